@@ -1,0 +1,4 @@
+//! Decisions about calls.
+
+#[cfg(feature = "rules")]
+pub mod rules;

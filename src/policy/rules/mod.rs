@@ -1,0 +1,1 @@
+//! Rules over tools, paths and commands.
