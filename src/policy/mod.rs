@@ -1,4 +1,85 @@
-//! Decisions about calls.
+//! Deciding whether a call may run, and asking a person where the policy says so.
+//!
+//! A [`Policy`] goes into a [`PermissionLayer`](crate::layer::PermissionLayer), or into the
+//! toolbox as a [guard](crate::RuntimeBuilder::guard).
 
+mod approval;
+mod channel;
+mod decision;
+pub(crate) mod enforce;
 #[cfg(feature = "rules")]
 pub mod rules;
+mod terminal;
+
+use std::sync::Arc;
+
+pub use self::approval::{Answer, ApprovalRequest, Approver};
+pub use self::channel::{ChannelApprover, Question, Questions};
+pub use self::decision::{Decision, Effect};
+pub use self::terminal::TerminalApprover;
+use crate::call::ToolCall;
+use crate::spec::ToolSpec;
+
+/// Decides about calls. Any `fn(&ToolCall) -> Decision` is one.
+///
+/// A policy is asked again when a call changes after it passed, so it must have no side effects.
+/// If it panics, the call is refused.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a policy",
+    note = "a policy is a `Fn(&ToolCall) -> Decision` that is `Send + Sync + 'static`, and never async",
+    note = "write a closure as `|call: &ToolCall| ...`, or wrap it in `tower_tool::policy::from_fn`"
+)]
+pub trait Policy: Send + Sync + 'static {
+    /// Allows the call, denies it, or wants someone asked.
+    fn decide(&self, call: &ToolCall) -> Decision;
+
+    /// Whether every call of `tool` is denied, so that the model need not hear of it.
+    fn always_denies(&self, tool: &ToolSpec) -> bool {
+        let _ = tool;
+        false
+    }
+
+    /// Both policies together: deny beats ask, and ask beats allow.
+    fn and<P: Policy>(self, other: P) -> And<Self, P>
+    where
+        Self: Sized,
+    {
+        And(self, other)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<F: Fn(&ToolCall) -> Decision + Send + Sync + 'static> Policy for F {
+    fn decide(&self, call: &ToolCall) -> Decision {
+        self(call)
+    }
+}
+
+impl<P: Policy + ?Sized> Policy for Arc<P> {
+    fn decide(&self, call: &ToolCall) -> Decision {
+        P::decide(self, call)
+    }
+
+    fn always_denies(&self, tool: &ToolSpec) -> bool {
+        P::always_denies(self, tool)
+    }
+}
+
+/// A policy from a closure, whose argument then needs no annotation.
+pub fn from_fn<F: Fn(&ToolCall) -> Decision + Send + Sync + 'static>(decide: F) -> F {
+    decide
+}
+
+/// The stricter of two policies, from [`Policy::and`].
+#[derive(Clone, Debug)]
+pub struct And<A, B>(A, B);
+
+impl<A: Policy, B: Policy> Policy for And<A, B> {
+    fn decide(&self, call: &ToolCall) -> Decision {
+        self.0.decide(call).strictest(self.1.decide(call))
+    }
+
+    fn always_denies(&self, tool: &ToolSpec) -> bool {
+        self.0.always_denies(tool) || self.1.always_denies(tool)
+    }
+}

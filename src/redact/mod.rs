@@ -1,1 +1,163 @@
-//! Secrets, and keeping them out of text.
+//! Finding secrets and removing them from text and JSON.
+
+mod builtin;
+mod patterns;
+mod scan;
+mod value;
+mod view;
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::AhoCorasick;
+use parking_lot::RwLock;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use self::scan::Scanner;
+
+/// How much of a call's input and result its events carry. What they carry is always redacted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Detail {
+    /// A few kilobytes at most: long strings, lists and objects are shortened.
+    #[default]
+    Summary,
+    /// Everything.
+    Whole,
+    /// Nothing.
+    None,
+}
+
+/// Replaces secrets with `[REDACTED]`.
+///
+/// It knows well-known key and token formats, private key blocks, passwords in URLs, the
+/// credentials of `Bearer` and `Basic`, and long random values under names such as `api_key`. Add
+/// your own formats with [`with_pattern`](Self::with_pattern) and the values that you hold with
+/// [`add_secret`](Self::add_secret). Code that only mentions a secret stays as it is, and redacting
+/// twice equals redacting once.
+///
+/// It guards against accidents. A secret that was encoded or split up is not found.
+///
+/// ```
+/// use tower_tool::redact::Redactor;
+///
+/// let redactor = Redactor::new().with_pattern("ACME-[0-9]{8}")?;
+/// redactor.add_secret("correct horse");
+///
+/// assert_eq!(redactor.redact("ACME-12345678, correct horse"), "[REDACTED], [REDACTED]");
+/// assert_eq!(redactor.redact("token = cfg.token"), "token = cfg.token");
+/// # Ok::<(), tower_tool::redact::InvalidPattern>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Redactor {
+    patterns: Option<Arc<Vec<Regex>>>,
+    secrets: Arc<RwLock<Secrets>>,
+    detail: Detail,
+}
+
+#[derive(Default)]
+struct Secrets {
+    spellings: HashSet<String>,
+    /// Built on first use, so that adding many values builds it once.
+    finder: OnceLock<AhoCorasick>,
+}
+
+/// A pattern for a [`Redactor`] is not a regular expression.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("invalid redaction pattern: {0}")]
+pub struct InvalidPattern(String);
+
+impl Redactor {
+    /// A redactor with the built-in patterns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also removes what a [regular expression](https://docs.rs/regex/1/regex/#syntax) matches. If
+    /// it has a group named `secret`, as in `pin=(?<secret>[0-9]+)`, only that part is removed.
+    pub fn with_pattern(mut self, pattern: &str) -> Result<Self, InvalidPattern> {
+        let pattern = Regex::new(pattern).map_err(|error| InvalidPattern(error.to_string()))?;
+        Arc::make_mut(self.patterns.get_or_insert_default()).push(pattern);
+        Ok(self)
+    }
+
+    /// Sets how much events carry. It has no effect on what the model reads.
+    #[must_use]
+    pub fn with_detail(mut self, detail: Detail) -> Self {
+        self.detail = detail;
+        self
+    }
+
+    /// How much events carry.
+    pub fn detail(&self) -> Detail {
+        self.detail
+    }
+
+    /// From now on, this redactor and all its clones remove this exact value, also as it is
+    /// spelled inside a JSON string. White space around it is ignored, and so is a blank value.
+    pub fn add_secret(&self, value: impl AsRef<str>) {
+        let value = value.as_ref().trim();
+        if value.is_empty() {
+            return;
+        }
+        let quoted = Value::from(value).to_string();
+        let mut secrets = self.secrets.write();
+        if secrets.spellings.insert(value.to_owned()) {
+            secrets.spellings.insert(quoted[1..quoted.len() - 1].to_owned());
+            secrets.finder.take();
+        }
+    }
+
+    /// The text without its secrets. It is borrowed if there were none.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.scanner().redact(text)
+    }
+
+    /// The value without the secrets in its keys and values. It is borrowed if there were none.
+    pub(crate) fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
+        self.scanner().redact_value(value)
+    }
+
+    /// The copy of a value that an event carries.
+    pub(crate) fn view(&self, value: &Value) -> Value {
+        match self.detail {
+            Detail::Summary => view::summary(&self.scanner(), value),
+            Detail::Whole => self.redact_value(value).into_owned(),
+            Detail::None => Value::Null,
+        }
+    }
+
+    /// The copy of a text that an event carries.
+    pub(crate) fn view_text(&self, text: &str) -> String {
+        match self.detail {
+            Detail::Summary => view::shorten(&self.redact(text), view::STRING_BYTES),
+            Detail::Whole => self.redact(text).into_owned(),
+            Detail::None => String::new(),
+        }
+    }
+
+    fn scanner(&self) -> Scanner<'_> {
+        let secrets = self.secrets.read();
+        let build = || AhoCorasick::new(&secrets.spellings).expect("secrets total less than 2 GiB");
+        Scanner {
+            patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice),
+            exact: (!secrets.spellings.is_empty())
+                .then(|| secrets.finder.get_or_init(build).clone()),
+        }
+    }
+}
+
+/// Shows counts only, since a pattern can give a secret away too.
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor")
+            .field("patterns", &self.patterns.as_deref().map_or(0, Vec::len))
+            .field("detail", &self.detail)
+            .finish_non_exhaustive()
+    }
+}

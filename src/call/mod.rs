@@ -1,0 +1,293 @@
+//! The request.
+
+mod cancel;
+mod grant;
+mod record;
+mod run;
+mod session;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+use smallvec::SmallVec;
+use tokio_util::sync::CancellationToken;
+
+pub(crate) use self::cancel::{Grace, Outcome, Watch};
+pub(crate) use self::grant::{Approval, Judge};
+use self::record::Record;
+pub(crate) use self::record::{Host, Owner};
+pub(crate) use self::session::{PerSession, Phase, SessionLink};
+use crate::error::{ErrorKind, ToolError};
+use crate::event::Events;
+use crate::id::{self, CallId, Ids, RunId, SessionId, StepId, TurnId};
+use crate::invocation::{self, Invocation};
+use crate::redact::Redactor;
+use crate::spec::ToolSpec;
+use crate::trail::Changed;
+
+/// A model's request to run a tool.
+///
+/// Cheap to clone. Its tool and input change only through [`rewrite`](Self::rewrite) and
+/// [`redirect`](Self::redirect), which leave a trail. `Debug` shows ids and sizes only.
+///
+/// Making a call never fails. If the input is unusable, the call ends as
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput) before any layer of a runtime sees it.
+#[derive(Clone)]
+pub struct ToolCall {
+    id: CallId,
+    sent: Arc<Invocation>,
+    revised: Option<Arc<Invocation>>,
+    extra: Option<Arc<Extra>>,
+    record: Option<Arc<Record>>,
+    /// Which of the record's cancellation scopes this clone is in.
+    scope: usize,
+}
+
+/// What many calls do without, and so do not pay for.
+#[derive(Clone, Default)]
+struct Extra {
+    ids: Ids,
+    tokens: SmallVec<[CancellationToken; 2]>,
+    spec: Option<ToolSpec>,
+    session: Option<Arc<SessionLink>>,
+    extensions: Vec<Arc<dyn Any + Send + Sync>>,
+    /// Part of work that began earlier, so it may run while its session or runtime is ending.
+    follow_up: bool,
+}
+
+impl ToolCall {
+    /// The largest input, counted as the bytes of its strings and keys plus 8 for each value.
+    pub const MAX_INPUT_BYTES: usize = invocation::MAX_INPUT_BYTES;
+
+    /// How many objects and arrays of an input may lie inside each other.
+    pub const MAX_INPUT_DEPTH: usize = invocation::MAX_INPUT_DEPTH;
+
+    /// How many tools in a row may call another.
+    pub const MAX_NESTING: u8 = 16;
+
+    /// A call of the tool `name`.
+    ///
+    /// `null` and a blank string mean `{}`, and a string that holds an object is decoded once.
+    pub fn new(name: impl Into<String>, input: Value) -> Self {
+        Self::of(Invocation::from_model(name.into(), input))
+    }
+
+    /// A call whose arguments are JSON text, as most models send them.
+    pub fn from_json(name: impl Into<String>, arguments: &str) -> Self {
+        Self::of(Invocation::from_json(name.into(), arguments))
+    }
+
+    fn of(sent: Invocation) -> Self {
+        Self {
+            id: CallId::next(),
+            sent: Arc::new(sent),
+            revised: None,
+            extra: None,
+            record: None,
+            scope: 0,
+        }
+    }
+
+    /// Sets the id that the model gave the call, under which it expects the result.
+    #[must_use]
+    pub fn with_model_id(self, id: impl Into<String>) -> Self {
+        self.with(|extra| extra.ids.model_call_id = Some(id.into().into()))
+    }
+
+    /// Sets the session id. A [`Session`](crate::Session) does this, and unlike a bare id it frees
+    /// what layers keep for the session when it closes.
+    #[must_use]
+    pub fn with_session_id(self, id: impl Into<SessionId>) -> Self {
+        self.with(|extra| extra.ids.session_id = Some(id.into()))
+    }
+
+    /// Sets the run id.
+    #[must_use]
+    pub fn with_run_id(self, id: impl Into<RunId>) -> Self {
+        self.with(|extra| extra.ids.run_id = Some(id.into()))
+    }
+
+    /// Sets the step id.
+    #[must_use]
+    pub fn with_step_id(self, id: impl Into<StepId>) -> Self {
+        self.with(|extra| extra.ids.step_id = Some(id.into()))
+    }
+
+    /// Adds a token that cancels the call. Those added earlier still do.
+    #[must_use]
+    pub fn with_cancellation(self, token: CancellationToken) -> Self {
+        self.with(|extra| extra.tokens.push(token))
+    }
+
+    /// Supplies the tool's spec in a stack without a runtime, such as a policy's test. A runtime
+    /// ignores it and attaches its own.
+    #[must_use]
+    pub fn with_spec(self, spec: ToolSpec) -> Self {
+        self.with(|extra| extra.spec = Some(spec))
+    }
+
+    /// Attaches a value for layers and tools further in, in place of any other of its type.
+    #[must_use]
+    pub fn with_extension<T: Send + Sync + 'static>(self, value: T) -> Self {
+        self.with(|extra| {
+            extra.extensions.retain(|other| !other.is::<T>());
+            extra.extensions.push(Arc::new(value));
+        })
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Extra)) -> Self {
+        change(Arc::make_mut(self.extra.get_or_insert_default()));
+        self
+    }
+
+    /// The tool's name.
+    pub fn name(&self) -> &str {
+        &self.current().tool
+    }
+
+    /// The input.
+    pub fn input(&self) -> &Value {
+        &self.current().input
+    }
+
+    /// The name that the model asked for, before any redirect.
+    pub fn original_name(&self) -> &str {
+        &self.sent.tool
+    }
+
+    /// The input as the model sent it, before any rewrite.
+    pub fn original_input(&self) -> &Value {
+        &self.sent.input
+    }
+
+    /// Our own id for the call. If clones are executed, each run after the first gets a new one.
+    pub fn id(&self) -> CallId {
+        self.id
+    }
+
+    /// The id that the model gave the call. Models repeat and omit them.
+    pub fn model_id(&self) -> Option<&str> {
+        self.extra.as_ref()?.ids.model_call_id()
+    }
+
+    /// The call whose tool made this one.
+    pub fn parent_id(&self) -> Option<CallId> {
+        self.extra.as_ref()?.ids.parent_id()
+    }
+
+    /// The session.
+    pub fn session_id(&self) -> Option<&SessionId> {
+        self.extra.as_ref()?.ids.session_id()
+    }
+
+    /// The run.
+    pub fn run_id(&self) -> Option<&RunId> {
+        self.extra.as_ref()?.ids.run_id()
+    }
+
+    /// The turn.
+    pub fn turn_id(&self) -> Option<&TurnId> {
+        self.extra.as_ref()?.ids.turn_id()
+    }
+
+    /// The step.
+    pub fn step_id(&self) -> Option<&StepId> {
+        self.extra.as_ref()?.ids.step_id()
+    }
+
+    /// All of the call's ids, as its events carry them.
+    pub fn ids(&self) -> Ids {
+        let ids = self.extra.as_ref().map(|extra| extra.ids.clone());
+        Ids { call_id: Some(self.id), ..ids.unwrap_or_default() }
+    }
+
+    /// What the tool declares, if there is a tool of this name. It follows a redirect.
+    pub fn spec(&self) -> Option<&ToolSpec> {
+        match self.host() {
+            Some(host) => host.spec(self.name()),
+            None => self.extra.as_ref()?.spec.as_ref().filter(|spec| spec.name() == self.name()),
+        }
+    }
+
+    /// The attached value of type `T`.
+    pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
+        self.extra.as_ref()?.extensions.iter().find_map(|value| value.downcast_ref())
+    }
+
+    /// The observer channel, stamping this call's ids. In a stack that nothing observes, what is
+    /// published there goes nowhere.
+    pub fn events(&self) -> Events {
+        match self.observed_by() {
+            Some(events) => events.with(self.ids(), self.event_depth()),
+            None => Events::default(),
+        }
+    }
+
+    /// Changes the input. The original stays in the trail, beside `reason`.
+    ///
+    /// Every permission layer that the call has passed judges it again before the tool runs.
+    pub fn rewrite(&mut self, reason: impl Into<String>, change: impl FnOnce(&mut Value)) {
+        let mut input = self.input().clone();
+        change(&mut input);
+        self.replace_input(reason.into(), input);
+    }
+
+    /// Sends the call to another tool, which it reaches through the same checks.
+    pub fn redirect(&mut self, reason: impl Into<String>, tool: impl Into<String>) {
+        let tool = tool.into();
+        if tool != self.name() {
+            let mut next = Invocation::new(tool, self.input().clone(), id::unique());
+            next.fault = self.current().fault.clone();
+            self.revise(Changed::Tool, reason.into(), Arc::new(next));
+        }
+    }
+
+    /// Puts a reason into the trail for a change that a layer made to this call's result.
+    pub fn explain_result(&self, reason: impl Into<String>) {
+        if let Some(record) = &self.record {
+            record.note(Changed::Result, reason.into());
+        }
+    }
+
+    pub(crate) fn replace_input(&mut self, reason: String, input: Value) {
+        if input != *self.input() {
+            let next = Invocation::new(self.name().to_owned(), input, id::unique());
+            self.revise(Changed::Input, reason, Arc::new(next));
+        }
+    }
+
+    fn revise(&mut self, changed: Changed, reason: String, next: Arc<Invocation>) {
+        self.revised = Some(next);
+        self.record().note(changed, reason);
+    }
+
+    pub(crate) fn current(&self) -> &Arc<Invocation> {
+        self.revised.as_ref().unwrap_or(&self.sent)
+    }
+
+    /// Refuses an input that is not JSON, is no object or is past a limit.
+    pub(crate) fn check_input(&self) -> Result<(), ToolError> {
+        let fault = self.current().fault.as_deref();
+        fault
+            .map_or(Ok(()), |fault| Err(self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))))
+    }
+
+    /// The one redactor of the runtime, or the built-in one in a bare stack.
+    pub(crate) fn redactor(&self) -> Redactor {
+        self.observed_by().map_or_else(Redactor::new, Events::redactor)
+    }
+}
+
+impl fmt::Debug for ToolCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolCall")
+            .field("name", &self.name())
+            .field("id", &self.id)
+            .field("model_id", &self.model_id())
+            .field("session_id", &self.session_id())
+            .field("input_bytes", &(self.current().size - self.name().len()))
+            .finish_non_exhaustive()
+    }
+}

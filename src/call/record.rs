@@ -1,0 +1,133 @@
+//! The private record of one run, shared by all clones of its call.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+use tokio_util::sync::CancellationToken;
+
+use super::ToolCall;
+use super::cancel::Scopes;
+use super::grant::{Approval, Grant};
+use crate::error::{ToolError, ToolResult};
+use crate::event::Events;
+use crate::invocation::Invocation;
+use crate::spec::ToolSpec;
+use crate::trail::{Changed, Revision};
+
+/// A runtime as it was when a call began.
+pub(crate) trait Host: Send + Sync {
+    fn events(&self) -> &Events;
+    fn spec(&self, tool: &str) -> Option<&ToolSpec>;
+    /// The tools and guards, which only the toolbox can read.
+    fn shelf(&self) -> &dyn Any;
+    /// Fires when the runtime gives up waiting for its calls.
+    fn abort_token(&self) -> &CancellationToken;
+    /// Whether that token has fired, without its lock.
+    fn is_aborted(&self) -> bool;
+    fn execute(self: Arc<Self>, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+    fn call_ended(&self);
+}
+
+/// Who opened a record.
+pub(crate) enum Owner {
+    /// A layer of a bare stack, which needed somewhere to write.
+    Nobody,
+    Observer(Arc<Events>),
+    Runtime(Arc<dyn Host>),
+}
+
+pub(super) struct Record {
+    pub(super) owner: Owner,
+    /// How many events stand in the chain of causes behind the call.
+    pub(super) event_depth: u8,
+    /// How many tools stand above the call.
+    pub(super) nesting: u8,
+    pub(super) state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) ended: bool,
+    /// A toolbox reports to this record, so no attempts means that no tool started.
+    pub(super) tracked: bool,
+    pub(super) attempts: u32,
+    pub(super) running: u32,
+    pub(super) grace: Duration,
+    pub(super) ran: Option<Arc<Invocation>>,
+    pub(super) tool_result: Option<ToolResult>,
+    pub(super) revisions: Vec<Revision>,
+    pub(super) grants: SmallVec<[Grant; 4]>,
+    pub(super) approvals: Vec<Approval>,
+    pub(super) scopes: Scopes,
+}
+
+impl Record {
+    pub(super) fn new(owner: Owner, event_depth: u8, nesting: u8, state: State) -> Arc<Self> {
+        Arc::new(Self { owner, event_depth, nesting, state: Mutex::new(state) })
+    }
+
+    pub(super) fn note(&self, changed: Changed, reason: String) {
+        self.state.lock().revisions.push(Revision { changed, reason });
+    }
+}
+
+impl State {
+    pub(super) fn stamp(&self, error: ToolError) -> ToolError {
+        if self.tracked { error.with_started(self.attempts > 0) } else { error }
+    }
+}
+
+impl ToolCall {
+    /// The record, opened now if no runtime or observer did so.
+    pub(super) fn record(&mut self) -> &Arc<Record> {
+        self.record.get_or_insert_with(|| Record::new(Owner::Nobody, 0, 0, State::default()))
+    }
+
+    /// Makes sure that this call and its later clones share a record.
+    pub(crate) fn share_record(&mut self) {
+        self.record();
+    }
+
+    pub(crate) fn host(&self) -> Option<&Arc<dyn Host>> {
+        match &self.record.as_ref()?.owner {
+            Owner::Runtime(host) => Some(host),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn observed_by(&self) -> Option<&Events> {
+        match &self.record.as_ref()?.owner {
+            Owner::Nobody => None,
+            Owner::Observer(events) => Some(events),
+            Owner::Runtime(host) => Some(host.events()),
+        }
+    }
+
+    pub(crate) fn event_depth(&self) -> u8 {
+        self.record.as_ref().map_or(0, |record| record.event_depth)
+    }
+
+    pub(crate) fn nesting(&self) -> u8 {
+        self.record.as_ref().map_or(0, |record| record.nesting)
+    }
+
+    /// Corrects whether the error says that the tool started.
+    pub(crate) fn stamp(&self, error: ToolError) -> ToolError {
+        match &self.record {
+            Some(record) => record.state.lock().stamp(error),
+            None => error,
+        }
+    }
+
+    /// Whether a tool is at work now. Without a toolbox to tell, it may be.
+    pub(crate) fn may_be_running(&self) -> bool {
+        self.record.as_ref().is_none_or(|record| {
+            let state = record.state.lock();
+            !state.tracked || state.running > 0
+        })
+    }
+}

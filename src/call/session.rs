@@ -1,0 +1,146 @@
+//! What a call knows of its session.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::ToolCall;
+use crate::id::{Ids, SessionId};
+
+type Cleanup = Box<dyn FnOnce() + Send>;
+
+/// How far a session or a runtime is from its end.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    #[default]
+    Open,
+    /// Only follow-ups of earlier work may begin.
+    Closing,
+    Closed,
+}
+
+impl Phase {
+    pub(crate) fn admits(self, call: &ToolCall) -> bool {
+        let follow_up = || call.extra.as_ref().is_some_and(|extra| extra.follow_up);
+        self == Self::Open || (self == Self::Closing && follow_up())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct SessionLink {
+    in_flight: watch::Sender<usize>,
+    state: Mutex<(Phase, Vec<Cleanup>)>,
+}
+
+impl SessionLink {
+    /// Counts the call whatever the answer, since a refused one ends too.
+    pub(crate) fn admit(&self, call: &ToolCall) -> bool {
+        self.in_flight.send_modify(|calls| *calls += 1);
+        self.phase().admits(call)
+    }
+
+    pub(super) fn call_ended(&self) {
+        self.in_flight.send_modify(|calls| *calls -= 1);
+    }
+
+    pub(crate) async fn idle(&self) {
+        // Fails only without a sender, and `self` is one.
+        let _ = self.in_flight.subscribe().wait_for(|calls| *calls == 0).await;
+    }
+
+    pub(crate) fn phase(&self) -> Phase {
+        self.state.lock().0
+    }
+
+    /// Says whether the session was open until now.
+    pub(crate) fn begin_closing(&self) -> bool {
+        let phase = &mut self.state.lock().0;
+        let was_open = *phase == Phase::Open;
+        *phase = Phase::Closing.max(*phase);
+        was_open
+    }
+
+    /// Frees all that layers kept for the session.
+    pub(crate) fn finish_closing(&self) {
+        let (_, cleanups) = std::mem::replace(&mut *self.state.lock(), (Phase::Closed, Vec::new()));
+        cleanups.into_iter().for_each(|cleanup| cleanup());
+    }
+
+    /// Says no if the session has closed already.
+    fn on_close(&self, cleanup: impl FnOnce() + Send + 'static) -> bool {
+        let (phase, cleanups) = &mut *self.state.lock();
+        if *phase != Phase::Closed {
+            cleanups.push(Box::new(cleanup));
+        }
+        *phase != Phase::Closed
+    }
+}
+
+impl ToolCall {
+    pub(crate) fn session(&self) -> Option<&Arc<SessionLink>> {
+        self.extra.as_ref()?.session.as_ref()
+    }
+
+    pub(crate) fn join_session(
+        self,
+        link: Arc<SessionLink>,
+        ids: &Ids,
+        token: CancellationToken,
+        follow_up: bool,
+    ) -> Self {
+        self.with(|extra| {
+            extra.session = Some(link);
+            extra.ids.join(ids);
+            extra.tokens.push(token);
+            extra.follow_up = follow_up;
+        })
+    }
+}
+
+/// A layer's state for each session, shared by its clones and freed when the session closes.
+/// Calls with no session id share one entry, which lives as long as the layer.
+pub(crate) struct PerSession<T>(Arc<Mutex<HashMap<Option<SessionId>, T>>>);
+
+impl<T: Default + Send + 'static> PerSession<T> {
+    /// `use_state` runs under a lock, so it must not call users' code.
+    pub(crate) fn with<R>(&self, call: &ToolCall, use_state: impl FnOnce(&mut T) -> R) -> R {
+        let key = call.session_id().cloned();
+        let mut states = self.0.lock();
+        if !states.contains_key(&key)
+            && let Some(session) = call.session()
+        {
+            let (states, key) = (Arc::downgrade(&self.0), key.clone());
+            let forget = move || {
+                if let Some(states) = states.upgrade() {
+                    states.lock().remove(&key);
+                }
+            };
+            if !session.on_close(forget) {
+                return use_state(&mut T::default());
+            }
+        }
+        use_state(states.entry(key).or_default())
+    }
+}
+
+impl<T> Clone for PerSession<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Default for PerSession<T> {
+    fn default() -> Self {
+        Self(Arc::default())
+    }
+}
+
+impl<T> fmt::Debug for PerSession<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerSession").field("sessions", &self.0.lock().len()).finish()
+    }
+}

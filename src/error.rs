@@ -1,0 +1,288 @@
+use std::any::Any;
+use std::convert::Infallible;
+use std::error::Error;
+use std::sync::Arc;
+use std::{fmt, io, iter};
+
+use serde::{Deserialize, Serialize};
+use tower::BoxError;
+
+use crate::output::ToolOutput;
+use crate::redact::Redactor;
+use crate::trail::Trail;
+
+/// How a call ends.
+pub type ToolResult = Result<ToolOutput, ToolError>;
+
+/// Why a call did not succeed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A policy, a guard or an interceptor refused it.
+    Denied,
+    /// A person said no.
+    Declined,
+    /// No tool has that name.
+    UnknownTool,
+    /// The input is not JSON, is no object, is past a limit or breaks the schema.
+    InvalidInput,
+    /// It took too long.
+    TimedOut,
+    /// It was cancelled or dropped, or its session or runtime has ended.
+    Cancelled,
+    /// There was no capacity for it.
+    Overloaded,
+    /// The tool or a layer panicked.
+    Panicked,
+    /// A policy, an approver, a hook or a redactor failed, so the call was not trusted to go on.
+    InterceptorFailed,
+    /// The tool's own failure.
+    Failed,
+}
+
+/// Every ending of a call but success.
+///
+/// `Display` is the text for the model. If the call was cut short after its tool had started, the
+/// text says that the effect may have happened.
+///
+/// The text is all that travels: [`Error::source`] is always `None`, so that an error report
+/// cannot print what a layer redacted. The host finds the original in [`cause`](Self::cause).
+#[derive(Clone)]
+pub struct ToolError(Box<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    output: ToolOutput,
+    started: bool,
+    /// The tool returned this itself, so the text already says what happened.
+    from_tool: bool,
+    fatal: bool,
+    cause: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+const MAY_HAVE_HAPPENED: &str = "\nThe tool had started, so its effect may have happened.";
+
+impl ToolError {
+    /// An error of any kind, with the text for the model.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self::of(kind, ToolOutput::text(message))
+    }
+
+    /// The tool's own failure, from any error or message. The text includes the error's sources.
+    pub fn failed(error: impl Into<BoxError>) -> Self {
+        let error = error.into();
+        Self::new(ErrorKind::Failed, describe(&*error)).with_cause(error)
+    }
+
+    /// The tool's own failure, with more content than a text.
+    pub fn from_output(output: ToolOutput) -> Self {
+        Self::of(ErrorKind::Failed, output)
+    }
+
+    fn of(kind: ErrorKind, output: ToolOutput) -> Self {
+        use ErrorKind::{Declined, Denied, InvalidInput, Overloaded, UnknownTool};
+        let started = !matches!(kind, Denied | Declined | UnknownTool | InvalidInput | Overloaded);
+        Self(Box::new(Inner { kind, output, started, from_tool: false, fatal: false, cause: None }))
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "The call was cancelled.")
+    }
+
+    /// For a call that a layer made up, and so has passed none of the layers above.
+    pub(crate) fn stray() -> Self {
+        Self::new(
+            ErrorKind::Denied,
+            "The call did not come through the runtime. A layer must pass on the call that it was \
+             given, changed by `rewrite` or `redirect`.",
+        )
+    }
+
+    /// Marks the error as one after which the host should stop the run.
+    #[must_use]
+    pub fn fatal(mut self) -> Self {
+        self.0.fatal = true;
+        self
+    }
+
+    /// Keeps the underlying error for the host. The model does not see it.
+    #[must_use]
+    pub fn with_cause(mut self, cause: impl Into<BoxError>) -> Self {
+        self.0.cause = Some(cause.into().into());
+        self
+    }
+
+    /// Why the call did not succeed.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// Whether the tool started. A runtime knows; a bare stack assumes so, except for refusals.
+    pub fn started(&self) -> bool {
+        self.0.started
+    }
+
+    /// Whether the host should stop the run.
+    pub fn is_fatal(&self) -> bool {
+        self.0.fatal
+    }
+
+    /// The underlying error or panic message, which is never redacted.
+    pub fn cause(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        self.0.cause.as_deref()
+    }
+
+    /// The message, with any other content and context.
+    pub fn output(&self) -> &ToolOutput {
+        &self.0.output
+    }
+
+    /// The message, for a layer to change.
+    pub fn output_mut(&mut self) -> &mut ToolOutput {
+        &mut self.0.output
+    }
+
+    /// What happened to the call on its way. Present on results that a runtime returns.
+    pub fn trail(&self) -> Option<&Trail> {
+        self.0.output.trail()
+    }
+
+    pub(crate) fn with_started(mut self, started: bool) -> Self {
+        self.0.started = started;
+        self
+    }
+
+    /// Marks the error as what a tool returned.
+    pub(crate) fn returned_by_tool(mut self) -> Self {
+        self.0.from_tool = true;
+        self.0.output.trail = None;
+        self.with_started(true)
+    }
+
+    /// What `Display` adds to the text of [`output`](Self::output). May be empty.
+    pub(crate) fn suffix(&self) -> &'static str {
+        use ErrorKind::{Cancelled, Failed, InterceptorFailed, Panicked, TimedOut};
+        let cut_short = match self.kind() {
+            TimedOut | Cancelled | Panicked | InterceptorFailed => true,
+            Failed => false,
+            _ => !self.0.from_tool,
+        };
+        if self.started() && cut_short { MAY_HAVE_HAPPENED } else { "" }
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.output().to_text(), self.suffix())
+    }
+}
+
+/// Shows a short copy of the message, with well-known secrets redacted.
+impl fmt::Debug for ToolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolError")
+            .field("kind", &self.kind())
+            .field("message", &Redactor::new().view_text(&self.output().to_text()))
+            .field("started", &self.started())
+            .field("fatal", &self.is_fatal())
+            .finish()
+    }
+}
+
+impl Error for ToolError {}
+
+impl From<io::Error> for ToolError {
+    fn from(error: io::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<serde_json::Error> for ToolError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<Infallible> for ToolError {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
+}
+
+/// Recovers the kind, as [`IntoToolError`] does.
+impl From<BoxError> for ToolError {
+    fn from(error: BoxError) -> Self {
+        recognize(&*error).unwrap_or_else(|| Self::failed(error))
+    }
+}
+
+/// The errors that a service beneath our layers may have: all that convert into [`BoxError`].
+///
+/// A [`ToolError`] comes back as it was, also from inside a box or an `anyhow::Error`. Tower's
+/// `Elapsed` and `Overloaded` get their kinds, and all else is [`ErrorKind::Failed`].
+pub trait IntoToolError: sealed::Sealed + Send + 'static {
+    /// Converts the error, keeping its kind.
+    fn into_tool_error(self) -> ToolError;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl<E: Into<tower::BoxError>> Sealed for E {}
+}
+
+impl<E: Into<BoxError> + Send + 'static> IntoToolError for E {
+    fn into_tool_error(self) -> ToolError {
+        let mut slot = Some(self);
+        let any: &mut dyn Any = &mut slot;
+        if let Some(ours) = any.downcast_mut::<Option<ToolError>>().and_then(Option::take) {
+            return ours;
+        }
+        // Boxing an `anyhow::Error` hides the type of what it holds, so look inside first.
+        if let Some(Some(report)) = any.downcast_ref::<Option<anyhow::Error>>()
+            && let Some(known) = recognize(report.as_ref())
+        {
+            return known;
+        }
+        let boxed: BoxError = slot.expect("taken only on return").into();
+        boxed.into()
+    }
+}
+
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |&error| error.source())
+}
+
+fn recognize(error: &(dyn Error + 'static)) -> Option<ToolError> {
+    chain(error).find_map(|error| {
+        if error.is::<tower::timeout::error::Elapsed>() || error.is::<tokio::time::error::Elapsed>()
+        {
+            Some(ToolError::new(ErrorKind::TimedOut, "The call timed out."))
+        } else if error.is::<tower::load_shed::error::Overloaded>() {
+            Some(ToolError::new(
+                ErrorKind::Overloaded,
+                "Too many calls are running. Try again shortly.",
+            ))
+        } else {
+            error.downcast_ref::<ToolError>().cloned()
+        }
+    })
+}
+
+/// An error and its sources on one line, without those that a message repeats.
+pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
+    chain(error)
+        .map(ToString::to_string)
+        .reduce(|all, next| if all.contains(&next) { all } else { format!("{all}: {next}") })
+        .unwrap_or_default()
+}
+
+/// What the model reads of a result, whether it succeeded or not.
+pub(crate) fn output_of(result: &ToolResult) -> &ToolOutput {
+    result.as_ref().unwrap_or_else(ToolError::output)
+}
+
+pub(crate) fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
+    result.as_mut().unwrap_or_else(ToolError::output_mut)
+}

@@ -1,0 +1,191 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use parking_lot::RwLock;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::payload::Payload;
+use super::unread::Unread;
+use crate::id::{Ids, RuntimeId};
+use crate::redact::Redactor;
+use crate::text::Printable;
+
+/// What all events of one channel have in common.
+pub(super) struct Source {
+    pub(super) runtime: RuntimeId,
+    last_seq: AtomicU64,
+    redactor: RwLock<Redactor>,
+}
+
+impl Source {
+    pub(super) fn new(redactor: Redactor) -> Self {
+        Self {
+            runtime: RuntimeId::random(),
+            last_seq: AtomicU64::new(0),
+            redactor: RwLock::new(redactor),
+        }
+    }
+
+    pub(super) fn redactor(&self) -> Redactor {
+        self.redactor.read().clone()
+    }
+
+    pub(super) fn set_redactor(&self, redactor: Redactor) {
+        *self.redactor.write() = redactor;
+    }
+}
+
+/// Something that happened. Immutable, and cheap to clone.
+///
+/// `Display` gives one line that is safe for a terminal, with the name first. `Serialize` gives
+/// the journal's line.
+#[derive(Clone)]
+pub struct Event(Arc<Inner>);
+
+struct Inner {
+    source: Arc<Source>,
+    name: Cow<'static, str>,
+    seq: u64,
+    time: SystemTime,
+    ids: Ids,
+    depth: u8,
+    size: usize,
+    unread: Unread,
+    data: OnceLock<Value>,
+}
+
+impl Event {
+    /// The version of the serialized form, its `v`.
+    pub const FORMAT_VERSION: u32 = 1;
+
+    pub(super) fn new(
+        source: &Arc<Source>,
+        name: Cow<'static, str>,
+        ids: Ids,
+        depth: u8,
+        unread: Unread,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            source: source.clone(),
+            seq: source.last_seq.fetch_add(1, Ordering::Relaxed) + 1,
+            time: SystemTime::now(),
+            size: size_of::<Inner>()
+                + name.len()
+                + ids.model_call_id().map_or(0, str::len)
+                + unread.size(),
+            name,
+            ids,
+            depth,
+            unread,
+            data: OnceLock::new(),
+        }))
+    }
+
+    /// Such as `tool.finished`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The runtime that published it.
+    pub fn runtime_id(&self) -> &RuntimeId {
+        &self.0.source.runtime
+    }
+
+    /// A number that no other event of that runtime has.
+    pub fn seq(&self) -> u64 {
+        self.0.seq
+    }
+
+    /// When it was published.
+    pub fn time(&self) -> SystemTime {
+        self.0.time
+    }
+
+    /// The call, session and so on that it belongs to.
+    pub fn ids(&self) -> &Ids {
+        &self.0.ids
+    }
+
+    /// The payload as JSON: a redacted copy, made on first read.
+    pub fn data(&self) -> &Value {
+        self.0.data.get_or_init(|| self.0.unread.read(&self.0.source.redactor()))
+    }
+
+    /// The payload as its type, if this is that type's event.
+    pub fn payload<P: Payload>(&self) -> Option<P> {
+        (self.name() == P::NAME).then(|| P::deserialize(self.data()).ok())?
+    }
+
+    pub(super) fn depth(&self) -> u8 {
+        self.0.depth
+    }
+
+    /// Roughly how many bytes it keeps alive.
+    pub(super) fn size(&self) -> usize {
+        self.0.size
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Line<'a> {
+            v: u32,
+            runtime: &'a RuntimeId,
+            seq: u64,
+            time: String,
+            event: &'a str,
+            #[serde(flatten)]
+            ids: &'a Ids,
+            data: &'a Value,
+        }
+        let time = jiff::Timestamp::try_from(self.time()).map_err(serde::ser::Error::custom)?;
+        let line = Line {
+            v: Self::FORMAT_VERSION,
+            runtime: self.runtime_id(),
+            seq: self.seq(),
+            time: format!("{time:.6}"),
+            event: self.name(),
+            ids: self.ids(),
+            data: self.data(),
+        };
+        line.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printable(self.name()).fmt(f)?;
+        if let Some(call) = self.ids().call_id() {
+            write!(f, " #{call}")?;
+        }
+        let Value::Object(fields) = self.data() else {
+            return write!(f, " {}", Printable(&self.data().to_string()));
+        };
+        let shown = |(key, value): &(&String, &Value)| {
+            *key != "detail"
+                && !value.is_null()
+                && value.as_array().is_none_or(|list| !list.is_empty())
+        };
+        let (tool, rest): (Vec<_>, Vec<_>) =
+            fields.iter().filter(shown).partition(|(key, _)| *key == "tool");
+        tool.into_iter().chain(rest).try_for_each(|(key, value)| {
+            write!(f, " {}={}", Printable(key), Printable(&value.to_string()))
+        })
+    }
+}
+
+impl fmt::Debug for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Event")
+            .field("name", &self.name())
+            .field("seq", &self.seq())
+            .field("ids", self.ids())
+            .field("data", self.data())
+            .finish()
+    }
+}

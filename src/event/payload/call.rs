@@ -1,0 +1,177 @@
+//! The events of one call.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::define::micros;
+use crate::error::ErrorKind;
+use crate::output::{self, Content};
+use crate::redact::Detail;
+use crate::trail::{Revision, ToolStatus};
+
+payloads! {
+    /// a call came in.
+    ToolRequested = "tool.requested" {
+        /// The tool that the model asked for.
+        tool: String => &str,
+        /// The input as the model sent it.
+        [default] input: Value => &Value,
+        /// How much of the input is shown.
+        [default] detail: Detail => Detail,
+    }
+
+    /// a tool began to run.
+    ToolStarted = "tool.started" {
+        /// The tool that runs, after any redirect.
+        tool: String => &str,
+        /// The input that it got, after any rewrite.
+        [default] input: Value => &Value,
+        /// 1 for the call's first attempt.
+        attempt: u32 => u32,
+        /// How much of the input is shown.
+        [default] detail: Detail => Detail,
+    }
+
+    /// a call ended with an output.
+    ToolFinished = "tool.finished" {
+        /// The tool that the model asked for.
+        tool: String => &str,
+        /// The output after all transforms.
+        [default] output: OutputCopy => &OutputCopy,
+        /// The time since the call came in.
+        [rename = "duration_us", with = "micros"] duration: Duration => Duration,
+        /// Whether a tool started. If not, a layer answered.
+        started: bool => bool,
+        /// How many times a tool started.
+        attempts: u32 => u32,
+        /// How the tool itself ended.
+        tool_status: ToolStatus => ToolStatus,
+        /// The changes that layers made.
+        [default] trail: Vec<Revision> => &[Revision],
+        /// How much of the output is shown.
+        [default] detail: Detail => Detail,
+    }
+
+    /// a call ended with an error.
+    ToolFailed = "tool.failed" {
+        /// The tool that the model asked for.
+        tool: String => &str,
+        /// The kind of error.
+        kind: ErrorKind => ErrorKind,
+        /// The error's message and other content, after all transforms.
+        [default] error: OutputCopy => &OutputCopy,
+        /// The message of a panic or of a failed interceptor, which the model does not see.
+        [skip_serializing_if = "Option::is_none"] cause: Option<String> => Option<&str>,
+        /// Whether the host should stop the run.
+        [default, skip_serializing_if = "std::ops::Not::not"] fatal: bool => bool,
+        /// The time since the call came in.
+        [rename = "duration_us", with = "micros"] duration: Duration => Duration,
+        /// Whether a tool started.
+        started: bool => bool,
+        /// How many times a tool started.
+        attempts: u32 => u32,
+        /// How the tool itself ended.
+        tool_status: ToolStatus => ToolStatus,
+        /// The changes that layers made.
+        [default] trail: Vec<Revision> => &[Revision],
+        /// How much of the error is shown.
+        [default] detail: Detail => Detail,
+    }
+
+    /// a permission layer let a call pass.
+    PermissionGranted = "permission.granted" {
+        /// The tool.
+        tool: String => &str,
+        /// The rule that decided, if the policy named one.
+        [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
+        /// Who approved, if the policy asked.
+        [skip_serializing_if = "Option::is_none"] reason: Option<String> => Option<&str>,
+    }
+
+    /// a permission layer, a guard or a person refused a call.
+    PermissionDenied = "permission.denied" {
+        /// The tool.
+        tool: String => &str,
+        /// The rule that decided, if the policy named one.
+        [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
+        /// Why.
+        reason: String => &str,
+    }
+
+    /// a call needs someone's approval.
+    ApprovalRequested = "approval.requested" {
+        /// The tool.
+        tool: String => &str,
+        /// Why the policy asks.
+        reason: String => &str,
+    }
+
+    /// the wait for an approval is over.
+    ApprovalResolved = "approval.resolved" {
+        /// The tool.
+        tool: String => &str,
+        /// How it ended.
+        answer: Resolution => Resolution,
+        /// How long it took.
+        [rename = "waited_us", with = "micros"] waited: Duration => Duration,
+    }
+}
+
+/// How the wait for an approval ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Resolution {
+    /// A person allowed the call.
+    Once,
+    /// A person allowed that same call for the rest of the session.
+    ForSession,
+    /// A person changed the input.
+    Edited,
+    /// A person said no.
+    Refused,
+    /// The host chose to approve without asking anyone.
+    Automatic,
+    /// Nobody answered in time.
+    TimedOut,
+    /// The call was cancelled or dropped.
+    Cancelled,
+    /// The approver failed, panicked or had nobody to ask.
+    Failed,
+}
+
+/// A redacted copy of an output or of an error's message. A summary has no image or sound data.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OutputCopy {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) content: Vec<Content>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) structured: Option<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) context: Vec<String>,
+}
+
+impl OutputCopy {
+    /// The pieces that the model reads.
+    pub fn content(&self) -> &[Content] {
+        &self.content
+    }
+
+    /// The structured value.
+    pub fn structured(&self) -> Option<&Value> {
+        self.structured.as_ref()
+    }
+
+    /// The notes that layers attached.
+    pub fn context(&self) -> &[String] {
+        &self.context
+    }
+
+    /// All of it as one text, as [`ToolOutput::to_text`](crate::ToolOutput::to_text) gives it.
+    pub fn to_text(&self) -> String {
+        output::join(self.content(), self.structured(), self.context())
+    }
+}

@@ -1,0 +1,274 @@
+//! The engine of every waterfall: those that hosts define, and the interceptors of tool calls.
+
+use std::fmt::Display;
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout};
+use tower::BoxError;
+
+use super::dispatch::overran;
+use super::point::point;
+use super::{Dispatch, Handler, Hook, HookError, HookErrorKind, Hooks};
+use crate::registration::Registration;
+use crate::service::Next;
+use crate::unwind::{self, Panic};
+
+point! {
+    /// A point whose handlers wrap `next`, as layers wrap a tool: a request of type `Req` goes in
+    /// and a `Result<T, E>` comes out. A second `next.run` runs the whole inner chain again.
+    ///
+    /// ```
+    /// use tower_tool::hook::Waterfall;
+    ///
+    /// const ASK_MODEL: Waterfall<String, String> = Waterfall::new("llm.ask");
+    ///
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+    /// # let runtime = tower_tool::Runtime::builder().start().await?;
+    /// ASK_MODEL.on(&runtime, "try twice", |prompt, next| async move {
+    ///     match next.run(prompt.clone()).await {
+    ///         Err(_) => next.run(prompt).await,
+    ///         answer => answer,
+    ///     }
+    /// });
+    /// let model = |prompt: String| async move { Ok(prompt.to_uppercase()) };
+    /// assert_eq!(ASK_MODEL.dispatch(&runtime, "hi".into(), model).await?, "HI");
+    /// # Ok(()) }
+    /// ```
+    Waterfall<Req, T, E = BoxError>
+}
+
+impl<Req, T, E> Waterfall<Req, T, E>
+where
+    Req: Clone + Send + 'static,
+    T: Clone + Send + 'static,
+    E: From<HookError> + Display + Send + 'static,
+{
+    /// Registers a handler, which is cloned for each dispatch. An error that it returns counts as
+    /// its own failure unless `next` gave it one.
+    pub fn on<F, Fut>(
+        &self,
+        hooks: impl Into<Hooks>,
+        hook: impl Into<Hook>,
+        handler: F,
+    ) -> Registration
+    where
+        F: FnOnce(Req, Next<Req, Result<T, E>>) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let function: Wrap<Self> =
+            Box::new(move |request, next| Box::pin(handler.clone()(request, next)));
+        hooks.into().add(self.name, hook.into(), function)
+    }
+
+    /// Sends `request` through the handlers to `end`, which does the work.
+    pub async fn dispatch<F, Fut>(
+        self,
+        hooks: impl Into<Hooks>,
+        request: Req,
+        end: F,
+    ) -> Result<T, E>
+    where
+        F: FnOnce(Req) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output = Result<T, E>> + Send + 'static,
+    {
+        let end = Next::from_fn(move |request| Box::pin(end.clone()(request)));
+        let cascade = Cascade::<Self>::new(Dispatch::of(hooks.into(), self.name), end);
+        cascade.dispatch.guard(cascade.clone().run(0, request)).await?
+    }
+}
+
+impl<Req, T, E> Flow for Waterfall<Req, T, E>
+where
+    Req: Clone + Send + 'static,
+    T: Clone + Send + 'static,
+    E: From<HookError> + Display + Send + 'static,
+{
+    type Request = Req;
+    type Output = T;
+    type Error = E;
+
+    fn keep(result: &Result<T, E>) -> Option<Result<T, E>> {
+        result.as_ref().ok().cloned().map(Ok)
+    }
+
+    fn as_failure(error: &E) -> Option<String> {
+        Some(error.to_string())
+    }
+
+    fn stopped(failure: HookError, returned: Option<E>) -> E {
+        returned.unwrap_or_else(|| failure.into())
+    }
+
+    fn end_panicked(_: Panic, failure: HookError) -> E {
+        failure.into()
+    }
+}
+
+/// What the engine must know of a waterfall's types.
+pub(crate) trait Flow: 'static {
+    type Request: Clone + Send + 'static;
+    type Output: Send + 'static;
+    type Error: Send + 'static;
+
+    /// A copy of what `next` gave, to go on with if an advisory handler fails afterwards.
+    fn keep(result: &Answer<Self>) -> Option<Answer<Self>>;
+    /// The text of an error of a handler's own making, unless that is a decision.
+    fn as_failure(error: &Self::Error) -> Option<String>;
+    /// The result after a handler failed, perhaps by returning an error.
+    fn stopped(failure: HookError, returned: Option<Self::Error>) -> Self::Error;
+    fn end_panicked(panic: Panic, failure: HookError) -> Self::Error;
+}
+
+type Answer<F> = Result<<F as Flow>::Output, <F as Flow>::Error>;
+type Onward<F> = Next<<F as Flow>::Request, Answer<F>>;
+pub(crate) type Wrap<F> =
+    Box<dyn Fn(<F as Flow>::Request, Onward<F>) -> BoxFuture<'static, Answer<F>> + Send + Sync>;
+
+/// One request's way through a chain.
+pub(crate) struct Cascade<F: Flow> {
+    dispatch: Dispatch,
+    end: Onward<F>,
+}
+
+impl<F: Flow> Cascade<F> {
+    pub(crate) fn new(dispatch: Dispatch, end: Onward<F>) -> Arc<Self> {
+        Arc::new(Self { dispatch, end })
+    }
+
+    /// Runs the chain from the handler at `from` inwards.
+    pub(crate) fn run(
+        self: Arc<Self>,
+        from: usize,
+        request: F::Request,
+    ) -> BoxFuture<'static, Answer<F>> {
+        Box::pin(async move {
+            let Dispatch { chain, events, point, .. } = &self.dispatch;
+            let mut handlers = chain.handlers().iter().enumerate().skip(from);
+            if let Some((place, handler)) =
+                handlers.find(|(_, handler)| handler.claim(events.ids().session_id()))
+            {
+                return self.wrap(handler, place + 1, request).await;
+            }
+            let end = async { self.end.run(request).await };
+            unwind::catch_async(end).await.unwrap_or_else(|panic| {
+                let failure = self.dispatch.error(HookErrorKind::Failed, point, &panic.to_string());
+                Err(F::end_panicked(panic, failure))
+            })
+        })
+    }
+
+    async fn wrap(
+        self: &Arc<Self>,
+        handler: &Handler,
+        inner: usize,
+        request: F::Request,
+    ) -> Answer<F> {
+        let limit = self.dispatch.limit(handler);
+        let spare = handler.hook.advisory.then(|| request.clone());
+        let probe = Arc::new(Probe::<F> {
+            keeps: spare.is_some(),
+            seen: Mutex::new(Seen::Nothing),
+            open: limit.map(|_| watch::Sender::new(0)),
+        });
+        let (cascade, watched) = (self.clone(), probe.clone());
+        let next = Next::from_fn(move |request| {
+            Box::pin(watched.clone().watch(cascade.clone().run(inner, request)))
+        });
+
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.dispatch.inside(async { Ok(handler.function::<Wrap<F>>()?(request, next).await) }) => outcome,
+            limit = probe.overrun(limit) => Err(overran(limit)),
+        };
+        let seen = std::mem::replace(&mut *probe.seen.lock(), Seen::Nothing);
+        let (why, returned) = match outcome {
+            Ok(Err(error)) if !matches!(seen, Seen::Ended { failed: true, .. }) => {
+                match F::as_failure(&error) {
+                    Some(why) => (why, Some(error)),
+                    None => return Err(error),
+                }
+            }
+            Ok(answer) => return answer,
+            Err(why) => (why, None),
+        };
+        let failure = self.dispatch.failed(handler, &why);
+        match (spare, seen) {
+            (Some(request), Seen::Nothing) => self.clone().run(inner, request).await,
+            (_, Seen::Ended { kept: Some(answer), .. }) => answer,
+            // Work that has begun is never repeated on a failed handler's behalf.
+            _ => Err(F::stopped(failure, returned)),
+        }
+    }
+}
+
+/// Watches what one handler does with its `next`.
+struct Probe<F: Flow> {
+    keeps: bool,
+    seen: Mutex<Seen<F>>,
+    /// How many runs of `next` are under way, if the handler has a time limit.
+    open: Option<watch::Sender<usize>>,
+}
+
+enum Seen<F: Flow> {
+    Nothing,
+    Begun,
+    /// Whether any run failed, and the last one's result.
+    Ended {
+        failed: bool,
+        kept: Option<Answer<F>>,
+    },
+}
+
+impl<F: Flow> Probe<F> {
+    async fn watch(self: Arc<Self>, run: BoxFuture<'static, Answer<F>>) -> Answer<F> {
+        if let seen @ Seen::Nothing = &mut *self.seen.lock() {
+            *seen = Seen::Begun;
+        }
+        let open = self.open.as_ref().map(Open::new);
+        let answer = run.await;
+        drop(open);
+        let kept = if self.keeps { F::keep(&answer) } else { None };
+        let mut seen = self.seen.lock();
+        *seen = Seen::Ended {
+            failed: answer.is_err() || matches!(*seen, Seen::Ended { failed: true, .. }),
+            kept,
+        };
+        answer
+    }
+
+    /// Ends when the handler has spent its limit outside `next`.
+    async fn overrun(&self, limit: Option<Duration>) -> Duration {
+        let (Some(limit), Some(open)) = (limit, &self.open) else {
+            return std::future::pending().await;
+        };
+        let (mut open, mut left) = (open.subscribe(), limit);
+        loop {
+            let _ = open.wait_for(|runs| *runs == 0).await;
+            let since = Instant::now();
+            if timeout(left, open.wait_for(|runs| *runs > 0)).await.is_err() {
+                return limit;
+            }
+            left = left.saturating_sub(since.elapsed());
+        }
+    }
+}
+
+struct Open<'a>(&'a watch::Sender<usize>);
+
+impl<'a> Open<'a> {
+    fn new(runs: &'a watch::Sender<usize>) -> Self {
+        runs.send_modify(|runs| *runs += 1);
+        Self(runs)
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|runs| *runs -= 1);
+    }
+}

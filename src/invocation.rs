@@ -1,0 +1,126 @@
+//! A tool's name with an input, tidied and checked once.
+
+use std::sync::atomic::AtomicBool;
+
+use serde_json::{Map, Value};
+
+use crate::json;
+
+pub(crate) const MAX_INPUT_BYTES: usize = 32 << 20;
+pub(crate) const MAX_INPUT_DEPTH: usize = 64;
+
+/// Never changes, so calls, grants, trails and events can all share one.
+pub(crate) struct Invocation {
+    pub(crate) tool: String,
+    pub(crate) input: Value,
+    pub(crate) size: usize,
+    /// Why no tool may run on this input.
+    pub(crate) fault: Option<Box<str>>,
+    /// Tells the revisions of one call apart. Zero as the model sent it.
+    pub(crate) revision: u64,
+    /// Whether a run has used the call's id already.
+    pub(crate) executed: AtomicBool,
+}
+
+impl Invocation {
+    /// Forgives the ways in which models commonly misspell an object.
+    pub(crate) fn from_model(tool: String, input: Value) -> Self {
+        let input = match input {
+            Value::String(text) => match parse(&text) {
+                Ok(inner @ (Value::Object(_) | Value::Null)) => inner,
+                Err(fault) if text.trim_start().starts_with('{') => {
+                    return Self::unreadable(tool, &text, fault);
+                }
+                _ => Value::String(text),
+            },
+            other => other,
+        };
+        let input = if input.is_null() { Map::new().into() } else { input };
+        Self::new(tool, input, 0)
+    }
+
+    pub(crate) fn from_json(tool: String, text: &str) -> Self {
+        match parse(text) {
+            Ok(input) => Self::from_model(tool, input),
+            Err(fault) => Self::unreadable(tool, text, fault),
+        }
+    }
+
+    pub(crate) fn new(tool: String, input: Value, revision: u64) -> Self {
+        let (input, size, fault) = match json::size_within(&input, MAX_INPUT_DEPTH) {
+            None => {
+                json::dismantle(input);
+                (Value::Null, 0, Some(too_deep()))
+            }
+            Some(size) if size > MAX_INPUT_BYTES => (Value::Null, 0, Some(too_large())),
+            Some(size) => {
+                let fault = not_an_object(&input);
+                (input, size, fault)
+            }
+        };
+        let size = size + tool.len();
+        let fault = fault.map(String::into_boxed_str);
+        Self { tool, input, size, fault, revision, executed: AtomicBool::new(false) }
+    }
+
+    /// Keeps the text, so that events show what the model wrote.
+    fn unreadable(tool: String, text: &str, fault: String) -> Self {
+        let kept = if text.len() > MAX_INPUT_BYTES { Value::Null } else { text.into() };
+        Self { fault: Some(fault.into()), ..Self::new(tool, kept, 0) }
+    }
+
+    pub(crate) fn same_as(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other) || (self.tool == other.tool && self.input == other.input)
+    }
+}
+
+fn parse(text: &str) -> Result<Value, String> {
+    if text.len() > MAX_INPUT_BYTES {
+        return Err(too_large());
+    }
+    if text.trim().is_empty() {
+        return Ok(Value::Null);
+    }
+    serde_json::from_str(text).map_err(|error| broken(text, &error))
+}
+
+/// Reads the text again, slowly, to learn in which field it breaks.
+fn broken(text: &str, error: &serde_json::Error) -> String {
+    let mut track = serde_path_to_error::Track::new();
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let tracked = serde_path_to_error::Deserializer::new(&mut reader, &mut track);
+    let _ = <Value as serde::Deserialize>::deserialize(tracked);
+    let path = track.path();
+    if path.iter().len() > MAX_INPUT_DEPTH {
+        return too_deep();
+    }
+    let path = path.to_string();
+    let place = match path.trim_end_matches(['.', '?']) {
+        "" => String::new(),
+        field => format!(" in field {}", crate::text::quoted(field)),
+    };
+    format!("The arguments are not valid JSON{place}: {error}. Send one complete JSON object.")
+}
+
+fn not_an_object(input: &Value) -> Option<String> {
+    let found = match input {
+        Value::Object(_) => return None,
+        Value::Null => "null",
+        Value::Bool(_) => "a boolean",
+        Value::Number(_) => "a number",
+        Value::String(_) => "a string",
+        Value::Array(_) => "an array",
+    };
+    Some(format!("The arguments must be a JSON object, not {found}."))
+}
+
+fn too_large() -> String {
+    format!(
+        "The arguments are larger than the limit of {} MiB. Send less in one call.",
+        MAX_INPUT_BYTES >> 20
+    )
+}
+
+fn too_deep() -> String {
+    format!("The arguments nest deeper than the limit of {MAX_INPUT_DEPTH} levels.")
+}

@@ -1,0 +1,131 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready};
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+use crate::unwind;
+use crate::verdict::{Said, Verdict};
+
+/// A layer that lets a result pass, withholds it, or replaces it. It sees errors too.
+///
+/// A panic withholds the result. The service passes backpressure on.
+///
+/// ```
+/// use tower_tool::Verdict;
+/// use tower_tool::layer::after;
+///
+/// let layer = after(|call, result| match result {
+///     Ok(output) if call.name() == "fetch" => {
+///         Verdict::modify("mark as untrusted", Ok(output.clone().with_context("This text is from the web.")))
+///     }
+///     _ => Verdict::pass(),
+/// });
+/// ```
+pub fn after<F>(f: F) -> AfterLayer<F>
+where
+    F: Fn(&ToolCall, &ToolResult) -> Verdict<ToolResult> + Send + Sync + 'static,
+{
+    AfterLayer { f: Arc::new(f) }
+}
+
+/// The layer from [`after`].
+pub struct AfterLayer<F> {
+    f: Arc<F>,
+}
+
+impl<S, F> Layer<S> for AfterLayer<F> {
+    type Service = After<S, F>;
+
+    fn layer(&self, inner: S) -> After<S, F> {
+        After { inner, f: self.f.clone() }
+    }
+}
+
+/// The service from [`after`].
+pub struct After<S, F> {
+    inner: S,
+    f: Arc<F>,
+}
+
+impl<S: ToolService, F: Fn(&ToolCall, &ToolResult) -> Verdict<ToolResult>> Service<ToolCall>
+    for After<S, F>
+{
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = AfterFuture<S::Future, F>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        AfterFuture {
+            inner: ResponseFuture::forward(&mut self.inner, call.clone()),
+            call,
+            f: self.f.clone(),
+        }
+    }
+}
+
+pin_project! {
+    /// The future of [`After`].
+    pub struct AfterFuture<Fut, F> {
+        #[pin]
+        inner: ResponseFuture<Fut>,
+        call: ToolCall,
+        f: Arc<F>,
+    }
+}
+
+impl<Fut, E, F> Future for AfterFuture<Fut, F>
+where
+    Fut: Future<Output = Result<ToolOutput, E>>,
+    E: IntoToolError,
+    F: Fn(&ToolCall, &ToolResult) -> Verdict<ToolResult>,
+{
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        let call = &*this.call;
+        let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
+        let started = result.as_ref().err().is_none_or(ToolError::started);
+        let (reason, changed) = match unwind::catch(|| (this.f)(call, &result).0) {
+            Ok(Said::Pass) => return Poll::Ready(result),
+            Ok(Said::Modify { reason, value }) => (reason, value),
+            Ok(Said::Block { reason }) => {
+                (reason.clone(), Err(ToolError::new(ErrorKind::Denied, reason)))
+            }
+            Err(panic) => {
+                let error = ToolError::new(
+                    ErrorKind::InterceptorFailed,
+                    "The result was withheld because a check on it failed.",
+                );
+                ("withheld: a check on it failed".to_owned(), Err(error.with_cause(panic)))
+            }
+        };
+        call.explain_result(reason);
+        Poll::Ready(changed.map_err(|error| call.stamp(error.with_started(started))))
+    }
+}
+
+impl<F> Clone for AfterLayer<F> {
+    fn clone(&self) -> Self {
+        Self { f: self.f.clone() }
+    }
+}
+
+impl<S: Clone, F> Clone for After<S, F> {
+    fn clone(&self) -> Self {
+        Self { inner: self.inner.clone(), f: self.f.clone() }
+    }
+}
+
+opaque_debug!(AfterLayer<F>, After<S, F>, AfterFuture<Fut, F>);

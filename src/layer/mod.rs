@@ -1,0 +1,43 @@
+//! The middleware. Each layer works in a [`Runtime`](crate::Runtime) and in a plain
+//! [`ServiceBuilder`](tower::ServiceBuilder).
+
+mod after;
+mod before;
+mod boxed;
+mod budget;
+mod from_fn;
+pub(crate) mod future;
+mod observe;
+mod only;
+mod option;
+mod permission;
+mod redact;
+mod repeat;
+mod retry;
+mod route;
+mod sandbox;
+mod supervise;
+mod timeout;
+mod trace;
+mod truncate;
+
+pub use self::after::{After, AfterFuture, AfterLayer, after};
+pub use self::before::{Before, BeforeLayer, before};
+pub use self::boxed::BoxLayer;
+pub use self::budget::*;
+pub use self::from_fn::{FromFn, FromFnLayer, from_fn};
+pub use self::future::ResponseFuture;
+pub use self::observe::{Observe, ObserveFuture, ObserveLayer};
+pub use self::only::{OnlyLayer, only};
+pub use self::option::OptionLayer;
+pub use self::permission::{Permission, PermissionLayer};
+pub use self::redact::*;
+pub use self::repeat::*;
+pub use self::retry::*;
+pub use self::route::*;
+pub use self::sandbox::*;
+pub use self::supervise::{Supervise, SuperviseFuture, SuperviseLayer};
+pub use self::timeout::{Timeout, TimeoutFuture, TimeoutLayer};
+pub use self::trace::*;
+pub use self::truncate::*;
+pub use crate::service::Next;

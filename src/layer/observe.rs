@@ -1,0 +1,127 @@
+use std::cell::Cell;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready};
+use crate::call::{Owner, ToolCall};
+use crate::error::{ErrorKind, ToolError, ToolResult};
+use crate::event::Events;
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+use crate::unwind;
+
+/// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
+/// call is dropped. Lends its channel and its redactor to the layers beneath it.
+///
+/// For stacks without a [`Runtime`](crate::Runtime), which does this itself: put it outermost. The
+/// service passes backpressure on.
+#[derive(Clone, Debug)]
+pub struct ObserveLayer {
+    events: Arc<Events>,
+}
+
+impl ObserveLayer {
+    /// Publishes on `events`.
+    pub fn new(events: Events) -> Self {
+        Self { events: Arc::new(events) }
+    }
+}
+
+impl<S> Layer<S> for ObserveLayer {
+    type Service = Observe<S>;
+
+    fn layer(&self, inner: S) -> Observe<S> {
+        Observe { inner, events: self.events.clone() }
+    }
+}
+
+/// The service of [`ObserveLayer`].
+#[derive(Clone, Debug)]
+pub struct Observe<S> {
+    inner: S,
+    events: Arc<Events>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Observe<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ObserveFuture<ResponseFuture<S::Future>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let owner = Owner::Observer(self.events.clone());
+        ObserveFuture::new(call, owner, self.events.depth(), |call| {
+            ResponseFuture::forward(&mut self.inner, call)
+        })
+    }
+}
+
+thread_local! {
+    /// How many calls this thread is inside, which also counts a tool that calls a runtime directly.
+    static NESTING: Cell<u8> = const { Cell::new(0) };
+}
+
+pin_project! {
+    /// The future of [`Observe`].
+    pub struct ObserveFuture<F> {
+        // `None` once the call has ended.
+        #[pin]
+        inner: Option<F>,
+        call: ToolCall,
+        began: Instant,
+    }
+
+    impl<F> PinnedDrop for ObserveFuture<F> {
+        fn drop(this: Pin<&mut Self>) {
+            if this.inner.is_some() {
+                this.call.cancel_scope();
+                let _ = this.end(Err(ToolError::new(ErrorKind::Cancelled, "The call was dropped before it ended.")));
+            }
+        }
+    }
+}
+
+impl<F> ObserveFuture<F> {
+    pub(crate) fn new(
+        call: ToolCall,
+        owner: Owner,
+        event_depth: u8,
+        start: impl FnOnce(ToolCall) -> F,
+    ) -> Self {
+        let began = Instant::now();
+        let call = call.open(owner, event_depth, NESTING.get());
+        Self { inner: Some(start(call.clone())), call, began }
+    }
+
+    fn end(self: Pin<&mut Self>, result: ToolResult) -> ToolResult {
+        let mut this = self.project();
+        // The work goes first, so that what it says on being dropped comes before the last event.
+        let _ = unwind::catch(|| this.inner.set(None));
+        this.call.end(result, || this.began.elapsed())
+    }
+}
+
+impl<F: Future<Output = ToolResult>> Future for ObserveFuture<F> {
+    type Output = ToolResult;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.as_mut().project();
+        let inner = this.inner.as_pin_mut().expect("polled after completion");
+        let outer = NESTING.replace(this.call.nesting().saturating_add(1));
+        let poll = unwind::catch(|| inner.poll(cx));
+        NESTING.set(outer);
+        // A panic that no supervisor caught is an ending too.
+        let result = ready!(poll.unwrap_or_else(|panic| Poll::Ready(Err(panic.into()))));
+        Poll::Ready(self.end(result))
+    }
+}
+
+opaque_debug!(ObserveFuture<F>);

@@ -1,0 +1,92 @@
+//! Redacting JSON, without a copy where nothing is found.
+
+use std::borrow::Cow;
+
+use serde_json::{Map, Value};
+
+use super::builtin::field_secret;
+use super::scan::{MARKER, Scanner};
+
+impl Scanner<'_> {
+    pub(super) fn redact_value<'v>(&self, value: &'v Value) -> Cow<'v, Value> {
+        self.changed("", value).map_or(Cow::Borrowed(value), Cow::Owned)
+    }
+
+    /// Redacts a string that stands under `name` in an object.
+    pub(super) fn redact_field<'t>(&self, name: &str, text: &'t str) -> Cow<'t, str> {
+        let cleaner = self.redact(text);
+        match field_secret(name, &cleaner) {
+            Some(secret) => {
+                Cow::Owned(self.redact(&format!("{MARKER}{}", &cleaner[secret.end..])).into_owned())
+            }
+            None => cleaner,
+        }
+    }
+
+    /// The redacted value, if it differs.
+    pub(super) fn changed(&self, name: &str, value: &Value) -> Option<Value> {
+        match value {
+            Value::String(text) => owned(self.redact_field(name, text)).map(Value::String),
+            // No built-in pattern matches a number, but a PIN that the host registered does.
+            Value::Number(number) if self.is_extended() => {
+                owned(self.redact(&number.to_string())).map(Value::String)
+            }
+            Value::Array(items) => self.changed_items(name, items).map(Value::Array),
+            Value::Object(fields) => self.changed_fields(fields).map(Value::Object),
+            _ => None,
+        }
+    }
+
+    fn changed_items(&self, name: &str, items: &[Value]) -> Option<Vec<Value>> {
+        let (at, first) = items
+            .iter()
+            .enumerate()
+            .find_map(|(at, item)| Some((at, self.changed(name, item)?)))?;
+        let rest = items[at + 1..]
+            .iter()
+            .map(|item| self.changed(name, item).unwrap_or_else(|| item.clone()));
+        Some(items[..at].iter().cloned().chain([first]).chain(rest).collect())
+    }
+
+    fn changed_fields(&self, fields: &Map<String, Value>) -> Option<Map<String, Value>> {
+        let mut copy: Option<Fields> = None;
+        for (at, (key, item)) in fields.iter().enumerate() {
+            let new_key = self.redact(key);
+            let new_item = self.changed(&new_key, item);
+            if copy.is_none() && (matches!(new_key, Cow::Owned(_)) || new_item.is_some()) {
+                let map =
+                    fields.iter().take(at).map(|(key, item)| (key.clone(), item.clone())).collect();
+                copy = Some(Fields { map, clashes: 0 });
+            }
+            if let Some(copy) = &mut copy {
+                copy.insert(new_key.into_owned(), new_item.unwrap_or_else(|| item.clone()));
+            }
+        }
+        copy.map(|copy| copy.map)
+    }
+}
+
+fn owned(text: Cow<'_, str>) -> Option<String> {
+    match text {
+        Cow::Owned(text) => Some(text),
+        Cow::Borrowed(_) => None,
+    }
+}
+
+/// An object whose keys were changed, and so may clash. A clash gets a number and loses no field.
+#[derive(Default)]
+pub(super) struct Fields {
+    pub(super) map: Map<String, Value>,
+    clashes: usize,
+}
+
+impl Fields {
+    pub(super) fn insert(&mut self, key: String, item: Value) {
+        let mut free = key.clone();
+        while self.map.contains_key(&free) {
+            self.clashes += 1;
+            free = format!("{key} ({})", self.clashes + 1);
+        }
+        self.map.insert(free, item);
+    }
+}

@@ -1,0 +1,119 @@
+//! What our layers need of the service beneath them, and that service with its type erased.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures::future::{BoxFuture, ready};
+use pin_project_lite::pin_project;
+use tower::util::Oneshot;
+use tower::{Service, ServiceExt};
+
+use crate::call::ToolCall;
+use crate::error::{IntoToolError, ToolError, ToolResult};
+use crate::output::ToolOutput;
+use crate::unwind;
+
+/// Any [`Service`] that runs tool calls and can be shared between them. Never implemented by hand.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot run tool calls",
+    label = "not a `Clone + Send + Sync` service from `ToolCall` to `ToolOutput`",
+    note = "if it is a service or layer of yours, add `#[derive(Clone)]` and keep its state in an `Arc`",
+    note = "if it cannot be `Clone + Send + Sync`, as with `RateLimit`, put `Buffer` around it: add `tower::buffer::BufferLayer::new(n)` just before its layer",
+    note = "its future must be `Send + 'static`, and its error must convert into `tower::BoxError`",
+    note = "if it is an async function or a closure, wrap it in `tower_tool::tool_fn`"
+)]
+pub trait ToolService:
+    Service<ToolCall, Response = ToolOutput, Error: IntoToolError, Future: Send + 'static>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+#[diagnostic::do_not_recommend]
+impl<S> ToolService for S where
+    S: Service<ToolCall, Response = ToolOutput, Error: IntoToolError, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// The rest of a waterfall. Cheap to clone.
+///
+/// For tool calls it is also a [`Service`], which is always ready: each call waits for the
+/// readiness of the service inside.
+pub struct Next<Req = ToolCall, Res = ToolResult>(
+    Arc<dyn Fn(Req) -> BoxFuture<'static, Res> + Send + Sync>,
+);
+
+impl<Req, Res> Next<Req, Res> {
+    pub(crate) fn from_fn(
+        run: impl Fn(Req) -> BoxFuture<'static, Res> + Send + Sync + 'static,
+    ) -> Self {
+        Self(Arc::new(run))
+    }
+
+    /// Runs all that lies further in. May be called any number of times, or never.
+    pub fn run(&self, request: Req) -> BoxFuture<'static, Res> {
+        (self.0)(request)
+    }
+}
+
+impl Next {
+    /// Erases the type of a service.
+    pub fn new(service: impl ToolService) -> Self {
+        Self::from_fn(move |call| match unwind::catch(|| service.clone()) {
+            Ok(service) => Box::pin(Stamped { call: call.clone(), inner: service.oneshot(call) }),
+            Err(panic) => Box::pin(ready(Err(call.stamp(panic.into())))),
+        })
+    }
+}
+
+impl Service<ToolCall> for Next {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = BoxFuture<'static, ToolResult>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        self.run(call)
+    }
+}
+
+impl<Req, Res> Clone for Next<Req, Res> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Req, Res> fmt::Debug for Next<Req, Res> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// Gives errors that know nothing of the call, such as tower's `Elapsed`, their kind and stamp.
+    struct Stamped<S: Service<ToolCall>> {
+        call: ToolCall,
+        #[pin]
+        inner: Oneshot<S, ToolCall>,
+    }
+}
+
+impl<S: ToolService> Future for Stamped<S> {
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        this.inner.poll(cx).map_err(|error| this.call.stamp(error.into_tool_error()))
+    }
+}

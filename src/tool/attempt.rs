@@ -1,0 +1,67 @@
+//! Running a tool once, after its call has passed every check.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use tower::ServiceExt;
+use tower::util::BoxCloneSyncService;
+
+use crate::call::{Outcome, ToolCall, Watch};
+use crate::error::{IntoToolError, ToolError, ToolResult};
+use crate::layer::ResponseFuture;
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+use crate::unwind;
+
+/// A tool's service with its type erased, at the cost of one allocation for each attempt.
+pub(super) trait Runnable: Send + Sync {
+    fn attempt(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+
+    /// Erased in a way that keeps its backpressure, for the tool's own layers.
+    fn boxed(&self) -> BoxCloneSyncService<ToolCall, ToolOutput, ToolError>;
+}
+
+impl<S: ToolService> Runnable for S {
+    fn attempt(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
+        Box::pin(attempt(self.clone(), call))
+    }
+
+    fn boxed(&self) -> BoxCloneSyncService<ToolCall, ToolOutput, ToolError> {
+        BoxCloneSyncService::new(self.clone().map_err(IntoToolError::into_tool_error))
+    }
+}
+
+async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
+    // A call that waits for the tool's own capacity has not started.
+    match watched(&call, |cx| service.poll_ready(cx).map_err(IntoToolError::into_tool_error)).await
+    {
+        Outcome::Done(ready) => ready.map_err(|error| call.stamp(error))?,
+        Outcome::Cancelled(_) => return Err(call.stamp(ToolError::cancelled())),
+    }
+
+    // Declared first and so dropped last: the tool's token fires before the tool is dropped.
+    let mut running = pin!(None);
+    let attempt = call.begin_attempt()?;
+    running.set(Some(ResponseFuture::forward(&mut service, attempt.call.clone())));
+    let mut tool = running.as_pin_mut().expect("just set");
+    match watched(&attempt.call, |cx| tool.as_mut().poll(cx)).await {
+        Outcome::Done(result) => attempt.returned(result),
+        Outcome::Cancelled(last_word) => {
+            if let Some(result) = last_word {
+                let _ = attempt.returned(result);
+            }
+            Err(ToolError::cancelled())
+        }
+    }
+}
+
+/// Catches panics here, and not only at the top, so that the layers see them as errors.
+fn watched<T>(
+    call: &ToolCall,
+    mut work: impl FnMut(&mut Context<'_>) -> Poll<Result<T, ToolError>>,
+) -> impl Future<Output = Outcome<Result<T, ToolError>>> {
+    let mut watch = Watch::Idle;
+    poll_fn(move |cx| watch.poll(call, cx, |cx| unwind::catch(|| work(cx))?))
+}

@@ -1,0 +1,102 @@
+//! Tools, and the toolbox that checks a call before one runs.
+
+mod attempt;
+#[cfg(feature = "schema")]
+mod schema;
+mod shelf;
+mod tool_fn;
+mod toolbox;
+
+use std::fmt;
+use std::sync::Arc;
+
+use tower::Layer;
+use tower::util::BoxCloneSyncService;
+
+use self::attempt::Runnable;
+pub use self::shelf::SetupError;
+pub(crate) use self::shelf::{Shelf, Stocked};
+pub use self::tool_fn::{ToolFn, tool_fn};
+pub use self::toolbox::Toolbox;
+use crate::call::ToolCall;
+use crate::error::ToolError;
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+use crate::spec::ToolSpec;
+
+/// A service with a name, and what it declares about itself.
+///
+/// ```
+/// use tower_tool::{Tool, ToolCall, ToolOutput, tool_fn};
+///
+/// let pwd = tool_fn(|_: ToolCall| async { Ok(ToolOutput::text(std::env::current_dir()?.to_string_lossy())) });
+/// let tool = Tool::new("pwd", pwd).description("Gives the working folder.").read_only();
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Tool {
+    spec: ToolSpec,
+    service: Arc<dyn Runnable>,
+    /// What a typed tool needs of its input beyond the schema.
+    #[cfg(feature = "schema")]
+    fits_type: Option<schema::TypeCheck>,
+}
+
+impl Tool {
+    /// A tool that takes any object.
+    pub fn new(name: impl Into<String>, service: impl ToolService) -> Self {
+        Self {
+            spec: ToolSpec::new(name.into()),
+            service: Arc::new(service),
+            #[cfg(feature = "schema")]
+            fits_type: None,
+        }
+    }
+
+    /// Sets what the model is told about the tool.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.spec.edit().description = description.into();
+        self
+    }
+
+    /// Declares that the tool changes nothing, so it may be retried and run beside others.
+    pub fn read_only(mut self) -> Self {
+        self.spec.edit().read_only = true;
+        self
+    }
+
+    /// Declares that running the tool twice does no more than running it once, so it may be retried.
+    pub fn idempotent(mut self) -> Self {
+        self.spec.edit().idempotent = true;
+        self
+    }
+
+    /// Declares the JSON Schema of the structured output. It is passed on to clients, not checked.
+    pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
+        self.spec.edit().output_schema = Some(schema);
+        self
+    }
+
+    /// Wraps the tool as it is so far in a layer of its own, such as a timeout or a sandbox. So the
+    /// last one added is outermost.
+    ///
+    /// These layers are part of the tool: they run after every check, and are trusted.
+    pub fn layer<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<BoxCloneSyncService<ToolCall, ToolOutput, ToolError>, Service: ToolService>,
+    {
+        self.service = Arc::new(layer.layer(self.service.boxed()));
+        self
+    }
+
+    /// What the tool declares.
+    pub fn spec(&self) -> &ToolSpec {
+        &self.spec
+    }
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool").field("spec", &self.spec).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,193 @@
+//! The tools and guards of a toolbox at one moment.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use indexmap::IndexMap;
+
+use super::Tool;
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, ToolError, ToolResult};
+use crate::policy::{Policy, enforce};
+use crate::spec::ToolSpec;
+use crate::text::quoted;
+use crate::unwind;
+
+/// Why a tool or a plugin could not be added.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum SetupError {
+    /// A tool's name is empty.
+    #[error("a tool needs a name")]
+    UnnamedTool,
+    /// Two tools have one name.
+    #[error("there is already a tool named {}", quoted(tool))]
+    #[non_exhaustive]
+    DuplicateTool {
+        /// The name.
+        tool: String,
+    },
+    /// A tool's input schema is not a valid JSON Schema of an object.
+    #[error("the input schema of {} is invalid: {reason}", quoted(tool))]
+    #[non_exhaustive]
+    InvalidSchema {
+        /// The tool.
+        tool: String,
+        /// What is wrong.
+        reason: String,
+    },
+    /// A plugin's setup failed or panicked, and was rolled back.
+    #[error("the setup of plugin {} failed: {reason}", quoted(plugin))]
+    #[non_exhaustive]
+    Plugin {
+        /// The plugin.
+        plugin: String,
+        /// What went wrong.
+        reason: String,
+    },
+    /// The runtime has shut down, or the plugin's scope has ended.
+    #[error("nothing can be added: the runtime has shut down, or the plugin was disposed")]
+    Ended,
+}
+
+/// A tool with its schema compiled.
+pub(crate) struct Stocked {
+    tool: Tool,
+    #[cfg(feature = "schema")]
+    validator: Option<super::schema::Validator>,
+}
+
+impl Stocked {
+    pub(crate) fn new(tool: Tool) -> Result<Arc<Self>, SetupError> {
+        if tool.spec.name().is_empty() {
+            return Err(SetupError::UnnamedTool);
+        }
+        Ok(Arc::new(Self {
+            #[cfg(feature = "schema")]
+            validator: tool
+                .spec
+                .input_schema()
+                .map(|schema| super::schema::Validator::compile(tool.spec.name(), schema))
+                .transpose()?,
+            tool,
+        }))
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.tool.spec.name()
+    }
+}
+
+#[derive(Clone)]
+struct Slot {
+    stocked: Arc<Stocked>,
+    /// A plugin's tools wait for the end of its setup, so they never run without its guards.
+    visible: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Shelf {
+    /// In the order added, so that the definitions in a prompt stay the same.
+    tools: IndexMap<String, Slot, foldhash::fast::RandomState>,
+    guards: Vec<(u64, Arc<dyn Policy>)>,
+    pub(crate) fallback: Option<Arc<Stocked>>,
+}
+
+impl Shelf {
+    pub(crate) fn add(&mut self, stocked: &Arc<Stocked>, visible: bool) -> Result<(), SetupError> {
+        if self.tools.contains_key(stocked.name()) {
+            return Err(SetupError::DuplicateTool { tool: stocked.name().to_owned() });
+        }
+        self.tools.insert(stocked.name().to_owned(), Slot { stocked: stocked.clone(), visible });
+        Ok(())
+    }
+
+    pub(crate) fn reveal(&mut self, name: &str) {
+        if let Some(slot) = self.tools.get_mut(name) {
+            slot.visible = true;
+        }
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Arc<Stocked>> {
+        self.tools.shift_remove(name).map(|slot| slot.stocked)
+    }
+
+    pub(crate) fn add_guard(&mut self, guard: Arc<dyn Policy>) -> u64 {
+        let id = crate::id::unique();
+        self.guards.push((id, guard));
+        id
+    }
+
+    pub(crate) fn remove_guard(&mut self, id: u64) -> Option<Arc<dyn Policy>> {
+        let index = self.guards.iter().position(|(other, _)| *other == id)?;
+        Some(self.guards.remove(index).1)
+    }
+
+    fn get(&self, name: &str) -> Option<&Arc<Stocked>> {
+        self.tools.get(name).filter(|slot| slot.visible).map(|slot| &slot.stocked)
+    }
+
+    pub(crate) fn spec(&self, name: &str) -> Option<&ToolSpec> {
+        self.get(name).map(|stocked| &stocked.tool.spec)
+    }
+
+    pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.values().filter(|slot| slot.visible).map(|slot| &slot.stocked.tool.spec)
+    }
+
+    /// The tools that no guard denies outright.
+    pub(crate) fn offered(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.specs().filter(|spec| !self.guards.iter().any(|(_, guard)| guard.always_denies(spec)))
+    }
+
+    /// Checks the call, and only then gives the future that runs its tool.
+    pub(super) fn run(&self, call: ToolCall) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
+        let checked = unwind::catch(|| self.check(&call)).unwrap_or_else(|panic| Err(panic.into()));
+        let stocked = checked.map_err(|error| call.stamp(error))?;
+        Ok(unwind::catch(|| stocked.tool.service.attempt(call))?)
+    }
+
+    fn check(&self, call: &ToolCall) -> Result<&Stocked, ToolError> {
+        let stocked = self
+            .get(call.name())
+            .or(self.fallback.as_ref())
+            .ok_or_else(|| self.unknown(call.name()))?;
+        call.check_input()?;
+        #[cfg(feature = "schema")]
+        {
+            stocked.validator.iter().try_for_each(|validator| validator.check(call))?;
+            stocked.tool.fits_type.iter().try_for_each(|fits| fits(call))?;
+        }
+        for (_, guard) in &self.guards {
+            enforce::without_asking(&**guard, call, None, "nobody has approved it")?;
+        }
+        call.check_grants()?;
+        Ok(stocked)
+    }
+
+    fn unknown(&self, name: &str) -> ToolError {
+        // Comparing costs the product of the lengths, and the model chooses one of them.
+        let wanted: String = name.chars().take(128).flat_map(char::to_lowercase).collect();
+        let likeness = |spec: &&ToolSpec| {
+            let known = spec.name().to_lowercase();
+            let contained = known.contains(&wanted) || wanted.contains(&known);
+            strsim::normalized_damerau_levenshtein(&wanted, &known)
+                + if contained { 0.5 } else { 0.0 }
+        };
+        let nearest = self
+            .offered()
+            .map(|spec| (likeness(&spec), spec))
+            .reduce(|best, next| if next.0 > best.0 { next } else { best });
+        let hint = match nearest {
+            Some((0.4.., spec)) => format!("Did you mean {}?", quoted(spec.name())),
+            Some((_, spec)) => {
+                format!("Use one of the listed tools; the nearest name is {}.", quoted(spec.name()))
+            }
+            None => "No tools are available.".to_owned(),
+        };
+        ToolError::new(
+            ErrorKind::UnknownTool,
+            format!("There is no tool named {}. {hint}", quoted(name)),
+        )
+    }
+}

@@ -1,0 +1,43 @@
+use std::task::{Context, Poll};
+
+use tower::Service;
+
+use crate::call::ToolCall;
+use crate::error::{ToolError, ToolResult};
+use crate::layer::ResponseFuture;
+use crate::output::ToolOutput;
+
+/// A service from an async function, always ready.
+///
+/// The function is cloned for each call, so it can move what it captured into its future.
+pub fn tool_fn<F, Fut>(f: F) -> ToolFn<F>
+where
+    F: FnOnce(ToolCall) -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output = ToolResult> + Send + 'static,
+{
+    ToolFn(f)
+}
+
+/// The service from [`tool_fn`].
+#[derive(Clone)]
+pub struct ToolFn<F>(F);
+
+impl<F, Fut> Service<ToolCall> for ToolFn<F>
+where
+    F: FnOnce(ToolCall) -> Fut + Clone,
+    Fut: Future<Output = ToolResult>,
+{
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<Fut>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        ResponseFuture::catching(|| self.0.clone()(call))
+    }
+}
+
+opaque_debug!(ToolFn<F>);

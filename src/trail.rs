@@ -1,0 +1,127 @@
+//! The record of what happened to a call between the model and its tool.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::error::ToolResult;
+use crate::id::CallId;
+use crate::invocation::Invocation;
+
+/// What happened to a call between the model and its tool, for the host's eyes: nothing in it is
+/// redacted. Get it from [`ToolOutput::trail`](crate::ToolOutput::trail) or
+/// [`ToolError::trail`](crate::ToolError::trail).
+pub struct Trail {
+    pub(crate) call_id: CallId,
+    pub(crate) sent: Arc<Invocation>,
+    pub(crate) ran: Option<Arc<Invocation>>,
+    pub(crate) attempts: u32,
+    pub(crate) tool_result: Option<ToolResult>,
+    pub(crate) revisions: Vec<Revision>,
+}
+
+impl Trail {
+    /// The id that the call's events carry.
+    pub fn call_id(&self) -> CallId {
+        self.call_id
+    }
+
+    /// The tool that the model asked for.
+    pub fn original_name(&self) -> &str {
+        &self.sent.tool
+    }
+
+    /// The input as the model sent it.
+    pub fn original_input(&self) -> &Value {
+        &self.sent.input
+    }
+
+    /// The name and the input of the last tool that started.
+    pub fn ran(&self) -> Option<(&str, &Value)> {
+        self.ran.as_deref().map(|ran| (ran.tool.as_str(), &ran.input))
+    }
+
+    /// How many times a tool started.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// What the last attempt returned, before any layer changed it.
+    pub fn tool_result(&self) -> Option<&ToolResult> {
+        self.tool_result.as_ref()
+    }
+
+    /// Each change that a layer made, in order.
+    pub fn revisions(&self) -> &[Revision] {
+        &self.revisions
+    }
+
+    pub(crate) fn tool_status(&self) -> ToolStatus {
+        match self.tool_result {
+            Some(Ok(_)) => ToolStatus::Succeeded,
+            Some(Err(_)) => ToolStatus::Failed,
+            None if self.attempts == 0 => ToolStatus::NotStarted,
+            None => ToolStatus::Unknown,
+        }
+    }
+}
+
+impl fmt::Debug for Trail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Trail")
+            .field("call_id", &self.call_id)
+            .field("attempts", &self.attempts)
+            .field("tool_status", &self.tool_status())
+            .field("revisions", &self.revisions.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One change to a call or its result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    pub(crate) changed: Changed,
+    pub(crate) reason: String,
+}
+
+impl Revision {
+    /// What was changed.
+    pub fn changed(&self) -> Changed {
+        self.changed
+    }
+
+    /// The reason that the layer gave.
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// The part that a [`Revision`] changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Changed {
+    /// The input was rewritten.
+    Input,
+    /// The call was sent to another tool.
+    Tool,
+    /// The result was transformed.
+    Result,
+}
+
+/// How the tool itself ended, whatever the layers made of that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolStatus {
+    /// It never ran.
+    NotStarted,
+    /// It returned an output.
+    Succeeded,
+    /// It returned an error, or panicked.
+    Failed,
+    /// It was dropped before it returned, or the stack has no [`Toolbox`](crate::Toolbox) to tell.
+    Unknown,
+}
