@@ -1,3 +1,35 @@
-//! Reserved.
+//! The `tower-tool` command.
 
-fn main() {}
+#![forbid(unsafe_code)]
+
+mod check;
+mod diff;
+mod proxy;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Policy, redaction and a journal around the tool calls of LLM agents.
+#[derive(Debug, Parser)]
+#[command(version)]
+enum Command {
+    Check(check::Args),
+    Proxy(proxy::Args),
+    Report(report::Args),
+    Diff(diff::Args),
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Check(args) => check::run(args),
+        Command::Proxy(args) => proxy::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Diff(args) => diff::run(args),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("tower-tool: {error:#}");
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,3 @@
+//! Reserved.
+
+fn main() {}
