@@ -1,3 +1,0 @@
-//! Reserved.
-
-fn main() {}
