@@ -1,0 +1,86 @@
+//! Anthropic Messages.
+
+use serde_json::{Value, json};
+
+use super::outcome::{Outcome, Piece};
+use super::{Format, Reply, WireError, entries, ids, into_entries, reply, text_of};
+
+pub(super) fn recognizes(reply: &Value) -> bool {
+    let marked = |entry: &Value| is_call(entry) || entries(&entry["content"]).iter().any(is_call);
+    entries(reply).iter().any(marked)
+        || (reply["type"] == "message" && reply.get("stop_reason").is_some())
+}
+
+/// Not `server_tool_use` or `mcp_tool_use`, which the provider runs itself.
+fn is_call(block: &Value) -> bool {
+    block["type"] == "tool_use"
+}
+
+pub(super) fn read(mut reply: Value) -> Result<Reply, WireError> {
+    if reply.is_array() && entries(&reply).iter().any(|entry| entry["role"].is_string()) {
+        return Err(WireError::conversation());
+    }
+    let mut content = if reply.is_array() || is_call(&reply) {
+        into_entries(reply).into()
+    } else if reply["content"].is_array() || reply["content"].is_string() {
+        reply["content"].take()
+    } else {
+        return Err(WireError::new(
+            "expected a message with a list of blocks in its `content`, or that list",
+        ));
+    };
+    let mut calls = Vec::new();
+    if let Some(blocks) = content.as_array_mut() {
+        ids::make_unique(blocks.iter_mut().filter(|block| is_call(block)), "id");
+        for block in blocks.iter_mut().filter(|block| is_call(block)) {
+            let call = reply::call(&block["id"], &block["name"], &block["input"]);
+            // The provider takes only an object back.
+            if !block["input"].is_object() {
+                block["input"] = call.input().as_object().cloned().unwrap_or_default().into();
+            }
+            calls.push(call);
+        }
+    }
+    let text = text_of(&content);
+    // A request may not hold the response's other fields.
+    let mut message = json!({"role": "assistant"});
+    message["content"] = content;
+    Ok(Reply { format: Format::Anthropic, messages: vec![message], calls, text })
+}
+
+/// All results go into one message, ahead of any other block, and an error holds only text.
+pub(super) fn answer<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Vec<Value> {
+    let mut images = Vec::new();
+    let tool_result = |outcome: Outcome<'a>| {
+        let mut result = json!({"type": "tool_result", "tool_use_id": outcome.id});
+        if outcome.failed {
+            result["is_error"] = true.into();
+            result["content"] = outcome.into_text(&mut images).into();
+        } else {
+            result["content"] = outcome.into_content(block);
+        }
+        result
+    };
+    let mut blocks: Vec<_> = outcomes.map(tool_result).collect();
+    if blocks.is_empty() {
+        return Vec::new();
+    }
+    blocks.extend(images.into_iter().map(block));
+    let mut message = json!({"role": "user"});
+    message["content"] = blocks.into();
+    vec![message]
+}
+
+fn block(piece: Piece<'_>) -> Value {
+    match piece {
+        Piece::Text(text) => json!({"type": "text", "text": text}),
+        Piece::Image(image) => {
+            json!({"type": "image", "source": {"type": "base64", "media_type": image.mime_type, "data": image.data}})
+        }
+    }
+}
+
+pub(super) fn definition(mut tool: Value, schema: Value) -> Value {
+    tool["input_schema"] = schema;
+    tool
+}
