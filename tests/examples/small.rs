@@ -1,0 +1,27 @@
+use crate::{example, run};
+
+fn lines(name: &str) -> Vec<String> {
+    run(&mut example(name)).success().stdout.lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn the_custom_layer_adds_its_note_and_explains_it() {
+    let lines = lines("custom_layer");
+    assert_eq!([&lines[0], &lines[2]], ["Hello.", "trail: add the time taken"]);
+    assert!(lines[1].starts_with("This took "), "{lines:?}");
+}
+
+#[test]
+fn towers_errors_come_back_as_kinds() {
+    let lines = lines("tower_middleware");
+    assert_eq!(lines[..3], ["search: 3 hits"; 3]);
+    assert!(
+        lines[3].starts_with("build: TimedOut") && lines[4].starts_with("build: Overloaded"),
+        "{lines:?}"
+    );
+}
+
+#[test]
+fn the_policys_tests_pass() {
+    assert_eq!(lines("test_policy"), ["3 tests passed"]);
+}
