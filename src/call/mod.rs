@@ -5,6 +5,7 @@ mod grant;
 mod record;
 mod run;
 mod session;
+mod tally;
 
 use std::any::Any;
 use std::fmt;
@@ -19,6 +20,7 @@ pub(crate) use self::grant::{Approval, Judge};
 use self::record::Record;
 pub(crate) use self::record::{Host, Owner};
 pub(crate) use self::session::{PerSession, Phase, SessionLink};
+pub(crate) use self::tally::Tally;
 use crate::error::{ErrorKind, ToolError};
 use crate::event::Events;
 use crate::id::{self, CallId, Ids, RunId, SessionId, StepId, TurnId};

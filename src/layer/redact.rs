@@ -1,1 +1,190 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
+use pin_project_lite::pin_project;
+use serde_json::{Map, Value};
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready};
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of_mut};
+use crate::output::{Content, ToolOutput};
+use crate::redact::{Redactor, changed_items, owned};
+use crate::service::ToolService;
+use crate::unwind;
+
+/// Removes secrets from all that the model reads: text, structured values, context and errors.
+///
+/// It uses the [`Redactor`] of the call's runtime or [`ObserveLayer`](super::ObserveLayer), and the
+/// built-in patterns where there is neither. Inputs, images and sound stay as they are.
+///
+/// The service passes backpressure on. An error from `poll_ready` beneath becomes the result of the
+/// next call, so that it is redacted too.
+///
+/// ```
+/// use tower_tool::Runtime;
+/// use tower_tool::layer::RedactLayer;
+/// use tower_tool::redact::Redactor;
+///
+/// let builder = Runtime::builder()
+///     .redactor(Redactor::new().with_pattern("ACME-[0-9]{8}")?)
+///     .layer(RedactLayer::new());
+/// # Ok::<(), tower_tool::redact::InvalidPattern>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RedactLayer;
+
+impl RedactLayer {
+    /// The layer.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl<S> Layer<S> for RedactLayer {
+    type Service = Redact<S>;
+
+    fn layer(&self, inner: S) -> Redact<S> {
+        Redact { inner: Funnel::new(inner) }
+    }
+}
+
+/// The service of [`RedactLayer`].
+#[derive(Clone, Debug)]
+pub struct Redact<S> {
+    inner: Funnel<S>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Redact<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = RedactFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        self.inner.poll_ready(cx).map(Ok)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        RedactFuture { inner: self.inner.call(call.clone()), call }
+    }
+}
+
+pin_project! {
+    /// The future of [`Redact`].
+    pub struct RedactFuture<F> {
+        #[pin]
+        inner: ResponseFuture<F>,
+        call: ToolCall,
+    }
+}
+
+impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for RedactFuture<F> {
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        let result = ready!(this.inner.poll(cx));
+        Poll::Ready(redact_result(this.call, result))
+    }
+}
+
+opaque_debug!(RedactFuture<F>);
+
+/// Makes every error of a service come out of a call, since `poll_ready` has no redactor to ask.
+#[derive(Debug)]
+pub(super) struct Funnel<S> {
+    service: S,
+    unready: Option<ToolError>,
+}
+
+impl<S> Funnel<S> {
+    pub(super) fn new(service: S) -> Self {
+        Self { service, unready: None }
+    }
+}
+
+impl<S: Clone> Clone for Funnel<S> {
+    fn clone(&self) -> Self {
+        Self::new(self.service.clone())
+    }
+}
+
+impl<S: ToolService> Funnel<S> {
+    pub(super) fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.unready.is_none() {
+            self.unready = ready!(poll_ready(&mut self.service, cx)).err();
+        }
+        Poll::Ready(())
+    }
+
+    pub(super) fn call(&mut self, call: ToolCall) -> ResponseFuture<S::Future> {
+        match self.unready.take() {
+            Some(error) => {
+                ResponseFuture::refuse(&mut self.service, call.stamp(error.with_started(false)))
+            }
+            None => ResponseFuture::forward(&mut self.service, call),
+        }
+    }
+}
+
+/// Withholds the result if redacting fails.
+pub(super) fn redact_result(call: &ToolCall, mut result: ToolResult) -> ToolResult {
+    match unwind::catch(|| redact_output(&call.redactor(), output_of_mut(&mut result))) {
+        Ok(false) => {}
+        Ok(true) => call.explain_result("redacted secrets"),
+        Err(panic) => {
+            call.explain_result("withheld: redacting it failed");
+            let started = result.as_ref().err().is_none_or(ToolError::started);
+            let error = ToolError::new(
+                ErrorKind::InterceptorFailed,
+                "The result was withheld because redacting it failed.",
+            );
+            result = Err(error.with_cause(panic).with_started(started));
+        }
+    }
+    result.map_err(|error| call.stamp(error))
+}
+
+/// Says whether anything changed.
+fn redact_output(redactor: &Redactor, output: &mut ToolOutput) -> bool {
+    let content = changed_items(output.content(), |piece| match piece {
+        Content::Text { text } => owned(redactor.redact(text)).map(Content::text),
+        Content::Other(block) => redact_block(redactor, block).map(Content::Other),
+        Content::Image { .. } | Content::Audio { .. } => None,
+    });
+    let structured = output.structured().and_then(|value| owned(redactor.redact_value(value)));
+    let context = changed_items(output.context(), |note| owned(redactor.redact(note)));
+    let changed = content.is_some() || structured.is_some() || context.is_some();
+    if let Some(content) = content {
+        output.set_content(content);
+    }
+    if structured.is_some() {
+        output.set_structured(structured);
+    }
+    if let Some(context) = context {
+        *output.context_mut() = context;
+    }
+    changed
+}
+
+/// Spares the bytes of a binary resource, where a chance match would break the base64.
+fn redact_block(redactor: &Redactor, block: &Value) -> Option<Value> {
+    let (Some(blob @ Value::String(_)), Some(outer), Some(resource)) =
+        (block["resource"].get("blob"), block.as_object(), block["resource"].as_object())
+    else {
+        return owned(redactor.redact_value(block));
+    };
+    let without = |fields: &Map<String, Value>, name: &str| -> Value {
+        fields
+            .iter()
+            .filter(|(key, _)| *key != name)
+            .map(|(key, item)| (key.clone(), item.clone()))
+            .collect()
+    };
+    let mut rest = without(outer, "resource");
+    rest["resource"] = without(resource, "blob");
+    let mut rest = owned(redactor.redact_value(&rest))?;
+    rest["resource"]["blob"] = blob.clone();
+    Some(rest)
+}

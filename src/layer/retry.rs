@@ -1,1 +1,209 @@
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready, ready_then_call};
+use crate::call::{Tally, ToolCall};
+use crate::error::{ErrorKind, ToolError, ToolResult};
+use crate::output::ToolOutput;
+use crate::pattern::Patterns;
+use crate::service::ToolService;
+use crate::spec::ToolSpec;
+use crate::unwind;
+
+type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
+
+/// Repeats a call that failed, timed out or met overload, if that is safe.
+///
+/// It is safe if no tool started, or if each one that did is declared
+/// [idempotent](crate::Tool::idempotent) or [read-only](crate::Tool::read_only), whichever tool the
+/// call named. Other kinds of error and fatal ones are never repeated. An approval holds for all
+/// attempts, and an attempt that would ask a person again is given up.
+///
+/// The service passes backpressure on, and holds no permit between attempts.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_tool::ErrorKind;
+/// use tower_tool::layer::RetryLayer;
+///
+/// let layer = RetryLayer::new(3)
+///     .backoff(Duration::from_millis(500), Duration::from_secs(30))
+///     .when(|_call, error| error.kind() != ErrorKind::Failed);
+/// ```
+#[derive(Clone)]
+pub struct RetryLayer {
+    attempts: u32,
+    first_wait: Duration,
+    longest_wait: Duration,
+    idempotent: Vec<Patterns>,
+    filter: Option<Filter>,
+}
+
+impl RetryLayer {
+    /// Makes at most this many attempts, the first included. The first is always made.
+    pub fn new(attempts: u32) -> Self {
+        Self {
+            attempts,
+            first_wait: Duration::from_millis(200),
+            longest_wait: Duration::from_secs(10),
+            idempotent: Vec::new(),
+            filter: None,
+        }
+    }
+
+    /// The wait doubles from `first` up to `longest`, and a random part of up to half is taken off
+    /// each. 200 ms and 10 s by default.
+    #[must_use]
+    pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
+        (self.first_wait, self.longest_wait) = (first, longest);
+        self
+    }
+
+    /// Also repeats the tools whose names match, though they do not declare that it is safe.
+    #[must_use]
+    pub fn assume_idempotent(mut self, tools: impl Into<Patterns>) -> Self {
+        self.idempotent.push(tools.into());
+        self
+    }
+
+    /// Of the errors that are safe to repeat, repeats only those for which `filter` is true.
+    #[must_use]
+    pub fn when(
+        mut self,
+        filter: impl Fn(&ToolCall, &ToolError) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.filter = Some(Arc::new(filter));
+        self
+    }
+
+    /// Not tower's `ExponentialBackoff`, which has no jitter at one second or at its maximum.
+    fn wait(&self, failures: u32) -> Duration {
+        let full = self
+            .first_wait
+            .saturating_mul(2u32.saturating_pow(failures - 1))
+            .min(self.longest_wait);
+        full - (full / 2).mul_f64(fastrand::f64())
+    }
+
+    fn assumes(&self, tool: &str) -> bool {
+        self.idempotent.iter().any(|tools| tools.matches(tool))
+    }
+
+    fn wants(&self, call: &ToolCall, error: &ToolError) -> bool {
+        let wanted = |filter: &Filter| unwind::catch(|| filter(call, error)).unwrap_or(false);
+        matches!(error.kind(), ErrorKind::Failed | ErrorKind::TimedOut | ErrorKind::Overloaded)
+            && !error.is_fatal()
+            && self.filter.as_ref().is_none_or(wanted)
+    }
+
+    async fn repeat<S: ToolService>(
+        &self,
+        service: S,
+        call: ToolCall,
+        mut attempt: Attempt,
+        mut result: ToolResult,
+    ) -> ToolResult {
+        let (mut toolbox_beneath, mut started) = (false, false);
+        let mut last_error = None;
+        let mut failures = 0;
+        let error = loop {
+            let error = match result {
+                Ok(output) => return Ok(output),
+                Err(error) => call.stamp(error),
+            };
+            // First, so that an attempt still queued somewhere cannot start after it was judged.
+            attempt.call.cancel_scope();
+            let seen = attempt.tally.seen();
+            toolbox_beneath |= seen.started;
+            started |= error.started();
+            failures += 1;
+            if seen.spared_person && error.kind() == ErrorKind::Denied {
+                break last_error.unwrap_or(error);
+            }
+            let safe = if toolbox_beneath {
+                seen.acted.iter().all(|tool| self.assumes(tool))
+            } else {
+                // Nothing tells which tool ran, so the name counts only if no layer changed it.
+                let idempotent =
+                    call.spec().is_some_and(ToolSpec::is_idempotent) || self.assumes(call.name());
+                !error.started() || (idempotent && call.redirects() == attempt.redirects_before)
+            };
+            if failures >= self.attempts || !safe || !self.wants(&call, &error) {
+                break error;
+            }
+            last_error = Some(error);
+            tokio::select! {
+                biased;
+                () = call.cancelled() => break ToolError::cancelled(),
+                () = tokio::time::sleep(self.wait(failures)) => {}
+            }
+            attempt = Attempt::new(&call, Some(&attempt.tally));
+            result = ready_then_call(service.clone(), attempt.call.clone()).await;
+        };
+        Err(call.stamp(error.with_started(started)))
+    }
+}
+
+struct Attempt {
+    call: ToolCall,
+    tally: Tally,
+    redirects_before: usize,
+}
+
+impl Attempt {
+    fn new(call: &ToolCall, earlier: Option<&Tally>) -> Self {
+        let (mut call, tally) = call.tallied(earlier);
+        call.open_scope(Duration::ZERO);
+        Self { redirects_before: call.redirects(), call, tally }
+    }
+}
+
+impl<S> Layer<S> for RetryLayer {
+    type Service = Retry<S>;
+
+    fn layer(&self, inner: S) -> Retry<S> {
+        Retry { inner, settings: Arc::new(self.clone()) }
+    }
+}
+
+/// The service of [`RetryLayer`].
+#[derive(Clone, Debug)]
+pub struct Retry<S> {
+    inner: S,
+    settings: Arc<RetryLayer>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Retry<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        call.share_record();
+        let attempt = Attempt::new(&call, None);
+        let first = ResponseFuture::forward(&mut self.inner, attempt.call.clone());
+        let (inner, settings) = (self.inner.clone(), self.settings.clone());
+        ResponseFuture::deferred(async move {
+            let result = first.await;
+            settings.repeat(inner, call, attempt, result).await
+        })
+    }
+}
+
+impl fmt::Debug for RetryLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RetryLayer")
+            .field("attempts", &self.attempts)
+            .field("first_wait", &self.first_wait)
+            .field("longest_wait", &self.longest_wait)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,1 +1,166 @@
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready, ready_then_call};
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, ToolError, ToolResult, output_of_mut};
+use crate::output::ToolOutput;
+use crate::pattern::Patterns;
+use crate::service::ToolService;
+use crate::spec::ToolSpec;
+use crate::text::quoted;
+
+/// Sends a call to a stand-in, always or when its tool fails.
+///
+/// The stand-in gets the same input, and passes its schema, the guards and every permission layer.
+/// Put this above the permission layer if a person should be asked about the stand-in; beneath it,
+/// the stand-in runs only if plainly allowed. The service passes backpressure on.
+///
+/// ```
+/// use tower_tool::layer::RouteLayer;
+///
+/// let layer = RouteLayer::new()
+///     .always("bash", "sandboxed_bash")
+///     .on_failure("web_search", "cached_search");
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct RouteLayer {
+    always: Vec<(Patterns, String)>,
+    on_failure: Vec<(Patterns, String)>,
+}
+
+impl RouteLayer {
+    /// A layer with no routes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs `stand_in` in place of the tools whose names match. The first match counts.
+    #[must_use]
+    pub fn always(mut self, tools: impl Into<Patterns>, stand_in: impl Into<String>) -> Self {
+        self.always.push((tools.into(), stand_in.into()));
+        self
+    }
+
+    /// Runs `stand_in` when a matching tool fails, panics, times out, is overloaded or is missing:
+    /// never after a refusal, bad input, a cancellation or a fatal error. It runs even if the first
+    /// tool has acted already.
+    ///
+    /// Several stand-ins for one tool are tried in order. The names are matched after
+    /// [`always`](Self::always), and the stand-ins' own routes are not followed. If the last one
+    /// fails too, the earlier errors are attached to its error.
+    #[must_use]
+    pub fn on_failure(mut self, tools: impl Into<Patterns>, stand_in: impl Into<String>) -> Self {
+        self.on_failure.push((tools.into(), stand_in.into()));
+        self
+    }
+
+    fn fallbacks<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a str> + Send {
+        let routes = self
+            .on_failure
+            .iter()
+            .filter(move |(tools, stand_in)| tools.matches(tool) && stand_in != tool);
+        routes.map(|(_, stand_in)| stand_in.as_str())
+    }
+
+    async fn fall_back<S: ToolService>(
+        &self,
+        service: S,
+        call: ToolCall,
+        mut tried: ToolCall,
+        mut result: ToolResult,
+    ) -> ToolResult {
+        use ErrorKind::{Failed, Overloaded, Panicked, TimedOut, UnknownTool};
+        // What the model must know if a stand-in succeeds, and if none does.
+        let (mut warnings, mut failures) = (Vec::new(), Vec::new());
+        let mut started = false;
+        for stand_in in self.fallbacks(call.name()) {
+            let Err(error) = &result else { break };
+            if error.is_fatal()
+                || !matches!(error.kind(), Failed | Panicked | TimedOut | Overloaded | UnknownTool)
+            {
+                break;
+            }
+            // So that the first tool cannot start late, beside its stand-in.
+            tried.cancel_scope();
+            let error = call.stamp(error.clone());
+            started |= error.started();
+            let failed = quoted(tried.name());
+            if !error.suffix().is_empty() && !tried.spec().is_some_and(ToolSpec::is_idempotent) {
+                warnings.push(format!(
+                    "{failed} was cut short, so its effect may have happened. A stand-in was called."
+                ));
+            }
+            failures.push(format!(
+                "{} stood in for {failed}, which had failed: {}",
+                quoted(stand_in),
+                error.output().to_text()
+            ));
+            tried = in_own_scope(&call);
+            tried.redirect(format!("stand-in after {failed} failed"), stand_in);
+            result = ready_then_call(service.clone(), tried.clone()).await;
+        }
+        let notes = if result.is_ok() { warnings } else { failures };
+        if !notes.is_empty() {
+            call.explain_result("noted what happened before the stand-in");
+            output_of_mut(&mut result).context_mut().extend(notes);
+        }
+        result.map_err(|error| {
+            let started = started || error.started();
+            call.stamp(error.with_started(started))
+        })
+    }
+}
+
+fn in_own_scope(call: &ToolCall) -> ToolCall {
+    let mut call = call.clone();
+    call.open_scope(Duration::ZERO);
+    call
+}
+
+impl<S> Layer<S> for RouteLayer {
+    type Service = Route<S>;
+
+    fn layer(&self, inner: S) -> Route<S> {
+        Route { inner, routes: Arc::new(self.clone()) }
+    }
+}
+
+/// The service of [`RouteLayer`].
+#[derive(Clone, Debug)]
+pub struct Route<S> {
+    inner: S,
+    routes: Arc<RouteLayer>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Route<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if let Some((_, stand_in)) =
+            self.routes.always.iter().find(|(tools, _)| tools.matches(call.name()))
+        {
+            call.redirect("routed to a stand-in", stand_in);
+        }
+        if self.routes.fallbacks(call.name()).next().is_none() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
+        call.share_record();
+        let tried = in_own_scope(&call);
+        let first = ResponseFuture::forward(&mut self.inner, tried.clone());
+        let (inner, routes) = (self.inner.clone(), self.routes.clone());
+        ResponseFuture::deferred(async move {
+            let result = first.await;
+            routes.fall_back(inner, call, tried, result).await
+        })
+    }
+}

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::scan::Scanner;
+pub(crate) use self::value::{changed_items, owned};
 
 /// How much of a call's input and result its events carry. What they carry is always redacted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -31,21 +31,12 @@ impl Scanner<'_> {
             Value::Number(number) if self.is_extended() => {
                 owned(self.redact(&number.to_string())).map(Value::String)
             }
-            Value::Array(items) => self.changed_items(name, items).map(Value::Array),
+            Value::Array(items) => {
+                changed_items(items, |item| self.changed(name, item)).map(Value::Array)
+            }
             Value::Object(fields) => self.changed_fields(fields).map(Value::Object),
             _ => None,
         }
-    }
-
-    fn changed_items(&self, name: &str, items: &[Value]) -> Option<Vec<Value>> {
-        let (at, first) = items
-            .iter()
-            .enumerate()
-            .find_map(|(at, item)| Some((at, self.changed(name, item)?)))?;
-        let rest = items[at + 1..]
-            .iter()
-            .map(|item| self.changed(name, item).unwrap_or_else(|| item.clone()));
-        Some(items[..at].iter().cloned().chain([first]).chain(rest).collect())
     }
 
     fn changed_fields(&self, fields: &Map<String, Value>) -> Option<Map<String, Value>> {
@@ -66,9 +57,20 @@ impl Scanner<'_> {
     }
 }
 
-fn owned(text: Cow<'_, str>) -> Option<String> {
-    match text {
-        Cow::Owned(text) => Some(text),
+/// A copy of the list with its changes, if `change` has any.
+pub(crate) fn changed_items<T: Clone>(
+    items: &[T],
+    change: impl Fn(&T) -> Option<T>,
+) -> Option<Vec<T>> {
+    let (at, first) = items.iter().enumerate().find_map(|(at, item)| Some((at, change(item)?)))?;
+    let rest = items[at + 1..].iter().map(|item| change(item).unwrap_or_else(|| item.clone()));
+    Some(items[..at].iter().cloned().chain([first]).chain(rest).collect())
+}
+
+/// What a redactor gave, if it changed anything.
+pub(crate) fn owned<T: ToOwned + ?Sized>(redacted: Cow<'_, T>) -> Option<T::Owned> {
+    match redacted {
+        Cow::Owned(changed) => Some(changed),
         Cow::Borrowed(_) => None,
     }
 }

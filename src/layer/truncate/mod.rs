@@ -1,0 +1,164 @@
+mod fit;
+mod spill;
+mod value;
+
+use std::path::{Path, PathBuf};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures::future::BoxFuture;
+use pin_project_lite::pin_project;
+use tower::{Layer, Service};
+
+use super::ResponseFuture;
+use super::redact::{Funnel, redact_result};
+use crate::call::ToolCall;
+use crate::error::{IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+
+/// Shortens results and errors that are too long, keeping the head and the tail.
+///
+/// The limit holds for all the text that the model reads, with the count of what was left out, and
+/// again for the JSON of a structured value. There, long strings and lists lose their middle and
+/// the shape stays. Images and sound are not cut. An error's sentence that the effect may have
+/// happened counts, but stays even if the limit is smaller than it.
+///
+/// What it cuts it redacts first, wherever it stands, so that a cut cannot hide a secret from the
+/// [`Redactor`](crate::redact::Redactor). Readiness is as for [`RedactLayer`](super::RedactLayer).
+///
+/// ```
+/// use tower_tool::layer::TruncateLayer;
+///
+/// let layer = TruncateLayer::new(50_000).spill_to(".agent/results");
+/// ```
+#[derive(Clone, Debug)]
+pub struct TruncateLayer {
+    max_bytes: usize,
+    folder: Option<Arc<Path>>,
+}
+
+impl TruncateLayer {
+    /// The limit, in bytes of UTF-8.
+    pub fn new(max_bytes: usize) -> Self {
+        Self { max_bytes, folder: None }
+    }
+
+    /// Saves the whole redacted text of each shortened result to a new file in `folder`, and tells
+    /// the model where. The folder is made if need be, and the files stay until you remove them.
+    /// On Unix only their owner can read them.
+    ///
+    /// If the file cannot be written, or naming it would take over half of the limit, the result
+    /// is only shortened, and the trail says why.
+    #[must_use]
+    pub fn spill_to(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into().into());
+        self
+    }
+
+    /// The limit, less what `Display` adds to an error.
+    fn room(&self, result: &ToolResult) -> usize {
+        self.max_bytes.saturating_sub(result.as_ref().err().map_or(0, |error| error.suffix().len()))
+    }
+
+    fn allows(&self, result: &ToolResult) -> bool {
+        fit::fits(output_of(result), self.room(result))
+    }
+
+    fn cut(&self, call: &ToolCall, mut result: ToolResult, note: Option<String>) -> ToolResult {
+        call.explain_result(format!("truncated to {} bytes", self.max_bytes));
+        let room = self.room(&result);
+        let output = output_of_mut(&mut result);
+        let trail = output.trail.take();
+        *output = fit::shorten(output, room, note);
+        output.trail = trail;
+        result
+    }
+
+    async fn spill_and_cut(
+        self,
+        folder: Arc<Path>,
+        call: ToolCall,
+        result: ToolResult,
+    ) -> ToolResult {
+        let note = spill::save(folder, output_of(&result).clone(), self.room(&result) / 2).await;
+        if let Err(error) = &note {
+            tracing::warn!(%error, "could not save a truncated result");
+            call.explain_result(format!("could not save the whole result: {error}"));
+        }
+        self.cut(&call, result, note.ok())
+    }
+}
+
+impl<S> Layer<S> for TruncateLayer {
+    type Service = Truncate<S>;
+
+    fn layer(&self, inner: S) -> Truncate<S> {
+        Truncate { inner: Funnel::new(inner), limit: self.clone() }
+    }
+}
+
+/// The service of [`TruncateLayer`].
+#[derive(Clone, Debug)]
+pub struct Truncate<S> {
+    inner: Funnel<S>,
+    limit: TruncateLayer,
+}
+
+impl<S: ToolService> Service<ToolCall> for Truncate<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = TruncateFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        self.inner.poll_ready(cx).map(Ok)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        TruncateFuture {
+            inner: self.inner.call(call.clone()),
+            call,
+            limit: self.limit.clone(),
+            spilling: None,
+        }
+    }
+}
+
+pin_project! {
+    /// The future of [`Truncate`].
+    pub struct TruncateFuture<F> {
+        #[pin]
+        inner: ResponseFuture<F>,
+        call: ToolCall,
+        limit: TruncateLayer,
+        spilling: Option<BoxFuture<'static, ToolResult>>,
+    }
+}
+
+impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for TruncateFuture<F> {
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        if let Some(spilling) = this.spilling {
+            return spilling.as_mut().poll(cx);
+        }
+        let (call, limit) = (&*this.call, &*this.limit);
+        let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
+        if limit.allows(&result) {
+            return Poll::Ready(result);
+        }
+        let result = redact_result(call, result);
+        if limit.allows(&result) {
+            return Poll::Ready(result);
+        }
+        let Some(folder) = limit.folder.clone() else {
+            return Poll::Ready(limit.cut(call, result, None));
+        };
+        let spilling = limit.clone().spill_and_cut(folder, call.clone(), result);
+        this.spilling.insert(Box::pin(spilling)).as_mut().poll(cx)
+    }
+}
+
+opaque_debug!(TruncateFuture<F>);
