@@ -51,7 +51,7 @@ fn is_assigned_secret(name: &str, value: &str) -> bool {
     // The model needs these to ask for the next page.
     const CURSORS: [&str; 5] = ["page", "next", "continuation", "pagination", "sync"];
     let is_cursor = strip_suffix_any_case(name, "token").is_some_and(|stem| {
-        let stem = stem.trim_end_matches(['_', '-']);
+        let stem = stem.trim_end_matches(['_', '-', ' ']);
         CURSORS.iter().any(|cursor| strip_suffix_any_case(stem, cursor).is_some())
     });
     !is_cursor && looks_random(value)
@@ -73,9 +73,13 @@ fn looks_random(value: &str) -> bool {
     let into_capital = count(|a, b| a.is_ascii_lowercase() && b.is_ascii_uppercase());
     let capitals = count(|a, b| a.is_ascii_uppercase() && b.is_ascii_uppercase());
     let with_digits = into_digit + digit_into_small + digit_into_capital;
+    // Acronyms make a name switch often too, but much of it is still runs of small letters.
+    let runs = value.split(|c: char| !c.is_ascii_lowercase()).map(str::len);
+    let in_words: usize = runs.filter(|&len| len >= 3).sum();
     (with_digits >= 5 && with_digits * 8 >= value.len())
         || (into_capital >= 3
             && capitals >= 2
+            && in_words * 2 < value.len()
             && (with_digits + into_capital + capitals) * 3 >= value.len())
 }
 
@@ -108,7 +112,7 @@ fn url_password(_: &str, found: &Captures<'_>) -> Option<Range<usize>> {
 fn is_placeholder(value: &str) -> bool {
     let is_name = |name: &str| name.bytes().all(|b| b.is_ascii_alphabetic() || b == b'_');
     let encloses = |open: &str, close: &str| value.contains(open) && value.ends_with(close);
-    [("{", "}"), ("<", ">"), ("$(", ")"), ("\\(", ")"), ("%(", ")s")]
+    [("{", "}"), ("<", ">"), ("<", ">]"), ("$(", ")"), ("\\(", ")"), ("%(", ")s")]
         .iter()
         .any(|(open, close)| encloses(open, close))
         || (value.starts_with('[') && value.ends_with(']') && is_name(&value[1..value.len() - 1]))

@@ -4,8 +4,9 @@
 //! the engine finds quickly; and one that fails late would be tried again after each match of
 //! another, which is quadratic. All are ASCII, since a Unicode `\b` takes the slow engine.
 
-/// Formats whose prefix occurs in no ordinary word.
-pub(super) const TOKEN: &str = r"(?x-u)
+/// Formats whose prefix occurs in no ordinary word. A match takes the rest of its word, which may
+/// be a second token whose prefix the first has swallowed.
+pub(super) const TOKEN: &str = r"(?x-u) (?:
       gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{40,}
     | glpat-[\w-]{20,}(?:\.[0-9a-z]{2}\.[0-9a-z]{9})?
     | sk-ant-[a-z]{3,5}[0-9]{2}-[\w-]{20,}
@@ -15,7 +16,8 @@ pub(super) const TOKEN: &str = r"(?x-u)
     | GOCSPX-[\w-]{24,} | ya29\.[\w-]{20,}(?:\.[\w-]+)*
     | pypi-AgE[\w-]{50,}
     | dop_v1_[0-9a-f]{64,} | shpat_[0-9a-f]{32,} | whsec_[A-Za-z0-9+/]{24,}=*
-    | AGE-SECRET-KEY-1[A-Z0-9]{58,}";
+    | AGE-SECRET-KEY-1[A-Z0-9]{58,}
+    ) [\w-]*";
 
 /// Formats whose prefix could end a word (`task-`), so they must begin one. An escape such as
 /// `\n` in quoted text is no part of a word.
