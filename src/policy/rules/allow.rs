@@ -1,0 +1,106 @@
+//! Allow rules work together: each path and each command of a call needs one of them.
+
+use std::sync::Arc;
+
+use super::arguments::{Kind, Names};
+use super::rule::Compiled;
+use super::shell::check_allowed;
+use super::subject::Subject;
+use crate::policy::Effect;
+use crate::text::quoted;
+
+/// A rule that has a part in allowing the call and its name, or why the call is not allowed.
+type Outcome<'r> = Result<(&'r Compiled, &'r Arc<str>), String>;
+
+/// The name of a rule that allows the call, or why none does.
+pub(super) fn check(rules: &[Compiled], subject: &mut Subject<'_>) -> Result<Arc<str>, String> {
+    let call = subject.call;
+    let fitting = || {
+        rules
+            .iter()
+            .filter(|rule| rule.effect == Effect::Allow && rule.fits(call.name(), call.spec()))
+    };
+    if let Some(rule) = fitting().find(|rule| rule.is_unconditional()) {
+        return Ok(rule.name.clone());
+    }
+    // An argument that the tool does not take is a decoy, and must not earn the call a pass.
+    let of_kind = |kind| -> Vec<_> {
+        let is_taken =
+            |rule: &Compiled| call.spec().is_none_or(|tool| rule.names.may_be_declared(kind, tool));
+        fitting().filter(|rule| rule.kind() == Some(kind) && is_taken(rule)).collect()
+    };
+    let by_path = paths(&of_kind(Kind::Path), subject);
+    let by_command = commands(&of_kind(Kind::Command), subject);
+    // Nor does a rule for all tools know what else the call holds: it is not about this tool.
+    let suffices = |rule: &Compiled, other| rule.tools.is_some() || !subject.has(other);
+    match (by_path, by_command) {
+        (Some(Ok(_)), Some(Ok((_, name)))) => Ok(name.clone()),
+        (Some(Ok((rule, name))), None) if suffices(rule, Kind::Command) => Ok(name.clone()),
+        (None, Some(Ok((rule, name)))) if suffices(rule, Kind::Path) => Ok(name.clone()),
+        (_, Some(Err(why))) | (Some(Err(why)), _) => Err(why),
+        _ => Err(format!("no rule allows this call of {}", quoted(call.name()))),
+    }
+}
+
+fn names_of(rules: &[&Compiled]) -> Option<Names> {
+    let mut names = Names::default();
+    rules.iter().for_each(|rule| names.include(&rule.names));
+    (!rules.is_empty()).then_some(names)
+}
+
+/// Of the rules that take part, one for all tools if there is any, so that order is of no account.
+fn least_specific<'r>(
+    used: impl IntoIterator<Item = (&'r Compiled, &'r Arc<str>)>,
+) -> Option<(&'r Compiled, &'r Arc<str>)> {
+    used.into_iter().min_by_key(|(rule, _)| rule.tools.is_some())
+}
+
+/// `None` if there is no such rule, or the call has no path.
+fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
+    let paths = subject.paths(&names_of(rules)?);
+    if let Some(why) = paths.doubt.or(paths.has_null.then_some("a path is null")) {
+        return Some(Err(why.into()));
+    }
+    let mut used = Vec::new();
+    for (argument, target) in &paths.targets {
+        if let Some(why) = target.doubt {
+            return Some(Err(why.into()));
+        }
+        for place in target.places() {
+            let rules =
+                rules.iter().filter(|rule| rule.names.holds(Kind::Path, argument).is_some());
+            let covering = rules.filter_map(|rule| {
+                let named = rule.paths.iter().find(|named| named.pattern.covers(place))?;
+                Some((*rule, &named.name))
+            });
+            match covering.min_by_key(|(rule, _)| rule.tools.is_none()) {
+                Some(found) => used.push(found),
+                None => {
+                    return Some(Err(format!("no rule allows the path in {}", quoted(argument))));
+                }
+            }
+        }
+    }
+    least_specific(used).map(Ok)
+}
+
+/// `None` if there is no such rule, or the call has no command.
+fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
+    let line = subject.line(&names_of(rules)?);
+    if line.is_absent() {
+        return None;
+    }
+    let check = |rules: &mut dyn Iterator<Item = &'r Compiled>| {
+        let named: Vec<_> =
+            rules.flat_map(|rule| rule.commands.iter().map(move |one| (rule, one))).collect();
+        let patterns: Vec<_> = named.iter().map(|(_, one)| &one.pattern).collect();
+        check_allowed(line, &patterns).map(|number| (named[number].0, &named[number].1.name))
+    };
+    let for_this_tool = check(&mut rules.iter().copied().filter(|rule| rule.tools.is_some()));
+    Some(match rules.iter().find(|rule| rule.tools.is_none()) {
+        Some(general) if for_this_tool.is_err() => {
+            check(&mut rules.iter().copied()).map(|(_, name)| (*general, name))
+        }
+        _ => for_this_tool,
+    })
+}

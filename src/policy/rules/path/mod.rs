@@ -1,0 +1,194 @@
+//! Where a path leads.
+
+mod pattern;
+
+use std::borrow::Cow;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Component, Path, PathBuf};
+
+pub(super) use self::pattern::PathPattern;
+
+/// Linux's limits: it opens no longer path, and follows no more links.
+const MAX_PATH_BYTES: usize = 4096;
+const MAX_LINKS: usize = 40;
+
+/// The root and the home folder, resolved.
+#[derive(Debug)]
+pub(super) struct Folders {
+    root: PathBuf,
+    home: Option<PathBuf>,
+}
+
+/// All that a path argument may stand for, since tools differ in how they read one.
+#[derive(Default)]
+pub(super) struct Target {
+    /// As written, and at each link on the way.
+    names: Vec<Name>,
+    /// Where it may end up.
+    places: Vec<PathBuf>,
+    /// Why that cannot be told.
+    pub(super) doubt: Option<&'static str>,
+    /// The call takes along what is in the folder.
+    moves: bool,
+}
+
+/// An absolute path in lower case.
+#[derive(PartialEq)]
+struct Name {
+    parts: Vec<String>,
+    /// How many of the parts are the root's. None if it lies outside.
+    in_root: usize,
+}
+
+impl Folders {
+    pub(super) fn new(root: &Path, home: Option<&Path>) -> io::Result<Self> {
+        let real = |folder| {
+            resolve(PathBuf::new(), &std::path::absolute(folder)?, |_| {}).map_err(io::Error::other)
+        };
+        if !root.metadata()?.is_dir() {
+            return Err(ErrorKind::NotADirectory.into());
+        }
+        Ok(Self { root: real(root)?, home: home.and_then(|home| real(home).ok()) })
+    }
+
+    pub(super) fn target(&self, text: &str, moves: bool) -> Target {
+        let mut target = Target { moves, ..Target::default() };
+        if text.len() > MAX_PATH_BYTES {
+            target.doubt = Some("a path is longer than 4096 bytes");
+            return target;
+        }
+        let tidied = text.trim().trim_matches(['"', '\'']);
+        let local = tidied.strip_prefix("file://").map(|rest| rest.trim_start_matches("localhost"));
+        if text.contains('\0') || local.is_some_and(|path| path.contains('%')) {
+            target.doubt = Some("a path has an escape or a zero byte in it");
+        }
+        let tidied = local.unwrap_or(tidied);
+        for reading in [text].into_iter().chain((tidied != text).then_some(tidied)) {
+            let path = Path::new(reading);
+            match (path.strip_prefix("~"), &self.home) {
+                (Ok(rest), Some(home)) => self.follow(home, rest, &mut target),
+                (Ok(_), None) => target.doubt = Some("the home folder is not known"),
+                _ if reading
+                    .strip_prefix('~')
+                    .is_some_and(|name| name.starts_with(char::is_alphabetic)) =>
+                {
+                    target.doubt = Some("a path may begin at another user's home");
+                }
+                _ => {}
+            }
+            // To a tool that does not expand it, `~` is a folder, which matters once `..` leaves it.
+            if !path.starts_with("~") || goes_up(path) {
+                self.follow(&self.root, path.strip_prefix(&self.root).unwrap_or(path), &mut target);
+            }
+        }
+        target
+    }
+
+    fn follow(&self, from: &Path, path: &Path, target: &mut Target) {
+        let written = tidy(&from.join(path));
+        self.add_name(&written, target);
+        // The system takes `link/..` for the parent of the link's target. Many tools drop both.
+        for path in [path].into_iter().chain(goes_up(path).then_some(&*written)) {
+            match resolve(from.into(), path, |link| self.add_name(link, target)) {
+                Ok(place) if target.places.contains(&place) => {}
+                Ok(place) => {
+                    self.add_name(&place, target);
+                    target.places.push(place);
+                }
+                Err(why) => target.doubt = Some(why),
+            }
+        }
+    }
+
+    fn add_name(&self, path: &Path, target: &mut Target) {
+        let in_root = if path.starts_with(&self.root) { self.root.iter().count() } else { 0 };
+        let name = Name { parts: parts(path).map(|part| fold(&part)).collect(), in_root };
+        if !target.names.contains(&name) {
+            target.names.push(name);
+        }
+    }
+}
+
+impl Target {
+    pub(super) fn places(&self) -> impl Iterator<Item = &Path> {
+        self.places.iter().map(PathBuf::as_path)
+    }
+}
+
+fn goes_up(path: &Path) -> bool {
+    path.components().any(|part| part == Component::ParentDir)
+}
+
+fn parts(path: &Path) -> impl Iterator<Item = Cow<'_, str>> {
+    path.iter().map(|part| part.to_string_lossy())
+}
+
+/// By way of upper case, so that `ſ` meets `s` as it does on file systems that ignore case.
+fn fold(text: &str) -> String {
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
+}
+
+/// Drops `.` and `..` without looking at the disk.
+fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = tidy.pop(),
+            Component::CurDir => {}
+            part => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+/// Follows `path` from the resolved folder `at`. Unlike `canonicalize` it goes on past what does
+/// not exist yet, and tells `on_link` what the path is called at each link.
+fn resolve(
+    mut at: PathBuf,
+    path: &Path,
+    mut on_link: impl FnMut(&Path),
+) -> Result<PathBuf, &'static str> {
+    let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let mut ahead = backwards(path);
+    let mut links = 0;
+    // How many of the last parts of `at` do not exist. Nothing beneath them does.
+    let mut missing = 0_usize;
+    while let Some(part) = ahead.pop() {
+        if part == ".." {
+            at.pop();
+            missing = missing.saturating_sub(1);
+            continue;
+        } else if part == "." {
+            continue;
+        }
+        at.push(part);
+        if missing > 0 {
+            missing += 1;
+            continue;
+        }
+        match at.symlink_metadata().map_err(|error| error.kind()) {
+            Ok(found) if found.is_symlink() => {
+                links += 1;
+                if links > MAX_LINKS {
+                    return Err("a path leads through a loop of links");
+                }
+                on_link(&tidy(&ahead.iter().rev().fold(at.clone(), |path, part| path.join(part))));
+                ahead.extend(backwards(&at.read_link().map_err(|_| UNREADABLE)?));
+                at.pop();
+            }
+            Ok(_) => {}
+            Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => missing = 1,
+            // One name is too long to exist. A whole path that is may still be reached by a link.
+            Err(ErrorKind::InvalidFilename)
+                if at.file_name().is_some_and(|name| name.len() > 255) =>
+            {
+                missing = 1
+            }
+            Err(_) => return Err(UNREADABLE),
+        }
+    }
+    Ok(at)
+}
+
+const UNREADABLE: &str = "a path cannot be looked up";

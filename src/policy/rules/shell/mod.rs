@@ -1,0 +1,153 @@
+//! What a line of bash would run.
+//!
+//! The grammar is brush-parser's. The line is cut into words here, since that crate's tokenizer
+//! and word parser do not suit untrusted text: they backtrack exponentially, move a substitution
+//! that follows `<<` out of its word, and copy the words, secrets included, into logs and a cache.
+
+mod builtins;
+mod expansion;
+mod grammar;
+mod heredoc;
+mod pattern;
+mod scanner;
+mod tokens;
+mod word;
+mod wrappers;
+
+pub(super) use self::pattern::{CommandPattern, check_allowed};
+use self::scanner::Scanner;
+use self::word::Word;
+
+/// The most text that is read for one call. Linux passes no longer argument to `sh -c`.
+pub(super) const MAX_BYTES: usize = 128 * 1024;
+
+/// How many substitutions, groups and wrappers may lie inside each other.
+const MAX_DEPTH: usize = 24;
+
+/// Why a line cannot be read to its end, as a clause.
+type Unreadable = &'static str;
+
+const SYNTAX: Unreadable = "the command line does not parse";
+const TOO_DEEP: Unreadable = "the command line is nested too deeply";
+
+/// All that one call would run.
+#[derive(Debug, Default)]
+pub(super) struct Line {
+    /// Whether the call has a command line at all, if only an empty one.
+    is_given: bool,
+    /// A command comes before those that it starts.
+    commands: Vec<Command>,
+    /// Why the line may run more than `commands`.
+    doubt: Option<&'static str>,
+    /// What it does that no command pattern vouches for.
+    side_effect: Option<&'static str>,
+    /// Bash would evaluate a variable's value, which runs any substitution in it.
+    evaluates: bool,
+    /// Some literal text looks like a substitution.
+    has_quoted_code: bool,
+}
+
+/// A simple command, with its quotes removed.
+#[derive(Debug)]
+struct Command {
+    assignments: Vec<Word>,
+    words: Vec<Word>,
+    origin: Origin,
+}
+
+/// Where in a line something stands.
+#[derive(Clone, Copy, Debug, Default)]
+struct Origin {
+    depth: usize,
+    /// The command that starts it, such as `timeout` or `sh`.
+    wrapper: Option<usize>,
+    /// It is only likely to be a command, which is enough to deny but not worth a question.
+    guessed: bool,
+}
+
+impl Origin {
+    fn deeper(self, levels: usize) -> Result<Self, Unreadable> {
+        let depth = self.depth + levels;
+        if depth > MAX_DEPTH { Err(TOO_DEEP) } else { Ok(Self { depth, ..self }) }
+    }
+}
+
+impl Line {
+    /// Adds a line as a shell would read it.
+    pub(super) fn add_script(&mut self, script: &str) {
+        self.is_given = true;
+        self.script(script, Origin::default());
+    }
+
+    /// Adds a program and its arguments, which no shell reads.
+    pub(super) fn add_argv<'a>(&mut self, argv: impl IntoIterator<Item = &'a str>) {
+        self.is_given = true;
+        let words = argv.into_iter().map(Word::literal).collect();
+        self.command(Vec::new(), words, &mut None, Origin::default());
+    }
+
+    pub(super) fn is_absent(&self) -> bool {
+        !self.is_given && self.doubt.is_none()
+    }
+
+    /// Why the line may run something that cannot be seen.
+    pub(super) fn doubt(&self) -> Option<&'static str> {
+        let hidden = self.evaluates && self.has_quoted_code;
+        self.doubt.or(hidden.then_some("the command line may evaluate quoted text as code"))
+    }
+
+    pub(super) fn note_doubt(&mut self, why: &'static str) {
+        self.doubt.get_or_insert(why);
+    }
+
+    pub(super) fn note_side_effect(&mut self, what: &'static str) {
+        self.side_effect.get_or_insert(what);
+    }
+
+    fn note_evaluation(&mut self) {
+        self.evaluates = true;
+        self.note_side_effect("evaluating a variable as an expression");
+    }
+
+    fn script(&mut self, script: &str, origin: Origin) {
+        if script.contains(word::UNKNOWN) {
+            self.note_doubt("part of a script is only known when it runs");
+        }
+        if let Err(why) = Scanner::new(script, self, origin).script(false) {
+            self.note_doubt(why);
+        }
+    }
+
+    /// Records a command and those that it starts. `input` is a here-document or here-string.
+    fn command(
+        &mut self,
+        assignments: Vec<Word>,
+        words: Vec<Word>,
+        input: &mut Option<Word>,
+        origin: Origin,
+    ) {
+        let assignments = self.significant_assignments(assignments, words.is_empty());
+        if assignments.is_empty() && words.is_empty() {
+            return;
+        }
+        let inside = Origin { wrapper: Some(self.commands.len()), ..origin }.deeper(1);
+        self.commands.push(Command { assignments, words: words.clone(), origin });
+        let Some((program, arguments)) = words.split_first() else { return };
+        let name = program.program_name();
+        // An option is left over from a keyword's, and `a[` may open a subscript that spans words.
+        if program.many
+            || name.contains(word::UNKNOWN)
+            || name.starts_with('-')
+            || name.trim_start_matches('[').contains('[')
+        {
+            return self.note_doubt("the name of a command is only known when it runs");
+        }
+        match inside {
+            Ok(inside) => {
+                self.builtin(&name, arguments, inside);
+                self.wrapper(&name, arguments, input, inside);
+            }
+            Err(why) => self.note_doubt(why),
+        }
+    }
+}
