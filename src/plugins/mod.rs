@@ -1,1 +1,13 @@
-//! The plugins module.
+//! Ready-made [`Plugin`](crate::Plugin)s. They use nothing that yours cannot.
+
+mod auto_commit;
+mod logger;
+#[cfg(feature = "rules")]
+mod protected;
+mod safety;
+
+pub use self::auto_commit::{AutoCommit, Committed};
+pub use self::logger::CallLogger;
+#[cfg(feature = "rules")]
+pub use self::protected::ProtectedFiles;
+pub use self::safety::SafetyInstructions;

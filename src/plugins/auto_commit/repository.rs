@@ -1,0 +1,120 @@
+//! Finding a work tree's changes, and committing some of them.
+
+use std::path::{Path, PathBuf};
+
+use tower::BoxError;
+
+use super::git::Git;
+
+/// What git keeps in its folder while a person is in the middle of something.
+const UNDER_WAY: [(&str, &str); 7] = [
+    ("MERGE_HEAD", "a merge"),
+    ("rebase-merge", "a rebase"),
+    ("rebase-apply", "a rebase or `git am`"),
+    ("CHERRY_PICK_HEAD", "a cherry-pick"),
+    ("REVERT_HEAD", "a revert"),
+    ("sequencer", "a cherry-pick or a revert"),
+    ("BISECT_LOG", "a bisection"),
+];
+
+pub(super) struct Repository<'a> {
+    folder: &'a Path,
+    top: PathBuf,
+    git_dir: PathBuf,
+}
+
+pub(super) struct Change {
+    /// From the top of the work tree, in git's own bytes.
+    path: Vec<u8>,
+    removed: bool,
+}
+
+impl<'a> Repository<'a> {
+    pub(super) fn around(folder: &'a Path) -> Result<Self, BoxError> {
+        let git = Git::new(folder);
+        Ok(Self {
+            folder,
+            top: git.path("--show-toplevel")?,
+            git_dir: git.path("--absolute-git-dir")?,
+        })
+    }
+
+    pub(super) fn path_of(&self, change: &Change) -> PathBuf {
+        self.top.join(&*String::from_utf8_lossy(&change.path))
+    }
+
+    /// The changes under the folder, staged or not.
+    pub(super) fn changes(&self) -> Result<Vec<Change>, BoxError> {
+        let status = Git::new(self.folder).run(&[
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--untracked-files=all",
+            "--ignore-submodules=dirty",
+            ".",
+        ])?;
+        let change = |entry: &[u8]| match entry {
+            // A repository inside this one.
+            [.., b'/'] => None,
+            [staged, unstaged, b' ', path @ ..] => {
+                Some(Change { path: path.to_vec(), removed: *staged == b'D' || *unstaged == b'D' })
+            }
+            _ => None,
+        };
+        Ok(status.split(|byte| *byte == 0).filter_map(change).collect())
+    }
+
+    /// Commits these changes and no others, and gives the hash. The commit is put together in an
+    /// index of its own, so that a failure leaves what the user has staged as it is.
+    pub(super) fn commit(
+        &self,
+        changes: &[Change],
+        message: &str,
+    ) -> Result<Option<String>, BoxError> {
+        if changes.is_empty() {
+            return Ok(None);
+        }
+        let git = Git::new(&self.top);
+        if let Some((_, work)) =
+            UNDER_WAY.iter().find(|(marker, _)| self.git_dir.join(marker).exists())
+        {
+            return Err(format!("{work} is under way, so nothing was committed").into());
+        }
+        if !git.run(&["ls-files", "--unmerged"])?.is_empty() {
+            return Err("files have unresolved conflicts, so nothing was committed".into());
+        }
+
+        let scratch = tempfile::Builder::new().prefix("auto-commit").tempdir_in(&self.git_dir)?;
+        let index = scratch.path().join("index");
+        let output = format!("--index-output={}", index.display());
+        let is_first = git.run(&["rev-list", "--ignore-missing", "-1", "HEAD", "--"])?.is_empty();
+        // `--reset` keeps what git knows of unchanged files, and `-i` ignores the work tree.
+        let base: &[&str] = if is_first { &["--empty"] } else { &["--reset", "-i", "HEAD"] };
+        git.run(&[&["read-tree", &output], base].concat())?;
+
+        let aside = Git { index: Some(&index), ..git };
+        stage(&aside, changes)?;
+        // As after a change that was staged and then undone in the file.
+        if aside.run(&["diff", "--cached", "--name-only", "--no-renames"])?.is_empty() {
+            return Ok(None);
+        }
+        aside.feed(&["commit", "--quiet", "--file=-"], message.as_bytes())?;
+        let commit = git.line(&["rev-parse", "HEAD"])?;
+        stage(&git, changes).map_err(|error| {
+            format!("{commit} was committed, but the index is behind it: {error}")
+        })?;
+        Ok(Some(commit))
+    }
+}
+
+/// Not `git add`, which would match each file against each name.
+fn stage(git: &Git<'_>, changes: &[Change]) -> Result<(), BoxError> {
+    for (removed, option) in [(true, "--force-remove"), (false, "--add")] {
+        let paths = changes.iter().filter(|change| change.removed == removed);
+        let list: Vec<u8> =
+            paths.flat_map(|change| change.path.iter().copied().chain([0])).collect();
+        git.feed(&["update-index", option, "-z", "--stdin"], &list)?;
+    }
+    Ok(())
+}

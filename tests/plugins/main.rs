@@ -1,0 +1,9 @@
+//! The plugins that come with the crate.
+
+#![cfg(all(unix, feature = "rules"))]
+
+mod auto_commit;
+mod logger;
+mod protected;
+mod repo;
+mod safety;
