@@ -17,23 +17,19 @@ use std::{env, fs};
 use clap::Parser;
 use tower::BoxError;
 use tower_tool::layer::{Next, PermissionLayer, TimeoutLayer, after, from_fn, only};
-use tower_tool::policy::Decision;
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::{Rule, Rules};
 use tower_tool::wire::{Format, Reply};
 use tower_tool::{Runtime, ToolCall, ToolOutput, ToolResult, Verdict};
 
 async fn run(reply: Reply) -> Result<(), BoxError> {
-    let no_env = |call: &ToolCall| {
-        if call.input()["path"] == ".env" {
-            Decision::deny("it holds secrets")
-        } else {
-            Decision::allow()
-        }
-    };
+    let no_env = Rule::deny().paths([".env"]).reason("it holds secrets");
+    let rules = Rules::builder(Effect::Allow).rule(no_env).build()?;
     // The first layer is the outermost.
     let runtime = Runtime::builder()
         .layer(only("read_file", after(number_lines)))
         .layer(only("write_file", from_fn(end_with_newline)))
-        .layer(PermissionLayer::new(no_env))
+        .layer(PermissionLayer::new(rules))
         .layer(TimeoutLayer::new(Duration::from_secs(2)).grace(Duration::from_secs(1)))
         .tools(files::tools())
         .tool(shell::tool())
@@ -42,10 +38,7 @@ async fn run(reply: Reply) -> Result<(), BoxError> {
 
     println!("Events:");
     runtime.events().on(["tool.*", "permission.denied"], show::event);
-    let mut results = Vec::new();
-    for call in reply.calls() {
-        results.push(runtime.execute(call.clone()).await);
-    }
+    let results = runtime.batch(reply.calls().to_vec()).await;
     // Also waits for the observer.
     runtime.shutdown().await;
 

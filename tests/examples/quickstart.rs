@@ -121,3 +121,19 @@ fn a_tools_output_cannot_steer_the_terminal() {
     assert!(!ran.stdout.contains(['\u{1b}', '\u{9b}']), "{:?}", ran.stdout);
     assert!(messages(&ran)[0]["content"].as_str().unwrap().contains("\u{1b}[2J\u{9b}"));
 }
+
+#[test]
+fn env_is_denied_under_any_spelling() {
+    let write = |path| ("write_file", json!({"path": path, "content": "x"}));
+    let link = ("bash", json!({"command": "ln -s .env link"}));
+    let results =
+        results(&[link, write("a/../.env"), write("link"), ("bash", json!({"command": "ls -A"}))]);
+    assert_eq!(
+        results[1..],
+        [
+            "Error: Permission denied: it holds secrets",
+            "Error: Permission denied: it holds secrets",
+            "link\n"
+        ]
+    );
+}
