@@ -116,6 +116,7 @@ impl ToolCall {
         }
         state.attempts += 1;
         state.running += 1;
+        self.tally_start();
         state.ran = Some(self.current().clone());
         let earlier = state.tool_result.take();
         let scope = state.scopes.open(self.scope);

@@ -30,6 +30,10 @@ impl Source {
         }
     }
 
+    pub(super) fn next_seq(&self) -> u64 {
+        self.last_seq.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
     pub(super) fn redactor(&self) -> Redactor {
         self.redactor.read().clone()
     }
@@ -71,7 +75,7 @@ impl Event {
     ) -> Self {
         Self(Arc::new(Inner {
             source: source.clone(),
-            seq: source.last_seq.fetch_add(1, Ordering::Relaxed) + 1,
+            seq: source.next_seq(),
             time: SystemTime::now(),
             size: size_of::<Inner>()
                 + name.len()

@@ -27,7 +27,47 @@ pub(super) fn spawn(
     bus: &Arc<Bus>,
     topic: Topic,
     times: usize,
-    handler: impl FnMut(Event) + Send + 'static,
+    mut handler: impl FnMut(Event) + Send + 'static,
+) -> Registration {
+    start(bus, topic, move |observer, waker| {
+        for event in std::iter::from_fn(|| observer.next(waker)).take(times) {
+            observer.handle(std::slice::from_ref(&event), || {
+                handler(event.clone());
+                Ok(())
+            });
+        }
+    })
+}
+
+pub(super) fn spawn_batched(
+    bus: &Arc<Bus>,
+    topic: Topic,
+    linger: Duration,
+    mut handler: impl FnMut(&[Event]) -> Result<(), ObserverFailed> + Send + 'static,
+) -> Registration {
+    const LARGEST: usize = 512;
+    start(bus, topic, move |observer, waker| {
+        let mut behind = false;
+        while let Some(first) = observer.next(waker) {
+            if !behind {
+                thread::sleep(linger);
+            }
+            let mut batch = vec![first];
+            while batch.len() < LARGEST
+                && let Poll::Ready(Some(event)) = observer.queue.pop(None)
+            {
+                batch.push(event);
+            }
+            behind = batch.len() == LARGEST;
+            observer.handle(&batch, || handler(&batch));
+        }
+    })
+}
+
+fn start(
+    bus: &Arc<Bus>,
+    topic: Topic,
+    work: impl FnMut(&Observer, &Waker) + Send + 'static,
 ) -> Registration {
     let queue = bus.add(topic);
     bus.handled.lock().push(queue.clone());
@@ -39,7 +79,7 @@ pub(super) fn spawn(
         .spawn(move || {
             // So that a handler can spawn tasks.
             let _entered = tokio.as_ref().map(Handle::enter);
-            on_thread.run(times, handler);
+            on_thread.run(work);
         })
         .expect("failed to start an observer's thread");
     Registration::new(move || observer.unsubscribe())
@@ -52,27 +92,28 @@ struct Observer {
 }
 
 impl Observer {
-    fn run(&self, times: usize, mut handler: impl FnMut(Event)) {
-        let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        for event in std::iter::from_fn(|| self.next(&waker)).take(times) {
-            DEPTH.set(event.depth().saturating_add(1));
-            if let Err(panic) = unwind::catch(|| handler(event.clone()))
-                && let Some(bus) = self.bus.upgrade()
-            {
-                let events = Events { bus, ids: event.ids().clone(), depth: 0, holder: None };
-                events.publish(ObserverFailed::new(
-                    self.queue.topic.patterns.to_string(),
-                    panic.to_string(),
-                ));
-            }
-            self.queue.note_handled(1);
-        }
+    fn run(&self, mut work: impl FnMut(&Self, &Waker)) {
+        work(self, &Waker::from(Arc::new(Unpark(thread::current()))));
         self.unsubscribe();
-        let _ = unwind::catch(|| drop(handler));
+        let _ = unwind::catch(|| drop(work));
         if let Some(bus) = self.bus.upgrade() {
             bus.handled.lock().retain(|queue| !Arc::ptr_eq(queue, &self.queue));
         }
         self.queue.note_handled(u64::MAX);
+    }
+
+    fn handle(&self, events: &[Event], handler: impl FnOnce() -> Result<(), ObserverFailed>) {
+        DEPTH.set(events.iter().map(Event::depth).max().unwrap_or(0).saturating_add(1));
+        let outcome = unwind::catch(handler).unwrap_or_else(|panic| {
+            Err(ObserverFailed::new(self.queue.topic.patterns.to_string(), panic.to_string()))
+        });
+        if let Err(failure) = outcome
+            && let Some(bus) = self.bus.upgrade()
+        {
+            let ids = if let [event] = events { event.ids().clone() } else { Default::default() };
+            Events { bus, ids, depth: 0, holder: None }.publish(failure);
+        }
+        self.queue.note_handled(events.len() as u64);
     }
 
     fn next(&self, waker: &Waker) -> Option<Event> {

@@ -27,7 +27,8 @@ use crate::redact::Redactor;
 use crate::registration::{Holder, Registration};
 
 /// Only a runtime may say these, or anyone could forge how a call ended.
-const RESERVED: [&str; 9] = [
+const RESERVED: [&str; 10] = [
+    "audit.call",
     payload::ToolRequested::NAME,
     payload::ToolStarted::NAME,
     payload::ToolFinished::NAME,
@@ -138,6 +139,22 @@ impl Events {
     /// Handlers run on threads, so the deadline is in real time even where tokio's is paused.
     pub async fn flush(&self, deadline: Duration) -> bool {
         handler::flush(&self.bus, deadline).await
+    }
+
+    /// Like [`on`](Self::on), but once woken it lets events gather for `linger`, during which
+    /// publishing wakes nobody. A failure that `handler` returns is published.
+    pub(crate) fn on_batch(
+        &self,
+        topic: Topic,
+        linger: Duration,
+        handler: impl FnMut(&[Event]) -> Result<(), ObserverFailed> + Send + 'static,
+    ) -> Registration {
+        self.hold(handler::spawn_batched(&self.bus, self.narrow(topic), linger, handler))
+    }
+
+    /// A sequence number for a record that is stored beside the events, but not published.
+    pub(crate) fn next_seq(&self) -> u64 {
+        self.bus.source.next_seq()
     }
 
     fn may_publish(&self, name: &str) -> bool {

@@ -107,6 +107,9 @@ impl Settings {
                 return Ok((self.approval(call, false), "approved automatically"));
             }
         };
+        if !call.may_ask_person() {
+            return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
+        }
         let waiting = Waiting::begin(call, decision);
         let request = ApprovalRequest { call: call.clone(), decision: decision.clone() };
         let answer = tokio::select! {
