@@ -1,1 +1,17 @@
-//! The journal module.
+#![doc = include_str!("../../docs/journal.md")]
+
+mod audit;
+mod error;
+mod file;
+mod line;
+mod reader;
+mod replay;
+mod report;
+mod writer;
+
+pub use self::audit::{Audit, AuditLayer};
+pub use self::error::{JournalError, JournalErrorKind};
+pub use self::reader::DamagedLine;
+pub use self::replay::{Replay, ReplayLayer};
+pub use self::report::{Comparison, LiveReport, Report};
+pub use self::writer::Journal;

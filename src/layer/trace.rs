@@ -1,1 +1,222 @@
+use std::pin::Pin;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
 
+use pin_project_lite::pin_project;
+use serde_json::{Value, json};
+use tower::{Layer, Service};
+use tracing::Span;
+use tracing::field::Empty;
+
+use super::future::{ResponseFuture, poll_ready};
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+use crate::output::ToolOutput;
+use crate::redact::{Detail, Redactor};
+use crate::service::ToolService;
+use crate::text::Printable;
+
+/// Gives each call a [`tracing`] span at level `INFO`, as OpenTelemetry's GenAI conventions
+/// describe it for `execute_tool`.
+///
+/// Calls made with [`ToolCall::execute_child`] are its children, on whatever task they run. A failed
+/// call has its [`ErrorKind`] in `error.type`. Inputs, results and error messages are left out
+/// unless asked for, and all text passes through the runtime's redactor.
+///
+/// Add it first, so that the span covers approval and retries. It passes backpressure on.
+///
+/// ```
+/// use tower_tool::{Runtime, layer::TraceLayer};
+///
+/// let builder = Runtime::builder().layer(TraceLayer::new().with_arguments());
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct TraceLayer {
+    agent: Option<Arc<str>>,
+    arguments: bool,
+    results: bool,
+}
+
+impl TraceLayer {
+    /// Spans with names, ids and outcomes, but no content.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the agent whose calls these are, as `gen_ai.agent.name`. Use a name that many runs share.
+    #[must_use]
+    pub fn with_agent_name(mut self, name: impl Into<String>) -> Self {
+        self.agent = Some(name.into().into());
+        self
+    }
+
+    /// Also records the input, as `gen_ai.tool.call.arguments`, in as much detail as events do.
+    #[must_use]
+    pub fn with_arguments(mut self) -> Self {
+        self.arguments = true;
+        self
+    }
+
+    /// Also records the output as `gen_ai.tool.call.result`, or the error's message as the span's
+    /// status, in as much detail as events do.
+    #[must_use]
+    pub fn with_results(mut self) -> Self {
+        self.results = true;
+        self
+    }
+}
+
+impl<S> Layer<S> for TraceLayer {
+    type Service = Trace<S>;
+
+    fn layer(&self, inner: S) -> Trace<S> {
+        Trace { inner, shown: self.clone() }
+    }
+}
+
+/// The service of [`TraceLayer`].
+#[derive(Clone, Debug)]
+pub struct Trace<S> {
+    inner: S,
+    shown: TraceLayer,
+}
+
+/// Travels with a call to its children. Weak, or a tool that keeps its call would keep the span open.
+struct Enclosing(Weak<Span>);
+
+impl<S: ToolService> Service<ToolCall> for Trace<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = TraceFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let span = open(&call, self.shown.agent.as_deref());
+        if span.is_disabled() {
+            return TraceFuture {
+                inner: ResponseFuture::forward(&mut self.inner, call),
+                traced: None,
+            };
+        }
+        let content = Some(call.redactor()).filter(|redactor| redactor.detail() != Detail::None);
+        if let Some(redactor) = content.as_ref().filter(|_| self.shown.arguments) {
+            span.record("gen_ai.tool.call.arguments", redactor.view(call.input()).to_string());
+        }
+        let span = Arc::new(span);
+        let call = call.with_extension(Enclosing(Arc::downgrade(&span)));
+        let inner = span.in_scope(|| ResponseFuture::forward(&mut self.inner, call));
+        let results = content.filter(|_| self.shown.results);
+        TraceFuture {
+            inner,
+            traced: Some(Traced { span, results, failure: Some(ErrorKind::Cancelled) }),
+        }
+    }
+}
+
+fn open(call: &ToolCall, agent: Option<&str>) -> Span {
+    // Runs only if someone wants the span. Subscribers print some fields as they are.
+    let label = |text: &str| {
+        Printable(&call.redactor().with_detail(Detail::Summary).view_text(text)).to_string()
+    };
+    let open = || {
+        tracing::info_span!(
+            "execute_tool",
+            otel.name = format!("execute_tool {}", label(call.name())),
+            otel.kind = "internal",
+            otel.status_code = Empty,
+            otel.status_description = Empty,
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = label(call.name()),
+            "gen_ai.tool.type" = "function",
+            gen_ai.tool.description = call
+                .spec()
+                .map(|spec| spec.description())
+                .filter(|text| !text.is_empty())
+                .map(label),
+            gen_ai.tool.call.id = call.model_id().map(label),
+            gen_ai.agent.name = agent.map(label),
+            gen_ai.conversation.id = call.session_id().map(|id| label(id.as_str())),
+            gen_ai.tool.call.arguments = Empty,
+            gen_ai.tool.call.result = Empty,
+            "error.type" = Empty,
+        )
+    };
+    match call.extension::<Enclosing>().and_then(|enclosing| enclosing.0.upgrade()) {
+        Some(parent) => parent.in_scope(open),
+        None => open(),
+    }
+}
+
+pin_project! {
+    /// The future of [`Trace`].
+    pub struct TraceFuture<F> {
+        #[pin]
+        inner: ResponseFuture<F>,
+        traced: Option<Traced>,
+    }
+}
+
+struct Traced {
+    span: Arc<Span>,
+    results: Option<Redactor>,
+    /// What the span says if it ends now.
+    failure: Option<ErrorKind>,
+}
+
+impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for TraceFuture<F> {
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        let Some(traced) = this.traced else { return this.inner.poll(cx) };
+        traced.failure = Some(ErrorKind::Panicked);
+        let poll = traced.span.in_scope(|| this.inner.poll(cx));
+        traced.failure = Some(ErrorKind::Cancelled);
+        if let Poll::Ready(result) = &poll {
+            traced.note(result);
+            *this.traced = None;
+        }
+        poll
+    }
+}
+
+impl Traced {
+    fn note(&mut self, result: &ToolResult) {
+        self.failure = result.as_ref().err().map(ToolError::kind);
+        let Some(redactor) = self.results.take() else { return };
+        match result {
+            Ok(output) => {
+                // The conventions ask for an object.
+                let shown = match output.structured() {
+                    Some(object @ Value::Object(_)) => redactor.view(object),
+                    _ => json!({ "content": redactor.view_text(&output.to_text()) }),
+                };
+                self.span.record("gen_ai.tool.call.result", shown.to_string());
+            }
+            Err(error) => {
+                // The description comes second, since the code resets it.
+                self.record_failure();
+                self.span.record("otel.status_description", redactor.view_text(&error.to_string()));
+            }
+        }
+    }
+
+    fn record_failure(&mut self) {
+        if let Some(kind) = self.failure.take() {
+            self.span
+                .record("error.type", json!(kind).as_str())
+                .record("otel.status_code", "error");
+        }
+    }
+}
+
+impl Drop for Traced {
+    fn drop(&mut self) {
+        self.record_failure();
+    }
+}
+
+opaque_debug!(TraceFuture<F>);

@@ -1,9 +1,33 @@
 //! `tower-tool diff`.
 
-/// Not built yet.
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::path::PathBuf;
+use std::process::ExitCode;
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`diff` is not built yet")
+use tower_tool::journal::Comparison;
+
+use crate::report::{Options, print};
+
+/// Set two runs side by side.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The journal of the first run, or - for standard input.
+    journal_a: PathBuf,
+    /// The journal of the second run. Differences are B minus A.
+    journal_b: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let Args { journal_a, journal_b, options } = args;
+    anyhow::ensure!(
+        journal_a != *"-" || journal_b != *"-",
+        "only one journal can come from standard input"
+    );
+    let comparison = Comparison::new(&options.read(&journal_a)?, &options.read(&journal_b)?);
+    if options.is_json() {
+        options.print(&comparison)
+    } else {
+        print(&format!("A: {journal_a:?}\nB: {journal_b:?}\n\n{comparison}"))
+    }
 }

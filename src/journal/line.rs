@@ -1,0 +1,94 @@
+//! One line of a journal, as it is read and as the journal itself writes it.
+
+use std::borrow::Cow;
+use std::io;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::event::Event;
+use crate::id::{CallId, Ids, RuntimeId};
+
+/// The name of the records that an [`AuditLayer`](super::AuditLayer) writes.
+pub(super) const AUDIT_RECORD: &str = "audit.call";
+
+/// A line as it is read. The payload is left unparsed, as most of them are never needed.
+#[derive(Deserialize)]
+pub(super) struct Line<'a> {
+    pub(super) v: u64,
+    #[serde(borrow)]
+    pub(super) runtime: Cow<'a, str>,
+    #[serde(rename = "time", deserialize_with = "unix_micros")]
+    pub(super) time_us: i64,
+    #[serde(borrow)]
+    pub(super) event: Cow<'a, str>,
+    pub(super) call_id: Option<CallId>,
+    pub(super) parent_id: Option<CallId>,
+    #[serde(borrow, default)]
+    pub(super) session_id: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+}
+
+/// A known event lacks something that it must have.
+pub(super) struct Incomplete;
+
+impl<'a> Line<'a> {
+    pub(super) fn data<T: Deserialize<'a>>(&self) -> Result<T, Incomplete> {
+        serde_json::from_str(self.data.ok_or(Incomplete)?.get()).map_err(|_| Incomplete)
+    }
+
+    pub(super) fn call(&self) -> Result<CallId, Incomplete> {
+        self.call_id.ok_or(Incomplete)
+    }
+}
+
+fn unix_micros<'de, D: serde::Deserializer<'de>>(from: D) -> Result<i64, D::Error> {
+    let time: jiff::Timestamp =
+        String::deserialize(from)?.parse().map_err(serde::de::Error::custom)?;
+    Ok(time.as_microsecond())
+}
+
+/// A line that no channel carried: a gap left by a failed write, or an audit record.
+#[derive(Serialize)]
+pub(super) struct OwnLine<'a, T> {
+    v: u32,
+    #[serde(flatten)]
+    place: &'a Place,
+    event: &'static str,
+    #[serde(flatten)]
+    ids: Ids,
+    data: T,
+}
+
+/// Where a line stands among the events of its runtime.
+#[derive(Serialize)]
+pub(super) struct Place {
+    pub(super) runtime: RuntimeId,
+    pub(super) seq: u64,
+    #[serde(serialize_with = "rfc_3339")]
+    pub(super) time: SystemTime,
+}
+
+impl Place {
+    pub(super) fn of(event: &Event) -> Self {
+        Self { runtime: event.runtime_id().clone(), seq: event.seq(), time: event.time() }
+    }
+
+    pub(super) fn line<T>(&self, event: &'static str, ids: Ids, data: T) -> OwnLine<'_, T> {
+        OwnLine { v: Event::FORMAT_VERSION, place: self, event, ids, data }
+    }
+}
+
+fn rfc_3339<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    let time = jiff::Timestamp::try_from(*time).map_err(serde::ser::Error::custom)?;
+    to.collect_str(&format_args!("{time:.6}"))
+}
+
+/// Adds one whole line to `lines`.
+pub(super) fn push(lines: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
+    serde_json::to_writer(&mut *lines, line)?;
+    lines.push(b'\n');
+    Ok(())
+}

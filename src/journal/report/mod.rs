@@ -1,0 +1,146 @@
+//! The figures of a run.
+
+mod comparison;
+mod figures;
+mod live;
+mod screen;
+mod table;
+mod tally;
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+
+pub use self::comparison::Comparison;
+use self::figures::{Denials, ModelFigures, Outcomes, SlowCall, ToolFigures, Unfinished, Waiting};
+pub use self::live::LiveReport;
+use self::tally::Tally;
+use super::error::{Fault, JournalError};
+use super::reader::{self, Damage, DamagedLine};
+use crate::event::payload::Usage;
+
+/// What happened in a run, and where its time and tokens went.
+///
+/// `Display` gives one screen of plain text, and `Serialize` all the figures, as
+/// `tower-tool report` and its `--json` do.
+///
+/// ```no_run
+/// use tower_tool::journal::Report;
+///
+/// let report = Report::read("run.jsonl")?.with_price("small-model", 0.25, 2.0);
+/// println!("{report}");
+/// # anyhow::Ok(())
+/// ```
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    runtimes: usize,
+    total_time_us: u64,
+    call_time_us: u64,
+    calls: u64,
+    failures: u64,
+    repeated_calls: Option<u64>,
+    outcomes: Outcomes,
+    tools: Vec<ToolFigures>,
+    slowest: Vec<SlowCall>,
+    denials: Vec<Denials>,
+    waiting_for_people: Waiting,
+    models: Vec<ModelFigures>,
+    cost: Option<f64>,
+    unfinished: Unfinished,
+    audit_records: u64,
+    lost_events: u64,
+    damaged_lines: Damage,
+}
+
+impl Report {
+    /// Reports on the journal at `path`, in one pass and without keeping its events in memory.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be read, is no journal, or is in a newer format. A damaged line is no error:
+    /// see [`damaged_lines`](Self::damaged_lines).
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let path = path.as_ref();
+        File::open(path)
+            .map_err(Fault::Io)
+            .and_then(Self::count)
+            .map_err(|fault| fault.at(Some(path)))
+    }
+
+    /// Like [`read`](Self::read), from any source. It does its own buffering.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Self::read).
+    pub fn from_reader(journal: impl Read) -> Result<Self, JournalError> {
+        Self::count(journal).map_err(|fault| fault.at(None))
+    }
+
+    fn count(journal: impl Read) -> Result<Self, Fault> {
+        let mut tally = Tally::default();
+        let damage = reader::read(journal, |line| tally.add(line))?;
+        Ok(tally.report(damage))
+    }
+
+    /// Sets what a million input tokens and a million output tokens of `model` cost, in any currency.
+    #[must_use]
+    pub fn with_price(mut self, model: &str, input: f64, output: f64) -> Self {
+        if let Some(used) = self.models.iter_mut().find(|used| used.model == model) {
+            used.cost =
+                Some((used.input_tokens as f64 * input + used.output_tokens as f64 * output) / 1e6);
+            self.cost = self.models.iter().map(|used| used.cost).sum();
+        }
+        self
+    }
+
+    /// The time from a runtime's first event to its last. With several runtimes, overlaps count
+    /// once and the pauses between them not at all.
+    pub fn total_time(&self) -> Duration {
+        Duration::from_micros(self.total_time_us)
+    }
+
+    /// How many calls there were, nested and unfinished ones included.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// How many calls ended with an error of any kind.
+    pub fn failures(&self) -> u64 {
+        self.failures
+    }
+
+    /// How many calls had the same tool and recorded input as an earlier one in their session.
+    /// `None` if inputs were not recorded.
+    pub fn repeated_calls(&self) -> Option<u64> {
+        self.repeated_calls
+    }
+
+    /// How many calls began and never ended.
+    pub fn unfinished_calls(&self) -> u64 {
+        self.unfinished.count
+    }
+
+    /// The tokens of all models, from the host's `llm.response` events.
+    pub fn tokens(&self) -> Usage {
+        let of = |tokens: fn(&ModelFigures) -> u64| figures::sum(self.models.iter().map(tokens));
+        Usage::new(of(|used| used.input_tokens), of(|used| used.output_tokens))
+    }
+
+    /// What the tokens cost. `None` unless every model has a [price](Self::with_price).
+    pub fn cost(&self) -> Option<f64> {
+        self.cost
+    }
+
+    /// How many events are missing, by the markers at the gaps.
+    pub fn lost_events(&self) -> u64 {
+        self.lost_events
+    }
+
+    /// The first hundred lines that were skipped.
+    pub fn damaged_lines(&self) -> &[DamagedLine] {
+        &self.damaged_lines.first
+    }
+}

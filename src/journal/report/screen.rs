@@ -1,0 +1,203 @@
+//! A report as one screen of text.
+
+use std::cmp::Reverse;
+use std::fmt::{self, Write};
+
+use super::Report;
+use super::figures::{SUCCEEDED, Stage};
+use super::table::Column::{Number, Rest, Text};
+use super::table::{Table, count, money, plural, time};
+
+const NAME_WIDTH: usize = 22;
+const TOOL_ROWS: usize = 8;
+const OTHER_ROWS: usize = 3;
+const OUTCOMES_IN_A_ROW: usize = 3;
+const OUTCOME_ROWS: usize = 4;
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut screen = self.totals().to_string();
+        self.tools(&mut screen)?;
+        self.slowest(&mut screen)?;
+        self.denials(&mut screen)?;
+        self.models(&mut screen)?;
+        self.unfinished(&mut screen)?;
+        f.write_str(screen.trim_end())
+    }
+}
+
+impl Report {
+    fn totals(&self) -> Table<2> {
+        let mut table = Table::new([Text(NAME_WIDTH), Rest]);
+        let runtimes = if self.runtimes > 1 {
+            format!(" over {} runtimes", self.runtimes)
+        } else {
+            String::new()
+        };
+        table.row(["Total time", &format!("{}{runtimes}", time(self.total_time_us))]);
+        let repeated = self
+            .repeated_calls
+            .map(|calls| format!(", {} repeated", count(calls)))
+            .unwrap_or_default();
+        table.row([
+            "Calls",
+            &format!("{} taking {}{repeated}", count(self.calls), time(self.call_time_us)),
+        ]);
+
+        let mut outcomes: Vec<_> =
+            self.outcomes.iter().map(|(outcome, calls)| (outcome.as_str(), *calls)).collect();
+        outcomes.sort_by_key(|&(outcome, calls)| (outcome != SUCCEEDED, Reverse(calls)));
+        outcomes
+            .extend(Some(("never ended", self.unfinished.count)).filter(|(_, calls)| *calls > 0));
+        for (row, outcomes) in outcomes.chunks(OUTCOMES_IN_A_ROW).take(OUTCOME_ROWS).enumerate() {
+            let phrases: Vec<_> = outcomes
+                .iter()
+                .map(|(outcome, calls)| format!("{} {}", count(*calls), words(outcome)))
+                .collect();
+            table.row([if row == 0 { "Outcomes" } else { "" }, &phrases.join(", ")]);
+        }
+
+        let waiting = self.waiting_for_people;
+        table.row([
+            "Waiting for people",
+            &format!("{} for {}", time(waiting.total_us), plural(waiting.questions, "question")),
+        ]);
+        if self.audit_records > 0 {
+            table.row(["Audit records", &count(self.audit_records)]);
+        }
+        let caveat = if self.lost_events > 0 { ", so the figures are incomplete" } else { "" };
+        table.row(["Lost events", &format!("{}{caveat}", count(self.lost_events))]);
+        if let Some(first) = self.damaged_lines.first.first() {
+            table.row([
+                "Damaged lines",
+                &format!(
+                    "{} skipped, first line {}",
+                    count(self.damaged_lines.count),
+                    first.number()
+                ),
+            ]);
+        }
+        table
+    }
+
+    fn tools(&self, screen: &mut String) -> fmt::Result {
+        let mut table =
+            Table::new([Text(NAME_WIDTH), Number, Number, Number, Number, Number, Rest]);
+        table.row(["Tool", "Calls", "Errors", "Median", "95th", "Total", "Share of time"]);
+        let maybe = |micros: Option<u64>| micros.map_or("-".into(), time);
+        for tool in self.tools.iter().take(TOOL_ROWS) {
+            let (median, p95) = (maybe(tool.median_us), maybe(tool.p95_us));
+            table.row([
+                &tool.tool,
+                &count(tool.calls),
+                &count(tool.failures),
+                &median,
+                &p95,
+                &time(tool.total_us),
+                "",
+            ]);
+        }
+        table.add_bars(self.tools.iter().map(|tool| tool.share));
+        section(screen, &table, self.tools.len(), TOOL_ROWS)
+    }
+
+    fn slowest(&self, screen: &mut String) -> fmt::Result {
+        let mut table = Table::new([Text(NAME_WIDTH), Number, Text(18), Rest]);
+        table.row(["Slowest calls", "Time", "Outcome", "Input"]);
+        for slow in self.slowest.iter().take(OTHER_ROWS) {
+            table.row([
+                &slow.call.tool,
+                &time(slow.duration_us),
+                &words(&slow.outcome),
+                &slow.call.input_preview,
+            ]);
+        }
+        section(screen, &table, self.slowest.len().min(OTHER_ROWS), OTHER_ROWS)
+    }
+
+    fn denials(&self, screen: &mut String) -> fmt::Result {
+        let mut table = Table::new([Text(32), Number, Rest]);
+        table.row(["Denials by rule", "Count", "Reason"]);
+        for denials in self.denials.iter().take(OTHER_ROWS) {
+            table.row([
+                denials.rule.as_deref().unwrap_or("(unnamed)"),
+                &count(denials.count),
+                &denials.reason,
+            ]);
+        }
+        section(screen, &table, self.denials.len(), OTHER_ROWS)
+    }
+
+    fn models(&self, screen: &mut String) -> fmt::Result {
+        let priced = self.models.iter().any(|used| used.cost.is_some());
+        let cost = |cost: Option<f64>| {
+            if priced { cost.map_or("no price".into(), money) } else { String::new() }
+        };
+        let mut table = Table::new([Text(30), Number, Number, Number, Number]);
+        table.row([
+            "Model",
+            "Responses",
+            "Tokens in",
+            "Tokens out",
+            if priced { "Cost" } else { "" },
+        ]);
+        for used in self.models.iter().take(OTHER_ROWS) {
+            table.row([
+                &used.model,
+                &count(used.responses),
+                &count(used.input_tokens),
+                &count(used.output_tokens),
+                &cost(used.cost),
+            ]);
+        }
+        if self.models.len() > 1 {
+            let (tokens, all) = (self.tokens(), format!("all {} models", self.models.len()));
+            table.row([
+                &all,
+                &count(self.responses()),
+                &count(tokens.input_tokens()),
+                &count(tokens.output_tokens()),
+                &cost(self.cost),
+            ]);
+        }
+        section(screen, &table, self.models.len().min(OTHER_ROWS), OTHER_ROWS)
+    }
+
+    fn unfinished(&self, screen: &mut String) -> fmt::Result {
+        let mut table = Table::new([Text(NAME_WIDTH), Text(18), Rest]);
+        table.row(["Never ended", "Last seen", "Input"]);
+        for open in self.unfinished.first.iter().take(OTHER_ROWS) {
+            let stage = match open.stage {
+                Stage::Requested => "requested",
+                Stage::AwaitingApproval => "awaiting approval",
+                Stage::Started => "started",
+            };
+            table.row([&open.call.tool, stage, &open.call.input_preview]);
+        }
+        section(screen, &table, self.unfinished.count as usize, OTHER_ROWS)
+    }
+
+    pub(super) fn responses(&self) -> u64 {
+        self.models.iter().map(|used| used.responses).sum()
+    }
+}
+
+/// Adds a table that shows up to `shown` of `entries`, unless there are none.
+pub(super) fn section(
+    screen: &mut String,
+    table: &impl fmt::Display,
+    entries: usize,
+    shown: usize,
+) -> fmt::Result {
+    if entries > 0 {
+        write!(screen, "\n{table}")?;
+    }
+    if entries > shown {
+        writeln!(screen, "and {} more", count((entries - shown) as u64))?;
+    }
+    Ok(())
+}
+
+fn words(outcome: &str) -> String {
+    outcome.replace('_', " ")
+}

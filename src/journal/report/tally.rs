@@ -1,0 +1,338 @@
+//! Counting events as they pass. It keeps a duration and a hash for each call, and no event.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::hash::BuildHasher;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Report;
+use super::figures::{
+    self, CallLabel, Denials, ModelFigures, Outcomes, SUCCEEDED, SlowCall, Stage, ToolFigures,
+    Unfinished, UnfinishedCall, Waiting, sum,
+};
+use crate::event::payload::{self, Payload, Usage};
+use crate::id::CallId;
+use crate::journal::line::{AUDIT_RECORD, Incomplete, Line};
+use crate::journal::reader::Damage;
+
+const SLOWEST: usize = 5;
+const LISTED_UNFINISHED: usize = 100;
+const PREVIEW_CHARS: usize = 80;
+/// Past this many open calls no more previews are kept, to save memory.
+const MAX_PREVIEWS: usize = 50_000;
+
+/// Events that add no figure, but show that their runtime was alive. Unknown ones do not even do
+/// that, so that a report is the same with and without them.
+const SIGNS_OF_LIFE: &[&str] = &[
+    payload::RuntimeStarting::NAME,
+    payload::RuntimeStarted::NAME,
+    payload::RuntimeStopping::NAME,
+    payload::RuntimeStopped::NAME,
+    payload::SessionCreated::NAME,
+    payload::SessionForked::NAME,
+    payload::SessionClosed::NAME,
+    payload::TurnStart::NAME,
+    payload::TurnEnd::NAME,
+    payload::AgentStarted::NAME,
+    payload::AgentFinished::NAME,
+    payload::AgentFailed::NAME,
+    payload::AgentCancelled::NAME,
+    payload::LlmRequest::NAME,
+    payload::LlmError::NAME,
+];
+
+/// Entries in the order of their first use, so that an index can stand for a name.
+type ByName<T> = IndexMap<String, T, foldhash::fast::RandomState>;
+
+#[derive(Default)]
+pub(super) struct Tally {
+    runtimes: ByName<Option<Lifetime>>,
+    tools: ByName<ToolTally>,
+    open: HashMap<(usize, CallId), OpenCall>,
+    outcomes: ByName<u64>,
+    slowest: Vec<SlowCall>,
+    denials: IndexMap<(Option<String>, String), Denials>,
+    waiting: Waiting,
+    models: ByName<ModelFigures>,
+    hasher: foldhash::quality::RandomState,
+    seen: HashSet<u64>,
+    repeated: u64,
+    inputs_hidden: bool,
+    audit_records: u64,
+    lost: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Lifetime {
+    first_us: i64,
+    last_us: i64,
+}
+
+#[derive(Default)]
+struct ToolTally {
+    durations_us: Vec<u64>,
+    failures: u64,
+    open: u64,
+}
+
+struct OpenCall {
+    tool: usize,
+    time_us: i64,
+    preview: Box<str>,
+    stage: Stage,
+}
+
+// Only the fields that are counted, and kinds as text: what a later release adds must not matter.
+#[derive(Deserialize)]
+struct Requested<'a> {
+    #[serde(borrow)]
+    tool: Cow<'a, str>,
+    #[serde(default)]
+    input: Value,
+    detail: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Ended<'a> {
+    #[serde(borrow)]
+    tool: Cow<'a, str>,
+    duration_us: u64,
+    kind: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Resolved {
+    answer: String,
+    waited_us: u64,
+}
+
+#[derive(Deserialize)]
+struct Responded {
+    model: String,
+    usage: Option<Usage>,
+}
+
+#[derive(Deserialize)]
+struct Dropped {
+    count: u64,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, line: &Line<'_>) -> Result<(), Incomplete> {
+        match &*line.event {
+            payload::ToolRequested::NAME => self.begin(line, line.call()?, line.data()?),
+            payload::ToolStarted::NAME => self.advance(line, Stage::Started),
+            payload::ToolFinished::NAME => self.end(line, line.call()?, &line.data()?, None),
+            payload::ToolFailed::NAME => {
+                let ended: Ended<'_> = line.data()?;
+                self.end(
+                    line,
+                    line.call()?,
+                    &ended,
+                    Some(ended.kind.as_deref().ok_or(Incomplete)?),
+                );
+            }
+            payload::PermissionDenied::NAME => self.deny(&line.data()?),
+            payload::ApprovalRequested::NAME => self.advance(line, Stage::AwaitingApproval),
+            payload::ApprovalResolved::NAME => {
+                let resolved: Resolved = line.data()?;
+                self.advance(line, Stage::Requested);
+                if resolved.answer != "automatic" {
+                    self.waiting.questions += 1;
+                    self.waiting.total_us =
+                        self.waiting.total_us.saturating_add(resolved.waited_us);
+                }
+            }
+            payload::LlmResponse::NAME => self.respond(line.data()?),
+            payload::EventsDropped::NAME => {
+                self.lost = self.lost.saturating_add(line.data::<Dropped>()?.count)
+            }
+            AUDIT_RECORD => self.audit_records += 1,
+            other if SIGNS_OF_LIFE.contains(&other) => {}
+            _ => return Ok(()),
+        }
+        let now = line.time_us;
+        let lifetime = entry(&mut self.runtimes, &line.runtime)
+            .1
+            .get_or_insert(Lifetime { first_us: now, last_us: now });
+        *lifetime =
+            Lifetime { first_us: lifetime.first_us.min(now), last_us: lifetime.last_us.max(now) };
+        Ok(())
+    }
+
+    fn begin(&mut self, line: &Line<'_>, call: CallId, requested: Requested<'_>) {
+        let runtime = entry(&mut self.runtimes, &line.runtime).0;
+        let (tool, tally) = entry(&mut self.tools, &requested.tool);
+        tally.open += 1;
+        let hidden = requested.detail.as_deref() == Some("none");
+        self.inputs_hidden |= hidden;
+        if !self.seen.insert(self.hasher.hash_one((
+            runtime,
+            &line.session_id,
+            tool,
+            &requested.input,
+        ))) {
+            self.repeated += 1;
+        }
+        let preview = if hidden || self.open.len() > MAX_PREVIEWS {
+            Box::default()
+        } else {
+            preview(requested.input)
+        };
+        let open = OpenCall { tool, time_us: line.time_us, preview, stage: Stage::Requested };
+        if let Some(same) = self.open.insert((runtime, call), open) {
+            self.tools[same.tool].open -= 1;
+        }
+    }
+
+    fn advance(&mut self, line: &Line<'_>, stage: Stage) {
+        let key = self.runtimes.get_index_of(&*line.runtime).zip(line.call_id);
+        if let Some(open) = key.and_then(|key| self.open.get_mut(&key)) {
+            open.stage = stage;
+        }
+    }
+
+    /// An ending counts even if its beginning was lost.
+    fn end(&mut self, line: &Line<'_>, call_id: CallId, ended: &Ended<'_>, error: Option<&str>) {
+        let runtime = entry(&mut self.runtimes, &line.runtime).0;
+        let open = self.open.remove(&(runtime, call_id));
+        if let Some(open) = &open {
+            self.tools[open.tool].open -= 1;
+        }
+        let (duration_us, outcome) = (ended.duration_us, error.unwrap_or(SUCCEEDED));
+        let tally = entry(&mut self.tools, &ended.tool).1;
+        tally.durations_us.push(duration_us);
+        tally.failures += u64::from(error.is_some());
+        *entry(&mut self.outcomes, outcome).1 += 1;
+
+        let rank = self.slowest.partition_point(|slow| slow.duration_us >= duration_us);
+        if rank < SLOWEST {
+            let input_preview = open.map(|open| open.preview.into()).unwrap_or_default();
+            let call = CallLabel {
+                runtime: line.runtime.to_string(),
+                call_id,
+                tool: ended.tool.to_string(),
+                input_preview,
+            };
+            self.slowest.insert(rank, SlowCall { call, duration_us, outcome: outcome.into() });
+            self.slowest.truncate(SLOWEST);
+        }
+    }
+
+    fn deny(&mut self, denied: &payload::PermissionDenied) {
+        let rule = denied.rule().map(str::to_owned);
+        // Where no rule is named, the reason is all that tells denials apart.
+        let key =
+            (rule.clone(), if rule.is_none() { denied.reason().into() } else { String::new() });
+        self.denials
+            .entry(key)
+            .or_insert_with(|| Denials { rule, reason: denied.reason().into(), count: 0 })
+            .count += 1;
+    }
+
+    fn respond(&mut self, responded: Responded) {
+        let usage = responded.usage.unwrap_or_default();
+        let used = entry(&mut self.models, &responded.model).1;
+        used.model = responded.model;
+        used.responses += 1;
+        used.input_tokens = used.input_tokens.saturating_add(usage.input_tokens());
+        used.output_tokens = used.output_tokens.saturating_add(usage.output_tokens());
+    }
+
+    pub(super) fn report(&mut self, damaged_lines: Damage) -> Report {
+        let call_time_us =
+            sum(self.tools.values().flat_map(|tally| tally.durations_us.iter().copied()));
+        let mut tools: Vec<_> =
+            self.tools.iter_mut().map(|(name, tally)| tally.figures(name, call_time_us)).collect();
+        tools.sort_by_key(|tool| Reverse((tool.total_us, tool.calls)));
+        let mut denials: Vec<_> = self.denials.values().cloned().collect();
+        denials.sort_by_key(|denials| Reverse(denials.count));
+        let mut models: Vec<_> = self.models.values().cloned().collect();
+        models.sort_by_key(|used| Reverse(used.input_tokens.saturating_add(used.output_tokens)));
+        Report {
+            runtimes: self.runtimes.len(),
+            total_time_us: self.total_time_us(),
+            call_time_us,
+            calls: sum(tools.iter().map(|tool| tool.calls)),
+            failures: sum(tools.iter().map(|tool| tool.failures)),
+            repeated_calls: (!self.inputs_hidden).then_some(self.repeated),
+            outcomes: Outcomes::from_iter(self.outcomes.clone()),
+            tools,
+            slowest: self.slowest.clone(),
+            denials,
+            waiting_for_people: self.waiting,
+            models,
+            cost: None,
+            unfinished: self.unfinished(),
+            audit_records: self.audit_records,
+            lost_events: self.lost,
+            damaged_lines,
+        }
+    }
+
+    /// The time in which at least one runtime was alive.
+    fn total_time_us(&self) -> u64 {
+        let mut lifetimes: Vec<_> = self.runtimes.values().flatten().collect();
+        lifetimes.sort_unstable();
+        let mut counted_to = i64::MIN;
+        sum(lifetimes.into_iter().map(|lifetime| {
+            let from = lifetime.first_us.max(counted_to);
+            counted_to = lifetime.last_us.max(from);
+            counted_to.abs_diff(from)
+        }))
+    }
+
+    fn unfinished(&self) -> Unfinished {
+        let mut open: Vec<_> = self.open.iter().collect();
+        open.sort_unstable_by_key(|(key, call)| (call.time_us, **key));
+        let listed = open.iter().take(LISTED_UNFINISHED).map(|&(&(runtime, call_id), open)| {
+            UnfinishedCall {
+                call: CallLabel {
+                    runtime: self.runtimes.keys()[runtime].clone(),
+                    call_id,
+                    tool: self.tools.keys()[open.tool].clone(),
+                    input_preview: open.preview.to_string(),
+                },
+                stage: open.stage,
+            }
+        });
+        Unfinished { count: open.len() as u64, first: listed.collect() }
+    }
+}
+
+impl ToolTally {
+    fn figures(&mut self, name: &str, call_time_us: u64) -> ToolFigures {
+        self.durations_us.sort_unstable();
+        let total_us = sum(self.durations_us.iter().copied());
+        ToolFigures {
+            tool: name.into(),
+            calls: self.durations_us.len() as u64 + self.open,
+            failures: self.failures,
+            median_us: figures::median(&self.durations_us),
+            p95_us: figures::p95(&self.durations_us),
+            total_us,
+            share: total_us as f64 / call_time_us.max(1) as f64,
+        }
+    }
+}
+
+/// Copies the name only on its first use.
+fn entry<'a, T: Default>(map: &'a mut ByName<T>, name: &str) -> (usize, &'a mut T) {
+    let index =
+        map.get_index_of(name).unwrap_or_else(|| map.insert_full(name.into(), T::default()).0);
+    (index, &mut map[index])
+}
+
+fn preview(mut input: Value) -> Box<str> {
+    // So that it does not depend on whether some other crate makes serde_json keep the order.
+    input.sort_all_objects();
+    let text = input.to_string();
+    match text.char_indices().nth(PREVIEW_CHARS) {
+        Some((cut, _)) => format!("{}…", &text[..cut]).into(),
+        None => text.into(),
+    }
+}

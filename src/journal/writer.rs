@@ -1,0 +1,183 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::error::JournalError;
+use super::file::LineFile;
+use super::line::{self, Place};
+use crate::event::payload::{DropCause, EventsDropped, ObserverFailed, Payload};
+use crate::event::{Event, Events, Topic};
+use crate::id::Ids;
+use crate::text::Printable;
+use crate::{Registration, RuntimeBuilder};
+
+/// A file that gets each event as one line of JSON, as it happens. Cheap to clone.
+///
+/// A thread of its own writes every few milliseconds, so a slow or full disk neither delays nor
+/// fails a call.
+/// What it could not write is counted in [`lost`](Self::lost), reported as `observer.failed` and
+/// marked in the file as `events.dropped`. For "no record, no run" there is
+/// [`AuditLayer`](super::AuditLayer). Several runtimes and processes may share one file.
+///
+/// ```
+/// use tower_tool::journal::{Journal, Report};
+/// use tower_tool::{Runtime, Tool, ToolCall, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("run.jsonl");
+/// let runtime = Runtime::builder()
+///     .journal(Journal::open(&path)?)
+///     .tool(Tool::new("ping", MockTool::new()))
+///     .start()
+///     .await?;
+///
+/// runtime.execute(ToolCall::from_json("ping", "{}")).await?;
+/// runtime.shutdown().await; // waits for the last line
+/// assert_eq!(Report::read(&path)?.calls(), 1);
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Journal {
+    shared: Arc<Shared>,
+    topic: Topic,
+}
+
+struct Shared {
+    path: PathBuf,
+    file: LineFile,
+    lost: AtomicU64,
+}
+
+/// Room for a burst. The bound in bytes stays as it is for any observer.
+pub(super) const QUEUED_EVENTS: usize = 1 << 17;
+
+/// How long events gather before they are written. Waking a thread for each one would cost a call
+/// more than all its layers do, but a crash loses what has gathered.
+pub(super) const LINGER: Duration = Duration::from_millis(5);
+
+impl<L> RuntimeBuilder<L> {
+    /// Records the runtime's events in a [`Journal`], or in an optional one.
+    /// [`Runtime::shutdown`](crate::Runtime::shutdown) waits for the last line.
+    pub fn journal(self, journal: impl Into<Option<Journal>>) -> Self {
+        if let Some(journal) = journal.into() {
+            journal.attach(self.events());
+        }
+        self
+    }
+}
+
+impl Journal {
+    /// Opens `path` for appending, or creates it. On Unix it is made private to its owner.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be opened, or holds something other than a journal that this release can read.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        let path = path.as_ref();
+        let file = LineFile::open(path).map_err(|fault| fault.at(Some(path)))?;
+        let shared = Arc::new(Shared { path: path.into(), file, lost: AtomicU64::new(0) });
+        Ok(Self { shared, topic: Topic::new("*").max_events(QUEUED_EVENTS) })
+    }
+
+    /// Sets which events are recorded, and how many may wait to be written. Without this it is all
+    /// of them, with room for 131,072 events and 64 MiB.
+    #[must_use]
+    pub fn topic(mut self, topic: impl Into<Topic>) -> Self {
+        self.topic = topic.into();
+        self
+    }
+
+    /// Records `events` from now until they end or the registration is disposed: those of a running
+    /// runtime, of one session, or of a stack without a runtime.
+    ///
+    /// [`Runtime::shutdown`](crate::Runtime::shutdown) and [`Events::flush`] wait for the writing.
+    pub fn attach(&self, events: &Events) -> Registration {
+        let mut recorder = Recorder { journal: self.shared.clone(), gap: None };
+        events.on_batch(self.topic.clone(), LINGER, move |batch| {
+            recorder.record(batch).map_err(|error| {
+                let path = recorder.journal.path.to_string_lossy();
+                let error = format!("cannot write to {}: {error}", Printable(&path));
+                tracing::error!("the journal is losing events: {error}");
+                ObserverFailed::new("journal", error)
+            })
+        })
+    }
+
+    /// How many events are missing from the file so far, for a full queue or a failed write.
+    pub fn lost(&self) -> u64 {
+        self.shared.lost.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn file(&self) -> &LineFile {
+        &self.shared.file
+    }
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Journal")
+            .field("path", &self.shared.path)
+            .field("lost", &self.lost())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Writes the events of one runtime.
+struct Recorder {
+    journal: Arc<Shared>,
+    gap: Option<Gap>,
+}
+
+/// Events that could not be written. Its marker takes the place of the first of them.
+struct Gap {
+    place: Place,
+    count: u64,
+}
+
+impl Recorder {
+    /// Returns the error that opens a gap, but not those that widen it.
+    fn record(&mut self, batch: &[Event]) -> io::Result<()> {
+        let written = self.write(batch);
+        // A marker stands for the events that it counts, whether it is written or lost itself.
+        let missing = |event: &Event| match event.payload::<EventsDropped>() {
+            Some(marker) => marker.count(),
+            None => written.is_err().into(),
+        };
+        let count = batch.iter().map(missing).sum();
+        self.journal.lost.fetch_add(count, Ordering::Relaxed);
+        if let Some(gap) = &mut self.gap {
+            gap.count += count;
+            return Ok(());
+        }
+        written.inspect_err(|_| {
+            self.gap = batch.first().map(|first| Gap { place: Place::of(first), count })
+        })
+    }
+
+    fn write(&mut self, batch: &[Event]) -> io::Result<()> {
+        let mut lines = Vec::with_capacity(batch.len() * 256);
+        if let Some(Gap { place, count }) = &self.gap {
+            let marker = EventsDropped { count: *count, cause: DropCause::WriteFailed };
+            line::push(&mut lines, &place.line(EventsDropped::NAME, Ids::default(), marker))?;
+        }
+        batch.iter().try_for_each(|event| line::push(&mut lines, event))?;
+        self.journal.file.append(&lines)?;
+        self.gap = None;
+        Ok(())
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        if let Some(count) = self.gap.as_ref().map(|gap| gap.count)
+            && let Err(error) = self.write(&[])
+        {
+            tracing::error!(
+                "the journal lacks its last {count} events, and a marker to say so: {error}"
+            );
+        }
+    }
+}
