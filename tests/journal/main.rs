@@ -1,0 +1,15 @@
+//! The journal, and what is made of it: audit, reports, comparisons, replay and traces.
+
+mod audit;
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(unix)]
+mod crash;
+mod otlp;
+mod reading;
+mod replay;
+mod report;
+mod support;
+mod trace;
+mod version_1;
+mod writing;

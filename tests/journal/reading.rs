@@ -1,0 +1,104 @@
+use std::fs;
+use std::io::{self, Read};
+
+use serde_json::{Value, json};
+use tower_tool::journal::{JournalErrorKind, Report};
+
+use crate::support::{VERSION_1, figures, line, parse};
+
+fn sample() -> String {
+    fs::read_to_string(VERSION_1).unwrap()
+}
+
+fn read(journal: impl AsRef<[u8]>) -> Report {
+    Report::from_reader(journal.as_ref()).unwrap()
+}
+
+#[test]
+fn harmless_differences_give_the_same_report() {
+    let clean = sample();
+    let with_new_fields = parse(&clean).into_iter().map(|mut line| {
+        line["host"] = json!({ "name": "a" });
+        line["data"]["colour"] = json!(["red"]);
+        format!("{line}\n")
+    });
+    let unknown = line("other", 0, "weather.changed", 1, json!(7));
+    let variants = [
+        ("CRLF", clean.replace('\n', "\r\n")),
+        ("byte-order mark", format!("\u{feff}{clean}")),
+        ("blank lines", format!("\n{}", clean.replace('\n', "\n \t\n\n"))),
+        ("no final newline", clean.trim_end().into()),
+        ("unknown events", clean.replace('\n', &format!("\n{unknown}"))),
+        ("unknown fields", with_new_fields.collect()),
+    ];
+    for (name, variant) in variants {
+        assert_eq!(figures(&read(variant)), figures(&read(&clean)), "{name}");
+    }
+}
+
+#[test]
+fn a_damaged_line_is_skipped_and_named() {
+    let clean = sample();
+    let no_duration = line("a", 0, "tool.finished", 1, json!({ "tool": "x" }));
+    let joined = clean.lines().take(2).collect::<Vec<_>>().join("\r");
+    let damages: [(&[u8], _); 6] = [
+        (joined.as_bytes(), "more text follows its event"),
+        (br#"{"v":1,"runtime":"a","se"#, "it is cut short"),
+        (b"\xff\xfe\x1b[2J", "it is not valid JSON"),
+        (b"[1, 2]", "a field of its event"),
+        (no_duration.trim_end().as_bytes(), "a field of its event"),
+        (&[0; 100_000], "it is too long"),
+    ];
+    for (damage, reason) in damages {
+        let mut lines: Vec<_> = clean.lines().map(str::as_bytes).collect();
+        lines.insert(4, damage);
+        let report = read(lines.join(&b'\n'));
+        let [damaged] = report.damaged_lines() else { panic!("{report}") };
+        assert!(
+            damaged.to_string().starts_with(&format!("line 5 was skipped: {reason}")),
+            "{damaged}"
+        );
+        let mut rest = figures(&report);
+        rest["damaged_lines"] = json!({ "count": 0, "first": [] });
+        assert_eq!(rest, figures(&read(&clean)));
+    }
+}
+
+#[test]
+fn a_journal_cut_anywhere_is_still_read() {
+    let (clean, mut random) = (sample(), fastrand::Rng::with_seed(1));
+    for cut in (0..30).chain((0..100).map(|_| random.usize(..clean.len()))) {
+        let kept = &clean.as_bytes()[..cut];
+        let whole: Vec<Value> =
+            kept.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice).collect();
+        let requested = whole.iter().filter(|line| line["event"] == "tool.requested").count();
+        let report = read(kept);
+        assert_eq!(report.calls(), requested as u64, "cut at {cut}");
+        assert!(report.damaged_lines().len() <= 1);
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_wherever_it_begins() {
+    let newer = "{\"v\":2,\"all\":\"different\"}\n";
+    for (before, number) in [(String::new(), 1), (sample(), sample().lines().count() + 1)] {
+        let error = Report::from_reader((before + newer).as_bytes()).unwrap_err();
+        assert_eq!(error.kind(), JournalErrorKind::NewerFormat);
+        assert!(error.to_string().starts_with(&format!("line {number} is in journal format 2")));
+    }
+}
+
+#[test]
+fn other_files_are_refused() {
+    let utf_16: Vec<_> = sample().encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let others: [&[u8]; 5] =
+        [b"hello\n", b"a,b\n1,2\n", b"{\"level\":\"info\"}\n", b"{\n  \"v\": 1\n}\n", &utf_16];
+    for other in others {
+        assert_eq!(Report::from_reader(other).unwrap_err().kind(), JournalErrorKind::NotAJournal);
+    }
+    let retyped = Report::from_reader(sample().replace(r#""v":1"#, r#""v":"1""#).as_bytes());
+    assert!(retyped.unwrap_err().to_string().contains("line 1: a field of its event"));
+    let mut huge = io::repeat(0).take(1 << 40);
+    assert_eq!(Report::from_reader(&mut huge).unwrap_err().kind(), JournalErrorKind::NotAJournal);
+    assert!((1 << 40) - huge.limit() < 1 << 20, "it was refused early");
+}
