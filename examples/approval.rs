@@ -52,7 +52,11 @@ async fn main() -> Result<(), BoxError> {
         println!("\n$ {command}");
         match session.execute(ToolCall::new("bash", json!({"command": command}))).await {
             Ok(output) => println!("ran: {:?}", output.to_text()),
-            Err(error) => println!("{:?}: {:?}", error.kind(), error.to_string()),
+            Err(error) => {
+                // The model reads the text. The cause is for the host.
+                let cause = error.cause().map(|cause| format!(" ({cause})")).unwrap_or_default();
+                println!("{:?}: {:?}{cause}", error.kind(), error.to_string());
+            }
         }
     }
     runtime.shutdown().await;

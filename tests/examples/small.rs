@@ -32,11 +32,6 @@ fn away_from_a_terminal_the_approval_example_runs_only_what_its_rules_allow() {
     let results: Vec<_> = lines.iter().skip(2).step_by(3).collect();
     // The file is still there, and no other is.
     assert_eq!([results[0], results[5]], [r#"ran: "draft.txt\n""#; 2]);
-    assert!(
-        results[1..4]
-            .iter()
-            .all(|result| result.starts_with("Denied") && result.contains("terminal")),
-        "{results:#?}"
-    );
+    assert!(results[1..4].iter().all(|result| result.contains("not a terminal")), "{results:#?}");
     assert!(results[4].contains("only a person may push"), "{results:#?}");
 }
