@@ -30,7 +30,8 @@ use crate::text::quoted;
 /// use tower_tool::layer::{BudgetLayer, only};
 ///
 /// let for_each_session = BudgetLayer::total(200);
-/// let for_the_api = only("web_*", BudgetLayer::rate(30, Duration::from_secs(60)).per_tool().across_sessions());
+/// let rate = BudgetLayer::rate(30, Duration::from_secs(60)).per_tool().across_sessions();
+/// let for_the_api = only("web_*", rate);
 /// ```
 #[derive(Clone, Debug)]
 pub struct BudgetLayer {
@@ -139,7 +140,8 @@ impl BudgetLayer {
 
     fn used_up(&self, call: &ToolCall) -> ToolError {
         let message = format!(
-            "The budget of {} is used up. Do not call {} again: go on with what you have, and say what is left undone.",
+            "The budget of {} is used up. Do not call {} again: go on with what you have, \
+             and say what is left undone.",
             self.limit(call),
             quoted(call.name()),
         );

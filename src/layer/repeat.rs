@@ -65,7 +65,8 @@ impl RepeatLayer {
         self
     }
 
-    /// From this time on, the call is refused as [`Denied`](ErrorKind::Denied). The first time never is.
+    /// From this time on, the call is refused as [`Denied`](ErrorKind::Denied). The first time
+    /// never is.
     #[must_use]
     pub fn refuse_at(mut self, time: u32) -> Self {
         self.refuse_at = time.max(2);
@@ -159,7 +160,8 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
             let mut result = inner.await;
             call.explain_result("warned about a repeated call");
             let warning = format!(
-                "Warning: you have made this same call {times} times, and it will be refused if you go on. {ADVICE}"
+                "Warning: you have made this same call {times} times, and it will be refused if \
+                 you go on. {ADVICE}"
             );
             output_of_mut(&mut result).context_mut().push(warning);
             result

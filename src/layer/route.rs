@@ -91,7 +91,8 @@ impl RouteLayer {
             let failed = quoted(tried.name());
             if !error.suffix().is_empty() && !tried.spec().is_some_and(ToolSpec::is_idempotent) {
                 warnings.push(format!(
-                    "{failed} was cut short, so its effect may have happened. A stand-in was called."
+                    "{failed} was cut short, so its effect may have happened. \
+                     A stand-in was called."
                 ));
             }
             failures.push(format!(

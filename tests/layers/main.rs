@@ -1,0 +1,13 @@
+//! Redaction, truncation, retry, limits, routes and batches, through the public API.
+
+mod batch;
+mod budget;
+mod redact_layer;
+mod redactor;
+mod repeat;
+mod retry;
+mod retry_people;
+mod route;
+mod spill;
+mod support;
+mod truncate;
