@@ -1,1 +1,311 @@
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::task::{Context, Poll};
 
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready, ready_then_call};
+use crate::call::ToolCall;
+use crate::error::{ErrorKind, ToolError};
+use crate::output::ToolOutput;
+use crate::service::ToolService;
+use crate::text::quoted;
+
+/// Makes a shell tool run its command in [bubblewrap](https://github.com/containers/bubblewrap), on
+/// Linux.
+///
+/// The command can read the file system and write nowhere, but in the folders chosen here and in
+/// its own `$TMPDIR`. It has no network, sees no other process, and finds `/tmp` and `/run` empty.
+/// It does get the tool's environment variables. If bubblewrap is missing or does not work, the
+/// call is refused.
+///
+/// Put it inside the [`Tool`](crate::Tool), so that rules and people judge the command as it was
+/// written. A string becomes a line for a POSIX shell, and a list of arguments stays a list. The
+/// service passes backpressure on.
+///
+/// ```
+/// use tower_tool::layer::SandboxLayer;
+/// use tower_tool::{Tool, testing::MockTool};
+///
+/// # let shell = MockTool::new();
+/// let sandbox = SandboxLayer::new().writable(".").protect(".git").hide("~/.ssh");
+/// let tool = Tool::new("bash", shell).layer(sandbox);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SandboxLayer {
+    program: Option<PathBuf>,
+    shell: String,
+    arg: String,
+    network: bool,
+    paths: Vec<(PathBuf, Access)>,
+}
+
+/// From the most to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Access {
+    Write,
+    Read,
+    Hidden,
+}
+
+impl SandboxLayer {
+    /// A sandbox in which nothing is writable.
+    pub fn new() -> Self {
+        // Looked up now, so that no command can plant a `bwrap` of its own for the next one.
+        let search = std::env::var_os("PATH").unwrap_or_default();
+        let program = std::env::split_paths(&search)
+            .map(|folder| folder.join("bwrap"))
+            .find(|file| file.is_absolute() && file.is_file());
+        Self {
+            program,
+            shell: "bash".into(),
+            arg: "command".into(),
+            network: false,
+            paths: Vec::new(),
+        }
+    }
+
+    /// Lets the command write in a folder. Here and below, a path may begin with `~`, and a relative
+    /// one counts from the working folder.
+    pub fn writable(self, folder: impl AsRef<Path>) -> Self {
+        // Resolved now, so that a link made later cannot move it.
+        let folder = absolute(folder.as_ref());
+        self.with(folder.canonicalize().unwrap_or(folder), Access::Write)
+    }
+
+    /// Lets the command read a file or folder, but not change, move or remove it. If it lies in a
+    /// writable folder it must exist, or calls are refused.
+    pub fn protect(self, path: impl AsRef<Path>) -> Self {
+        self.with(absolute(path.as_ref()), Access::Read)
+    }
+
+    /// As [`protect`](Self::protect), but the command cannot read it either.
+    pub fn hide(self, path: impl AsRef<Path>) -> Self {
+        self.with(absolute(path.as_ref()), Access::Hidden)
+    }
+
+    fn with(mut self, path: PathBuf, access: Access) -> Self {
+        self.paths.push((path, access));
+        self
+    }
+
+    /// Lets the command use the network.
+    pub fn allow_network(mut self) -> Self {
+        self.network = true;
+        self
+    }
+
+    /// The argument that holds the command. `command` by default.
+    pub fn arg(mut self, name: impl Into<String>) -> Self {
+        self.arg = name.into();
+        self
+    }
+
+    /// The shell that runs the command inside. `bash` by default.
+    pub fn shell(mut self, shell: impl Into<String>) -> Self {
+        self.shell = shell.into();
+        self
+    }
+
+    /// Where bubblewrap is, if not on the `PATH`.
+    pub fn program(mut self, bwrap: impl AsRef<Path>) -> Self {
+        self.program = Some(absolute(bwrap.as_ref()));
+        self
+    }
+
+    /// What to mount, outer folders first.
+    fn mounts(&self) -> Result<BTreeMap<PathBuf, Access>, String> {
+        let (mut mounts, mut missing) = (BTreeMap::new(), Vec::new());
+        for (path, access) in &self.paths {
+            match path.canonicalize() {
+                Ok(real) if *access == Access::Write && real != *path => {
+                    return Err(format!("{} has become a link", path.display()));
+                }
+                Ok(real) => {
+                    let strictest = mounts.entry(real).or_insert(*access);
+                    *strictest = (*access).max(*strictest);
+                }
+                Err(error) => missing.push((path, *access, error)),
+            }
+        }
+        let is_writable = |path: &Path| {
+            path.ancestors().find_map(|folder| mounts.get(folder)) == Some(&Access::Write)
+        };
+        for (path, access, error) in missing {
+            let nearest = path.ancestors().find_map(|folder| folder.canonicalize().ok());
+            if access == Access::Write || nearest.is_some_and(|folder| is_writable(&folder)) {
+                return Err(format!("{} must exist to be mounted: {error}", path.display()));
+            }
+        }
+        // A mount point cannot be renamed, so nothing can take the place of what lies beneath it.
+        let above =
+            mounts.keys().flat_map(|path| path.ancestors()).filter(|path| is_writable(path));
+        let above: Vec<_> = above.map(|path| (path.to_owned(), Access::Write)).collect();
+        mounts.extend(above);
+        Ok(mounts)
+    }
+
+    /// The program and its arguments, up to the command.
+    fn prefix(&self) -> Result<Vec<String>, String> {
+        let text = |path: &Path| {
+            path.to_str()
+                .map(str::to_owned)
+                .ok_or_else(|| format!("{} is not UTF-8", path.display()))
+        };
+        let program =
+            self.program.as_ref().ok_or_else(|| format!("there is no `bwrap`. {INSTALL}"))?;
+        let mut words = vec![text(program)?];
+        let mut add = |more: &[&str]| words.extend(more.iter().map(|word| word.to_string()));
+        add(&["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
+        add(&["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]);
+        add(&["--setenv", "TMPDIR", "/dev/shm"]);
+        // Sockets live in these two, and a read-only mount does not stop a connection to one.
+        let mut mounts = self.mounts()?;
+        for folder in
+            ["/tmp", "/run"].into_iter().filter_map(|name| Path::new(name).canonicalize().ok())
+        {
+            mounts.entry(folder).or_insert(Access::Hidden);
+        }
+        if self.network {
+            add(&["--share-net"]);
+            if let Ok(resolver) = Path::new("/etc/resolv.conf").canonicalize() {
+                mounts.entry(resolver).or_insert(Access::Read);
+            }
+        }
+        let mut emptied = Vec::new();
+        for (path, access) in mounts {
+            let name = text(&path)?;
+            match access {
+                Access::Write => add(&["--bind", &name, &name]),
+                Access::Read => add(&["--ro-bind", &name, &name]),
+                Access::Hidden if !path.is_dir() => add(&["--ro-bind", "/dev/null", &name]),
+                Access::Hidden => {
+                    add(&["--tmpfs", &name]);
+                    emptied.push(name);
+                }
+            }
+        }
+        // Last, since the mount points within them had to be made first.
+        emptied.iter().for_each(|folder| add(&["--remount-ro", folder]));
+        add(&["--"]);
+        Ok(words)
+    }
+
+    fn wrap(&self, mut words: Vec<String>, command: &Value) -> Option<Value> {
+        match command {
+            Value::String(line) => {
+                words.extend([self.shell.clone(), "-c".into(), "--".into(), line.clone()]);
+                Some(shlex::try_join(words.iter().map(String::as_str)).ok()?.into())
+            }
+            Value::Array(argv) if !argv.is_empty() && argv.iter().all(Value::is_string) => {
+                Some(words.into_iter().map(Value::from).chain(argv.iter().cloned()).collect())
+            }
+            _ => None,
+        }
+    }
+}
+
+const INSTALL: &str = "Install bubblewrap, for example with `apt-get install bubblewrap`; \
+                       it needs Linux with user namespaces";
+
+fn absolute(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => std::path::absolute(path).unwrap_or_else(|_| path.into()),
+    }
+}
+
+/// Runs an empty command, since an installed bubblewrap may still be barred from making namespaces.
+fn try_out(prefix: &[String], shell: &str) -> Result<(), String> {
+    let mut command = Command::new(&prefix[0]);
+    let why =
+        match command.args(&prefix[1..]).args([shell, "-c", ":"]).stdin(Stdio::null()).output() {
+            Ok(output) if output.status.success() => return Ok(()),
+            Ok(output) => {
+                format!("{} ({})", String::from_utf8_lossy(&output.stderr).trim(), output.status)
+            }
+            Err(error) => error.to_string(),
+        };
+    Err(format!("{} does not work: {why}. {INSTALL}", quoted(&prefix[0])))
+}
+
+impl Default for SandboxLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S> Layer<S> for SandboxLayer {
+    type Service = Sandbox<S>;
+
+    fn layer(&self, inner: S) -> Sandbox<S> {
+        Sandbox { inner, shared: Arc::new(Shared { layer: self.clone(), works: OnceCell::new() }) }
+    }
+}
+
+/// The service of [`SandboxLayer`].
+#[derive(Clone, Debug)]
+pub struct Sandbox<S> {
+    inner: S,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    layer: SandboxLayer,
+    works: OnceCell<()>,
+}
+
+impl Shared {
+    async fn working_prefix(&self) -> Result<Vec<String>, String> {
+        let prefix = self.layer.prefix()?;
+        let first_use = || async {
+            let (prefix, shell) = (prefix.clone(), self.layer.shell.clone());
+            let trial = tokio::task::spawn_blocking(move || try_out(&prefix, &shell));
+            trial.await.map_err(|error| error.to_string())?
+        };
+        self.works.get_or_try_init(first_use).await?;
+        Ok(prefix)
+    }
+
+    async fn confine(&self, call: &mut ToolCall) -> Result<(), (ErrorKind, String)> {
+        let prefix = self.working_prefix().await.map_err(|why| {
+            (ErrorKind::Denied, format!("The command was not run, for lack of a sandbox: {why}."))
+        })?;
+        let arg = &self.layer.arg;
+        let wrapped = self.layer.wrap(prefix, &call.input()[arg]).ok_or_else(|| {
+            let message = format!("The argument `{arg}` must hold a command, with no zero byte.");
+            (ErrorKind::InvalidInput, message)
+        })?;
+        call.rewrite("run in a sandbox", |input| input[arg] = wrapped);
+        Ok(())
+    }
+}
+
+impl<S: ToolService> Service<ToolCall> for Sandbox<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        let clone = self.inner.clone();
+        let (readied, shared) = (std::mem::replace(&mut self.inner, clone), self.shared.clone());
+        ResponseFuture::deferred(async move {
+            match shared.confine(&mut call).await {
+                Ok(()) => ready_then_call(readied, call).await,
+                Err((kind, text)) => {
+                    Err(call.stamp(ToolError::new(kind, text).with_started(false)))
+                }
+            }
+        })
+    }
+}

@@ -33,6 +33,8 @@ pub use self::builder::{RulesBuilder, RulesError};
 use self::path::Folders;
 use self::rule::Compiled;
 pub use self::rule::Rule;
+#[cfg(feature = "config")]
+pub(crate) use self::rule::check_tool_pattern;
 use self::subject::Subject;
 use super::{Decision, Effect, Policy};
 use crate::call::ToolCall;

@@ -112,6 +112,10 @@ impl Rule {
             let message = format!("the {} rule {what}", self.effect);
             return Err(Fault { message, pattern: None });
         }
+        for pattern in self.tools.iter().map(Patterns::to_string) {
+            let checked = pattern.split(", ").try_for_each(check_tool_pattern);
+            checked.map_err(|message| Fault { message, pattern: None })?;
+        }
         let paths = self.patterns("path", &self.paths, |text| {
             PathPattern::new(text, folders, self.effect != Effect::Allow)
         })?;
@@ -182,6 +186,18 @@ impl Rule {
             (None, None) => format!("{} {what}", self.effect).into(),
         }
     }
+}
+
+/// Refuses what is meant as a richer pattern than tools have, and would match no name.
+pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), String> {
+    if pattern.is_empty()
+        || pattern.trim() != pattern
+        || pattern.contains(['[', ']', '{', '}', '(', ')', '|', ','])
+    {
+        let why = "give one name, with `*` and `?` as the only wildcards, or a list of them";
+        return Err(format!("bad tool pattern {}: {why}", quoted(pattern)));
+    }
+    Ok(())
 }
 
 fn extend(list: &mut Option<Vec<String>>, more: impl IntoIterator<Item: Into<String>>) {

@@ -1,0 +1,195 @@
+//! The layers of the sections other than `[permission]`.
+
+use std::path::Path;
+use std::time::Duration;
+
+use toml::Spanned;
+use tower::limit::ConcurrencyLimitLayer;
+
+use super::format::{File, Limit, Redact, Repeat, Retry, Route, Texts, Timeout, Tools};
+use super::source::{ConfigError, Source};
+use crate::layer::{
+    BoxLayer, BudgetLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer,
+    TimeoutLayer, TruncateLayer, only,
+};
+use crate::policy::rules::check_tool_pattern;
+use crate::redact::Redactor;
+use crate::{Patterns, ToolSpec};
+
+/// Each list has its outermost layer first.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layers {
+    output: Vec<BoxLayer>,
+    above_permission: Vec<BoxLayer>,
+    below_permission: Vec<BoxLayer>,
+    stand_ins: Vec<(Patterns, String)>,
+    /// The tools that settings name, and where.
+    named: Vec<(Patterns, String)>,
+}
+
+impl Layers {
+    pub(super) fn new(file: &File, source: &Source<'_>, root: &Path) -> Result<Self, ConfigError> {
+        let mut reader = Reader { source, named: Vec::new() };
+        let mut layers = Self::default();
+        let truncate = file.truncate.as_ref().map(|section| {
+            let folder = section.spill_to.iter().map(|folder| {
+                match (folder.strip_prefix("~"), std::env::home_dir()) {
+                    (Ok(rest), Some(home)) => home.join(rest),
+                    _ => root.join(folder),
+                }
+            });
+            folder.fold(TruncateLayer::new(section.max_bytes.get()), TruncateLayer::spill_to)
+        });
+        layers.output.extend(truncate.map(BoxLayer::new));
+        layers.output.push(BoxLayer::new(RedactLayer::new()));
+        layers.above_permission.extend(file.repeat.as_ref().map(|section| reader.repeat(section)));
+        if !file.routes.is_empty() {
+            layers.above_permission.push(reader.routes(&file.routes)?);
+        }
+        layers.below_permission.extend(file.retry.as_ref().map(|section| reader.retry(section)));
+        if let Some(section) = &file.timeout {
+            layers.below_permission.push(reader.timeout(section)?);
+        }
+        for section in &file.limits {
+            layers.below_permission.push(reader.limit(section)?);
+        }
+        let routes = file.routes.iter().map(Spanned::get_ref);
+        let always =
+            |route: &Route| Some((route.tool.get_ref().0.clone(), route.to.clone()?.into_inner()));
+        Ok(Self { stand_ins: routes.filter_map(always).collect(), named: reader.named, ..layers })
+    }
+
+    pub(super) fn stand_in(&self, tool: &str) -> Option<&str> {
+        self.stand_ins
+            .iter()
+            .find(|(tools, _)| tools.matches(tool))
+            .map(|(_, stand_in)| &**stand_in)
+    }
+
+    pub(super) fn output(&self) -> BoxLayer {
+        self.output.iter().cloned().collect()
+    }
+
+    pub(super) fn all(&self, permission: PermissionLayer) -> BoxLayer {
+        let permission = [BoxLayer::new(permission)];
+        let lists: [&[_]; 4] =
+            [&self.output, &self.above_permission, &permission, &self.below_permission];
+        lists.into_iter().flatten().cloned().collect()
+    }
+
+    pub(super) fn warnings(&self, tools: &[ToolSpec]) -> impl Iterator<Item = String> {
+        let unknown = self
+            .named
+            .iter()
+            .filter(|(named, _)| !tools.iter().any(|tool| named.matches(tool.name())));
+        unknown.map(|(named, place)| format!("`{named}` ({place}) fits no tool"))
+    }
+}
+
+pub(super) fn redactor(section: &Redact, source: &Source<'_>) -> Result<Redactor, ConfigError> {
+    let mut redactor = Redactor::new().with_detail(section.detail);
+    if let Some(list) = &section.patterns {
+        for pattern in &list.get_ref().items {
+            let locate = |error| source.error_at(Texts::offset_of(list, pattern), error);
+            redactor = redactor.with_pattern(pattern).map_err(locate)?;
+        }
+    }
+    let names = section.env.iter().flat_map(|list| &list.items);
+    names.filter_map(|name| std::env::var(name).ok()).for_each(|value| redactor.add_secret(value));
+    Ok(redactor)
+}
+
+struct Reader<'a> {
+    source: &'a Source<'a>,
+    named: Vec<(Patterns, String)>,
+}
+
+impl Reader<'_> {
+    fn note<T>(&mut self, tools: Patterns, at: &Spanned<T>) -> Patterns {
+        self.named.push((tools.clone(), self.source.place(at)));
+        tools
+    }
+
+    fn tools(&mut self, tools: &Spanned<Tools>) -> Patterns {
+        self.note(tools.get_ref().0.clone(), tools)
+    }
+
+    fn repeat(&mut self, section: &Repeat) -> BoxLayer {
+        let mut layer = RepeatLayer::new();
+        layer = section.warn_at.iter().fold(layer, |layer, time| layer.warn_at(time.get()));
+        layer = section.refuse_at.iter().fold(layer, |layer, time| layer.refuse_at(time.get()));
+        BoxLayer::new(
+            section.except.iter().fold(layer, |layer, tools| layer.except(self.tools(tools))),
+        )
+    }
+
+    fn routes(&mut self, sections: &[Spanned<Route>]) -> Result<BoxLayer, ConfigError> {
+        let mut layer = RouteLayer::new();
+        for section in sections {
+            let Route { tool, to, on_failure } = section.get_ref();
+            let (stand_in, tools) = match (to, on_failure) {
+                (Some(stand_in), None) | (None, Some(stand_in)) => (stand_in, self.tools(tool)),
+                _ => {
+                    return Err(self
+                        .source
+                        .error(section, "a route needs either `to` or `on_failure`"));
+                }
+            };
+            self.note(stand_in.get_ref().into(), stand_in);
+            layer = match to {
+                Some(_) => layer.always(tools, stand_in.get_ref()),
+                None => layer.on_failure(tools, stand_in.get_ref()),
+            };
+        }
+        Ok(BoxLayer::new(layer))
+    }
+
+    fn retry(&mut self, section: &Retry) -> BoxLayer {
+        let longest = section.max_backoff.map(|time| time.0);
+        let first = section.backoff.map_or(Duration::from_millis(200), |time| time.0);
+        let longest = longest.unwrap_or(first.max(Duration::from_secs(10)));
+        let layer = RetryLayer::new(section.attempts.get()).backoff(first, longest);
+        let assumed = section.assume_idempotent.iter();
+        BoxLayer::new(
+            assumed.fold(layer, |layer, tools| layer.assume_idempotent(self.tools(tools))),
+        )
+    }
+
+    fn timeout(&mut self, section: &Timeout) -> Result<BoxLayer, ConfigError> {
+        let mut layer = TimeoutLayer::new(section.default.map_or(Duration::MAX, |time| time.0))
+            .grace(section.grace.map_or(Duration::ZERO, |time| time.0));
+        let mut in_file_order: Vec<_> = section.tools.iter().collect();
+        in_file_order.sort_by_key(|(_, limit)| limit.span().start);
+        for (pattern, limit) in in_file_order {
+            check_tool_pattern(pattern).map_err(|why| self.source.error(limit, why))?;
+            layer = layer.tool(self.note(pattern.into(), limit), limit.get_ref().0);
+        }
+        Ok(BoxLayer::new(layer))
+    }
+
+    fn limit(&mut self, section: &Spanned<Limit>) -> Result<BoxLayer, ConfigError> {
+        let Limit { ref tool, concurrency, calls, per, per_tool, across_sessions } =
+            *section.get_ref();
+        if calls.is_none()
+            && (concurrency.is_none() || per.is_some() || per_tool || across_sessions)
+        {
+            let why = "a limit needs `calls` or `concurrency`; `per`, `per_tool` and `across_sessions` go with `calls`";
+            return Err(self.source.error(section, why));
+        }
+        let budget = calls.map(|calls| {
+            let budget = per.map_or_else(
+                || BudgetLayer::total(calls),
+                |window| BudgetLayer::rate(calls, window.0),
+            );
+            let budget = if per_tool { budget.per_tool() } else { budget };
+            BoxLayer::new(if across_sessions { budget.across_sessions() } else { budget })
+        });
+        let at_once =
+            concurrency.map(|most| BoxLayer::new(ConcurrencyLimitLayer::new(most.get() as usize)));
+        let layer: BoxLayer = budget.into_iter().chain(at_once).collect();
+        Ok(match tool {
+            Some(tools) => BoxLayer::new(only(self.tools(tools), layer)),
+            None => layer,
+        })
+    }
+}
