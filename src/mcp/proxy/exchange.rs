@@ -1,0 +1,193 @@
+//! One tool call, from the client's request to the response.
+//!
+//! From protocol version 2026-07-28 that can take several requests: whoever needs input says so in
+//! a result, and the client repeats the call with the answer. To the stack they are one call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::message::{self, Id};
+use super::relay::{Open, Relay};
+use super::reply::Reply;
+use super::request::Request;
+use crate::mcp::result::to_mcp;
+use crate::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
+
+/// How long a call waits for the input that the server asked for. A later repeat is a new call.
+const REPEAT_WITHIN: Duration = Duration::from_secs(3600);
+
+/// Travels with the call as an extension.
+pub(super) struct Exchange {
+    pub(super) relay: Arc<Relay>,
+    pub(super) first: Arc<Request>,
+    cancel: CancellationToken,
+    /// The request that the client waits on, if it does.
+    current: Mutex<Option<Arc<Request>>>,
+    reply: Mutex<Option<Reply>>,
+}
+
+/// A call that waits to be repeated.
+pub(super) struct Parked {
+    exchange: Arc<Exchange>,
+    call: ToolCall,
+    last: Arc<Request>,
+    state: Option<String>,
+    /// Takes the repeat's `inputResponses`.
+    wake: oneshot::Sender<Option<String>>,
+}
+
+impl Parked {
+    pub(super) fn cancel_if_last_was(&self, id: &Id) {
+        if self.last.id == *id {
+            self.exchange.cancel.cancel();
+        }
+    }
+
+    fn is_repeated_by(&self, state: &Option<String>, call: &ToolCall) -> bool {
+        self.state == *state
+            && !self.exchange.cancel.is_cancelled()
+            && self.call.original_name() == call.name()
+            && self.call.original_input() == call.input()
+    }
+}
+
+/// Runs a closure when dropped, as a future is when its call is cancelled or times out.
+pub(super) struct OnDrop<F: FnMut()>(pub(super) F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
+pub(super) fn cancelled() -> ToolError {
+    ToolError::new(ErrorKind::Cancelled, "The call was cancelled.")
+}
+
+impl Exchange {
+    pub(super) fn of(call: &ToolCall) -> Result<&Arc<Self>, ToolError> {
+        call.extension().ok_or_else(|| ToolError::failed("The call did not come from the MCP client."))
+    }
+
+    /// Begins a call, or goes on with the one that `request` repeats.
+    pub(super) async fn receive(relay: &Arc<Relay>, request: Request, call: ToolCall) {
+        if request.is_repeat() {
+            let state = request.state();
+            let ours = state.as_deref().is_some_and(|state| relay.is_our_name(state));
+            let parked = relay.state.lock().parked.extract_if(.., |parked| parked.is_repeated_by(&state, &call)).next();
+            if let Some(parked) = parked {
+                let responses = request.responses.clone();
+                parked.exchange.await_with(Arc::new(if ours { request.in_place_of(&parked.last) } else { request }));
+                let _ = parked.wake.send(responses);
+                return;
+            }
+            if ours {
+                let stale = "Permission denied: this approval has expired, was used, or is for another call. Make the call again.";
+                return relay.to_client.send(&request.respond(to_mcp(&Err(ToolError::new(ErrorKind::Denied, stale)))));
+            }
+        }
+
+        let first = Arc::new(request);
+        let cancel = CancellationToken::new();
+        let call = call.with_model_id(first.id.json()).with_cancellation(cancel.clone());
+        let exchange = Arc::new(Self { relay: relay.clone(), first: first.clone(), cancel, current: Mutex::default(), reply: Mutex::default() });
+        exchange.await_with(first);
+        let mut run = Box::pin(exchange.run(call));
+        // An allowed call is sent in its first poll, so no later message overtakes it.
+        if futures::poll!(&mut run).is_pending() {
+            relay.running.spawn(run);
+        }
+    }
+
+    fn await_with(&self, request: Arc<Request>) {
+        self.relay.state.lock().open.insert(request.id.clone(), Open::Call { cancel: self.cancel.clone(), reply: None });
+        *self.current.lock() = Some(request);
+    }
+
+    /// Takes the request that is about to get its response, unless the client has cancelled it.
+    fn settle(&self) -> Option<Arc<Request>> {
+        let request = self.current.lock().take().filter(|_| !self.cancel.is_cancelled())?;
+        let open = &mut self.relay.state.lock().open;
+        if let Some(Open::Call { .. }) = open.get(&request.id) {
+            open.remove(&request.id);
+        }
+        Some(request)
+    }
+
+    async fn run(self: Arc<Self>, call: ToolCall) {
+        let result = self.relay.calls.execute(call.clone().with_extension(self.clone())).await;
+        let Some(request) = self.settle() else { return };
+        let reply = self.reply.lock().take();
+        let line = match reply {
+            Some(reply) => {
+                let mut state = self.relay.state.lock();
+                let schema = state.output_schemas.get(call.name()).cloned();
+                state.task_schemas.extend(reply.task.clone().zip(schema.clone()));
+                drop(state);
+                reply.revise(result, schema.as_deref())
+            }
+            None => request.respond(to_mcp(&result)),
+        };
+        self.relay.to_client.send(&line);
+    }
+
+    /// Responds with a request for input, and waits until the client repeats the call with `state`.
+    /// Gives the repeat's `inputResponses`.
+    pub(super) async fn park(
+        self: &Arc<Self>,
+        call: &ToolCall,
+        state: Option<String>,
+        response: impl FnOnce(&Id) -> String,
+    ) -> Result<Option<String>, ToolError> {
+        let last = self.settle().ok_or_else(cancelled)?;
+        self.relay.to_client.send(&response(&last.id));
+        let (wake, woken) = oneshot::channel();
+        self.relay.state.lock().parked.push(Parked { exchange: self.clone(), call: call.clone(), last, state, wake });
+        let _unpark = OnDrop(|| self.relay.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self)));
+        self.relay.closing.run_until_cancelled(woken).await.and_then(Result::ok).ok_or_else(cancelled)
+    }
+
+    async fn ask_server(&self, call: &ToolCall) -> Result<Reply, ToolError> {
+        let request = self.current.lock().clone().ok_or_else(cancelled)?;
+        let (sender, receiver) = oneshot::channel();
+        {
+            let mut state = self.relay.state.lock();
+            if state.server_gone {
+                return Err(ToolError::failed("The MCP server has ended."));
+            }
+            let Some(Open::Call { reply, .. }) = state.open.get_mut(&request.id) else { return Err(cancelled()) };
+            *reply = Some(sender);
+        }
+        self.relay.pass_to_server(&request.line_for(&self.first, call));
+        let _abandon = OnDrop(|| {
+            if let Some(open @ Open::Call { reply: Some(_), .. }) = self.relay.state.lock().open.get_mut(&request.id) {
+                *open = Open::Abandoned;
+                self.relay.to_server.send(&message::cancellation(&request.id, "the call timed out or was stopped"));
+            }
+        });
+        match call.cancellation().run_until_cancelled_owned(receiver).await {
+            Some(Ok(reply)) => reply.map_err(|problem| ToolError::failed(format!("The tool ran, but its result was withheld: {problem}."))),
+            Some(Err(_)) if !call.is_cancelled() => Err(ToolError::failed(crate::mcp::SERVER_ENDED)),
+            _ => Err(cancelled()),
+        }
+    }
+}
+
+/// The tool behind every name: it sends the call to the server.
+pub async fn forward(call: ToolCall) -> ToolResult {
+    let exchange = Exchange::of(&call)?;
+    loop {
+        let reply = exchange.ask_server(&call).await?;
+        let Some(state) = reply.needs_input.clone() else {
+            let result = reply.result.clone();
+            *exchange.reply.lock() = Some(reply);
+            return result;
+        };
+        let repeated = timeout(REPEAT_WITHIN, exchange.park(&call, state, |_| reply.line)).await;
+        repeated.map_err(|_| ToolError::new(ErrorKind::TimedOut, "The client never gave the input that the server asked for."))??;
+    }
+}

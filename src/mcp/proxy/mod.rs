@@ -1,0 +1,126 @@
+//! The relay behind `tower-tool proxy`. It is public for that command alone, and no part of the API.
+//!
+//! It handles lines of raw JSON, since rmcp's types merge the ids `7` and `"7"`, and `Value` rounds
+//! large numbers and drops repeated keys.
+
+mod ask;
+mod exchange;
+mod from_client;
+mod from_server;
+mod lines;
+mod log;
+mod message;
+mod raw;
+mod relay;
+mod reply;
+mod request;
+
+use std::io;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use futures::future::{FusedFuture, FutureExt};
+use process_wrap::tokio::{ChildWrapper, CommandWrap};
+use tokio::time::timeout;
+
+pub use self::ask::Elicitation;
+pub use self::exchange::forward;
+pub use self::from_server::recall;
+use self::log::Log;
+use self::relay::Relay;
+use super::MAX_MESSAGE_BYTES;
+use crate::Runtime;
+
+/// How long the server has to finish once its input is closed.
+const TO_FINISH: Duration = Duration::from_secs(2);
+
+/// How long it has after TERM. Less than clients wait between their own TERM and KILL.
+const TO_OBEY: Duration = Duration::from_millis(750);
+
+fn too_long() -> String {
+    format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
+}
+
+/// Relays between standard input and output and `server`, until either side ends or `stop` does.
+/// Then it ends the server's process group and shuts the runtimes down.
+///
+/// `calls` needs [`forward`] as its fallback, and `late_results` needs [`recall`]. Gives the
+/// server's status if it was the first to end.
+///
+/// # Errors
+///
+/// If the server cannot be started.
+pub async fn run(calls: Runtime, late_results: Runtime, server: Command, stop: impl Future<Output = ()>) -> io::Result<Option<ExitStatus>> {
+    let relay = Relay::new(calls, late_results, Log::start()?);
+    let mut server = spawn(server)?;
+    let (Some(stdin), Some(stdout), Some(stderr)) = (server.stdin().take(), server.stdout().take(), server.stderr().take()) else {
+        unreachable!("all three are piped");
+    };
+    let (input, output, log) = (relay.clone(), relay.clone(), relay.clone());
+    tokio::spawn(async move { input.to_server.drain_into(stdin).await });
+    let mut writing = tokio::spawn(async move { output.to_client.drain_into(tokio::io::stdout()).await }).fuse();
+    let logging = tokio::spawn(async move { log.log.copy(stderr).await });
+    let mut client = tokio::spawn(from_client::read(relay.clone(), tokio::io::stdin()));
+    let replies = tokio::spawn(from_server::read(relay.clone(), stdout)).map(drop).shared();
+    let stop = stop.shared();
+
+    let server_was_first = tokio::select! {
+        biased;
+        () = stop.clone() => false,
+        _ = &mut client => false,
+        _ = &mut writing => false,
+        () = replies.clone() => true,
+        _ = server.inner_mut().wait() => true,
+    };
+    client.abort();
+    relay.closing.cancel();
+    relay.to_server.close();
+    tokio::select! {
+        () = stop.clone() => {}
+        _ = timeout(TO_FINISH, server.inner_mut().wait()) => {}
+    }
+    // The pipes close when the last process that inherited them ends.
+    let status = end_group(&mut *server, async { drop(tokio::join!(replies.clone(), logging)) }).await;
+
+    // What the server left in its pipe may be waiting for a slow client.
+    let _ = timeout(TO_OBEY, replies).await;
+    relay.server_ended();
+    relay.running.close();
+    let _ = timeout(TO_OBEY, relay.running.wait()).await;
+    relay.calls.shutdown().await;
+    relay.late_results.shutdown().await;
+
+    relay.to_client.close();
+    if !writing.is_terminated() {
+        let _ = timeout(TO_FINISH, writing).await;
+    }
+    let status = status.filter(|_| server_was_first);
+    if let Some(status) = status.filter(|status| !status.success()) {
+        relay.log.note(format_args!("the server ended ({status})"));
+    }
+    relay.log.flush().await;
+    Ok(status)
+}
+
+fn spawn(server: Command) -> io::Result<Box<dyn ChildWrapper>> {
+    let mut server = CommandWrap::from(tokio::process::Command::from(server));
+    server.command_mut().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(unix)]
+    server.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(windows)]
+    server.wrap(process_wrap::tokio::JobObject);
+    server.spawn()
+}
+
+/// Also when the server itself has ended, since what it started may live on. Signals fail only
+/// where nothing is left to end.
+async fn end_group(server: &mut dyn ChildWrapper, pipes_closed: impl Future<Output = ()>) -> Option<ExitStatus> {
+    #[cfg(unix)]
+    {
+        const SIGTERM: i32 = 15;
+        let _ = server.signal(SIGTERM);
+    }
+    let _ = timeout(TO_OBEY, async { tokio::join!(server.inner_mut().wait(), pipes_closed) }).await;
+    let _ = server.start_kill();
+    timeout(TO_OBEY, server.inner_mut().wait()).await.ok()?.ok()
+}

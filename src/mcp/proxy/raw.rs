@@ -1,0 +1,196 @@
+//! JSON that is read and changed without disturbing the rest of its text.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::{Captures, Regex};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// An object whose values are still JSON text. Of a repeated key it keeps the last value.
+#[derive(Clone, Default)]
+pub(super) struct Object<'a> {
+    fields: IndexMap<String, Cow<'a, str>, foldhash::fast::RandomState>,
+    repeated: Option<String>,
+}
+
+impl<'a> Object<'a> {
+    pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(text)
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&str> {
+        self.fields.get(key).map(Cow::as_ref)
+    }
+
+    pub(super) fn string(&self, key: &str) -> Option<String> {
+        serde_json::from_str(self.get(key)?).ok()
+    }
+
+    /// The object under `key`, or an empty one.
+    pub(super) fn object(&self, key: &str) -> Object<'_> {
+        self.get(key).and_then(|text| Object::parse(text).ok()).unwrap_or_default()
+    }
+
+    /// Sets `key` to JSON text, or removes it.
+    pub(super) fn set(&mut self, key: &str, json: Option<impl Into<Cow<'a, str>>>) {
+        match json {
+            Some(json) => self.fields.insert(key.to_owned(), json.into()),
+            None => self.fields.shift_remove(key),
+        };
+    }
+
+    /// A key that another parser could read differently: a repeated one, or one of `known` in
+    /// other case, which Go's and .NET's parsers take for the real one.
+    pub(super) fn ambiguous_key(&self, known: &[&str]) -> Option<&str> {
+        let lookalike = |key: &&str| {
+            // By way of upper case, which also folds the long s.
+            let folded = || key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
+            !known.contains(key) && known.iter().any(|known| folded().eq(known.chars()))
+        };
+        self.repeated.as_deref().or_else(|| self.fields.keys().map(String::as_str).find(lookalike))
+    }
+}
+
+impl fmt::Display for Object<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("{")?;
+        for (index, (key, json)) in self.fields.iter().enumerate() {
+            write!(f, "{}{}:{json}", if index == 0 { "" } else { "," }, Value::from(key.as_str()))?;
+        }
+        f.write_str("}")
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Object::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Object<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
+            if let (index, Some(_)) = self.fields.insert_full(key, value.get().into()) {
+                self.repeated = self.fields.get_index(index).map(|(key, _)| key.clone());
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// The text of each item of an array.
+pub(super) fn items(text: &str) -> serde_json::Result<Vec<&str>> {
+    Ok(serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
+}
+
+/// Deserializes from any JSON in which no object repeats a key.
+pub(super) struct NoRepeats;
+
+impl<'de> Deserialize<'de> for NoRepeats {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! accept {
+    ($($visit:ident($($scalar:ty)?)),*) => {$(
+        fn $visit<E>(self $(, _: $scalar)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for NoRepeats {
+    type Value = Self;
+
+    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let mut seen = HashSet::new();
+        while let Some((key, Self)) = map.next_entry::<String, Self>()? {
+            if let Some(key) = seen.replace(key) {
+                return Err(de::Error::custom(format!("the key {} is repeated", crate::text::quoted(&key))));
+            }
+        }
+        Ok(self)
+    }
+}
+
+/// The value of valid JSON text, with stand-ins for what `Value` cannot hold: half of a surrogate
+/// pair, as JavaScript leaves when it cuts a string, and numbers beyond `f64`.
+pub(super) fn approximate(text: &str) -> serde_json::Result<Value> {
+    static SCALAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
+    static ESCAPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(?<half>\\ud[89a-f]..)|\\.").expect("valid"));
+    let whole = |escape: &Captures<'_>| escape.name("half").map_or(&escape[0], |_| "\u{fffd}").to_owned();
+    let held = |scalar: &Captures<'_>| match &scalar[0] {
+        string if string.starts_with('"') => ESCAPE.replace_all(string, whole).into_owned(),
+        number if serde_json::from_str::<f64>(number).is_ok() => number.to_owned(),
+        _ => "1e308".to_owned(),
+    };
+    serde_json::from_str(text).or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
+}
+
+/// Applies to `text` the change from `before`, which was read from it, to `after`.
+///
+/// What did not change keeps its bytes, and so do fields that `before` does not know.
+pub(super) fn patch<'a>(text: &'a str, before: &Value, after: &Value) -> Cow<'a, str> {
+    if before == after {
+        return text.into();
+    }
+    let patched = match (before, after) {
+        (Value::Object(before), Value::Object(after)) => Object::parse(text).ok().map(|mut object| {
+            object.fields.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+            for (key, new) in after {
+                let json = match (object.get(key), before.get(key)) {
+                    (Some(text), Some(old)) => patch(text, old, new).into_owned(),
+                    _ => new.to_string(),
+                };
+                object.set(key, Some(json));
+            }
+            object.to_string()
+        }),
+        (Value::Array(before), Value::Array(after)) => {
+            items(text).ok().filter(|texts| texts.len() == before.len()).map(|texts| patch_items(&texts, before, after))
+        }
+        _ => None,
+    };
+    patched.unwrap_or_else(|| after.to_string()).into()
+}
+
+/// Pairs items from the front, and from the back where the middle of a list was cut out.
+fn patch_items(texts: &[&str], before: &[Value], after: &[Value]) -> String {
+    let same = |(old, new): &(&Value, &Value)| old == new;
+    let head = before.iter().zip(after).take_while(same).count();
+    let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(same).count();
+    let patched = after.iter().enumerate().map(|(index, new)| {
+        let from_end = after.len() - index;
+        let source = if from_end <= tail { before.len() - from_end } else { index };
+        // One kind of content block must not inherit the fields of another.
+        match before.get(source).filter(|old| old.get("type") == new.get("type")) {
+            Some(old) => patch(texts[source], old, new),
+            None => new.to_string().into(),
+        }
+    });
+    format!("[{}]", patched.collect::<Vec<_>>().join(","))
+}

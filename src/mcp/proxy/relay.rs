@@ -1,0 +1,113 @@
+//! What the two directions share: who waits for what.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio_util::task::TaskTracker;
+
+use super::exchange::Parked;
+use super::lines::Outbox;
+use super::log::Log;
+use super::message::{self, Code, Id};
+use super::reply::Reply;
+use crate::{CancellationToken, Runtime};
+
+pub(super) struct Relay {
+    pub(super) calls: Runtime,
+    /// For the results of tasks, whose calls have ended.
+    pub(super) late_results: Runtime,
+    pub(super) to_client: Outbox,
+    pub(super) to_server: Outbox,
+    pub(super) log: Log,
+    pub(super) running: TaskTracker,
+    /// Fires once no answer can come from a person.
+    pub(super) closing: CancellationToken,
+    pub(super) state: Mutex<State>,
+    /// Begins the names of our questions. The server never learns it, so it cannot ask in our name.
+    prefix: String,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The client's requests that await a response. No other response reaches the client.
+    pub(super) open: HashMap<Id, Open>,
+    /// Our elicitation requests.
+    pub(super) questions: HashMap<Id, oneshot::Sender<Value>>,
+    /// Calls that wait for the client to repeat them with more input.
+    pub(super) parked: Vec<Parked>,
+    /// As the client said in `initialize`.
+    pub(super) client_has_forms: bool,
+    /// By tool, from the lists that went by.
+    pub(super) output_schemas: HashMap<String, Arc<Value>>,
+    /// By task, for the tools that have one.
+    pub(super) task_schemas: HashMap<String, Arc<Value>>,
+    pub(super) server_gone: bool,
+    names_given: u64,
+}
+
+pub(super) enum Open {
+    /// Not a tool call.
+    Passed(Expect),
+    /// `reply` is there for as long as the server has the call.
+    Call { cancel: CancellationToken, reply: Option<oneshot::Sender<Result<Reply, String>>> },
+    /// A call that the server was told to stop. Its id stays taken, or a late result could pass
+    /// the stack as the response to something else.
+    Abandoned,
+}
+
+/// What a response that is not a call's holds.
+pub(super) enum Expect {
+    Anything,
+    Tools,
+    /// A task's state, with its result inside once it has one.
+    Task,
+    /// The result of this task.
+    TaskResult(String),
+}
+
+impl Relay {
+    pub(super) fn new(calls: Runtime, late_results: Runtime, log: Log) -> Arc<Self> {
+        Arc::new(Self {
+            calls,
+            late_results,
+            to_client: Outbox::default(),
+            to_server: Outbox::default(),
+            log,
+            running: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            state: Mutex::default(),
+            prefix: format!("tower-tool-{:016x}-", RandomState::new().hash_one(())),
+        })
+    }
+
+    pub(super) fn new_name(&self) -> String {
+        let mut state = self.state.lock();
+        state.names_given += 1;
+        format!("{}{}", self.prefix, state.names_given)
+    }
+
+    pub(super) fn is_our_name(&self, name: &str) -> bool {
+        name.starts_with(&self.prefix)
+    }
+
+    /// Answers every request that the server no longer will.
+    pub(super) fn server_ended(&self) {
+        let mut state = self.state.lock();
+        state.server_gone = true;
+        state.open.retain(|id, open| match open {
+            Open::Passed(_) => {
+                self.to_client.send(&message::error(Some(id), Code::Internal, "the server ended before it answered"));
+                false
+            }
+            Open::Call { reply, .. } => {
+                *reply = None;
+                true
+            }
+            Open::Abandoned => false,
+        });
+    }
+}

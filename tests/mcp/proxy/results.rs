@@ -1,0 +1,102 @@
+use super::*;
+use crate::secret;
+
+fn parsed(line: &str) -> Value {
+    serde_json::from_str(line).unwrap()
+}
+
+/// A proxy that has seen `schema` go by for the tool `typed`.
+fn with_output_schema(schema: &Value) -> Rig {
+    let mut rig = Rig::new();
+    rig.passes_up(request(0, "tools/list", json!({ "cursor": "2" })));
+    rig.passes_down(response(0, json!({ "tools": [{ "name": "typed", "inputSchema": {}, "outputSchema": schema }] })));
+    rig
+}
+
+#[test]
+fn redaction_changes_the_secrets_and_nothing_else() {
+    let mut rig = Rig::new();
+    let result = |value: &str| {
+        let text = format!(r#"{{"type":"text","text":"key {value}","annotations":{{"priority":0.50}}}}"#);
+        let resource = format!(r#"{{"type":"resource","resource":{{"uri":"a:b","text":"{value}"}}}}"#);
+        let structured = format!(r#"{{"z":123456789012345678901234567890,"list":[1.10,"{value}",{{ "k": 1 }}]}}"#);
+        format!(r#"{{"isError":false,"structuredContent":{structured},"content":[{text},{resource}],"_meta":{{ "a": 1 }}}}"#)
+    };
+    let line = rig.relayed("read", result("ACME-12345678"));
+    let marker = parsed(&line)["result"]["structuredContent"]["list"][1].as_str().unwrap().to_owned();
+    assert!(marker.contains("REDACTED"));
+    assert_eq!(line, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, result(&marker)));
+}
+
+#[test]
+fn errors_are_redacted_and_keep_their_form() {
+    let mut rig = Rig::new();
+    let failed = rig.relayed("read", json!({ "content": [{ "type": "text", "text": secret() }], "isError": true }));
+    assert_tool_error(&parsed(&failed), "REDACTED");
+    rig.passes_up(call(2, "read", json!({})));
+    rig.server.send(json!({ "jsonrpc": "2.0", "id": 2, "error": { "code": -32042, "message": secret(), "data": { "was": secret(), "n": 1 } } }));
+    let error = rig.client.json()["error"].take();
+    assert_eq!((&error["code"], &error["data"]["n"]), (&json!(-32042), &json!(1)));
+    assert!(!format!("{failed}{error}{:?}", rig.finish()).contains(&secret()));
+}
+
+#[test]
+fn a_result_that_the_stack_cannot_read_is_withheld() {
+    let mut rig = Rig::new();
+    let deep = format!(r#"{{"structuredContent":{}"{}"{}}}"#, "[".repeat(500), secret(), "]".repeat(500));
+    for result in [format!(r#"{{"content":"{}","n":NaN}}"#, secret()), json!([secret()]).to_string(), deep] {
+        let line = rig.relayed("read", result);
+        assert_tool_error(&parsed(&line), "withheld");
+        assert!(!line.contains(&secret()));
+    }
+    let cut = rig.relayed("read", format!(r#"{{"content":[{{"type":"text","text":"{} \ud83d"}}]}}"#, secret()));
+    assert!(cut.contains("REDACTED") && !cut.contains("isError"), "{cut}");
+}
+
+#[test]
+fn a_shortened_result_still_fits_its_output_schema() {
+    let schema = json!({
+        "type": "object",
+        "properties": { "log": { "type": "string" }, "sizes": { "type": "array", "items": { "type": "integer" } } },
+        "required": ["log", "sizes"],
+        "additionalProperties": false,
+    });
+    let mut rig = with_output_schema(&schema);
+    let mut result = text(&"é".repeat(50_000));
+    result["structuredContent"] = json!({ "log": "x".repeat(50_000), "sizes": (0..9000).collect::<Vec<_>>() });
+    let line = rig.relayed("typed", result);
+    let result = &parsed(&line)["result"];
+    assert!(line.len() < 6000, "{}", line.len());
+    assert!(result["isError"].is_null() && jsonschema::is_valid(&schema, &result["structuredContent"]), "{line}");
+}
+
+#[test]
+fn a_value_that_no_longer_fits_its_schema_becomes_text() {
+    let mut rig = with_output_schema(&json!({ "type": "object", "properties": { "key": { "pattern": "^ghp_" } } }));
+    let line = rig.relayed("typed", json!({ "content": [], "structuredContent": { "key": secret(), "user": "ci" } }));
+    let response = parsed(&line);
+    assert_tool_error(&response, "The tool succeeded");
+    assert!(response["result"].get("structuredContent").is_none() && !line.contains(&secret()));
+    assert_eq!(parsed(response["result"]["content"][0]["text"].as_str().unwrap())["user"], "ci");
+}
+
+#[test]
+fn the_result_of_a_task_is_redacted_however_it_arrives() {
+    let mut rig = Rig::new();
+    rig.passes_up(request(1, "tools/call", json!({ "name": "read", "task": { "ttl": 1000 } })));
+    rig.passes_down(response(1, json!({ "task": { "taskId": "t", "status": "working" } })));
+    rig.passes_up(request(2, "tasks/get", json!({ "taskId": "t" })));
+    rig.passes_down(response(2, json!({ "taskId": "t", "status": "working" })));
+
+    let done = json!({ "taskId": "t", "status": "completed", "result": text(&secret()) });
+    rig.passes_up(request(3, "tasks/result", json!({ "taskId": "t" })));
+    rig.passes_up(request(4, "tasks/get", json!({ "taskId": "t" })));
+    rig.server.send(response(3, text(&secret())));
+    rig.server.send(response(4, done.clone()));
+    rig.server.send(json!({ "jsonrpc": "2.0", "method": "notifications/tasks", "params": done }));
+    for place in ["/result", "/result/result", "/params/result"] {
+        let message = rig.client.json();
+        assert!(message.pointer(place).unwrap()["content"][0]["text"].as_str().unwrap().contains("REDACTED"), "{message}");
+    }
+    assert_eq!(count(&rig.finish(), "tool.requested"), 1);
+}
