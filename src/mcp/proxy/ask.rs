@@ -48,7 +48,11 @@ impl Approver for Elicitation {
 /// A form with no fields: accepting it is the approval. With no `mode`, every version takes it.
 fn form(request: &ApprovalRequest) -> Value {
     let call = request.call();
-    let mut text = format!("Allow {}? It needs approval: {}\n", Printable(call.name()), Printable(request.reason()));
+    let mut text = format!(
+        "Allow {}? It needs approval: {}\n",
+        Printable(call.name()),
+        Printable(request.reason())
+    );
     text.extend(format!("{:#}", call.input()).lines().map(|line| format!("\n{}", Printable(line))));
     json!({ "message": text, "requestedSchema": { "type": "object", "properties": {} } })
 }
@@ -62,7 +66,9 @@ async fn by_request(relay: &Relay, form: Value) -> Option<Value> {
     relay.to_client.send(&question.to_string());
     let _withdraw = OnDrop(|| {
         if relay.state.lock().questions.remove(&id).is_some() {
-            relay.to_client.send(&message::cancellation(&id, "the call no longer waits for approval"));
+            relay
+                .to_client
+                .send(&message::cancellation(&id, "the call no longer waits for approval"));
         }
     });
     relay.closing.run_until_cancelled(answer).await?.ok()
@@ -84,7 +90,8 @@ async fn by_result(exchange: &Arc<Exchange>, call: &ToolCall, mut form: Value) -
         "inputRequests": { KEY: { "method": ELICIT, "params": form } },
         "requestState": state,
     });
-    let responses = exchange.park(call, Some(state), |id| message::response(id, &result)).await.ok()?;
+    let responses =
+        exchange.park(call, Some(state), |id| message::response(id, &result)).await.ok()?;
     Some(value_of(responses.as_deref())[KEY].clone())
 }
 

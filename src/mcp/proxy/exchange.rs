@@ -15,6 +15,7 @@ use super::relay::{Open, Relay};
 use super::reply::Reply;
 use super::request::Request;
 use crate::mcp::result::to_mcp;
+use crate::mcp::{SERVER_ENDED, SERVER_GONE};
 use crate::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
 
 /// How long a call waits for the input that the server asked for. A later repeat is a new call.
@@ -64,13 +65,10 @@ impl<F: FnMut()> Drop for OnDrop<F> {
     }
 }
 
-pub(super) fn cancelled() -> ToolError {
-    ToolError::new(ErrorKind::Cancelled, "The call was cancelled.")
-}
-
 impl Exchange {
     pub(super) fn of(call: &ToolCall) -> Result<&Arc<Self>, ToolError> {
-        call.extension().ok_or_else(|| ToolError::failed("The call did not come from the MCP client."))
+        call.extension()
+            .ok_or_else(|| ToolError::failed("The call did not come from the MCP client."))
     }
 
     /// Begins a call, or goes on with the one that `request` repeats.
@@ -78,23 +76,40 @@ impl Exchange {
         if request.is_repeat() {
             let state = request.state();
             let ours = state.as_deref().is_some_and(|state| relay.is_our_name(state));
-            let parked = relay.state.lock().parked.extract_if(.., |parked| parked.is_repeated_by(&state, &call)).next();
+            let parked = relay
+                .state
+                .lock()
+                .parked
+                .extract_if(.., |parked| parked.is_repeated_by(&state, &call))
+                .next();
             if let Some(parked) = parked {
                 let responses = request.responses.clone();
-                parked.exchange.await_with(Arc::new(if ours { request.in_place_of(&parked.last) } else { request }));
+                parked.exchange.await_with(Arc::new(if ours {
+                    request.in_place_of(&parked.last)
+                } else {
+                    request
+                }));
                 let _ = parked.wake.send(responses);
                 return;
             }
             if ours {
                 let stale = "Permission denied: this approval has expired, was used, or is for another call. Make the call again.";
-                return relay.to_client.send(&request.respond(to_mcp(&Err(ToolError::new(ErrorKind::Denied, stale)))));
+                return relay.to_client.send(
+                    &request.respond(to_mcp(&Err(ToolError::new(ErrorKind::Denied, stale)))),
+                );
             }
         }
 
         let first = Arc::new(request);
         let cancel = CancellationToken::new();
         let call = call.with_model_id(first.id.json()).with_cancellation(cancel.clone());
-        let exchange = Arc::new(Self { relay: relay.clone(), first: first.clone(), cancel, current: Mutex::default(), reply: Mutex::default() });
+        let exchange = Arc::new(Self {
+            relay: relay.clone(),
+            first: first.clone(),
+            cancel,
+            current: Mutex::default(),
+            reply: Mutex::default(),
+        });
         exchange.await_with(first);
         let mut run = Box::pin(exchange.run(call));
         // An allowed call is sent in its first poll, so no later message overtakes it.
@@ -104,7 +119,11 @@ impl Exchange {
     }
 
     fn await_with(&self, request: Arc<Request>) {
-        self.relay.state.lock().open.insert(request.id.clone(), Open::Call { cancel: self.cancel.clone(), reply: None });
+        self.relay
+            .state
+            .lock()
+            .open
+            .insert(request.id.clone(), Open::Call { cancel: self.cancel.clone(), reply: None });
         *self.current.lock() = Some(request);
     }
 
@@ -143,36 +162,57 @@ impl Exchange {
         state: Option<String>,
         response: impl FnOnce(&Id) -> String,
     ) -> Result<Option<String>, ToolError> {
-        let last = self.settle().ok_or_else(cancelled)?;
+        let last = self.settle().ok_or_else(ToolError::cancelled)?;
         self.relay.to_client.send(&response(&last.id));
         let (wake, woken) = oneshot::channel();
-        self.relay.state.lock().parked.push(Parked { exchange: self.clone(), call: call.clone(), last, state, wake });
-        let _unpark = OnDrop(|| self.relay.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self)));
-        self.relay.closing.run_until_cancelled(woken).await.and_then(Result::ok).ok_or_else(cancelled)
+        self.relay.state.lock().parked.push(Parked {
+            exchange: self.clone(),
+            call: call.clone(),
+            last,
+            state,
+            wake,
+        });
+        let _unpark = OnDrop(|| {
+            self.relay.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self))
+        });
+        self.relay
+            .closing
+            .run_until_cancelled(woken)
+            .await
+            .and_then(Result::ok)
+            .ok_or_else(ToolError::cancelled)
     }
 
     async fn ask_server(&self, call: &ToolCall) -> Result<Reply, ToolError> {
-        let request = self.current.lock().clone().ok_or_else(cancelled)?;
+        let request = self.current.lock().clone().ok_or_else(ToolError::cancelled)?;
         let (sender, receiver) = oneshot::channel();
         {
             let mut state = self.relay.state.lock();
             if state.server_gone {
-                return Err(ToolError::failed("The MCP server has ended."));
+                return Err(ToolError::failed(SERVER_GONE));
             }
-            let Some(Open::Call { reply, .. }) = state.open.get_mut(&request.id) else { return Err(cancelled()) };
+            let Some(Open::Call { reply, .. }) = state.open.get_mut(&request.id) else {
+                return Err(ToolError::cancelled());
+            };
             *reply = Some(sender);
         }
         self.relay.pass_to_server(&request.line_for(&self.first, call));
         let _abandon = OnDrop(|| {
-            if let Some(open @ Open::Call { reply: Some(_), .. }) = self.relay.state.lock().open.get_mut(&request.id) {
+            if let Some(open @ Open::Call { reply: Some(_), .. }) =
+                self.relay.state.lock().open.get_mut(&request.id)
+            {
                 *open = Open::Abandoned;
-                self.relay.to_server.send(&message::cancellation(&request.id, "the call timed out or was stopped"));
+                self.relay
+                    .to_server
+                    .send(&message::cancellation(&request.id, "the call timed out or was stopped"));
             }
         });
         match call.cancellation().run_until_cancelled_owned(receiver).await {
-            Some(Ok(reply)) => reply.map_err(|problem| ToolError::failed(format!("The tool ran, but its result was withheld: {problem}."))),
-            Some(Err(_)) if !call.is_cancelled() => Err(ToolError::failed(crate::mcp::SERVER_ENDED)),
-            _ => Err(cancelled()),
+            Some(Ok(reply)) => reply.map_err(|problem| {
+                ToolError::failed(format!("The tool ran, but its result was withheld: {problem}."))
+            }),
+            Some(Err(_)) if !call.is_cancelled() => Err(ToolError::failed(SERVER_ENDED)),
+            _ => Err(ToolError::cancelled()),
         }
     }
 }
@@ -188,6 +228,11 @@ pub async fn forward(call: ToolCall) -> ToolResult {
             return result;
         };
         let repeated = timeout(REPEAT_WITHIN, exchange.park(&call, state, |_| reply.line)).await;
-        repeated.map_err(|_| ToolError::new(ErrorKind::TimedOut, "The client never gave the input that the server asked for."))??;
+        repeated.map_err(|_| {
+            ToolError::new(
+                ErrorKind::TimedOut,
+                "The client never gave the input that the server asked for.",
+            )
+        })??;
     }
 }

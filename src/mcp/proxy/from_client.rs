@@ -25,7 +25,9 @@ pub(super) async fn read(relay: Arc<Relay>, input: impl AsyncRead + Unpin) {
                     relay.unreadable_from_client(&Outline::of(&bytes), Code::Parse, &problem);
                 }
             }
-            Line::TooLong(outline) => relay.unreadable_from_client(&outline, Code::InvalidRequest, &too_long()),
+            Line::TooLong(outline) => {
+                relay.unreadable_from_client(&outline, Code::InvalidRequest, &too_long())
+            }
         }
         relay.to_server.room().await;
         relay.to_client.room().await;
@@ -41,11 +43,17 @@ fn on_one_line(text: &str) -> Cow<'_, str> {
 /// Refuses an envelope that the server might read otherwise than we do.
 fn check(message: &Message<'_>) -> Result<(), String> {
     if let Some(key) = message.fields.ambiguous_key(&["id", "method", "params"]) {
-        return Err(format!("the key {} is repeated, or is a known key in other case", quoted(key)));
+        return Err(format!(
+            "the key {} is repeated, or is a known key in other case",
+            quoted(key)
+        ));
     }
     match &message.method {
         None if message.fields.get("method").is_some() => Err("the method is not a string".into()),
-        Some(method) if method != CALL && method.trim_matches(|c: char| c <= ' ').eq_ignore_ascii_case(CALL) => {
+        Some(method)
+            if method != CALL
+                && method.trim_matches(|c: char| c <= ' ').eq_ignore_ascii_case(CALL) =>
+        {
             Err(format!("the method {} is a misspelt `{CALL}`", quoted(method)))
         }
         _ => Ok(()),
@@ -54,14 +62,18 @@ fn check(message: &Message<'_>) -> Result<(), String> {
 
 impl Relay {
     async fn client_line(self: &Arc<Self>, bytes: &[u8]) -> Result<(), String> {
-        let text = str::from_utf8(bytes).map_err(|error| format!("the message is not UTF-8: {error}"))?;
+        let text =
+            str::from_utf8(bytes).map_err(|error| format!("the message is not UTF-8: {error}"))?;
         let text = text.trim_start_matches('\u{feff}');
         // Not serde's own words, which may quote the line.
-        let invalid = |error: serde_json::Error| format!("the line is not one JSON-RPC message (column {})", error.column());
+        let invalid = |error: serde_json::Error| {
+            format!("the line is not one JSON-RPC message (column {})", error.column())
+        };
         match text.trim_start().bytes().next() {
             None => {}
             Some(b'[') => {
-                let batch: Result<Vec<_>, _> = raw::items(text).map_err(invalid)?.into_iter().map(Message::parse).collect();
+                let batch: Result<Vec<_>, _> =
+                    raw::items(text).map_err(invalid)?.into_iter().map(Message::parse).collect();
                 self.client_batch(text, &batch.map_err(invalid)?);
             }
             Some(_) => {
@@ -83,19 +95,29 @@ impl Relay {
 
     fn client_batch(&self, text: &str, batch: &[Message<'_>]) {
         let fault = batch.iter().find_map(|message| match message.method.as_deref() {
-            Some(CALL) => Some(format!("a batch may not hold a `{CALL}`; send each call on its own line")),
+            Some(CALL) => {
+                Some(format!("a batch may not hold a `{CALL}`; send each call on its own line"))
+            }
             _ => check(message).err(),
         });
         if let Some(problem) = fault {
             self.log.note(format_args!("refused a batch: {problem}"));
-            let ids = batch.iter().filter(|message| !message.is_response()).filter_map(|message| message.id.as_ref());
-            let errors: Vec<_> = ids.map(|id| message::error(Some(id), Code::InvalidRequest, &problem)).collect();
+            let ids = batch
+                .iter()
+                .filter(|message| !message.is_response())
+                .filter_map(|message| message.id.as_ref());
+            let errors: Vec<_> =
+                ids.map(|id| message::error(Some(id), Code::InvalidRequest, &problem)).collect();
             if !errors.is_empty() {
                 self.to_client.send(&format!("[{}]", errors.join(",")));
             }
             return;
         }
-        let kept: Vec<_> = batch.iter().filter(|message| self.admit(message)).map(|message| message.text).collect();
+        let kept: Vec<_> = batch
+            .iter()
+            .filter(|message| self.admit(message))
+            .map(|message| message.text)
+            .collect();
         if kept.len() == batch.len() {
             self.pass_to_server(text);
         } else if !kept.is_empty() {
@@ -118,16 +140,25 @@ impl Relay {
                 ask::answered(self, id, message.fields.get("result"));
                 return false;
             }
-            (Some(CANCELLED), None) => return message.params().get("requestId").and_then(Id::parse).is_none_or(|id| self.cancel(&id)),
+            (Some(CANCELLED), None) => {
+                return message
+                    .params()
+                    .get("requestId")
+                    .and_then(Id::parse)
+                    .is_none_or(|id| self.cancel(&id));
+            }
             (None, _) | (_, None) => return true,
             _ if self.refuse_if_taken(message) => return false,
             (Some("initialize"), _) => {
-                self.state.lock().client_has_forms = request::has_forms(&message.params().object("capabilities"));
+                self.state.lock().client_has_forms =
+                    request::has_forms(&message.params().object("capabilities"));
                 Expect::Anything
             }
             (Some("tools/list"), _) => Expect::Tools,
             (Some("tasks/get"), _) => Expect::Task,
-            (Some("tasks/result"), _) => Expect::TaskResult(message.params().string("taskId").unwrap_or_default()),
+            (Some("tasks/result"), _) => {
+                Expect::TaskResult(message.params().string("taskId").unwrap_or_default())
+            }
             _ => Expect::Anything,
         };
         self.state.lock().open.extend(message.id.clone().map(|id| (id, Open::Passed(expect))));
@@ -154,7 +185,11 @@ impl Relay {
     fn refuse_if_taken(&self, message: &Message<'_>) -> bool {
         let taken = message.id.as_ref().is_some_and(|id| self.state.lock().open.contains_key(id));
         if taken {
-            self.refuse(message, Code::InvalidRequest, "the id is that of an earlier request, which the server has not answered");
+            self.refuse(
+                message,
+                Code::InvalidRequest,
+                "the id is that of an earlier request, which the server has not answered",
+            );
         }
         taken
     }
@@ -164,7 +199,9 @@ impl Relay {
         self.log.note(format_args!("refused a message from the client: {problem}"));
         match &message.id {
             None => {}
-            Some(id) if !message.is_response() || message.method.is_some() => self.to_client.send(&message::error(Some(id), code, problem)),
+            Some(id) if !message.is_response() || message.method.is_some() => {
+                self.to_client.send(&message::error(Some(id), code, problem))
+            }
             Some(id @ Id::String(name)) if self.is_our_name(name) => ask::answered(self, id, None),
             Some(id) => self.to_server.send(&message::error(Some(id), Code::Internal, problem)),
         }

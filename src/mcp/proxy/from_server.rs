@@ -13,8 +13,9 @@ use super::raw::{self, Object};
 use super::relay::{Expect, Open, Relay};
 use super::reply::Reply;
 use super::too_long;
+use crate::mcp::result::OutputSchema;
 use crate::text::Printable;
-use crate::{ToolCall, ToolResult};
+use crate::{ToolCall, ToolError, ToolResult};
 
 /// Ends when the server closes its output.
 pub(super) async fn read(relay: Arc<Relay>, output: impl AsyncRead + Unpin) {
@@ -36,30 +37,38 @@ pub(super) async fn read(relay: Arc<Relay>, output: impl AsyncRead + Unpin) {
 
 /// Tells a message from a log line in JSON.
 fn protocol(text: &str) -> Option<Message<'_>> {
-    Message::parse(text).ok().filter(|message| message.fields.get("jsonrpc").is_some() && (message.method.is_some() || message.is_response()))
+    Message::parse(text).ok().filter(|message| {
+        message.fields.get("jsonrpc").is_some()
+            && (message.method.is_some() || message.is_response())
+    })
 }
 
 /// The tool of the stack for late results: it returns the result that the call brings.
 pub async fn recall(call: ToolCall) -> ToolResult {
-    call.extension::<ToolResult>().cloned().unwrap_or_else(|| Err(super::exchange::cancelled()))
+    call.extension::<ToolResult>().cloned().unwrap_or_else(|| Err(ToolError::cancelled()))
 }
 
 impl Relay {
     async fn server_line(&self, text: &str) {
         if text.trim_start().starts_with('[')
-            && let Some(batch) = raw::items(text).ok().and_then(|items| items.into_iter().map(protocol).collect::<Option<Vec<_>>>())
+            && let Some(batch) = raw::items(text)
+                .ok()
+                .and_then(|items| items.into_iter().map(protocol).collect::<Option<Vec<_>>>())
         {
             return self.server_batch(text, &batch).await;
         }
         // A banner that lacks its line feed ends up in front of a message.
         let (banner, rest) = text.split_at(text.find('{').unwrap_or(text.len()));
-        let (banner, rest) = if banner.trim_ascii().is_empty() { ("", text) } else { (banner, rest) };
+        let (banner, rest) =
+            if banner.trim_ascii().is_empty() { ("", text) } else { (banner, rest) };
         if let Some(message) = protocol(rest) {
             self.stray(banner);
             if let Some(line) = self.server_message(&message).await {
                 self.to_client.send(&line);
             }
-        } else if !self.unreadable_from_server(&Outline::of(rest.as_bytes()), "it is not valid JSON-RPC") {
+        } else if !self
+            .unreadable_from_server(&Outline::of(rest.as_bytes()), "it is not valid JSON-RPC")
+        {
             self.stray(text);
         }
     }
@@ -82,7 +91,10 @@ impl Relay {
             "" => {}
             // Left out whole, as it may be a result, and a cut could hide a secret from a scanner.
             text if text.len() > 1000 || text.contains("\"jsonrpc\"") => {
-                self.log.note(format_args!("the server printed {} bytes that are no message", text.len()));
+                self.log.note(format_args!(
+                    "the server printed {} bytes that are no message",
+                    text.len()
+                ));
             }
             text => self.log.note(format_args!("the server printed: {}", Printable(text))),
         }
@@ -106,7 +118,9 @@ impl Relay {
                 Ok(message.text.into())
             }
             Expect::Task => self.task_state(message, "result").await,
-            Expect::TaskResult(task) => self.late_result(&task, message.text, &message.fields).await.map(Cow::from),
+            Expect::TaskResult(task) => {
+                self.late_result(&task, message.text, &message.fields).await.map(Cow::from)
+            }
         };
         Some(passed.unwrap_or_else(|problem| withheld(id, &problem).into()))
     }
@@ -137,7 +151,9 @@ impl Relay {
                     self.to_client.send(&withheld(id, problem));
                 }
             }
-            Some(id) if message.method.is_some() => self.to_server.send(&message::error(Some(id), Code::InvalidRequest, problem)),
+            Some(id) if message.method.is_some() => {
+                self.to_server.send(&message::error(Some(id), Code::InvalidRequest, problem))
+            }
             _ => return false,
         }
         self.log.note(format_args!("dropped a message from the server: {problem}"));
@@ -149,19 +165,30 @@ impl Relay {
         let schemas = &mut self.state.lock().output_schemas;
         for tool in tools.into_iter().filter_map(|tool| Object::parse(tool).ok()) {
             let Some(name) = tool.string("name") else { continue };
-            match tool.get("outputSchema").and_then(|schema| raw::approximate(schema).ok()).filter(Value::is_object) {
-                Some(schema) => schemas.insert(name, Arc::new(schema)),
+            match tool
+                .get("outputSchema")
+                .and_then(|schema| raw::approximate(schema).ok())
+                .filter(Value::is_object)
+            {
+                Some(schema) => schemas.insert(name, Arc::new(OutputSchema::new(schema))),
                 None => schemas.remove(&name),
             };
         }
     }
 
     /// Passes the result of a task, if the state under `key` has one, through the stack.
-    async fn task_state<'a>(&self, message: &Message<'a>, key: &str) -> Result<Cow<'a, str>, String> {
+    async fn task_state<'a>(
+        &self,
+        message: &Message<'a>,
+        key: &str,
+    ) -> Result<Cow<'a, str>, String> {
         let task = message.fields.object(key);
         let has = |key| task.get(key).is_some_and(|json| json != "null");
-        let Some(text) = message.fields.get(key).filter(|_| has("result") || has("error")) else { return Ok(message.text.into()) };
-        let revised = self.late_result(&task.string("taskId").unwrap_or_default(), text, &task).await?;
+        let Some(text) = message.fields.get(key).filter(|_| has("result") || has("error")) else {
+            return Ok(message.text.into());
+        };
+        let revised =
+            self.late_result(&task.string("taskId").unwrap_or_default(), text, &task).await?;
         if revised == text {
             return Ok(message.text.into());
         }
@@ -170,14 +197,26 @@ impl Relay {
         Ok(fields.to_string().into())
     }
 
-    async fn late_result(&self, task: &str, text: &str, fields: &Object<'_>) -> Result<String, String> {
+    async fn late_result(
+        &self,
+        task: &str,
+        text: &str,
+        fields: &Object<'_>,
+    ) -> Result<String, String> {
         let reply = Reply::read(text, fields)?;
-        let result = self.late_results.execute(ToolCall::new("task", Value::Null).with_extension(reply.result.clone())).await;
+        let result = self
+            .late_results
+            .execute(ToolCall::new("task", Value::Null).with_extension(reply.result.clone()))
+            .await;
         let schema = self.state.lock().task_schemas.get(task).cloned();
         Ok(reply.revise(result, schema.as_deref()))
     }
 }
 
 fn withheld(id: &Id, problem: &str) -> String {
-    message::error(Some(id), Code::Internal, &format!("the server's response was withheld: {problem}"))
+    message::error(
+        Some(id),
+        Code::Internal,
+        &format!("the server's response was withheld: {problem}"),
+    )
 }

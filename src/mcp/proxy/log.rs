@@ -44,7 +44,11 @@ impl Log {
         let mut unread = false;
         while let Ok(read @ 1..) = from.read(&mut buffer).await {
             let entry = Entry::Bytes(buffer[..read].to_vec());
-            unread = if unread { self.0.try_send(entry).is_err() } else { self.0.send_timeout(entry, PATIENCE).await.is_err() };
+            unread = if unread {
+                self.0.try_send(entry).is_err()
+            } else {
+                self.0.send_timeout(entry, PATIENCE).await.is_err()
+            };
         }
     }
 

@@ -44,7 +44,12 @@ pub(super) struct Message<'a> {
 impl<'a> Message<'a> {
     pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
         let fields = Object::parse(text)?;
-        Ok(Self { text, id: fields.get("id").and_then(Id::parse), method: fields.string("method"), fields })
+        Ok(Self {
+            text,
+            id: fields.get("id").and_then(Id::parse),
+            method: fields.string("method"),
+            fields,
+        })
     }
 
     pub(super) fn is_response(&self) -> bool {
@@ -71,9 +76,16 @@ pub(super) fn response(id: &Id, result: &Value) -> String {
 
 pub(super) fn error(id: Option<&Id>, code: Code, problem: &str) -> String {
     let error = json!({ "code": code as i32, "message": format!("tower-tool: {problem}") });
-    format!(r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#, id.map_or("null".to_owned(), Id::json))
+    format!(
+        r#"{{"jsonrpc":"2.0","id":{},"error":{error}}}"#,
+        id.map_or("null".to_owned(), Id::json)
+    )
 }
 
 pub(super) fn cancellation(id: &Id, reason: &str) -> String {
-    format!(r#"{{"jsonrpc":"2.0","method":"{CANCELLED}","params":{{"requestId":{},"reason":{}}}}}"#, id.json(), json!(reason))
+    format!(
+        r#"{{"jsonrpc":"2.0","method":"{CANCELLED}","params":{{"requestId":{},"reason":{}}}}}"#,
+        id.json(),
+        json!(reason)
+    )
 }

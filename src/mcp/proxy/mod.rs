@@ -14,13 +14,12 @@ mod raw;
 mod relay;
 mod reply;
 mod request;
+mod stdio;
 
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::Duration;
 
 use futures::future::{FusedFuture, FutureExt};
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::time::timeout;
 
 pub use self::ask::Elicitation;
@@ -29,13 +28,8 @@ pub use self::from_server::recall;
 use self::log::Log;
 use self::relay::Relay;
 use super::MAX_MESSAGE_BYTES;
+use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
 use crate::Runtime;
-
-/// How long the server has to finish once its input is closed.
-const TO_FINISH: Duration = Duration::from_secs(2);
-
-/// How long it has after TERM. Less than clients wait between their own TERM and KILL.
-const TO_OBEY: Duration = Duration::from_millis(750);
 
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
@@ -50,17 +44,22 @@ fn too_long() -> String {
 /// # Errors
 ///
 /// If the server cannot be started.
-pub async fn run(calls: Runtime, late_results: Runtime, server: Command, stop: impl Future<Output = ()>) -> io::Result<Option<ExitStatus>> {
+pub async fn run(
+    calls: Runtime,
+    late_results: Runtime,
+    mut server: Command,
+    stop: impl Future<Output = ()>,
+) -> io::Result<Option<ExitStatus>> {
     let relay = Relay::new(calls, late_results, Log::start()?);
-    let mut server = spawn(server)?;
-    let (Some(stdin), Some(stdout), Some(stderr)) = (server.stdin().take(), server.stdout().take(), server.stderr().take()) else {
-        unreachable!("all three are piped");
-    };
+    server.stderr(Stdio::piped());
+    let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
+    let stderr = stderr.expect("piped above");
     let (input, output, log) = (relay.clone(), relay.clone(), relay.clone());
     tokio::spawn(async move { input.to_server.drain_into(stdin).await });
-    let mut writing = tokio::spawn(async move { output.to_client.drain_into(tokio::io::stdout()).await }).fuse();
+    let mut writing =
+        tokio::spawn(async move { output.to_client.drain_into(stdio::output()).await }).fuse();
     let logging = tokio::spawn(async move { log.log.copy(stderr).await });
-    let mut client = tokio::spawn(from_client::read(relay.clone(), tokio::io::stdin()));
+    let mut client = tokio::spawn(from_client::read(relay.clone(), stdio::input()));
     let replies = tokio::spawn(from_server::read(relay.clone(), stdout)).map(drop).shared();
     let stop = stop.shared();
 
@@ -70,17 +69,17 @@ pub async fn run(calls: Runtime, late_results: Runtime, server: Command, stop: i
         _ = &mut client => false,
         _ = &mut writing => false,
         () = replies.clone() => true,
-        _ = server.inner_mut().wait() => true,
+        _ = server.exited() => true,
     };
     client.abort();
     relay.closing.cancel();
     relay.to_server.close();
     tokio::select! {
         () = stop.clone() => {}
-        _ = timeout(TO_FINISH, server.inner_mut().wait()) => {}
+        _ = timeout(TO_FINISH, server.exited()) => {}
     }
     // The pipes close when the last process that inherited them ends.
-    let status = end_group(&mut *server, async { drop(tokio::join!(replies.clone(), logging)) }).await;
+    let status = server.end(async { drop(tokio::join!(replies.clone(), logging)) }).await;
 
     // What the server left in its pipe may be waiting for a slow client.
     let _ = timeout(TO_OBEY, replies).await;
@@ -100,27 +99,4 @@ pub async fn run(calls: Runtime, late_results: Runtime, server: Command, stop: i
     }
     relay.log.flush().await;
     Ok(status)
-}
-
-fn spawn(server: Command) -> io::Result<Box<dyn ChildWrapper>> {
-    let mut server = CommandWrap::from(tokio::process::Command::from(server));
-    server.command_mut().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    #[cfg(unix)]
-    server.wrap(process_wrap::tokio::ProcessGroup::leader());
-    #[cfg(windows)]
-    server.wrap(process_wrap::tokio::JobObject);
-    server.spawn()
-}
-
-/// Also when the server itself has ended, since what it started may live on. Signals fail only
-/// where nothing is left to end.
-async fn end_group(server: &mut dyn ChildWrapper, pipes_closed: impl Future<Output = ()>) -> Option<ExitStatus> {
-    #[cfg(unix)]
-    {
-        const SIGTERM: i32 = 15;
-        let _ = server.signal(SIGTERM);
-    }
-    let _ = timeout(TO_OBEY, async { tokio::join!(server.inner_mut().wait(), pipes_closed) }).await;
-    let _ = server.start_kill();
-    timeout(TO_OBEY, server.inner_mut().wait()).await.ok()?.ok()
 }

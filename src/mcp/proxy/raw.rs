@@ -114,7 +114,14 @@ macro_rules! accept {
 impl<'de> Visitor<'de> for NoRepeats {
     type Value = Self;
 
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+    accept!(
+        visit_unit(),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_str(&str)
+    );
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("JSON")
@@ -129,7 +136,10 @@ impl<'de> Visitor<'de> for NoRepeats {
         let mut seen = HashSet::new();
         while let Some((key, Self)) = map.next_entry::<String, Self>()? {
             if let Some(key) = seen.replace(key) {
-                return Err(de::Error::custom(format!("the key {} is repeated", crate::text::quoted(&key))));
+                return Err(de::Error::custom(format!(
+                    "the key {} is repeated",
+                    crate::text::quoted(&key)
+                )));
             }
         }
         Ok(self)
@@ -139,10 +149,13 @@ impl<'de> Visitor<'de> for NoRepeats {
 /// The value of valid JSON text, with stand-ins for what `Value` cannot hold: half of a surrogate
 /// pair, as JavaScript leaves when it cuts a string, and numbers beyond `f64`.
 pub(super) fn approximate(text: &str) -> serde_json::Result<Value> {
-    static SCALAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
-    static ESCAPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(?<half>\\ud[89a-f]..)|\\.").expect("valid"));
-    let whole = |escape: &Captures<'_>| escape.name("half").map_or(&escape[0], |_| "\u{fffd}").to_owned();
+    static SCALAR: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(?<half>\\ud[89a-f]..)|\\.").expect("valid")
+    });
+    let whole =
+        |escape: &Captures<'_>| escape.name("half").map_or(&escape[0], |_| "\u{fffd}").to_owned();
     let held = |scalar: &Captures<'_>| match &scalar[0] {
         string if string.starts_with('"') => ESCAPE.replace_all(string, whole).into_owned(),
         number if serde_json::from_str::<f64>(number).is_ok() => number.to_owned(),
@@ -159,20 +172,23 @@ pub(super) fn patch<'a>(text: &'a str, before: &Value, after: &Value) -> Cow<'a,
         return text.into();
     }
     let patched = match (before, after) {
-        (Value::Object(before), Value::Object(after)) => Object::parse(text).ok().map(|mut object| {
-            object.fields.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
-            for (key, new) in after {
-                let json = match (object.get(key), before.get(key)) {
-                    (Some(text), Some(old)) => patch(text, old, new).into_owned(),
-                    _ => new.to_string(),
-                };
-                object.set(key, Some(json));
-            }
-            object.to_string()
-        }),
-        (Value::Array(before), Value::Array(after)) => {
-            items(text).ok().filter(|texts| texts.len() == before.len()).map(|texts| patch_items(&texts, before, after))
+        (Value::Object(before), Value::Object(after)) => {
+            Object::parse(text).ok().map(|mut object| {
+                object.fields.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
+                for (key, new) in after {
+                    let json = match (object.get(key), before.get(key)) {
+                        (Some(text), Some(old)) => patch(text, old, new).into_owned(),
+                        _ => new.to_string(),
+                    };
+                    object.set(key, Some(json));
+                }
+                object.to_string()
+            })
         }
+        (Value::Array(before), Value::Array(after)) => items(text)
+            .ok()
+            .filter(|texts| texts.len() == before.len())
+            .map(|texts| patch_items(&texts, before, after)),
         _ => None,
     };
     patched.unwrap_or_else(|| after.to_string()).into()

@@ -14,6 +14,7 @@ use super::lines::Outbox;
 use super::log::Log;
 use super::message::{self, Code, Id};
 use super::reply::Reply;
+use crate::mcp::result::OutputSchema;
 use crate::{CancellationToken, Runtime};
 
 pub(super) struct Relay {
@@ -42,9 +43,9 @@ pub(super) struct State {
     /// As the client said in `initialize`.
     pub(super) client_has_forms: bool,
     /// By tool, from the lists that went by.
-    pub(super) output_schemas: HashMap<String, Arc<Value>>,
+    pub(super) output_schemas: HashMap<String, Arc<OutputSchema>>,
     /// By task, for the tools that have one.
-    pub(super) task_schemas: HashMap<String, Arc<Value>>,
+    pub(super) task_schemas: HashMap<String, Arc<OutputSchema>>,
     pub(super) server_gone: bool,
     names_given: u64,
 }
@@ -100,7 +101,11 @@ impl Relay {
         state.server_gone = true;
         state.open.retain(|id, open| match open {
             Open::Passed(_) => {
-                self.to_client.send(&message::error(Some(id), Code::Internal, "the server ended before it answered"));
+                self.to_client.send(&message::error(
+                    Some(id),
+                    Code::Internal,
+                    "the server ended before it answered",
+                ));
                 false
             }
             Open::Call { reply, .. } => {

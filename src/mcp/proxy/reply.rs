@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::raw::{self, Object};
-use crate::mcp::result::{from_mcp, keep_acceptable, output_of, to_mcp};
+use crate::error::output_of;
+use crate::mcp::result::{OutputSchema, from_mcp, to_mcp};
 use crate::{ToolError, ToolOutput, ToolResult};
 
 /// An object with a `result` or an `error`: a response, or the state of a task.
@@ -27,11 +28,14 @@ impl Reply {
             (None, Some(error)) => (error, true),
             _ => return Err("it must hold either a result or an error".into()),
         };
-        let Value::Object(mut body) = raw::approximate(json).map_err(|error| error.to_string())? else {
+        let Value::Object(mut body) = raw::approximate(json).map_err(|error| error.to_string())?
+        else {
             return Err("it is not an object".into());
         };
         let string = |value: Option<&Value>| value?.as_str().map(str::to_owned);
-        let interim = body.get("resultType").is_some_and(|kind| kind == "input_required") && !body.contains_key("structuredContent") && !body.contains_key("content");
+        let interim = body.get("resultType").is_some_and(|kind| kind == "input_required")
+            && !body.contains_key("structuredContent")
+            && !body.contains_key("content");
         let needs_input = interim.then(|| string(body.get("requestState")));
         let task = string(body.get("taskId").or_else(|| body.get("task")?.get("taskId")));
         let result = if is_protocol_error {
@@ -45,7 +49,7 @@ impl Reply {
     }
 
     /// The line with the stack's changes, if it made any.
-    pub(super) fn revise(self, result: ToolResult, schema: Option<&Value>) -> String {
+    pub(super) fn revise(self, result: ToolResult, schema: Option<&OutputSchema>) -> String {
         if self.result.is_ok() == result.is_ok() && output_of(&self.result) == output_of(&result) {
             return self.line;
         }
@@ -53,7 +57,7 @@ impl Reply {
             ("error", to_error(&self.result), to_error(&result))
         } else {
             let result = match schema {
-                Some(schema) => keep_acceptable(output_of(&self.result), result, schema),
+                Some(schema) => schema.keep_acceptable(output_of(&self.result), result),
                 None => result,
             };
             ("result", to_mcp(&self.result), to_mcp(&result))

@@ -36,28 +36,45 @@ pub(super) fn has_forms(capabilities: &Object<'_>) -> bool {
 impl Request {
     /// Accepts only a request that every parser reads as the same call.
     pub(super) fn read(message: &Message<'_>) -> Result<(Self, ToolCall), (Code, String)> {
-        let id = message.id.clone().ok_or((Code::InvalidRequest, "a `tools/call` needs an id, a string or a number".into()))?;
-        serde_json::from_str::<NoRepeats>(message.text).map_err(|error| (Code::InvalidRequest, format!("the call cannot be judged: {error}")))?;
+        let id = message.id.clone().ok_or((
+            Code::InvalidRequest,
+            "a `tools/call` needs an id, a string or a number".into(),
+        ))?;
+        serde_json::from_str::<NoRepeats>(message.text).map_err(|error| {
+            (Code::InvalidRequest, format!("the call cannot be judged: {error}"))
+        })?;
         let params = message.params();
         if let Some(key) = params.ambiguous_key(&["name", "arguments"]) {
-            return Err((Code::InvalidParams, format!("the key {} is a known key in other case", quoted(key))));
+            return Err((
+                Code::InvalidParams,
+                format!("the key {} is a known key in other case", quoted(key)),
+            ));
         }
-        let name = params.string("name").ok_or((Code::InvalidParams, "a `tools/call` needs the tool's name, as a string".into()))?;
+        let name = params.string("name").ok_or((
+            Code::InvalidParams,
+            "a `tools/call` needs the tool's name, as a string".into(),
+        ))?;
         let arguments = params.get("arguments");
         if arguments.is_some_and(|json| json != "null" && !json.starts_with('{')) {
             return Err((Code::InvalidParams, "the arguments must be a JSON object".into()));
         }
         let meta = params.object("_meta");
         let era = match meta.string("io.modelcontextprotocol/protocolVersion") {
-            Some(version) if version.as_str() >= "2026-07-28" => {
-                Era::Stateless { has_forms: has_forms(&meta.object("io.modelcontextprotocol/clientCapabilities")) }
-            }
+            Some(version) if version.as_str() >= "2026-07-28" => Era::Stateless {
+                has_forms: has_forms(&meta.object("io.modelcontextprotocol/clientCapabilities")),
+            },
             _ => Era::Handshake,
         };
         let call = ToolCall::from_json(name, arguments.unwrap_or_default());
         let kept = |key| params.get(key).map(str::to_owned);
-        let request =
-            Self { id, line: message.text.into(), arguments: kept("arguments"), era, state: kept("requestState"), responses: kept("inputResponses") };
+        let request = Self {
+            id,
+            line: message.text.into(),
+            arguments: kept("arguments"),
+            era,
+            state: kept("requestState"),
+            responses: kept("inputResponses"),
+        };
         Ok((request, call))
     }
 
@@ -72,19 +89,38 @@ impl Request {
 
     /// This repeat without our question and its answer, which the server knows nothing of.
     pub(super) fn in_place_of(&self, asked: &Self) -> Self {
-        let line = self.with_params([("requestState", asked.state.as_deref()), ("inputResponses", asked.responses.as_deref())]);
-        Self { id: self.id.clone(), line, arguments: self.arguments.clone(), era: self.era, state: asked.state.clone(), responses: asked.responses.clone() }
+        let line = self.with_params([
+            ("requestState", asked.state.as_deref()),
+            ("inputResponses", asked.responses.as_deref()),
+        ]);
+        Self {
+            id: self.id.clone(),
+            line,
+            arguments: self.arguments.clone(),
+            era: self.era,
+            state: asked.state.clone(),
+            responses: asked.responses.clone(),
+        }
     }
 
     /// The line for the server. Its arguments are those of `first`, which were judged, with any
     /// change that the stack made.
     pub(super) fn line_for(&self, first: &Self, call: &ToolCall) -> std::borrow::Cow<'_, str> {
-        let unchanged = call.name() == call.original_name() && call.input() == call.original_input();
+        let unchanged =
+            call.name() == call.original_name() && call.input() == call.original_input();
         if unchanged && self.arguments == first.arguments {
             return self.line.as_str().into();
         }
-        let arguments = raw::patch(first.arguments.as_deref().unwrap_or("{}"), call.original_input(), call.input());
-        self.with_params([("name", Some(&json!(call.name()).to_string())), ("arguments", Some(&arguments))]).into()
+        let arguments = raw::patch(
+            first.arguments.as_deref().unwrap_or("{}"),
+            call.original_input(),
+            call.input(),
+        );
+        self.with_params([
+            ("name", Some(&json!(call.name()).to_string())),
+            ("arguments", Some(&arguments)),
+        ])
+        .into()
     }
 
     fn with_params(&self, changes: [(&str, Option<&str>); 2]) -> String {
