@@ -75,7 +75,9 @@ impl McpServer {
             )),
             Err(error) => Err(io::Error::other(error.to_string())),
         };
-        session.close(CloseReason::Closed).await;
+        session
+            .close(if ending.is_ok() { CloseReason::Finished } else { CloseReason::Failed })
+            .await;
         ending
     }
 }

@@ -1,5 +1,6 @@
 //! The servers that the tests start. Each is this test binary, run again in a role.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -7,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fs, process};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, InputRequiredResult, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
-    ServerConfig, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CallToolResult, InputRequiredResult, ListToolsResult,
+    PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{RequestContext, RunningService, SubscriptionContext};
 use rmcp::{ErrorData, RoleClient, RoleServer, ServerHandler, ServiceExt};
@@ -18,11 +19,20 @@ use tokio::sync::Notify;
 
 const ROLE: &str = "TOWER_TOOL_TEST_ROLE";
 
-/// The command line of a server in `role`: `files`, `old-files`, `runtime`, or `bridge PORT`.
+/// The command line of a server in `role`: `files`, `stateless-files`, `runtime`, or `bridge PORT`.
 pub fn words(role: &str) -> Vec<String> {
     let exe = env::current_exe().unwrap();
     let role = format!("{ROLE}={role}");
-    ["env", &role, exe.to_str().unwrap(), "--exact", "fixture::this_binary_serves_as_a_child_process", "--quiet"].map(Into::into).into()
+    [
+        "env",
+        &role,
+        exe.to_str().unwrap(),
+        "--exact",
+        "fixture::this_binary_serves_as_a_child_process",
+        "--quiet",
+    ]
+    .map(Into::into)
+    .into()
 }
 
 pub fn command(role: &str, folder: &Path) -> Command {
@@ -40,7 +50,11 @@ pub fn child(command: Command) -> rmcp::transport::TokioChildProcess {
     rmcp::transport::TokioChildProcess::new(tokio::process::Command::from(command)).unwrap()
 }
 
-pub async fn call<S: rmcp::ClientHandler>(client: &RunningService<RoleClient, S>, name: &str, arguments: Value) -> Value {
+pub async fn call<S: rmcp::ClientHandler>(
+    client: &RunningService<RoleClient, S>,
+    name: &str,
+    arguments: Value,
+) -> Value {
     json!(client.call_tool(parse(json!({ "name": name, "arguments": arguments }))).await.unwrap())
 }
 
@@ -52,7 +66,10 @@ async fn this_binary_serves_as_a_child_process() {
     }
     let folder = tempfile::tempdir().unwrap();
     let client = ().serve(child(command("files", folder.path()))).await.unwrap();
-    assert_ne!(call(&client, "pid", json!({})).await["content"][0]["text"], process::id().to_string());
+    assert_ne!(
+        call(&client, "pid", json!({})).await["content"][0]["text"],
+        process::id().to_string()
+    );
 }
 
 async fn play(role: &str) {
@@ -60,12 +77,19 @@ async fn play(role: &str) {
         ("runtime", _) => crate::server::serve().await,
         // Lets a test be the server, byte by byte.
         ("bridge", port) => {
-            let (mut from_test, mut to_test) = tokio::net::TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap().into_split();
-            tokio::spawn(async move { tokio::io::copy(&mut tokio::io::stdin(), &mut to_test).await });
+            let (mut from_test, mut to_test) =
+                tokio::net::TcpStream::connect(format!("127.0.0.1:{port}"))
+                    .await
+                    .unwrap()
+                    .into_split();
+            tokio::spawn(
+                async move { tokio::io::copy(&mut tokio::io::stdin(), &mut to_test).await },
+            );
             let _ = tokio::io::copy(&mut from_test, &mut tokio::io::stdout()).await;
         }
         _ => {
-            let files = Files { old: role == "old-files", ..Files::new(Path::new(".")) };
+            let files =
+                Files { stateless_only: role == "stateless-files", ..Files::new(Path::new(".")) };
             files.serve(rmcp::transport::stdio()).await.unwrap().waiting().await.unwrap();
         }
     }
@@ -75,31 +99,42 @@ async fn play(role: &str) {
 #[derive(Clone)]
 pub struct Files {
     folder: PathBuf,
-    /// Knows no protocol version without `initialize`.
-    old: bool,
+    /// Knows no protocol version with `initialize`.
+    stateless_only: bool,
     upgraded: Arc<AtomicBool>,
     changed: Arc<Notify>,
 }
 
 impl Files {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), old: false, upgraded: Arc::default(), changed: Arc::default() }
+        Self {
+            folder: folder.into(),
+            stateless_only: false,
+            upgraded: Arc::default(),
+            changed: Arc::default(),
+        }
     }
 }
 
 impl ServerHandler for Files {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build())
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
     }
 
-    async fn discover(&self, _: RequestContext<RoleServer>) -> Result<rmcp::model::DiscoverResult, ErrorData> {
-        if self.old {
-            return Err(ErrorData::new(rmcp::model::ErrorCode::METHOD_NOT_FOUND, "Method not found", None));
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        if self.stateless_only {
+            vec![ProtocolVersion::V_2026_07_28].into()
+        } else {
+            ProtocolVersion::KNOWN_VERSIONS.into()
         }
-        Ok(rmcp::model::DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), self.get_info()))
     }
 
-    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+    fn accepted_subscription_filter(
+        &self,
+        requested: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
         Some(requested.clone())
     }
 
@@ -112,13 +147,22 @@ impl ServerHandler for Files {
         }
     }
 
-    async fn list_tools(&self, page: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         let plain = |name| json!({ "name": name, "inputSchema": { "type": "object" } });
         let upgraded = self.upgraded.load(Ordering::SeqCst);
         if page.and_then(|page| page.cursor).is_some() {
-            let mut tools = ["picture", "fail", "reject", "hang", "die", "pid", "upgrade", "resume"].map(plain).to_vec();
+            let mut tools =
+                ["picture", "fail", "reject", "hang", "die", "pid", "upgrade", "resume"]
+                    .map(plain)
+                    .to_vec();
             tools.push(plain(if upgraded { "new" } else { "old" }));
-            tools.push(json!({ "name": "broken", "inputSchema": { "type": "object", "required": 5 } }));
+            tools.push(
+                json!({ "name": "broken", "inputSchema": { "type": "object", "required": 5 } }),
+            );
             return Ok(ListToolsResult::with_all_items(parse(tools.into())));
         }
         let read = json!({
@@ -130,12 +174,17 @@ impl ServerHandler for Files {
         });
         let mut write = plain("write_file");
         write["annotations"] = json!({ "idempotentHint": true });
-        let mut page = ListToolsResult::with_all_items(parse(json!([read, write, plain("move_file")])));
+        let mut page =
+            ListToolsResult::with_all_items(parse(json!([read, write, plain("move_file")])));
         page.next_cursor = Some("more".into());
         Ok(page)
     }
 
-    async fn call_tool(&self, request: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let arguments = json!(request.arguments);
         let path = |key: &str| self.folder.join(arguments[key].as_str().unwrap());
         let text = |text: &str| json!({ "content": [{ "type": "text", "text": text }] });
@@ -147,10 +196,16 @@ impl ServerHandler for Files {
                 result = text(&content);
                 result["structuredContent"] = json!({ "content": content });
             }
-            "write_file" => fs::write(path("path"), arguments["content"].as_str().unwrap()).unwrap(),
+            "write_file" => {
+                fs::write(path("path"), arguments["content"].as_str().unwrap()).unwrap()
+            }
             "move_file" => fs::rename(path("source"), path("destination")).unwrap(),
-            "picture" => result = json!({ "content": [image, { "type": "resource_link", "uri": "file:///a.png", "name": "a" }] }),
-            "fail" => result = json!({ "content": [{ "type": "text", "text": "no" }, image], "structuredContent": { "code": 7 }, "isError": true }),
+            "picture" => {
+                result = json!({ "content": [image, { "type": "resource_link", "uri": "file:///a.png", "name": "a" }] })
+            }
+            "fail" => {
+                result = json!({ "content": [{ "type": "text", "text": "no" }, image], "structuredContent": { "code": 7 }, "isError": true })
+            }
             "hang" => {
                 fs::write(path("started"), "").unwrap();
                 context.ct.cancelled().await;
@@ -160,7 +215,11 @@ impl ServerHandler for Files {
             "pid" => result = text(&process::id().to_string()),
             "upgrade" => {
                 self.upgraded.store(true, Ordering::SeqCst);
-                if self.old { context.peer.notify_tool_list_changed().await.unwrap() } else { self.changed.notify_one() }
+                if !self.stateless_only {
+                    context.peer.notify_tool_list_changed().await.unwrap()
+                } else {
+                    self.changed.notify_one()
+                }
             }
             "resume" => match request.request_state {
                 None => return Ok(InputRequiredResult::from_request_state("half way").into()),

@@ -23,13 +23,20 @@ async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, waiting).await.unwrap_or_else(|_| panic!("never saw that {what}"));
+    tokio::time::timeout(PATIENCE, waiting)
+        .await
+        .unwrap_or_else(|_| panic!("never saw that {what}"));
 }
 
 /// A zombie counts as ended: not every container has a process that collects them.
 fn is_running(pid: &str) -> bool {
     match std::fs::read_to_string(format!("/proc/{pid}/stat")) {
         Ok(stat) => !stat.contains(") Z"),
-        Err(_) => std::process::Command::new("sh").args(["-c", "kill -0 $0", pid]).output().unwrap().status.success(),
+        Err(_) => std::process::Command::new("sh")
+            .args(["-c", "kill -0 $0", pid])
+            .output()
+            .unwrap()
+            .status
+            .success(),
     }
 }

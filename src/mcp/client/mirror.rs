@@ -79,6 +79,7 @@ impl Mirror {
                 Ok(registration) => {
                     drop(self.added.insert(spec.name().to_owned(), (spec, registration)))
                 }
+                Err(SetupError::Ended) => {}
                 Err(error) => errors.push(error),
             }
         }

@@ -6,7 +6,11 @@ fn deploy(id: i32) -> Value {
 
 fn initialized(version: &str, capabilities: Value) -> Rig {
     let mut rig = Rig::new();
-    rig.passes_up(request(0, "initialize", json!({ "protocolVersion": version, "capabilities": capabilities })));
+    rig.passes_up(request(
+        0,
+        "initialize",
+        json!({ "protocolVersion": version, "capabilities": capabilities }),
+    ));
     rig.passes_down(response(0, json!({ "protocolVersion": version })));
     rig
 }
@@ -18,7 +22,10 @@ fn asking() -> (Rig, Value) {
     let mut question = rig.client.json();
     assert_eq!(question["method"], "elicitation/create");
     let message = question["params"]["message"].as_str().unwrap();
-    assert!(["deploy", "it goes live", r"prod\u{202e}"].iter().all(|words| message.contains(words)), "{message}");
+    assert!(
+        ["deploy", "it goes live", r"prod\u{202e}"].iter().all(|words| message.contains(words)),
+        "{message}"
+    );
     rig.assert_quiet();
     (rig, question["id"].take())
 }
@@ -50,13 +57,24 @@ fn every_other_answer_refuses() {
 #[test]
 fn a_cancellation_withdraws_the_question_and_the_call_is_never_sent() {
     let (mut rig, question) = asking();
-    rig.client.send(format!("{}\n{}", cancel(1), response(question.clone(), json!({ "action": "accept" }))));
+    rig.client.send(format!(
+        "{}\n{}",
+        cancel(1),
+        response(question.clone(), json!({ "action": "accept" }))
+    ));
     rig.client.send(deploy(2));
     // The answer may be read before the first question is withdrawn.
-    let second = std::iter::repeat_with(|| rig.client.json()).find(|message| message["method"] == "elicitation/create").unwrap();
+    let second = std::iter::repeat_with(|| rig.client.json())
+        .find(|message| message["method"] == "elicitation/create")
+        .unwrap();
     rig.client.send(cancel(2));
-    let withdrawn = std::iter::repeat_with(|| rig.client.json()).find(|message| message["params"]["requestId"] != question).unwrap();
-    assert_eq!((&withdrawn["method"], &withdrawn["params"]["requestId"]), (&json!("notifications/cancelled"), &second["id"]));
+    let withdrawn = std::iter::repeat_with(|| rig.client.json())
+        .find(|message| message["params"]["requestId"] != question)
+        .unwrap();
+    assert_eq!(
+        (&withdrawn["method"], &withdrawn["params"]["requestId"]),
+        (&json!("notifications/cancelled"), &second["id"])
+    );
     rig.client.send(response(second["id"].clone(), json!({ "action": "accept" })));
     rig.assert_quiet();
     assert_eq!(count(&rig.finish(), "tool.started"), 0);
@@ -95,7 +113,8 @@ fn stateless(mut call: Value) -> Value {
 /// Call `id` again, with `action` as the answer to the one question in `asked`.
 fn repeat(id: i32, asked: &Value, action: &str) -> Value {
     assert_eq!(asked["result"]["resultType"], "input_required", "{asked}");
-    let (key, question) = asked["result"]["inputRequests"].as_object().unwrap().iter().next().unwrap();
+    let (key, question) =
+        asked["result"]["inputRequests"].as_object().unwrap().iter().next().unwrap();
     assert_eq!(question["method"], "elicitation/create");
     let mut call = stateless(deploy(id));
     call["params"]["inputResponses"] = json!({ key: { "action": action } });
@@ -128,7 +147,11 @@ fn a_stateless_client_is_asked_in_the_result_and_only_once_for_all_rounds() {
     rig.server.send(response(4, text(&crate::secret())));
     assert!(rig.client.line().contains("REDACTED"));
     let journal = rig.finish();
-    assert_eq!(["tool.requested", "approval.requested", "tool.finished"].map(|event| count(&journal, event)), [1; 3]);
+    assert_eq!(
+        ["tool.requested", "approval.requested", "tool.finished"]
+            .map(|event| count(&journal, event)),
+        [1; 3]
+    );
 }
 
 #[test]

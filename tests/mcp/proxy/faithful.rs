@@ -4,19 +4,38 @@ use super::*;
 fn everything_else_passes_byte_for_byte_also_during_a_slow_call() {
     let mut rig = Rig::new();
     rig.passes_up(call("slow", "build", json!({})));
-    let odd = r#"{ "z" : 123456789012345678901234567890, "a":1.10,"a":1e999, "é\/":"\u00e9\ud83d" }"#;
-    let asked = |method: &str| format!(r#" {{"id":1, "jsonrpc":"2.0","method":"{method}","params":{odd},"x-new":[]}}"#);
+    let odd =
+        r#"{ "z" : 123456789012345678901234567890, "a":1.10,"a":1e999, "é\/":"\u00e9\ud83d" }"#;
+    let asked = |method: &str| {
+        format!(r#" {{"id":1, "jsonrpc":"2.0","method":"{method}","params":{odd},"x-new":[]}}"#)
+    };
     let answered = format!(r#"{{"result":{odd},"jsonrpc":"2.0",  "id":1}}"#);
-    for method in ["initialize", "resources/read", "prompts/get", "tools/list", "logging/setLevel", "ping", "acme/unknown"] {
+    for method in [
+        "initialize",
+        "resources/read",
+        "prompts/get",
+        "tools/list",
+        "logging/setLevel",
+        "ping",
+        "acme/unknown",
+    ] {
         rig.passes_up(asked(method));
         rig.passes_down(&answered);
     }
-    for method in ["roots/list", "sampling/createMessage", "elicitation/create", "ping", "acme/unknown"] {
+    for method in
+        ["roots/list", "sampling/createMessage", "elicitation/create", "ping", "acme/unknown"]
+    {
         rig.passes_down(asked(method));
         rig.passes_up(&answered);
     }
-    for method in ["notifications/progress", "notifications/message", "notifications/cancelled", "acme/unknown"] {
-        let notification = format!("{{\"jsonrpc\":\"2.0\",\"method\":\"{method}\",\"params\":{odd}}}\r");
+    for method in [
+        "notifications/progress",
+        "notifications/message",
+        "notifications/cancelled",
+        "acme/unknown",
+    ] {
+        let notification =
+            format!("{{\"jsonrpc\":\"2.0\",\"method\":\"{method}\",\"params\":{odd}}}\r");
         rig.passes_up(&notification);
         rig.passes_down(&notification);
     }
@@ -51,7 +70,12 @@ fn the_number_7_and_the_string_7_are_two_ids() {
 #[test]
 fn messages_keep_their_order() {
     let mut rig = Rig::new();
-    let up: Vec<_> = (0..300).map(|id| if id % 3 == 0 { request(id, "ping", json!({})) } else { call(id, "a", json!({})) }.to_string()).collect();
+    let up: Vec<_> = (0..300)
+        .map(|id| {
+            if id % 3 == 0 { request(id, "ping", json!({})) } else { call(id, "a", json!({})) }
+                .to_string()
+        })
+        .collect();
     rig.client.send(up.join("\n"));
     up.iter().for_each(|line| assert_eq!(rig.server.line(), *line));
     let down: Vec<_> = (0..300).rev().map(|id| response(id, text("ok")).to_string()).collect();
@@ -80,7 +104,10 @@ fn a_timeout_tells_both_sides_and_the_late_result_is_dropped() {
     let mut rig = Rig::with(&format!("{CONFIG}\n[timeout]\ndefault = \"200ms\""));
     rig.passes_up(call("a", "build", json!({})));
     let told = rig.server.json();
-    assert_eq!((&told["method"], &told["params"]["requestId"]), (&json!("notifications/cancelled"), &json!("a")));
+    assert_eq!(
+        (&told["method"], &told["params"]["requestId"]),
+        (&json!("notifications/cancelled"), &json!("a"))
+    );
     assert_tool_error(&rig.client.json(), "may have happened");
     rig.server.send(response("a", text("late")));
     rig.assert_quiet();
@@ -89,7 +116,15 @@ fn a_timeout_tells_both_sides_and_the_late_result_is_dropped() {
 #[test]
 fn what_is_not_protocol_stays_off_standard_output() {
     let mut rig = Rig::new();
-    for noise in ["Server v1 ready!", "", "[INFO] up", "[]", "42", r#"{"level":"error","error":"disk","id":1}"#, "{ half"] {
+    for noise in [
+        "Server v1 ready!",
+        "",
+        "[INFO] up",
+        "[]",
+        "42",
+        r#"{"level":"error","error":"disk","id":1}"#,
+        "{ half",
+    ] {
         rig.server.send(noise);
     }
     rig.server.send_bytes(b"caf\xe9");

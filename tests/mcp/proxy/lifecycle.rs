@@ -5,7 +5,12 @@ use crate::{eventually, is_running};
 
 fn start(folder: &Path, script: &str) -> (Child, End) {
     let mut command = proxy_command(folder, CONFIG, &["sh", "-c", script]);
-    let mut proxy = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut proxy = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
     (proxy, client)
 }
@@ -13,7 +18,8 @@ fn start(folder: &Path, script: &str) -> (Child, End) {
 #[tokio::test]
 async fn closing_or_a_signal_flushes_the_journal_and_ends_the_whole_group() {
     // Neither the server nor its child heeds the end of its input, or TERM.
-    let stubborn = format!("trap '' TERM; sleep 600 & echo $$ $! > pids; read call; echo '{MARK}'; wait");
+    let stubborn =
+        format!("trap '' TERM; sleep 600 & echo $$ $! > pids; read call; echo '{MARK}'; wait");
     for ending in ["close", "TERM", "INT", "HUP"] {
         let folder = tempfile::tempdir().unwrap();
         let (mut proxy, mut client) = start(folder.path(), &stubborn);
@@ -21,11 +27,21 @@ async fn closing_or_a_signal_flushes_the_journal_and_ends_the_whole_group() {
         assert_eq!(client.line(), MARK);
         match ending {
             "close" => client.output = None,
-            signal => assert!(Command::new("sh").args(["-c", "kill -s $0 $1", signal, &proxy.id().to_string()]).status().unwrap().success()),
+            signal => assert!(
+                Command::new("sh")
+                    .args(["-c", "kill -s $0 $1", signal, &proxy.id().to_string()])
+                    .status()
+                    .unwrap()
+                    .success()
+            ),
         }
         assert!(proxy.wait().unwrap().success(), "{ending}");
         let journal = journal(folder.path());
-        assert_eq!((count(&journal, "tool.failed"), count(&journal, "runtime.stopped")), (1, 1), "{ending}");
+        assert_eq!(
+            (count(&journal, "tool.failed"), count(&journal, "runtime.stopped")),
+            (1, 1),
+            "{ending}"
+        );
         let pids = fs::read_to_string(folder.path().join("pids")).unwrap();
         eventually("the group ended", async || !pids.split_whitespace().any(is_running)).await;
     }
@@ -35,8 +51,14 @@ async fn closing_or_a_signal_flushes_the_journal_and_ends_the_whole_group() {
 async fn when_the_server_dies_every_request_gets_an_error() {
     let folder = tempfile::tempdir().unwrap();
     // Its child keeps the pipes open.
-    let (mut proxy, mut client) = start(folder.path(), "sleep 600 & echo $! > pid; read a; read b; read c; exit 3");
-    client.send(format!("{}\n{}\n{}", call(1, "a", json!({})), call(2, "b", json!({})), request(3, "ping", json!({}))));
+    let (mut proxy, mut client) =
+        start(folder.path(), "sleep 600 & echo $! > pid; read a; read b; read c; exit 3");
+    client.send(format!(
+        "{}\n{}\n{}",
+        call(1, "a", json!({})),
+        call(2, "b", json!({})),
+        request(3, "ping", json!({}))
+    ));
     let mut errors: Vec<_> = (0..3).map(|_| client.json()).collect();
     errors.sort_by_key(|error| error["id"].as_i64());
     errors[..2].iter().for_each(|error| assert_tool_error(error, "may have happened"));
@@ -50,7 +72,8 @@ async fn when_the_server_dies_every_request_gets_an_error() {
 fn calls_that_were_piped_in_get_their_results() {
     let folder = tempfile::tempdir().unwrap();
     let result = response(1, text("done"));
-    let (mut proxy, mut client) = start(folder.path(), &format!("read call; read end; echo '{result}'"));
+    let (mut proxy, mut client) =
+        start(folder.path(), &format!("read call; read end; echo '{result}'"));
     client.send(call(1, "a", json!({})));
     client.output = None;
     assert_eq!(client.json(), result);
@@ -60,7 +83,12 @@ fn calls_that_were_piped_in_get_their_results() {
 #[test]
 fn a_flood_on_standard_error_stops_nothing_though_nobody_reads_it() {
     let folder = tempfile::tempdir().unwrap();
-    let (mut proxy, mut client) = start(folder.path(), &format!("head -c 30000000 /dev/zero >&2; yes banner | head -n 5000; echo '{MARK}'; read end"));
+    let (mut proxy, mut client) = start(
+        folder.path(),
+        &format!(
+            "head -c 30000000 /dev/zero >&2; yes banner | head -n 5000; echo '{MARK}'; read end"
+        ),
+    );
     assert_eq!(client.line(), MARK);
     client.output = None;
     assert!(proxy.wait().unwrap().success());
@@ -69,16 +97,27 @@ fn a_flood_on_standard_error_stops_nothing_though_nobody_reads_it() {
 fn run(config: &str, server: &[&str]) -> (Output, TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let mut command = proxy_command(folder.path(), config, server);
-    let mut proxy = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut proxy = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let _still_open = proxy.stdin.take();
     (proxy.wait_with_output().unwrap(), folder)
 }
 
 #[test]
 fn the_servers_log_and_banner_go_to_standard_error() {
-    let (output, _) = run(CONFIG, &["sh", "-c", r"printf 'Welcome\033[2J\n'; echo 'no API key' >&2; exit 1"]);
+    let (output, _) =
+        run(CONFIG, &["sh", "-c", r"printf 'Welcome\033[2J\n'; echo 'no API key' >&2; exit 1"]);
     let log = String::from_utf8(output.stderr).unwrap();
-    assert!([r"Welcome\u{1b}[2J", "no API key", "exit status: 1"].iter().all(|words| log.contains(words)), "{log}");
+    assert!(
+        [r"Welcome\u{1b}[2J", "no API key", "exit status: 1"]
+            .iter()
+            .all(|words| log.contains(words)),
+        "{log}"
+    );
     assert!(output.stdout.is_empty());
 }
 
@@ -90,7 +129,11 @@ fn a_bad_start_fails_at_once_and_names_the_cause() {
         (CONFIG, &[], "SERVER_COMMAND"),
     ] {
         let (output, folder) = run(config, server);
-        assert!(!output.status.success() && output.stdout.is_empty() && !folder.path().join("ran").exists());
+        assert!(
+            !output.status.success()
+                && output.stdout.is_empty()
+                && !folder.path().join("ran").exists()
+        );
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
 }

@@ -43,12 +43,19 @@ max_bytes = 2000
 fn proxy_command(folder: &Path, config: &str, server: &[impl AsRef<std::ffi::OsStr>]) -> Command {
     fs::write(folder.join("tower-tool.toml"), config).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
-    command.current_dir(folder).args(["proxy", "--config", "tower-tool.toml", "--journal", "journal.jsonl", "--"]).args(server);
+    command
+        .current_dir(folder)
+        .args(["proxy", "--config", "tower-tool.toml", "--journal", "journal.jsonl", "--"])
+        .args(server);
     command
 }
 
 fn journal(folder: &Path) -> Vec<Value> {
-    fs::read_to_string(folder.join("journal.jsonl")).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    fs::read_to_string(folder.join("journal.jsonl"))
+        .unwrap()
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 fn count(journal: &[Value], event: &str) -> usize {
@@ -64,7 +71,12 @@ struct End {
 impl End {
     fn new(input: impl Read + Send + 'static, output: impl Write + 'static) -> Self {
         let (sender, lines) = channel();
-        thread::spawn(move || BufReader::new(input).split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(String::from_utf8(line).unwrap())));
+        thread::spawn(move || {
+            BufReader::new(input)
+                .split(b'\n')
+                .map_while(Result::ok)
+                .try_for_each(|line| sender.send(String::from_utf8(line).unwrap()))
+        });
         Self { output: Some(Box::new(output)), lines }
     }
 
@@ -108,13 +120,24 @@ impl Rig {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let bridge = fixture::words(&format!("bridge {}", listener.local_addr().unwrap().port()));
         let mut command = proxy_command(folder.path(), config, &bridge);
-        let mut proxy = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut proxy = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let (sender, accepted) = channel();
         thread::spawn(move || sender.send(listener.accept().unwrap().0));
         let socket = accepted.recv_timeout(PATIENCE).expect("the proxy starts its server");
         socket.set_nodelay(true).unwrap();
         let client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
-        Self { client, server: End::new(socket.try_clone().unwrap(), socket.try_clone().unwrap()), socket, proxy, folder }
+        Self {
+            client,
+            server: End::new(socket.try_clone().unwrap(), socket.try_clone().unwrap()),
+            socket,
+            proxy,
+            folder,
+        }
     }
 
     #[track_caller]

@@ -11,7 +11,13 @@ fn a_call_before_any_list_is_judged_and_the_model_reads_why() {
     let refusal = rig.client.json();
     assert_eq!(refusal["id"], "a");
     assert_tool_error(&refusal, "protected by policy");
-    rig.client.send(forbidden(2).to_string().replace("tools/call", r"tools\u002fcall").replace("\"method", r#""\u006dethod"#).replace(".env", r"\u002eenv"));
+    rig.client.send(
+        forbidden(2)
+            .to_string()
+            .replace("tools/call", r"tools\u002fcall")
+            .replace("\"method", r#""\u006dethod"#)
+            .replace(".env", r"\u002eenv"),
+    );
     assert_tool_error(&rig.client.json(), "protected by policy");
     let journal = rig.finish();
     assert_eq!((count(&journal, "permission.denied"), count(&journal, "tool.started")), (2, 0));
@@ -50,8 +56,18 @@ fn a_call_that_could_be_read_in_two_ways_is_refused() {
 fn a_line_that_cannot_be_parsed_is_refused() {
     let mut rig = Rig::new();
     let line = forbidden(1).to_string();
-    let not_utf8 = line.replace("\"x\"", "\"~\"").bytes().map(|byte| if byte == b'~' { 0xff } else { byte }).collect();
-    for bad in [format!("{MARK}{line}").into_bytes(), format!("{MARK}\r{line}").into(), format!("[[{line}]]").into(), line[..line.len() - 1].into(), not_utf8] {
+    let not_utf8 = line
+        .replace("\"x\"", "\"~\"")
+        .bytes()
+        .map(|byte| if byte == b'~' { 0xff } else { byte })
+        .collect();
+    for bad in [
+        format!("{MARK}{line}").into_bytes(),
+        format!("{MARK}\r{line}").into(),
+        format!("[[{line}]]").into(),
+        line[..line.len() - 1].into(),
+        not_utf8,
+    ] {
         rig.client.send_bytes(&bad);
         assert_eq!(rig.client.json()["error"]["code"], -32700);
         rig.assert_quiet();
@@ -71,14 +87,20 @@ fn a_batch_with_a_call_is_refused_whole() {
     let mut rig = Rig::new();
     rig.client.send(json!([request(1, "ping", json!({})), forbidden(2)]));
     let errors = rig.client.json();
-    assert_eq!((&errors[0]["id"], &errors[1]["id"], &errors[1]["error"]["code"]), (&json!(1), &json!(2), &json!(-32600)));
+    assert_eq!(
+        (&errors[0]["id"], &errors[1]["id"], &errors[1]["error"]["code"]),
+        (&json!(1), &json!(2), &json!(-32600))
+    );
     rig.assert_quiet();
 }
 
 #[test]
 fn carriage_returns_cannot_set_a_call_on_a_line_of_its_own() {
     let mut rig = Rig::new();
-    rig.client.send(format!("{{\"jsonrpc\":\"2.0\",\"method\":\"note\",\"params\":\r{}\r}}", forbidden(1)));
+    rig.client.send(format!(
+        "{{\"jsonrpc\":\"2.0\",\"method\":\"note\",\"params\":\r{}\r}}",
+        forbidden(1)
+    ));
     assert!(!rig.server.line().contains('\r'));
 }
 

@@ -9,7 +9,10 @@ fn parsed(line: &str) -> Value {
 fn with_output_schema(schema: &Value) -> Rig {
     let mut rig = Rig::new();
     rig.passes_up(request(0, "tools/list", json!({ "cursor": "2" })));
-    rig.passes_down(response(0, json!({ "tools": [{ "name": "typed", "inputSchema": {}, "outputSchema": schema }] })));
+    rig.passes_down(response(
+        0,
+        json!({ "tools": [{ "name": "typed", "inputSchema": {}, "outputSchema": schema }] }),
+    ));
     rig
 }
 
@@ -17,13 +20,20 @@ fn with_output_schema(schema: &Value) -> Rig {
 fn redaction_changes_the_secrets_and_nothing_else() {
     let mut rig = Rig::new();
     let result = |value: &str| {
-        let text = format!(r#"{{"type":"text","text":"key {value}","annotations":{{"priority":0.50}}}}"#);
-        let resource = format!(r#"{{"type":"resource","resource":{{"uri":"a:b","text":"{value}"}}}}"#);
-        let structured = format!(r#"{{"z":123456789012345678901234567890,"list":[1.10,"{value}",{{ "k": 1 }}]}}"#);
-        format!(r#"{{"isError":false,"structuredContent":{structured},"content":[{text},{resource}],"_meta":{{ "a": 1 }}}}"#)
+        let text =
+            format!(r#"{{"type":"text","text":"key {value}","annotations":{{"priority":0.50}}}}"#);
+        let resource =
+            format!(r#"{{"type":"resource","resource":{{"uri":"a:b","text":"{value}"}}}}"#);
+        let structured = format!(
+            r#"{{"z":123456789012345678901234567890,"list":[1.10,"{value}",{{ "k": 1 }}]}}"#
+        );
+        format!(
+            r#"{{"isError":false,"structuredContent":{structured},"content":[{text},{resource}],"_meta":{{ "a": 1 }}}}"#
+        )
     };
     let line = rig.relayed("read", result("ACME-12345678"));
-    let marker = parsed(&line)["result"]["structuredContent"]["list"][1].as_str().unwrap().to_owned();
+    let marker =
+        parsed(&line)["result"]["structuredContent"]["list"][1].as_str().unwrap().to_owned();
     assert!(marker.contains("REDACTED"));
     assert_eq!(line, format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, result(&marker)));
 }
@@ -31,7 +41,10 @@ fn redaction_changes_the_secrets_and_nothing_else() {
 #[test]
 fn errors_are_redacted_and_keep_their_form() {
     let mut rig = Rig::new();
-    let failed = rig.relayed("read", json!({ "content": [{ "type": "text", "text": secret() }], "isError": true }));
+    let failed = rig.relayed(
+        "read",
+        json!({ "content": [{ "type": "text", "text": secret() }], "isError": true }),
+    );
     assert_tool_error(&parsed(&failed), "REDACTED");
     rig.passes_up(call(2, "read", json!({})));
     rig.server.send(json!({ "jsonrpc": "2.0", "id": 2, "error": { "code": -32042, "message": secret(), "data": { "was": secret(), "n": 1 } } }));
@@ -43,13 +56,19 @@ fn errors_are_redacted_and_keep_their_form() {
 #[test]
 fn a_result_that_the_stack_cannot_read_is_withheld() {
     let mut rig = Rig::new();
-    let deep = format!(r#"{{"structuredContent":{}"{}"{}}}"#, "[".repeat(500), secret(), "]".repeat(500));
-    for result in [format!(r#"{{"content":"{}","n":NaN}}"#, secret()), json!([secret()]).to_string(), deep] {
+    let deep =
+        format!(r#"{{"structuredContent":{}"{}"{}}}"#, "[".repeat(500), secret(), "]".repeat(500));
+    for result in
+        [format!(r#"{{"content":"{}","n":NaN}}"#, secret()), json!([secret()]).to_string(), deep]
+    {
         let line = rig.relayed("read", result);
         assert_tool_error(&parsed(&line), "withheld");
         assert!(!line.contains(&secret()));
     }
-    let cut = rig.relayed("read", format!(r#"{{"content":[{{"type":"text","text":"{} \ud83d"}}]}}"#, secret()));
+    let cut = rig.relayed(
+        "read",
+        format!(r#"{{"content":[{{"type":"text","text":"{} \ud83d"}}]}}"#, secret()),
+    );
     assert!(cut.contains("REDACTED") && !cut.contains("isError"), "{cut}");
 }
 
@@ -63,17 +82,26 @@ fn a_shortened_result_still_fits_its_output_schema() {
     });
     let mut rig = with_output_schema(&schema);
     let mut result = text(&"é".repeat(50_000));
-    result["structuredContent"] = json!({ "log": "x".repeat(50_000), "sizes": (0..9000).collect::<Vec<_>>() });
+    result["structuredContent"] =
+        json!({ "log": "x".repeat(50_000), "sizes": (0..9000).collect::<Vec<_>>() });
     let line = rig.relayed("typed", result);
     let result = &parsed(&line)["result"];
     assert!(line.len() < 6000, "{}", line.len());
-    assert!(result["isError"].is_null() && jsonschema::is_valid(&schema, &result["structuredContent"]), "{line}");
+    assert!(
+        result["isError"].is_null() && jsonschema::is_valid(&schema, &result["structuredContent"]),
+        "{line}"
+    );
 }
 
 #[test]
 fn a_value_that_no_longer_fits_its_schema_becomes_text() {
-    let mut rig = with_output_schema(&json!({ "type": "object", "properties": { "key": { "pattern": "^ghp_" } } }));
-    let line = rig.relayed("typed", json!({ "content": [], "structuredContent": { "key": secret(), "user": "ci" } }));
+    let mut rig = with_output_schema(
+        &json!({ "type": "object", "properties": { "key": { "pattern": "^ghp_" } } }),
+    );
+    let line = rig.relayed(
+        "typed",
+        json!({ "content": [], "structuredContent": { "key": secret(), "user": "ci" } }),
+    );
     let response = parsed(&line);
     assert_tool_error(&response, "The tool succeeded");
     assert!(response["result"].get("structuredContent").is_none() && !line.contains(&secret()));
@@ -96,7 +124,13 @@ fn the_result_of_a_task_is_redacted_however_it_arrives() {
     rig.server.send(json!({ "jsonrpc": "2.0", "method": "notifications/tasks", "params": done }));
     for place in ["/result", "/result/result", "/params/result"] {
         let message = rig.client.json();
-        assert!(message.pointer(place).unwrap()["content"][0]["text"].as_str().unwrap().contains("REDACTED"), "{message}");
+        assert!(
+            message.pointer(place).unwrap()["content"][0]["text"]
+                .as_str()
+                .unwrap()
+                .contains("REDACTED"),
+            "{message}"
+        );
     }
     assert_eq!(count(&rig.finish(), "tool.requested"), 1);
 }

@@ -19,7 +19,11 @@ impl ClientHandler for Person {
         config
     }
 
-    async fn create_elicitation(&self, question: ElicitRequestParams, _: RequestContext<RoleClient>) -> Result<ElicitResult, ErrorData> {
+    async fn create_elicitation(
+        &self,
+        question: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
         let approved = json!(question)["message"].as_str().unwrap().contains("approved.txt");
         Ok(parse(json!({ "action": if approved { "accept" } else { "decline" } })))
     }
@@ -31,24 +35,35 @@ async fn rules_approval_and_redaction_hold_in_both_families_of_protocol_versions
     let skipped = "\nSKIPPED: the TypeScript client against the npm servers. Run tests/interop/run, which needs Node 20 and npm.\n";
     std::io::stderr().write_all(skipped.as_bytes()).unwrap();
 
-    for lifecycle in [ClientLifecycleMode::Initialize, ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] }] {
+    for lifecycle in [
+        ClientLifecycleMode::Initialize,
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] },
+    ] {
         let folder = tempfile::tempdir().unwrap();
         let exists = |name: &str| folder.path().join(name).exists();
-        let config = format!("{CONFIG}\n[[permission.ask]]\ntool = \"write_file\"\npath = [\"*.txt\"]");
+        let config =
+            format!("{CONFIG}\n[[permission.ask]]\ntool = \"write_file\"\npath = [\"*.txt\"]");
         let proxy = proxy_command(folder.path(), &config, &fixture::words("files"));
         let client = Person.serve_with_lifecycle(child(proxy), lifecycle).await.unwrap();
         assert_eq!(client.list_all_tools().await.unwrap().len(), 13);
 
-        let write = async |path: &str| call(&client, "write_file", json!({ "path": path, "content": secret() })).await;
+        let write = async |path: &str| {
+            call(&client, "write_file", json!({ "path": path, "content": secret() })).await
+        };
         assert_tool_error(&response(0, write(".env").await), "protected by policy");
         write("x").await;
-        let moved = call(&client, "move_file", json!({ "source": "x", "destination": ".env" })).await;
+        let moved =
+            call(&client, "move_file", json!({ "source": "x", "destination": ".env" })).await;
         assert_tool_error(&response(0, moved), "protected by policy");
         assert!(exists("x") && !exists(".env"));
 
         let read = call(&client, "read_file", json!({ "path": "x" })).await;
         assert!(!read.to_string().contains(&secret()));
-        assert!([&read["content"][0]["text"], &read["structuredContent"]["content"]].iter().all(|text| text.as_str().unwrap().contains("REDACTED")));
+        assert!(
+            [&read["content"][0]["text"], &read["structuredContent"]["content"]]
+                .iter()
+                .all(|text| text.as_str().unwrap().contains("REDACTED"))
+        );
 
         write("approved.txt").await;
         assert_tool_error(&response(0, write("other.txt").await), "declined");
