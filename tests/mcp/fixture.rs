@@ -90,7 +90,9 @@ async fn play(role: &str) {
         _ => {
             let files =
                 Files { stateless_only: role == "stateless-files", ..Files::new(Path::new(".")) };
-            files.serve(rmcp::transport::stdio()).await.unwrap().waiting().await.unwrap();
+            if let Ok(running) = files.serve(rmcp::transport::stdio()).await {
+                running.waiting().await.unwrap();
+            }
         }
     }
 }

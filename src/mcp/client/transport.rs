@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
@@ -10,7 +11,7 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
 use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
 use super::connection::{Connection, Handler};
@@ -53,12 +54,12 @@ impl Transport {
                 let transport = AsyncRwTransport::new(pipes.stdout, pipes.stdin)
                     .with_max_line_length(MAX_MESSAGE_BYTES);
                 let failure = tokio::select! {
-                    biased;
                     opened = handler.serve_with_lifecycle(transport, lifecycle) => match opened {
                         Ok(service) => return Ok(Connection::new(service, Some(process))),
                         Err(error) => Failure::from(error),
                     },
-                    _ = process.exited() => Failure::Broken("the MCP server ended before it answered".into()),
+                    // Its last words may still be in the pipe, which its own child may keep open.
+                    () = process.exited().then(|_| sleep(TO_OBEY)) => Failure::Broken("the MCP server ended before it answered".into()),
                 };
                 Err(match (failure, timeout(TO_OBEY, process.exited()).await) {
                     (Failure::Broken(error), Ok(Some(status))) => {
