@@ -1,9 +1,88 @@
 //! `tower-tool proxy`.
 
-/// Not built yet.
-#[derive(Debug, clap::Args)]
-pub struct Args {}
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
 
-pub fn run(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`proxy` is not built yet")
+use tower_tool::config::Config;
+use tower_tool::journal::Journal;
+use tower_tool::mcp::proxy::{self, Elicitation};
+use tower_tool::{Runtime, tool_fn};
+
+/// Stand between an MCP client and a stdio server, and put every tool call through the configured stack
+///
+/// Put this in front of the server's command in the client's configuration.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration file
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+    /// The folder from which patterns and relative paths count
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    root: PathBuf,
+    /// Append every event to this file
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
+    /// The server's program and its arguments
+    #[arg(last = true, required = true, value_name = "SERVER_COMMAND")]
+    server: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // One thread, so that no message waits for another to wake up.
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ending = tokio.block_on(serve(args));
+    // A read from a terminal cannot be interrupted.
+    tokio.shutdown_background();
+    ending
+}
+
+async fn serve(args: Args) -> anyhow::Result<ExitCode> {
+    let stop = signals()?;
+    let config = Config::load(&args.config, &args.root)?.with_approver(Elicitation);
+    let journal = args.journal.map(Journal::open).transpose()?;
+    let calls = config.builder().fallback(tool_fn(proxy::forward));
+    if let Some(journal) = &journal {
+        journal.attach(calls.events());
+    }
+    let late_results = Runtime::builder()
+        .redactor(config.redactor())
+        .layer(config.output_layer())
+        .fallback(tool_fn(proxy::recall));
+    let mut server = Command::new(&args.server[0]);
+    server.args(&args.server[1..]);
+
+    let status =
+        proxy::run(calls.start().await?, late_results.start().await?, server, stop).await?;
+    Ok(status.map_or(ExitCode::SUCCESS, |status| {
+        status
+            .code()
+            .and_then(|code| u8::try_from(code).ok())
+            .map_or(ExitCode::FAILURE, ExitCode::from)
+    }))
+}
+
+/// Listens from now on, so that no signal can come between the server's start and the first poll.
+#[cfg(unix)]
+fn signals() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut term = signal(SignalKind::terminate())?;
+    let mut int = signal(SignalKind::interrupt())?;
+    let mut hup = signal(SignalKind::hangup())?;
+    Ok(async move {
+        tokio::select! {
+            _ = term.recv() => {}
+            _ = int.recv() => {}
+            _ = hup.recv() => {}
+        }
+    })
+}
+
+#[cfg(windows)]
+fn signals() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    Ok(async move {
+        interrupt.recv().await;
+    })
 }

@@ -4,29 +4,23 @@
 //! a result, and the client repeats the call with the answer. To the stack they are one call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 use super::message::{self, Id};
-use super::relay::{Open, Relay};
+use super::relay::Relay;
 use super::reply::Reply;
 use super::request::Request;
 use crate::mcp::result::to_mcp;
-use crate::mcp::{SERVER_ENDED, SERVER_GONE};
-use crate::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
 
-/// How long a call waits for the input that the server asked for. A later repeat is a new call.
-const REPEAT_WITHIN: Duration = Duration::from_secs(3600);
+use crate::{CancellationToken, ErrorKind, ToolCall, ToolError};
 
 /// Travels with the call as an extension.
 pub(super) struct Exchange {
     pub(super) relay: Arc<Relay>,
     pub(super) first: Arc<Request>,
     cancel: CancellationToken,
-    /// The request that the client waits on, if it does.
     current: Mutex<Option<Arc<Request>>>,
     reply: Mutex<Option<Reply>>,
 }
@@ -119,21 +113,24 @@ impl Exchange {
     }
 
     fn await_with(&self, request: Arc<Request>) {
-        self.relay
-            .state
-            .lock()
-            .open
-            .insert(request.id.clone(), Open::Call { cancel: self.cancel.clone(), reply: None });
+        self.relay.state.lock().calls.insert(request.id.clone(), self.cancel.clone());
         *self.current.lock() = Some(request);
+    }
+
+    /// The request that the client waits on, if it does.
+    pub(super) fn current(&self) -> Option<Arc<Request>> {
+        self.current.lock().clone().filter(|_| !self.cancel.is_cancelled())
+    }
+
+    /// Keeps the server's last reply, from which the response is made.
+    pub(super) fn keep(&self, reply: Option<Reply>) {
+        *self.reply.lock() = reply;
     }
 
     /// Takes the request that is about to get its response, unless the client has cancelled it.
     fn settle(&self) -> Option<Arc<Request>> {
         let request = self.current.lock().take().filter(|_| !self.cancel.is_cancelled())?;
-        let open = &mut self.relay.state.lock().open;
-        if let Some(Open::Call { .. }) = open.get(&request.id) {
-            open.remove(&request.id);
-        }
+        self.relay.state.lock().calls.remove(&request.id);
         Some(request)
     }
 
@@ -181,58 +178,5 @@ impl Exchange {
             .await
             .and_then(Result::ok)
             .ok_or_else(ToolError::cancelled)
-    }
-
-    async fn ask_server(&self, call: &ToolCall) -> Result<Reply, ToolError> {
-        let request = self.current.lock().clone().ok_or_else(ToolError::cancelled)?;
-        let (sender, receiver) = oneshot::channel();
-        {
-            let mut state = self.relay.state.lock();
-            if state.server_gone {
-                return Err(ToolError::failed(SERVER_GONE));
-            }
-            let Some(Open::Call { reply, .. }) = state.open.get_mut(&request.id) else {
-                return Err(ToolError::cancelled());
-            };
-            *reply = Some(sender);
-        }
-        self.relay.pass_to_server(&request.line_for(&self.first, call));
-        let _abandon = OnDrop(|| {
-            if let Some(open @ Open::Call { reply: Some(_), .. }) =
-                self.relay.state.lock().open.get_mut(&request.id)
-            {
-                *open = Open::Abandoned;
-                self.relay
-                    .to_server
-                    .send(&message::cancellation(&request.id, "the call timed out or was stopped"));
-            }
-        });
-        match call.cancellation().run_until_cancelled_owned(receiver).await {
-            Some(Ok(reply)) => reply.map_err(|problem| {
-                ToolError::failed(format!("The tool ran, but its result was withheld: {problem}."))
-            }),
-            Some(Err(_)) if !call.is_cancelled() => Err(ToolError::failed(SERVER_ENDED)),
-            _ => Err(ToolError::cancelled()),
-        }
-    }
-}
-
-/// The tool behind every name: it sends the call to the server.
-pub async fn forward(call: ToolCall) -> ToolResult {
-    let exchange = Exchange::of(&call)?;
-    loop {
-        let reply = exchange.ask_server(&call).await?;
-        let Some(state) = reply.needs_input.clone() else {
-            let result = reply.result.clone();
-            *exchange.reply.lock() = Some(reply);
-            return result;
-        };
-        let repeated = timeout(REPEAT_WITHIN, exchange.park(&call, state, |_| reply.line)).await;
-        repeated.map_err(|_| {
-            ToolError::new(
-                ErrorKind::TimedOut,
-                "The client never gave the input that the server asked for.",
-            )
-        })??;
     }
 }

@@ -169,21 +169,16 @@ impl Relay {
     fn cancel(&self, id: &Id) -> bool {
         let mut state = self.state.lock();
         state.parked.iter().for_each(|parked| parked.cancel_if_last_was(id));
-        match state.open.remove(id) {
-            Some(Open::Call { cancel, reply }) => {
-                cancel.cancel();
-                state.open.extend(reply.is_some().then(|| (id.clone(), Open::Abandoned)));
-                reply.is_some()
-            }
-            other => {
-                state.open.extend(other.map(|open| (id.clone(), open)));
-                true
-            }
-        }
+        let Some(cancel) = state.calls.remove(id) else { return true };
+        cancel.cancel();
+        state.abandon(id)
     }
 
     fn refuse_if_taken(&self, message: &Message<'_>) -> bool {
-        let taken = message.id.as_ref().is_some_and(|id| self.state.lock().open.contains_key(id));
+        let taken = message.id.as_ref().is_some_and(|id| {
+            let state = self.state.lock();
+            state.calls.contains_key(id) || state.open.contains_key(id)
+        });
         if taken {
             self.refuse(
                 message,

@@ -127,14 +127,10 @@ impl Relay {
 
     /// Closes the request that a response answers. A call takes the response for itself.
     fn claim(&self, id: &Id, read: impl FnOnce() -> Result<Reply, String>) -> Option<Expect> {
-        let mut state = self.state.lock();
-        match state.open.remove(id) {
+        let open = self.state.lock().open.remove(id);
+        match open {
             Some(Open::Passed(expect)) => return Some(expect),
-            Some(Open::Call { cancel, reply }) => {
-                state.open.insert(id.clone(), Open::Call { cancel, reply: None });
-                drop(state);
-                let _ = reply?.send(read());
-            }
+            Some(Open::Call(waiting)) => drop(waiting.send(read())),
             Some(Open::Abandoned) => {}
             None => self.log.note("dropped a response that no request waits for"),
         }

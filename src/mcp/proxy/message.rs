@@ -70,6 +70,13 @@ pub(super) enum Code {
     Internal = -32603,
 }
 
+/// The same message under another id.
+pub(super) fn with_id(line: &str, id: &Id) -> String {
+    let mut fields = Object::parse(line).expect("parsed when it was read");
+    fields.set("id", Some(id.json()));
+    fields.to_string()
+}
+
 pub(super) fn response(id: &Id, result: &Value) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{},"result":{result}}}"#, id.json())
 }

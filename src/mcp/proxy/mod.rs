@@ -5,6 +5,7 @@
 
 mod ask;
 mod exchange;
+mod forward;
 mod from_client;
 mod from_server;
 mod lines;
@@ -19,17 +20,19 @@ mod stdio;
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 
+use futures::StreamExt;
 use futures::future::{FusedFuture, FutureExt};
 use tokio::time::timeout;
 
 pub use self::ask::Elicitation;
-pub use self::exchange::forward;
+pub use self::forward::forward;
 pub use self::from_server::recall;
 use self::log::Log;
 use self::relay::Relay;
 use super::MAX_MESSAGE_BYTES;
 use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
 use crate::Runtime;
+use crate::event::payload::ObserverFailed;
 
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
@@ -54,6 +57,13 @@ pub async fn run(
     server.stderr(Stdio::piped());
     let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
     let stderr = stderr.expect("piped above");
+    let mut failures = relay.calls.events().subscribe("observer.failed");
+    let reporter = relay.clone();
+    let reporting = tokio::spawn(async move {
+        while let Some(event) = failures.next().await {
+            event.payload::<ObserverFailed>().inspect(|failure| reporter.log.note(failure.error()));
+        }
+    });
     let (input, output, log) = (relay.clone(), relay.clone(), relay.clone());
     tokio::spawn(async move { input.to_server.drain_into(stdin).await });
     let mut writing =
@@ -88,6 +98,7 @@ pub async fn run(
     let _ = timeout(TO_OBEY, relay.running.wait()).await;
     relay.calls.shutdown().await;
     relay.late_results.shutdown().await;
+    let _ = reporting.await;
 
     relay.to_client.close();
     if !writing.is_terminated() {

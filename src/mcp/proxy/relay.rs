@@ -34,7 +34,9 @@ pub(super) struct Relay {
 
 #[derive(Default)]
 pub(super) struct State {
-    /// The client's requests that await a response. No other response reaches the client.
+    /// The calls for which the client awaits our response, with what cancels them.
+    pub(super) calls: HashMap<Id, CancellationToken>,
+    /// The requests that the server has yet to answer. No other response reaches the client.
     pub(super) open: HashMap<Id, Open>,
     /// Our elicitation requests.
     pub(super) questions: HashMap<Id, oneshot::Sender<Value>>,
@@ -50,11 +52,18 @@ pub(super) struct State {
     names_given: u64,
 }
 
+impl State {
+    /// Stops waiting for the server's reply to a call. Says whether it was being waited for.
+    pub(super) fn abandon(&mut self, id: &Id) -> bool {
+        let waiting = self.open.get_mut(id).filter(|open| matches!(open, Open::Call(_)));
+        waiting.map(|open| *open = Open::Abandoned).is_some()
+    }
+}
+
 pub(super) enum Open {
     /// Not a tool call.
     Passed(Expect),
-    /// `reply` is there for as long as the server has the call.
-    Call { cancel: CancellationToken, reply: Option<oneshot::Sender<Result<Reply, String>>> },
+    Call(oneshot::Sender<Result<Reply, String>>),
     /// A call that the server was told to stop. Its id stays taken, or a late result could pass
     /// the stack as the response to something else.
     Abandoned,
@@ -91,6 +100,11 @@ impl Relay {
         format!("{}{}", self.prefix, state.names_given)
     }
 
+    /// An id that no client uses.
+    pub(super) fn new_attempt_id(&self) -> Id {
+        Id::String(format!("tower-tool-attempt-{:016x}", fastrand::u64(..)))
+    }
+
     pub(super) fn is_our_name(&self, name: &str) -> bool {
         name.starts_with(&self.prefix)
     }
@@ -99,20 +113,15 @@ impl Relay {
     pub(super) fn server_ended(&self) {
         let mut state = self.state.lock();
         state.server_gone = true;
-        state.open.retain(|id, open| match open {
-            Open::Passed(_) => {
+        // A call makes its own response, once it finds its sender gone.
+        for (id, open) in state.open.drain() {
+            if let Open::Passed(_) = open {
                 self.to_client.send(&message::error(
-                    Some(id),
+                    Some(&id),
                     Code::Internal,
                     "the server ended before it answered",
                 ));
-                false
             }
-            Open::Call { reply, .. } => {
-                *reply = None;
-                true
-            }
-            Open::Abandoned => false,
-        });
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! A `tools/call` request.
 
+use std::sync::atomic::AtomicBool;
+
 use serde_json::{Value, json};
 
 use super::message::{Code, Id, Message};
@@ -16,6 +18,8 @@ pub(super) struct Request {
     state: Option<String>,
     /// `inputResponses`, as JSON.
     pub(super) responses: Option<String>,
+    /// Whether the server has had a request with this id.
+    pub(super) sent: AtomicBool,
 }
 
 /// The two families of protocol versions.
@@ -74,6 +78,7 @@ impl Request {
             era,
             state: kept("requestState"),
             responses: kept("inputResponses"),
+            sent: AtomicBool::new(false),
         };
         Ok((request, call))
     }
@@ -100,6 +105,7 @@ impl Request {
             era: self.era,
             state: asked.state.clone(),
             responses: asked.responses.clone(),
+            sent: AtomicBool::new(false),
         }
     }
 

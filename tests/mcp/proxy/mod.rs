@@ -1,6 +1,7 @@
 //! `tower-tool proxy`, between a test that plays both sides line by line, or between rmcp's.
 
 mod approval;
+mod attempts;
 mod faithful;
 mod generated;
 mod lifecycle;
