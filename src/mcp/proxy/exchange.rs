@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::message::{self, Id};
+use super::message::Id;
 use super::relay::Relay;
 use super::reply::Reply;
 use super::request::Request;
@@ -36,10 +36,9 @@ pub(super) struct Parked {
 }
 
 impl Parked {
-    pub(super) fn cancel_if_last_was(&self, id: &Id) {
-        if self.last.id == *id {
-            self.exchange.cancel.cancel();
-        }
+    /// What cancels the call, if `id` is its latest request.
+    pub(super) fn token_for(&self, id: &Id) -> Option<CancellationToken> {
+        (self.last.id == *id).then(|| self.exchange.cancel.clone())
     }
 
     fn is_repeated_by(&self, state: &Option<String>, call: &ToolCall) -> bool {

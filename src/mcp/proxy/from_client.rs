@@ -168,8 +168,11 @@ impl Relay {
     /// Says whether the server should hear of it.
     fn cancel(&self, id: &Id) -> bool {
         let mut state = self.state.lock();
-        state.parked.iter().for_each(|parked| parked.cancel_if_last_was(id));
-        let Some(cancel) = state.calls.remove(id) else { return true };
+        let cancel = state
+            .calls
+            .remove(id)
+            .or_else(|| state.parked.iter().find_map(|parked| parked.token_for(id)));
+        let Some(cancel) = cancel else { return true };
         cancel.cancel();
         state.abandon(id)
     }
