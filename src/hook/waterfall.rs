@@ -66,19 +66,21 @@ where
     }
 
     /// Sends `request` through the handlers to `end`, which does the work.
-    pub async fn dispatch<F, Fut>(
+    pub fn dispatch<F, Fut>(
         self,
         hooks: impl Into<Hooks>,
         request: Req,
         end: F,
-    ) -> Result<T, E>
+    ) -> BoxFuture<'static, Result<T, E>>
     where
         F: FnOnce(Req) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output = Result<T, E>> + Send + 'static,
     {
         let end = Next::from_fn(move |request| Box::pin(end.clone()(request)));
         let cascade = Cascade::<Self>::new(Dispatch::of(hooks.into(), self.name), end);
-        cascade.dispatch.guard(cascade.clone().run(0, request)).await?
+        // Boxed: the compiler cannot prove an `async fn` over `BoxError` to be `Send`, so it could
+        // be awaited neither in a handler nor in a spawned task.
+        Box::pin(async move { cascade.dispatch.guard(cascade.clone().run(0, request)).await? })
     }
 }
 
