@@ -36,13 +36,14 @@ async fn run(reply: Reply) -> Result<(), BoxError> {
         .start()
         .await?;
 
-    println!("Events:");
+    show::line("Events:");
     runtime.events().on(["tool.*", "permission.denied"], show::event);
     let results = runtime.batch(reply.calls().to_vec()).await;
     // Also waits for the observer.
     runtime.shutdown().await;
 
-    println!("\nMessages for the model:");
+    show::line("");
+    show::line("Messages for the model:");
     reply.answer(&results).iter().for_each(|message| show::line(&message.to_string()));
     Ok(())
 }

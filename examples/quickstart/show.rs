@@ -1,5 +1,7 @@
 //! What the quickstart prints.
 
+use std::io::{self, Write};
+
 use tower_tool::event::Event;
 use tower_tool::event::payload::{
     PermissionDenied, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
@@ -44,5 +46,6 @@ pub fn line(text: &str) {
         }
         _ => c.to_string(),
     };
-    println!("{}", text.chars().map(spelled).collect::<String>());
+    // Unlike `println!`, this does not panic under `| head`.
+    _ = writeln!(io::stdout(), "{}", text.chars().map(spelled).collect::<String>());
 }
