@@ -2,6 +2,7 @@
 
 #![cfg(all(unix, feature = "cli"))]
 
+mod agent;
 mod quickstart;
 mod small;
 
