@@ -43,7 +43,11 @@ impl File {
             version: Option<Spanned<i64>>,
         }
         let locate = |error: toml::de::Error| {
-            source.error_at(error.span().map_or(0, |span| span.start), error.message().trim_end())
+            let cause = error.message().trim_end().replace(
+                "expected a sequence",
+                "expected a list, or sections in [[double brackets]]",
+            );
+            source.error_at(error.span().map_or(0, |span| span.start), cause)
         };
         // First, or a newer file would fail on some key that this version does not know.
         match toml::from_str::<Versioned>(source.text).map_err(locate)?.version {

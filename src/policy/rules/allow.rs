@@ -31,13 +31,23 @@ pub(super) fn check(rules: &[Compiled], subject: &mut Subject<'_>) -> Result<Arc
     };
     let by_path = paths(&of_kind(Kind::Path), subject);
     let by_command = commands(&of_kind(Kind::Command), subject);
-    // Nor does a rule for all tools know what else the call holds: it is not about this tool.
-    let suffices = |rule: &Compiled, other| rule.tools.is_some() || !subject.has(other);
-    match (by_path, by_command) {
-        (Some(Ok(_)), Some(Ok((_, name)))) => Ok(name.clone()),
-        (Some(Ok((rule, name))), None) if suffices(rule, Kind::Command) => Ok(name.clone()),
-        (None, Some(Ok((rule, name)))) if suffices(rule, Kind::Path) => Ok(name.clone()),
-        (_, Some(Err(why))) | (Some(Err(why)), _) => Err(why),
+    // Where rules of both kinds apply, both must agree, unless only one kind names this tool.
+    let is_about_tool =
+        |kind| fitting().any(|rule| rule.kind() == Some(kind) && rule.tools.is_some());
+    let is_settled = |kind, outcome: &Option<Outcome<'_>>, winner: &Compiled| match outcome {
+        Some(Ok(_)) => true,
+        Some(Err(_)) => winner.tools.is_some() && !is_about_tool(kind),
+        // A rule for all tools knows nothing of what else this one takes.
+        None => winner.tools.is_some() || !subject.has(kind),
+    };
+    match (&by_path, &by_command) {
+        (_, Some(Ok((rule, name)))) if is_settled(Kind::Path, &by_path, rule) => {
+            Ok(Arc::clone(name))
+        }
+        (Some(Ok((rule, name))), _) if is_settled(Kind::Command, &by_command, rule) => {
+            Ok(Arc::clone(name))
+        }
+        (_, Some(Err(why))) | (Some(Err(why)), _) => Err(why.clone()),
         _ => Err(format!("no rule allows this call of {}", quoted(call.name()))),
     }
 }

@@ -115,8 +115,8 @@ impl<'a> Paths<'a> {
 
 fn text_size(value: &Value) -> usize {
     match value {
-        Value::Array(items) => items.iter().map(text_size).sum::<usize>() + 1,
-        other => other.as_str().map_or(0, str::len) + 1,
+        Value::Array(items) => items.iter().map(|item| text_size(item) + 1).sum(),
+        other => other.as_str().map_or(0, str::len),
     }
 }
 

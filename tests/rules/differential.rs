@@ -1,0 +1,114 @@
+//! What the rules say about a line, beside what real bash does with it.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use fastrand::Rng;
+use serde_json::json;
+use tempfile::TempDir;
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::{Rule, Rules};
+
+use crate::generate;
+use crate::project::answer;
+
+/// Bash with nothing on its `PATH` but shells and stand-ins that log how they were called.
+struct Bench(TempDir);
+
+impl Bench {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let search = std::env::var_os("PATH").unwrap();
+        let find = |name| -> PathBuf {
+            std::env::split_paths(&search)
+                .map(|bin| bin.join(name))
+                .find(|file| file.exists())
+                .expect(name)
+        };
+        for name in ["bash", "sh", "env"] {
+            symlink(find(name), folder.path().join(name)).unwrap();
+        }
+        for name in ["ok", "tool", "bad"] {
+            let file = folder.path().join(name);
+            fs::write(&file, format!("#!/bin/sh\nprintf '%s\\0' \"{name} $1\" >> \"$LOG\"\n"))
+                .unwrap();
+            fs::set_permissions(file, fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        Self(folder)
+    }
+
+    /// Each command that ran with its first argument, and how many files the line made.
+    fn run(&self, line: &str) -> (Vec<String>, usize) {
+        let (work, logs) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+        let log = logs.path().join("log");
+        Command::new(self.0.path().join("bash"))
+            .args(["--norc", "-c", "--", line])
+            .env_clear()
+            .envs([("PATH", self.0.path()), ("LOG", &log), ("HOME", work.path())])
+            .env("FUNCNEST", "4")
+            .current_dir(&work)
+            .stdin(Stdio::null())
+            .output()
+            .unwrap();
+        let log = String::from_utf8_lossy(&fs::read(log).unwrap_or_default()).into_owned();
+        (
+            log.split_terminator('\0').map(Into::into).collect(),
+            work.path().read_dir().unwrap().count(),
+        )
+    }
+}
+
+/// `DIFFERENTIAL_LINES` asks for a longer search.
+fn allowed_lines(seed: u64, rules: Rules) -> impl Iterator<Item = String> {
+    let count = std::env::var("DIFFERENTIAL_LINES").map_or(400, |count| count.parse().unwrap());
+    let mut rng = Rng::with_seed(seed);
+    let lines = std::iter::repeat_with(move || generate::line(&mut rng)).take(count * 50);
+    lines
+        .filter(move |line| answer(&rules, "bash", json!({"command": line})) == "allow")
+        .take(count)
+}
+
+#[test]
+fn an_allowed_line_runs_only_allowed_commands_and_writes_nothing() {
+    let builtins = [
+        "env *",
+        "eval *",
+        "sh *",
+        "bash *",
+        "command *",
+        "test *",
+        "printf *",
+        "read *",
+        "declare *",
+    ];
+    let rule = Rule::allow().commands(["ok *", "tool read *"]).commands(builtins);
+    let (bench, mut commands) = (Bench::new(), 0);
+    for line in allowed_lines(1, Rules::builder(Effect::Ask).rule(rule).build().unwrap()) {
+        let (ran, files) = bench.run(&line);
+        assert!(
+            ran.iter().all(|one| one.starts_with("ok ") || one == "tool read"),
+            "{line:?} ran {ran:?}"
+        );
+        assert_eq!(files, 0, "{line:?} wrote a file");
+        commands += ran.len();
+    }
+    assert!(commands > 200, "only {commands} commands ran");
+}
+
+#[test]
+fn a_line_that_passes_the_deny_rules_runs_nothing_denied() {
+    let rule = Rule::deny().commands(["bad *", "tool write *"]);
+    let (bench, mut commands) = (Bench::new(), 0);
+    assert_eq!(bench.run("bad a; tool write b").0, ["bad a", "tool write"]);
+    for line in allowed_lines(2, Rules::builder(Effect::Allow).rule(rule).build().unwrap()) {
+        let (ran, _) = bench.run(&line);
+        assert!(
+            !ran.iter().any(|one| one.starts_with("bad ") || one == "tool write"),
+            "{line:?} ran {ran:?}"
+        );
+        commands += ran.len();
+    }
+    assert!(commands > 200, "only {commands} commands ran");
+}

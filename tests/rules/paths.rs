@@ -1,0 +1,189 @@
+use serde_json::{Value, json};
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::{Rule, Rules};
+
+use crate::project::{Project, answer, sample_rules};
+
+#[track_caller]
+fn expect(rules: &Rules, expected: &str, paths: &[&str]) {
+    for path in paths {
+        assert_eq!(answer(rules, "write_file", json!({"path": path})), expected, "{path:?}");
+    }
+}
+
+#[test]
+fn deny_matches_every_spelling() {
+    let project = Project::new();
+    let (root, home) = (project.root.display(), project.home.display());
+    expect(
+        &project.rules(Effect::Allow, sample_rules()),
+        "deny",
+        &[
+            &format!("{root}/.env"),
+            &format!("{home}/KEYS/a"),
+            &format!("file://{home}/keys/a"),
+            &format!("/..{root}/app/notes"),
+            "~/keys",
+            "~//keys/./a",
+            "~/project/.env",
+            ".env/",
+            " .env ",
+            "\".env\"",
+            "/elsewhere/.env",
+            "app/Secrets/new",
+            "app/ſecrets/new",
+            "app/a.txt/../notes",
+        ],
+    );
+}
+
+#[test]
+fn deny_follows_links_both_ways() {
+    let project = Project::new();
+    project.file("other/deep/a", "");
+    project.link("app/deep", "../other/deep");
+    project.link("app/keys", project.home.join("keys").to_str().unwrap());
+    project.link("app/chain", "notes");
+    project.link("other/.env", "../app/a.txt");
+    project.link("app/through", "../other/.env");
+    project.link("secrets", "other/vault");
+    expect(
+        &project.rules(Effect::Allow, sample_rules()),
+        "deny",
+        &[
+            "app/keys/new",
+            "app/chain",
+            "app/through",
+            "other/vault/a",
+            // The parent of the link's target, as the system reads it, and the link's own, as many tools do.
+            "app/deep/../../../keys/a",
+            "app/deep/../notes",
+        ],
+    );
+}
+
+#[test]
+fn allow_needs_every_reading_to_stay_inside() {
+    let project = Project::new();
+    project.link("alias", "app");
+    let rules = project.rules(Effect::Ask, sample_rules());
+    let absolute = format!("{}/app/b", project.root.display());
+    expect(
+        &rules,
+        "allow",
+        &["alias/a.txt", &absolute, "app", "app/new/../b", "~/project/app/b", "app/é b"],
+    );
+    expect(&rules, "ask", &["APP/a.txt", "app/out/../b", "app/..", "", "/app/a", "other/app/a"]);
+}
+
+#[test]
+fn a_link_does_not_widen_an_allow_rule() {
+    let project = Project::new();
+    expect(
+        &project.rules(Effect::Ask, [Rule::allow().paths(["app/out/**"])]),
+        "ask",
+        &["app/out/a", "other/a"],
+    );
+}
+
+#[test]
+fn the_root_may_be_a_link_or_lie_in_a_folder_of_a_denied_name() {
+    let project = Project::new();
+    project.file("secrets/inner/app/a", "");
+    project.link("entry", "secrets/inner");
+    let rules = Rules::builder(Effect::Ask)
+        .root(project.root.join("entry"))
+        .rules(sample_rules())
+        .build()
+        .unwrap();
+    expect(&rules, "allow", &["app/a", project.root.join("entry/app/a").to_str().unwrap()]);
+}
+
+#[test]
+fn patterns_read_as_in_gitignore() {
+    let project = Project::new();
+    let keys = format!("{}/keys/*", project.home.display());
+    for (rule, pattern, matching, other) in [
+        (Rule::allow(), "*.md", &["a.md", "docs/b.md"][..], &["../a.md", "a.md/b"][..]),
+        (Rule::allow(), "app/*", &["app/a"], &["app/b/c"]),
+        (Rule::allow(), "docs/", &["docs/a/b", "app/docs/a"], &["docs2/a"]),
+        (Rule::allow(), "/other/**", &["other/a"], &["/other/a", "app/other/a"]),
+        (Rule::allow(), "/**", &["a"], &["../a"]),
+        (Rule::allow(), ".", &["a/b"], &["../a"]),
+        (Rule::allow(), "src/**/*.{rs,toml}", &["src/a.rs", "src/a/b.toml"], &["src/a.c"]),
+        (Rule::allow(), &keys, &["../keys/b"], &["keys/b"]),
+        (Rule::deny(), "*.PEM", &["a/.b.pem", "/c.pem", "a.pem/b"], &["a.pem2"]),
+        (Rule::deny(), "/build", &["build/a", "/build"], &["app/build"]),
+        (Rule::deny(), "./build", &["build/a"], &["app/build", "/build"]),
+        (Rule::deny(), "**/.git/config", &["a/.git/config", "../.git/config"], &[".git/HEAD"]),
+        (Rule::deny(), "../keys", &["~/keys/a"], &["keys/a"]),
+        (Rule::deny(), "app/\\[id\\]", &["app/[id]/a"], &["app/i"]),
+    ] {
+        let rules = project.rules(Effect::Ask, [rule.paths([pattern])]);
+        let asks = |path: &&str| answer(&rules, "write", json!({"path": path})) == "ask";
+        assert!(!matching.iter().any(asks) && other.iter().all(asks), "{pattern}");
+    }
+}
+
+#[test]
+fn every_path_argument_counts() {
+    let rules = Project::new().rules(Effect::Ask, sample_rules());
+    for (input, expected) in [
+        (json!({"path": "app/a", "backupPath": ".env"}), "deny"),
+        (json!({"path": "app/a", "output_dir": "other"}), "ask"),
+        (json!({"from": "app/a", "to": ".env"}), "deny"),
+        (json!({"files": [{"path": "app/a"}, {"path": "app/b"}]}), "allow"),
+        (json!({"edits": [{"filename": "app/a"}, {"filename": ".env"}]}), "deny"),
+        (json!({"path": "app/a", "from": 1, "max_files": 2, "create_dirs": true}), "allow"),
+        (json!({"paths": ["app/a", 7]}), "person"),
+        (json!({"paths": [7, ".env"]}), "deny"),
+        (json!({"paths": []}), "ask"),
+        (json!({"source": "app/a", "destination": null}), "ask"),
+    ] {
+        assert_eq!(answer(&rules, "write_file", input.clone()), expected, "{input}");
+    }
+}
+
+#[test]
+fn allow_rules_share_the_paths_of_a_call() {
+    let project = Project::new();
+    let copy = |rules: &Rules, a, b| answer(rules, "copy", json!({"a": a, "b": b}));
+    let rule = |arg, path| Rule::allow().args([arg]).paths([path]);
+    let rules = project.rules(Effect::Ask, [rule("a", "app/**"), rule("b", "other/**")]);
+    assert_eq!(copy(&rules, "app/a", "other/a"), "allow");
+    assert_eq!(copy(&rules, "app/a", "app/b"), "ask");
+}
+
+#[test]
+fn moving_a_folder_that_holds_a_denied_path_is_denied() {
+    let project = Project::new();
+    project.file("certs/old/a.pem", "");
+    project.file("certs/text/a.txt", "");
+    let rules =
+        project.rules(Effect::Allow, [Rule::deny().paths(["config/prod/key", "certs/**/*.pem"])]);
+    for (source, destination, expected) in [
+        ("config", "b", "deny"),
+        ("b", "config/prod", "deny"),
+        ("certs", "b", "deny"),
+        ("certs/old", "b", "deny"),
+        ("certs/text", "b", "allow"),
+        ("certs/text/a.txt", "certs/b.txt", "allow"),
+        ("config/dev", "b", "allow"),
+    ] {
+        let input = json!({"source": source, "destination": destination});
+        assert_eq!(answer(&rules, "relocate", input), expected, "{source} to {destination}");
+    }
+    assert_eq!(answer(&rules, "delete_folder", json!({"path": "config"})), "deny");
+    assert_eq!(answer(&rules, "list_directory", json!({"path": "config"})), "allow");
+}
+
+#[test]
+fn what_cannot_be_resolved_needs_a_person() {
+    let project = Project::new();
+    project.link("app/loop", "loop");
+    let rules = project.rules(Effect::Allow, sample_rules());
+    let long = "a/../".repeat(1000);
+    expect(&rules, "person", &["app/loop/a", ".env\0.txt", "~root/keys", "file:///%2eenv", &long]);
+    let many = |count| answer(&rules, "read", json!({"paths": Value::from(vec!["app/a"; count])}));
+    assert_eq!([many(1000), many(1001)], ["allow", "person"]);
+}

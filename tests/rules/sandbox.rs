@@ -1,0 +1,151 @@
+use std::fs;
+use std::io::Write;
+use std::net::TcpListener;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tower::{Layer, ServiceExt};
+use tower_tool::layer::SandboxLayer;
+use tower_tool::testing::MockTool;
+use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
+
+use crate::project::Project;
+
+fn bubblewrap_works() -> bool {
+    let trial = Command::new("bwrap")
+        .args("--unshare-all --ro-bind / / --proc /proc true".split(' '))
+        .output();
+    let works = trial.as_ref().is_ok_and(|output| output.status.success());
+    assert!(works || std::env::var_os("CI").is_none(), "CI needs a working bubblewrap: {trial:?}");
+    if !works {
+        // Past the harness, which would swallow `eprintln!`.
+        writeln!(
+            std::io::stderr(),
+            "skipped a sandbox test: bubblewrap is missing or does not work"
+        )
+        .unwrap();
+    }
+    works
+}
+
+/// Runs a command in the project, through a real shell tool.
+async fn run(project: &Project, sandbox: &SandboxLayer, command: impl Into<Value>) -> ToolResult {
+    let root = project.root.clone();
+    let shell = MockTool::answering(move |call| {
+        let argv: Vec<String> = match &call.input()["command"] {
+            Value::String(line) => vec!["sh".into(), "-c".into(), line.clone()],
+            list => serde_json::from_value(list.clone())?,
+        };
+        let output = Command::new(&argv[0]).args(&argv[1..]).current_dir(&root).output()?;
+        if !output.status.success() {
+            return Err(ToolError::failed(String::from_utf8_lossy(&output.stderr).into_owned()));
+        }
+        Ok(ToolOutput::text(String::from_utf8_lossy(&output.stdout)))
+    });
+    let tool = Tool::new("bash", shell).layer(sandbox.clone());
+    let runtime = Runtime::builder().tool(tool).start().await.unwrap();
+    runtime.execute(ToolCall::new("bash", json!({"command": command.into()}))).await
+}
+
+#[tokio::test]
+async fn a_command_writes_inside_its_folder_and_not_outside() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let project = Project::new();
+    let sandbox = SandboxLayer::new().writable(&project.root);
+    run(&project, &sandbox, "echo a > new && echo b > $TMPDIR/scratch").await.unwrap();
+    assert_eq!(fs::read_to_string(project.root.join("new")).unwrap(), "a\n");
+
+    let elsewhere = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    for outside in [project.home.join("new"), elsewhere.path().join("new")] {
+        let error =
+            run(&project, &sandbox, format!("echo a > '{}'", outside.display())).await.unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Failed);
+        assert!(!outside.exists());
+    }
+}
+
+#[tokio::test]
+async fn protected_files_stay_and_hidden_ones_are_not_seen() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let project = Project::new();
+    let [kept, secret, inner] =
+        ["app/a.txt", ".env", "other/key"].map(|name| project.file(name, "text"));
+    let sandbox = SandboxLayer::new().protect(&kept).hide(&secret).hide(inner.parent().unwrap());
+    let sandbox = sandbox.writable(&project.root);
+    assert_eq!(
+        run(&project, &sandbox, "echo > app/b; cat app/a.txt").await.unwrap().to_text(),
+        "text"
+    );
+    let lines = [
+        "echo > app/a.txt",
+        "rm app/a.txt",
+        "mv app b",
+        "grep text .env",
+        "cat other/key",
+        "echo > other/b",
+    ];
+    for line in lines {
+        assert_eq!(
+            run(&project, &sandbox, line).await.unwrap_err().kind(),
+            ErrorKind::Failed,
+            "{line}"
+        );
+    }
+    assert!([kept, secret, inner].iter().all(|file| fs::read_to_string(file).unwrap() == "text"));
+}
+
+#[tokio::test]
+async fn the_network_is_off_unless_asked_for() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let (project, server) = (Project::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let connect = format!(": > /dev/tcp/127.0.0.1/{}", server.local_addr().unwrap().port());
+    let sandbox = SandboxLayer::new();
+    assert_eq!(run(&project, &sandbox, &*connect).await.unwrap_err().kind(), ErrorKind::Failed);
+    run(&project, &sandbox.allow_network(), connect).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_command_stays_one_argument() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let project = Project::new();
+    let folder = project.file("it's a $folder/a", "").parent().unwrap().to_owned();
+    let sandbox = SandboxLayer::new().protect(&project.root).writable(folder);
+    let output =
+        run(&project, &sandbox, "printf %s \"it's\" '$a `b` \\ é!'\nprintf \"\n\"").await.unwrap();
+    assert_eq!(output.to_text(), "it's$a `b` \\ é!\n");
+    let output = run(&project, &sandbox, json!(["printf", "%s", "a; b"])).await.unwrap();
+    assert_eq!(output.to_text(), "a; b");
+    for line in
+        ["true'; touch new; '", "true\"; touch new; \"", "true\ntouch new", "echo $(touch new)"]
+    {
+        _ = run(&project, &sandbox, line).await;
+        assert!(!project.root.join("new").exists(), "{line}");
+    }
+    assert_eq!(run(&project, &sandbox, 7).await.unwrap_err().kind(), ErrorKind::InvalidInput);
+}
+
+#[tokio::test]
+async fn without_a_working_sandbox_the_call_is_refused() {
+    let project = Project::new();
+    let unprotectable =
+        SandboxLayer::new().writable(&project.root).protect(project.root.join("absent"));
+    for (sandbox, advice) in [
+        (SandboxLayer::new().program(project.root.join("absent")), "apt-get install bubblewrap"),
+        (SandboxLayer::new().program("/usr/bin/false"), "apt-get install bubblewrap"),
+        (unprotectable.program("/usr/bin/true"), "absent must exist"),
+    ] {
+        let tool = MockTool::new();
+        let call = ToolCall::new("bash", json!({"command": "true"}));
+        let error = sandbox.layer(tool.clone()).oneshot(call).await.unwrap_err();
+        assert_eq!((error.kind(), tool.call_count()), (ErrorKind::Denied, 0));
+        assert!(error.to_string().contains(advice), "{error}");
+    }
+}
