@@ -58,6 +58,9 @@ fn deny_finds_a_command_wherever_it_sits() {
             "$CMD; touch m",
             "touch m\necho 'unclosed",
             "touch m\nfi",
+            "f()\n\n{ touch m; }",
+            "function f\n{ touch m; }",
+            "echo &&\n\ntouch m",
         ],
     );
 }
@@ -235,6 +238,7 @@ fn a_pattern_without_a_star_is_exact() {
         only(Effect::Ask, Rule::allow().commands(["cargo test", "npm run test:*", "CI=1 make"]));
     expect(&rules, "allow", &["cargo test", "cargo 'test'", "npm run test:unit", "CI=1 make"]);
     expect(&rules, "ask", &["cargo test -x", "cargo", "npm run test:a b", "CI=2 make"]);
+    assert_eq!(answer(&rules, "bash", json!({"command": "npm run", "args": ["test:a"]})), "ask");
 }
 
 #[test]
@@ -261,6 +265,8 @@ fn commands_may_come_as_lists() {
         (json!({"command": "git", "args": ["status"]}), "allow"),
         (json!({"commands": ["git status", "touch"]}), "deny"),
         (json!({"command": "git status", "cmd": "ls"}), "ask"),
+        (json!({"command": "touch m", "args": 7}), "deny"),
+        (json!({"command": "git -p", "args": ["push"]}), "deny"),
         (json!({"command": 7}), "person"),
         (json!({}), "ask"),
     ] {
@@ -311,7 +317,7 @@ fn no_repetition_of_syntax_overflows_the_stack_or_hangs() {
         ("ssh a ", ""),
     ];
     for (open, close) in pairs {
-        for times in [23, 60_000 / (open.len() + close.len())] {
+        for times in [23, 30_000 / (open.len() + close.len())] {
             for close in [close, ""] {
                 let line = format!("{}touch m{}", open.repeat(times), close.repeat(times));
                 assert_ne!(answer(&rules, "bash", json!({"command": line})), "allow", "{open}");

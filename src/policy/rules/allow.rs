@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::arguments::{Kind, Names};
+use super::arguments::{Kind, Names, may_declare};
 use super::rule::Compiled;
 use super::shell::check_allowed;
 use super::subject::Subject;
@@ -23,12 +23,7 @@ pub(super) fn check(rules: &[Compiled], subject: &mut Subject<'_>) -> Result<Arc
     if let Some(rule) = fitting().find(|rule| rule.is_unconditional()) {
         return Ok(rule.name.clone());
     }
-    // An argument that the tool does not take is a decoy, and must not earn the call a pass.
-    let of_kind = |kind| -> Vec<_> {
-        let is_taken =
-            |rule: &Compiled| call.spec().is_none_or(|tool| rule.names.may_be_declared(kind, tool));
-        fitting().filter(|rule| rule.kind() == Some(kind) && is_taken(rule)).collect()
-    };
+    let of_kind = |kind| -> Vec<_> { fitting().filter(|rule| rule.kind() == Some(kind)).collect() };
     let by_path = paths(&of_kind(Kind::Path), subject);
     let by_command = commands(&of_kind(Kind::Command), subject);
     // Where rules of both kinds apply, both must agree, unless only one kind names this tool.
@@ -67,7 +62,13 @@ fn least_specific<'r>(
 
 /// `None` if there is no such rule, or the call has no path.
 fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
+    let tool = subject.call.spec();
     let paths = subject.paths(&names_of(rules)?);
+    // An argument that the tool does not take is a decoy, and must not earn the call a pass.
+    let is_given = |name: &str| paths.targets.iter().any(|(argument, _)| *argument == name);
+    if paths.doubt.is_none() && tool.is_some_and(|tool| !may_declare(tool, &is_given)) {
+        return None;
+    }
     if let Some(why) = paths.doubt.or(paths.has_null.then_some("a path is null")) {
         return Some(Err(why.into()));
     }
@@ -96,8 +97,9 @@ fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcom
 
 /// `None` if there is no such rule, or the call has no command.
 fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
-    let line = subject.line(&names_of(rules)?);
-    if line.is_absent() {
+    let (names, tool) = (names_of(rules)?, subject.call.spec());
+    let line = subject.line(&names);
+    if line.is_absent() || tool.is_some_and(|tool| !names.may_be_declared(Kind::Command, tool)) {
         return None;
     }
     let check = |rules: &mut dyn Iterator<Item = &'r Compiled>| {

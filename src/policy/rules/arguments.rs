@@ -87,23 +87,27 @@ impl Names {
         }
     }
 
-    /// False if the tool's schema lists its arguments, and none of them is one of these.
+    /// Whether the tool may take one of these arguments.
     pub(super) fn may_be_declared(&self, kind: Kind, tool: &ToolSpec) -> bool {
-        let schema = tool.input_schema().filter(|schema| schema.get("properties").is_some());
-        schema.is_none_or(|schema| self.is_in_schema(kind, schema))
+        may_declare(tool, &|name| self.holds(kind, name).is_some())
     }
+}
 
-    fn is_in_schema(&self, kind: Kind, schema: &Value) -> bool {
+/// False if the tool's schema lists its arguments, and none of them is `wanted`.
+pub(super) fn may_declare(tool: &ToolSpec, wanted: &dyn Fn(&str) -> bool) -> bool {
+    fn declares(schema: &Value, wanted: &dyn Fn(&str) -> bool) -> bool {
         match schema {
-            Value::Array(items) => items.iter().any(|item| self.is_in_schema(kind, item)),
+            Value::Array(items) => items.iter().any(|item| declares(item, wanted)),
             Value::Object(keywords) => {
-                let mut declared = schema["properties"].as_object().into_iter().flat_map(Map::keys);
-                declared.any(|name| self.holds(kind, name).is_some())
-                    || keywords.values().any(|inner| self.is_in_schema(kind, inner))
+                let mut names = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+                names.any(|name| wanted(name))
+                    || keywords.values().any(|inner| declares(inner, wanted))
             }
             _ => false,
         }
     }
+    let schema = tool.input_schema().filter(|schema| schema.get("properties").is_some());
+    schema.is_none_or(|schema| declares(schema, wanted))
 }
 
 fn usual(kind: Kind, name: &str) -> Option<Holds> {

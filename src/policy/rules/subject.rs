@@ -3,13 +3,18 @@
 use serde_json::Value;
 
 use super::Fit;
-use super::arguments::{Argument, Holds, Kind, Names, is_moved_argument, is_moving_tool};
+use super::arguments::{
+    Argument, Holds, Kind, Names, is_moved_argument, is_moving_tool, may_declare,
+};
 use super::path::{Folders, PathPattern, Target};
 use super::shell::{Line, MAX_BYTES};
 use crate::call::ToolCall;
 
 /// How many paths of one call are looked up.
 const MAX_PATHS: usize = 1000;
+
+/// What may hold further arguments of a command, as in `{"command": "git", "args": ["push"]}`.
+const LISTS: [&str; 2] = ["args", "arguments"];
 
 pub(super) struct Subject<'a> {
     pub(super) call: &'a ToolCall,
@@ -43,6 +48,7 @@ impl<'a> Subject<'a> {
         cached(&mut self.paths, names, || {
             let arguments = names.find(Kind::Path, self.input);
             let moves = is_moving_tool(self.call.name())
+                || is_moving_tool(self.call.original_name())
                 || (arguments.len() > 1 && arguments.iter().any(|one| is_moved_argument(one.name)));
             let mut paths = Paths::default();
             for argument in &arguments {
@@ -57,15 +63,26 @@ impl<'a> Subject<'a> {
         cached(&mut self.lines, names, || {
             let (mut line, mut size) = (Line::default(), 0);
             for argument in names.find(Kind::Command, self.input) {
-                let list =
-                    ["args", "arguments"].iter().find_map(|name| argument.siblings.get(*name));
+                let list = LISTS.iter().find_map(|name| argument.siblings.get(*name));
                 let list =
                     list.filter(|list| !list.is_null() && !std::ptr::eq(*list, argument.value));
                 size += text_size(argument.value) + list.map_or(0, text_size);
                 if size > MAX_BYTES {
                     line.note_doubt("the command line is longer than 128 KiB");
                     break;
-                } else if add_command(&mut line, &argument, list).is_none() {
+                }
+                // The tool may ignore the list, so the command must pass without it too.
+                let stands_alone = list.is_some()
+                    && (argument
+                        .value
+                        .as_str()
+                        .is_none_or(|text| text.contains(char::is_whitespace))
+                        || self
+                            .call
+                            .spec()
+                            .is_some_and(|tool| !may_declare(tool, &|name| LISTS.contains(&name))));
+                let mut readings = stands_alone.then_some(None).into_iter().chain([list]);
+                if readings.any(|list| add_command(&mut line, &argument, list).is_none()) {
                     line.note_doubt("the command is not text");
                 }
             }
@@ -124,7 +141,7 @@ fn texts(list: &Value) -> Option<Vec<&str>> {
     list.as_array()?.iter().map(Value::as_str).collect()
 }
 
-/// `list` holds further arguments, as in `{"command": "git", "args": ["push"]}`.
+/// `None` if any of it is not text.
 fn add_command(line: &mut Line, argument: &Argument<'_>, list: Option<&Value>) -> Option<()> {
     match (argument.value, list) {
         (Value::String(script), None) => line.add_script(script),

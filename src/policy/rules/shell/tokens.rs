@@ -75,6 +75,16 @@ impl Tokens {
         Ok(())
     }
 
+    /// Whether a line break here would end a command, with nothing left open.
+    fn is_finished(&self) -> bool {
+        let back = |by| self.list.iter().nth_back(by).map(Token::to_str);
+        let awaits_body =
+            matches!((back(1), back(0)), (Some("function"), _) | (Some("("), Some(")")));
+        self.closers.is_empty()
+            && !awaits_body
+            && !matches!(back(0), None | Some("&&" | "||" | "|" | "|&" | "\n"))
+    }
+
     /// Hands over `[[ ... ]]` or `(( ... ))` as a group with one simple command.
     fn group(&mut self, words: Vec<Word>) {
         self.keyword("{", Position::Command);
@@ -110,6 +120,12 @@ impl Scanner<'_> {
                     ")" if in_substitution && tokens.closers.is_empty() => break,
                     "\n" if outer_awaits_body => {
                         return Err("it is unclear where a here-document begins");
+                    }
+                    // Bash runs each finished line before it meets a fault in the next.
+                    "\n" if !in_substitution && tokens.is_finished() => {
+                        self.operator_token("\n", &mut tokens)?;
+                        let Tokens { list, words, .. } = mem::take(&mut tokens);
+                        self.line.parse(&list, words, outer)?;
                     }
                     operator => self.operator_token(operator, &mut tokens)?,
                 }
