@@ -58,6 +58,8 @@ fn deny_finds_a_command_wherever_it_sits() {
             "$CMD; touch m",
             "touch m\necho 'unclosed",
             "touch m\nfi",
+            "sh -c '((touch m))'",
+            "[[ a || touch m ]]",
             "f()\n\n{ touch m; }",
             "function f\n{ touch m; }",
             "echo &&\n\ntouch m",
@@ -142,6 +144,7 @@ fn what_cannot_be_evaluated_needs_a_person_whatever_the_default() {
         "a='b[$(git push)]'; echo $((a))",
         "git\0 push",
         "echo ${a@P}",
+        "sh -c '[[ a || $CMD ]]'",
     ];
     let project = Project::new();
     expect(&project.rules(Effect::Allow, sample_rules()), "person", &lines);
@@ -170,6 +173,8 @@ fn deny_leaves_lookalikes_alone() {
             "echo a > b",
             "git commit -m \"$(cat <<'E'\nDon't push (yet)\nE\n)\"",
             "echo $((1 + 2))",
+            "[[ -f a || $b == c ]]",
+            "((a = (b + 1) * 2))",
             "",
         ],
     );
@@ -302,6 +307,8 @@ fn no_repetition_of_syntax_overflows_the_stack_or_hangs() {
         ("env ", ""),
         ("eval ", ""),
         ("a|", ""),
+        ("((", "))"),
+        ("[[ a || ", " ]]"),
         ("a&&", ""),
         ("a;", ""),
         ("a=(", ")"),

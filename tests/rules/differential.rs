@@ -75,8 +75,8 @@ fn an_allowed_line_runs_only_allowed_commands_and_writes_nothing() {
     let builtins = [
         "env *",
         "eval *",
-        "sh *",
-        "bash *",
+        "sh -c *",
+        "bash -c *",
         "command *",
         "test *",
         "printf *",

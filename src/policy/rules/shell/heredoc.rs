@@ -16,7 +16,7 @@ impl Scanner<'_> {
         self.skip_blanks_and_comment();
         let before = self.rest;
         let written = self.word()?;
-        let spelling = &before[..before.len() - self.rest.len()];
+        let spelling = self.read_since(before);
         if !written.word.is_literal() || spelling.contains(['$', '`', '\n']) {
             return Err("a here-document has an unusual delimiter");
         }

@@ -63,6 +63,8 @@ struct Origin {
     wrapper: Option<usize>,
     /// It is only likely to be a command, which is enough to deny but not worth a question.
     guessed: bool,
+    /// It is given to `sh` or another shell that need not know bash's syntax.
+    plain_shell: bool,
 }
 
 impl Origin {
@@ -116,6 +118,29 @@ impl Line {
         if let Err(why) = Scanner::new(script, self, origin).script(false) {
             self.note_doubt(why);
         }
+    }
+
+    /// Records the commands that `inner` finds, and lets pass what it cannot see.
+    fn without_doubts(&mut self, inner: impl FnOnce(&mut Self)) {
+        let doubt = self.doubt.take();
+        inner(self);
+        self.doubt = doubt.or(self.doubt.filter(|why| *why == TOO_DEEP));
+    }
+
+    /// Dash knows neither `((a))` nor `[[ a || b ]]`, and runs the commands that it sees in `text`.
+    fn as_dash_reads(&mut self, text: &str, origin: Origin) -> Result<(), Unreadable> {
+        if origin.plain_shell {
+            self.note_doubt("a script for `sh` has syntax that only bash knows");
+        }
+        if text.contains(['|', '&']) {
+            self.note_side_effect("a test that `sh` would take for several commands");
+        }
+        // A substitution was read already, and reading it twice at each level would never end.
+        if !["$(", "<(", ">(", "`"].iter().any(|opening| text.contains(opening)) {
+            let inside = Origin { guessed: true, ..origin.deeper(1)? };
+            self.without_doubts(|line| line.script(text, inside));
+        }
+        Ok(())
     }
 
     /// Records a command and those that it starts. `input` is a here-document or here-string.

@@ -54,6 +54,11 @@ impl<'a> Scanner<'a> {
         next
     }
 
+    /// What was read since `rest` was `before`.
+    pub(super) fn read_since(&self, before: &'a str) -> &'a str {
+        &before[..before.len() - self.rest.len()]
+    }
+
     /// Skips `text` if it comes next.
     pub(super) fn eat(&mut self, text: &str) -> bool {
         self.peek();

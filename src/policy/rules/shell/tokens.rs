@@ -110,7 +110,9 @@ impl Scanner<'_> {
             } else if self.peek().is_none() && !in_substitution {
                 break;
             } else if tokens.position == Position::Command && self.eat("((") {
+                let before = self.rest;
                 self.arithmetic()?;
+                self.line.as_dash_reads(&format!("( ({}", self.read_since(before)), self.origin)?;
                 tokens.group(vec![Word::literal("((")]);
             } else if tokens.position == Position::LoopVariable && self.eat("((") {
                 self.arithmetic()?;
@@ -233,7 +235,12 @@ impl Scanner<'_> {
                 self.skip_blanks_and_comment();
                 self.eat("-p ");
             }
-            (Command, "[[") => tokens.group(self.conditional()?),
+            (Command, "[[") => {
+                let before = self.rest;
+                tokens.group(self.conditional()?);
+                self.line
+                    .as_dash_reads(&format!("'[[' {}", self.read_since(before)), self.origin)?;
+            }
             (AfterLoopVariable, "in") => tokens.keyword(bare, Argument),
             (AfterCaseSubject, "in") => tokens.keyword(bare, FirstPattern),
             (LoopVariable, _) if is_name(bare) => {

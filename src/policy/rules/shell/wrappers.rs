@@ -1,7 +1,7 @@
 //! Programs that start the command in their arguments.
 
 use super::word::{UNKNOWN, Word};
-use super::{Line, Origin, TOO_DEEP};
+use super::{Line, Origin};
 
 const SHELLS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash", "fish", "csh"];
@@ -128,14 +128,13 @@ impl Line {
             launcher_usage(name, arguments.first().map_or("", |first| &first.text))
         {
             // Its options are too many to know, so what cannot be seen here raises no doubt.
-            let doubt = self.doubt;
-            match usage.split(&arguments[skip..], self).1 {
-                command if name == "ssh" => self.joined_script(command, guessed),
-                command => self.command(Vec::new(), command.to_vec(), input, guessed),
-            }
-            self.doubt = self.doubt.filter(|why| *why == TOO_DEEP).or(doubt);
+            self.without_doubts(|line| match usage.split(&arguments[skip..], line).1 {
+                command if name == "ssh" => line.joined_script(command, guessed),
+                command => line.command(Vec::new(), command.to_vec(), input, guessed),
+            });
         } else if SHELLS.contains(&name) {
-            self.shell(arguments, input, inside);
+            let plain_shell = !matches!(name, "bash" | "rbash" | "zsh");
+            self.shell(arguments, input, Origin { plain_shell, ..inside });
         } else {
             match name {
                 "source" | "." => self.script_file(arguments, input, inside),
