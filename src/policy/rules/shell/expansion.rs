@@ -77,7 +77,8 @@ impl Scanner<'_> {
                 '}' => break,
                 // In double quotes these hide a brace, but depending on the operator no substitution.
                 '\'' if quoted => {
-                    if self.until_single_quote()?.contains(['$', '`', '"', '\\', '}']) {
+                    let text = self.until_single_quote()?;
+                    if text.contains(['$', '`', '"', '\\', '}']) {
                         return Err(UNUSUAL);
                     }
                 }
