@@ -19,11 +19,8 @@ fn bubblewrap_works() -> bool {
     assert!(works || std::env::var_os("CI").is_none(), "CI needs a working bubblewrap: {trial:?}");
     if !works {
         // Past the harness, which would swallow `eprintln!`.
-        writeln!(
-            std::io::stderr(),
-            "skipped a sandbox test: bubblewrap is missing or does not work"
-        )
-        .unwrap();
+        let note = b"skipped a sandbox test: bubblewrap is missing or does not work\n";
+        std::io::stderr().write_all(note).unwrap();
     }
     works
 }
