@@ -1,0 +1,90 @@
+//! Promise 8: secrets stay out of records.
+
+use serde_json::json;
+use tower_tool::event::payload::{ToolFinished, ToolRequested};
+use tower_tool::layer::*;
+use tower_tool::policy::Decision;
+use tower_tool::redact::{Detail, Redactor};
+use tower_tool::testing::{EventRecorder, MockTool};
+use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput, Verdict};
+
+use crate::support::*;
+
+#[tokio::test]
+async fn promise_08_no_event_or_debug_text_shows_a_secret_but_the_tool_gets_it() {
+    let tool = MockTool::answering(|call| match call.input()["path"].as_str().unwrap() {
+        "fails" => Err(ToolError::failed(secret())),
+        "panics" => panic!("{}", secret()),
+        _ => Ok(ToolOutput::text(secret()).with_structured(json!({secret(): [secret()]}))),
+    });
+    let policy = |call: &ToolCall| match call.input()["path"].as_str().unwrap() {
+        "denied" => Decision::deny(secret()).with_rule(secret()),
+        "asks" => Decision::ask(secret()),
+        _ => Decision::allow().with_rule(secret()),
+    };
+    let note = after(|_, result| match result {
+        Ok(output) => Verdict::modify(secret(), Ok(output.clone().with_context(secret()))),
+        Err(_) => Verdict::pass(),
+    });
+    for detail in [Detail::None, Detail::Summary, Detail::Whole] {
+        let runtime = Runtime::builder()
+            .redactor(Redactor::new().with_detail(detail))
+            .layer(note.clone())
+            .layer(PermissionLayer::new(policy).approve_automatically())
+            .tool(Tool::new("t", tool.clone()))
+            .start()
+            .await
+            .unwrap();
+        let events = EventRecorder::new(runtime.events());
+        let calls = ["works", "fails", "panics", "denied", "asks"]
+            .map(|path| ToolCall::new("t", json!({"path": path, "token": secret()})));
+        let odd = [
+            ToolCall::from_json("t", &format!(r#"{{"token": "{}"#, secret())),
+            ToolCall::new(secret(), json!({"path": "works"})),
+        ];
+        let mut shown = String::new();
+        for call in calls.into_iter().chain(odd) {
+            if call.name() == "t" {
+                shown += &format!("{call:?}");
+            }
+            shown += &format!("{:?}", runtime.execute(call).await);
+        }
+        runtime.events().publish_json("custom", json!({"key": secret()}));
+        for event in events.events() {
+            shown += &format!("{event} {event:?} {}", serde_json::to_string(&event).unwrap());
+        }
+        assert!(!shown.contains("k7Qz"), "{shown}");
+    }
+    assert!(tool.inputs().iter().all(|input| input["token"] == secret()));
+}
+
+#[tokio::test]
+async fn promise_08_one_redactor_serves_events_and_layers() {
+    let redactor = Redactor::new();
+    let tool = MockTool::answering(|_| Err(ToolError::failed("wrong password: tangerine-42")));
+    let builder = Runtime::builder().redactor(redactor.clone()).layer(RedactLayer::new());
+    let runtime = builder.tool(Tool::new("t", tool)).start().await.unwrap();
+    let events = EventRecorder::new(runtime.events());
+    redactor.add_secret("tangerine-42");
+
+    let error = runtime.execute(at("tangerine-42")).await.unwrap_err();
+    let report = format!("{:?}", anyhow::Error::from(error));
+    assert!(report.contains("wrong password") && !report.contains("tangerine"), "{report}");
+    assert!(!format!("{:?}", events.events()).contains("tangerine"));
+}
+
+#[tokio::test]
+async fn promise_08_events_are_short_by_default_and_whole_or_empty_by_choice() {
+    let long = "word ".repeat(10_000);
+    let mut shown = Vec::new();
+    for redactor in [Redactor::new(), Redactor::new().with_detail(Detail::Whole), Redactor::new().with_detail(Detail::None)] {
+        let echo = MockTool::answering(|call| Ok(ToolOutput::text(call.input()["path"].as_str().unwrap())));
+        let builder = Runtime::builder().redactor(redactor).tool(Tool::new("t", echo));
+        let runtime = builder.start().await.unwrap();
+        let events = EventRecorder::new(runtime.events());
+        runtime.execute(at(&long)).await.unwrap();
+        let input = events.payloads::<ToolRequested>()[0].input()["path"].as_str().map_or(0, str::len);
+        shown.push((input, events.payloads::<ToolFinished>()[0].output().to_text().len()));
+    }
+    assert!(matches!(shown[..], [(1..1000, 1..1000), (50_000, 50_000), (0, 0)]), "{shown:?}");
+}
