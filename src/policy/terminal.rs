@@ -54,24 +54,29 @@ impl TerminalApprover {
 
 impl Approver for TerminalApprover {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
-        let mut terminal = self.0.lock().await;
-        terminal.discard_late_answer().await?;
-        terminal.show(&request)?;
+        let answer = self.0.lock().await.ask(&request).await;
+        Ok(answer.unwrap_or_else(|error| Answer::Unavailable(error.to_string())))
+    }
+}
+
+impl Terminal {
+    async fn ask(&mut self, request: &ApprovalRequest) -> io::Result<Answer> {
+        self.discard_late_answer().await?;
+        self.show(request)?;
         loop {
-            let line = terminal
-                .prompt("Allow? [y]es, for this [s]ession, [e]dit, [n]o [message]: ")
-                .await?;
+            let line =
+                self.prompt("Allow? [y]es, for this [s]ession, [e]dit, [n]o [message]: ").await?;
             let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
             match (word.to_lowercase().trim_end_matches([',', ':']), rest.trim()) {
                 ("y" | "yes", "") => return Ok(Answer::Once),
                 ("s" | "session", "") => return Ok(Answer::ForSession),
                 ("n" | "no", message) => return Ok(Answer::Refuse(message.to_owned())),
                 ("e" | "edit", "") => match serde_json::from_str(
-                    &terminal.prompt("New input, as JSON on one line: ").await?,
+                    &self.prompt("New input, as JSON on one line: ").await?,
                 ) {
                     Ok(fields) => return Ok(Answer::Edit(serde_json::Value::Object(fields))),
                     Err(error) => writeln!(
-                        terminal.output,
+                        self.output,
                         "That is not a JSON object: {}",
                         Printable(&error.to_string())
                     )?,
@@ -80,9 +85,7 @@ impl Approver for TerminalApprover {
             }
         }
     }
-}
 
-impl Terminal {
     /// A "yes" that was meant for a withdrawn question must not answer the next one.
     async fn discard_late_answer(&mut self) -> io::Result<()> {
         self.reading.take_if(|reading| reading.try_recv().is_ok());

@@ -49,7 +49,9 @@ async fn for_session_covers_that_same_call_in_that_session_only() {
     let (runtime, _) = start(answering(Answer::ForSession, &log), MockTool::new()).await;
     let session = runtime.session_with_id("s").await.unwrap();
     let fork = session.fork().await.unwrap();
-    for (session, path, asked) in [(&session, "a", 1), (&session, "a", 1), (&session, "b", 2), (&fork, "a", 3)] {
+    for (session, path, asked) in
+        [(&session, "a", 1), (&session, "a", 1), (&session, "b", 2), (&fork, "a", 3)]
+    {
         session.execute(at(path)).await.unwrap();
         assert_eq!(log.entries().len(), asked);
     }

@@ -110,6 +110,7 @@ contract! {
     of_route: PassedOn, RouteLayer::new().on_failure("t", "other");
     of_supervise: Always, SuperviseLayer::new();
     of_timeout: Always, TimeoutLayer::new(HOUR);
+    of_trace: PassedOn, TraceLayer::new();
     of_truncate: PassedOn, TruncateLayer::new(1000);
 }
 
@@ -231,7 +232,8 @@ async fn a_service_that_fails_its_readiness_is_never_called() {
     let calls = Arc::default();
     let (runtime, _) = bare(Broken(Arc::clone(&calls))).await;
     let timed = TimeoutLayer::new(HOUR).layer(Broken(Arc::clone(&calls)));
-    for error in [runtime.execute(call()).await, timed.oneshot(call()).await].map(Result::unwrap_err)
+    for error in
+        [runtime.execute(call()).await, timed.oneshot(call()).await].map(Result::unwrap_err)
     {
         assert_eq!((error.to_string().as_str(), error.started()), ("down", false));
     }

@@ -63,9 +63,11 @@ async fn promise_04_a_call_that_a_layer_made_up_is_refused() {
 #[tokio::test]
 async fn promise_04_a_clone_from_above_the_check_does_not_shed_it() {
     struct Earlier(ToolCall);
-    let keep = from_fn(|call: ToolCall, next: Next| next.run(call.clone().with_extension(Earlier(call))));
-    let swap =
-        from_fn(|call: ToolCall, next: Next| next.run(call.extension::<Earlier>().unwrap().0.clone()));
+    let keep =
+        from_fn(|call: ToolCall, next: Next| next.run(call.clone().with_extension(Earlier(call))));
+    let swap = from_fn(|call: ToolCall, next: Next| {
+        next.run(call.extension::<Earlier>().unwrap().0.clone())
+    });
     let layers = [BoxLayer::new(keep), set_path("a"), permission(no_env), BoxLayer::new(swap)];
     assert_refused(stack(layers), at(".env")).await;
 }
@@ -109,8 +111,9 @@ async fn promise_04_under_any_order_of_layers_no_tool_runs_on_a_denied_input() {
                         _ if asks => Decision::ask("unlisted"),
                         _ => Decision::allow(),
                     };
-                    let approver =
-                        move |_: ApprovalRequest| async move { Answer::Edit(json!({"path": edit})) };
+                    let approver = move |_: ApprovalRequest| async move {
+                        Answer::Edit(json!({"path": edit}))
+                    };
                     BoxLayer::new(PermissionLayer::new(policy).approver(approver))
                 }
             })
@@ -151,7 +154,10 @@ async fn a_guard_that_asks_passes_only_an_approved_call() {
     let tool = MockTool::new();
     let (runtime, _) = bare(tool.clone()).await;
     runtime.add_guard(always_ask);
-    assert_eq!((kind(&runtime.execute(call()).await), tool.call_count()), (Some(ErrorKind::Denied), 0));
+    assert_eq!(
+        (kind(&runtime.execute(call()).await), tool.call_count()),
+        (Some(ErrorKind::Denied), 0)
+    );
 
     runtime.add_interceptor("approve", PermissionLayer::new(always_ask).approve_automatically());
     runtime.execute(call()).await.unwrap();

@@ -83,7 +83,8 @@ async fn an_unknown_tool_suggests_the_nearest_name() {
     let tool = MockTool::new();
     let tools = ["read_file", "write_file", "bash"].map(|name| Tool::new(name, tool.clone()));
     let runtime = Runtime::builder().tools(tools).start().await.unwrap();
-    for (sent, meant) in [("raed_file", "read_file"), ("Bash", "bash"), ("fs.write_file", "write_file")]
+    for (sent, meant) in
+        [("raed_file", "read_file"), ("Bash", "bash"), ("fs.write_file", "write_file")]
     {
         let error = runtime.execute(ToolCall::new(sent, json!({}))).await.unwrap_err();
         assert_eq!(error.kind(), ErrorKind::UnknownTool);

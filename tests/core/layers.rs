@@ -68,7 +68,11 @@ async fn a_timeout_and_only_go_by_the_tools_name() {
     let log = Log::default();
     let runtime = Runtime::builder()
         .layer(only("build*", log.layer("build")))
-        .layer(TimeoutLayer::new(SECOND).tool("build*", 60 * SECOND).tool("free", std::time::Duration::MAX))
+        .layer(
+            TimeoutLayer::new(SECOND)
+                .tool("build*", 60 * SECOND)
+                .tool("free", std::time::Duration::MAX),
+        )
         .tools(["t", "build_all", "free"].map(|name| Tool::new(name, slow())))
         .start()
         .await

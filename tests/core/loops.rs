@@ -70,7 +70,10 @@ async fn promise_12_tools_that_call_tools_stop_with_a_clear_error() {
     for (round, way) in (1..).zip(["child", "spawned", "direct"]) {
         let error = runtime.execute(at(way)).await.unwrap_err();
         assert!(error.to_string().contains("tools called tools more than 16 times"), "{error}");
-        assert_eq!(count(&events, "tool.started"), round * (1 + usize::from(ToolCall::MAX_NESTING)));
+        assert_eq!(
+            count(&events, "tool.started"),
+            round * (1 + usize::from(ToolCall::MAX_NESTING))
+        );
     }
     runtime.shutdown().await;
 }

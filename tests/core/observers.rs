@@ -19,7 +19,9 @@ async fn promise_02_a_stalled_or_panicking_observer_affects_no_call_and_no_other
     runtime.events().on("tool.finished", |_| panic!("a broken observer"));
     let _never_read = runtime.events().subscribe(Topic::new("*").max_events(1));
     let (finished, seen) = mpsc::channel();
-    runtime.events().on("tool.finished", move |_| finished.send(std::thread::current().id()).unwrap());
+    runtime
+        .events()
+        .on("tool.finished", move |_| finished.send(std::thread::current().id()).unwrap());
 
     for _ in 0..20 {
         runtime.execute(call()).await.unwrap();
@@ -83,7 +85,9 @@ async fn promise_03_received_plus_dropped_adds_up_and_each_tasks_events_are_in_o
     });
     let publish = |task| {
         let events = runtime.events().clone();
-        tokio::spawn(async move { (0..3000).for_each(|n| events.publish_json("n", json!([task, n]))) })
+        tokio::spawn(
+            async move { (0..3000).for_each(|n| events.publish_json("n", json!([task, n]))) },
+        )
     };
     futures::future::try_join_all((0..3).map(publish)).await.unwrap();
     runtime.shutdown().await;

@@ -77,13 +77,20 @@ async fn promise_08_one_redactor_serves_events_and_layers() {
 async fn promise_08_events_are_short_by_default_and_whole_or_empty_by_choice() {
     let long = "word ".repeat(10_000);
     let mut shown = Vec::new();
-    for redactor in [Redactor::new(), Redactor::new().with_detail(Detail::Whole), Redactor::new().with_detail(Detail::None)] {
-        let echo = MockTool::answering(|call| Ok(ToolOutput::text(call.input()["path"].as_str().unwrap())));
+    for redactor in [
+        Redactor::new(),
+        Redactor::new().with_detail(Detail::Whole),
+        Redactor::new().with_detail(Detail::None),
+    ] {
+        let echo = MockTool::answering(|call| {
+            Ok(ToolOutput::text(call.input()["path"].as_str().unwrap()))
+        });
         let builder = Runtime::builder().redactor(redactor).tool(Tool::new("t", echo));
         let runtime = builder.start().await.unwrap();
         let events = EventRecorder::new(runtime.events());
         runtime.execute(at(&long)).await.unwrap();
-        let input = events.payloads::<ToolRequested>()[0].input()["path"].as_str().map_or(0, str::len);
+        let input =
+            events.payloads::<ToolRequested>()[0].input()["path"].as_str().map_or(0, str::len);
         shown.push((input, events.payloads::<ToolFinished>()[0].output().to_text().len()));
     }
     assert!(matches!(shown[..], [(1..1000, 1..1000), (50_000, 50_000), (0, 0)]), "{shown:?}");

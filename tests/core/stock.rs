@@ -90,7 +90,8 @@ async fn kinds_are_recovered_from_any_error_type() {
     let report = service_fn(move |_| {
         ready(Err::<ToolOutput, _>(anyhow::Error::from(declined()).context("while asking")))
     });
-    let other = service_fn(|_| ready(Err::<ToolOutput, _>(anyhow::anyhow!("disk").context("save"))));
+    let other =
+        service_fn(|_| ready(Err::<ToolOutput, _>(anyhow::anyhow!("disk").context("save"))));
     let never = service_fn(|_| ready(Ok::<_, Infallible>(ToolOutput::text("ok"))));
 
     assert_eq!(kind(&layer.layer(boxed).oneshot(call()).await), Some(ErrorKind::Declined));

@@ -12,7 +12,8 @@ use crate::support::*;
 #[tokio::test]
 async fn promise_07_the_original_input_and_result_stay_with_the_reasons() {
     let replace = after(|_, _| Verdict::modify("tidied", Ok(ToolOutput::text("new"))));
-    let (runtime, events) = start(stack([BoxLayer::new(replace), set_path("b")]), MockTool::new()).await;
+    let (runtime, events) =
+        start(stack([BoxLayer::new(replace), set_path("b")]), MockTool::new()).await;
     let output = runtime.execute(at("a")).await.unwrap();
 
     let trail = output.trail().unwrap();
