@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::cancel::{Grace, Outcome, Watch};
 pub(crate) use self::grant::{Approval, Judge};
 use self::record::Record;
-pub(crate) use self::record::{Host, Owner};
+pub(crate) use self::record::{Host, Owner, Parts, Snapshot};
 pub(crate) use self::session::{PerSession, Phase, SessionLink};
 pub(crate) use self::tally::Tally;
 use crate::error::{ErrorKind, ToolError};

@@ -18,18 +18,26 @@ use crate::invocation::Invocation;
 use crate::spec::ToolSpec;
 use crate::trail::{Changed, Revision};
 
-/// A runtime as it was when a call began.
+/// What a call knows of its runtime for as long as it exists. It holds none of users' code, so a
+/// tool or a layer that keeps a call does not keep itself alive.
 pub(crate) trait Host: Send + Sync {
     fn events(&self) -> &Events;
     fn spec(&self, tool: &str) -> Option<&ToolSpec>;
-    /// The tools and guards, which only the toolbox can read.
-    fn shelf(&self) -> &dyn Any;
     /// Fires when the runtime gives up waiting for its calls.
     fn abort_token(&self) -> &CancellationToken;
     /// Whether that token has fired, without its lock.
     fn is_aborted(&self) -> bool;
-    fn execute(self: Arc<Self>, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+    /// Runs a child of the call that holds `parts`.
+    fn execute(&self, parts: Option<Parts>, child: ToolCall) -> BoxFuture<'static, ToolResult>;
     fn call_ended(&self);
+}
+
+/// A runtime's tools, guards and layers as they were when a call began. Let go when it ends.
+pub(crate) type Parts = Arc<dyn Snapshot>;
+
+pub(crate) trait Snapshot: Any + Send + Sync {
+    /// The tools and guards, which only the toolbox can read.
+    fn shelf(&self) -> &dyn Any;
 }
 
 /// Who opened a record.
@@ -52,6 +60,7 @@ pub(super) struct Record {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) ended: bool,
+    pub(super) parts: Option<Parts>,
     /// A toolbox reports to this record, so no attempts means that no tool started.
     pub(super) tracked: bool,
     pub(super) attempts: u32,
@@ -97,6 +106,10 @@ impl ToolCall {
             Owner::Runtime(host) => Some(host),
             _ => None,
         }
+    }
+
+    pub(crate) fn parts(&self) -> Option<Parts> {
+        self.record.as_ref()?.state.lock().parts.clone()
     }
 
     pub(crate) fn observed_by(&self) -> Option<&Events> {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, ready};
 
 use super::ToolCall;
-use super::record::{Owner, Record, State};
+use super::record::{Owner, Parts, Record, State};
 use crate::error::{ErrorKind, ToolError, ToolResult, output_of, output_of_mut};
 use crate::event::{Ending, Frequent, Unread};
 use crate::id::CallId;
@@ -46,7 +46,7 @@ impl ToolCall {
             state,
         ));
         child.scope = 0;
-        host.clone().execute(child)
+        host.execute(self.parts(), child)
     }
 
     /// What layers further out have written about this call, which must go on binding it.
@@ -62,12 +62,19 @@ impl ToolCall {
     }
 
     /// Opens the record of a new run, at least `nesting` tools deep, and announces it.
-    pub(crate) fn open(mut self, owner: Owner, event_depth: u8, nesting: u8) -> Self {
+    pub(crate) fn open(
+        mut self,
+        owner: Owner,
+        parts: Option<Parts>,
+        event_depth: u8,
+        nesting: u8,
+    ) -> Self {
         if self.sent.executed.swap(true, Ordering::Relaxed) {
             self.id = CallId::next();
         }
         let mut state = self.carried_state();
-        state.tracked = matches!(owner, Owner::Runtime(_));
+        state.tracked = parts.is_some();
+        state.parts = parts;
         let nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
         let event_depth = event_depth.max(self.event_depth());
         if self.record.is_some() {
@@ -139,6 +146,8 @@ impl ToolCall {
         let Some(record) = &self.record else { return result };
         let mut state = record.state.lock();
         state.ended = true;
+        // Kept until the last event is out: the channel closes when a dropped runtime's parts go.
+        let _parts = state.parts.take();
         let mut result = result.map_err(|error| state.stamp(error));
         let (tracked, left_running) = (state.tracked, state.running > 0);
         let mut trail = Trail {

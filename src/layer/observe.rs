@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
-use crate::call::{Owner, ToolCall};
+use crate::call::{Owner, Parts, ToolCall};
 use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::event::Events;
 use crate::output::ToolOutput;
@@ -58,7 +58,7 @@ impl<S: ToolService> Service<ToolCall> for Observe<S> {
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
         let owner = Owner::Observer(self.events.clone());
-        ObserveFuture::new(call, owner, self.events.depth(), |call| {
+        ObserveFuture::new(call, owner, None, self.events.depth(), |call| {
             ResponseFuture::forward(&mut self.inner, call)
         })
     }
@@ -93,11 +93,12 @@ impl<F> ObserveFuture<F> {
     pub(crate) fn new(
         call: ToolCall,
         owner: Owner,
+        parts: Option<Parts>,
         event_depth: u8,
         start: impl FnOnce(ToolCall) -> F,
     ) -> Self {
         let began = Instant::now();
-        let call = call.open(owner, event_depth, NESTING.get());
+        let call = call.open(owner, parts, event_depth, NESTING.get());
         Self { inner: Some(start(call.clone())), call, began }
     }
 

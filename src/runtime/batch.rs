@@ -73,7 +73,7 @@ impl Batch {
     }
 
     fn is_read_only(&self, call: &ToolCall) -> bool {
-        self.runtime.0.live.now().shelf.spec(call.name()).is_some_and(ToolSpec::is_read_only)
+        self.runtime.0.live.now().shelf.catalog.get(call.name()).is_some_and(ToolSpec::is_read_only)
     }
 
     fn execute(&self, call: ToolCall) -> Execution {

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use tower::Layer;
 use tower::layer::util::{Identity, Stack};
 
-use super::gate::Gate;
+use super::gate::{Gate, KeepOpen};
 use super::plugin::Pending;
 use super::state::{Live, State};
 use super::{Plugin, Runtime, Shared};
@@ -135,7 +135,7 @@ impl<L> RuntimeBuilder<L> {
 impl Parts {
     async fn start(self, stack: Next) -> Result<Runtime, SetupError> {
         // First, so that a failure below ends the subscriptions by dropping it.
-        let gate = Arc::new(Gate::new(self.events.clone()));
+        let keep_open = Arc::new(KeepOpen(self.events.clone()));
         let mut shelf = Shelf::default();
         for tool in self.tools {
             shelf.add(&Stocked::new(tool)?, true)?;
@@ -145,7 +145,8 @@ impl Parts {
         }
         shelf.fallback = self.fallback.map(Stocked::new).transpose()?;
         let runtime = Runtime(Arc::new(Shared {
-            gate,
+            gate: Arc::new(Gate::new(self.events.clone())),
+            keep_open,
             live: Live::new(State { shelf, interceptors: Chain::default(), stack: Some(stack) }),
             hooks: Hooks::new(self.events.clone()),
             plugins: Mutex::default(),

@@ -5,18 +5,21 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, ready};
 use tokio_util::sync::CancellationToken;
 
-use super::gate::Gate;
+use super::gate::{Gate, KeepOpen};
 use super::state::State;
 use super::{Shared, WeakRuntime, intercept};
-use crate::call::{Host, Owner, Phase, ToolCall};
+use crate::call::{Host, Owner, Parts, Phase, Snapshot, ToolCall};
 use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::event::Events;
 use crate::layer::{ObserveFuture, SuperviseFuture};
 use crate::service::Next;
 use crate::spec::ToolSpec;
+use crate::tool::Catalog;
+
+const SHUT_DOWN: &str = "The call was not run: the runtime has shut down.";
 
 /// A call on its way, from [`Runtime::execute`](crate::Runtime::execute). Dropping it cancels the call.
 #[must_use = "a call does nothing until it is awaited"]
@@ -35,46 +38,54 @@ opaque_debug!(Execution);
 /// One lane's handle on a runtime's state.
 #[repr(align(128))]
 pub(super) struct View {
+    host: Arc<Lane>,
+    state: Arc<State>,
+    _events: Arc<KeepOpen>,
+}
+
+/// The part of a [`View`] that outlives a call's end.
+#[repr(align(128))]
+struct Lane {
     runtime: WeakRuntime,
     gate: Arc<Gate>,
-    state: Arc<State>,
+    catalog: Catalog,
     lane: usize,
     aborted: CancellationToken,
 }
 
 impl View {
     pub(super) fn new(runtime: &Arc<Shared>, state: Arc<State>, lane: usize) -> Arc<Self> {
-        let gate = runtime.gate.clone();
-        Arc::new(Self {
+        let host = Arc::new(Lane {
             runtime: WeakRuntime(Arc::downgrade(runtime)),
-            aborted: gate.aborted.child_token(),
-            gate,
-            state,
+            gate: runtime.gate.clone(),
+            catalog: state.shelf.catalog.clone(),
             lane,
-        })
+            aborted: runtime.gate.aborted.child_token(),
+        });
+        Arc::new(Self { host, state, _events: runtime.keep_open.clone() })
     }
 
     pub(super) fn start(self: Arc<Self>, call: ToolCall) -> Execution {
         let admitted = self.admit(&call);
-        let depth = self.gate.events.depth();
-        Execution(ObserveFuture::new(call, Owner::Runtime(self.clone()), depth, |call| {
-            match admitted.and_then(|stack| resolve(&call).map(|()| stack)) {
-                Ok(stack) => SuperviseFuture::new(call, |call| {
-                    intercept::run(&self.state.interceptors, stack, call)
-                }),
-                Err(refusal) => SuperviseFuture::refused(call, refusal),
-            }
+        let (owner, depth) = (Owner::Runtime(self.host.clone()), self.host.gate.events.depth());
+        Execution(ObserveFuture::new(call, owner, Some(self.clone()), depth, |call| match admitted
+            .and_then(|stack| resolve(&call).map(|()| stack))
+        {
+            Ok(stack) => SuperviseFuture::new(call, |call| {
+                intercept::run(&self.state.interceptors, stack, call)
+            }),
+            Err(refusal) => SuperviseFuture::refused(call, refusal),
         }))
     }
 
     /// Counts the call in whatever the answer, since a refused one ends too.
     fn admit(&self, call: &ToolCall) -> Result<&Next, ToolError> {
-        let by_runtime = self.gate.enter(self.lane).admits(call);
+        let by_runtime = self.host.gate.enter(self.host.lane).admits(call);
         let by_session = call.session().is_none_or(|session| session.admit(call));
         let why = match &self.state.stack {
             Some(stack) if by_runtime && by_session => return Ok(stack),
             Some(_) if by_runtime => "The call was not run: its session has ended.",
-            _ => "The call was not run: the runtime has shut down.",
+            _ => SHUT_DOWN,
         };
         Err(ToolError::new(ErrorKind::Cancelled, why).fatal())
     }
@@ -97,17 +108,19 @@ fn resolve(call: &ToolCall) -> Result<(), ToolError> {
     }
 }
 
-impl Host for View {
+impl Snapshot for View {
+    fn shelf(&self) -> &dyn Any {
+        &self.state.shelf
+    }
+}
+
+impl Host for Lane {
     fn events(&self) -> &Events {
         &self.gate.events
     }
 
     fn spec(&self, tool: &str) -> Option<&ToolSpec> {
-        self.state.shelf.spec(tool)
-    }
-
-    fn shelf(&self) -> &dyn Any {
-        &self.state.shelf
+        self.catalog.get(tool)
     }
 
     fn abort_token(&self) -> &CancellationToken {
@@ -118,12 +131,19 @@ impl Host for View {
         self.gate.phase() == Phase::Closed
     }
 
-    fn execute(self: Arc<Self>, call: ToolCall) -> BoxFuture<'static, ToolResult> {
+    fn execute(&self, parts: Option<Parts>, child: ToolCall) -> BoxFuture<'static, ToolResult> {
         // A child is a new call, so it meets the guards of now.
-        Box::pin(match self.runtime.upgrade() {
-            Some(runtime) => runtime.execute(call),
-            None => self.start(call),
-        })
+        if let Some(runtime) = self.runtime.upgrade() {
+            return Box::pin(runtime.execute(child));
+        }
+        match parts.and_then(|parts| (parts as Arc<dyn Any + Send + Sync>).downcast::<View>().ok())
+        {
+            Some(view) => Box::pin(view.start(child)),
+            None => {
+                let error = ToolError::new(ErrorKind::Cancelled, SHUT_DOWN);
+                Box::pin(ready(Err(error.fatal().with_started(false))))
+            }
+        }
     }
 
     fn call_ended(&self) {

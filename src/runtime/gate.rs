@@ -78,8 +78,11 @@ impl Gate {
     }
 }
 
-impl Drop for Gate {
+/// Ends the subscriptions when the last handle of a runtime and its last call are gone.
+pub(super) struct KeepOpen(pub(super) Events);
+
+impl Drop for KeepOpen {
     fn drop(&mut self) {
-        self.events.close();
+        self.0.close();
     }
 }

@@ -1,5 +1,7 @@
 //! Layers that are added while running, as handlers of a waterfall.
 
+use std::sync::{Arc, Weak};
+
 use futures::future::{BoxFuture, ready};
 use tower::Layer;
 
@@ -17,19 +19,27 @@ use crate::unwind::Panic;
 pub(super) const POINT: &str = "tool.call";
 
 /// What lies beneath an interceptor differs from call to call, so it travels with the call.
-struct Beneath(Next);
+/// Weak, since it leads back to the interceptor, which may keep the call.
+struct Beneath(Weak<Next>);
 
 pub(super) fn add<L>(runtime: &Runtime, holder: &Events, hook: Hook, layer: L) -> Registration
 where
     L: Layer<Next, Service: ToolService>,
 {
-    let service =
-        Next::new(layer.layer(Next::from_fn(|call: ToolCall| match call.extension::<Beneath>() {
-            Some(Beneath(next)) => next.clone().run(call),
-            None => Box::pin(ready(Err(ToolError::stray()))),
-        })));
-    let wrap: Wrap<ToolCalls> =
-        Box::new(move |call, next| service.run(call.with_extension(Beneath(next))));
+    let onward = Next::from_fn(|call: ToolCall| {
+        let error = match call.extension().map(|Beneath(next)| next.upgrade()) {
+            Some(Some(next)) => return next.run(call),
+            Some(None) => call.stamp(ToolError::cancelled()),
+            None => ToolError::stray(),
+        };
+        Box::pin(ready(Err(error)))
+    });
+    let service = Next::new(layer.layer(onward));
+    let wrap: Wrap<ToolCalls> = Box::new(move |call, next| {
+        let next = Arc::new(next);
+        let running = service.run(call.with_extension(Beneath(Arc::downgrade(&next))));
+        Box::pin(async move { (running.await, next).0 })
+    });
     let weak = runtime.downgrade();
     let handler = Handler::new(hook, holder, wrap, move |id| {
         weak.edit(|state| state.interceptors.remove(id))

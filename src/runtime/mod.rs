@@ -24,10 +24,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service};
 
-pub use self::batch::*;
+pub use self::batch::Batch;
 pub use self::builder::RuntimeBuilder;
 pub use self::execute::Execution;
-use self::gate::Gate;
+use self::gate::{Gate, KeepOpen};
 pub use self::plugin::{Plugin, PluginFn, Scope, plugin_fn};
 pub use self::session::{Session, SessionError};
 use self::state::Live;
@@ -69,6 +69,7 @@ pub struct Runtime(Arc<Shared>);
 
 struct Shared {
     gate: Arc<Gate>,
+    keep_open: Arc<KeepOpen>,
     live: Live,
     hooks: Hooks,
     plugins: Mutex<Vec<Scope>>,

@@ -15,7 +15,7 @@ use tower::util::BoxCloneSyncService;
 
 use self::attempt::Runnable;
 pub use self::shelf::SetupError;
-pub(crate) use self::shelf::{Shelf, Stocked};
+pub(crate) use self::shelf::{Catalog, Shelf, Stocked};
 pub use self::tool_fn::{ToolFn, tool_fn};
 pub use self::toolbox::Toolbox;
 use crate::call::ToolCall;

@@ -85,8 +85,12 @@ struct Slot {
     visible: bool,
 }
 
+/// The specs of the visible tools, by name.
+pub(crate) type Catalog = Arc<foldhash::HashMap<String, ToolSpec>>;
+
 #[derive(Clone, Default)]
 pub(crate) struct Shelf {
+    pub(crate) catalog: Catalog,
     /// In the order added, so that the definitions in a prompt stay the same.
     tools: IndexMap<String, Slot, foldhash::fast::RandomState>,
     guards: Vec<(u64, Arc<dyn Policy>)>,
@@ -98,17 +102,23 @@ impl Shelf {
         if self.tools.contains_key(stocked.name()) {
             return Err(SetupError::DuplicateTool { tool: stocked.name().to_owned() });
         }
-        self.tools.insert(stocked.name().to_owned(), Slot { stocked: stocked.clone(), visible });
+        self.tools
+            .insert(stocked.name().to_owned(), Slot { stocked: stocked.clone(), visible: false });
+        if visible {
+            self.reveal(stocked.name());
+        }
         Ok(())
     }
 
     pub(crate) fn reveal(&mut self, name: &str) {
         if let Some(slot) = self.tools.get_mut(name) {
             slot.visible = true;
+            Arc::make_mut(&mut self.catalog).insert(name.into(), slot.stocked.tool.spec.clone());
         }
     }
 
     pub(crate) fn remove(&mut self, name: &str) -> Option<Arc<Stocked>> {
+        Arc::make_mut(&mut self.catalog).remove(name);
         self.tools.shift_remove(name).map(|slot| slot.stocked)
     }
 
@@ -125,10 +135,6 @@ impl Shelf {
 
     fn get(&self, name: &str) -> Option<&Arc<Stocked>> {
         self.tools.get(name).filter(|slot| slot.visible).map(|slot| &slot.stocked)
-    }
-
-    pub(crate) fn spec(&self, name: &str) -> Option<&ToolSpec> {
-        self.get(name).map(|stocked| &stocked.tool.spec)
     }
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {

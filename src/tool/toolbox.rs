@@ -57,14 +57,15 @@ impl Toolbox {
     fn run(&self, mut call: ToolCall) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
         if let Some(shelf) = &self.own {
             call.track();
-            if let Some(spec) = shelf.spec(call.name()) {
+            if let Some(spec) = shelf.catalog.get(call.name()) {
                 call = call.with_spec(spec.clone());
             }
             return shelf.run(call);
         }
-        let host = call.host().cloned();
-        match host.as_ref().and_then(|host| host.shelf().downcast_ref::<Shelf>()) {
+        let parts = call.parts();
+        match parts.as_ref().and_then(|parts| parts.shelf().downcast_ref::<Shelf>()) {
             Some(shelf) => shelf.run(call),
+            None if call.host().is_some() => Err(call.stamp(ToolError::cancelled())),
             None => Err(ToolError::stray()),
         }
     }

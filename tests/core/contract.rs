@@ -9,6 +9,7 @@ use tower::limit::ConcurrencyLimit;
 use tower::{Layer, Service, ServiceExt};
 use tower_test::mock;
 use tower_tool::event::Events;
+use tower_tool::journal::{AuditLayer, Journal};
 use tower_tool::layer::*;
 use tower_tool::policy::{Answer, ApprovalRequest, ChannelApprover, Decision};
 use tower_tool::testing::MockTool;
@@ -31,7 +32,7 @@ type Mocked = mock::Mock<ToolCall, ToolOutput>;
 
 /// Calls that differ, so that the repeat guard lets them pass.
 fn nth(n: usize) -> ToolCall {
-    ToolCall::new("t", json!({ "n": n }))
+    ToolCall::new("t", json!({ "command": format!("echo {n}") }))
 }
 
 fn is_ready(service: &mut impl ToolService) -> bool {
@@ -62,13 +63,18 @@ async fn waits_for_the_mock(layer: impl Layer<Mocked, Service: ToolService>, rea
     let mut service = layer.layer(inner);
     assert_eq!(is_ready(&mut service), readiness == Readiness::Always);
 
-    let waiting = tokio::spawn(run(service, call()));
+    let waiting = tokio::spawn(run(service, nth(0)));
     settle().await;
     assert!(matches!(futures::poll!(std::pin::pin!(handle.next_request())), Poll::Pending));
     handle.allow(1);
     let (_, respond) = handle.next_request().await.unwrap();
     respond.send_response(ToolOutput::text("late"));
     assert_eq!(waiting.await.unwrap().unwrap().to_text(), "late");
+}
+
+fn audit() -> AuditLayer {
+    let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("contract.jsonl");
+    AuditLayer::new(Journal::open(file).unwrap())
 }
 
 macro_rules! contract {
@@ -96,6 +102,7 @@ contract! {
     of_after: PassedOn, after(|_, _| Verdict::pass());
     of_approval: PassedOn,
         PermissionLayer::new(always_ask).approver(|_: ApprovalRequest| async { Answer::Once });
+    of_audit: PassedOn, audit();
     of_before: PassedOn, before(|_| Verdict::pass());
     of_box: Always, BoxLayer::new(before(|_| Verdict::pass()));
     of_budget: PassedOn, BudgetLayer::total(100);
@@ -108,6 +115,8 @@ contract! {
     of_repeat: PassedOn, RepeatLayer::new();
     of_retry: PassedOn, RetryLayer::new(3);
     of_route: PassedOn, RouteLayer::new().on_failure("t", "other");
+    // `true` stands in for bubblewrap, since the mock tools run no command.
+    of_sandbox: PassedOn, SandboxLayer::new().program("/usr/bin/true");
     of_supervise: Always, SuperviseLayer::new();
     of_timeout: Always, TimeoutLayer::new(HOUR);
     of_trace: PassedOn, TraceLayer::new();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::json;
-use tower_tool::event::payload::{self, DropCause, EventsDropped, ObserverFailed, Payload, Usage};
+use tower_tool::event::payload::{self, DropCause, EventsDropped, ObserverFailed};
 use tower_tool::event::{Events, Topic};
 use tower_tool::testing::{EventRecorder, MockTool};
 

@@ -23,7 +23,15 @@ fn register_all(scope: &Scope, kept: &Arc<()>) -> Result<(), SetupError> {
         MockTool::answering(move |_| Ok(ToolOutput::text(format!("{a:?}")))),
     ))?;
     scope.add_guard(move |call: &ToolCall| (no_env(call), &b).0);
-    scope.add_interceptor("layer", before(move |_| (Verdict::pass(), &c).0));
+    // Like the mock tool, it keeps the calls that it sees.
+    let seen = std::sync::Mutex::new(Vec::new());
+    scope.add_interceptor(
+        "layer",
+        before(move |call| {
+            seen.lock().unwrap().push((call.clone(), c.clone()));
+            Verdict::pass()
+        }),
+    );
     POINT.on(scope, "hook", |()| async move { (Ok(()), d).0 });
     scope.on_dispose(async move { (Ok(()), e).0 });
     Ok(())
@@ -158,11 +166,27 @@ async fn shutdown_waits_then_cancels_and_later_calls_get_a_clear_error() {
     assert!(runtime.session().await.is_err());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn dropping_a_runtime_ends_its_subscriptions() {
     let (runtime, _) = bare(MockTool::new()).await;
     let mut finished = runtime.events().subscribe("tool.finished");
     runtime.execute(call()).await.unwrap();
     drop(runtime);
-    assert!(finished.recv().await.is_some() && finished.recv().await.is_none());
+    assert!(finished.recv().await.is_some());
+    assert!(tokio::time::timeout(SECOND, finished.recv()).await.unwrap().is_none());
+}
+
+#[tokio::test]
+async fn a_call_and_its_children_outlive_the_last_handle_of_their_runtime() {
+    let tool = tower_tool::tool_fn(|call: ToolCall| async move {
+        match call.parent_id() {
+            None => call.execute_child(at("child")).await,
+            Some(_) => Ok(ToolOutput::text("from the child")),
+        }
+    });
+    let (runtime, events) = bare(tool).await;
+    let running = runtime.execute(call());
+    drop(runtime);
+    assert_eq!(running.await.unwrap().to_text(), "from the child");
+    assert_eq!(count(&events, "tool.finished"), 2);
 }

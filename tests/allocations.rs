@@ -1,0 +1,80 @@
+//! What a call allocates. Counts are exact, so unlike times they can be tests.
+
+use allocation_counter::AllocationInfo;
+use serde_json::{Value, json};
+use tower::layer::util::Identity;
+use tower::{Layer, ServiceBuilder};
+use tower_tool::layer::*;
+use tower_tool::policy::Decision;
+use tower_tool::{Runtime, Tool, ToolCall, ToolOutput, ToolService, Toolbox, Verdict, tool_fn};
+
+const LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
+
+/// What the second of two calls allocates, with the tool's answer and the input made beforehand.
+fn allocated(
+    layer: impl Layer<Toolbox, Service: ToolService>,
+    data: &str,
+    watched: bool,
+) -> AllocationInfo {
+    let executor = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let answer = ToolOutput::text(data).with_structured(data.into());
+    let tool = Tool::new("t", tool_fn(|_| async { Ok(answer) }));
+    let runtime = executor.block_on(Runtime::builder().layer(layer).tool(tool).start()).unwrap();
+    let _events = watched.then(|| runtime.events().subscribe("*"));
+    let run = |input: Value| {
+        allocation_counter::measure(|| {
+            executor.block_on(async { runtime.execute(ToolCall::new("t", input)).await.unwrap() });
+        })
+    };
+    run(json!({ "data": data }));
+    run(json!({ "data": data }))
+}
+
+fn count(layer: impl Layer<Toolbox, Service: ToolService>) -> u64 {
+    allocated(layer, "small", false).count_total
+}
+
+fn permission() -> PermissionLayer {
+    PermissionLayer::new(|_: &ToolCall| Decision::allow())
+}
+
+#[test]
+fn before_after_permission_and_timeout_allocate_nothing_when_they_allow() {
+    let four = || {
+        ServiceBuilder::new()
+            .layer(before(|_| Verdict::pass()))
+            .layer(after(|_, _| Verdict::pass()))
+            .layer(permission())
+            .layer(TimeoutLayer::new(LIMIT))
+    };
+    let none = count(Identity::new());
+    assert_eq!([count(four()), count((four(), four(), four()))], [none; 2]);
+}
+
+#[test]
+fn each_from_fn_allocates_once() {
+    let one = || from_fn(|call, next: Next| async move { next.run(call).await });
+    let none = count(Identity::new());
+    assert_eq!([count(one()), count((one(), one(), one()))], [none + 1, none + 3]);
+}
+
+#[test]
+fn a_large_input_or_result_is_not_copied_watched_or_not() {
+    let large = "a few words ".repeat(1_000_000);
+    for watched in [false, true] {
+        let layers = (
+            RedactLayer::new(),
+            from_fn(|call, next: Next| async { Ok(next_with_note(call, next).await) }),
+            after(|_, _| Verdict::pass()),
+            permission(),
+            RetryLayer::new(2),
+            TimeoutLayer::new(LIMIT),
+        );
+        let bytes = allocated(layers, &large, watched).bytes_total;
+        assert!(bytes < 50_000, "{bytes} bytes");
+    }
+}
+
+async fn next_with_note(call: ToolCall, next: Next) -> ToolOutput {
+    next.run(call).await.unwrap().with_context("a note")
+}
