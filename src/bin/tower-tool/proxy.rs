@@ -54,7 +54,8 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     server.args(&args.server[1..]);
 
     let status =
-        proxy::run(calls.start().await?, late_results.start().await?, server, stop).await?;
+        proxy::run(calls.start().await?, late_results.start().await?, journal, server, stop)
+            .await?;
     Ok(status.map_or(ExitCode::SUCCESS, |status| {
         status
             .code()

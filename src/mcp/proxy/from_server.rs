@@ -22,7 +22,11 @@ pub(super) async fn read(relay: Arc<Relay>, output: impl AsyncRead + Unpin) {
     let mut lines = Lines::new(output);
     while let Some(line) = lines.next().await {
         match line {
-            Line::Whole(bytes) => relay.server_line(&String::from_utf8_lossy(&bytes)).await,
+            Line::Whole(bytes) => match str::from_utf8(&bytes) {
+                Ok(text) => relay.server_line(text).await,
+                // Apart, since the lossy way is slow on valid text too.
+                Err(_) => relay.server_line(&String::from_utf8_lossy(&bytes)).await,
+            },
             Line::TooLong(outline) => {
                 if !relay.unreadable_from_server(&outline, &too_long()) {
                     relay.log.note(format_args!("dropped a line from the server: {}", too_long()));

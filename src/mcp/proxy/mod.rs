@@ -33,6 +33,7 @@ use super::MAX_MESSAGE_BYTES;
 use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
 use crate::Runtime;
 use crate::event::payload::ObserverFailed;
+use crate::journal::Journal;
 
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
@@ -42,7 +43,7 @@ fn too_long() -> String {
 /// Then it ends the server's process group and shuts the runtimes down.
 ///
 /// `calls` needs [`forward`] as its fallback, and `late_results` needs [`recall`]. Gives the
-/// server's status if it was the first to end.
+/// server's status if it was the first to end. What `journal` loses is told on standard error.
 ///
 /// # Errors
 ///
@@ -50,6 +51,7 @@ fn too_long() -> String {
 pub async fn run(
     calls: Runtime,
     late_results: Runtime,
+    journal: Option<Journal>,
     mut server: Command,
     stop: impl Future<Output = ()>,
 ) -> io::Result<Option<ExitStatus>> {
@@ -65,7 +67,7 @@ pub async fn run(
         }
     });
     let (input, output, log) = (relay.clone(), relay.clone(), relay.clone());
-    tokio::spawn(async move { input.to_server.drain_into(stdin).await });
+    let feeding = tokio::spawn(async move { input.to_server.drain_into(stdin).await });
     let mut writing =
         tokio::spawn(async move { output.to_client.drain_into(stdio::output()).await }).fuse();
     let logging = tokio::spawn(async move { log.log.copy(stderr).await });
@@ -78,6 +80,7 @@ pub async fn run(
         () = stop.clone() => false,
         _ = &mut client => false,
         _ = &mut writing => false,
+        _ = feeding => true,
         () = replies.clone() => true,
         _ = server.exited() => true,
     };
@@ -99,6 +102,9 @@ pub async fn run(
     relay.calls.shutdown().await;
     relay.late_results.shutdown().await;
     let _ = reporting.await;
+    if let Some(lost @ 1..) = journal.as_ref().map(Journal::lost) {
+        relay.log.note(format_args!("the journal lacks {lost} events that could not be written"));
+    }
 
     relay.to_client.close();
     if !writing.is_terminated() {

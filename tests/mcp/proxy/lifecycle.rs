@@ -69,6 +69,32 @@ async fn when_the_server_dies_every_request_gets_an_error() {
 }
 
 #[test]
+fn a_server_that_closes_its_input_counts_as_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let (mut proxy, mut client) =
+        start(folder.path(), &format!("exec <&-; echo '{MARK}'; sleep 600"));
+    assert_eq!(client.line(), MARK);
+    client.send(call(1, "a", json!({})));
+    assert_tool_error(&client.json(), "server ended");
+    assert_eq!(proxy.wait().unwrap().code(), Some(1));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_journal_that_cannot_be_written_is_reported() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("tower-tool.toml"), CONFIG).unwrap();
+    // Past this size a write fails, as on a full disk.
+    let full = r#"trap '' XFSZ; ulimit -f 0; exec "$0" proxy --config tower-tool.toml --journal full -- true"#;
+    let output = Command::new("sh")
+        .current_dir(folder.path())
+        .args(["-c", full, env!("CARGO_BIN_EXE_tower-tool")])
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("could not be written"), "{output:?}");
+}
+
+#[test]
 fn calls_that_were_piped_in_get_their_results() {
     let folder = tempfile::tempdir().unwrap();
     let result = response(1, text("done"));
