@@ -40,7 +40,8 @@ impl Trail {
 
     /// The name and the input of the last tool that started.
     pub fn ran(&self) -> Option<(&str, &Value)> {
-        self.ran.as_deref().map(|ran| (ran.tool.as_str(), &ran.input))
+        let ran = self.ran.as_ref().unwrap_or(&self.sent);
+        (self.attempts > 0).then_some((&ran.tool, &ran.input))
     }
 
     /// How many times a tool started.

@@ -60,21 +60,15 @@ fn each_from_fn_allocates_once() {
 
 #[test]
 fn a_large_input_or_result_is_not_copied_watched_or_not() {
-    let large = "a few words ".repeat(1_000_000);
+    let text = |bytes: usize| "few words ".repeat(bytes / 10);
+    let note =
+        from_fn(|call, next: Next| async move { Ok(next.run(call).await?.with_context("n")) });
+    let check = after(|_, _| Verdict::pass());
+    let layers = (note, check, permission(), RetryLayer::new(2), TimeoutLayer::new(LIMIT));
     for watched in [false, true] {
-        let layers = (
-            RedactLayer::new(),
-            from_fn(|call, next: Next| async { Ok(next_with_note(call, next).await) }),
-            after(|_, _| Verdict::pass()),
-            permission(),
-            RetryLayer::new(2),
-            TimeoutLayer::new(LIMIT),
-        );
-        let bytes = allocated(layers, &large, watched).bytes_total;
-        assert!(bytes < 50_000, "{bytes} bytes");
+        let passed = allocated(&layers, &text(10_000_000), watched).bytes_total;
+        // Less text, since a debug build scans slowly.
+        let scanned = allocated(RedactLayer::new(), &text(200_000), watched).bytes_total;
+        assert!(passed < 20_000 && scanned < 20_000, "{passed} and {scanned} bytes");
     }
-}
-
-async fn next_with_note(call: ToolCall, next: Next) -> ToolOutput {
-    next.run(call).await.unwrap().with_context("a note")
 }

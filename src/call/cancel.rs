@@ -1,64 +1,19 @@
-//! Cancellation. A timeout or an attempt opens a scope, whose token is made only if someone wants it.
+//! Cancellation, as tools and layers meet it.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, select_all};
 use smallvec::SmallVec;
 use tokio::time::{Sleep, sleep};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::ToolCall;
 
-/// A tree whose root, scope 0, is the whole call. Scope `n` is `nested[n - 1]`.
-#[derive(Default)]
-pub(super) struct Scopes {
-    root: Option<CancellationToken>,
-    nested: SmallVec<[Scope; 4]>,
-}
-
-struct Scope {
-    parent: usize,
-    token: Option<CancellationToken>,
-}
-
-impl Scopes {
-    pub(super) fn open(&mut self, parent: usize) -> usize {
-        self.nested.push(Scope { parent, token: None });
-        self.nested.len()
-    }
-
-    pub(super) fn token(
-        &mut self,
-        scope: usize,
-        callers: Option<&CancellationToken>,
-    ) -> CancellationToken {
-        let Some(index) = scope.checked_sub(1) else {
-            let child = || callers.map(CancellationToken::child_token).unwrap_or_default();
-            return self.root.get_or_insert_with(child).clone();
-        };
-        if let Some(token) = &self.nested[index].token {
-            return token.clone();
-        }
-        let token = self.token(self.nested[index].parent, callers).child_token();
-        self.nested[index].token.insert(token).clone()
-    }
-
-    pub(super) fn is_cancelled(&self, mut scope: usize) -> bool {
-        while let Some(index) = scope.checked_sub(1) {
-            match &self.nested[index] {
-                Scope { token: Some(token), .. } => return token.is_cancelled(),
-                Scope { parent, .. } => scope = *parent,
-            }
-        }
-        self.root.as_ref().is_some_and(CancellationToken::is_cancelled)
-    }
-}
-
 impl ToolCall {
-    /// The token that a tool watches. It fires when the call is cancelled or dropped, or this
-    /// attempt times out. Cancelling it never reaches the caller's token.
+    /// A token for a tool to watch. It fires when the call is cancelled or dropped, or this attempt
+    /// times out. Cancelling it cancels nothing else.
     pub fn cancellation(&self) -> CancellationToken {
         let token = match &self.record {
             Some(record) => record.state.lock().scopes.token(self.scope, self.tokens().first()),
@@ -84,18 +39,14 @@ impl ToolCall {
             || self.host().is_some_and(|host| host.is_aborted())
     }
 
-    fn tokens(&self) -> &[CancellationToken] {
+    pub(super) fn tokens(&self) -> &[CancellationToken] {
         self.extra.as_ref().map_or(&[], |extra| &extra.tokens)
     }
 
     /// Ends when anything cancels this call.
-    pub(crate) fn cancelled(&self) -> BoxFuture<'static, ()> {
-        let runtime = self.host().map(|host| host.abort_token());
-        let tokens = self.tokens().iter().chain(runtime).cloned().chain([self.cancellation()]);
-        let any = select_all(tokens.map(|token| Box::pin(token.cancelled_owned())));
-        Box::pin(async move {
-            any.await;
-        })
+    pub(crate) async fn cancelled(&self) {
+        let mut signal = Signal::new(self);
+        poll_fn(|cx| signal.poll(self, cx)).await;
     }
 
     /// Moves this clone into a new scope, whose tool gets at least `grace` to stop.
@@ -110,7 +61,42 @@ impl ToolCall {
 
     /// Cancels this clone's scope and those inside it.
     pub(crate) fn cancel_scope(&self) {
-        self.cancellation().cancel();
+        if let Some(record) = &self.record {
+            let alarm = record.state.lock().scopes.cancel(self.scope);
+            alarm.ring();
+        }
+    }
+}
+
+/// One waiter's hold on all that can cancel a call.
+pub(crate) struct Signal {
+    tokens: SmallVec<[Pin<Box<WaitForCancellationFutureOwned>>; 2]>,
+    seat: Option<usize>,
+}
+
+impl Signal {
+    /// A runtime's supervisor cancels the root scope for the tokens that the call began with, so
+    /// those beneath it need not watch them.
+    fn new(call: &ToolCall) -> Self {
+        let supervised = call.record.as_ref().map_or(0, |record| record.supervised_tokens);
+        Self::of(call.tokens().get(supervised..).unwrap_or_default())
+    }
+
+    fn of(tokens: &[CancellationToken]) -> Self {
+        let tokens = tokens.iter().map(|token| Box::pin(token.clone().cancelled_owned()));
+        Self { tokens: tokens.collect(), seat: None }
+    }
+
+    fn poll(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> Poll<()> {
+        if let Some(record) = &call.record {
+            let mut state = record.state.lock();
+            if state.ended || state.scopes.is_cancelled(call.scope) {
+                return Poll::Ready(());
+            }
+            state.scopes.wait(&mut self.seat, cx.waker());
+        }
+        let fired = self.tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready());
+        if fired { Poll::Ready(()) } else { Poll::Pending }
     }
 }
 
@@ -143,11 +129,11 @@ impl Grace {
 }
 
 /// Polls work until it ends or its call is cancelled. Costs nothing if the work never waits.
-#[derive(Default)]
 pub(crate) enum Watch {
-    #[default]
     Idle,
-    Watching(BoxFuture<'static, ()>),
+    /// Idle, and at the top of the call.
+    Supervising,
+    Watching(Signal),
     Stopping(Grace),
 }
 
@@ -167,14 +153,20 @@ impl Watch {
         let mut polled = false;
         loop {
             match self {
-                Self::Idle => match work(cx) {
+                Self::Idle | Self::Supervising => match work(cx) {
                     Poll::Ready(output) => return Poll::Ready(Outcome::Done(output)),
                     Poll::Pending => {
                         polled = true;
-                        *self = Self::Watching(call.cancelled());
+                        *self = Self::Watching(match self {
+                            Self::Supervising => {
+                                call.begin_waiting();
+                                Signal::of(call.tokens())
+                            }
+                            _ => Signal::new(call),
+                        });
                     }
                 },
-                Self::Watching(cancelled) => match cancelled.as_mut().poll(cx) {
+                Self::Watching(signal) => match signal.poll(call, cx) {
                     Poll::Ready(()) => *self = Self::Stopping(Grace::begin(call)),
                     Poll::Pending if polled => return Poll::Pending,
                     Poll::Pending => return work(cx).map(Outcome::Done),

@@ -4,6 +4,7 @@ mod cancel;
 mod grant;
 mod record;
 mod run;
+mod scope;
 mod session;
 mod tally;
 
@@ -39,12 +40,13 @@ use crate::trail::Changed;
 #[derive(Clone)]
 pub struct ToolCall {
     id: CallId,
-    sent: Arc<Invocation>,
+    /// Moves into the record once there is one, so that a clone counts one reference less.
+    sent: Option<Arc<Invocation>>,
     revised: Option<Arc<Invocation>>,
     extra: Option<Arc<Extra>>,
     record: Option<Arc<Record>>,
     /// Which of the record's cancellation scopes this clone is in.
-    scope: usize,
+    scope: u32,
 }
 
 /// What many calls do without, and so do not pay for.
@@ -84,7 +86,7 @@ impl ToolCall {
     fn of(sent: Invocation) -> Self {
         Self {
             id: CallId::next(),
-            sent: Arc::new(sent),
+            sent: Some(Arc::new(sent)),
             revised: None,
             extra: None,
             record: None,
@@ -156,12 +158,12 @@ impl ToolCall {
 
     /// The name that the model asked for, before any redirect.
     pub fn original_name(&self) -> &str {
-        &self.sent.tool
+        &self.sent().tool
     }
 
     /// The input as the model sent it, before any rewrite.
     pub fn original_input(&self) -> &Value {
-        &self.sent.input
+        &self.sent().input
     }
 
     /// Our own id for the call. If clones are executed, each run after the first gets a new one.
@@ -266,7 +268,7 @@ impl ToolCall {
     }
 
     pub(crate) fn current(&self) -> &Arc<Invocation> {
-        self.revised.as_ref().unwrap_or(&self.sent)
+        self.revised.as_ref().unwrap_or_else(|| self.sent())
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.

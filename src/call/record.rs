@@ -7,11 +7,10 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
-use tokio_util::sync::CancellationToken;
 
 use super::ToolCall;
-use super::cancel::Scopes;
 use super::grant::{Approval, Grant};
+use super::scope::Scopes;
 use crate::error::{ToolError, ToolResult};
 use crate::event::Events;
 use crate::invocation::Invocation;
@@ -23,13 +22,13 @@ use crate::trail::{Changed, Revision};
 pub(crate) trait Host: Send + Sync {
     fn events(&self) -> &Events;
     fn spec(&self, tool: &str) -> Option<&ToolSpec>;
-    /// Fires when the runtime gives up waiting for its calls.
-    fn abort_token(&self) -> &CancellationToken;
-    /// Whether that token has fired, without its lock.
+    /// Lists a call that has to wait, to cancel it if the runtime gives up. Gives its place.
+    fn call_waits(&self, call: ToolCall) -> usize;
+    /// Whether the runtime has given up waiting for its calls.
     fn is_aborted(&self) -> bool;
     /// Runs a child of the call that holds `parts`.
     fn execute(&self, parts: Option<Parts>, child: ToolCall) -> BoxFuture<'static, ToolResult>;
-    fn call_ended(&self);
+    fn call_ended(&self, place: Option<usize>);
 }
 
 /// A runtime's tools, guards and layers as they were when a call began. Let go when it ends.
@@ -49,7 +48,10 @@ pub(crate) enum Owner {
 }
 
 pub(super) struct Record {
+    pub(super) sent: Arc<Invocation>,
     pub(super) owner: Owner,
+    /// How many of the call's tokens a runtime's supervisor watches.
+    pub(super) supervised_tokens: usize,
     /// How many events stand in the chain of causes behind the call.
     pub(super) event_depth: u8,
     /// How many tools stand above the call.
@@ -61,11 +63,14 @@ pub(super) struct Record {
 pub(super) struct State {
     pub(super) ended: bool,
     pub(super) parts: Option<Parts>,
+    /// Its place among the waiting calls of its runtime.
+    pub(super) place: Option<usize>,
     /// A toolbox reports to this record, so no attempts means that no tool started.
     pub(super) tracked: bool,
     pub(super) attempts: u32,
     pub(super) running: u32,
     pub(super) grace: Duration,
+    /// What the last attempt ran, if that was not the call as sent.
     pub(super) ran: Option<Arc<Invocation>>,
     pub(super) tool_result: Option<ToolResult>,
     pub(super) revisions: Vec<Revision>,
@@ -75,10 +80,6 @@ pub(super) struct State {
 }
 
 impl Record {
-    pub(super) fn new(owner: Owner, event_depth: u8, nesting: u8, state: State) -> Arc<Self> {
-        Arc::new(Self { owner, event_depth, nesting, state: Mutex::new(state) })
-    }
-
     pub(super) fn note(&self, changed: Changed, reason: String) {
         self.state.lock().revisions.push(Revision { changed, reason });
     }
@@ -93,7 +94,42 @@ impl State {
 impl ToolCall {
     /// The record, opened now if no runtime or observer did so.
     pub(super) fn record(&mut self) -> &Arc<Record> {
-        self.record.get_or_insert_with(|| Record::new(Owner::Nobody, 0, 0, State::default()))
+        if self.record.is_none() {
+            self.new_record(Owner::Nobody, 0, 0, State::default());
+        }
+        self.record.as_ref().expect("just opened")
+    }
+
+    pub(super) fn new_record(&mut self, owner: Owner, event_depth: u8, nesting: u8, state: State) {
+        let sent = self.sent.take().unwrap_or_else(|| self.sent().clone());
+        let supervised_tokens =
+            if matches!(owner, Owner::Runtime(_)) { self.tokens().len() } else { 0 };
+        let state = Mutex::new(state);
+        self.record =
+            Some(Arc::new(Record { sent, owner, supervised_tokens, event_depth, nesting, state }));
+        self.scope = 0;
+    }
+
+    /// The call as the model sent it.
+    pub(super) fn sent(&self) -> &Arc<Invocation> {
+        match &self.record {
+            Some(record) => &record.sent,
+            None => self.sent.as_ref().expect("only a record takes it"),
+        }
+    }
+
+    /// Lets the runtime reach a call that has to wait.
+    pub(super) fn begin_waiting(&self) {
+        if let (Some(host), Some(record)) = (self.host(), &self.record) {
+            let mut state = record.state.lock();
+            if state.place.is_none() && !state.ended {
+                state.place = Some(host.call_waits(Self { scope: 0, ..self.clone() }));
+            }
+            drop(state);
+            if host.is_aborted() {
+                self.cancel_scope();
+            }
+        }
     }
 
     /// Makes sure that this call and its later clones share a record.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::future::{BoxFuture, ready};
 
 use super::ToolCall;
-use super::record::{Owner, Parts, Record, State};
+use super::record::{Owner, Parts, State};
 use crate::error::{ErrorKind, ToolError, ToolResult, output_of, output_of_mut};
 use crate::event::{Ending, Frequent, Unread};
 use crate::id::CallId;
@@ -39,13 +39,12 @@ impl ToolCall {
         });
         let mut state = child.carried_state();
         state.grants.extend(grants);
-        child.record = Some(Record::new(
+        child.new_record(
             Owner::Nobody,
             record.event_depth,
             record.nesting.saturating_add(1),
             state,
-        ));
-        child.scope = 0;
+        );
         host.execute(self.parts(), child)
     }
 
@@ -69,7 +68,7 @@ impl ToolCall {
         event_depth: u8,
         nesting: u8,
     ) -> Self {
-        if self.sent.executed.swap(true, Ordering::Relaxed) {
+        if self.sent().executed.swap(true, Ordering::Relaxed) {
             self.id = CallId::next();
         }
         let mut state = self.carried_state();
@@ -81,9 +80,8 @@ impl ToolCall {
             let outer = self.cancellation();
             self = self.with(|extra| extra.tokens.insert(0, outer));
         }
-        self.record = Some(Record::new(owner, event_depth, nesting, state));
-        self.scope = 0;
-        self.announce(Frequent::Requested, || Unread::Requested(self.sent.clone()));
+        self.new_record(owner, event_depth, nesting, state);
+        self.announce(Frequent::Requested, || Unread::Requested(self.sent().clone()));
         self
     }
 
@@ -124,7 +122,7 @@ impl ToolCall {
         state.attempts += 1;
         state.running += 1;
         self.tally_start();
-        state.ran = Some(self.current().clone());
+        state.ran.clone_from(&self.revised);
         let earlier = state.tool_result.take();
         let scope = state.scopes.open(self.scope);
         // Under the lock, so that it cannot come after the terminal event.
@@ -152,16 +150,16 @@ impl ToolCall {
         let (tracked, left_running) = (state.tracked, state.running > 0);
         let mut trail = Trail {
             call_id: self.id,
-            sent: self.sent.clone(),
+            sent: self.sent().clone(),
             ran: state.ran.take(),
             attempts: state.attempts,
             tool_result: state.tool_result.take(),
             revisions: mem::take(&mut state.revisions),
         };
+        let place = state.place.take();
+        let alarm = state.scopes.end(left_running);
         drop(state);
-        if left_running {
-            self.cancel_scope();
-        }
+        alarm.ring();
         note_unexplained_change(&mut trail, &result);
         output_of_mut(&mut result).trail = None;
 
@@ -169,7 +167,7 @@ impl ToolCall {
         self.announce(event, || {
             let assumed = !tracked && result.as_ref().err().is_none_or(ToolError::started);
             Unread::Ended(Ending {
-                sent: self.sent.clone(),
+                sent: self.sent().clone(),
                 result: result.clone(),
                 duration: duration(),
                 attempts: trail.attempts,
@@ -181,7 +179,7 @@ impl ToolCall {
             if let Some(session) = self.session() {
                 session.call_ended();
             }
-            host.call_ended();
+            host.call_ended(place);
         }
         output_of_mut(&mut result).trail = Some(Arc::new(trail));
         result

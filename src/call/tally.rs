@@ -46,7 +46,7 @@ impl ToolCall {
     /// A clone for one attempt, which follows the one of `earlier`.
     pub(crate) fn tallied(&self, earlier: Option<&Tally>) -> (Self, Tally) {
         let tally = Tally(Arc::new(Sheet {
-            sent: self.sent.clone(),
+            sent: self.sent().clone(),
             outer: self.extension().cloned(),
             is_repeat: earlier.is_some(),
             asked_earlier: earlier
@@ -76,7 +76,7 @@ impl ToolCall {
 
     /// Notes that this call's tool starts.
     pub(super) fn tally_start(&self) {
-        for sheet in self.sheets().filter(|sheet| Arc::ptr_eq(&sheet.sent, &self.sent)) {
+        for sheet in self.sheets().filter(|sheet| Arc::ptr_eq(&sheet.sent, self.sent())) {
             let mut seen = sheet.seen.lock();
             seen.started = true;
             if !self.spec().is_some_and(ToolSpec::is_idempotent) {

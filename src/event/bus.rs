@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 
-use super::envelope::{Event, Source};
+use super::envelope::{Draft, Event, Source};
 use super::payload::{self, ObserverFailed, Payload};
-use super::queue::Queue;
+use super::queue::{Item, Queue};
 use super::unread::Unread;
 use super::{Events, Topic};
 use crate::id::Ids;
@@ -96,15 +96,23 @@ impl Bus {
             }
             Greater => return,
         };
-        let event = Event::new(&self.source, name, ids, depth, data);
+        let draft = Draft::new(&self.source, name, ids, depth, data);
         let routes = self.routes.load();
         match frequent {
-            Some(frequent) => deliver(routes.frequent[frequent as usize].iter(), event),
+            Some(frequent) => self.deliver(&routes.frequent[frequent as usize], draft),
             None => {
-                let name = event.clone();
-                deliver(routes.all.iter().filter(|queue| queue.wants(name.name())), event);
+                let wanting = routes.all.iter().filter(|queue| queue.wants(&draft.name));
+                self.deliver(&wanting.cloned().collect::<Vec<_>>(), draft);
             }
         }
+    }
+
+    fn deliver(&self, queues: &[Arc<Queue>], draft: Draft) {
+        if let [only] = queues {
+            return only.push(Item::Own(draft));
+        }
+        let event = Event::new(&self.source, draft);
+        queues.iter().for_each(|queue| queue.push(Item::Shared(event.clone())));
     }
 
     pub(super) fn add(&self, topic: Topic) -> Arc<Queue> {
@@ -150,14 +158,6 @@ impl Bus {
         self.routes.store(Arc::new(routes));
         self.heard.store(heard, Ordering::Release);
         outcome
-    }
-}
-
-/// The last queue takes the event itself, so the publisher never touches it once it is shared.
-fn deliver<'a>(mut queues: impl DoubleEndedIterator<Item = &'a Arc<Queue>>, event: Event) {
-    if let Some(last) = queues.next_back() {
-        queues.for_each(|queue| queue.push(event.clone()));
-        last.push(event);
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use crossbeam_utils::CachePadded;
 use parking_lot::RwLock;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -17,7 +18,8 @@ use crate::text::Printable;
 /// What all events of one channel have in common.
 pub(super) struct Source {
     pub(super) runtime: RuntimeId,
-    last_seq: AtomicU64,
+    /// Apart from the reference count, which readers write to.
+    last_seq: CachePadded<AtomicU64>,
     redactor: RwLock<Redactor>,
 }
 
@@ -25,7 +27,7 @@ impl Source {
     pub(super) fn new(redactor: Redactor) -> Self {
         Self {
             runtime: RuntimeId::random(),
-            last_seq: AtomicU64::new(0),
+            last_seq: CachePadded::default(),
             redactor: RwLock::new(redactor),
         }
     }
@@ -52,46 +54,47 @@ pub struct Event(Arc<Inner>);
 
 struct Inner {
     source: Arc<Source>,
-    name: Cow<'static, str>,
+    draft: Draft,
+    data: OnceLock<Value>,
+}
+
+/// An event as its publisher leaves it, with nothing allocated yet.
+pub(super) struct Draft {
+    pub(super) name: Cow<'static, str>,
     seq: u64,
     time: SystemTime,
-    ids: Ids,
-    depth: u8,
-    size: usize,
+    pub(super) ids: Ids,
+    pub(super) depth: u8,
+    /// Roughly how many bytes it keeps alive.
+    pub(super) size: usize,
     unread: Unread,
-    data: OnceLock<Value>,
+}
+
+impl Draft {
+    pub(super) fn new(
+        source: &Source,
+        name: Cow<'static, str>,
+        ids: Ids,
+        depth: u8,
+        unread: Unread,
+    ) -> Self {
+        let model_id = ids.model_call_id().map_or(0, str::len);
+        let size = size_of::<Self>() + name.len() + model_id + unread.size();
+        Self { seq: source.next_seq(), time: SystemTime::now(), size, name, ids, depth, unread }
+    }
 }
 
 impl Event {
     /// The version of the serialized form, its `v`.
     pub const FORMAT_VERSION: u32 = 1;
 
-    pub(super) fn new(
-        source: &Arc<Source>,
-        name: Cow<'static, str>,
-        ids: Ids,
-        depth: u8,
-        unread: Unread,
-    ) -> Self {
-        Self(Arc::new(Inner {
-            source: source.clone(),
-            seq: source.next_seq(),
-            time: SystemTime::now(),
-            size: size_of::<Inner>()
-                + name.len()
-                + ids.model_call_id().map_or(0, str::len)
-                + unread.size(),
-            name,
-            ids,
-            depth,
-            unread,
-            data: OnceLock::new(),
-        }))
+    pub(super) fn new(source: &Arc<Source>, draft: Draft) -> Self {
+        Self(Arc::new(Inner { source: source.clone(), draft, data: OnceLock::new() }))
     }
 
     /// Such as `tool.finished`.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.draft.name
     }
 
     /// The runtime that published it.
@@ -101,22 +104,22 @@ impl Event {
 
     /// A number that no other event of that runtime has.
     pub fn seq(&self) -> u64 {
-        self.0.seq
+        self.0.draft.seq
     }
 
     /// When it was published.
     pub fn time(&self) -> SystemTime {
-        self.0.time
+        self.0.draft.time
     }
 
     /// The call, session and so on that it belongs to.
     pub fn ids(&self) -> &Ids {
-        &self.0.ids
+        &self.0.draft.ids
     }
 
     /// The payload as JSON: a redacted copy, made on first read.
     pub fn data(&self) -> &Value {
-        self.0.data.get_or_init(|| self.0.unread.read(&self.0.source.redactor()))
+        self.0.data.get_or_init(|| self.0.draft.unread.read(&self.0.source.redactor()))
     }
 
     /// The payload as its type, if this is that type's event.
@@ -125,12 +128,11 @@ impl Event {
     }
 
     pub(super) fn depth(&self) -> u8 {
-        self.0.depth
+        self.0.draft.depth
     }
 
-    /// Roughly how many bytes it keeps alive.
-    pub(super) fn size(&self) -> usize {
-        self.0.size
+    pub(super) fn draft(&self) -> &Draft {
+        &self.0.draft
     }
 }
 

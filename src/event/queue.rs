@@ -1,31 +1,47 @@
-//! One subscriber's bounded queue. All its state is behind one mutex.
+//! One subscriber's bounded queue. It has no synchronisation but two mutexes.
+//!
+//! The reader takes all that is queued at once and reads it from a batch of its own, so that the
+//! publishers seldom share memory with it.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use crossbeam_utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 
 use super::Topic;
-use super::envelope::{Event, Source};
+use super::envelope::{Draft, Event, Source};
 use super::payload::{DropCause, EventsDropped, Payload};
 use super::unread::Unread;
 use crate::id::Ids;
 use crate::unwind;
 
+/// How long a reader that keeps up with another thread looks away before it looks again or sleeps.
+/// Waking it for each event would cost the publisher several times what the whole call does.
+const LINGER: Duration = Duration::from_micros(50);
+
+/// How many items a drained buffer keeps room for.
+const KEPT_ROOM: usize = 256;
+
 pub(super) struct Queue {
     pub(super) topic: Topic,
     source: Arc<Source>,
-    state: Mutex<State>,
+    /// Locked before `batch`.
+    state: CachePadded<Mutex<State>>,
+    batch: CachePadded<Mutex<Batch>>,
     progress: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     items: VecDeque<Item>,
-    events: usize,
-    bytes: usize,
+    /// What is queued or in the batch, and what was read since the two last met.
+    load: Load,
+    /// The thread that pushed last.
+    publisher: usize,
     dropped: u64,
     /// Items ever queued, and how many of them a handler is done with.
     queued: u64,
@@ -35,70 +51,139 @@ struct State {
     waker: Option<Waker>,
 }
 
-enum Item {
-    Event(Event),
-    Gap { count: u64, cause: DropCause, depth: u8 },
+#[derive(Default)]
+struct Batch {
+    items: VecDeque<Item>,
+    read: Load,
+    /// Set if the items came from another thread.
+    linger_until: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Load {
+    events: usize,
+    bytes: usize,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a box is the allocation that `Own` saves")]
+pub(super) enum Item {
+    /// For this queue alone, so its reader can pay for the allocation.
+    Own(Draft),
+    Shared(Event),
+    Gap {
+        count: u64,
+        cause: DropCause,
+        depth: u8,
+    },
+}
+
+impl Item {
+    fn draft(&self) -> Option<&Draft> {
+        match self {
+            Self::Own(draft) => Some(draft),
+            Self::Shared(event) => Some(event.draft()),
+            Self::Gap { .. } => None,
+        }
+    }
+}
+
+/// Tells running threads apart.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 impl Queue {
     pub(super) fn new(topic: Topic, source: Arc<Source>) -> Self {
-        Self { topic, source, state: Mutex::default(), progress: Condvar::new() }
+        let (state, batch, progress) = Default::default();
+        Self { topic, source, state, batch, progress }
     }
 
     pub(super) fn wants(&self, name: &str) -> bool {
         self.topic.matches(name)
     }
 
-    pub(super) fn push(&self, event: Event) {
-        if self.topic.session.is_some() && self.topic.session.as_ref() != event.ids().session_id() {
+    pub(super) fn push(&self, item: Item) {
+        let Some(&Draft { ref ids, size, depth, .. }) = item.draft() else { return };
+        if self.topic.session.is_some() && self.topic.session.as_ref() != ids.session_id() {
             return;
         }
         let mut state = self.state.lock();
         if state.closed {
             return;
         }
-        if state.events >= self.topic.max_events {
-            state.lose(DropCause::TooManyEvents, event.depth());
-        } else if state.events > 0 && state.bytes + event.size() > self.topic.max_bytes {
-            // An empty queue takes any event, or a large result could never be seen.
-            state.lose(DropCause::TooManyBytes, event.depth());
-        } else {
-            state.events += 1;
-            state.bytes += event.size();
-            state.enqueue(Item::Event(event));
+        if self.overflow(&state.load, size).is_some() {
+            state.settle(&mut self.batch.lock());
         }
+        match self.overflow(&state.load, size) {
+            Some(cause) => state.lose(cause, depth),
+            None => {
+                state.load.events += 1;
+                state.load.bytes += size;
+                state.enqueue(item);
+            }
+        }
+        state.publisher = this_thread();
         let waker = state.waker.take();
         drop(state);
         wake(waker);
     }
 
+    fn overflow(&self, load: &Load, size: usize) -> Option<DropCause> {
+        if load.events >= self.topic.max_events {
+            return Some(DropCause::TooManyEvents);
+        }
+        // An empty queue takes any event, or a large result could never be seen.
+        (load.events > 0 && load.bytes + size > self.topic.max_bytes)
+            .then_some(DropCause::TooManyBytes)
+    }
+
+    /// With no waker it never lingers.
     pub(super) fn pop(&self, waker: Option<&Waker>) -> Poll<Option<Event>> {
-        let mut state = self.state.lock();
-        match state.items.pop_front() {
-            Some(Item::Event(event)) => {
-                state.events -= 1;
-                state.bytes -= event.size();
-                Poll::Ready(Some(event))
+        let mut batch = self.batch.lock();
+        if batch.items.is_empty() {
+            let linger_until = batch.linger_until;
+            drop(batch);
+            if let (Some(waker), Some(until)) = (waker, linger_until)
+                && Instant::now() < until
+            {
+                waker.wake_by_ref();
+                return Poll::Pending;
             }
-            Some(Item::Gap { count, cause, depth }) => {
-                drop(state);
-                let marker = Unread::of(&EventsDropped { count, cause });
-                Poll::Ready(Some(Event::new(
-                    &self.source,
-                    EventsDropped::NAME.into(),
-                    Ids::default(),
-                    depth,
-                    marker,
-                )))
-            }
-            None if state.closed => Poll::Ready(None),
-            None => {
+            let mut state = self.state.lock();
+            batch = self.batch.lock();
+            state.settle(&mut batch);
+            if state.items.is_empty() {
                 if let Some(waker) = waker {
                     state.waker = Some(waker.clone());
                 }
-                Poll::Pending
+                return if state.closed { Poll::Ready(None) } else { Poll::Pending };
             }
+            batch.items.shrink_to(KEPT_ROOM);
+            mem::swap(&mut state.items, &mut batch.items);
+            let lingers = state.publisher != this_thread();
+            drop(state);
+            batch.linger_until = lingers.then(|| Instant::now() + LINGER);
         }
+        let item = batch.items.pop_front().expect("the batch is not empty");
+        if let Some(draft) = item.draft() {
+            batch.read.events += 1;
+            batch.read.bytes += draft.size;
+        }
+        drop(batch);
+        Poll::Ready(Some(self.finish(item)))
+    }
+
+    fn finish(&self, item: Item) -> Event {
+        let draft = match item {
+            Item::Shared(event) => return event,
+            Item::Own(draft) => draft,
+            Item::Gap { count, cause, depth } => {
+                let marker = Unread::of(&EventsDropped { count, cause });
+                Draft::new(&self.source, EventsDropped::NAME.into(), Ids::default(), depth, marker)
+            }
+        };
+        Event::new(&self.source, draft)
     }
 
     pub(super) fn close(&self) {
@@ -135,6 +220,13 @@ impl Queue {
 }
 
 impl State {
+    /// Frees the room of what has been read.
+    fn settle(&mut self, batch: &mut Batch) {
+        let read = mem::take(&mut batch.read);
+        self.load.events -= read.events;
+        self.load.bytes -= read.bytes;
+    }
+
     fn enqueue(&mut self, item: Item) {
         self.queued += 1;
         self.items.push_back(item);

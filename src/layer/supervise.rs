@@ -70,11 +70,11 @@ pin_project! {
 impl<F> SuperviseFuture<F> {
     pub(crate) fn new(call: ToolCall, start: impl FnOnce(ToolCall) -> F) -> Self {
         let inner = (!call.is_cancelled_from_outside()).then(|| start(call.clone()));
-        Self { inner, call, watch: Watch::Idle, refusal: None }
+        Self { inner, call, watch: Watch::Supervising, refusal: None }
     }
 
     pub(crate) fn refused(call: ToolCall, refusal: ToolError) -> Self {
-        Self { inner: None, call, watch: Watch::Idle, refusal: Some(refusal) }
+        Self { inner: None, call, watch: Watch::Supervising, refusal: Some(refusal) }
     }
 }
 
@@ -85,7 +85,7 @@ impl<F: Future<Output = ToolResult>> Future for SuperviseFuture<F> {
         let mut this = self.project();
         let call = &*this.call;
         let cancelled_unpolled =
-            matches!(this.watch, Watch::Idle) && call.is_cancelled_from_outside();
+            matches!(this.watch, Watch::Supervising) && call.is_cancelled_from_outside();
         let result = match this.inner.as_mut().as_pin_mut() {
             None => {
                 Err(this.refusal.take().unwrap_or_else(ToolError::cancelled).with_started(false))

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures::future::{BoxFuture, ready};
-use tokio_util::sync::CancellationToken;
 
 use super::gate::{Gate, KeepOpen};
 use super::state::State;
@@ -50,7 +49,6 @@ struct Lane {
     gate: Arc<Gate>,
     catalog: Catalog,
     lane: usize,
-    aborted: CancellationToken,
 }
 
 impl View {
@@ -60,7 +58,6 @@ impl View {
             gate: runtime.gate.clone(),
             catalog: state.shelf.catalog.clone(),
             lane,
-            aborted: runtime.gate.aborted.child_token(),
         });
         Arc::new(Self { host, state, _events: runtime.keep_open.clone() })
     }
@@ -123,8 +120,8 @@ impl Host for Lane {
         self.catalog.get(tool)
     }
 
-    fn abort_token(&self) -> &CancellationToken {
-        &self.aborted
+    fn call_waits(&self, call: ToolCall) -> usize {
+        self.gate.wait(self.lane, call)
     }
 
     fn is_aborted(&self) -> bool {
@@ -146,7 +143,7 @@ impl Host for Lane {
         }
     }
 
-    fn call_ended(&self) {
-        self.gate.leave(self.lane);
+    fn call_ended(&self, place: Option<usize>) {
+        self.gate.leave(self.lane, place);
     }
 }

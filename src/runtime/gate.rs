@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
+use parking_lot::Mutex;
+use slab::Slab;
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
-use crate::call::Phase;
+use crate::call::{Phase, ToolCall};
 use crate::event::Events;
 
 /// Threads are spread over this many copies of what each call writes to.
@@ -22,9 +23,9 @@ pub(super) fn lane() -> usize {
 /// The part of a runtime that its calls keep alive.
 pub(super) struct Gate {
     pub(super) events: Events,
-    pub(super) aborted: CancellationToken,
     phase: AtomicU8,
     in_flight: [CachePadded<AtomicUsize>; LANES],
+    waiting: [CachePadded<Mutex<Slab<ToolCall>>>; LANES],
     call_ended: Notify,
 }
 
@@ -32,7 +33,7 @@ impl Gate {
     pub(super) fn new(events: Events) -> Self {
         Self {
             events,
-            aborted: CancellationToken::new(),
+            waiting: Default::default(),
             phase: AtomicU8::new(Phase::Open as u8),
             in_flight: Default::default(),
             call_ended: Notify::new(),
@@ -49,7 +50,13 @@ impl Gate {
         self.phase()
     }
 
-    pub(super) fn leave(&self, lane: usize) {
+    /// Lists a call for [`abort`](Self::abort), and gives its place.
+    pub(super) fn wait(&self, lane: usize, call: ToolCall) -> usize {
+        self.waiting[lane].lock().insert(call)
+    }
+
+    pub(super) fn leave(&self, lane: usize, place: Option<usize>) {
+        let _listed = place.map(|place| self.waiting[lane].lock().remove(place));
         self.in_flight[lane].fetch_sub(1, SeqCst);
         if self.phase() != Phase::Open {
             self.call_ended.notify_waiters();
@@ -63,7 +70,10 @@ impl Gate {
 
     pub(super) fn abort(&self) {
         self.phase.store(Phase::Closed as u8, SeqCst);
-        self.aborted.cancel();
+        for lane in &self.waiting {
+            let calls: Vec<_> = lane.lock().iter().map(|(_, call)| call.clone()).collect();
+            calls.iter().for_each(ToolCall::cancel_scope);
+        }
     }
 
     /// Ends when no call is in flight. Only for a runtime that is closing.
