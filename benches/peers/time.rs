@@ -14,6 +14,11 @@ use futures::StreamExt;
 use stacks::*;
 use tower_tool::Runtime;
 
+/// Shows how much of the watched call's cost is the system allocator's.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const ROUNDS: usize = 101;
 const CALLS_IN_A_TURN: u64 = 20_000;
 const OURS: &str = "Instant/tower-tool";

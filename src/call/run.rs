@@ -159,7 +159,10 @@ impl ToolCall {
         let place = state.place.take();
         let alarm = state.scopes.end(left_running);
         drop(state);
-        alarm.ring();
+        // Each waiter holds a clone. With none left, a wake would only poll this task once more.
+        if Arc::strong_count(record) > 1 + usize::from(place.is_some()) {
+            alarm.ring();
+        }
         note_unexplained_change(&mut trail, &result);
         output_of_mut(&mut result).trail = None;
 
