@@ -18,16 +18,22 @@ pub(super) fn from_mcp(mut fields: Map<String, Value>) -> ToolResult {
         Some(Value::Null) | None => Vec::new(),
         Some(lone) => vec![lone],
     };
-    let mut output = ToolOutput::new(
-        blocks
-            .into_iter()
-            .map(|block| Content::deserialize(&block).unwrap_or(Content::Other(block))),
-    );
+    let mut output = ToolOutput::new(blocks.into_iter().map(content));
     output.set_structured(fields.remove("structuredContent"));
     match fields.get("isError") {
         Some(Value::Bool(true)) => Err(ToolError::from_output(output)),
         _ => Ok(output),
     }
+}
+
+fn content(mut block: Value) -> Content {
+    // Text, by far the most common, is moved and not copied.
+    if block["type"] == "text"
+        && let Some(Value::String(text)) = block.get_mut("text")
+    {
+        return Content::text(std::mem::take(text));
+    }
+    Content::deserialize(&block).unwrap_or(Content::Other(block))
 }
 
 /// Writes a `CallToolResult`. Context follows the content, as text.

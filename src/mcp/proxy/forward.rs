@@ -41,9 +41,8 @@ async fn ask_server(exchange: &Exchange, call: &ToolCall) -> Result<Reply, ToolE
     }
     // A retry or a fallback. An id serves once, and the earlier attempt may yet be answered.
     let id = exchange.relay.new_attempt_id();
-    let mut reply = send(&exchange.relay, &id, &message::with_id(&line, &id), call).await?;
-    reply.line = message::with_id(&reply.line, &request.id);
-    Ok(reply)
+    let reply = send(&exchange.relay, &id, &message::with_id(&line, &id), call).await?;
+    Ok(reply.with_id(&request.id))
 }
 
 async fn send(relay: &Relay, id: &Id, line: &str, call: &ToolCall) -> Result<Reply, ToolError> {

@@ -11,6 +11,7 @@ mod from_server;
 mod lines;
 mod log;
 mod message;
+mod patch;
 mod raw;
 mod relay;
 mod reply;

@@ -27,6 +27,10 @@ impl<'a> Object<'a> {
         self.fields.get(key).map(Cow::as_ref)
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(key, json)| (key.as_str(), json.as_ref()))
+    }
+
     pub(super) fn string(&self, key: &str) -> Option<String> {
         serde_json::from_str(self.get(key)?).ok()
     }
@@ -58,11 +62,8 @@ impl<'a> Object<'a> {
 
 impl fmt::Display for Object<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("{")?;
-        for (index, (key, json)) in self.fields.iter().enumerate() {
-            write!(f, "{}{}:{json}", if index == 0 { "" } else { "," }, Value::from(key.as_str()))?;
-        }
-        f.write_str("}")
+        let fields = self.iter().map(|(key, json)| format!("{}:{json}", Value::from(key)));
+        write!(f, "{{{}}}", fields.collect::<Vec<_>>().join(","))
     }
 }
 
@@ -162,51 +163,4 @@ pub(super) fn approximate(text: &str) -> serde_json::Result<Value> {
         _ => "1e308".to_owned(),
     };
     serde_json::from_str(text).or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
-}
-
-/// Applies to `text` the change from `before`, which was read from it, to `after`.
-///
-/// What did not change keeps its bytes, and so do fields that `before` does not know.
-pub(super) fn patch<'a>(text: &'a str, before: &Value, after: &Value) -> Cow<'a, str> {
-    if before == after {
-        return text.into();
-    }
-    let patched = match (before, after) {
-        (Value::Object(before), Value::Object(after)) => {
-            Object::parse(text).ok().map(|mut object| {
-                object.fields.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
-                for (key, new) in after {
-                    let json = match (object.get(key), before.get(key)) {
-                        (Some(text), Some(old)) => patch(text, old, new).into_owned(),
-                        _ => new.to_string(),
-                    };
-                    object.set(key, Some(json));
-                }
-                object.to_string()
-            })
-        }
-        (Value::Array(before), Value::Array(after)) => items(text)
-            .ok()
-            .filter(|texts| texts.len() == before.len())
-            .map(|texts| patch_items(&texts, before, after)),
-        _ => None,
-    };
-    patched.unwrap_or_else(|| after.to_string()).into()
-}
-
-/// Pairs items from the front, and from the back where the middle of a list was cut out.
-fn patch_items(texts: &[&str], before: &[Value], after: &[Value]) -> String {
-    let same = |(old, new): &(&Value, &Value)| old == new;
-    let head = before.iter().zip(after).take_while(same).count();
-    let tail = before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(same).count();
-    let patched = after.iter().enumerate().map(|(index, new)| {
-        let from_end = after.len() - index;
-        let source = if from_end <= tail { before.len() - from_end } else { index };
-        // One kind of content block must not inherit the fields of another.
-        match before.get(source).filter(|old| old.get("type") == new.get("type")) {
-            Some(old) => patch(texts[source], old, new),
-            None => new.to_string().into(),
-        }
-    });
-    format!("[{}]", patched.collect::<Vec<_>>().join(","))
 }

@@ -1,7 +1,11 @@
 //! A tool's result or error as the server sent it, and as it goes on to the client.
 
-use serde_json::{Map, Value, json};
+use std::ops::Range;
 
+use serde_json::{Value, json};
+
+use super::message::{self, Id};
+use super::patch::patch;
 use super::raw::{self, Object};
 use crate::error::output_of;
 use crate::mcp::result::{OutputSchema, from_mcp, to_mcp};
@@ -10,6 +14,8 @@ use crate::{ToolError, ToolOutput, ToolResult};
 /// An object with a `result` or an `error`: a response, or the state of a task.
 pub(super) struct Reply {
     pub(super) line: String,
+    /// Where the result or the error stands in the line.
+    body: Range<usize>,
     /// What the stack sees of it.
     pub(super) result: ToolResult,
     /// Set, to the `requestState` if any, when the server wants input before it has a result.
@@ -20,7 +26,7 @@ pub(super) struct Reply {
 }
 
 impl Reply {
-    /// Fails if the stack could not see the result, which must then go no further.
+    /// `fields` were parsed from `text`. Fails if the stack could not see the result, which must then go no further.
     pub(super) fn read(text: &str, fields: &Object<'_>) -> Result<Self, String> {
         let present = |key| fields.get(key).filter(|json| *json != "null");
         let (json, is_protocol_error) = match (present("result"), present("error")) {
@@ -45,25 +51,43 @@ impl Reply {
         } else {
             from_mcp(body)
         };
-        Ok(Self { line: text.to_owned(), result, needs_input, task, is_protocol_error })
+        let start = json.as_ptr().addr() - text.as_ptr().addr();
+        Ok(Self {
+            line: text.to_owned(),
+            body: start..start + json.len(),
+            result,
+            needs_input,
+            task,
+            is_protocol_error,
+        })
+    }
+
+    /// The same reply to another request.
+    pub(super) fn with_id(&self, id: &Id) -> Self {
+        let line = message::with_id(&self.line, id);
+        Object::parse(&line)
+            .ok()
+            .and_then(|fields| Self::read(&line, &fields).ok())
+            .expect("read before")
     }
 
     /// The line with the stack's changes, if it made any.
-    pub(super) fn revise(self, result: ToolResult, schema: Option<&OutputSchema>) -> String {
+    pub(super) fn revise(mut self, result: ToolResult, schema: Option<&OutputSchema>) -> String {
         if self.result.is_ok() == result.is_ok() && output_of(&self.result) == output_of(&result) {
             return self.line;
         }
-        let (key, before, after) = if self.is_protocol_error {
-            ("error", to_error(&self.result), to_error(&result))
+        let (before, after) = if self.is_protocol_error {
+            (to_error(&self.result), to_error(&result))
         } else {
             let result = match schema {
                 Some(schema) => schema.keep_acceptable(output_of(&self.result), result),
                 None => result,
             };
-            ("result", to_mcp(&self.result), to_mcp(&result))
+            (to_mcp(&self.result), to_mcp(&result))
         };
-        let field = |value| Value::Object(Map::from_iter([(key.to_owned(), value)]));
-        raw::patch(&self.line, &field(before), &field(after)).into_owned()
+        let body = patch(&self.line[self.body.clone()], &before, &after);
+        self.line.replace_range(self.body, &body);
+        self.line
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use serde_json::{Value, json};
 
 use super::message::{Code, Id, Message};
-use super::raw::{self, NoRepeats, Object};
+use super::patch::patch;
+use super::raw::{NoRepeats, Object};
 use crate::ToolCall;
 use crate::text::quoted;
 
@@ -117,11 +118,8 @@ impl Request {
         if unchanged && self.arguments == first.arguments {
             return self.line.as_str().into();
         }
-        let arguments = raw::patch(
-            first.arguments.as_deref().unwrap_or("{}"),
-            call.original_input(),
-            call.input(),
-        );
+        let arguments =
+            patch(first.arguments.as_deref().unwrap_or("{}"), call.original_input(), call.input());
         self.with_params([
             ("name", Some(&json!(call.name()).to_string())),
             ("arguments", Some(&arguments)),
