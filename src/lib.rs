@@ -1,4 +1,4 @@
-#![doc = include_str!("../README.md")]
+#![doc = include_str!("../docs/architecture.md")]
 #![forbid(unsafe_code)]
 
 #[macro_use]
@@ -9,6 +9,9 @@ mod call;
 pub mod config;
 mod error;
 pub mod event;
+#[cfg(doc)]
+#[doc = include_str!("../docs/guarantees.md")]
+pub mod guarantees {}
 pub mod hook;
 pub mod id;
 mod invocation;
@@ -41,8 +44,15 @@ pub use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
 pub use crate::output::{Content, ToolOutput};
 pub use crate::pattern::Patterns;
 pub use crate::registration::Registration;
-pub use crate::runtime::*;
+pub use crate::runtime::{
+    Batch, Execution, Plugin, PluginFn, Runtime, RuntimeBuilder, Scope, Session, SessionError,
+    Step, Turn, lifecycle, plugin_fn,
+};
 pub use crate::service::ToolService;
 pub use crate::spec::ToolSpec;
 pub use crate::tool::{SetupError, Tool, ToolFn, Toolbox, tool_fn};
 pub use crate::verdict::Verdict;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

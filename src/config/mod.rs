@@ -1,3 +1,5 @@
+//! Rules and layers from a TOML file.
+//!
 #![doc = include_str!("../../docs/configuration.md")]
 
 mod format;

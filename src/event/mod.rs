@@ -1,4 +1,6 @@
-//! The observer channel: immutable events, for those who watch and cannot interfere.
+//! The observer channel.
+//!
+#![doc = include_str!("../../docs/events.md")]
 
 mod bus;
 mod envelope;

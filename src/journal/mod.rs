@@ -1,3 +1,5 @@
+//! Records of what an agent did.
+//!
 #![doc = include_str!("../../docs/journal.md")]
 
 mod audit;

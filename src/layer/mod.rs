@@ -1,5 +1,6 @@
-//! The middleware. Each layer works in a [`Runtime`](crate::Runtime) and in a plain
-//! [`ServiceBuilder`](tower::ServiceBuilder).
+//! The middleware.
+//!
+#![doc = include_str!("../../docs/layers.md")]
 
 mod after;
 mod before;
@@ -24,20 +25,20 @@ mod truncate;
 pub use self::after::{After, AfterFuture, AfterLayer, after};
 pub use self::before::{Before, BeforeLayer, before};
 pub use self::boxed::BoxLayer;
-pub use self::budget::*;
+pub use self::budget::{Budget, BudgetLayer};
 pub use self::from_fn::{FromFn, FromFnLayer, from_fn};
 pub use self::future::ResponseFuture;
 pub use self::observe::{Observe, ObserveFuture, ObserveLayer};
 pub use self::only::{OnlyLayer, only};
 pub use self::option::OptionLayer;
 pub use self::permission::{Permission, PermissionLayer};
-pub use self::redact::*;
-pub use self::repeat::*;
-pub use self::retry::*;
-pub use self::route::*;
-pub use self::sandbox::*;
+pub use self::redact::{Redact, RedactFuture, RedactLayer};
+pub use self::repeat::{Repeat, RepeatLayer};
+pub use self::retry::{Retry, RetryLayer};
+pub use self::route::{Route, RouteLayer};
+pub use self::sandbox::{Sandbox, SandboxLayer};
 pub use self::supervise::{Supervise, SuperviseFuture, SuperviseLayer};
 pub use self::timeout::{Timeout, TimeoutFuture, TimeoutLayer};
-pub use self::trace::*;
-pub use self::truncate::*;
+pub use self::trace::{Trace, TraceFuture, TraceLayer};
+pub use self::truncate::{Truncate, TruncateFuture, TruncateLayer};
 pub use crate::service::Next;

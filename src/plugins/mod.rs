@@ -1,4 +1,6 @@
 //! Ready-made [`Plugin`](crate::Plugin)s. They use nothing that yours cannot.
+//!
+#![cfg_attr(feature = "rules", doc = include_str!("../../docs/plugins.md"))]
 
 mod auto_commit;
 mod logger;

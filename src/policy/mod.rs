@@ -2,6 +2,8 @@
 //!
 //! A [`Policy`] goes into a [`PermissionLayer`](crate::layer::PermissionLayer), or into the
 //! toolbox as a [guard](crate::RuntimeBuilder::guard).
+//!
+#![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
 
 mod approval;
 mod channel;

@@ -1,22 +1,6 @@
-//! The JSON that model providers speak: tool calls in, tool results and definitions out.
+//! The JSON that model providers speak.
 //!
-//! ```
-//! use serde_json::json;
-//! use tower_tool::{ToolOutput, wire::Format};
-//!
-//! let reply = Format::Anthropic.read(json!({
-//!     "role": "assistant",
-//!     "content": [{"type": "tool_use", "id": "toolu_1", "name": "clock", "input": {}}],
-//! }))?;
-//! assert_eq!(reply.calls()[0].name(), "clock");
-//!
-//! let answer = reply.answer(&[Ok(ToolOutput::text("noon"))]);
-//! assert_eq!(answer, [json!({
-//!     "role": "user",
-//!     "content": [{"type": "tool_result", "tool_use_id": "toolu_1", "content": "noon"}],
-//! })]);
-//! # Ok::<(), tower_tool::wire::WireError>(())
-//! ```
+#![doc = include_str!("../../docs/wire.md")]
 
 mod anthropic;
 mod chat;
