@@ -26,7 +26,9 @@ use crate::service::ToolService;
 pub fn from_fn<F, Fut>(f: F) -> FromFnLayer<F>
 where
     F: FnOnce(ToolCall, Next) -> Fut + Clone + Send + Sync + 'static,
-    Fut: Future<Output = ToolResult> + Send + 'static,
+    // The compiler quotes these two lines in its errors.
+    Fut: Future<Output = ToolResult>, // end with a `ToolResult`, as in `Ok(ToolOutput::text(..))`
+    Fut: Send + 'static, // use `async move`, and drop locks and `Rc`s before each `.await`
 {
     FromFnLayer { f }
 }

@@ -35,7 +35,9 @@ impl Tool {
     where
         Args: DeserializeOwned + JsonSchema + Send + 'static,
         F: FnOnce(Args, ToolCall) -> Fut + Clone + Send + Sync + 'static,
-        Fut: Future<Output = ToolResult> + Send + 'static,
+        // The compiler quotes these two lines in its errors.
+        Fut: Future<Output = ToolResult>, // end with a `ToolResult`, as in `Ok(ToolOutput::text(..))`
+        Fut: Send + 'static, // use `async move`, and drop locks and `Rc`s before each `.await`
     {
         let settings = SchemaSettings::draft2020_12().with(|settings| {
             // Models follow a flat schema better, and not every provider takes `$ref` or `$schema`.

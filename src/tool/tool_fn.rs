@@ -13,7 +13,9 @@ use crate::output::ToolOutput;
 pub fn tool_fn<F, Fut>(f: F) -> ToolFn<F>
 where
     F: FnOnce(ToolCall) -> Fut + Clone + Send + Sync + 'static,
-    Fut: Future<Output = ToolResult> + Send + 'static,
+    // The compiler quotes these two lines in its errors.
+    Fut: Future<Output = ToolResult>, // end with a `ToolResult`, as in `Ok(ToolOutput::text(..))`
+    Fut: Send + 'static, // use `async move`, and drop locks and `Rc`s before each `.await`
 {
     ToolFn(f)
 }

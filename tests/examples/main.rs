@@ -3,6 +3,7 @@
 #![cfg(all(unix, feature = "cli"))]
 
 mod agent;
+mod mistakes;
 mod quickstart;
 mod small;
 
@@ -16,8 +17,10 @@ use serde_json::Value;
 const EXAMPLES: [&str; 6] =
     ["quickstart", "custom_layer", "tower_middleware", "test_policy", "approval", "agent"];
 
+/// The examples and the libraries beneath them, by name.
+///
 /// `cargo test` has built them already, but `cargo test --test examples` would leave stale ones.
-static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
+static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
     cargo.args([
@@ -39,13 +42,14 @@ static BINARIES: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     }
     let binary = |line: &str| {
         let built: Value = serde_json::from_str(line).ok()?;
-        Some((built["target"]["name"].as_str()?.to_owned(), built["executable"].as_str()?.into()))
+        let file = built["executable"].as_str().or(built["filenames"][0].as_str())?;
+        Some((built["target"]["name"].as_str()?.to_owned(), file.into()))
     };
     run(&mut cargo).success().stdout.lines().filter_map(binary).collect()
 });
 
 fn example(name: &str) -> Command {
-    let mut command = Command::new(&BINARIES[name]);
+    let mut command = Command::new(&BUILT[name]);
     command.stdin(Stdio::null());
     command
 }
