@@ -43,7 +43,7 @@ fn too_long() -> String {
 /// Relays between standard input and output and `server`, until either side ends or `stop` does.
 /// Then it ends the server's process group and shuts the runtimes down.
 ///
-/// `calls` needs [`forward`] as its fallback, and `late_results` needs [`recall`]. Gives the
+/// `calls` needs `forward` as its fallback, and `late_results` needs `recall`. Gives the
 /// server's status if it was the first to end. What `journal` loses is told on standard error.
 ///
 /// # Errors
