@@ -58,7 +58,9 @@ async fn a_runtime_is_a_service_whose_setup_and_calls_can_be_spawned() -> anyhow
         .layer(from_fn(|call: ToolCall, next: Next| async move {
             Ok(next.run(call).await?.with_context(suffix.as_str()))
         }))
-        .layer(PermissionLayer::new(tower_tool::policy::from_fn(|call| no_env(call))))
+        .layer(PermissionLayer::new(tower_tool::policy::from_fn(|call| {
+            no_env(call).with_rule(call.name())
+        })))
         .option_layer(Some(tower::timeout::TimeoutLayer::new(Duration::from_secs(5))))
         .option_layer(None::<TimeoutLayer>)
         .tool(Tool::new("shout", tool_fn(shout)));

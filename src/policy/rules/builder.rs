@@ -21,7 +21,7 @@ pub struct RulesBuilder {
 pub struct RulesError {
     message: String,
     /// The rule's number, and its pattern that is at fault.
-    #[cfg_attr(not(feature = "config"), expect(dead_code))]
+    #[cfg_attr(not(feature = "config"), allow(dead_code))]
     pub(crate) culprit: Option<(usize, Option<String>)>,
 }
 
