@@ -1,3 +1,5 @@
+//! The Model Context Protocol, as a client, a server and a proxy.
+//!
 #![doc = include_str!("../../docs/mcp.md")]
 
 mod client;

@@ -7,8 +7,7 @@ use std::process::{Command, ExitCode};
 
 use tower_tool::config::Config;
 use tower_tool::journal::Journal;
-use tower_tool::mcp::proxy::{self, Elicitation};
-use tower_tool::{Runtime, tool_fn};
+use tower_tool::mcp::proxy;
 
 /// Stand between an MCP client and a stdio server, and put every tool call through the configured stack
 ///
@@ -40,22 +39,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
-    let config = Config::load(&args.config, &args.root)?.with_approver(Elicitation);
+    let config = Config::load(&args.config, &args.root)?;
     let journal = args.journal.map(Journal::open).transpose()?;
-    let calls = config.builder().fallback(tool_fn(proxy::forward));
-    if let Some(journal) = &journal {
-        journal.attach(calls.events());
-    }
-    let late_results = Runtime::builder()
-        .redactor(config.redactor())
-        .layer(config.output_layer())
-        .fallback(tool_fn(proxy::recall));
     let mut server = Command::new(&args.server[0]);
     server.args(&args.server[1..]);
 
-    let status =
-        proxy::run(calls.start().await?, late_results.start().await?, journal, server, stop)
-            .await?;
+    let status = proxy::run(config, journal, server, stop).await?;
     Ok(status.map_or(ExitCode::SUCCESS, |status| {
         status
             .code()

@@ -17,7 +17,7 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolResult};
 const REPEAT_WITHIN: Duration = Duration::from_secs(3600);
 
 /// Sends the call to the server, and gives its result.
-pub async fn forward(call: ToolCall) -> ToolResult {
+pub(super) async fn forward(call: ToolCall) -> ToolResult {
     let exchange = Exchange::of(&call)?;
     exchange.keep(None);
     loop {

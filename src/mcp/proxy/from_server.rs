@@ -13,7 +13,6 @@ use super::raw::{self, Object};
 use super::relay::{Expect, Open, Relay};
 use super::reply::Reply;
 use super::too_long;
-use crate::mcp::result::OutputSchema;
 use crate::text::Printable;
 use crate::{ToolCall, ToolError, ToolResult};
 
@@ -48,7 +47,7 @@ fn protocol(text: &str) -> Option<Message<'_>> {
 }
 
 /// The tool of the stack for late results: it returns the result that the call brings.
-pub async fn recall(call: ToolCall) -> ToolResult {
+pub(super) async fn recall(call: ToolCall) -> ToolResult {
     call.extension::<ToolResult>().cloned().unwrap_or_else(|| Err(ToolError::cancelled()))
 }
 
@@ -118,7 +117,7 @@ impl Relay {
         let passed = match self.claim(id, || Reply::read(message.text, &message.fields))? {
             Expect::Anything => Ok(message.text.into()),
             Expect::Tools => {
-                self.learn_schemas(&message.fields.object("result"));
+                self.learn_tools(&message.fields.object("result"));
                 Ok(message.text.into())
             }
             Expect::Task => self.task_state(message, "result").await,
@@ -158,22 +157,6 @@ impl Relay {
         }
         self.log.note(format_args!("dropped a message from the server: {problem}"));
         true
-    }
-
-    fn learn_schemas(&self, list: &Object<'_>) {
-        let tools = list.get("tools").and_then(|tools| raw::items(tools).ok()).unwrap_or_default();
-        let schemas = &mut self.state.lock().output_schemas;
-        for tool in tools.into_iter().filter_map(|tool| Object::parse(tool).ok()) {
-            let Some(name) = tool.string("name") else { continue };
-            match tool
-                .get("outputSchema")
-                .and_then(|schema| raw::approximate(schema).ok())
-                .filter(Value::is_object)
-            {
-                Some(schema) => schemas.insert(name, Arc::new(OutputSchema::new(schema))),
-                None => schemas.remove(&name),
-            };
-        }
     }
 
     /// Passes the result of a task, if the state under `key` has one, through the stack.

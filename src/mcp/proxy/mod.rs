@@ -9,6 +9,7 @@ mod forward;
 mod from_client;
 mod from_server;
 mod lines;
+mod listing;
 mod log;
 mod message;
 mod patch;
@@ -18,23 +19,21 @@ mod reply;
 mod request;
 mod stdio;
 
-use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 
 use futures::StreamExt;
 use futures::future::{FusedFuture, FutureExt};
 use tokio::time::timeout;
 
-pub use self::ask::Elicitation;
-pub use self::forward::forward;
-pub use self::from_server::recall;
+use self::ask::Elicitation;
 use self::log::Log;
 use self::relay::Relay;
 use super::MAX_MESSAGE_BYTES;
 use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
-use crate::Runtime;
+use crate::config::Config;
 use crate::event::payload::ObserverFailed;
 use crate::journal::Journal;
+use crate::{Runtime, tool_fn};
 
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
@@ -43,20 +42,26 @@ fn too_long() -> String {
 /// Relays between standard input and output and `server`, until either side ends or `stop` does.
 /// Then it ends the server's process group and shuts the runtimes down.
 ///
-/// `calls` needs `forward` as its fallback, and `late_results` needs `recall`. Gives the
-/// server's status if it was the first to end. What `journal` loses is told on standard error.
+/// Gives the server's status if it was the first to end. What `journal` loses is told on standard
+/// error.
 ///
 /// # Errors
 ///
 /// If the server cannot be started.
 pub async fn run(
-    calls: Runtime,
-    late_results: Runtime,
+    config: Config,
     journal: Option<Journal>,
     mut server: Command,
     stop: impl Future<Output = ()>,
-) -> io::Result<Option<ExitStatus>> {
-    let relay = Relay::new(calls, late_results, Log::start()?);
+) -> anyhow::Result<Option<ExitStatus>> {
+    let config = config.with_approver(Elicitation);
+    let calls = config.builder().journal(journal.clone()).fallback(tool_fn(forward::forward));
+    let late_results = Runtime::builder()
+        .redactor(config.redactor())
+        .layer(config.output_layer())
+        .fallback(tool_fn(from_server::recall));
+    let relay =
+        Relay::new(config, calls.start().await?, late_results.start().await?, Log::start()?);
     server.stderr(Stdio::piped());
     let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
     let stderr = stderr.expect("piped above");

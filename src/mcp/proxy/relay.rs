@@ -14,10 +14,12 @@ use super::lines::Outbox;
 use super::log::Log;
 use super::message::{self, Code, Id};
 use super::reply::Reply;
+use crate::config::Config;
 use crate::mcp::result::OutputSchema;
-use crate::{CancellationToken, Runtime};
+use crate::{CancellationToken, Runtime, ToolSpec};
 
 pub(super) struct Relay {
+    pub(super) config: Config,
     pub(super) calls: Runtime,
     /// For the results of tasks, whose calls have ended.
     pub(super) late_results: Runtime,
@@ -46,6 +48,10 @@ pub(super) struct State {
     pub(super) client_has_forms: bool,
     /// By tool, from the lists that went by.
     pub(super) output_schemas: HashMap<String, Arc<OutputSchema>>,
+    /// The pages of the first list so far.
+    pub(super) listed: Vec<ToolSpec>,
+    /// Whether that list is complete, and the rules were checked against it.
+    pub(super) rules_checked: bool,
     /// By task, for the tools that have one.
     pub(super) task_schemas: HashMap<String, Arc<OutputSchema>>,
     pub(super) server_gone: bool,
@@ -80,8 +86,14 @@ pub(super) enum Expect {
 }
 
 impl Relay {
-    pub(super) fn new(calls: Runtime, late_results: Runtime, log: Log) -> Arc<Self> {
+    pub(super) fn new(
+        config: Config,
+        calls: Runtime,
+        late_results: Runtime,
+        log: Log,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            config,
             calls,
             late_results,
             to_client: Outbox::default(),

@@ -163,3 +163,21 @@ fn a_bad_start_fails_at_once_and_names_the_cause() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
 }
+
+#[test]
+fn a_rule_that_fits_none_of_the_listed_tools_is_named_once() {
+    let mut rig = Rig::with(&CONFIG.replace(r#""deploy""#, r#""deplyo""#));
+    let mut stderr = rig.proxy.stderr.take().unwrap();
+    let tool = |name| json!([{ "name": name, "inputSchema": { "properties": { "path": {} } } }]);
+    for _ in 0..2 {
+        rig.passes_up(request(1, "tools/list", json!({})));
+        rig.passes_down(response(1, json!({ "tools": tool("deploy"), "nextCursor": "more" })));
+        rig.passes_up(request(2, "tools/list", json!({ "cursor": "more" })));
+        rig.passes_down(response(2, json!({ "tools": tool("write_file") })));
+    }
+    rig.finish();
+    let mut log = String::new();
+    stderr.read_to_string(&mut log).unwrap();
+    assert_eq!(log.matches("warning:").count(), 1, "{log}");
+    assert!(log.contains("deplyo"), "{log}");
+}
