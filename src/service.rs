@@ -1,16 +1,18 @@
 //! What our layers need of the service beneath them, and that service with its type erased.
 
 use std::fmt;
-use std::pin::Pin;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures::future::{BoxFuture, ready};
 use pin_project_lite::pin_project;
 use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
-use crate::call::ToolCall;
+use crate::call::{Outcome, ToolCall, Watch};
 use crate::error::{IntoToolError, ToolError, ToolResult};
 use crate::output::ToolOutput;
 use crate::unwind;
@@ -68,9 +70,20 @@ impl Next {
     /// Erases the type of a service.
     pub fn new(service: impl ToolService) -> Self {
         Self::from_fn(move |call| match unwind::catch(|| service.clone()) {
-            Ok(service) => Box::pin(Stamped { call: call.clone(), inner: service.oneshot(call) }),
+            Ok(service) if call.has_unwatched_token() => Box::pin(watched(service, call)),
+            Ok(service) => Box::pin(Stamped::new(service, call)),
             Err(panic) => Box::pin(ready(Err(call.stamp(panic.into())))),
         })
+    }
+}
+
+/// Ends a wait in one of tower's layers, which know nothing of tokens.
+async fn watched(service: impl ToolService, mut call: ToolCall) -> ToolResult {
+    call.open_scope(Duration::ZERO);
+    let (mut work, mut watch) = (pin!(Stamped::new(service, call.clone())), Watch::Idle);
+    match poll_fn(|cx| watch.poll(&call, cx, |cx| work.as_mut().poll(cx))).await {
+        Outcome::Done(result) => result,
+        Outcome::Cancelled(_) => Err(call.stamp(ToolError::cancelled())),
     }
 }
 
@@ -106,6 +119,12 @@ pin_project! {
         call: ToolCall,
         #[pin]
         inner: Oneshot<S, ToolCall>,
+    }
+}
+
+impl<S: ToolService> Stamped<S> {
+    fn new(service: S, call: ToolCall) -> Self {
+        Self { call: call.clone(), inner: service.oneshot(call) }
     }
 }
 

@@ -1,15 +1,19 @@
 //! Cancellation, as tools and layers meet it.
 
 use std::future::poll_fn;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use smallvec::SmallVec;
+use tokio::task::unconstrained;
 use tokio::time::{Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::ToolCall;
+use super::record::{Owner, Record};
+use super::scope::Seat;
 
 impl ToolCall {
     /// A token for a tool to watch. It fires when the call is cancelled or dropped, or this attempt
@@ -43,10 +47,38 @@ impl ToolCall {
         self.extra.as_ref().map_or(&[], |extra| &extra.tokens)
     }
 
+    /// Whether a layer of a runtime added a token, which the supervisor above it does not watch.
+    pub(crate) fn has_unwatched_token(&self) -> bool {
+        self.record.as_ref().is_some_and(|record| {
+            self.tokens().len() > record.supervised_tokens && self.host().is_some()
+        })
+    }
+
+    /// Whether something other than its tokens can cancel this call: a run that it is part of, or
+    /// a layer's scope. A record that only holds the host's rewrites cannot.
+    pub(super) fn is_in_scope(&self) -> bool {
+        let is_run = |record: &Arc<Record>| !matches!(record.owner, Owner::Nobody);
+        self.scope > 0 || self.record.as_ref().is_some_and(is_run)
+    }
+
     /// Ends when anything cancels this call.
     pub(crate) async fn cancelled(&self) {
         let mut signal = Signal::new(self);
         poll_fn(|cx| signal.poll(self, cx)).await;
+    }
+
+    /// Polls `work`, which needs no grace, until it ends or this call is cancelled.
+    pub(crate) fn unless_cancelled<T>(
+        &self,
+        mut work: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> impl Future<Output = Option<T>> {
+        let mut signal = None;
+        poll_fn(move |cx| match work(cx) {
+            Poll::Ready(done) => Poll::Ready(Some(done)),
+            Poll::Pending => {
+                signal.get_or_insert_with(|| Signal::new(self)).poll(self, cx).map(|()| None)
+            }
+        })
     }
 
     /// Moves this clone into a new scope, whose tool gets at least `grace` to stop.
@@ -71,7 +103,7 @@ impl ToolCall {
 /// One waiter's hold on all that can cancel a call.
 pub(crate) struct Signal {
     tokens: SmallVec<[Pin<Box<WaitForCancellationFutureOwned>>; 2]>,
-    seat: Option<usize>,
+    seat: Option<Seat>,
 }
 
 impl Signal {
@@ -122,13 +154,18 @@ impl Grace {
             return Poll::Ready(Some(last_word));
         }
         match &mut self.0 {
-            Some(timer) if call.may_be_running() => timer.as_mut().poll(cx).map(|()| None),
+            // Outside tokio's budget, which a busy tool could use up in every poll.
+            Some(timer) if call.may_be_running() => {
+                pin!(unconstrained(timer)).poll(cx).map(|()| None)
+            }
             _ => Poll::Ready(None),
         }
     }
 }
 
 /// Polls work until it ends or its call is cancelled. Costs nothing if the work never waits.
+///
+/// It cancels the call's scope, so the call must be in one of its own.
 pub(crate) enum Watch {
     Idle,
     /// Idle, and at the top of the call.

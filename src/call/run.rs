@@ -18,7 +18,8 @@ impl ToolCall {
     /// Runs another call through the whole stack of this call's runtime, as its child.
     ///
     /// The child joins this call's session, gets its extensions, and is cancelled with it. Past
-    /// [`MAX_NESTING`](Self::MAX_NESTING), or without a runtime, it fails.
+    /// [`MAX_NESTING`](Self::MAX_NESTING), or without a runtime, it fails. Its grace period ends
+    /// when this call's tool is dropped.
     pub fn execute_child(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {
         let (Some(host), Some(record)) = (self.host(), &self.record) else {
             let error = ToolError::failed("A tool can call another only inside a runtime.");
@@ -34,6 +35,8 @@ impl ToolCall {
             if let Some(parent) = &self.extra {
                 extra.ids.join(&parent.ids);
                 extra.session.clone_from(&parent.session);
+                // This call stops watching them when it ends, which its child may outlive.
+                extra.tokens.extend(parent.tokens.iter().cloned());
                 extra.extensions.extend(parent.extensions.iter().cloned());
             }
         });
@@ -76,7 +79,7 @@ impl ToolCall {
         state.parts = parts;
         let nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
         let event_depth = event_depth.max(self.event_depth());
-        if self.record.is_some() {
+        if self.is_in_scope() {
             let outer = self.cancellation();
             self = self.with(|extra| extra.tokens.insert(0, outer));
         }

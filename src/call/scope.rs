@@ -1,8 +1,8 @@
 //! The cancellation scopes of one run. A timeout or an attempt opens one, which is a flag until
 //! someone wants a token for it.
 
-use std::iter;
 use std::task::Waker;
+use std::{iter, mem};
 
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
@@ -10,24 +10,41 @@ use tokio_util::sync::CancellationToken;
 /// A tree whose root, scope 0, is the whole call.
 pub(super) struct Scopes {
     tree: SmallVec<[Scope; 6]>,
+    issued: Vec<Issued>,
     /// Those who wait for any scope. There are few, so a cancellation wakes them all.
     waiters: SmallVec<[Waker; 2]>,
+    /// How often `waiters` was emptied.
+    round: u32,
 }
 
 #[derive(Default)]
 struct Scope {
     parent: u32,
     cancelled: bool,
-    token: Option<CancellationToken>,
+}
+
+/// A token that fires with its scope, and with the caller's token if there is one. Clones in one
+/// scope can differ in that token, since a layer can add one.
+struct Issued {
+    scope: u32,
+    callers: Option<CancellationToken>,
+    token: CancellationToken,
+}
+
+/// A waiter's place among the waiters of one round.
+#[derive(Clone, Copy)]
+pub(super) struct Seat {
+    round: u32,
+    at: u32,
 }
 
 /// What a cancellation has to tell, once the record is unlocked.
 #[must_use]
-pub(super) struct Alarm(Option<CancellationToken>, SmallVec<[Waker; 2]>);
+pub(super) struct Alarm(Vec<Issued>, SmallVec<[Waker; 2]>);
 
 impl Alarm {
     pub(super) fn ring(self) {
-        self.0.iter().for_each(CancellationToken::cancel);
+        self.0.iter().for_each(|issued| issued.token.cancel());
         self.1.into_iter().for_each(Waker::wake);
     }
 }
@@ -36,55 +53,53 @@ impl Default for Scopes {
     fn default() -> Self {
         let mut tree = SmallVec::new();
         tree.push(Scope::default());
-        Self { tree, waiters: SmallVec::new() }
+        Self { tree, issued: Vec::new(), waiters: SmallVec::new(), round: 0 }
     }
 }
 
 impl Scopes {
     pub(super) fn open(&mut self, parent: u32) -> u32 {
-        self.tree.push(Scope { parent, ..Scope::default() });
+        self.tree.push(Scope { parent, cancelled: false });
         self.tree.len() as u32 - 1
     }
 
-    /// A token of the caller's own, which fires with the scope and cancels nothing.
+    /// A token of the asker's own, which fires with the scope and cancels nothing.
     pub(super) fn token(
         &mut self,
         scope: u32,
         callers: Option<&CancellationToken>,
     ) -> CancellationToken {
-        let Scope { parent, cancelled, token } = &self.tree[scope as usize];
-        if let Some(token) = token {
-            return token.child_token();
+        let fits = |issued: &&Issued| issued.scope == scope && issued.callers.as_ref() == callers;
+        if let Some(issued) = self.issued.iter().rfind(fits) {
+            return issued.token.child_token();
         }
-        let cancelled = *cancelled;
-        let token = match scope {
-            0 => callers.map(CancellationToken::child_token).unwrap_or_default(),
-            _ => self.token(*parent, callers),
-        };
-        if cancelled {
-            token.cancel();
+        let token = callers.map(CancellationToken::child_token).unwrap_or_default();
+        let own = token.child_token();
+        if self.is_cancelled(scope) {
+            own.cancel();
+        } else {
+            self.issued.push(Issued { scope, callers: callers.cloned(), token });
         }
-        self.tree[scope as usize].token.insert(token).child_token()
+        own
     }
 
     pub(super) fn is_cancelled(&self, scope: u32) -> bool {
-        let outwards = |&scope: &u32| (scope > 0).then(|| self.tree[scope as usize].parent);
-        iter::successors(Some(scope), outwards).any(|scope| self.tree[scope as usize].cancelled)
+        is_cancelled(&self.tree, scope)
     }
 
     pub(super) fn cancel(&mut self, scope: u32) -> Alarm {
-        let scope = &mut self.tree[scope as usize];
-        scope.cancelled = true;
-        Alarm(scope.token.clone(), self.waiters.clone())
+        self.tree[scope as usize].cancelled = true;
+        self.round += 1;
+        let fired = self.issued.extract_if(.., |issued| is_cancelled(&self.tree, issued.scope));
+        Alarm(fired.collect(), mem::take(&mut self.waiters))
     }
 
-    /// Has `waker` woken by any cancellation or the end, after which this must not be called.
-    /// `seat` is the waiter's place from an earlier call.
-    pub(super) fn wait(&mut self, seat: &mut Option<usize>, waker: &Waker) {
-        match *seat {
-            Some(seat) => self.waiters[seat].clone_from(waker),
+    /// Has `waker` woken by the next cancellation or the end, after which this must not be called.
+    pub(super) fn wait(&mut self, seat: &mut Option<Seat>, waker: &Waker) {
+        match seat.filter(|seat| seat.round == self.round) {
+            Some(seat) => self.waiters[seat.at as usize].clone_from(waker),
             None => {
-                *seat = Some(self.waiters.len());
+                *seat = Some(Seat { round: self.round, at: self.waiters.len() as u32 });
                 self.waiters.push(waker.clone());
             }
         }
@@ -92,8 +107,11 @@ impl Scopes {
 
     /// Ends the run. Its wakers go, since they keep tasks alive whose results may hold the call.
     pub(super) fn end(&mut self, left_running: bool) -> Alarm {
-        let root = &mut self.tree[0];
-        root.cancelled |= left_running;
-        Alarm(root.token.clone().filter(|_| left_running), std::mem::take(&mut self.waiters))
+        if left_running { self.cancel(0) } else { Alarm(Vec::new(), mem::take(&mut self.waiters)) }
     }
+}
+
+fn is_cancelled(tree: &[Scope], scope: u32) -> bool {
+    let outwards = |&scope: &u32| (scope > 0).then(|| tree[scope as usize].parent);
+    iter::successors(Some(scope), outwards).any(|scope| tree[scope as usize].cancelled)
 }

@@ -40,7 +40,10 @@ impl SessionLink {
     /// Counts the call whatever the answer, since a refused one ends too.
     pub(crate) fn admit(&self, call: &ToolCall) -> bool {
         self.in_flight.send_modify(|calls| *calls += 1);
-        self.phase().admits(call)
+        // A call that one runtime hands on to another was let in when it began.
+        let is_handed_on = || call.parts().is_some();
+        let phase = self.phase();
+        phase.admits(call) || (phase == Phase::Closing && is_handed_on())
     }
 
     pub(super) fn call_ended(&self) {
@@ -103,14 +106,21 @@ impl ToolCall {
 
 /// A layer's state for each session, shared by its clones and freed when the session closes.
 /// Calls with no session id share one entry, which lives as long as the layer.
-pub(crate) struct PerSession<T>(Arc<Mutex<HashMap<Option<SessionId>, T>>>);
+pub(crate) struct PerSession<T>(Arc<Mutex<HashMap<Option<SessionId>, Kept<T>>>>);
+
+#[derive(Default)]
+struct Kept<T> {
+    state: T,
+    /// Not yet if only calls with a bare id have come.
+    ends_with_session: bool,
+}
 
 impl<T: Default + Send + 'static> PerSession<T> {
     /// `use_state` runs under a lock, so it must not call users' code.
     pub(crate) fn with<R>(&self, call: &ToolCall, use_state: impl FnOnce(&mut T) -> R) -> R {
         let key = call.session_id().cloned();
         let mut states = self.0.lock();
-        if !states.contains_key(&key)
+        if !states.get(&key).is_some_and(|kept| kept.ends_with_session)
             && let Some(session) = call.session()
         {
             let (states, key) = (Arc::downgrade(&self.0), key.clone());
@@ -123,7 +133,9 @@ impl<T: Default + Send + 'static> PerSession<T> {
                 return use_state(&mut T::default());
             }
         }
-        use_state(states.entry(key).or_default())
+        let kept = states.entry(key).or_default();
+        kept.ends_with_session |= call.session().is_some();
+        use_state(&mut kept.state)
     }
 }
 

@@ -18,8 +18,9 @@ use crate::unwind;
 /// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
 /// call is dropped. Lends its channel and its redactor to the layers beneath it.
 ///
-/// For stacks without a [`Runtime`](crate::Runtime), which does this itself: put it outermost. The
-/// service passes backpressure on.
+/// For stacks without a [`Runtime`](crate::Runtime), which does this itself: put it outermost. Among
+/// a runtime's layers it would begin a new call, which the toolbox refuses. The service passes
+/// backpressure on.
 #[derive(Clone, Debug)]
 pub struct ObserveLayer {
     events: Arc<Events>,

@@ -1,5 +1,6 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
@@ -50,7 +51,7 @@ impl<S: ToolService> Service<ToolCall> for Supervise<S> {
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        call.share_record();
+        call.open_scope(Duration::ZERO);
         SuperviseFuture::new(call, |call| ResponseFuture::when_ready(&mut self.inner, call))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::{Context, Poll};
+use std::task::Context;
 
 use futures::future::BoxFuture;
 use tower::ServiceExt;
@@ -35,18 +35,23 @@ impl<S: ToolService> Runnable for S {
 
 async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
     // A call that waits for the tool's own capacity has not started.
-    match watched(&call, |cx| service.poll_ready(cx).map_err(IntoToolError::into_tool_error)).await
-    {
-        Outcome::Done(ready) => ready.map_err(|error| call.stamp(error))?,
-        Outcome::Cancelled(_) => return Err(call.stamp(ToolError::cancelled())),
-    }
+    let ready = call.unless_cancelled(|cx| {
+        unwind::catch(|| service.poll_ready(cx).map_err(IntoToolError::into_tool_error))?
+    });
+    ready
+        .await
+        .unwrap_or_else(|| Err(ToolError::cancelled()))
+        .map_err(|error| call.stamp(error))?;
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
     let mut running = pin!(None);
     let attempt = call.begin_attempt()?;
     running.set(Some(ResponseFuture::forward(&mut service, attempt.call.clone())));
     let mut tool = running.as_pin_mut().expect("just set");
-    match watched(&attempt.call, |cx| tool.as_mut().poll(cx)).await {
+    // Panics are caught here, and not only at the top, so that the layers see them as errors.
+    let mut work = |cx: &mut Context<'_>| unwind::catch(|| tool.as_mut().poll(cx))?;
+    let mut watch = Watch::Idle;
+    match poll_fn(|cx| watch.poll(&attempt.call, cx, &mut work)).await {
         Outcome::Done(result) => attempt.returned(result),
         Outcome::Cancelled(last_word) => {
             if let Some(result) = last_word {
@@ -55,13 +60,4 @@ async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
             Err(ToolError::cancelled())
         }
     }
-}
-
-/// Catches panics here, and not only at the top, so that the layers see them as errors.
-fn watched<T>(
-    call: &ToolCall,
-    mut work: impl FnMut(&mut Context<'_>) -> Poll<Result<T, ToolError>>,
-) -> impl Future<Output = Outcome<Result<T, ToolError>>> {
-    let mut watch = Watch::Idle;
-    poll_fn(move |cx| watch.poll(call, cx, |cx| unwind::catch(|| work(cx))?))
 }

@@ -13,7 +13,8 @@ use crate::policy::Policy;
 /// The innermost service: it finds the tool, checks the schema, the guards and the grants of all
 /// permission layers, and runs the tool. Always ready, and it makes no tool wait for another.
 ///
-/// A [`Runtime`](crate::Runtime) has its own. Make one to end a plain tower stack.
+/// A [`Runtime`](crate::Runtime) has its own. Make one to end a plain tower stack. Inside a
+/// runtime's tool, a second toolbox counts as a further attempt.
 ///
 /// ```
 /// use tower_tool::testing::MockTool;

@@ -19,4 +19,5 @@ mod stock;
 mod support;
 mod surface;
 mod terminal;
+mod tokens;
 mod trail;

@@ -78,6 +78,22 @@ pub async fn settle() {
     tokio::time::sleep(Duration::from_millis(1)).await;
 }
 
+/// Uses up tokio's budget in every poll, as reading an endless stream does.
+pub async fn busy<T>() -> T {
+    loop {
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+/// Moves paused time on by hand, which a busy task keeps from moving by itself.
+pub async fn ends_within_seconds<T>(task: tokio::task::JoinHandle<T>) -> T {
+    for _ in 0..20 {
+        tokio::time::advance(SECOND).await;
+    }
+    assert!(task.is_finished(), "it is still running");
+    task.await.unwrap()
+}
+
 /// A made-up token, in pieces so that no scanner takes this file for a leak.
 pub fn secret() -> String {
     ["ghp", "_", &"k7Qz".repeat(9)].concat()
