@@ -1,7 +1,7 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::Stream;
 
@@ -103,7 +103,11 @@ impl Stream for Subscription {
     type Item = Event;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
-        self.queue.pop(Some(cx.waker()))
+        // As with tokio's channels, a reader whose queue is never empty lets other tasks run.
+        let budget = ready!(tokio::task::coop::poll_proceed(cx));
+        let event = ready!(self.queue.pop(Some(cx.waker())));
+        budget.made_progress();
+        Poll::Ready(event)
     }
 }
 

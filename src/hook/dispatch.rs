@@ -63,26 +63,37 @@ impl Dispatch {
         };
         tokio::select! {
             biased;
-            () = cancelled => Err(HookError::new(self.point, HookErrorKind::Cancelled, Vec::new())),
+            () = cancelled => Err(self.cancelled()),
             output = work => Ok(output),
         }
     }
 
-    /// The handlers that run, each claimed only when its turn comes.
-    pub(super) fn claimed(&self) -> impl Iterator<Item = &Handler> + Send {
-        self.chain
-            .handlers()
-            .iter()
-            .map(|handler| &**handler)
-            .filter(|handler| handler.claim(self.events.ids().session_id()))
+    /// For the step between two handlers, which need not pass through `guard`'s next poll.
+    pub(super) fn check_cancellation(&self) -> Result<(), HookError> {
+        if self.tokens.iter().any(CancellationToken::is_cancelled) {
+            return Err(self.cancelled());
+        }
+        Ok(())
     }
 
-    /// Gives `None` if the handler failed and is advisory.
+    fn cancelled(&self) -> HookError {
+        HookError::new(self.point, HookErrorKind::Cancelled, Vec::new())
+    }
+
+    pub(super) fn handlers(&self) -> impl Iterator<Item = &Handler> + Send {
+        self.chain.handlers().iter().map(|handler| &**handler)
+    }
+
+    /// Gives `None` if the handler is not for this dispatch, or failed and is advisory.
     pub(super) async fn call<T: 'static, R: 'static>(
         &self,
         handler: &Handler,
         payload: T,
     ) -> Result<Option<R>, HookError> {
+        self.check_cancellation()?;
+        if !handler.claim(self.events.ids().session_id()) {
+            return Ok(None);
+        }
         let work = self.inside(async {
             handler.function::<Function<T, R>>()?(payload).await.map_err(|error| describe(&*error))
         });

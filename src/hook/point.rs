@@ -97,7 +97,7 @@ impl<T: Clone + Send + 'static> Parallel<T> {
         let dispatch = &Dispatch::of(hooks.into(), self.name);
         let work = async move {
             let calls: Vec<_> = dispatch
-                .claimed()
+                .handlers()
                 .map(|handler| dispatch.call::<T, ()>(handler, payload.clone()))
                 .collect();
             let failures = join_all(calls).await.into_iter().filter_map(Result::err);
@@ -126,7 +126,7 @@ impl<T: Clone + Send + 'static> Serial<T> {
     pub async fn dispatch(self, hooks: impl Into<Hooks>, mut payload: T) -> Result<T, HookError> {
         let dispatch = &Dispatch::of(hooks.into(), self.name);
         let work = async move {
-            for handler in dispatch.claimed() {
+            for handler in dispatch.handlers() {
                 match dispatch
                     .call::<T, Verdict<T>>(handler, payload.clone())
                     .await?
@@ -172,7 +172,7 @@ impl<T: Clone + Send + 'static, A: Send + 'static> Bail<T, A> {
     ) -> Result<Option<A>, HookError> {
         let dispatch = &Dispatch::of(hooks.into(), self.name);
         let work = async move {
-            for handler in dispatch.claimed() {
+            for handler in dispatch.handlers() {
                 if let Some(answer) =
                     dispatch.call::<T, Option<A>>(handler, payload.clone()).await?.flatten()
                 {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout};
 use tower::BoxError;
 
@@ -149,6 +150,7 @@ impl<F: Flow> Cascade<F> {
         request: F::Request,
     ) -> BoxFuture<'static, Answer<F>> {
         Box::pin(async move {
+            self.dispatch.check_cancellation().map_err(|error| F::stopped(error, None))?;
             let Dispatch { chain, events, point, .. } = &self.dispatch;
             let mut handlers = chain.handlers().iter().enumerate().skip(from);
             if let Some((place, handler)) =
@@ -185,11 +187,11 @@ impl<F: Flow> Cascade<F> {
         let outcome = tokio::select! {
             biased;
             outcome = self.dispatch.inside(async { Ok(handler.function::<Wrap<F>>()?(request, next).await) }) => outcome,
-            limit = probe.overrun(limit) => Err(overran(limit)),
+            // Outside tokio's budget, which a busy handler could use up in every poll.
+            limit = unconstrained(probe.overrun(limit)) => Err(overran(limit)),
         };
-        let seen = std::mem::replace(&mut *probe.seen.lock(), Seen::Nothing);
         let (why, returned) = match outcome {
-            Ok(Err(error)) if !matches!(seen, Seen::Ended { failed: true, .. }) => {
+            Ok(Err(error)) if !matches!(*probe.seen.lock(), Seen::Ended { failed: true, .. }) => {
                 match F::as_failure(&error) {
                     Some(why) => (why, Some(error)),
                     None => return Err(error),
@@ -199,6 +201,7 @@ impl<F: Flow> Cascade<F> {
             Err(why) => (why, None),
         };
         let failure = self.dispatch.failed(handler, &why);
+        let seen = std::mem::replace(&mut *probe.seen.lock(), Seen::Failed(failure.clone()));
         match (spare, seen) {
             (Some(request), Seen::Nothing) => self.clone().run(inner, request).await,
             (_, Seen::Ended { kept: Some(answer), .. }) => answer,
@@ -224,22 +227,26 @@ enum Seen<F: Flow> {
         failed: bool,
         kept: Option<Answer<F>>,
     },
+    /// The handler failed, so a `next` that it left with another task may not run.
+    Failed(HookError),
 }
 
 impl<F: Flow> Probe<F> {
     async fn watch(self: Arc<Self>, run: BoxFuture<'static, Answer<F>>) -> Answer<F> {
-        if let seen @ Seen::Nothing = &mut *self.seen.lock() {
-            *seen = Seen::Begun;
+        match &mut *self.seen.lock() {
+            seen @ Seen::Nothing => *seen = Seen::Begun,
+            Seen::Failed(failure) => return Err(F::stopped(failure.clone(), None)),
+            _ => {}
         }
         let open = self.open.as_ref().map(Open::new);
         let answer = run.await;
         drop(open);
         let kept = if self.keeps { F::keep(&answer) } else { None };
         let mut seen = self.seen.lock();
-        *seen = Seen::Ended {
-            failed: answer.is_err() || matches!(*seen, Seen::Ended { failed: true, .. }),
-            kept,
-        };
+        if !matches!(*seen, Seen::Failed(_)) {
+            let failed = answer.is_err() || matches!(*seen, Seen::Ended { failed: true, .. });
+            *seen = Seen::Ended { failed, kept };
+        }
         answer
     }
 

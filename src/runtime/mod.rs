@@ -17,7 +17,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{FutureExt, join_all};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -193,8 +193,14 @@ impl Runtime {
         events.flush(*drain_timeout).await;
     }
 
+    /// Both the current executor and the first one drive `work`, since either may have ended or be idle.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        Handle::try_current().as_ref().unwrap_or(&self.0.tokio).spawn(work);
+        let work = work.shared();
+        if let Some(current) = Handle::try_current().ok().filter(|it| it.id() != self.0.tokio.id())
+        {
+            current.spawn(work.clone());
+        }
+        self.0.tokio.spawn(work);
     }
 
     fn downgrade(&self) -> WeakRuntime {

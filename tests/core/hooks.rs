@@ -1,6 +1,7 @@
 //! The four modes of a hook point.
 
 use tokio::time::{Instant, sleep};
+use tower::BoxError;
 use tower_tool::event::payload::HookFailed;
 use tower_tool::hook::{Bail, Hook, HookErrorKind, Hooks, Parallel, Serial, Waterfall};
 use tower_tool::testing::MockTool;
@@ -165,4 +166,76 @@ async fn two_points_with_one_name_fail_closed() {
     PROMPT.on(&runtime, "check", |_| async { Ok(Verdict::block("no")) });
     let error = Serial::<u32>::new("prompt").dispatch(&runtime, 0).await.unwrap_err();
     assert!(error.to_string().contains("same name but another type"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_limit_holds_for_a_handler_that_never_rests() {
+    let (runtime, _) = bare(MockTool::new()).await;
+    let limited = || Hook::new("busy").timeout(SECOND);
+    ASK.on(&runtime, limited(), |_, _| busy());
+    SAVE.on(&runtime, limited(), |_| busy());
+    let asked = tokio::spawn(ASK.dispatch(&runtime, "q".into(), |q| async { Ok(q) }));
+    let saved = tokio::spawn(SAVE.dispatch(Hooks::from(&runtime), 1));
+    assert!(ends_within_seconds(asked).await.unwrap_err().to_string().contains("overran"));
+    assert!(ends_within_seconds(saved).await.unwrap_err().to_string().contains("overran"));
+}
+
+#[tokio::test]
+async fn promise_09_nothing_runs_after_a_handler_that_cancels_its_dispatch() {
+    let ((runtime, _), log) = (bare(MockTool::new()).await, Log::default());
+    let tokens = [(); 4].map(|()| CancellationToken::new());
+    let hooks = |at: usize| Hooks::from(&runtime).with_cancellation(tokens[at].clone());
+    let [a, b, c, d] = tokens.clone();
+    SAVE.on(&runtime, "cancels", |_| async move {
+        a.cancel();
+        Ok(())
+    });
+    PROMPT.on(&runtime, "cancels", |_| async move {
+        b.cancel();
+        Ok(Verdict::pass())
+    });
+    LOOK_UP.on(&runtime, "cancels", |_| async move {
+        c.cancel();
+        Ok(None)
+    });
+    ASK.on(&runtime, "cancels", move |q, next| {
+        d.cancel();
+        next.run(q)
+    });
+    let ran = log.clone();
+    let ran = move || {
+        ran.push("ran");
+        BoxError::from("it ran")
+    };
+    let [a, b, c, d] = [(); 4].map(|()| ran.clone());
+    SAVE.on(&runtime, "later", |_| async move { Err(a()) });
+    PROMPT.on(&runtime, "later", |_| async move { Err(b()) });
+    LOOK_UP.on(&runtime, "later", |_| async move { Err(c()) });
+    let end = |_| async move { Err(d()) };
+
+    let errors = [
+        SAVE.dispatch(hooks(0), 1).await.unwrap_err(),
+        PROMPT.dispatch(hooks(1), "p".into()).await.unwrap_err(),
+        LOOK_UP.dispatch(hooks(2), 1).await.unwrap_err(),
+        *ASK.dispatch(hooks(3), "q".into(), end).await.unwrap_err().downcast().unwrap(),
+    ];
+    assert_eq!(errors.map(|error| error.kind()), [HookErrorKind::Cancelled; 4]);
+    assert!(log.entries().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn work_that_a_failed_advisory_handler_left_with_a_task_does_not_run_twice() {
+    let ((runtime, _), log) = (bare(MockTool::new()).await, Log::default());
+    ASK.on(&runtime, Hook::new("careless").advisory(), |q, next| async move {
+        tokio::spawn(next.run(q));
+        Err("broken".into())
+    });
+    let ran = log.clone();
+    let end = |q| async move {
+        ran.push("ran");
+        Ok(q)
+    };
+    assert_eq!(ASK.dispatch(&runtime, "q".into(), end).await.unwrap(), "q");
+    settle().await;
+    assert_eq!(log.entries(), ["ran"]);
 }

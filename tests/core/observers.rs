@@ -159,3 +159,15 @@ fn every_host_event_reads_back_as_its_type() {
     check("scheduler.job.start", JobStart::new("j"));
     check("scheduler.job.end", JobEnd::new("j", "ok"));
 }
+
+#[tokio::test]
+async fn promise_02_a_reader_with_a_long_queue_lets_other_tasks_run() {
+    let events = Events::default();
+    let mut reader = events.subscribe("*");
+    (0..5000).for_each(|n| events.publish_json("tick", json!(n)));
+    let other = tokio::spawn(async {});
+    for _ in 0..5000 {
+        reader.recv().await.unwrap();
+    }
+    assert!(other.is_finished());
+}

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use serde_json::json;
 use tokio::time::Instant;
 use tower_tool::event::payload::{CloseReason, SessionClosed, SessionForked};
-use tower_tool::layer::PermissionLayer;
+use tower_tool::layer::{BudgetLayer, Next, PermissionLayer, from_fn};
 use tower_tool::lifecycle::{SESSION_SHUTDOWN, SESSION_START};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, SessionError, Tool, ToolCall, Verdict, tool_fn};
@@ -165,4 +165,46 @@ async fn what_is_registered_through_a_session_is_for_it_alone_and_ends_with_it()
     }
     assert_eq!((heard.count().await, log.entries()), (2, vec![mine.id().to_string()]));
     assert_eq!((Arc::strong_count(&kept), runtime.handlers().len()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_in_flight_may_go_on_to_another_runtime_while_its_session_closes() {
+    let tool = MockTool::new();
+    let (inner, _) = bare(tool.clone()).await;
+    let late = from_fn(|call, next: Next| async move {
+        tokio::time::sleep(SECOND).await;
+        next.run(call).await
+    });
+    let (outer, _) = start(late, inner).await;
+    let session = outer.session().await.unwrap();
+    let running = tokio::spawn(session.execute(call()));
+    session.close(CloseReason::Finished).await;
+    assert_eq!((kind(&running.await.unwrap()), tool.call_count()), (None, 1));
+}
+
+#[tokio::test]
+async fn shutdown_hooks_run_for_a_session_that_was_dropped_as_another_executor_ended() {
+    let ((runtime, _), log) = (bare(MockTool::new()).await, Log::default());
+    let ran = log.clone();
+    SESSION_SHUTDOWN.on(&runtime, "note", |_| async move {
+        ran.push("ran");
+        Ok(())
+    });
+    let session = runtime.session().await.unwrap();
+    let executor = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    std::thread::spawn(move || executor.block_on(async { drop(session) })).join().unwrap();
+    runtime.shutdown().await;
+    assert_eq!(log.entries(), ["ran"]);
+}
+
+#[tokio::test]
+async fn closing_frees_what_a_layer_began_to_keep_under_the_bare_id() {
+    let (runtime, _) = start(BudgetLayer::total(2), MockTool::new()).await;
+    let session = runtime.session_with_id("s").await.unwrap();
+    runtime.execute(call().with_session_id("s")).await.unwrap();
+    session.execute(call()).await.unwrap();
+    assert_eq!(kind(&session.execute(call()).await), Some(ErrorKind::Denied));
+    session.close(CloseReason::Finished).await;
+    let again = runtime.session_with_id("s").await.unwrap();
+    assert_eq!(kind(&again.execute(call()).await), None);
 }
