@@ -5,7 +5,7 @@ use tower_tool::policy::rules::{Rule, Rules};
 use crate::project::{Project, answer, sample_rules};
 
 #[track_caller]
-fn expect(rules: &Rules, expected: &str, lines: &[&str]) {
+pub fn expect(rules: &Rules, expected: &str, lines: &[&str]) {
     let answers = lines.iter().map(|line| (answer(rules, "bash", json!({"command": line})), line));
     let wrong: Vec<_> = answers.filter(|(answer, _)| answer != expected).collect();
     assert!(wrong.is_empty(), "expected {expected}: {wrong:#?}");
@@ -15,7 +15,7 @@ fn sample() -> Rules {
     Project::new().rules(Effect::Ask, sample_rules())
 }
 
-fn only(default: Effect, rule: Rule) -> Rules {
+pub fn only(default: Effect, rule: Rule) -> Rules {
     Rules::builder(default).rule(rule).build().unwrap()
 }
 
@@ -81,6 +81,8 @@ fn deny_sees_through_other_spellings() {
             "GIT push",
             "../bin/git push",
             "git -C app push",
+            "git -C \"$dir\" push",
+            "git -C a -C b push",
             "git -c a=b --no-pager push",
             ">/dev/null git push",
             "git 2>&1 push",
@@ -118,6 +120,11 @@ fn deny_sees_through_wrappers() {
             "su -c 'git push'",
             "uv run git push",
             "busybox touch m",
+            "xvfb-run -a -s '-screen 0' git push",
+            "direnv exec . git push",
+            "kubectl exec pod -- git push",
+            "mise exec node@20 -- git push",
+            "git submodule foreach --recursive 'git push'",
         ],
     );
 }
@@ -130,6 +137,10 @@ fn what_cannot_be_evaluated_needs_a_person_whatever_the_default() {
         "git \"$VERB\"",
         "$(echo git) push",
         "git pu*",
+        "git -C $dir status",
+        "git -C * status",
+        "git -C a \"$VERB\"",
+        "a='x$'; b='(git push)]'; c=\"y[$a$b\"; echo $((c))",
         "git {push,}",
         "{git,push}",
         "/usr/bin/g?t push",
@@ -162,6 +173,7 @@ fn deny_leaves_lookalikes_alone() {
             "git commit -m \"$MESSAGE\"",
             "git stash push",
             "git pushy",
+            "git -C \"$dir\" status",
             "git log $RANGE",
             "command -v touch",
             "echo touch # touch m",
@@ -238,45 +250,10 @@ fn allow_covers_no_write_and_nothing_that_changes_what_runs() {
 }
 
 #[test]
-fn a_pattern_without_a_star_is_exact() {
-    let rules =
-        only(Effect::Ask, Rule::allow().commands(["cargo test", "npm run test:*", "CI=1 make"]));
-    expect(&rules, "allow", &["cargo test", "cargo 'test'", "npm run test:unit", "CI=1 make"]);
-    expect(&rules, "ask", &["cargo test -x", "cargo", "npm run test:a b", "CI=2 make"]);
-    assert_eq!(answer(&rules, "bash", json!({"command": "npm run", "args": ["test:a"]})), "ask");
-}
-
-#[test]
 fn an_allowed_wrapper_does_not_allow_what_it_runs() {
     let rules = only(Effect::Ask, Rule::allow().commands(["timeout *", "find *", "sh *", "ls *"]));
     expect(&rules, "allow", &["timeout 5 ls", "find . -name a", "sh -c ls"]);
     expect(&rules, "ask", &["timeout 5 rm a", "find . -exec rm {} +", "sh -c 'ls; rm a'"]);
-}
-
-#[test]
-fn denied_options_count_in_any_order_and_grouping() {
-    let rules = only(Effect::Allow, Rule::deny().commands(["rm -rf *", "git push --force *"]));
-    expect(&rules, "deny", &["rm -fr a", "rm -r -f a", "rm a -rfv", "git push origin --force"]);
-    expect(&rules, "allow", &["rm -r a", "git push origin"]);
-}
-
-#[test]
-fn commands_may_come_as_lists() {
-    let rules = sample();
-    for (input, expected) in [
-        (json!({"command": ["bash", "-lc", "git push"]}), "deny"),
-        (json!({"command": ["echo", "a; touch m"]}), "allow"),
-        (json!({"command": "git", "args": ["push"]}), "deny"),
-        (json!({"command": "git", "args": ["status"]}), "allow"),
-        (json!({"commands": ["git status", "touch"]}), "deny"),
-        (json!({"command": "git status", "cmd": "ls"}), "ask"),
-        (json!({"command": "touch m", "args": 7}), "deny"),
-        (json!({"command": "git -p", "args": ["push"]}), "deny"),
-        (json!({"command": 7}), "person"),
-        (json!({}), "ask"),
-    ] {
-        assert_eq!(answer(&rules, "bash", input.clone()), expected, "{input}");
-    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "rules", unix))]
 
+mod arguments;
 #[cfg(feature = "cli")]
 mod check;
 mod commands;
@@ -10,6 +11,7 @@ mod config;
 mod differential;
 mod generate;
 mod paths;
+mod patterns;
 mod policy;
 mod project;
 mod properties;

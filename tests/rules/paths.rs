@@ -23,6 +23,9 @@ fn deny_matches_every_spelling() {
             &format!("{home}/KEYS/a"),
             &format!("file://{home}/keys/a"),
             &format!("/..{root}/app/notes"),
+            &format!("FILE:{home}/keys/a"),
+            "$HOME/keys/a",
+            "${HOME}/keys",
             "~/keys",
             "~//keys/./a",
             "~/project/.env",
@@ -126,25 +129,6 @@ fn patterns_read_as_in_gitignore() {
 }
 
 #[test]
-fn every_path_argument_counts() {
-    let rules = Project::new().rules(Effect::Ask, sample_rules());
-    for (input, expected) in [
-        (json!({"path": "app/a", "backupPath": ".env"}), "deny"),
-        (json!({"path": "app/a", "output_dir": "other"}), "ask"),
-        (json!({"from": "app/a", "to": ".env"}), "deny"),
-        (json!({"files": [{"path": "app/a"}, {"path": "app/b"}]}), "allow"),
-        (json!({"edits": [{"filename": "app/a"}, {"filename": ".env"}]}), "deny"),
-        (json!({"path": "app/a", "from": 1, "max_files": 2, "create_dirs": true}), "allow"),
-        (json!({"paths": ["app/a", 7]}), "person"),
-        (json!({"paths": [7, ".env"]}), "deny"),
-        (json!({"paths": []}), "ask"),
-        (json!({"source": "app/a", "destination": null}), "ask"),
-    ] {
-        assert_eq!(answer(&rules, "write_file", input.clone()), expected, "{input}");
-    }
-}
-
-#[test]
 fn allow_rules_share_the_paths_of_a_call() {
     let project = Project::new();
     let copy = |rules: &Rules, a, b| answer(rules, "copy", json!({"a": a, "b": b}));
@@ -184,6 +168,8 @@ fn what_cannot_be_resolved_needs_a_person() {
     let rules = project.rules(Effect::Allow, sample_rules());
     let long = "a/../".repeat(1000);
     expect(&rules, "person", &["app/loop/a", ".env\0.txt", "~root/keys", "file:///%2eenv", &long]);
+    expect(&rules, "person", &["~jo.doe", "file:///.env#top"]);
+    expect(&rules, "allow", &["$HOMEWORK/keys", "file:///a%20b"]);
     let many = |count| answer(&rules, "read", json!({"paths": Value::from(vec!["app/a"; count])}));
     assert_eq!([many(1000), many(1001)], ["allow", "person"]);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tower_tool::layer::PermissionLayer;
-use tower_tool::policy::rules::{Rule, Rules};
+use tower_tool::policy::rules::Rule;
 use tower_tool::policy::{Answer, ApprovalRequest, Effect, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall};
@@ -144,30 +144,4 @@ fn the_schema_tells_which_rules_fit_a_tool() {
     );
     let call = ToolCall::new("query", json!({"sql": "select 1", "path": "app/a"})).with_spec(spec);
     assert_eq!(rules.decide(&call).effect(), Effect::Ask);
-}
-
-#[test]
-fn a_rule_that_would_miss_is_refused() {
-    let path = |pattern| Rule::deny().paths([pattern]);
-    let command = |pattern| Rule::deny().commands([pattern]);
-    for (rule, cause) in [
-        (Rule::allow().reason("why"), "is empty"),
-        (Rule::deny().paths([""; 0]), "empty list"),
-        (path("a").commands(["b"]), "two rules"),
-        (Rule::deny().tools("a").args(["b"]), "names arguments"),
-        (Rule::deny().tools("Bash(git:*)"), "bad tool pattern"),
-        (path("a["), "unclosed"),
-        (path(""), "empty"),
-        (path("!a"), "exceptions"),
-        (path("$HOME/.ssh"), "not expanded"),
-        (path("config\\key"), "separated by `/`"),
-        (command("curl * | sh"), "no operator"),
-        (command("echo 'a"), "quote"),
-        (command(" "), "empty"),
-    ] {
-        let error = Rules::builder(Effect::Ask).rule(rule).build().unwrap_err().to_string();
-        assert!(error.contains(cause), "{error}");
-    }
-    let error = Rules::builder(Effect::Ask).root("no/such/folder").build().unwrap_err();
-    assert!(error.to_string().starts_with("cannot use no/such/folder as the root"), "{error}");
 }

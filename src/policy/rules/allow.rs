@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::arguments::{Kind, Names, may_declare};
+use super::names::{Vague, handles_files};
 use super::rule::Compiled;
 use super::shell::check_allowed;
 use super::subject::Subject;
@@ -62,14 +63,14 @@ fn least_specific<'r>(
 
 /// `None` if there is no such rule, or the call has no path.
 fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
-    let tool = subject.call.spec();
-    let paths = subject.paths(&names_of(rules)?);
+    let (names, call, tool) = (names_of(rules)?, subject.call, subject.call.spec());
+    let paths = subject.paths(&names);
     // An argument that the tool does not take is a decoy, and must not earn the call a pass.
     let is_given = |name: &str| paths.targets.iter().any(|(argument, _)| *argument == name);
     if paths.doubt.is_none() && tool.is_some_and(|tool| !may_declare(tool, &is_given)) {
         return None;
     }
-    if let Some(why) = paths.doubt.or(paths.has_null.then_some("a path is null")) {
+    if let Some(why) = paths.doubt.or(paths.unplaced) {
         return Some(Err(why.into()));
     }
     let mut used = Vec::new();
@@ -92,7 +93,17 @@ fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcom
             }
         }
     }
-    least_specific(used).map(Ok)
+    let (rule, name) = least_specific(used)?;
+    let earns_pass = |argument: &str| match names.vagueness(argument) {
+        None | Some(Vague::Address) => true,
+        // A rule for all tools must not pass an email because its `to` could be a file in the root.
+        Some(Vague::End) => rule.tools.is_some() || handles_files(call.name()),
+        // Beside an `output` there is likely an `input`, which no rule has looked at.
+        Some(Vague::Loose) => false,
+    };
+    let is_declared = |tool| may_declare(tool, &|name| is_given(name) && earns_pass(name));
+    let passes = paths.targets.iter().any(|(argument, _)| earns_pass(argument));
+    (passes && tool.is_none_or(is_declared)).then_some(Ok((rule, name)))
 }
 
 /// `None` if there is no such rule, or the call has no command.

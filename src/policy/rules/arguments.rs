@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
+use super::names::{self, Holds, Vague};
 use crate::spec::ToolSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,17 +29,6 @@ pub(super) struct Names {
     given: Vec<String>,
 }
 
-/// How much a name tells about its value.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Holds {
-    /// Anything but text is a fault.
-    Surely,
-    /// As `Surely`, but it may also hold objects with such arguments: `files: [{path, content}]`.
-    OrDescribes,
-    /// Only if it is text: `to`, `max_files`.
-    IfText,
-}
-
 /// An argument that a rule looks at.
 pub(super) struct Argument<'a> {
     pub(super) name: &'a str,
@@ -60,10 +50,19 @@ impl Names {
     }
 
     pub(super) fn holds(&self, kind: Kind, name: &str) -> Option<Holds> {
-        if self.given.iter().any(|given| given.eq_ignore_ascii_case(name)) {
+        if self.is_given(name) {
             return Some(Holds::Surely);
         }
-        self.usual.then(|| usual(kind, name)).flatten()
+        self.usual.then(|| names::usual(kind, name)).flatten()
+    }
+
+    /// How the name of a path argument may mislead, unless a rule gave it.
+    pub(super) fn vagueness(&self, name: &str) -> Option<Vague> {
+        names::vagueness(name).filter(|_| !self.is_given(name))
+    }
+
+    fn is_given(&self, name: &str) -> bool {
+        self.given.iter().any(|given| given.eq_ignore_ascii_case(name))
     }
 
     /// The arguments at any depth of `input`, which the call has bounded.
@@ -108,68 +107,4 @@ pub(super) fn may_declare(tool: &ToolSpec, wanted: &dyn Fn(&str) -> bool) -> boo
     }
     let schema = tool.input_schema().filter(|schema| schema.get("properties").is_some());
     schema.is_none_or(|schema| declares(schema, wanted))
-}
-
-fn usual(kind: Kind, name: &str) -> Option<Holds> {
-    let words = words(name);
-    let words: Vec<_> = words.iter().map(|word| word.strip_suffix('s').unwrap_or(word)).collect();
-    match (kind, &*words) {
-        (
-            Kind::Command,
-            [.., "command" | "cmd" | "cmdline" | "commandline" | "argv"]
-            | [.., "command" | "cmd", "line"],
-        ) => Some(if words.len() == 1 { Holds::Surely } else { Holds::IfText }),
-        (Kind::Command, _) => None,
-        (_, [.., "path" | "filepath" | "pathname" | "filename"] | ["file", "name"]) => {
-            Some(Holds::Surely)
-        }
-        (
-            _,
-            ["file" | "dir" | "directory" | "directorie" | "folder" | "cwd" | "workdir"]
-            | ["source" | "src" | "destination" | "dest" | "dst"],
-        ) => Some(Holds::OrDescribes),
-        (
-            _,
-            [.., "file" | "dir" | "directory" | "directorie" | "folder"]
-            | [.., "file" | "dir" | "directory" | "folder", "name"]
-            | ["path", ..]
-            | ["from" | "to" | "target"],
-        ) => Some(Holds::IfText),
-        _ => None,
-    }
-}
-
-/// Whether a call takes whole folders along, to judge by the name of its tool.
-pub(super) fn is_moving_tool(name: &str) -> bool {
-    const VERBS: [&str; 6] = ["move", "rename", "copy", "delete", "trash", "rmdir"];
-    let is_verb = |word: &String| {
-        matches!(&**word, "mv" | "cp" | "rm" | "remove")
-            || VERBS.iter().any(|verb| word.starts_with(verb))
-    };
-    words(name).iter().any(is_verb)
-}
-
-/// The same, by the name of an argument.
-pub(super) fn is_moved_argument(name: &str) -> bool {
-    words(name)
-        .first()
-        .is_some_and(|word| matches!(&**word, "source" | "sources" | "src" | "from" | "old"))
-}
-
-/// The words of `filePath`, `file_path` or `file-path`, in lower case.
-fn words(name: &str) -> Vec<String> {
-    let mut spaced = String::with_capacity(name.len() + 2);
-    let mut after_lower = false;
-    for c in name.chars() {
-        if c.is_uppercase() && after_lower {
-            spaced.push(' ');
-        }
-        after_lower = c.is_lowercase();
-        spaced.push(c.to_ascii_lowercase());
-    }
-    spaced
-        .split(|c: char| !c.is_alphabetic())
-        .filter(|word| !word.is_empty())
-        .map(Into::into)
-        .collect()
 }

@@ -22,6 +22,7 @@
 mod allow;
 mod arguments;
 mod builder;
+mod names;
 mod path;
 mod rule;
 mod shell;

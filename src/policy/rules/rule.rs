@@ -83,7 +83,8 @@ impl Rule {
     /// Matches by shell command: `cargo test`, `git status *`. A `*` of its own stands for any
     /// arguments, or none.
     ///
-    /// To deny, one command anywhere in the line must match. To allow, all must.
+    /// To deny, one command anywhere in the line must match, whatever further arguments it has. To
+    /// allow, all must match exactly.
     pub fn commands(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
         extend(&mut self.commands, patterns);
         self
@@ -112,8 +113,11 @@ impl Rule {
             let message = format!("the {} rule {what}", self.effect);
             return Err(Fault { message, pattern: None });
         }
-        for pattern in self.tools.iter().map(Patterns::to_string) {
-            let checked = pattern.split(", ").try_for_each(check_tool_pattern);
+        if let Some(tools) = &self.tools {
+            // A piece that the list does not match was not an entry, but part of one: `"a, b"`.
+            let list = tools.to_string();
+            let entry = |piece| if tools.matches(piece) { piece } else { &*list };
+            let checked = list.split(", ").map(entry).try_for_each(check_tool_pattern);
             checked.map_err(|message| Fault { message, pattern: None })?;
         }
         let paths = self.patterns("path", &self.paths, |text| {
@@ -191,8 +195,8 @@ impl Rule {
 /// Refuses what is meant as a richer pattern than tools have, and would match no name.
 pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), String> {
     if pattern.is_empty()
-        || pattern.trim() != pattern
-        || pattern.contains(['[', ']', '{', '}', '(', ')', '|', ','])
+        || pattern.contains(char::is_whitespace)
+        || pattern.contains(['[', ']', '{', '}', '(', ')', '|', ',', '^', '$', '\\'])
     {
         let why = "give one name, with `*` and `?` as the only wildcards, or a list of them";
         return Err(format!("bad tool pattern {}: {why}", quoted(pattern)));

@@ -1,20 +1,25 @@
 //! What rules see of one input. Paths are resolved and commands parsed once, and only on demand.
 
+use std::path::Path;
+use std::ptr;
+
 use serde_json::Value;
 
 use super::Fit;
-use super::arguments::{
-    Argument, Holds, Kind, Names, is_moved_argument, is_moving_tool, may_declare,
-};
-use super::path::{Folders, PathPattern, Target};
+use super::arguments::{Argument, Kind, Names, may_declare};
+use super::names::{self, Holds, Vague};
+use super::path::{Folders, PathPattern, Target, is_url, local_file};
 use super::shell::{Line, MAX_BYTES};
 use crate::call::ToolCall;
 
 /// How many paths of one call are looked up.
 const MAX_PATHS: usize = 1000;
 
+/// From how many folders beside it one path is counted.
+const MAX_BASES: usize = 4;
+
 /// What may hold further arguments of a command, as in `{"command": "git", "args": ["push"]}`.
-const LISTS: [&str; 2] = ["args", "arguments"];
+const LISTS: [&str; 3] = ["args", "arguments", "argv"];
 
 pub(super) struct Subject<'a> {
     pub(super) call: &'a ToolCall,
@@ -31,8 +36,8 @@ pub(super) struct Paths<'a> {
     pub(super) targets: Vec<(&'a str, Target)>,
     /// Why there may be more.
     pub(super) doubt: Option<&'static str>,
-    /// An argument is `null`, so the tool chooses the path.
-    pub(super) has_null: bool,
+    /// Why no allow rule covers them, though nothing is hidden from a deny rule.
+    pub(super) unplaced: Option<&'static str>,
 }
 
 impl<'a> Subject<'a> {
@@ -40,32 +45,75 @@ impl<'a> Subject<'a> {
         Self { call, input, folders, paths: Vec::new(), lines: Vec::new() }
     }
 
+    /// Whether the call has such an argument, other than the folder in which a command runs.
     pub(super) fn has(&self, kind: Kind) -> bool {
-        !Names::USUAL.find(kind, self.input).is_empty()
+        match kind {
+            Kind::Command => !Names::USUAL.find(kind, self.input).is_empty(),
+            Kind::Path => {
+                let arguments = self.path_arguments(&Names::USUAL);
+                arguments.iter().any(|one| !names::is_working_folder(one.name))
+            }
+        }
+    }
+
+    /// Leaves out the `output` that is a format and the `url` of a web page.
+    fn path_arguments(&self, names: &Names) -> Vec<Argument<'a>> {
+        let mut arguments = names.find(Kind::Path, self.input);
+        arguments.retain(|one| match names.vagueness(one.name) {
+            None | Some(Vague::End) => true,
+            Some(Vague::Loose) => any_text(one.value, &|text| self.folders.looks_like_path(text)),
+            Some(Vague::Address) => any_text(one.value, &|text| local_file(text.trim()).is_some()),
+        });
+        arguments
     }
 
     pub(super) fn paths(&mut self, names: &Names) -> &Paths<'a> {
-        cached(&mut self.paths, names, || {
-            let arguments = names.find(Kind::Path, self.input);
-            let moves = is_moving_tool(self.call.name())
-                || is_moving_tool(self.call.original_name())
-                || (arguments.len() > 1 && arguments.iter().any(|one| is_moved_argument(one.name)));
-            let mut paths = Paths::default();
-            for argument in &arguments {
-                paths
-                    .add(argument, argument.value, names, &|text| self.folders.target(text, moves));
-            }
-            paths
-        })
+        let at = self.paths.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
+            self.paths.push((names.clone(), self.resolve(names)));
+            self.paths.len() - 1
+        });
+        &self.paths[at].1
+    }
+
+    fn resolve(&self, names: &Names) -> Paths<'a> {
+        let arguments = self.path_arguments(names);
+        let moves = names::is_moving_tool(self.call.name())
+            || names::is_moving_tool(self.call.original_name())
+            || (arguments.len() > 1
+                && arguments.iter().any(|one| names::is_moved_argument(one.name)));
+        let bases: Vec<_> =
+            arguments.iter().filter(|one| names::is_base_folder(one.name)).collect();
+        let mut paths = Paths::default();
+        for argument in &arguments {
+            paths.add(argument, argument.value, names, &|text| {
+                let mut target = self.folders.target(text, moves);
+                // The tool may count the path from the root, or from a folder that the call names.
+                let near = bases.iter().filter(|base| self.is_near(base, argument));
+                let mut near = near.filter_map(|base| base.value.as_str());
+                for base in near.by_ref().take(MAX_BASES).filter(|_| !text.starts_with('~')) {
+                    self.folders.read(&Path::new(base).join(text).to_string_lossy(), &mut target);
+                }
+                if near.next().is_some() {
+                    target.doubt = Some("a path may count from more than 4 folders");
+                }
+                target
+            });
+        }
+        paths
+    }
+
+    /// Whether `base` is another argument, beside this one or at the top of the input.
+    fn is_near(&self, base: &Argument<'_>, argument: &Argument<'_>) -> bool {
+        let mut objects = self.input.as_object().into_iter().chain([argument.siblings]);
+        !ptr::eq(base.value, argument.value) && objects.any(|object| ptr::eq(object, base.siblings))
     }
 
     pub(super) fn line(&mut self, names: &Names) -> &Line {
-        cached(&mut self.lines, names, || {
+        let at = self.lines.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
             let (mut line, mut size) = (Line::default(), 0);
             for argument in names.find(Kind::Command, self.input) {
                 let list = LISTS.iter().find_map(|name| argument.siblings.get(*name));
-                let list =
-                    list.filter(|list| !list.is_null() && !std::ptr::eq(*list, argument.value));
+                let list = list.filter(|list| !list.is_null() && !ptr::eq(*list, argument.value));
                 size += text_size(argument.value) + list.map_or(0, text_size);
                 if size > MAX_BYTES {
                     line.note_doubt("the command line is longer than 128 KiB");
@@ -82,21 +130,15 @@ impl<'a> Subject<'a> {
                             .spec()
                             .is_some_and(|tool| !may_declare(tool, &|name| LISTS.contains(&name))));
                 let mut readings = stands_alone.then_some(None).into_iter().chain([list]);
-                if readings.any(|list| add_command(&mut line, &argument, list).is_none()) {
+                if readings.any(|list| add_command(&mut line, &argument, list, names).is_none()) {
                     line.note_doubt("the command is not text");
                 }
             }
-            line
-        })
+            self.lines.push((names.clone(), line));
+            self.lines.len() - 1
+        });
+        &self.lines[at].1
     }
-}
-
-fn cached<'c, T>(cache: &'c mut Vec<(Names, T)>, names: &Names, make: impl FnOnce() -> T) -> &'c T {
-    let at = cache.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
-        cache.push((names.clone(), make()));
-        cache.len() - 1
-    });
-    &cache[at].1
 }
 
 impl<'a> Paths<'a> {
@@ -111,12 +153,16 @@ impl<'a> Paths<'a> {
             (Value::String(_), _) if self.targets.len() == MAX_PATHS => {
                 self.doubt = Some("the call has more than 1000 paths");
             }
-            (Value::String(text), _) => self.targets.push((argument.name, look_up(text))),
+            (Value::String(text), _) => {
+                self.unplaced = self.unplaced.or(is_url(text).then_some("a path is a URL"));
+                self.targets.push((argument.name, look_up(text)));
+            }
             (Value::Array(items), _) => {
                 items.iter().for_each(|item| self.add(argument, item, names, look_up));
             }
             (_, Holds::IfText) => {}
-            (Value::Null, _) => self.has_null = true,
+            (Value::Bool(_), Holds::OrSwitch) => self.unplaced = Some("a path is not text"),
+            (Value::Null, _) => self.unplaced = Some("a path is null"),
             (Value::Object(fields), Holds::OrDescribes)
                 if fields.keys().any(|name| names.holds(Kind::Path, name).is_some()) => {}
             _ => self.doubt = Some("a path is not text"),
@@ -127,6 +173,13 @@ impl<'a> Paths<'a> {
     pub(super) fn find(&self, pattern: &PathPattern) -> Fit {
         let fits = self.targets.iter().map(|(_, target)| pattern.catches(target));
         fits.chain(self.doubt.map(Fit::Unknown)).max().unwrap_or(Fit::No)
+    }
+}
+
+fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
+        other => other.as_str().is_some_and(test),
     }
 }
 
@@ -142,7 +195,14 @@ fn texts(list: &Value) -> Option<Vec<&str>> {
 }
 
 /// `None` if any of it is not text.
-fn add_command(line: &mut Line, argument: &Argument<'_>, list: Option<&Value>) -> Option<()> {
+fn add_command(
+    line: &mut Line,
+    argument: &Argument<'_>,
+    list: Option<&Value>,
+    names: &Names,
+) -> Option<()> {
+    let has_command =
+        |step: &Value| step.is_object() && !names.find(Kind::Command, step).is_empty();
     match (argument.value, list) {
         (Value::String(script), None) => line.add_script(script),
         (Value::String(script), Some(Value::String(more))) => {
@@ -151,6 +211,8 @@ fn add_command(line: &mut Line, argument: &Argument<'_>, list: Option<&Value>) -
         (Value::String(script), Some(list)) => {
             line.add_script(&format!("{script} {}", shlex::try_join(texts(list)?).ok()?));
         }
+        // The commands of `commands: [{command, timeout}]` are found by their own names.
+        (Value::Array(steps), None) if !steps.is_empty() && steps.iter().all(has_command) => {}
         (Value::Array(_), _) => {
             let words = texts(argument.value)?;
             let are_lines = argument.name.ends_with('s') && argument.name != "args"

@@ -54,20 +54,30 @@ impl Folders {
 
     pub(super) fn target(&self, text: &str, moves: bool) -> Target {
         let mut target = Target { moves, ..Target::default() };
+        self.read(text, &mut target);
+        target
+    }
+
+    /// Adds what `text` may stand for.
+    pub(super) fn read(&self, text: &str, target: &mut Target) {
         if text.len() > MAX_PATH_BYTES {
             target.doubt = Some("a path is longer than 4096 bytes");
-            return target;
+            return;
         }
         let tidied = text.trim().trim_matches(['"', '\'']);
-        let local = tidied.strip_prefix("file://").map(|rest| rest.trim_start_matches("localhost"));
-        if text.contains('\0') || local.is_some_and(|path| path.contains('%')) {
+        let local = local_file(tidied).map(|path| path.replace("%20", " "));
+        if text.contains('\0') || local.as_ref().is_some_and(|path| path.contains(['%', '?', '#']))
+        {
             target.doubt = Some("a path has an escape or a zero byte in it");
         }
-        let tidied = local.unwrap_or(tidied);
+        let from_home = ["$HOME", "${HOME}"].iter().find_map(|home| tidied.strip_prefix(home));
+        let from_home = from_home.filter(|rest| rest.is_empty() || rest.starts_with('/'));
+        let expanded = local.or(from_home.map(|rest| format!("~{rest}")));
+        let tidied = expanded.as_deref().unwrap_or(tidied);
         for reading in [text].into_iter().chain((tidied != text).then_some(tidied)) {
             let path = Path::new(reading);
             match (path.strip_prefix("~"), &self.home) {
-                (Ok(rest), Some(home)) => self.follow(home, rest, &mut target),
+                (Ok(rest), Some(home)) => self.follow(home, rest, target),
                 (Ok(_), None) => target.doubt = Some("the home folder is not known"),
                 _ if reading
                     .strip_prefix('~')
@@ -79,10 +89,23 @@ impl Folders {
             }
             // To a tool that does not expand it, `~` is a folder, which matters once `..` leaves it.
             if !path.starts_with("~") || goes_up(path) {
-                self.follow(&self.root, path.strip_prefix(&self.root).unwrap_or(path), &mut target);
+                self.follow(&self.root, path.strip_prefix(&self.root).unwrap_or(path), target);
             }
         }
-        target
+    }
+
+    /// Whether text that need not be a path is written like one, or names something that exists.
+    pub(super) fn looks_like_path(&self, text: &str) -> bool {
+        let text = text.trim();
+        if text.is_empty() || text.contains('\n') || is_url(text) {
+            return false;
+        }
+        let is_word = text.len() <= 255 && !text.contains(|c: char| c.is_whitespace() || c == '@');
+        let first = text.split('/').next().unwrap_or(text);
+        matches!(first, "~" | "file:")
+            || goes_up(Path::new(text))
+            || (is_word && text.contains(['/', '.']))
+            || self.root.join(first).symlink_metadata().is_ok()
     }
 
     fn follow(&self, from: &Path, path: &Path, target: &mut Target) {
@@ -114,6 +137,20 @@ impl Target {
     pub(super) fn places(&self) -> impl Iterator<Item = &Path> {
         self.places.iter().map(PathBuf::as_path)
     }
+}
+
+/// The path in a `file:` address.
+pub(super) fn local_file(text: &str) -> Option<&str> {
+    let (_, rest) =
+        text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file"))?;
+    Some(rest.strip_prefix("//").map_or(rest, |path| path.trim_start_matches("localhost")))
+}
+
+/// Whether the text is the address of something other than a local file.
+pub(super) fn is_url(text: &str) -> bool {
+    let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+        && local_file(text).is_none()
 }
 
 fn goes_up(path: &Path) -> bool {

@@ -130,10 +130,23 @@ fn check_spelling(text: &str) -> Result<(), &'static str> {
         Err("it begins or ends with white space")
     } else if text.starts_with('!') {
         Err("there are no exceptions with `!`: write a narrower pattern")
-    } else if text.starts_with('$') {
+    } else if text.starts_with('$') || (text.starts_with('%') && text[1..].contains('%')) {
         Err("variables are not expanded: write `~` for the home folder, or `\\$` for a dollar sign")
     } else if !text.split('\\').skip(1).all(is_escape) {
         Err("folders are separated by `/`")
+    } else if text.contains('|')
+        || (!text.contains('{') && [", ", ",.", ",*"].iter().any(|comma| text.contains(comma)))
+    {
+        Err("it looks like several patterns: give a list of them, or write `[,]` for a comma")
+    } else if text.starts_with(['^', '"', '\''])
+        || (text.ends_with(')')
+            && ["Read(", "Edit(", "Write("].iter().any(|tool| text.starts_with(tool)))
+    {
+        Err("write the bare pattern, as in gitignore")
+    } else if text.contains('/')
+        && text.split('/').any(|piece| piece.contains("**") && piece != "**")
+    {
+        Err("`**` spans folders only on its own, as in `src/**/*.rs`")
     } else {
         Ok(())
     }

@@ -11,6 +11,7 @@ mod heredoc;
 mod pattern;
 mod scanner;
 mod tokens;
+mod wide;
 mod word;
 mod wrappers;
 

@@ -1,28 +1,19 @@
 //! Patterns over commands: read narrowly to allow, and widely to deny.
 
 use super::super::Fit;
+use super::wide::{Comparison, Wide};
 use super::word::{UNKNOWN, Word, fits, overlap};
 use super::{Command, Line};
 use crate::text::quoted;
 
 /// A `*` that is a word of its own.
-const ANY_WORDS: &str = "\0";
+pub(super) const ANY_WORDS: &str = "\0";
 
 #[derive(Clone, Debug)]
 pub(in super::super) struct CommandPattern {
     assignments: Vec<String>,
     words: Vec<String>,
     wide: Wide,
-}
-
-/// The pattern as a deny rule reads it.
-#[derive(Clone, Debug, Default)]
-struct Wide {
-    program: String,
-    /// These may stand anywhere among the arguments.
-    options: Vec<String>,
-    /// These must come in order, perhaps with options between them.
-    operands: Vec<String>,
 }
 
 impl CommandPattern {
@@ -34,12 +25,9 @@ impl CommandPattern {
             return Err("it must be one line, with no comment");
         }
         let words = shlex::split(pattern.trim()).ok_or("a quote is not closed")?;
-        if has_unquoted_operator(pattern) {
-            return Err(
-                "it must be one command with no operator, since each command of a line is judged by itself",
-            );
-        }
-        let mut words: Vec<_> = words.iter().map(|word| word.replace('*', ANY_WORDS)).collect();
+        check_spelling(&unquoted(pattern))?;
+        let mut words: Vec<_> =
+            words.iter().map(|word| word.replace("**", "*").replace('*', ANY_WORDS)).collect();
         let count =
             words.iter().take_while(|word| Word::literal(word).assigned_name().is_some()).count();
         let assignments: Vec<_> = words.drain(..count).collect();
@@ -72,132 +60,59 @@ impl CommandPattern {
     }
 }
 
-fn has_unquoted_operator(pattern: &str) -> bool {
-    let (mut quote, mut chars) = (None, pattern.chars());
+/// The pattern with `_` in place of all that is quoted.
+fn unquoted(pattern: &str) -> String {
+    let (mut quote, mut chars, mut bare) = (None, pattern.chars(), String::new());
     while let Some(c) = chars.next() {
         match (quote, c) {
             (Some(open), _) if open == c => quote = None,
             (None | Some('"'), '\\') => _ = chars.next(),
             (None, '\'' | '"') => quote = Some(c),
-            (None, '|' | '&' | ';' | '<' | '>' | '(' | ')' | '`') => return true,
+            (None, _) => {
+                bare.push(c);
+                continue;
+            }
             _ => {}
         }
+        bare.push('_');
     }
-    false
+    bare
 }
 
-type Comparison = fn(&str, &str) -> bool;
-
-impl Wide {
-    fn new(words: &[String]) -> Self {
-        let mut words = words.to_vec();
-        // `git push*`, and `git push:*` as other tools spell it, are meant to cover arguments.
-        if let Some(last) =
-            words.last_mut().filter(|last| last.ends_with(UNKNOWN) && last.len() > 1)
-        {
-            if let Some(stem) = last.strip_suffix(":\0") {
-                *last = format!("{stem}{UNKNOWN}");
-            }
-            words.push(ANY_WORDS.into());
-        }
-        let Some((program, arguments)) = words.split_first() else {
-            return Self { operands: vec![ANY_WORDS.into()], ..Self::default() };
-        };
-        let (options, mut operands): (Vec<_>, Vec<_>) =
-            arguments.iter().cloned().partition(|word| is_option(word));
-        if program == ANY_WORDS {
-            operands.insert(0, ANY_WORDS.into());
-        }
-        let program = match Word::literal(program).program_name() {
-            // Of `scripts/*` only the folder tells anything.
-            name if name.starts_with(UNKNOWN) => program.trim_start_matches("./").to_lowercase(),
-            name => name,
-        };
-        Self { program, options, operands }
-    }
-
-    /// Whether the command `surely` matches, or else whether it could.
-    fn matches(&self, words: &[Word], surely: bool) -> bool {
-        if self.program.is_empty() {
-            return true;
-        }
-        let same: Comparison = if surely { fits } else { overlap };
-        let Some((program, arguments)) = words.split_first() else { return false };
-        let name = if self.program.contains('/') {
-            program.text.trim_start_matches("./").to_lowercase()
-        } else {
-            program.program_name()
-        };
-        same(&self.program, &name)
-            && self.options.iter().all(|option| has_option(arguments, option, same))
-            && self.operands_match(arguments, surely, same)
-    }
-
-    fn operands_match(&self, arguments: &[Word], surely: bool, same: Comparison) -> bool {
-        let mut places = Places::new(&self.operands);
-        // The places to which the next word leads if it is the value of an option.
-        let mut as_value = None;
-        for word in arguments {
-            let before = places.clone();
-            let is_skipped =
-                is_option(&word.text) || (!surely && (word.many || word.may_be("-\0")));
-            let same_path = |wanted: &str| {
-                same(wanted, &word.text) || same(plain_path(wanted), plain_path(&word.text))
-            };
-            places.advance(same_path, !surely && word.many);
-            places.include(as_value.take().iter().chain(is_skipped.then_some(&before)));
-            if is_skipped && !word.text.contains('=') && !word.text.starts_with("--no-") {
-                as_value = Some(before);
-            }
-        }
-        places.at_end()
-    }
-}
-
-fn is_option(word: &str) -> bool {
-    word.len() > 1 && word.starts_with(['-', '+'])
-}
-
-/// `./build/` and `build` name the same thing.
-fn plain_path(word: &str) -> &str {
-    Some(word.trim_start_matches("./").trim_end_matches('/'))
-        .filter(|plain| !plain.is_empty())
-        .unwrap_or(word)
-}
-
-/// Whether `wanted` is among the arguments: as it is, with `=value`, or as letters in any grouping.
-fn has_option(arguments: &[Word], wanted: &str, same: Comparison) -> bool {
-    let has = |wanted: &str| {
-        arguments.iter().any(|word| {
-            same(wanted, &word.text)
-                || word.text.split_once('=').is_some_and(|(name, _)| same(wanted, name))
-        })
+/// Refuses what would load and then match nothing.
+fn check_spelling(bare: &str) -> Result<(), &'static str> {
+    let is_wildcard = |word: &str| {
+        word.contains('?')
+            || word.trim_start_matches('[').contains('[')
+            || (word.starts_with('[') && word.contains(']'))
+            || word.split_once('{').is_some_and(|(_, rest)| rest.contains(','))
+            || word == "..."
     };
-    let has_letter = |letter| {
-        arguments.iter().any(|word| letters(&word.text).contains(letter))
-            || has(&format!("-{letter}"))
-    };
-    // A longer one is more likely a word, as in `find -delete`.
-    let is_group = wanted.len() <= 4 && wanted.len() == 1 + letters(wanted).len();
-    has(wanted) || (is_group && letters(wanted).chars().all(has_letter))
-}
-
-/// The `rf` of `-rf`, and the `i` of `-i.bak`.
-fn letters(word: &str) -> &str {
-    word.strip_prefix('-')
-        .and_then(|group| group.split(|c: char| !c.is_ascii_alphabetic()).next())
-        .unwrap_or_default()
+    let is_typeset = |c: char| (c.is_whitespace() && !c.is_ascii()) || "–—‘’“”…".contains(c);
+    if bare.contains(['|', '&', ';', '<', '>', '(', ')', '`']) {
+        Err(
+            "it must be one command with no operator, since each command of a line is judged by itself",
+        )
+    } else if bare.starts_with('^') || bare.split(' ').any(is_wildcard) {
+        Err(
+            "`*` is the only wildcard: list each command, and quote a character that is meant as it is",
+        )
+    } else if bare.contains(is_typeset) {
+        Err("it has a typographic dash, quote or space")
+    } else {
+        Ok(())
+    }
 }
 
 /// How far into a pattern the words so far may have led. Following all at once needs no backtracking.
 #[derive(Clone)]
-struct Places<'a> {
+pub(super) struct Places<'a> {
     pattern: &'a [String],
     reached: smallvec::SmallVec<[bool; 16]>,
 }
 
 impl<'a> Places<'a> {
-    fn new(pattern: &'a [String]) -> Self {
+    pub(super) fn new(pattern: &'a [String]) -> Self {
         let mut places = Self { pattern, reached: smallvec::smallvec![false; pattern.len() + 1] };
         places.reached[0] = true;
         places.pass(|wanted| wanted == ANY_WORDS);
@@ -205,7 +120,7 @@ impl<'a> Places<'a> {
     }
 
     /// Takes one word, which `repeats` if it may stand for several.
-    fn advance(&mut self, matches: impl Fn(&str) -> bool, repeats: bool) {
+    pub(super) fn advance(&mut self, matches: impl Fn(&str) -> bool, repeats: bool) {
         for at in (0..self.reached.len()).rev() {
             let stays =
                 self.reached[at] && self.pattern.get(at).is_some_and(|wanted| wanted == ANY_WORDS);
@@ -221,13 +136,13 @@ impl<'a> Places<'a> {
         }
     }
 
-    fn include<'b>(&mut self, others: impl Iterator<Item = &'b Places<'b>>) {
+    pub(super) fn include<'b>(&mut self, others: impl Iterator<Item = &'b Places<'b>>) {
         for other in others {
             self.reached.iter_mut().zip(&other.reached).for_each(|(own, other)| *own |= other);
         }
     }
 
-    fn at_end(&self) -> bool {
+    pub(super) fn at_end(&self) -> bool {
         self.reached[self.pattern.len()]
     }
 }

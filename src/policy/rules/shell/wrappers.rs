@@ -33,6 +33,7 @@ fn wrapper_usage(name: &str) -> Option<Usage> {
         "nice" => ("n", "adjustment", 0),
         "ionice" => ("cn", "class classdata", 0),
         "stdbuf" => ("ioe", "input output error", 0),
+        "xvfb-run" => ("efnpsw", "error-file auth-file server-num server-args wait", 0),
         "caffeinate" => ("tw", "", 0),
         "chrt" | "taskset" => ("TPD", "sched-runtime sched-period sched-deadline", 1),
         "chroot" => ("", "userspec groups", 1),
@@ -57,6 +58,7 @@ fn launcher_usage(name: &str, first: &str) -> Option<(usize, Usage)> {
         ("npm" | "pnpm" | "yarn" | "bundle", "exec" | "dlx") => (1, "", "package", 0),
         ("python" | "python3", "-m") => (1, "", "", 0),
         ("docker" | "podman", "exec") => (1, "euw", "env user workdir env-file", 1),
+        ("direnv", "exec") => (1, "", "", 1),
         ("ssh", _) => (0, "BbcDEeFIiJLlmOopQRSWw", "", 1),
         _ => return None,
     };
@@ -141,6 +143,21 @@ impl Line {
                 "find" => self.find(arguments, &["-exec", "-execdir", "-ok", "-okdir"], inside),
                 "fd" | "fdfind" => {
                     self.find(arguments, &["-x", "-X", "--exec", "--exec-batch"], inside)
+                }
+                // These take a command after `--`.
+                "kubectl" | "mise" | "dotenv" | "doppler" | "op" | "aws-vault" => {
+                    let command = arguments.iter().skip_while(|word| word.text != "--").skip(1);
+                    let command = command.cloned().collect();
+                    self.without_doubts(|line| line.command(Vec::new(), command, input, guessed));
+                }
+                "git"
+                    if let [first, second, command @ ..] = arguments
+                        && (&*first.text, &*second.text) == ("submodule", "foreach") =>
+                {
+                    self.without_doubts(|line| {
+                        let command = Usage::default().split(command, line).1;
+                        line.joined_script(command, guessed);
+                    });
                 }
                 "su" | "runuser" | "script" | "sg" | "parallel" => {
                     let is_option = |word: &Word| {

@@ -1,0 +1,136 @@
+//! What the names of arguments and tools suggest.
+
+use super::arguments::Kind;
+
+/// How much a name tells about its value.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Holds {
+    /// Anything but text is a fault.
+    Surely,
+    /// As `Surely`, but it may also hold objects with such arguments: `files: [{path, content}]`.
+    OrDescribes,
+    /// As `Surely`, but it may also be a switch: `full_path: true`.
+    OrSwitch,
+    /// Only if it is text: `to`, `max_files`.
+    IfText,
+}
+
+/// A name that is given to paths and to other things.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Vague {
+    /// `source`, `to`: any text counts.
+    End,
+    /// `output`, `new_name`: text counts if it looks like a path.
+    Loose,
+    /// `url`: only a `file:` address counts.
+    Address,
+}
+
+pub(super) fn usual(kind: Kind, name: &str) -> Option<Holds> {
+    let words = words(name);
+    match (kind, &*singular(&words)) {
+        (
+            Kind::Command,
+            [.., "command" | "cmd" | "cmdline" | "commandline" | "argv"]
+            | [.., "command" | "cmd", "line"],
+        ) => Some(if words.len() == 1 { Holds::Surely } else { Holds::IfText }),
+        (Kind::Command, _) => None,
+        (
+            _,
+            ["path" | "filepath" | "dirpath" | "pathname" | "filename"] | ["file", "name" | "path"],
+        ) => Some(Holds::Surely),
+        (_, [.., "path" | "filepath" | "pathname" | "filename"]) => Some(Holds::OrSwitch),
+        (
+            _,
+            ["file" | "dir" | "directory" | "directorie" | "folder" | "cwd" | "workdir"]
+            | ["source" | "src" | "destination" | "dest" | "dst"],
+        ) => Some(Holds::OrDescribes),
+        (
+            _,
+            [.., "file" | "dir" | "directory" | "directorie" | "folder"]
+            | [.., "file" | "dir" | "directory" | "folder", "name" | "list"]
+            | ["file" | "dir" | "directory" | "folder", "to", _]
+            | ["infile" | "outfile" | "outdir" | "dirname" | "fname" | "filelist"]
+            | ["path", ..],
+        ) => Some(Holds::IfText),
+        _ => vagueness(name).map(|_| Holds::IfText),
+    }
+}
+
+pub(super) fn vagueness(argument: &str) -> Option<Vague> {
+    Some(match &*singular(&words(argument)) {
+        ["source" | "src" | "from" | "to" | "target" | "destination" | "dest" | "dst"] => {
+            Vague::End
+        }
+        ["output" | "out" | "root"] | ["new" | "old", "name"] => Vague::Loose,
+        [.., "uri" | "url"] => Vague::Address,
+        _ => return None,
+    })
+}
+
+/// Whether an argument says where the tool works, and not what it works on.
+pub(super) fn is_working_folder(argument: &str) -> bool {
+    matches!(
+        &*singular(&words(argument)),
+        ["cwd" | "workdir"] | ["work" | "working", "dir" | "directory" | "folder"]
+    )
+}
+
+/// Whether a tool may count its other paths from this argument.
+pub(super) fn is_base_folder(argument: &str) -> bool {
+    is_working_folder(argument)
+        || matches!(
+            &*singular(&words(argument)),
+            ["dir" | "directory" | "folder" | "root"] | ["base" | "root" | "repo", "path" | "dir"]
+        )
+}
+
+/// Whether a call takes whole folders along, to judge by the name of an argument.
+pub(super) fn is_moved_argument(name: &str) -> bool {
+    matches!(&*singular(&words(name)), ["source" | "src" | "from" | "old", ..])
+}
+
+/// The same, by the name of its tool.
+pub(super) fn is_moving_tool(name: &str) -> bool {
+    words(name).iter().any(|word| is_moving_verb(word))
+}
+
+/// Whether a tool is surely about files, as `move_file` and `fs_copy` are and `delete_user` is not.
+pub(super) fn handles_files(tool: &str) -> bool {
+    let words = words(tool);
+    let is_noun = |word: &&str| matches!(*word, "file" | "dir" | "directory" | "folder" | "path");
+    words.last().is_some_and(|last| is_file_verb(last)) || singular(&words).iter().any(is_noun)
+}
+
+fn is_moving_verb(word: &str) -> bool {
+    const VERBS: [&str; 6] = ["move", "rename", "copy", "delete", "trash", "rmdir"];
+    matches!(word, "mv" | "cp" | "rm" | "rmtree" | "remove")
+        || VERBS.iter().any(|verb| word.starts_with(verb))
+}
+
+fn is_file_verb(word: &str) -> bool {
+    is_moving_verb(word)
+        || matches!(word, "write" | "save" | "download" | "upload" | "extract" | "symlink")
+}
+
+fn singular(words: &[String]) -> Vec<&str> {
+    words.iter().map(|word| word.strip_suffix('s').unwrap_or(word)).collect()
+}
+
+/// The words of `filePath`, `file_path` or `file-path`, in lower case.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::with_capacity(name.len() + 2);
+    let mut after_lower = false;
+    for c in name.chars() {
+        if c.is_uppercase() && after_lower {
+            spaced.push(' ');
+        }
+        after_lower = c.is_lowercase();
+        spaced.push(c.to_ascii_lowercase());
+    }
+    spaced
+        .split(|c: char| !c.is_alphabetic())
+        .filter(|word| !word.is_empty())
+        .map(Into::into)
+        .collect()
+}

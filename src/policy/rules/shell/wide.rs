@@ -1,0 +1,161 @@
+//! A command pattern as deny and ask rules read it.
+
+use super::pattern::{ANY_WORDS, Places};
+use super::word::{UNKNOWN, Word, fits, overlap};
+
+pub(super) type Comparison = fn(&str, &str) -> bool;
+
+/// The options that deny rules name most, in all their spellings.
+const SYNONYMS: [(&[&str], &[&str]); 3] = [
+    (&["rm", "cp", "mv", "git"], &["-f", "--force"]),
+    (&["rm", "cp"], &["-r", "-R", "--recursive"]),
+    (&["chmod", "chown"], &["-R", "--recursive"]),
+];
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Wide {
+    program: String,
+    /// These may stand anywhere among the arguments.
+    options: Vec<String>,
+    /// These must come in order, perhaps with options between them.
+    operands: Vec<String>,
+    /// A pattern such as `*--force*`, which is looked for in the command's whole text too.
+    fragment: Option<String>,
+}
+
+impl Wide {
+    pub(super) fn new(words: &[String]) -> Self {
+        let is_fragment = |text: &String| {
+            let inner = text.strip_prefix(UNKNOWN).and_then(|text| text.strip_suffix(UNKNOWN));
+            inner.is_some_and(|inner| inner.trim() == inner)
+        };
+        let fragment = Some(words.join(" ")).filter(is_fragment);
+        let mut words = words.to_vec();
+        // `git push:*` is how other tools spell `git push *`.
+        if let Some(last) = words.last_mut()
+            && let Some(stem) = last.strip_suffix(":\0")
+        {
+            *last = format!("{stem}{UNKNOWN}");
+        }
+        let Some(program) = words.first() else { return Self::default() };
+        let (mut options, mut operands) = (Vec::new(), Vec::new());
+        for (before, word) in words.iter().zip(&words[1..]) {
+            if is_option(word) {
+                options.push(word.clone());
+                continue;
+            }
+            // Unlike a subcommand, the last words of `curl -X POST` and `dd of=a` may come later.
+            if is_option(before) || word.contains('=') {
+                operands.push(ANY_WORDS.into());
+            }
+            operands.push(word.clone());
+        }
+        if program == ANY_WORDS {
+            operands.insert(0, ANY_WORDS.into());
+        }
+        // Whoever denies `git push` means `git push origin` too.
+        operands.push(ANY_WORDS.into());
+        let program = match Word::literal(program).program_name() {
+            // Of `scripts/*` only the folder tells anything.
+            name if name.starts_with(UNKNOWN) => program.trim_start_matches("./").to_lowercase(),
+            name => name,
+        };
+        Self { program, options, operands, fragment }
+    }
+
+    /// Whether the command `surely` matches, or else whether it could.
+    pub(super) fn matches(&self, words: &[Word], surely: bool) -> bool {
+        let same: Comparison = if surely { fits } else { overlap };
+        let text = || words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ");
+        if self.program.is_empty() || self.fragment.as_ref().is_some_and(|it| same(it, &text())) {
+            return true;
+        }
+        let Some((program, arguments)) = words.split_first() else { return false };
+        let name = if self.program.contains('/') {
+            program.text.trim_start_matches("./").to_lowercase()
+        } else {
+            program.program_name()
+        };
+        let operands = match arguments {
+            // The folder of `git -C "$dir" status` is no subcommand, whatever it turns out to be.
+            [flag, folder, rest @ ..]
+                if self.program == "git"
+                    && flag.text == "-C"
+                    && !folder.many
+                    && self.operands[0] != ANY_WORDS =>
+            {
+                rest
+            }
+            all => all,
+        };
+        (same(&self.program, &name) || self.program == without_version(&name))
+            && self.options.iter().all(|option| has_option(&name, arguments, option, same))
+            && self.operands_match(operands, surely, same)
+    }
+
+    fn operands_match(&self, arguments: &[Word], surely: bool, same: Comparison) -> bool {
+        let mut places = Places::new(&self.operands);
+        // The places to which the next word leads if it is the value of an option.
+        let mut as_value = None;
+        for word in arguments {
+            let before = places.clone();
+            let is_skipped =
+                is_option(&word.text) || (!surely && (word.many || word.may_be("-\0")));
+            let same_path = |wanted: &str| {
+                same(wanted, &word.text) || same(plain_path(wanted), plain_path(&word.text))
+            };
+            places.advance(same_path, !surely && word.many);
+            places.include(as_value.take().iter().chain(is_skipped.then_some(&before)));
+            if is_skipped && !word.text.contains('=') && !word.text.starts_with("--no-") {
+                as_value = Some(before);
+            }
+        }
+        places.at_end()
+    }
+}
+
+fn is_option(word: &str) -> bool {
+    word.len() > 1 && word.starts_with(['-', '+'])
+}
+
+/// The `pip` of `pip3.12`, and the `npm` of `npm@latest`.
+fn without_version(program: &str) -> &str {
+    let name = program.split('@').next().unwrap_or(program);
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.')
+}
+
+/// `./build/` and `build` name the same thing.
+fn plain_path(word: &str) -> &str {
+    Some(word.trim_start_matches("./").trim_end_matches('/'))
+        .filter(|plain| !plain.is_empty())
+        .unwrap_or(word)
+}
+
+/// Whether `wanted` is among the arguments: as it is, with `=value`, by a synonym, or as letters in
+/// any grouping.
+fn has_option(program: &str, arguments: &[Word], wanted: &str, same: Comparison) -> bool {
+    let has_spelling = |wanted: &str| {
+        arguments.iter().map(|word| &*word.text).any(|word| {
+            same(wanted, word)
+                || word.split_once('=').is_some_and(|(name, _)| same(wanted, name))
+                || (wanted.len() == 2
+                    && letters(wanted).chars().any(|letter| letters(word).contains(letter)))
+        })
+    };
+    let synonyms = || SYNONYMS.iter().filter(|(programs, _)| programs.contains(&program));
+    let has = |wanted: &str| match synonyms().find(|(_, options)| options.contains(&wanted)) {
+        Some((_, options)) => options.iter().copied().any(has_spelling),
+        None => has_spelling(wanted),
+    };
+    // For other programs a longer one is more likely a word, as in `find -delete`.
+    let is_group = (wanted.len() <= 4 || synonyms().next().is_some())
+        && wanted.len() == 1 + letters(wanted).len();
+    has(wanted) || (is_group && letters(wanted).chars().all(|letter| has(&format!("-{letter}"))))
+}
+
+/// The `rf` of `-rf`, and the `i` of `-i.bak`.
+fn letters(word: &str) -> &str {
+    word.strip_prefix('-')
+        .and_then(|group| group.split(|c: char| !c.is_ascii_alphabetic()).next())
+        .unwrap_or_default()
+}
