@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower_tool::config::Config;
-use tower_tool::policy::{Answer, ApprovalRequest, Effect, Policy};
+use tower_tool::policy::{Answer, ApprovalRequest, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
@@ -182,19 +182,4 @@ fn settings_that_fit_no_tool_give_warnings() {
             "`box` (configuration:7) fits no tool",
         ]
     );
-}
-
-#[test]
-fn the_starter_file_loads_as_it_is_and_with_its_examples_switched_on() {
-    let starter = include_str!("../../examples/tower-tool.toml");
-    let is_setting = |line: &&str| line.starts_with('[') || line.contains(" = ");
-    let all =
-        starter.lines().map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
-    for text in [starter, &all.collect::<Vec<_>>().join("\n")] {
-        let config = Config::from_toml(text, ".").unwrap();
-        let effect = |path| {
-            config.rules().decide(&ToolCall::new("write_file", json!({"path": path}))).effect()
-        };
-        assert_eq!([effect(".env"), effect("README.md")], [Effect::Deny, Effect::Ask]);
-    }
 }

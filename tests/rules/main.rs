@@ -16,3 +16,5 @@ mod policy;
 mod project;
 mod properties;
 mod sandbox;
+#[cfg(feature = "config")]
+mod starter;
