@@ -5,7 +5,7 @@ use tower_tool::{Runtime, Tool, ToolCall, ToolOutput, Verdict, layer::*, tool_fn
 
 #[tokio::main]
 async fn main() -> Result<(), tower::BoxError> {
-    let rules = Rules::builder(Effect::Ask).rule(Rule::deny().paths([".env"])).build()?;
+    let rules = Rules::builder(Effect::Ask).rule(Rule::deny().paths(".env")).build()?;
     let read = tool_fn(async |call: ToolCall| {
         let path = call.input()["path"].as_str().unwrap_or_default();
         Ok(ToolOutput::text(tokio::fs::read_to_string(path).await?))

@@ -54,7 +54,7 @@ pub fn export(Args { endpoint }: &Args) -> anyhow::Result<()> {
 
 async fn work() -> anyhow::Result<()> {
     let runtime = Runtime::builder()
-        .layer(TraceLayer::new().with_agent_name("word counter"))
+        .layer(TraceLayer::new().agent_name("word counter"))
         .layer(PermissionLayer::new(|call: &ToolCall| match call.name() {
             "delete" => Decision::deny("this agent only reads"),
             _ => Decision::allow(),
@@ -65,7 +65,7 @@ async fn work() -> anyhow::Result<()> {
         .await?;
     let session = runtime.session().await?;
     for (id, tool) in [("call_1", "count"), ("call_2", "delete")] {
-        match session.execute(ToolCall::new(tool, json!({})).with_model_id(id)).await {
+        match session.execute(ToolCall::new(tool, json!({})).with_model_call_id(id)).await {
             Ok(output) => println!("{tool}: {}", output.to_text()),
             Err(error) => println!("{tool}: {error}"),
         }

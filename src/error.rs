@@ -15,7 +15,7 @@ use crate::trail::Trail;
 pub type ToolResult = Result<ToolOutput, ToolError>;
 
 /// Why a call did not succeed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -39,6 +39,30 @@ pub enum ErrorKind {
     InterceptorFailed,
     /// The tool's own failure.
     Failed,
+}
+
+impl ErrorKind {
+    /// The name in events and spans, such as `timed_out`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Denied => "denied",
+            Self::Declined => "declined",
+            Self::UnknownTool => "unknown_tool",
+            Self::InvalidInput => "invalid_input",
+            Self::TimedOut => "timed_out",
+            Self::Cancelled => "cancelled",
+            Self::Overloaded => "overloaded",
+            Self::Panicked => "panicked",
+            Self::InterceptorFailed => "interceptor_failed",
+            Self::Failed => "failed",
+        }
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
 }
 
 /// Every ending of a call but success.
@@ -71,9 +95,17 @@ impl ToolError {
     }
 
     /// The tool's own failure, from any error or message. The text includes the error's sources.
+    ///
+    /// If it or a source is a `ToolError`, as from a nested call, that one's kind and `fatal` hold.
+    /// An `anyhow::Error` hides what it holds from this, so convert that with `?`.
     pub fn failed(error: impl Into<BoxError>) -> Self {
         let error = error.into();
-        Self::new(ErrorKind::Failed, describe(&*error)).with_cause(error)
+        let nested = chain(&*error).find_map(|error| error.downcast_ref::<Self>());
+        let (kind, fatal) =
+            nested.map_or((ErrorKind::Failed, false), |it| (it.kind(), it.is_fatal()));
+        let mut failure = Self::new(kind, describe(&*error)).with_cause(error);
+        failure.0.fatal = fatal;
+        failure
     }
 
     /// The tool's own failure, with more content than a text.
@@ -215,6 +247,13 @@ impl From<Infallible> for ToolError {
 impl From<BoxError> for ToolError {
     fn from(error: BoxError) -> Self {
         recognize(&*error).unwrap_or_else(|| Self::failed(error))
+    }
+}
+
+/// Recovers the kind, as [`IntoToolError`] does.
+impl From<anyhow::Error> for ToolError {
+    fn from(error: anyhow::Error) -> Self {
+        error.into_tool_error()
     }
 }
 

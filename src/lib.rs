@@ -1,5 +1,6 @@
 #![doc = include_str!("../docs/architecture.md")]
 #![forbid(unsafe_code)]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 #[macro_use]
 mod debug;

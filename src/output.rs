@@ -8,7 +8,8 @@ use smallvec::SmallVec;
 use crate::json;
 use crate::trail::Trail;
 
-/// One piece of what the model reads. Serializes as an MCP content block.
+/// One piece of what the model reads. Serializes as an MCP content block; text and media keep no
+/// `annotations` or `_meta`.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -35,7 +36,8 @@ pub enum Content {
         /// Such as `audio/wav`.
         mime_type: String,
     },
-    /// Any other MCP content block, such as a resource or a link to one.
+    /// Any other MCP content block, such as a resource or a link to one. These kinds stay here in
+    /// later releases.
     #[serde(untagged)]
     Other(Value),
 }

@@ -3,21 +3,28 @@ use std::sync::Arc;
 
 use wildmatch::WildMatch;
 
-/// One or more patterns over the names of tools or events: `"bash"`, `["write*", "move_file"]`.
+/// One pattern or several: `"bash"`, `["write*", "move_file"]`.
 ///
-/// `*` stands for any text and `?` for one character. Letter case counts.
+/// In the names of tools and events, `*` stands for any text and `?` for one character, and letter
+/// case counts. Rules over paths and commands say how they read theirs.
 #[derive(Clone)]
-pub struct Patterns(Arc<[WildMatch]>);
+pub struct Patterns(Arc<[(Box<str>, WildMatch)]>);
 
 impl Patterns {
     pub(crate) fn matches(&self, name: &str) -> bool {
-        self.0.iter().any(|pattern| pattern.matches(name))
+        self.0.iter().any(|(_, pattern)| pattern.matches(name))
+    }
+
+    /// Each pattern as it was written.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|(text, _)| &**text)
     }
 }
 
 impl<S: AsRef<str>> FromIterator<S> for Patterns {
     fn from_iter<I: IntoIterator<Item = S>>(patterns: I) -> Self {
-        Self(patterns.into_iter().map(|pattern| WildMatch::new(pattern.as_ref())).collect())
+        let read = |text: S| (text.as_ref().into(), WildMatch::new(text.as_ref()));
+        Self(patterns.into_iter().map(read).collect())
     }
 }
 
@@ -45,6 +52,12 @@ impl<S: AsRef<str>, const N: usize> From<[S; N]> for Patterns {
     }
 }
 
+impl<S: AsRef<str>> From<&[S]> for Patterns {
+    fn from(patterns: &[S]) -> Self {
+        Self::from_iter(patterns)
+    }
+}
+
 impl<S: AsRef<str>> From<Vec<S>> for Patterns {
     fn from(patterns: Vec<S>) -> Self {
         Self::from_iter(patterns)
@@ -53,8 +66,7 @@ impl<S: AsRef<str>> From<Vec<S>> for Patterns {
 
 impl fmt::Display for Patterns {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let patterns: Vec<_> = self.0.iter().map(ToString::to_string).collect();
-        f.write_str(&patterns.join(", "))
+        f.write_str(&self.texts().collect::<Vec<_>>().join(", "))
     }
 }
 

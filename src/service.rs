@@ -21,6 +21,7 @@ use crate::unwind;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot run tool calls",
     label = "not a `Clone + Send + Sync` service from `ToolCall` to `ToolOutput`",
+    note = "the cause may be any service inside this type",
     note = "if it is a service or layer of yours, add `#[derive(Clone)]` and keep its state in an `Arc`",
     note = "if it cannot be `Clone + Send + Sync`, as with `RateLimit`, put `Buffer` around it: add `tower::buffer::BufferLayer::new(n)` just before its layer",
     note = "its future must be `Send + 'static`, and its error must convert into `tower::BoxError`",
@@ -45,7 +46,8 @@ impl<S> ToolService for S where
 {
 }
 
-/// The rest of a waterfall. Cheap to clone.
+/// All that lies further in than a [`from_fn`](crate::layer::from_fn) layer, an interceptor or a
+/// handler of a [`Waterfall`](crate::hook::Waterfall). Cheap to clone.
 ///
 /// For tool calls it is also a [`Service`], which is always ready: each call waits for the
 /// readiness of the service inside.

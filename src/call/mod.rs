@@ -25,7 +25,7 @@ pub(crate) use self::tally::Tally;
 use crate::error::{ErrorKind, ToolError};
 use crate::event::Events;
 use crate::id::{self, CallId, Ids, RunId, SessionId, StepId, TurnId};
-use crate::invocation::{self, Invocation};
+use crate::invocation::Invocation;
 use crate::redact::Redactor;
 use crate::spec::ToolSpec;
 use crate::trail::Changed;
@@ -35,8 +35,9 @@ use crate::trail::Changed;
 /// Cheap to clone. Its tool and input change only through [`rewrite`](Self::rewrite) and
 /// [`redirect`](Self::redirect), which leave a trail. `Debug` shows ids and sizes only.
 ///
-/// Making a call never fails. If the input is unusable, the call ends as
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput) before any layer of a runtime sees it.
+/// Making a call never fails. If the input is no JSON object, nests deeper than 64 levels or is
+/// larger than 32 MiB, the call ends as [`InvalidInput`](crate::ErrorKind::InvalidInput) before any
+/// layer of a runtime sees it. The size is that of its strings and keys, plus 8 bytes for each value.
 #[derive(Clone)]
 pub struct ToolCall {
     id: CallId,
@@ -62,14 +63,8 @@ struct Extra {
 }
 
 impl ToolCall {
-    /// The largest input, counted as the bytes of its strings and keys plus 8 for each value.
-    pub const MAX_INPUT_BYTES: usize = invocation::MAX_INPUT_BYTES;
-
-    /// How many objects and arrays of an input may lie inside each other.
-    pub const MAX_INPUT_DEPTH: usize = invocation::MAX_INPUT_DEPTH;
-
     /// How many tools in a row may call another.
-    pub const MAX_NESTING: u8 = 16;
+    pub(crate) const MAX_NESTING: u8 = 16;
 
     /// A call of the tool `name`.
     ///
@@ -96,7 +91,7 @@ impl ToolCall {
 
     /// Sets the id that the model gave the call, under which it expects the result.
     #[must_use]
-    pub fn with_model_id(self, id: impl Into<String>) -> Self {
+    pub fn with_model_call_id(self, id: impl Into<String>) -> Self {
         self.with(|extra| extra.ids.model_call_id = Some(id.into().into()))
     }
 
@@ -111,6 +106,12 @@ impl ToolCall {
     #[must_use]
     pub fn with_run_id(self, id: impl Into<RunId>) -> Self {
         self.with(|extra| extra.ids.run_id = Some(id.into()))
+    }
+
+    /// Sets the turn id.
+    #[must_use]
+    pub fn with_turn_id(self, id: impl Into<TurnId>) -> Self {
+        self.with(|extra| extra.ids.turn_id = Some(id.into()))
     }
 
     /// Sets the step id.
@@ -172,7 +173,7 @@ impl ToolCall {
     }
 
     /// The id that the model gave the call. Models repeat and omit them.
-    pub fn model_id(&self) -> Option<&str> {
+    pub fn model_call_id(&self) -> Option<&str> {
         self.extra.as_ref()?.ids.model_call_id()
     }
 
@@ -289,7 +290,7 @@ impl fmt::Debug for ToolCall {
         f.debug_struct("ToolCall")
             .field("name", &self.name())
             .field("id", &self.id)
-            .field("model_id", &self.model_id())
+            .field("model_call_id", &self.model_call_id())
             .field("session_id", &self.session_id())
             .field("input_bytes", &(self.current().size - self.name().len()))
             .finish_non_exhaustive()

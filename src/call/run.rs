@@ -18,7 +18,7 @@ impl ToolCall {
     /// Runs another call through the whole stack of this call's runtime, as its child.
     ///
     /// The child joins this call's session, gets its extensions, and is cancelled with it. Past
-    /// [`MAX_NESTING`](Self::MAX_NESTING), or without a runtime, it fails. Its grace period ends
+    /// 16 tools in a row, or without a runtime, it fails. Its grace period ends
     /// when this call's tool is dropped.
     pub fn execute_child(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {
         let (Some(host), Some(record)) = (self.host(), &self.record) else {

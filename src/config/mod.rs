@@ -58,7 +58,7 @@ impl Config {
 
     /// Puts the rules' questions to `approver`. Without one, what they ask about is refused.
     #[must_use]
-    pub fn with_approver(self, approver: impl Approver) -> Self {
+    pub fn approver(self, approver: impl Approver) -> Self {
         self.map_permission(|layer| layer.approver(approver))
     }
 
@@ -74,6 +74,9 @@ impl Config {
 
     /// A runtime with the file's layers and redactor, and its rules as a guard. Add the tools, and
     /// any layers that belong further in.
+    ///
+    /// The runtimes of one `Config` and its clones spend from the same `calls` of `[[limits]]`. Load
+    /// the file again for budgets of their own.
     pub fn builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         Runtime::builder()
             .redactor(self.redactor())
@@ -92,7 +95,8 @@ impl Config {
 
     /// Only truncate and redact, for results that arrive outside a call. They use the redactor of
     /// the runtime or `ObserveLayer` around them, so give that [`redactor`](Self::redactor).
-    pub fn output_layer(&self) -> BoxLayer {
+    #[cfg(feature = "cli")]
+    pub(crate) fn output_layer(&self) -> BoxLayer {
         self.layers.output()
     }
 
@@ -102,6 +106,7 @@ impl Config {
     }
 
     /// The tool that `[[routes]]` always runs in place of `tool`, and which the rules then judge.
+    #[doc(hidden)] // For the `check` command.
     pub fn stand_in(&self, tool: &str) -> Option<&str> {
         self.layers.stand_in(tool)
     }

@@ -40,9 +40,9 @@ fn rule(effect: Effect, written: &Spanned<format::Rule>, source: &Source<'_>) ->
     rule.place = Some(source.place(written));
     rule = tool.iter().fold(rule, |rule, tools| rule.tools(tools.get_ref().0.clone()));
     rule = read_only.iter().copied().fold(rule, Rule::read_only);
-    rule = path.iter().map(|list| &list.get_ref().items).fold(rule, Rule::paths);
-    rule = command.iter().map(|list| &list.get_ref().items).fold(rule, Rule::commands);
-    rule = arg.iter().map(|list| &list.items).fold(rule, Rule::args);
+    rule = path.iter().map(|list| &*list.get_ref().items).fold(rule, Rule::paths);
+    rule = command.iter().map(|list| &*list.get_ref().items).fold(rule, Rule::commands);
+    rule.args = arg.as_ref().map(|list| list.items.clone());
     rule = reason.iter().fold(rule, Rule::reason);
     name.iter().fold(rule, Rule::name)
 }

@@ -66,6 +66,7 @@ impl Layers {
             .map(|(_, stand_in)| &**stand_in)
     }
 
+    #[cfg(feature = "cli")]
     pub(super) fn output(&self) -> BoxLayer {
         self.output.iter().cloned().collect()
     }

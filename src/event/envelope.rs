@@ -41,7 +41,9 @@ impl Source {
     }
 
     pub(super) fn set_redactor(&self, redactor: Redactor) {
-        *self.redactor.write() = redactor;
+        let mut current = self.redactor.write();
+        redactor.add_secrets_of(&current);
+        *current = redactor;
     }
 }
 

@@ -28,8 +28,8 @@ use crate::id::{Ids, RuntimeId};
 use crate::redact::Redactor;
 use crate::registration::{Holder, Registration};
 
-/// Only a runtime may say these, or anyone could forge how a call ended.
-const RESERVED: [&str; 10] = [
+/// Only a runtime may say these, or anyone could forge how a call or a session ended.
+const RESERVED: [&str; 22] = [
     "audit.call",
     payload::ToolRequested::NAME,
     payload::ToolStarted::NAME,
@@ -40,6 +40,18 @@ const RESERVED: [&str; 10] = [
     payload::ApprovalRequested::NAME,
     payload::ApprovalResolved::NAME,
     payload::EventsDropped::NAME,
+    payload::RuntimeStarting::NAME,
+    payload::RuntimeStarted::NAME,
+    payload::RuntimeStopping::NAME,
+    payload::RuntimeStopped::NAME,
+    payload::PluginSetup::NAME,
+    payload::PluginDispose::NAME,
+    payload::PluginFailed::NAME,
+    payload::SessionCreated::NAME,
+    payload::SessionForked::NAME,
+    payload::SessionClosed::NAME,
+    payload::TurnStart::NAME,
+    payload::TurnEnd::NAME,
 ];
 
 /// A handle on the observer channel, to publish and to listen. Cheap to clone.
@@ -58,7 +70,7 @@ pub struct Events {
 impl Events {
     /// How long a chain of events that cause events may grow. In place of the next one comes an
     /// `observer.failed`, and reactions to that are discarded.
-    pub const MAX_DEPTH: u8 = 8;
+    pub(crate) const MAX_DEPTH: u8 = 8;
 
     /// A channel for a stack without a runtime, whose payloads pass through `redactor`.
     pub fn new(redactor: Redactor) -> Self {
@@ -114,8 +126,8 @@ impl Events {
 
     /// Publishes a typed event.
     ///
-    /// A payload that cannot be serialized is reported as `observer.failed`. So is one of the
-    /// `tool.*`, `permission.*`, `approval.*` or `events.dropped` events that only a runtime says.
+    /// A payload that cannot be serialized is reported as `observer.failed`. So is an event that
+    /// only a runtime may publish, such as `tool.finished` or `session.closed`.
     pub fn publish<P: Payload>(&self, payload: P) {
         if self.may_publish(P::NAME) {
             self.announce(|| payload);
@@ -130,17 +142,18 @@ impl Events {
     }
 
     /// A handle for publishing in reaction to `event`: it carries the event's ids, and counts
-    /// towards [`MAX_DEPTH`](Self::MAX_DEPTH). Handlers of [`on`](Self::on) are counted without it.
+    /// towards the limit of 8 events that cause each other. Handlers of [`on`](Self::on) are counted
+    /// without it.
     pub fn caused_by(&self, event: &Event) -> Self {
         self.with(event.ids().clone(), event.depth().saturating_add(1))
     }
 
     /// Waits until the handlers of [`on`](Self::on) have dealt with all that is published so far,
-    /// and says whether they did within `deadline`. Subscriptions are left to their owners.
+    /// and says whether they did within `limit`. Subscriptions are left to their owners.
     ///
-    /// Handlers run on threads, so the deadline is in real time even where tokio's is paused.
-    pub async fn flush(&self, deadline: Duration) -> bool {
-        handler::flush(&self.bus, deadline).await
+    /// Handlers run on threads, so the limit is in real time even where tokio's is paused.
+    pub async fn flush(&self, limit: Duration) -> bool {
+        handler::flush(&self.bus, limit).await
     }
 
     /// Like [`on`](Self::on), but once woken it lets events gather for `linger`, during which

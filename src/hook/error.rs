@@ -21,7 +21,7 @@ pub enum HookErrorKind {
     Failed,
     /// The session or the token was cancelled.
     Cancelled,
-    /// Hooks dispatched hooks more than [`Hooks::MAX_DEPTH`] times in a row.
+    /// Hooks dispatched hooks more than 32 times in a row.
     TooDeep,
 }
 

@@ -26,7 +26,7 @@ pub struct Hooks {
 
 impl Hooks {
     /// How many dispatches may lie inside each other on one task.
-    pub const MAX_DEPTH: u8 = 32;
+    pub(crate) const MAX_DEPTH: u8 = 32;
 
     /// Hooks without a runtime, which publish `hook.failed` on `events`.
     pub fn new(events: Events) -> Self {

@@ -1,8 +1,14 @@
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use tower::Layer;
+use futures::future::BoxFuture;
+use tower::util::BoxCloneSyncService;
+use tower::{Layer, Service, ServiceExt};
 
 use super::Next;
+use crate::call::ToolCall;
+use crate::error::{IntoToolError, ToolError, ToolResult};
+use crate::output::ToolOutput;
 use crate::service::ToolService;
 
 /// Any layer with its type erased, for stacks that are chosen at run time.
@@ -50,4 +56,28 @@ impl FromIterator<BoxLayer> for BoxLayer {
     }
 }
 
-opaque_debug!(BoxLayer);
+/// What a [tool's own layer](crate::Tool::layer) wraps. Unlike [`Next`], it passes backpressure on.
+#[derive(Clone)]
+pub struct BoxService(BoxCloneSyncService<ToolCall, ToolOutput, ToolError>);
+
+impl BoxService {
+    pub(crate) fn new(service: impl ToolService) -> Self {
+        Self(BoxCloneSyncService::new(service.map_err(IntoToolError::into_tool_error)))
+    }
+}
+
+impl Service<ToolCall> for BoxService {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = BoxFuture<'static, ToolResult>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        self.0.call(call)
+    }
+}
+
+opaque_debug!(BoxLayer, BoxService);

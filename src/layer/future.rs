@@ -1,4 +1,4 @@
-//! How our layers hand a call on, within tower's contract.
+//! The futures of the layers' services.
 
 use std::mem;
 use std::pin::Pin;
@@ -7,6 +7,14 @@ use std::task::{Context, Poll, Waker};
 use futures::future::BoxFuture;
 use pin_project_lite::pin_project;
 
+pub use super::after::AfterFuture;
+pub use super::observe::ObserveFuture;
+pub use super::option::OptionalFuture;
+pub use super::redact::RedactFuture;
+pub use super::supervise::SuperviseFuture;
+pub use super::timeout::TimeoutFuture;
+pub use super::trace::TraceFuture;
+pub use super::truncate::TruncateFuture;
 use crate::call::ToolCall;
 use crate::error::{IntoToolError, ToolError, ToolResult};
 use crate::output::ToolOutput;

@@ -1,33 +1,83 @@
-use tower::Layer;
-use tower::util::{Either, MapErr};
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
-use crate::error::{IntoToolError, ToolError};
+use futures::future::Either;
+use pin_project_lite::pin_project;
+use tower::{Layer, Service};
+
+use super::future::{ResponseFuture, poll_ready};
+use crate::call::ToolCall;
+use crate::error::{IntoToolError, ToolError, ToolResult};
+use crate::output::ToolOutput;
 use crate::service::ToolService;
 
-/// The layer from [`RuntimeBuilder::option_layer`](crate::RuntimeBuilder::option_layer). Unlike
-/// tower's, it takes a layer that changes the error type. The service passes backpressure on.
+/// A layer that may be absent. Unlike tower's, it takes one that changes the error type. The
+/// service passes backpressure on.
 #[derive(Clone, Debug)]
 pub struct OptionLayer<L>(Option<L>);
 
 impl<L> OptionLayer<L> {
-    pub(crate) fn new(layer: Option<L>) -> Self {
+    /// Applies the layer if there is one, as
+    /// [`RuntimeBuilder::option_layer`](crate::RuntimeBuilder::option_layer) does.
+    pub fn new(layer: Option<L>) -> Self {
         Self(layer)
     }
 }
 
-type Unified<S> = MapErr<S, fn(<S as tower::Service<crate::ToolCall>>::Error) -> ToolError>;
-
-fn unify<S: ToolService>(service: S) -> Unified<S> {
-    MapErr::new(service, IntoToolError::into_tool_error)
-}
-
-impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OptionLayer<L> {
-    type Service = Either<Unified<L::Service>, Unified<S>>;
+impl<S, L: Layer<S>> Layer<S> for OptionLayer<L> {
+    type Service = Optional<L::Service, S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        match &self.0 {
-            Some(layer) => Either::Left(unify(layer.layer(inner))),
-            None => Either::Right(unify(inner)),
-        }
+        Optional(match &self.0 {
+            Some(layer) => Either::Left(layer.layer(inner)),
+            None => Either::Right(inner),
+        })
     }
 }
+
+/// The service of [`OptionLayer`].
+#[derive(Clone, Debug)]
+pub struct Optional<With, Without>(Either<With, Without>);
+
+impl<With: ToolService, Without: ToolService> Service<ToolCall> for Optional<With, Without> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = OptionalFuture<With::Future, Without::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        match &mut self.0 {
+            Either::Left(with) => poll_ready(with, cx),
+            Either::Right(without) => poll_ready(without, cx),
+        }
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let inner = match &mut self.0 {
+            Either::Left(with) => Either::Left(ResponseFuture::forward(with, call)),
+            Either::Right(without) => Either::Right(ResponseFuture::forward(without, call)),
+        };
+        OptionalFuture { inner }
+    }
+}
+
+pin_project! {
+    /// The future of [`Optional`].
+    pub struct OptionalFuture<A, B> {
+        #[pin]
+        inner: Either<ResponseFuture<A>, ResponseFuture<B>>,
+    }
+}
+
+impl<A, B, EA: IntoToolError, EB: IntoToolError> Future for OptionalFuture<A, B>
+where
+    A: Future<Output = Result<ToolOutput, EA>>,
+    B: Future<Output = Result<ToolOutput, EB>>,
+{
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        self.project().inner.poll(cx)
+    }
+}
+
+opaque_debug!(OptionalFuture<A, B>);

@@ -40,7 +40,7 @@ pub struct RetryLayer {
     first_wait: Duration,
     longest_wait: Duration,
     idempotent: Vec<Patterns>,
-    filter: Option<Filter>,
+    filters: Vec<Filter>,
 }
 
 impl RetryLayer {
@@ -51,7 +51,7 @@ impl RetryLayer {
             first_wait: Duration::from_millis(200),
             longest_wait: Duration::from_secs(10),
             idempotent: Vec::new(),
-            filter: None,
+            filters: Vec::new(),
         }
     }
 
@@ -70,13 +70,13 @@ impl RetryLayer {
         self
     }
 
-    /// Of the errors that are safe to repeat, repeats only those for which `filter` is true.
+    /// Of the errors that are safe to repeat, repeats only those for which every `filter` is true.
     #[must_use]
     pub fn when(
         mut self,
         filter: impl Fn(&ToolCall, &ToolError) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.filter = Some(Arc::new(filter));
+        self.filters.push(Arc::new(filter));
         self
     }
 
@@ -97,7 +97,7 @@ impl RetryLayer {
         let wanted = |filter: &Filter| unwind::catch(|| filter(call, error)).unwrap_or(false);
         matches!(error.kind(), ErrorKind::Failed | ErrorKind::TimedOut | ErrorKind::Overloaded)
             && !error.is_fatal()
-            && self.filter.as_ref().is_none_or(wanted)
+            && self.filters.iter().all(wanted)
     }
 
     async fn repeat<S: ToolService>(

@@ -28,7 +28,7 @@ use crate::text::Printable;
 /// ```
 /// use tower_tool::{Runtime, layer::TraceLayer};
 ///
-/// let builder = Runtime::builder().layer(TraceLayer::new().with_arguments());
+/// let builder = Runtime::builder().layer(TraceLayer::new().record_input());
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct TraceLayer {
@@ -45,14 +45,14 @@ impl TraceLayer {
 
     /// Names the agent whose calls these are, as `gen_ai.agent.name`. Use a name that many runs share.
     #[must_use]
-    pub fn with_agent_name(mut self, name: impl Into<String>) -> Self {
+    pub fn agent_name(mut self, name: impl Into<String>) -> Self {
         self.agent = Some(name.into().into());
         self
     }
 
     /// Also records the input, as `gen_ai.tool.call.arguments`, in as much detail as events do.
     #[must_use]
-    pub fn with_arguments(mut self) -> Self {
+    pub fn record_input(mut self) -> Self {
         self.arguments = true;
         self
     }
@@ -60,7 +60,7 @@ impl TraceLayer {
     /// Also records the output as `gen_ai.tool.call.result`, or the error's message as the span's
     /// status, in as much detail as events do.
     #[must_use]
-    pub fn with_results(mut self) -> Self {
+    pub fn record_output(mut self) -> Self {
         self.results = true;
         self
     }
@@ -136,7 +136,7 @@ fn open(call: &ToolCall, agent: Option<&str>) -> Span {
                 .map(|spec| spec.description())
                 .filter(|text| !text.is_empty())
                 .map(label),
-            gen_ai.tool.call.id = call.model_id().map(label),
+            gen_ai.tool.call.id = call.model_call_id().map(label),
             gen_ai.agent.name = agent.map(label),
             gen_ai.conversation.id = call.session_id().map(|id| label(id.as_str())),
             gen_ai.tool.call.arguments = Empty,
@@ -206,9 +206,7 @@ impl Traced {
 
     fn record_failure(&mut self) {
         if let Some(kind) = self.failure.take() {
-            self.span
-                .record("error.type", json!(kind).as_str())
-                .record("otel.status_code", "error");
+            self.span.record("error.type", kind.as_str()).record("otel.status_code", "error");
         }
     }
 }

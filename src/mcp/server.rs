@@ -109,7 +109,7 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let call = ToolCall::new(request.name, request.arguments.unwrap_or_default().into())
-            .with_model_id(context.id.to_string())
+            .with_model_call_id(context.id.to_string())
             .with_cancellation(context.ct);
         let mut result = match self.session.execute(call).await {
             // The one failure that the protocol wants as an error of its own.

@@ -5,7 +5,7 @@ use tower::BoxError;
 
 use crate::policy::rules::{Rule, Rules, RulesError};
 use crate::policy::{Decision, Effect, Policy};
-use crate::{Plugin, Scope, ToolCall, ToolSpec};
+use crate::{Patterns, Plugin, Scope, ToolCall, ToolSpec};
 
 const NAME: &str = "protected-files";
 
@@ -40,7 +40,7 @@ impl ProtectedFiles {
     /// If there is no pattern or a bad one, or `root` is not a folder.
     pub fn new(
         root: impl Into<PathBuf>,
-        patterns: impl IntoIterator<Item: Into<String>>,
+        patterns: impl Into<Patterns>,
     ) -> Result<Self, RulesError> {
         let rule = Rule::deny().paths(patterns).name(NAME).reason("the file is protected");
         let rules = Rules::builder(Effect::Allow).root(root).rule(rule).build()?;

@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::Value;
 use tower::BoxError;
@@ -34,6 +35,15 @@ where
     }
 }
 
+impl<A: Approver> Approver for Arc<A> {
+    fn ask(
+        &self,
+        request: ApprovalRequest,
+    ) -> impl Future<Output = Result<Answer, BoxError>> + Send {
+        A::ask(self, request)
+    }
+}
+
 /// A call that waits for approval.
 #[derive(Clone, Debug)]
 pub struct ApprovalRequest {
@@ -64,12 +74,13 @@ impl ApprovalRequest {
 pub enum Answer {
     /// Run this call.
     Once,
-    /// Run this call, and any other of this session with the same tool and input.
+    /// Run this call, and any other of this session with the same tool and input. Calls with no
+    /// session count as one session, which is their runtime's.
     ForSession,
     /// Run the call with this input instead, unless the policy denies that.
     Edit(Value),
     /// Do not run it. The model reads the message, which may be empty.
-    Refuse(String),
+    Decline(String),
     /// Nobody can be asked, so the call is denied. The text ends "the call needs approval, but ...".
     Unavailable(String),
 }
@@ -80,7 +91,7 @@ impl fmt::Debug for Answer {
             Self::Once => f.write_str("Once"),
             Self::ForSession => f.write_str("ForSession"),
             Self::Edit(input) => write!(f, "Edit({} bytes)", crate::json::size(input)),
-            Self::Refuse(message) => f.debug_tuple("Refuse").field(message).finish(),
+            Self::Decline(message) => f.debug_tuple("Decline").field(message).finish(),
             Self::Unavailable(why) => f.debug_tuple("Unavailable").field(why).finish(),
         }
     }

@@ -22,7 +22,7 @@ pub use self::terminal::TerminalApprover;
 use crate::call::ToolCall;
 use crate::spec::ToolSpec;
 
-/// Decides about calls. Any `fn(&ToolCall) -> Decision` is one.
+/// Decides about calls. Any `fn(&ToolCall) -> Decision` is one, and so is an `Arc<dyn Policy>`.
 ///
 /// A policy is asked again when a call changes after it passed, so it must have no side effects.
 /// If it panics, the call is refused.

@@ -70,7 +70,7 @@ impl Terminal {
             match (word.to_lowercase().trim_end_matches([',', ':']), rest.trim()) {
                 ("y" | "yes", "") => return Ok(Answer::Once),
                 ("s" | "session", "") => return Ok(Answer::ForSession),
-                ("n" | "no", message) => return Ok(Answer::Refuse(message.to_owned())),
+                ("n" | "no", message) => return Ok(Answer::Decline(message.to_owned())),
                 ("e" | "edit", "") => match serde_json::from_str(
                     &self.prompt("New input, as JSON on one line: ").await?,
                 ) {

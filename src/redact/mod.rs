@@ -114,13 +114,20 @@ impl Redactor {
         }
     }
 
+    pub(crate) fn add_secrets_of(&self, other: &Self) {
+        let spellings = other.secrets.read().spellings.clone();
+        let mut secrets = self.secrets.write();
+        secrets.spellings.extend(spellings);
+        secrets.finder.take();
+    }
+
     /// The text without its secrets. It is borrowed if there were none.
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.scanner().redact(text)
     }
 
     /// The value without the secrets in its keys and values. It is borrowed if there were none.
-    pub(crate) fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
+    pub fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
         self.scanner().redact_value(value)
     }
 

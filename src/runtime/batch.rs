@@ -17,7 +17,7 @@ use crate::spec::ToolSpec;
 /// named decides this, so a stand-in for a read-only tool should be read-only too.
 ///
 /// An error stops nothing, unless it is [fatal](ToolError::is_fatal): then the calls that have not
-/// begun end as cancelled.
+/// begun end as cancelled. A call is requested, and gets its session's turn and step, when it begins.
 ///
 /// ```
 /// use tower_tool::{Runtime, Tool, ToolCall, testing::MockTool};

@@ -90,6 +90,8 @@ impl<L> RuntimeBuilder<L> {
     }
 
     /// Sets the one redactor that serves events, spans and layers. The built-in one by default.
+    ///
+    /// It takes over the secrets that were added to the earlier one so far. Add later ones to it.
     pub fn redactor(self, redactor: Redactor) -> Self {
         self.parts.events.set_redactor(redactor);
         self

@@ -13,7 +13,7 @@ use super::{Shared, WeakRuntime, intercept};
 use crate::call::{Host, Owner, Parts, Phase, Snapshot, ToolCall};
 use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::event::Events;
-use crate::layer::{ObserveFuture, SuperviseFuture};
+use crate::layer::future::{ObserveFuture, SuperviseFuture};
 use crate::service::Next;
 use crate::spec::ToolSpec;
 use crate::tool::Catalog;

@@ -153,8 +153,8 @@ impl Session {
         }
         *begun = true;
         match forked {
-            Some(forked) => session.events().publish(forked),
-            None => session.events().publish(SessionCreated {}),
+            Some(forked) => session.events().announce(|| forked),
+            None => session.events().announce(|| SessionCreated {}),
         }
         Ok(session)
     }
@@ -275,7 +275,7 @@ impl Session {
         }
         state.link.finish_closing();
         if begun {
-            self.events().publish(SessionClosed { reason });
+            self.events().announce(|| SessionClosed { reason });
         }
         state.holder.end();
         self.runtime.0.sessions.lock().remove(&state.id);

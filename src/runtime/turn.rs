@@ -51,7 +51,7 @@ impl Marks {
     fn end_turn(&mut self) {
         self.end_step();
         if let Some(turn_id) = self.ids.turn_id.clone() {
-            self.events().publish(TurnEnd { turn_id });
+            self.events().announce(|| TurnEnd { turn_id });
             self.ids.turn_id = None;
         }
     }
@@ -78,7 +78,7 @@ impl Session {
         let id = TurnId::from(marks.turns.to_string());
         if !marks.over {
             marks.ids.turn_id = Some(id.clone());
-            marks.events().publish(TurnStart { turn_id: id.clone() });
+            marks.events().announce(|| TurnStart { turn_id: id.clone() });
         }
         Turn { session: self.state.clone(), id }
     }

@@ -5,13 +5,10 @@ use std::pin::pin;
 use std::task::Context;
 
 use futures::future::BoxFuture;
-use tower::ServiceExt;
-use tower::util::BoxCloneSyncService;
 
 use crate::call::{Outcome, ToolCall, Watch};
 use crate::error::{IntoToolError, ToolError, ToolResult};
-use crate::layer::ResponseFuture;
-use crate::output::ToolOutput;
+use crate::layer::{BoxService, ResponseFuture};
 use crate::service::ToolService;
 use crate::unwind;
 
@@ -20,7 +17,7 @@ pub(super) trait Runnable: Send + Sync {
     fn attempt(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
 
     /// Erased in a way that keeps its backpressure, for the tool's own layers.
-    fn boxed(&self) -> BoxCloneSyncService<ToolCall, ToolOutput, ToolError>;
+    fn boxed(&self) -> BoxService;
 }
 
 impl<S: ToolService> Runnable for S {
@@ -28,8 +25,8 @@ impl<S: ToolService> Runnable for S {
         Box::pin(attempt(self.clone(), call))
     }
 
-    fn boxed(&self) -> BoxCloneSyncService<ToolCall, ToolOutput, ToolError> {
-        BoxCloneSyncService::new(self.clone().map_err(IntoToolError::into_tool_error))
+    fn boxed(&self) -> BoxService {
+        BoxService::new(self.clone())
     }
 }
 

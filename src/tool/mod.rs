@@ -11,18 +11,17 @@ use std::fmt;
 use std::sync::Arc;
 
 use tower::Layer;
-use tower::util::BoxCloneSyncService;
 
 use self::attempt::Runnable;
 pub use self::shelf::SetupError;
 pub(crate) use self::shelf::{Catalog, Shelf, Stocked};
 pub use self::tool_fn::{ToolFn, tool_fn};
 pub use self::toolbox::Toolbox;
-use crate::call::ToolCall;
-use crate::error::ToolError;
-use crate::output::ToolOutput;
+use crate::layer::BoxService;
 use crate::service::ToolService;
 use crate::spec::ToolSpec;
+
+type ErasedLayer = Arc<dyn Fn(BoxService) -> Arc<dyn Runnable> + Send + Sync>;
 
 /// A service with a name, and what it declares about itself.
 ///
@@ -37,6 +36,7 @@ use crate::spec::ToolSpec;
 pub struct Tool {
     spec: ToolSpec,
     service: Arc<dyn Runnable>,
+    layers: Vec<ErasedLayer>,
     /// What a typed tool needs of its input beyond the schema.
     #[cfg(feature = "schema")]
     fits_type: Option<schema::TypeCheck>,
@@ -48,6 +48,7 @@ impl Tool {
         Self {
             spec: ToolSpec::new(name.into()),
             service: Arc::new(service),
+            layers: Vec::new(),
             #[cfg(feature = "schema")]
             fits_type: None,
         }
@@ -77,15 +78,22 @@ impl Tool {
         self
     }
 
-    /// Wraps the tool as it is so far in a layer of its own, such as a timeout or a sandbox. So the
-    /// last one added is outermost.
+    /// Adds a layer of the tool's own, such as a timeout or a sandbox. As everywhere, the first one
+    /// added is outermost. They are applied when the tool joins a runtime or a toolbox.
     ///
     /// These layers are part of the tool: they run after every check, and are trusted.
     pub fn layer<L>(mut self, layer: L) -> Self
     where
-        L: Layer<BoxCloneSyncService<ToolCall, ToolOutput, ToolError>, Service: ToolService>,
+        L: Layer<BoxService, Service: ToolService> + Send + Sync + 'static,
     {
-        self.service = Arc::new(layer.layer(self.service.boxed()));
+        self.layers.push(Arc::new(move |inner| Arc::new(layer.layer(inner))));
+        self
+    }
+
+    fn with_layers_applied(mut self) -> Self {
+        while let Some(layer) = self.layers.pop() {
+            self.service = layer(self.service.boxed());
+        }
         self
     }
 

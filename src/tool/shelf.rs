@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use indexmap::IndexMap;
 
 use super::Tool;
-use crate::call::ToolCall;
+use crate::call::{Parts, ToolCall};
 use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::policy::{Policy, enforce};
 use crate::spec::ToolSpec;
@@ -59,6 +59,7 @@ pub(crate) struct Stocked {
 
 impl Stocked {
     pub(crate) fn new(tool: Tool) -> Result<Arc<Self>, SetupError> {
+        let tool = tool.with_layers_applied();
         if tool.spec.name().is_empty() {
             return Err(SetupError::UnnamedTool);
         }
@@ -153,7 +154,28 @@ impl Shelf {
         Ok(unwind::catch(|| stocked.tool.service.attempt(call))?)
     }
 
+    /// Checks the name and the input as the call's runtime will, if it has one.
+    pub(crate) fn check_ahead(call: &ToolCall) -> Result<(), ToolError> {
+        let parts = call.parts();
+        let Some(shelf) = parts.as_ref().and_then(Self::of) else { return Ok(()) };
+        shelf.find(call).map(drop).map_err(|error| call.stamp(error))
+    }
+
+    pub(super) fn of(parts: &Parts) -> Option<&Self> {
+        parts.shelf().downcast_ref()
+    }
+
     fn check(&self, call: &ToolCall) -> Result<&Stocked, ToolError> {
+        let stocked = self.find(call)?;
+        for (_, guard) in &self.guards {
+            enforce::without_asking(&**guard, call, None, "nobody has approved it")?;
+        }
+        call.check_grants()?;
+        Ok(stocked)
+    }
+
+    /// The call's tool, if the input fits it.
+    fn find(&self, call: &ToolCall) -> Result<&Stocked, ToolError> {
         let stocked = self
             .get(call.name())
             .or(self.fallback.as_ref())
@@ -164,10 +186,6 @@ impl Shelf {
             stocked.validator.iter().try_for_each(|validator| validator.check(call))?;
             stocked.tool.fits_type.iter().try_for_each(|fits| fits(call))?;
         }
-        for (_, guard) in &self.guards {
-            enforce::without_asking(&**guard, call, None, "nobody has approved it")?;
-        }
-        call.check_grants()?;
         Ok(stocked)
     }
 

@@ -64,7 +64,7 @@ impl Toolbox {
             return shelf.run(call);
         }
         let parts = call.parts();
-        match parts.as_ref().and_then(|parts| parts.shelf().downcast_ref::<Shelf>()) {
+        match parts.as_ref().and_then(Shelf::of) {
             Some(shelf) => shelf.run(call),
             None if call.host().is_some() => Err(call.stamp(ToolError::cancelled())),
             None => Err(ToolError::stray()),

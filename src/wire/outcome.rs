@@ -27,7 +27,7 @@ impl<'a> Outcome<'a> {
     pub(super) fn new(call: &'a ToolCall, result: Option<&'a ToolResult>) -> Self {
         let failed = !matches!(result, Some(Ok(_)));
         let mut outcome =
-            Self { id: call.model_id().unwrap_or_default(), failed, pieces: Vec::new() };
+            Self { id: call.model_call_id().unwrap_or_default(), failed, pieces: Vec::new() };
         match result {
             Some(Ok(output)) => outcome.add(output),
             Some(Err(error)) => {

@@ -18,7 +18,7 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// The calls, in the model's order. None means that the model is done.
+    /// The calls, in the model's order. If there are none, the model is done.
     pub fn calls(&self) -> &[ToolCall] {
         &self.calls
     }
@@ -82,5 +82,5 @@ pub(super) fn call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
         Value::String(text) => ToolCall::from_json(name, text),
         other => ToolCall::new(name, other.clone()),
     };
-    call.with_model_id(id.as_str().unwrap_or_default())
+    call.with_model_call_id(id.as_str().unwrap_or_default())
 }

@@ -7,7 +7,7 @@ use tower_tool::event::payload::{ApprovalResolved, Resolution};
 use tower_tool::layer::{BoxLayer, PermissionLayer, TimeoutLayer};
 use tower_tool::policy::{Answer, ApprovalRequest, ChannelApprover, Decision};
 use tower_tool::testing::MockTool;
-use tower_tool::{ErrorKind, ToolCall, tool_fn};
+use tower_tool::{ErrorKind, Tool, ToolCall, tool_fn};
 
 use crate::support::*;
 
@@ -79,7 +79,7 @@ async fn an_edit_is_judged_again() {
 #[tokio::test]
 async fn a_refusal_reaches_the_model_with_its_message() {
     let tool = MockTool::new();
-    let layer = answering(Answer::Refuse("use the staging folder".into()), &Log::default());
+    let layer = answering(Answer::Decline("use the staging folder".into()), &Log::default());
     let error = layer.layer(tool.clone()).oneshot(at("a")).await.unwrap_err();
     assert_eq!((error.kind(), tool.call_count()), (ErrorKind::Declined, 0));
     assert_eq!(error.to_string(), "The user declined this call: use the staging folder");
@@ -150,16 +150,51 @@ async fn thinking_uses_up_no_inner_timeout_and_calls_with_one_model_id_are_asked
         .concurrency_limit(1);
     let (runtime, _) = start(layers, tool.clone()).await;
     let [first, second] =
-        [(); 2].map(|()| tokio::spawn(runtime.execute(at("a").with_model_id("call_0"))));
+        [(); 2].map(|()| tokio::spawn(runtime.execute(at("a").with_model_call_id("call_0"))));
     let asked = [questions.recv().await.unwrap(), questions.recv().await.unwrap()];
 
     let began = Instant::now();
     runtime.execute(at("free")).await.unwrap();
     assert_eq!(began.elapsed(), SECOND / 2);
     sleep(360 * SECOND).await;
-    for (question, answer) in asked.into_iter().zip([Answer::Once, Answer::Refuse(String::new())]) {
+    for (question, answer) in asked.into_iter().zip([Answer::Once, Answer::Decline(String::new())])
+    {
         question.answer(answer);
     }
     let endings = [kind(&first.await.unwrap()), kind(&second.await.unwrap())];
     assert_eq!((endings, tool.call_count()), ([None, Some(ErrorKind::Declined)], 2));
+}
+
+#[tokio::test]
+async fn an_approval_for_the_session_does_not_reach_another_runtime() {
+    let log = Log::default();
+    let asked = log.clone();
+    let approver = std::sync::Arc::new(move |_: ApprovalRequest| {
+        asked.push("asked");
+        async { Answer::ForSession }
+    });
+    let shared = PermissionLayer::new(always_ask).approver(approver);
+    for runtimes in 1..=2 {
+        let (runtime, _) = start(shared.clone(), MockTool::new()).await;
+        for _ in 0..2 {
+            runtime.execute(call()).await.unwrap();
+        }
+        assert_eq!(log.entries().len(), runtimes);
+    }
+}
+
+#[tokio::test]
+async fn nobody_is_asked_about_a_call_that_could_not_run() {
+    let tool = MockTool::new();
+    let layer =
+        PermissionLayer::new(always_ask).approver(|_: ApprovalRequest| async { Answer::Once });
+    let (runtime, events) = start(layer, tool.clone()).await;
+    let schema = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+    runtime.add_tool(Tool::new("write", tool.clone()).input_schema(schema)).unwrap();
+    for (name, expected) in [("wirte", ErrorKind::UnknownTool), ("write", ErrorKind::InvalidInput)]
+    {
+        let result = runtime.execute(ToolCall::new(name, json!({"path": 3}))).await;
+        assert_eq!(kind(&result), Some(expected));
+    }
+    assert_eq!((count(&events, "approval.requested"), tool.call_count()), (0, 0));
 }

@@ -138,8 +138,8 @@ async fn a_tool_that_panics_as_it_is_dropped_still_has_one_ending() {
 #[tokio::test]
 async fn calls_with_one_model_id_and_clones_of_one_call_get_ids_of_their_own() {
     let (runtime, events) = bare(MockTool::new()).await;
-    let first = call().with_model_id("call_0");
-    for call in [first.clone(), first, call().with_model_id("call_0")] {
+    let first = call().with_model_call_id("call_0");
+    for call in [first.clone(), first, call().with_model_call_id("call_0")] {
         runtime.execute(call).await.unwrap();
     }
     let events = events.events();

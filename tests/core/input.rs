@@ -30,7 +30,7 @@ async fn unusable_input_is_a_call_with_events_that_no_layer_sees() {
     let (tool, log) = (MockTool::new(), Log::default());
     let (runtime, events) = start(log.layer("seen"), tool.clone()).await;
     let deep = |levels| format!("{}1{}", r#"{"a":"#.repeat(levels), "}".repeat(levels));
-    let large = json!({"a": "x".repeat(ToolCall::MAX_INPUT_BYTES)});
+    let large = json!({"a": "x".repeat(32 << 20)});
     let thrice = Value::String(Value::String("{}".into()).to_string()).to_string();
     let cases = [
         (ToolCall::from_json("t", r#"{"path": "a", "mode": tru"#), "in field `mode`"),
@@ -38,7 +38,7 @@ async fn unusable_input_is_a_call_with_events_that_no_layer_sees() {
         (ToolCall::from_json("t", "[1]"), "not an array"),
         (ToolCall::from_json("t", "7"), "not a number"),
         (ToolCall::from_json("t", &thrice), "not a string"),
-        (ToolCall::from_json("t", &deep(ToolCall::MAX_INPUT_DEPTH + 1)), "nest deeper"),
+        (ToolCall::from_json("t", &deep(65)), "nest deeper"),
         (ToolCall::from_json("t", &deep(100_000)), "nest deeper"),
         (ToolCall::new("t", large), "larger than the limit of 32 MiB"),
     ];
@@ -51,7 +51,7 @@ async fn unusable_input_is_a_call_with_events_that_no_layer_sees() {
     assert_eq!(events.names(), ["tool.requested", "tool.failed"].repeat(cases_run));
     assert_eq!((tool.call_count(), log.entries().len()), (0, 0));
 
-    runtime.execute(ToolCall::from_json("t", &deep(ToolCall::MAX_INPUT_DEPTH))).await.unwrap();
+    runtime.execute(ToolCall::from_json("t", &deep(64))).await.unwrap();
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use tower::{ServiceBuilder, ServiceExt};
 use tower_tool::event::Events;
 use tower_tool::layer::*;
 use tower_tool::testing::{EventRecorder, MockTool};
-use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolOutput, Verdict};
+use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, Verdict};
 
 use crate::support::*;
 
@@ -99,4 +99,48 @@ async fn observe_and_supervise_work_in_a_plain_stack() {
         .service(panicking());
     assert_eq!(kind(&service.oneshot(call()).await), Some(ErrorKind::Panicked));
     assert_eq!(events.names(), ["tool.requested", "permission.granted", "tool.failed"]);
+}
+
+#[tokio::test]
+async fn a_tools_first_layer_is_outermost_as_a_runtimes_is() {
+    let log = Log::default();
+    let noting = |name: &'static str| {
+        let log = log.clone();
+        before(move |_| {
+            log.push(name);
+            Verdict::pass()
+        })
+    };
+    let tool = Tool::new("t", MockTool::new()).layer(noting("c")).layer(noting("d"));
+    let builder = Runtime::builder().layer(noting("a")).layer(noting("b"));
+    builder.tool(tool).start().await.unwrap().execute(call()).await.unwrap();
+    assert_eq!(log.entries(), ["a", "b", "c", "d"]);
+}
+
+#[test]
+fn a_wrapped_error_keeps_its_kind_and_stays_fatal() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("while deploying")]
+    struct Wrapper(#[source] ToolError);
+
+    let denied = || ToolError::new(ErrorKind::Denied, "no").fatal();
+    for error in [
+        ToolError::failed(denied()),
+        ToolError::failed(Wrapper(denied())),
+        anyhow::Error::new(denied()).into(),
+        anyhow::Error::new(denied()).context("while deploying").into(),
+    ] {
+        assert_eq!((error.kind(), error.is_fatal()), (ErrorKind::Denied, true));
+    }
+    assert_eq!(ToolError::failed(Wrapper(denied())).to_string(), "while deploying: no");
+    assert_eq!(ToolError::from(anyhow::anyhow!("disk full")).kind(), ErrorKind::Failed);
+}
+
+#[test]
+fn an_error_kind_is_shown_as_events_name_it() {
+    use ErrorKind::*;
+    let refusals = [Denied, Declined, UnknownTool, InvalidInput, Overloaded];
+    for kind in [refusals, [TimedOut, Cancelled, Panicked, InterceptorFailed, Failed]].concat() {
+        assert_eq!(json!(kind), kind.to_string());
+    }
 }

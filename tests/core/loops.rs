@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::json;
 use tower_tool::event::Events;
 use tower_tool::event::payload::ObserverFailed;
-use tower_tool::hook::{Hooks, Parallel};
+use tower_tool::hook::Parallel;
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{Runtime, ToolCall, tool_fn};
 
@@ -23,7 +23,7 @@ async fn promise_12_events_that_cause_events_stop_with_an_event() {
     let failure = failures.recv().await.unwrap().payload::<ObserverFailed>().unwrap();
     assert!(failure.error().contains("more than 8 times"));
     assert!(channel.flush(PATIENCE).await);
-    assert_eq!(count(&events, "ping"), 1 + usize::from(Events::MAX_DEPTH));
+    assert_eq!(count(&events, "ping"), 1 + 8);
     handler.dispose();
 }
 
@@ -51,7 +51,7 @@ async fn promise_12_an_observer_that_calls_a_tool_for_each_call_stops() {
 
     assert!(failures.recv().await.unwrap().to_string().contains("events caused calls"));
     runtime.shutdown().await;
-    assert_eq!(tool.call_count(), usize::from(Events::MAX_DEPTH));
+    assert_eq!(tool.call_count(), 8);
 }
 
 #[tokio::test]
@@ -70,10 +70,7 @@ async fn promise_12_tools_that_call_tools_stop_with_a_clear_error() {
     for (round, way) in (1..).zip(["child", "spawned", "direct"]) {
         let error = runtime.execute(at(way)).await.unwrap_err();
         assert!(error.to_string().contains("tools called tools more than 16 times"), "{error}");
-        assert_eq!(
-            count(&events, "tool.started"),
-            round * (1 + usize::from(ToolCall::MAX_NESTING))
-        );
+        assert_eq!(count(&events, "tool.started"), round * (1 + 16));
     }
     runtime.shutdown().await;
 }
@@ -90,6 +87,6 @@ async fn promise_12_hooks_that_dispatch_hooks_stop_with_a_clear_error() {
     });
     let error = AGAIN.dispatch(&runtime, ()).await.unwrap_err();
     assert!(error.to_string().contains("hooks dispatched hooks more than 32 times"), "{error}");
-    assert_eq!(log.entries().len(), usize::from(Hooks::MAX_DEPTH));
+    assert_eq!(log.entries().len(), 32);
     runtime.shutdown().await;
 }

@@ -95,3 +95,13 @@ async fn promise_08_events_are_short_by_default_and_whole_or_empty_by_choice() {
     }
     assert!(matches!(shown[..], [(1..1000, 1..1000), (50_000, 50_000), (0, 0)]), "{shown:?}");
 }
+
+#[tokio::test]
+async fn promise_08_a_secret_outlasts_a_change_of_the_builders_redactor() {
+    let builder = Runtime::builder().tool(Tool::new("t", MockTool::new()));
+    builder.events().redactor().add_secret("correct horse");
+    let runtime = builder.redactor(Redactor::new()).start().await.unwrap();
+    let events = EventRecorder::new(runtime.events());
+    runtime.execute(at("correct horse")).await.unwrap();
+    assert_eq!(events.events()[0].data()["input"]["path"], "[REDACTED]");
+}

@@ -208,3 +208,12 @@ async fn closing_frees_what_a_layer_began_to_keep_under_the_bare_id() {
     let again = runtime.session_with_id("s").await.unwrap();
     assert_eq!(kind(&again.execute(call()).await), None);
 }
+
+#[tokio::test]
+async fn nobody_else_can_say_that_a_session_or_a_runtime_ended() {
+    let (runtime, events) = bare(MockTool::new()).await;
+    for name in ["session.closed", "runtime.stopped", "plugin.dispose"] {
+        runtime.events().publish_json(name, json!({}));
+    }
+    assert_eq!(events.names(), ["observer.failed"; 3]);
+}

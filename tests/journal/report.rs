@@ -35,7 +35,7 @@ async fn with_every_ending(file: &Scratch) -> Runtime {
         if request.call().input()["safe"] == true {
             Answer::Once
         } else {
-            Answer::Refuse("".into())
+            Answer::Decline("".into())
         }
     };
     let failing = |kind| MockTool::answering(move |_| Err(ToolError::new(kind, "no")));
@@ -123,7 +123,7 @@ async fn the_figures_equal_those_counted_beside_a_run_with_every_ending() {
     );
     assert_eq!(got["denials"].as_array().unwrap().len(), 3);
     assert_eq!(got["waiting_for_people"], json!({ "questions": 2, "total_us": 6_000_000 }));
-    assert_eq!(report.tokens(), Usage::new(4050, 505));
+    assert_eq!(report.usage(), Usage::new(4050, 505));
     assert_eq!((&got["models"][0]["cost"], report.cost()), (&json!(0.013), None));
     assert_eq!(report.with_price("small", 0.0, 0.0).cost(), Some(0.013));
 
@@ -206,7 +206,7 @@ fn any_text_stays_text_and_fits_one_screen() {
 #[test]
 fn absurd_numbers_do_not_overflow() {
     let (huge, empty) = (crowded("a", u64::MAX), report_on([]));
-    assert_eq!((huge.lost_events(), huge.tokens().input_tokens()), (u64::MAX, u64::MAX));
+    assert_eq!((huge.lost_events(), huge.usage().input_tokens()), (u64::MAX, u64::MAX));
     assert!(huge.to_string().contains("so the figures are incomplete"));
     assert!(Comparison::new(&huge, &empty).to_string().contains("-100%"));
 }

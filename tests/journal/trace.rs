@@ -47,9 +47,9 @@ fn attributes(span: &SpanData) -> Value {
 
 #[tokio::test]
 async fn a_span_follows_the_conventions_and_has_no_content() {
-    let spans = spans(TraceLayer::new().with_agent_name("tutor"), async |runtime| {
+    let spans = spans(TraceLayer::new().agent_name("tutor"), async |runtime| {
         let call = ToolCall::new("echo", json!({ "say": "private" }));
-        runtime.execute(call.with_model_id("call_1").with_session_id("chat")).await.unwrap();
+        runtime.execute(call.with_model_call_id("call_1").with_session_id("chat")).await.unwrap();
     })
     .await;
     let [span] = &spans[..] else { panic!("{spans:?}") };
@@ -70,7 +70,7 @@ async fn a_span_follows_the_conventions_and_has_no_content() {
 
 #[tokio::test]
 async fn content_that_is_asked_for_is_redacted() {
-    let spans = spans(TraceLayer::new().with_arguments().with_results(), async |runtime| {
+    let spans = spans(TraceLayer::new().record_input().record_output(), async |runtime| {
         for tool in ["echo", "fail", "hunter2\u{1b}[2J"] {
             let _ = runtime.execute(ToolCall::new(tool, json!({ "say": "hunter2" }))).await;
         }

@@ -17,7 +17,7 @@ fn it_gives_its_report() {
     assert_eq!(report.damaged_lines(), []);
     assert_eq!(report.total_time(), Duration::from_micros(33_499_440 - 31_457_435));
     assert_eq!((report.calls(), report.failures(), report.repeated_calls()), (9, 4, Some(2)));
-    assert_eq!((report.tokens(), report.lost_events()), (Usage::new(4000, 250), 2));
+    assert_eq!((report.usage(), report.lost_events()), (Usage::new(4000, 250), 2));
     let got = figures(&report);
     for (figure, expected) in [
         ("/outcomes", json!({ "succeeded": 4, "failed": 2, "denied": 1, "timed_out": 1 })),
@@ -59,8 +59,11 @@ async fn it_can_be_continued_and_new_lines_keep_its_fields() {
     let kept = fs::read_to_string(VERSION_1).unwrap();
     let file = Scratch::holding(&kept);
     let runtime = echoing(file.journal()).await;
-    let ping =
-        call("ping").with_model_id("m").with_session_id("s").with_run_id("r").with_step_id("t");
+    let ping = call("ping")
+        .with_model_call_id("m")
+        .with_session_id("s")
+        .with_run_id("r")
+        .with_step_id("t");
     runtime.execute(ping).await.unwrap();
     runtime.shutdown().await;
     assert_eq!(file.report().calls(), 10);

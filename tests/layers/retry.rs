@@ -190,6 +190,7 @@ async fn the_host_can_widen_and_narrow_what_is_repeated() {
         (assuming.clone(), 3),
         (RetryLayer::new(3).assume_idempotent("get*"), 1),
         (assuming.clone().when(|_, error| error.to_string() == "failure 1"), 2),
+        (assuming.clone().when(|_, _| false).when(|_, _| true), 1),
         (assuming.when(|_, _| panic!("a broken filter")), 1),
         (RetryLayer::new(0).assume_idempotent("*"), 1),
     ];

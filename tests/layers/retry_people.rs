@@ -54,7 +54,7 @@ async fn one_answer_holds_in_a_bare_stack() {
 #[tokio::test(start_paused = true)]
 async fn a_no_is_final() {
     let (person, tool) =
-        (Person::new(Answer::Refuse(String::new()), Duration::ZERO), MockTool::new());
+        (Person::new(Answer::Decline(String::new()), Duration::ZERO), MockTool::new());
     let runtime = Runtime::builder()
         .layer(RetryLayer::new(3))
         .layer(asking(&person))

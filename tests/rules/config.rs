@@ -27,7 +27,7 @@ async fn call(runtime: &Runtime, tool: &str, input: Value) -> ToolResult {
 #[tokio::test(start_paused = true)]
 async fn version_1_permission() {
     let (project, tool) = (Project::new(), echo());
-    let config = version_1(&project).with_approver(|request: ApprovalRequest| async move {
+    let config = version_1(&project).approver(|request: ApprovalRequest| async move {
         if request.call().input()["script"] != "git push" {
             std::future::pending::<()>().await;
         }
@@ -50,17 +50,14 @@ async fn version_1_permission() {
 }
 
 #[tokio::test]
-async fn version_1_output_also_alone() {
+async fn version_1_output() {
     let project = Project::new();
     let config = version_1(&project);
     let text = format!("ACME-12345678 {} {}", env!("CARGO_PKG_DESCRIPTION"), "a ".repeat(2000));
-    let alone = Runtime::builder().redactor(config.redactor()).layer(config.output_layer());
-    for (builder, name) in [(config.builder(), "run"), (alone, "not_allowed")] {
-        let runtime = builder.tool(Tool::new(name, echo())).start().await.unwrap();
-        let output = call(&runtime, name, json!({"text": text})).await.unwrap().to_text();
-        assert!(output.starts_with("[REDACTED] [REDACTED] a") && output.len() <= 1000, "{output}");
-    }
-    assert_eq!(project.root.join("results").read_dir().unwrap().count(), 2);
+    let runtime = config.builder().tool(Tool::new("run", echo())).start().await.unwrap();
+    let output = call(&runtime, "run", json!({"text": text})).await.unwrap().to_text();
+    assert!(output.starts_with("[REDACTED] [REDACTED] a") && output.len() <= 1000, "{output}");
+    assert_eq!(project.root.join("results").read_dir().unwrap().count(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -132,7 +132,7 @@ fn patterns_read_as_in_gitignore() {
 fn allow_rules_share_the_paths_of_a_call() {
     let project = Project::new();
     let copy = |rules: &Rules, a, b| answer(rules, "copy", json!({"a": a, "b": b}));
-    let rule = |arg, path| Rule::allow().args([arg]).paths([path]);
+    let rule = |arg, path| Rule::allow().arg(arg).paths([path]);
     let rules = project.rules(Effect::Ask, [rule("a", "app/**"), rule("b", "other/**")]);
     assert_eq!(copy(&rules, "app/a", "other/a"), "allow");
     assert_eq!(copy(&rules, "app/a", "app/b"), "ask");

@@ -74,7 +74,7 @@ fn a_rule_that_would_miss_is_refused() {
         (Rule::allow().reason("why"), "is empty"),
         (Rule::deny().paths([""; 0]), "empty list"),
         (path("a").commands(["b"]), "two rules"),
-        (Rule::deny().tools("a").args(["b"]), "names arguments"),
+        (Rule::deny().tools("a").arg("b"), "names arguments"),
         (Rule::deny().tools("Bash(git:*)"), "bad tool pattern"),
         (Rule::deny().tools("write, edit"), "bad tool pattern"),
         (Rule::deny().tools("write edit"), "bad tool pattern"),

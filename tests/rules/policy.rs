@@ -132,7 +132,7 @@ fn the_schema_tells_which_rules_fit_a_tool() {
         [
             Rule::allow().paths(["app/**"]),
             Rule::deny().tools("qeury"),
-            Rule::deny().commands(["drop *"]).args(["sql"]),
+            Rule::deny().commands(["drop *"]).arg("sql"),
         ],
     );
     assert_eq!(
@@ -144,4 +144,13 @@ fn the_schema_tells_which_rules_fit_a_tool() {
     );
     let call = ToolCall::new("query", json!({"sql": "select 1", "path": "app/a"})).with_spec(spec);
     assert_eq!(rules.decide(&call).effect(), Effect::Ask);
+}
+
+#[test]
+fn each_list_of_a_rule_grows_when_it_is_set_again() {
+    let deny = Rule::deny().tools("a").tools("b").paths("x").paths("y").arg("one").arg("two");
+    let rules = Project::new().rules(Effect::Allow, [deny]);
+    for (tool, input) in [("a", json!({"one": "x"})), ("b", json!({"two": "y"}))] {
+        assert_eq!(rules.decide(&ToolCall::new(tool, input)).effect(), Effect::Deny);
+    }
 }

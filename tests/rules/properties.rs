@@ -28,7 +28,7 @@ fn conditions(rng: &mut Rng, rule: Rule) -> Rule {
     let rule = if rng.bool() { rule.tools(tools) } else { rule };
     match rng.u8(..10) {
         0 => rule.tools(tools),
-        1 => rule.paths([pick(rng, &paths)]).args([pick(rng, &["source", "destination"])]),
+        1 => rule.paths([pick(rng, &paths)]).arg(pick(rng, &["source", "destination"])),
         2..6 => rule.paths([pick(rng, &paths), pick(rng, &paths)]),
         _ => rule.commands([pick(rng, &commands), pick(rng, &commands)]),
     }
@@ -56,7 +56,7 @@ fn for_random_rules(check: impl Fn(&mut Rng, Vec<Rule>, &dyn Fn(Vec<Rule>) -> Ru
     }
 }
 
-fn strictness(rules: &Rules, call: &ToolCall) -> (Effect, bool) {
+fn strictness(rules: &impl Policy, call: &ToolCall) -> (Effect, bool) {
     let decision = rules.decide(call);
     (decision.effect(), decision.needs_person())
 }

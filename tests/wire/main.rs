@@ -50,7 +50,7 @@ fn reply_with_ids(format: Format, ids: &[Value]) -> Reply {
 }
 
 fn call_ids(reply: &Reply) -> Vec<&str> {
-    reply.calls().iter().map(|call| call.model_id().unwrap()).collect()
+    reply.calls().iter().map(|call| call.model_call_id().unwrap()).collect()
 }
 
 /// The id and the content of each result in an answer.

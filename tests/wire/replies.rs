@@ -36,7 +36,7 @@ fn a_reply_is_read_from_the_body_or_from_any_part_that_holds_the_call() {
             let reply = format.read(part).unwrap();
             let [call] = reply.calls() else { panic!("{format} {place}: {reply:?}") };
             assert_eq!(
-                (call.model_id(), call.name(), call.input()),
+                (call.model_call_id(), call.name(), call.input()),
                 (Some("c1"), "read", &json!({"path": "a.txt"}))
             );
         }

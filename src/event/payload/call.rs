@@ -131,7 +131,7 @@ pub enum Resolution {
     /// A person changed the input.
     Edited,
     /// A person said no.
-    Refused,
+    Declined,
     /// The host chose to approve without asking anyone.
     Automatic,
     /// Nobody answered in time.

@@ -124,7 +124,7 @@ impl Report {
     }
 
     /// The tokens of all models, from the host's `llm.response` events.
-    pub fn tokens(&self) -> Usage {
+    pub fn usage(&self) -> Usage {
         let of = |tokens: fn(&ModelFigures) -> u64| figures::sum(self.models.iter().map(tokens));
         Usage::new(of(|used| used.input_tokens), of(|used| used.output_tokens))
     }

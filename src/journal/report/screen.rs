@@ -151,7 +151,7 @@ impl Report {
             ]);
         }
         if self.models.len() > 1 {
-            let (tokens, all) = (self.tokens(), format!("all {} models", self.models.len()));
+            let (tokens, all) = (self.usage(), format!("all {} models", self.models.len()));
             table.row([
                 &all,
                 &count(self.responses()),

@@ -12,9 +12,11 @@ use super::Settings;
 use crate::call::{Approval, ToolCall};
 use crate::error::{ErrorKind, ToolError};
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, PermissionGranted, Resolution};
+use crate::id::RuntimeId;
 use crate::invocation::Invocation;
 use crate::policy::enforce::{self, announce};
 use crate::policy::{Answer, ApprovalRequest, Approver, Decision, Effect};
+use crate::tool::Shelf;
 use crate::{id, unwind};
 
 type Ask =
@@ -37,8 +39,13 @@ impl Mode {
     }
 }
 
-/// The inputs that a person allowed for a whole session, by tool.
-pub(super) type Remembered = HashMap<String, HashSet<Value>>;
+/// The inputs that a person allowed for a whole session, by runtime and tool. Runtimes can share
+/// a layer, and their sessions an id.
+pub(super) type Remembered = HashMap<(Option<RuntimeId>, String), HashSet<Value>>;
+
+fn memory_key(call: &ToolCall) -> (Option<RuntimeId>, String) {
+    (call.observed_by().map(|events| events.runtime_id().clone()), call.name().into())
+}
 
 impl Settings {
     /// Ends well only if the call, as it then is, may go on.
@@ -74,7 +81,7 @@ impl Settings {
         });
         this_run.or_else(|| {
             let known = |tools: &mut Remembered| {
-                tools.get(call.name()).is_some_and(|inputs| inputs.contains(call.input()))
+                tools.get(&memory_key(call)).is_some_and(|inputs| inputs.contains(call.input()))
             };
             self.remembered.with(call, known).then(|| self.approval(call, true))
         })
@@ -107,6 +114,8 @@ impl Settings {
                 return Ok((self.approval(call, false), "approved automatically"));
             }
         };
+        // Nobody is asked about a call that could not run.
+        Shelf::check_ahead(call)?;
         if !call.may_ask_person() {
             return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
         }
@@ -131,7 +140,7 @@ impl Settings {
             Ok(Answer::ForSession) => {
                 waiting.end(Resolution::ForSession);
                 self.remembered.with(call, |tools| {
-                    tools.entry(call.name().into()).or_default().insert(call.input().clone())
+                    tools.entry(memory_key(call)).or_default().insert(call.input().clone())
                 });
             }
             Ok(Answer::Edit(input)) => {
@@ -139,8 +148,8 @@ impl Settings {
                 approval.approved =
                     Arc::new(Invocation::new(call.name().into(), input, id::unique()));
             }
-            Ok(Answer::Refuse(said)) => {
-                waiting.end(Resolution::Refused);
+            Ok(Answer::Decline(said)) => {
+                waiting.end(Resolution::Declined);
                 let reason = if said.is_empty() {
                     "The user declined this call.".into()
                 } else {

@@ -30,8 +30,11 @@ use crate::service::ToolService;
 /// | interactive | [`approver`](Self::approver) | goes to a person |
 /// | delegated | [`delegate`](Self::delegate) | is handled as by the parent |
 ///
-/// A deny holds in every mode. The service passes backpressure on, and gives its permit back when
-/// it refuses or waits for a person.
+/// The mode that is set last counts, and a deny holds in every mode. In a runtime, a call of an
+/// unknown tool or against its schema fails as such before a person is asked.
+///
+/// The service passes backpressure on, and gives its permit back when it refuses or waits for a
+/// person.
 #[derive(Clone)]
 pub struct PermissionLayer {
     settings: Settings,

@@ -37,8 +37,8 @@ impl Approver for Elicitation {
         };
         Ok(match answer.as_ref().map(|answer| answer["action"].as_str()) {
             Some(Some("accept")) => Answer::Once,
-            Some(Some("decline")) => Answer::Refuse(String::new()),
-            Some(Some("cancel")) => Answer::Refuse("the question was dismissed.".into()),
+            Some(Some("decline")) => Answer::Decline(String::new()),
+            Some(Some("cancel")) => Answer::Decline("the question was dismissed.".into()),
             Some(_) => Answer::Unavailable("the MCP client failed to ask the user".into()),
             None => Answer::Unavailable("the connection closed before the user answered".into()),
         })

@@ -95,7 +95,7 @@ impl Exchange {
 
         let first = Arc::new(request);
         let cancel = CancellationToken::new();
-        let call = call.with_model_id(first.id.json()).with_cancellation(cancel.clone());
+        let call = call.with_model_call_id(first.id.json()).with_cancellation(cancel.clone());
         let exchange = Arc::new(Self {
             relay: relay.clone(),
             first: first.clone(),

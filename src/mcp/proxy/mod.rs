@@ -54,7 +54,7 @@ pub async fn run(
     mut server: Command,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<Option<ExitStatus>> {
-    let config = config.with_approver(Elicitation);
+    let config = config.approver(Elicitation);
     let calls = config.builder().journal(journal.clone()).fallback(tool_fn(forward::forward));
     let late_results = Runtime::builder()
         .redactor(config.redactor())

@@ -79,9 +79,10 @@ impl Rules {
 
     /// These rules as a [guard](crate::RuntimeBuilder::guard): it denies what they deny and wants a
     /// person where a deny rule cannot be evaluated, but leaves other questions to the
-    /// [`PermissionLayer`](crate::layer::PermissionLayer).
+    /// [`PermissionLayer`](crate::layer::PermissionLayer). Give that layer the rules themselves,
+    /// since a guard lets pass what they ask about.
     #[must_use]
-    pub fn to_guard(&self) -> Self {
+    pub fn to_guard(&self) -> impl Policy + Clone + use<> {
         Self { set: self.set.clone(), only_refuses: true }
     }
 

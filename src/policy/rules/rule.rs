@@ -13,7 +13,7 @@ use crate::spec::ToolSpec;
 use crate::text::quoted;
 
 /// One of a set of [`Rules`](super::Rules). It matches a call that meets all of its conditions, and
-/// needs at least one.
+/// needs at least one. Each list grows if its method is called again.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Rule {
@@ -22,7 +22,7 @@ pub struct Rule {
     read_only: Option<bool>,
     paths: Option<Vec<String>>,
     commands: Option<Vec<String>>,
-    args: Option<Vec<String>>,
+    pub(crate) args: Option<Vec<String>>,
     reason: Option<String>,
     name: Option<String>,
     /// The file and line that it comes from.
@@ -61,7 +61,8 @@ impl Rule {
 
     /// Matches the tools of these names only.
     pub fn tools(mut self, tools: impl Into<Patterns>) -> Self {
-        self.tools = Some(tools.into());
+        let (earlier, more) = (self.tools.take(), tools.into());
+        self.tools = Some(earlier.iter().chain([&more]).flat_map(Patterns::texts).collect());
         self
     }
 
@@ -75,8 +76,8 @@ impl Rule {
     ///
     /// To deny, one path of the call must match, as written or as resolved and in any letter case.
     /// To allow, all must match once resolved.
-    pub fn paths(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        extend(&mut self.paths, patterns);
+    pub fn paths(mut self, patterns: impl Into<Patterns>) -> Self {
+        self.paths.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
         self
     }
 
@@ -85,14 +86,14 @@ impl Rule {
     ///
     /// To deny, one command anywhere in the line must match, whatever further arguments it has. To
     /// allow, all must match exactly.
-    pub fn commands(mut self, patterns: impl IntoIterator<Item: Into<String>>) -> Self {
-        extend(&mut self.commands, patterns);
+    pub fn commands(mut self, patterns: impl Into<Patterns>) -> Self {
+        self.commands.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
         self
     }
 
-    /// The arguments that hold the paths or the command, in place of the usual names.
-    pub fn args(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        extend(&mut self.args, names);
+    /// Names an argument that holds the paths or the command, in place of the usual names.
+    pub fn arg(mut self, name: impl Into<String>) -> Self {
+        self.args.get_or_insert_default().push(name.into());
         self
     }
 
@@ -114,10 +115,7 @@ impl Rule {
             return Err(Fault { message, pattern: None });
         }
         if let Some(tools) = &self.tools {
-            // A piece that the list does not match was not an entry, but part of one: `"a, b"`.
-            let list = tools.to_string();
-            let entry = |piece| if tools.matches(piece) { piece } else { &*list };
-            let checked = list.split(", ").map(entry).try_for_each(check_tool_pattern);
+            let checked = tools.texts().try_for_each(check_tool_pattern);
             checked.map_err(|message| Fault { message, pattern: None })?;
         }
         let paths = self.patterns("path", &self.paths, |text| {
@@ -202,10 +200,6 @@ pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), String> {
         return Err(format!("bad tool pattern {}: {why}", quoted(pattern)));
     }
     Ok(())
-}
-
-fn extend(list: &mut Option<Vec<String>>, more: impl IntoIterator<Item: Into<String>>) {
-    list.get_or_insert_default().extend(more.into_iter().map(Into::into));
 }
 
 pub(super) struct Fault {
