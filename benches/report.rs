@@ -63,7 +63,9 @@ async fn record(path: &Path, calls: u64) -> anyhow::Result<()> {
         let usage = Usage::new(1200, 80);
         session.events().publish(LlmResponse::new(number.to_string(), "model", "tool_use", usage));
         let input = json!({ "path": format!("src/module_{number}.rs"), "limit": 200 });
-        session.execute(ToolCall::new(tool, input).with_model_id(format!("call_{number}"))).await?;
+        session
+            .execute(ToolCall::new(tool, input).with_model_call_id(format!("call_{number}")))
+            .await?;
         if number % 5000 == 0 {
             runtime.events().flush(Duration::from_secs(600)).await;
         }

@@ -14,8 +14,15 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-const EXAMPLES: [&str; 6] =
-    ["quickstart", "custom_layer", "tower_middleware", "test_policy", "approval", "agent"];
+const EXAMPLES: [&str; 7] = [
+    "guarded",
+    "quickstart",
+    "custom_layer",
+    "tower_middleware",
+    "test_policy",
+    "approval",
+    "agent",
+];
 
 /// The examples and the libraries beneath them, by name.
 ///

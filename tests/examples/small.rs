@@ -35,3 +35,12 @@ fn away_from_a_terminal_the_approval_example_runs_only_what_its_rules_allow() {
     assert!(results[1..4].iter().all(|result| result.contains("not a terminal")), "{results:#?}");
     assert!(results[4].contains("only a person may push"), "{results:#?}");
 }
+
+#[test]
+fn the_guarded_example_has_25_lines_and_reads_nothing_unapproved() {
+    assert!(include_str!("../../examples/guarded.rs").lines().count() <= 25);
+    let folder = tempfile::tempdir().unwrap();
+    let ran = run(example("guarded").env("TMPDIR", folder.path())).failure("not a terminal");
+    assert_eq!(ran.stdout, "");
+    assert_eq!(std::fs::read(folder.path().join("audit.jsonl")).unwrap(), b"");
+}
