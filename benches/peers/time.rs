@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use criterion::Criterion;
 use futures::StreamExt;
 use stacks::*;
-use tower_tool::Runtime;
 
 /// Shows how much of the watched call's cost is the system allocator's.
 #[cfg(feature = "mimalloc")]
@@ -39,12 +38,12 @@ fn repeated<'a>(call: impl AsyncFn() + 'a) -> Case<'a> {
     })
 }
 
-fn on_threads(threads: u64, runtime: &Runtime) -> Case<'_> {
+fn on_threads<'a, F: AsyncFn()>(threads: u64, call: impl Fn() -> F + Sync + 'a) -> Case<'a> {
     Box::new(move |calls| {
         let began = Instant::now();
         thread::scope(|scope| {
             for _ in 0..threads {
-                scope.spawn(|| repeated(ours(runtime))(calls / threads));
+                scope.spawn(|| repeated(call())(calls / threads));
             }
         });
         began.elapsed()
@@ -89,8 +88,11 @@ fn main() {
         ("1,000 tools", repeated(ours(&crowded)), Some(OURS)),
         ("1,000 other subscribers", repeated(ours(&popular)), Some(OURS)),
         ("watched", repeated(ours(&watched)), Some(OURS)),
-        ("1 thread", on_threads(1, &plain), Some("2 threads")),
-        ("2 threads", on_threads(2, &plain), None),
+        ("1 thread", on_threads(1, || ours(&plain)), Some("2 threads")),
+        ("2 threads", on_threads(2, || ours(&plain)), None),
+        // These share nothing, so they show what a second core of this machine can give.
+        ("1 thread, apart", on_threads(1, || tower_mcp(Work::Instant)), Some("2 threads, apart")),
+        ("2 threads, apart", on_threads(2, || tower_mcp(Work::Instant)), None),
         ("100 from_fn", repeated(ours(&hundred)), Some("10 from_fn")),
         ("10 from_fn", repeated(ours(&ten)), None),
     ] {
