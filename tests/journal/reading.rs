@@ -2,7 +2,7 @@ use std::fs;
 use std::io::{self, Read};
 
 use serde_json::{Value, json};
-use tower_tool::journal::{JournalErrorKind, Report};
+use tower_tool::journal::{Comparison, JournalErrorKind, Report};
 
 use crate::support::{VERSION_1, figures, line, parse};
 
@@ -101,4 +101,37 @@ fn other_files_are_refused() {
     let mut huge = io::repeat(0).take(1 << 40);
     assert_eq!(Report::from_reader(&mut huge).unwrap_err().kind(), JournalErrorKind::NotAJournal);
     assert!((1 << 40) - huge.limit() < 1 << 20, "it was refused early");
+}
+
+#[test]
+fn generated_fields_never_stop_a_report_or_put_control_codes_on_the_screen() {
+    fn spoil(value: &mut Value, rng: &mut fastrand::Rng) {
+        let odd = [
+            json!(null),
+            json!(u64::MAX),
+            json!(-1),
+            json!(1e308),
+            json!("\u{1b}[2J漢"),
+            json!([{}]),
+        ];
+        match value {
+            Value::Object(fields) if rng.u8(..10) > 0 => {
+                let chosen = rng
+                    .choice(fields.iter_mut().filter(|(key, _)| *key != "v").collect::<Vec<_>>());
+                chosen.into_iter().for_each(|(_, field)| spoil(field, rng));
+            }
+            _ => *value = rng.choice(odd).unwrap(),
+        }
+    }
+    let (clean, mut rng) = (parse(&sample()), fastrand::Rng::with_seed(8));
+    let whole = read(sample());
+    for _ in 0..150 {
+        let mut lines = clean.clone();
+        for _ in 0..40 {
+            spoil(&mut lines[rng.usize(1..clean.len())], &mut rng);
+        }
+        let report = read(lines.iter().map(|line| format!("{line}\n")).collect::<String>());
+        let screens = format!("{report}{}", Comparison::new(&whole, &report));
+        assert!(!screens.contains(|c: char| c.is_control() && c != '\n'), "{screens:?}");
+    }
 }

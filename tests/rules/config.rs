@@ -180,3 +180,25 @@ fn settings_that_fit_no_tool_give_warnings() {
         ]
     );
 }
+
+#[test]
+fn a_generated_file_loads_or_is_refused_with_a_line_that_it_has() {
+    const PIECES: [&str; 14] =
+        ["*", "**/", "~", "..", "[", "{a,", "\"", "'", "\\", "\n", "\r", "漢", "0", "99999999999"];
+    let (project, mut rng) = (Project::new(), fastrand::Rng::with_seed(8));
+    let mut loaded = 0;
+    for _ in 0..500 {
+        let mut text = VERSION_1.to_owned();
+        let start = text.floor_char_boundary(rng.usize(..text.len()));
+        let end = text.floor_char_boundary(start + rng.usize(..4));
+        text.replace_range(start..end, rng.choice(PIECES).unwrap());
+        match Config::from_toml(&text, &project.root) {
+            Ok(_) => loaded += 1,
+            Err(error) => {
+                let lines = 1..=text.lines().count() + 1;
+                assert!(error.line().is_some_and(|line| lines.contains(&line)), "{error}");
+            }
+        }
+    }
+    assert!((20..480).contains(&loaded), "{loaded} loaded");
+}
