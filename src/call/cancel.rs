@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -12,7 +11,6 @@ use tokio::time::{Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::ToolCall;
-use super::record::{Owner, Record};
 use super::scope::Seat;
 
 impl ToolCall {
@@ -57,28 +55,13 @@ impl ToolCall {
     /// Whether something other than its tokens can cancel this call: a run that it is part of, or
     /// a layer's scope. A record that only holds the host's rewrites cannot.
     pub(super) fn is_in_scope(&self) -> bool {
-        let is_run = |record: &Arc<Record>| !matches!(record.owner, Owner::Nobody);
-        self.scope > 0 || self.record.as_ref().is_some_and(is_run)
+        self.scope > 0 || self.observed_by().is_some()
     }
 
     /// Ends when anything cancels this call.
     pub(crate) async fn cancelled(&self) {
         let mut signal = Signal::new(self);
         poll_fn(|cx| signal.poll(self, cx)).await;
-    }
-
-    /// Polls `work`, which needs no grace, until it ends or this call is cancelled.
-    pub(crate) fn unless_cancelled<T>(
-        &self,
-        mut work: impl FnMut(&mut Context<'_>) -> Poll<T>,
-    ) -> impl Future<Output = Option<T>> {
-        let mut signal = None;
-        poll_fn(move |cx| match work(cx) {
-            Poll::Ready(done) => Poll::Ready(Some(done)),
-            Poll::Pending => {
-                signal.get_or_insert_with(|| Signal::new(self)).poll(self, cx).map(|()| None)
-            }
-        })
     }
 
     /// Moves this clone into a new scope, whose tool gets at least `grace` to stop.

@@ -4,10 +4,11 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Context;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, Either, select};
 
 use crate::call::{Outcome, ToolCall, Watch};
-use crate::error::{IntoToolError, ToolError, ToolResult};
+use crate::error::{ToolError, ToolResult};
+use crate::layer::future::poll_ready;
 use crate::layer::{BoxService, ResponseFuture};
 use crate::service::ToolService;
 use crate::unwind;
@@ -32,13 +33,11 @@ impl<S: ToolService> Runnable for S {
 
 async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
     // A call that waits for the tool's own capacity has not started.
-    let ready = call.unless_cancelled(|cx| {
-        unwind::catch(|| service.poll_ready(cx).map_err(IntoToolError::into_tool_error))?
-    });
-    ready
-        .await
-        .unwrap_or_else(|| Err(ToolError::cancelled()))
-        .map_err(|error| call.stamp(error))?;
+    let ready = poll_fn(|cx| unwind::catch(|| poll_ready(&mut service, cx))?);
+    match select(ready, pin!(call.cancelled())).await {
+        Either::Left((ready, _)) => ready.map_err(|error| call.stamp(error))?,
+        Either::Right(_) => return Err(call.stamp(ToolError::cancelled())),
+    }
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
     let mut running = pin!(None);

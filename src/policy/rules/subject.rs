@@ -50,66 +50,18 @@ impl<'a> Subject<'a> {
         match kind {
             Kind::Command => !Names::USUAL.find(kind, self.input).is_empty(),
             Kind::Path => {
-                let arguments = self.path_arguments(&Names::USUAL);
+                let arguments = path_arguments(self.input, self.folders, &Names::USUAL);
                 arguments.iter().any(|one| !names::is_working_folder(one.name))
             }
         }
     }
 
-    /// Leaves out the `output` that is a format and the `url` of a web page.
-    fn path_arguments(&self, names: &Names) -> Vec<Argument<'a>> {
-        let mut arguments = names.find(Kind::Path, self.input);
-        arguments.retain(|one| match names.vagueness(one.name) {
-            None | Some(Vague::End) => true,
-            Some(Vague::Loose) => any_text(one.value, &|text| self.folders.looks_like_path(text)),
-            Some(Vague::Address) => any_text(one.value, &|text| local_file(text.trim()).is_some()),
-        });
-        arguments
-    }
-
     pub(super) fn paths(&mut self, names: &Names) -> &Paths<'a> {
-        let at = self.paths.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
-            self.paths.push((names.clone(), self.resolve(names)));
-            self.paths.len() - 1
-        });
-        &self.paths[at].1
-    }
-
-    fn resolve(&self, names: &Names) -> Paths<'a> {
-        let arguments = self.path_arguments(names);
-        let moves = names::is_moving_tool(self.call.name())
-            || names::is_moving_tool(self.call.original_name())
-            || (arguments.len() > 1
-                && arguments.iter().any(|one| names::is_moved_argument(one.name)));
-        let bases: Vec<_> =
-            arguments.iter().filter(|one| names::is_base_folder(one.name)).collect();
-        let mut paths = Paths::default();
-        for argument in &arguments {
-            paths.add(argument, argument.value, names, &|text| {
-                let mut target = self.folders.target(text, moves);
-                // The tool may count the path from the root, or from a folder that the call names.
-                let near = bases.iter().filter(|base| self.is_near(base, argument));
-                let mut near = near.filter_map(|base| base.value.as_str());
-                for base in near.by_ref().take(MAX_BASES).filter(|_| !text.starts_with('~')) {
-                    self.folders.read(&Path::new(base).join(text).to_string_lossy(), &mut target);
-                }
-                if near.next().is_some() {
-                    target.doubt = Some("a path may count from more than 4 folders");
-                }
-                target
-            });
-        }
-        paths
-    }
-
-    /// Whether `base` is another argument, beside this one or at the top of the input.
-    fn is_near(&self, base: &Argument<'_>, argument: &Argument<'_>) -> bool {
-        let mut objects = self.input.as_object().into_iter().chain([argument.siblings]);
-        !ptr::eq(base.value, argument.value) && objects.any(|object| ptr::eq(object, base.siblings))
+        cached(&mut self.paths, names, || resolve(self.call, self.input, self.folders, names))
     }
 
     pub(super) fn line(&mut self, names: &Names) -> &Line {
-        let at = self.lines.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
+        cached(&mut self.lines, names, || {
             let (mut line, mut size) = (Line::default(), 0);
             for argument in names.find(Kind::Command, self.input) {
                 let list = LISTS.iter().find_map(|name| argument.siblings.get(*name));
@@ -134,11 +86,59 @@ impl<'a> Subject<'a> {
                     line.note_doubt("the command is not text");
                 }
             }
-            self.lines.push((names.clone(), line));
-            self.lines.len() - 1
-        });
-        &self.lines[at].1
+            line
+        })
     }
+}
+
+fn cached<'c, T>(cache: &'c mut Vec<(Names, T)>, names: &Names, make: impl FnOnce() -> T) -> &'c T {
+    let at = cache.iter().position(|(known, _)| known == names).unwrap_or_else(|| {
+        cache.push((names.clone(), make()));
+        cache.len() - 1
+    });
+    &cache[at].1
+}
+
+/// Leaves out the `output` that is a format and the `url` of a web page.
+fn path_arguments<'a>(input: &'a Value, folders: &Folders, names: &Names) -> Vec<Argument<'a>> {
+    let mut arguments = names.find(Kind::Path, input);
+    arguments.retain(|one| match names.vagueness(one.name) {
+        None | Some(Vague::End) => true,
+        Some(Vague::Loose) => any_text(one.value, &|text| folders.looks_like_path(text)),
+        Some(Vague::Address) => any_text(one.value, &|text| local_file(text.trim()).is_some()),
+    });
+    arguments
+}
+
+fn resolve<'a>(call: &ToolCall, input: &'a Value, folders: &Folders, names: &Names) -> Paths<'a> {
+    let arguments = path_arguments(input, folders, names);
+    let moves = names::is_moving_tool(call.name())
+        || names::is_moving_tool(call.original_name())
+        || (arguments.len() > 1 && arguments.iter().any(|one| names::is_moved_argument(one.name)));
+    let bases: Vec<_> = arguments.iter().filter(|one| names::is_base_folder(one.name)).collect();
+    let mut paths = Paths::default();
+    for argument in &arguments {
+        paths.add(argument, argument.value, names, &|text| {
+            let mut target = folders.target(text, moves);
+            // The tool may count the path from the root, or from a folder that the call names.
+            let near = bases.iter().filter(|base| is_near(input, base, argument));
+            let mut near = near.filter_map(|base| base.value.as_str());
+            for base in near.by_ref().take(MAX_BASES).filter(|_| !text.starts_with('~')) {
+                folders.read(&Path::new(base).join(text).to_string_lossy(), &mut target);
+            }
+            if near.next().is_some() {
+                target.doubt = Some("a path may count from more than 4 folders");
+            }
+            target
+        });
+    }
+    paths
+}
+
+/// Whether `base` is another argument, beside this one or at the top of the input.
+fn is_near(input: &Value, base: &Argument<'_>, argument: &Argument<'_>) -> bool {
+    let mut objects = input.as_object().into_iter().chain([argument.siblings]);
+    !ptr::eq(base.value, argument.value) && objects.any(|object| ptr::eq(object, base.siblings))
 }
 
 impl<'a> Paths<'a> {
