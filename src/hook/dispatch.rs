@@ -80,11 +80,13 @@ impl Dispatch {
         HookError::new(self.point, HookErrorKind::Cancelled, Vec::new())
     }
 
+    /// Leaves out those of other sessions, so that no payload is cloned for them.
     pub(super) fn handlers(&self) -> impl Iterator<Item = &Handler> + Send {
-        self.chain.handlers().iter().map(|handler| &**handler)
+        let all = self.chain.handlers().iter().map(|handler| &**handler);
+        all.filter(|handler| handler.is_for(self.events.ids().session_id()))
     }
 
-    /// Gives `None` if the handler is not for this dispatch, or failed and is advisory.
+    /// Gives `None` if the handler is a spent `once`, or failed and is advisory.
     pub(super) async fn call<T: 'static, R: 'static>(
         &self,
         handler: &Handler,

@@ -129,9 +129,13 @@ impl Handler {
         })
     }
 
+    pub(super) fn is_for(&self, session: Option<&SessionId>) -> bool {
+        self.session.is_none() || self.session.as_ref() == session
+    }
+
     /// Whether it runs now, for this session. Uses up a `once`.
     pub(super) fn claim(&self, session: Option<&SessionId>) -> bool {
-        if self.session.is_some() && self.session.as_ref() != session {
+        if !self.is_for(session) {
             return false;
         }
         if self.hook.once {

@@ -28,7 +28,8 @@ pub(super) enum Vague {
 
 pub(super) fn usual(kind: Kind, name: &str) -> Option<Holds> {
     let words = words(name);
-    match (kind, &*singular(&words)) {
+    let words = singular(&words);
+    match (kind, &*words) {
         (
             Kind::Command,
             [.., "command" | "cmd" | "cmdline" | "commandline" | "argv"]
@@ -53,12 +54,16 @@ pub(super) fn usual(kind: Kind, name: &str) -> Option<Holds> {
             | ["infile" | "outfile" | "outdir" | "dirname" | "fname" | "filelist"]
             | ["path", ..],
         ) => Some(Holds::IfText),
-        _ => vagueness(name).map(|_| Holds::IfText),
+        _ => vagueness_of(&words).map(|_| Holds::IfText),
     }
 }
 
 pub(super) fn vagueness(argument: &str) -> Option<Vague> {
-    Some(match &*singular(&words(argument)) {
+    vagueness_of(&singular(&words(argument)))
+}
+
+fn vagueness_of(words: &[&str]) -> Option<Vague> {
+    Some(match words {
         ["source" | "src" | "from" | "to" | "target" | "destination" | "dest" | "dst"] => {
             Vague::End
         }
