@@ -127,7 +127,7 @@ impl Redactor {
     }
 
     /// The value without the secrets in its keys and values. It is borrowed if there were none.
-    pub fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
+    pub(crate) fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
         self.scanner().redact_value(value)
     }
 
