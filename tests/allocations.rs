@@ -48,7 +48,10 @@ fn before_after_permission_and_timeout_allocate_nothing_when_they_allow() {
             .layer(TimeoutLayer::new(LIMIT))
     };
     let none = count(Identity::new());
-    assert_eq!([count(four()), count((four(), four(), four()))], [none; 2]);
+    assert_eq!(
+        [count(four()), count((four(), four(), four())), count((four(), four(), four(), four()))],
+        [none; 3]
+    );
 }
 
 #[test]
