@@ -5,9 +5,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::ToolCall;
-use crate::error::ToolError;
-use crate::invocation::Invocation;
-use crate::trail::Changed;
+use crate::call::error::ToolError;
+use crate::call::invocation::Invocation;
+use crate::call::trail::Changed;
 
 /// A decider that the toolbox can ask again.
 pub(crate) trait Judge: Send + Sync {

@@ -1,12 +1,18 @@
 //! The request.
 
 mod cancel;
+pub(crate) mod error;
 mod grant;
+pub(crate) mod invocation;
+pub(crate) mod output;
+mod principal;
 mod record;
 mod run;
 mod scope;
 mod session;
+pub(crate) mod spec;
 mod tally;
+pub mod trail;
 
 use std::any::Any;
 use std::fmt;
@@ -18,17 +24,19 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cancel::{Grace, Outcome, Watch};
 pub(crate) use self::grant::{Approval, Judge};
+pub use self::principal::Principal;
 use self::record::Record;
 pub(crate) use self::record::{Host, Owner, Parts, Snapshot};
 pub(crate) use self::session::{PerSession, Phase, SessionLink};
 pub(crate) use self::tally::Tally;
-use crate::error::{ErrorKind, ToolError};
+use crate::call::error::{ErrorKind, ToolError};
+use crate::call::invocation::Invocation;
+use crate::call::spec::ToolSpec;
+use crate::call::trail::Changed;
 use crate::event::Events;
-use crate::id::{self, CallId, Ids, RunId, SessionId, StepId, TurnId};
-use crate::invocation::Invocation;
+use crate::id::{CallId, Ids, RunId, SessionId, StepId, TurnId};
 use crate::redact::Redactor;
-use crate::spec::ToolSpec;
-use crate::trail::Changed;
+use crate::util::unique;
 
 /// A model's request to run a tool.
 ///
@@ -56,6 +64,8 @@ struct Extra {
     ids: Ids,
     tokens: SmallVec<[CancellationToken; 2]>,
     spec: Option<ToolSpec>,
+    principal: Option<Principal>,
+    server: Option<Arc<str>>,
     session: Option<Arc<SessionLink>>,
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
     /// Part of work that began earlier, so it may run while its session or runtime is ending.
@@ -118,6 +128,28 @@ impl ToolCall {
     #[must_use]
     pub fn with_step_id(self, id: impl Into<StepId>) -> Self {
         self.with(|extra| extra.ids.step_id = Some(id.into()))
+    }
+
+    /// Says on whose behalf the call is made.
+    #[must_use]
+    pub fn with_principal(self, principal: Principal) -> Self {
+        self.with(|extra| extra.principal = Some(principal))
+    }
+
+    /// Names the MCP server that the call goes to, for a tool that does not declare one.
+    #[must_use]
+    pub fn with_server(self, server: impl Into<String>) -> Self {
+        self.with(|extra| extra.server = Some(server.into().into()))
+    }
+
+    /// On whose behalf the call is made.
+    pub fn principal(&self) -> Option<&Principal> {
+        self.extra.as_ref()?.principal.as_ref()
+    }
+
+    /// The MCP server that the call goes to.
+    pub fn server(&self) -> Option<&str> {
+        self.spec().and_then(ToolSpec::server).or_else(|| self.extra.as_ref()?.server.as_deref())
     }
 
     /// Adds a token that cancels the call. Those added earlier still do.
@@ -243,7 +275,7 @@ impl ToolCall {
     pub fn redirect(&mut self, reason: impl Into<String>, tool: impl Into<String>) {
         let tool = tool.into();
         if tool != self.name() {
-            let mut next = Invocation::new(tool, self.input().clone(), id::unique());
+            let mut next = Invocation::new(tool, self.input().clone(), unique());
             next.fault = self.current().fault.clone();
             self.revise(Changed::Tool, reason.into(), Arc::new(next));
         }
@@ -258,7 +290,7 @@ impl ToolCall {
 
     pub(crate) fn replace_input(&mut self, reason: String, input: Value) {
         if input != *self.input() {
-            let next = Invocation::new(self.name().to_owned(), input, id::unique());
+            let next = Invocation::new(self.name().to_owned(), input, unique());
             self.revise(Changed::Input, reason, Arc::new(next));
         }
     }
@@ -273,7 +305,7 @@ impl ToolCall {
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.
-    pub(crate) fn check_input(&self) -> Result<(), ToolError> {
+    pub fn check_input(&self) -> Result<(), ToolError> {
         let fault = self.current().fault.as_deref();
         fault
             .map_or(Ok(()), |fault| Err(self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))))

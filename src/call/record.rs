@@ -4,18 +4,18 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::ToolCall;
 use super::grant::{Approval, Grant};
 use super::scope::Scopes;
-use crate::error::{ToolError, ToolResult};
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::invocation::Invocation;
+use crate::call::spec::ToolSpec;
+use crate::call::trail::{Changed, Revision};
 use crate::event::Events;
-use crate::invocation::Invocation;
-use crate::spec::ToolSpec;
-use crate::trail::{Changed, Revision};
 
 /// What a call knows of its runtime for as long as it exists. It holds none of users' code, so a
 /// tool or a layer that keeps a call does not keep itself alive.

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, ready};
 
 use super::ToolCall;
 use super::record::{Owner, Parts, State};
-use crate::error::{ErrorKind, ToolError, ToolResult, output_of, output_of_mut};
+use crate::call::error::{ErrorKind, ToolError, ToolResult, output_of, output_of_mut};
+use crate::call::trail::{Changed, Revision, ToolStatus, Trail};
 use crate::event::{Ending, Frequent, Unread};
 use crate::id::CallId;
-use crate::trail::{Changed, Revision, ToolStatus, Trail};
 
 impl ToolCall {
     /// Runs another call through the whole stack of this call's runtime, as its child.

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::ToolCall;
-use crate::invocation::Invocation;
-use crate::spec::ToolSpec;
-use crate::trail::Changed;
+use crate::call::invocation::Invocation;
+use crate::call::spec::ToolSpec;
+use crate::call::trail::Changed;
 
 #[derive(Clone)]
 pub(crate) struct Tally(Arc<Sheet>);

@@ -11,7 +11,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use toml::Spanned;
 
 use super::source::{ConfigError, Source};
-use crate::pattern::Patterns;
+use crate::Patterns;
 use crate::policy::Effect;
 use crate::policy::rules::check_tool_pattern;
 use crate::redact::Detail;

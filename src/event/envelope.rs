@@ -13,7 +13,7 @@ use super::payload::Payload;
 use super::unread::Unread;
 use crate::id::{Ids, RuntimeId};
 use crate::redact::Redactor;
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 /// What all events of one channel have in common.
 pub(super) struct Source {

@@ -11,8 +11,8 @@ use super::bus::Bus;
 use super::payload::ObserverFailed;
 use super::queue::Queue;
 use super::{Event, Events, Topic};
-use crate::registration::Registration;
-use crate::unwind;
+use crate::util::registration::Registration;
+use crate::util::unwind;
 
 thread_local! {
     /// The depth of whatever the handler on this thread publishes.

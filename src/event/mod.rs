@@ -5,6 +5,7 @@
 mod bus;
 mod envelope;
 mod handler;
+pub(crate) mod id;
 pub mod payload;
 mod queue;
 mod subscription;
@@ -26,7 +27,7 @@ use self::unread::Content;
 pub(crate) use self::unread::{Ending, Unread};
 use crate::id::{Ids, RuntimeId};
 use crate::redact::Redactor;
-use crate::registration::{Holder, Registration};
+use crate::util::registration::{Holder, Registration};
 
 /// Only a runtime may say these, or anyone could forge how a call or a session ended.
 const RESERVED: [&str; 22] = [

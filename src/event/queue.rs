@@ -17,7 +17,7 @@ use super::envelope::{Draft, Event, Source};
 use super::payload::{DropCause, EventsDropped, Payload};
 use super::unread::Unread;
 use crate::id::Ids;
-use crate::unwind;
+use crate::util::unwind;
 
 /// How long a reader that keeps up with another thread looks away before it looks again or sleeps.
 /// Waking it for each event would cost the publisher several times what the whole call does.

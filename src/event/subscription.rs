@@ -3,14 +3,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures::Stream;
+use futures_util::Stream;
 
 use super::bus::Bus;
 use super::envelope::Event;
 use super::queue::Queue;
 use crate::id::SessionId;
-use crate::pattern::Patterns;
-use crate::registration::Registration;
+use crate::util::pattern::Patterns;
+use crate::util::registration::Registration;
 
 /// Which events an observer wants, and how many may wait for it.
 ///
@@ -82,7 +82,7 @@ impl Subscription {
 
     /// The next event, or `None` at the end. Cancel safe.
     pub async fn recv(&mut self) -> Option<Event> {
-        futures::StreamExt::next(self).await
+        futures_util::StreamExt::next(self).await
     }
 
     /// The next event, if one is waiting.

@@ -9,12 +9,12 @@ use serde_json::Value;
 use super::payload::{
     OutputCopy, Payload, PermissionGranted, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
 };
-use crate::error::{ErrorKind, ToolResult, describe, output_of};
-use crate::invocation::Invocation;
-use crate::json;
-use crate::output::{self, ToolOutput};
+use crate::call::error::{ErrorKind, ToolResult, describe, output_of};
+use crate::call::invocation::Invocation;
+use crate::call::output::{self, ToolOutput};
+use crate::call::trail::{Revision, ToolStatus};
 use crate::redact::{Detail, Redactor};
-use crate::trail::{Revision, ToolStatus};
+use crate::util::json;
 
 /// Shares a call's data, so that the call's path neither copies nor redacts it.
 pub(crate) enum Unread {

@@ -3,16 +3,16 @@
 use std::future::pending;
 use std::time::Duration;
 
-use futures::future::{BoxFuture, select_all};
+use futures_util::future::{BoxFuture, select_all};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 use super::{Chain, Handler, HookError, HookErrorKind, Hooks};
-use crate::error::describe;
+use crate::call::error::describe;
 use crate::event::Events;
 use crate::event::payload::HookFailed;
-use crate::unwind;
+use crate::util::unwind;
 
 tokio::task_local! {
     /// How many dispatches the handler that is being polled lies inside.

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use super::Hooks;
-use crate::text::{Printable, quoted};
+use crate::util::text::{Printable, quoted};
 
 /// Why a dispatch did not go through. Its texts are redacted.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::event::Events;
-use crate::id::{self, SessionId};
-use crate::registration::Registration;
+use crate::id::SessionId;
+use crate::util::registration::Registration;
+use crate::util::unique;
 
 /// A handler's name and options. A plain name converts into one with none.
 #[derive(Clone, Debug)]
@@ -117,7 +118,7 @@ impl Handler {
         run: impl Any + Send + Sync,
         remove: impl FnOnce(u64) + Send + 'static,
     ) -> Arc<Self> {
-        let id = id::unique();
+        let id = unique();
         Arc::new(Self {
             id,
             hook,

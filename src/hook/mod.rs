@@ -7,6 +7,7 @@ mod error;
 mod handler;
 mod point;
 mod registry;
+pub(crate) mod verdict;
 pub(crate) mod waterfall;
 
 pub(crate) use self::dispatch::Dispatch;

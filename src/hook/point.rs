@@ -2,13 +2,13 @@
 
 use std::marker::PhantomData;
 
-use futures::future::join_all;
+use futures_util::future::join_all;
 use tower::BoxError;
 
 use super::dispatch::Function;
 use super::{Dispatch, Hook, HookError, HookErrorKind, Hooks};
-use crate::registration::Registration;
-use crate::verdict::{Said, Verdict};
+use crate::hook::verdict::{Said, Verdict};
+use crate::util::registration::Registration;
 
 /// Declares a point type: a name, with its payload types.
 macro_rules! point {

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Chain, Handler, HandlerInfo, Hook};
 use crate::event::Events;
-use crate::registration::Registration;
+use crate::util::registration::Registration;
 
 /// Where handlers are registered and dispatched. Cheap to clone.
 ///

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::unconstrained;
@@ -15,9 +15,9 @@ use tower::BoxError;
 use super::dispatch::overran;
 use super::point::point;
 use super::{Dispatch, Handler, Hook, HookError, HookErrorKind, Hooks};
-use crate::registration::Registration;
 use crate::service::Next;
-use crate::unwind::{self, Panic};
+use crate::util::registration::Registration;
+use crate::util::unwind::{self, Panic};
 
 point! {
     /// A point whose handlers wrap `next`, as layers wrap a tool: a request of type `Req` goes in

@@ -3,7 +3,7 @@ use std::{error, fmt, io};
 
 use super::reader::DamagedLine;
 use crate::event::Event;
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 /// A journal could not be opened or read. `Display` names the file and the cause.
 #[derive(Debug)]

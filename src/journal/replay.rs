@@ -18,7 +18,7 @@ use crate::event::payload::{
 };
 use crate::id::CallId;
 use crate::redact::Detail;
-use crate::text::quoted;
+use crate::util::text::quoted;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// Answers calls from a journal that was recorded with [`Detail::Whole`]. Nothing beneath it runs.

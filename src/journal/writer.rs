@@ -10,7 +10,7 @@ use super::line::{self, Place};
 use crate::event::payload::{DropCause, EventsDropped, ObserverFailed, Payload};
 use crate::event::{Event, Events, Topic};
 use crate::id::Ids;
-use crate::text::Printable;
+use crate::util::text::Printable;
 use crate::{Registration, RuntimeBuilder};
 
 /// A file that gets each event as one line of JSON, as it happens. Cheap to clone.

@@ -7,11 +7,11 @@ use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
+use crate::hook::verdict::{Said, Verdict};
 use crate::service::ToolService;
-use crate::unwind;
-use crate::verdict::{Said, Verdict};
+use crate::util::unwind;
 
 /// A layer that lets a result pass, withholds it, or replaces it. It sees errors too.
 ///

@@ -6,11 +6,11 @@ use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError};
-use crate::output::ToolOutput;
+use crate::call::error::{ErrorKind, ToolError};
+use crate::call::output::ToolOutput;
+use crate::hook::verdict::{Said, Verdict};
 use crate::service::ToolService;
-use crate::unwind;
-use crate::verdict::{Said, Verdict};
+use crate::util::unwind;
 
 /// A layer that lets a call pass, blocks it, or gives it another input.
 ///

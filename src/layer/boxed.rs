@@ -1,14 +1,14 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use tower::util::BoxCloneSyncService;
 use tower::{Layer, Service, ServiceExt};
 
 use super::Next;
 use crate::call::ToolCall;
-use crate::error::{IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
 
 /// Any layer with its type erased, for stacks that are chosen at run time.

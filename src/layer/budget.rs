@@ -8,11 +8,11 @@ use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
+use crate::call::error::{ErrorKind, ToolError};
+use crate::call::output::ToolOutput;
 use crate::call::{PerSession, ToolCall};
-use crate::error::{ErrorKind, ToolError};
-use crate::output::ToolOutput;
 use crate::service::ToolService;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// Limits how many calls pass, in all or in a span of time, and tells the model what to do about
 /// one that does not.

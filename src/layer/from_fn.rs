@@ -4,8 +4,8 @@ use tower::{Layer, Service};
 
 use super::{Next, ResponseFuture};
 use crate::call::ToolCall;
-use crate::error::{ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
 
 /// A layer from an async function, which may rewrite the call, run `next` any number of times,

@@ -4,7 +4,7 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 
 pub use super::after::AfterFuture;
@@ -16,10 +16,10 @@ pub use super::timeout::TimeoutFuture;
 pub use super::trace::TraceFuture;
 pub use super::truncate::TruncateFuture;
 use crate::call::ToolCall;
-use crate::error::{IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
-use crate::unwind;
+use crate::util::unwind;
 
 pin_project! {
     /// The future of a layer that hands a call on, answers it, or has to wait first.

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::call::{Owner, Parts, ToolCall};
-use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::event::Events;
-use crate::output::ToolOutput;
 use crate::service::ToolService;
-use crate::unwind;
+use crate::util::unwind;
 
 /// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
 /// call is dropped. Lends its channel and its redactor to the layers beneath it.

@@ -3,12 +3,12 @@ use std::sync::Arc;
 use tower::Layer;
 
 use super::Next;
+use crate::call::error::ToolError;
 use crate::call::{Judge, ToolCall};
-use crate::error::ToolError;
-use crate::pattern::Patterns;
 use crate::policy::{Decision, enforce};
 use crate::service::ToolService;
-use crate::text::quoted;
+use crate::util::pattern::Patterns;
+use crate::util::text::quoted;
 
 /// Applies `layer` to the tools whose names match, and lets other calls go straight on.
 ///

@@ -1,14 +1,14 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use futures::future::Either;
+use futures_util::future::Either;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
 use crate::call::ToolCall;
-use crate::error::{IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
 
 /// A layer that may be absent. Unlike tower's, it takes one that changes the error type. The

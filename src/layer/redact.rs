@@ -7,11 +7,12 @@ use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of_mut};
-use crate::output::{Content, ToolOutput};
-use crate::redact::{Redactor, changed_items, owned};
+use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of_mut};
+use crate::call::output::{Content, ToolOutput};
+use crate::redact::Redactor;
 use crate::service::ToolService;
-use crate::unwind;
+use crate::util::changes::{changed_items, owned};
+use crate::util::unwind;
 
 /// Removes secrets from all that the model reads: text, structured values, context and errors.
 ///

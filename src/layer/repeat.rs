@@ -6,12 +6,12 @@ use std::task::{Context, Poll};
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready};
+use crate::call::error::{ErrorKind, ToolError, output_of_mut};
+use crate::call::output::ToolOutput;
 use crate::call::{PerSession, ToolCall};
-use crate::error::{ErrorKind, ToolError, output_of_mut};
 use crate::id::CallId;
-use crate::output::ToolOutput;
-use crate::pattern::Patterns;
 use crate::service::ToolService;
+use crate::util::pattern::Patterns;
 
 /// How many different calls a loop may go through and still be noticed.
 const LONGEST_LOOP: usize = 8;

@@ -6,13 +6,13 @@ use std::time::Duration;
 use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready, ready_then_call};
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
+use crate::call::spec::ToolSpec;
 use crate::call::{Tally, ToolCall};
-use crate::error::{ErrorKind, ToolError, ToolResult};
-use crate::output::ToolOutput;
-use crate::pattern::Patterns;
 use crate::service::ToolService;
-use crate::spec::ToolSpec;
-use crate::unwind;
+use crate::util::pattern::Patterns;
+use crate::util::unwind;
 
 type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
 

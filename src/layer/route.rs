@@ -6,12 +6,12 @@ use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready, ready_then_call};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError, ToolResult, output_of_mut};
-use crate::output::ToolOutput;
-use crate::pattern::Patterns;
+use crate::call::error::{ErrorKind, ToolError, ToolResult, output_of_mut};
+use crate::call::output::ToolOutput;
+use crate::call::spec::ToolSpec;
 use crate::service::ToolService;
-use crate::spec::ToolSpec;
-use crate::text::quoted;
+use crate::util::pattern::Patterns;
+use crate::util::text::quoted;
 
 /// Sends a call to a stand-in, always or when its tool fails.
 ///

@@ -10,10 +10,10 @@ use tower::{Layer, Service};
 
 use super::future::{ResponseFuture, poll_ready, ready_then_call};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError};
-use crate::output::ToolOutput;
+use crate::call::error::{ErrorKind, ToolError};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// Makes a shell tool run its command in [bubblewrap](https://github.com/containers/bubblewrap), on
 /// Linux.

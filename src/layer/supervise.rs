@@ -6,11 +6,11 @@ use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
 use super::ResponseFuture;
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::call::{Outcome, ToolCall, Watch};
-use crate::error::{ToolError, ToolResult};
-use crate::output::ToolOutput;
 use crate::service::ToolService;
-use crate::unwind;
+use crate::util::unwind;
 
 /// Turns a panic or a cancellation beneath it into a [`ToolError`].
 ///

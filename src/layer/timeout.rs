@@ -8,11 +8,11 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tower::{Layer, Service};
 
 use super::ResponseFuture;
+use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::call::{Grace, ToolCall};
-use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
-use crate::pattern::Patterns;
 use crate::service::ToolService;
+use crate::util::pattern::Patterns;
 
 /// Ends a call that takes too long, as [`TimedOut`](ErrorKind::TimedOut).
 ///

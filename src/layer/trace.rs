@@ -10,11 +10,11 @@ use tracing::field::Empty;
 
 use super::future::{ResponseFuture, poll_ready};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::redact::{Detail, Redactor};
 use crate::service::ToolService;
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 /// Gives each call a [`tracing`] span at level `INFO`, as OpenTelemetry's GenAI conventions
 /// describe it for `execute_tool`.

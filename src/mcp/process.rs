@@ -8,7 +8,7 @@ use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// How long a server has to finish once its input is closed.
 pub(super) const TO_FINISH: Duration = Duration::from_secs(2);

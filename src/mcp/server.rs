@@ -16,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::MAX_MESSAGE_BYTES;
 use super::result::{OutputSchema, spell_out, to_mcp};
-use crate::error::output_of;
+use crate::call::error::output_of;
 use crate::event::payload::CloseReason;
 use crate::{ErrorKind, Runtime, Session, ToolCall, ToolResult, ToolSpec};
 

@@ -90,7 +90,7 @@ impl fmt::Debug for Answer {
         match self {
             Self::Once => f.write_str("Once"),
             Self::ForSession => f.write_str("ForSession"),
-            Self::Edit(input) => write!(f, "Edit({} bytes)", crate::json::size(input)),
+            Self::Edit(input) => write!(f, "Edit({} bytes)", crate::util::json::size(input)),
             Self::Decline(message) => f.debug_tuple("Decline").field(message).finish(),
             Self::Unavailable(why) => f.debug_tuple("Unavailable").field(why).finish(),
         }

@@ -2,9 +2,9 @@
 
 use super::{Decision, Effect, Policy};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError};
+use crate::call::error::{ErrorKind, ToolError};
 use crate::event::payload::{HookFailed, Payload, PermissionDenied};
-use crate::unwind;
+use crate::util::unwind;
 
 /// The policy's decision. A panic refuses the call.
 pub(crate) fn consult(policy: &dyn Policy, call: &ToolCall) -> Result<Decision, ToolError> {
@@ -54,7 +54,7 @@ pub(crate) fn unapproved(call: &ToolCall, decision: &Decision, why_not: &str) ->
 pub(crate) fn decider_failed(call: &ToolCall, name: &str, error: tower::BoxError) -> ToolError {
     announce(call, || HookFailed {
         name: name.into(),
-        error: crate::error::describe(&*error),
+        error: crate::call::error::describe(&*error),
         advisory: false,
     });
     let reason = format!("the {name} failed");

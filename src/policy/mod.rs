@@ -20,7 +20,7 @@ pub use self::channel::{ChannelApprover, Question, Questions};
 pub use self::decision::{Decision, Effect};
 pub use self::terminal::TerminalApprover;
 use crate::call::ToolCall;
-use crate::spec::ToolSpec;
+use crate::call::spec::ToolSpec;
 
 /// Decides about calls. Any `fn(&ToolCall) -> Decision` is one, and so is an `Arc<dyn Policy>`.
 ///

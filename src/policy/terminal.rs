@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tower::BoxError;
 
 use super::{Answer, ApprovalRequest, Approver};
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 type ReadLine = Arc<Mutex<dyn FnMut(&mut String) -> io::Result<usize> + Send>>;
 

@@ -18,7 +18,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use self::scan::Scanner;
-pub(crate) use self::value::{changed_items, owned};
 
 /// How much of a call's input and result its events carry. What they carry is always redacted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -127,12 +126,12 @@ impl Redactor {
     }
 
     /// The value without the secrets in its keys and values. It is borrowed if there were none.
-    pub(crate) fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
+    pub fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
         self.scanner().redact_value(value)
     }
 
     /// The copy of a value that an event carries.
-    pub(crate) fn view(&self, value: &Value) -> Value {
+    pub fn view(&self, value: &Value) -> Value {
         match self.detail {
             Detail::Summary => view::summary(&self.scanner(), value),
             Detail::Whole => self.redact_value(value).into_owned(),
@@ -141,7 +140,7 @@ impl Redactor {
     }
 
     /// The copy of a text that an event carries.
-    pub(crate) fn view_text(&self, text: &str) -> String {
+    pub fn view_text(&self, text: &str) -> String {
         match self.detail {
             Detail::Summary => view::shorten(&self.redact(text), view::STRING_BYTES),
             Detail::Whole => self.redact(text).into_owned(),

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::builtin::field_secret;
 use super::scan::{MARKER, Scanner};
+use crate::util::changes::{changed_items, owned};
 
 impl Scanner<'_> {
     pub(super) fn redact_value<'v>(&self, value: &'v Value) -> Cow<'v, Value> {
@@ -54,24 +55,6 @@ impl Scanner<'_> {
             }
         }
         copy.map(|copy| copy.map)
-    }
-}
-
-/// A copy of the list with its changes, if `change` has any.
-pub(crate) fn changed_items<T: Clone>(
-    items: &[T],
-    change: impl Fn(&T) -> Option<T>,
-) -> Option<Vec<T>> {
-    let (at, first) = items.iter().enumerate().find_map(|(at, item)| Some((at, change(item)?)))?;
-    let rest = items[at + 1..].iter().map(|item| change(item).unwrap_or_else(|| item.clone()));
-    Some(items[..at].iter().cloned().chain([first]).chain(rest).collect())
-}
-
-/// What a redactor gave, if it changed anything.
-pub(crate) fn owned<T: ToOwned + ?Sized>(redacted: Cow<'_, T>) -> Option<T::Owned> {
-    match redacted {
-        Cow::Owned(changed) => Some(changed),
-        Cow::Borrowed(_) => None,
     }
 }
 

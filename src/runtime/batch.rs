@@ -1,14 +1,14 @@
 use std::fmt;
 
-use futures::StreamExt;
-use futures::future::{BoxFuture, FutureExt};
-use futures::stream::FuturesUnordered;
+use futures_util::StreamExt;
+use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use super::{Execution, Runtime, Session};
 use crate::call::ToolCall;
-use crate::error::{ToolError, ToolResult};
-use crate::spec::ToolSpec;
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::spec::ToolSpec;
 
 /// A model's calls for one step. Awaiting it gives one result for each, in the model's order.
 ///

@@ -5,17 +5,17 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, ready};
 
 use super::gate::{Gate, KeepOpen};
 use super::state::State;
 use super::{Shared, WeakRuntime, intercept};
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::spec::ToolSpec;
 use crate::call::{Host, Owner, Parts, Phase, Snapshot, ToolCall};
-use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::event::Events;
 use crate::layer::future::{ObserveFuture, SuperviseFuture};
 use crate::service::Next;
-use crate::spec::ToolSpec;
 use crate::tool::Catalog;
 
 const SHUT_DOWN: &str = "The call was not run: the runtime has shut down.";

@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, Weak};
 
-use futures::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, ready};
 use tower::Layer;
 
 use super::Runtime;
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError, ToolResult, describe};
+use crate::call::error::{ErrorKind, ToolError, ToolResult, describe};
+use crate::call::output::ToolOutput;
 use crate::event::Events;
 use crate::hook::waterfall::{Cascade, Flow, Wrap};
 use crate::hook::{Chain, Dispatch, Handler, Hook, HookError};
-use crate::output::ToolOutput;
-use crate::registration::Registration;
 use crate::service::{Next, ToolService};
-use crate::unwind::Panic;
+use crate::util::registration::Registration;
+use crate::util::unwind::Panic;
 
 pub(super) const POINT: &str = "tool.call";
 

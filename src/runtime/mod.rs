@@ -17,7 +17,7 @@ use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{FutureExt, join_all};
+use futures_util::future::{FutureExt, join_all};
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -33,17 +33,17 @@ pub use self::session::{Session, SessionError};
 use self::state::Live;
 pub use self::turn::{Step, Turn};
 use crate::call::ToolCall;
-use crate::error::ToolError;
+use crate::call::error::ToolError;
+use crate::call::output::ToolOutput;
+use crate::call::spec::ToolSpec;
 use crate::event::Events;
 use crate::event::payload::{CloseReason, RuntimeStopped, RuntimeStopping};
 use crate::hook::{HandlerInfo, Hook, Hooks};
 use crate::id::SessionId;
-use crate::output::ToolOutput;
 use crate::policy::Policy;
-use crate::registration::Registration;
 use crate::service::{Next, ToolService};
-use crate::spec::ToolSpec;
 use crate::tool::{SetupError, Stocked, Tool};
+use crate::util::registration::Registration;
 
 /// How long a shutdown hook or a plugin's clean-up may take, unless it has a limit of its own.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);

@@ -3,22 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 use tower::{BoxError, Layer};
 
 use super::{CLEANUP_TIMEOUT, Runtime, WeakRuntime, intercept};
 use crate::call::Phase;
-use crate::error::describe;
+use crate::call::error::describe;
 use crate::event::Events;
 use crate::event::payload::{PluginDispose, PluginFailed, PluginSetup};
 use crate::hook::{Hook, Hooks};
 use crate::policy::Policy;
-use crate::registration::{Holder, Registration};
 use crate::service::{Next, ToolService};
 use crate::tool::{SetupError, Stocked, Tool};
-use crate::unwind;
+use crate::util::registration::{Holder, Registration};
+use crate::util::unwind;
 
 /// Tools, guards, interceptors, hooks and observers that come and go together.
 ///

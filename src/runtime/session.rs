@@ -11,14 +11,14 @@ use tower::Service;
 use super::lifecycle::{SESSION_SHUTDOWN, SESSION_START, SessionShutdown, SessionStart};
 use super::turn::Marks;
 use super::{CLEANUP_TIMEOUT, Execution, Runtime};
+use crate::call::error::ToolError;
+use crate::call::output::ToolOutput;
 use crate::call::{Phase, SessionLink, ToolCall};
-use crate::error::ToolError;
 use crate::event::Events;
 use crate::event::payload::{CloseReason, SessionClosed, SessionCreated, SessionForked};
 use crate::hook::{HookError, Hooks};
 use crate::id::SessionId;
-use crate::output::ToolOutput;
-use crate::registration::Holder;
+use crate::util::registration::Holder;
 
 /// One conversation. It stamps its ids on calls and events, and bounds the life of what layers keep
 /// for it, such as approvals and budgets. Cheap to clone, and a [`Service`] that is always ready.

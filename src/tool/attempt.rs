@@ -4,14 +4,14 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Context;
 
-use futures::future::{BoxFuture, Either, select};
+use futures_util::future::{BoxFuture, Either, select};
 
+use crate::call::error::{ToolError, ToolResult};
 use crate::call::{Outcome, ToolCall, Watch};
-use crate::error::{ToolError, ToolResult};
 use crate::layer::future::poll_ready;
 use crate::layer::{BoxService, ResponseFuture};
 use crate::service::ToolService;
-use crate::unwind;
+use crate::util::unwind;
 
 /// A tool's service with its type erased, at the cost of one allocation for each attempt.
 pub(super) trait Runnable: Send + Sync {

@@ -17,9 +17,9 @@ pub use self::shelf::SetupError;
 pub(crate) use self::shelf::{Catalog, Shelf, Stocked};
 pub use self::tool_fn::{ToolFn, tool_fn};
 pub use self::toolbox::Toolbox;
+use crate::call::spec::ToolSpec;
 use crate::layer::BoxService;
 use crate::service::ToolService;
-use crate::spec::ToolSpec;
 
 type ErasedLayer = Arc<dyn Fn(BoxService) -> Arc<dyn Runnable> + Send + Sync>;
 
@@ -57,6 +57,12 @@ impl Tool {
     /// Sets what the model is told about the tool.
     pub fn description(mut self, description: impl Into<String>) -> Self {
         self.spec.edit().description = description.into();
+        self
+    }
+
+    /// Names the MCP server that the tool comes from, for rules and approvals to go by.
+    pub fn server(mut self, server: impl Into<String>) -> Self {
+        self.spec.edit().server = Some(server.into());
         self
     }
 

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::{SetupError, Tool, tool_fn};
 use crate::call::ToolCall;
-use crate::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
 use crate::redact::Detail;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 pub(super) type TypeCheck = fn(&ToolCall) -> Result<(), ToolError>;
 
@@ -71,23 +71,24 @@ fn parse<Args: DeserializeOwned>(call: &ToolCall) -> Result<Args, ToolError> {
 }
 
 /// A compiled input schema.
-pub(super) struct Validator(jsonschema::Validator);
+pub(super) struct Validator(boon::Schemas, boon::SchemaIndex);
 
 impl Validator {
     /// Enough to fix a call in one go, and a bound on the message.
     const PROBLEMS_SHOWN: usize = 5;
 
     pub(super) fn compile(tool: &str, schema: &Value) -> Result<Self, SetupError> {
+        const ADDRESS: &str = "tool:///input";
         let bad = |reason: String| SetupError::InvalidSchema { tool: tool.to_owned(), reason };
-        let validator =
-            jsonschema::options().offline().build(schema).map_err(|error| {
-                match error.instance_path().as_str() {
-                    "" => bad(error.to_string()),
-                    place => bad(format!("at {place}: {error}")),
-                }
-            })?;
+        let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+        // Without this, a `$ref` could read a file.
+        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
+        let root = compiler
+            .add_resource(ADDRESS, schema.clone())
+            .and_then(|()| compiler.compile(ADDRESS, &mut schemas))
+            .map_err(|error| bad(format!("{error:#}")))?;
         match schema.get("type").and_then(Value::as_str) {
-            Some("object") | None if schema.is_object() => Ok(Self(validator)),
+            Some("object") | None if schema.is_object() => Ok(Self(schemas, root)),
             _ => {
                 Err(bad("a tool's input is an object, but the schema does not describe one".into()))
             }
@@ -95,13 +96,12 @@ impl Validator {
     }
 
     pub(super) fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
-        if self.0.is_valid(call.input()) {
-            return Ok(());
-        }
+        let Err(error) = self.0.validate(call.input(), self.1) else { return Ok(()) };
         let short = call.redactor().with_detail(Detail::Summary);
-        let problems = self.0.iter_errors(call.input()).take(Self::PROBLEMS_SHOWN).map(|error| {
-            let field = error.instance_path().as_str().trim_start_matches('/').replace('/', ".");
-            describe(&field, &short.view_text(&error.masked_with("the value").to_string()))
+        let problems = error.causes.iter().take(Self::PROBLEMS_SHOWN).map(|error| {
+            let field = error.instance_location.to_string();
+            let field = field.trim_start_matches('/').replace('/', ".");
+            describe(&field, &short.view_text(&error.kind.to_string()))
         });
         Err(invalid(call, problems))
     }

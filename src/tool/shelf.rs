@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 
 use super::Tool;
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::spec::ToolSpec;
 use crate::call::{Parts, ToolCall};
-use crate::error::{ErrorKind, ToolError, ToolResult};
 use crate::policy::{Policy, enforce};
-use crate::spec::ToolSpec;
-use crate::text::quoted;
-use crate::unwind;
+use crate::util::text::quoted;
+use crate::util::unwind;
 
 /// Why a tool or a plugin could not be added.
 #[derive(Debug, thiserror::Error)]
@@ -124,7 +124,7 @@ impl Shelf {
     }
 
     pub(crate) fn add_guard(&mut self, guard: Arc<dyn Policy>) -> u64 {
-        let id = crate::id::unique();
+        let id = crate::util::unique();
         self.guards.push((id, guard));
         id
     }

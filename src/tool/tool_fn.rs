@@ -3,9 +3,9 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use crate::call::ToolCall;
-use crate::error::{ToolError, ToolResult};
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::layer::ResponseFuture;
-use crate::output::ToolOutput;
 
 /// A service from an async function, always ready.
 ///

@@ -1,13 +1,13 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, ready};
 use tower::Service;
 
 use super::{SetupError, Shelf, Stocked, Tool};
 use crate::call::ToolCall;
-use crate::error::{ToolError, ToolResult};
-use crate::output::ToolOutput;
+use crate::call::error::{ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::policy::Policy;
 
 /// The innermost service: it finds the tool, checks the schema, the guards and the grants of all

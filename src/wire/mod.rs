@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 pub use self::reply::Reply;
 use crate::ToolSpec;
-use crate::text::{Printable, quoted};
+use crate::util::text::{Printable, quoted};
 
 /// A provider's way of writing tool calls, results and definitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

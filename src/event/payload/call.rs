@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::define::micros;
-use crate::error::ErrorKind;
-use crate::output::{self, Content};
+use crate::call::error::ErrorKind;
+use crate::call::output::{self, Content};
+use crate::call::trail::{Revision, ToolStatus};
 use crate::redact::Detail;
-use crate::trail::{Revision, ToolStatus};
 
 payloads! {
     /// a call came in.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 const SCREEN_WIDTH: usize = 80;
 const LONGEST_BAR: usize = 20;

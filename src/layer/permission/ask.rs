@@ -3,21 +3,22 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 use tower::BoxError;
 
 use super::Settings;
+use crate::call::error::{ErrorKind, ToolError};
+use crate::call::invocation::Invocation;
 use crate::call::{Approval, ToolCall};
-use crate::error::{ErrorKind, ToolError};
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, PermissionGranted, Resolution};
 use crate::id::RuntimeId;
-use crate::invocation::Invocation;
 use crate::policy::enforce::{self, announce};
 use crate::policy::{Answer, ApprovalRequest, Approver, Decision, Effect};
 use crate::tool::Shelf;
-use crate::{id, unwind};
+use crate::util::unique;
+use crate::util::unwind;
 
 type Ask =
     Arc<dyn Fn(ApprovalRequest) -> BoxFuture<'static, Result<Answer, BoxError>> + Send + Sync>;
@@ -145,8 +146,7 @@ impl Settings {
             }
             Ok(Answer::Edit(input)) => {
                 waiting.end(Resolution::Edited);
-                approval.approved =
-                    Arc::new(Invocation::new(call.name().into(), input, id::unique()));
+                approval.approved = Arc::new(Invocation::new(call.name().into(), input, unique()));
             }
             Ok(Answer::Decline(said)) => {
                 waiting.end(Resolution::Declined);

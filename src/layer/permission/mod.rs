@@ -9,13 +9,13 @@ use tower::{Layer, Service};
 
 use self::ask::{Mode, Remembered};
 use super::future::{ResponseFuture, poll_ready, ready_then_call, release};
+use crate::call::error::ToolError;
+use crate::call::output::ToolOutput;
 use crate::call::{Judge, PerSession, ToolCall};
-use crate::error::ToolError;
 use crate::event::{Frequent, Unread};
-use crate::id;
-use crate::output::ToolOutput;
 use crate::policy::{Approver, Effect, Policy, enforce};
 use crate::service::ToolService;
+use crate::util::unique;
 
 /// Lets a call pass only if a [`Policy`] allows it, or asks for it and it is approved.
 ///
@@ -59,7 +59,7 @@ impl PermissionLayer {
             policy: Arc::new(policy),
             mode: Mode::Refuse,
             patience: Duration::from_secs(15 * 60),
-            family: id::unique(),
+            family: unique(),
             may_automate: true,
             remembered: PerSession::default(),
         };

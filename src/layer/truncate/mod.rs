@@ -7,15 +7,15 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use futures::future::BoxFuture;
+use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
 use super::ResponseFuture;
 use super::redact::{Funnel, redact_result};
 use crate::call::ToolCall;
-use crate::error::{IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
-use crate::output::ToolOutput;
+use crate::call::error::{IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
+use crate::call::output::ToolOutput;
 use crate::service::ToolService;
 
 /// Shortens results and errors that are too long, keeping the head and the tail.

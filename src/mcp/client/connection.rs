@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
-use futures::stream::{self, BoxStream};
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
 
-use crate::error::describe;
+use crate::call::error::describe;
 use crate::mcp::process::{Process, TO_FINISH};
 use crate::mcp::result::from_mcp;
 use crate::mcp::{MAX_MESSAGE_BYTES, SERVER_ENDED, SERVER_GONE};

@@ -7,7 +7,7 @@ mod transport;
 use std::fmt;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures_util::StreamExt;
 use tokio::time::timeout;
 use tower::BoxError;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures_util::FutureExt;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
@@ -15,10 +15,10 @@ use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
 use super::connection::{Connection, Handler};
-use crate::error::describe;
+use crate::call::error::describe;
 use crate::mcp::MAX_MESSAGE_BYTES;
 use crate::mcp::process::{Launcher, TO_OBEY};
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 pub(super) enum Transport {
     Stdio(Box<Launcher>),

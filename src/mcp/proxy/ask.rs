@@ -12,7 +12,7 @@ use super::relay::Relay;
 use super::request::Era;
 use crate::ToolCall;
 use crate::policy::{Answer, ApprovalRequest, Approver};
-use crate::text::Printable;
+use crate::util::text::Printable;
 
 const ELICIT: &str = "elicitation/create";
 

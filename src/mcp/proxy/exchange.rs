@@ -106,7 +106,10 @@ impl Exchange {
         exchange.await_with(first);
         let mut run = Box::pin(exchange.run(call));
         // An allowed call is sent in its first poll, so no later message overtakes it.
-        if futures::poll!(&mut run).is_pending() {
+        if std::future::poll_fn(|cx| std::task::Poll::Ready(run.as_mut().poll(cx)))
+            .await
+            .is_pending()
+        {
             relay.running.spawn(run);
         }
     }

@@ -11,7 +11,7 @@ use super::message::{self, CANCELLED, Code, Id, Message};
 use super::relay::{Expect, Open, Relay};
 use super::request::{self, Request};
 use super::{ask, raw, too_long};
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 const CALL: &str = "tools/call";
 

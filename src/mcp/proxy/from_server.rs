@@ -13,7 +13,7 @@ use super::raw::{self, Object};
 use super::relay::{Expect, Open, Relay};
 use super::reply::Reply;
 use super::too_long;
-use crate::text::Printable;
+use crate::util::text::Printable;
 use crate::{ToolCall, ToolError, ToolResult};
 
 /// Ends when the server closes its output.

@@ -21,8 +21,8 @@ mod stdio;
 
 use std::process::{Command, ExitStatus, Stdio};
 
-use futures::StreamExt;
-use futures::future::{FusedFuture, FutureExt};
+use futures_util::StreamExt;
+use futures_util::future::{FusedFuture, FutureExt};
 use tokio::time::timeout;
 
 use self::ask::Elicitation;

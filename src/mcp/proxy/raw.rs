@@ -139,7 +139,7 @@ impl<'de> Visitor<'de> for NoRepeats {
             if let Some(key) = seen.replace(key) {
                 return Err(de::Error::custom(format!(
                     "the key {} is repeated",
-                    crate::text::quoted(&key)
+                    crate::util::text::quoted(&key)
                 )));
             }
         }

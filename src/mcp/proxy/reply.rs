@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::message::{self, Id};
 use super::patch::patch;
 use super::raw::{self, Object};
-use crate::error::output_of;
+use crate::call::error::output_of;
 use crate::mcp::result::{OutputSchema, from_mcp, to_mcp};
 use crate::{ToolError, ToolOutput, ToolResult};
 

@@ -8,7 +8,7 @@ use super::message::{Code, Id, Message};
 use super::patch::patch;
 use super::raw::{NoRepeats, Object};
 use crate::ToolCall;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 pub(super) struct Request {
     pub(super) id: Id,

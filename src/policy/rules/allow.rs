@@ -8,7 +8,7 @@ use super::rule::Compiled;
 use super::shell::check_allowed;
 use super::subject::Subject;
 use crate::policy::Effect;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// A rule that has a part in allowing the call and its name, or why the call is not allowed.
 type Outcome<'r> = Result<(&'r Compiled, &'r Arc<str>), String>;

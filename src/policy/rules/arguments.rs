@@ -5,7 +5,7 @@ use std::fmt;
 use serde_json::{Map, Value};
 
 use super::names::{self, Holds, Vague};
-use crate::spec::ToolSpec;
+use crate::ToolSpec;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {

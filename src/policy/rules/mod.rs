@@ -38,8 +38,8 @@ pub use self::rule::Rule;
 pub(crate) use self::rule::check_tool_pattern;
 use self::subject::Subject;
 use super::{Decision, Effect, Policy};
-use crate::call::ToolCall;
-use crate::spec::ToolSpec;
+use crate::ToolCall;
+use crate::ToolSpec;
 
 /// A [`Policy`] made of [`Rule`]s. Deny beats ask and ask beats allow, so their order is of no
 /// account. Cheap to clone.

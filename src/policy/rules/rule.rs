@@ -7,10 +7,10 @@ use super::arguments::{Kind, Names};
 use super::path::{Folders, PathPattern};
 use super::shell::CommandPattern;
 use super::subject::Subject;
-use crate::pattern::Patterns;
+use crate::Patterns;
+use crate::ToolSpec;
 use crate::policy::{Decision, Effect};
-use crate::spec::ToolSpec;
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// One of a set of [`Rules`](super::Rules). It matches a call that meets all of its conditions, and
 /// needs at least one. Each list grows if its method is called again.

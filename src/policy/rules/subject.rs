@@ -10,7 +10,7 @@ use super::arguments::{Argument, Kind, Names, may_declare};
 use super::names::{self, Holds, Vague};
 use super::path::{Folders, PathPattern, Target, is_url, local_file};
 use super::shell::{Line, MAX_BYTES};
-use crate::call::ToolCall;
+use crate::ToolCall;
 
 /// How many paths of one call are looked up.
 const MAX_PATHS: usize = 1000;

@@ -4,7 +4,7 @@ use super::super::Fit;
 use super::wide::{Comparison, Wide};
 use super::word::{UNKNOWN, Word, fits, overlap};
 use super::{Command, Line};
-use crate::text::quoted;
+use crate::util::text::quoted;
 
 /// A `*` that is a word of its own.
 pub(super) const ANY_WORDS: &str = "\0";

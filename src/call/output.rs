@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smallvec::SmallVec;
 
-use crate::json;
-use crate::trail::Trail;
+use crate::call::trail::Trail;
+use crate::util::json;
 
 /// One piece of what the model reads. Serializes as an MCP content block; text and media keep no
 /// `annotations` or `_meta`.

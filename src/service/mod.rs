@@ -7,15 +7,15 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::future::{BoxFuture, ready};
+use futures_util::future::{BoxFuture, ready};
 use pin_project_lite::pin_project;
 use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
+use crate::call::error::{IntoToolError, ToolError, ToolResult};
+use crate::call::output::ToolOutput;
 use crate::call::{Outcome, ToolCall, Watch};
-use crate::error::{IntoToolError, ToolError, ToolResult};
-use crate::output::ToolOutput;
-use crate::unwind;
+use crate::util::unwind;
 
 /// Any [`Service`] that runs tool calls and can be shared between them. Never implemented by hand.
 #[diagnostic::on_unimplemented(

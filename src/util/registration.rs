@@ -4,7 +4,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::id::SessionId;
-use crate::unwind;
+use crate::util::unwind;
 
 type Undo = Box<dyn FnOnce() + Send>;
 

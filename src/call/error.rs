@@ -7,9 +7,11 @@ use std::{fmt, io, iter};
 use serde::{Deserialize, Serialize};
 use tower::BoxError;
 
-use crate::output::ToolOutput;
+use crate::call::output::ToolOutput;
+use crate::call::trail::Trail;
 use crate::redact::Redactor;
-use crate::trail::Trail;
+
+use crate::util::unwind::Panic;
 
 /// How a call ends.
 pub type ToolResult = Result<ToolOutput, ToolError>;
@@ -39,6 +41,8 @@ pub enum ErrorKind {
     InterceptorFailed,
     /// The tool's own failure.
     Failed,
+    /// The call needs an approval that has not been given yet. Send the same call again later.
+    Pending,
 }
 
 impl ErrorKind {
@@ -55,6 +59,7 @@ impl ErrorKind {
             Self::Panicked => "panicked",
             Self::InterceptorFailed => "interceptor_failed",
             Self::Failed => "failed",
+            Self::Pending => "pending",
         }
     }
 }
@@ -114,8 +119,9 @@ impl ToolError {
     }
 
     fn of(kind: ErrorKind, output: ToolOutput) -> Self {
-        use ErrorKind::{Declined, Denied, InvalidInput, Overloaded, UnknownTool};
-        let started = !matches!(kind, Denied | Declined | UnknownTool | InvalidInput | Overloaded);
+        use ErrorKind::{Declined, Denied, InvalidInput, Overloaded, Pending, UnknownTool};
+        let started =
+            !matches!(kind, Denied | Declined | Pending | UnknownTool | InvalidInput | Overloaded);
         Self(Box::new(Inner { kind, output, started, from_tool: false, fatal: false, cause: None }))
     }
 
@@ -234,6 +240,14 @@ impl From<io::Error> for ToolError {
 impl From<serde_json::Error> for ToolError {
     fn from(error: serde_json::Error) -> Self {
         Self::failed(error)
+    }
+}
+
+impl From<Panic> for ToolError {
+    fn from(panic: Panic) -> Self {
+        // A panic message can hold anything, and it may arise above the redacting layer.
+        ToolError::new(ErrorKind::Panicked, "The call crashed with an internal error.")
+            .with_cause(panic)
     }
 }
 

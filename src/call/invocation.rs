@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use serde_json::{Map, Value};
 
-use crate::json;
+use crate::util::json;
 
 pub(crate) const MAX_INPUT_BYTES: usize = 32 << 20;
 pub(crate) const MAX_INPUT_DEPTH: usize = 64;
@@ -97,7 +97,7 @@ fn broken(text: &str, error: &serde_json::Error) -> String {
     let path = path.to_string();
     let place = match path.trim_end_matches(['.', '?']) {
         "" => String::new(),
-        field => format!(" in field {}", crate::text::quoted(field)),
+        field => format!(" in field {}", crate::util::text::quoted(field)),
     };
     format!("The arguments are not valid JSON{place}: {error}. Send one complete JSON object.")
 }

@@ -1,11 +1,11 @@
 //! The ids that tie calls and events together.
 
-use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Serialize};
+
+use crate::util::unique;
 
 /// Names one call. Unique in this process, unlike the ids that models give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,21 +22,6 @@ impl fmt::Display for CallId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
-}
-
-/// A number above zero that this process never gives out again.
-pub(crate) fn unique() -> u64 {
-    // Threads take numbers in blocks, so that they seldom touch the shared counter.
-    const BLOCK: u64 = 1024;
-    static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
-    thread_local!(static LAST: Cell<u64> = const { Cell::new(0) });
-
-    let mut last = LAST.get();
-    if last.is_multiple_of(BLOCK) {
-        last = NEXT_BLOCK.fetch_add(BLOCK, Ordering::Relaxed);
-    }
-    LAST.set(last + 1);
-    last + 1
 }
 
 macro_rules! text_ids {

@@ -10,6 +10,7 @@ pub struct ToolSpec(Arc<Declared>);
 pub(crate) struct Declared {
     pub(crate) name: String,
     pub(crate) description: String,
+    pub(crate) server: Option<String>,
     pub(crate) input_schema: Option<Value>,
     pub(crate) output_schema: Option<Value>,
     pub(crate) read_only: bool,
@@ -33,6 +34,11 @@ impl ToolSpec {
     /// What the model is told about the tool. May be empty.
     pub fn description(&self) -> &str {
         &self.0.description
+    }
+
+    /// The MCP server that the tool comes from.
+    pub fn server(&self) -> Option<&str> {
+        self.0.server.as_deref()
     }
 
     /// The JSON Schema of the input. Without one, the tool takes any object.

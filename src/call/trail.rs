@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::error::ToolResult;
+use crate::call::error::ToolResult;
+use crate::call::invocation::Invocation;
 use crate::id::CallId;
-use crate::invocation::Invocation;
 
 /// What happened to a call between the model and its tool, for the host's eyes: nothing in it is
 /// redacted. Get it from [`ToolOutput::trail`](crate::ToolOutput::trail) or

@@ -11,7 +11,8 @@ use wildmatch::WildMatch;
 pub struct Patterns(Arc<[(Box<str>, WildMatch)]>);
 
 impl Patterns {
-    pub(crate) fn matches(&self, name: &str) -> bool {
+    /// Whether any of the patterns matches the whole name.
+    pub fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|(_, pattern)| pattern.matches(name))
     }
 

@@ -2,8 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::error::{ErrorKind, ToolError};
-
 #[derive(Debug, thiserror::Error)]
 #[error("panicked: {0}")]
 pub(crate) struct Panic(String);
@@ -20,12 +18,4 @@ pub(crate) fn catch<T>(f: impl FnOnce() -> T) -> Result<T, Panic> {
 pub(crate) async fn catch_async<F: Future>(future: F) -> Result<F::Output, Panic> {
     let mut future = std::pin::pin!(future);
     std::future::poll_fn(|cx| catch(|| future.as_mut().poll(cx))?.map(Ok)).await
-}
-
-impl From<Panic> for ToolError {
-    fn from(panic: Panic) -> Self {
-        // A panic message can hold anything, and it may arise above the redacting layer.
-        ToolError::new(ErrorKind::Panicked, "The call crashed with an internal error.")
-            .with_cause(panic)
-    }
 }

@@ -1,0 +1,14 @@
+//! Helpers that know nothing of tools.
+
+#[macro_use]
+mod debug;
+
+pub(crate) mod changes;
+pub(crate) mod json;
+pub(crate) mod pattern;
+pub(crate) mod registration;
+pub(crate) mod text;
+mod unique;
+pub(crate) mod unwind;
+
+pub(crate) use self::unique::unique;
