@@ -21,7 +21,7 @@ pub mod plugins;
 pub mod policy;
 pub mod redact;
 mod runtime;
-mod service;
+pub mod service;
 pub mod testing;
 mod tool;
 pub mod wire;

@@ -59,7 +59,7 @@ impl ToolCall {
     }
 
     /// Ends when anything cancels this call.
-    pub(crate) async fn cancelled(&self) {
+    pub async fn cancelled(&self) {
         let mut signal = Signal::new(self);
         poll_fn(|cx| signal.poll(self, cx)).await;
     }

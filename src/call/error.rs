@@ -4,71 +4,16 @@ use std::error::Error;
 use std::sync::Arc;
 use std::{fmt, io, iter};
 
-use serde::{Deserialize, Serialize};
 use tower::BoxError;
 
 use crate::call::output::ToolOutput;
 use crate::call::trail::Trail;
-use crate::redact::Redactor;
-
+pub use crate::event::outcome::ErrorKind;
+use crate::redact::{Detail, Redactor};
 use crate::util::unwind::Panic;
 
 /// How a call ends.
 pub type ToolResult = Result<ToolOutput, ToolError>;
-
-/// Why a call did not succeed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ErrorKind {
-    /// A policy, a guard or an interceptor refused it.
-    Denied,
-    /// A person said no.
-    Declined,
-    /// No tool has that name.
-    UnknownTool,
-    /// The input is not JSON, is no object, is past a limit or breaks the schema.
-    InvalidInput,
-    /// It took too long.
-    TimedOut,
-    /// It was cancelled or dropped, or its session or runtime has ended.
-    Cancelled,
-    /// There was no capacity for it.
-    Overloaded,
-    /// The tool or a layer panicked.
-    Panicked,
-    /// A policy, an approver, a hook or a redactor failed, so the call was not trusted to go on.
-    InterceptorFailed,
-    /// The tool's own failure.
-    Failed,
-    /// The call needs an approval that has not been given yet. Send the same call again later.
-    Pending,
-}
-
-impl ErrorKind {
-    /// The name in events and spans, such as `timed_out`.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Denied => "denied",
-            Self::Declined => "declined",
-            Self::UnknownTool => "unknown_tool",
-            Self::InvalidInput => "invalid_input",
-            Self::TimedOut => "timed_out",
-            Self::Cancelled => "cancelled",
-            Self::Overloaded => "overloaded",
-            Self::Panicked => "panicked",
-            Self::InterceptorFailed => "interceptor_failed",
-            Self::Failed => "failed",
-            Self::Pending => "pending",
-        }
-    }
-}
-
-impl fmt::Display for ErrorKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
 
 /// Every ending of a call but success.
 ///
@@ -88,6 +33,9 @@ struct Inner {
     /// The tool returned this itself, so the text already says what happened.
     from_tool: bool,
     fatal: bool,
+    approval_id: Option<String>,
+    /// The redactor of the call that it ended, for `Debug`.
+    redactor: Option<Redactor>,
     cause: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -122,11 +70,28 @@ impl ToolError {
         use ErrorKind::{Declined, Denied, InvalidInput, Overloaded, Pending, UnknownTool};
         let started =
             !matches!(kind, Denied | Declined | Pending | UnknownTool | InvalidInput | Overloaded);
-        Self(Box::new(Inner { kind, output, started, from_tool: false, fatal: false, cause: None }))
+        Self(Box::new(Inner {
+            kind,
+            output,
+            started,
+            from_tool: false,
+            fatal: false,
+            approval_id: None,
+            redactor: None,
+            cause: None,
+        }))
     }
 
-    pub(crate) fn cancelled() -> Self {
+    /// The error of a call that was cancelled.
+    pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "The call was cancelled.")
+    }
+
+    /// For a call whose question is kept under `approval_id` and has no answer yet.
+    pub(crate) fn pending(approval_id: String, message: String) -> Self {
+        let mut error = Self::new(ErrorKind::Pending, message);
+        error.0.approval_id = Some(approval_id);
+        error
     }
 
     /// For a call that a layer made up, and so has passed none of the layers above.
@@ -167,6 +132,11 @@ impl ToolError {
         self.0.fatal
     }
 
+    /// The id of the approval that a [`Pending`](ErrorKind::Pending) call waits for.
+    pub fn approval_id(&self) -> Option<&str> {
+        self.0.approval_id.as_deref()
+    }
+
     /// The underlying error or panic message, which is never redacted.
     pub fn cause(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
         self.0.cause.as_deref()
@@ -187,8 +157,18 @@ impl ToolError {
         self.0.output.trail()
     }
 
-    pub(crate) fn with_started(mut self, started: bool) -> Self {
+    /// Says whether the tool started, for a layer that knows. A runtime or a toolbox corrects it
+    /// from the call's record, so it cannot be forged there.
+    #[must_use]
+    pub fn with_started(mut self, started: bool) -> Self {
         self.0.started = started;
+        self
+    }
+
+    /// Lets `Debug` hide the secrets that `redactor` knows. The first one stays, since the text
+    /// arose nearest to it.
+    pub(crate) fn with_redactor(mut self, redactor: impl FnOnce() -> Redactor) -> Self {
+        self.0.redactor.get_or_insert_with(redactor);
         self
     }
 
@@ -199,8 +179,9 @@ impl ToolError {
         self.with_started(true)
     }
 
-    /// What `Display` adds to the text of [`output`](Self::output). May be empty.
-    pub(crate) fn suffix(&self) -> &'static str {
+    /// What `Display` adds to the text of [`output`](Self::output): a line which says that the effect
+    /// may have happened, if the call was cut short after its tool had started. Otherwise empty.
+    pub fn suffix(&self) -> &'static str {
         use ErrorKind::{Cancelled, Failed, InterceptorFailed, Panicked, TimedOut};
         let cut_short = match self.kind() {
             TimedOut | Cancelled | Panicked | InterceptorFailed => true,
@@ -217,12 +198,13 @@ impl fmt::Display for ToolError {
     }
 }
 
-/// Shows a short copy of the message, with well-known secrets redacted.
+/// Shows a short copy of the message, redacted by the redactor of its call.
 impl fmt::Debug for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let redactor = self.0.redactor.clone().unwrap_or_default().with_detail(Detail::Summary);
         f.debug_struct("ToolError")
             .field("kind", &self.kind())
-            .field("message", &Redactor::new().view_text(&self.output().to_text()))
+            .field("message", &redactor.view_text(&self.output().to_text()))
             .field("started", &self.started())
             .field("fatal", &self.is_fatal())
             .finish()
@@ -332,10 +314,11 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
 }
 
 /// What the model reads of a result, whether it succeeded or not.
-pub(crate) fn output_of(result: &ToolResult) -> &ToolOutput {
+pub fn output_of(result: &ToolResult) -> &ToolOutput {
     result.as_ref().unwrap_or_else(ToolError::output)
 }
 
-pub(crate) fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
+/// What the model reads of a result, for a layer to change.
+pub fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
     result.as_mut().unwrap_or_else(ToolError::output_mut)
 }

@@ -34,6 +34,15 @@ impl Grant {
     }
 }
 
+/// Who gave an approval, or who must give it, from the least authority to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Authority {
+    Automatic,
+    Person,
+    /// A named person who is not the call's principal.
+    AnotherPerson,
+}
+
 /// A yes to a question about one exact call.
 #[derive(Clone)]
 pub(crate) struct Approval {

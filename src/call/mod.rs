@@ -23,18 +23,20 @@ use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cancel::{Grace, Outcome, Watch};
-pub(crate) use self::grant::{Approval, Judge};
+pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
+pub(crate) use self::grant::{Approval, Authority, Judge};
+pub use self::output::ToolOutput;
 pub use self::principal::Principal;
 use self::record::Record;
 pub(crate) use self::record::{Host, Owner, Parts, Snapshot};
-pub(crate) use self::session::{PerSession, Phase, SessionLink};
+pub use self::session::PerSession;
+pub(crate) use self::session::{Phase, SessionLink};
+pub use self::spec::ToolSpec;
 pub(crate) use self::tally::Tally;
-use crate::call::error::{ErrorKind, ToolError};
 use crate::call::invocation::Invocation;
-use crate::call::spec::ToolSpec;
 use crate::call::trail::Changed;
 use crate::event::Events;
-use crate::id::{CallId, Ids, RunId, SessionId, StepId, TurnId};
+use crate::id::{CallId, Ids, RunId, RuntimeId, SessionId, StepId, TurnId};
 use crate::redact::Redactor;
 use crate::util::unique;
 
@@ -174,6 +176,12 @@ impl ToolCall {
         })
     }
 
+    /// Takes the ids of a call that was sent as JSON.
+    pub(crate) fn with_ids(mut self, ids: Ids) -> Self {
+        self.id = ids.call_id().unwrap_or(self.id);
+        self.with(|extra| extra.ids = ids)
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Extra)) -> Self {
         change(Arc::make_mut(self.extra.get_or_insert_default()));
         self
@@ -237,7 +245,11 @@ impl ToolCall {
     /// All of the call's ids, as its events carry them.
     pub fn ids(&self) -> Ids {
         let ids = self.extra.as_ref().map(|extra| extra.ids.clone());
-        Ids { call_id: Some(self.id), ..ids.unwrap_or_default() }
+        Ids {
+            call_id: Some(self.id),
+            principal_id: self.principal().map(Principal::shared_id),
+            ..ids.unwrap_or_default()
+        }
     }
 
     /// What the tool declares, if there is a tool of this name. It follows a redirect.
@@ -268,7 +280,7 @@ impl ToolCall {
     pub fn rewrite(&mut self, reason: impl Into<String>, change: impl FnOnce(&mut Value)) {
         let mut input = self.input().clone();
         change(&mut input);
-        self.replace_input(reason.into(), input);
+        self.replace_input(reason, input);
     }
 
     /// Sends the call to another tool, which it reaches through the same checks.
@@ -288,10 +300,11 @@ impl ToolCall {
         }
     }
 
-    pub(crate) fn replace_input(&mut self, reason: String, input: Value) {
+    /// As [`rewrite`](Self::rewrite), with a whole new input, so that the old one is not copied.
+    pub fn replace_input(&mut self, reason: impl Into<String>, input: Value) {
         if input != *self.input() {
             let next = Invocation::new(self.name().to_owned(), input, unique());
-            self.revise(Changed::Input, reason, Arc::new(next));
+            self.revise(Changed::Input, reason.into(), Arc::new(next));
         }
     }
 
@@ -311,8 +324,14 @@ impl ToolCall {
             .map_or(Ok(()), |fault| Err(self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))))
     }
 
-    /// The one redactor of the runtime, or the built-in one in a bare stack.
-    pub(crate) fn redactor(&self) -> Redactor {
+    /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that has the call.
+    /// Only there does each run of a call's clones get an [`id`](Self::id) of its own.
+    pub fn runtime_id(&self) -> Option<&RuntimeId> {
+        self.observed_by().map(Events::runtime_id)
+    }
+
+    /// The one redactor of the call's runtime, or the built-in one in a bare stack.
+    pub fn redactor(&self) -> Redactor {
         self.observed_by().map_or_else(Redactor::new, Events::redactor)
     }
 }

@@ -58,6 +58,10 @@ impl Principal {
         &self.0.id
     }
 
+    pub(crate) fn shared_id(&self) -> Arc<str> {
+        self.0.id.clone()
+    }
+
     /// The groups, in alphabetical order.
     pub fn groups(&self) -> &[String] {
         &self.0.groups

@@ -164,10 +164,10 @@ impl ToolCall {
         self.record.as_ref().map_or(0, |record| record.nesting)
     }
 
-    /// Corrects whether the error says that the tool started.
-    pub(crate) fn stamp(&self, error: ToolError) -> ToolError {
+    /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
+    pub fn stamp(&self, error: ToolError) -> ToolError {
         match &self.record {
-            Some(record) => record.state.lock().stamp(error),
+            Some(record) => record.state.lock().stamp(error).with_redactor(|| self.redactor()),
             None => error,
         }
     }

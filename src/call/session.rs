@@ -106,7 +106,7 @@ impl ToolCall {
 
 /// A layer's state for each session, shared by its clones and freed when the session closes.
 /// Calls with no session id share one entry, which lives as long as the layer.
-pub(crate) struct PerSession<T>(Arc<Mutex<HashMap<Option<SessionId>, Kept<T>>>>);
+pub struct PerSession<T>(Arc<Mutex<HashMap<Option<SessionId>, Kept<T>>>>);
 
 #[derive(Default)]
 struct Kept<T> {
@@ -116,8 +116,8 @@ struct Kept<T> {
 }
 
 impl<T: Default + Send + 'static> PerSession<T> {
-    /// `use_state` runs under a lock, so it must not call users' code.
-    pub(crate) fn with<R>(&self, call: &ToolCall, use_state: impl FnOnce(&mut T) -> R) -> R {
+    /// Runs `use_state` on the state of the call's session. It runs under a lock, so keep it short.
+    pub fn with<R>(&self, call: &ToolCall, use_state: impl FnOnce(&mut T) -> R) -> R {
         let key = call.session_id().cloned();
         let mut states = self.0.lock();
         if !states.get(&key).is_some_and(|kept| kept.ends_with_session)

@@ -62,7 +62,7 @@ impl ToolCall {
     }
 
     /// Whether a retrying layer sent this, and not the model.
-    pub(crate) fn is_retry(&self) -> bool {
+    pub fn is_retry(&self) -> bool {
         self.sheets().any(|sheet| sheet.is_repeat)
     }
 

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::call::error::ToolResult;
 use crate::call::invocation::Invocation;
-use crate::id::CallId;
+use crate::event::id::CallId;
+pub use crate::event::outcome::{Changed, Revision, ToolStatus};
 
 /// What happened to a call between the model and its tool, for the host's eyes: nothing in it is
 /// redacted. Get it from [`ToolOutput::trail`](crate::ToolOutput::trail) or
@@ -78,51 +78,4 @@ impl fmt::Debug for Trail {
             .field("revisions", &self.revisions.len())
             .finish_non_exhaustive()
     }
-}
-
-/// One change to a call or its result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Revision {
-    pub(crate) changed: Changed,
-    pub(crate) reason: String,
-}
-
-impl Revision {
-    /// What was changed.
-    pub fn changed(&self) -> Changed {
-        self.changed
-    }
-
-    /// The reason that the layer gave.
-    pub fn reason(&self) -> &str {
-        &self.reason
-    }
-}
-
-/// The part that a [`Revision`] changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Changed {
-    /// The input was rewritten.
-    Input,
-    /// The call was sent to another tool.
-    Tool,
-    /// The result was transformed.
-    Result,
-}
-
-/// How the tool itself ended, whatever the layers made of that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ToolStatus {
-    /// It never ran.
-    NotStarted,
-    /// It returned an output.
-    Succeeded,
-    /// It returned an error, or panicked.
-    Failed,
-    /// It was dropped before it returned, or the stack has no [`Toolbox`](crate::Toolbox) to tell.
-    Unknown,
 }

@@ -4,13 +4,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use toml::Spanned;
-use tower::limit::ConcurrencyLimitLayer;
 
 use super::format::{File, Limit, Redact, Repeat, Retry, Route, Texts, Timeout, Tools};
 use super::source::{ConfigError, Source};
 use crate::layer::{
-    BoxLayer, BudgetLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer,
-    TimeoutLayer, TruncateLayer, only,
+    BoxLayer, BudgetLayer, ConcurrencyLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer,
+    RouteLayer, TimeoutLayer, TruncateLayer, only,
 };
 use crate::policy::rules::check_tool_pattern;
 use crate::redact::Redactor;
@@ -186,7 +185,7 @@ impl Reader<'_> {
             BoxLayer::new(if across_sessions { budget.across_sessions() } else { budget })
         });
         let at_once =
-            concurrency.map(|most| BoxLayer::new(ConcurrencyLimitLayer::new(most.get() as usize)));
+            concurrency.map(|most| BoxLayer::new(ConcurrencyLayer::new(most.get() as usize)));
         let layer: BoxLayer = budget.into_iter().chain(at_once).collect();
         Ok(match tool {
             Some(tools) => BoxLayer::new(only(self.tools(tools), layer)),

@@ -94,6 +94,8 @@ pub struct Ids {
     pub(crate) turn_id: Option<TurnId>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) step_id: Option<StepId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) principal_id: Option<Arc<str>>,
 }
 
 impl Ids {
@@ -130,6 +132,11 @@ impl Ids {
     /// The step.
     pub fn step_id(&self) -> Option<&StepId> {
         self.step_id.as_ref()
+    }
+
+    /// The id of the [`Principal`](crate::Principal) on whose behalf it happened.
+    pub fn principal_id(&self) -> Option<&str> {
+        self.principal_id.as_deref()
     }
 
     /// Joins the session of `outer`, and takes its run, turn and step where these have none.

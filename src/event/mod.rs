@@ -6,6 +6,7 @@ mod bus;
 mod envelope;
 mod handler;
 pub(crate) mod id;
+pub(crate) mod outcome;
 pub mod payload;
 mod queue;
 mod subscription;

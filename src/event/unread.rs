@@ -72,6 +72,7 @@ impl Unread {
                 tool: copier.label(&call.tool),
                 rule: rule.as_deref().map(|rule| copier.label(rule)),
                 reason: None,
+                unenforced: None,
             }),
             Self::Started(call, attempt) => to_json(&ToolStarted {
                 tool: copier.label(&call.tool),

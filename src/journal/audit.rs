@@ -9,10 +9,9 @@ use tower::{BoxError, Layer, Service};
 use super::Journal;
 use super::line::{self, AUDIT_RECORD, Place};
 use crate::event::payload::HookFailed;
-use crate::layer::ResponseFuture;
-use crate::layer::future::poll_ready;
 use crate::policy::enforce::announce;
 use crate::redact::Detail;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 
 /// No record, no run: a call goes on only once its `audit.call` line is synced to the disk.

@@ -5,13 +5,12 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::hook::verdict::{Said, Verdict};
-use crate::service::ToolService;
+use crate::hook::verdict::Said;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
+use crate::{
+    ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, Verdict,
+};
 
 /// A layer that lets a result pass, withholds it, or replaces it. It sees errors too.
 ///

@@ -4,13 +4,10 @@ use std::task::{Context, Poll};
 use serde_json::Value;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError};
-use crate::call::output::ToolOutput;
-use crate::hook::verdict::{Said, Verdict};
-use crate::service::ToolService;
+use crate::hook::verdict::Said;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, Verdict};
 
 /// A layer that lets a call pass, blocks it, or gives it another input.
 ///

@@ -6,10 +6,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{Layer, Service, ServiceExt};
 
 use super::Next;
-use crate::call::ToolCall;
-use crate::call::error::{IntoToolError, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::service::ToolService;
+use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Any layer with its type erased, for stacks that are chosen at run time.
 ///

@@ -7,12 +7,9 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::error::{ErrorKind, ToolError};
-use crate::call::output::ToolOutput;
-use crate::call::{PerSession, ToolCall};
-use crate::service::ToolService;
+use crate::service::{PerSession, ResponseFuture, poll_ready};
 use crate::util::text::quoted;
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 
 /// Limits how many calls pass, in all or in a span of time, and tells the model what to do about
 /// one that does not.

@@ -2,11 +2,9 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
-use super::{Next, ResponseFuture};
-use crate::call::ToolCall;
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::service::ToolService;
+use super::Next;
+use crate::service::ResponseFuture;
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// A layer from an async function, which may rewrite the call, run `next` any number of times,
 /// and transform the result.

@@ -7,13 +7,11 @@ use pin_project_lite::pin_project;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::error::{ErrorKind, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::call::{Owner, Parts, ToolCall};
+use crate::call::{Owner, Parts};
 use crate::event::Events;
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
 /// call is dropped. Lends its channel and its redactor to the layers beneath it.

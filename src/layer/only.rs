@@ -3,12 +3,10 @@ use std::sync::Arc;
 use tower::Layer;
 
 use super::Next;
-use crate::call::error::ToolError;
-use crate::call::{Judge, ToolCall};
+use crate::call::Judge;
 use crate::policy::{Decision, enforce};
-use crate::service::ToolService;
-use crate::util::pattern::Patterns;
 use crate::util::text::quoted;
+use crate::{Patterns, ToolCall, ToolError, ToolService};
 
 /// Applies `layer` to the tools whose names match, and lets other calls go straight on.
 ///

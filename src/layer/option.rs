@@ -5,11 +5,8 @@ use futures_util::future::Either;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::ToolCall;
-use crate::call::error::{IntoToolError, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, poll_ready};
+use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// A layer that may be absent. Unlike tower's, it takes one that changes the error type. The
 /// service passes backpressure on.

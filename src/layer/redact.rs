@@ -5,14 +5,13 @@ use pin_project_lite::pin_project;
 use serde_json::{Map, Value};
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of_mut};
-use crate::call::output::{Content, ToolOutput};
 use crate::redact::Redactor;
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, output_of_mut, poll_ready};
 use crate::util::changes::{changed_items, owned};
 use crate::util::unwind;
+use crate::{
+    Content, ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService,
+};
 
 /// Removes secrets from all that the model reads: text, structured values, context and errors.
 ///

@@ -5,13 +5,9 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::error::{ErrorKind, ToolError, output_of_mut};
-use crate::call::output::ToolOutput;
-use crate::call::{PerSession, ToolCall};
 use crate::id::CallId;
-use crate::service::ToolService;
-use crate::util::pattern::Patterns;
+use crate::service::{PerSession, ResponseFuture, output_of_mut, poll_ready};
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolService};
 
 /// How many different calls a loop may go through and still be noticed.
 const LONGEST_LOOP: usize = 8;
@@ -97,7 +93,7 @@ impl RepeatLayer {
             if let Some(made) = recent.iter_mut().find(|made| made.fingerprint == fingerprint) {
                 // Only where calls are observed does each run have an id of its own.
                 let same_run =
-                    call.is_retry() || (made.last == call.id() && call.observed_by().is_some());
+                    call.is_retry() || (made.last == call.id() && call.runtime_id().is_some());
                 made.times = made.times.saturating_add((!same_run).into());
                 made.last = call.id();
                 return made.times;

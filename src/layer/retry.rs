@@ -5,14 +5,12 @@ use std::time::Duration;
 
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready, ready_then_call};
-use crate::call::error::{ErrorKind, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::call::spec::ToolSpec;
-use crate::call::{Tally, ToolCall};
-use crate::service::ToolService;
-use crate::util::pattern::Patterns;
+use crate::call::Tally;
+use crate::service::{ResponseFuture, poll_ready, ready_then_call};
 use crate::util::unwind;
+use crate::{
+    ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
+};
 
 type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
 

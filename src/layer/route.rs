@@ -4,14 +4,11 @@ use std::time::Duration;
 
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready, ready_then_call};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError, ToolResult, output_of_mut};
-use crate::call::output::ToolOutput;
-use crate::call::spec::ToolSpec;
-use crate::service::ToolService;
-use crate::util::pattern::Patterns;
+use crate::service::{ResponseFuture, output_of_mut, poll_ready, ready_then_call};
 use crate::util::text::quoted;
+use crate::{
+    ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
+};
 
 /// Sends a call to a stand-in, always or when its tool fails.
 ///

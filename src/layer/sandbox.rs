@@ -8,12 +8,9 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use tower::{Layer, Service};
 
-use super::future::{ResponseFuture, poll_ready, ready_then_call};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError};
-use crate::call::output::ToolOutput;
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, poll_ready, ready_then_call};
 use crate::util::text::quoted;
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 
 /// Makes a shell tool run its command in [bubblewrap](https://github.com/containers/bubblewrap), on
 /// Linux.

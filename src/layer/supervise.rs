@@ -5,12 +5,10 @@ use std::time::Duration;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::call::{Outcome, ToolCall, Watch};
-use crate::service::ToolService;
+use crate::call::{Outcome, Watch};
+use crate::service::ResponseFuture;
 use crate::util::unwind;
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Turns a panic or a cancellation beneath it into a [`ToolError`].
 ///

@@ -7,12 +7,11 @@ use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
-use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::call::{Grace, ToolCall};
-use crate::service::ToolService;
-use crate::util::pattern::Patterns;
+use crate::call::Grace;
+use crate::service::ResponseFuture;
+use crate::{
+    ErrorKind, IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService,
+};
 
 /// Ends a call that takes too long, as [`TimedOut`](ErrorKind::TimedOut).
 ///

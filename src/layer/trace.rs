@@ -8,13 +8,10 @@ use tower::{Layer, Service};
 use tracing::Span;
 use tracing::field::Empty;
 
-use super::future::{ResponseFuture, poll_ready};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-use crate::call::output::ToolOutput;
 use crate::redact::{Detail, Redactor};
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::util::text::Printable;
+use crate::{ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Gives each call a [`tracing`] span at level `INFO`, as OpenTelemetry's GenAI conventions
 /// describe it for `execute_tool`.

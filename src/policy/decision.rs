@@ -1,36 +1,16 @@
-use std::fmt;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-/// What a [`Decision`] comes to, ordered from the mildest to the strictest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Effect {
-    /// The call may run.
-    Allow,
-    /// The call may run if it is approved.
-    Ask,
-    /// The call may not run, whoever approves.
-    Deny,
-}
-
-impl fmt::Display for Effect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Allow => "allow",
-            Self::Ask => "ask",
-            Self::Deny => "deny",
-        })
-    }
-}
+use super::Effect;
+use crate::call::Authority;
 
 /// A [`Policy`](super::Policy)'s answer, with its reason and the rule behind it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Decision {
     effect: Effect,
-    needs_person: bool,
+    pub(crate) needs: Authority,
+    /// The effect of a decision that is not enforced.
+    would_have: Option<Effect>,
     reason: String,
     pub(crate) rule: Option<Arc<str>>,
 }
@@ -53,17 +33,42 @@ impl Decision {
 
     /// The call needs a person's approval: automatic approval does not cover it.
     pub fn ask_person(reason: impl Into<String>) -> Self {
-        Self { needs_person: true, ..Self::ask(reason) }
+        Self { needs: Authority::Person, ..Self::ask(reason) }
+    }
+
+    /// The call needs the approval of a person other than its [principal](crate::Principal). The
+    /// answer must [name that person](super::Answer::by).
+    pub fn ask_another_person(reason: impl Into<String>) -> Self {
+        Self { needs: Authority::AnotherPerson, ..Self::ask(reason) }
     }
 
     fn new(effect: Effect, reason: String) -> Self {
-        Self { effect, needs_person: false, reason, rule: None }
+        Self { effect, needs: Authority::Automatic, would_have: None, reason, rule: None }
     }
 
     /// Names the rule that decided, for events and reports.
     pub fn with_rule(mut self, rule: impl Into<Arc<str>>) -> Self {
         self.rule = Some(rule.into());
         self
+    }
+
+    /// Lets the call run whatever this decision says, to try a policy on real work.
+    /// `permission.granted` then shows what would have happened, with the rule and the reason.
+    pub fn unenforced(self) -> Self {
+        match self.effect {
+            Effect::Allow => self,
+            effect => Self {
+                effect: Effect::Allow,
+                needs: Authority::Automatic,
+                would_have: Some(effect),
+                ..self
+            },
+        }
+    }
+
+    /// The ask or the deny that this was before it was made [`unenforced`](Self::unenforced).
+    pub fn would_have(&self) -> Option<Effect> {
+        self.would_have
     }
 
     /// Allow, ask or deny.
@@ -73,10 +78,15 @@ impl Decision {
 
     /// Whether only a person may approve the call.
     pub fn needs_person(&self) -> bool {
-        self.needs_person
+        self.needs >= Authority::Person
     }
 
-    /// Why. Empty for an allow.
+    /// Whether only a person other than the call's principal may approve it.
+    pub fn needs_another_person(&self) -> bool {
+        self.needs == Authority::AnotherPerson
+    }
+
+    /// Why. Empty for a plain allow.
     pub fn reason(&self) -> &str {
         &self.reason
     }
@@ -88,7 +98,9 @@ impl Decision {
 
     /// The stricter of the two, or `self` if they are equally strict.
     pub fn strictest(self, other: Self) -> Self {
-        if (other.effect, other.needs_person) > (self.effect, self.needs_person) {
+        if (other.effect, other.needs, other.would_have)
+            > (self.effect, self.needs, self.would_have)
+        {
             other
         } else {
             self

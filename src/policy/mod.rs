@@ -5,22 +5,29 @@
 //!
 #![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
 
-mod approval;
+mod answer;
+mod approver;
 mod channel;
 mod decision;
 pub(crate) mod enforce;
+mod replaceable;
+mod request;
 #[cfg(feature = "rules")]
 pub mod rules;
 mod terminal;
 
 use std::sync::Arc;
 
-pub use self::approval::{Answer, ApprovalRequest, Approver};
+pub use self::answer::Answer;
+pub(crate) use self::answer::{Choice, Json as Reply};
+pub use self::approver::Approver;
 pub use self::channel::{ChannelApprover, Question, Questions};
-pub use self::decision::{Decision, Effect};
+pub use self::decision::Decision;
+pub use self::replaceable::Replaceable;
+pub use self::request::ApprovalRequest;
 pub use self::terminal::TerminalApprover;
-use crate::call::ToolCall;
-use crate::call::spec::ToolSpec;
+use crate::call::{Principal, ToolCall, ToolSpec};
+pub use crate::event::outcome::Effect;
 
 /// Decides about calls. Any `fn(&ToolCall) -> Decision` is one, and so is an `Arc<dyn Policy>`.
 ///
@@ -28,7 +35,7 @@ use crate::call::spec::ToolSpec;
 /// If it panics, the call is refused.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a policy",
-    note = "a policy is a `Fn(&ToolCall) -> Decision` that is `Send + Sync + 'static`, and never async",
+    note = "a policy is a `Fn(&ToolCall) -> Decision` that is `Send + Sync + 'static`; for one that awaits, use `PermissionLayer::from_async`",
     note = "write a closure as `|call: &ToolCall| ...`, or wrap it in `tower_tool::policy::from_fn`"
 )]
 pub trait Policy: Send + Sync + 'static {
@@ -39,6 +46,13 @@ pub trait Policy: Send + Sync + 'static {
     fn always_denies(&self, tool: &ToolSpec) -> bool {
         let _ = tool;
         false
+    }
+
+    /// Whether every call of `tool` by `principal` is denied, so that the model of that principal's
+    /// session need not hear of it.
+    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
+        let _ = principal;
+        self.always_denies(tool)
     }
 
     /// Both policies together: deny beats ask, and ask beats allow.
@@ -65,6 +79,10 @@ impl<P: Policy + ?Sized> Policy for Arc<P> {
     fn always_denies(&self, tool: &ToolSpec) -> bool {
         P::always_denies(self, tool)
     }
+
+    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
+        P::always_denies_for(self, tool, principal)
+    }
 }
 
 /// A policy from a closure, whose argument then needs no annotation.
@@ -83,5 +101,9 @@ impl<A: Policy, B: Policy> Policy for And<A, B> {
 
     fn always_denies(&self, tool: &ToolSpec) -> bool {
         self.0.always_denies(tool) || self.1.always_denies(tool)
+    }
+
+    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
+        self.0.always_denies_for(tool, principal) || self.1.always_denies_for(tool, principal)
     }
 }

@@ -1,4 +1,7 @@
-//! What our layers need of the service beneath them, and that service with its type erased.
+//! What the author of a layer needs. The built-in layers are written with these parts.
+
+mod future;
+mod ready;
 
 use std::fmt;
 use std::future::poll_fn;
@@ -12,9 +15,12 @@ use pin_project_lite::pin_project;
 use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
+pub use self::future::ResponseFuture;
+pub use self::ready::{poll_ready, ready_then_call};
 use crate::call::error::{IntoToolError, ToolError, ToolResult};
 use crate::call::output::ToolOutput;
 use crate::call::{Outcome, ToolCall, Watch};
+pub use crate::call::{PerSession, output_of, output_of_mut};
 use crate::util::unwind;
 
 /// Any [`Service`] that runs tool calls and can be shared between them. Never implemented by hand.

@@ -8,9 +8,9 @@ use futures_util::future::{BoxFuture, Either, select};
 
 use crate::call::error::{ToolError, ToolResult};
 use crate::call::{Outcome, ToolCall, Watch};
-use crate::layer::future::poll_ready;
-use crate::layer::{BoxService, ResponseFuture};
+use crate::layer::BoxService;
 use crate::service::ToolService;
+use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 
 /// A tool's service with its type erased, at the cost of one allocation for each attempt.

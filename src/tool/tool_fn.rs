@@ -5,7 +5,7 @@ use tower::Service;
 use crate::call::ToolCall;
 use crate::call::error::{ToolError, ToolResult};
 use crate::call::output::ToolOutput;
-use crate::layer::ResponseFuture;
+use crate::service::ResponseFuture;
 
 /// A service from an async function, always ready.
 ///

@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::define::micros;
-use crate::call::error::ErrorKind;
 use crate::call::output::{self, Content};
-use crate::call::trail::{Revision, ToolStatus};
+use crate::event::outcome::{Effect, ErrorKind, Revision, ToolStatus};
 use crate::redact::Detail;
 
 payloads! {
@@ -86,8 +85,10 @@ payloads! {
         tool: String => &str,
         /// The rule that decided, if the policy named one.
         [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
-        /// Who approved, if the policy asked.
+        /// How it was approved, if the policy asked, or the reason of a decision that is not enforced.
         [skip_serializing_if = "Option::is_none"] reason: Option<String> => Option<&str>,
+        /// The ask or the deny that the policy would have given, if it is not enforced.
+        [skip_serializing_if = "Option::is_none"] unenforced: Option<Effect> => Option<Effect>,
     }
 
     /// a permission layer, a guard or a person refused a call.
@@ -116,6 +117,12 @@ payloads! {
         answer: Resolution => Resolution,
         /// How long it took.
         [rename = "waited_us", with = "micros"] waited: Duration => Duration,
+        /// The person who answered, if the answer named one.
+        [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
+        /// That person's comment.
+        [skip_serializing_if = "Option::is_none"] comment: Option<String> => Option<&str>,
+        /// The id under which a question that has no answer yet is kept.
+        [skip_serializing_if = "Option::is_none"] approval_id: Option<String> => Option<&str>,
     }
 }
 
@@ -140,6 +147,8 @@ pub enum Resolution {
     Cancelled,
     /// The approver failed, panicked or had nobody to ask.
     Failed,
+    /// The question is kept for later, and the call ended without an answer.
+    Pending,
 }
 
 /// A redacted copy of an output or of an error's message. A summary has no image or sound data.

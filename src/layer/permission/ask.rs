@@ -9,34 +9,50 @@ use tokio::time::{Instant, timeout};
 use tower::BoxError;
 
 use super::Settings;
-use crate::call::error::{ErrorKind, ToolError};
+use crate::call::Approval;
 use crate::call::invocation::Invocation;
-use crate::call::{Approval, ToolCall};
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, PermissionGranted, Resolution};
 use crate::id::RuntimeId;
 use crate::policy::enforce::{self, announce};
-use crate::policy::{Answer, ApprovalRequest, Approver, Decision, Effect};
+use crate::policy::{Answer, ApprovalRequest, Approver, Choice, Decision, Effect, Reply};
 use crate::tool::Shelf;
 use crate::util::unique;
 use crate::util::unwind;
+use crate::{ErrorKind, ToolCall, ToolError};
 
-type Ask =
-    Arc<dyn Fn(ApprovalRequest) -> BoxFuture<'static, Result<Answer, BoxError>> + Send + Sync>;
+pub(super) trait DynApprover: Send + Sync {
+    fn ask(&self, request: ApprovalRequest) -> BoxFuture<'_, Result<Answer, BoxError>>;
+    fn call_ended<'a>(
+        &'a self,
+        request: &'a ApprovalRequest,
+        result: &'a crate::ToolResult,
+    ) -> BoxFuture<'a, ()>;
+}
+
+impl<A: Approver> DynApprover for A {
+    fn ask(&self, request: ApprovalRequest) -> BoxFuture<'_, Result<Answer, BoxError>> {
+        Box::pin(async move { Approver::ask(self, request).await })
+    }
+
+    fn call_ended<'a>(
+        &'a self,
+        request: &'a ApprovalRequest,
+        result: &'a crate::ToolResult,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move { Approver::call_ended(self, request, result).await })
+    }
+}
 
 #[derive(Clone)]
 pub(super) enum Mode {
     Refuse,
     Approve,
-    Interactive(Ask),
+    Interactive(Arc<dyn DynApprover>),
 }
 
 impl Mode {
     pub(super) fn interactive(approver: impl Approver) -> Self {
-        let approver = Arc::new(approver);
-        Self::Interactive(Arc::new(move |request| {
-            let approver = approver.clone();
-            Box::pin(async move { approver.ask(request).await })
-        }))
+        Self::Interactive(Arc::new(approver))
     }
 }
 
@@ -54,20 +70,25 @@ impl Settings {
         &self,
         call: &mut ToolCall,
         decision: Decision,
+        approved: &mut Option<ApprovalRequest>,
     ) -> Result<(), ToolError> {
         let (approval, how) = match self.approved_earlier(call, &decision) {
             Some(approval) => (approval, "approved earlier"),
-            None => self.ask(call, &decision).await?,
+            None => {
+                let answer = self.ask(call, &decision).await?;
+                *approved =
+                    Some(ApprovalRequest { call: call.clone(), decision: decision.clone() });
+                answer
+            }
         };
         call.adopt(&approval);
-        if !Arc::ptr_eq(&approval.asked, &approval.approved) {
-            self.judge_edit(call)?;
-        }
+        self.judge_edit(call)?;
         call.note_approval(approval);
         announce(call, || PermissionGranted {
             tool: call.name().into(),
             rule: decision.rule().map(Into::into),
             reason: Some(how.into()),
+            unenforced: None,
         });
         Ok(())
     }
@@ -120,12 +141,12 @@ impl Settings {
         if !call.may_ask_person() {
             return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
         }
-        let waiting = Waiting::begin(call, decision);
+        let mut waiting = Waiting::begin(call, decision);
         let request = ApprovalRequest { call: call.clone(), decision: decision.clone() };
         let answer = tokio::select! {
             biased;
             () = call.cancelled() => return Err(call.stamp(ToolError::cancelled().with_started(false))),
-            answer = timeout(self.patience, unwind::catch_async(ask(request))) => answer,
+            answer = timeout(self.patience, unwind::catch_async(DynApprover::ask(&**ask, request))) => answer,
         };
         let Ok(answer) = answer else {
             waiting.end(Resolution::TimedOut);
@@ -136,19 +157,30 @@ impl Settings {
             ));
         };
         let mut approval = self.approval(call, true);
-        match answer.unwrap_or_else(|panic| Err(panic.into())) {
-            Ok(Answer::Once) => waiting.end(Resolution::Once),
-            Ok(Answer::ForSession) => {
+        let answer = answer.unwrap_or_else(|panic| Err(panic.into())).map(|answer| {
+            let Reply { choice, by, comment } = answer.into();
+            (waiting.by, waiting.comment) = (by, comment);
+            choice
+        });
+        match answer {
+            Ok(Choice::Pending { id }) => {
+                waiting.end(Resolution::Pending);
+                let message =
+                    format!("The call waits for approval {id}. Send the same call again later.");
+                return Err(call.stamp(ToolError::pending(id, message)));
+            }
+            Ok(Choice::Once) => waiting.end(Resolution::Once),
+            Ok(Choice::ForSession) => {
                 waiting.end(Resolution::ForSession);
                 self.remembered.with(call, |tools| {
                     tools.entry(memory_key(call)).or_default().insert(call.input().clone())
                 });
             }
-            Ok(Answer::Edit(input)) => {
+            Ok(Choice::Edit { input }) => {
                 waiting.end(Resolution::Edited);
                 approval.approved = Arc::new(Invocation::new(call.name().into(), input, unique()));
             }
-            Ok(Answer::Decline(said)) => {
+            Ok(Choice::Decline { message: said }) => {
                 waiting.end(Resolution::Declined);
                 let reason = if said.is_empty() {
                     "The user declined this call.".into()
@@ -163,7 +195,7 @@ impl Settings {
                     reason.clone(),
                 ));
             }
-            Ok(Answer::Unavailable(why)) => {
+            Ok(Choice::Unavailable { message: why }) => {
                 waiting.end(Resolution::Failed);
                 return Err(enforce::unapproved(call, decision, &why));
             }
@@ -188,6 +220,8 @@ struct Waiting<'a> {
     call: &'a ToolCall,
     since: Instant,
     answer: Resolution,
+    by: Option<String>,
+    comment: Option<String>,
 }
 
 impl<'a> Waiting<'a> {
@@ -196,7 +230,7 @@ impl<'a> Waiting<'a> {
             tool: call.name().into(),
             reason: decision.reason().into(),
         });
-        Self { call, since: Instant::now(), answer: Resolution::Cancelled }
+        Self { call, since: Instant::now(), answer: Resolution::Cancelled, by: None, comment: None }
     }
 
     fn end(mut self, answer: Resolution) {
@@ -210,6 +244,9 @@ impl Drop for Waiting<'_> {
             tool: self.call.name().into(),
             answer: self.answer,
             waited: self.since.elapsed(),
+            by: self.by.take(),
+            comment: self.comment.take(),
+            approval_id: None,
         });
     }
 }

@@ -8,14 +8,12 @@ use std::time::Duration;
 use tower::{Layer, Service};
 
 use self::ask::{Mode, Remembered};
-use super::future::{ResponseFuture, poll_ready, ready_then_call, release};
-use crate::call::error::ToolError;
-use crate::call::output::ToolOutput;
-use crate::call::{Judge, PerSession, ToolCall};
+use crate::call::Judge;
 use crate::event::{Frequent, Unread};
 use crate::policy::{Approver, Effect, Policy, enforce};
-use crate::service::ToolService;
+use crate::service::{PerSession, ResponseFuture, poll_ready, ready_then_call};
 use crate::util::unique;
+use crate::{ToolCall, ToolError, ToolOutput, ToolService};
 
 /// Lets a call pass only if a [`Policy`] allows it, or asks for it and it is approved.
 ///
@@ -133,6 +131,16 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
             Err(error) => return ResponseFuture::refuse(&mut self.inner, error),
         };
         match decision.effect() {
+            Effect::Allow if decision.would_have().is_some() => {
+                enforce::announce(&call, || crate::event::payload::PermissionGranted {
+                    tool: call.name().into(),
+                    rule: decision.rule().map(Into::into),
+                    reason: Some(decision.reason().into()),
+                    unenforced: decision.would_have(),
+                });
+                call.grant(self.settings.clone());
+                ResponseFuture::forward(&mut self.inner, call)
+            }
             Effect::Allow => {
                 call.announce_while_open(Frequent::Granted, || {
                     Unread::Granted(call.current().clone(), decision.rule)
@@ -144,12 +152,21 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
                 ResponseFuture::refuse(&mut self.inner, enforce::deny(&call, &decision))
             }
             Effect::Ask => {
-                release(&mut self.inner);
+                self.inner = self.inner.clone();
                 let (inner, settings) = (self.inner.clone(), self.settings.clone());
                 ResponseFuture::deferred(async move {
-                    settings.get_approval(&mut call, decision).await?;
-                    call.grant(settings);
-                    ready_then_call(inner, call).await
+                    let mut approved = None;
+                    let result = async {
+                        settings.get_approval(&mut call, decision, &mut approved).await?;
+                        call.grant(settings.clone());
+                        ready_then_call(inner, call).await
+                    }
+                    .await;
+                    if let (Mode::Interactive(approver), Some(request)) = (&settings.mode, approved)
+                    {
+                        ask::DynApprover::call_ended(&**approver, &request, &result).await;
+                    }
+                    result
                 })
             }
         }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::value::{self, json_len};
-use crate::call::output::{Content, ToolOutput};
+use crate::{Content, ToolOutput};
 
 /// Whether the text, and apart from it the structured value, take at most `room` bytes.
 pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {

@@ -11,12 +11,9 @@ use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
 use super::redact::{Funnel, redact_result};
-use crate::call::ToolCall;
-use crate::call::error::{IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
-use crate::call::output::ToolOutput;
-use crate::service::ToolService;
+use crate::service::{ResponseFuture, output_of, output_of_mut};
+use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Shortens results and errors that are too long, keeping the head and the tail.
 ///

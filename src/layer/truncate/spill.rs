@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{self, Path};
 use std::sync::Arc;
 
-use crate::call::output::ToolOutput;
+use crate::ToolOutput;
 
 /// Gives the note for the model, which may take at most `room` bytes.
 pub(super) async fn save(folder: Arc<Path>, output: ToolOutput, room: usize) -> io::Result<String> {

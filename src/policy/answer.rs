@@ -1,0 +1,180 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::util::json;
+
+/// What a person says to an [`ApprovalRequest`](super::ApprovalRequest).
+///
+/// As JSON it is one object, such as `{"answer": "once"}`, `{"answer": "edit", "input": {}}` or
+/// `{"answer": "decline", "message": "too much", "by": "u-2", "comment": "see the ticket"}`. A web
+/// page can claim any `by`, so call [`by`](Self::by) with the user that you authenticated.
+///
+/// ```
+/// use tower_tool::policy::Answer;
+///
+/// let answer = Answer::Once.by("u-2").with_comment("The customer sent a photo.");
+/// assert_eq!((answer.unsigned(), answer.person()), (&Answer::Once, Some("u-2")));
+/// ```
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Json", into = "Json")]
+#[non_exhaustive]
+pub enum Answer {
+    /// Run this call.
+    Once,
+    /// Run this call, and any other of this session and principal with the same tool and input.
+    /// Calls with no session count as one session, which is their runtime's.
+    ForSession,
+    /// Run the call with this input instead, unless the policy denies that. The model is told.
+    Edit(Value),
+    /// Do not run it. The model reads the message, which may be empty.
+    Decline(String),
+    /// Nobody can be asked, so the call is denied. The text ends "the call needs approval, but ...".
+    Unavailable(String),
+    /// The question is kept under this id and has no answer yet. The call ends as
+    /// [`Pending`](crate::ErrorKind::Pending), and the model is told to send it again later.
+    Pending(String),
+    /// Another answer, with who gave it. Made by [`by`](Self::by) and
+    /// [`with_comment`](Self::with_comment).
+    #[non_exhaustive]
+    Signed {
+        /// The answer itself.
+        answer: Box<Answer>,
+        /// The id of the person.
+        by: Option<String>,
+        /// The person's comment.
+        comment: Option<String>,
+    },
+}
+
+impl Answer {
+    /// Names the person who answers, by the kind of id that a [`Principal`](crate::Principal) has.
+    /// `approval.resolved` records it.
+    #[must_use]
+    pub fn by(self, person: impl Into<String>) -> Self {
+        let (answer, _, comment) = self.into_parts();
+        Self::signed(answer, Some(person.into()), comment)
+    }
+
+    /// Adds a comment for `approval.resolved` to record. The model does not read it.
+    #[must_use]
+    pub fn with_comment(self, comment: impl Into<String>) -> Self {
+        let (answer, by, _) = self.into_parts();
+        Self::signed(answer, by, Some(comment.into()))
+    }
+
+    /// The answer without its person and comment, to match on.
+    pub fn unsigned(&self) -> &Self {
+        match self {
+            Self::Signed { answer, .. } => answer.unsigned(),
+            answer => answer,
+        }
+    }
+
+    /// The person who answered, if the answer names one.
+    pub fn person(&self) -> Option<&str> {
+        match self {
+            Self::Signed { by, .. } => by.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The person's comment.
+    pub fn comment(&self) -> Option<&str> {
+        match self {
+            Self::Signed { comment, .. } => comment.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn signed(answer: Self, by: Option<String>, comment: Option<String>) -> Self {
+        if by.is_none() && comment.is_none() {
+            return answer;
+        }
+        Self::Signed { answer: Box::new(answer), by, comment }
+    }
+
+    fn into_parts(self) -> (Self, Option<String>, Option<String>) {
+        match self {
+            Self::Signed { answer, by, comment } => (answer.into_parts().0, by, comment),
+            answer => (answer, None, None),
+        }
+    }
+}
+
+/// An answer with its signature set apart.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Json {
+    #[serde(flatten)]
+    pub(crate) choice: Choice,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) comment: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "answer", rename_all = "snake_case")]
+pub(crate) enum Choice {
+    Once,
+    ForSession,
+    Edit {
+        input: Value,
+    },
+    Decline {
+        #[serde(default)]
+        message: String,
+    },
+    Unavailable {
+        message: String,
+    },
+    Pending {
+        id: String,
+    },
+}
+
+impl From<Answer> for Json {
+    fn from(answer: Answer) -> Self {
+        let choice = match answer {
+            Answer::Signed { answer, by, comment } => {
+                return Self { by, comment, ..(*answer).into() };
+            }
+            Answer::Once => Choice::Once,
+            Answer::ForSession => Choice::ForSession,
+            Answer::Edit(input) => Choice::Edit { input },
+            Answer::Decline(message) => Choice::Decline { message },
+            Answer::Unavailable(message) => Choice::Unavailable { message },
+            Answer::Pending(id) => Choice::Pending { id },
+        };
+        Self { choice, by: None, comment: None }
+    }
+}
+
+impl From<Json> for Answer {
+    fn from(Json { choice, by, comment }: Json) -> Self {
+        let answer = match choice {
+            Choice::Once => Self::Once,
+            Choice::ForSession => Self::ForSession,
+            Choice::Edit { input } => Self::Edit(input),
+            Choice::Decline { message } => Self::Decline(message),
+            Choice::Unavailable { message } => Self::Unavailable(message),
+            Choice::Pending { id } => Self::Pending(id),
+        };
+        Self::signed(answer, by, comment)
+    }
+}
+
+impl fmt::Debug for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Once => f.write_str("Once"),
+            Self::ForSession => f.write_str("ForSession"),
+            Self::Edit(input) => write!(f, "Edit({} bytes)", json::size(input)),
+            Self::Decline(message) => f.debug_tuple("Decline").field(message).finish(),
+            Self::Unavailable(why) => f.debug_tuple("Unavailable").field(why).finish(),
+            Self::Pending(id) => f.debug_tuple("Pending").field(id).finish(),
+            Self::Signed { answer, by, .. } => write!(f, "{answer:?} by {by:?}"),
+        }
+    }
+}

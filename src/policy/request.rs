@@ -1,0 +1,103 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Decision;
+use crate::call::{Principal, ToolCall};
+use crate::event::id::Ids;
+
+/// A call that waits for approval.
+///
+/// As JSON it is one object with `tool`, `input`, `reason`, `needs_person` and
+/// `needs_another_person`, the `rule` and the `server` if there are any, and the ids that the call's
+/// events carry. The input is whole and not redacted, since the person must see what will run. A
+/// request that is read back from JSON holds a copy of the call, whose principal has only its id.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Json", into = "Json")]
+pub struct ApprovalRequest {
+    pub(crate) call: ToolCall,
+    pub(crate) decision: Decision,
+}
+
+impl ApprovalRequest {
+    /// The call, with the input that will run. Nothing in it is redacted.
+    pub fn call(&self) -> &ToolCall {
+        &self.call
+    }
+
+    /// The decision that asks, which also says who may answer.
+    pub fn decision(&self) -> &Decision {
+        &self.decision
+    }
+
+    /// Why the policy asks.
+    pub fn reason(&self) -> &str {
+        self.decision.reason()
+    }
+
+    /// The rule that asks.
+    pub fn rule(&self) -> Option<&str> {
+        self.decision.rule()
+    }
+}
+
+/// Shows the reason redacted, since a policy may quote the input in it.
+impl fmt::Debug for ApprovalRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ApprovalRequest")
+            .field("call", &self.call)
+            .field("reason", &self.call.redactor().redact(self.reason()))
+            .field("rule", &self.rule())
+            .finish()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Json {
+    tool: String,
+    input: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    reason: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<String>,
+    #[serde(default)]
+    needs_person: bool,
+    #[serde(default)]
+    needs_another_person: bool,
+    #[serde(flatten)]
+    ids: Ids,
+}
+
+impl From<ApprovalRequest> for Json {
+    fn from(ApprovalRequest { call, decision }: ApprovalRequest) -> Self {
+        Self {
+            tool: call.name().into(),
+            input: call.input().clone(),
+            server: call.server().map(Into::into),
+            reason: decision.reason().into(),
+            rule: decision.rule().map(Into::into),
+            needs_person: decision.needs_person(),
+            needs_another_person: decision.needs_another_person(),
+            ids: call.ids(),
+        }
+    }
+}
+
+impl From<Json> for ApprovalRequest {
+    fn from(json: Json) -> Self {
+        let principal = json.ids.principal_id().map(Principal::new);
+        let call = ToolCall::new(json.tool, json.input).with_ids(json.ids);
+        let call = principal.into_iter().fold(call, ToolCall::with_principal);
+        let decision = match (json.needs_another_person, json.needs_person) {
+            (true, _) => Decision::ask_another_person(json.reason),
+            (false, true) => Decision::ask_person(json.reason),
+            (false, false) => Decision::ask(json.reason),
+        };
+        Self {
+            call: json.server.into_iter().fold(call, ToolCall::with_server),
+            decision: json.rule.into_iter().fold(decision, Decision::with_rule),
+        }
+    }
+}
