@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::call::error::{output_of, output_of_mut};
+use crate::tool::validator::Validator;
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 
 const MISFIT: &str = "The tool succeeded, so do not call it again for this. The result is marked as an error only because, \
@@ -68,7 +69,7 @@ pub(super) fn spell_out(result: &mut ToolResult) {
 /// A tool's output schema. Most results never need it, so it is compiled on first use.
 pub(super) struct OutputSchema {
     schema: Value,
-    validator: OnceLock<Option<(boon::Schemas, boon::SchemaIndex)>>,
+    validator: OnceLock<Option<Validator>>,
 }
 
 impl OutputSchema {
@@ -95,19 +96,7 @@ impl OutputSchema {
     }
 
     fn admits(&self, value: &Value) -> bool {
-        // The official client checks formats too.
-        let compile = || {
-            const ADDRESS: &str = "tool:///output";
-            let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-            compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-            compiler.enable_format_assertions();
-            compiler.add_resource(ADDRESS, self.schema.clone()).ok()?;
-            let root = compiler.compile(ADDRESS, &mut schemas).ok()?;
-            Some((schemas, root))
-        };
-        self.validator
-            .get_or_init(compile)
-            .as_ref()
-            .is_none_or(|(schemas, root)| schemas.validate(value, *root).is_ok())
+        let validator = self.validator.get_or_init(|| Validator::for_output(&self.schema));
+        validator.as_ref().is_none_or(|validator| validator.admits(value))
     }
 }

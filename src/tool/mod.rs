@@ -6,6 +6,8 @@ mod schema;
 mod shelf;
 mod tool_fn;
 mod toolbox;
+#[cfg(feature = "schema")]
+pub(crate) mod validator;
 
 use std::fmt;
 use std::sync::Arc;

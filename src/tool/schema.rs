@@ -1,15 +1,15 @@
-//! Input schemas: declared or derived, and checked.
+//! Input schemas: declared, or derived from a type.
 
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{SetupError, Tool, tool_fn};
+use super::validator::{describe, invalid};
+use super::{Tool, tool_fn};
 use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError, ToolResult};
+use crate::call::error::{ToolError, ToolResult};
 use crate::redact::Detail;
-use crate::util::text::quoted;
 
 pub(super) type TypeCheck = fn(&ToolCall) -> Result<(), ToolError>;
 
@@ -68,57 +68,4 @@ fn parse<Args: DeserializeOwned>(call: &ToolCall) -> Result<Args, ToolError> {
         let field = error.path().to_string();
         invalid(call, [describe(field.trim_start_matches('.'), &problem)])
     })
-}
-
-/// A compiled input schema.
-pub(super) struct Validator(boon::Schemas, boon::SchemaIndex);
-
-impl Validator {
-    /// Enough to fix a call in one go, and a bound on the message.
-    const PROBLEMS_SHOWN: usize = 5;
-
-    pub(super) fn compile(tool: &str, schema: &Value) -> Result<Self, SetupError> {
-        const ADDRESS: &str = "tool:///input";
-        let bad = |reason: String| SetupError::InvalidSchema { tool: tool.to_owned(), reason };
-        let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-        // Without this, a `$ref` could read a file.
-        compiler.use_loader(Box::new(boon::SchemeUrlLoader::new()));
-        let root = compiler
-            .add_resource(ADDRESS, schema.clone())
-            .and_then(|()| compiler.compile(ADDRESS, &mut schemas))
-            .map_err(|error| bad(format!("{error:#}")))?;
-        match schema.get("type").and_then(Value::as_str) {
-            Some("object") | None if schema.is_object() => Ok(Self(schemas, root)),
-            _ => {
-                Err(bad("a tool's input is an object, but the schema does not describe one".into()))
-            }
-        }
-    }
-
-    pub(super) fn check(&self, call: &ToolCall) -> Result<(), ToolError> {
-        let Err(error) = self.0.validate(call.input(), self.1) else { return Ok(()) };
-        let short = call.redactor().with_detail(Detail::Summary);
-        let problems = error.causes.iter().take(Self::PROBLEMS_SHOWN).map(|error| {
-            let field = error.instance_location.to_string();
-            let field = field.trim_start_matches('/').replace('/', ".");
-            describe(&field, &short.view_text(&error.kind.to_string()))
-        });
-        Err(invalid(call, problems))
-    }
-}
-
-fn describe(field: &str, problem: &str) -> String {
-    if field.is_empty() {
-        problem.to_owned()
-    } else {
-        format!("field {}: {problem}", quoted(field))
-    }
-}
-
-fn invalid(call: &ToolCall, problems: impl IntoIterator<Item = String>) -> ToolError {
-    let problems: Vec<_> = problems.into_iter().collect();
-    ToolError::new(
-        ErrorKind::InvalidInput,
-        format!("Invalid arguments for {}: {}.", quoted(call.name()), problems.join("; ")),
-    )
 }

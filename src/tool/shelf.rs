@@ -54,7 +54,7 @@ pub enum SetupError {
 pub(crate) struct Stocked {
     tool: Tool,
     #[cfg(feature = "schema")]
-    validator: Option<super::schema::Validator>,
+    validator: Option<super::validator::Validator>,
 }
 
 impl Stocked {
@@ -68,7 +68,7 @@ impl Stocked {
             validator: tool
                 .spec
                 .input_schema()
-                .map(|schema| super::schema::Validator::compile(tool.spec.name(), schema))
+                .map(|schema| super::validator::Validator::compile(tool.spec.name(), schema))
                 .transpose()?,
             tool,
         }))

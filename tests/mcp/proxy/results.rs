@@ -87,11 +87,10 @@ fn a_shortened_result_still_fits_its_output_schema() {
     let line = rig.relayed("typed", result);
     let result = &parsed(&line)["result"];
     assert!(line.len() < 6000, "{}", line.len());
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
-    compiler.add_resource("test:///schema", schema).unwrap();
-    let root = compiler.compile("test:///schema", &mut schemas).unwrap();
-    assert!(result["isError"].is_null(), "{line}");
-    assert!(schemas.validate(&result["structuredContent"], root).is_ok(), "{line}");
+    assert!(
+        result["isError"].is_null() && jsonschema::is_valid(&schema, &result["structuredContent"]),
+        "{line}"
+    );
 }
 
 #[test]
