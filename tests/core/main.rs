@@ -13,6 +13,8 @@ mod loops;
 mod observers;
 mod plugins;
 mod registration;
+#[cfg(feature = "schema")]
+mod schemas;
 mod secrets;
 mod sessions;
 mod stock;
