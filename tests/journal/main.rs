@@ -5,6 +5,9 @@ mod audit;
 mod command;
 #[cfg(unix)]
 mod crash;
+mod fuzz;
+#[path = "../fuzz/mutator.rs"]
+mod mutator;
 mod otlp;
 mod reading;
 mod replay;

@@ -77,11 +77,9 @@ async fn play(role: &str) {
         ("runtime", _) => crate::server::serve().await,
         // Lets a test be the server, byte by byte.
         ("bridge", port) => {
-            let (mut from_test, mut to_test) =
-                tokio::net::TcpStream::connect(format!("127.0.0.1:{port}"))
-                    .await
-                    .unwrap()
-                    .into_split();
+            let socket = tokio::net::TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();
+            socket.set_nodelay(true).unwrap();
+            let (mut from_test, mut to_test) = socket.into_split();
             tokio::spawn(
                 async move { tokio::io::copy(&mut tokio::io::stdin(), &mut to_test).await },
             );

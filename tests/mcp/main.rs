@@ -4,6 +4,9 @@
 mod client;
 mod fixture;
 #[cfg(feature = "cli")]
+#[path = "../fuzz/mutator.rs"]
+mod mutator;
+#[cfg(feature = "cli")]
 mod proxy;
 mod server;
 

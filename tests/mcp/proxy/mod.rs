@@ -3,6 +3,7 @@
 mod approval;
 mod attempts;
 mod faithful;
+mod fuzz;
 mod generated;
 mod lifecycle;
 mod no_way_round;
