@@ -22,6 +22,8 @@ pub mod policy;
 pub mod redact;
 mod runtime;
 pub mod service;
+#[cfg(feature = "store")]
+pub mod store;
 pub mod testing;
 mod tool;
 pub mod wire;

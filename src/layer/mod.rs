@@ -26,7 +26,7 @@ mod truncate;
 pub use self::after::{After, AfterLayer, after};
 pub use self::before::{Before, BeforeLayer, before};
 pub use self::boxed::{BoxLayer, BoxService};
-pub use self::budget::{Budget, BudgetLayer};
+pub use self::budget::{Budget, BudgetLayer, BudgetStore, Charge, Spend};
 pub use self::concurrency::{Concurrency, ConcurrencyLayer};
 pub use self::from_fn::{FromFn, FromFnLayer, from_fn};
 pub use self::observe::{Observe, ObserveLayer};

@@ -1,0 +1,45 @@
+//! Whose count a call goes to.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use crate::ToolCall;
+
+#[derive(Clone)]
+pub(super) enum Key {
+    Session,
+    All,
+    Principal,
+    Attribute(Arc<str>),
+    Custom(Arc<dyn Fn(&ToolCall) -> String + Send + Sync>),
+}
+
+impl Key {
+    pub(super) fn is_chosen_by_host(&self) -> bool {
+        !matches!(self, Self::Session | Self::All)
+    }
+
+    /// The call's key. Stores keep hashes of these texts, so their form must not change.
+    pub(super) fn of(&self, call: &ToolCall) -> String {
+        let principal = call.principal();
+        match self {
+            Self::All => String::new(),
+            Self::Session => json!(["session", call.session_id()]).to_string(),
+            Self::Principal => {
+                let fields = principal.map(|it| (it.id(), Vec::from_iter(it.attributes())));
+                json!(["principal", fields]).to_string()
+            }
+            Self::Attribute(name) => {
+                let value = principal.and_then(|it| it.attribute(name));
+                json!(["attribute", &**name, value]).to_string()
+            }
+            Self::Custom(key) => key(call),
+        }
+    }
+}
+
+/// Whether a tool may have a count of its own. A model can make up names of any length.
+pub(super) fn has_plausible_name(call: &ToolCall) -> bool {
+    call.name().len() <= 256 || call.spec().is_some()
+}

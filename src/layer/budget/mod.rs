@@ -1,0 +1,194 @@
+mod key;
+mod ledger;
+mod refusal;
+mod service;
+mod store;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower::Layer;
+
+use self::key::Key;
+use self::ledger::Ledgers;
+pub use self::service::Budget;
+use self::store::Shared;
+pub use self::store::{BudgetStore, Charge, Spend};
+use crate::{ToolCall, ToolResult};
+
+type Estimate = dyn Fn(&ToolCall) -> u64 + Send + Sync;
+type Settle = dyn Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync;
+
+/// Limits how many calls pass, or how much they may cost, in all or in a span of time. It tells
+/// the model what to do about a call that does not pass.
+///
+/// Each session has its own count, and calls without a session share one. All clones of the layer
+/// and of its services count together. It counts whatever it hands on, so beneath a
+/// [`RetryLayer`](super::RetryLayer) each attempt counts. To limit some tools, use
+/// [`only`](super::only()).
+///
+/// It refuses and never waits for the budget; tower's `RateLimit` is for waiting. The service
+/// passes backpressure on, and gives its permit back when it refuses or asks a store.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_tool::layer::{BudgetLayer, only};
+///
+/// let for_each_session = BudgetLayer::total(200);
+/// let rate = BudgetLayer::rate(30, Duration::from_secs(60)).per_tool().across_sessions();
+/// let for_the_api = only("web_*", rate);
+///
+/// // Each tenant may refund 50,000 cents a day. A refund that fails costs nothing.
+/// let refunds = BudgetLayer::rate(50_000, Duration::from_secs(24 * 60 * 60))
+///     .per_attribute("tenant")
+///     .cost(|call| call.input()["cents"].as_u64().unwrap_or(u64::MAX))
+///     .settle(|_call, result| result.is_err().then_some(0));
+/// ```
+#[derive(Clone)]
+pub struct BudgetLayer {
+    limit: u64,
+    window: Option<Duration>,
+    per_tool: bool,
+    key: Key,
+    forget_after: Option<Duration>,
+    estimate: Option<Arc<Estimate>>,
+    settle: Option<Arc<Settle>>,
+    ledgers: Ledgers,
+    /// Takes the place of `ledgers`.
+    shared: Option<Shared>,
+}
+
+impl BudgetLayer {
+    /// Lets this many calls pass, and then refuses as [`Denied`](crate::ErrorKind::Denied).
+    pub fn total(calls: u32) -> Self {
+        Self {
+            limit: calls.into(),
+            window: None,
+            per_tool: false,
+            key: Key::Session,
+            forget_after: None,
+            estimate: None,
+            settle: None,
+            ledgers: Ledgers::new(&Key::Session),
+            shared: None,
+        }
+    }
+
+    /// Lets this many calls pass in any span of `window`. More are refused as
+    /// [`Overloaded`](crate::ErrorKind::Overloaded), with the time to wait.
+    pub fn rate(calls: u32, window: Duration) -> Self {
+        // With no calls at all there is nothing to wait for.
+        Self { window: (calls > 0).then_some(window), ..Self::total(calls) }
+    }
+
+    /// Counts each tool apart.
+    #[must_use]
+    pub fn per_tool(mut self) -> Self {
+        self.per_tool = true;
+        self
+    }
+
+    /// Counts all sessions together. A budget by principal, attribute or key does so already.
+    #[must_use]
+    pub fn across_sessions(self) -> Self {
+        if self.key.is_chosen_by_host() { self } else { self.keyed_by(Key::All) }
+    }
+
+    /// Counts each [`Principal`](crate::Principal) apart, over all its sessions.
+    ///
+    /// Principals are told apart by their id and attributes, so one id in two tenants has two
+    /// counts, and joining a group gives no new one. Calls without a principal share a count.
+    #[must_use]
+    pub fn per_principal(self) -> Self {
+        self.keyed_by(Key::Principal)
+    }
+
+    /// Counts each value of a principal's attribute apart, such as each tenant. Calls without that
+    /// attribute share a count.
+    #[must_use]
+    pub fn per_attribute(self, name: impl Into<String>) -> Self {
+        self.keyed_by(Key::Attribute(name.into().into()))
+    }
+
+    /// Counts each result of `key` apart. If it panics, the call is refused.
+    #[must_use]
+    pub fn per_key(self, key: impl Fn(&ToolCall) -> String + Send + Sync + 'static) -> Self {
+        self.keyed_by(Key::Custom(Arc::new(key)))
+    }
+
+    fn keyed_by(self, key: Key) -> Self {
+        Self { ledgers: Ledgers::new(&key), key, ..self }
+    }
+
+    /// Frees a total's count once no call has come for it in `idle`, so that it starts afresh.
+    ///
+    /// The default is 30 days for a principal, an attribute or a key, and for a session that is
+    /// [counted in a store](Self::counted_in). Other totals are kept, and `Duration::MAX` keeps
+    /// any. A rate's count is always freed when its window is empty.
+    #[must_use]
+    pub fn forget_after(mut self, idle: Duration) -> Self {
+        self.forget_after = Some(idle);
+        self
+    }
+
+    /// Charges each call what `estimate` says in place of 1, in the unit of the limit, such as
+    /// tokens or cents. A call passes only if all of its cost fits. If `estimate` panics, the call
+    /// is refused.
+    #[must_use]
+    pub fn cost(mut self, estimate: impl Fn(&ToolCall) -> u64 + Send + Sync + 'static) -> Self {
+        self.estimate = Some(Arc::new(estimate));
+        self
+    }
+
+    /// Replaces a call's cost with what `actual` says once the call has ended. That may overdraw
+    /// the budget, which then refuses later calls. In a rate, the new cost counts from then on.
+    ///
+    /// The first cost stands if `actual` gives `None` or panics, or if the call is dropped.
+    #[must_use]
+    pub fn settle(
+        mut self,
+        actual: impl Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        self.settle = Some(Arc::new(actual));
+        self
+    }
+
+    /// Keeps the counts in `store`, where they hold over restarts and between processes.
+    ///
+    /// Layers with the same `name` count together, so give each budget its own. A budget for each
+    /// session goes by the session's id. If the store fails, the call is refused.
+    #[must_use]
+    pub fn counted_in(mut self, store: impl BudgetStore, name: impl Into<String>) -> Self {
+        self.shared = Some(Shared::new(store, name.into()));
+        self
+    }
+
+    /// How long a count is kept after its last call, unless that is for good.
+    fn lifetime(&self) -> Option<Duration> {
+        const DEFAULT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+        // Nothing else frees these: a store does not hear that a session has closed.
+        let piles_up = self.key.is_chosen_by_host()
+            || (self.shared.is_some() && matches!(self.key, Key::Session));
+        self.window.or(self.forget_after).or(piles_up.then_some(DEFAULT))
+    }
+}
+
+impl<S> Layer<S> for BudgetLayer {
+    type Service = Budget<S>;
+
+    fn layer(&self, inner: S) -> Budget<S> {
+        Budget::new(inner, self.clone())
+    }
+}
+
+impl fmt::Debug for BudgetLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BudgetLayer")
+            .field("limit", &self.limit)
+            .field("window", &self.window)
+            .field("per_tool", &self.per_tool)
+            .field("ledgers", &self.ledgers)
+            .finish_non_exhaustive()
+    }
+}

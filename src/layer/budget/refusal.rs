@@ -1,0 +1,62 @@
+//! What the model reads when a call does not fit its budget.
+
+use std::time::Duration;
+
+use super::{BudgetLayer, Spend};
+use crate::util::text::quoted;
+use crate::{ErrorKind, ToolCall, ToolError};
+
+const ADVICE: &str = "go on with what you have, and say what is left undone.";
+
+impl BudgetLayer {
+    pub(super) fn verdict(
+        &self,
+        call: &ToolCall,
+        cost: u64,
+        spend: Spend,
+    ) -> Result<(), ToolError> {
+        match spend {
+            Spend::Granted => Ok(()),
+            Spend::UsedUp => Err(self.used_up(call, cost)),
+            Spend::Wait(wait) => Err(self.too_fast(call, wait)),
+        }
+    }
+
+    fn describe_limit(&self, call: &ToolCall) -> String {
+        let (unit, of) = match (&self.estimate, &self.settle, self.limit) {
+            (None, None, 1) => (" call", "of"),
+            (None, None, _) => (" calls", "of"),
+            _ => ("", "for"),
+        };
+        let tool = self.per_tool.then(|| format!(" {of} {}", quoted(call.name())));
+        format!("{}{unit}{}", self.limit, tool.unwrap_or_default())
+    }
+
+    fn used_up(&self, call: &ToolCall, cost: u64) -> ToolError {
+        let (limit, tool) = (self.describe_limit(call), quoted(call.name()));
+        let message = if cost > 1 {
+            format!(
+                "The call costs {cost}, which is more than is left of the budget of {limit}. \
+                 Do not send it again: {ADVICE}"
+            )
+        } else {
+            format!("The budget of {limit} is used up. Do not call {tool} again: {ADVICE}")
+        };
+        ToolError::new(ErrorKind::Denied, message)
+    }
+
+    fn too_fast(&self, call: &ToolCall, wait: Duration) -> ToolError {
+        let (limit, window) = (self.describe_limit(call), self.window.unwrap_or_default());
+        let seconds = wait.as_nanos().div_ceil(1_000_000_000);
+        let message = format!(
+            "The limit of {limit} in {window:?} is reached. Wait {seconds}s, then try again."
+        );
+        ToolError::new(ErrorKind::Overloaded, message)
+    }
+}
+
+/// For a panic in one of the host's functions, or in its store.
+pub(super) fn failed(panic: impl Into<tower::BoxError>) -> ToolError {
+    ToolError::new(ErrorKind::InterceptorFailed, "The call was refused because its budget failed.")
+        .with_cause(panic)
+}

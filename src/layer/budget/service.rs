@@ -1,0 +1,139 @@
+//! Charging a call before it runs, and settling afterwards.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::FutureExt;
+use tower::Service;
+
+use super::refusal::failed;
+use super::store::Shared;
+use super::{BudgetLayer, Spend};
+use crate::service::{ResponseFuture, poll_ready, ready_then_call};
+use crate::util::unwind;
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+
+/// The service of [`BudgetLayer`].
+#[derive(Clone, Debug)]
+pub struct Budget<S> {
+    inner: S,
+    budget: Arc<BudgetLayer>,
+}
+
+impl<S> Budget<S> {
+    pub(super) fn new(inner: S, budget: BudgetLayer) -> Self {
+        Self { inner, budget: Arc::new(budget) }
+    }
+}
+
+impl<S: ToolService> Service<ToolCall> for Budget<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let (key, cost) = match self.budget.price(&call) {
+            Ok(price) => price,
+            Err(error) => return ResponseFuture::refuse(&mut self.inner, refusal(&call, error)),
+        };
+        match self.budget.shared.clone() {
+            None => self.count_in_memory(call, key, cost),
+            Some(shared) => self.count_in_store(shared, call, &key, cost),
+        }
+    }
+}
+
+impl<S: ToolService> Budget<S> {
+    fn count_in_memory(
+        &mut self,
+        call: ToolCall,
+        key: String,
+        cost: u64,
+    ) -> ResponseFuture<S::Future> {
+        let budget = &self.budget;
+        let (spend, at) = budget.with_count(&call, &key, |count| {
+            (count.spend(cost, budget.limit, budget.window), count.last_used)
+        });
+        if let Err(error) = budget.verdict(&call, cost, spend) {
+            return ResponseFuture::refuse(&mut self.inner, refusal(&call, error));
+        }
+        if budget.settle.is_none() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
+        let budget = budget.clone();
+        let running = ResponseFuture::forward(&mut self.inner, call.clone());
+        ResponseFuture::deferred(async move {
+            let result = running.await;
+            if let Some(actual) = budget.actual_cost(&call, &result) {
+                budget.with_count(&call, &key, |it| it.settle((at, cost), actual, budget.window));
+            }
+            result
+        })
+    }
+
+    fn count_in_store(
+        &mut self,
+        shared: Shared,
+        call: ToolCall,
+        key: &str,
+        cost: u64,
+    ) -> ResponseFuture<S::Future> {
+        // A fresh clone holds no permit while the store is asked.
+        self.inner = self.inner.clone();
+        let (inner, budget) = (self.inner.clone(), self.budget.clone());
+        let charge = shared.charge(&budget, &call, key, cost);
+        ResponseFuture::deferred(async move {
+            let spend = tokio::select! {
+                biased;
+                () = call.cancelled() => Err(ToolError::cancelled()),
+                spend = catching(shared.store.spend(&charge)) => spend,
+            };
+            let verdict = spend.and_then(|spend| budget.verdict(&call, cost, spend));
+            verdict.map_err(|error| refusal(&call, error))?;
+
+            let result = ready_then_call(inner, call.clone()).await;
+            if let Some(actual) = budget.actual_cost(&call, &result)
+                && let Err(error) = catching(shared.store.settle(&charge, actual)).await
+            {
+                tracing::warn!(%error, "the cost of a call was not settled");
+            }
+            result
+        })
+    }
+}
+
+impl BudgetLayer {
+    /// The call's key and its cost. The key is empty where the ledgers in memory need none.
+    fn price(&self, call: &ToolCall) -> Result<(String, u64), ToolError> {
+        let needs_key = self.shared.is_some() || self.key.is_chosen_by_host();
+        let (key, cost) = unwind::catch(|| {
+            let key = if needs_key { self.key.of(call) } else { String::new() };
+            (key, self.estimate.as_ref().map_or(1, |estimate| estimate(call)))
+        })
+        .map_err(failed)?;
+        if cost > self.limit {
+            // No wait would be long enough.
+            self.verdict(call, cost, Spend::UsedUp)?;
+        }
+        Ok((key, cost))
+    }
+
+    fn actual_cost(&self, call: &ToolCall, result: &ToolResult) -> Option<u64> {
+        let settle = self.settle.as_ref()?;
+        unwind::catch(|| settle(call, result)).ok()?
+    }
+}
+
+fn refusal(call: &ToolCall, error: ToolError) -> ToolError {
+    call.stamp(error.with_started(false))
+}
+
+async fn catching<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
+    let result = AssertUnwindSafe(work).catch_unwind().await;
+    result.unwrap_or_else(|_| Err(failed("the budget's store panicked")))
+}

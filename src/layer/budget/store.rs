@@ -1,0 +1,136 @@
+//! Counting somewhere other than in this process's memory.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::BudgetLayer;
+use super::key::has_plausible_name;
+use crate::{ToolCall, ToolError};
+
+/// Keeps the counts of a [`BudgetLayer`] outside the process; see
+/// [`counted_in`](BudgetLayer::counted_in). The `store` feature has one for SQLite and PostgreSQL.
+///
+/// There is one count for each [`budget`](Charge::budget) and [`key`](Charge::key). Both methods
+/// must be atomic, and must end within a time limit of their own.
+pub trait BudgetStore: Send + Sync + 'static {
+    /// Adds the charge to its count, unless the sum would be above the limit. An error refuses the
+    /// call, and the model reads it.
+    fn spend(&self, charge: &Charge) -> impl Future<Output = Result<Spend, ToolError>> + Send;
+
+    /// Replaces the cost of a charge that was granted with `cost`, whatever the limit. An error is
+    /// logged, and leaves the call's result as it is.
+    fn settle(
+        &self,
+        charge: &Charge,
+        cost: u64,
+    ) -> impl Future<Output = Result<(), ToolError>> + Send;
+}
+
+/// What a [`BudgetStore`] says to a [`Charge`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spend {
+    /// It fits, and is counted.
+    Granted,
+    /// It does not fit the total.
+    UsedUp,
+    /// It will fit the rate after this long.
+    Wait(Duration),
+}
+
+/// What one call wants from a budget.
+#[derive(Clone)]
+pub struct Charge {
+    id: u64,
+    budget: Arc<str>,
+    key: String,
+    cost: u64,
+    limit: u64,
+    window: Option<Duration>,
+    forget_after: Option<Duration>,
+}
+
+impl Charge {
+    /// A random number by which [`settle`](BudgetStore::settle) finds this charge again.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The name that [`counted_in`](BudgetLayer::counted_in) gave.
+    pub fn budget(&self) -> &str {
+        &self.budget
+    }
+
+    /// Whose count it is: the session, principal or key, and the tool if tools are counted apart.
+    /// It can hold a principal's attributes, so keep a hash of it.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// The cost, which is never above the limit.
+    pub fn cost(&self) -> u64 {
+        self.cost
+    }
+
+    /// The most that the count may reach.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// For a rate, how long each charge counts.
+    pub fn window(&self) -> Option<Duration> {
+        self.window
+    }
+
+    /// How long the count is kept after its last charge, granted or not. `None` is for good.
+    pub fn forget_after(&self) -> Option<Duration> {
+        self.forget_after
+    }
+}
+
+opaque_debug!(Charge);
+
+/// [`BudgetStore`] as a trait object.
+pub(super) trait DynStore: Send + Sync {
+    fn spend<'a>(&'a self, charge: &'a Charge) -> BoxFuture<'a, Result<Spend, ToolError>>;
+    fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>>;
+}
+
+impl<S: BudgetStore> DynStore for S {
+    fn spend<'a>(&'a self, charge: &'a Charge) -> BoxFuture<'a, Result<Spend, ToolError>> {
+        Box::pin(async move { BudgetStore::spend(self, charge).await })
+    }
+
+    fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(async move { BudgetStore::settle(self, charge, cost).await })
+    }
+}
+
+/// A budget's place in a store.
+#[derive(Clone)]
+pub(super) struct Shared {
+    pub(super) store: Arc<dyn DynStore>,
+    name: Arc<str>,
+}
+
+impl Shared {
+    pub(super) fn new(store: impl BudgetStore, name: String) -> Self {
+        Self { store: Arc::new(store), name: name.into() }
+    }
+
+    pub(super) fn charge(&self, of: &BudgetLayer, call: &ToolCall, key: &str, cost: u64) -> Charge {
+        let tool = if of.per_tool && has_plausible_name(call) { call.name() } else { "" };
+        Charge {
+            id: RandomState::new().hash_one(()),
+            budget: self.name.clone(),
+            key: format!("{} {tool}{key}", tool.len()),
+            cost,
+            limit: of.limit,
+            window: of.window,
+            forget_after: of.lifetime(),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! One parked question, as it is read from its row.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::ErrorKind;
+use crate::policy::{Answer, ApprovalRequest};
+use crate::redact::Detail;
+use crate::store::database::Fault;
+use crate::util::json;
+
+/// The largest input that is kept whole. Of a larger one a summary is kept.
+pub(super) const WHOLE_BYTES: usize = 256 << 10;
+
+/// A question that was parked in a [`Store`](crate::store::Store), and what has become of it.
+///
+/// As JSON it is one object with a field for each method, and times in RFC 3339.
+#[derive(Clone, Serialize)]
+pub struct Approval {
+    id: String,
+    state: ApprovalState,
+    #[serde(flatten)]
+    question: Question,
+    pub(super) asked_at: Time,
+    expires_at: Time,
+    answered_at: Option<Time>,
+    answer: Option<Answer>,
+    error: Option<ErrorKind>,
+    /// Also for a declined or claimed one, whose state does not show it.
+    #[serde(skip)]
+    pub(super) has_expired: bool,
+}
+
+/// How far an [`Approval`] has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ApprovalState {
+    /// It waits for an answer.
+    Pending,
+    /// The answer is yes, and the call has not been sent again yet.
+    Approved,
+    /// The answer is no.
+    Declined,
+    /// Its time ran out before a call claimed it.
+    Expired,
+    /// It was taken back before a call claimed it.
+    Withdrawn,
+    /// A call has claimed it, and the outcome is unknown: that call is still running, was dropped,
+    /// or its process died.
+    Claimed,
+    /// The call that claimed it has ended. [`Approval::error`] says how.
+    Ended,
+}
+
+impl fmt::Display for ApprovalState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Pending => "pending",
+            Self::Approved => "approved",
+            Self::Declined => "declined",
+            Self::Expired => "expired",
+            Self::Withdrawn => "withdrawn",
+            Self::Claimed => "claimed, outcome unknown",
+            Self::Ended => "ended",
+        })
+    }
+}
+
+/// What the `question` column holds.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Question {
+    tool: String,
+    input: Value,
+    input_is_whole: bool,
+    input_is_redacted: bool,
+    user: Option<String>,
+    server: Option<String>,
+    scope: Option<String>,
+    reason: String,
+    rule: Option<String>,
+    needs_another_person: bool,
+}
+
+impl Question {
+    pub(super) fn new(request: &ApprovalRequest, scope: Option<&str>) -> Self {
+        let call = request.call();
+        let redactor = call.redactor().with_detail(Detail::Summary);
+        let text = |text: &str| redactor.redact(text).into_owned();
+        let redacted = redactor.redact_value(call.input());
+        let input_is_whole = json::size(&redacted) <= WHOLE_BYTES;
+        Self {
+            tool: redactor.view_text(call.name()),
+            input_is_whole,
+            input_is_redacted: *redacted != *call.input(),
+            input: if input_is_whole { redacted.into_owned() } else { redactor.view(&redacted) },
+            user: call.principal().map(|principal| principal.id().to_owned()),
+            server: call.server().map(text),
+            scope: scope.map(text),
+            reason: text(request.reason()),
+            rule: request.rule().map(text),
+            needs_another_person: request.decision().needs_another_person(),
+        }
+    }
+}
+
+/// A statement whose rows are [`Columns`]: the text before the list of columns, and that after it.
+macro_rules! approval_sql {
+    ([$($before:tt)+] $($after:tt)*) => {
+        sql!($($before)+ " id, state, question, asked_at, expires_at, answered_at, answer, outcome, "
+            now " " $($after)*)
+    };
+}
+pub(super) use approval_sql;
+
+pub(super) type Columns =
+    (String, String, String, i64, i64, Option<i64>, Option<String>, Option<String>, i64);
+
+impl Approval {
+    pub(super) fn read(columns: Columns) -> Result<Self, Fault> {
+        let (id, state, question, asked_at, expires_at, answered_at, answer, outcome, now) =
+            columns;
+        let has_expired = expires_at <= now;
+        let state = match &*state {
+            "pending" | "approved" if has_expired => ApprovalState::Expired,
+            "pending" => ApprovalState::Pending,
+            "approved" => ApprovalState::Approved,
+            "declined" => ApprovalState::Declined,
+            "withdrawn" => ApprovalState::Withdrawn,
+            "claimed" => ApprovalState::Claimed,
+            "ended" => ApprovalState::Ended,
+            _ => return Err(Fault::Corrupt),
+        };
+        // A later release may know more kinds of error.
+        let error = outcome
+            .filter(|outcome| outcome != "ok")
+            .map(|kind| serde_json::from_value(kind.into()).unwrap_or(ErrorKind::Failed));
+        Ok(Self {
+            id,
+            state,
+            question: serde_json::from_str(&question)?,
+            asked_at: Time(asked_at),
+            expires_at: Time(expires_at),
+            answered_at: answered_at.map(Time),
+            answer: answer.as_deref().map(serde_json::from_str).transpose()?,
+            error,
+            has_expired,
+        })
+    }
+
+    /// The id that [`ToolError::approval_id`](crate::ToolError::approval_id) gave.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// How far it had come when it was read.
+    pub fn state(&self) -> ApprovalState {
+        self.state
+    }
+
+    /// The tool's name.
+    pub fn tool(&self) -> &str {
+        &self.question.tool
+    }
+
+    /// A copy of the input to show. Tell the person if it is
+    /// [not whole](Self::input_is_whole) or [redacted](Self::input_is_redacted).
+    pub fn input(&self) -> &Value {
+        &self.question.input
+    }
+
+    /// False if the input is larger than 256 KiB, so that [`input`](Self::input) is a summary.
+    pub fn input_is_whole(&self) -> bool {
+        self.question.input_is_whole
+    }
+
+    /// Whether secrets were taken out of [`input`](Self::input). The call runs with them.
+    pub fn input_is_redacted(&self) -> bool {
+        self.question.input_is_redacted
+    }
+
+    /// The id of the call's principal.
+    pub fn user(&self) -> Option<&str> {
+        self.question.user.as_deref()
+    }
+
+    /// The MCP server that the call goes to.
+    pub fn server(&self) -> Option<&str> {
+        self.question.server.as_deref()
+    }
+
+    /// The [scope](crate::store::Store::with_scope) of the store that parked it.
+    pub fn scope(&self) -> Option<&str> {
+        self.question.scope.as_deref()
+    }
+
+    /// Why the policy asks.
+    pub fn reason(&self) -> &str {
+        &self.question.reason
+    }
+
+    /// The rule that asks.
+    pub fn rule(&self) -> Option<&str> {
+        self.question.rule.as_deref()
+    }
+
+    /// Whether a yes must name a person other than [`user`](Self::user).
+    pub fn needs_another_person(&self) -> bool {
+        self.question.needs_another_person
+    }
+
+    /// When it was parked, by the database's clock.
+    pub fn asked_at(&self) -> SystemTime {
+        self.asked_at.into()
+    }
+
+    /// When the question and its answer stop counting.
+    pub fn expires_at(&self) -> SystemTime {
+        self.expires_at.into()
+    }
+
+    /// When it was answered.
+    pub fn answered_at(&self) -> Option<SystemTime> {
+        self.answered_at.map(Into::into)
+    }
+
+    /// The answer, with its [person](Answer::person) and comment.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.answer.as_ref()
+    }
+
+    /// How the call that claimed it failed. `None` if it succeeded or has not
+    /// [ended](ApprovalState::Ended).
+    pub fn error(&self) -> Option<ErrorKind> {
+        self.error
+    }
+
+    /// Whether `answer` names someone, and not the caller.
+    pub(super) fn is_from_another_person(&self, answer: &Answer) -> bool {
+        answer.person().is_some_and(|person| !person.is_empty() && Some(person) != self.user())
+    }
+}
+
+/// Leaves the input out, as a call's `Debug` does.
+impl fmt::Debug for Approval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Approval")
+            .field("id", &self.id)
+            .field("state", &self.state)
+            .field("tool", &self.tool())
+            .field("user", &self.user())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Milliseconds since 1970, as the database holds a time.
+#[derive(Clone, Copy)]
+pub(super) struct Time(pub(super) i64);
+
+impl From<Time> for SystemTime {
+    fn from(Time(millis): Time) -> Self {
+        let since = Duration::from_millis(millis.try_into().unwrap_or_default());
+        Self::UNIX_EPOCH.checked_add(since).unwrap_or(Self::UNIX_EPOCH)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let time = jiff::Timestamp::try_from(SystemTime::from(*self));
+        to.collect_str(&time.map_err(serde::ser::Error::custom)?)
+    }
+}

@@ -1,0 +1,237 @@
+//! The caller's side: parking a question, and claiming its answer.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tower::BoxError;
+
+use super::approval::{Columns, Question, approval_sql};
+use super::{Approval, ApprovalState, edit, label};
+use crate::policy::{Answer, ApprovalRequest, Approver};
+use crate::store::database::Param::{self, Text};
+use crate::store::database::{Fault, Sql, sql};
+use crate::store::digest::random;
+use crate::store::{Store, StoreError};
+use crate::{ToolCall, ToolResult};
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// How long a row is kept after it has expired, for people to look up.
+const KEPT_FOR: Duration = DAY.saturating_mul(30);
+
+/// How often a waiting call looks for its answer.
+const POLL: Duration = Duration::from_millis(200);
+
+const FIND: Sql =
+    approval_sql!(["SELECT"] "FROM tower_tool_approvals WHERE fingerprint = $1 AND is_current = 1");
+
+const PARK: Sql = sql!(
+    "INSERT INTO tower_tool_approvals
+         (id, fingerprint, is_current, state, asked_at, expires_at, labels, question)
+     VALUES ($1, $2, 1, 'pending', " now ", " now " + $3, $4, $5)
+     ON CONFLICT DO NOTHING RETURNING asked_at"
+);
+
+/// The test of the state is what lets only one call have an approval.
+const CLAIM: Sql = sql!(
+    "UPDATE tower_tool_approvals SET state = 'claimed', claim = $2
+     WHERE id = $1 AND state = 'approved' AND expires_at > " now " RETURNING asked_at"
+);
+
+const END: Sql = sql!(
+    "UPDATE tower_tool_approvals SET state = 'ended', outcome = $3, is_current = NULL
+     WHERE fingerprint = $1 AND claim = $2 AND state = 'claimed'"
+);
+
+const RETIRE: Sql = sql!("UPDATE tower_tool_approvals SET is_current = NULL WHERE id = $1");
+
+const WITHDRAW: Sql = sql!(
+    "UPDATE tower_tool_approvals SET state = 'withdrawn', is_current = NULL
+     WHERE id = $1 AND state IN ('pending', 'approved')"
+);
+
+const CLEAN_UP: Sql = sql!(
+    "DELETE FROM tower_tool_approvals WHERE id IN (
+         SELECT id FROM tower_tool_approvals WHERE expires_at <= " now " - $1
+         ORDER BY expires_at LIMIT 100
+     )"
+);
+
+/// An [`Approver`] that parks each question in a [`Store`], and ends the call as
+/// [`Pending`](crate::ErrorKind::Pending). Made by [`Store::approver`].
+///
+/// When the same call comes again, in any process, it gets the answer that was given meanwhile
+/// through [`Approvals`](super::Approvals). A yes serves one call.
+#[derive(Clone, Debug)]
+pub struct ParkingApprover {
+    store: Store,
+    lifetime: Duration,
+    wait: Duration,
+}
+
+impl ParkingApprover {
+    pub(in crate::store) fn new(store: Store) -> Self {
+        Self { store, lifetime: 3 * DAY, wait: Duration::ZERO }
+    }
+
+    /// How long a question and its answer count, from when it is first asked. 72 hours by default.
+    #[must_use]
+    pub fn expire_after(mut self, lifetime: Duration) -> Self {
+        self.lifetime = lifetime;
+        self
+    }
+
+    /// Lets a call wait this long for the answer before it ends as `Pending`. It does not wait by
+    /// default. Keep it below the permission layer's
+    /// [`answer_within`](crate::layer::PermissionLayer::answer_within).
+    #[must_use]
+    pub fn wait(mut self, time: Duration) -> Self {
+        self.wait = time;
+        self
+    }
+
+    /// All that an approval is bound to.
+    fn fingerprint(&self, call: &ToolCall) -> String {
+        let digest = self.store.digest("approval").principal(call.principal());
+        digest.optional(call.server()).text(call.name()).json(call.input()).finish()
+    }
+
+    /// What the store has to say now. A turn of the loop that another process got ahead of is
+    /// followed by another look.
+    async fn consult(
+        &self,
+        request: &ApprovalRequest,
+        fingerprint: &str,
+    ) -> Result<Answer, StoreError> {
+        loop {
+            let answer = match self.find(fingerprint).await? {
+                None => self.park(request, fingerprint).await?,
+                Some(approval) => self.follow(request, &approval).await?,
+            };
+            if let Some(answer) = answer {
+                return Ok(answer);
+            }
+        }
+    }
+
+    async fn find(&self, fingerprint: &str) -> Result<Option<Approval>, StoreError> {
+        let database = &self.store.database;
+        let work = async {
+            let mut db = database.connection().await?;
+            let row = db.fetch::<Columns>(FIND, &[Text(fingerprint)]).await?.pop();
+            row.map(Approval::read).transpose()
+        };
+        database.run(work).await
+    }
+
+    async fn park(
+        &self,
+        request: &ApprovalRequest,
+        fingerprint: &str,
+    ) -> Result<Option<Answer>, StoreError> {
+        let database = &self.store.database;
+        let id = format!("{:016x}", random());
+        let question = Question::new(request, self.store.scope.as_deref());
+        let labels = request.call().principal().map(label::column).unwrap_or_default();
+        let work = async {
+            let question = serde_json::to_string(&question)?;
+            let lifetime = Param::millis(self.lifetime);
+            let params = [Text(&id), Text(fingerprint), lifetime, Text(&labels), Text(&question)];
+            database.connection().await?.number(PARK, &params).await
+        };
+        if database.run(work).await?.is_none() {
+            return Ok(None);
+        }
+        database.clean_up(CLEAN_UP, &[Param::millis(KEPT_FOR)]).await;
+        Ok(Some(Answer::Pending(id)))
+    }
+
+    async fn follow(
+        &self,
+        request: &ApprovalRequest,
+        approval: &Approval,
+    ) -> Result<Option<Answer>, StoreError> {
+        let (database, id) = (&self.store.database, approval.id());
+        let statement = match (approval.state(), approval.answer()) {
+            _ if approval.has_expired => RETIRE,
+            (ApprovalState::Declined, Some(no)) => return Ok(Some(no.clone())),
+            (ApprovalState::Claimed, _) => {
+                return Ok(Some(Answer::Unavailable(format!(
+                    "an earlier call has claimed approval {id} and its outcome is unknown. Find \
+                     out whether that call took effect. If it did not, a person can withdraw the \
+                     approval, and the same call will then be asked about anew"
+                ))));
+            }
+            _ if is_outdated(approval, request) => WITHDRAW,
+            (ApprovalState::Pending, _) => return Ok(Some(Answer::Pending(id.to_owned()))),
+            (ApprovalState::Approved, Some(yes)) => {
+                let is_ours = self.claim(id, request.call()).await?;
+                return Ok(is_ours.then(|| with_secrets(yes, approval, request.call())));
+            }
+            _ => RETIRE,
+        };
+        database.execute(statement, &[Text(id)]).await.map(|()| None)
+    }
+
+    async fn claim(&self, id: &str, call: &ToolCall) -> Result<bool, StoreError> {
+        let database = &self.store.database;
+        // In a transaction, so that a statement which outlives the time limit uses up nothing.
+        let work = async {
+            let mut db = database.connection().await?;
+            db.begin().await?;
+            let claimed = db.number(CLAIM, &[Text(id), Text(&claim_of(call))]).await?;
+            db.commit().await?;
+            Ok::<_, Fault>(claimed.is_some())
+        };
+        database.run(work).await
+    }
+}
+
+impl Approver for ParkingApprover {
+    async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
+        let (fingerprint, began) = (self.fingerprint(request.call()), Instant::now());
+        loop {
+            let answer = self.consult(&request, &fingerprint).await;
+            let answer = answer.map_err(StoreError::into_refusal)?;
+            let left = self.wait.saturating_sub(began.elapsed());
+            if left.is_zero() || !matches!(answer, Answer::Pending(_)) {
+                return Ok(answer);
+            }
+            sleep(left.min(POLL)).await;
+        }
+    }
+
+    async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
+        let (fingerprint, claim) = (self.fingerprint(request.call()), claim_of(request.call()));
+        let outcome = result.as_ref().map_or_else(|error| error.kind().as_str(), |_| "ok");
+        let params = [Text(&fingerprint), Text(&claim), Text(outcome)];
+        if let Err(error) = self.store.database.execute(END, &params).await {
+            tracing::warn!(%error, "the outcome of an approved call was not recorded");
+        }
+    }
+}
+
+/// Tells a call from all others, also from those of other processes.
+fn claim_of(call: &ToolCall) -> String {
+    static PROCESS: LazyLock<u64> = LazyLock::new(random);
+    format!("{:016x} {}", *PROCESS, call.id())
+}
+
+/// Whether the policy has come to want another person since, and none has answered.
+fn is_outdated(approval: &Approval, request: &ApprovalRequest) -> bool {
+    request.decision().needs_another_person()
+        && !approval.needs_another_person()
+        && !approval.answer().is_some_and(|answer| approval.is_from_another_person(answer))
+}
+
+/// The answer, where an edit has the secrets back that the person did not see.
+fn with_secrets(yes: &Answer, approval: &Approval, call: &ToolCall) -> Answer {
+    match yes.unsigned() {
+        Answer::Edit(edited) => {
+            let input = edit::restore(edited, approval.input(), call.input());
+            super::signed(Answer::Edit(input), yes.person(), yes.comment())
+        }
+        _ => yes.clone(),
+    }
+}

@@ -1,0 +1,67 @@
+//! Edits of an input of which the person saw only a redacted copy.
+//!
+//! The store may hold no secret, so an edit can bring none. But a field that the person left as it
+//! was shown gets its real value back from the call that claims the approval.
+
+use serde_json::Value;
+
+use super::Approval;
+use super::approval::WHOLE_BYTES;
+use crate::redact::Redactor;
+use crate::util::json;
+
+/// What a redactor leaves in place of a secret.
+const MARKER: &str = "[REDACTED]";
+
+/// The deepest input that a call may have.
+const LEVELS: usize = 64;
+
+/// Says why `edit` cannot be kept as the answer to `approval`.
+pub(super) fn check(
+    edit: &Value,
+    approval: &Approval,
+    redactor: &Redactor,
+) -> Result<(), &'static str> {
+    if !approval.input_is_whole() {
+        Err("only a summary of the input was kept, so it cannot be edited")
+    } else if !edit.is_object() {
+        Err("the edited input must be a JSON object")
+    } else if json::size_within(edit, LEVELS).is_none_or(|size| size > WHOLE_BYTES) {
+        Err("the edited input is larger than 256 KiB or nests deeper than 64 levels")
+    } else if *redactor.redact_value(edit) != *edit {
+        Err("the edited input holds a secret, which the store will not keep")
+    } else if approval.input_is_redacted() && !can_restore(edit, Some(approval.input())) {
+        Err("a value that holds [REDACTED] must stay as it was shown, or be replaced entirely")
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether [`restore`] would leave no marker in `edit`.
+fn can_restore(edit: &Value, shown: Option<&Value>) -> bool {
+    match edit {
+        _ if Some(edit) == shown => true,
+        Value::Object(fields) => fields.iter().all(|(key, item)| {
+            !key.contains(MARKER) && can_restore(item, shown.and_then(|shown| shown.get(key)))
+        }),
+        // Items may have moved, and a secret must not end up in another one.
+        Value::Array(items) => items.iter().all(|item| can_restore(item, None)),
+        Value::String(text) => !text.contains(MARKER),
+        Value::Null | Value::Bool(_) | Value::Number(_) => true,
+    }
+}
+
+/// `edit`, with the value from `real` wherever it equals `shown`.
+pub(super) fn restore(edit: &Value, shown: &Value, real: &Value) -> Value {
+    match edit {
+        _ if edit == shown => real.clone(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, item)| match (shown.get(key), real.get(key)) {
+                (Some(shown), Some(real)) => (key.clone(), restore(item, shown, real)),
+                _ => (key.clone(), item.clone()),
+            })
+            .collect(),
+        _ => edit.clone(),
+    }
+}

@@ -1,0 +1,165 @@
+//! SQLite and PostgreSQL behind one interface: connections, the time limit and the schema.
+//!
+//! The pool here is not sqlx's. That one reports a refused connection as a bare timeout, and keeps
+//! a connection whose statement hangs. This one closes any connection on which something went
+//! wrong, which also rolls its transaction back.
+
+mod address;
+mod connection;
+mod schema;
+mod sql;
+
+use std::io;
+use std::ops::{Deref, DerefMut};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
+
+pub(super) use self::address::Address;
+pub(super) use self::connection::Connection;
+pub(super) use self::sql::{Param, Sql, sql};
+use super::{StoreError, StoreErrorKind};
+
+const POSTGRES_CONNECTIONS: usize = 8;
+
+/// A connection that was idle for longer is tested first. A busy store pays for no tests.
+const TRUSTED_FOR: Duration = Duration::from_millis(50);
+
+/// Why some work on the database failed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error("{}", .0.as_database_error().map_or(.0.to_string(), |error| error.message().into()))]
+    Driver(#[from] sqlx::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("a row is corrupt")]
+    Corrupt,
+    #[error("it did not answer within {0:?}, so it may be unreachable, locked or overloaded")]
+    TimedOut(Duration),
+    #[error("its schema has version {0}, and this release knows only up to {known}", known = schema::VERSION)]
+    NewerSchema(i64),
+}
+
+/// The parser's message is left out, since it can quote the row.
+impl From<serde_json::Error> for Fault {
+    fn from(_: serde_json::Error) -> Self {
+        Self::Corrupt
+    }
+}
+
+pub(super) struct Database {
+    pub(super) address: Address,
+    time_limit: Duration,
+    permits: Semaphore,
+    idle: Mutex<Vec<(Connection, Instant)>>,
+}
+
+impl Database {
+    pub(super) fn new(address: Address, time_limit: Duration) -> Self {
+        // SQLite has one writer at a time, and a queue here is fairer than its polling for a lock.
+        let connections = match address {
+            Address::Sqlite(_) => 1,
+            Address::Postgres(_) => POSTGRES_CONNECTIONS,
+        };
+        Self { address, time_limit, permits: Semaphore::new(connections), idle: Mutex::default() }
+    }
+
+    /// Runs `work` within the time limit. Its errors get the database's name.
+    pub(super) async fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, StoreError> {
+        let result = timeout(self.time_limit, work).await;
+        result.unwrap_or(Err(Fault::TimedOut(self.time_limit))).map_err(|fault| {
+            // What broke one connection has probably broken the others.
+            self.idle.lock().clear();
+            let kind = match fault {
+                Fault::NewerSchema(_) => StoreErrorKind::NewerSchema,
+                _ => StoreErrorKind::Unavailable,
+            };
+            StoreError::new(kind, format_args!("the store at {} failed: {fault}", self.address))
+        })
+    }
+
+    /// A connection to a database whose schema is current. Call it inside [`run`](Self::run).
+    pub(super) async fn connection(&self) -> Result<Lease<'_>, Fault> {
+        let permit = self.permits.acquire().await.expect("the semaphore is never closed");
+        let connection = match self.reuse().await {
+            Some(connection) => connection,
+            // Boxed, since this future is large and seldom needed.
+            None => Box::pin(self.open()).await?,
+        };
+        Ok(Lease { database: self, connection: Some(connection), _permit: permit })
+    }
+
+    async fn reuse(&self) -> Option<Connection> {
+        let (mut connection, since) = self.idle.lock().pop()?;
+        if since.elapsed() < TRUSTED_FOR {
+            return Some(connection);
+        }
+        // A firewall that has forgotten the connection never answers, so leave time for a new one.
+        if timeout(self.time_limit / 4, connection.is_alive()).await == Ok(true) {
+            return Some(connection);
+        }
+        self.idle.lock().clear();
+        None
+    }
+
+    async fn open(&self) -> Result<Connection, Fault> {
+        // Less than our own limit, so that the error is the database's and names the cause.
+        let patience = self.time_limit - self.time_limit / 5;
+        let mut connection = Connection::open(&self.address, patience).await?;
+        schema::prepare(&mut connection).await?;
+        Ok(connection)
+    }
+
+    /// Runs one statement that gives no rows.
+    pub(super) async fn execute(&self, sql: Sql, params: &[Param<'_>]) -> Result<(), StoreError> {
+        self.run(async { self.connection().await?.execute(sql, params).await }).await
+    }
+
+    /// Deletes a batch of old rows with `statement`. Whoever adds a row calls this, so the tables
+    /// need no background task. A failure is left for the next time.
+    pub(super) async fn clean_up(&self, statement: Sql, params: &[Param<'_>]) {
+        if let Err(error) = self.execute(statement, params).await {
+            tracing::warn!(%error, "old rows were not deleted");
+        }
+    }
+
+    pub(super) async fn close(&self) {
+        let idle = std::mem::take(&mut *self.idle.lock());
+        let closing = idle.into_iter().map(|(connection, _)| connection.close());
+        let _ = timeout(self.time_limit, futures_util::future::join_all(closing)).await;
+    }
+}
+
+/// A connection that goes back to the pool when it is dropped, if it is still good.
+pub(super) struct Lease<'a> {
+    database: &'a Database,
+    connection: Option<Connection>,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Deref for Lease<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection.as_ref().expect("taken only on drop")
+    }
+}
+
+impl DerefMut for Lease<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        self.connection.as_mut().expect("taken only on drop")
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Some(connection) = self.connection.take().filter(Connection::is_reusable) {
+            self.database.idle.lock().push((connection, Instant::now()));
+        }
+    }
+}

@@ -1,0 +1,51 @@
+use std::fmt::Display;
+
+use crate::util::text::Printable;
+use crate::{ErrorKind, ToolError};
+
+/// A [`Store`](super::Store) cannot be used, or will not take an answer.
+///
+/// The message names the cause, and never holds a password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct StoreError {
+    kind: StoreErrorKind,
+    message: String,
+}
+
+/// What a [`StoreError`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StoreErrorKind {
+    /// The text is not the address of a database.
+    InvalidAddress,
+    /// The database is unreachable, locked, full or corrupt. A later attempt may succeed.
+    Unavailable,
+    /// A later release wrote the database, so this one leaves it alone.
+    NewerSchema,
+    /// No approval has that id, among those that the filter admits.
+    NotFound,
+    /// The question was answered, withdrawn or has expired.
+    Closed,
+    /// The policy wants a yes from a named person other than the caller.
+    NeedsAnotherPerson,
+    /// The store cannot keep this answer, such as an edit that holds a secret.
+    InvalidAnswer,
+}
+
+impl StoreError {
+    pub(super) fn new(kind: StoreErrorKind, message: impl Display) -> Self {
+        Self { kind, message: Printable(&message.to_string()).to_string() }
+    }
+
+    /// What the error is about.
+    pub fn kind(&self) -> StoreErrorKind {
+        self.kind
+    }
+
+    /// The ending of a call that needed the store. The error is its [`cause`](ToolError::cause).
+    pub(super) fn into_refusal(self) -> ToolError {
+        let message = format!("The call was refused because {self}.");
+        ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(self)
+    }
+}

@@ -1,0 +1,146 @@
+//! Approvals and budgets that survive a restart and are shared between processes.
+//!
+#![doc = include_str!("../../docs/store.md")]
+
+mod approvals;
+mod budget;
+mod database;
+mod digest;
+mod error;
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use self::approvals::{Approval, ApprovalState, Approvals, ParkingApprover};
+use self::database::{Address, Database};
+use self::digest::Digest;
+pub use self::error::{StoreError, StoreErrorKind};
+use crate::redact::Redactor;
+
+/// An SQLite file or a PostgreSQL database. Clones share its connections.
+///
+/// Making one touches nothing. The first call that needs the store connects, and creates the
+/// tables if they are missing.
+///
+/// ```
+/// use tower_tool::layer::{BudgetLayer, PermissionLayer};
+/// use tower_tool::{ToolCall, policy::Decision, store::Store};
+///
+/// let store = Store::new("postgres://agent@db.example.org/agents")?;
+/// let policy = |_: &ToolCall| Decision::ask("every call needs a manager");
+///
+/// let permission = PermissionLayer::new(policy).approver(store.approver());
+/// let budget = BudgetLayer::total(1000).per_attribute("tenant").counted_in(store, "calls");
+/// # Ok::<(), tower_tool::store::StoreError>(())
+/// ```
+#[derive(Clone)]
+pub struct Store {
+    database: Arc<Database>,
+    scope: Option<Arc<str>>,
+    redactor: Redactor,
+}
+
+impl Store {
+    /// The store at `sqlite:PATH` or `postgres://user:password@host:port/database`.
+    ///
+    /// # Errors
+    ///
+    /// If `url` is neither.
+    pub fn new(url: &str) -> Result<Self, StoreError> {
+        Self::relative_to(url, Path::new(""))
+    }
+
+    /// As [`new`](Self::new), where a relative path counts from `base`.
+    pub(crate) fn relative_to(url: &str, base: &Path) -> Result<Self, StoreError> {
+        Address::parse(url, base).map(Self::at)
+    }
+
+    /// The store in an SQLite file. The file and its folders are made for their owner alone.
+    pub fn sqlite(path: impl AsRef<Path>) -> Self {
+        Self::at(Address::sqlite(path.as_ref()))
+    }
+
+    /// The SQLite file `tower-tool/state.db` in the user's state folder. That is `$XDG_STATE_HOME`
+    /// or `~/.local/state`, and `%LOCALAPPDATA%` on Windows.
+    ///
+    /// # Errors
+    ///
+    /// If the user has no such folder and no home.
+    pub fn in_state_folder() -> Result<Self, StoreError> {
+        Address::in_state_folder().map(Self::at)
+    }
+
+    fn at(address: Address) -> Self {
+        let database = Arc::new(Database::new(address, Duration::from_secs(5)));
+        Self { database, scope: None, redactor: Redactor::new() }
+    }
+
+    /// How long one operation may take, with its waits for a connection and for locks. After that
+    /// the call that needs it is refused. 5 seconds by default.
+    #[must_use]
+    pub fn with_time_limit(mut self, limit: Duration) -> Self {
+        self.database = Arc::new(Database::new(self.database.address.clone(), limit));
+        self
+    }
+
+    /// Keeps this store's calls apart from those of other projects in the same database: they
+    /// claim only approvals of the same scope, and have counts of their own.
+    /// [`approvals`](Self::approvals) still lists the questions of every scope.
+    #[must_use]
+    pub fn with_scope(mut self, scope: impl Into<String>) -> Self {
+        self.scope = Some(scope.into().into());
+        self
+    }
+
+    /// Sets the redactor for answers, which do not come with a call. Give it the runtime's. The
+    /// built-in patterns apply by default.
+    #[must_use]
+    pub fn with_redactor(mut self, redactor: Redactor) -> Self {
+        self.redactor = redactor;
+        self
+    }
+
+    /// The approver that parks a policy's questions here.
+    pub fn approver(&self) -> ParkingApprover {
+        ParkingApprover::new(self.clone())
+    }
+
+    /// The parked questions, to list and to answer.
+    pub fn approvals(&self) -> Approvals {
+        Approvals::new(self.clone())
+    }
+
+    /// Connects now and brings the tables up to date, for a host that wants to fail at its start.
+    ///
+    /// # Errors
+    ///
+    /// If the database cannot be used.
+    pub async fn connect(&self) -> Result<(), StoreError> {
+        self.database.run(async { self.database.connection().await.map(drop) }).await
+    }
+
+    /// Closes the idle connections. The store connects again if it is used later.
+    ///
+    /// Nothing is lost without this. But SQLite empties its log on closing, so the log would keep
+    /// growing under short processes that never do.
+    pub async fn close(&self) {
+        self.database.close().await;
+    }
+
+    /// The start of a hash that differs between scopes.
+    fn digest(&self, purpose: &str) -> Digest {
+        Digest::new(purpose).optional(self.scope.as_deref())
+    }
+}
+
+/// Shows the address without its user and password.
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("address", &format_args!("{}", self.database.address))
+            .field("scope", &self.scope)
+            .finish_non_exhaustive()
+    }
+}

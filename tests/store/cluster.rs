@@ -1,0 +1,113 @@
+//! A PostgreSQL server in a temporary folder. It listens on a socket there, and on no port.
+
+use std::io::Write;
+use std::os::unix::fs::{MetadataExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs};
+
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+
+pub const PASSWORD: &str = "only-for-these-tests";
+
+pub struct Cluster {
+    programs: PathBuf,
+    folder: PathBuf,
+    /// PostgreSQL will not run as root.
+    owner: Option<(u32, u32)>,
+    /// Stops the server and removes the folder when its input closes, however this process ends.
+    cleaner: Option<Child>,
+    databases: AtomicUsize,
+}
+
+impl Cluster {
+    /// Says so and gives `None` if PostgreSQL is not installed. In CI that is a failure.
+    pub fn start() -> Option<Self> {
+        let Some(programs) = find_programs() else {
+            assert!(env::var_os("CI").is_none(), "CI needs PostgreSQL's `initdb` and `pg_ctl`");
+            // Past the harness, which would swallow `eprintln!`.
+            let note = b"skipped the store's tests on PostgreSQL: `initdb` is not installed\n";
+            std::io::stderr().write_all(note).unwrap();
+            return None;
+        };
+        let folder = tempfile::tempdir().unwrap().keep();
+        let owner = (fs::metadata(&folder).unwrap().uid() == 0).then(|| (id("-u"), id("-g")));
+        chown(&folder, owner.map(|(user, _)| user), owner.map(|(_, group)| group)).unwrap();
+        fs::write(folder.join("password"), PASSWORD).unwrap();
+        let mut cluster = Self { programs, folder, owner, cleaner: None, databases: 0.into() };
+
+        let clean_up = r#"read _; "$0" stop -D data -m immediate; rm -rf "$1""#;
+        let mut cleaner = cluster.command("/bin/sh");
+        cleaner.args(["-c", clean_up]).arg(cluster.programs.join("pg_ctl")).arg(&cluster.folder);
+        cleaner.process_group(0).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        cluster.cleaner = Some(cleaner.spawn().unwrap());
+
+        let init = "-D data -U agent -A password --pwfile password -E UTF8 --no-locale --no-sync";
+        cluster.run("initdb", init.split(' '));
+        cluster.resume();
+        Some(cluster)
+    }
+
+    /// Ends the server as a crash does.
+    pub fn crash(&self) {
+        self.run("pg_ctl", ["stop", "-D", "data", "-m", "immediate"]);
+    }
+
+    pub fn resume(&self) {
+        let options = format!("-h '' -p 5432 -N 300 -k '{}'", self.folder.display());
+        self.run("pg_ctl", ["start", "-D", "data", "-l", "log", "-o", &options]);
+    }
+
+    /// Creates an empty database, and gives its address.
+    pub async fn new_database(&self) -> String {
+        let name = format!("test_{}", self.databases.fetch_add(1, Ordering::Relaxed));
+        let mut admin = PgConnection::connect(&self.url("postgres")).await.unwrap();
+        admin.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
+        self.url(&name)
+    }
+
+    fn url(&self, database: &str) -> String {
+        let socket = self.folder.display();
+        format!("postgres://agent:{PASSWORD}@localhost:5432/{database}?host={socket}")
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.programs.join(program));
+        command.current_dir(&self.folder);
+        if let Some((user, group)) = self.owner {
+            command.uid(user).gid(group);
+        }
+        command
+    }
+
+    fn run<'a>(&self, program: &str, arguments: impl IntoIterator<Item = &'a str>) {
+        let output = self.command(program).args(arguments).output().unwrap();
+        let log = fs::read_to_string(self.folder.join("log")).unwrap_or_default();
+        assert!(output.status.success(), "{program}: {output:?}\n{log}");
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        // Waiting closes the cleaner's input first.
+        self.cleaner.take().map(|mut cleaner| cleaner.wait());
+    }
+}
+
+/// On the path, or where Debian puts them.
+fn find_programs() -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+    let mut folders = env::split_paths(&path).chain(versions.map(|it| it.path().join("bin")));
+    folders.find(|folder| folder.join("initdb").exists() && folder.join("pg_ctl").exists())
+}
+
+fn id(which: &str) -> u32 {
+    let of = |user| {
+        let output = Command::new("id").args([which, user]).output().ok()?;
+        String::from_utf8_lossy(&output.stdout).trim().parse().ok()
+    };
+    of("postgres").or_else(|| of("nobody")).expect("a user other than root")
+}

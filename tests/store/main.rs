@@ -1,0 +1,33 @@
+//! The store. Most tests run twice, on SQLite and on a PostgreSQL server of their own.
+
+#![cfg(all(feature = "store", unix))]
+
+/// Makes two tests of each `async fn(Db)`, one for each database.
+macro_rules! on_both_databases {
+    ($($test:ident),* $(,)?) => {
+        on_both_databases!(@on sqlite: $($test)*);
+        on_both_databases!(@on postgres: $($test)*);
+    };
+    (@on $database:ident: $($test:ident)*) => {
+        mod $database {$(
+            #[tokio::test]
+            async fn $test() {
+                if let Some(job) = crate::worker::Job::of_this_process() {
+                    job.run().await;
+                } else if let Some(db) = crate::support::Db::$database().await {
+                    super::$test(db).await;
+                }
+            }
+        )*}
+    };
+}
+
+mod answers;
+mod approvals;
+mod budgets;
+mod cluster;
+mod faults;
+mod processes;
+mod schema;
+mod support;
+mod worker;
