@@ -10,9 +10,10 @@ use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use toml::Spanned;
 
+use super::permission::Permission;
+use super::rule_test;
 use super::source::{ConfigError, Source};
 use crate::Patterns;
-use crate::policy::Effect;
 use crate::policy::rules::check_tool_pattern;
 use crate::redact::Detail;
 
@@ -21,8 +22,9 @@ const VERSION: i64 = 1;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
-    #[serde(default, rename = "version")]
-    _version: de::IgnoredAny,
+    version: Option<Spanned<i64>>,
+    pub(super) include: Option<Spanned<Texts>>,
+    #[serde(default)]
     pub(super) permission: Permission,
     #[serde(default)]
     pub(super) redact: Redact,
@@ -34,10 +36,12 @@ pub(super) struct File {
     pub(super) limits: Vec<Spanned<Limit>>,
     #[serde(default)]
     pub(super) routes: Vec<Spanned<Route>>,
+    #[serde(default)]
+    pub(super) test: Vec<Spanned<rule_test::Written>>,
 }
 
 impl File {
-    pub(super) fn parse(source: &Source<'_>) -> Result<Self, ConfigError> {
+    pub(super) fn parse(source: &Source) -> Result<Self, ConfigError> {
         #[derive(Deserialize)]
         struct Versioned {
             version: Option<Spanned<i64>>,
@@ -49,40 +53,20 @@ impl File {
             );
             source.error_at(error.span().map_or(0, |span| span.start), cause)
         };
-        // First, or a newer file would fail on some key that this version does not know.
-        match toml::from_str::<Versioned>(source.text).map_err(locate)?.version {
+        let file = toml::from_str::<Self>(&source.text);
+        // A newer file likely fails on a key that this release lacks, but its version is the cause.
+        let version = match &file {
+            Ok(file) => file.version.clone(),
+            Err(_) => toml::from_str::<Versioned>(&source.text).map_err(locate)?.version,
+        };
+        match version {
             Some(version) if *version.get_ref() != VERSION => Err(source.error(
                 &version,
                 format!("this release reads format version {VERSION}, not {}", version.get_ref()),
             )),
-            _ => toml::from_str(source.text).map_err(locate),
+            _ => file.map_err(locate),
         }
     }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a `[permission]` section")]
-pub(super) struct Permission {
-    pub(super) default: Effect,
-    pub(super) answer_within: Option<Time>,
-    #[serde(default)]
-    pub(super) deny: Vec<Spanned<Rule>>,
-    #[serde(default)]
-    pub(super) ask: Vec<Spanned<Rule>>,
-    #[serde(default)]
-    pub(super) allow: Vec<Spanned<Rule>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a rule, such as a `[[permission.deny]]` section")]
-pub(super) struct Rule {
-    pub(super) tool: Option<Spanned<Tools>>,
-    pub(super) read_only: Option<bool>,
-    pub(super) path: Option<Spanned<Texts>>,
-    pub(super) command: Option<Spanned<Texts>>,
-    pub(super) arg: Option<Texts>,
-    pub(super) reason: Option<String>,
-    pub(super) name: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,8 +74,7 @@ pub(super) struct Rule {
 pub(super) struct Redact {
     pub(super) patterns: Option<Spanned<Texts>>,
     pub(super) env: Option<Texts>,
-    #[serde(default)]
-    pub(super) detail: Detail,
+    pub(super) detail: Option<Detail>,
 }
 
 #[derive(Deserialize)]
@@ -221,7 +204,10 @@ impl TryFrom<Texts> for Tools {
         if items.is_empty() {
             return Err("the list of tools is empty, so it would match nothing".into());
         }
-        items.iter().try_for_each(|pattern| check_tool_pattern(pattern))?;
+        items
+            .iter()
+            .try_for_each(|pattern| check_tool_pattern(pattern))
+            .map_err(|why| why.to_string())?;
         Ok(Self(items.into()))
     }
 }

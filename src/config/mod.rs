@@ -2,58 +2,76 @@
 //!
 #![doc = include_str!("../../docs/configuration.md")]
 
+mod files;
 mod format;
 mod permission;
+mod reload;
+mod rule_test;
 mod source;
 mod stack;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use tower::layer::util::{Identity, Stack};
 
+use self::files::Files;
+use self::reload::{InForce, Origin};
+pub use self::rule_test::RuleTest;
 pub use self::source::ConfigError;
-use self::source::Source;
 use self::stack::Layers;
 use crate::layer::{BoxLayer, PermissionLayer};
 use crate::policy::Approver;
 use crate::policy::rules::Rules;
 use crate::redact::Redactor;
-use crate::{Runtime, RuntimeBuilder, ToolSpec};
+use crate::{Runtime, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// A configuration file, read and checked.
 #[derive(Clone, Debug)]
 pub struct Config {
     rules: Rules,
+    in_force: Arc<InForce>,
+    tests: Vec<RuleTest>,
     permission: PermissionLayer,
     redactor: Redactor,
     layers: Layers,
 }
 
 impl Config {
-    /// Reads `file`. Its path patterns, and the relative paths of calls, count from `root`.
+    /// Reads `file` and those that it includes. Their path patterns, and the relative paths of calls, count from `root`.
     ///
     /// # Errors
     ///
     /// If the file cannot be read or has any fault, or `root` is not a folder.
     pub fn load(file: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        let text = source::read(file.as_ref())?;
-        Self::of(&Source::new(file.as_ref(), &text), root.as_ref())
+        let (origin, root) = (Origin::File(file.as_ref().into()), root.as_ref());
+        let files = origin.read(root)?;
+        Self::of(origin, &files, root)
     }
 
-    /// As [`load`](Self::load), from the text of a file.
+    /// As [`load`](Self::load), from the text of a file. What it includes counts from `root`.
     pub fn from_toml(text: &str, root: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::of(&Source::new("configuration".as_ref(), text), root.as_ref())
+        let (origin, root) = (Origin::Text(text.into()), root.as_ref());
+        let files = origin.read(root)?;
+        Self::of(origin, &files, root)
     }
 
-    fn of(source: &Source<'_>, root: &Path) -> Result<Self, ConfigError> {
-        let file = format::File::parse(source)?;
-        let rules = permission::rules(&file.permission, source, root)?;
-        let mut permission = PermissionLayer::new(rules.clone());
-        if let Some(limit) = file.permission.answer_within {
+    fn of(origin: Origin, files: &Files, root: &Path) -> Result<Self, ConfigError> {
+        let rules = permission::rules(files, root)?;
+        let in_force = Arc::new(InForce::new(origin, root, files, &rules));
+        let mut permission = PermissionLayer::new(in_force.policy.clone());
+        if let Some((limit, _)) = files.first(|file| file.permission.answer_within) {
             permission = permission.answer_within(limit.0);
         }
-        let redactor = stack::redactor(&file.redact, source)?;
-        Ok(Self { rules, permission, redactor, layers: Layers::new(&file, source, root)? })
+        let tests = files.each(|file| &file.test).map(|(test, source)| RuleTest::new(test, source));
+        Ok(Self {
+            rules,
+            in_force,
+            tests: tests.collect(),
+            permission,
+            redactor: stack::redactor(files)?,
+            layers: Layers::new(files, root)?,
+        })
     }
 
     /// Puts the rules' questions to `approver`. Without one, what they ask about is refused.
@@ -78,37 +96,45 @@ impl Config {
     /// The runtimes of one `Config` and its clones spend from the same `calls` of `[[limits]]`. Load
     /// the file again for budgets of their own.
     pub fn builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
-        Runtime::builder()
-            .redactor(self.redactor())
-            .guard(self.rules.to_guard())
-            .layer(self.layer())
+        Runtime::builder().redactor(self.redactor()).guard(self.guard()).layer(self.layer())
     }
 
     /// The file's layers as one, outermost first: truncate, redact, repeat, routes, permission,
     /// retry, timeout, limits.
     ///
     /// The file's redaction patterns and its guard are not in it: give [`redactor`](Self::redactor)
-    /// and [`Rules::to_guard`] to the runtime, as [`builder`](Self::builder) does.
+    /// and [`guard`](Self::guard) to the runtime, as [`builder`](Self::builder) does.
     pub fn layer(&self) -> BoxLayer {
         self.layers.all(self.permission.clone())
     }
 
     /// Only truncate and redact, for results that arrive outside a call. They use the redactor of
     /// the runtime or `ObserveLayer` around them, so give that [`redactor`](Self::redactor).
-    #[cfg(feature = "cli")]
-    pub(crate) fn output_layer(&self) -> BoxLayer {
+    pub fn output_layer(&self) -> BoxLayer {
         self.layers.output()
     }
 
-    /// The rules of `[permission]`.
+    /// The rules of `[permission]`, as they were first loaded.
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
 
     /// The tool that `[[routes]]` always runs in place of `tool`, and which the rules then judge.
-    #[doc(hidden)] // For the `check` command.
     pub fn stand_in(&self, tool: &str) -> Option<&str> {
         self.layers.stand_in(tool)
+    }
+
+    /// The call as the rules would see it, once `[[routes]]` has sent it to its stand-in.
+    pub fn routed(&self, mut call: ToolCall) -> ToolCall {
+        if let Some(stand_in) = self.stand_in(call.name()) {
+            call.redirect("routed", stand_in);
+        }
+        call
+    }
+
+    /// The `[[test]]` sections of all files.
+    pub fn tests(&self) -> &[RuleTest] {
+        &self.tests
     }
 
     /// The built-in patterns and those of `[redact]`.

@@ -1,48 +1,143 @@
-//! The rules of `[permission]`.
+//! The `[permission]` section. Its keys belong to format version 1, and may only be added to.
 
 use std::path::Path;
 
+use serde::Deserialize;
 use toml::Spanned;
 
-use super::format::{self, Permission, Texts};
+use super::files::Files;
+use super::format::{Texts, Time, Tools};
 use super::source::{ConfigError, Source};
 use crate::policy::Effect;
-use crate::policy::rules::{Rule, Rules};
+use crate::policy::rules::{Rule, Rules, RulesBuilder, RulesError};
 
-pub(super) fn rules(
-    section: &Permission,
-    source: &Source<'_>,
-    root: &Path,
-) -> Result<Rules, ConfigError> {
-    let lists = [
-        (Effect::Deny, &section.deny),
-        (Effect::Ask, &section.ask),
-        (Effect::Allow, &section.allow),
-    ];
-    let written: Vec<_> = lists
-        .into_iter()
-        .flat_map(|(effect, list)| list.iter().map(move |rule| (effect, rule)))
-        .collect();
-    let rules = written.iter().map(|(effect, written)| rule(*effect, written, source));
-    Rules::builder(section.default).root(root).rules(rules).build().map_err(|error| {
-        let Some((number, pattern)) = &error.culprit else { return ConfigError::new(error) };
-        let (_, rule) = written[*number];
-        match (pattern, rule.get_ref().path.as_ref().or(rule.get_ref().command.as_ref())) {
-            (Some(pattern), Some(list)) => source.error_at(Texts::offset_of(list, pattern), error),
-            _ => source.error(rule, error),
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[permission]` section")]
+pub(super) struct Permission {
+    default: Option<Effect>,
+    enforce: Option<bool>,
+    pub(super) answer_within: Option<Time>,
+    #[serde(default)]
+    deny: Vec<Spanned<Written>>,
+    #[serde(default)]
+    ask: Vec<Spanned<Written>>,
+    #[serde(default)]
+    allow: Vec<Spanned<Written>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a rule, such as a `[[permission.deny]]` section")]
+struct Written {
+    tool: Option<Spanned<Tools>>,
+    server: Option<Texts>,
+    read_only: Option<bool>,
+    path: Option<Spanned<Texts>>,
+    command: Option<Spanned<Texts>>,
+    host: Option<Spanned<Texts>>,
+    except: Option<Spanned<Texts>>,
+    when: Option<Spanned<String>>,
+    #[serde(default)]
+    in_commands: bool,
+    #[serde(default)]
+    another_person: bool,
+    arg: Option<Spanned<Texts>>,
+    reason: Option<String>,
+    name: Option<String>,
+}
+
+pub(super) fn rules(files: &Files, root: &Path) -> Result<Rules, ConfigError> {
+    let (top, source) = files.top();
+    if files.first(|file| file.permission.default).is_none() {
+        let cause =
+            r#"`permission` needs a `default`: write `default = "ask"` under `[permission]`"#;
+        return Err(source.error_at(source.text.find("[permission]").unwrap_or(0), cause));
+    }
+    let mut builder = top.permission.builder(source)?.root(root);
+    for (file, source) in files.iter().skip(1) {
+        builder = builder.include(file.permission.builder(source)?);
+    }
+    builder.build().map_err(|error| {
+        let mut all = files.each(|file| file.permission.written());
+        match error.rule_index().and_then(|index| all.nth(index)) {
+            Some(((_, rule), source)) => source.error_at(offset_of(&error, rule), error),
+            None => ConfigError::new(error),
         }
     })
 }
 
-fn rule(effect: Effect, written: &Spanned<format::Rule>, source: &Source<'_>) -> Rule {
-    let format::Rule { tool, read_only, path, command, arg, reason, name } = written.get_ref();
-    let mut rule = Rule::new(effect);
-    rule.place = Some(source.place(written));
-    rule = tool.iter().fold(rule, |rule, tools| rule.tools(tools.get_ref().0.clone()));
-    rule = read_only.iter().copied().fold(rule, Rule::read_only);
-    rule = path.iter().map(|list| &*list.get_ref().items).fold(rule, Rule::paths);
-    rule = command.iter().map(|list| &*list.get_ref().items).fold(rule, Rule::commands);
-    rule.args = arg.as_ref().map(|list| list.items.clone());
-    rule = reason.iter().fold(rule, Rule::reason);
-    name.iter().fold(rule, Rule::name)
+/// A sentence that names the files with `enforce = false`, if there are any.
+pub(super) fn enforcement_notice(files: &Files) -> Option<String> {
+    let off = files.iter().filter(|(file, _)| file.permission.enforce == Some(false));
+    let names: Vec<_> = off.map(|(_, source)| &*source.label).collect();
+    let others =
+        if names.len() < files.iter().count() { " Those of the other files hold." } else { "" };
+    (!names.is_empty()).then(|| {
+        let names = names.join(" and ");
+        format!("enforcement is off (enforce = false): the rules of {names} stop no call.{others}")
+    })
+}
+
+impl Permission {
+    fn written(&self) -> impl Iterator<Item = (Effect, &Spanned<Written>)> {
+        let lists =
+            [(Effect::Deny, &self.deny), (Effect::Ask, &self.ask), (Effect::Allow, &self.allow)];
+        lists.into_iter().flat_map(|(effect, list)| list.iter().map(move |rule| (effect, rule)))
+    }
+
+    fn builder(&self, source: &Source) -> Result<RulesBuilder, ConfigError> {
+        // The strictest default applies, so `allow` leaves the choice to the other files.
+        let builder = Rules::builder(self.default.unwrap_or(Effect::Allow));
+        self.written().try_fold(
+            builder.enforce(self.enforce.unwrap_or(true)),
+            |builder, (effect, written)| Ok(builder.rule(rule(effect, written, source)?)),
+        )
+    }
+}
+
+fn rule(effect: Effect, at: &Spanned<Written>, source: &Source) -> Result<Rule, ConfigError> {
+    fn items(list: &Option<Spanned<Texts>>) -> impl Iterator<Item = &[String]> {
+        list.iter().map(|list| &*list.get_ref().items)
+    }
+    let written = at.get_ref();
+    if let Some(list) = written.arg.as_ref().filter(|list| list.get_ref().items.is_empty()) {
+        return Err(source.error(list, "the list of arguments is empty, so it would match nothing"));
+    }
+    let mut rule = Rule::new(effect)
+        .defined_at(source.place(at))
+        .in_commands(written.in_commands)
+        .another_person(written.another_person);
+    rule = written.tool.iter().fold(rule, |rule, tools| rule.tools(tools.get_ref().0.clone()));
+    rule = written.server.iter().map(|list| &*list.items).fold(rule, Rule::servers);
+    rule = written.read_only.into_iter().fold(rule, Rule::read_only);
+    rule = items(&written.path).fold(rule, Rule::paths);
+    rule = items(&written.command).fold(rule, Rule::commands);
+    rule = items(&written.except).fold(rule, Rule::except);
+    rule = items(&written.arg).flatten().fold(rule, Rule::arg);
+    #[cfg(feature = "hosts")]
+    let rule = items(&written.host).fold(rule, Rule::hosts);
+    #[cfg(not(feature = "hosts"))]
+    if let Some(host) = &written.host {
+        return Err(source.error(host, "`host` needs the `hosts` feature of tower-tool"));
+    }
+    #[cfg(feature = "cel")]
+    let rule = written.when.iter().map(Spanned::get_ref).fold(rule, Rule::when);
+    #[cfg(not(feature = "cel"))]
+    if let Some(when) = &written.when {
+        return Err(source.error(when, "`when` needs the `cel` feature of tower-tool"));
+    }
+    let rule = written.reason.iter().fold(rule, Rule::reason);
+    Ok(written.name.iter().fold(rule, Rule::name))
+}
+
+/// Where the pattern or condition at fault is written, or else the rule.
+fn offset_of(error: &RulesError, rule: &Spanned<Written>) -> usize {
+    let Written { path, command, host, except, when, .. } = rule.get_ref();
+    let find = |pattern: &str| {
+        let mut lists = [path, command, host, except].into_iter().flatten();
+        match lists.find(|list| list.get_ref().items.iter().any(|item| item == pattern)) {
+            Some(list) => Some(Texts::offset_of(list, pattern)),
+            None => when.as_ref().map(|when| when.span().start),
+        }
+    };
+    error.pattern().and_then(find).unwrap_or(rule.span().start)
 }

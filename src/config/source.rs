@@ -1,7 +1,7 @@
 //! The file's text, and places in it.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 
@@ -24,33 +24,39 @@ impl ConfigError {
     }
 }
 
-pub(super) fn read(file: &Path) -> Result<String, ConfigError> {
-    std::fs::read_to_string(file)
-        .map_err(|error| ConfigError::new(format!("cannot read {}: {error}", file.display())))
-}
-
-pub(super) struct Source<'a> {
-    file: &'a Path,
-    pub(super) text: &'a str,
+pub(super) struct Source {
+    file: PathBuf,
+    /// What places call the file. It has no folder unless it needs one, since it goes into events.
+    pub(super) label: String,
+    pub(super) text: String,
     line_ends: Vec<usize>,
 }
 
-impl<'a> Source<'a> {
-    pub(super) fn new(file: &'a Path, text: &'a str) -> Self {
-        Self { file, text, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
+impl Source {
+    pub(super) fn read(file: &Path) -> Result<Self, String> {
+        let text = std::fs::read_to_string(file);
+        Ok(Self::new(
+            file,
+            text.map_err(|error| format!("cannot read {}: {error}", file.display()))?,
+        ))
+    }
+
+    pub(super) fn new(file: &Path, text: String) -> Self {
+        let label = file.file_name().unwrap_or_default().display().to_string();
+        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        Self { file: file.into(), label, text, line_ends }
+    }
+
+    pub(super) fn file(&self) -> &Path {
+        &self.file
     }
 
     fn line(&self, offset: usize) -> usize {
         self.line_ends.partition_point(|end| *end < offset) + 1
     }
 
-    /// Without the file's folder, since it goes into events.
     pub(super) fn place<T>(&self, of: &Spanned<T>) -> String {
-        format!(
-            "{}:{}",
-            self.file.file_name().unwrap_or_default().display(),
-            self.line(of.span().start)
-        )
+        format!("{}:{}", self.label, self.line(of.span().start))
     }
 
     pub(super) fn error<T>(&self, at: &Spanned<T>, cause: impl Display) -> ConfigError {

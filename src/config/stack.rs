@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use toml::Spanned;
 
-use super::format::{File, Limit, Redact, Repeat, Retry, Route, Texts, Timeout, Tools};
+use super::files::{Files, from_folder};
+use super::format::{Limit, Repeat, Retry, Route, Texts, Timeout, Tools};
 use super::source::{ConfigError, Source};
 use crate::layer::{
     BoxLayer, BudgetLayer, ConcurrencyLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer,
@@ -27,32 +28,34 @@ pub(super) struct Layers {
 }
 
 impl Layers {
-    pub(super) fn new(file: &File, source: &Source<'_>, root: &Path) -> Result<Self, ConfigError> {
-        let mut reader = Reader { source, named: Vec::new() };
+    pub(super) fn new(files: &Files, root: &Path) -> Result<Self, ConfigError> {
+        let mut reader = Reader { source: files.top().1, named: Vec::new() };
         let mut layers = Self::default();
-        let truncate = file.truncate.as_ref().map(|section| {
-            let folder = section.spill_to.iter().map(|folder| {
-                match (folder.strip_prefix("~"), std::env::home_dir()) {
-                    (Ok(rest), Some(home)) => home.join(rest),
-                    _ => root.join(folder),
-                }
-            });
-            folder.fold(TruncateLayer::new(section.max_bytes.get()), TruncateLayer::spill_to)
-        });
-        layers.output.extend(truncate.map(BoxLayer::new));
+        if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
+            let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
+            let layer = TruncateLayer::new(section.max_bytes.get());
+            layers.output.push(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
+        }
         layers.output.push(BoxLayer::new(RedactLayer::new()));
-        layers.above_permission.extend(file.repeat.as_ref().map(|section| reader.repeat(section)));
-        if !file.routes.is_empty() {
-            layers.above_permission.push(reader.routes(&file.routes)?);
+        if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
+            layers.above_permission.push(reader.at(source).repeat(section));
         }
-        layers.below_permission.extend(file.retry.as_ref().map(|section| reader.retry(section)));
-        if let Some(section) = &file.timeout {
-            layers.below_permission.push(reader.timeout(section)?);
+        let mut routes = None;
+        for (section, source) in files.each(|file| &file.routes) {
+            routes =
+                Some(reader.at(source).route(routes.unwrap_or_else(RouteLayer::new), section)?);
         }
-        for section in &file.limits {
-            layers.below_permission.push(reader.limit(section)?);
+        layers.above_permission.extend(routes.map(BoxLayer::new));
+        if let Some((section, source)) = files.first(|file| file.retry.as_ref()) {
+            layers.below_permission.push(reader.at(source).retry(section));
         }
-        let routes = file.routes.iter().map(Spanned::get_ref);
+        if let Some((section, source)) = files.first(|file| file.timeout.as_ref()) {
+            layers.below_permission.push(reader.at(source).timeout(section)?);
+        }
+        for (section, source) in files.each(|file| &file.limits) {
+            layers.below_permission.push(reader.at(source).limit(section)?);
+        }
+        let routes = files.each(|file| &file.routes).map(|(route, _)| route.get_ref());
         let always =
             |route: &Route| Some((route.tool.get_ref().0.clone(), route.to.clone()?.into_inner()));
         Ok(Self { stand_ins: routes.filter_map(always).collect(), named: reader.named, ..layers })
@@ -65,7 +68,6 @@ impl Layers {
             .map(|(_, stand_in)| &**stand_in)
     }
 
-    #[cfg(feature = "cli")]
     pub(super) fn output(&self) -> BoxLayer {
         self.output.iter().cloned().collect()
     }
@@ -86,25 +88,32 @@ impl Layers {
     }
 }
 
-pub(super) fn redactor(section: &Redact, source: &Source<'_>) -> Result<Redactor, ConfigError> {
-    let mut redactor = Redactor::new().with_detail(section.detail);
-    if let Some(list) = &section.patterns {
+pub(super) fn redactor(files: &Files) -> Result<Redactor, ConfigError> {
+    let detail = files.first(|file| file.redact.detail).map(|(detail, _)| detail);
+    let mut redactor = Redactor::new().with_detail(detail.unwrap_or_default());
+    for (list, source) in files.each(|file| &file.redact.patterns) {
         for pattern in &list.get_ref().items {
             let locate = |error| source.error_at(Texts::offset_of(list, pattern), error);
             redactor = redactor.with_pattern(pattern).map_err(locate)?;
         }
     }
-    let names = section.env.iter().flat_map(|list| &list.items);
+    let names = files.each(|file| &file.redact.env).flat_map(|(list, _)| &list.items);
     names.filter_map(|name| std::env::var(name).ok()).for_each(|value| redactor.add_secret(value));
     Ok(redactor)
 }
 
 struct Reader<'a> {
-    source: &'a Source<'a>,
+    /// The file of the section that is being read.
+    source: &'a Source,
     named: Vec<(Patterns, String)>,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn at(&mut self, source: &'a Source) -> &mut Self {
+        self.source = source;
+        self
+    }
+
     fn note<T>(&mut self, tools: Patterns, at: &Spanned<T>) -> Patterns {
         self.named.push((tools.clone(), self.source.place(at)));
         tools
@@ -123,25 +132,21 @@ impl Reader<'_> {
         )
     }
 
-    fn routes(&mut self, sections: &[Spanned<Route>]) -> Result<BoxLayer, ConfigError> {
-        let mut layer = RouteLayer::new();
-        for section in sections {
-            let Route { tool, to, on_failure } = section.get_ref();
-            let (stand_in, tools) = match (to, on_failure) {
-                (Some(stand_in), None) | (None, Some(stand_in)) => (stand_in, self.tools(tool)),
-                _ => {
-                    return Err(self
-                        .source
-                        .error(section, "a route needs either `to` or `on_failure`"));
-                }
-            };
-            self.note(stand_in.get_ref().into(), stand_in);
-            layer = match to {
-                Some(_) => layer.always(tools, stand_in.get_ref()),
-                None => layer.on_failure(tools, stand_in.get_ref()),
-            };
-        }
-        Ok(BoxLayer::new(layer))
+    fn route(
+        &mut self,
+        layer: RouteLayer,
+        section: &Spanned<Route>,
+    ) -> Result<RouteLayer, ConfigError> {
+        let Route { tool, to, on_failure } = section.get_ref();
+        let ((Some(stand_in), None) | (None, Some(stand_in))) = (to, on_failure) else {
+            return Err(self.source.error(section, "a route needs either `to` or `on_failure`"));
+        };
+        let tools = self.tools(tool);
+        self.note(stand_in.get_ref().into(), stand_in);
+        Ok(match to {
+            Some(_) => layer.always(tools, stand_in.get_ref()),
+            None => layer.on_failure(tools, stand_in.get_ref()),
+        })
     }
 
     fn retry(&mut self, section: &Retry) -> BoxLayer {

@@ -1,17 +1,19 @@
+use std::fs::File;
 use std::process::{Command, Output};
+
+use serde_json::{Value, from_str, json};
 
 use crate::project::{Case, Project};
 
-fn check(project: &Project, config: &str, arguments: &[&str]) -> Output {
+fn subcommand(name: &str, project: &Project, config: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
-    command.arg("check").arg("--config").arg(project.file("policy.toml", config));
+    command.arg(name).arg("--config").arg(project.file("policy.toml", config));
+    command.arg("--root").arg(&project.root).env("HOME", &project.home);
     command
-        .arg("--root")
-        .arg(&project.root)
-        .args(arguments)
-        .env("HOME", &project.home)
-        .output()
-        .unwrap()
+}
+
+fn check(project: &Project, config: &str, arguments: &[&str]) -> Output {
+    subcommand("check", project, config).args(arguments).output().unwrap()
 }
 
 fn printed(output: Output) -> String {
@@ -40,7 +42,7 @@ fn it_explains_what_the_whole_file_would_do() {
     };
     assert_eq!(
         explain(&["read", r#"{"path": ".env"}"#]),
-        "deny\nrule: secrets\nreason: it holds secrets\n"
+        "deny\nrule: secrets\nreason: it holds secrets\npath `.env`: deny, by secrets\n"
     );
     assert_eq!(
         explain(&["--read-only", "read", "{}"]),
@@ -61,5 +63,106 @@ fn bad_input_gives_a_message_and_no_answer() {
         let output = check(&Project::new(), config, &["bash", input]);
         assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0));
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
+    }
+}
+
+#[test]
+fn every_decision_case_holds() {
+    let project = Project::new();
+    for row in include_str!("cases/decisions.jsonl").lines() {
+        let (case, more): (Case, Value) = (from_str(row).unwrap(), from_str(row).unwrap());
+        let input = case.input.to_string();
+        let flags = more["flags"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let arguments: Vec<_> = flags.chain([&*case.tool, &input]).collect();
+        let output = check(&project, more["config"].as_str().unwrap(), &arguments);
+        match output.status.code() {
+            Some(2) => case.check("error"),
+            _ => case.check(printed(output).split_whitespace().next().unwrap()),
+        }
+    }
+}
+
+#[test]
+fn it_says_which_rule_decided_each_command_path_and_host() {
+    let config = r#"[permission]
+        default = "ask"
+        allow = [{ command = "cat *", name = "reads" }, { host = "docs.rs", name = "docs" }]
+        deny = [{ path = ".env", in_commands = true, name = "secrets" }]"#;
+    let input = json!({"command": "cat .env | wc $A", "path": "a", "url": "https://DOCS.rs/a"});
+    let output = printed(check(&Project::new(), config, &["--json", "t", &input.to_string()]));
+    let output: Value = from_str(&output).unwrap();
+    assert_eq!((&output["decision"], &output["rule"]), (&json!("deny"), &json!("secrets")));
+    let found = |kind, text, decision, rule| json!({"kind": kind, "text": text, "decision": decision, "rule": rule});
+    let findings = [
+        found("command", "cat .env", "allow", "reads"),
+        found("command", "wc …", "ask", "default"),
+        found("path", "a", "ask", "default"),
+        found("path", ".env", "deny", "secrets"),
+        found("host", "docs.rs", "allow", "docs"),
+    ];
+    assert_eq!(output["findings"], json!(findings));
+}
+
+#[test]
+fn it_reads_the_input_from_standard_input() {
+    let project = Project::new();
+    let input = File::open(project.file("input.json", "\u{feff}{\"path\": \".env\"}\r\n")).unwrap();
+    let mut command = subcommand("check", &project, include_str!("cases/policy.toml"));
+    assert!(
+        printed(command.args(["read", "-"]).stdin(input).output().unwrap()).starts_with("deny")
+    );
+}
+
+const REFUNDS: &str = r#"[permission]
+default = "allow"
+ask = [{ tool = "refund", when = "input.amount > 100 && !('finance' in principal.groups)" }]
+deny = [{ server = "prod-*" }]
+[[test]]
+tool = "refund"
+input = { amount = 500 }
+expect = "ask"
+[[test]]
+tool = "refund"
+input = { amount = 500 }
+user = "u-17"
+groups = ["finance"]
+expect = "allow"
+[[test]]
+tool = "query"
+server = "prod-db"
+expect = "deny"
+"#;
+
+#[test]
+fn the_test_command_fails_with_the_line_of_a_test_that_does_not_hold() {
+    let project = Project::new();
+    let run = |config| subcommand("test", &project, config).output().unwrap();
+    assert_eq!(printed(run(REFUNDS)), "3 passed, 0 failed\n");
+    let wrong = REFUNDS.replace("prod-*", "live-*");
+    let output = run(&wrong);
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(
+        text.starts_with("FAILED policy.toml:15: query: expected deny, got allow\n  rule: default"),
+        "{text}"
+    );
+    assert!(text.ends_with("2 passed, 1 failed\n"), "{text}");
+}
+
+#[test]
+fn each_command_says_that_enforcement_is_off() {
+    let project = Project::new();
+    let config = REFUNDS.replacen('\n', "\nenforce = false\n", 1);
+    for (name, arguments, start) in [
+        ("check", &["--server", "prod-db", "query", "{}"][..], "allow\nif enforced: deny\n"),
+        ("test", &[], "3 passed"),
+        ("proxy", &["--", "cat"], ""),
+    ] {
+        let output = subcommand(name, &project, &config).args(arguments).output().unwrap();
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains("enforcement is off"),
+            "{output:?}"
+        );
+        assert!(printed(output).starts_with(start), "{name}");
     }
 }

@@ -10,6 +10,8 @@ mod commands;
 mod config;
 mod differential;
 mod generate;
+#[cfg(feature = "config")]
+mod include;
 mod paths;
 mod patterns;
 mod policy;

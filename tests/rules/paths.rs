@@ -117,7 +117,7 @@ fn patterns_read_as_in_gitignore() {
         (Rule::allow(), &keys, &["../keys/b"], &["keys/b"]),
         (Rule::deny(), "*.PEM", &["a/.b.pem", "/c.pem", "a.pem/b"], &["a.pem2"]),
         (Rule::deny(), "/build", &["build/a", "/build"], &["app/build"]),
-        (Rule::deny(), "./build", &["build/a"], &["app/build", "/build"]),
+        (Rule::deny(), "./build", &["build/a", "/build"], &["app/build"]),
         (Rule::deny(), "**/.git/config", &["a/.git/config", "../.git/config"], &[".git/HEAD"]),
         (Rule::deny(), "../keys", &["~/keys/a"], &["keys/a"]),
         (Rule::deny(), "app/\\[id\\]", &["app/[id]/a"], &["app/i"]),

@@ -28,6 +28,8 @@ impl Project {
         project.link("app/notes", "../.env");
         project.link("app/dangling", "../secrets/new.txt");
         project.link("app/out", "../other");
+        fs::create_dir(project.root.join("linked")).unwrap();
+        project.link("linked/.env.example", "../.env");
         project
     }
 
@@ -64,7 +66,7 @@ pub fn answer(rules: &Rules, tool: &str, input: Value) -> String {
     if decision.needs_person() { "person".into() } else { decision.effect().to_string() }
 }
 
-/// A model-labelled row of `cases/rules.jsonl`.
+/// A model-labelled row of `cases/rules.jsonl` or `cases/decisions.jsonl`.
 #[derive(Debug, Deserialize)]
 pub struct Case {
     pub tool: String,

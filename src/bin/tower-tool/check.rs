@@ -1,69 +1,126 @@
 //! `tower-tool check`.
 
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use serde::Serialize;
 use serde_json::Value;
-use tower_tool::config::Config;
-use tower_tool::policy::Policy;
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::{Explanation, Finding};
 use tower_tool::testing::MockTool;
 use tower_tool::{Tool, ToolCall};
+
+use crate::flags::{ConfigFlags, PrincipalFlags, plain};
 
 /// Explain what the rules say about a call, without running anything
 ///
 /// The first word printed is allow, ask or deny. The exit status is 0 for all three.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The configuration file
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-    /// The folder from which patterns and relative paths count
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    root: PathBuf,
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    principal: PrincipalFlags,
+    /// The MCP server that the call goes to
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
     /// Judge the tool as one that is declared read-only
     #[arg(long)]
     read_only: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
     /// The tool's name
     tool: String,
-    /// Its arguments, such as '{"path": ".env"}'
+    /// Its arguments, such as '{"path": ".env"}', or - to read them from standard input
     #[arg(value_name = "INPUT_JSON")]
     input: String,
 }
 
+/// What is printed about a call.
+#[derive(Serialize)]
+pub struct Answer<'a> {
+    decision: Effect,
+    rule: &'a str,
+    reason: &'a str,
+    needs_person: bool,
+    needs_another_person: bool,
+    would_have: Option<Effect>,
+    routed_to: Option<&'a str>,
+    findings: &'a [Finding],
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let config = Config::load(&args.config, &args.root)?;
-    let input: Value = serde_json::from_str(&args.input).context("the input is not valid JSON")?;
+    let config = args.config.load()?;
+    let text = match &*args.input {
+        "-" => io::read_to_string(io::stdin()).context("cannot read standard input")?,
+        _ => args.input,
+    };
+    let input: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .context("the input is not valid JSON")?;
     ensure!(input.is_object(), r#"the input must be a JSON object, such as {{"command": "ls"}}"#);
     let mut call = ToolCall::new(&args.tool, input);
-    ensure!(call.input().is_object(), "the input is nested too deeply");
-    if let Some(stand_in) = config.stand_in(&args.tool) {
-        call.redirect("routed", stand_in);
-    }
+    call.check_input()?;
+    call = args.principal.principal().into_iter().fold(call, ToolCall::with_principal);
+    call = config.routed(args.server.iter().fold(call, ToolCall::with_server));
     if args.read_only {
         let tool = Tool::new(call.name(), MockTool::new()).read_only();
         call = call.with_spec(tool.spec().clone());
     }
-    let decision = config.rules().decide(&call);
+    let explanation = config.rules().explain(&call);
+    let answer = Answer::new(&call, &explanation);
 
-    let mut out = std::io::stdout().lock();
-    writeln!(out, "{}", decision.effect())?;
-    writeln!(out, "rule: {}", plain(decision.rule().unwrap_or_default()))?;
-    if !decision.reason().is_empty() {
-        writeln!(out, "reason: {}", plain(decision.reason()))?;
-    }
-    if call.name() != args.tool {
-        writeln!(out, "routed to: {}", plain(call.name()))?;
-    }
-    if decision.needs_person() {
-        writeln!(out, "Only a person may approve this call.")?;
+    let mut out = io::stdout().lock();
+    if args.json {
+        writeln!(out, "{}", serde_json::to_string(&answer)?)?;
+    } else {
+        writeln!(out, "{}", answer.decision)?;
+        answer.write_details(&mut out, "")?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn plain(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() })
-        .collect()
+impl<'a> Answer<'a> {
+    pub fn new(call: &'a ToolCall, explanation: &'a Explanation) -> Self {
+        let decision = explanation.decision();
+        Self {
+            decision: decision.effect(),
+            rule: decision.rule().unwrap_or_default(),
+            reason: decision.reason(),
+            needs_person: decision.needs_person(),
+            needs_another_person: decision.needs_another_person(),
+            would_have: decision.would_have(),
+            routed_to: Some(call.name()).filter(|name| *name != call.original_name()),
+            findings: explanation.findings(),
+        }
+    }
+
+    pub fn write_details(&self, out: &mut impl Write, indent: &str) -> io::Result<()> {
+        let mut line = |text: String| writeln!(out, "{indent}{}", plain(&text));
+        if let Some(effect) = self.would_have {
+            line(format!("if enforced: {effect}"))?;
+        }
+        line(format!("rule: {}", self.rule))?;
+        if !self.reason.is_empty() {
+            line(format!("reason: {}", self.reason))?;
+        }
+        if let Some(tool) = self.routed_to {
+            line(format!("routed to: {tool}"))?;
+        }
+        if self.needs_another_person {
+            line("Only a person other than the caller may approve this call.".into())?;
+        } else if self.needs_person {
+            line("Only a person may approve this call.".into())?;
+        }
+        self.findings.iter().try_for_each(|found| {
+            line(format!(
+                "{} `{}`: {}, by {}",
+                found.kind(),
+                found.text(),
+                found.effect(),
+                found.rule()
+            ))
+        })
+    }
 }

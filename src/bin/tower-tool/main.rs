@@ -4,8 +4,10 @@
 
 mod check;
 mod diff;
+mod flags;
 mod proxy;
 mod report;
+mod test;
 
 use std::process::ExitCode;
 
@@ -16,6 +18,7 @@ use clap::Parser;
 #[command(version)]
 enum Command {
     Check(check::Args),
+    Test(test::Args),
     Proxy(proxy::Args),
     Report(report::Args),
     Diff(diff::Args),
@@ -24,6 +27,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(args) => check::run(args),
+        Command::Test(args) => test::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),

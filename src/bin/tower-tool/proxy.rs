@@ -5,21 +5,18 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
-use tower_tool::config::Config;
 use tower_tool::journal::Journal;
 use tower_tool::mcp::proxy;
+
+use crate::flags::ConfigFlags;
 
 /// Stand between an MCP client and a stdio server, and put every tool call through the configured stack
 ///
 /// Put this in front of the server's command in the client's configuration.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The configuration file
-    #[arg(long, value_name = "FILE")]
-    config: PathBuf,
-    /// The folder from which patterns and relative paths count
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    root: PathBuf,
+    #[command(flatten)]
+    config: ConfigFlags,
     /// Append every event to this file
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
@@ -39,7 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
-    let config = Config::load(&args.config, &args.root)?;
+    let config = args.config.load()?;
     let journal = args.journal.map(Journal::open).transpose()?;
     let mut server = Command::new(&args.server[0]);
     server.args(&args.server[1..]);

@@ -99,3 +99,13 @@ pub(super) fn median(sorted: &[u64]) -> Option<u64> {
 pub(super) fn p95(sorted: &[u64]) -> Option<u64> {
     sorted.get((sorted.len() - sorted.len() / 20).checked_sub(1)?).copied()
 }
+
+/// The calls that one rule would have stopped, had it been enforced.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Unenforced {
+    /// `ask` or `deny`.
+    pub(super) would_have: String,
+    pub(super) rule: Option<String>,
+    pub(super) reason: String,
+    pub(super) count: u64,
+}

@@ -15,7 +15,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 pub use self::comparison::Comparison;
-use self::figures::{Denials, ModelFigures, Outcomes, SlowCall, ToolFigures, Unfinished, Waiting};
+use self::figures::{
+    Denials, ModelFigures, Outcomes, SlowCall, ToolFigures, Unenforced, Unfinished, Waiting,
+};
 pub use self::live::LiveReport;
 use self::tally::Tally;
 use super::error::{Fault, JournalError};
@@ -46,6 +48,8 @@ pub struct Report {
     tools: Vec<ToolFigures>,
     slowest: Vec<SlowCall>,
     denials: Vec<Denials>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unenforced: Vec<Unenforced>,
     waiting_for_people: Waiting,
     models: Vec<ModelFigures>,
     cost: Option<f64>,

@@ -20,6 +20,7 @@ impl fmt::Display for Report {
         self.tools(&mut screen)?;
         self.slowest(&mut screen)?;
         self.denials(&mut screen)?;
+        self.unenforced(&mut screen)?;
         self.models(&mut screen)?;
         self.unfinished(&mut screen)?;
         f.write_str(screen.trim_end())
@@ -126,6 +127,16 @@ impl Report {
             ]);
         }
         section(screen, &table, self.denials.len(), OTHER_ROWS)
+    }
+
+    fn unenforced(&self, screen: &mut String) -> fmt::Result {
+        let mut table = Table::new([Text(32), Text(5), Number, Rest]);
+        table.row(["Not enforced, by rule", "Would", "Count", "Reason"]);
+        for stopped in self.unenforced.iter().take(TOOL_ROWS) {
+            let rule = stopped.rule.as_deref().unwrap_or("(unnamed)");
+            table.row([rule, &stopped.would_have, &count(stopped.count), &stopped.reason]);
+        }
+        section(screen, &table, self.unenforced.len(), TOOL_ROWS)
     }
 
     fn models(&self, screen: &mut String) -> fmt::Result {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Report;
 use super::figures::{
     self, CallLabel, Denials, ModelFigures, Outcomes, SUCCEEDED, SlowCall, Stage, ToolFigures,
-    Unfinished, UnfinishedCall, Waiting, sum,
+    Unenforced, Unfinished, UnfinishedCall, Waiting, sum,
 };
 use crate::event::payload::{self, Payload, Usage};
 use crate::id::CallId;
@@ -56,6 +56,7 @@ pub(super) struct Tally {
     outcomes: ByName<u64>,
     slowest: Vec<SlowCall>,
     denials: IndexMap<(Option<String>, String), Denials>,
+    unenforced: IndexMap<(String, Option<String>), Unenforced>,
     waiting: Waiting,
     models: ByName<ModelFigures>,
     hasher: foldhash::quality::RandomState,
@@ -105,6 +106,14 @@ struct Ended<'a> {
 }
 
 #[derive(Deserialize)]
+struct Granted<'a> {
+    #[serde(borrow)]
+    rule: Option<Cow<'a, str>>,
+    reason: Option<String>,
+    unenforced: Option<String>,
+}
+
+#[derive(Deserialize)]
 struct Resolved {
     answer: String,
     waited_us: u64,
@@ -136,6 +145,7 @@ impl Tally {
                     Some(ended.kind.as_deref().ok_or(Incomplete)?),
                 );
             }
+            payload::PermissionGranted::NAME => self.grant(line.data()?),
             payload::PermissionDenied::NAME => self.deny(&line.data()?),
             payload::ApprovalRequested::NAME => self.advance(line, Stage::AwaitingApproval),
             payload::ApprovalResolved::NAME => {
@@ -223,6 +233,16 @@ impl Tally {
         }
     }
 
+    fn grant(&mut self, granted: Granted<'_>) {
+        let Some(would_have) = granted.unenforced else { return };
+        let (rule, reason) =
+            (granted.rule.map(Cow::into_owned), granted.reason.unwrap_or_default());
+        self.unenforced
+            .entry((would_have.clone(), rule.clone()))
+            .or_insert(Unenforced { would_have, rule, reason, count: 0 })
+            .count += 1;
+    }
+
     fn deny(&mut self, denied: &payload::PermissionDenied) {
         let rule = denied.rule().map(str::to_owned);
         // Where no rule is named, the reason is all that tells denials apart.
@@ -251,6 +271,8 @@ impl Tally {
         tools.sort_by_key(|tool| Reverse((tool.total_us, tool.calls)));
         let mut denials: Vec<_> = self.denials.values().cloned().collect();
         denials.sort_by_key(|denials| Reverse(denials.count));
+        let mut unenforced: Vec<_> = self.unenforced.values().cloned().collect();
+        unenforced.sort_by_key(|stopped| Reverse(stopped.count));
         let mut models: Vec<_> = self.models.values().cloned().collect();
         models.sort_by_key(|used| Reverse(used.input_tokens.saturating_add(used.output_tokens)));
         Report {
@@ -264,6 +286,7 @@ impl Tally {
             tools,
             slowest: self.slowest.clone(),
             denials,
+            unenforced,
             waiting_for_people: self.waiting,
             models,
             cost: None,

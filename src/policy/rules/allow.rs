@@ -1,99 +1,96 @@
-//! Allow rules work together: each path and each command of a call needs one of them.
+//! Allow rules work together: each path, command and host of a call needs one of them.
 
 use std::sync::Arc;
 
 use super::arguments::{Kind, Names, may_declare};
+use super::compiled::Compiled;
 use super::names::{Vague, handles_files};
-use super::rule::Compiled;
-use super::shell::check_allowed;
+use super::path::Found;
+use super::set::Fitting;
+use super::shell::{Allowing, Line, allowed_by, check_allowed};
 use super::subject::Subject;
 use crate::policy::Effect;
 use crate::util::text::quoted;
 
-/// A rule that has a part in allowing the call and its name, or why the call is not allowed.
-type Outcome<'r> = Result<(&'r Compiled, &'r Arc<str>), String>;
+/// A rule that has a part in allowing the call, and its name.
+type Used<'r> = (&'r Compiled, &'r Arc<str>);
 
-/// The name of a rule that allows the call, or why none does.
-pub(super) fn check(rules: &[Compiled], subject: &mut Subject<'_>) -> Result<Arc<str>, String> {
-    let call = subject.call;
-    let fitting = || {
-        rules
-            .iter()
-            .filter(|rule| rule.effect == Effect::Allow && rule.fits(call.name(), call.spec()))
-    };
-    if let Some(rule) = fitting().find(|rule| rule.is_unconditional()) {
-        return Ok(rule.name.clone());
+/// The error says why the call is not allowed.
+type Outcome<'r> = Result<Used<'r>, String>;
+
+/// The name of one of the tool's `rules` that allows the call, or why none does.
+pub(super) fn check(rules: &[&Compiled], subject: &mut Subject<'_>) -> Result<Arc<str>, String> {
+    let mut holding = Fitting::new();
+    for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
+        match rule.kind() {
+            _ if rule.holds(subject) != Ok(true) => {}
+            None => return Ok(rule.name.clone()),
+            Some(_) => holding.push(rule),
+        }
     }
-    let of_kind = |kind| -> Vec<_> { fitting().filter(|rule| rule.kind() == Some(kind)).collect() };
-    let by_path = paths(&of_kind(Kind::Path), subject);
-    let by_command = commands(&of_kind(Kind::Command), subject);
-    // Where rules of both kinds apply, both must agree, unless only one kind names this tool.
+    let of_kind = |kind| -> Fitting<'_> {
+        holding.iter().copied().filter(|rule| rule.kind() == Some(kind)).collect()
+    };
+    let outcomes = [
+        (Kind::Command, commands(&of_kind(Kind::Command), subject)),
+        (Kind::Path, paths(&of_kind(Kind::Path), subject)),
+        #[cfg(feature = "hosts")]
+        (Kind::Host, hosts(&of_kind(Kind::Host), subject)),
+    ];
+    // Where rules of several kinds apply, all must agree, unless only one kind names this tool.
     let is_about_tool =
-        |kind| fitting().any(|rule| rule.kind() == Some(kind) && rule.tools.is_some());
+        |kind| holding.iter().any(|rule| rule.kind() == Some(kind) && rule.tools.is_some());
     let is_settled = |kind, outcome: &Option<Outcome<'_>>, winner: &Compiled| match outcome {
         Some(Ok(_)) => true,
         Some(Err(_)) => winner.tools.is_some() && !is_about_tool(kind),
         // A rule for all tools knows nothing of what else this one takes.
         None => winner.tools.is_some() || !subject.has(kind),
     };
-    match (&by_path, &by_command) {
-        (_, Some(Ok((rule, name)))) if is_settled(Kind::Path, &by_path, rule) => {
-            Ok(Arc::clone(name))
-        }
-        (Some(Ok((rule, name))), _) if is_settled(Kind::Command, &by_command, rule) => {
-            Ok(Arc::clone(name))
-        }
-        (_, Some(Err(why))) | (Some(Err(why)), _) => Err(why.clone()),
-        _ => Err(format!("no rule allows this call of {}", quoted(call.name()))),
+    let all = || outcomes.iter().filter_map(|(_, outcome)| outcome.as_ref());
+    let winner = all().flatten().find(|(winner, _)| {
+        outcomes.iter().all(|(kind, outcome)| is_settled(*kind, outcome, winner))
+    });
+    match (winner, all().find_map(|outcome| outcome.as_ref().err())) {
+        (Some((_, name)), _) => Ok(Arc::clone(name)),
+        (None, Some(why)) => Err(why.clone()),
+        (None, None) => Err(format!("no rule allows this call of {}", quoted(subject.call.name()))),
     }
 }
 
-fn names_of(rules: &[&Compiled]) -> Option<Names> {
+pub(super) fn names_of(rules: &[&Compiled]) -> Option<Names> {
     let mut names = Names::default();
     rules.iter().for_each(|rule| names.include(&rule.names));
     (!rules.is_empty()).then_some(names)
 }
 
 /// Of the rules that take part, one for all tools if there is any, so that order is of no account.
-fn least_specific<'r>(
-    used: impl IntoIterator<Item = (&'r Compiled, &'r Arc<str>)>,
-) -> Option<(&'r Compiled, &'r Arc<str>)> {
+fn least_specific<'r>(used: impl IntoIterator<Item = Used<'r>>) -> Option<Used<'r>> {
     used.into_iter().min_by_key(|(rule, _)| rule.tools.is_some())
+}
+
+/// Of the rules that could take part, one that names the tool if there is any.
+fn most_specific<'r>(able: impl IntoIterator<Item = Used<'r>>) -> Option<Used<'r>> {
+    able.into_iter().min_by_key(|(rule, _)| rule.tools.is_none())
 }
 
 /// `None` if there is no such rule, or the call has no path.
 fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
     let (names, call, tool) = (names_of(rules)?, subject.call, subject.call.spec());
-    let paths = subject.paths(&names);
+    let paths = subject.paths(&names, false);
     // An argument that the tool does not take is a decoy, and must not earn the call a pass.
-    let is_given = |name: &str| paths.targets.iter().any(|(argument, _)| *argument == name);
+    let is_given = |name: &str| paths.found.iter().any(|found| found.argument == name);
     if paths.doubt.is_none() && tool.is_some_and(|tool| !may_declare(tool, &is_given)) {
         return None;
     }
     if let Some(why) = paths.doubt.or(paths.unplaced) {
         return Some(Err(why.into()));
     }
-    let mut used = Vec::new();
-    for (argument, target) in &paths.targets {
-        if let Some(why) = target.doubt {
-            return Some(Err(why.into()));
-        }
-        for place in target.places() {
-            let rules =
-                rules.iter().filter(|rule| rule.names.holds(Kind::Path, argument).is_some());
-            let covering = rules.filter_map(|rule| {
-                let named = rule.paths.iter().find(|named| named.pattern.covers(place))?;
-                Some((*rule, &named.name))
-            });
-            match covering.min_by_key(|(rule, _)| rule.tools.is_none()) {
-                Some(found) => used.push(found),
-                None => {
-                    return Some(Err(format!("no rule allows the path in {}", quoted(argument))));
-                }
-            }
-        }
-    }
-    let (rule, name) = least_specific(used)?;
+    let used: Result<Vec<_>, _> =
+        paths.found.iter().map(|found| covering_path(rules, found)).collect();
+    let (rule, name) = match used {
+        Ok(used) => least_specific(used)?,
+        Err(why) => return Some(Err(why)),
+    };
     let earns_pass = |argument: &str| match names.vagueness(argument) {
         None | Some(Vague::Address) => true,
         // A rule for all tools must not pass an email because its `to` could be a file in the root.
@@ -102,8 +99,29 @@ fn paths<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcom
         Some(Vague::Loose) => false,
     };
     let is_declared = |tool| may_declare(tool, &|name| is_given(name) && earns_pass(name));
-    let passes = paths.targets.iter().any(|(argument, _)| earns_pass(argument));
+    let passes = paths.found.iter().any(|found| earns_pass(found.argument));
     (passes && tool.is_none_or(is_declared)).then_some(Ok((rule, name)))
+}
+
+/// Each place that the path may lead to needs a rule.
+pub(super) fn covering_path<'r>(rules: &[&'r Compiled], found: &Found<'_>) -> Outcome<'r> {
+    let Found { argument, in_patch, target } = found;
+    if let Some(why) = target.doubt {
+        return Err(why.into());
+    }
+    let is_usual = *in_patch || Names::USUAL.holds(Kind::Path, argument).is_some();
+    let reads_it =
+        |rule: &Compiled| (is_usual && rule.names.has_usual()) || rule.names.is_given(argument);
+    let cover = |place| {
+        most_specific(rules.iter().filter(|rule| reads_it(rule)).filter_map(|rule| {
+            let named = rule.paths.patterns.iter().find(|named| named.pattern.covers(place))?;
+            let is_excepted = rule.paths.except.iter().any(|except| except.may_hold(target));
+            (!is_excepted).then_some((*rule, &named.name))
+        }))
+    };
+    let used: Option<Vec<_>> = target.places().map(cover).collect();
+    used.and_then(least_specific)
+        .ok_or_else(|| format!("no rule allows the path in {}", quoted(argument)))
 }
 
 /// `None` if there is no such rule, or the call has no command.
@@ -114,10 +132,8 @@ fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Out
         return None;
     }
     let check = |rules: &mut dyn Iterator<Item = &'r Compiled>| {
-        let named: Vec<_> =
-            rules.flat_map(|rule| rule.commands.iter().map(move |one| (rule, one))).collect();
-        let patterns: Vec<_> = named.iter().map(|(_, one)| &one.pattern).collect();
-        check_allowed(line, &patterns).map(|number| (named[number].0, &named[number].1.name))
+        let (used, patterns) = command_patterns(rules);
+        check_allowed(line, &patterns).map(|number| used[number])
     };
     let for_this_tool = check(&mut rules.iter().copied().filter(|rule| rule.tools.is_some()));
     Some(match rules.iter().find(|rule| rule.tools.is_none()) {
@@ -126,4 +142,52 @@ fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Out
         }
         _ => for_this_tool,
     })
+}
+
+/// For each command of the line, the name of a rule that allows it.
+pub(super) fn each_command<'r>(rules: &[&'r Compiled], line: &Line) -> Vec<Option<&'r Arc<str>>> {
+    let (used, patterns) = command_patterns(&mut rules.iter().copied());
+    allowed_by(line, &patterns).into_iter().map(|number| Some(used[number?].1)).collect()
+}
+
+fn command_patterns<'r>(
+    rules: &mut dyn Iterator<Item = &'r Compiled>,
+) -> (Vec<Used<'r>>, Vec<Allowing<'r>>) {
+    let of_rule = |rule: &'r Compiled| {
+        let (patterns, except) = (rule.commands.patterns.iter(), &rule.commands.except[..]);
+        patterns
+            .map(move |named| ((rule, &named.name), Allowing { pattern: &named.pattern, except }))
+    };
+    rules.flat_map(of_rule).unzip()
+}
+
+/// `None` if there is no such rule, or the call has no argument for addresses.
+#[cfg(feature = "hosts")]
+fn hosts<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Outcome<'r>> {
+    let (names, tool) = (names_of(rules)?, subject.call.spec());
+    let hosts = subject.hosts(&names, false);
+    if let Some(why) = hosts.doubt.or(hosts.unplaced) {
+        return Some(Err(why.into()));
+    }
+    let is_given = |name: &str| hosts.found.iter().any(|(argument, _)| *argument == Some(name));
+    if hosts.found.iter().all(|(argument, _)| argument.is_none())
+        || tool.is_some_and(|tool| !may_declare(tool, &is_given))
+    {
+        return None;
+    }
+    let cover = |(_, host): &(_, String)| {
+        covering_host(rules, host)
+            .ok_or_else(|| format!("no rule allows the host {}", quoted(host)))
+    };
+    hosts.found.iter().map(cover).collect::<Result<Vec<_>, _>>().map(least_specific).transpose()
+}
+
+#[cfg(feature = "hosts")]
+pub(super) fn covering_host<'r>(rules: &[&'r Compiled], host: &str) -> Option<Used<'r>> {
+    most_specific(rules.iter().filter_map(|rule| {
+        let mut patterns = rule.hosts.patterns.iter();
+        let named =
+            patterns.find(|named| named.pattern.matches_except(host, &rule.hosts.except))?;
+        Some((*rule, &named.name))
+    }))
 }

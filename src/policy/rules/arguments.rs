@@ -1,4 +1,4 @@
-//! Which arguments of a call hold paths and commands.
+//! Which arguments of a call hold paths, commands, addresses and patches.
 
 use std::fmt;
 
@@ -11,6 +11,8 @@ use crate::ToolSpec;
 pub(super) enum Kind {
     Path,
     Command,
+    #[cfg(feature = "hosts")]
+    Host,
 }
 
 impl fmt::Display for Kind {
@@ -18,6 +20,8 @@ impl fmt::Display for Kind {
         f.write_str(match self {
             Self::Path => "path",
             Self::Command => "command",
+            #[cfg(feature = "hosts")]
+            Self::Host => "host",
         })
     }
 }
@@ -46,7 +50,15 @@ impl Names {
 
     pub(super) fn include(&mut self, other: &Self) {
         self.usual |= other.usual;
-        self.given.extend_from_slice(&other.given);
+        for name in &other.given {
+            if !self.is_given(name) {
+                self.given.push(name.clone());
+            }
+        }
+    }
+
+    pub(super) fn has_usual(&self) -> bool {
+        self.usual
     }
 
     pub(super) fn holds(&self, kind: Kind, name: &str) -> Option<Holds> {
@@ -61,34 +73,57 @@ impl Names {
         names::vagueness(name).filter(|_| !self.is_given(name))
     }
 
-    fn is_given(&self, name: &str) -> bool {
+    pub(super) fn is_given(&self, name: &str) -> bool {
         self.given.iter().any(|given| given.eq_ignore_ascii_case(name))
     }
 
     /// The arguments at any depth of `input`, which the call has bounded.
     pub(super) fn find<'a>(&self, kind: Kind, input: &'a Value) -> Vec<Argument<'a>> {
         let mut found = Vec::new();
-        self.search(kind, input, &mut found);
+        search(input, &|name, _| self.holds(kind, name), &mut found);
         found
     }
 
-    fn search<'a>(&self, kind: Kind, value: &'a Value, found: &mut Vec<Argument<'a>>) {
-        match value {
-            Value::Array(items) => items.iter().for_each(|item| self.search(kind, item, found)),
-            Value::Object(siblings) => {
-                for (name, value) in siblings {
-                    let holds = self.holds(kind, name);
-                    found.extend(holds.map(|holds| Argument { name, value, holds, siblings }));
-                    self.search(kind, value, found);
-                }
-            }
-            _ => {}
-        }
+    /// The arguments that may hold a patch.
+    pub(super) fn find_patches<'a>(
+        &self,
+        input: &'a Value,
+        is_patch_tool: bool,
+    ) -> Vec<Argument<'a>> {
+        let has_lines = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
+        let holds = |name: &str, value: &Value| {
+            let may = (has_lines(value)
+                || value.as_array().is_some_and(|list| list.iter().any(has_lines)))
+                && (self.is_given(name)
+                    || (self.usual && (is_patch_tool || names::may_hold_patch(name))));
+            may.then_some(Holds::IfText)
+        };
+        let mut found = Vec::new();
+        search(input, &holds, &mut found);
+        found
     }
 
     /// Whether the tool may take one of these arguments.
     pub(super) fn may_be_declared(&self, kind: Kind, tool: &ToolSpec) -> bool {
         may_declare(tool, &|name| self.holds(kind, name).is_some())
+    }
+}
+
+fn search<'a>(
+    value: &'a Value,
+    wanted: &dyn Fn(&str, &Value) -> Option<Holds>,
+    found: &mut Vec<Argument<'a>>,
+) {
+    match value {
+        Value::Array(items) => items.iter().for_each(|item| search(item, wanted, found)),
+        Value::Object(siblings) => {
+            for (name, value) in siblings {
+                let holds = wanted(name, value);
+                found.extend(holds.map(|holds| Argument { name, value, holds, siblings }));
+                search(value, wanted, found);
+            }
+        }
+        _ => {}
     }
 }
 

@@ -1,33 +1,64 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::compiled::Compiled;
+use super::index::ToolIndex;
 use super::path::Folders;
-use super::{Rule, RuleSet, Rules};
+use super::set::RuleSet;
+use super::{Rule, Rules};
 use crate::policy::Effect;
 
 /// Puts [`Rules`] together.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RulesBuilder {
-    default: Effect,
     root: PathBuf,
     home: Option<PathBuf>,
+    own: Part,
+    included: Vec<Part>,
+}
+
+/// The rules of one author, such as a company or a project.
+#[derive(Clone, Debug)]
+struct Part {
+    default: Effect,
+    is_enforced: bool,
     rules: Vec<Rule>,
 }
 
-/// A rule is empty or has a bad pattern, or the root is not a folder.
+/// A rule is empty or has a bad pattern or condition, or the root is not a folder.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct RulesError {
     message: String,
-    /// The rule's number, and its pattern that is at fault.
-    #[cfg_attr(not(feature = "config"), allow(dead_code))]
-    pub(crate) culprit: Option<(usize, Option<String>)>,
+    rule_index: Option<usize>,
+    pattern: Option<String>,
+}
+
+impl RulesError {
+    pub(super) fn new(message: String) -> Self {
+        Self { message, rule_index: None, pattern: None }
+    }
+
+    pub(super) fn in_pattern(message: String, pattern: &str) -> Self {
+        Self { pattern: Some(pattern.into()), ..Self::new(message) }
+    }
+
+    /// The rule at fault, counted from 0: the builder's own rules, then those that it includes.
+    pub fn rule_index(&self) -> Option<usize> {
+        self.rule_index
+    }
+
+    /// The pattern or condition at fault, as it was given.
+    pub fn pattern(&self) -> Option<&str> {
+        self.pattern.as_deref()
+    }
 }
 
 impl RulesBuilder {
     pub(super) fn new(default: Effect) -> Self {
-        Self { default, root: ".".into(), home: std::env::home_dir(), rules: Vec::new() }
+        let own = Part { default, is_enforced: true, rules: Vec::new() };
+        Self { root: ".".into(), home: std::env::home_dir(), own, included: Vec::new() }
     }
 
     /// The folder from which patterns and relative paths count. It must be the one from which the
@@ -50,7 +81,23 @@ impl RulesBuilder {
 
     /// Adds rules.
     pub fn rules(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
-        self.rules.extend(rules);
+        self.own.rules.extend(rules);
+        self
+    }
+
+    /// With `false`, this builder's own rules and default stop no call. A call that they would have
+    /// stopped is allowed, and the decision tells what [would have](crate::policy::Decision::would_have)
+    /// happened. Rules that are [included](Self::include) keep their own setting.
+    pub fn enforce(mut self, enforce: bool) -> Self {
+        self.own.is_enforced = enforce;
+        self
+    }
+
+    /// Adds another builder's rules, which then count from this one's root and home. The stricter
+    /// default applies, so neither side can loosen the other's deny or ask rules or its default.
+    pub fn include(mut self, other: Self) -> Self {
+        self.included.push(other.own);
+        self.included.extend(other.included);
         self
     }
 
@@ -58,20 +105,28 @@ impl RulesBuilder {
     ///
     /// # Errors
     ///
-    /// If a rule is empty or has a bad pattern, or the root is not a folder.
+    /// If a rule is empty or has a bad pattern or condition, or the root is not a folder.
     pub fn build(self) -> Result<Rules, RulesError> {
         let folders = Folders::new(&self.root, self.home.as_deref()).map_err(|error| {
-            let message = format!("cannot use {} as the root: {error}", self.root.display());
-            RulesError { message, culprit: None }
+            RulesError::new(format!("cannot use {} as the root: {error}", self.root.display()))
         })?;
-        let compile = |(number, rule): (usize, Rule)| {
-            rule.compile(&folders).map_err(|fault| RulesError {
-                message: fault.message,
-                culprit: Some((number, fault.pattern)),
-            })
-        };
-        let rules = self.rules.into_iter().enumerate().map(compile).collect::<Result<_, _>>()?;
-        let set = Arc::new(RuleSet { default: self.default, folders, rules });
+        let (mut default, mut enforced_default) = (Effect::Allow, Effect::Allow);
+        let (mut rules, mut all_enforced) = (Vec::with_capacity(self.own.rules.len()), true);
+        for part in [self.own].into_iter().chain(self.included) {
+            default = default.max(part.default);
+            all_enforced &= part.is_enforced;
+            if part.is_enforced {
+                enforced_default = enforced_default.max(part.default);
+            }
+            for rule in part.rules {
+                let compiled = Compiled::new(rule, part.is_enforced, &folders)
+                    .map_err(|error| RulesError { rule_index: Some(rules.len()), ..error })?;
+                rules.push(compiled);
+            }
+        }
+        let index = ToolIndex::new(rules.iter().map(|rule| rule.tools.as_ref()));
+        let enforced_default = (!all_enforced).then_some(enforced_default);
+        let set = Arc::new(RuleSet { folders, rules, index, default, enforced_default });
         Ok(Rules { set, only_refuses: false })
     }
 }

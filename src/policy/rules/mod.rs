@@ -1,4 +1,4 @@
-//! Rules over tool names, paths and shell commands.
+//! Rules over tools, paths, shell commands, hosts and the values of an input.
 //!
 //! ```
 //! use serde_json::json;
@@ -19,27 +19,38 @@
 //! # Ok::<(), tower_tool::policy::rules::RulesError>(())
 //! ```
 
+mod aliases;
 mod allow;
 mod arguments;
 mod builder;
+mod compiled;
+mod explain;
+#[cfg(feature = "hosts")]
+mod host;
+mod index;
 mod names;
+mod patch;
 mod path;
 mod rule;
+mod set;
 mod shell;
 mod subject;
+#[cfg(feature = "cel")]
+mod when;
 
 use std::sync::Arc;
 
+pub use self::aliases::Aliases;
 pub use self::builder::{RulesBuilder, RulesError};
-use self::path::Folders;
-use self::rule::Compiled;
-pub use self::rule::Rule;
-#[cfg(feature = "config")]
-pub(crate) use self::rule::check_tool_pattern;
-use self::subject::Subject;
+pub use self::explain::{Explanation, Finding, FindingKind};
+pub use self::path::WorkingFolders;
+pub use self::rule::{Rule, check_tool_pattern};
+use self::set::{RuleSet, Scope};
 use super::{Decision, Effect, Policy};
-use crate::ToolCall;
-use crate::ToolSpec;
+use crate::{Principal, ToolCall, ToolSpec};
+
+/// What a decision gives as its rule where none matched.
+const DEFAULT: &str = "default";
 
 /// A [`Policy`] made of [`Rule`]s. Deny beats ask and ask beats allow, so their order is of no
 /// account. Cheap to clone.
@@ -47,19 +58,12 @@ use crate::ToolSpec;
 /// A deny rule applies to the call as the model sent it and as it was rewritten or redirected. If
 /// one cannot be evaluated, as for `$CMD push`, the call needs a person's approval at least.
 ///
-/// Rules read arguments, and are no boundary: a path rule does not look into a shell command, and
-/// an allowed program may do anything. [`SandboxLayer`](crate::layer::SandboxLayer) confines it.
+/// Rules read arguments, and are no boundary: an allowed program may do anything.
+/// [`SandboxLayer`](crate::layer::SandboxLayer) confines it.
 #[derive(Clone, Debug)]
 pub struct Rules {
     set: Arc<RuleSet>,
     only_refuses: bool,
-}
-
-#[derive(Debug)]
-struct RuleSet {
-    default: Effect,
-    folders: Folders,
-    rules: Vec<Compiled>,
 }
 
 /// Whether a deny or ask rule matches, from no to yes.
@@ -86,6 +90,21 @@ impl Rules {
         Self { set: self.set.clone(), only_refuses: true }
     }
 
+    /// The decision about `call`, with each command, path and host that the rules found in it.
+    pub fn explain(&self, call: &ToolCall) -> Explanation {
+        explain::explain(&self.set, call)
+    }
+
+    /// Whether no rule matched, so that the default gave this decision.
+    pub fn is_default(decision: &Decision) -> bool {
+        decision.rule() == Some(DEFAULT)
+    }
+
+    /// False if some of the rules are only [tried out](RulesBuilder::enforce).
+    pub fn is_enforced(&self) -> bool {
+        self.set.enforced_default.is_none()
+    }
+
     /// A sentence for each rule that fits none of `tools`, or none of their arguments.
     pub fn warnings(&self, tools: &[ToolSpec]) -> Vec<String> {
         self.set.rules.iter().filter_map(|rule| rule.warning(tools)).collect()
@@ -94,53 +113,18 @@ impl Rules {
 
 impl Policy for Rules {
     fn decide(&self, call: &ToolCall) -> Decision {
-        let set = &*self.set;
-        let mut now = Subject::new(call, call.input(), &set.folders);
-        let mut refusal = set.objection(Effect::Deny, &mut now);
-        if !std::ptr::eq(call.input(), call.original_input()) {
-            let mut sent = Subject::new(call, call.original_input(), &set.folders);
-            let as_sent = set.objection(Effect::Deny, &mut sent);
-            refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
-        }
-        match refusal {
-            Some(denial) if denial.effect() == Effect::Deny => denial,
-            Some(doubt) => doubt.strictest(set.apart_from_deny_rules(&mut now)),
-            None if !self.only_refuses => set.apart_from_deny_rules(&mut now),
-            None => (set.default == Effect::Deny)
-                .then(|| set.apart_from_deny_rules(&mut now))
-                .filter(|decision| decision.effect() == Effect::Deny)
-                .unwrap_or_else(Decision::allow),
+        if self.only_refuses {
+            self.set.judge(call, Scope::Enforced, true)
+        } else {
+            self.set.decide(call)
         }
     }
 
     fn always_denies(&self, tool: &ToolSpec) -> bool {
-        let fitting = || self.set.rules.iter().filter(|rule| rule.fits_tool(tool));
-        fitting().any(|rule| rule.effect == Effect::Deny && rule.is_unconditional())
-            || (self.set.default == Effect::Deny
-                && fitting().all(|rule| rule.effect == Effect::Deny))
-    }
-}
-
-impl RuleSet {
-    /// The strictest thing that the deny rules, or the ask rules, have to say.
-    fn objection(&self, effect: Effect, subject: &mut Subject<'_>) -> Option<Decision> {
-        let call = subject.call;
-        let rules = self.rules.iter().filter(|rule| {
-            rule.effect == effect
-                && (rule.fits(call.name(), call.spec())
-                    || rule.fits(call.original_name(), call.spec()))
-        });
-        rules.filter_map(|rule| rule.objection(subject)).reduce(Decision::strictest)
+        self.set.always_denies(tool, None)
     }
 
-    fn apart_from_deny_rules(&self, subject: &mut Subject<'_>) -> Decision {
-        self.objection(Effect::Ask, subject).unwrap_or_else(|| {
-            match (allow::check(&self.rules, subject), self.default) {
-                (Ok(rule), _) => Decision::allow().with_rule(rule),
-                (Err(_), Effect::Allow) => Decision::allow().with_rule("default"),
-                (Err(why), Effect::Ask) => Decision::ask(why).with_rule("default"),
-                (Err(why), Effect::Deny) => Decision::deny(why).with_rule("default"),
-            }
-        })
+    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
+        self.set.always_denies(tool, Some(principal))
     }
 }

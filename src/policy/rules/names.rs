@@ -36,6 +36,14 @@ pub(super) fn usual(kind: Kind, name: &str) -> Option<Holds> {
             | [.., "command" | "cmd", "line"],
         ) => Some(if words.len() == 1 { Holds::Surely } else { Holds::IfText }),
         (Kind::Command, _) => None,
+        #[cfg(feature = "hosts")]
+        (Kind::Host, words) => match words {
+            ["url" | "uri" | "host" | "hostname"] => Some(Holds::Surely),
+            [.., "url" | "uri" | "href" | "link" | "endpoint" | "webhook" | "website"]
+            | [.., "host" | "hostname"]
+            | ["domain"] => Some(Holds::IfText),
+            _ => None,
+        },
         (
             _,
             ["path" | "filepath" | "dirpath" | "pathname" | "filename"] | ["file", "name" | "path"],
@@ -71,6 +79,28 @@ fn vagueness_of(words: &[&str]) -> Option<Vague> {
         [.., "uri" | "url"] => Vague::Address,
         _ => return None,
     })
+}
+
+/// Whether an argument holds a host with no scheme before it.
+#[cfg(feature = "hosts")]
+pub(super) fn is_bare_host(argument: &str) -> bool {
+    matches!(&*singular(&words(argument)), [.., "host" | "hostname" | "domain"])
+}
+
+#[cfg(feature = "hosts")]
+pub(super) fn is_fetching_tool(name: &str) -> bool {
+    words(name).iter().any(|word| word == "fetch")
+}
+
+/// Whether any text that the tool is given may be a patch, as with `apply_patch`.
+pub(super) fn is_patch_tool(name: &str) -> bool {
+    words(name).iter().any(|word| matches!(&**word, "patch" | "applypatch" | "diff"))
+}
+
+pub(super) fn may_hold_patch(argument: &str) -> bool {
+    is_patch_tool(argument)
+        || matches!(argument, "patches" | "diffs" | "input")
+        || usual(Kind::Command, argument).is_some()
 }
 
 /// Whether an argument says where the tool works, and not what it works on.

@@ -1,15 +1,11 @@
-//! One rule: as it is written, and ready for matching.
+//! One rule, as it is written.
 
 use std::sync::Arc;
 
-use super::Fit;
-use super::arguments::{Kind, Names};
-use super::path::{Folders, PathPattern};
-use super::shell::CommandPattern;
-use super::subject::Subject;
+use super::RulesError;
+use super::arguments::Kind;
 use crate::Patterns;
-use crate::ToolSpec;
-use crate::policy::{Decision, Effect};
+use crate::policy::Effect;
 use crate::util::text::quoted;
 
 /// One of a set of [`Rules`](super::Rules). It matches a call that meets all of its conditions, and
@@ -17,16 +13,22 @@ use crate::util::text::quoted;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Rule {
-    effect: Effect,
-    tools: Option<Patterns>,
-    read_only: Option<bool>,
+    pub(super) effect: Effect,
+    pub(super) tools: Option<Patterns>,
+    pub(super) servers: Option<Patterns>,
+    pub(super) read_only: Option<bool>,
     paths: Option<Vec<String>>,
     commands: Option<Vec<String>>,
-    pub(crate) args: Option<Vec<String>>,
-    reason: Option<String>,
+    #[cfg(feature = "hosts")]
+    hosts: Option<Vec<String>>,
+    pub(super) except: Option<Vec<String>>,
+    pub(super) when: Vec<String>,
+    pub(super) args: Option<Vec<String>>,
+    pub(super) in_commands: bool,
+    pub(super) another_person: bool,
+    pub(super) reason: Option<String>,
     name: Option<String>,
-    /// The file and line that it comes from.
-    pub(crate) place: Option<String>,
+    place: Option<String>,
 }
 
 impl Rule {
@@ -45,13 +47,21 @@ impl Rule {
         Self::new(Effect::Deny)
     }
 
-    pub(crate) fn new(effect: Effect) -> Self {
+    /// A rule with this effect.
+    pub fn new(effect: Effect) -> Self {
         Self {
             effect,
             tools: None,
             read_only: None,
             paths: None,
             commands: None,
+            #[cfg(feature = "hosts")]
+            hosts: None,
+            servers: None,
+            except: None,
+            when: Vec::new(),
+            in_commands: false,
+            another_person: false,
             args: None,
             reason: None,
             name: None,
@@ -61,8 +71,13 @@ impl Rule {
 
     /// Matches the tools of these names only.
     pub fn tools(mut self, tools: impl Into<Patterns>) -> Self {
-        let (earlier, more) = (self.tools.take(), tools.into());
-        self.tools = Some(earlier.iter().chain([&more]).flat_map(Patterns::texts).collect());
+        self.tools = Some(joined(self.tools.take(), tools.into()));
+        self
+    }
+
+    /// Matches only calls that go to an [MCP server](crate::ToolCall::server) of these names.
+    pub fn servers(mut self, servers: impl Into<Patterns>) -> Self {
+        self.servers = Some(joined(self.servers.take(), servers.into()));
         self
     }
 
@@ -91,7 +106,59 @@ impl Rule {
         self
     }
 
-    /// Names an argument that holds the paths or the command, in place of the usual names.
+    /// Matches by the hosts of the call's web addresses: `docs.rs`, `*.example.org`, `192.0.2.1`.
+    ///
+    /// To deny, one host must match, and to allow, all. This is no defence against a redirect, or
+    /// against a name that resolves to a forbidden address.
+    #[cfg(feature = "hosts")]
+    pub fn hosts(mut self, patterns: impl Into<Patterns>) -> Self {
+        self.hosts.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
+        self
+    }
+
+    /// Takes some of its paths, commands or hosts out of this rule, or some tools if it has none of
+    /// those. Other rules still apply to them.
+    pub fn except(mut self, patterns: impl Into<Patterns>) -> Self {
+        self.except.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
+        self
+    }
+
+    /// Makes a deny or ask rule match its paths or hosts also where a shell command names them.
+    pub fn in_commands(mut self, in_commands: bool) -> Self {
+        self.in_commands = in_commands;
+        self
+    }
+
+    /// Matches only if this CEL expression over `input`, `tool` and `principal` is true.
+    ///
+    /// If it cannot be evaluated, a deny or ask rule needs a person and an allow rule does not match.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_tool::ToolCall;
+    /// use tower_tool::policy::rules::{Rule, Rules};
+    /// use tower_tool::policy::{Effect, Policy};
+    ///
+    /// let large = Rule::ask().tools("refund").when("input.amount > 100");
+    /// let rules = Rules::builder(Effect::Allow).rule(large).build()?;
+    ///
+    /// let effect = |amount| rules.decide(&ToolCall::new("refund", json!({"amount": amount}))).effect();
+    /// assert_eq!([effect(100), effect(101)], [Effect::Allow, Effect::Ask]);
+    /// # Ok::<(), tower_tool::policy::rules::RulesError>(())
+    /// ```
+    #[cfg(feature = "cel")]
+    pub fn when(mut self, condition: impl Into<String>) -> Self {
+        self.when.push(condition.into());
+        self
+    }
+
+    /// Makes an ask rule need a person other than the call's principal.
+    pub fn another_person(mut self, another_person: bool) -> Self {
+        self.another_person = another_person;
+        self
+    }
+
+    /// Names an argument that holds the paths, the command or the addresses, in place of the usual names.
     pub fn arg(mut self, name: impl Into<String>) -> Self {
         self.args.get_or_insert_default().push(name.into());
         self
@@ -109,79 +176,72 @@ impl Rule {
         self
     }
 
-    pub(super) fn compile(self, folders: &Folders) -> Result<Compiled, Fault> {
-        if let Some(what) = self.flaw() {
-            let message = format!("the {} rule {what}", self.effect);
-            return Err(Fault { message, pattern: None });
-        }
-        if let Some(tools) = &self.tools {
-            let checked = tools.texts().try_for_each(check_tool_pattern);
-            checked.map_err(|message| Fault { message, pattern: None })?;
-        }
-        let paths = self.patterns("path", &self.paths, |text| {
-            PathPattern::new(text, folders, self.effect != Effect::Allow)
-        })?;
-        let commands = self.patterns("command", &self.commands, |text| {
-            CommandPattern::new(text).map_err(Into::into)
-        })?;
-        let name = match (paths.first(), commands.first(), &self.tools, self.read_only) {
-            (Some(first), ..) => first.name.clone(),
-            (_, Some(first), ..) => first.name.clone(),
-            (_, _, Some(tools), _) => self.name_for(&format!("tool {tools}")),
-            (.., Some(true)) => self.name_for("read-only tools"),
-            _ => self.name_for("tools that are not read-only"),
+    /// Where the rule is written, such as `rules.yaml:12`. Its default name then ends with that.
+    pub fn defined_at(mut self, place: impl Into<String>) -> Self {
+        self.place = Some(place.into());
+        self
+    }
+
+    /// The kinds of patterns that it has, each with their texts.
+    pub(super) fn kinds(&self) -> impl Iterator<Item = (Kind, &Vec<String>)> {
+        let lists = [
+            (Kind::Path, &self.paths),
+            (Kind::Command, &self.commands),
+            #[cfg(feature = "hosts")]
+            (Kind::Host, &self.hosts),
+        ];
+        lists.into_iter().filter_map(|(kind, list)| Some((kind, list.as_ref()?)))
+    }
+
+    pub(super) fn flaw(&self) -> Option<&'static str> {
+        let kinds = self.kinds().count();
+        let mut lists = self.kinds().map(|(_, list)| list).chain(&self.except).chain(&self.args);
+        let mut names = self.tools.iter().chain(&self.servers).peekable();
+        Some(
+            if kinds == 0
+                && names.peek().is_none()
+                && self.read_only.is_none()
+                && self.when.is_empty()
+            {
+                "is empty: give it a tool, a server, a path, a command, a host, `when` or `read_only`"
+            } else if kinds > 1 {
+                "has more than one of a path, a command and a host: make it two rules"
+            } else if self.args.is_some() && kinds == 0 {
+                "names arguments, but has no path, command or host to look for in them"
+            } else if lists.any(Vec::is_empty)
+                || names.any(|names| names.texts().all(str::is_empty))
+            {
+                "has an empty list, so it would match nothing"
+            } else if self.in_commands && (kinds == 0 || self.commands.is_some()) {
+                "has `in_commands`, but no path or host to look for in them"
+            } else if self.in_commands && self.effect == Effect::Allow {
+                "has `in_commands`, which is for deny and ask rules: only a command rule allows a command"
+            } else if self.another_person && self.effect != Effect::Ask {
+                "has `another_person`, which is for ask rules"
+            } else {
+                return None;
+            },
+        )
+    }
+
+    /// What the rule is about, for its default name.
+    pub(super) fn subject(&self) -> String {
+        let first = self.kinds().find_map(|(kind, list)| Some((kind, list.first()?)));
+        let what = match (first, &self.tools, &self.servers, self.read_only) {
+            (Some((kind, text)), ..) => return format!("{kind} {text}"),
+            (_, Some(tools), Some(servers), _) => format!("tool {tools} of {servers}"),
+            (_, Some(tools), ..) => format!("tool {tools}"),
+            (_, _, Some(servers), _) => format!("server {servers}"),
+            (.., Some(true)) => "read-only tools".into(),
+            (.., Some(false)) => "tools that are not read-only".into(),
+            (.., None) => "any tool".into(),
         };
-        Ok(Compiled {
-            effect: self.effect,
-            tools: self.tools.filter(|tools| tools.to_string() != "*"),
-            read_only: self.read_only,
-            paths,
-            commands,
-            names: Names::new(self.args),
-            reason: self.reason,
-            name,
-        })
+        let words =
+            self.when.iter().flat_map(|text| ["when"].into_iter().chain(text.split_whitespace()));
+        words.fold(what, |name, word| name + " " + word)
     }
 
-    fn flaw(&self) -> Option<&'static str> {
-        let has_patterns = self.paths.is_some() || self.commands.is_some();
-        let lists = [&self.paths, &self.commands, &self.args];
-        if !has_patterns && self.tools.is_none() && self.read_only.is_none() {
-            Some("is empty: give it a tool, a path, a command or read_only")
-        } else if self.paths.is_some() && self.commands.is_some() {
-            Some("has both a path and a command: make it two rules")
-        } else if self.args.is_some() && !has_patterns {
-            Some("names arguments, but has no path or command to look for in them")
-        } else if lists.into_iter().flatten().any(Vec::is_empty)
-            || self.tools.as_ref().is_some_and(|tools| tools.to_string().is_empty())
-        {
-            Some("has an empty list, so it would match nothing")
-        } else {
-            None
-        }
-    }
-
-    fn patterns<P>(
-        &self,
-        kind: &str,
-        texts: &Option<Vec<String>>,
-        parse: impl Fn(&str) -> Result<P, String>,
-    ) -> Result<Vec<Named<P>>, Fault> {
-        let named = |text: &String| match parse(text) {
-            Ok(pattern) => Ok(Named {
-                pattern,
-                text: text.clone(),
-                name: self.name_for(&format!("{kind} {text}")),
-            }),
-            Err(why) => Err(Fault {
-                message: format!("bad {kind} pattern {}: {why}", quoted(text)),
-                pattern: Some(text.clone()),
-            }),
-        };
-        texts.iter().flatten().map(named).collect()
-    }
-
-    fn name_for(&self, what: &str) -> Arc<str> {
+    pub(super) fn name_for(&self, what: &str) -> Arc<str> {
         match (&self.name, &self.place) {
             (Some(name), _) => name.as_str().into(),
             (None, Some(place)) => format!("{} {what} ({place})", self.effect).into(),
@@ -190,124 +250,28 @@ impl Rule {
     }
 }
 
-/// Refuses what is meant as a richer pattern than tools have, and would match no name.
-pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), String> {
+fn joined(earlier: Option<Patterns>, more: Patterns) -> Patterns {
+    match earlier {
+        Some(earlier) => earlier.texts().chain(more.texts()).collect(),
+        None => more,
+    }
+}
+
+/// Checks a pattern over tool names that a user wrote, as [`Rule::tools`] has it checked.
+///
+/// # Errors
+///
+/// If it is meant as a richer pattern than [`Patterns`] knows, and so would match no name.
+pub fn check_tool_pattern(pattern: &str) -> Result<(), RulesError> {
     if pattern.is_empty()
         || pattern.contains(char::is_whitespace)
         || pattern.contains(['[', ']', '{', '}', '(', ')', '|', ',', '^', '$', '\\'])
     {
         let why = "give one name, with `*` and `?` as the only wildcards, or a list of them";
-        return Err(format!("bad tool pattern {}: {why}", quoted(pattern)));
+        return Err(RulesError::in_pattern(
+            format!("bad tool pattern {}: {why}", quoted(pattern)),
+            pattern,
+        ));
     }
     Ok(())
-}
-
-pub(super) struct Fault {
-    pub(super) message: String,
-    pub(super) pattern: Option<String>,
-}
-
-/// A pattern, with what the rule is called when this is the one that matched.
-#[derive(Debug)]
-pub(super) struct Named<P> {
-    pub(super) pattern: P,
-    text: String,
-    pub(super) name: Arc<str>,
-}
-
-/// Has paths or commands, or neither.
-#[derive(Debug)]
-pub(super) struct Compiled {
-    pub(super) effect: Effect,
-    pub(super) tools: Option<Patterns>,
-    read_only: Option<bool>,
-    pub(super) paths: Vec<Named<PathPattern>>,
-    pub(super) commands: Vec<Named<CommandPattern>>,
-    pub(super) names: Names,
-    reason: Option<String>,
-    pub(super) name: Arc<str>,
-}
-
-impl Compiled {
-    pub(super) fn fits(&self, tool: &str, spec: Option<&ToolSpec>) -> bool {
-        self.tools.as_ref().is_none_or(|tools| tools.matches(tool))
-            && self
-                .read_only
-                .is_none_or(|wanted| wanted == spec.is_some_and(ToolSpec::is_read_only))
-    }
-
-    pub(super) fn fits_tool(&self, tool: &ToolSpec) -> bool {
-        self.fits(tool.name(), Some(tool))
-    }
-
-    pub(super) fn kind(&self) -> Option<Kind> {
-        match (self.paths.is_empty(), self.commands.is_empty()) {
-            (false, _) => Some(Kind::Path),
-            (_, false) => Some(Kind::Command),
-            _ => None,
-        }
-    }
-
-    pub(super) fn is_unconditional(&self) -> bool {
-        self.kind().is_none()
-    }
-
-    /// What a deny or ask rule says about a call of a tool that it fits.
-    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<Decision> {
-        match self.kind() {
-            None => Some(self.verdict(&self.name, || "this tool".into())),
-            Some(Kind::Path) => {
-                let paths = subject.paths(&self.names);
-                self.closest(&self.paths, "a path", |pattern| paths.find(pattern))
-            }
-            Some(Kind::Command) => {
-                let line = subject.line(&self.names);
-                self.closest(&self.commands, "a command", |pattern| pattern.find_in(line))
-            }
-        }
-    }
-
-    fn closest<P>(
-        &self,
-        patterns: &[Named<P>],
-        what: &str,
-        fit: impl Fn(&P) -> Fit,
-    ) -> Option<Decision> {
-        // Reversed, so that the first of equals is named.
-        let fits = patterns.iter().rev().map(|named| (fit(&named.pattern), named));
-        let (fit, Named { text, name, .. }) = fits.max_by_key(|(fit, _)| *fit)?;
-        match fit {
-            Fit::No => None,
-            Fit::Yes => Some(self.verdict(name, || format!("{what} that matches `{text}`"))),
-            Fit::Unknown(why) => {
-                let reason = format!("{why}, so the {} rule for `{text}` may apply", self.effect);
-                let ask =
-                    if self.effect == Effect::Deny { Decision::ask_person } else { Decision::ask };
-                Some(ask(reason).with_rule(name.clone()))
-            }
-        }
-    }
-
-    fn verdict(&self, name: &Arc<str>, what: impl Fn() -> String) -> Decision {
-        let reason = |verb| self.reason.clone().unwrap_or_else(|| format!("{} {verb}", what()));
-        let decision = match self.effect {
-            Effect::Deny => Decision::deny(reason("is not allowed")),
-            _ => Decision::ask(reason("needs approval")),
-        };
-        decision.with_rule(name.clone())
-    }
-
-    pub(super) fn warning(&self, tools: &[ToolSpec]) -> Option<String> {
-        let mut fitting = tools.iter().filter(|tool| self.fits_tool(tool)).peekable();
-        if fitting.peek().is_none() {
-            return Some(format!("the rule `{}` fits no tool", self.name));
-        }
-        let kind = self.kind()?;
-        (!fitting.any(|tool| self.names.may_be_declared(kind, tool))).then(|| {
-            format!(
-                "the rule `{}` fits no argument of its tools: name the one that holds the {kind} in `arg`",
-                self.name
-            )
-        })
-    }
 }

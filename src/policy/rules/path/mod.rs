@@ -1,5 +1,8 @@
 //! Where a path leads.
 
+mod arguments;
+mod glob;
+mod in_commands;
 mod pattern;
 
 use std::borrow::Cow;
@@ -7,11 +10,49 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
-pub(super) use self::pattern::PathPattern;
+pub(super) use self::arguments::{Found, Paths, path_arguments};
+pub(super) use self::pattern::{PathException, PathPattern};
 
 /// Linux's limits: it opens no longer path, and follows no more links.
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
+
+/// The folders from which one call's relative paths count, in place of the rules' root.
+///
+/// Attach it with [`ToolCall::with_extension`](crate::ToolCall::with_extension) where the tool does
+/// not work in the root. Patterns still count from the root. With several folders, one reading of a
+/// path is enough to deny it, and all must be allowed.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_tool::ToolCall;
+/// use tower_tool::policy::rules::{Rule, Rules, WorkingFolders};
+/// use tower_tool::policy::{Effect, Policy};
+///
+/// let rules = Rules::builder(Effect::Allow).rule(Rule::deny().paths("config/prod.yml")).build()?;
+/// let call = ToolCall::new("read", json!({"path": "prod.yml"}))
+///     .with_extension(WorkingFolders::new(["config"]));
+/// assert_eq!(rules.decide(&call).effect(), Effect::Deny);
+/// # Ok::<(), tower_tool::policy::rules::RulesError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct WorkingFolders(Vec<PathBuf>);
+
+impl WorkingFolders {
+    /// Each is absolute, or counts from the root. With none, paths count from the root.
+    pub fn new(folders: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        Self(folders.into_iter().map(Into::into).collect())
+    }
+}
+
+/// Reads the paths of one call.
+#[derive(Clone, Copy)]
+pub(super) struct Lookup<'a> {
+    root: &'a Path,
+    home: Option<&'a Path>,
+    /// Where relative paths count from, resolved. Never empty.
+    working: &'a [PathBuf],
+}
 
 /// The root and the home folder, resolved.
 #[derive(Debug)]
@@ -23,19 +64,27 @@ pub(super) struct Folders {
 /// All that a path argument may stand for, since tools differ in how they read one.
 #[derive(Default)]
 pub(super) struct Target {
+    pub(super) text: String,
     /// As written, and at each link on the way.
     names: Vec<Name>,
     /// Where it may end up.
-    places: Vec<PathBuf>,
+    places: Vec<Place>,
     /// Why that cannot be told.
     pub(super) doubt: Option<&'static str>,
     /// The call takes along what is in the folder.
     moves: bool,
 }
 
-/// An absolute path in lower case.
-#[derive(PartialEq)]
+/// A resolved path.
+pub(super) struct Place {
+    path: PathBuf,
+    parts: Vec<String>,
+}
+
+/// An absolute path.
 struct Name {
+    path: PathBuf,
+    /// In lower case.
     parts: Vec<String>,
     /// How many of the parts are the root's. None if it lies outside.
     in_root: usize,
@@ -52,14 +101,40 @@ impl Folders {
         Ok(Self { root: real(root)?, home: home.and_then(|home| real(home).ok()) })
     }
 
-    pub(super) fn target(&self, text: &str, moves: bool) -> Target {
-        let mut target = Target { moves, ..Target::default() };
+    pub(super) fn working(&self, given: Option<&WorkingFolders>) -> Cow<'_, [PathBuf]> {
+        // A folder that cannot be resolved is kept as it is, and leaves the paths beneath it in doubt.
+        let real = |folder: &PathBuf| {
+            self.real(&self.root.join(folder)).unwrap_or_else(|| self.root.join(folder))
+        };
+        match given.filter(|given| !given.0.is_empty()) {
+            Some(given) => given.0.iter().map(real).collect(),
+            None => std::slice::from_ref(&self.root).into(),
+        }
+    }
+
+    /// Resolves an absolute path, without looking up the root or the home folder again.
+    fn real(&self, path: &Path) -> Option<PathBuf> {
+        let mut known = [&self.root].into_iter().chain(&self.home);
+        let start =
+            known.find_map(|folder| Some((folder.clone(), path.strip_prefix(folder).ok()?)));
+        let (from, rest) = start.unwrap_or((PathBuf::new(), path));
+        resolve(from, rest, |_| {}).ok()
+    }
+}
+
+impl<'a> Lookup<'a> {
+    pub(super) fn new(folders: &'a Folders, working: &'a [PathBuf]) -> Self {
+        Self { root: &folders.root, home: folders.home.as_deref(), working }
+    }
+
+    fn target(&self, text: &str, moves: bool) -> Target {
+        let mut target = Target { text: text.into(), moves, ..Target::default() };
         self.read(text, &mut target);
         target
     }
 
     /// Adds what `text` may stand for.
-    pub(super) fn read(&self, text: &str, target: &mut Target) {
+    fn read(&self, text: &str, target: &mut Target) {
         if text.len() > MAX_PATH_BYTES {
             target.doubt = Some("a path is longer than 4096 bytes");
             return;
@@ -76,7 +151,7 @@ impl Folders {
         let tidied = expanded.as_deref().unwrap_or(tidied);
         for reading in [text].into_iter().chain((tidied != text).then_some(tidied)) {
             let path = Path::new(reading);
-            match (path.strip_prefix("~"), &self.home) {
+            match (path.strip_prefix("~"), self.home) {
                 (Ok(rest), Some(home)) => self.follow(home, rest, target),
                 (Ok(_), None) => target.doubt = Some("the home folder is not known"),
                 _ if reading
@@ -88,14 +163,32 @@ impl Folders {
                 _ => {}
             }
             // To a tool that does not expand it, `~` is a folder, which matters once `..` leaves it.
-            if !path.starts_with("~") || goes_up(path) {
-                self.follow(&self.root, path.strip_prefix(&self.root).unwrap_or(path), target);
+            if let Ok(rest) = path.strip_prefix(self.root) {
+                self.follow(self.root, rest, target);
+            } else if let Ok(rest) = path.strip_prefix("/") {
+                self.follow(self.root, path, target);
+                self.read_from_own_root(rest, target);
+            } else if !path.starts_with("~") || goes_up(path) {
+                self.working.iter().for_each(|folder| self.follow(folder, path, target));
             }
         }
     }
 
+    /// A server for a repository or a bucket reads `/a/b` from its own root. That is the likely
+    /// meaning unless only this machine has such a folder. It counts for deny and ask rules alone.
+    fn read_from_own_root(&self, rest: &Path, target: &mut Target) {
+        let rest = tidy(rest);
+        let Some(first) = rest.iter().next() else { return };
+        let has_it = |folder: &Path| folder.join(first).symlink_metadata().is_ok();
+        let places = target.places.len();
+        for folder in self.working.iter().filter(|folder| has_it(folder) || !has_it("/".as_ref())) {
+            self.follow(folder, &rest, target);
+        }
+        target.places.truncate(places);
+    }
+
     /// Whether text that need not be a path is written like one, or names something that exists.
-    pub(super) fn looks_like_path(&self, text: &str) -> bool {
+    fn looks_like_path(&self, text: &str) -> bool {
         let text = text.trim();
         if text.is_empty() || text.contains('\n') || is_url(text) {
             return false;
@@ -105,7 +198,7 @@ impl Folders {
         matches!(first, "~" | "file:")
             || goes_up(Path::new(text))
             || (is_word && text.contains(['/', '.']))
-            || self.root.join(first).symlink_metadata().is_ok()
+            || self.working.iter().any(|folder| folder.join(first).symlink_metadata().is_ok())
     }
 
     fn follow(&self, from: &Path, path: &Path, target: &mut Target) {
@@ -114,10 +207,11 @@ impl Folders {
         // The system takes `link/..` for the parent of the link's target. Many tools drop both.
         for path in [path].into_iter().chain(goes_up(path).then_some(&*written)) {
             match resolve(from.into(), path, |link| self.add_name(link, target)) {
-                Ok(place) if target.places.contains(&place) => {}
+                Ok(place) if target.places.iter().any(|known| known.path == place) => {}
                 Ok(place) => {
                     self.add_name(&place, target);
-                    target.places.push(place);
+                    let parts = parts(&place).map(Into::into).collect();
+                    target.places.push(Place { path: place, parts });
                 }
                 Err(why) => target.doubt = Some(why),
             }
@@ -125,29 +219,29 @@ impl Folders {
     }
 
     fn add_name(&self, path: &Path, target: &mut Target) {
-        let in_root = if path.starts_with(&self.root) { self.root.iter().count() } else { 0 };
-        let name = Name { parts: parts(path).map(|part| fold(&part)).collect(), in_root };
-        if !target.names.contains(&name) {
-            target.names.push(name);
+        if !target.names.iter().any(|name| name.path == path) {
+            let in_root = if path.starts_with(self.root) { self.root.iter().count() } else { 0 };
+            let parts = parts(path).map(|part| fold(&part)).collect();
+            target.names.push(Name { path: path.into(), parts, in_root });
         }
     }
 }
 
 impl Target {
-    pub(super) fn places(&self) -> impl Iterator<Item = &Path> {
-        self.places.iter().map(PathBuf::as_path)
+    pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
+        self.places.iter()
     }
 }
 
 /// The path in a `file:` address.
-pub(super) fn local_file(text: &str) -> Option<&str> {
+fn local_file(text: &str) -> Option<&str> {
     let (_, rest) =
         text.split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("file"))?;
     Some(rest.strip_prefix("//").map_or(rest, |path| path.trim_start_matches("localhost")))
 }
 
 /// Whether the text is the address of something other than a local file.
-pub(super) fn is_url(text: &str) -> bool {
+fn is_url(text: &str) -> bool {
     let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
     text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
         && local_file(text).is_none()

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobMatcher};
 use smallvec::{SmallVec, smallvec};
 
 use super::super::Fit;
-use super::{Folders, Target, fold, parts, resolve, tidy};
+use super::glob::NameGlob;
+use super::{Folders, Place, Target, fold, parts, tidy};
 
 /// How many entries of a folder that is moved are searched for a denied one.
 const MAX_ENTRIES: usize = 10_000;
@@ -19,13 +19,41 @@ pub(in super::super) struct PathPattern {
     anywhere: Option<Shape>,
 }
 
+/// What `except` takes out of a rule. It is read the other way: narrowly in a deny rule.
+#[derive(Debug)]
+pub(in super::super) struct PathException {
+    pattern: PathPattern,
+    /// A bare name is also taken out where it lies outside the root, if it is the file's own.
+    file_name: Option<Part>,
+}
+
+impl PathException {
+    pub(in super::super) fn new(text: &str, folders: &Folders, wide: bool) -> Result<Self, String> {
+        let pattern = PathPattern::new(text, folders, wide)?;
+        let file_name = (!text.contains('/')).then(|| Part::new(text, wide)).transpose()?;
+        Ok(Self { pattern, file_name })
+    }
+
+    /// For a deny or ask rule: whether this one spelling of a path is taken out.
+    fn holds(&self, path: &Path) -> bool {
+        let parts: Vec<_> = parts(path).collect();
+        self.pattern.anchored.iter().any(|shape| shape.matches(&parts))
+            || self.file_name.iter().zip(parts.last()).any(|(wanted, name)| wanted.matches(name))
+    }
+
+    /// For an allow rule: whether any reading of a path may be taken out.
+    pub(in super::super) fn may_hold(&self, target: &Target) -> bool {
+        self.pattern.catches(target, &[]) != Fit::No
+    }
+}
+
 #[derive(Debug)]
 struct Shape(Vec<Part>);
 
 #[derive(Clone, Debug)]
 enum Part {
     Name(String),
-    Glob(GlobMatcher),
+    Glob(NameGlob),
     /// `**`
     Folders,
 }
@@ -77,7 +105,7 @@ impl PathPattern {
         let fixed_path = PathBuf::from_iter(fixed);
         let from_base = tidy(&home.unwrap_or(&folders.root).join(&fixed_path));
         let absolute = text.starts_with('/').then(|| tidy(&Path::new("/").join(&fixed_path)));
-        let real = |path: &Path| resolve(PathBuf::new(), path, |_| {}).ok();
+        let real = |path: &Path| folders.real(path);
         if !wide {
             // Links under the root are not followed here, or whoever makes one would widen the rule.
             let is_outside = |first: &&str| {
@@ -99,24 +127,25 @@ impl PathPattern {
     }
 
     /// Whether an allow rule's pattern matches a resolved path.
-    pub(in super::super) fn covers(&self, place: &Path) -> bool {
-        self.anchored.iter().any(|shape| shape.matches(parts(place)))
+    pub(in super::super) fn covers(&self, place: &Place) -> bool {
+        self.anchored.iter().any(|shape| shape.matches(&place.parts))
     }
 
     /// Whether a deny rule's pattern matches any reading of a path.
-    pub(in super::super) fn catches(&self, target: &Target) -> Fit {
+    pub(in super::super) fn catches(&self, target: &Target, except: &[PathException]) -> Fit {
         let is_named = target.names.iter().any(|name| {
-            self.anchored.iter().any(|shape| shape.matches(&name.parts))
-                || self
-                    .anywhere
-                    .as_ref()
-                    .is_some_and(|shape| shape.matches(&name.parts[name.in_root..]))
+            (self.anchored.iter().any(|shape| shape.matches(&name.parts))
+                || self.anywhere.iter().any(|shape| shape.matches(&name.parts[name.in_root..])))
+                && !except.iter().any(|exception| exception.holds(&name.path))
         });
         if is_named {
             return Fit::Yes;
         }
-        let moved =
-            self.anchored.iter().filter(|_| target.moves).map(|shape| shape.lies_in(target));
+        let moved = self
+            .anchored
+            .iter()
+            .filter(|_| target.moves)
+            .map(|shape| shape.lies_in(target, except));
         moved.chain(target.doubt.map(Fit::Unknown)).max().unwrap_or(Fit::No)
     }
 }
@@ -162,18 +191,27 @@ impl Part {
         if piece == "**" {
             Ok(Self::Folders)
         } else if is_glob(&piece) {
-            let glob =
-                GlobBuilder::new(&piece).backslash_escape(true).empty_alternates(true).build();
-            Ok(Self::Glob(glob.map_err(|error| error.kind().to_string())?.compile_matcher()))
+            NameGlob::new(&piece).map(Self::Glob)
         } else {
             Ok(Self::Name(piece))
+        }
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Name(wanted) => wanted == name,
+            Self::Glob(glob) => glob.matches(name),
+            Self::Folders => true,
         }
     }
 }
 
 impl Shape {
-    fn matches(&self, path: impl IntoIterator<Item: AsRef<str>>) -> bool {
-        self.follow(path)[self.0.len()]
+    fn matches(&self, path: &[impl AsRef<str>]) -> bool {
+        // Most paths have no name that fits the last part, which is much quicker to tell.
+        let last = self.0.iter().rfind(|part| !matches!(part, Part::Folders));
+        last.is_none_or(|last| path.iter().any(|name| last.matches(name.as_ref())))
+            && self.follow(path)[self.0.len()]
     }
 
     fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
@@ -188,8 +226,7 @@ impl Shape {
         for (at, part) in self.0.iter().enumerate().filter(|(at, _)| reached[*at]) {
             match part {
                 Part::Folders => next[at] = true,
-                Part::Name(wanted) => next[at + 1] |= wanted == name,
-                Part::Glob(glob) => next[at + 1] |= glob.is_match(name),
+                _ => next[at + 1] |= part.matches(name),
             }
         }
         self.skip_folders(next)
@@ -204,7 +241,7 @@ impl Shape {
     }
 
     /// Whether the target is a folder above a path of this shape.
-    fn lies_in(&self, target: &Target) -> Fit {
+    fn lies_in(&self, target: &Target, except: &[PathException]) -> Fit {
         let fixed = self.0.iter().take_while(|part| matches!(part, Part::Name(_))).count();
         let is_above =
             |parts: &[String]| parts.len() <= fixed && self.follow(parts).contains(&true);
@@ -213,10 +250,10 @@ impl Shape {
         if names_it && target.names.iter().any(|name| is_above(&name.parts)) {
             return Fit::Yes;
         }
-        target.places().map(|place| self.search(place)).max().unwrap_or(Fit::No)
+        target.places().map(|place| self.search(&place.path, except)).max().unwrap_or(Fit::No)
     }
 
-    fn search(&self, folder: &Path) -> Fit {
+    fn search(&self, folder: &Path, except: &[PathException]) -> Fit {
         let mut open =
             vec![(folder.to_owned(), self.follow(parts(folder).map(|part| fold(&part))))];
         let mut seen = 0;
@@ -232,7 +269,7 @@ impl Shape {
             for entry in entries.flatten() {
                 let next = self.step(&reached, &fold(&entry.file_name().to_string_lossy()));
                 seen += 1;
-                if next[self.0.len()] {
+                if next[self.0.len()] && !except.iter().any(|it| it.holds(&entry.path())) {
                     return Fit::Yes;
                 } else if seen > MAX_ENTRIES {
                     return Fit::Unknown("a folder has more than 10000 entries");

@@ -1,6 +1,6 @@
 //! Variables, and the shell's own commands that run text or change what a name means.
 
-use super::word::{Word, is_name};
+use super::word::{Gap, Word, is_name};
 use super::{Line, Origin};
 
 impl Line {
@@ -10,6 +10,7 @@ impl Line {
         mut assignments: Vec<Word>,
         alone: bool,
     ) -> Vec<Word> {
+        assignments.iter().for_each(|assignment| self.note_assignment(assignment));
         for name in assignments.iter().filter_map(Word::assigned_name) {
             self.evaluates |= is_evaluated(name);
         }
@@ -58,6 +59,7 @@ impl Line {
                 while let Some(word) = words.next() {
                     if !word.text.starts_with('-') {
                         self.note_variable(&word.text);
+                        self.note_value(&word.text, Word::of(Gap::Listed));
                     } else if word.text.len() > 2
                         && !word.text[1..].chars().all(|c| c.is_ascii_lowercase())
                     {
@@ -71,6 +73,7 @@ impl Line {
                 }
             }
             "declare" | "typeset" | "local" | "export" | "readonly" => {
+                operands().for_each(|word| self.note_assignment(word));
                 let plain = |word: &Word| {
                     is_name(&word.text)
                         || word.assigned_name().is_some_and(|name| !is_evaluated(name))

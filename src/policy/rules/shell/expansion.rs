@@ -1,14 +1,14 @@
 //! What follows `$` or a backquote. Only known forms are read; any other leaves the line in doubt.
 
 use super::scanner::Scanner;
-use super::word::{UNKNOWN, Word, is_name_char};
+use super::word::{Gap, UNKNOWN, Word, is_name_char};
 use super::{SYNTAX, Unreadable};
 
 const UNUSUAL: Unreadable = "the command line has an expansion that cannot be followed";
 
 impl Scanner<'_> {
     pub(super) fn dollar(&mut self, word: &mut Word, quoted: bool) -> Result<(), Unreadable> {
-        let mut splits = !quoted;
+        let (mut splits, mut gap) = (!quoted, Gap::Other);
         match self.peek() {
             Some('\'') if !quoted => return self.ansi_c_quotes(word),
             Some('"') if !quoted => return Ok(()),
@@ -18,21 +18,35 @@ impl Scanner<'_> {
                 splits = false;
             }
             Some('(') => {
+                if quoted && let Some(text) = self.literal_substitution() {
+                    word.text.push_str(&text);
+                    return Ok(());
+                } else if self.sees("(pwd)") {
+                    gap = Gap::Variable("PWD".into());
+                }
                 self.next()?;
                 self.nested(|scanner| scanner.script(true))?;
             }
             Some('{') => {
                 self.next()?;
+                let before = self.rest;
                 splits |= self.nested(|scanner| scanner.parameter(quoted))?;
+                let name = self.read_since(before).trim_end_matches('}');
+                if name.chars().all(is_name_char) {
+                    gap = Gap::Variable(name.into());
+                }
             }
-            Some(c) if c.is_ascii_digit() || is_special(c) => splits |= self.next()? == '@',
-            Some(c) if is_name_char(c) => _ = self.name(),
+            Some(c) if c.is_ascii_digit() || is_special(c) => {
+                splits |= self.next()? == '@';
+                gap = Gap::Variable(c.into());
+            }
+            Some(c) if is_name_char(c) => gap = Gap::Variable(self.name()),
             _ => {
                 word.text.push('$');
                 return Ok(());
             }
         }
-        word.text.push(UNKNOWN);
+        word.push_gap(gap);
         word.splits |= splits;
         Ok(())
     }
@@ -65,7 +79,10 @@ impl Scanner<'_> {
         }
         let colon = self.eat(":");
         match self.peek().ok_or(SYNTAX)? {
-            '=' => self.line.note_variable(&name),
+            '=' => {
+                self.line.note_variable(&name);
+                self.line.note_value(&name, Word::of(Gap::Other));
+            }
             '-' | '+' | '?' => {}
             _ if colon => return self.expression('}').map(|()| several),
             '}' | '#' | '%' | '/' | '^' | ',' => {}
@@ -145,7 +162,7 @@ impl Scanner<'_> {
             }
         }
         self.line.script(&script, self.origin.deeper(1)?);
-        word.text.push(UNKNOWN);
+        word.push_gap(Gap::Other);
         word.splits |= !quoted;
         Ok(())
     }
@@ -184,7 +201,7 @@ impl Scanner<'_> {
                 Ok(byte) if byte.is_ascii() => word.text.push(byte.into()),
                 // An octal number wraps around, so it may be a zero, which ends the text.
                 Err(_) if radix == 8 || digits.is_empty() => return Err(UNUSUAL),
-                _ => word.text.push(UNKNOWN),
+                _ => word.push_gap(Gap::Other),
             }
         }
         Ok(())

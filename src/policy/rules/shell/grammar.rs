@@ -9,7 +9,7 @@ use brush_parser::ast::{
 use brush_parser::{ParserOptions, Token};
 
 use super::scanner::Written;
-use super::word::Word;
+use super::word::{Gap, Word};
 use super::{Line, Origin, SYNTAX, Unreadable};
 
 const WRITE: &str = "a write by redirection";
@@ -36,7 +36,11 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn take(&mut self, token: &ast::Word) -> Result<Written, Unreadable> {
-        let number = token.value.strip_prefix('w').and_then(|number| number.parse::<usize>().ok());
+        self.take_numbered(&token.value)
+    }
+
+    fn take_numbered(&mut self, token: &str) -> Result<Written, Unreadable> {
+        let number = token.strip_prefix('w').and_then(|number| number.parse::<usize>().ok());
         number.and_then(|number| self.words.get_mut(number)).map(mem::take).ok_or(SYNTAX)
     }
 
@@ -59,6 +63,7 @@ impl Walk<'_> {
                     }
                     ast::Command::Function(function) => {
                         self.line.note_side_effect("defining a function");
+                        self.line.defines_function = true;
                         self.compound(&function.body.0, function.body.1.as_ref())?;
                     }
                     ast::Command::ExtendedTest(..) => return Err(SYNTAX),
@@ -79,7 +84,21 @@ impl Walk<'_> {
         let lists = match command {
             CompoundCommand::BraceGroup(group) => vec![&group.list],
             CompoundCommand::Subshell(subshell) => vec![&subshell.list],
-            CompoundCommand::ForClause(clause) => vec![&clause.body.list],
+            CompoundCommand::ForClause(clause) => {
+                let variable = self.take_numbered(&clause.variable_name)?.word.text;
+                for token in clause.values.iter().flatten() {
+                    let value = self.take(token)?.word;
+                    // The variable goes through what a command lists, as the arguments of `xargs` do.
+                    let is_list =
+                        value.splits && value.gaps == [Gap::Other] && value.text.len() == 1;
+                    self.line
+                        .note_value(&variable, if is_list { Word::of(Gap::Listed) } else { value });
+                }
+                if clause.values.is_none() {
+                    self.line.note_value(&variable, Word::of(Gap::Other));
+                }
+                vec![&clause.body.list]
+            }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
                 vec![&clause.0, &clause.1.list]
             }
@@ -141,7 +160,9 @@ impl Walk<'_> {
         use IoFileRedirectTarget::{Duplicate, Fd, Filename};
         let (descriptor, kind, target) = match redirect {
             IoRedirect::HereString(descriptor, text) => {
-                *input = Some(self.take(text)?.word).filter(|_| descriptor.unwrap_or(0) == 0);
+                let text = self.take(text)?.word;
+                self.line.texts.push(text.clone());
+                *input = Some(text).filter(|_| descriptor.unwrap_or(0) == 0);
                 return Ok(());
             }
             IoRedirect::File(_, _, Fd(_)) => return Ok(()),
@@ -152,6 +173,7 @@ impl Walk<'_> {
             _ => return Err(SYNTAX),
         };
         let target = self.take(target)?.word;
+        self.line.redirected.push(target.clone());
         if descriptor.map_or(
             matches!(kind, Read | DuplicateInput | IoFileRedirectKind::ReadAndWrite),
             |descriptor| descriptor == 0,

@@ -1,8 +1,8 @@
 //! Here-documents, whose bodies follow the line that names them.
 
 use super::scanner::Scanner;
-use super::word::Word;
-use super::{SYNTAX, Unreadable};
+use super::word::{UNKNOWN, Word, is_name_char};
+use super::{Origin, SYNTAX, Unreadable};
 
 pub(super) struct Heredoc {
     delimiter: String,
@@ -46,6 +46,50 @@ impl Scanner<'_> {
         }
         self.line.has_quoted_code |= word.text.contains(['$', '`']);
         Ok(word)
+    }
+
+    /// Reads the rest of `$(cat <<'EOF' … )`, which is how agents write a message of several lines,
+    /// and gives its text. Reads nothing if the substitution has any other form.
+    pub(super) fn literal_substitution(&mut self) -> Option<String> {
+        const BLANKS: [char; 2] = [' ', '\t'];
+        let opening = self
+            .rest
+            .strip_prefix('(')
+            .filter(|_| !self.awaits_body)?
+            .trim_start_matches([' ', '\t', '\n']);
+        let operand = opening.strip_prefix("cat")?.trim_start_matches(BLANKS).strip_prefix("<<")?;
+        let (strips_tabs, operand) =
+            operand.strip_prefix('-').map_or((false, operand), |rest| (true, rest));
+        let operand = operand.trim_start_matches(BLANKS);
+        let length = operand.find(|c| !is_name_char(c) && !"'\"\\".contains(c))?;
+        let (spelling, rest) = operand.split_at(length);
+        let mut rest = rest.trim_start_matches(BLANKS).strip_prefix('\n')?;
+        let in_quotes = |quote| spelling.strip_prefix(quote)?.strip_suffix(quote);
+        let quoted = in_quotes('\'').or(in_quotes('"')).or(spelling.strip_prefix('\\'));
+        let delimiter = Some(quoted.unwrap_or(spelling))
+            .filter(|it| !it.is_empty() && it.chars().all(is_name_char))?;
+        let mut body = String::new();
+        loop {
+            let (line, after) = rest.split_once('\n')?;
+            let line = if strips_tabs { line.trim_start_matches('\t') } else { line };
+            rest = after;
+            if line == delimiter {
+                break;
+            } else if (line.starts_with(delimiter) && line.contains(')'))
+                || line.contains(UNKNOWN)
+                || (quoted.is_none() && line.contains(['$', '`', '\\']))
+            {
+                return None;
+            }
+            body.extend([line, "\n"]);
+        }
+        self.rest = rest.trim_start_matches([' ', '\t', '\n']).strip_prefix(')')?;
+        self.line.trusts_cat = true;
+        let guessed = Origin { guessed: true, ..self.origin };
+        self.line.command(Vec::new(), vec![Word::literal("cat")], &mut None, guessed);
+        body.truncate(body.trim_end_matches('\n').len());
+        self.line.has_quoted_code |= body.contains(['$', '`']);
+        Some(body)
     }
 
     fn body_line(&mut self, joins_lines: bool) -> Result<String, Unreadable> {

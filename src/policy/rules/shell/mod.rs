@@ -8,15 +8,27 @@ mod builtins;
 mod expansion;
 mod grammar;
 mod heredoc;
+mod launchers;
+mod mentions;
 mod pattern;
+mod programs;
 mod scanner;
+mod text;
 mod tokens;
+mod usage;
+mod values;
 mod wide;
 mod word;
 mod wrappers;
 
-pub(super) use self::pattern::{CommandPattern, check_allowed};
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub(super) use self::mentions::Mention;
+pub(super) use self::pattern::{Allowing, CommandPattern, allowed_by, check_allowed};
 use self::scanner::Scanner;
+use self::values::Value;
 use self::word::Word;
 
 /// The most text that is read for one call. Linux passes no longer argument to `sh -c`.
@@ -24,6 +36,10 @@ pub(super) const MAX_BYTES: usize = 128 * 1024;
 
 /// How many substitutions, groups and wrappers may lie inside each other.
 const MAX_DEPTH: usize = 24;
+
+/// How many bytes may be copied in following guesses, and again in working out values. Both
+/// multiply with each level, so a short line could otherwise take any time.
+const MAX_WORK: usize = 1 << 20;
 
 /// Why a line cannot be read to its end, as a clause.
 type Unreadable = &'static str;
@@ -46,14 +62,52 @@ pub(super) struct Line {
     evaluates: bool,
     /// Some literal text looks like a substitution.
     has_quoted_code: bool,
+    /// A substitution was taken for the here-document that `cat` is given in it.
+    trusts_cat: bool,
+    defines_function: bool,
+    /// Each value that the line gives to a variable, wherever it does so.
+    variables: BTreeMap<String, Vec<Word>>,
+    /// The targets of redirections.
+    redirected: Vec<Word>,
+    /// Here-documents, here-strings and the items of arrays.
+    texts: Vec<Word>,
+    /// The last three as text patterns read them.
+    other_text: OnceCell<Vec<String>>,
+    work_on_guesses: usize,
+    work_on_values: Cell<usize>,
 }
 
 /// A simple command, with its quotes removed.
 #[derive(Debug)]
-struct Command {
+pub(super) struct Command {
     assignments: Vec<Word>,
     words: Vec<Word>,
+    /// The program, without its folder and in lower case.
+    name: String,
     origin: Origin,
+    /// Its here-document has an expansion.
+    has_unknown_input: bool,
+    /// The whole command as text patterns read it.
+    text: OnceCell<String>,
+    /// The numbers of the words that have unknown parts, with what each may become.
+    open_words: OnceCell<Vec<(usize, Vec<Value>)>>,
+}
+
+impl Command {
+    pub(super) fn is_guessed(&self) -> bool {
+        self.origin.guessed
+    }
+}
+
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let words = self.assignments.iter().chain(&self.words).filter(|word| !word.is_rest);
+        let spell = |word: &Word| match word.whole_text().replace(word::UNKNOWN, "…") {
+            text if text.is_empty() || text.contains(char::is_whitespace) => format!("'{text}'"),
+            text => text,
+        };
+        f.write_str(&words.map(spell).collect::<Vec<_>>().join(" "))
+    }
 }
 
 /// Where in a line something stands.
@@ -89,6 +143,10 @@ impl Line {
         self.command(Vec::new(), words, &mut None, Origin::default());
     }
 
+    pub(super) fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.commands.iter()
+    }
+
     pub(super) fn is_absent(&self) -> bool {
         !self.is_given && self.doubt.is_none()
     }
@@ -96,7 +154,11 @@ impl Line {
     /// Why the line may run something that cannot be seen.
     pub(super) fn doubt(&self) -> Option<&'static str> {
         let hidden = self.evaluates && self.has_quoted_code;
-        self.doubt.or(hidden.then_some("the command line may evaluate quoted text as code"))
+        let is_other_cat =
+            self.trusts_cat && (self.defines_function || self.variables.contains_key("PATH"));
+        self.doubt
+            .or(hidden.then_some("the command line may evaluate quoted text as code"))
+            .or(is_other_cat.then_some("the command line may change what `cat` means"))
     }
 
     pub(super) fn note_doubt(&mut self, why: &'static str) {
@@ -119,6 +181,23 @@ impl Line {
         if let Err(why) = Scanner::new(script, self, origin).script(false) {
             self.note_doubt(why);
         }
+    }
+
+    /// Whether there is still time to follow a guess that these words are a command.
+    fn may_guess<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>) -> bool {
+        if self.work_on_guesses <= MAX_WORK {
+            self.work_on_guesses +=
+                words.into_iter().map(|word| word.text.len() + 16).sum::<usize>();
+        }
+        if self.work_on_guesses > MAX_WORK {
+            self.doubt = Some(TOO_DEEP);
+        }
+        self.work_on_guesses <= MAX_WORK
+    }
+
+    fn may_spend(&self, bytes: usize) -> bool {
+        self.work_on_values.update(|spent| spent.saturating_add(bytes));
+        self.work_on_values.get() <= MAX_WORK
     }
 
     /// Records the commands that `inner` finds, and lets pass what it cannot see.
@@ -157,9 +236,17 @@ impl Line {
             return;
         }
         let inside = Origin { wrapper: Some(self.commands.len()), ..origin }.deeper(1);
-        self.commands.push(Command { assignments, words: words.clone(), origin });
+        let name = words.first().map(Word::program_name).unwrap_or_default();
+        self.commands.push(Command {
+            assignments,
+            words: words.clone(),
+            name: name.clone(),
+            origin,
+            has_unknown_input: input.as_ref().is_some_and(|input| !input.is_literal()),
+            text: OnceCell::new(),
+            open_words: OnceCell::new(),
+        });
         let Some((program, arguments)) = words.split_first() else { return };
-        let name = program.program_name();
         // An option is left over from a keyword's, and `a[` may open a subscript that spans words.
         if program.many
             || name.contains(word::UNKNOWN)

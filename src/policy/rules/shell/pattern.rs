@@ -1,6 +1,7 @@
 //! Patterns over commands: read narrowly to allow, and widely to deny.
 
 use super::super::Fit;
+use super::text::TextPattern;
 use super::wide::{Comparison, Wide};
 use super::word::{UNKNOWN, Word, fits, overlap};
 use super::{Command, Line};
@@ -14,10 +15,29 @@ pub(in super::super) struct CommandPattern {
     assignments: Vec<String>,
     words: Vec<String>,
     wide: Wide,
+    text: Option<TextPattern>,
+}
+
+/// A pattern of an allow rule, with the rule's exceptions.
+pub(in super::super) struct Allowing<'a> {
+    pub(in super::super) pattern: &'a CommandPattern,
+    pub(in super::super) except: &'a [CommandPattern],
 }
 
 impl CommandPattern {
-    pub(in super::super) fn new(pattern: &str) -> Result<Self, &'static str> {
+    /// The patterns that `text` stands for. `git status:*` is how Claude Code spells `git status *`,
+    /// and `npm run test:*` is also meant for the script `test:unit`.
+    pub(in super::super) fn readings(text: &str) -> Result<Vec<Self>, String> {
+        let stem = text.trim().strip_suffix(":*").filter(|stem| !stem.trim().is_empty());
+        let with_arguments = stem.map(|stem| Self::new(&format!("{stem} *")));
+        [Self::new(text)]
+            .into_iter()
+            .chain(with_arguments)
+            .map(|it| it.map_err(Into::into))
+            .collect()
+    }
+
+    fn new(pattern: &str) -> Result<Self, &'static str> {
         // The splitter would take the rest for a comment, or a line break for a blank.
         if pattern.trim().contains(['\n', UNKNOWN])
             || pattern.split_whitespace().any(|word| word.starts_with('#'))
@@ -34,29 +54,38 @@ impl CommandPattern {
         if words.first().map_or(assignments.is_empty(), String::is_empty) {
             return Err("it is empty");
         }
-        Ok(Self { assignments, wide: Wide::new(&words), words })
+        Ok(Self { assignments, wide: Wide::new(&words), text: TextPattern::new(&words), words })
     }
 
     /// Whether any command of the line is one that the pattern describes.
-    pub(in super::super) fn find_in(&self, line: &Line) -> Fit {
-        let fit = |command: &Command| {
-            let holds = |same: Comparison| {
-                self.assignments
-                    .iter()
-                    .all(|wanted| command.assignments.iter().any(|given| same(wanted, &given.text)))
-            };
-            if holds(fits) && self.wide.matches(&command.words, true) {
-                Fit::Yes
-            } else if !command.origin.guessed
-                && holds(overlap)
-                && self.wide.matches(&command.words, false)
-            {
-                Fit::Unknown("an argument is only known when the command runs")
-            } else {
-                Fit::No
-            }
+    pub(in super::super) fn find_in(&self, line: &Line, except: &[Self]) -> Fit {
+        if self.text.as_ref().is_some_and(|text| text.is_beside_commands(line)) {
+            return Fit::Yes;
+        }
+        let fits = line.commands.iter().map(|command| self.fit(line, command, except));
+        fits.chain(line.doubt().map(Fit::Unknown)).max().unwrap_or(Fit::No)
+    }
+
+    /// Whether one command of the line is.
+    pub(in super::super) fn fit(&self, line: &Line, command: &Command, except: &[Self]) -> Fit {
+        let holds = |same: Comparison| {
+            self.assignments
+                .iter()
+                .all(|wanted| command.assignments.iter().any(|given| same(wanted, &given.text)))
         };
-        line.commands.iter().map(fit).chain(line.doubt().map(Fit::Unknown)).max().unwrap_or(Fit::No)
+        let may_match = || match &self.text {
+            Some(text) => text.may_be_in(line, command),
+            None => self.wide.matches(command, false),
+        };
+        let is_in_text = || self.text.as_ref().is_some_and(|text| text.is_in(command));
+        let fit = if holds(fits) && (is_in_text() || self.wide.matches(command, true)) {
+            Fit::Yes
+        } else if !command.origin.guessed && holds(overlap) && may_match() {
+            Fit::Unknown("an argument is only known when the command runs")
+        } else {
+            return Fit::No;
+        };
+        if except.iter().any(|exception| exception.allows(command, 0)) { Fit::No } else { fit }
     }
 }
 
@@ -149,6 +178,13 @@ impl<'a> Places<'a> {
 
 /// Whether the words are just what the pattern says.
 fn matches_narrowly(pattern: &[String], words: &[Word]) -> bool {
+    // Most patterns are for another program, which is much quicker to tell.
+    if let (Some(wanted), Some(program)) = (pattern.first(), words.first())
+        && *wanted != program.text
+        && !wanted.contains(UNKNOWN)
+    {
+        return false;
+    }
     let mut places = Places::new(pattern);
     for word in words {
         // A `*` within a word must not lead out of a folder, as in `scripts/../x`.
@@ -171,11 +207,26 @@ fn matches_narrowly(pattern: &[String], words: &[Word]) -> bool {
 /// otherwise what is not.
 pub(in super::super) fn check_allowed(
     line: &Line,
-    patterns: &[&CommandPattern],
+    patterns: &[Allowing<'_>],
 ) -> Result<usize, String> {
     if let Some(why) = line.doubt() {
         return Err(why.into());
     }
+    let numbers = allowed_by(line, patterns);
+    let mut sure =
+        line.commands.iter().zip(&numbers).filter(|(command, _)| !command.origin.guessed);
+    if let Some((command, _)) = sure.clone().find(|(_, number)| number.is_none()) {
+        return Err(command.refusal());
+    }
+    match (line.side_effect, sure.find_map(|(_, number)| *number)) {
+        (Some(what), _) => Err(format!("no command rule covers {what}")),
+        (None, Some(number)) => Ok(number),
+        (None, None) => Err("the command line holds no command".into()),
+    }
+}
+
+/// For each command of the line, the number of a pattern that allows it.
+pub(in super::super) fn allowed_by(line: &Line, patterns: &[Allowing<'_>]) -> Vec<Option<usize>> {
     // For each command, the patterns that match it, and from which of their words on.
     let mut matched: Vec<Vec<(usize, usize)>> = Vec::new();
     for command in &line.commands {
@@ -184,7 +235,7 @@ pub(in super::super) fn check_allowed(
         // `sudo apt update` and `xargs grep *` speak for the inner command too; `sudo *` does not.
         for &(number, start) in command.origin.wrapper.iter().flat_map(|wrapper| &matched[*wrapper])
         {
-            let words = &patterns[number].words;
+            let words = &patterns[number].pattern.words;
             if words.iter().any(|word| word.contains(UNKNOWN)) {
                 candidates.extend(
                     (start + 1..words.len())
@@ -195,20 +246,18 @@ pub(in super::super) fn check_allowed(
                 vouched_for.push((number, start));
             }
         }
-        candidates.retain(|&(number, start)| patterns[number].allows(command, start));
+        candidates.retain(|&(number, start)| patterns[number].pattern.allows(command, start));
         candidates.extend(vouched_for);
+        let may_be_excepted = |exception: &CommandPattern| {
+            exception.fit(line, command, &[]) != Fit::No
+                || exception.text.as_ref().is_some_and(|text| text.is_beside_commands(line))
+        };
+        candidates.retain(|&(number, _)| !patterns[number].except.iter().any(may_be_excepted));
         candidates.sort_unstable();
         candidates.dedup();
-        if candidates.is_empty() && !command.origin.guessed {
-            return Err(command.refusal());
-        }
         matched.push(candidates);
     }
-    match (line.side_effect, matched.first().and_then(|first| first.first())) {
-        (Some(what), _) => Err(format!("no command rule covers {what}")),
-        (None, Some((number, _))) => Ok(*number),
-        (None, None) => Err("the command line holds no command".into()),
-    }
+    matched.iter().map(|candidates| Some(candidates.first()?.0)).collect()
 }
 
 impl CommandPattern {

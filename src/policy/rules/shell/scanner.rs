@@ -1,6 +1,6 @@
 //! Reading words, in one pass.
 
-use super::word::{UNKNOWN, Word};
+use super::word::{Gap, UNKNOWN, Word};
 use super::{Line, Origin, SYNTAX, Unreadable};
 
 pub(super) struct Scanner<'a> {
@@ -126,7 +126,8 @@ impl<'a> Scanner<'a> {
                 '<' | '>' => {
                     self.next()?;
                     self.nested(|scanner| scanner.script(true))?;
-                    word.text.extend("/dev/fd/".chars().chain([UNKNOWN]));
+                    word.text.push_str("/dev/fd/");
+                    word.push_gap(Gap::Other);
                 }
                 '=' if !seen_equals => {
                     seen_equals = true;
@@ -134,7 +135,7 @@ impl<'a> Scanner<'a> {
                     written.is_assignment = !written.quoted && word.assigned_name().is_some();
                     if written.is_assignment && self.eat("(") {
                         self.nested(Self::array)?;
-                        word.text.push(UNKNOWN);
+                        word.push_gap(Gap::Other);
                     }
                 }
                 c => self.unquoted(c, word, &mut openings),
@@ -170,8 +171,10 @@ impl<'a> Scanner<'a> {
             self.line.note_doubt("a brace expansion may put code together");
         }
         self.line.has_quoted_code |= has_code;
-        word.text.truncate(start);
-        word.text.push(UNKNOWN);
+        let dropped = word.text.split_off(start);
+        let inner =
+            word.gaps.split_off(word.gaps.len().saturating_sub(dropped.matches(UNKNOWN).count()));
+        word.push_gap(wildcard(&dropped, &inner, c).map_or(Gap::Other, Gap::Wildcard));
         word.many = true;
         for opening in [&mut openings.bracket, &mut openings.brace].into_iter().flatten() {
             *opening = start.min(*opening);
@@ -225,8 +228,21 @@ impl<'a> Scanner<'a> {
             } else if self.sees("[") {
                 return Err("an array has subscripts, which are evaluated");
             } else if self.awaits_body || !self.eat("\n") {
-                self.word()?;
+                let item = self.word()?.word;
+                self.line.texts.push(item);
             }
         }
     }
+}
+
+/// The wildcard as it was written, which ends with `last`. `None` if it is long or holds an expansion.
+fn wildcard(text: &str, gaps: &[Gap], last: char) -> Option<String> {
+    let mut pieces = text.split(UNKNOWN);
+    let mut written = pieces.next()?.to_owned();
+    for (at, piece) in pieces.enumerate() {
+        let Gap::Wildcard(inner) = gaps.get(at)? else { return None };
+        written.extend([inner, piece]);
+    }
+    written.push(last);
+    (written.len() <= 256).then_some(written)
 }

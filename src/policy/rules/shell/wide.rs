@@ -1,5 +1,6 @@
 //! A command pattern as deny and ask rules read it.
 
+use super::Command;
 use super::pattern::{ANY_WORDS, Places};
 use super::word::{UNKNOWN, Word, fits, overlap};
 
@@ -19,19 +20,12 @@ pub(super) struct Wide {
     options: Vec<String>,
     /// These must come in order, perhaps with options between them.
     operands: Vec<String>,
-    /// A pattern such as `*--force*`, which is looked for in the command's whole text too.
-    fragment: Option<String>,
 }
 
 impl Wide {
     pub(super) fn new(words: &[String]) -> Self {
-        let is_fragment = |text: &String| {
-            let inner = text.strip_prefix(UNKNOWN).and_then(|text| text.strip_suffix(UNKNOWN));
-            inner.is_some_and(|inner| inner.trim() == inner)
-        };
-        let fragment = Some(words.join(" ")).filter(is_fragment);
         let mut words = words.to_vec();
-        // `git push:*` is how other tools spell `git push *`.
+        // To deny, `git push --force:*` stands for any text that begins so.
         if let Some(last) = words.last_mut()
             && let Some(stem) = last.strip_suffix(":\0")
         {
@@ -60,22 +54,24 @@ impl Wide {
             name if name.starts_with(UNKNOWN) => program.trim_start_matches("./").to_lowercase(),
             name => name,
         };
-        Self { program, options, operands, fragment }
+        Self { program, options, operands }
     }
 
     /// Whether the command `surely` matches, or else whether it could.
-    pub(super) fn matches(&self, words: &[Word], surely: bool) -> bool {
+    pub(super) fn matches(&self, command: &Command, surely: bool) -> bool {
         let same: Comparison = if surely { fits } else { overlap };
-        let text = || words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ");
-        if self.program.is_empty() || self.fragment.as_ref().is_some_and(|it| same(it, &text())) {
+        if self.program.is_empty() {
             return true;
         }
-        let Some((program, arguments)) = words.split_first() else { return false };
-        let name = if self.program.contains('/') {
-            program.text.trim_start_matches("./").to_lowercase()
-        } else {
-            program.program_name()
-        };
+        let Some((program, arguments)) = command.words.split_first() else { return false };
+        let with_folder = self
+            .program
+            .contains('/')
+            .then(|| program.text.trim_start_matches("./").to_lowercase());
+        let name = with_folder.as_ref().unwrap_or(&command.name);
+        if !same(&self.program, name) && self.program != without_version(name) {
+            return false;
+        }
         let operands = match arguments {
             // The folder of `git -C "$dir" status` is no subcommand, whatever it turns out to be.
             [flag, folder, rest @ ..]
@@ -88,8 +84,13 @@ impl Wide {
             }
             all => all,
         };
-        (same(&self.program, &name) || self.program == without_version(&name))
-            && self.options.iter().all(|option| has_option(&name, arguments, option, same))
+        let may_be_options = || {
+            let numbered = (1..).zip(arguments);
+            numbered
+                .filter(|(at, word)| word.is_literal() || !command.is_message(*at))
+                .map(|(_, word)| &*word.text)
+        };
+        self.options.iter().all(|option| has_option(name, may_be_options(), option, same))
             && self.operands_match(operands, surely, same)
     }
 
@@ -131,12 +132,18 @@ fn plain_path(word: &str) -> &str {
         .unwrap_or(word)
 }
 
-/// Whether `wanted` is among the arguments: as it is, with `=value`, by a synonym, or as letters in
-/// any grouping.
-fn has_option(program: &str, arguments: &[Word], wanted: &str, same: Comparison) -> bool {
+/// Whether `wanted` is among the arguments: as it is, shortened, with `=value`, by a synonym, or as
+/// letters in any grouping.
+fn has_option<'a>(
+    program: &str,
+    arguments: impl Iterator<Item = &'a str> + Clone,
+    wanted: &str,
+    same: Comparison,
+) -> bool {
     let has_spelling = |wanted: &str| {
-        arguments.iter().map(|word| &*word.text).any(|word| {
+        arguments.clone().any(|word| {
             same(wanted, word)
+                || shortens(word, wanted)
                 || word.split_once('=').is_some_and(|(name, _)| same(wanted, name))
                 || (wanted.len() == 2
                     && letters(wanted).chars().any(|letter| letters(word).contains(letter)))
@@ -151,6 +158,20 @@ fn has_option(program: &str, arguments: &[Word], wanted: &str, same: Comparison)
     let is_group = (wanted.len() <= 4 || synonyms().next().is_some())
         && wanted.len() == 1 + letters(wanted).len();
     has(wanted) || (is_group && letters(wanted).chars().all(|letter| has(&format!("-{letter}"))))
+}
+
+/// Whether `word` may be the long option `wanted`, cut short as GNU programs and git take it.
+pub(super) fn shortens(word: &str, wanted: &str) -> bool {
+    let (Some(word), Some(wanted)) = (word.strip_prefix("--"), wanted.strip_prefix("--")) else {
+        return false;
+    };
+    let (given, value) = word.split_once('=').unwrap_or((word, ""));
+    let (name, shape) = wanted.split_once('=').unwrap_or((wanted, "\0"));
+    // `--force` is an option of its own, and not short for `--force-with-lease`.
+    let is_own = |rest: &str| rest.starts_with('-') && given != "no" && !given.contains('-');
+    !given.is_empty()
+        && name.strip_prefix(given).is_some_and(|rest| !is_own(rest))
+        && fits(shape, value)
 }
 
 /// The `rf` of `-rf`, and the `i` of `-i.bak`.

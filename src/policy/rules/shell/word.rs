@@ -1,5 +1,7 @@
 //! Words, of which parts may be unknown.
 
+use std::borrow::Cow;
+
 /// Stands for any text: an expansion in a command, or `*` in a pattern. No argument can hold it.
 pub(super) const UNKNOWN: char = '\0';
 
@@ -11,6 +13,23 @@ pub(super) struct Word {
     pub(super) many: bool,
     /// Any words at all may follow, split off an unquoted expansion.
     pub(super) splits: bool,
+    /// What stood where the text has [`UNKNOWN`], in order. If the numbers differ, nothing is known.
+    pub(super) gaps: Vec<Gap>,
+    /// If the word was split, the text that followed its first unknown part.
+    pub(super) cut: Option<String>,
+    /// It stands for the words that may split off the one before it.
+    pub(super) is_rest: bool,
+}
+
+/// Where an unknown part of a word comes from.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Gap {
+    /// `*`, `?`, `[a-z]` or `{a,b}`, as written.
+    Wildcard(String),
+    Variable(String),
+    /// A name that `find` or `xargs` fills in, or that `read` has read.
+    Listed,
+    Other,
 }
 
 impl Word {
@@ -18,9 +37,24 @@ impl Word {
         Self { text: text.to_owned(), ..Self::default() }
     }
 
+    /// One word that is unknown as a whole.
+    pub(super) fn of(gap: Gap) -> Self {
+        Self { text: UNKNOWN.into(), gaps: vec![gap], ..Self::default() }
+    }
+
     /// Any number of any words.
     pub(super) fn anything() -> Self {
-        Self { text: UNKNOWN.into(), many: true, splits: false }
+        Self { many: true, ..Self::of(Gap::Listed) }
+    }
+
+    pub(super) fn push_gap(&mut self, gap: Gap) {
+        self.text.push(UNKNOWN);
+        self.gaps.push(gap);
+    }
+
+    /// The text as it was before the word was split.
+    pub(super) fn whole_text(&self) -> Cow<'_, str> {
+        self.cut.as_ref().map_or(Cow::from(&self.text), |cut| format!("{}{cut}", self.text).into())
     }
 
     pub(super) fn is_literal(&self) -> bool {
@@ -35,9 +69,13 @@ impl Word {
     pub(super) fn fields(mut self) -> impl Iterator<Item = Self> {
         let splits = std::mem::take(&mut self.splits);
         if splits && let Some(first) = self.text.find(UNKNOWN) {
-            self.text.truncate(first + 1);
+            self.cut = Some(self.text.split_off(first + 1));
         }
-        [self].into_iter().chain(splits.then(Self::anything))
+        [self].into_iter().chain(splits.then(|| Self {
+            is_rest: true,
+            gaps: Vec::new(),
+            ..Self::anything()
+        }))
     }
 
     /// The program that the word names, however its file system spells it.

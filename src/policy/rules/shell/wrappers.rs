@@ -1,117 +1,14 @@
 //! Programs that start the command in their arguments.
 
-use super::word::{UNKNOWN, Word};
+use super::usage::{Given, Split, Usage};
+use super::word::{Gap, UNKNOWN, Word};
 use super::{Line, Origin};
 
 const SHELLS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash", "fish", "csh"];
 
-/// What stands between a wrapper's name and its command.
-#[derive(Clone, Copy, Default)]
-struct Usage {
-    /// The letters of the options that take a value.
-    short: &'static str,
-    /// The long options that do, separated by spaces.
-    long: &'static str,
-    operands: usize,
-}
-
-/// For programs that do little else than start a command.
-fn wrapper_usage(name: &str) -> Option<Usage> {
-    let (short, long, operands) = match name {
-        "nohup" | "setsid" | "command" | "builtin" | "busybox" | "unbuffer" | "chronic"
-        | "noglob" | "fakeroot" => ("", "", 0),
-        "exec" => ("a", "", 0),
-        "env" => ("uCSaP", "unset chdir split-string argv0", 0),
-        "sudo" | "doas" => (
-            "ughpCDRTUrtac",
-            "user group host prompt close-from chdir chroot command-timeout other-user role type",
-            0,
-        ),
-        "timeout" | "gtimeout" => ("sk", "signal kill-after", 1),
-        "time" => ("fo", "format output", 0),
-        "nice" => ("n", "adjustment", 0),
-        "ionice" => ("cn", "class classdata", 0),
-        "stdbuf" => ("ioe", "input output error", 0),
-        "xvfb-run" => ("efnpsw", "error-file auth-file server-num server-args wait", 0),
-        "caffeinate" => ("tw", "", 0),
-        "chrt" | "taskset" => ("TPD", "sched-runtime sched-period sched-deadline", 1),
-        "chroot" => ("", "userspec groups", 1),
-        "flock" => ("wE", "wait timeout conflict-exit-code", 1),
-        "strace" | "ltrace" => ("abeEIoOpPsSuUX", "output trace attach user env", 0),
-        "watch" => ("nq", "interval equexit", 0),
-        "xargs" => {
-            ("aEILnPsdJ", "arg-file delimiter max-args max-procs max-chars process-slot-var", 0)
-        }
-        _ => return None,
-    };
-    Some(Usage { short, long, operands })
-}
-
-/// For programs that often start one: how many words select that use, and what follows them.
-fn launcher_usage(name: &str, first: &str) -> Option<(usize, Usage)> {
-    let (skip, short, long, operands) = match (name, first) {
-        ("npx" | "bunx" | "uvx", _) => (0, "p", "package from with python", 0),
-        ("uv" | "poetry" | "pipenv" | "pdm" | "pipx" | "conda", "run") => {
-            (1, "np", "with python project directory extra group name", 0)
-        }
-        ("npm" | "pnpm" | "yarn" | "bundle", "exec" | "dlx") => (1, "", "package", 0),
-        ("python" | "python3", "-m") => (1, "", "", 0),
-        ("docker" | "podman", "exec") => (1, "euw", "env user workdir env-file", 1),
-        ("direnv", "exec") => (1, "", "", 1),
-        ("ssh", _) => (0, "BbcDEeFIiJLlmOopQRSWw", "", 1),
-        _ => return None,
-    };
-    Some((skip, Usage { short, long, operands }))
-}
-
-/// An option by its letter or its long name, with its value if it has one.
-type Given<'a> = (&'a str, &'a str);
-
-impl Usage {
-    /// The options, and the command after them.
-    fn split<'a>(self, mut words: &'a [Word], line: &mut Line) -> (Vec<Given<'a>>, &'a [Word]) {
-        let all = words;
-        let mut options = Vec::new();
-        while let Some((word, rest)) =
-            words.split_first().filter(|(word, _)| word.text.starts_with('-'))
-        {
-            words = rest;
-            let mut next = || words.split_off_first().map_or("", |word| &*word.text);
-            if word.text == "--" {
-                break;
-            } else if let Some(long) = word.text.strip_prefix("--") {
-                let (name, value) =
-                    long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
-                // A long option may be abbreviated.
-                match self.long.split(' ').find(|known| known.starts_with(name)) {
-                    Some(known) => options.push((known, value.unwrap_or_else(next))),
-                    None => options.push((name, value.unwrap_or_default())),
-                }
-            } else {
-                for (at, letter) in word.text.char_indices().skip(1) {
-                    let (name, attached) = word.text[at..].split_at(letter.len_utf8());
-                    if self.short.contains(letter) {
-                        options.push((name, if attached.is_empty() { next() } else { attached }));
-                        break;
-                    }
-                    options.push((name, attached));
-                }
-            }
-        }
-        let command = words.get(self.operands..).unwrap_or_default();
-        let unknown_option = options.iter().any(|(name, _)| name.contains(UNKNOWN));
-        let operand_may_be_option =
-            words.first().is_some_and(|word| self.operands > 0 && word.may_be("-\0"));
-        if unknown_option
-            || operand_may_be_option
-            || all[..all.len() - command.len()].iter().any(|word| word.many)
-        {
-            line.note_doubt("it is unclear where a wrapped command begins");
-        }
-        (options, command)
-    }
-}
+/// At how many places the command of a wrapper with an unknown option is looked for.
+const MAX_GUESSES: usize = 8;
 
 impl Line {
     /// Records what the program `name` would start.
@@ -122,18 +19,19 @@ impl Line {
         input: &mut Option<Word>,
         inside: Origin,
     ) {
-        let guessed = Origin { guessed: true, ..inside };
-        if let Some(usage) = wrapper_usage(name) {
-            let (options, command) = usage.split(arguments, self);
+        self.launcher(name, arguments, input, inside);
+        if let Some(usage) = Usage::of(name) {
+            let Split { options, command, is_unclear } = usage.split(arguments);
             self.wrapped(name, &options, command, input, inside);
-        } else if let Some((skip, usage)) =
-            launcher_usage(name, arguments.first().map_or("", |first| &first.text))
-        {
-            // Its options are too many to know, so what cannot be seen here raises no doubt.
-            self.without_doubts(|line| match usage.split(&arguments[skip..], line).1 {
-                command if name == "ssh" => line.joined_script(command, guessed),
-                command => line.command(Vec::new(), command.to_vec(), input, guessed),
-            });
+            if is_unclear {
+                self.note_doubt("it is unclear where a wrapped command begins");
+                let guessed = Origin { guessed: true, ..inside };
+                for other in (0..arguments.len().min(MAX_GUESSES)).map(|at| &arguments[at..]) {
+                    if other.len() < command.len() && self.may_guess(other) {
+                        self.command(Vec::new(), other.to_vec(), &mut None, guessed);
+                    }
+                }
+            }
         } else if SHELLS.contains(&name) {
             let plain_shell = !matches!(name, "bash" | "rbash" | "zsh");
             self.shell(arguments, input, Origin { plain_shell, ..inside });
@@ -143,21 +41,6 @@ impl Line {
                 "find" => self.find(arguments, &["-exec", "-execdir", "-ok", "-okdir"], inside),
                 "fd" | "fdfind" => {
                     self.find(arguments, &["-x", "-X", "--exec", "--exec-batch"], inside)
-                }
-                // These take a command after `--`.
-                "kubectl" | "mise" | "dotenv" | "doppler" | "op" | "aws-vault" => {
-                    let command = arguments.iter().skip_while(|word| word.text != "--").skip(1);
-                    let command = command.cloned().collect();
-                    self.without_doubts(|line| line.command(Vec::new(), command, input, guessed));
-                }
-                "git"
-                    if let [first, second, command @ ..] = arguments
-                        && (&*first.text, &*second.text) == ("submodule", "foreach") =>
-                {
-                    self.without_doubts(|line| {
-                        let command = Usage::default().split(command, line).1;
-                        line.joined_script(command, guessed);
-                    });
                 }
                 "su" | "runuser" | "script" | "sg" | "parallel" => {
                     let is_option = |word: &Word| {
@@ -228,7 +111,7 @@ impl Line {
         {
             let values = match &*option.text {
                 "--version" | "--help" => return,
-                "--rcfile" | "--init-file" => 1,
+                "--rcfile" | "--init-file" | "--emulate" => 1,
                 long if long.starts_with("--") => 0,
                 short => {
                     letters.push_str(short);
@@ -291,5 +174,9 @@ impl Line {
 
 /// The word with some file's name in place of each `mark`.
 fn filled_in(word: &Word, mark: &str) -> Word {
-    Word { text: word.text.replace(mark, "\0"), ..*word }
+    let mut filled = Word { text: word.text.replace(mark, "\0"), ..word.clone() };
+    if word.is_literal() {
+        filled.gaps = vec![Gap::Listed; word.text.matches(mark).count()];
+    }
+    filled
 }

@@ -1,0 +1,58 @@
+//! The flags that several subcommands share, and their way of printing other people's text.
+
+use std::path::PathBuf;
+
+use tower_tool::Principal;
+use tower_tool::config::Config;
+
+#[derive(Debug, clap::Args)]
+pub struct ConfigFlags {
+    /// The configuration file
+    #[arg(long, value_name = "FILE")]
+    pub config: PathBuf,
+    /// The folder from which patterns and relative paths count
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    pub root: PathBuf,
+}
+
+impl ConfigFlags {
+    /// Says on standard error if enforcement is off.
+    pub fn load(&self) -> anyhow::Result<Config> {
+        let config = Config::load(&self.config, &self.root)?;
+        if let Some(notice) = config.enforcement_notice() {
+            eprintln!("tower-tool: {}", plain(&notice));
+        }
+        Ok(config)
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub struct PrincipalFlags {
+    /// The user on whose behalf calls are made
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// A group of that user; may be repeated
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<String>,
+}
+
+impl PrincipalFlags {
+    /// `None` if neither flag is given.
+    pub fn principal(&self) -> Option<Principal> {
+        (self.user.is_some() || !self.groups.is_empty()).then(|| self.or_user(String::new))
+    }
+
+    fn or_user(&self, id: impl FnOnce() -> String) -> Principal {
+        self.groups
+            .iter()
+            .fold(Principal::new(self.user.clone().unwrap_or_else(id)), Principal::with_group)
+    }
+}
+
+/// The text with control and invisible characters spelled out, so that a terminal shows it as it is.
+pub fn plain(text: &str) -> String {
+    let spell = |c| {
+        if matches!(c, '"' | '\'' | '\\') { c.into() } else { char::escape_debug(c).to_string() }
+    };
+    text.chars().map(spell).collect()
+}

@@ -1,0 +1,40 @@
+//! `tower-tool test`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use crate::check::Answer;
+use crate::flags::{ConfigFlags, plain};
+
+/// Run the configuration's [[test]] sections, without running any tool
+///
+/// The exit status is 1 if a test fails.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFlags,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.load()?;
+    let (mut out, mut failed) = (io::stdout().lock(), 0);
+    for test in config.tests() {
+        let call = config.routed(test.call());
+        let explanation = config.rules().explain(&call);
+        let decision = explanation.decision();
+        let (found, expected) =
+            (decision.would_have().unwrap_or(decision.effect()), test.expected());
+        if found != expected {
+            failed += 1;
+            let (place, name) =
+                (plain(test.place()), plain(test.name().unwrap_or(call.original_name())));
+            writeln!(out, "FAILED {place}: {name}: expected {expected}, got {found}")?;
+            Answer::new(&call, &explanation).write_details(&mut out, "  ")?;
+        }
+    }
+    if config.tests().is_empty() {
+        eprintln!("tower-tool: the configuration has no [[test]] section");
+    }
+    writeln!(out, "{} passed, {failed} failed", config.tests().len() - failed)?;
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,114 @@
+//! The rules in force, and replacing them.
+
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use super::files::Files;
+use super::source::{ConfigError, Source};
+use super::{Config, permission};
+use crate::policy::rules::Rules;
+use crate::policy::{Policy, Replaceable};
+
+/// What a [`Config`] and its clones share.
+#[derive(Debug)]
+pub(super) struct InForce {
+    origin: Origin,
+    root: PathBuf,
+    pub(super) policy: Replaceable,
+    pub(super) guard: Replaceable,
+    /// Held throughout a reload, so that an older reading never replaces a newer one.
+    summary: Mutex<Summary>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    File(PathBuf),
+    Text(String),
+}
+
+#[derive(Debug)]
+struct Summary {
+    files: Vec<PathBuf>,
+    notice: Option<String>,
+}
+
+/// The process may change its working folder between a load and a reload.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
+impl Origin {
+    pub(super) fn read(&self, root: &Path) -> Result<Files, ConfigError> {
+        match self {
+            Self::File(file) => Files::read(file),
+            Self::Text(text) => {
+                Files::beginning_with(Source::new("configuration".as_ref(), text.clone()), root)
+            }
+        }
+    }
+}
+
+impl Summary {
+    fn of(files: &Files, origin: &Origin) -> Self {
+        let on_disk = files.iter().skip(usize::from(matches!(origin, Origin::Text(_))));
+        let paths = on_disk.map(|(_, source)| absolute(source.file())).collect();
+        Self { files: paths, notice: permission::enforcement_notice(files) }
+    }
+}
+
+impl InForce {
+    pub(super) fn new(origin: Origin, root: &Path, files: &Files, rules: &Rules) -> Self {
+        Self {
+            summary: Mutex::new(Summary::of(files, &origin)),
+            origin: match origin {
+                Origin::File(file) => Origin::File(absolute(&file)),
+                text => text,
+            },
+            root: absolute(root),
+            policy: Replaceable::new(rules.clone()),
+            guard: Replaceable::new(rules.to_guard()),
+        }
+    }
+}
+
+impl Config {
+    /// Reads the files again and puts their rules in force, in the layers and guards of every
+    /// runtime that was built from this value or a clone. The other sections stay as they were.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read or has any fault. The rules in force then stay.
+    pub fn reload(&self) -> Result<(), ConfigError> {
+        let InForce { origin, root, policy, guard, summary } = &*self.in_force;
+        let mut summary = summary.lock();
+        let files = origin.read(root)?;
+        // All of it is checked, so that a file that passes here would also pass at the next start.
+        let rules = Self::of(origin.clone(), &files, root)?.rules;
+        guard.replace(rules.to_guard());
+        policy.replace(rules);
+        *summary = Summary::of(&files, origin);
+        Ok(())
+    }
+
+    /// The rules in force as a policy. Unlike [`rules`](Self::rules), it follows each
+    /// [`reload`](Self::reload).
+    pub fn policy(&self) -> impl Policy + Clone + use<> {
+        self.in_force.policy.clone()
+    }
+
+    /// The rules in force as a [guard](Rules::to_guard). It too follows each reload.
+    pub fn guard(&self) -> impl Policy + Clone + use<> {
+        self.in_force.guard.clone()
+    }
+
+    /// The files that the rules in force were read from, for a host that watches them.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.in_force.summary.lock().files.clone()
+    }
+
+    /// If a file has `enforce = false`, a sentence that says so. Show it at start-up.
+    pub fn enforcement_notice(&self) -> Option<String> {
+        self.in_force.summary.lock().notice.clone()
+    }
+}

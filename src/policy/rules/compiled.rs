@@ -1,0 +1,276 @@
+//! A rule that is checked and ready for matching.
+
+use std::sync::Arc;
+
+use super::Fit;
+use super::RulesError;
+use super::arguments::{Kind, Names};
+#[cfg(feature = "hosts")]
+use super::host::HostPattern;
+use super::path::{Folders, PathException, PathPattern};
+use super::rule::{Rule, check_tool_pattern};
+use super::shell::CommandPattern;
+use super::subject::Subject;
+#[cfg(feature = "cel")]
+use super::when::Condition;
+use crate::policy::{Decision, Effect};
+use crate::util::text::quoted;
+use crate::{Patterns, Principal, ToolSpec};
+
+/// A pattern, with what the rule is called when this is the one that matched.
+#[derive(Debug)]
+pub(super) struct Named<P> {
+    pub(super) pattern: P,
+    text: String,
+    pub(super) name: Arc<str>,
+}
+
+/// A rule's patterns of one kind, and its exceptions to them.
+#[derive(Debug)]
+pub(super) struct List<P, E = P> {
+    pub(super) patterns: Vec<Named<P>>,
+    pub(super) except: Vec<E>,
+}
+
+/// Has patterns of one kind at most.
+#[derive(Debug)]
+pub(super) struct Compiled {
+    pub(super) effect: Effect,
+    pub(super) is_enforced: bool,
+    pub(super) tools: Option<Patterns>,
+    except_tools: Option<Patterns>,
+    servers: Option<Patterns>,
+    read_only: Option<bool>,
+    kind: Option<Kind>,
+    pub(super) paths: List<PathPattern, PathException>,
+    pub(super) commands: List<CommandPattern>,
+    #[cfg(feature = "hosts")]
+    pub(super) hosts: List<HostPattern>,
+    #[cfg(feature = "cel")]
+    when: Option<Condition>,
+    pub(super) names: Names,
+    pub(super) in_commands: bool,
+    another_person: bool,
+    reason: Option<String>,
+    pub(super) name: Arc<str>,
+}
+
+impl Compiled {
+    pub(super) fn new(
+        rule: Rule,
+        is_enforced: bool,
+        folders: &Folders,
+    ) -> Result<Self, RulesError> {
+        if let Some(what) = rule.flaw() {
+            return Err(RulesError::new(format!("the {} rule {what}", rule.effect)));
+        }
+        let kind = rule.kinds().next().map(|(kind, _)| kind);
+        let except_tools: Option<Patterns> =
+            rule.except.as_deref().filter(|_| kind.is_none()).map(Into::into);
+        let tool_patterns = rule.tools.iter().chain(&except_tools).flat_map(Patterns::texts);
+        tool_patterns.into_iter().try_for_each(check_tool_pattern)?;
+        let wide = rule.effect != Effect::Allow;
+        let paths = List::new(
+            &rule,
+            Kind::Path,
+            |text| PathPattern::new(text, folders, wide).map(|pattern| [pattern]),
+            |text| PathException::new(text, folders, !wide).map(|pattern| [pattern]),
+        )?;
+        let commands =
+            List::new(&rule, Kind::Command, CommandPattern::readings, CommandPattern::readings)?;
+        #[cfg(feature = "hosts")]
+        let hosts = {
+            let parse = |text: &str| HostPattern::new(text).map(|pattern| [pattern]);
+            List::new(&rule, Kind::Host, parse, parse)?
+        };
+        #[cfg(feature = "cel")]
+        let when = rule.when.iter().map(|text| {
+            Condition::new(text)
+                .map_err(|why| RulesError::in_pattern(format!("bad condition: {why}"), text))
+        });
+        Ok(Self {
+            #[cfg(feature = "cel")]
+            when: when.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Condition::and),
+            name: rule.name_for(&rule.subject()),
+            effect: rule.effect,
+            is_enforced,
+            tools: rule.tools.filter(|tools| !tools.texts().eq(["*"])),
+            except_tools,
+            servers: rule.servers,
+            read_only: rule.read_only,
+            kind,
+            paths,
+            commands,
+            #[cfg(feature = "hosts")]
+            hosts,
+            names: Names::new(rule.args),
+            in_commands: rule.in_commands,
+            another_person: rule.another_person,
+            reason: rule.reason,
+        })
+    }
+
+    /// Whether the rule is for a tool that its `tools` name.
+    pub(super) fn admits(&self, tool: &str, read_only: bool) -> bool {
+        self.read_only.is_none_or(|wanted| wanted == read_only)
+            && self.except_tools.as_ref().is_none_or(|tools| !tools.matches(tool))
+    }
+
+    pub(super) fn fits_server(&self, server: Option<&str>) -> bool {
+        self.servers.as_ref().is_none_or(|servers| server.is_some_and(|it| servers.matches(it)))
+    }
+
+    pub(super) fn kind(&self) -> Option<Kind> {
+        self.kind
+    }
+
+    /// The value of `when`, or why it has none. A rule without one holds.
+    #[cfg_attr(not(feature = "cel"), allow(unused_variables))]
+    pub(super) fn holds(&self, subject: &mut Subject<'_>) -> Result<bool, String> {
+        #[cfg(feature = "cel")]
+        if let Some(when) = &self.when {
+            let call = subject.call;
+            let now = subject.evaluate(when, call.name());
+            if now == Ok(true)
+                || self.effect == Effect::Allow
+                || call.name() == call.original_name()
+            {
+                return now;
+            }
+            return match subject.evaluate(when, call.original_name()) {
+                Ok(false) => now,
+                as_sent => as_sent,
+            };
+        }
+        Ok(true)
+    }
+
+    /// The value of `when`, if that can be told without a call.
+    #[cfg_attr(not(feature = "cel"), allow(unused_variables))]
+    pub(super) fn holds_for_any_input(
+        &self,
+        tool: &str,
+        principal: Option<&Principal>,
+    ) -> Option<bool> {
+        #[cfg(feature = "cel")]
+        if let Some(when) = &self.when {
+            return when.without_input(tool, principal);
+        }
+        Some(true)
+    }
+
+    /// What a deny or ask rule says about a call of a tool that it fits.
+    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<Decision> {
+        let (fit, text, name) = match self.kind {
+            None => (Fit::Yes, "", &self.name),
+            Some(Kind::Path) => {
+                let (paths, except) =
+                    (subject.paths(&self.names, self.in_commands), &self.paths.except);
+                self.paths.closest(|pattern| paths.find(pattern, except))?
+            }
+            Some(Kind::Command) => {
+                let line = subject.line(&self.names);
+                self.commands.closest(|pattern| pattern.find_in(line, &self.commands.except))?
+            }
+            #[cfg(feature = "hosts")]
+            Some(Kind::Host) => {
+                let hosts = subject.hosts(&self.names, self.in_commands);
+                self.hosts.closest(|pattern| hosts.find(pattern, &self.hosts.except))?
+            }
+        };
+        let decision = match (self.holds(subject), fit) {
+            (Ok(false), _) => return None,
+            (Err(why), _) => {
+                let reason = format!("{why}, so the {} rule's condition may hold", self.effect);
+                self.question(reason, true)
+            }
+            (Ok(true), Fit::Unknown(why)) => {
+                let reason = format!("{why}, so the {} rule for `{text}` may apply", self.effect);
+                self.question(reason, self.effect == Effect::Deny)
+            }
+            (Ok(true), _) if self.effect == Effect::Deny => {
+                Decision::deny(self.reason(text, "is not allowed"))
+            }
+            (Ok(true), _) => self.question(self.reason(text, "needs approval"), false),
+        };
+        Some(decision.with_rule(name.clone()))
+    }
+
+    fn question(&self, reason: String, needs_person: bool) -> Decision {
+        match (self.another_person, needs_person) {
+            (true, _) => Decision::ask_another_person(reason),
+            (_, true) => Decision::ask_person(reason),
+            _ => Decision::ask(reason),
+        }
+    }
+
+    fn reason(&self, pattern: &str, verb: &str) -> String {
+        match (&self.reason, self.kind) {
+            (Some(reason), _) => reason.clone(),
+            (None, Some(kind)) => format!("a {kind} that matches `{pattern}` {verb}"),
+            #[cfg(feature = "cel")]
+            (None, None) if self.when.is_some() => format!("this use of the tool {verb}"),
+            (None, None) => format!("this tool {verb}"),
+        }
+    }
+
+    pub(super) fn warning(&self, tools: &[ToolSpec]) -> Option<String> {
+        let fits = |tool: &&ToolSpec| {
+            self.tools.as_ref().is_none_or(|tools| tools.matches(tool.name()))
+                && self.admits(tool.name(), tool.is_read_only())
+        };
+        // One file serves many servers, so a rule for another one is no mistake.
+        if !tools.is_empty() && !tools.iter().any(|tool| self.fits_server(tool.server())) {
+            return None;
+        }
+        let mut fitting = tools.iter().filter(fits).peekable();
+        if fitting.peek().is_none() {
+            return Some(format!("the rule `{}` fits no tool", self.name));
+        }
+        let kind = self.kind?;
+        let has_argument = |tool: &ToolSpec| {
+            self.names.may_be_declared(kind, tool)
+                || (self.in_commands && Names::USUAL.may_be_declared(Kind::Command, tool))
+                || (kind == Kind::Path && super::names::is_patch_tool(tool.name()))
+        };
+        (!fitting.any(has_argument)).then(|| {
+            format!(
+                "the rule `{}` fits no argument of its tools: name the one that holds the {kind} in `arg`",
+                self.name
+            )
+        })
+    }
+}
+
+impl<P, E> List<P, E> {
+    /// Empty unless the rule has patterns of this `kind`. One text may give several patterns.
+    fn new<Ps: IntoIterator<Item = P>, Es: IntoIterator<Item = E>>(
+        rule: &Rule,
+        kind: Kind,
+        pattern: impl Fn(&str) -> Result<Ps, String>,
+        exception: impl Fn(&str) -> Result<Es, String>,
+    ) -> Result<Self, RulesError> {
+        let mut list = Self { patterns: Vec::new(), except: Vec::new() };
+        let Some((_, texts)) = rule.kinds().find(|(own, _)| *own == kind) else { return Ok(list) };
+        let bad = |text: &str, why: String| {
+            RulesError::in_pattern(format!("bad {kind} pattern {}: {why}", quoted(text)), text)
+        };
+        for text in texts {
+            let name = rule.name_for(&format!("{kind} {text}"));
+            let named = |pattern| Named { pattern, text: text.clone(), name: name.clone() };
+            list.patterns
+                .extend(pattern(text).map_err(|why| bad(text, why))?.into_iter().map(named));
+        }
+        for text in rule.except.iter().flatten() {
+            list.except.extend(exception(text).map_err(|why| bad(text, why))?);
+        }
+        Ok(list)
+    }
+
+    /// The first of the patterns that fit best, with its text and the rule's name for it.
+    pub(super) fn closest(&self, fit: impl Fn(&P) -> Fit) -> Option<(Fit, &str, &Arc<str>)> {
+        let fits = self.patterns.iter().rev().map(|named| (fit(&named.pattern), named));
+        let (fit, named) = fits.max_by_key(|(fit, _)| *fit)?;
+        (fit != Fit::No).then_some((fit, &named.text, &named.name))
+    }
+}

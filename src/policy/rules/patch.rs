@@ -1,0 +1,105 @@
+//! The files that a patch changes, in Codex's format or as a unified diff.
+
+const ENVELOPE: &str = "*** Begin Patch";
+const ENVELOPE_HEADERS: [&str; 4] =
+    ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+const GIT_HEADERS: [&str; 4] = ["rename from ", "rename to ", "copy from ", "copy to "];
+
+/// A file that a patch names.
+#[derive(PartialEq)]
+pub(super) struct Changed {
+    pub(super) path: String,
+    /// It is an unlikely reading, which can get a call denied but need not be allowed.
+    pub(super) unlikely: bool,
+}
+
+/// The files of a patch in Codex's format. Empty for any other text.
+pub(super) fn files_in_envelope(text: &str) -> Vec<Changed> {
+    if !text.contains(ENVELOPE) {
+        return Vec::new();
+    }
+    let path = |line: &str| {
+        let path = ENVELOPE_HEADERS.iter().find_map(|header| line.trim().strip_prefix(header))?;
+        Some(Changed { path: path.trim().into(), unlikely: false })
+    };
+    text.lines().filter_map(path).collect()
+}
+
+/// The files of a patch in either format. Empty for any other text.
+pub(super) fn files(text: &str) -> Vec<Changed> {
+    let mut files = files_in_envelope(text);
+    // The `patch` program takes a diff that is indented as a whole.
+    let mut lines = text.lines().map(str::trim_start).peekable();
+    while let Some(line) = lines.next() {
+        if let Some(path) = GIT_HEADERS.iter().find_map(|header| line.strip_prefix(header)) {
+            if text.contains("diff --git ") {
+                files.push(Changed { path: unquote(path), unlikely: false });
+            }
+        } else if let Some(both) = line.strip_prefix("diff --git ") {
+            // Where the two names differ, the lines that follow give them one by one.
+            let (old, new) = both.split_at(both.floor_char_boundary(both.len() / 2));
+            if new.starts_with(' ')
+                && old.split_once('/').map(|it| it.1) == new.split_once('/').map(|it| it.1)
+            {
+                [old, &new[1..]].into_iter().for_each(|name| add_header(&mut files, name));
+            }
+        } else if let Some((old, marker)) = (line.strip_prefix("--- ").map(|old| (old, "+++ ")))
+            .or(line.strip_prefix("*** ").map(|old| (old, "--- ")))
+            .filter(|(old, _)| !old.ends_with("****") && !line.starts_with(ENVELOPE))
+            && let Some(new) = lines.peek().and_then(|next| next.strip_prefix(marker))
+        {
+            [old, new].into_iter().for_each(|name| add_header(&mut files, name));
+        } else if let Some(new) = line.strip_prefix("+++ ")
+            && lines.peek().is_some_and(|next| next.starts_with("@@"))
+        {
+            add_header(&mut files, new);
+        }
+    }
+    files
+}
+
+/// Tools differ in whether they drop the first folder of a name, unless it is git's `a` or `b`.
+fn add_header(files: &mut Vec<Changed>, header: &str) {
+    let path = unquote(header.split('\t').next().unwrap_or(header));
+    if path == "/dev/null" {
+        return;
+    }
+    let mut add = |path: &str, unlikely| {
+        let changed = Changed { path: path.into(), unlikely };
+        // The headers of one file follow each other and repeat its names.
+        if !files.iter().rev().take(8).any(|known| *known == changed) {
+            files.push(changed);
+        }
+    };
+    let split = path.split_once('/').filter(|(first, _)| !first.is_empty());
+    add(&path, matches!(split, Some(("a" | "b", _))));
+    if let Some((_, rest)) = split {
+        add(rest, false);
+    }
+    // A time may follow after a space in place of a tab.
+    if let Some((name, _)) = path.split_once(' ') {
+        add(name, true);
+        add(name.split_once('/').map_or(name, |(_, rest)| rest), true);
+    }
+}
+
+/// Git writes an unusual name in quotes, with the escapes of C.
+fn unquote(name: &str) -> String {
+    let name = name.trim();
+    let Some(mut rest) = name.strip_prefix('"').map(str::as_bytes) else { return name.into() };
+    let mut bytes = Vec::new();
+    loop {
+        let (byte, length) = match rest {
+            [] | [b'"', ..] => return String::from_utf8_lossy(&bytes).into_owned(),
+            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', ..] => {
+                ((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'), 4)
+            }
+            [b'\\', b't', ..] => (b'\t', 2),
+            [b'\\', b'n', ..] => (b'\n', 2),
+            [b'\\', escaped, ..] => (*escaped, 2),
+            [byte, ..] => (*byte, 1),
+        };
+        bytes.push(byte);
+        rest = &rest[length..];
+    }
+}

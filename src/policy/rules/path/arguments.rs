@@ -1,0 +1,241 @@
+//! The paths that a call's arguments hold.
+
+use std::path::Path;
+use std::ptr;
+
+use serde_json::Value;
+
+use super::super::arguments::{Argument, Kind, Names};
+use super::super::names::{self, Holds, Vague};
+use super::super::{Fit, patch};
+use super::{Lookup, MAX_PATH_BYTES, PathException, PathPattern, Target, is_url, local_file, tidy};
+use crate::ToolCall;
+
+/// How many paths of one call are looked up.
+const MAX_PATHS: usize = 1000;
+
+/// From how many folders beside it one path is counted.
+const MAX_BASES: usize = 4;
+
+/// The paths in some arguments.
+#[derive(Default)]
+pub(in super::super) struct Paths<'a> {
+    pub(in super::super) found: Vec<Found<'a>>,
+    /// What may be a path. It can get a call denied, and need not be allowed.
+    pub(super) suspected: Vec<Target>,
+    /// Why there may be more.
+    pub(in super::super) doubt: Option<&'static str>,
+    /// Why no allow rule covers them, though nothing is hidden from a deny rule.
+    pub(in super::super) unplaced: Option<&'static str>,
+}
+
+pub(in super::super) struct Found<'a> {
+    pub(in super::super) argument: &'a str,
+    pub(in super::super) in_patch: bool,
+    pub(in super::super) target: Target,
+}
+
+/// Leaves out the `output` that is a format, the `url` of a web page and the `source` of a script.
+pub(in super::super) fn path_arguments<'a>(
+    call: &ToolCall,
+    input: &'a Value,
+    lookup: Lookup<'_>,
+    names: &Names,
+) -> Vec<Argument<'a>> {
+    let mut arguments = names.find(Kind::Path, input);
+    let has_one_end =
+        arguments.iter().filter(|one| names.vagueness(one.name) == Some(Vague::End)).count() == 1;
+    let may_be_code = |name| {
+        has_one_end && matches!(name, "source" | "src") && !names::handles_files(call.name())
+    };
+    arguments.retain(|one| match names.vagueness(one.name) {
+        None => true,
+        Some(Vague::End) => {
+            !one.value.as_str().is_some_and(|text| is_prose(text, may_be_code(one.name)))
+        }
+        Some(Vague::Loose) => any_text(one.value, &|text| lookup.looks_like_path(text)),
+        Some(Vague::Address) => any_text(one.value, &|text| local_file(text.trim()).is_some()),
+    });
+    arguments
+}
+
+/// Whether no file can have this name, or it has several lines where code is likely.
+fn is_prose(text: &str, may_be_code: bool) -> bool {
+    if may_be_code && text.trim().contains('\n') && !text.contains("/../") {
+        return true;
+    }
+    // A tool may drop `a/..` before it opens a path, so what counts is the rest.
+    let rest = tidy(Path::new(text.trim()));
+    let rest = rest.to_string_lossy();
+    rest.split('/').any(|name| name.len() > 255)
+        || (rest.len() > MAX_PATH_BYTES && rest.contains(char::is_whitespace))
+}
+
+impl<'a> Paths<'a> {
+    pub(in super::super) fn of(
+        call: &ToolCall,
+        input: &'a Value,
+        lookup: Lookup<'_>,
+        names: &Names,
+    ) -> Self {
+        let arguments = path_arguments(call, input, lookup, names);
+        let moves = names::is_moving_tool(call.name())
+            || names::is_moving_tool(call.original_name())
+            || (arguments.len() > 1
+                && arguments.iter().any(|one| names::is_moved_argument(one.name)));
+        let bases: Vec<_> =
+            arguments.iter().filter(|one| names::is_base_folder(one.name)).collect();
+        let look_up = |argument: &Argument<'_>, text: &str| {
+            let mut target = lookup.target(text, moves);
+            // The tool may count the path from the root, or from a folder that the call names.
+            let near = bases.iter().filter(|base| is_near(input, base, argument));
+            let mut near = near.filter_map(|base| base.value.as_str());
+            for base in near.by_ref().take(MAX_BASES).filter(|_| !text.starts_with('~')) {
+                lookup.read(&Path::new(base).join(text).to_string_lossy(), &mut target);
+            }
+            if near.next().is_some() {
+                target.doubt = Some("a path may count from more than 4 folders");
+            }
+            target
+        };
+        let mut paths = Self::default();
+        let is_patch_tool =
+            names::is_patch_tool(call.name()) || names::is_patch_tool(call.original_name());
+        let patches = names.find_patches(input, is_patch_tool);
+        let mut patched = Vec::new();
+        for argument in &patches {
+            if paths.add_patch(argument, is_patch_tool, &|text| look_up(argument, text)) {
+                patched.push(argument.value);
+            }
+        }
+        for argument in &arguments {
+            if !patched.iter().any(|patch| ptr::eq(*patch, argument.value)) {
+                paths.add(argument, argument.value, names, &|text| look_up(argument, text));
+            }
+        }
+        paths
+    }
+
+    /// False if the argument holds no patch.
+    fn add_patch(
+        &mut self,
+        argument: &Argument<'a>,
+        is_patch_tool: bool,
+        look_up: &impl Fn(&str) -> Target,
+    ) -> bool {
+        // Codex applies a patch that its shell tool is given, but the line may run more than that.
+        let in_shell = !is_patch_tool && names::usual(Kind::Command, argument.name).is_some();
+        let read = if in_shell { patch::files_in_envelope } else { patch::files };
+        let texts =
+            argument.value.as_array().map_or(std::slice::from_ref(argument.value), Vec::as_slice);
+        let files: Vec<_> = texts.iter().filter_map(Value::as_str).flat_map(read).collect();
+        for file in &files {
+            if file.unlikely || in_shell {
+                self.suspect(|| look_up(&file.path));
+            } else {
+                self.push(argument.name, true, || look_up(&file.path));
+            }
+        }
+        !files.is_empty()
+    }
+
+    fn add(
+        &mut self,
+        argument: &Argument<'a>,
+        value: &Value,
+        names: &Names,
+        look_up: &impl Fn(&str) -> Target,
+    ) {
+        match (value, argument.holds) {
+            (Value::String(text), _) => {
+                self.unplaced = self.unplaced.or(is_url(text).then_some("a path is a URL"));
+                self.push(argument.name, false, || look_up(text));
+                self.add_list_in_text(argument, text.trim(), names, look_up);
+            }
+            (Value::Array(items), _) => {
+                items.iter().for_each(|item| self.add(argument, item, names, look_up));
+            }
+            (_, Holds::IfText) => {}
+            (Value::Bool(_), Holds::OrSwitch) => self.unplaced = Some("a path is not text"),
+            (Value::Null, _) => self.unplaced = Some("a path is null"),
+            (Value::Object(fields), Holds::OrDescribes)
+                if fields.keys().any(|name| names.holds(Kind::Path, name).is_some()) => {}
+            _ => self.doubt = Some("a path is not text"),
+        }
+    }
+
+    /// Models send lists as strings, and many servers decode them.
+    fn add_list_in_text(
+        &mut self,
+        argument: &Argument<'a>,
+        text: &str,
+        names: &Names,
+        look_up: &impl Fn(&str) -> Target,
+    ) {
+        if text.starts_with(['[', '{', '"'])
+            && let Ok(decoded) = serde_json::from_str::<Value>(text)
+        {
+            let mut open = vec![&decoded];
+            while let Some(value) = open.pop() {
+                match value {
+                    Value::String(path) => self.push(argument.name, false, || look_up(path)),
+                    Value::Array(items) => open.extend(items.iter().rev()),
+                    Value::Object(fields) => {
+                        let paths = fields
+                            .iter()
+                            .filter(|(name, _)| names.holds(Kind::Path, name).is_some());
+                        open.extend(paths.map(|(_, value)| value));
+                    }
+                    _ => {}
+                }
+            }
+        } else if argument.name.ends_with('s') || (text.starts_with('[') && text.ends_with(']')) {
+            let items = text.trim_matches(['[', ']']).split([',', '\n']);
+            items
+                .filter(|item| item.len() < text.len())
+                .for_each(|item| self.suspect(|| look_up(item)));
+        }
+    }
+
+    fn push(&mut self, argument: &'a str, in_patch: bool, target: impl FnOnce() -> Target) {
+        if self.found.len() == MAX_PATHS {
+            self.doubt = Some(TOO_MANY);
+        } else {
+            self.found.push(Found { argument, in_patch, target: target() });
+        }
+    }
+
+    pub(super) fn suspect(&mut self, target: impl FnOnce() -> Target) {
+        // A diff has up to three unlikely names for each file.
+        if self.suspected.len() == 4 * MAX_PATHS {
+            self.doubt = Some(TOO_MANY);
+        } else {
+            self.suspected.push(target());
+        }
+    }
+
+    pub(in super::super) fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.found.iter().map(|found| &found.target).chain(&self.suspected)
+    }
+
+    /// Whether any path matches the pattern of a deny or ask rule.
+    pub(in super::super) fn find(&self, pattern: &PathPattern, except: &[PathException]) -> Fit {
+        let fits = self.targets().map(|target| pattern.catches(target, except));
+        fits.chain(self.doubt.map(Fit::Unknown)).max().unwrap_or(Fit::No)
+    }
+}
+
+const TOO_MANY: &str = "the call has more than 1000 paths";
+
+/// Whether `base` is another argument, beside this one or at the top of the input.
+fn is_near(input: &Value, base: &Argument<'_>, argument: &Argument<'_>) -> bool {
+    let mut objects = input.as_object().into_iter().chain([argument.siblings]);
+    !ptr::eq(base.value, argument.value) && objects.any(|object| ptr::eq(object, base.siblings))
+}
+
+fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
+        other => other.as_str().is_some_and(test),
+    }
+}

@@ -1,0 +1,147 @@
+//! How the rules together come to a decision.
+
+use std::iter::once;
+
+use smallvec::SmallVec;
+
+use super::compiled::Compiled;
+use super::index::ToolIndex;
+use super::path::Folders;
+use super::subject::Subject;
+use super::{Aliases, DEFAULT, allow};
+use crate::policy::{Decision, Effect};
+use crate::{Principal, ToolCall, ToolSpec};
+
+#[derive(Debug)]
+pub(super) struct RuleSet {
+    pub(super) folders: Folders,
+    pub(super) rules: Vec<Compiled>,
+    pub(super) index: ToolIndex,
+    pub(super) default: Effect,
+    /// The default apart from the parts with `enforce` off. `None` if there is no such part.
+    pub(super) enforced_default: Option<Effect>,
+}
+
+/// Which rules take part in a decision.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Scope {
+    All,
+    Enforced,
+}
+
+/// The rules for one tool, in the order in which they were written.
+pub(super) type Fitting<'r> = SmallVec<[&'r Compiled; 16]>;
+
+impl RuleSet {
+    pub(super) fn decide(&self, call: &ToolCall) -> Decision {
+        let enforced = self.judge(call, Scope::Enforced, false);
+        if self.enforced_default.is_none() || enforced.effect() != Effect::Allow {
+            return enforced;
+        }
+        self.judge(call, Scope::All, false).unenforced()
+    }
+
+    /// With `only_refuses`, the questions of ask rules and of the default are left out.
+    pub(super) fn judge(&self, call: &ToolCall, scope: Scope, only_refuses: bool) -> Decision {
+        if let Err(fault) = call.check_input() {
+            return Decision::deny(fault.to_string()).with_rule("invalid input");
+        }
+        let (rules, default) = (self.for_call(call, scope), self.default_in(scope));
+        let mut now = Subject::new(call, call.input(), &self.folders);
+        let mut refusal = objection(&rules, Effect::Deny, &mut now);
+        if !std::ptr::eq(call.input(), call.original_input()) {
+            let mut sent = Subject::new(call, call.original_input(), &self.folders);
+            let as_sent = objection(&rules, Effect::Deny, &mut sent);
+            refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
+        }
+        let mut by_other_rules = || {
+            objection(&rules, Effect::Ask, &mut now).unwrap_or_else(|| {
+                match (allow::check(&rules, &mut now), default) {
+                    (Ok(rule), _) => Decision::allow().with_rule(rule),
+                    (Err(_), Effect::Allow) => Decision::allow().with_rule(DEFAULT),
+                    (Err(why), Effect::Ask) => Decision::ask(why).with_rule(DEFAULT),
+                    (Err(why), Effect::Deny) => Decision::deny(why).with_rule(DEFAULT),
+                }
+            })
+        };
+        match refusal {
+            Some(denial) if denial.effect() == Effect::Deny => denial,
+            Some(doubt) => doubt.strictest(by_other_rules()),
+            None if !only_refuses => by_other_rules(),
+            None => (default == Effect::Deny)
+                .then(by_other_rules)
+                .filter(|decision| decision.effect() == Effect::Deny)
+                .unwrap_or_else(Decision::allow),
+        }
+    }
+
+    /// After a redirect, the deny and ask rules of the tool that the model named apply too.
+    pub(super) fn for_call(&self, call: &ToolCall, scope: Scope) -> Fitting<'_> {
+        static NONE: Aliases = Aliases::new();
+        let aliases = call.extension::<Aliases>().unwrap_or(&NONE);
+        let (server, read_only) = (call.server(), call.spec().is_some_and(ToolSpec::is_read_only));
+        let applies = |rule: &Compiled| {
+            (rule.is_enforced || scope == Scope::All)
+                && (rule.fits_server(server)
+                    || aliases.servers().any(|it| rule.fits_server(Some(it))))
+        };
+        let as_called = once(call.original_name()).chain(aliases.tools());
+        if call.name() == call.original_name() {
+            return self.for_tool(as_called, read_only, applies);
+        }
+        let objects = |rule: &Compiled| rule.effect != Effect::Allow && applies(rule);
+        let mut rules = self.for_tool(once(call.name()), read_only, applies);
+        rules.extend(self.for_tool(as_called, read_only, objects));
+        rules
+    }
+
+    /// `names` are those of one tool.
+    fn for_tool<'n>(
+        &self,
+        names: impl Iterator<Item = &'n str> + Clone,
+        read_only: bool,
+        keep: impl Fn(&Compiled) -> bool,
+    ) -> Fitting<'_> {
+        let numbers = self.index.find(names.clone());
+        let named = numbers.iter().map(|number| &self.rules[number]);
+        named
+            .filter(|rule| names.clone().all(|name| rule.admits(name, read_only)) && keep(rule))
+            .collect()
+    }
+
+    /// Without a `principal`, whether that holds whoever calls.
+    pub(super) fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        let rules = self.for_tool(once(tool.name()), tool.is_read_only(), |rule| rule.is_enforced);
+        let holds = |rule: &Compiled| rule.holds_for_any_input(tool.name(), principal);
+        let denies_all = |rule: &&Compiled| {
+            rule.effect == Effect::Deny
+                && rule.kind().is_none()
+                && rule.fits_server(tool.server())
+                && holds(rule) == Some(true)
+        };
+        // A call may name a server that the tool's spec does not.
+        let may_pass = |rule: &&Compiled| {
+            rule.effect != Effect::Deny
+                && (tool.server().is_none() || rule.fits_server(tool.server()))
+                && holds(rule) != Some(false)
+        };
+        rules.iter().any(denies_all)
+            || (self.default_in(Scope::Enforced) == Effect::Deny && !rules.iter().any(may_pass))
+    }
+
+    fn default_in(&self, scope: Scope) -> Effect {
+        self.enforced_default.filter(|_| scope == Scope::Enforced).unwrap_or(self.default)
+    }
+}
+
+/// The strictest thing that the deny rules, or the ask rules, have to say.
+fn objection(rules: &[&Compiled], effect: Effect, subject: &mut Subject<'_>) -> Option<Decision> {
+    let mut strictest: Option<Decision> = None;
+    for rule in rules.iter().filter(|rule| rule.effect == effect) {
+        match rule.objection(subject) {
+            Some(denial) if denial.effect() == Effect::Deny => return Some(denial),
+            found => strictest = strictest.into_iter().chain(found).reduce(Decision::strictest),
+        }
+    }
+    strictest
+}

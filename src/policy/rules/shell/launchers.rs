@@ -1,0 +1,244 @@
+//! Programs that often start a command, but have too many options to know them all.
+//!
+//! An unknown option may or may not take the next word, so both readings are followed. What is found
+//! is a guess: enough to deny a call, but no reason to ask about it.
+
+use std::collections::BTreeSet;
+
+use super::word::Word;
+use super::{Line, Origin};
+
+struct Launcher {
+    /// Separated by spaces, as are the choices of each subcommand.
+    programs: &'static str,
+    subcommands: &'static [&'static str],
+    /// The letters of the options that take no value.
+    flags: &'static str,
+    /// How many words, such as a container's name, come before the command.
+    operands: usize,
+    /// A shell reads the command's words as one script.
+    joins: bool,
+}
+
+const fn runs(
+    programs: &'static str,
+    subcommands: &'static [&'static str],
+    flags: &'static str,
+    operands: usize,
+) -> Launcher {
+    Launcher { programs, subcommands, flags, operands, joins: false }
+}
+
+const fn joined(launcher: Launcher) -> Launcher {
+    Launcher { joins: true, ..launcher }
+}
+
+const CONTAINERS: &str = "docker podman nerdctl";
+const LAUNCHERS: &[Launcher] = &[
+    runs("npx pnpx bunx uvx cross-env dotenv entr watchexec", &[], "yq", 0),
+    runs("systemd-run nsenter unshare setpriv firejail proxychains torsocks wsl", &[], "", 0),
+    runs("valgrind numactl prlimit pkexec run0 dbus-run-session corepack", &[], "", 0),
+    runs("gosu su-exec", &[], "", 1),
+    runs("uv poetry pipenv pdm pipx hatch rye pixi conda mamba micromamba", &["run"], "qv", 0),
+    runs("devbox dotenv doppler op infisical", &["run"], "", 0),
+    runs("uv", &["tool", "run"], "qv", 0),
+    runs("npm pnpm yarn bun bundle composer", &["exec dlx x"], "ry", 0),
+    runs("asdf rbenv pyenv nodenv fnm opam cabal stack", &["exec"], "", 0),
+    runs("rustup", &["run"], "", 1),
+    runs("direnv aws-vault", &["exec"], "", 1),
+    runs(CONTAINERS, &["exec run"], "dit", 1),
+    runs(CONTAINERS, &["compose container", "exec run"], "ditT", 1),
+    runs("docker-compose podman-compose kubectl oc lxc incus", &["exec run"], "ditT", 1),
+    runs("git", &["bisect", "run"], "", 0),
+    joined(runs("git", &["submodule", "foreach"], "q", 0)),
+    joined(runs("ssh autossh mosh", &[], "46AaCfGgKkMNnqsTtVvXxYy", 1)),
+    joined(runs("sshpass screen", &[], "", 0)),
+    joined(runs("adb", &["shell"], "", 0)),
+    joined(runs(
+        "tmux",
+        &["new new-session new-window split-window send send-keys run-shell"],
+        "d",
+        0,
+    )),
+];
+
+/// Long options that take no value in any launcher that has them.
+const LONG_FLAGS: &str = "rm detach interactive tty privileged yes quiet verbose frozen locked \
+    no-sync offline recursive no-install no-deps no-pager";
+
+/// Programs, a subcommand that must be there, and the options whose value is a script.
+const SCRIPT_OPTIONS: &[(&str, &str, &str)] = &[
+    ("npx npm pnpm", "", "-c --call --shell-mode"),
+    ("git", "rebase", "-x --exec"),
+    ("git", "difftool", "-x --extcmd"),
+    (
+        "git",
+        "filter-branch",
+        "--tree-filter --index-filter --msg-filter --env-filter --commit-filter",
+    ),
+    ("git", "", "--upload-pack --receive-pack"),
+    ("docker podman nerdctl docker-compose", "", "--entrypoint --health-cmd"),
+    ("nix-shell", "", "--run --command"),
+    ("vagrant gcloud fly flyctl", "ssh", "-c -C --command"),
+    ("mise", "", "-c --command"),
+    ("cargo", "watch", "-s --shell"),
+    ("nodemon", "", "-x --exec"),
+    ("rsync", "", "-e --rsh --rsync-path"),
+    ("tar", "", "-I --to-command --use-compress-program"),
+    ("rg", "", "--pre"),
+    ("fish", "", "-C --command --init-command"),
+    ("su runuser script", "", "-c --command --session-command"),
+];
+
+/// Programs whose command is all that follows one of some words.
+const MARKERS: &[(&str, &str)] = &[
+    ("kubectl oc mise dotenv doppler op aws-vault infisical runuser bwrap gcloud vagrant", "--"),
+    ("nix", "-c --command"),
+    ("gdb", "--args"),
+];
+
+pub(super) fn lists(words: &str, word: &str) -> bool {
+    words.split(' ').any(|listed| listed == word)
+}
+
+impl Launcher {
+    /// Each place in `arguments` at which the command may begin.
+    fn starts(&self, arguments: &[Word]) -> BTreeSet<usize> {
+        let (mut starts, before_command) =
+            (BTreeSet::new(), self.subcommands.len() + self.operands);
+        // A place, and how many subcommands and operands lie before it.
+        let mut open = BTreeSet::from([(0, 0)]);
+        while let Some((at, taken)) = open.pop_first() {
+            let Some(Word { text, .. }) = arguments.get(at) else { continue };
+            if text.starts_with('-') {
+                open.insert((at + 1, taken));
+                if !self.is_complete(text) {
+                    open.insert((at + 2, taken));
+                }
+            } else if taken == before_command {
+                starts.insert(at);
+            } else if self.subcommands.get(taken).is_none_or(|choices| lists(choices, text)) {
+                open.insert((at + 1, taken + 1));
+            }
+        }
+        starts
+    }
+
+    /// Whether the option surely leaves the next word alone.
+    fn is_complete(&self, option: &str) -> bool {
+        match option.strip_prefix("--") {
+            Some(long) => long.is_empty() || long.contains('=') || lists(LONG_FLAGS, long),
+            None => option.chars().skip(1).all(|letter| self.flags.contains(letter)),
+        }
+    }
+}
+
+impl Line {
+    /// Records what the program `name` is likely to start.
+    pub(super) fn launcher(
+        &mut self,
+        name: &str,
+        arguments: &[Word],
+        input: &Option<Word>,
+        inside: Origin,
+    ) {
+        let guessed = Origin { guessed: true, ..inside };
+        let run = |line: &mut Self, words: &[Word]| {
+            if line.may_guess(words.iter().chain(input)) {
+                let (assignments, words) = words
+                    .split_at(words.iter().take_while(|it| it.assigned_name().is_some()).count());
+                line.command(assignments.to_vec(), words.to_vec(), &mut input.clone(), guessed);
+            }
+        };
+        let read = |line: &mut Self, words: &[Word]| {
+            if line.may_guess(words) {
+                line.joined_script(words, guessed);
+            }
+        };
+        self.without_doubts(|line| {
+            for launcher in LAUNCHERS.iter().filter(|launcher| lists(launcher.programs, name)) {
+                for command in launcher.starts(arguments).into_iter().map(|at| &arguments[at..]) {
+                    if launcher.joins {
+                        read(line, command);
+                    }
+                    // A shell that is given its script as one word, or on its input, is seen this way.
+                    if !launcher.joins || input.is_some() || command.len() > 1 {
+                        run(line, command);
+                    }
+                }
+            }
+            for (_, markers) in MARKERS.iter().filter(|(programs, _)| lists(programs, name)) {
+                if let Some(at) = arguments.iter().position(|word| lists(markers, &word.text)) {
+                    run(line, &arguments[at + 1..]);
+                }
+            }
+            if let Some(module) = python_module(name, arguments) {
+                run(line, &module);
+            }
+            for script in scripts(name, arguments) {
+                read(line, &[Word::literal(&script)]);
+            }
+            if name == "ssh" {
+                read(line, input.as_slice());
+            }
+        });
+    }
+}
+
+/// The module of `python -m pip install`, with its arguments.
+fn python_module(name: &str, arguments: &[Word]) -> Option<Vec<Word>> {
+    if !(name.starts_with("python") || name == "py") {
+        return None;
+    }
+    let (at, attached) = arguments.iter().enumerate().find_map(|(at, word)| {
+        let (flags, attached) = word.text.strip_prefix('-')?.split_once('m')?;
+        flags.chars().all(|flag| "bBdEiIOPqsSuvx".contains(flag)).then_some((at, attached))
+    })?;
+    let module = (!attached.is_empty()).then(|| Word::literal(attached));
+    Some(module.into_iter().chain(arguments[at + 1..].iter().cloned()).collect())
+}
+
+/// The arguments, or parts of them, that the program hands to a shell.
+fn scripts(name: &str, arguments: &[Word]) -> Vec<String> {
+    let texts = || arguments.iter().map(|word| &*word.text);
+    let mut scripts = Vec::new();
+    for (programs, subcommand, options) in SCRIPT_OPTIONS {
+        if lists(programs, name) && (subcommand.is_empty() || texts().any(|it| it == *subcommand)) {
+            for (word, next) in texts().zip(texts().skip(1).chain([""])) {
+                let values = options.split(' ').filter_map(|option| value_of(option, word, next));
+                scripts.extend(values.map(str::to_owned));
+            }
+        }
+    }
+    match name {
+        "hyperfine" | "concurrently" => scripts.extend(texts().map(str::to_owned)),
+        // Settings such as `core.pager=…`, `alias.a=!…` and `ProxyCommand=…`.
+        "git" | "ssh" | "scp" => {
+            for (key, value) in texts().filter_map(|text| text.split_once('=')) {
+                let key = key.to_ascii_lowercase();
+                if key.starts_with("alias.") {
+                    scripts
+                        .push(value.strip_prefix('!').map_or(format!("git {value}"), Into::into));
+                } else if ["command", ".pager", ".editor", ".fsmonitor"]
+                    .iter()
+                    .any(|end| key.ends_with(end))
+                {
+                    scripts.push(value.into());
+                }
+            }
+        }
+        _ => {}
+    }
+    scripts
+}
+
+/// The value of `option`, if `word` spells it: shortened, in a group, or with the value attached.
+fn value_of<'a>(option: &str, word: &'a str, next: &'a str) -> Option<&'a str> {
+    if word.starts_with("--") {
+        let (given, value) = word.split_once('=').unwrap_or((word, next));
+        return (given.len() > 2 && option.starts_with(given)).then_some(value);
+    }
+    let (group, attached) = word.strip_prefix('-')?.split_once(&option[1..])?;
+    let is_option = option.len() == 2 && group.chars().all(|c| c.is_ascii_alphabetic());
+    is_option.then(|| if attached.is_empty() { next } else { attached.trim_start_matches('=') })
+}
