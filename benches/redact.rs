@@ -1,26 +1,31 @@
-//! Redacting and truncating: how the time grows from 10 MB to 100 MB, and the speed of redaction
-//! beside one bare `regex` scan with the same patterns.
+//! Redacting and truncating: how many secrets are found, how many harmless texts and files of our
+//! dependencies are changed, how fast that is, and how the time grows with the text.
 
-#[allow(dead_code, reason = "two of the patterns are for JSON fields, not text")]
-#[path = "../src/redact/patterns.rs"]
-mod patterns;
+#[path = "../tests/layers/samples.rs"]
+mod samples;
 
+use std::borrow::Cow;
 use std::hint::black_box;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use futures::executor::block_on;
-use regex::Regex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_tool::layer::TruncateLayer;
 use tower_tool::redact::Redactor;
 use tower_tool::{ToolCall, ToolOutput, tool_fn};
 
+use self::samples::{HARMLESS, SECRETS, Sample, forms};
+
 /// A debug build only shows that the benchmark runs.
-const SMALL: usize = if cfg!(debug_assertions) { 60_000 } else { 10_000_000 };
+const SMALL: usize = if cfg!(debug_assertions) { 60_000 } else { 1_000_000 };
 const LARGE: usize = 10 * SMALL;
+const FILLINGS: usize = if cfg!(debug_assertions) { 2 } else { 200 };
+const PACKAGES: usize = if cfg!(debug_assertions) { 3 } else { usize::MAX };
 
 fn megabytes(bytes: usize) -> f64 {
     bytes as f64 / 1e6
@@ -41,11 +46,74 @@ fn side_by_side(mut first: impl FnMut(), mut second: impl FnMut()) -> [Duration;
     })
 }
 
-fn read_all(path: &Path) -> io::Result<String> {
-    if path.is_file() {
-        return fs::read_to_string(path);
+/// Visits each text file under `path`.
+fn read_all(path: &Path, visit: &mut dyn FnMut(&Path, &str)) -> io::Result<()> {
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| read_all(&entry?.path(), visit));
     }
-    fs::read_dir(path)?.map(|entry| read_all(&entry?.path())).collect()
+    if let Ok(text) = String::from_utf8(fs::read(path)?) {
+        visit(path, &text);
+    }
+    Ok(())
+}
+
+/// The folders of the packages that this crate and its tests use on this platform.
+fn dependencies() -> io::Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        packages: Vec<Package>,
+    }
+    #[derive(Deserialize)]
+    struct Package {
+        source: Option<String>,
+        manifest_path: PathBuf,
+    }
+    let output = Command::new(env!("CARGO"))
+        .args(["metadata", "--format-version=1", "--all-features", "--filter-platform=host-tuple"])
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+    }
+    let Metadata { packages } = serde_json::from_slice(&output.stdout)?;
+    let others = packages.into_iter().filter(|package| package.source.is_some());
+    Ok(others.map(|package| package.manifest_path.with_file_name("")).collect())
+}
+
+/// Prints the share of the samples in `file` for which `counts` holds, given the redacted text.
+fn rate(name: &str, file: &str, counts: impl Fn(&Sample, &str) -> bool) {
+    let (redactor, mut random) = (Redactor::new(), fastrand::Rng::new());
+    let samples = forms(file).flat_map(|form| [form; FILLINGS]);
+    let samples = samples.map(|form| Sample::new(form, &mut random));
+    let count = samples.filter(|sample| counts(sample, &redactor.redact(&sample.text))).count();
+    let forms = forms(file).count();
+    let percent = 100.0 * count as f64 / (forms * FILLINGS) as f64;
+    println!("{name}: {percent:.2}% of {forms} forms, each filled {FILLINGS} times");
+}
+
+fn scan_dependencies() -> io::Result<()> {
+    let redactor = Redactor::new();
+    let (mut files, mut bytes, mut time, mut changed) = (0, 0, Duration::ZERO, Vec::new());
+    for folder in dependencies()?.iter().take(PACKAGES) {
+        read_all(folder, &mut |path, text| {
+            let began = Instant::now();
+            let is_changed = matches!(redactor.redact(text), Cow::Owned(_));
+            time += began.elapsed();
+            (files, bytes) = (files + 1, bytes + text.len());
+            let registry = folder.parent().unwrap_or(folder);
+            changed.extend(
+                path.strip_prefix(registry).ok().filter(|_| is_changed).map(Path::to_owned),
+            );
+        })?;
+    }
+    println!(
+        "files of dependencies changed: {} of {files} ({:.0} MB, at {:.0} MB/s)",
+        changed.len(),
+        megabytes(bytes),
+        megabytes(bytes) / time.as_secs_f64()
+    );
+    changed.iter().for_each(|path| println!("  {}", path.display()));
+    Ok(())
 }
 
 fn repeated(piece: &str, bytes: usize) -> String {
@@ -73,12 +141,20 @@ fn truncating(output: ToolOutput) -> impl FnMut() {
 }
 
 fn main() -> io::Result<()> {
-    let source = read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"))?;
+    let began = Instant::now();
+    black_box(Redactor::new().redact("cargo test --manifest-path crates/server/Cargo.toml"));
+    println!("the first short text of a process: {:.1?}", began.elapsed());
+    rate("secrets removed", SECRETS, Sample::is_gone_from);
+    rate("look-alikes changed", HARMLESS, |sample, redacted| sample.text != redacted);
+    scan_dependencies()?;
+
+    let mut source = String::new();
+    read_all(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &mut |_, text| source += text)?;
     let token = format!("{}_{}", "ghp", "a1B2".repeat(9));
     let with_secrets = source.replace("\nimpl", &format!("\n{token}"));
     let unfinished = format!("-----BEGIN {} KEY----- ://a:b eyJ-{token}-token=token=", "PRIVATE");
 
-    println!("{:<36} {:>7} MB {:>7} MB {:>7}", "", megabytes(SMALL), megabytes(LARGE), "ratio");
+    println!("\n{:<36} {:>7} MB {:>7} MB {:>7}", "", megabytes(SMALL), megabytes(LARGE), "ratio");
     growth("redact source code", |bytes| redacting(repeated(&source, bytes)));
     growth("redact source code with secrets", |bytes| redacting(repeated(&with_secrets, bytes)));
     growth("redact unfinished secrets", |bytes| redacting(repeated(&unfinished, bytes)));
@@ -86,28 +162,5 @@ fn main() -> io::Result<()> {
     growth("truncate a list of lines", |bytes| {
         truncating(ToolOutput::json(repeated(&source, bytes).lines().collect::<Value>()))
     });
-
-    let same_patterns = [
-        patterns::TOKEN,
-        patterns::WORD_TOKEN,
-        patterns::JSON_WEB_TOKEN,
-        patterns::PRIVATE_KEY_HEADER,
-        patterns::URL_PASSWORD,
-        patterns::AUTHORIZATION,
-        patterns::ASSIGNMENT,
-    ];
-    let alternatives =
-        same_patterns.map(|pattern| format!("(?:{})", pattern.replace("(?<secret>", "(?:")));
-    let bare = Regex::new(&alternatives.join("|")).expect("the patterns are valid");
-    let text = repeated(&source, LARGE);
-    let scanning = || _ = black_box(bare.find_iter(&text).count());
-    let [scan, ours] = side_by_side(scanning, redacting(text.clone()));
-    let speed = |time: Duration| megabytes(LARGE) / time.as_secs_f64();
-    println!(
-        "\nsource code: bare regex {:.0} MB/s, redactor {:.0} MB/s, ratio {:.2}",
-        speed(scan),
-        speed(ours),
-        speed(ours) / speed(scan)
-    );
     Ok(())
 }

@@ -1,7 +1,8 @@
 //! Finding secrets and removing them from text and JSON.
+//!
+#![doc = include_str!("../../docs/redaction.md")]
 
 mod builtin;
-mod patterns;
 mod scan;
 mod value;
 mod view;
@@ -19,6 +20,9 @@ use serde_json::Value;
 
 use self::scan::Scanner;
 
+/// What stands in place of a secret.
+pub const MARKER: &str = "[REDACTED]";
+
 /// How much of a call's input and result its events carry. What they carry is always redacted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,8 +39,8 @@ pub enum Detail {
 
 /// Replaces secrets with `[REDACTED]`.
 ///
-/// It knows well-known key and token formats, private key blocks, passwords in URLs, the
-/// credentials of `Bearer` and `Basic`, and long random values under names such as `api_key`. Add
+/// It knows well-known key and token formats, private key blocks, passwords in URLs, credentials in
+/// headers and flags, and values that look like secrets under names such as `api_key`. Add
 /// your own formats with [`with_pattern`](Self::with_pattern) and the values that you hold with
 /// [`add_secret`](Self::add_secret). Code that only mentions a secret stays as it is, and redacting
 /// twice equals redacting once.

@@ -1,14 +1,12 @@
 //! Replacing what the patterns find.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
 use aho_corasick::AhoCorasick;
 use regex::Regex;
 
-use super::builtin::{FINDERS, secret_part};
-
-pub(super) const MARKER: &str = "[REDACTED]";
+use super::MARKER;
+use super::builtin::{self, Span};
 
 /// What a redactor knows at one moment.
 pub(super) struct Scanner<'a> {
@@ -17,13 +15,19 @@ pub(super) struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
+    pub(super) fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        self.redact_field("", text)
+    }
+
+    /// Redacts a string that stands under `name` in an object.
+    ///
     /// Removing one secret can uncover another, say by giving it a word boundary, so this goes on
     /// until nothing is found. A text that never settles is withheld, which keeps the time linear.
-    pub(super) fn redact<'t>(&self, text: &'t str) -> Cow<'t, str> {
+    pub(super) fn redact_field<'t>(&self, name: &str, text: &'t str) -> Cow<'t, str> {
         const ROUNDS: usize = 8;
         let mut text = Cow::Borrowed(text);
         for _ in 0..ROUNDS {
-            match self.replace(&text) {
+            match self.replace(name, &text) {
                 Some(cleaner) => text = Cow::Owned(cleaner),
                 None => return text,
             }
@@ -37,8 +41,8 @@ impl Scanner<'_> {
     }
 
     /// One round. `None` if it changes nothing.
-    fn replace(&self, text: &str) -> Option<String> {
-        let mut spans = self.find(text);
+    fn replace(&self, name: &str, text: &str) -> Option<String> {
+        let mut spans = self.find(name, text);
         if spans.is_empty() {
             return None;
         }
@@ -60,8 +64,8 @@ impl Scanner<'_> {
     }
 
     /// Each pattern sees the same text, so that where two secrets overlap both go whole.
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let mut spans: Vec<Range<usize>> = Vec::new();
+    fn find(&self, name: &str, text: &str) -> Vec<Span> {
+        let mut spans: Vec<Span> = Vec::new();
         for found in self.exact.iter().flat_map(|exact| exact.find_overlapping_iter(text)) {
             match spans.last_mut() {
                 Some(last) if found.start() < last.end => {
@@ -70,15 +74,15 @@ impl Scanner<'_> {
                 _ => spans.push(found.range()),
             }
         }
-        let built_in = FINDERS.iter().map(|(pattern, locate)| (pattern, *locate));
-        for (pattern, locate) in
-            built_in.chain(self.patterns.iter().map(|pattern| (pattern, secret_part as _)))
-        {
-            // Looking for groups allocates, and most texts hold no match at all.
-            if pattern.is_match(text) {
-                let located = pattern.captures_iter(text).filter_map(|found| locate(text, &found));
-                spans.extend(located.filter(|span| !span.is_empty()));
-            }
+        builtin::find(text, &mut spans);
+        if !name.is_empty() {
+            builtin::in_field(name, text, &mut spans);
+        }
+        // Looking for groups allocates, and most texts hold no match at all.
+        for pattern in self.patterns.iter().filter(|pattern| pattern.is_match(text)) {
+            let parts =
+                pattern.captures_iter(text).filter_map(|it| it.name("secret").or(it.get(0)));
+            spans.extend(parts.map(|part| part.range()).filter(|span| !span.is_empty()));
         }
         spans
     }

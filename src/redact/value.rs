@@ -4,24 +4,12 @@ use std::borrow::Cow;
 
 use serde_json::{Map, Value};
 
-use super::builtin::field_secret;
-use super::scan::{MARKER, Scanner};
+use super::scan::Scanner;
 use crate::util::changes::{changed_items, owned};
 
 impl Scanner<'_> {
     pub(super) fn redact_value<'v>(&self, value: &'v Value) -> Cow<'v, Value> {
         self.changed("", value).map_or(Cow::Borrowed(value), Cow::Owned)
-    }
-
-    /// Redacts a string that stands under `name` in an object.
-    pub(super) fn redact_field<'t>(&self, name: &str, text: &'t str) -> Cow<'t, str> {
-        let cleaner = self.redact(text);
-        match field_secret(name, &cleaner) {
-            Some(secret) => {
-                Cow::Owned(self.redact(&format!("{MARKER}{}", &cleaner[secret.end..])).into_owned())
-            }
-            None => cleaner,
-        }
     }
 
     /// The redacted value, if it differs.
@@ -44,7 +32,7 @@ impl Scanner<'_> {
         let mut copy: Option<Fields> = None;
         for (at, (key, item)) in fields.iter().enumerate() {
             let new_key = self.redact(key);
-            let new_item = self.changed(&new_key, item);
+            let new_item = self.changed(name_of(&new_key, fields), item);
             if copy.is_none() && (matches!(new_key, Cow::Owned(_)) || new_item.is_some()) {
                 let map =
                     fields.iter().take(at).map(|(key, item)| (key.clone(), item.clone())).collect();
@@ -56,6 +44,17 @@ impl Scanner<'_> {
         }
         copy.map(|copy| copy.map)
     }
+}
+
+/// The name that a field's value stands under. In `{"name": "API_KEY", "value": …}` that is the
+/// value of another field.
+pub(super) fn name_of<'a>(key: &'a str, fields: &'a Map<String, Value>) -> &'a str {
+    let labels = match key {
+        "value" => ["name", "key"],
+        "Value" => ["Name", "Key"],
+        _ => return key,
+    };
+    labels.iter().find_map(|label| fields.get(*label)?.as_str()).unwrap_or(key)
 }
 
 /// An object whose keys were changed, and so may clash. A clash gets a number and loses no field.

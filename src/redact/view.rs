@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::scan::Scanner;
-use super::value::Fields;
+use super::value::{Fields, name_of};
 
 pub(super) const STRING_BYTES: usize = 512;
 const KEY_BYTES: usize = 128;
@@ -65,7 +65,8 @@ impl Summary<'_> {
                         break;
                     }
                     let key = self.scanner.redact(key);
-                    copy.insert(self.text(&key, KEY_BYTES), self.copy(&key, item, levels - 1));
+                    let name = name_of(&key, fields);
+                    copy.insert(self.text(&key, KEY_BYTES), self.copy(name, item, levels - 1));
                 }
                 if copy.map.len() < fields.len() {
                     let note = self.text(

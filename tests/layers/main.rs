@@ -8,6 +8,7 @@ mod repeat;
 mod retry;
 mod retry_people;
 mod route;
+mod samples;
 mod spill;
 mod support;
 mod truncate;

@@ -2,8 +2,10 @@ use std::borrow::Cow;
 use std::fs;
 use std::path::Path;
 
+use serde_json::json;
 use tower_tool::redact::Redactor;
 
+use crate::samples::{HARMLESS, SECRETS, Sample, forms};
 use crate::support::{leaks, made_up_token, noise};
 
 fn redact(text: &str) -> String {
@@ -79,6 +81,97 @@ fn secrets_known_by_their_place_go() {
             frame.replace("{}", "[REDACTED]"),
             "{name}"
         );
+    }
+}
+
+/// The forms for which `holds` fails for more than two of 25 fillings, and its failures in all.
+fn failures(file: &str, holds: impl Fn(&Sample, &str) -> bool) -> (Vec<&str>, usize) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut failing, mut total) = (Vec::new(), 0);
+    for form in forms(file) {
+        let samples = (0..25).map(|_| Sample::new(form, &mut random));
+        let count = samples.filter(|sample| !holds(sample, &redact(&sample.text))).count();
+        failing.extend((count > 2).then_some(form));
+        total += count;
+    }
+    (failing, total)
+}
+
+#[test]
+fn secrets_go_in_the_forms_that_tools_print() {
+    let (failing, total) = failures(SECRETS, Sample::is_gone_from);
+    assert_eq!(failing, [""; 0]);
+    // Now and then a short random value reads like a name.
+    assert!(total * 200 < forms(SECRETS).count() * 25, "{total} were missed");
+}
+
+#[test]
+fn look_alikes_stay() {
+    assert_eq!(failures(HARMLESS, |sample, redacted| sample.text == redacted), (vec![], 0));
+}
+
+#[test]
+fn only_the_secret_goes() {
+    let frames = [
+        "\x1b[32mAPI_KEY\x1b[0m=\x1b[1m{}\x1b[0m and more",
+        "https://api.example.com/v1?token={}&page=2#top",
+        "[docs](https://example.com/?api_key={}), then",
+        "Server=db;Password={};User Id=sa",
+        "connect(password={}, port=5432)",
+        "docker run -e \"DB_PASSWORD={}\" -e A=1 app",
+        "TOKEN={}|tee log",
+        "DB_PASS={} # rotated\r\nNEXT=1",
+        "<password>{}</password>",
+        "Cookie: theme=dark; sid={}; lang=en",
+        "curl -u admin:{} example.com",
+        "token：token={}。完成",
+        "Your password is {}.",
+    ];
+    for frame in frames {
+        assert_eq!(redact(&frame.replace("{}", &noise(32))), frame.replace("{}", "[REDACTED]"));
+    }
+}
+
+#[test]
+fn a_password_that_a_person_chose_goes_if_it_mixes_kinds_of_characters() {
+    for frame in ["DB_PASSWORD={}", "password: {}", "{\"password\": \"{}\"}", "--password {} -v"] {
+        for password in ["Summer2031!", "c0rrect#horse", "Grüße&2031x"] {
+            assert_eq!(redact(&frame.replace("{}", password)), frame.replace("{}", "[REDACTED]"));
+        }
+    }
+}
+
+#[test]
+fn the_fields_of_an_object_are_names_too() {
+    let object = |secret: &str| {
+        json!({
+            "DB_PASS": secret,
+            "headers": {"Authorization": format!("token {secret}"), "X-API-Key": [secret]},
+            "Set-Cookie": format!("sid={secret}; Path=/"),
+            "env": [{"name": "API_TOKEN", "value": secret}, {"name": "BUILD", "value": noise(33)}],
+            "NextForwardToken": noise(40),
+            "key": noise(41),
+        })
+    };
+    let redactor = Redactor::new();
+    assert_eq!(*redactor.redact_value(&object(&noise(32))), object("[REDACTED]"));
+    assert_eq!(redactor.view(&object(&noise(32))), object("[REDACTED]"));
+}
+
+#[test]
+fn samples_that_are_cut_and_joined_anywhere_settle_in_one_pass() {
+    let all: Vec<_> = forms(SECRETS).chain(forms(HARMLESS)).collect();
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..3000 {
+        let mut text = String::new();
+        for _ in 0..3 {
+            let sample = Sample::new(random.choice(&all).unwrap(), &mut random).text;
+            text.insert_str(text.floor_char_boundary(random.usize(..=text.len())), &sample);
+            let odd = random.choice(["é", "鍵", "\\", "\"", "\x1b[0m", "[REDACTED]"]).unwrap();
+            text.insert_str(text.floor_char_boundary(random.usize(..=text.len())), odd);
+        }
+        let once = redact(&text);
+        assert_eq!(redact(&once), once, "{text:?}");
     }
 }
 

@@ -1,0 +1,51 @@
+//! Terminal colour codes, which can stand anywhere: `grep --color` puts them inside a name.
+
+use super::{Span, head, leading};
+
+pub(super) const ESCAPE: char = '\x1b';
+
+/// Runs `find` on each coloured line without its codes.
+pub(super) fn find_in_lines(text: &str, spans: &mut Vec<Span>, find: fn(&str, &mut Vec<Span>)) {
+    let mut plain = String::new();
+    // Where each stretch between two codes starts, in `plain` and in `text`.
+    let mut stretches: Vec<(usize, usize)> = Vec::new();
+    let mut next_line = 0;
+    for line in text.split_inclusive('\n') {
+        let line_start = next_line;
+        next_line += line.len();
+        plain.clear();
+        stretches.clear();
+        let mut done = 0;
+        for code in codes(line) {
+            stretches.push((plain.len(), line_start + done));
+            plain.push_str(&line[done..code.start]);
+            done = code.end;
+        }
+        if stretches.is_empty() {
+            continue;
+        }
+        stretches.push((plain.len(), line_start + done));
+        plain.push_str(&line[done..]);
+
+        let before = spans.len();
+        find(&plain, spans);
+        let in_text = |at: usize| {
+            let (in_plain, in_text) = stretches[stretches.partition_point(|it| it.0 <= at) - 1];
+            in_text + at - in_plain
+        };
+        for span in &mut spans[before..] {
+            *span = in_text(span.start)..in_text(span.end - 1) + 1;
+        }
+    }
+}
+
+fn codes(line: &str) -> impl Iterator<Item = Span> {
+    line.match_indices('[').filter_map(|(bracket, _)| {
+        let escapes = ["\x1b", "\\u001b", "\\u001B", "\\x1b", "\\x1B", "\\033"];
+        let escape = escapes.iter().find(|escape| line[..bracket].ends_with(**escape))?;
+        let rest = head(&line[bracket + 1..], 32);
+        let numbers = leading(rest, |byte| matches!(byte, b'0'..=b'9' | b';' | b':'));
+        let is_code = rest[numbers..].starts_with(['m', 'K']);
+        is_code.then_some(bracket - escape.len()..bracket + numbers + 2)
+    })
+}

@@ -1,0 +1,139 @@
+//! The secrets that every redactor finds.
+//!
+//! Searches for short literals find the places that are worth a look, and plain code reads what
+//! stands there. That starts faster than regular expressions, which matters to a process that
+//! redacts a few strings and exits. A look that finds nothing reads a bounded stretch, and the
+//! search goes on after a secret, so the time is linear.
+
+mod assignment;
+mod color;
+mod command;
+mod name;
+mod private_key;
+mod random;
+mod token;
+mod url;
+mod value;
+
+use std::iter;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use smallvec::SmallVec;
+
+pub(super) use self::assignment::in_field;
+
+/// Where in a text a secret lies.
+pub(super) type Span = Range<usize>;
+
+/// The length of the shortest text that can hold a secret: a piece of a web address.
+const SHORTEST: usize = 6;
+
+/// What a literal may be part of.
+#[derive(Clone, Copy)]
+enum Keyword {
+    Name,
+    Url,
+    PrivateKey,
+    UserFlag,
+    PasswordFlag,
+    SqlPassword,
+    EscapedColor,
+}
+
+/// The search is fastest for a few literals that all have four bytes, so there are several.
+const KEYWORDS: [&[(Keyword, &[&str])]; 3] = [
+    &[
+        (Keyword::Name, &["key", "Key", "KEY", "pwd", "Pwd", "PWD", "_pw", "_PW"]),
+        (Keyword::Url, &["://"]),
+        (Keyword::EscapedColor, &["1b[", "1B[", "33["]),
+    ],
+    &[
+        (Keyword::Name, &["token", "Token", "TOKEN", "secret", "Secret", "SECRET"]),
+        (Keyword::Name, &["pass", "Pass", "PASS", "auth", "Auth", "AUTH"]),
+        (Keyword::Name, &["bearer", "Bearer", "BEARER", "cookie", "Cookie", "COOKIE"]),
+        (Keyword::Name, &["credential", "Credential", "CREDENTIAL", "_PAT"]),
+    ],
+    &[
+        (Keyword::Name, &["&sig="]),
+        (Keyword::PrivateKey, &[private_key::BEGIN]),
+        (Keyword::UserFlag, &[" -u ", "-user ", "-user="]),
+        (Keyword::PasswordFlag, &["mysql", "mariadb", "mongo", "redis-cli", "login "]),
+        (Keyword::SqlPassword, &["IFIED BY ", "ified by "]),
+    ],
+];
+
+/// Each search, and the keyword of each of its literals.
+static SEARCHES: LazyLock<[(AhoCorasick, Vec<Keyword>); 3]> = LazyLock::new(|| {
+    KEYWORDS.map(|group| {
+        let pairs = group.iter().flat_map(|&(keyword, all)| all.iter().zip(iter::repeat(keyword)));
+        let (literals, keywords): (Vec<&str>, Vec<Keyword>) = pairs.unzip();
+        // The default, a full table, takes several times as long to build.
+        let mut builder = AhoCorasick::builder();
+        builder.kind(Some(AhoCorasickKind::ContiguousNFA)).match_kind(MatchKind::LeftmostFirst);
+        (builder.build(literals).expect("the literals are few and short"), keywords)
+    })
+});
+
+/// Adds the secrets of the text to `spans`. They may overlap.
+pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
+    if text.len() >= SHORTEST && (find_as_is(text, spans) || text.contains(color::ESCAPE)) {
+        color::find_in_lines(text, spans, |line, spans| _ = find_as_is(line, spans));
+    }
+}
+
+/// Says whether the text may have colour codes that are spelled out, as in a JSON string.
+fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
+    token::find(text, spans);
+    let mut has_color = false;
+    for (search, keywords) in &*SEARCHES {
+        let mut done = 0;
+        for found in search.find_iter(text) {
+            let (keyword, known) = (keywords[found.pattern()], spans.len());
+            match keyword {
+                _ if found.start() < done => {}
+                Keyword::Name => done = assignment::find(text, found.range(), spans),
+                Keyword::Url => spans.extend(url::credentials(text, found.end())),
+                Keyword::PrivateKey => spans.extend(private_key::block(text, found.start())),
+                Keyword::UserFlag => spans.extend(command::user_password(text, found.end())),
+                Keyword::PasswordFlag => spans.extend(command::password_flag(text, found.range())),
+                Keyword::SqlPassword => spans.extend(command::sql_password(text, found.range())),
+                Keyword::EscapedColor => has_color = true,
+            }
+            done = spans[known..].last().map_or(done, |span| span.end.max(done));
+        }
+    }
+    has_color
+}
+
+/// How many bytes at the start of the text fit.
+fn leading(text: &str, fits: impl Fn(u8) -> bool) -> usize {
+    text.bytes().position(|byte| !fits(byte)).unwrap_or(text.len())
+}
+
+/// How many bytes at the end of the text fit.
+fn trailing(text: &str, fits: impl Fn(u8) -> bool) -> usize {
+    text.bytes().rev().position(|byte| !fits(byte)).unwrap_or(text.len())
+}
+
+/// The start of the text, in at most this many bytes.
+fn head(text: &str, bytes: usize) -> &str {
+    &text[..text.floor_char_boundary(bytes)]
+}
+
+/// The end of the text, in at most this many bytes.
+fn tail(text: &str, bytes: usize) -> &str {
+    &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
+}
+
+/// Whether the word is in a list of lower-case words with spaces between them.
+fn is_among(word: &str, list: &str) -> bool {
+    let lower: SmallVec<[u8; 32]> = word.bytes().map(|byte| byte.to_ascii_lowercase()).collect();
+    // Most words are not in the list, and a search says so much sooner than a walk.
+    str::from_utf8(&lower).is_ok_and(|it| list.contains(it) && list.split(' ').any(|own| own == it))
+}
+
+fn is_word_byte(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
+}

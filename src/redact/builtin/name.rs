@@ -1,0 +1,112 @@
+//! What a name says about its value.
+
+use smallvec::SmallVec;
+
+use super::is_among;
+
+/// What stands under a name.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// A key or a token, which is random.
+    Token,
+    /// A password, which a person may have chosen.
+    Password,
+    /// Credentials, perhaps after the name of their scheme.
+    Authorization,
+    /// Pairs of names and values.
+    Cookies,
+    /// A key of something unknown, so perhaps a hash or an id.
+    AnyKey,
+}
+
+/// After the word for a secret, these make it the name of something else, as in `token_id`.
+const ABOUT: &str = "id ids uuid guid name names url uri path file dir folder type kind hash digest \
+    sha md checksum fingerprint thumbprint address addr arn version ref count size len length \
+    endpoint mint account program contract etag prefix suffix hint alias salt nonce iv tag pub \
+    public publishable pem der cert domain host user username email provider method algorithm alg";
+/// The model needs these tokens, mostly to ask for the next page.
+const CURSORS: &str = "page next continuation continue pagination paging sync forward backward prev \
+    previous cursor resume resumption scroll delta skip start starting sequence change lock \
+    idempotency request cancel cancellation version task progress";
+/// Keys that are secrets.
+const SECRET_KEYS: &str = "api access secret private priv account sign signing encryption encrypt \
+    master license licence app application auth client subscription service admin shared \
+    role hmac jwt consumer deploy write server webhook functions storage unseal preshared";
+/// Keys that are not.
+const OTHER_KEYS: &str = "public pub publishable site anon cache idempotency primary foreign \
+    partition sort range row object s file gpg pgp host routing dedup dedupe lookup map index \
+    unique project issue item entry next last start evaluated socket translation message hash";
+
+/// The kind of value under `name`. `word_before` is for names with a space, such as `API key`.
+pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
+    let mut all: SmallVec<[&str; 8]> = words(word_before).last().into_iter().collect();
+    let first = all.len();
+    all.extend(words(name));
+    let (at, kind) = (first..all.len()).rev().find_map(|at| Some((at, of_word(all[at])?)))?;
+    let (word, before, after) = (all[at], all[..at].last().copied().unwrap_or(""), &all[at + 1..]);
+    if after.iter().any(|word| is_among(word, ABOUT)) {
+        return None;
+    }
+    let is_variable = !name.contains(char::is_lowercase);
+    match kind {
+        Kind::Token if ends_with(word, "token") => {
+            let stem = if word.len() > "token".len() { &word[..word.len() - 5] } else { before };
+            (!is_among(stem, CURSORS) && !is_among(stem, "key")).then_some(kind)
+        }
+        Kind::AnyKey if is_among(before, SECRET_KEYS) => {
+            (!all.iter().any(|word| is_among(word, "public publishable"))).then_some(Kind::Token)
+        }
+        Kind::AnyKey if all.iter().any(|word| is_among(word, OTHER_KEYS)) => None,
+        Kind::AnyKey if is_variable && after.is_empty() && at > first => Some(Kind::Token),
+        Kind::AnyKey => after.is_empty().then_some(kind),
+        // Test runners print `PASS`, and `PWD` is a folder.
+        Kind::Password if all.len() - first == 1 && is_among(word, "pass pw") && is_variable => {
+            Some(Kind::AnyKey)
+        }
+        Kind::Password | Kind::Cookies
+            if after.iter().any(|it| !is_among(it, "prod dev value")) =>
+        {
+            Some(Kind::Token)
+        }
+        _ => Some(kind),
+    }
+}
+
+fn of_word(word: &str) -> Option<Kind> {
+    let is_joined_key = || ends_with(word, "key") && is_among(&word[..word.len() - 3], SECRET_KEYS);
+    if ["password", "passwd", "passphrase"].iter().any(|end| ends_with(word, end))
+        || is_among(word, "pass pwd pw requirepass masterauth dbpass pgpass sshpass storepass")
+    {
+        Some(Kind::Password)
+    } else if ends_with(word, "token")
+        || ends_with(word, "secret")
+        || is_among(word, "tokens secrets credential credentials bearer pat apikeys")
+        || is_joined_key()
+    {
+        Some(Kind::Token)
+    } else if is_among(word, "authorization auth") {
+        Some(Kind::Authorization)
+    } else if is_among(word, "cookie") {
+        Some(Kind::Cookies)
+    } else {
+        is_among(word, "key keys").then_some(Kind::AnyKey)
+    }
+}
+
+fn ends_with(word: &str, end: &str) -> bool {
+    word.len().checked_sub(end.len()).is_some_and(|at| word[at..].eq_ignore_ascii_case(end))
+}
+
+/// The words of `snake_case`, `camelCase` and `APIKey`, without digits.
+fn words(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|c: char| !c.is_ascii_alphabetic()).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let bytes = rest.as_bytes();
+            let is_small = |at: usize| bytes.get(at).is_some_and(u8::is_ascii_lowercase);
+            let begins_word = |&at: &usize| !is_small(at) && (is_small(at - 1) || is_small(at + 1));
+            let word;
+            (word, rest) = rest.split_at((1..bytes.len()).find(begins_word).unwrap_or(bytes.len()));
+            (!word.is_empty()).then_some(word)
+        })
+    })
+}

@@ -1,0 +1,48 @@
+//! Credentials in a web or database address.
+
+use super::random::{has_unusual_pairs, looks_random};
+use super::value::is_placeholder;
+use super::{Span, head, is_among, is_word_byte, leading};
+
+/// The secret in the address that has its `://` just before `start`.
+pub(super) fn credentials(text: &str, start: usize) -> Option<Span> {
+    let ends_address = |byte: u8| byte <= b' ' || matches!(byte, b'"' | b'\'' | b'`');
+    let rest = &text[start..];
+    let user = &rest[..leading(rest, |byte| !ends_address(byte) && byte != b'/' && byte != b':')];
+    let password = rest[user.len()..].strip_prefix(':').and_then(|after| {
+        let len = (0..after.len()).find(|&at| {
+            ends_address(after.as_bytes()[at]) || after.as_bytes()[at..].starts_with(b"://")
+        });
+        password(&after[..len.unwrap_or(after.len())])
+    });
+    let password_start = start + user.len() + 1;
+    match password {
+        Some(password) if is_among(password, "x-oauth-basic") => Some(start..start + user.len()),
+        Some(password) => Some(password_start..password_start + password.len()),
+        None => {
+            // Git takes a token in place of the user. A Sentry address has a public id there.
+            let (token, host) = user.split_once('@')?;
+            let is_token = token.len() >= 20 && token.bytes().all(is_word_byte);
+            (is_token && looks_random(token) && !head(host, 64).contains("sentry"))
+                .then_some(start..start + token.len())
+        }
+    }
+}
+
+/// The password at the start of what follows the user's colon.
+fn password(address: &str) -> Option<&str> {
+    let authority = address.split('/').next()?;
+    // People leave `@` and `/` in passwords unescaped.
+    let end = authority.rfind('@').or_else(|| address.find('@'))?;
+    let (password, host) = (&address[..end], &address[end + 1..]);
+    // `http://localhost:80?to=me@example.com`, `http://localhost:80/users/@me`
+    let digits = leading(password, |byte| byte.is_ascii_digit());
+    let is_port = (2..=5).contains(&digits)
+        && password[digits..].starts_with(['/', '?', ',', ';', '\\', ')', '<', '>', '|']);
+    let is_path = password.contains('/')
+        && (is_placeholder(authority) && !authority.is_empty() || !has_unusual_pairs(password, 4));
+    let is_sample = is_among(password, "password pass passwd pwd mypassword");
+    let is_digest = host.starts_with("sha256:");
+    (!is_port && !is_path && !is_sample && !is_digest && !is_placeholder(password))
+        .then_some(password)
+}
