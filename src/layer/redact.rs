@@ -5,18 +5,24 @@ use pin_project_lite::pin_project;
 use serde_json::{Map, Value};
 use tower::{Layer, Service};
 
+use super::markers::Markers;
 use crate::redact::Redactor;
 use crate::service::{ResponseFuture, output_of_mut, poll_ready};
 use crate::util::changes::{changed_items, owned};
 use crate::util::unwind;
 use crate::{
-    Content, ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService,
+    Content, ErrorKind, IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult,
+    ToolService,
 };
 
 /// Removes secrets from all that the model reads: text, structured values, context and errors.
 ///
 /// It uses the [`Redactor`] of the call's runtime or [`ObserveLayer`](super::ObserveLayer), and the
 /// built-in patterns where there is neither. Inputs, images and sound stay as they are.
+///
+/// A model that reads `KEY=[REDACTED]` and rewrites the file would destroy the key. So a call is
+/// refused as [`Denied`](ErrorKind::Denied) if its input has a marker next to the same word as one
+/// that this layer put into the session's results. Read-only tools are exempt.
 ///
 /// The service passes backpressure on. An error from `poll_ready` beneath becomes the result of the
 /// next call, so that it is redacted too.
@@ -32,13 +38,21 @@ use crate::{
 /// # Ok::<(), tower_tool::redact::InvalidPattern>(())
 /// ```
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct RedactLayer;
+pub struct RedactLayer {
+    markers: Markers,
+}
 
 impl RedactLayer {
     /// The layer.
     pub fn new() -> Self {
-        Self
+        Self::default()
+    }
+
+    /// Lets the tools whose names match take markers in their input, such as one that sends the user
+    /// a message.
+    #[must_use]
+    pub fn allow_markers_in(self, tools: impl Into<Patterns>) -> Self {
+        Self { markers: self.markers.exempting(tools.into()) }
     }
 }
 
@@ -46,7 +60,7 @@ impl<S> Layer<S> for RedactLayer {
     type Service = Redact<S>;
 
     fn layer(&self, inner: S) -> Redact<S> {
-        Redact { inner: Funnel::new(inner) }
+        Redact { inner: Funnel::new(inner), markers: self.markers.clone() }
     }
 }
 
@@ -54,6 +68,7 @@ impl<S> Layer<S> for RedactLayer {
 #[derive(Clone, Debug)]
 pub struct Redact<S> {
     inner: Funnel<S>,
+    markers: Markers,
 }
 
 impl<S: ToolService> Service<ToolCall> for Redact<S> {
@@ -66,7 +81,8 @@ impl<S: ToolService> Service<ToolCall> for Redact<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        RedactFuture { inner: self.inner.call(call.clone()), call }
+        let inner = self.inner.call(call.clone(), &self.markers);
+        RedactFuture { inner, call, markers: self.markers.clone() }
     }
 }
 
@@ -76,6 +92,7 @@ pin_project! {
         #[pin]
         inner: ResponseFuture<F>,
         call: ToolCall,
+        markers: Markers,
     }
 }
 
@@ -85,7 +102,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Red
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
         let result = ready!(this.inner.poll(cx));
-        Poll::Ready(redact_result(this.call, result))
+        Poll::Ready(redact_result(this.call, result, this.markers))
     }
 }
 
@@ -118,8 +135,9 @@ impl<S: ToolService> Funnel<S> {
         Poll::Ready(())
     }
 
-    pub(super) fn call(&mut self, call: ToolCall) -> ResponseFuture<S::Future> {
-        match self.unready.take() {
+    /// Hands the call on, unless the service has failed or the call would write back a marker.
+    pub(super) fn call(&mut self, call: ToolCall, markers: &Markers) -> ResponseFuture<S::Future> {
+        match self.unready.take().or_else(|| markers.refusal(&call)) {
             Some(error) => {
                 ResponseFuture::refuse(&mut self.service, call.stamp(error.with_started(false)))
             }
@@ -129,8 +147,12 @@ impl<S: ToolService> Funnel<S> {
 }
 
 /// Withholds the result if redacting fails.
-pub(super) fn redact_result(call: &ToolCall, mut result: ToolResult) -> ToolResult {
-    match unwind::catch(|| redact_output(&call.redactor(), output_of_mut(&mut result))) {
+pub(super) fn redact_result(
+    call: &ToolCall,
+    mut result: ToolResult,
+    markers: &Markers,
+) -> ToolResult {
+    match unwind::catch(|| redact_output(call, output_of_mut(&mut result), markers)) {
         Ok(false) => {}
         Ok(true) => call.explain_result("redacted secrets"),
         Err(panic) => {
@@ -147,7 +169,8 @@ pub(super) fn redact_result(call: &ToolCall, mut result: ToolResult) -> ToolResu
 }
 
 /// Says whether anything changed.
-fn redact_output(redactor: &Redactor, output: &mut ToolOutput) -> bool {
+fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) -> bool {
+    let redactor = &call.redactor();
     let content = changed_items(output.content(), |piece| match piece {
         Content::Text { text } => owned(redactor.redact(text)).map(Content::text),
         Content::Other(block) => redact_block(redactor, block).map(Content::Other),
@@ -155,17 +178,21 @@ fn redact_output(redactor: &Redactor, output: &mut ToolOutput) -> bool {
     });
     let structured = output.structured().and_then(|value| owned(redactor.redact_value(value)));
     let context = changed_items(output.context(), |note| owned(redactor.redact(note)));
-    let changed = content.is_some() || structured.is_some() || context.is_some();
-    if let Some(content) = content {
-        output.set_content(content);
+    if content.is_none() && structured.is_none() && context.is_none() {
+        return false;
     }
-    if structured.is_some() {
-        output.set_structured(structured);
-    }
-    if let Some(context) = context {
-        *output.context_mut() = context;
-    }
-    changed
+    markers.recording(call, output, |output| {
+        if let Some(content) = content {
+            output.set_content(content);
+        }
+        if structured.is_some() {
+            output.set_structured(structured);
+        }
+        if let Some(context) = context {
+            *output.context_mut() = context;
+        }
+    });
+    true
 }
 
 /// Spares the bytes of a binary resource, where a chance match would break the base64.

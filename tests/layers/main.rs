@@ -12,3 +12,4 @@ mod samples;
 mod spill;
 mod support;
 mod truncate;
+mod write_back;

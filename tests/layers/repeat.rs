@@ -1,8 +1,12 @@
-use serde_json::json;
-use tower::{Layer, ServiceExt};
-use tower_tool::layer::{RepeatLayer, RetryLayer};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use serde_json::{Value, json};
+use tower::{BoxError, Layer, ServiceExt};
+use tower_tool::layer::{RepeatHistory, RepeatLayer, RepeatStore, RetryLayer};
 use tower_tool::testing::MockTool;
-use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolResult, tool_fn};
+use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
 use crate::support::*;
 
@@ -71,7 +75,7 @@ async fn tools_and_sessions_are_apart_and_some_tools_are_exempt() {
 async fn a_new_turn_starts_afresh_and_errors_carry_the_warning() {
     let runtime = Runtime::builder()
         .layer(RepeatLayer::new().warn_at(2).refuse_at(3))
-        .tool(Tool::new("ls", broken()))
+        .tool(Tool::new("ls", giving(Err(ToolError::failed("no such folder")))))
         .start()
         .await
         .unwrap();
@@ -102,4 +106,107 @@ async fn retries_and_nested_calls_do_not_count() {
         .unwrap();
     assert_eq!(text(&runtime.execute(call("get")).await), "ok");
     assert_eq!((text(&runtime.execute(call("outer")).await).as_str(), get.call_count()), ("ok", 7));
+}
+
+/// One call for each pair of letters: the first is its input, and the second what the tool says.
+async fn fates_with_results(layer: RepeatLayer, pairs: &str) -> String {
+    let mut fates = String::new();
+    for (input, answer) in pairs.split(' ').map(|pair| pair.split_at(1)) {
+        let tool = giving(match answer {
+            "?" => Err(ToolError::new(ErrorKind::Pending, "Send it again later.")),
+            "!" => Err(ToolError::new(ErrorKind::Overloaded, format!("Wait {} s.", fates.len()))),
+            _ => Ok(ToolOutput::json(json!({"state": answer}))),
+        });
+        fates.push(fate(&layer.layer(tool.clone()).oneshot(spelled(input).next().unwrap()).await));
+        assert_eq!(tool.call_count(), usize::from(!fates.ends_with('x')));
+    }
+    fates
+}
+
+#[tokio::test]
+async fn a_call_whose_results_keep_changing_is_no_loop() {
+    let cases = [
+        ("p1 p2 p3 p4 p5 p6 p7", "......."),
+        ("p1 p1 p1 p2 p2 p2 p2 p2", "..w..wwx"),
+        // The pause between two polls says the same each time.
+        ("p1 s0 p2 s0 p3 s0 p4 s0 p5 s0 p6 s0", "............"),
+        // Waiting for an approval is what the model was told to do.
+        ("p? p? p? p? p? p? p1", "......."),
+        ("p! p! p! p! p!", "..wwx"),
+    ];
+    for (pairs, expected) in cases {
+        assert_eq!(fates_with_results(RepeatLayer::new(), pairs).await, expected);
+        let stored = RepeatLayer::new().with_store(Rows::default());
+        assert_eq!(fates_with_results(stored, pairs).await, expected);
+    }
+}
+
+/// Keeps histories as text, as a database would.
+#[derive(Clone, Default)]
+struct Rows {
+    by_session: Arc<Mutex<HashMap<String, String>>>,
+    is_down: Arc<AtomicBool>,
+}
+
+impl RepeatStore for Rows {
+    async fn update(
+        &self,
+        call: &ToolCall,
+        mut change: impl FnMut(&mut RepeatHistory) + Send,
+    ) -> Result<(), BoxError> {
+        if self.is_down.load(Ordering::SeqCst) {
+            return Err("the disk is full".into());
+        }
+        let session = call.session_id().map(ToString::to_string).unwrap_or_default();
+        let mut rows = self.by_session.lock().unwrap();
+        let row = rows.get(&session).map(|row| serde_json::from_str(row));
+        let mut history = row.transpose()?.unwrap_or_default();
+        change(&mut history);
+        rows.insert(session, serde_json::to_string(&history)?);
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn layers_that_share_only_a_store_judge_results_that_arrive_separately() {
+    let rows = Rows::default();
+    let layer = || RepeatLayer::new().with_store(rows.clone()).with_separate_results();
+    let poll =
+        || ToolCall::new("poll", json!({"job": [7, true], "on": "prod"})).with_session_id("s");
+    let mut fates = String::new();
+    for answer in ["1", "2", "3", "4", "5", "5", "5", "5", "5"] {
+        if fate(&layer().layer(saying("go ahead")).oneshot(poll()).await) == 'x' {
+            fates.push('x');
+            continue;
+        }
+        let warning = layer().record_result(&poll(), &Ok(ToolOutput::text(answer))).await.unwrap();
+        fates.push(if warning.is_some() { 'w' } else { '.' });
+    }
+    assert_eq!(fates, "......wwx");
+    // Other processes and later releases must come to the same hashes.
+    let entry = json!({
+        "call": 13713097317017947169_u64,
+        "times": 5,
+        "last_run": null,
+        "last_result": 9482718182207918903_u64,
+    });
+    let row: Value = serde_json::from_str(&rows.by_session.lock().unwrap()["s"]).unwrap();
+    assert_eq!(row, json!({"calls": [entry]}));
+}
+
+#[tokio::test]
+async fn a_store_that_fails_refuses_the_call_and_loses_no_result() {
+    let rows = Rows::default();
+    let is_down = rows.is_down.clone();
+    let tool = MockTool::answering(move |_| {
+        is_down.store(true, Ordering::SeqCst);
+        Ok(ToolOutput::text("done"))
+    });
+    let service = RepeatLayer::new().with_store(rows).layer(tool.clone());
+    assert_eq!(text(&service.clone().oneshot(call("a")).await), "done");
+
+    let error = service.oneshot(call("b")).await.unwrap_err();
+    assert_eq!((error.kind(), error.started()), (ErrorKind::InterceptorFailed, false));
+    assert!(error.to_string().ends_with("the disk is full"), "{error}");
+    assert_eq!(tool.call_count(), 1);
 }

@@ -11,9 +11,10 @@ use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
+use super::markers::Markers;
 use super::redact::{Funnel, redact_result};
 use crate::service::{ResponseFuture, output_of, output_of_mut};
-use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::{IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Shortens results and errors that are too long, keeping the head and the tail.
 ///
@@ -25,6 +26,10 @@ use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolServ
 /// What it cuts it redacts first, wherever it stands, so that a cut cannot hide a secret from the
 /// [`Redactor`](crate::redact::Redactor). Readiness is as for [`RedactLayer`](super::RedactLayer).
 ///
+/// A model that writes a shortened text back would lose its middle. So a call is refused as
+/// [`Denied`](crate::ErrorKind::Denied) if its input has a marker that this layer put into the
+/// session's results. Read-only tools are exempt.
+///
 /// ```
 /// use tower_tool::layer::TruncateLayer;
 ///
@@ -34,12 +39,13 @@ use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolServ
 pub struct TruncateLayer {
     max_bytes: usize,
     folder: Option<Arc<Path>>,
+    markers: Markers,
 }
 
 impl TruncateLayer {
     /// The limit, in bytes of UTF-8.
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, folder: None }
+        Self { max_bytes, folder: None, markers: Markers::default() }
     }
 
     /// Saves the whole redacted text of each shortened result to a new file in `folder`, and tells
@@ -51,6 +57,14 @@ impl TruncateLayer {
     #[must_use]
     pub fn spill_to(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into().into());
+        self
+    }
+
+    /// Lets the tools whose names match take markers in their input, such as one that sends the user
+    /// a message.
+    #[must_use]
+    pub fn allow_markers_in(mut self, tools: impl Into<Patterns>) -> Self {
+        self.markers = self.markers.exempting(tools.into());
         self
     }
 
@@ -66,10 +80,17 @@ impl TruncateLayer {
     fn cut(&self, call: &ToolCall, mut result: ToolResult, note: Option<String>) -> ToolResult {
         call.explain_result(format!("truncated to {} bytes", self.max_bytes));
         let room = self.room(&result);
-        let output = output_of_mut(&mut result);
-        let trail = output.trail.take();
-        *output = fit::shorten(output, room, note);
-        output.trail = trail;
+        self.markers.recording(call, output_of_mut(&mut result), |output| {
+            let short = fit::shorten(output, room, note);
+            // The setters keep a trail, but each copies the other part of a shared output.
+            if output.trail().is_none() {
+                *output = short;
+            } else {
+                output.set_content(short.content().iter().cloned());
+                output.set_structured(short.structured().cloned());
+                *output.context_mut() = short.context().to_vec();
+            }
+        });
         result
     }
 
@@ -114,7 +135,7 @@ impl<S: ToolService> Service<ToolCall> for Truncate<S> {
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
         TruncateFuture {
-            inner: self.inner.call(call.clone()),
+            inner: self.inner.call(call.clone(), &self.limit.markers),
             call,
             limit: self.limit.clone(),
             spilling: None,
@@ -146,7 +167,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tru
         if limit.allows(&result) {
             return Poll::Ready(result);
         }
-        let result = redact_result(call, result);
+        let result = redact_result(call, result, &limit.markers);
         if limit.allows(&result) {
             return Poll::Ready(result);
         }

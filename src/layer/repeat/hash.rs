@@ -1,0 +1,101 @@
+//! Hashes of calls and results that are the same in every process and release, since a store keeps
+//! them.
+
+use std::hash::{Hash, Hasher};
+
+use serde_json::Value;
+
+use crate::{Content, ToolCall, ToolOutput};
+
+/// The tool and the input as the model sent them, in one run and turn.
+pub(super) fn of_call(call: &ToolCall) -> u64 {
+    let mut hash = StableHasher::new();
+    hash.text(call.original_name());
+    hash.value(call.original_input());
+    // The session makes equal inputs look different in a store that many people share.
+    hash.text(call.session_id().map_or("", |id| id.as_str()));
+    hash.text(call.run_id().map_or("", |id| id.as_str()));
+    hash.text(call.turn_id().map_or("", |id| id.as_str()));
+    hash.finish()
+}
+
+/// What tells one run of a call from the next. Only an observed call has that.
+pub(super) fn of_run(call: &ToolCall) -> Option<u64> {
+    let mut hash = StableHasher::new();
+    (call.runtime_id()?, call.id()).hash(&mut hash.0);
+    Some(hash.finish())
+}
+
+/// What the tool said, without the notes of layers.
+pub(super) fn of_output(output: &ToolOutput, is_error: bool) -> u64 {
+    let mut hash = StableHasher::new();
+    hash.number(is_error.into());
+    for piece in output.content() {
+        match piece {
+            Content::Text { text: data }
+            | Content::Image { data, .. }
+            | Content::Audio { data, .. } => hash.text(data),
+            Content::Other(block) => hash.value(block),
+        }
+    }
+    output.structured().into_iter().for_each(|value| hash.value(value));
+    hash.finish()
+}
+
+#[expect(deprecated, reason = "it is the only hasher in `std` whose algorithm is specified")]
+type SipHash = std::hash::SipHasher;
+
+/// Writes its own bytes, since what `Hash` writes may differ between platforms and versions.
+struct StableHasher(SipHash);
+
+impl StableHasher {
+    fn new() -> Self {
+        Self(SipHash::default())
+    }
+
+    fn number(&mut self, number: u64) {
+        self.0.write(&number.to_le_bytes());
+    }
+
+    fn text(&mut self, text: &str) {
+        self.number(text.len() as u64);
+        self.0.write(text.as_bytes());
+    }
+
+    fn value(&mut self, value: &Value) {
+        match value {
+            Value::Null => self.0.write(b"n"),
+            Value::Bool(truth) => self.0.write(if *truth { b"t" } else { b"f" }),
+            Value::Number(number) => {
+                self.0.write(b"#");
+                // A large integer has more digits than its nearest float.
+                self.number(number.as_f64().map_or(0, f64::to_bits));
+                self.number(number.as_i128().map_or(0, |integer| integer as u64));
+            }
+            Value::String(text) => {
+                self.0.write(b"\"");
+                self.text(text);
+            }
+            Value::Array(items) => {
+                self.0.write(b"[");
+                items.iter().for_each(|item| self.value(item));
+                self.0.write(b"]");
+            }
+            Value::Object(fields) => {
+                // A sum does not depend on the order of the keys.
+                let field_hashes = fields.iter().map(|(key, item)| {
+                    let mut field = Self::new();
+                    field.text(key);
+                    field.value(item);
+                    field.finish()
+                });
+                self.0.write(b"{");
+                self.number(field_hashes.fold(0, u64::wrapping_add));
+            }
+        }
+    }
+
+    fn finish(&self) -> u64 {
+        self.0.finish()
+    }
+}

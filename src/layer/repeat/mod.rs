@@ -1,0 +1,253 @@
+mod hash;
+mod history;
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tower::{BoxError, Layer, Service};
+
+use self::history::{Attempt, DynStore, Outcome};
+pub use self::history::{RepeatHistory, RepeatStore};
+use crate::service::{PerSession, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+
+const ADVICE: &str = "Use the result that you have, try another way, or ask the user.";
+
+/// Warns a model that makes the same call again and again to no effect, and then refuses the call.
+///
+/// Two calls are the same if the model sent the same tool and input, in any order of keys, in one
+/// session and turn. All counts start afresh with a call that is not among the last eight different
+/// ones, and with a result that differs from the last one of the same call. So running the tests
+/// after each new edit never counts, nor does polling a job that makes progress, and going round in
+/// a circle does. Any difference is taken for progress, even a time stamp. Retries, nested calls and
+/// calls that end as [`Pending`](ErrorKind::Pending) do not count.
+///
+/// The service passes backpressure on, and gives its permit back when it refuses or waits for a
+/// store.
+///
+/// ```
+/// use tower_tool::layer::RepeatLayer;
+///
+/// let layer = RepeatLayer::new().warn_at(2).refuse_at(4).except("wait_*");
+/// ```
+#[derive(Clone, Debug)]
+pub struct RepeatLayer {
+    warn_at: u32,
+    refuse_at: u32,
+    exempt: Vec<Patterns>,
+    histories: Histories,
+    has_separate_results: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Histories {
+    InMemory(PerSession<RepeatHistory>),
+    InStore(Arc<dyn DynStore>),
+}
+
+impl RepeatLayer {
+    /// Warns from the third time on, and refuses the fifth.
+    pub fn new() -> Self {
+        Self {
+            warn_at: 3,
+            refuse_at: 5,
+            exempt: Vec::new(),
+            histories: Histories::InMemory(PerSession::default()),
+            has_separate_results: false,
+        }
+    }
+
+    /// From this time on, the result carries a warning. The first time never does.
+    #[must_use]
+    pub fn warn_at(mut self, time: u32) -> Self {
+        self.warn_at = time.max(2);
+        self
+    }
+
+    /// From this time on, the call is refused as [`Denied`](ErrorKind::Denied). The first time
+    /// never is.
+    #[must_use]
+    pub fn refuse_at(mut self, time: u32) -> Self {
+        self.refuse_at = time.max(2);
+        self
+    }
+
+    /// Ignores the tools whose names match, such as those that give the same answer until a job is
+    /// done.
+    #[must_use]
+    pub fn except(mut self, tools: impl Into<Patterns>) -> Self {
+        self.exempt.push(tools.into());
+        self
+    }
+
+    /// Keeps the histories in `store`, so that several processes can serve one session.
+    ///
+    /// If the store fails before a call, the call ends as
+    /// [`InterceptorFailed`](ErrorKind::InterceptorFailed) with the store's message. If it fails
+    /// after one, the result goes on as it is.
+    #[must_use]
+    pub fn with_store(mut self, store: impl RepeatStore) -> Self {
+        self.histories = Histories::InStore(Arc::new(store));
+        self
+    }
+
+    /// For a stack that only decides, while something else runs the tool. A success from beneath is
+    /// then not taken for the tool's result, which you give to
+    /// [`record_result`](Self::record_result).
+    #[must_use]
+    pub fn with_separate_results(mut self) -> Self {
+        self.has_separate_results = true;
+        self
+    }
+
+    /// Notes the result of a call that passed a layer
+    /// [`with_separate_results`](Self::with_separate_results), and gives the warning for the model
+    /// if one is due. The call may be made anew, from the same tool, input and ids of session, run
+    /// and turn. Only a store can fail.
+    pub async fn record_result(
+        &self,
+        call: &ToolCall,
+        result: &ToolResult,
+    ) -> Result<Option<String>, BoxError> {
+        if self.ignores(call) {
+            return Ok(None);
+        }
+        let (attempt, outcome) = (Attempt::new(call), Outcome::new(result));
+        Ok(self.warning(self.update(call, |history| history.end(attempt, outcome)).await?))
+    }
+
+    fn ignores(&self, call: &ToolCall) -> bool {
+        call.parent_id().is_some()
+            || self.exempt.iter().any(|tools| tools.matches(call.original_name()))
+    }
+
+    /// Changes the history of the call's session, and gives the count that `change` gave.
+    async fn update(
+        &self,
+        call: &ToolCall,
+        change: impl Fn(&mut RepeatHistory) -> u32 + Sync,
+    ) -> Result<u32, BoxError> {
+        match &self.histories {
+            Histories::InMemory(histories) => Ok(histories.with(call, change)),
+            Histories::InStore(store) => {
+                let mut times = 0;
+                store.update(call, &mut |history| times = change(history)).await?;
+                Ok(times)
+            }
+        }
+    }
+
+    fn refusal(&self, call: &ToolCall, times: u32) -> Option<ToolError> {
+        (times >= self.refuse_at).then(|| {
+            let message = format!(
+                "The call was refused: you have made this same call {times} times. {ADVICE}"
+            );
+            call.stamp(ToolError::new(ErrorKind::Denied, message))
+        })
+    }
+
+    fn warning(&self, times: u32) -> Option<String> {
+        (times >= self.warn_at).then(|| {
+            format!(
+                "Warning: you have made this same call {times} times, and it will be refused if \
+                 you go on. {ADVICE}"
+            )
+        })
+    }
+
+    async fn count_in_store(&self, call: &ToolCall, attempt: Attempt) -> Result<u32, ToolError> {
+        let not_started = |error: ToolError| call.stamp(error.with_started(false));
+        let counted = tokio::select! {
+            biased;
+            () = call.cancelled() => return Err(not_started(ToolError::cancelled())),
+            counted = self.update(call, |history| history.begin(attempt)) => counted,
+        };
+        let times = counted.map_err(|cause| {
+            let message = format!("The call was refused: the check for repeats failed: {cause}");
+            not_started(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(cause))
+        })?;
+        self.refusal(call, times).map_or(Ok(times), Err)
+    }
+
+    /// Notes the result of the call that was counted as `times`, and adds a warning if one is due.
+    async fn finish(
+        &self,
+        call: &ToolCall,
+        attempt: Attempt,
+        times: u32,
+        mut result: ToolResult,
+    ) -> ToolResult {
+        if self.has_separate_results && result.is_ok() {
+            return result;
+        }
+        let outcome = Outcome::new(&result);
+        let counted = self.update(call, |history| history.end(attempt, outcome)).await;
+        let now = counted.unwrap_or_else(|error| {
+            tracing::warn!(%error, "could not record a result for the repeat guard");
+            0
+        });
+        // The later calls of a batch have been counted by now, and are not this one's fault.
+        if let Some(warning) = self.warning(times.min(now)) {
+            call.explain_result("warned about a repeated call");
+            output_of_mut(&mut result).context_mut().push(warning);
+        }
+        result
+    }
+}
+
+impl Default for RepeatLayer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<S> Layer<S> for RepeatLayer {
+    type Service = Repeat<S>;
+
+    fn layer(&self, inner: S) -> Repeat<S> {
+        Repeat { inner, guard: Arc::new(self.clone()) }
+    }
+}
+
+/// The service of [`RepeatLayer`].
+#[derive(Clone, Debug)]
+pub struct Repeat<S> {
+    inner: S,
+    guard: Arc<RepeatLayer>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Repeat<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        if self.guard.ignores(&call) {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
+        let (guard, attempt) = (self.guard.clone(), Attempt::new(&call));
+        let Histories::InMemory(histories) = &guard.histories else {
+            // Replacing the readied service gives its permit back for the wait.
+            self.inner = self.inner.clone();
+            let inner = self.inner.clone();
+            return ResponseFuture::deferred(async move {
+                let times = guard.count_in_store(&call, attempt).await?;
+                let result = ready_then_call(inner, call.clone()).await;
+                guard.finish(&call, attempt, times, result).await
+            });
+        };
+        let times = histories.with(&call, |history| history.begin(attempt));
+        if let Some(refusal) = guard.refusal(&call, times) {
+            return ResponseFuture::refuse(&mut self.inner, refusal);
+        }
+        let inner = ResponseFuture::forward(&mut self.inner, call.clone());
+        ResponseFuture::deferred(async move {
+            let result = inner.await.map_err(|error| call.stamp(error));
+            guard.finish(&call, attempt, times, result).await
+        })
+    }
+}
