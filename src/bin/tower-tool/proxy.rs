@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+use tower_tool::Runtime;
 use tower_tool::journal::Journal;
 use tower_tool::mcp::proxy;
 
@@ -41,7 +42,13 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let mut server = Command::new(&args.server[0]);
     server.args(&args.server[1..]);
 
-    let status = proxy::run(config, journal, server, stop).await?;
+    let config = config.approver(proxy::Elicitation);
+    let stacks = proxy::Stacks {
+        calls: config.builder(),
+        late_results: Runtime::builder().redactor(config.redactor()).layer(config.output_layer()),
+    };
+    let status =
+        proxy::run(stacks, move |tools| config.warnings(tools), journal, server, stop).await?;
     Ok(status.map_or(ExitCode::SUCCESS, |status| {
         status
             .code()

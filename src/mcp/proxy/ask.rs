@@ -18,7 +18,7 @@ const ELICIT: &str = "elicitation/create";
 
 /// Asks through the elicitation of the client that made the call.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Elicitation;
+pub struct Elicitation;
 
 impl Approver for Elicitation {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {

@@ -31,7 +31,7 @@ impl Relay {
             };
         }
         if page.string("nextCursor").is_none() && !mem::replace(&mut state.rules_checked, true) {
-            for warning in self.config.warnings(&mem::take(&mut state.listed)) {
+            for warning in (self.warnings)(&mem::take(&mut state.listed)) {
                 self.log.note(format_args!("warning: {warning}"));
             }
         }

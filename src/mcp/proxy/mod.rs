@@ -24,16 +24,26 @@ use std::process::{Command, ExitStatus, Stdio};
 use futures_util::StreamExt;
 use futures_util::future::{FusedFuture, FutureExt};
 use tokio::time::timeout;
+use tower::layer::util::{Identity, Stack};
 
-use self::ask::Elicitation;
+pub use self::ask::Elicitation;
 use self::log::Log;
 use self::relay::Relay;
 use super::MAX_MESSAGE_BYTES;
 use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
-use crate::config::Config;
 use crate::event::payload::ObserverFailed;
 use crate::journal::Journal;
-use crate::{Runtime, tool_fn};
+use crate::layer::BoxLayer;
+use crate::{RuntimeBuilder, ToolSpec, tool_fn};
+
+/// What the proxy puts messages through. It adds the tools itself.
+#[derive(Debug)]
+pub struct Stacks {
+    /// For tool calls. With [`Elicitation`] as its approver, it asks through the client.
+    pub calls: RuntimeBuilder<Stack<BoxLayer, Identity>>,
+    /// For the results of tasks, which come after their calls have ended.
+    pub late_results: RuntimeBuilder<Stack<BoxLayer, Identity>>,
+}
 
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
@@ -42,26 +52,23 @@ fn too_long() -> String {
 /// Relays between standard input and output and `server`, until either side ends or `stop` does.
 /// Then it ends the server's process group and shuts the runtimes down.
 ///
-/// Gives the server's status if it was the first to end. What `journal` loses is told on standard
-/// error.
+/// Gives the server's status if it was the first to end. Standard error gets the `warnings` about
+/// the server's first list of tools, and word of what `journal` loses.
 ///
 /// # Errors
 ///
 /// If the server cannot be started.
 pub async fn run(
-    config: Config,
+    stacks: Stacks,
+    warnings: impl Fn(&[ToolSpec]) -> Vec<String> + Send + Sync + 'static,
     journal: Option<Journal>,
     mut server: Command,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<Option<ExitStatus>> {
-    let config = config.approver(Elicitation);
-    let calls = config.builder().journal(journal.clone()).fallback(tool_fn(forward::forward));
-    let late_results = Runtime::builder()
-        .redactor(config.redactor())
-        .layer(config.output_layer())
-        .fallback(tool_fn(from_server::recall));
-    let relay =
-        Relay::new(config, calls.start().await?, late_results.start().await?, Log::start()?);
+    let calls = stacks.calls.journal(journal.clone()).fallback(tool_fn(forward::forward));
+    let late_results = stacks.late_results.fallback(tool_fn(from_server::recall));
+    let (calls, late_results) = (calls.start().await?, late_results.start().await?);
+    let relay = Relay::new(Box::new(warnings), calls, late_results, Log::start()?);
     server.stderr(Stdio::piped());
     let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
     let stderr = stderr.expect("piped above");

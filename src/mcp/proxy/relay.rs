@@ -14,12 +14,14 @@ use super::lines::Outbox;
 use super::log::Log;
 use super::message::{self, Code, Id};
 use super::reply::Reply;
-use crate::config::Config;
 use crate::mcp::result::OutputSchema;
 use crate::{CancellationToken, Runtime, ToolSpec};
 
+/// Says which rules fit none of the server's tools.
+type Warnings = Box<dyn Fn(&[ToolSpec]) -> Vec<String> + Send + Sync>;
+
 pub(super) struct Relay {
-    pub(super) config: Config,
+    pub(super) warnings: Warnings,
     pub(super) calls: Runtime,
     /// For the results of tasks, whose calls have ended.
     pub(super) late_results: Runtime,
@@ -87,13 +89,13 @@ pub(super) enum Expect {
 
 impl Relay {
     pub(super) fn new(
-        config: Config,
+        warnings: Warnings,
         calls: Runtime,
         late_results: Runtime,
         log: Log,
     ) -> Arc<Self> {
         Arc::new(Self {
-            config,
+            warnings,
             calls,
             late_results,
             to_client: Outbox::default(),
