@@ -158,6 +158,8 @@ fn main() -> io::Result<()> {
     growth("redact source code", |bytes| redacting(repeated(&source, bytes)));
     growth("redact source code with secrets", |bytes| redacting(repeated(&with_secrets, bytes)));
     growth("redact unfinished secrets", |bytes| redacting(repeated(&unfinished, bytes)));
+    let glued = format!("token={0}|{1}cookie:{0}=", "a1B2".repeat(6), "a".repeat(200));
+    growth("redact secrets with no spaces", |bytes| redacting(repeated(&glued, bytes)));
     growth("truncate text", |bytes| truncating(ToolOutput::text(repeated(&source, bytes))));
     growth("truncate a list of lines", |bytes| {
         truncating(ToolOutput::json(repeated(&source, bytes).lines().collect::<Value>()))

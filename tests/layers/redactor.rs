@@ -69,6 +69,7 @@ fn secrets_known_by_their_place_go() {
         ("digits", "amqp://guest:{}@queue.example", "12345".to_owned()),
         ("dollar", "mysql://root:{}@db.example", "$ecr3t!".to_owned()),
         ("bearer", "Authorization: Bearer {}\n", noise(32)),
+        ("chosen bearer", "Authorization: Bearer {}\n", "team-staging-20319".to_owned()),
         ("basic", "-H 'Authorization: Basic {}'", format!("{}==", noise(22))),
         ("aws", "aws_secret_access_key = {}\n", format!("{}/{}", noise(13), noise(26))),
         ("env", "export SERVICE_API_KEY=\"{}\"", hex),

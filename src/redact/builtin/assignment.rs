@@ -1,5 +1,8 @@
 //! Values under a name that says they are secret: in settings, code, headers, flags and prose.
 
+use std::iter;
+
+use super::join::{Join, after_join, after_wrapper};
 use super::name::{self, Kind};
 use super::random::{has_unusual_pairs, looks_random};
 use super::value::{self, Place, secret};
@@ -9,20 +12,6 @@ use super::{Span, command, head, is_among, is_word_byte, leading, tail, trailing
 const NAME_BYTES: usize = 48;
 /// How much may stand between a name and its value.
 const GAP_BYTES: usize = 96;
-const BLANKS: [char; 2] = [' ', '\t'];
-
-/// How a value is joined to its name.
-#[derive(Clone, Copy, PartialEq)]
-enum Join {
-    /// `NAME=value`, with no spaces.
-    Tight,
-    /// The `>` of a tag.
-    Tag,
-    /// Any other sign.
-    Sign,
-    /// Only white space, so the name may be a word of a sentence.
-    Space,
-}
 
 /// Adds the secrets under the name that holds `keyword`, and says how far it has read.
 pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
@@ -64,6 +53,9 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
         Some(Kind::AnyKey) if place == Place::Query => Kind::Token,
         Some(Kind::AnyKey) if name == "KEY" && join == Join::Tight => Kind::Token,
         Some(Kind::AnyKey) if is_among(name, "key keys") => return name_end,
+        // Test runners print `PASS`, and branches and folders are called `auth`.
+        Some(Kind::Password) if name == "PASS" && join != Join::Tight => Kind::AnyKey,
+        Some(Kind::Authorization) if name == "auth" && join == Join::Space => Kind::AnyKey,
         Some(Kind::Password) if name == "sshpass" => {
             let flag = text[start..].strip_prefix("-p").map(|it| it.trim_start_matches(' '));
             spans.extend(flag.and_then(|rest| command::argument(text, text.len() - rest.len())));
@@ -103,9 +95,25 @@ fn values(text: &str, start: usize, kind: Kind, place: Place, spans: &mut Vec<Sp
     match kind {
         Kind::Cookies => return cookies(text, start, spans),
         Kind::Authorization => spans.extend(credentials(text, start, place)),
-        _ => spans.extend(secret(text, start, kind, place)),
+        _ => {
+            let first = secret(text, start, kind, place);
+            spans.extend(iter::successors(first, |last| next_in_list(text, last.end, kind)));
+        }
     }
     0
+}
+
+/// The secret in the next string of a list, after the one whose closing quote is at `end`.
+fn next_in_list(text: &str, end: usize, kind: Kind) -> Option<Span> {
+    let gap = head(&text[end..], GAP_BYTES);
+    let next = gap.strip_prefix(['"', '\''])?.strip_prefix(',')?.trim_ascii_start();
+    let (place, start) = Place::Bare.after_quote(text, end + gap.len() - next.len());
+    // An item has no name of its own, and may be the next field or argument.
+    let item = secret(text, start, Kind::Token, place).filter(|_| place != Place::Bare)?;
+    let after = text[item.end..].strip_prefix(['"', '\''])?;
+    let is_item =
+        !after.starts_with(':') && !text[item.clone()].trim_end_matches('=').contains('=');
+    (is_item && kind == Kind::Token).then_some(item)
 }
 
 fn is_variable(name: &str) -> bool {
@@ -115,73 +123,6 @@ fn is_variable(name: &str) -> bool {
 /// In `.netrc`, the password follows the login, on the same line or the next.
 fn is_netrc(before: &str) -> bool {
     before.split_ascii_whitespace().nth_back(1) == Some("login")
-}
-
-/// What follows the signs that join a name to its value.
-fn after_join(gap: &str) -> Option<(Join, &str)> {
-    let closed = gap.trim_start_matches(['\\', '"', '\'', '`', '*', '[', ']']);
-    let is_quoted = closed.len() < gap.len();
-    let rest = closed.trim_start_matches(BLANKS);
-    let has_space = rest.len() < closed.len();
-    if let Some(value) = after_value_field(rest) {
-        return Some((Join::Sign, value));
-    }
-    let signs =
-        leading(rest, |byte| matches!(byte, b'=' | b':' | b'>' | b'?' | b'|' | b',' | b'('));
-    let (sign, after) = rest.split_at(signs);
-    let value = after.trim_start_matches(BLANKS);
-    let opens_string = value.trim_start_matches('\\').starts_with(['"', '\'']);
-    match sign {
-        "=" if !has_space && value.len() == after.len() => Some((Join::Tight, value)),
-        ":" => Some((Join::Sign, after_type(value).unwrap_or_else(|| after_break(value)))),
-        "=" | ":=" | "=>" | "?=" | "==" | "===" => Some((Join::Sign, after_break(value))),
-        ">" if !has_space => Some((Join::Tag, after)),
-        "|" if has_space => Some((Join::Space, value)),
-        "," if is_quoted && opens_string => Some((Join::Space, value)),
-        "(" if opens_string => Some((Join::Space, value)),
-        "" if has_space => match after_type(value) {
-            Some(value) => Some((Join::Sign, value)),
-            None => {
-                let verb = ["is: ", "is "].iter().find_map(|verb| value.strip_prefix(verb));
-                Some((Join::Space, verb.unwrap_or(value)))
-            }
-        },
-        // A value that itself begins with one of the signs.
-        _ => rest.strip_prefix('=').filter(|_| !has_space).map(|value| (Join::Tight, value)),
-    }
-}
-
-/// The value of a pair such as `name: API_KEY` and `value: …`, in YAML, JSON or XML.
-fn after_value_field(rest: &str) -> Option<&str> {
-    let is_between = |c: char| c.is_ascii_whitespace() || matches!(c, ',' | '"' | '\\');
-    let field = rest.trim_start_matches(is_between);
-    let after = field.strip_prefix("value").or_else(|| field.strip_prefix("Value"))?;
-    let value = after.trim_start_matches(['\\', '"']).strip_prefix([':', '='])?;
-    Some(value.trim_start_matches(BLANKS))
-}
-
-/// What follows `str = `, as in `api_key: str = "…"`.
-fn after_type(rest: &str) -> Option<&str> {
-    let is_type = |byte: u8| byte.is_ascii_alphanumeric() || b"_ &'[]<>|.?:".contains(&byte);
-    let (name, after) = rest.split_at(leading(rest, is_type));
-    let value = after.strip_prefix('=')?.trim_start_matches(BLANKS);
-    // Base64 ends in `=` too.
-    let is_assignment = name.ends_with(' ') || (value.starts_with(['"', '\'']) && name.len() < 8);
-    (is_assignment && !name.split(' ').any(looks_random)).then(|| after_break(value))
-}
-
-/// Formatters and YAML's `|` and `>-` move a long value to the next line, indented.
-fn after_break(rest: &str) -> &str {
-    let line = rest.trim_start_matches(['|', '>', '-', '\r']).strip_prefix('\n');
-    line.filter(|line| line.starts_with(BLANKS)).map_or(rest, |it| it.trim_start_matches(BLANKS))
-}
-
-/// The string in `Some("…")`, `b"…"` or `["…"]`, and the value after Markdown's `**`.
-fn after_wrapper(rest: &str) -> &str {
-    let is_call = |byte: u8| byte.is_ascii_alphabetic() || matches!(byte, b':' | b'(' | b'[');
-    let (wrapper, after) = rest.split_at(leading(rest, is_call));
-    let wraps = wrapper.ends_with('(') || matches!(wrapper, "b" | "r" | "[");
-    if wraps && after.starts_with(['"', '\'']) { after } else { rest.trim_start_matches("** ") }
 }
 
 /// The credentials of an `Authorization` header, with any scheme or none.
@@ -205,12 +146,16 @@ fn credentials(text: &str, start: usize, place: Place) -> Option<Span> {
 /// Adds the random values among `a=1; b=2`, and says how far it has read.
 fn cookies(text: &str, mut at: usize, spans: &mut Vec<Span>) -> usize {
     let is_value = |byte: u8| byte.is_ascii_graphic() && !b";,\"'\\".contains(&byte);
-    spans.extend(
-        secret(text, at, Kind::Token, Place::Bare).filter(|it| !text[it.clone()].contains('=')),
-    );
+    let first = at;
     loop {
         let name = leading(head(&text[at..], NAME_BYTES), |it| is_word_byte(it) || it == b'.');
-        let Some(rest) = text[at + name..].strip_prefix('=') else { return at };
+        let Some(rest) = text[at + name..].strip_prefix('=') else {
+            // A setting such as `COOKIE` holds one value.
+            spans.extend(
+                (at == first).then(|| secret(text, at, Kind::Token, Place::Bare)).flatten(),
+            );
+            return at;
+        };
         let start = at + name + 1;
         let end = start + leading(rest, is_value);
         spans.extend(secret(&text[..end], start, Kind::Token, Place::Field));

@@ -21,10 +21,15 @@ pub(super) fn user_password(text: &str, start: usize) -> Option<Span> {
     if has_password { secret(text, colon + 1, Kind::Password, place) } else { key }
 }
 
-/// The password of `mysql -p…`, `docker login -p …` and their like. Most programs mean something
-/// else by these flags.
+/// The password of `mysql -p…`, `docker login -p …`, `vault login …` and their like. Most programs
+/// mean something else by these flags.
 pub(super) fn password_flag(text: &str, program: Span) -> Option<Span> {
     let name = &text[program.clone()];
+    if name == "login "
+        && let Some(token) = secret(text, program.end, Kind::AnyKey, Place::Bare)
+    {
+        return Some(token);
+    }
     let flag = if name == "redis-cli" { " -a" } else { " -p" };
     // The space after a subcommand may be the one before the flag.
     let from = program.start + name.trim_end().len();

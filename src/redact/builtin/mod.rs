@@ -8,6 +8,7 @@
 mod assignment;
 mod color;
 mod command;
+mod join;
 mod name;
 mod private_key;
 mod random;
@@ -35,6 +36,7 @@ const SHORTEST: usize = 6;
 enum Keyword {
     Name,
     Url,
+    GoAddress,
     PrivateKey,
     UserFlag,
     PasswordFlag,
@@ -46,17 +48,18 @@ enum Keyword {
 const KEYWORDS: [&[(Keyword, &[&str])]; 3] = [
     &[
         (Keyword::Name, &["key", "Key", "KEY", "pwd", "Pwd", "PWD", "_pw", "_PW"]),
-        (Keyword::Url, &["://"]),
+        (Keyword::Url, &["://", ":\\/\\/"]),
         (Keyword::EscapedColor, &["1b[", "1B[", "33["]),
     ],
     &[
         (Keyword::Name, &["token", "Token", "TOKEN", "secret", "Secret", "SECRET"]),
         (Keyword::Name, &["pass", "Pass", "PASS", "auth", "Auth", "AUTH"]),
         (Keyword::Name, &["bearer", "Bearer", "BEARER", "cookie", "Cookie", "COOKIE"]),
-        (Keyword::Name, &["credential", "Credential", "CREDENTIAL", "_PAT"]),
+        (Keyword::Name, &["cred", "Cred", "CRED", "_PAT"]),
     ],
     &[
         (Keyword::Name, &["&sig="]),
+        (Keyword::GoAddress, &["@tcp("]),
         (Keyword::PrivateKey, &[private_key::BEGIN]),
         (Keyword::UserFlag, &[" -u ", "-user ", "-user="]),
         (Keyword::PasswordFlag, &["mysql", "mariadb", "mongo", "redis-cli", "login "]),
@@ -95,6 +98,7 @@ fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
                 _ if found.start() < done => {}
                 Keyword::Name => done = assignment::find(text, found.range(), spans),
                 Keyword::Url => spans.extend(url::credentials(text, found.end())),
+                Keyword::GoAddress => spans.extend(url::go_password(text, found.start())),
                 Keyword::PrivateKey => spans.extend(private_key::block(text, found.start())),
                 Keyword::UserFlag => spans.extend(command::user_password(text, found.end())),
                 Keyword::PasswordFlag => spans.extend(command::password_flag(text, found.range())),

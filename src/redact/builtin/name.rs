@@ -9,6 +9,8 @@ use super::is_among;
 pub(super) enum Kind {
     /// A key or a token, which is random.
     Token,
+    /// The token after `Bearer`, which is a secret even if a person made it up.
+    Bearer,
     /// A password, which a person may have chosen.
     Password,
     /// Credentials, perhaps after the name of their scheme.
@@ -23,11 +25,12 @@ pub(super) enum Kind {
 const ABOUT: &str = "id ids uuid guid name names url uri path file dir folder type kind hash digest \
     sha md checksum fingerprint thumbprint address addr arn version ref count size len length \
     endpoint mint account program contract etag prefix suffix hint alias salt nonce iv tag pub \
-    public publishable pem der cert domain host user username email provider method algorithm alg";
+    public publishable pem der cert domain host user username email provider method algorithm alg \
+    tenant";
 /// The model needs these tokens, mostly to ask for the next page.
 const CURSORS: &str = "page next continuation continue pagination paging sync forward backward prev \
     previous cursor resume resumption scroll delta skip start starting sequence change lock \
-    idempotency request cancel cancellation version task progress";
+    idempotency request cancel cancellation version task progress after before";
 /// Keys that are secrets.
 const SECRET_KEYS: &str = "api access secret private priv account sign signing encryption encrypt \
     master license licence app application auth client subscription service admin shared \
@@ -35,7 +38,8 @@ const SECRET_KEYS: &str = "api access secret private priv account sign signing e
 /// Keys that are not.
 const OTHER_KEYS: &str = "public pub publishable site anon cache idempotency primary foreign \
     partition sort range row object s file gpg pgp host routing dedup dedupe lookup map index \
-    unique project issue item entry next last start evaluated socket translation message hash";
+    unique project issue item entry next last start evaluated socket translation message hash \
+    kms";
 
 /// The kind of value under `name`. `word_before` is for names with a space, such as `API key`.
 pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
@@ -59,10 +63,6 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
         Kind::AnyKey if all.iter().any(|word| is_among(word, OTHER_KEYS)) => None,
         Kind::AnyKey if is_variable && after.is_empty() && at > first => Some(Kind::Token),
         Kind::AnyKey => after.is_empty().then_some(kind),
-        // Test runners print `PASS`, and `PWD` is a folder.
-        Kind::Password if all.len() - first == 1 && is_among(word, "pass pw") && is_variable => {
-            Some(Kind::AnyKey)
-        }
         Kind::Password | Kind::Cookies
             if after.iter().any(|it| !is_among(it, "prod dev value")) =>
         {
@@ -73,6 +73,10 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
 }
 
 fn of_word(word: &str) -> Option<Kind> {
+    // Git's `signingkey` is the id of a key.
+    if word == "signingkey" {
+        return None;
+    }
     let is_joined_key = || ends_with(word, "key") && is_among(&word[..word.len() - 3], SECRET_KEYS);
     if ["password", "passwd", "passphrase"].iter().any(|end| ends_with(word, end))
         || is_among(word, "pass pwd pw requirepass masterauth dbpass pgpass sshpass storepass")
@@ -80,12 +84,14 @@ fn of_word(word: &str) -> Option<Kind> {
         Some(Kind::Password)
     } else if ends_with(word, "token")
         || ends_with(word, "secret")
-        || is_among(word, "tokens secrets credential credentials bearer pat apikeys")
+        || is_among(word, "tokens secrets credential credentials creds pat apikeys")
         || is_joined_key()
     {
         Some(Kind::Token)
     } else if is_among(word, "authorization auth") {
         Some(Kind::Authorization)
+    } else if is_among(word, "bearer") {
+        Some(Kind::Bearer)
     } else if is_among(word, "cookie") {
         Some(Kind::Cookies)
     } else {

@@ -66,6 +66,7 @@ const FORMATS: &[(Body, usize, &[&str])] = &[
     (Body::Plain, 58, &["AGE-SECRET-KEY-1"]),
     // Package registries
     (Body::Plain, 34, &["npm_", "rubygems_", "CLOJARS_", "AKCp", "cmVmd"]),
+    (Body::Random, 32, &["cio"]),
     (Body::Dashed, 50, &["pypi-AgE"]),
     (Body::Dashed, 24, &["dckr_pat_", "dckr_oat_"]),
     // Payments and shops
@@ -74,6 +75,10 @@ const FORMATS: &[(Body, usize, &[&str])] = &[
     (Body::Plain, 32, &["shpat_", "shpca_", "shppa_", "shpss_"]),
     (Body::Dashed, 22, &["sq0atp-", "sq0csp-"]),
     // Messages and work
+    (Body::Dashed, 33, &["re_"]),
+    (Body::Random, 100, &["EAAC", "EAAM"]),
+    (Body::Dotted, 60, &["sk.eyJ", "eyJrIjoi"]),
+    (Body::Plain, 27, &["NRAK-"]),
     (Body::Dashed, 10, &["xoxa-", "xoxb-", "xoxe-", "xoxo-", "xoxp-", "xoxr-", "xoxs-", "xoxc-"]),
     (Body::Dashed, 20, &["xapp-"]),
     (Body::Dotted, 60, &["SG."]),

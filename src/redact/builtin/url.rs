@@ -2,16 +2,17 @@
 
 use super::random::{has_unusual_pairs, looks_random};
 use super::value::is_placeholder;
-use super::{Span, head, is_among, is_word_byte, leading};
+use super::{Span, head, is_among, is_word_byte, leading, tail, trailing};
 
 /// The secret in the address that has its `://` just before `start`.
 pub(super) fn credentials(text: &str, start: usize) -> Option<Span> {
-    let ends_address = |byte: u8| byte <= b' ' || matches!(byte, b'"' | b'\'' | b'`');
     let rest = &text[start..];
     let user = &rest[..leading(rest, |byte| !ends_address(byte) && byte != b'/' && byte != b':')];
     let password = rest[user.len()..].strip_prefix(':').and_then(|after| {
         let len = (0..after.len()).find(|&at| {
-            ends_address(after.as_bytes()[at]) || after.as_bytes()[at..].starts_with(b"://")
+            // Stopping at the next address keeps many addresses linear.
+            let rest = &after.as_bytes()[at..];
+            ends_address(rest[0]) || rest.starts_with(b"://") || rest.starts_with(b":\\/")
         });
         password(&after[..len.unwrap_or(after.len())])
     });
@@ -29,6 +30,21 @@ pub(super) fn credentials(text: &str, start: usize) -> Option<Span> {
     }
 }
 
+/// The password in `user:password@tcp(host)`, as Go's MySQL driver has it, whose `@` is at `end`.
+pub(super) fn go_password(text: &str, end: usize) -> Option<Span> {
+    let before = tail(&text[..end], 128);
+    let (_, password) = tail(before, trailing(before, |it| !ends_address(it))).rsplit_once(':')?;
+    (!is_sample(password) && !password.contains(')')).then_some(end - password.len()..end)
+}
+
+fn ends_address(byte: u8) -> bool {
+    byte <= b' ' || matches!(byte, b'"' | b'\'' | b'`')
+}
+
+fn is_sample(password: &str) -> bool {
+    is_among(password, "password pass passwd pwd mypassword token") || is_placeholder(password)
+}
+
 /// The password at the start of what follows the user's colon.
 fn password(address: &str) -> Option<&str> {
     let authority = address.split('/').next()?;
@@ -41,8 +57,6 @@ fn password(address: &str) -> Option<&str> {
         && password[digits..].starts_with(['/', '?', ',', ';', '\\', ')', '<', '>', '|']);
     let is_path = password.contains('/')
         && (is_placeholder(authority) && !authority.is_empty() || !has_unusual_pairs(password, 4));
-    let is_sample = is_among(password, "password pass passwd pwd mypassword");
     let is_digest = host.starts_with("sha256:");
-    (!is_port && !is_path && !is_sample && !is_digest && !is_placeholder(password))
-        .then_some(password)
+    (!is_port && !is_path && !is_digest && !is_sample(password)).then_some(password)
 }

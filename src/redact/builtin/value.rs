@@ -37,6 +37,14 @@ impl Place {
         }
     }
 
+    /// A quoted value that goes on after its first word, up to its closing quote.
+    fn phrase(self, text: &str, word_len: usize) -> Option<&str> {
+        let Self::Quoted { quote, .. } = self else { return None };
+        let rest = text[word_len..].strip_prefix(' ')?;
+        let len = leading(rest, |byte| byte != quote && byte != b'\\' && byte >= b' ');
+        (rest.as_bytes().get(len) == Some(&quote)).then(|| &text[..word_len + 1 + len])
+    }
+
     /// The length of the value's first word.
     fn word_len(self, text: &str) -> usize {
         let bytes = text.as_bytes();
@@ -88,8 +96,13 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
         return None;
     }
     let is_literal = place != Place::Bare;
+    let phrase = place.phrase(sample, word.len()).filter(|_| kind == Kind::Password);
     let is_secret = match kind {
-        Kind::Password => looks_random(word) || is_chosen_password(word, is_literal),
+        Kind::Password => {
+            looks_random(word)
+                || is_chosen_password(word, is_literal)
+                || phrase.is_some_and(|it| it.contains(char::is_numeric) && looks_random(it))
+        }
         // Hashes and ids are mostly in hexadecimal.
         Kind::AnyKey => {
             word.len() >= 20
@@ -98,19 +111,24 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
                 && word.bytes().any(|byte| matches!(byte, b'g'..=b'z'))
                 && looks_random(word)
         }
+        Kind::Bearer if word.len() >= 16 && word.bytes().all(is_token_byte) => {
+            let digits = word.bytes().filter(u8::is_ascii_digit).count();
+            (digits >= 4 && word.contains(char::is_lowercase)) || looks_random(word)
+        }
         _ => word.len() >= 14 && looks_random(word),
     };
-    if !is_secret || is_placeholder(word) || (!is_literal && is_code(word, kind)) {
+    let may_be_code = !is_literal || word.contains("('") || word.contains("(\"");
+    if !is_secret || is_placeholder(word) || (may_be_code && is_code(word, kind)) {
         return None;
     }
-    let word = &rest[..place.word_len(rest)];
     // What follows a whole token is no part of it, as in `TOKEN=…|tee`.
     let (token, after) = word.split_at(leading(word, is_token_byte));
     let ends_early = kind != Kind::Password
         && token.len() >= 20
         && after.starts_with(['&', ';', ',', '|', ')', '<', '>', '}', ']', '\\'])
         && !has_unusual_pairs(after, 2);
-    Some(start..start + if ends_early { token.len() } else { word.len() })
+    let whole = phrase.or(ends_early.then_some(token));
+    Some(start..start + whole.map_or_else(|| place.word_len(rest), str::len))
 }
 
 fn is_token_byte(byte: u8) -> bool {
@@ -136,14 +154,16 @@ fn is_chosen_password(word: &str, is_literal: bool) -> bool {
     }
 }
 
-/// An address, a path, a number, a digest or a key that is meant to be published.
+/// An address, a path, a number, a digest, a ciphertext or a key that is meant to be published.
 fn is_public(word: &str) -> bool {
-    let starts = ["./", "../", "~/", "\\x", "arn:", "urn:", "sha256:", "SHA256:", "sha512-", "pk_"];
+    let starts =
+        ["./", "../", "~/", "\\x", "arn:", "urn:", "sha256:", "SHA256:", "sha512-", "pk_", "ENC["];
     let is_number = |byte: u8| byte.is_ascii_hexdigit() || b"_ui".contains(&byte);
     let folder = word.strip_prefix('/').and_then(|path| path.split_once('/'));
     starts.iter().any(|start| word.starts_with(start))
-        || word.strip_prefix("0x").is_some_and(|it| it.len() < 32 && it.bytes().all(is_number))
+        || word.strip_prefix("0x").is_some_and(|it| it.len() <= 40 && it.bytes().all(is_number))
         || word.contains("::")
+        || is_version(word)
         || head(word, 16).contains("://")
         || word.get(1..3) == Some(":\\")
         || folder.is_some_and(|(folder, _)| {
@@ -151,15 +171,23 @@ fn is_public(word: &str) -> bool {
         })
 }
 
+/// `1.2.3` or `v1.2.3`, with anything after it.
+fn is_version(word: &str) -> bool {
+    let parts = word.trim_start_matches(['v', '^', '~']).split(['.', '-', '+']).take(3);
+    parts.filter(|part| part.len() <= 4 && part.parse::<u16>().is_ok()).count() == 3
+}
+
 /// An expression such as `sha256(k1+k2)` or `cfg.v2.key`, or a name such as `EcdsaP256KeyPair`.
 fn is_code(word: &str, kind: Kind) -> bool {
     let word = word.trim_start_matches(['&', '*', '(', '[', '!', '@']);
     let (name, rest) = word.split_at(leading(word, is_word_byte));
     let is_readable = !name.is_empty() && !has_unusual_pairs(name, 2);
-    if rest.is_empty() {
+    if word.contains("->") {
+        true
+    } else if rest.is_empty() {
         is_made_of_words(name) || ["Key", "Token", "Secret"].iter().any(|end| name.ends_with(end))
     } else if rest.starts_with('.') {
-        is_readable && !rest.split('.').any(looks_random)
+        is_readable && !rest.split(['.', '(']).any(looks_random)
     } else if rest.starts_with(['(', '[', '<', '{']) || rest.starts_with("!(") {
         // Only a password can have a bracket, so any other value with one is a call.
         let could_be_name = kind != Kind::Password || name.contains('_');
