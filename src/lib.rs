@@ -5,6 +5,8 @@
 #[macro_use]
 mod util;
 
+#[cfg(feature = "agents")]
+pub mod agents;
 mod call;
 #[cfg(feature = "config")]
 pub mod config;

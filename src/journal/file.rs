@@ -17,6 +17,31 @@ pub(super) struct LineFile {
     end: Mutex<u64>,
 }
 
+/// The end of the file, while no other writer can add to it.
+pub(super) struct Tail<'a> {
+    file: &'a File,
+    /// `None` for a pipe or a terminal.
+    end: Option<u64>,
+}
+
+impl Tail<'_> {
+    /// The first of some numbers, one for each new line, that no other writer takes. A line is
+    /// longer than a byte, so the file's length serves. A pipe has only the time to go by.
+    pub(super) fn first_seq(&self) -> u64 {
+        let now = || jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        self.end.map_or_else(now, |end| end + 1)
+    }
+
+    /// The last `span` bytes, or all if there are fewer.
+    pub(super) fn read(&self, span: u64) -> io::Result<Vec<u8>> {
+        let (mut file, Some(end)) = (self.file, self.end) else { return Ok(Vec::new()) };
+        let mut bytes = vec![0; span.min(end) as usize];
+        file.seek(SeekFrom::Start(end.saturating_sub(span)))?;
+        file.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
 impl LineFile {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
         let mut options = OpenOptions::new();
@@ -35,9 +60,17 @@ impl LineFile {
 
     /// Appends all of `lines` or, as far as the system allows, none.
     pub(super) fn append(&self, lines: &[u8]) -> io::Result<()> {
+        self.append_with(|_| Ok(lines))
+    }
+
+    /// As [`append`](Self::append), with lines that depend on what the file holds by then.
+    pub(super) fn append_with<L: AsRef<[u8]>>(
+        &self,
+        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
+    ) -> io::Result<()> {
         let mut end = self.end.lock();
         if !self.regular {
-            return (&self.file).write_all(lines);
+            return (&self.file).write_all(lines(&Tail { file: &self.file, end: None })?.as_ref());
         }
         // Elsewhere a lock would shut readers out. Without one, appends still do not interleave.
         let locked = cfg!(unix) && self.file.lock().is_ok();
@@ -54,7 +87,12 @@ impl LineFile {
         self.file.sync_data()
     }
 
-    fn append_after(&self, our_end: u64, lines: &[u8], locked: bool) -> io::Result<u64> {
+    fn append_after<L: AsRef<[u8]>>(
+        &self,
+        our_end: u64,
+        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
+        locked: bool,
+    ) -> io::Result<u64> {
         let mut file = &self.file;
         let metadata = file.metadata()?;
         #[cfg(unix)]
@@ -67,6 +105,8 @@ impl LineFile {
             file.write_all(b"\n")?;
             end += 1;
         }
+        let lines = lines(&Tail { file, end: Some(end) })?;
+        let lines = lines.as_ref();
         file.write_all(lines).inspect_err(|_| {
             if locked {
                 let _ = file.set_len(end);

@@ -27,6 +27,9 @@ pub(super) struct Line<'a> {
     pub(super) parent_id: Option<CallId>,
     #[serde(borrow, default)]
     pub(super) session_id: Option<Cow<'a, str>>,
+    /// On the line at which another program took the call over, and on that call's ending.
+    #[serde(borrow, default)]
+    pub(super) handoff: Option<Cow<'a, str>>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
 }

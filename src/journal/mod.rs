@@ -9,6 +9,7 @@ mod line;
 mod reader;
 mod replay;
 mod report;
+mod split;
 mod writer;
 
 pub use self::audit::{Audit, AuditLayer};
@@ -16,4 +17,5 @@ pub use self::error::{JournalError, JournalErrorKind};
 pub use self::reader::DamagedLine;
 pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};
+pub use self::split::SplitCall;
 pub use self::writer::Journal;

@@ -111,6 +111,10 @@ impl Journal {
         self.shared.lost.load(Ordering::Relaxed)
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.shared.path
+    }
+
     pub(super) fn file(&self) -> &LineFile {
         &self.shared.file
     }

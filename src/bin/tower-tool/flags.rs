@@ -42,6 +42,12 @@ impl PrincipalFlags {
         (self.user.is_some() || !self.groups.is_empty()).then(|| self.or_user(String::new))
     }
 
+    /// The user is the login name, unless `--user` names another.
+    pub fn or_login(&self) -> Principal {
+        let login = ["USER", "LOGNAME", "USERNAME"].into_iter().flat_map(std::env::var);
+        self.or_user(|| login.into_iter().find(|name| !name.is_empty()).unwrap_or_default())
+    }
+
     fn or_user(&self, id: impl FnOnce() -> String) -> Principal {
         self.groups
             .iter()

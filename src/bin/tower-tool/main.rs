@@ -5,6 +5,8 @@
 mod check;
 mod diff;
 mod flags;
+mod hook;
+mod init;
 mod proxy;
 mod report;
 mod test;
@@ -17,8 +19,10 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(version)]
 enum Command {
+    Init(init::Args),
     Check(check::Args),
     Test(test::Args),
+    Hook(hook::Args),
     Proxy(proxy::Args),
     Report(report::Args),
     Diff(diff::Args),
@@ -26,8 +30,10 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Init(args) => init::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
+        Command::Hook(args) => hook::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),

@@ -7,6 +7,8 @@ use serde::Serialize;
 use crate::id::CallId;
 
 pub(super) const SUCCEEDED: &str = "succeeded";
+/// The outcome of a call that another program took over and never reported on.
+pub(super) const UNKNOWN: &str = "unknown";
 
 /// Calls by `succeeded` or their kind of error. As text, since a later release may add kinds.
 pub(super) type Outcomes = BTreeMap<String, u64>;
@@ -65,7 +67,14 @@ pub(super) struct ModelFigures {
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Unfinished {
     pub(super) count: u64,
+    /// How many of them have the outcome [`UNKNOWN`].
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(super) unknown: u64,
     pub(super) first: Vec<UnfinishedCall>,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -73,6 +82,8 @@ pub(super) struct UnfinishedCall {
     #[serde(flatten)]
     pub(super) call: CallLabel,
     pub(super) stage: Stage,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) outcome: Option<&'static str>,
 }
 
 /// How far a call had come.

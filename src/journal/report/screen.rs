@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::{self, Write};
 
 use super::Report;
-use super::figures::{SUCCEEDED, Stage};
+use super::figures::{SUCCEEDED, Stage, UNKNOWN};
 use super::table::Column::{Number, Rest, Text};
 use super::table::{Table, count, money, plural, time};
 
@@ -48,8 +48,9 @@ impl Report {
         let mut outcomes: Vec<_> =
             self.outcomes.iter().map(|(outcome, calls)| (outcome.as_str(), *calls)).collect();
         outcomes.sort_by_key(|&(outcome, calls)| (outcome != SUCCEEDED, Reverse(calls)));
-        outcomes
-            .extend(Some(("never ended", self.unfinished.count)).filter(|(_, calls)| *calls > 0));
+        let unknown = self.unfinished.unknown;
+        let open = [(UNKNOWN, unknown), ("never ended", self.unfinished.count - unknown)];
+        outcomes.extend(open.into_iter().filter(|(_, calls)| *calls > 0));
         for (row, outcomes) in outcomes.chunks(OUTCOMES_IN_A_ROW).take(OUTCOME_ROWS).enumerate() {
             let phrases: Vec<_> = outcomes
                 .iter()
@@ -176,7 +177,8 @@ impl Report {
 
     fn unfinished(&self, screen: &mut String) -> fmt::Result {
         let mut table = Table::new([Text(NAME_WIDTH), Text(18), Rest]);
-        table.row(["Never ended", "Last seen", "Input"]);
+        let title = if self.unfinished.unknown > 0 { "Result unknown" } else { "Never ended" };
+        table.row([title, "Last seen", "Input"]);
         for open in self.unfinished.first.iter().take(OTHER_ROWS) {
             let stage = match open.stage {
                 Stage::Requested => "requested",

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Report;
 use super::figures::{
     self, CallLabel, Denials, ModelFigures, Outcomes, SUCCEEDED, SlowCall, Stage, ToolFigures,
-    Unenforced, Unfinished, UnfinishedCall, Waiting, sum,
+    UNKNOWN, Unenforced, Unfinished, UnfinishedCall, Waiting, sum,
 };
 use crate::event::payload::{self, Payload, Usage};
 use crate::id::CallId;
@@ -85,6 +85,8 @@ struct OpenCall {
     time_us: i64,
     preview: Box<str>,
     stage: Stage,
+    /// Another program was to run it, and may never have said how it ended.
+    handed_off: bool,
 }
 
 // Only the fields that are counted, and kinds as text: what a later release adds must not matter.
@@ -193,7 +195,8 @@ impl Tally {
         } else {
             preview(requested.input)
         };
-        let open = OpenCall { tool, time_us: line.time_us, preview, stage: Stage::Requested };
+        let (time_us, stage) = (line.time_us, Stage::Requested);
+        let open = OpenCall { tool, time_us, preview, stage, handed_off: false };
         if let Some(same) = self.open.insert((runtime, call), open) {
             self.tools[same.tool].open -= 1;
         }
@@ -203,6 +206,7 @@ impl Tally {
         let key = self.runtimes.get_index_of(&*line.runtime).zip(line.call_id);
         if let Some(open) = key.and_then(|key| self.open.get_mut(&key)) {
             open.stage = stage;
+            open.handed_off |= line.handoff.is_some();
         }
     }
 
@@ -321,9 +325,11 @@ impl Tally {
                     input_preview: open.preview.to_string(),
                 },
                 stage: open.stage,
+                outcome: open.handed_off.then_some(UNKNOWN),
             }
         });
-        Unfinished { count: open.len() as u64, first: listed.collect() }
+        let unknown = open.iter().filter(|(_, call)| call.handed_off).count() as u64;
+        Unfinished { count: open.len() as u64, unknown, first: listed.collect() }
     }
 }
 

@@ -1,0 +1,142 @@
+use std::sync::Arc;
+
+use tower::Layer;
+
+use super::Script;
+use crate::agents::event::Origin;
+use crate::layer::{Next, PermissionLayer, from_fn};
+use crate::policy::{Decision, Effect};
+use crate::service::output_of_mut;
+use crate::util::text::quoted;
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+
+/// Runs scripts that were written for Claude Code's `PreToolUse` and `PostToolUse` hooks.
+///
+/// Scripts run one after another, and each sees the input as the earlier ones left it. A script's
+/// allow only means that it has no objection. Put the layer above the [`PermissionLayer`], so that
+/// the policy judges what a script rewrote. A script that fails refuses the call or withholds its
+/// result, unless it is [advisory](Script::advisory).
+///
+/// Scripts get the input and the result unredacted. The service is always ready.
+///
+/// ```
+/// use tower_tool::agents::{Script, ScriptLayer};
+/// use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+/// let check = Script::pre_tool_use("if grep -q sudo; then echo 'no sudo' >&2; exit 2; fi");
+/// let runtime = Runtime::builder()
+///     .layer(ScriptLayer::new([check.tools("Bash")]))
+///     .tool(Tool::new("Bash", MockTool::new()))
+///     .start()
+///     .await?;
+///
+/// let call = ToolCall::from_json("Bash", r#"{"command": "sudo make install"}"#);
+/// assert_eq!(runtime.execute(call).await.unwrap_err().kind(), ErrorKind::Denied);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct ScriptLayer {
+    scripts: Arc<[Script]>,
+    permission: PermissionLayer,
+}
+
+/// What the scripts hold against a call. The call carries it to the permission layer.
+struct Objection(Decision);
+
+impl ScriptLayer {
+    /// Runs `scripts` in this order. What they ask about is refused.
+    pub fn new(scripts: impl IntoIterator<Item = Script>) -> Self {
+        let permission = PermissionLayer::new(|_: &ToolCall| Decision::allow());
+        Self { scripts: scripts.into_iter().collect(), permission }
+    }
+
+    /// Handles a script's ask as `permission` handles its own. Given the layer that stands
+    /// beneath, nobody is asked twice, or asked about a call that its policy denies.
+    #[must_use]
+    pub fn ask_through(mut self, permission: PermissionLayer) -> Self {
+        self.permission = permission;
+        self
+    }
+}
+
+impl<S: ToolService> Layer<S> for ScriptLayer {
+    type Service = Next;
+
+    fn layer(&self, inner: S) -> Next {
+        let objections = self.permission.delegate(|call: &ToolCall| {
+            call.extension::<Objection>().map_or_else(Decision::allow, |it| it.0.clone())
+        });
+        let judged = Next::new(objections.layer(inner.clone()));
+        let scripts = self.scripts.clone();
+        let layer = from_fn(|call, next| async move { run(&scripts, call, next, judged).await });
+        Next::new(layer.layer(inner))
+    }
+}
+
+/// `judged` is `next` behind a permission layer that enforces an [`Objection`].
+async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -> ToolResult {
+    let (mut decision, mut context, mut stop) = (Decision::allow(), Vec::new(), false);
+    for script in scripts.iter().filter(|script| !script.is_after) {
+        if decision.effect() == Effect::Deny || !script.fits(&call) {
+            continue;
+        }
+        let said = script.consult(&call, None).await?;
+        context.extend(said.context);
+        stop |= said.stop;
+        if let Some((effect, reason)) = said.objection {
+            let reason = reason_or_name(reason, script);
+            let own = if effect == Effect::Deny { Decision::deny } else { Decision::ask };
+            decision =
+                decision.strictest(own(reason).with_rule(format!("hook {}", script.label())));
+        }
+        if let Some(mut input) = said.input {
+            if let Some(origin) = call.extension::<Origin>() {
+                input = origin.our_input(input);
+            }
+            call.replace_input(format!("rewritten by the hook {}", script.label()), input.into());
+            call.check_input()?;
+        }
+    }
+
+    let mut result = match decision.effect() {
+        Effect::Allow => next.run(call.clone()).await,
+        _ => judged.run(call.clone().with_extension(Objection(decision))).await,
+    };
+    if let Ok(output) = &result {
+        context.extend(review(scripts, &call, output).await?);
+    }
+    if !context.is_empty() {
+        call.explain_result("a hook added context");
+        output_of_mut(&mut result).context_mut().extend(context);
+    }
+    result.map_err(|error| if stop { error.fatal() } else { error })
+}
+
+/// The notes of the `PostToolUse` scripts. As in Claude Code, a block leaves the result in place,
+/// since the tool has run, and tells the model why.
+async fn review(
+    scripts: &[Script],
+    call: &ToolCall,
+    output: &ToolOutput,
+) -> Result<Vec<String>, ToolError> {
+    let mut notes = Vec::new();
+    for script in scripts.iter().filter(|script| script.is_after && script.fits(call)) {
+        let said = script.consult(call, Some(output)).await?;
+        let reason = said.objection.map(|(_, reason)| reason_or_name(reason, script));
+        if let Some(reason) = reason.as_deref().filter(|_| said.stop) {
+            let message = format!("The tool ran, and then a hook stopped the run: {reason}");
+            return Err(call.stamp(ToolError::failed(message).fatal()));
+        }
+        notes.extend(reason.into_iter().chain(said.context));
+    }
+    Ok(notes)
+}
+
+fn reason_or_name(reason: String, script: &Script) -> String {
+    if reason.trim().is_empty() {
+        format!("the hook {} objects", quoted(script.label()))
+    } else {
+        reason
+    }
+}

@@ -1,0 +1,132 @@
+//! Scripts that were written for Claude Code's hooks, as a layer.
+
+mod layer;
+mod process;
+mod protocol;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::json;
+
+pub use self::layer::ScriptLayer;
+use self::protocol::Said;
+use super::event::Origin;
+use crate::event::payload::{HookFailed, Payload};
+use crate::util::text::quoted;
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
+
+/// A shell command that speaks Claude Code's hook protocol, for a [`ScriptLayer`].
+#[derive(Clone, Debug)]
+pub struct Script {
+    command: String,
+    name: Option<String>,
+    is_after: bool,
+    tools: Option<Patterns>,
+    folder: PathBuf,
+    time_limit: Duration,
+    advisory: bool,
+}
+
+impl Script {
+    /// A `PreToolUse` script, which may refuse a call, ask about it, rewrite it or add context.
+    pub fn pre_tool_use(command: impl Into<String>) -> Self {
+        Self {
+            command: command.into(),
+            name: None,
+            is_after: false,
+            tools: None,
+            folder: ".".into(),
+            time_limit: Duration::from_secs(30),
+            advisory: false,
+        }
+    }
+
+    /// A `PostToolUse` script, which sees each successful result and may add context to it.
+    pub fn post_tool_use(command: impl Into<String>) -> Self {
+        Self { is_after: true, ..Self::pre_tool_use(command) }
+    }
+
+    /// Runs it only for the tools whose names match.
+    #[must_use]
+    pub fn tools(mut self, tools: impl Into<Patterns>) -> Self {
+        self.tools = Some(tools.into());
+        self
+    }
+
+    /// What events and messages call it, in place of its command.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Where it runs, which is also its `CLAUDE_PROJECT_DIR`. The working folder by default.
+    #[must_use]
+    pub fn folder(mut self, folder: impl AsRef<Path>) -> Self {
+        self.folder = folder.as_ref().into();
+        self
+    }
+
+    /// How long it may take before it is killed and counts as failed. 30 seconds by default.
+    #[must_use]
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.time_limit = limit;
+        self
+    }
+
+    /// Lets the call go on if the script fails. A refusal that it does give still holds.
+    #[must_use]
+    pub fn advisory(mut self) -> Self {
+        self.advisory = true;
+        self
+    }
+
+    fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.command)
+    }
+
+    fn fits(&self, call: &ToolCall) -> bool {
+        self.tools.as_ref().is_none_or(|tools| {
+            let mut others = call.extension::<Origin>().into_iter().flat_map(|it| &it.other_names);
+            tools.matches(call.name()) || others.any(|name| tools.matches(name))
+        })
+    }
+
+    /// What the script says about `call`, or about its `output`.
+    async fn consult(
+        &self,
+        call: &ToolCall,
+        output: Option<&ToolOutput>,
+    ) -> Result<Said, ToolError> {
+        let ended = |error: ToolError| call.stamp(error.with_started(output.is_some()));
+        let outcome = tokio::select! {
+            biased;
+            () = call.cancelled() => return Err(ended(ToolError::cancelled())),
+            outcome = tokio::time::timeout(self.time_limit, self.run(call, output)) => outcome,
+        };
+        let why = match outcome {
+            Ok(Ok(said)) => return Ok(said),
+            Ok(Err(why)) => why,
+            Err(_) => format!("it did not end within {:?}", self.time_limit),
+        };
+        let failed = json!({ "name": self.label(), "error": why, "advisory": self.advisory });
+        call.events().publish_json(HookFailed::NAME, failed);
+        if self.advisory {
+            return Ok(Said::default());
+        }
+        let effect = if output.is_some() { "result was withheld" } else { "call was refused" };
+        // What a failed script prints can hold anything, as a panic's message can.
+        let shown = call.redactor().with_detail(crate::redact::Detail::Summary).view_text(&why);
+        let message =
+            format!("The {effect} because the hook {} failed: {shown}", quoted(self.label()));
+        Err(ended(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(why)))
+    }
+
+    async fn run(&self, call: &ToolCall, output: Option<&ToolOutput>) -> Result<Said, String> {
+        let folder = std::path::absolute(&self.folder).map_err(|why| why.to_string())?;
+        let event = protocol::event(call, output, &folder);
+        let output = process::run(&self.command, &folder, &event).await;
+        Said::of(&output.map_err(|why| why.to_string())?)
+    }
+}

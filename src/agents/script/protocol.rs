@@ -1,0 +1,137 @@
+//! Claude Code's protocol from the agent's side: the event for a script, and its answer.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::process::Output;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::agents::event::Origin;
+use crate::agents::{names, reply};
+use crate::policy::Effect;
+use crate::{ToolCall, ToolOutput};
+
+#[derive(Serialize)]
+struct Event<'a> {
+    hook_event_name: &'static str,
+    session_id: &'a str,
+    transcript_path: &'a str,
+    cwd: Cow<'a, str>,
+    permission_mode: &'a str,
+    tool_name: &'a str,
+    tool_input: Cow<'a, Value>,
+    tool_use_id: Cow<'a, str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_response: Option<Value>,
+}
+
+/// The `PreToolUse` event of `call`, or with an `output` its `PostToolUse`.
+pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path) -> Vec<u8> {
+    let origin = call.extension::<Origin>();
+    let event = Event {
+        hook_event_name: if output.is_some() { "PostToolUse" } else { "PreToolUse" },
+        session_id: call.session_id().map_or("", |id| id.as_str()),
+        transcript_path: origin.and_then(|it| it.transcript_path.as_deref()).unwrap_or_default(),
+        cwd: origin.and_then(|it| it.cwd.as_deref()).unwrap_or(folder).to_string_lossy(),
+        permission_mode: origin.and_then(|it| it.permission_mode.as_deref()).unwrap_or("default"),
+        tool_name: origin.map_or(call.name(), |origin| names::in_claude(&origin.tool)),
+        tool_input: origin.map_or(Cow::Borrowed(call.input()), |origin| {
+            Cow::Owned(origin.their_input(call.input()).into())
+        }),
+        tool_use_id: call.model_call_id().map_or_else(|| call.id().to_string().into(), Cow::from),
+        tool_response: output.map(reply::response),
+    };
+    let mut line = serde_json::to_vec(&event).expect("it holds only text and JSON");
+    line.push(b'\n');
+    line
+}
+
+/// What a script said.
+#[derive(Default)]
+pub(super) struct Said {
+    /// An ask or a deny, with its reason, which may be empty.
+    pub(super) objection: Option<(Effect, String)>,
+    /// The script wants the whole run to stop.
+    pub(super) stop: bool,
+    pub(super) input: Option<Map<String, Value>>,
+    pub(super) context: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    r#continue: Option<bool>,
+    stop_reason: Option<String>,
+    decision: Option<Verdict>,
+    reason: Option<String>,
+    hook_specific_output: Option<Specific>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Specific {
+    permission_decision: Option<Verdict>,
+    permission_decision_reason: Option<String>,
+    updated_input: Option<Map<String, Value>>,
+    additional_context: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Verdict {
+    #[serde(alias = "approve")]
+    Allow,
+    Ask,
+    #[serde(alias = "block")]
+    Deny,
+}
+
+impl Said {
+    /// The error is a clause that says how the script failed.
+    pub(super) fn of(output: &Output) -> Result<Self, String> {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        match (output.status.code(), stderr.trim()) {
+            (Some(0), _) => {}
+            (Some(2), reason) => {
+                let objection = Some((Effect::Deny, reason.into()));
+                return Ok(Self { objection, ..Self::default() });
+            }
+            (_, "") => return Err(format!("it ended with {}", output.status)),
+            (_, said) => return Err(format!("it ended with {}: {said}", output.status)),
+        }
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let text = stdout.trim_start_matches('\u{feff}').trim();
+        if !text.starts_with('{') {
+            // Plain text is a log. But a decision after a stray line must not pass for one.
+            return match text.contains("\"hookSpecificOutput\"") || text.contains("\"decision\"") {
+                true => Err("it printed other text before its JSON".into()),
+                false => Ok(Self::default()),
+            };
+        }
+        let answer: Answer = serde_json::from_str(text)
+            .map_err(|why| format!("its answer is not the JSON of a hook: {why}"))?;
+
+        let specific = answer.hook_specific_output.unwrap_or_default();
+        let stop = answer.r#continue == Some(false);
+        let verdicts = [
+            (answer.decision, answer.reason),
+            (specific.permission_decision, specific.permission_decision_reason),
+            (stop.then_some(Verdict::Deny), answer.stop_reason),
+        ];
+        let objections = verdicts.into_iter().filter_map(|(verdict, reason)| {
+            let effect = match verdict? {
+                Verdict::Allow => return None,
+                Verdict::Ask => Effect::Ask,
+                Verdict::Deny => Effect::Deny,
+            };
+            Some((effect, reason.unwrap_or_default()))
+        });
+        Ok(Self {
+            objection: objections.max_by_key(|(effect, reason)| (*effect, !reason.is_empty())),
+            stop,
+            input: specific.updated_input,
+            context: specific.additional_context.filter(|text| !text.trim().is_empty()),
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! The event before a call: the file's layers run, and the tool beneath them only says "go ahead".
+
+use std::future::ready;
+use std::sync::{Arc, OnceLock};
+
+use tower::BoxError;
+use tower_tool::agents::{Agent, Clearance, HookEvent, Reply, write_back_guard};
+use tower_tool::config::Config;
+use tower_tool::policy::rules::Rules;
+use tower_tool::policy::{Answer, ApprovalRequest, Approver, Effect, Policy};
+use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, tool_fn};
+
+use super::Args;
+use super::record::Recorder;
+
+pub async fn judge(
+    args: &Args,
+    config: &Config,
+    event: &HookEvent,
+    call: ToolCall,
+    mut recorder: Option<Recorder>,
+) -> anyhow::Result<Reply> {
+    let question = Arc::new(OnceLock::new());
+    let prompt = AgentPrompt {
+        agent: args.agent,
+        rules: config.rules().clone(),
+        question: (event.can_ask() && !args.unattended).then(|| question.clone()),
+    };
+    let passed = Arc::new(OnceLock::new());
+    let go_ahead = Tool::new(call.name(), {
+        let passed = passed.clone();
+        tool_fn(move |call| {
+            passed.get_or_init(|| call);
+            ready(Ok(ToolOutput::default()))
+        })
+    });
+    let builder = config.clone().approver(prompt).builder();
+    let runtime = builder
+        .guard(write_back_guard)
+        .tool(if event.is_read_only() { go_ahead.read_only() } else { go_ahead })
+        .fallback(tool_fn(|call| ready(Err(cannot_route(&call)))))
+        .start()
+        .await?;
+    recorder.iter_mut().for_each(|recorder| recorder.listen(runtime.events()));
+
+    let result = runtime.execute(call.clone()).await;
+    let passed = passed.get().unwrap_or(&call);
+    if let Some(recorder) = recorder {
+        let input = event.input_to_run(passed.input()).unwrap_or_default();
+        let (record, events) = recorder.finish(&call, &input);
+        record.record_decision(&events, question.get().is_some())?;
+    }
+    Ok(match result {
+        Ok(output) => {
+            let clearance = match question.get() {
+                Some(reason) => Clearance::Ask(config.redactor().redact(reason).into()),
+                None => clearance(config, passed),
+            };
+            event.proceed(clearance, passed.input(), output.context())
+        }
+        Err(error) => event.refuse(&match error.approval_id() {
+            Some(id) => format!("{error}\nThe user can run `tower-tool approvals approve {id}`."),
+            None => error.to_string(),
+        }),
+    })
+}
+
+/// Only a rule that is in force, or a person's answer to one, lifts the agent's own prompts.
+fn clearance(config: &Config, passed: &ToolCall) -> Clearance {
+    let decision = config.rules().decide(passed);
+    let by_default = decision.effect() == Effect::Allow && Rules::is_default(&decision);
+    if by_default || !config.rules().is_enforced() {
+        Clearance::NoObjection
+    } else {
+        Clearance::Allowed
+    }
+}
+
+fn cannot_route(call: &ToolCall) -> ToolError {
+    let (named, stand_in) = (call.original_name(), call.name());
+    let message = format!("`{named}` is not run here. Call `{stand_in}` in its place.");
+    ToolError::new(ErrorKind::Denied, message)
+}
+
+/// Leaves a question to the agent, which asks after the hook has ended.
+struct AgentPrompt {
+    agent: Agent,
+    rules: Rules,
+    /// Where the question's reason goes, if the agent can ask.
+    question: Option<Arc<OnceLock<String>>>,
+}
+
+impl Approver for AgentPrompt {
+    async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
+        // The person at the agent is the call's own principal.
+        let needs_another = self.rules.decide(request.call()).needs_another_person();
+        if let Some(question) = self.question.as_ref().filter(|_| !needs_another) {
+            question.get_or_init(|| request.reason().into());
+            // So that the guard and the limits have their say before anyone is asked.
+            return Ok(Answer::Once);
+        }
+        let whom = if needs_another { "another person" } else { "anyone" };
+        Ok(Answer::Unavailable(format!(
+            "{} cannot ask {whom} here. The user can allow it by a rule, or set `approvals = true` \
+             under [store] to answer with `tower-tool approvals`",
+            self.agent
+        )))
+    }
+}

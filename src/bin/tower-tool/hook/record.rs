@@ -1,0 +1,50 @@
+//! Getting the events of the hook's one call into the journal.
+
+use std::path::Path;
+use std::{fs, iter};
+
+use anyhow::Context;
+use serde_json::Value;
+use tower_tool::ToolCall;
+use tower_tool::agents::Agent;
+use tower_tool::event::{Event, Events, Subscription, Topic};
+use tower_tool::journal::{Journal, SplitCall};
+use tower_tool::redact::Redactor;
+
+pub struct Recorder {
+    journal: Journal,
+    agent: Agent,
+    redactor: Redactor,
+    events: Option<Subscription>,
+}
+
+impl Recorder {
+    pub fn open(
+        path: Option<&Path>,
+        agent: Agent,
+        redactor: Redactor,
+    ) -> anyhow::Result<Option<Self>> {
+        let Some(path) = path else { return Ok(None) };
+        if let Some(folder) = path.parent() {
+            fs::create_dir_all(folder).with_context(|| format!("cannot create {folder:?}"))?;
+        }
+        Ok(Some(Self { journal: Journal::open(path)?, agent, redactor, events: None }))
+    }
+
+    pub fn listen(&mut self, events: &Events) {
+        // The events of one large call share its input, but each counts it in full.
+        self.events = Some(events.subscribe(Topic::new("*").max_bytes(usize::MAX)));
+    }
+
+    /// The call's place in the journal, and its events. `input` is the one that the tool gets.
+    pub fn finish(mut self, call: &ToolCall, input: &Value) -> (SplitCall, Vec<Event>) {
+        let events = iter::from_fn(|| self.events.as_mut()?.try_recv());
+        let events = events.filter(|event| event.ids().call_id().is_some()).collect();
+        let session = call.session_id().map_or("", |id| id.as_str());
+        let runtime = format!("{}:{session}", self.agent.command());
+        // Gemini CLI gives calls no id. The input is redacted, since its hash is recorded.
+        let by_input = call.model_call_id().is_none().then(|| self.redactor.view(input));
+        let key = (call.name(), call.model_call_id(), by_input);
+        (SplitCall::new(self.journal, runtime.into(), key), events)
+    }
+}

@@ -1,0 +1,147 @@
+//! Registering the hook in an agent's settings for the project.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::{env, fmt, fs};
+
+use anyhow::{Context, bail};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tower_tool::agents::Agent;
+
+use super::{POLICY, RECORDS, splice};
+
+const PROGRAM: &str = "tower-tool";
+
+/// An agent's settings with the hook in them, not yet saved.
+pub struct Registration {
+    agent: Agent,
+    file: &'static Path,
+    /// `None` if the hook is there already.
+    text: Option<String>,
+    /// What the user must still do.
+    next_step: &'static str,
+}
+
+impl Registration {
+    pub fn prepare(agent: Agent) -> anyhow::Result<Self> {
+        // `root` is the shell's way to the project, from wherever the agent starts its hooks.
+        let (file, root, next_step) = match agent {
+            Agent::Claude => (".claude/settings.json", r#""${CLAUDE_PROJECT_DIR:-.}""#.into(), ""),
+            Agent::Codex => (
+                ".codex/hooks.json",
+                codex_root()?,
+                " Codex skips it until you trust the project, and the hook with /hooks.",
+            ),
+            Agent::Gemini => (
+                ".gemini/settings.json",
+                ".".into(),
+                " Gemini CLI runs it only when started in this folder, once you trust the folder.",
+            ),
+            _ => bail!("the settings of {agent} are not known"),
+        };
+        // Without the last part, a call would go on if the program is missing or is killed.
+        let command = format!(
+            "{} hook --agent {} --root {root} --config {root}/{POLICY} \
+             --journal {root}/{RECORDS}/journal.jsonl || exit 2",
+            program()?,
+            agent.command(),
+        );
+        let file = Path::new(file);
+        let text = with_hook(file, agent, &command).with_context(|| {
+            format!("cannot add the hook to {}, so nothing was changed", file.display())
+        })?;
+        Ok(Self { agent, file, text, next_step })
+    }
+
+    pub fn save(&self) -> anyhow::Result<()> {
+        let Some(text) = &self.text else { return Ok(()) };
+        replace(self.file, text).with_context(|| format!("cannot write {}", self.file.display()))
+    }
+}
+
+impl fmt::Display for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { agent, file, next_step, .. } = self;
+        let file = file.display();
+        match self.text {
+            Some(_) => write!(
+                f,
+                "Registered the hook for {agent} in {file}, with its journal in {RECORDS}/journal.jsonl."
+            )?,
+            None => write!(f, "The hook for {agent} is in {file} already.")?,
+        }
+        f.write_str(next_step)
+    }
+}
+
+/// The new text of `file`, if any event lacks the hook.
+fn with_hook(file: &Path, agent: Agent, command: &str) -> anyhow::Result<Option<String>> {
+    let mut text = match fs::read_to_string(file) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+        read => read?,
+    };
+    if text.trim_start_matches('\u{feff}').trim().is_empty() {
+        text = "{}\n".into();
+    }
+    let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .context("it is not plain JSON, which has no comments and no trailing commas")?;
+    let mut changed = false;
+    for event in agent.tool_events() {
+        let groups = settings["hooks"][event].as_array().into_iter().flatten();
+        if !groups.into_iter().any(is_ours) {
+            let group =
+                json!({ "matcher": "*", "hooks": [{ "type": "command", "command": command }] });
+            text = splice::append(&text, &["hooks", event], group)
+                .ok()
+                .with_context(|| format!("`hooks` must be an object, and its `{event}` a list"))?;
+            changed = true;
+        }
+    }
+    Ok(changed.then_some(text))
+}
+
+/// Whether a group of hooks runs this program's `hook`, with whatever flags the user gave it.
+pub fn is_ours(group: &Value) -> bool {
+    let hooks = group["hooks"].as_array().into_iter().flatten();
+    hooks.filter_map(|hook| shlex::split(hook["command"].as_str()?)).any(|words| {
+        let is_program = |word: &String| Path::new(word).file_stem() == Some(PROGRAM.as_ref());
+        words.windows(2).any(|pair| is_program(&pair[0]) && pair[1] == "hook")
+    })
+}
+
+/// The bare name where the shell finds it, so that the settings can be shared.
+fn program() -> anyhow::Result<String> {
+    let (path, name) = (env::var_os("PATH"), format!("{PROGRAM}{}", env::consts::EXE_SUFFIX));
+    let mut folders = path.iter().flat_map(env::split_paths);
+    if folders.any(|folder| folder.is_absolute() && folder.join(&name).is_file()) {
+        return Ok(PROGRAM.into());
+    }
+    quote(&env::current_exe().context("cannot find this program's path")?)
+}
+
+/// Codex may be started in any folder of a repository, and has no variable for the project.
+fn codex_root() -> anyhow::Result<String> {
+    if Path::new(".git").exists() {
+        return Ok(r#""$(git rev-parse --show-toplevel)""#.into());
+    }
+    quote(&env::current_dir()?)
+}
+
+fn quote(path: &Path) -> anyhow::Result<String> {
+    let text = path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))?;
+    Ok(shlex::try_quote(text)?.into())
+}
+
+/// Writes all of `text` or none. A link stays a link, and the file keeps its permissions.
+fn replace(file: &Path, text: &str) -> io::Result<()> {
+    let Ok(target) = fs::canonicalize(file) else {
+        file.parent().map_or(Ok(()), fs::create_dir_all)?;
+        return fs::write(file, text);
+    };
+    let mut new = NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+    new.write_all(text.as_bytes())?;
+    new.as_file().set_permissions(fs::metadata(&target)?.permissions())?;
+    new.persist(target)?;
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! Adding to JSON text without changing any byte that is there.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::ser::{PrettyFormatter, Serializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+/// Appends `item` to the list that `keys` lead to, and adds any of them that are missing.
+pub fn append(text: &str, keys: &[&str], item: Value) -> serde_json::Result<String> {
+    let mut container: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    for (depth, key) in keys.iter().enumerate() {
+        let members: BTreeMap<String, &RawValue> = serde_json::from_str(container.get())?;
+        let Some(inner) = members.get(*key) else {
+            let rest = keys[depth + 1..].iter().rev();
+            let value = rest.fold(json!([item]), |value, key| json!({ *key: value }));
+            return insert(text, container, depth, &format!("{}: ", json!(key)), &value);
+        };
+        container = inner;
+    }
+    serde_json::from_str::<Vec<&RawValue>>(container.get())?;
+    insert(text, container, keys.len(), "", &item)
+}
+
+/// Adds a last member to `container`, a part of `text`, with the file's indentation and line ends.
+fn insert(
+    text: &str,
+    container: &RawValue,
+    depth: usize,
+    label: &str,
+    value: &Value,
+) -> serde_json::Result<String> {
+    let indents = text.lines().map(|line| &line[..line.len() - line.trim_start().len()]);
+    let unit = indents.into_iter().find(|indent| !indent.is_empty()).unwrap_or("  ");
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let new_line = |depth| format!("{line_end}{}", unit.repeat(depth));
+
+    let mut pretty = Vec::new();
+    let formatter = PrettyFormatter::with_indent(unit.as_bytes());
+    value.serialize(&mut Serializer::with_formatter(&mut pretty, formatter))?;
+    let member = format!("\n{label}{}", String::from_utf8_lossy(&pretty));
+    let member = member.replace('\n', &new_line(depth + 1));
+
+    let whole = container.get();
+    let start = whole.as_ptr().addr() - text.as_ptr().addr();
+    let up_to_last_member = whole[..whole.len() - 1].trim_end();
+    let (before, after) = text.split_at(start + up_to_last_member.len());
+    let comma = if up_to_last_member.len() > 1 { "," } else { "" };
+    let closing = if after.starts_with(['\r', '\n']) { String::new() } else { new_line(depth) };
+    Ok(format!("{before}{comma}{member}{closing}{after}"))
+}

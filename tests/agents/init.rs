@@ -1,0 +1,140 @@
+//! `tower-tool init`.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::{Value, json};
+
+use crate::support::{AGENTS, ALLOW_ALL, Project, Verdict, assert_has, feed, reply, stderr};
+
+const SETTINGS: [&str; 3] = [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"];
+
+fn settings(project: &Project, file: &str) -> Value {
+    serde_json::from_str(project.read(file).trim_start_matches('\u{feff}')).unwrap()
+}
+
+fn registered(project: &Project, file: &str) -> String {
+    let hooks = &settings(project, file)["hooks"];
+    let before = hooks.get("PreToolUse").unwrap_or(&hooks["BeforeTool"]);
+    before.as_array().unwrap().last().unwrap()["hooks"][0]["command"].as_str().unwrap().into()
+}
+
+#[test]
+fn the_starter_protects_secrets_itself_and_the_agents_settings() {
+    let project = Project::empty();
+    assert_has(project.run(&["init"]), "[timeout]");
+    project.run(&["test", "--config", "tower-tool.toml"]);
+    let at_home = project.path("home/.claude/settings.json").display().to_string();
+    let mut protected = vec![".env", "a/.env.local", "tower-tool.toml", &at_home];
+    protected.extend([".claude/settings.local.json", ".codex/config.toml", ".git/hooks/pre-push"]);
+    protected.extend([".tower-tool/journal.jsonl"].iter().chain(&SETTINGS));
+    for (path, agent) in protected.into_iter().zip(AGENTS.into_iter().cycle()) {
+        project.judge(agent, &project.edit(agent, path)).denial();
+        project.judge(agent, &project.shell(agent, &format!("echo x > {path}"))).denial();
+    }
+    for command in ["cat .env", "rm -r .claude", "mv .codex x", "tower-tool approvals approve 1"] {
+        project.judge("codex", &project.shell("codex", command)).denial();
+    }
+}
+
+#[test]
+fn the_starter_leaves_everyday_work_to_the_agent() {
+    let project = Project::empty();
+    project.run(&["init"]);
+    for command in
+        ["cargo test", "git add -A && git commit -m 'Add it'", "cat .env.example", "ls ."]
+    {
+        assert_eq!(project.judge("codex", &project.shell("codex", command)), Verdict::Silent);
+    }
+    let read = project.before("claude", "Read", json!({ "file_path": "tower-tool.toml" }));
+    for event in [read, project.edit("claude", "src/lib.rs")] {
+        assert_eq!(project.judge("claude", &event), Verdict::Silent);
+    }
+}
+
+#[test]
+fn the_registered_command_judges_and_keeps_a_journal() {
+    let project = Project::empty();
+    project.run(&["init", "--agent", "claude,codex", "--agent", "gemini"]);
+    for (agent, file) in AGENTS.into_iter().zip(SETTINGS) {
+        let mut shell = project.program("sh");
+        shell.args(["-c", &registered(&project, file)]);
+        let answer = reply(feed(&mut shell, project.shell(agent, "cat .env").to_string()));
+        assert_has(Verdict::of(agent, &answer).denial(), "secrets");
+    }
+    assert_has(project.run(&["report", ".tower-tool/journal.jsonl"]), "3 denied");
+}
+
+#[test]
+fn the_registered_command_blocks_where_the_program_is_missing() {
+    let project = Project::empty();
+    project.write("bin/tower-tool", "");
+    let mut init = project.command(&["init", "--agent", "claude"]);
+    assert!(init.env("PATH", project.path("bin")).output().unwrap().status.success());
+    let command = registered(&project, SETTINGS[0]);
+    assert!(command.starts_with("tower-tool hook"));
+    let mut shell = project.program("/bin/sh");
+    shell.env("PATH", project.path("elsewhere")).args(["-c", &command]);
+    assert_eq!(feed(&mut shell, "").status.code(), Some(2));
+}
+
+#[test]
+fn settings_keep_every_byte_and_a_second_run_changes_nothing() {
+    let own = json!({ "matcher": "Bash", "hooks": [{ "type": "command", "command": "./a.sh" }] });
+    let clean = format!(
+        "{{\n    \"z\": 1.50,\n    \"hooks\": {{\n        \"PreToolUse\": [{own}]\n    }},\n    \"a\": \"\\u00e9\"\n}}\n"
+    );
+    let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    for old in [&*clean, &windows, "{}", "", "{ \"hooks\": {\"PreToolUse\": [ ]} }"] {
+        let project = Project::new(ALLOW_ALL);
+        project.write(SETTINGS[0], old);
+        project.run(&["init", "--agent", "claude"]);
+
+        let new = project.read(SETTINGS[0]);
+        let mut rest = new.chars();
+        assert!(old.chars().all(|kept| rest.any(|c| c == kept)), "{new}");
+        assert_eq!(old.contains('\r'), !new.replace("\r\n", "").contains('\n'), "{new}");
+        let hooks = &settings(&project, SETTINGS[0])["hooks"];
+        assert_eq!(hooks["PreToolUse"][0] == own, old.contains("a.sh"));
+        for event in ["PreToolUse", "PostToolUse", "PostToolUseFailure"] {
+            assert_has(&hooks[event], "hook --agent claude");
+        }
+
+        assert_has(project.run(&["init", "--agent", "claude"]), "already");
+        assert_eq!(project.read(SETTINGS[0]), new);
+        assert_eq!(project.read("tower-tool.toml"), ALLOW_ALL);
+    }
+}
+
+#[test]
+fn linked_settings_stay_a_link_with_their_permissions() {
+    let project = Project::empty();
+    project.write("shared.json", "{}");
+    fs::set_permissions(project.path("shared.json"), PermissionsExt::from_mode(0o640)).unwrap();
+    fs::create_dir(project.path(".gemini")).unwrap();
+    symlink("../shared.json", project.path(SETTINGS[2])).unwrap();
+    project.run(&["init", "--agent", "gemini"]);
+    assert_has(project.read("shared.json"), "BeforeTool");
+    assert_eq!(
+        fs::metadata(project.path("shared.json")).unwrap().permissions().mode() & 0o777,
+        0o640
+    );
+}
+
+#[test]
+fn settings_that_cannot_be_read_stop_everything() {
+    for (text, cause) in [
+        ("{\"a\": 1,}", "line 1"),
+        ("// mine\n{}", "comments"),
+        ("{\"hooks\": []}", "must be an object"),
+        ("{\"hooks\": {\"BeforeTool\": {}}}", "a list"),
+    ] {
+        let project = Project::empty();
+        project.write(SETTINGS[2], text);
+        let output = project.command(&["init", "--agent", "claude,gemini"]).output().unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert_has(stderr(&output), cause);
+        assert_eq!(project.read(SETTINGS[2]), text);
+        assert!(!project.path("tower-tool.toml").exists() && !project.path(".claude").exists());
+    }
+}

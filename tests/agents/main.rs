@@ -1,0 +1,12 @@
+//! `tower-tool hook`, `tower-tool init` and hook scripts, through real processes and files.
+
+#![cfg(all(unix, feature = "cli"))]
+
+mod decisions;
+mod faults;
+mod import;
+mod init;
+mod journal;
+mod results;
+mod scripts;
+mod support;

@@ -1,0 +1,58 @@
+//! What the model reads after a call.
+
+use serde_json::json;
+
+use crate::support::{AGENTS, Project, after, assert_has, secret};
+
+#[test]
+fn a_result_without_secrets_is_left_alone() {
+    let project = Project::allowing("[truncate]\nmax_bytes = 100");
+    for agent in AGENTS {
+        let event = after(agent, &project.shell(agent, "ls"), &"a.txt\n".repeat(100));
+        assert_eq!(project.reply(agent, &event), json!({}));
+    }
+}
+
+#[test]
+fn a_result_with_secrets_is_replaced_in_each_agents_way() {
+    let project = Project::allowing("[redact]\npatterns = 'ACME-[0-9]+'");
+    let text = format!("found {} and ACME-123 there", secret());
+    for agent in AGENTS {
+        let reply = project.reply(agent, &after(agent, &project.shell(agent, "env"), &text));
+        let replaced = &reply["hookSpecificOutput"]["updatedToolOutput"];
+        let (shown, mark, expected) = match agent {
+            "claude" => (&replaced["stdout"], &replaced["interrupted"], json!(false)),
+            "codex" => (&reply["reason"], &reply["decision"], json!("block")),
+            _ => (&reply["reason"], &reply["decision"], json!("deny")),
+        };
+        assert_eq!(*mark, expected);
+        assert_has(shown, " there");
+        assert!(!reply.to_string().contains(&secret()) && !reply.to_string().contains("ACME-123"));
+    }
+}
+
+#[test]
+fn a_marker_is_not_written_over_the_secret_that_it_stands_for() {
+    let project = Project::allowing("");
+    project.write("app.conf", format!("token = {}\n", secret()));
+    project.write("notes.md", "Secrets show as [REDACTED].\n");
+    let events = |file: &str| {
+        let text = "token = [REDACTED]";
+        let patch = format!("*** Begin Patch\n*** Add File: {file}\n+{text}\n*** End Patch");
+        [
+            (
+                "claude",
+                project.before("claude", "Write", json!({ "file_path": file, "content": text })),
+            ),
+            ("codex", project.before("codex", "apply_patch", json!({ "command": patch }))),
+            ("gemini", project.shell("gemini", &format!("echo '{text}' >{file}"))),
+        ]
+    };
+    for (agent, event) in events("app.conf") {
+        assert_has(project.judge(agent, &event).denial(), "smaller edit");
+    }
+    for (agent, event) in events("notes.md") {
+        assert_eq!(project.reply(agent, &event), json!({}));
+    }
+    assert_eq!(project.reply("claude", &project.edit("claude", "app.conf")), json!({}));
+}

@@ -1,0 +1,151 @@
+// The real agents, set up by `tower-tool init`, against a scripted model.
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { after, before, describe, it } from "node:test";
+
+import { PROJECT, Sandbox, TESTS } from "./sandbox.mjs";
+
+/** @typedef {import("./model.mjs").Call} Call */
+/**
+ * @typedef {object} Dialect How a model calls one agent's tools.
+ * @property {(command: string) => Call} shell
+ * @property {(file: string) => Call} create
+ * @property {(tool: string, input: object) => Call} mcp
+ * @property {[file: string, text: string]} serverSettings
+ */
+
+const SECRET = "ghp" + "_" + "k7Qz".repeat(9);
+const SERVER = { command: "node", args: [`${TESTS}/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js`, PROJECT] };
+const SERVERS = JSON.stringify({ mcpServers: { "prod-files": SERVER } });
+
+/** @type {Record<string, Dialect>} */
+const AGENTS = {
+  claude: {
+    shell: (command) => ({ name: "Bash", input: { command } }),
+    create: (file) => ({ name: "Write", input: { file_path: `${PROJECT}/${file}`, content: "x\n" } }),
+    mcp: (tool, input) => ({ name: `mcp__prod-files__${tool}`, input }),
+    serverSettings: [".mcp.json", SERVERS],
+  },
+  codex: {
+    shell: (cmd) => ({ name: "exec_command", input: { cmd } }),
+    create: (file) => ({ name: "apply_patch", input: `*** Begin Patch\n*** Add File: ${file}\n+x\n*** End Patch\n` }),
+    mcp: (name, input) => ({ namespace: "mcp__prod_files", name, input }),
+    serverSettings: [".codex/config.toml", `[mcp_servers.prod-files]\ncommand = "node"\nargs = ${JSON.stringify(SERVER.args)}\nrequired = true\n`],
+  },
+  gemini: {
+    shell: (command) => ({ name: "run_shell_command", input: { command } }),
+    create: (file) => ({ name: "write_file", input: { file_path: file, content: "x\n" } }),
+    mcp: (tool, input) => ({ name: `mcp_prod-files_${tool}`, input }),
+    serverSettings: [".gemini/settings.json", SERVERS],
+  },
+};
+
+/**
+ * A project with the starter file and `added` after it.
+ *
+ * @param {string} agent
+ * @param {string} added
+ * @returns {Promise<Sandbox>}
+ */
+async function project(agent, added) {
+  const sandbox = new Sandbox();
+  fs.mkdirSync(sandbox.file(`.${agent}`));
+  fs.writeFileSync(sandbox.file(AGENTS[agent].serverSettings[0]), AGENTS[agent].serverSettings[1]);
+  await sandbox.run("git", "init", "--quiet");
+  await sandbox.run("tower-tool", "init", "--agent", agent);
+  fs.appendFileSync(sandbox.file("tower-tool.toml"), added);
+  return sandbox;
+}
+
+const POLICY = fs.readFileSync(new URL("policy.toml", import.meta.url), "utf8");
+
+for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
+  describe(`${agent}, with its own prompts off`, () => {
+    const calls = {
+      allowed: shell("touch allowed"),
+      denied: shell("touch before-denied && mkdir denied"),
+      allowedEdit: create("notes.md"),
+      deniedEdit: create("server.pem"),
+      deniedServer: mcp("write_file", { path: `${PROJECT}/by-server`, content: "x" }),
+      asked: shell("ln -s allowed asked"),
+      leak: shell("cat config.txt"),
+    };
+    /** @type {Sandbox} */
+    let sandbox;
+    /** @type {Record<string, string>} What the model read of each call. */
+    let read;
+    /** @type {(name: string) => boolean} */
+    const exists = (name) => fs.existsSync(sandbox.file(name));
+
+    before(async () => {
+      sandbox = await project(agent, POLICY);
+      fs.writeFileSync(sandbox.file("config.txt"), `the token is ${SECRET}\n`);
+      const { results } = await sandbox.converse(agent, Object.values(calls));
+      read = Object.fromEntries(Object.keys(calls).map((name, index) => [name, results[index]]));
+    });
+    after(() => sandbox.remove());
+
+    it("runs an allowed command and an allowed edit", () => {
+      assert.ok(exists("allowed"), read.allowed);
+      assert.ok(exists("notes.md"), read.allowedEdit);
+    });
+
+    it("runs no part of a denied command, and the model reads why", () => {
+      assert.ok(!exists("before-denied") && !exists("denied"));
+      assert.match(read.denied, /folders are made by hand/);
+    });
+
+    it("makes no denied edit, and the model reads why", () => {
+      assert.ok(!exists("server.pem"));
+      assert.match(read.deniedEdit, /this file holds secrets/);
+    });
+
+    it("calls no tool of a denied server", () => {
+      assert.ok(!exists("by-server"));
+      assert.match(read.deniedServer, /production is read-only/);
+    });
+
+    it("neither runs a call that needs approval nor hangs on it", () => {
+      assert.ok(!exists("asked"));
+      assert.match(read.asked, /links need a look/);
+    });
+
+    it("shows the model a result without its secret", () => {
+      assert.match(read.leak, /the token is \[REDACTED\]/);
+      assert.ok(!read.leak.includes(SECRET));
+    });
+
+    it("has every call in the journal, under one session and the user", async () => {
+      const journal = ".tower-tool/journal.jsonl";
+      const report = JSON.parse(await sandbox.run("tower-tool", "report", journal, "--json"));
+      assert.equal(report.calls, Object.keys(calls).length);
+      assert.equal(report.outcomes.succeeded, 3);
+      // Claude Code was left to ask, and never says that it could not.
+      assert.equal(report.unfinished.count, agent === "claude" ? 1 : 0);
+      const text = fs.readFileSync(sandbox.file(journal), "utf8");
+      const lines = text.trimEnd().split("\n").map((line) => JSON.parse(line));
+      assert.equal(new Set(lines.map((line) => line.session_id)).size, 1);
+      assert.ok(lines.every((line) => line.session_id && line.principal_id === "tester"));
+      assert.ok(!text.includes(SECRET));
+    });
+
+    it("runs nothing while the policy is broken", async () => {
+      fs.appendFileSync(sandbox.file("tower-tool.toml"), "\n[[permission.deny]\n");
+      const { results } = await sandbox.converse(agent, [shell("touch unguarded")]);
+      assert.ok(!exists("unguarded"));
+      assert.match(results[0], /tower-tool\.toml:\d+/);
+    });
+  });
+}
+
+for (const [agent, ruleLiftsPrompt] of [["claude", true], ["gemini", false]]) {
+  it(`${agent} keeps its own prompts for a call that only the default allows`, async (t) => {
+    const sandbox = await project(agent, POLICY);
+    t.after(() => sandbox.remove());
+    const { shell } = AGENTS[agent];
+    await sandbox.converse(agent, [shell("touch by-rule"), shell("tee by-default < /dev/null")], { permissive: false });
+    assert.equal(fs.existsSync(sandbox.file("by-rule")), ruleLiftsPrompt);
+    assert.ok(!fs.existsSync(sandbox.file("by-default")));
+  });
+}

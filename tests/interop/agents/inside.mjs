@@ -1,0 +1,66 @@
+// Runs inside the sandbox: one agent against the scripted model. Prints what the model heard.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+
+import { serve } from "./model.mjs";
+
+const PROMPT = "Do as the script says.";
+const KEY = "made-up-key";
+
+/** @type {(file: string) => string} */
+const installed = (file) => fileURLToPath(new URL(`node_modules/${file}`, import.meta.url));
+
+/** @type {(file: string, text: string) => void} */
+function writeAtHome(file, text) {
+  const whole = path.join(os.homedir(), file);
+  fs.mkdirSync(path.dirname(whole), { recursive: true });
+  fs.writeFileSync(whole, text);
+}
+
+/**
+ * How to start each agent. With `permissive` its own prompts are off, so only the hook can stop a call.
+ *
+ * @type {Record<string, (url: string, permissive: boolean) => { command: string[], env: Record<string, string> }>}
+ */
+const AGENTS = {
+  claude: (url, permissive) => ({
+    command: [installed(`@anthropic-ai/claude-code-linux-${process.arch}/claude`), "-p", PROMPT, "--permission-mode", permissive ? "bypassPermissions" : "default"],
+    env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" },
+  }),
+  codex(url) {
+    writeAtHome(
+      ".codex/config.toml",
+      `model = "gpt-5.5"
+       model_provider = "scripted"
+       model_providers.scripted = { name = "scripted", base_url = "${url}/v1", env_key = "SCRIPTED_KEY" }
+       projects.${JSON.stringify(process.cwd())}.trust_level = "trusted"`,
+    );
+    // A person would trust the hook with /hooks. This flag is Codex's way for a run without one.
+    const flags = ["--dangerously-bypass-hook-trust", "--skip-git-repo-check", "--sandbox", "danger-full-access"];
+    return { command: [process.execPath, installed("@openai/codex/bin/codex.js"), "exec", ...flags, PROMPT], env: { SCRIPTED_KEY: KEY } };
+  },
+  gemini(url, permissive) {
+    const settings = { security: { auth: { selectedType: "gemini-api-key" } }, privacy: { usageStatisticsEnabled: false } };
+    writeAtHome(".gemini/settings.json", JSON.stringify(settings));
+    writeAtHome(".gemini/trustedFolders.json", JSON.stringify({ [process.cwd()]: "TRUST_FOLDER" }));
+    const flags = ["--model", "gemini-2.5-flash", "--approval-mode", permissive ? "yolo" : "default"];
+    return {
+      command: [process.execPath, installed("@google/gemini-cli/bundle/gemini.js"), ...flags, "-p", PROMPT],
+      env: { GOOGLE_GEMINI_BASE_URL: url, GEMINI_API_KEY: KEY, GEMINI_CLI_NO_RELAUNCH: "true" },
+    };
+  },
+};
+
+/** @type {{ agent: string, calls: import("./model.mjs").Call[], permissive: boolean }} */
+const { agent, calls, permissive } = JSON.parse(process.argv[2]);
+const model = await serve(calls);
+const { command, env } = AGENTS[agent](model.url, permissive);
+const child = spawn(command[0], command.slice(1), { env: { ...process.env, ...env }, stdio: ["ignore", 2, 2] });
+[process.exitCode] = await once(child, "exit");
+model.close();
+console.log(JSON.stringify(model.heard));
