@@ -104,12 +104,15 @@ async fn the_same_word_passes_in_text_that_we_did_not_produce() {
 }
 
 #[tokio::test]
-async fn read_only_tools_exempt_tools_and_other_sessions_pass() {
+async fn searches_exempt_tools_and_other_sessions_pass() {
     let agent = Agent::new(500).await;
     let shown = agent.read(&format!("API_KEY={}\n{}", noise(32), "line\n".repeat(500))).await;
     assert!(agent.refusal(shown.as_str()).await.is_some());
 
     assert_eq!(agent.read(&shown).await, shown);
+    agent.run("write", json!({"pattern": shown})).await.unwrap();
+    let replace = agent.run("write", json!({"pattern": "a", "replacement": shown})).await;
+    assert_eq!((kind(&replace), agent.write.call_count()), (Some(ErrorKind::Denied), 1));
     agent.run("tell_user", json!({"text": shown})).await.unwrap();
     let other = agent.runtime.session().await.unwrap();
     other.execute(ToolCall::new("write", json!({"content": shown}))).await.unwrap();

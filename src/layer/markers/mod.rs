@@ -17,6 +17,9 @@ use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
 
 /// How many different markers of one kind a session remembers.
 const REMEMBERED: usize = 4096;
+/// What stands under these is looked for and not written, also by a tool that does not say that it
+/// is read-only.
+const SEARCH_FIELDS: [&str; 2] = ["pattern", "regex"];
 
 /// The markers that one layer has put into results. Clones share them.
 #[derive(Clone, Default)]
@@ -86,11 +89,14 @@ impl Markers {
             return None;
         }
         let mut reason = None;
-        find::in_value("", call.input(), &mut |marker, spelling| {
-            if reason.is_none() && self.was_issued(call, &marker) {
-                reason = Some(explain(&marker, spelling));
-            }
-        });
+        let fields = call.input().as_object()?.iter();
+        for (name, value) in fields.filter(|(name, _)| !SEARCH_FIELDS.contains(&name.as_str())) {
+            find::in_value(name, value, &mut |marker, spelling| {
+                if reason.is_none() && self.was_issued(call, &marker) {
+                    reason = Some(explain(&marker, spelling));
+                }
+            });
+        }
         Some(ToolError::new(ErrorKind::Denied, reason?))
     }
 
