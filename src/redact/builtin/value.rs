@@ -179,6 +179,9 @@ fn is_version(word: &str) -> bool {
 
 /// An expression such as `sha256(k1+k2)` or `cfg.v2.key`, or a name such as `EcdsaP256KeyPair`.
 fn is_code(word: &str, kind: Kind) -> bool {
+    // A cast in C, such as `(u32)`.
+    let cast = word.strip_prefix('(').and_then(|rest| rest.split_once(')'));
+    let word = cast.filter(|(name, _)| !has_unusual_pairs(name, 2)).map_or(word, |(_, rest)| rest);
     let word = word.trim_start_matches(['&', '*', '(', '[', '!', '@']);
     let (name, rest) = word.split_at(leading(word, is_word_byte));
     let is_readable = !name.is_empty() && !has_unusual_pairs(name, 2);
