@@ -123,8 +123,9 @@ impl Store {
 
     /// Closes the idle connections. The store connects again if it is used later.
     ///
-    /// Nothing is lost without this. But SQLite empties its log on closing, so the log would keep
-    /// growing under short processes that never do.
+    /// Nothing is lost without this. SQLite empties its log into the file when its last connection
+    /// is closed or dropped, and that waits for the disk. A process that has to be quick can exit
+    /// without either.
     pub async fn close(&self) {
         self.database.close().await;
     }

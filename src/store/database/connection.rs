@@ -1,29 +1,41 @@
 //! One connection to either database.
 
-use std::path::{Path, PathBuf};
+use std::io;
 use std::time::Duration;
-use std::{fs, io};
 
-use parking_lot::Mutex;
 use sqlx::postgres::PgConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Postgres, Sqlite};
 
-use super::sql::{Param, Row, Sql, arguments};
+use super::file::File;
+use super::sql::{Param, Row, Sql, arguments, sql};
 use super::{Address, Fault};
 
 /// The low byte of SQLite's code for "another connection holds the lock".
 const SQLITE_BUSY: u32 = 5;
 
+/// A new connection empties a write-ahead log that is larger than this.
+const LOG_BYTES: u64 = 512 << 10;
+
+/// What a commit to SQLite must survive. In PostgreSQL the server's settings decide.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Durability {
+    /// The commit waits for the disk.
+    PowerLoss,
+    /// The commit does not wait for the disk, which would take most of a counted call's time.
+    ProcessCrash,
+}
+
 pub(in crate::store) struct Connection {
     driver: Driver,
+    durability: Durability,
     /// True during a statement, and for good after one that failed or was dropped.
     in_doubt: bool,
     in_transaction: bool,
 }
 
 enum Driver {
-    Sqlite(SqliteConnection, FileIdentity),
+    Sqlite(SqliteConnection, File),
     Postgres(PgConnection),
 }
 
@@ -34,11 +46,13 @@ impl Connection {
         let driver = match address {
             Address::Sqlite(path) => {
                 let path = path.clone();
-                let file = tokio::task::spawn_blocking(|| create_privately(path));
+                let file = tokio::task::spawn_blocking(|| File::find_or_create(path));
                 let file = file.await.map_err(io::Error::other)??;
                 let options = SqliteConnectOptions::new()
                     .filename(&file.path)
                     .busy_timeout(Duration::from_millis(millis))
+                    .pragma("synchronous", "FULL")
+                    .pragma("journal_size_limit", LOG_BYTES.to_string())
                     .disable_statement_logging();
                 Driver::Sqlite(options.connect().await?, file)
             }
@@ -55,7 +69,12 @@ impl Connection {
                 Driver::Postgres(connection)
             }
         };
-        Ok(Self { driver, in_doubt: false, in_transaction: false })
+        Ok(Self {
+            driver,
+            durability: Durability::PowerLoss,
+            in_doubt: false,
+            in_transaction: false,
+        })
     }
 
     /// Puts an SQLite file into write-ahead mode, in which readers never wait for a writer.
@@ -68,6 +87,29 @@ impl Connection {
                 result => return Ok(result.map(drop)?),
             }
         }
+    }
+
+    /// Lets the next write begin SQLite's log anew, if that is long. SQLite does so when the last
+    /// connection closes, so under short processes that exit without closing it would keep growing.
+    pub(super) async fn shorten_log(&mut self) -> Result<(), Fault> {
+        if let Driver::Sqlite(connection, file) = &mut self.driver
+            && file.log_bytes > LOG_BYTES
+        {
+            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn set_durability(&mut self, durability: Durability) -> Result<(), Fault> {
+        if self.durability != durability && matches!(self.driver, Driver::Sqlite(..)) {
+            self.script(match durability {
+                Durability::PowerLoss => sql!("PRAGMA synchronous = FULL"),
+                Durability::ProcessCrash => sql!("PRAGMA synchronous = NORMAL"),
+            })
+            .await?;
+            self.durability = durability;
+        }
+        Ok(())
     }
 
     /// Runs a statement to its end, and gives its rows.
@@ -113,7 +155,10 @@ impl Connection {
     pub(super) async fn script(&mut self, sql: Sql) -> Result<(), Fault> {
         self.in_doubt = true;
         match &mut self.driver {
-            Driver::Sqlite(connection, _) => drop(connection.execute(sql.sqlite).await?),
+            // Not prepared ahead and kept, since a pragma takes effect as it is prepared.
+            Driver::Sqlite(connection, _) => {
+                sqlx::raw_sql(sql.sqlite).execute(connection).await.map(drop)?;
+            }
             Driver::Postgres(connection) => drop(connection.execute(sql.postgres).await?),
         }
         self.in_doubt = false;
@@ -127,7 +172,7 @@ impl Connection {
     }
 
     pub(in crate::store) async fn commit(&mut self) -> Result<(), Fault> {
-        self.script(Sql { sqlite: "COMMIT", postgres: "COMMIT" }).await?;
+        self.script(sql!("COMMIT")).await?;
         self.in_transaction = false;
         Ok(())
     }
@@ -139,7 +184,7 @@ impl Connection {
     /// False if the server has restarted, or the file was removed or replaced.
     pub(super) async fn is_alive(&mut self) -> bool {
         match &mut self.driver {
-            Driver::Sqlite(_, file) => inode(&file.path).is_ok_and(|inode| inode == file.inode),
+            Driver::Sqlite(_, file) => file.is_in_place(),
             Driver::Postgres(connection) => connection.ping().await.is_ok(),
         }
     }
@@ -156,41 +201,4 @@ impl Connection {
 fn is_busy(error: &sqlx::Error) -> bool {
     let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
     code.is_some_and(|code| code & 0xff == SQLITE_BUSY)
-}
-
-struct FileIdentity {
-    path: PathBuf,
-    inode: u64,
-}
-
-#[cfg(unix)]
-fn inode(path: &Path) -> io::Result<u64> {
-    fs::metadata(path).map(|file| std::os::unix::fs::MetadataExt::ino(&file))
-}
-
-/// Elsewhere an open file cannot be removed.
-#[cfg(not(unix))]
-fn inode(path: &Path) -> io::Result<u64> {
-    fs::metadata(path).map(|_| 0)
-}
-
-/// Makes the file and its folders, for their owner alone. SQLite gives its log the file's mode.
-fn create_privately(path: PathBuf) -> io::Result<FileIdentity> {
-    // Closing a file drops every lock that this process has on it, also those of SQLite. So no
-    // other connection may open the file while it is being made.
-    static CREATING: Mutex<()> = Mutex::new(());
-    let _alone = CREATING.lock();
-
-    let (mut folders, mut file) = (fs::DirBuilder::new(), fs::OpenOptions::new());
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-        folders.mode(0o700);
-        file.mode(0o600);
-    }
-    if !path.exists() {
-        folders.recursive(true).create(path.parent().unwrap_or(&path))?;
-        file.append(true).create(true).open(&path)?;
-    }
-    Ok(FileIdentity { inode: inode(&path)?, path })
 }

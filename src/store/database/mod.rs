@@ -6,6 +6,7 @@
 
 mod address;
 mod connection;
+mod file;
 mod schema;
 mod sql;
 
@@ -19,6 +20,7 @@ use tokio::time::timeout;
 
 pub(super) use self::address::Address;
 pub(super) use self::connection::Connection;
+use self::connection::Durability;
 pub(super) use self::sql::{Param, Sql, sql};
 use super::{StoreError, StoreErrorKind};
 
@@ -85,12 +87,22 @@ impl Database {
 
     /// A connection to a database whose schema is current. Call it inside [`run`](Self::run).
     pub(super) async fn connection(&self) -> Result<Lease<'_>, Fault> {
+        self.lease(Durability::PowerLoss).await
+    }
+
+    /// As [`connection`](Self::connection), for writes that a power failure may undo.
+    pub(super) async fn connection_for_counts(&self) -> Result<Lease<'_>, Fault> {
+        self.lease(Durability::ProcessCrash).await
+    }
+
+    async fn lease(&self, durability: Durability) -> Result<Lease<'_>, Fault> {
         let permit = self.permits.acquire().await.expect("the semaphore is never closed");
-        let connection = match self.reuse().await {
+        let mut connection = match self.reuse().await {
             Some(connection) => connection,
             // Boxed, since this future is large and seldom needed.
             None => Box::pin(self.open()).await?,
         };
+        connection.set_durability(durability).await?;
         Ok(Lease { database: self, connection: Some(connection), _permit: permit })
     }
 
@@ -112,6 +124,7 @@ impl Database {
         let patience = self.time_limit - self.time_limit / 5;
         let mut connection = Connection::open(&self.address, patience).await?;
         schema::prepare(&mut connection).await?;
+        connection.shorten_log().await?;
         Ok(connection)
     }
 
@@ -123,7 +136,8 @@ impl Database {
     /// Deletes a batch of old rows with `statement`. Whoever adds a row calls this, so the tables
     /// need no background task. A failure is left for the next time.
     pub(super) async fn clean_up(&self, statement: Sql, params: &[Param<'_>]) {
-        if let Err(error) = self.execute(statement, params).await {
+        let work = async { self.connection_for_counts().await?.execute(statement, params).await };
+        if let Err(error) = self.run(work).await {
             tracing::warn!(%error, "old rows were not deleted");
         }
     }
