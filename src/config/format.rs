@@ -11,8 +11,8 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use toml::Spanned;
 
 use super::permission::Permission;
-use super::rule_test;
 use super::source::{ConfigError, Source};
+use super::{limit, rule_test};
 use crate::Patterns;
 use crate::policy::rules::check_tool_pattern;
 use crate::redact::Detail;
@@ -33,7 +33,11 @@ pub(super) struct File {
     pub(super) retry: Option<Retry>,
     pub(super) repeat: Option<Repeat>,
     #[serde(default)]
-    pub(super) limits: Vec<Spanned<Limit>>,
+    pub(super) limits: Vec<Spanned<limit::Section>>,
+    #[cfg(feature = "store")]
+    pub(super) store: Option<Spanned<super::store::Section>>,
+    #[cfg(not(feature = "store"))]
+    pub(super) store: Option<Spanned<de::IgnoredAny>>,
     #[serde(default)]
     pub(super) routes: Vec<Spanned<Route>>,
     #[serde(default)]
@@ -108,19 +112,6 @@ pub(super) struct Repeat {
     pub(super) warn_at: Option<NonZeroU32>,
     pub(super) refuse_at: Option<NonZeroU32>,
     pub(super) except: Option<Spanned<Tools>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a `[[limits]]` section")]
-pub(super) struct Limit {
-    pub(super) tool: Option<Spanned<Tools>>,
-    pub(super) concurrency: Option<NonZeroU32>,
-    pub(super) calls: Option<u32>,
-    pub(super) per: Option<Time>,
-    #[serde(default)]
-    pub(super) per_tool: bool,
-    #[serde(default)]
-    pub(super) across_sessions: bool,
 }
 
 #[derive(Deserialize)]

@@ -4,11 +4,14 @@
 
 mod files;
 mod format;
+mod limit;
 mod permission;
 mod reload;
 mod rule_test;
 mod source;
 mod stack;
+#[cfg(feature = "store")]
+mod store;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,7 +23,7 @@ use self::reload::{InForce, Origin};
 pub use self::rule_test::RuleTest;
 pub use self::source::ConfigError;
 use self::stack::Layers;
-use crate::layer::{BoxLayer, PermissionLayer};
+use crate::layer::{BoxLayer, PermissionLayer, RepeatLayer};
 use crate::policy::Approver;
 use crate::policy::rules::Rules;
 use crate::redact::Redactor;
@@ -35,6 +38,8 @@ pub struct Config {
     permission: PermissionLayer,
     redactor: Redactor,
     layers: Layers,
+    #[cfg(feature = "store")]
+    store: store::Settings,
 }
 
 impl Config {
@@ -64,14 +69,27 @@ impl Config {
             permission = permission.answer_within(limit.0);
         }
         let tests = files.each(|file| &file.test).map(|(test, source)| RuleTest::new(test, source));
-        Ok(Self {
+        let config = Self {
             rules,
             in_force,
             tests: tests.collect(),
             permission,
             redactor: stack::redactor(files)?,
             layers: Layers::new(files, root)?,
-        })
+            #[cfg(feature = "store")]
+            store: store::Settings::none(root),
+        };
+        config.with_store_of(files)
+    }
+
+    #[cfg(not(feature = "store"))]
+    fn with_store_of(self, files: &Files) -> Result<Self, ConfigError> {
+        match files.first(|file| file.store.as_ref()) {
+            Some((section, source)) => {
+                Err(source.error(section, "`[store]` needs tower-tool's feature `store`"))
+            }
+            None => Ok(self),
+        }
     }
 
     /// Puts the rules' questions to `approver`. Without one, what they ask about is refused.
@@ -90,11 +108,24 @@ impl Config {
         self
     }
 
+    /// Changes the layer of `[repeat]`, if there is one.
+    #[must_use]
+    pub fn map_repeat(mut self, change: impl FnOnce(RepeatLayer) -> RepeatLayer) -> Self {
+        self.layers.repeat = self.layers.repeat.map(change);
+        self
+    }
+
+    /// The layer of `[repeat]`, for a host that
+    /// [records results itself](RepeatLayer::record_result).
+    pub fn repeat_layer(&self) -> Option<&RepeatLayer> {
+        self.layers.repeat.as_ref()
+    }
+
     /// A runtime with the file's layers and redactor, and its rules as a guard. Add the tools, and
     /// any layers that belong further in.
     ///
     /// The runtimes of one `Config` and its clones spend from the same `calls` of `[[limits]]`. Load
-    /// the file again for budgets of their own.
+    /// the file again for budgets of their own, unless they count in a store.
     pub fn builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         Runtime::builder().redactor(self.redactor()).guard(self.guard()).layer(self.layer())
     }

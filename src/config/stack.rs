@@ -6,22 +6,25 @@ use std::time::Duration;
 use toml::Spanned;
 
 use super::files::{Files, from_folder};
-use super::format::{Limit, Repeat, Retry, Route, Texts, Timeout, Tools};
+use super::format::{Repeat, Retry, Route, Texts, Timeout, Tools};
+use super::limit::Limit;
 use super::source::{ConfigError, Source};
 use crate::layer::{
-    BoxLayer, BudgetLayer, ConcurrencyLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer,
-    RouteLayer, TimeoutLayer, TruncateLayer, only,
+    BoxLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer, TimeoutLayer,
+    TruncateLayer,
 };
 use crate::policy::rules::check_tool_pattern;
 use crate::redact::Redactor;
 use crate::{Patterns, ToolSpec};
 
-/// Each list has its outermost layer first.
+/// In their order, outermost first.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layers {
     output: Vec<BoxLayer>,
+    pub(super) repeat: Option<RepeatLayer>,
     above_permission: Vec<BoxLayer>,
     below_permission: Vec<BoxLayer>,
+    pub(super) limits: Vec<Limit>,
     stand_ins: Vec<(Patterns, String)>,
     /// The tools that settings name, and where.
     named: Vec<(Patterns, String)>,
@@ -38,7 +41,7 @@ impl Layers {
         }
         layers.output.push(BoxLayer::new(RedactLayer::new()));
         if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
-            layers.above_permission.push(reader.at(source).repeat(section));
+            layers.repeat = Some(reader.at(source).repeat(section));
         }
         let mut routes = None;
         for (section, source) in files.each(|file| &file.routes) {
@@ -53,7 +56,11 @@ impl Layers {
             layers.below_permission.push(reader.at(source).timeout(section)?);
         }
         for (section, source) in files.each(|file| &file.limits) {
-            layers.below_permission.push(reader.at(source).limit(section)?);
+            if let Some(tools) = &section.get_ref().tool {
+                reader.at(source).tools(tools);
+            }
+            Limit::add(&mut layers.limits, section.get_ref())
+                .map_err(|why| source.error(section, why))?;
         }
         let routes = files.each(|file| &file.routes).map(|(route, _)| route.get_ref());
         let always =
@@ -73,10 +80,13 @@ impl Layers {
     }
 
     pub(super) fn all(&self, permission: PermissionLayer) -> BoxLayer {
-        let permission = [BoxLayer::new(permission)];
-        let lists: [&[_]; 4] =
-            [&self.output, &self.above_permission, &permission, &self.below_permission];
-        lists.into_iter().flatten().cloned().collect()
+        let mut all = self.output.clone();
+        all.extend(self.repeat.clone().map(BoxLayer::new));
+        all.extend_from_slice(&self.above_permission);
+        all.push(BoxLayer::new(permission));
+        all.extend_from_slice(&self.below_permission);
+        all.extend(self.limits.iter().map(Limit::layer));
+        all.into_iter().collect()
     }
 
     pub(super) fn warnings(&self, tools: &[ToolSpec]) -> impl Iterator<Item = String> {
@@ -123,13 +133,11 @@ impl<'a> Reader<'a> {
         self.note(tools.get_ref().0.clone(), tools)
     }
 
-    fn repeat(&mut self, section: &Repeat) -> BoxLayer {
+    fn repeat(&mut self, section: &Repeat) -> RepeatLayer {
         let mut layer = RepeatLayer::new();
         layer = section.warn_at.iter().fold(layer, |layer, time| layer.warn_at(time.get()));
         layer = section.refuse_at.iter().fold(layer, |layer, time| layer.refuse_at(time.get()));
-        BoxLayer::new(
-            section.except.iter().fold(layer, |layer, tools| layer.except(self.tools(tools))),
-        )
+        section.except.iter().fold(layer, |layer, tools| layer.except(self.tools(tools)))
     }
 
     fn route(
@@ -170,31 +178,5 @@ impl<'a> Reader<'a> {
             layer = layer.tool(self.note(pattern.into(), limit), limit.get_ref().0);
         }
         Ok(BoxLayer::new(layer))
-    }
-
-    fn limit(&mut self, section: &Spanned<Limit>) -> Result<BoxLayer, ConfigError> {
-        let Limit { ref tool, concurrency, calls, per, per_tool, across_sessions } =
-            *section.get_ref();
-        if calls.is_none()
-            && (concurrency.is_none() || per.is_some() || per_tool || across_sessions)
-        {
-            let why = "a limit needs `calls` or `concurrency`; `per`, `per_tool` and `across_sessions` go with `calls`";
-            return Err(self.source.error(section, why));
-        }
-        let budget = calls.map(|calls| {
-            let budget = per.map_or_else(
-                || BudgetLayer::total(calls),
-                |window| BudgetLayer::rate(calls, window.0),
-            );
-            let budget = if per_tool { budget.per_tool() } else { budget };
-            BoxLayer::new(if across_sessions { budget.across_sessions() } else { budget })
-        });
-        let at_once =
-            concurrency.map(|most| BoxLayer::new(ConcurrencyLayer::new(most.get() as usize)));
-        let layer: BoxLayer = budget.into_iter().chain(at_once).collect();
-        Ok(match tool {
-            Some(tools) => BoxLayer::new(only(self.tools(tools), layer)),
-            None => layer,
-        })
     }
 }

@@ -7,6 +7,7 @@ mod budget;
 mod database;
 mod digest;
 mod error;
+mod repeat;
 
 use std::fmt;
 use std::path::Path;
@@ -137,10 +138,16 @@ impl Store {
 }
 
 /// Shows the address without its user and password.
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.database.address.fmt(f)
+    }
+}
+
 impl fmt::Debug for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Store")
-            .field("address", &format_args!("{}", self.database.address))
+            .field("address", &format_args!("{self}"))
             .field("scope", &self.scope)
             .finish_non_exhaustive()
     }

@@ -66,9 +66,10 @@ async fn promise_15_an_approval_is_bound_to_principal_server_tool_input_and_scop
     for other in others {
         assert_ne!(host.park(other).await, id);
     }
-    let elsewhere = db.store().with_scope("another project").approver();
-    assert_ne!(Host::with(asking, elsewhere, host.tool.clone()).await.park(refund(500)).await, id);
-    assert_eq!((db.rows("approvals").await, host.tool.call_count()), (13, 0));
+    for other in [db.store().with_scope("b").approver(), db.store().approver().bound_to("b")] {
+        assert_ne!(Host::with(asking, other, host.tool.clone()).await.park(refund(500)).await, id);
+    }
+    assert_eq!((db.rows("approvals").await, host.tool.call_count()), (14, 0));
 
     host.send(refund(500)).await.unwrap();
 }

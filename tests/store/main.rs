@@ -26,8 +26,14 @@ mod answers;
 mod approvals;
 mod budgets;
 mod cluster;
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(feature = "config")]
+mod config;
 mod faults;
 mod processes;
+mod repeats;
 mod schema;
 mod support;
+mod version_1;
 mod worker;

@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use serde_json::json;
 use tower_tool::store::StoreErrorKind;
 
 use crate::support::*;
@@ -49,4 +50,17 @@ async fn the_file_its_log_and_its_folder_are_private() {
     assert_eq!((mode(folder.into()), modes()), (0o700, vec![0o600; 3]));
     store.close().await;
     assert_eq!(modes(), [0o600]);
+}
+
+#[tokio::test]
+async fn the_log_stays_short_under_stores_that_never_close() {
+    let db = Db::sqlite().await.unwrap();
+    let log = format!("{}-wal", db.file().unwrap().display());
+    let mut hosts = Vec::new();
+    for amount in 0..20 {
+        let host = Host::on(&db).await;
+        host.park(refund_with(json!({ "amount": amount, "text": " ".repeat(100_000) }))).await;
+        hosts.push(host);
+        assert!(fs::metadata(&log).unwrap().len() < 1 << 20);
+    }
 }

@@ -49,6 +49,20 @@ impl Db {
         Store::new(&self.url).unwrap().with_time_limit(PATIENCE)
     }
 
+    /// Writes a configuration file that allows all but `refund`, and ends with `sections`.
+    #[cfg(feature = "config")]
+    pub fn config(&self, sections: &str) -> tower_tool::config::Config {
+        let file = self.folder.path().join("tower-tool.toml");
+        let text = format!(
+            "[permission]\ndefault = 'allow'\n[[permission.ask]]\ntool = 'refund'\n\
+             reason = 'refunds need a manager'\n\
+             [store]\nurl = '{}'\ntime_limit = '60s'\n{sections}",
+            self.url
+        );
+        std::fs::write(&file, text).unwrap();
+        tower_tool::config::Config::load(file, self.folder.path()).unwrap()
+    }
+
     /// A connection past the library.
     pub async fn direct(&self) -> Direct {
         let Some(file) = self.file() else {
@@ -91,8 +105,8 @@ pub enum Direct {
 impl Direct {
     pub async fn execute(&mut self, sql: &str) {
         match self {
-            Self::Sqlite(db) => drop(db.execute(AssertSqlSafe(sql)).await.unwrap()),
-            Self::Postgres(db) => drop(db.execute(AssertSqlSafe(sql)).await.unwrap()),
+            Self::Sqlite(db) => db.execute(AssertSqlSafe(sql)).await.map(drop).unwrap(),
+            Self::Postgres(db) => db.execute(AssertSqlSafe(sql)).await.map(drop).unwrap(),
         }
     }
 
@@ -131,6 +145,12 @@ impl Host {
             .tool(Tool::new("credit", tool.clone()))
             .tool(Tool::new("read", tool.clone()));
         Self { runtime: runtime.start().await.unwrap(), tool }
+    }
+
+    #[cfg(feature = "config")]
+    pub async fn of(config: tower_tool::config::Config) -> Self {
+        let tool = MockTool::new();
+        Self { runtime: config.builder().fallback(tool.clone()).start().await.unwrap(), tool }
     }
 
     pub async fn send(&self, call: ToolCall) -> ToolResult {

@@ -55,6 +55,12 @@ impl PrincipalFlags {
     }
 }
 
+/// The name under which the user is logged in. It is empty if the environment does not say.
+pub fn login_name() -> String {
+    let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    ["LOGNAME", "USER", "USERNAME"].into_iter().find_map(set).unwrap_or_default()
+}
+
 /// The text with control and invisible characters spelled out, so that a terminal shows it as it is.
 pub fn plain(text: &str) -> String {
     let spell = |c| {

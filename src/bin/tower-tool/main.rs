@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod approvals;
 mod check;
 mod diff;
 mod flags;
@@ -24,6 +25,7 @@ enum Command {
     Test(test::Args),
     Hook(hook::Args),
     Proxy(proxy::Args),
+    Approvals(approvals::Args),
     Report(report::Args),
     Diff(diff::Args),
 }
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Hook(args) => hook::run(args),
         Command::Proxy(args) => proxy::run(args),
+        Command::Approvals(args) => approvals::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
     };

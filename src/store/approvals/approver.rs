@@ -11,7 +11,7 @@ use super::{Approval, ApprovalState, edit, label};
 use crate::policy::{Answer, ApprovalRequest, Approver};
 use crate::store::database::Param::{self, Text};
 use crate::store::database::{Fault, Sql, sql};
-use crate::store::digest::random;
+use crate::store::digest::{Digest, random};
 use crate::store::{Store, StoreError};
 use crate::{ToolCall, ToolResult};
 
@@ -68,11 +68,13 @@ pub struct ParkingApprover {
     store: Store,
     lifetime: Duration,
     wait: Duration,
+    /// A hash of what [`bound_to`](Self::bound_to) added.
+    context: String,
 }
 
 impl ParkingApprover {
     pub(in crate::store) fn new(store: Store) -> Self {
-        Self { store, lifetime: 3 * DAY, wait: Duration::ZERO }
+        Self { store, lifetime: 3 * DAY, wait: Duration::ZERO, context: String::new() }
     }
 
     /// How long a question and its answer count, from when it is first asked. 72 hours by default.
@@ -91,9 +93,17 @@ impl ParkingApprover {
         self
     }
 
+    /// Binds approvals to `context` as well, for what decides a call's effect and is not in the
+    /// call, such as a working folder. Only a hash of it is kept.
+    #[must_use]
+    pub fn bound_to(mut self, context: &str) -> Self {
+        self.context = Digest::new("context").text(&self.context).text(context).finish();
+        self
+    }
+
     /// All that an approval is bound to.
     fn fingerprint(&self, call: &ToolCall) -> String {
-        let digest = self.store.digest("approval").principal(call.principal());
+        let digest = self.store.digest("approval").text(&self.context).principal(call.principal());
         digest.optional(call.server()).text(call.name()).json(call.input()).finish()
     }
 

@@ -159,7 +159,7 @@ impl Connection {
             Driver::Sqlite(connection, _) => {
                 sqlx::raw_sql(sql.sqlite).execute(connection).await.map(drop)?;
             }
-            Driver::Postgres(connection) => drop(connection.execute(sql.postgres).await?),
+            Driver::Postgres(connection) => connection.execute(sql.postgres).await.map(drop)?,
         }
         self.in_doubt = false;
         Ok(())

@@ -1,0 +1,200 @@
+//! `tower-tool approvals`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use tower_tool::config::Config;
+use tower_tool::policy::Answer;
+use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
+
+use crate::flags::{login_name, plain};
+
+/// List and answer the questions that are parked in the store
+///
+/// After a yes, the call runs once when it is sent again.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The configuration file with the [store] section [default: the store in your state folder]
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// The folder from which the store's path counts
+    #[arg(long, value_name = "DIR", default_value = ".", global = true)]
+    root: PathBuf,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Action {
+    /// Show the questions that wait for an answer, oldest first
+    List(List),
+    /// Let a call run once
+    Approve {
+        #[command(flatten)]
+        reply: Reply,
+        /// Run it with this input instead
+        #[arg(long, value_name = "INPUT_JSON")]
+        edit: Option<String>,
+    },
+    /// Refuse a call
+    Decline {
+        #[command(flatten)]
+        reply: Reply,
+        /// What the model is told
+        #[arg(long, value_name = "TEXT")]
+        message: Option<String>,
+    },
+    /// Take back a question or an answer, so that the same call is asked about anew
+    Withdraw {
+        /// The approval's id
+        id: String,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+struct List {
+    /// Also those that are answered, claimed or expired
+    #[arg(long)]
+    all: bool,
+    /// Only the calls of this user
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// Only the calls of principals with this attribute; may be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUE")]
+    attributes: Vec<String>,
+    /// Print an array of objects
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Args)]
+struct Reply {
+    /// The approval's id
+    id: String,
+    /// Who answers [default: the login name]
+    #[arg(long, value_name = "ID")]
+    user: Option<String>,
+    /// A note for the record, which the model does not read
+    #[arg(long, value_name = "TEXT")]
+    comment: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let store = match &args.config {
+        None => Store::in_state_folder()?,
+        Some(file) => Config::load(file, &args.root)?
+            .store()
+            .with_context(|| format!("{} has no [store] section", file.display()))?
+            .clone(),
+    };
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let done = tokio.block_on(act(args.action, &store));
+    tokio.block_on(store.close());
+    // A reader such as `head` may leave before the end.
+    let is_cut_off = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    match done {
+        Err(error) if !error.downcast_ref().is_some_and(is_cut_off) => Err(error),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
+    let approvals = store.approvals();
+    let approval = match action {
+        Action::List(list) => return list.print(store).await,
+        Action::Approve { reply, edit: None } => reply.give(Answer::Once, &approvals).await?,
+        Action::Approve { reply, edit: Some(input) } => {
+            let input = serde_json::from_str(&input).context("the edit is not valid JSON")?;
+            reply.give(Answer::Edit(input), &approvals).await?
+        }
+        Action::Decline { reply, message } => {
+            reply.give(Answer::Decline(message.unwrap_or_default()), &approvals).await?
+        }
+        Action::Withdraw { id } => approvals.withdraw(id.trim()).await?,
+    };
+    Ok(show(&approval, &mut io::stdout().lock())?)
+}
+
+impl Reply {
+    async fn give(self, answer: Answer, approvals: &Approvals) -> anyhow::Result<Approval> {
+        let answer = answer.by(self.user.unwrap_or_else(login_name));
+        let answer = self.comment.into_iter().fold(answer, Answer::with_comment);
+        Ok(approvals.answer(self.id.trim(), answer).await?)
+    }
+}
+
+impl List {
+    async fn print(self, store: &Store) -> anyhow::Result<()> {
+        let mut approvals = self.user.iter().fold(store.approvals(), |it, id| it.of_user(id));
+        for attribute in &self.attributes {
+            let (name, value) =
+                attribute.split_once('=').context("--attribute takes NAME=VALUE")?;
+            approvals = approvals.with_attribute(name, value);
+        }
+        let found = if self.all { approvals.all().await? } else { approvals.pending().await? };
+
+        let mut out = io::BufWriter::new(io::stdout().lock());
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string(&found)?)?;
+        } else if found.is_empty() {
+            eprintln!("No such question is in {}.", plain(&store.to_string()));
+        } else {
+            for approval in &found {
+                show(approval, &mut out)?;
+                writeln!(out)?;
+            }
+        }
+        Ok(out.flush()?)
+    }
+}
+
+fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
+    let outcome = match (approval.state(), approval.error()) {
+        (ApprovalState::Ended, Some(error)) => format!(" as {error}"),
+        (ApprovalState::Ended, None) => " well".into(),
+        _ => String::new(),
+    };
+    writeln!(out, "{}  {}{outcome}", plain(approval.id()), approval.state())?;
+
+    let answer = approval.answer();
+    let (edit, message) = match answer.map(Answer::unsigned) {
+        Some(Answer::Edit(input)) => (Some(input), None),
+        Some(Answer::Decline(message)) if !message.is_empty() => (None, Some(&**message)),
+        _ => (None, None),
+    };
+    let (asked, expires) = (time(approval.asked_at()), time(approval.expires_at()));
+    let summary = "the input is NOT WHOLE: it is too large, and this is a summary";
+    let redacted = "the call runs with secrets where the input shows [REDACTED]";
+    let fields = [
+        ("tool", Some(approval.tool())),
+        ("server", approval.server()),
+        ("user", approval.user()),
+        ("scope", approval.scope()),
+        ("reason", Some(approval.reason())),
+        ("asked", Some(&*asked)),
+        ("expires", Some(&*expires)),
+        ("needs", approval.needs_another_person().then_some("a person other than that user")),
+        ("by", answer.and_then(Answer::person)),
+        ("message", message),
+        ("comment", answer.and_then(Answer::comment)),
+        ("note", (!approval.input_is_whole()).then_some(summary)),
+        ("note", approval.input_is_redacted().then_some(redacted)),
+    ];
+    for (name, value) in fields {
+        value.map_or(Ok(()), |value| writeln!(out, "  {name:<8} {}", plain(value)))?;
+    }
+    for (name, input) in [("input", Some(approval.input())), ("edited", edit)] {
+        let text = input.map(|input| format!("{input:#}")).unwrap_or_default();
+        for (number, line) in text.lines().enumerate() {
+            writeln!(out, "  {:<8} {}", if number == 0 { name } else { "" }, plain(line))?;
+        }
+    }
+    Ok(())
+}
+
+fn time(time: SystemTime) -> String {
+    jiff::Timestamp::try_from(time).map(|time| format!("{time:.0}")).unwrap_or_default()
+}

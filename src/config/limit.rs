@@ -1,0 +1,143 @@
+//! The `[[limits]]` sections.
+
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::format::{Time, Tools};
+use crate::Patterns;
+use crate::layer::{BoxLayer, BudgetLayer, ConcurrencyLayer, only};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[[limits]]` section")]
+pub(super) struct Section {
+    pub(super) tool: Option<Spanned<Tools>>,
+    concurrency: Option<NonZeroU32>,
+    calls: Option<u32>,
+    per: Option<Time>,
+    #[serde(default)]
+    per_tool: bool,
+    #[serde(default)]
+    across_sessions: bool,
+    #[serde(default)]
+    per_user: bool,
+    per_attribute: Option<String>,
+    forget_after: Option<Time>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Limit {
+    tools: Option<Patterns>,
+    budget: Option<BudgetLayer>,
+    concurrency: Option<NonZeroU32>,
+    #[cfg(feature = "store")]
+    account: Account,
+}
+
+/// How a store knows a limit again.
+#[cfg(feature = "store")]
+#[derive(Clone, Debug)]
+struct Account {
+    /// What the section counts. Neither `calls` nor the section's place is in it, so that editing
+    /// those keeps the count. Stores hold hashes of this text, so its form must not change.
+    subject: String,
+    /// How many earlier sections count the same.
+    number: usize,
+    across_sessions: bool,
+}
+
+impl Section {
+    fn spans_sessions(&self) -> bool {
+        self.across_sessions || self.per_user || self.per_attribute.is_some()
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let has_options = self.per.is_some()
+            || self.per_tool
+            || self.spans_sessions()
+            || self.forget_after.is_some();
+        if self.calls.is_none() && (self.concurrency.is_none() || has_options) {
+            Err("a limit needs `calls` or `concurrency`; its other keys but `tool` go with `calls`")
+        } else if self.per_user && self.per_attribute.is_some() {
+            Err("give `per_user` or `per_attribute`, not both")
+        } else if self.per.is_some() && self.forget_after.is_some() {
+            Err("`forget_after` is for a total, so it does not go with `per`")
+        } else {
+            Ok(())
+        }
+    }
+
+    fn budget(&self, calls: u32) -> BudgetLayer {
+        let mut layer = match self.per {
+            Some(window) => BudgetLayer::rate(calls, window.0),
+            None => BudgetLayer::total(calls),
+        };
+        layer = if self.per_tool { layer.per_tool() } else { layer };
+        layer = if self.across_sessions { layer.across_sessions() } else { layer };
+        layer = if self.per_user { layer.per_principal() } else { layer };
+        layer = self.per_attribute.iter().fold(layer, BudgetLayer::per_attribute);
+        self.forget_after.iter().fold(layer, |layer, time| layer.forget_after(time.0))
+    }
+}
+
+impl Limit {
+    /// Adds the limit of `section` to `limits`, or says what is wrong with it.
+    pub(super) fn add(limits: &mut Vec<Self>, section: &Section) -> Result<(), &'static str> {
+        section.check()?;
+        limits.push(Self {
+            tools: section.tool.as_ref().map(|tools| tools.get_ref().0.clone()),
+            budget: section.calls.map(|calls| section.budget(calls)),
+            concurrency: section.concurrency,
+            #[cfg(feature = "store")]
+            account: Account::new(section, limits),
+        });
+        Ok(())
+    }
+
+    pub(super) fn layer(&self) -> BoxLayer {
+        let at_once = self.concurrency.map(|most| ConcurrencyLayer::new(most.get() as usize));
+        let budget = self.budget.clone().map(BoxLayer::new);
+        let layer: BoxLayer = budget.into_iter().chain(at_once.map(BoxLayer::new)).collect();
+        match &self.tools {
+            Some(tools) => BoxLayer::new(only(tools.clone(), layer)),
+            None => layer,
+        }
+    }
+}
+
+#[cfg(feature = "store")]
+impl Limit {
+    pub(super) fn has_budget(&self) -> bool {
+        self.budget.is_some()
+    }
+
+    pub(super) fn is_across_sessions(&self) -> bool {
+        self.account.across_sessions
+    }
+
+    pub(super) fn count_in(&mut self, store: &crate::store::Store) {
+        let name = format!("{} {}", self.account.subject, self.account.number);
+        self.budget = self.budget.take().map(|budget| budget.counted_in(store.clone(), name));
+    }
+}
+
+#[cfg(feature = "store")]
+impl Account {
+    fn new(section: &Section, earlier: &[Limit]) -> Self {
+        let tools = section.tool.iter().flat_map(|tools| tools.get_ref().0.texts());
+        let subject = serde_json::json!([
+            "limits",
+            std::collections::BTreeSet::from_iter(tools),
+            section.per.map(|window| window.0.as_millis().to_string()),
+            section.per_tool,
+            section.spans_sessions(),
+            section.per_user,
+            section.per_attribute,
+        ])
+        .to_string();
+        let same = |limit: &&Limit| limit.has_budget() && limit.account.subject == subject;
+        let number = earlier.iter().filter(same).count();
+        Self { subject, number, across_sessions: section.spans_sessions() }
+    }
+}

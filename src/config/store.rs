@@ -1,0 +1,127 @@
+//! The `[store]` section.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::Config;
+use super::files::Files;
+use super::format::Time;
+use super::source::{ConfigError, Source};
+use crate::store::{ParkingApprover, Store};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[store]` section")]
+pub(super) struct Section {
+    url: Option<Spanned<String>>,
+    url_env: Option<Spanned<String>>,
+    scope: Option<String>,
+    time_limit: Option<Time>,
+    #[serde(default)]
+    approvals: bool,
+    expire_after: Option<Time>,
+    wait: Option<Time>,
+}
+
+/// What a [`Config`] keeps of the section.
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    root: PathBuf,
+    store: Option<Store>,
+    approver: Option<ParkingApprover>,
+}
+
+impl Settings {
+    pub(super) fn none(root: &Path) -> Self {
+        let root = root.canonicalize().unwrap_or_else(|_| root.into());
+        Self { root, store: None, approver: None }
+    }
+}
+
+impl Config {
+    /// The store of `[store]`. Loading a file does not connect to it.
+    pub fn store(&self) -> Option<&Store> {
+        self.store.store.as_ref()
+    }
+
+    /// With `approvals = true` in `[store]`, the approver that parks questions there. It is in use
+    /// already, unless [`approver`](Self::approver) has set another.
+    pub fn parking_approver(&self) -> Option<ParkingApprover> {
+        self.store.approver.clone()
+    }
+
+    /// Moves all that the layers remember into the store, for a host that runs one process for each
+    /// call. That is each session's count of `[[limits]]` and the history of `[repeat]`, beside the
+    /// counts that are there anyway. Without `[store]` it takes the user's default store.
+    ///
+    /// # Errors
+    ///
+    /// If the default store is needed and the user has no state folder.
+    pub fn keep_state_in_store(mut self) -> Result<Self, ConfigError> {
+        if self.layers.limits.iter().any(|limit| limit.has_budget()) || self.layers.repeat.is_some()
+        {
+            let store = match self.store.store.take() {
+                Some(store) => store,
+                None => default_store(&self.store.root).map_err(ConfigError::new)?,
+            };
+            self.layers.limits.iter_mut().for_each(|limit| limit.count_in(&store));
+            self = self.map_repeat(|layer| layer.with_store(store.clone()));
+            self.store.store = Some(store);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn with_store_of(mut self, files: &Files) -> Result<Self, ConfigError> {
+        let Some((written, source)) = files.first(|file| file.store.as_ref()) else {
+            return Ok(self);
+        };
+        let section = written.get_ref();
+        let mut store = open(written, source, &self.store.root)?.with_redactor(self.redactor());
+        store = section.scope.iter().fold(store, Store::with_scope);
+        store = section.time_limit.iter().fold(store, |store, time| store.with_time_limit(time.0));
+
+        if section.approvals {
+            let mut approver = store.approver();
+            approver = section.expire_after.iter().fold(approver, |it, t| it.expire_after(t.0));
+            approver = section.wait.iter().fold(approver, |it, time| it.wait(time.0));
+            self.store.approver = Some(approver.clone());
+            self = self.approver(approver);
+        } else if section.expire_after.is_some() || section.wait.is_some() {
+            let why = "`expire_after` and `wait` go with `approvals = true`";
+            return Err(source.error(written, why));
+        }
+        let shared = self.layers.limits.iter_mut().filter(|limit| limit.is_across_sessions());
+        shared.for_each(|limit| limit.count_in(&store));
+        self.store.store = Some(store);
+        Ok(self)
+    }
+}
+
+fn open(written: &Spanned<Section>, source: &Source, root: &Path) -> Result<Store, ConfigError> {
+    let (url, key) = match (&written.get_ref().url, &written.get_ref().url_env) {
+        (None, None) => return default_store(root).map_err(|error| source.error(written, error)),
+        (Some(url), None) => (url.get_ref().clone(), url),
+        (None, Some(name)) => {
+            (variable(name.get_ref()).map_err(|why| source.error(name, why))?, name)
+        }
+        (Some(_), Some(name)) => {
+            return Err(source.error(name, "give `url` or `url_env`, not both"));
+        }
+    };
+    Store::relative_to(&url, root).map_err(|error| source.error(key, error))
+}
+
+/// All projects of a user share that file, so the root keeps them apart.
+fn default_store(root: &Path) -> Result<Store, crate::store::StoreError> {
+    Ok(Store::in_state_folder()?.with_scope(root.to_string_lossy()))
+}
+
+fn variable(name: &str) -> Result<String, String> {
+    // What is no name may be the address itself, with its password.
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err("`url_env` takes the name of an environment variable".into());
+    }
+    let value = std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+    value.ok_or_else(|| format!("the variable {name}, which holds the store's address, is not set"))
+}
