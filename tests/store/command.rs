@@ -16,7 +16,7 @@ on_both_databases!(a_person_lists_approves_declines_and_withdraws);
 fn approvals(db: &Db, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     command.current_dir(db.folder.path()).arg("approvals").args(arguments);
-    command.env("LOGNAME", "manager").env("XDG_STATE_HOME", db.folder.path());
+    command.env("USER", "manager").env("XDG_STATE_HOME", db.folder.path());
     command.env("STORE_ADDRESS", &db.url).output().unwrap()
 }
 

@@ -44,8 +44,7 @@ impl PrincipalFlags {
 
     /// The user is the login name, unless `--user` names another.
     pub fn or_login(&self) -> Principal {
-        let login = ["USER", "LOGNAME", "USERNAME"].into_iter().flat_map(std::env::var);
-        self.or_user(|| login.into_iter().find(|name| !name.is_empty()).unwrap_or_default())
+        self.or_user(login_name)
     }
 
     fn or_user(&self, id: impl FnOnce() -> String) -> Principal {
@@ -58,7 +57,7 @@ impl PrincipalFlags {
 /// The name under which the user is logged in. It is empty if the environment does not say.
 pub fn login_name() -> String {
     let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    ["LOGNAME", "USER", "USERNAME"].into_iter().find_map(set).unwrap_or_default()
+    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(set).unwrap_or_default()
 }
 
 /// The text with control and invisible characters spelled out, so that a terminal shows it as it is.

@@ -8,6 +8,7 @@ use tower::BoxError;
 
 use super::exchange::{Exchange, OnDrop};
 use super::message::{self, Id};
+use super::raw::{self, Object};
 use super::relay::Relay;
 use super::request::Era;
 use crate::ToolCall;
@@ -20,20 +21,64 @@ const ELICIT: &str = "elicitation/create";
 #[derive(Clone, Copy, Debug)]
 pub struct Elicitation;
 
+impl Elicitation {
+    /// Whether the client can show the question, and its user may answer it.
+    pub fn can_ask(&self, request: &ApprovalRequest) -> bool {
+        Exchange::of(request.call()).is_ok_and(|exchange| obstacle(exchange, request).is_none())
+    }
+}
+
+fn obstacle(exchange: &Exchange, request: &ApprovalRequest) -> Option<&'static str> {
+    let has_forms = match exchange.first.era {
+        Era::Handshake => exchange.relay.state.lock().client_has_forms,
+        Era::Stateless { has_forms } => has_forms,
+    };
+    if request.decision().needs_another_person() {
+        Some("the MCP client cannot ask anyone other than the caller")
+    } else if !has_forms {
+        Some("the MCP client cannot ask the user, as it does not support form elicitation")
+    } else {
+        None
+    }
+}
+
+/// The numbers of a call that its input may hold rounded, as the client spelled them and as the
+/// server will get them. An approval of the exact input must be bound to these too.
+pub fn rounded_numbers(call: &ToolCall) -> String {
+    /// A float keeps this many digits.
+    const DIGITS: usize = 15;
+
+    fn collect(json: &str, found: &mut String) {
+        if let Ok(object) = Object::parse(json) {
+            let mut fields: Vec<_> = object.iter().collect();
+            fields.sort_unstable();
+            fields.into_iter().for_each(|(_, json)| collect(json, found));
+        } else if let Ok(items) = raw::items(json) {
+            items.into_iter().for_each(|json| collect(json, found));
+        } else if json.len() > DIGITS && json.parse::<f64>().is_ok() {
+            found.extend([json, " "]);
+        }
+    }
+
+    let mut found = String::new();
+    let arguments = Exchange::of(call).ok().and_then(|it| it.first.arguments.as_deref());
+    arguments.inspect(|json| collect(json, &mut found));
+    found
+}
+
 impl Approver for Elicitation {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         let call = request.call();
         let exchange = Exchange::of(call)?;
-        let relay = &exchange.relay;
-        let handshake_has_forms = relay.state.lock().client_has_forms;
+        if let Some(why) = obstacle(exchange, &request) {
+            return Ok(Answer::Unavailable(format!(
+                "{why}. In tower-tool's configuration file, the user can allow the call by a rule, \
+                 or set `approvals = true` under [store] to answer with `tower-tool approvals`"
+            )));
+        }
         let answer = match exchange.first.era {
-            Era::Handshake if handshake_has_forms => by_request(relay, form(&request)).await,
-            Era::Stateless { has_forms: true } => by_result(exchange, call, form(&request)).await,
-            _ => {
-                let why = "the MCP client cannot ask the user, as it does not support form elicitation. \
-                    The user can allow the call in tower-tool's configuration file";
-                return Ok(Answer::Unavailable(why.into()));
-            }
+            Era::Handshake => by_request(&exchange.relay, form(&request)).await,
+            Era::Stateless { .. } => by_result(exchange, call, form(&request)).await,
         };
         Ok(match answer.as_ref().map(|answer| answer["action"].as_str()) {
             Some(Some("accept")) => Answer::Once,

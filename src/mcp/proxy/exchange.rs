@@ -95,6 +95,7 @@ impl Exchange {
 
         let first = Arc::new(request);
         let cancel = CancellationToken::new();
+        let call = relay.parties.stamp(call);
         let call = call.with_model_call_id(first.id.json()).with_cancellation(cancel.clone());
         let exchange = Arc::new(Self {
             relay: relay.clone(),
@@ -137,7 +138,11 @@ impl Exchange {
     }
 
     async fn run(self: Arc<Self>, call: ToolCall) {
-        let result = self.relay.calls.execute(call.clone().with_extension(self.clone())).await;
+        let mut result = self.relay.calls.execute(call.clone().with_extension(self.clone())).await;
+        if let Some(pending) = result.as_mut().err().filter(|error| error.approval_id().is_some()) {
+            let how = "Tell the user, who answers with the command `tower-tool approvals`.";
+            pending.output_mut().context_mut().push(how.into());
+        }
         let Some(request) = self.settle() else { return };
         let reply = self.reply.lock().take();
         let line = match reply {

@@ -187,10 +187,8 @@ impl Relay {
         fields: &Object<'_>,
     ) -> Result<String, String> {
         let reply = Reply::read(text, fields)?;
-        let result = self
-            .late_results
-            .execute(ToolCall::new("task", Value::Null).with_extension(reply.result.clone()))
-            .await;
+        let call = ToolCall::new("task", Value::Null).with_extension(reply.result.clone());
+        let result = self.late_results.execute(self.parties.stamp(call)).await;
         let schema = self.state.lock().task_schemas.get(task).cloned();
         Ok(reply.revise(result, schema.as_deref()))
     }

@@ -26,7 +26,7 @@ use futures_util::future::{FusedFuture, FutureExt};
 use tokio::time::timeout;
 use tower::layer::util::{Identity, Stack};
 
-pub use self::ask::Elicitation;
+pub use self::ask::{Elicitation, rounded_numbers};
 use self::log::Log;
 use self::relay::Relay;
 use super::MAX_MESSAGE_BYTES;
@@ -34,7 +34,7 @@ use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
 use crate::event::payload::ObserverFailed;
 use crate::journal::Journal;
 use crate::layer::BoxLayer;
-use crate::{RuntimeBuilder, ToolSpec, tool_fn};
+use crate::{Principal, RuntimeBuilder, ToolCall, ToolSpec, tool_fn};
 
 /// What the proxy puts messages through. It adds the tools itself.
 #[derive(Debug)]
@@ -43,6 +43,21 @@ pub struct Stacks {
     pub calls: RuntimeBuilder<Stack<BoxLayer, Identity>>,
     /// For the results of tasks, which come after their calls have ended.
     pub late_results: RuntimeBuilder<Stack<BoxLayer, Identity>>,
+}
+
+/// Who is on either side of the proxy.
+#[derive(Debug)]
+pub struct Parties {
+    /// On whose behalf the client calls.
+    pub principal: Principal,
+    /// The name by which rules and approvals know the server.
+    pub server: Option<String>,
+}
+
+impl Parties {
+    fn stamp(&self, call: ToolCall) -> ToolCall {
+        self.server.iter().fold(call.with_principal(self.principal.clone()), ToolCall::with_server)
+    }
 }
 
 fn too_long() -> String {
@@ -60,6 +75,7 @@ fn too_long() -> String {
 /// If the server cannot be started.
 pub async fn run(
     stacks: Stacks,
+    parties: Parties,
     warnings: impl Fn(&[ToolSpec]) -> Vec<String> + Send + Sync + 'static,
     journal: Option<Journal>,
     mut server: Command,
@@ -68,7 +84,7 @@ pub async fn run(
     let calls = stacks.calls.journal(journal.clone()).fallback(tool_fn(forward::forward));
     let late_results = stacks.late_results.fallback(tool_fn(from_server::recall));
     let (calls, late_results) = (calls.start().await?, late_results.start().await?);
-    let relay = Relay::new(Box::new(warnings), calls, late_results, Log::start()?);
+    let relay = Relay::new(Box::new(warnings), parties, calls, late_results, Log::start()?);
     server.stderr(Stdio::piped());
     let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
     let stderr = stderr.expect("piped above");

@@ -9,6 +9,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
+use super::Parties;
 use super::exchange::Parked;
 use super::lines::Outbox;
 use super::log::Log;
@@ -22,6 +23,7 @@ type Warnings = Box<dyn Fn(&[ToolSpec]) -> Vec<String> + Send + Sync>;
 
 pub(super) struct Relay {
     pub(super) warnings: Warnings,
+    pub(super) parties: Parties,
     pub(super) calls: Runtime,
     /// For the results of tasks, whose calls have ended.
     pub(super) late_results: Runtime,
@@ -90,12 +92,14 @@ pub(super) enum Expect {
 impl Relay {
     pub(super) fn new(
         warnings: Warnings,
+        parties: Parties,
         calls: Runtime,
         late_results: Runtime,
         log: Log,
     ) -> Arc<Self> {
         Arc::new(Self {
             warnings,
+            parties,
             calls,
             late_results,
             to_client: Outbox::default(),

@@ -13,7 +13,7 @@ use crate::util::text::quoted;
 pub(super) struct Request {
     pub(super) id: Id,
     line: String,
-    arguments: Option<String>,
+    pub(super) arguments: Option<String>,
     pub(super) era: Era,
     /// `requestState`, as JSON.
     state: Option<String>,

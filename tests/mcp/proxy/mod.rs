@@ -7,9 +7,11 @@ mod fuzz;
 mod generated;
 mod lifecycle;
 mod no_way_round;
+mod parked;
 mod results;
 mod with_rmcp;
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::path::Path;
@@ -42,12 +44,23 @@ patterns = ["ACME-[0-9]{8}"]
 max_bytes = 2000
 "#;
 
-fn proxy_command(folder: &Path, config: &str, server: &[impl AsRef<std::ffi::OsStr>]) -> Command {
+fn proxy_command(folder: &Path, config: &str, server: &[impl AsRef<OsStr>]) -> Command {
+    proxy_with_flags(folder, config, &[], server)
+}
+
+fn proxy_with_flags(
+    folder: &Path,
+    config: &str,
+    flags: &[&str],
+    server: &[impl AsRef<OsStr>],
+) -> Command {
     fs::write(folder.join("tower-tool.toml"), config).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     command
         .current_dir(folder)
-        .args(["proxy", "--config", "tower-tool.toml", "--journal", "journal.jsonl", "--"])
+        .args(["proxy", "--config", "tower-tool.toml", "--journal", "journal.jsonl"])
+        .args(flags)
+        .arg("--")
         .args(server);
     command
 }
@@ -118,10 +131,14 @@ impl Rig {
     }
 
     fn with(config: &str) -> Self {
+        Self::with_flags(config, &[])
+    }
+
+    fn with_flags(config: &str, flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let bridge = fixture::words(&format!("bridge {}", listener.local_addr().unwrap().port()));
-        let mut command = proxy_command(folder.path(), config, &bridge);
+        let mut command = proxy_with_flags(folder.path(), config, flags, &bridge);
         let mut proxy = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
