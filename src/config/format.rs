@@ -79,6 +79,7 @@ pub(super) struct Redact {
     pub(super) patterns: Option<Spanned<Texts>>,
     pub(super) env: Option<Texts>,
     pub(super) detail: Option<Detail>,
+    pub(super) allow_markers_in: Option<Spanned<Tools>>,
 }
 
 #[derive(Deserialize)]

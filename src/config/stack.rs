@@ -34,12 +34,16 @@ impl Layers {
     pub(super) fn new(files: &Files, root: &Path) -> Result<Self, ConfigError> {
         let mut reader = Reader { source: files.top().1, named: Vec::new() };
         let mut layers = Self::default();
+        let lists = files.each(|file| &file.redact.allow_markers_in);
+        let exempt: Vec<_> = lists.map(|(tools, source)| reader.at(source).tools(tools)).collect();
         if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
             let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
             let layer = TruncateLayer::new(section.max_bytes.get());
+            let layer = exempt.iter().cloned().fold(layer, TruncateLayer::allow_markers_in);
             layers.output.push(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
         }
-        layers.output.push(BoxLayer::new(RedactLayer::new()));
+        let redact = exempt.into_iter().fold(RedactLayer::new(), RedactLayer::allow_markers_in);
+        layers.output.push(BoxLayer::new(redact));
         if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
             layers.repeat = Some(reader.at(source).repeat(section));
         }

@@ -170,3 +170,27 @@ async fn markers_are_forgotten_when_their_session_closes() {
     session.close(CloseReason::Finished).await;
     assert_eq!(kind(&attempt().await), None);
 }
+
+#[cfg(feature = "config")]
+#[tokio::test]
+async fn a_configuration_file_guards_both_markers_and_can_exempt_tools() {
+    let file = r#"
+        permission.default = "allow"
+        redact.allow_markers_in = "tell_*"
+        truncate.max_bytes = 500
+    "#;
+    let config = tower_tool::config::Config::from_toml(file, ".").unwrap();
+    let long = format!("API_KEY={}\n{}", noise(32), "line\n".repeat(500));
+    let others = MockTool::new();
+    let builder = config.builder().tool(Tool::new("read", saying(&long))).fallback(others.clone());
+    let runtime = builder.start().await.unwrap();
+
+    let shown = text(&runtime.execute(call("read")).await);
+    for line in shown.lines().filter(|line| line.contains('[')) {
+        for (tool, expected) in [("write", Some(ErrorKind::Denied)), ("tell_user", None)] {
+            let result = runtime.execute(ToolCall::new(tool, json!({"text": line}))).await;
+            assert_eq!(kind(&result), expected, "{tool} {line}");
+        }
+    }
+    assert_eq!(others.call_count(), 2);
+}
