@@ -6,13 +6,14 @@
 mod cluster;
 
 use std::hint::black_box;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 use tower::{Layer, ServiceExt};
-use tower_tool::layer::{BudgetLayer, PermissionLayer};
+use tower_tool::layer::{BudgetLayer, Permission, PermissionLayer};
 use tower_tool::policy::Decision;
 use tower_tool::store::Store;
 use tower_tool::{Principal, ToolCall, ToolOutput, ToolService, tool_fn};
@@ -179,6 +180,17 @@ async fn measure(database: &str, [few, many]: [String; 2]) -> anyhow::Result<()>
     Ok(())
 }
 
+/// A call that the policy allows, with and without a store whose file must never appear.
+async fn measure_unused(file: &Path) {
+    let plain = PermissionLayer::new(|_: &ToolCall| Decision::allow());
+    let parking = plain.clone().approver(Store::sqlite(file).approver());
+    let [plain, parking] = [plain, parking].map(|layer| layer.layer(tool()));
+    let run = async |service: &Permission<_>| service.clone().oneshot(call()).await.unwrap();
+    println!("No database");
+    compare("an allowed call, and one beside a store", || run(&plain), || run(&parking)).await;
+    assert!(!file.exists());
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let folder = tempfile::tempdir()?;
@@ -187,5 +199,6 @@ async fn main() -> anyhow::Result<()> {
     if let Some(server) = Cluster::start() {
         measure("PostgreSQL", [server.new_database().await, server.new_database().await]).await?;
     }
+    measure_unused(&folder.path().join("unused")).await;
     Ok(())
 }

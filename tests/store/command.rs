@@ -108,3 +108,18 @@ async fn the_store_is_in_the_state_folder_unless_the_file_or_a_variable_says_oth
         assert_eq!(listed(&db, &[])[0]["id"], id);
     }
 }
+
+#[tokio::test]
+async fn the_person_is_named_also_where_the_environment_is_empty() {
+    let db = Db::sqlite().await.unwrap();
+    let id = Host::of(db.config("approvals = true")).await.park(refund(500)).await;
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+    command.env_clear().current_dir(db.folder.path());
+    command.args(["approvals", "approve", &id, "--config", "tower-tool.toml"]).output().unwrap();
+
+    let login = Command::new("id").arg("-un").output().unwrap().stdout;
+    assert_eq!(
+        listed(&db, &["--all"])[0]["answer"]["by"],
+        String::from_utf8(login).unwrap().trim()
+    );
+}

@@ -54,10 +54,10 @@ impl PrincipalFlags {
     }
 }
 
-/// The name under which the user is logged in. It is empty if the environment does not say.
+/// The name under which the user is logged in. Clients often start a server with few variables set.
 pub fn login_name() -> String {
-    let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    ["USER", "LOGNAME", "USERNAME"].into_iter().find_map(set).unwrap_or_default()
+    let variable = std::env::var("USER").ok().filter(|name| !name.is_empty());
+    variable.or_else(|| whoami::username().ok()).unwrap_or_default()
 }
 
 /// The text with control and invisible characters spelled out, so that a terminal shows it as it is.
