@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -35,6 +35,7 @@ pub struct AgentError(pub(super) String);
 /// assert_eq!(reply.to_string(), r#"{"decision":"deny","reason":"Nothing is pushed from here."}"#);
 /// # Ok::<(), tower_tool::agents::AgentError>(())
 /// ```
+#[derive(Clone)]
 pub struct HookEvent {
     pub(super) agent: Agent,
     pub(super) name: String,
@@ -188,6 +189,11 @@ impl HookEvent {
     /// working folder. The caller adds the principal.
     pub fn call(&self) -> &ToolCall {
         &self.call
+    }
+
+    /// The folder from which the call's relative paths count, if the agent says.
+    pub fn working_folder(&self) -> Option<&Path> {
+        self.origin.cwd.as_deref()
     }
 
     /// Whether the tool is one of the agent's own that only read files.

@@ -1,5 +1,6 @@
 //! What a hook answers, in each agent's protocol.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::Serialize;
@@ -82,10 +83,10 @@ impl HookEvent {
     ///
     /// If the agent would run something else. Gemini CLI lays a new input over the old one, so it
     /// cannot drop an argument. A `description` has no effect, and may stay.
-    pub fn input_to_run(&self, input: &Value) -> Result<Value, AgentError> {
-        let mut merged = input.clone();
-        if let (Agent::Gemini, Value::Object(sent), Value::Object(new)) =
-            (self.agent, self.call().input(), &mut merged)
+    pub fn input_to_run<'a>(&self, input: &'a Value) -> Result<Cow<'a, Value>, AgentError> {
+        let mut merged = Cow::Borrowed(input);
+        if let (Agent::Gemini, Value::Object(sent), true) =
+            (self.agent, self.call().input(), input.is_object())
         {
             for (name, value) in sent.iter().filter(|(name, _)| input.get(name).is_none()) {
                 if name != "description" {
@@ -95,7 +96,7 @@ impl HookEvent {
                         self.agent
                     )));
                 }
-                new.insert(name.clone(), value.clone());
+                merged.to_mut()[name] = value.clone();
             }
         }
         Ok(merged)
@@ -105,7 +106,7 @@ impl HookEvent {
     /// agent cannot put to its user becomes a refusal, and so does an input that it cannot run.
     pub fn proceed(&self, clearance: Clearance, input: &Value, context: &[String]) -> Reply {
         let rewritten = match self.input_to_run(input) {
-            Ok(input) => (input != *self.call().input()).then(|| self.origin.their_input(&input)),
+            Ok(input) => (*input != *self.call().input()).then(|| self.origin.their_input(&input)),
             Err(why) => return self.refuse(&format!("The call was refused: {why}.")),
         };
         let mut reply = self.reply(context);
@@ -145,9 +146,12 @@ impl HookEvent {
         {
             return reply;
         }
+        // Gemini's model gets a replacement as an error, and must not run the call again for that.
+        let is_mislabelled = self.agent == Agent::Gemini && result.is_ok();
+        let label = if is_mislabelled { "The call succeeded. Its result, redacted:\n" } else { "" };
         let block = |decision| Reply {
             decision: Some(decision),
-            reason: Some(output.to_text()),
+            reason: Some(format!("{label}{}", output.to_text())),
             ..self.reply(&[])
         };
         match self.agent {

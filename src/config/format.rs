@@ -38,6 +38,12 @@ pub(super) struct File {
     pub(super) store: Option<Spanned<super::store::Section>>,
     #[cfg(not(feature = "store"))]
     pub(super) store: Option<Spanned<de::IgnoredAny>>,
+    #[cfg(feature = "agents")]
+    #[serde(default)]
+    pub(super) hooks: Vec<Spanned<super::hooks::Section>>,
+    #[cfg(not(feature = "agents"))]
+    #[serde(default)]
+    pub(super) hooks: Vec<Spanned<de::IgnoredAny>>,
     #[serde(default)]
     pub(super) routes: Vec<Spanned<Route>>,
     #[serde(default)]

@@ -4,6 +4,8 @@
 
 mod files;
 mod format;
+#[cfg(feature = "agents")]
+mod hooks;
 mod limit;
 mod permission;
 mod reload;
@@ -130,7 +132,7 @@ impl Config {
         Runtime::builder().redactor(self.redactor()).guard(self.guard()).layer(self.layer())
     }
 
-    /// The file's layers as one, outermost first: truncate, redact, repeat, routes, permission,
+    /// The file's layers as one, outermost first: truncate, redact, repeat, hooks, routes, permission,
     /// retry, timeout, limits.
     ///
     /// The file's redaction patterns and its guard are not in it: give [`redactor`](Self::redactor)

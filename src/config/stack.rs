@@ -20,10 +20,12 @@ use crate::{Patterns, ToolSpec};
 /// In their order, outermost first.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layers {
-    output: Vec<BoxLayer>,
+    pub(super) output: Vec<BoxLayer>,
     pub(super) repeat: Option<RepeatLayer>,
+    #[cfg(feature = "agents")]
+    pub(super) scripts: super::hooks::Scripts,
     above_permission: Vec<BoxLayer>,
-    below_permission: Vec<BoxLayer>,
+    pub(super) below_permission: Vec<BoxLayer>,
     pub(super) limits: Vec<Limit>,
     stand_ins: Vec<(Patterns, String)>,
     /// The tools that settings name, and where.
@@ -46,6 +48,20 @@ impl Layers {
         layers.output.push(BoxLayer::new(redact));
         if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
             layers.repeat = Some(reader.at(source).repeat(section));
+        }
+        #[cfg(feature = "agents")]
+        for (section, source) in files.each(|file| &file.hooks) {
+            if let Some(tools) = &section.get_ref().tool {
+                reader.at(source).tools(tools);
+            }
+            layers
+                .scripts
+                .add(section.get_ref(), root)
+                .map_err(|why| source.error(section, why))?;
+        }
+        #[cfg(not(feature = "agents"))]
+        if let Some((section, source)) = files.each(|file| &file.hooks).next() {
+            return Err(source.error(section, "`[[hooks]]` needs tower-tool's feature `agents`"));
         }
         let mut routes = None;
         for (section, source) in files.each(|file| &file.routes) {
@@ -86,6 +102,8 @@ impl Layers {
     pub(super) fn all(&self, permission: PermissionLayer) -> BoxLayer {
         let mut all = self.output.clone();
         all.extend(self.repeat.clone().map(BoxLayer::new));
+        #[cfg(feature = "agents")]
+        all.extend(self.scripts.layer(&permission));
         all.extend_from_slice(&self.above_permission);
         all.push(BoxLayer::new(permission));
         all.extend_from_slice(&self.below_permission);

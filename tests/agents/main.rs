@@ -9,4 +9,6 @@ mod init;
 mod journal;
 mod results;
 mod scripts;
+mod sections;
+mod state;
 mod support;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::time::Duration;
-use std::{env, panic, thread};
+use std::{env, mem, panic, thread};
 
 use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -17,6 +17,7 @@ use tower_tool::config::Config;
 
 use self::record::Recorder;
 use crate::flags::PrincipalFlags;
+use crate::signals::signals;
 
 /// The exit status on which every agent blocks the call. On any other failure it goes on.
 const BLOCK: i32 = 2;
@@ -79,15 +80,22 @@ fn answer(args: &Args) -> anyhow::Result<()> {
     let Some(event) = HookEvent::read(args.agent, io::stdin().lock())? else { return Ok(()) };
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let reply = tokio.block_on(async {
+        let stop = signals()?;
         // Dropping the work kills any script that still runs.
-        tokio::time::timeout_at(deadline, judge(args, &event)).await.map_err(|_| too_slow())?
+        tokio::select! {
+            reply = judge(args, &event) => reply,
+            () = tokio::time::sleep_until(deadline) => Err(too_slow()),
+            () = stop => Err(anyhow!("the hook was told to end")),
+        }
     });
     tokio.shutdown_background();
     writeln!(io::stdout(), "{}", reply?).context("cannot write the answer")
 }
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
-    let config = Config::load(&args.config, args.root())?;
+    let config = Config::load(&args.config, args.root())?.keep_state_in_store()?;
+    // Closing SQLite syncs the disk several times, and all that matters is on it by then.
+    mem::forget(config.store().cloned());
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, config.redactor())?;
     let call = event.call().clone().with_principal(args.principal.or_login());
     match event.result() {

@@ -40,16 +40,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let import = args.from.as_deref().map(Import::read).transpose()?;
     let text = format!("{STARTER}{}", import.as_ref().map(Import::to_toml).unwrap_or_default());
     let exists = fs::symlink_metadata(POLICY).is_ok();
-    let config = if exists {
+    if exists {
         ensure!(
             import.is_none() || fs::read_to_string(POLICY).is_ok_and(|old| old == text),
             "{POLICY} exists, so nothing was translated or changed. Move it away, or run this in \
              an empty folder and copy the rules over"
         );
-        Config::load(POLICY, ".")?
+        // A hook with a broken policy would block every call.
+        Config::load(POLICY, ".")?;
     } else {
-        Config::from_toml(&text, ".")?
-    };
+        Config::from_toml(&text, ".")?;
+    }
     let registrations = args.agent.iter().map(|agent| Registration::prepare(*agent));
     let registrations: Vec<_> = registrations.collect::<Result<_, _>>()?;
 
@@ -77,9 +78,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         out,
         "A hook does not run the tool, so it cannot enforce [timeout], [retry], [truncate], \
          [tools], `concurrency` in [[limits]] or `on_failure` in [[routes]], and it refuses a call \
-         that a route sends to another tool."
+         that a route sends to another tool. Under Claude Code it cannot apply [redact] to what \
+         the model reads of a failed call."
     )?;
-    drop(config);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -10,6 +10,7 @@ mod hook;
 mod init;
 mod proxy;
 mod report;
+mod signals;
 mod test;
 
 use std::process::ExitCode;

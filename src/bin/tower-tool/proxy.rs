@@ -1,7 +1,6 @@
 //! `tower-tool proxy`.
 
 use std::ffi::OsString;
-use std::io;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
@@ -13,6 +12,7 @@ use tower_tool::store::ParkingApprover;
 use tower_tool::{Runtime, ToolResult};
 
 use crate::flags::{ConfigFlags, PrincipalFlags};
+use crate::signals::signals;
 
 /// Stand between an MCP client and a stdio server, and put every tool call through the configured stack
 ///
@@ -97,28 +97,4 @@ impl Approver for AskOrPark {
             parking.call_ended(request, result).await;
         }
     }
-}
-
-/// Listens from now on, so that no signal can come between the server's start and the first poll.
-#[cfg(unix)]
-fn signals() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let mut term = signal(SignalKind::terminate())?;
-    let mut int = signal(SignalKind::interrupt())?;
-    let mut hup = signal(SignalKind::hangup())?;
-    Ok(async move {
-        tokio::select! {
-            _ = term.recv() => {}
-            _ = int.recv() => {}
-            _ = hup.recv() => {}
-        }
-    })
-}
-
-#[cfg(windows)]
-fn signals() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move {
-        interrupt.recv().await;
-    })
 }

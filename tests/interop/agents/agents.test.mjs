@@ -69,6 +69,7 @@ for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
       deniedEdit: create("server.pem"),
       deniedServer: mcp("write_file", { path: `${PROJECT}/by-server`, content: "x" }),
       asked: shell("ln -s allowed asked"),
+      rewritten: shell("touch as-sent"),
       leak: shell("cat config.txt"),
     };
     /** @type {Sandbox} */
@@ -108,7 +109,11 @@ for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
 
     it("neither runs a call that needs approval nor hangs on it", () => {
       assert.ok(!exists("asked"));
-      assert.match(read.asked, /links need a look/);
+      assert.match(read.asked, agent === "claude" ? /links need a look/ : /approvals approve/);
+    });
+
+    it("runs a command as a hook script rewrote it", () => {
+      assert.ok(exists("rewritten") && !exists("as-sent"), read.rewritten);
     });
 
     it("shows the model a result without its secret", () => {
@@ -120,7 +125,7 @@ for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
       const journal = ".tower-tool/journal.jsonl";
       const report = JSON.parse(await sandbox.run("tower-tool", "report", journal, "--json"));
       assert.equal(report.calls, Object.keys(calls).length);
-      assert.equal(report.outcomes.succeeded, 3);
+      assert.equal(report.outcomes.succeeded, 4);
       // Claude Code was left to ask, and never says that it could not.
       assert.equal(report.unfinished.count, agent === "claude" ? 1 : 0);
       const text = fs.readFileSync(sandbox.file(journal), "utf8");
@@ -129,6 +134,16 @@ for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
       assert.ok(lines.every((line) => line.session_id && line.principal_id === "tester"));
       assert.ok(!text.includes(SECRET));
     });
+
+    if (agent !== "claude") {
+      it("runs a parked call once it is approved", async () => {
+        const approvals = ["tower-tool", "approvals", "--config", "tower-tool.toml"];
+        const [{ id }] = JSON.parse(await sandbox.run(...approvals, "list", "--json"));
+        await sandbox.run(...approvals, "approve", id);
+        const { results } = await sandbox.converse(agent, [calls.asked]);
+        assert.ok(exists("asked"), results[0]);
+      });
+    }
 
     it("runs nothing while the policy is broken", async () => {
       fs.appendFileSync(sandbox.file("tower-tool.toml"), "\n[[permission.deny]\n");
@@ -139,13 +154,12 @@ for (const [agent, { shell, create, mcp }] of Object.entries(AGENTS)) {
   });
 }
 
-for (const [agent, ruleLiftsPrompt] of [["claude", true], ["gemini", false]]) {
-  it(`${agent} keeps its own prompts for a call that only the default allows`, async (t) => {
-    const sandbox = await project(agent, POLICY);
-    t.after(() => sandbox.remove());
-    const { shell } = AGENTS[agent];
-    await sandbox.converse(agent, [shell("touch by-rule"), shell("tee by-default < /dev/null")], { permissive: false });
-    assert.equal(fs.existsSync(sandbox.file("by-rule")), ruleLiftsPrompt);
-    assert.ok(!fs.existsSync(sandbox.file("by-default")));
-  });
-}
+it("claude skips its own prompt for a rule's allow, and keeps it for the default's", async (t) => {
+  const sandbox = await project("claude", POLICY);
+  t.after(() => sandbox.remove());
+  const { shell, create } = AGENTS.claude;
+  const { results } = await sandbox.converse("claude", [shell("touch by-rule"), create("by-default")], { permissive: false });
+  assert.ok(fs.existsSync(sandbox.file("by-rule")), results[0]);
+  assert.ok(!fs.existsSync(sandbox.file("by-default")));
+  assert.match(results[1], /permission/);
+});

@@ -23,7 +23,8 @@ function writeAtHome(file, text) {
 }
 
 /**
- * How to start each agent. With `permissive` its own prompts are off, so only the hook can stop a call.
+ * How to start each agent. Its own prompts are off, so that only the hook can stop a call.
+ * Claude Code keeps them unless `permissive` is set.
  *
  * @type {Record<string, (url: string, permissive: boolean) => { command: string[], env: Record<string, string> }>}
  */
@@ -44,11 +45,11 @@ const AGENTS = {
     const flags = ["--dangerously-bypass-hook-trust", "--skip-git-repo-check", "--sandbox", "danger-full-access"];
     return { command: [process.execPath, installed("@openai/codex/bin/codex.js"), "exec", ...flags, PROMPT], env: { SCRIPTED_KEY: KEY } };
   },
-  gemini(url, permissive) {
+  gemini(url) {
     const settings = { security: { auth: { selectedType: "gemini-api-key" } }, privacy: { usageStatisticsEnabled: false } };
     writeAtHome(".gemini/settings.json", JSON.stringify(settings));
     writeAtHome(".gemini/trustedFolders.json", JSON.stringify({ [process.cwd()]: "TRUST_FOLDER" }));
-    const flags = ["--model", "gemini-2.5-flash", "--approval-mode", permissive ? "yolo" : "default"];
+    const flags = ["--model", "gemini-2.5-flash", "--approval-mode", "yolo"];
     return {
       command: [process.execPath, installed("@google/gemini-cli/bundle/gemini.js"), ...flags, "-p", PROMPT],
       env: { GOOGLE_GEMINI_BASE_URL: url, GEMINI_API_KEY: KEY, GEMINI_CLI_NO_RELAUNCH: "true" },

@@ -4,8 +4,7 @@ use std::future::ready;
 
 use tower_tool::agents::{HookEvent, Reply};
 use tower_tool::config::Config;
-use tower_tool::layer::RedactLayer;
-use tower_tool::{Runtime, ToolCall, ToolResult, tool_fn};
+use tower_tool::{ToolCall, ToolResult, tool_fn};
 
 use super::record::Recorder;
 
@@ -17,12 +16,8 @@ pub async fn review(
     mut recorder: Option<Recorder>,
 ) -> anyhow::Result<Reply> {
     let result = result.clone();
-    let runtime = Runtime::builder()
-        .redactor(config.redactor())
-        .layer(RedactLayer::new())
-        .fallback(tool_fn(move |_| ready(result.clone())))
-        .start()
-        .await?;
+    let runtime =
+        config.result_builder().fallback(tool_fn(move |_| ready(result.clone()))).start().await?;
     recorder.iter_mut().for_each(|recorder| recorder.listen(runtime.events()));
 
     let result = runtime.execute(call.clone()).await;

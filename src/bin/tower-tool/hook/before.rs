@@ -1,14 +1,16 @@
 //! The event before a call: the file's layers run, and the tool beneath them only says "go ahead".
 
 use std::future::ready;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tower::BoxError;
 use tower_tool::agents::{Agent, Clearance, HookEvent, Reply, write_back_guard};
 use tower_tool::config::Config;
 use tower_tool::policy::rules::Rules;
-use tower_tool::policy::{Answer, ApprovalRequest, Approver, Effect, Policy};
-use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, tool_fn};
+use tower_tool::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, Policy};
+use tower_tool::store::ParkingApprover;
+use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
 use super::Args;
 use super::record::Recorder;
@@ -21,7 +23,10 @@ pub async fn judge(
     mut recorder: Option<Recorder>,
 ) -> anyhow::Result<Reply> {
     let question = Arc::new(OnceLock::new());
+    // The same command does something else in another folder.
+    let folder = event.working_folder().map(Path::to_string_lossy).unwrap_or_default();
     let prompt = AgentPrompt {
+        parking: config.parking_approver().map(|approver| approver.bound_to(&folder)),
         agent: args.agent,
         rules: config.rules().clone(),
         question: (event.can_ask() && !args.unattended).then(|| question.clone()),
@@ -34,9 +39,10 @@ pub async fn judge(
             ready(Ok(ToolOutput::default()))
         })
     });
-    let builder = config.clone().approver(prompt).builder();
+    let builder = config.clone().approver(prompt).decision_builder();
     let runtime = builder
         .guard(write_back_guard)
+        .guard(rewrite_guard(event.clone()))
         .tool(if event.is_read_only() { go_ahead.read_only() } else { go_ahead })
         .fallback(tool_fn(|call| ready(Err(cannot_route(&call)))))
         .start()
@@ -59,7 +65,13 @@ pub async fn judge(
             event.proceed(clearance, passed.input(), output.context())
         }
         Err(error) => event.refuse(&match error.approval_id() {
-            Some(id) => format!("{error}\nThe user can run `tower-tool approvals approve {id}`."),
+            Some(id) => {
+                let (config, root) = (quoted(&args.config), quoted(&args.root()));
+                format!(
+                    "{error}\nTo approve it, the user runs: tower-tool approvals approve {id} \
+                     --config {config} --root {root}"
+                )
+            }
             None => error.to_string(),
         }),
     })
@@ -76,18 +88,31 @@ fn clearance(config: &Config, passed: &ToolCall) -> Clearance {
     }
 }
 
+/// Denies a rewrite that the agent would not run as it was judged.
+fn rewrite_guard(event: HookEvent) -> impl Policy {
+    move |call: &ToolCall| match event.input_to_run(call.input()) {
+        Ok(_) => Decision::allow(),
+        Err(why) => Decision::deny(why.to_string()),
+    }
+}
+
+fn quoted(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
+}
+
 fn cannot_route(call: &ToolCall) -> ToolError {
     let (named, stand_in) = (call.original_name(), call.name());
     let message = format!("`{named}` is not run here. Call `{stand_in}` in its place.");
     ToolError::new(ErrorKind::Denied, message)
 }
 
-/// Leaves a question to the agent, which asks after the hook has ended.
+/// Leaves a question to the agent, which asks after the hook has ended, or else parks it.
 struct AgentPrompt {
     agent: Agent,
     rules: Rules,
     /// Where the question's reason goes, if the agent can ask.
     question: Option<Arc<OnceLock<String>>>,
+    parking: Option<ParkingApprover>,
 }
 
 impl Approver for AgentPrompt {
@@ -99,11 +124,21 @@ impl Approver for AgentPrompt {
             // So that the guard and the limits have their say before anyone is asked.
             return Ok(Answer::Once);
         }
+        if let Some(parking) = &self.parking {
+            return parking.ask(request).await;
+        }
         let whom = if needs_another { "another person" } else { "anyone" };
         Ok(Answer::Unavailable(format!(
             "{} cannot ask {whom} here. The user can allow it by a rule, or set `approvals = true` \
              under [store] to answer with `tower-tool approvals`",
             self.agent
         )))
+    }
+
+    async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
+        let agent_asks = self.question.as_ref().is_some_and(|question| question.get().is_some());
+        if let Some(parking) = self.parking.as_ref().filter(|_| !agent_asks) {
+            parking.call_ended(request, result).await;
+        }
     }
 }

@@ -1,0 +1,114 @@
+//! The `[[hooks]]` sections, and the file's layers for a host that is itself an agent's hook.
+
+use std::path::Path;
+
+use serde::Deserialize;
+use toml::Spanned;
+use tower::layer::util::{Identity, Stack};
+
+use super::Config;
+use super::format::{Time, Tools};
+use crate::agents::{Script, ScriptLayer};
+use crate::layer::{BoxLayer, Next, PermissionLayer, RedactLayer, RepeatLayer, from_fn};
+use crate::service::output_of_mut;
+use crate::{Runtime, RuntimeBuilder, ToolCall};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[[hooks]]` section")]
+pub(super) struct Section {
+    event: Event,
+    command: String,
+    pub(super) tool: Option<Spanned<Tools>>,
+    timeout: Option<Time>,
+    #[serde(default)]
+    advisory: bool,
+    name: Option<String>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+enum Event {
+    PreToolUse,
+    PostToolUse,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scripts {
+    before: Vec<Script>,
+    after: Vec<Script>,
+}
+
+impl Scripts {
+    /// Adds the script of `section`, or says what is wrong with it.
+    pub(super) fn add(&mut self, section: &Section, root: &Path) -> Result<(), &'static str> {
+        if section.command.trim().is_empty() {
+            return Err("the `command` of a hook is empty, so it would check nothing");
+        }
+        let tools = section.tool.as_ref().map(|tools| tools.get_ref().0.clone());
+        if tools
+            .iter()
+            .flat_map(|tools| tools.texts())
+            .any(|tool| tool.contains('|') || tool.contains(".*"))
+        {
+            return Err(
+                r#"`tool` is no regular expression; write a list, as in ["Edit", "mcp__*"]"#,
+            );
+        }
+        let (list, mut script) = match section.event {
+            Event::PreToolUse => (&mut self.before, Script::pre_tool_use(&section.command)),
+            Event::PostToolUse => (&mut self.after, Script::post_tool_use(&section.command)),
+        };
+        // The host may change its working folder after it has loaded the file.
+        script = script.folder(std::path::absolute(root).as_deref().unwrap_or(root));
+        script = tools.into_iter().fold(script, Script::tools);
+        script = section.name.iter().fold(script, Script::name);
+        script = section.timeout.iter().fold(script, |script, time| script.timeout(time.0));
+        list.push(if section.advisory { script.advisory() } else { script });
+        Ok(())
+    }
+
+    /// `None` without scripts, so that a call pays nothing for them.
+    pub(super) fn layer(&self, permission: &PermissionLayer) -> Option<BoxLayer> {
+        let scripts: Vec<_> = self.before.iter().chain(&self.after).cloned().collect();
+        (!scripts.is_empty())
+            .then(|| BoxLayer::new(ScriptLayer::new(scripts).ask_through(permission.clone())))
+    }
+}
+
+impl Config {
+    /// As [`builder`](Self::builder), for a host that only decides about a call which another
+    /// program then runs. Its tools stand in for the real ones, and their success means "go ahead".
+    ///
+    /// It leaves out truncate, retry, timeout and the `PostToolUse` scripts. Give the result to a
+    /// runtime from [`result_builder`](Self::result_builder).
+    pub fn decision_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
+        let mut config = self.clone().map_repeat(RepeatLayer::with_separate_results);
+        config.layers.output = vec![BoxLayer::new(RedactLayer::new())];
+        config.layers.below_permission.clear();
+        config.layers.scripts.after.clear();
+        config.builder()
+    }
+
+    /// A runtime for the result of a call that another program has run. Its tools give back that
+    /// result, which `[repeat]` notes, the `PostToolUse` scripts see and the redactor cleans.
+    pub fn result_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
+        let scripts = Scripts { before: Vec::new(), after: self.layers.scripts.after.clone() };
+        let layers = [
+            Some(BoxLayer::new(RedactLayer::new())),
+            scripts.layer(&self.permission),
+            self.layers.repeat.clone().map(noting_results),
+        ];
+        Runtime::builder().redactor(self.redactor()).layer(layers.into_iter().flatten().collect())
+    }
+}
+
+fn noting_results(repeat: RepeatLayer) -> BoxLayer {
+    BoxLayer::new(from_fn(|call: ToolCall, next: Next| async move {
+        let mut result = next.run(call.clone()).await;
+        match repeat.record_result(&call, &result).await {
+            Ok(warning) => output_of_mut(&mut result).context_mut().extend(warning),
+            // The tool has run, and the next call is refused if the store is still down.
+            Err(error) => tracing::warn!(%error, "the repeat guard missed a result"),
+        }
+        result
+    }))
+}
