@@ -6,12 +6,21 @@ mod arguments;
 #[cfg(feature = "cli")]
 mod check;
 mod commands;
+#[cfg(feature = "cel")]
+mod conditions;
 #[cfg(feature = "config")]
 mod config;
 mod differential;
+#[cfg(feature = "config")]
+mod everyday;
 mod generate;
+mod hidden_paths;
+#[cfg(feature = "hosts")]
+mod hosts;
 #[cfg(feature = "config")]
 mod include;
+mod launchers;
+mod mutation;
 mod paths;
 mod patterns;
 mod policy;

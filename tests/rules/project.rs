@@ -89,3 +89,17 @@ impl Case {
         assert!(fits, "{self:?} gave {effect}");
     }
 }
+
+/// The commands under one heading of `cases/everyday.txt`.
+pub fn everyday_commands(heading: &str) -> Vec<String> {
+    let corpus = include_str!("cases/everyday.txt");
+    let (_, rest) = corpus.split_once(&format!("\n[{heading}]\n")).unwrap();
+    let mut commands: Vec<String> = Vec::new();
+    for line in rest.lines().take_while(|line| !line.is_empty()) {
+        match line.strip_prefix("$ ") {
+            Some(first) => commands.push(first.into()),
+            None => commands.last_mut().unwrap().extend(["\n", line.get(2..).unwrap_or("")]),
+        }
+    }
+    commands
+}

@@ -104,9 +104,9 @@ pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
     findings.paths(&rules, &mut subject);
     #[cfg(feature = "hosts")]
     findings.hosts(&rules, &mut subject);
-    let about_tool = rules.iter().filter(|rule| rule.kind().is_none()).filter_map(|rule| {
+    let about_tool = rules.iter().filter(|rule| rule.kind().is_none()).map(|rule| {
         let effect = rule.objection(&mut subject).map_or(rule.effect, |it| it.effect());
-        Some((effect.min(rule.effect), rule.name.clone()))
+        (effect.min(rule.effect), rule.name.clone())
     });
     let about_tool = about_tool.max_by_key(|(effect, _)| *effect);
     let finding = |((kind, text), verdict): (_, Option<Verdict>)| {

@@ -27,12 +27,12 @@ pub(super) fn files_in_envelope(text: &str) -> Vec<Changed> {
 
 /// The files of a patch in either format. Empty for any other text.
 pub(super) fn files(text: &str) -> Vec<Changed> {
-    let mut files = files_in_envelope(text);
+    let (mut files, is_from_git) = (files_in_envelope(text), text.contains("diff --git "));
     // The `patch` program takes a diff that is indented as a whole.
     let mut lines = text.lines().map(str::trim_start).peekable();
     while let Some(line) = lines.next() {
         if let Some(path) = GIT_HEADERS.iter().find_map(|header| line.strip_prefix(header)) {
-            if text.contains("diff --git ") {
+            if is_from_git {
                 files.push(Changed { path: unquote(path), unlikely: false });
             }
         } else if let Some(both) = line.strip_prefix("diff --git ") {

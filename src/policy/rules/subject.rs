@@ -56,7 +56,14 @@ impl<'a> Subject<'a> {
                 let working = self.folders.working(self.call.extension::<WorkingFolders>());
                 let lookup = Lookup::new(self.folders, &working);
                 let arguments = path_arguments(self.call, self.input, lookup, &Names::USUAL);
+                let patches = Names::USUAL.find_patches(self.input, false);
+                let has_files = |one: &Argument<'_>| {
+                    let is_command = names::usual(Kind::Command, one.name).is_some();
+                    !is_command
+                        && one.value.as_str().is_none_or(|text| !patch::files(text).is_empty())
+                };
                 arguments.iter().any(|one| !names::is_working_folder(one.name))
+                    || patches.iter().any(has_files)
             }
             // Addresses count only where there are host rules.
             #[cfg(feature = "hosts")]

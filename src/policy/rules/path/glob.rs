@@ -17,7 +17,7 @@ pub(super) struct NameGlob {
 enum Middle {
     /// The plain pieces between stars.
     Stars(Vec<String>),
-    Other(Glob, OnceLock<GlobMatcher>),
+    Other(Box<Glob>, OnceLock<Box<GlobMatcher>>),
 }
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
@@ -28,7 +28,7 @@ impl NameGlob {
         let suffix = text.rsplit(SPECIAL).next().unwrap_or_default();
         let middle = if text.contains(&SPECIAL[1..]) {
             let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build();
-            Middle::Other(glob.map_err(|error| error.kind().to_string())?, OnceLock::new())
+            Middle::Other(glob.map_err(|error| error.kind().to_string())?.into(), OnceLock::new())
         } else {
             let pieces = text[prefix.len()..text.len() - suffix.len()].split('*');
             Middle::Stars(pieces.filter(|piece| !piece.is_empty()).map(Into::into).collect())
@@ -45,7 +45,7 @@ impl NameGlob {
                 .try_fold(inner, |left, piece| Some(left.split_once(piece)?.1))
                 .is_some(),
             Middle::Other(glob, matcher) => {
-                matcher.get_or_init(|| glob.compile_matcher()).is_match(name)
+                matcher.get_or_init(|| glob.compile_matcher().into()).is_match(name)
             }
         })
     }

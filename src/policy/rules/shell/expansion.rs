@@ -1,5 +1,6 @@
 //! What follows `$` or a backquote. Only known forms are read; any other leaves the line in doubt.
 
+use super::programs::output_of;
 use super::scanner::Scanner;
 use super::word::{Gap, UNKNOWN, Word, is_name_char};
 use super::{SYNTAX, Unreadable};
@@ -15,17 +16,17 @@ impl Scanner<'_> {
             Some('[') => return Err(UNUSUAL),
             Some('(') if self.eat("((") => {
                 self.nested(Self::arithmetic)?;
-                splits = false;
+                (splits, gap) = (false, Gap::Token);
             }
             Some('(') => {
                 if quoted && let Some(text) = self.literal_substitution() {
                     word.text.push_str(&text);
                     return Ok(());
-                } else if self.sees("(pwd)") {
-                    gap = Gap::Variable("PWD".into());
                 }
                 self.next()?;
+                let before = self.rest;
                 self.nested(|scanner| scanner.script(true))?;
+                gap = output_of(self.read_since(before).trim_end_matches(')'));
             }
             Some('{') => {
                 self.next()?;
@@ -38,7 +39,7 @@ impl Scanner<'_> {
             }
             Some(c) if c.is_ascii_digit() || is_special(c) => {
                 splits |= self.next()? == '@';
-                gap = Gap::Variable(c.into());
+                gap = if "?$#!".contains(c) { Gap::Token } else { Gap::Other };
             }
             Some(c) if is_name_char(c) => gap = Gap::Variable(self.name()),
             _ => {

@@ -114,9 +114,9 @@ impl Mentions {
             || lists("node ruby perl php deno bun", &command.name);
         for (at, word) in command.words.iter().enumerate() {
             let before = command.words[..at].last().map_or("", |word| &word.text);
-            let is_left_out =
-                lists("--exclude --exclude-dir", word.text.split('=').next().unwrap_or_default())
-                    || lists("--exclude --exclude-dir", before);
+            let is_left_out = word.text.starts_with("--exclude=")
+                || word.text.starts_with("--exclude-dir=")
+                || (before == "--exclude" && lists("rsync tar", &command.name));
             let is_program = at == 0 && !word.text.contains('/');
             if is_program
                 || word.is_rest
@@ -151,9 +151,8 @@ impl Mentions {
             if has_wildcard && !used.is_inert && !glob.contains(UNKNOWN) {
                 self.files.insert(Mention::Glob(glob.clone()));
             }
-            let is_pipe = shape.starts_with("/dev/fd/");
             let name = glob.rsplit('/').next().unwrap_or_default();
-            if used.is_opened && has_unknown && !is_pipe && name.contains(UNKNOWN) {
+            if used.is_opened && has_unknown && name.contains(UNKNOWN) {
                 self.doubt.get_or_insert("a file's name is only known when the command runs");
             }
             // An unknown part is taken for some name, so that `$DIR/.env` and `~/keys/$A` are seen.

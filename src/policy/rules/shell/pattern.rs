@@ -1,6 +1,7 @@
 //! Patterns over commands: read narrowly to allow, and widely to deny.
 
 use super::super::Fit;
+use super::programs::is_cosmetic;
 use super::text::TextPattern;
 use super::wide::{Comparison, Wide};
 use super::word::{UNKNOWN, Word, fits, overlap};
@@ -68,6 +69,9 @@ impl CommandPattern {
 
     /// Whether one command of the line is.
     pub(in super::super) fn fit(&self, line: &Line, command: &Command, except: &[Self]) -> Fit {
+        if self.wide.is_for_other_program(command) {
+            return Fit::No;
+        }
         let holds = |same: Comparison| {
             self.assignments
                 .iter()
@@ -262,8 +266,11 @@ pub(in super::super) fn allowed_by(line: &Line, patterns: &[Allowing<'_>]) -> Ve
 
 impl CommandPattern {
     fn allows(&self, command: &Command, start: usize) -> bool {
-        let is_named =
-            |given: &Word| self.assignments.iter().any(|wanted| fits(wanted, &given.text));
+        let is_exact = self.words.last().is_none_or(|last| last != ANY_WORDS);
+        let is_named = |given: &Word| {
+            self.assignments.iter().any(|wanted| fits(wanted, &given.text))
+                || (!is_exact && self.assignments.is_empty() && is_cosmetic(given))
+        };
         (self.words == [ANY_WORDS] && self.assignments.is_empty())
             || (command.assignments.iter().all(is_named)
                 && matches_narrowly(&self.words[start..], &command.words))

@@ -3,14 +3,14 @@
 
 use super::Command;
 use super::launchers::lists;
-use super::word::Word;
+use super::word::{Gap, Word};
 
 /// They print their arguments.
 const PRINTERS: &str = "echo printf";
 
 /// They neither run their arguments nor show or change what is in a file.
 const INERT: &str = "echo printf ls wc du df stat file test [ [[ cd pushd pwd basename dirname \
-    realpath readlink which type sleep seq date kill ps true false : exit mkdir tree";
+    realpath readlink which type sleep seq date kill ps true false : exit mkdir tree find";
 
 /// They read or write the files that they are given, and run nothing.
 const FILE_TOOLS: &str = "cat tac head tail less more nl grep egrep fgrep rg cut sort uniq diff \
@@ -25,6 +25,39 @@ const FILTERS: &str = "grep egrep fgrep rg ag sed awk jq yq";
 
 const GIT_QUERIES: &str =
     "status diff log show blame rev-parse rev-list merge-base describe ls-files shortlog";
+
+/// What a substitution with this script prints.
+pub(super) fn output_of(script: &str) -> Gap {
+    let is_plain =
+        |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-~^".contains(c));
+    let is_format = |format: &str| {
+        let mut fields = format.split('%');
+        fields.next() == Some("+")
+            && fields.all(|field| field.len() <= 2 && !field.contains(['n', 't', '$']))
+    };
+    match script.splitn(5, ' ').collect::<Vec<_>>()[..] {
+        ["pwd"] | ["git", "rev-parse", "--show-toplevel"] => Gap::Variable("PWD".into()),
+        ["nproc" | "whoami" | "hostname"]
+        | ["id", "-u" | "-g"]
+        | ["git", "branch", "--show-current"]
+        | ["git", "rev-parse", "HEAD"]
+        | ["git", "rev-parse", "--short" | "--abbrev-ref", "HEAD"] => Gap::Token,
+        ["git", "merge-base", a, b] if [a, b].iter().all(is_plain) => Gap::Token,
+        ["date", format] | ["date", "-u", format] if is_format(format) => Gap::Token,
+        _ => Gap::Other,
+    }
+}
+
+/// Whether the assignment changes no more than how a program words or colours what it prints.
+pub(super) fn is_cosmetic(assignment: &Word) -> bool {
+    const NAMES: &str = "CI NO_COLOR FORCE_COLOR CARGO_TERM_COLOR RUST_BACKTRACE RUST_LOG LANG \
+        LC_ALL PYTHONUNBUFFERED";
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=".contains(c);
+    assignment
+        .text
+        .split_once('=')
+        .is_some_and(|(name, value)| lists(NAMES, name) && value.chars().all(is_plain))
+}
 
 impl Command {
     fn first_argument(&self) -> &str {
@@ -71,7 +104,14 @@ impl Command {
                     || word.text.starts_with("- ")
                     || lists(TAKES_NONE, &word.text))
         };
-        !word.many && word.cut.is_none() && lists(options, &option.text) && is_free(earlier)
+        let follows_message = !earlier.is_literal()
+            && !earlier.many
+            && at > 2
+            && lists(options, &self.words[at - 3].text);
+        !word.many
+            && word.cut.is_none()
+            && lists(options, &option.text)
+            && (is_free(earlier) || follows_message)
     }
 
     /// The number of the word that is a filter's pattern.

@@ -127,7 +127,7 @@ impl<'a> Scanner<'a> {
                     self.next()?;
                     self.nested(|scanner| scanner.script(true))?;
                     word.text.push_str("/dev/fd/");
-                    word.push_gap(Gap::Other);
+                    word.push_gap(Gap::Token);
                 }
                 '=' if !seen_equals => {
                     seen_equals = true;

@@ -5,18 +5,37 @@ use super::word::{UNKNOWN, Word, fits, overlap};
 use super::{Command, Line};
 
 #[derive(Clone, Debug)]
-pub(super) struct TextPattern(String);
+pub(super) struct TextPattern {
+    shape: String,
+    kind: Kind,
+}
+
+/// What the text seems to be, which tells where it could do harm.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    /// `--force`, `HUSKY=0`: it has to be a whole argument.
+    Argument,
+    /// `DROP TABLE`: it has to reach a program that runs it.
+    Phrase,
+    /// `.pgpass`: it may be a file's name.
+    Name,
+}
 
 impl TextPattern {
     /// `None` unless the pattern's words begin and end with a star that touches the text.
     pub(super) fn new(words: &[String]) -> Option<Self> {
         let whole = words.join(" ");
         let inner = whole.strip_prefix(UNKNOWN)?.strip_suffix(UNKNOWN)?;
-        (inner.trim() == inner).then(|| Self(single_spaced([&*whole])))
+        let kind = match inner {
+            _ if inner.contains(' ') => Kind::Phrase,
+            _ if inner.starts_with('-') || inner.contains('=') => Kind::Argument,
+            _ => Kind::Name,
+        };
+        (inner.trim() == inner).then(|| Self { shape: single_spaced([&*whole]), kind })
     }
 
     fn inner(&self) -> &str {
-        self.0.trim_matches(UNKNOWN)
+        self.shape.trim_matches(UNKNOWN)
     }
 
     pub(super) fn is_in(&self, command: &Command) -> bool {
@@ -25,7 +44,7 @@ impl TextPattern {
                 command.assignments.iter().chain(&command.words).map(Word::whole_text).collect();
             single_spaced(words.iter().map(|word| &**word))
         });
-        fits(&self.0, text)
+        fits(&self.shape, text)
             || command.words.iter().any(|word| super::wide::shortens(&word.text, self.inner()))
     }
 
@@ -44,28 +63,35 @@ impl TextPattern {
             });
             words.chain(assignments).collect()
         });
-        texts.iter().any(|text| fits(&self.0, text))
+        texts.iter().any(|text| fits(&self.shape, text))
     }
 
     /// Whether an expansion may put the text where it would matter. Any `$X` could hold any text,
     /// but `echo $X` does nothing with it, and `*.rs` never becomes an option.
     pub(super) fn may_be_in(&self, line: &Line, command: &Command) -> bool {
-        let inner = self.inner();
-        let has_words = inner.contains(' ');
-        let is_option = inner.starts_with('-') && !has_words;
-        let is_file = !is_option && !has_words;
-        let matters = || if is_file { !command.is_inert() } else { !command.runs_nothing() };
-        let may_hold = |(word, value): (&Word, &Value)| {
+        let (inner, kind) = (self.inner(), self.kind);
+        let matters = |at, value: &Value| match kind {
+            // As with `grep -r`, a file that a search comes upon is not named by the line.
+            Kind::Name if command.runs_nothing() => {
+                value.has_unknown && !command.is_inert() && command.pattern_operand() != Some(at)
+            }
+            _ => !command.runs_nothing(),
+        };
+        let may_hold = |at: usize, value: &Value| {
             let name = value.shape.rsplit('/').next().unwrap_or_default();
-            let is_open =
-                value.has_unknown || value.has_listed || (has_words && !value.has_wildcard);
-            fits(&self.0, &value.shape)
+            let is_open = value.has_unknown || value.has_listed;
+            let has_room = || match kind {
+                Kind::Argument => {
+                    is_open && (command.words[at].cut.is_some() || overlap(&value.shape, inner))
+                }
+                Kind::Phrase => is_open || inner.split(' ').any(|word| value.shape.contains(word)),
+                Kind::Name => is_open,
+            };
+            fits(&self.shape, &value.shape)
                 || (name.contains(UNKNOWN)
                     && name.contains(|c| c != UNKNOWN)
                     && overlap(name, inner.rsplit('/').next().unwrap_or(inner)))
-                || (is_open
-                    && matters()
-                    && (!is_option || word.cut.is_some() || overlap(&value.shape, inner)))
+                || (has_room() && matters(at, value))
         };
         let open = command.open_words.get_or_init(|| {
             let is_open = |(at, word): &(usize, &Word)| {
@@ -79,10 +105,10 @@ impl TextPattern {
                 .map(|(at, word)| (at, line.values(word)))
                 .collect()
         });
-        (command.has_unknown_input && has_words && matters())
-            || open.iter().any(|(at, values)| {
-                values.iter().any(|value| may_hold((&command.words[*at], value)))
-            })
+        let may_assign = |word: &Word| !word.is_literal() && overlap(&word.text, inner);
+        (command.has_unknown_input && kind == Kind::Phrase && !command.runs_nothing())
+            || command.assignments.iter().any(may_assign)
+            || open.iter().any(|(at, values)| values.iter().any(|value| may_hold(*at, value)))
     }
 }
 

@@ -113,7 +113,6 @@ impl Line {
                 let mut values = match &**name {
                     "HOME" => vec![Value::text("~")],
                     "PWD" => vec![Value::text(".")],
-                    "?" | "$" | "#" | "!" => vec![Value::text("0")],
                     _ if set.is_empty() => vec![Value::unknown()],
                     _ => Vec::new(),
                 };
@@ -134,6 +133,7 @@ impl Line {
                 }
                 values
             }
+            Gap::Token => vec![Value::text("0")],
             Gap::Listed => vec![Value::listed()],
             Gap::Other => vec![Value::unknown()],
         }

@@ -16,6 +16,8 @@ const SYNONYMS: [(&[&str], &[&str]); 3] = [
 #[derive(Clone, Debug, Default)]
 pub(super) struct Wide {
     program: String,
+    /// The program has no wildcard and no folder.
+    is_plain: bool,
     /// These may stand anywhere among the arguments.
     options: Vec<String>,
     /// These must come in order, perhaps with options between them.
@@ -54,7 +56,12 @@ impl Wide {
             name if name.starts_with(UNKNOWN) => program.trim_start_matches("./").to_lowercase(),
             name => name,
         };
-        Self { program, options, operands }
+        Self { is_plain: !program.contains([UNKNOWN, '/']), program, options, operands }
+    }
+
+    /// Most patterns are for another program, which is much quicker to tell than a match.
+    pub(super) fn is_for_other_program(&self, command: &Command) -> bool {
+        self.is_plain && !command.name.starts_with(&self.program) && !command.name.contains(UNKNOWN)
     }
 
     /// Whether the command `surely` matches, or else whether it could.

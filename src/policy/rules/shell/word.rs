@@ -29,6 +29,8 @@ pub(super) enum Gap {
     Variable(String),
     /// A name that `find` or `xargs` fills in, or that `read` has read.
     Listed,
+    /// A number, a date or the like, which is neither an option nor a path.
+    Token,
     Other,
 }
 

@@ -1,0 +1,177 @@
+//! Checking a parsed condition, and changing it so that it fails closed.
+//!
+//! Loops look at the clock. `==`, `!=` and `in` fail on values of different types, where CEL would
+//! call `"5"` and `5` unequal although the tool may take one for the other.
+
+use std::mem;
+
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::types::Kind;
+use cel::common::value::Val;
+use cel::{ExecutionError, FunctionContext, IdedExpr};
+
+use super::{EPOCH, Reads};
+use crate::util::text::quoted;
+
+const FUNCTIONS: &str = "size contains startsWith endsWith matches lowerAscii upperAscii trim \
+    split substring indexOf lastIndexOf charAt int uint double string bool type dyn";
+const TYPES: &str = "int uint double string bool bytes list map null_type type";
+
+// No expression can spell these names.
+pub(super) const EQUAL: &str = "@equal";
+pub(super) const MEMBER: &str = "@member";
+pub(super) const IN_TIME: &str = "@in_time";
+pub(super) const DEADLINE: &str = "@deadline";
+
+/// Finds unknown names, and makes the changes that this module's head describes.
+#[derive(Default)]
+pub(super) struct Checker {
+    loop_variables: Vec<String>,
+    pub(super) reads: Reads,
+}
+
+impl Checker {
+    pub(super) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
+        match &mut node.expr {
+            Expr::Ident(name) => self.variable(name),
+            Expr::Select(select) => {
+                let of_principal = matches!(&select.operand.expr, Expr::Ident(name)
+                    if name == "principal" && !self.loop_variables.contains(name));
+                if of_principal && !matches!(&*select.field, "id" | "groups" | "attributes") {
+                    let field = quoted(&select.field);
+                    return Err(format!(
+                        "`principal` has `id`, `groups` and `attributes`, and no {field}"
+                    ));
+                }
+                self.visit(&mut select.operand)
+            }
+            Expr::Call(called) => {
+                check_function(called)?;
+                called.target.iter_mut().try_for_each(|target| self.visit(target))?;
+                called.args.iter_mut().try_for_each(|argument| self.visit(argument))?;
+                match &*called.func_name {
+                    operators::EQUALS => called.func_name = EQUAL.into(),
+                    operators::IN => called.func_name = MEMBER.into(),
+                    operators::NOT_EQUALS => {
+                        *node = call(
+                            operators::LOGICAL_NOT,
+                            [call(EQUAL, mem::take(&mut called.args))],
+                        );
+                    }
+                    _ => {}
+                }
+                Ok(())
+            }
+            Expr::Comprehension(repeated) => self.repetition(repeated),
+            Expr::List(list) => list.elements.iter_mut().try_for_each(|item| self.visit(item)),
+            Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => {
+                    self.visit(&mut entry.key).and(self.visit(&mut entry.value))
+                }
+                EntryExpr::StructField(_) => Err("there are no message types".into()),
+            }),
+            Expr::Literal(_) => Ok(()),
+            Expr::Struct(_) | Expr::Unspecified => Err("there are no message types".into()),
+        }
+    }
+
+    fn variable(&mut self, name: &String) -> Result<(), String> {
+        match name.as_str() {
+            _ if self.loop_variables.contains(name) => {}
+            "input" => self.reads.input = true,
+            "principal" => self.reads.principal = true,
+            "tool" => {}
+            _ if TYPES.split(' ').any(|known| known == name) => {}
+            _ => {
+                let name = quoted(name);
+                return Err(format!(
+                    "unknown variable {name}: there are `input`, `tool` and `principal`"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn repetition(&mut self, repeated: &mut ComprehensionExpr) -> Result<(), String> {
+        self.visit(&mut repeated.iter_range)?;
+        let outer = self.loop_variables.len();
+        let own = [&repeated.iter_var, &repeated.accu_var].into_iter().chain(&repeated.iter_var2);
+        self.loop_variables.extend(own.cloned());
+        for part in [&mut repeated.loop_cond, &mut repeated.loop_step, &mut repeated.result] {
+            self.visit(part)?;
+        }
+        self.loop_variables.truncate(outer);
+        // `map` and `filter` take linear time only as long as their steps keep their shape.
+        let each_round = match (&repeated.loop_cond.expr, &mut repeated.loop_step.expr) {
+            (Expr::Literal(_), Expr::Call(step)) => match (&*step.func_name, &mut step.args[..]) {
+                (operators::CONDITIONAL, [test, ..]) => Some(test),
+                (operators::ADD, [_, IdedExpr { expr: Expr::List(list), .. }]) => {
+                    list.elements.first_mut()
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        let each_round = each_round.unwrap_or(&mut repeated.loop_cond);
+        let clock = call(IN_TIME, [IdedExpr { id: 0, expr: Expr::Ident(DEADLINE.into()) }]);
+        let never = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
+        *each_round = call(operators::CONDITIONAL, [clock, mem::take(each_round), never]);
+        Ok(())
+    }
+}
+
+fn check_function(called: &CallExpr) -> Result<(), String> {
+    let name = &called.func_name;
+    let is_operator = !name.starts_with(char::is_alphabetic);
+    if !is_operator && !FUNCTIONS.split_whitespace().any(|known| known == name) {
+        return Err(format!("unknown function {}", quoted(name)));
+    }
+    match called.args.last().filter(|_| name == "matches").map(|pattern| &pattern.expr) {
+        None => Ok(()),
+        Some(Expr::Literal(LiteralValue::String(pattern))) => regex::Regex::new(pattern.inner())
+            .map(drop)
+            .map_err(|_| format!("{} is not a regular expression", quoted(pattern.inner()))),
+        // A pattern from the input could take any time to match.
+        Some(_) => Err("the pattern of `matches` must be written out".into()),
+    }
+}
+
+pub(super) fn call(function: &str, arguments: impl Into<Vec<IdedExpr>>) -> IdedExpr {
+    let called = CallExpr { func_name: function.into(), target: None, args: arguments.into() };
+    IdedExpr { id: 0, expr: Expr::Call(called) }
+}
+
+pub(super) fn in_time(deadline: f64) -> Result<bool, ExecutionError> {
+    let is_early = EPOCH.elapsed().as_secs_f64() < deadline;
+    is_early.then_some(true).ok_or_else(|| ExecutionError::function_error(IN_TIME, "out of time"))
+}
+
+/// `null` may be compared with anything, and any number with any other.
+fn are_comparable(a: &dyn Val, b: &dyn Val) -> bool {
+    let kinds = [a.get_type().kind(), b.get_type().kind()];
+    kinds[0] == kinds[1]
+        || kinds.contains(&Kind::NullType)
+        || kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::UInt | Kind::Double))
+}
+
+pub(super) fn equal(context: &FunctionContext<'_, '_>) -> Result<bool, ExecutionError> {
+    match &context.args[..] {
+        [a, b] if are_comparable(a.as_ref(), b.as_ref()) => Ok(a == b),
+        _ => Err(ExecutionError::function_error(EQUAL, "different types")),
+    }
+}
+
+pub(super) fn member(context: &FunctionContext<'_, '_>) -> Result<bool, ExecutionError> {
+    let mismatch = || ExecutionError::function_error(MEMBER, "different types");
+    let [item, all] = &context.args[..] else { return Err(mismatch()) };
+    if all.as_container().ok_or_else(mismatch)?.contains(item.as_ref())? {
+        return Ok(true);
+    }
+    let mut others = all.as_iterable().ok_or_else(mismatch)?.iter();
+    while let Some(other) = others.next() {
+        if !are_comparable(item.as_ref(), other) {
+            return Err(mismatch());
+        }
+    }
+    Ok(false)
+}
