@@ -4,49 +4,52 @@ use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
-/// Compiling a glob takes far longer than loading a rule, so it waits for a name that needs it.
+/// Compiling a glob takes far longer than loading a rule. The usual ones need no compiling, and the
+/// others wait for a name to match.
 #[derive(Clone, Debug)]
-pub(super) struct NameGlob {
-    /// The plain text before the first wildcard, and after the last.
-    prefix: String,
-    suffix: String,
-    middle: Middle,
-}
-
-#[derive(Clone, Debug)]
-enum Middle {
-    /// The plain pieces between stars.
-    Stars(Vec<String>),
+pub(super) enum NameGlob {
+    /// It has only `*` and at most one `{a,b}`: for each choice, the plain pieces around the stars.
+    Stars(Vec<Vec<String>>),
     Other(Box<Glob>, OnceLock<Box<GlobMatcher>>),
 }
 
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-
 impl NameGlob {
     pub(super) fn new(text: &str) -> Result<Self, String> {
-        let prefix = text.split(SPECIAL).next().unwrap_or_default();
-        let suffix = text.rsplit(SPECIAL).next().unwrap_or_default();
-        let middle = if text.contains(&SPECIAL[1..]) {
-            let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build();
-            Middle::Other(glob.map_err(|error| error.kind().to_string())?.into(), OnceLock::new())
-        } else {
-            let pieces = text[prefix.len()..text.len() - suffix.len()].split('*');
-            Middle::Stars(pieces.filter(|piece| !piece.is_empty()).map(Into::into).collect())
+        let braces =
+            text.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
+        let choices: Vec<_> = match braces {
+            Some((before, (list, after))) => {
+                list.split(',').map(|one| format!("{before}{one}{after}")).collect()
+            }
+            None => vec![text.into()],
         };
-        Ok(Self { prefix: prefix.into(), suffix: suffix.into(), middle })
+        if choices.iter().any(|choice| choice.contains(['?', '[', '{', '}', '\\'])) {
+            let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build();
+            return Ok(Self::Other(
+                glob.map_err(|error| error.kind().to_string())?.into(),
+                OnceLock::new(),
+            ));
+        }
+        Ok(Self::Stars(
+            choices.iter().map(|choice| choice.split('*').map(Into::into).collect()).collect(),
+        ))
     }
 
     pub(super) fn matches(&self, name: &str) -> bool {
-        let inner =
-            name.strip_prefix(&self.prefix).and_then(|rest| rest.strip_suffix(&self.suffix));
-        inner.is_some_and(|inner| match &self.middle {
-            Middle::Stars(pieces) => pieces
-                .iter()
-                .try_fold(inner, |left, piece| Some(left.split_once(piece)?.1))
-                .is_some(),
-            Middle::Other(glob, matcher) => {
+        match self {
+            Self::Stars(choices) => choices.iter().any(|pieces| has_pieces(name, pieces)),
+            Self::Other(glob, matcher) => {
                 matcher.get_or_init(|| glob.compile_matcher().into()).is_match(name)
             }
-        })
+        }
     }
+}
+
+/// Whether `name` is these pieces with any text between them.
+fn has_pieces(name: &str, pieces: &[String]) -> bool {
+    let [first, middle @ .., last] = pieces else { return pieces == [name] };
+    let inner = name.strip_suffix(last).and_then(|rest| rest.strip_prefix(first));
+    inner.is_some_and(|inner| {
+        middle.iter().try_fold(inner, |left, piece| Some(left.split_once(piece)?.1)).is_some()
+    })
 }

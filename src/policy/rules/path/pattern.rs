@@ -48,7 +48,11 @@ impl PathException {
 }
 
 #[derive(Debug)]
-struct Shape(Vec<Part>);
+struct Shape {
+    parts: Vec<Part>,
+    /// How many names come at least before the one that fits the last part other than `**`.
+    last_from: usize,
+}
 
 #[derive(Clone, Debug)]
 enum Part {
@@ -92,7 +96,7 @@ impl PathPattern {
         }
         let name = |part: &str| Part::Name(if wide { fold(part) } else { part.into() });
         let shape = |start: &Path, rest: &[Part]| {
-            Shape(parts(start).map(|part| name(&part)).chain(rest.iter().cloned()).collect())
+            Shape::new(parts(start).map(|part| name(&part)).chain(rest.iter().cloned()).collect())
         };
         let floating = || -> Vec<_> {
             [Part::Folders]
@@ -123,7 +127,7 @@ impl PathPattern {
         let linked = written.iter().filter_map(|start| real(start).filter(|real| real != start));
         let starts = written.iter().filter(|_| !is_bare).cloned().chain(linked);
         let anchored = starts.map(|start| shape(&start, &tail)).collect();
-        Ok(Self { anchored, anywhere: is_bare.then(|| Shape(floating())) })
+        Ok(Self { anchored, anywhere: is_bare.then(|| Shape::new(floating())) })
     }
 
     /// Whether an allow rule's pattern matches a resolved path.
@@ -207,15 +211,24 @@ impl Part {
 }
 
 impl Shape {
+    fn new(parts: Vec<Part>) -> Self {
+        let named = parts.iter().filter(|part| !matches!(part, Part::Folders)).count();
+        Self { parts, last_from: named.saturating_sub(1) }
+    }
+
     fn matches(&self, path: &[impl AsRef<str>]) -> bool {
         // Most paths have no name that fits the last part, which is much quicker to tell.
-        let last = self.0.iter().rfind(|part| !matches!(part, Part::Folders));
-        last.is_none_or(|last| path.iter().any(|name| last.matches(name.as_ref())))
-            && self.follow(path)[self.0.len()]
+        let may_match = match &self.parts[..] {
+            [.., Part::Folders, Part::Folders] | [Part::Folders] | [] => true,
+            [.., last, Part::Folders] | [.., last] => {
+                path.iter().skip(self.last_from).any(|name| last.matches(name.as_ref()))
+            }
+        };
+        may_match && self.follow(path)[self.parts.len()]
     }
 
     fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
-        let mut start = smallvec![false; self.0.len() + 1];
+        let mut start = smallvec![false; self.parts.len() + 1];
         start[0] = true;
         path.into_iter()
             .fold(self.skip_folders(start), |reached, name| self.step(&reached, name.as_ref()))
@@ -223,7 +236,7 @@ impl Shape {
 
     fn step(&self, reached: &Reached, name: &str) -> Reached {
         let mut next: Reached = smallvec![false; reached.len()];
-        for (at, part) in self.0.iter().enumerate().filter(|(at, _)| reached[*at]) {
+        for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| reached[*at]) {
             match part {
                 Part::Folders => next[at] = true,
                 _ => next[at + 1] |= part.matches(name),
@@ -234,7 +247,7 @@ impl Shape {
 
     /// `**` may stand for no folder at all.
     fn skip_folders(&self, mut reached: Reached) -> Reached {
-        for (at, part) in self.0.iter().enumerate() {
+        for (at, part) in self.parts.iter().enumerate() {
             reached[at + 1] |= reached[at] && matches!(part, Part::Folders);
         }
         reached
@@ -242,11 +255,11 @@ impl Shape {
 
     /// Whether the target is a folder above a path of this shape.
     fn lies_in(&self, target: &Target, except: &[PathException]) -> Fit {
-        let fixed = self.0.iter().take_while(|part| matches!(part, Part::Name(_))).count();
+        let fixed = self.parts.iter().take_while(|part| matches!(part, Part::Name(_))).count();
         let is_above =
             |parts: &[String]| parts.len() <= fixed && self.follow(parts).contains(&true);
         // What is named outright counts even if it is not there yet: the move may bring it.
-        let names_it = self.0[fixed..].iter().all(|part| matches!(part, Part::Folders));
+        let names_it = self.parts[fixed..].iter().all(|part| matches!(part, Part::Folders));
         if names_it && target.names.iter().any(|name| is_above(&name.parts)) {
             return Fit::Yes;
         }
@@ -269,7 +282,7 @@ impl Shape {
             for entry in entries.flatten() {
                 let next = self.step(&reached, &fold(&entry.file_name().to_string_lossy()));
                 seen += 1;
-                if next[self.0.len()] && !except.iter().any(|it| it.holds(&entry.path())) {
+                if next[self.parts.len()] && !except.iter().any(|it| it.holds(&entry.path())) {
                     return Fit::Yes;
                 } else if seen > MAX_ENTRIES {
                     return Fit::Unknown("a folder has more than 10000 entries");
