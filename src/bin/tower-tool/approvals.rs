@@ -154,7 +154,7 @@ impl List {
 fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
     let outcome = match (approval.state(), approval.error()) {
         (ApprovalState::Ended, Some(error)) => format!(" as {error}"),
-        (ApprovalState::Ended, None) => " well".into(),
+        (ApprovalState::Ended, None) => " without an error".into(),
         _ => String::new(),
     };
     writeln!(out, "{}  {}{outcome}", plain(approval.id()), approval.state())?;

@@ -32,7 +32,7 @@ const TRUSTED_FOR: Duration = Duration::from_millis(50);
 /// Why some work on the database failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
-    #[error("{}", .0.as_database_error().map_or(.0.to_string(), |error| error.message().into()))]
+    #[error("{}", describe(.0))]
     Driver(#[from] sqlx::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
@@ -42,6 +42,15 @@ pub(super) enum Fault {
     TimedOut(Duration),
     #[error("its schema has version {0}, and this release knows only up to {known}", known = schema::VERSION)]
     NewerSchema(i64),
+}
+
+fn describe(error: &sqlx::Error) -> String {
+    match error.as_database_error().map(|error| error.message()) {
+        // SQLite says no more than this if it has no room for the index of its log.
+        Some("disk I/O error") => "disk I/O error, so the disk may be full".into(),
+        Some(message) => message.into(),
+        None => error.to_string(),
+    }
 }
 
 /// The parser's message is left out, since it can quote the row.
