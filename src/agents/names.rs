@@ -112,10 +112,11 @@ pub(super) fn split_mcp<'a>(name: &'a str, server: Option<&'a str>) -> Vec<(&'a 
     let cuts = rest.match_indices("__").take(8).map(|(at, _)| (&rest[..at], &rest[at + 2..]));
     let mut readings: Vec<_> = cuts.collect();
     if let Some(server) = server
-        && let Some((_, tool)) =
+        && let Some(&(written, tool)) =
             readings.iter().find(|(written, _)| written.len() == server.len()).or(readings.first())
     {
-        readings = vec![(server, tool)];
+        // Claude Code writes the server `plugin:db` as `plugin_db`, in its permissions too.
+        readings = vec![(server, tool), (written, tool)];
     }
     readings
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{AGENTS, Project, Verdict, assert_has, feed, reply};
+use crate::support::{AGENTS, Project, Verdict, assert_has, feed, reply, stderr};
 
 const POLICY: &str = r#"
 [[permission.deny]]
@@ -58,6 +58,8 @@ fn rules_that_are_not_enforced_change_nothing_for_the_agent() {
         assert_eq!(project.reply("claude", &project.shell("claude", command)), json!({}));
     }
     assert_has(project.read("journal.jsonl"), "nothing is pushed");
+    let output = feed(&mut project.hook_command("codex"), project.shell("codex", "ls").to_string());
+    assert_has(stderr(&output), "enforce");
 }
 
 #[test]
@@ -167,6 +169,17 @@ fn an_mcp_tool_is_matched_by_its_server_and_its_own_name() {
     for agent in AGENTS {
         project.judge(agent, &event(agent, "prod-eu_db")).denial();
         assert_eq!(project.judge(agent, &event(agent, "test-db")), Verdict::Silent);
+    }
+}
+
+#[test]
+fn a_server_is_matched_by_its_name_and_as_claude_writes_it() {
+    for name in ["plugin:a__b", "plugin_a__b"] {
+        let project =
+            Project::allowing(&format!("[[permission.deny]]\nserver = '{name}'\ntool = 'get'"));
+        let mut event = project.before("claude", "mcp__plugin_a__b__get", json!({}));
+        event["mcp_server"] = json!({ "name": "plugin:a__b" });
+        project.judge("claude", &event).denial();
     }
 }
 

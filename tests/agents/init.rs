@@ -107,6 +107,15 @@ fn settings_keep_every_byte_and_a_second_run_changes_nothing() {
 }
 
 #[test]
+fn settings_that_turn_hooks_off_are_pointed_out() {
+    let project = Project::empty();
+    project.write(SETTINGS[0], r#"{"disableAllHooks": true}"#);
+    project.write(SETTINGS[2], r#"{"hooksConfig": {"enabled": false}}"#);
+    let said = project.run(&["init", "--agent", "claude,codex,gemini"]);
+    assert_eq!(said.matches("turns all hooks off").count(), 2, "{said}");
+}
+
+#[test]
 fn linked_settings_stay_a_link_with_their_permissions() {
     let project = Project::empty();
     project.write("shared.json", "{}");

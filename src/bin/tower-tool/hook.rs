@@ -13,10 +13,9 @@ use std::{env, mem, panic, thread};
 use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tower_tool::agents::{Agent, HookEvent, Reply};
-use tower_tool::config::Config;
 
 use self::record::Recorder;
-use crate::flags::PrincipalFlags;
+use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::signals::signals;
 
 /// The exit status on which every agent blocks the call. On any other failure it goes on.
@@ -93,7 +92,8 @@ fn answer(args: &Args) -> anyhow::Result<()> {
 }
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
-    let config = Config::load(&args.config, args.root())?.keep_state_in_store()?;
+    let config = ConfigFlags { config: args.config.clone(), root: args.root() };
+    let config = config.load()?.keep_state_in_store()?;
     // Closing SQLite syncs the disk several times, and all that matters is on it by then.
     mem::forget(config.store().cloned());
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, config.redactor())?;

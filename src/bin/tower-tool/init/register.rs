@@ -21,6 +21,8 @@ pub struct Registration {
     text: Option<String>,
     /// What the user must still do.
     next_step: &'static str,
+    /// The settings turn all hooks off.
+    is_off: bool,
 }
 
 impl Registration {
@@ -48,10 +50,13 @@ impl Registration {
             agent.command(),
         );
         let file = Path::new(file);
-        let text = with_hook(file, agent, &command).with_context(|| {
-            format!("cannot add the hook to {}, so nothing was changed", file.display())
-        })?;
-        Ok(Self { agent, file, text, next_step })
+        let unchanged =
+            || format!("cannot add the hook to {}, so nothing was changed", file.display());
+        let (text, settings) = read(file).with_context(unchanged)?;
+        let text = with_hook(text, &settings, agent, &command).with_context(unchanged)?;
+        let is_off =
+            settings["disableAllHooks"] == true || settings["hooksConfig"]["enabled"] == false;
+        Ok(Self { agent, file, text, next_step, is_off })
     }
 
     pub fn save(&self) -> anyhow::Result<()> {
@@ -71,12 +76,17 @@ impl fmt::Display for Registration {
             )?,
             None => write!(f, "The hook for {agent} is in {file} already.")?,
         }
+        if self.is_off {
+            f.write_str(
+                " That file turns all hooks off, so no call is judged until you change it.",
+            )?;
+        }
         f.write_str(next_step)
     }
 }
 
-/// The new text of `file`, if any event lacks the hook.
-fn with_hook(file: &Path, agent: Agent, command: &str) -> anyhow::Result<Option<String>> {
+/// The text of the settings, and what it says. A missing or blank file has no settings.
+fn read(file: &Path) -> anyhow::Result<(String, Value)> {
     let mut text = match fs::read_to_string(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read?,
@@ -86,6 +96,16 @@ fn with_hook(file: &Path, agent: Agent, command: &str) -> anyhow::Result<Option<
     }
     let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .context("it is not plain JSON, which has no comments and no trailing commas")?;
+    Ok((text, settings))
+}
+
+/// The new text of the settings, if any event lacks the hook.
+fn with_hook(
+    mut text: String,
+    settings: &Value,
+    agent: Agent,
+    command: &str,
+) -> anyhow::Result<Option<String>> {
     let mut changed = false;
     for event in agent.tool_events() {
         let groups = settings["hooks"][event].as_array().into_iter().flatten();
