@@ -55,6 +55,9 @@ fn no_option_hides_what_follows_it() {
             "git bisect run git push",
             "git -c alias.p=push p",
             "git -c 'alias.p=!git push' p",
+            "uv pip install a",
+            "bash --new value -c 'git push'",
+            "docker run --entrypoint git -v a:/b image push",
             "su --command='git push' me",
             "nix-shell -p git --run 'git push'",
             "nix develop -c git push",
@@ -62,6 +65,13 @@ fn no_option_hides_what_follows_it() {
             "hyperfine --runs 1 'git push'",
         ],
     );
+}
+
+#[test]
+fn a_launched_program_that_is_unknown_needs_a_person() {
+    let rules = denying(&["git push *"]);
+    expect(&rules, "person", &["ssh host \"$CMD\"", "uv run $CMD push"]);
+    expect(&rules, "allow", &["ssh \"$HOST\" ls", "uv run --with \"$A\" pytest"]);
 }
 
 #[test]

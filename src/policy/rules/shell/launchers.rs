@@ -1,7 +1,7 @@
 //! Programs that often start a command, but have too many options to know them all.
 //!
 //! An unknown option may or may not take the next word, so both readings are followed. What is found
-//! is a guess: enough to deny a call, but no reason to ask about it.
+//! is a guess: enough to deny a call, while an unknown argument in it is no reason to ask.
 
 use std::collections::BTreeSet;
 
@@ -155,9 +155,20 @@ impl Line {
                 line.joined_script(words, guessed);
             }
         };
+        let mut is_unknown = false;
         self.without_doubts(|line| {
             for launcher in LAUNCHERS.iter().filter(|launcher| lists(launcher.programs, name)) {
-                for command in launcher.starts(arguments).into_iter().map(|at| &arguments[at..]) {
+                let starts = launcher.starts(arguments);
+                is_unknown |=
+                    starts.len() == 1 && starts.iter().all(|at| arguments[*at].text == "\0");
+                for &at in &starts {
+                    if !line.may_guess(&arguments[..at]) {
+                        break;
+                    }
+                    let command = &arguments[at..];
+                    if let Some(program) = entrypoint(&arguments[..at]) {
+                        run(line, &[&[Word::literal(program)], command].concat());
+                    }
                     if launcher.joins {
                         read(line, command);
                     }
@@ -178,11 +189,24 @@ impl Line {
             for script in scripts(name, arguments) {
                 read(line, &[Word::literal(&script)]);
             }
-            if name == "ssh" {
-                read(line, input.as_slice());
+            match (name, arguments.first()) {
+                ("ssh", _) => read(line, input.as_slice()),
+                ("uv", Some(first)) if first.text == "pip" => run(line, arguments),
+                _ => {}
             }
         });
+        if is_unknown {
+            self.note_doubt("the name of a command is only known when it runs");
+        }
     }
+}
+
+/// The program to which a container's command is given as its arguments.
+fn entrypoint(options: &[Word]) -> Option<&str> {
+    options.windows(2).find_map(|pair| match pair[0].text.strip_prefix("--entrypoint")? {
+        "" => Some(&*pair[1].text),
+        attached => attached.strip_prefix('='),
+    })
 }
 
 /// The module of `python -m pip install`, with its arguments.

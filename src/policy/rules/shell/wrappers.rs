@@ -1,5 +1,6 @@
 //! Programs that start the command in their arguments.
 
+use super::launchers::lists;
 use super::usage::{Given, Split, Usage};
 use super::word::{Gap, UNKNOWN, Word};
 use super::{Line, Origin};
@@ -112,7 +113,18 @@ impl Line {
             let values = match &*option.text {
                 "--version" | "--help" => return,
                 "--rcfile" | "--init-file" | "--emulate" => 1,
-                long if long.starts_with("--") => 0,
+                // An option that is not known here has a value if another option follows that.
+                long if long.len() > 2 && long.starts_with("--") => {
+                    let is_flag = lists("--norc --noprofile --login --posix --verbose", long);
+                    let is_option =
+                        |at: usize| rest.get(at).is_some_and(|word| word.text.starts_with('-'));
+                    let has_value = !is_flag && !is_option(0) && is_option(1);
+                    if has_value {
+                        self.note_doubt("it is unclear where a wrapped command begins");
+                    }
+                    usize::from(has_value)
+                }
+                "--" => 0,
                 short => {
                     letters.push_str(short);
                     short.matches(['o', 'O']).count()
