@@ -32,6 +32,7 @@ pub(super) struct File {
     pub(super) timeout: Option<Timeout>,
     pub(super) retry: Option<Retry>,
     pub(super) repeat: Option<Repeat>,
+    pub(super) journal: Option<super::journal::Section>,
     #[serde(default)]
     pub(super) limits: Vec<Spanned<limit::Section>>,
     #[cfg(feature = "store")]

@@ -6,6 +6,7 @@ mod files;
 mod format;
 #[cfg(feature = "agents")]
 mod hooks;
+mod journal;
 mod limit;
 mod permission;
 mod reload;
@@ -40,6 +41,7 @@ pub struct Config {
     permission: PermissionLayer,
     redactor: Redactor,
     layers: Layers,
+    journal: journal::Settings,
     #[cfg(feature = "store")]
     store: store::Settings,
 }
@@ -78,6 +80,7 @@ impl Config {
             permission,
             redactor: stack::redactor(files)?,
             layers: Layers::new(files, root)?,
+            journal: journal::Settings::new(files)?,
             #[cfg(feature = "store")]
             store: store::Settings::none(root),
         };

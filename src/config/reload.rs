@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 
 use super::files::Files;
 use super::source::{ConfigError, Source};
-use super::{Config, permission};
+use super::{Config, journal, permission};
+use crate::journal::PolicyHash;
 use crate::policy::rules::Rules;
 use crate::policy::{Policy, Replaceable};
 
@@ -17,6 +18,7 @@ pub(super) struct InForce {
     root: PathBuf,
     pub(super) policy: Replaceable,
     pub(super) guard: Replaceable,
+    pub(super) hash: PolicyHash,
     /// Held throughout a reload, so that an older reading never replaces a newer one.
     summary: Mutex<Summary>,
 }
@@ -68,6 +70,7 @@ impl InForce {
             root: absolute(root),
             policy: Replaceable::new(rules.clone()),
             guard: Replaceable::new(rules.to_guard()),
+            hash: PolicyHash::new(journal::hash(files)),
         }
     }
 }
@@ -80,13 +83,14 @@ impl Config {
     ///
     /// If a file cannot be read or has any fault. The rules in force then stay.
     pub fn reload(&self) -> Result<(), ConfigError> {
-        let InForce { origin, root, policy, guard, summary } = &*self.in_force;
+        let InForce { origin, root, policy, guard, hash, summary } = &*self.in_force;
         let mut summary = summary.lock();
         let files = origin.read(root)?;
         // All of it is checked, so that a file that passes here would also pass at the next start.
         let rules = Self::of(origin.clone(), &files, root)?.rules;
         guard.replace(rules.to_guard());
         policy.replace(rules);
+        hash.replace(journal::hash(&files));
         *summary = Summary::of(&files, origin);
         Ok(())
     }

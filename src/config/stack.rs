@@ -27,6 +27,7 @@ pub(super) struct Layers {
     above_permission: Vec<BoxLayer>,
     pub(super) below_permission: Vec<BoxLayer>,
     pub(super) limits: Vec<Limit>,
+    pub(super) audit: Option<BoxLayer>,
     stand_ins: Vec<(Patterns, String)>,
     /// The tools that settings name, and where.
     named: Vec<(Patterns, String)>,
@@ -108,6 +109,7 @@ impl Layers {
         all.push(BoxLayer::new(permission));
         all.extend_from_slice(&self.below_permission);
         all.extend(self.limits.iter().map(Limit::layer));
+        all.extend(self.audit.clone());
         all.into_iter().collect()
     }
 

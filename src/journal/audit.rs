@@ -7,7 +7,7 @@ use serde_json::Value;
 use tower::{BoxError, Layer, Service};
 
 use super::Journal;
-use super::line::{self, AUDIT_RECORD, Place};
+use super::line::{AUDIT_RECORD, Place};
 use crate::event::payload::HookFailed;
 use crate::policy::enforce::announce;
 use crate::redact::Detail;
@@ -54,14 +54,18 @@ impl AuditLayer {
         #[derive(Serialize)]
         struct Record {
             tool: String,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            server: Option<String>,
             input: Value,
             detail: Detail,
         }
         let events = call.events();
         let redactor = events.redactor();
         let detail = self.detail.unwrap_or(redactor.detail());
+        let names = redactor.clone().with_detail(Detail::Summary);
         let record = Record {
-            tool: redactor.clone().with_detail(Detail::Summary).view_text(call.name()),
+            tool: names.view_text(call.name()),
+            server: call.server().map(|server| names.view_text(server)),
             input: redactor.with_detail(detail).view(call.input()),
             detail,
         };
@@ -71,9 +75,9 @@ impl AuditLayer {
             time: SystemTime::now(),
         };
         let mut lines = Vec::new();
-        line::push(&mut lines, &place.line(AUDIT_RECORD, call.ids(), record))?;
-        self.journal.file().append(&lines)?;
-        self.journal.file().sync()
+        let line = place.line(AUDIT_RECORD, call.ids(), record);
+        self.journal.push(&mut lines, AUDIT_RECORD, place.time, &line)?;
+        self.journal.append(|_| Ok(lines))?.sync()
     }
 
     async fn record(self, call: &ToolCall) -> Result<(), ToolError> {

@@ -1,49 +1,133 @@
-//! Appending whole lines to a file that other processes may append to as well.
+//! Appending whole lines at a path that other processes may append to, and may rotate.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 
 use super::error::Fault;
 use super::reader;
+use super::rotation::{self, Rotation};
+
+/// How long to wait for the file's lock. A writer holds it for microseconds, so whoever holds it
+/// this long is stopped, or is some other program.
+const LOCK_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct LineFile {
-    file: File,
-    /// False for a pipe or a terminal, where there is nothing to look back at.
-    regular: bool,
-    /// The file's length after our last line. Also orders our threads, which a file lock does not.
-    end: Mutex<u64>,
+    /// Absolute, since the process may change its working folder before the file is reopened.
+    path: PathBuf,
+    /// Also orders our threads, which a file lock does not.
+    state: Mutex<State>,
 }
 
-/// The end of the file, while no other writer can add to it.
+struct State {
+    file: Arc<File>,
+    /// False for a pipe or a terminal, where there is nothing to look back at.
+    regular: bool,
+    /// The file's length after our last line.
+    end: u64,
+    /// The last wait for the lock was in vain, so the next write does not wait again.
+    lock_is_stuck: bool,
+}
+
+/// The file that was at the path when its lock was taken.
+struct Claim {
+    file: Arc<File>,
+    locked: bool,
+    end: u64,
+}
+
+/// The end of the journal, while no other writer can add to it.
 pub(super) struct Tail<'a> {
-    file: &'a File,
+    path: &'a Path,
     /// `None` for a pipe or a terminal.
-    end: Option<u64>,
+    file: Option<&'a File>,
+}
+
+/// The file that some lines went to, which may no longer be the one at the path.
+pub(super) struct Appended(Arc<File>);
+
+impl Appended {
+    /// Returns once the lines are on the disk.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
 }
 
 impl Tail<'_> {
-    /// The first of some numbers, one for each new line, that no other writer takes. A line is
-    /// longer than a byte, so the file's length serves. A pipe has only the time to go by.
+    /// The first of some numbers, one for each new line, that no other writer takes, in this file
+    /// or a rotated one. Writers take turns and a line takes over a microsecond, so the time serves.
     pub(super) fn first_seq(&self) -> u64 {
-        let now = || jiff::Timestamp::now().as_microsecond().unsigned_abs();
-        self.end.map_or_else(now, |end| end + 1)
+        let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH);
+        now.unwrap_or_default().as_micros() as u64
     }
 
-    /// The last `span` bytes, or all if there are fewer.
+    /// The last `span` bytes, or all if there are fewer. They reach into the newest rotated file.
     pub(super) fn read(&self, span: u64) -> io::Result<Vec<u8>> {
-        let (mut file, Some(end)) = (self.file, self.end) else { return Ok(Vec::new()) };
-        let mut bytes = vec![0; span.min(end) as usize];
-        file.seek(SeekFrom::Start(end.saturating_sub(span)))?;
-        file.read_exact(&mut bytes)?;
-        Ok(bytes)
+        let Some(file) = self.file else { return Ok(Vec::new()) };
+        let newer = last_bytes(file, span)?;
+        let older = File::open(rotation::numbered(self.path, 1))
+            .and_then(|file| last_bytes(&file, span - newer.len() as u64));
+        Ok([older.unwrap_or_default(), newer].concat())
     }
+}
+
+fn last_bytes(mut file: &File, count: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(count)))?;
+    file.take(count).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 impl LineFile {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
+        let path = std::path::absolute(path)?;
+        Ok(Self { state: Mutex::new(State::open(&path)?), path })
+    }
+
+    /// Appends all of the lines or, as far as the system allows, none. They may depend on what the
+    /// journal holds by then.
+    pub(super) fn append<L: AsRef<[u8]>>(
+        &self,
+        rotation: Option<Rotation>,
+        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
+    ) -> io::Result<Appended> {
+        let (mut state, path) = (self.state.lock(), &*self.path);
+        if !state.regular {
+            (&*state.file).write_all(lines(&Tail { path, file: None })?.as_ref())?;
+            return Ok(Appended(state.file.clone()));
+        }
+        let mut claim = state.claim(path)?;
+        let lines = lines(&Tail { path, file: Some(&claim.file) })?;
+        let lines = lines.as_ref();
+        // Without the lock, two writers could both rotate.
+        let may_rotate = claim.locked || cfg!(not(unix));
+        if let Some(rotation) = rotation.filter(|it| may_rotate && it.is_due(claim.end, lines)) {
+            match rotation.rotate(path) {
+                Ok(()) => {
+                    drop(claim);
+                    claim = state.claim(path)?;
+                }
+                Err(error) => tracing::warn!("cannot rotate {path:?}, so it grows: {error}"),
+            }
+        }
+        (&*claim.file).write_all(lines).inspect_err(|_| {
+            // Another program may have emptied the file, and then it must not be padded.
+            if claim.locked && claim.file.metadata().is_ok_and(|now| now.len() > claim.end) {
+                let _ = claim.file.set_len(claim.end);
+            }
+        })?;
+        state.end = claim.end + lines.len() as u64;
+        Ok(Appended(claim.file.clone()))
+    }
+}
+
+impl State {
+    fn open(path: &Path) -> Result<Self, Fault> {
         let mut options = OpenOptions::new();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -55,71 +139,64 @@ impl LineFile {
             #[cfg(unix)]
             unix::settle(&file, path)?;
         }
-        Ok(Self { file, regular, end: Mutex::new(0) })
+        Ok(Self { file: Arc::new(file), regular, end: 0, lock_is_stuck: false })
     }
 
-    /// Appends all of `lines` or, as far as the system allows, none.
-    pub(super) fn append(&self, lines: &[u8]) -> io::Result<()> {
-        self.append_with(|_| Ok(lines))
-    }
-
-    /// As [`append`](Self::append), with lines that depend on what the file holds by then.
-    pub(super) fn append_with<L: AsRef<[u8]>>(
-        &self,
-        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
-    ) -> io::Result<()> {
-        let mut end = self.end.lock();
-        if !self.regular {
-            return (&self.file).write_all(lines(&Tail { file: &self.file, end: None })?.as_ref());
+    /// Locks the file that is at `path` now, and makes sure that it ends with a whole line.
+    fn claim(&mut self, path: &Path) -> io::Result<Claim> {
+        let mut claim = loop {
+            let mut claim = Claim { file: self.file.clone(), locked: self.lock(), end: 0 };
+            let ours = claim.file.metadata()?;
+            match fs::metadata(path) {
+                Ok(named) if !rotation::is_same_file(&named, &ours) => {}
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                // A path that cannot be looked at, as after a drop of privileges, may well be ours.
+                _ => {
+                    claim.end = ours.len();
+                    break claim;
+                }
+            }
+            drop(claim);
+            *self = Self::open(path).map_err(|fault| {
+                io::Error::other(format!("the file is gone and cannot be opened again: {fault}"))
+            })?;
+        };
+        // Another writer can be killed in mid-line at any time, not just before we open the file.
+        if claim.end != self.end && last_bytes(&claim.file, 1)?.iter().any(|last| *last != b'\n') {
+            (&*claim.file).write_all(b"\n")?;
+            claim.end += 1;
         }
-        // Elsewhere a lock would shut readers out. Without one, appends still do not interleave.
-        let locked = cfg!(unix) && self.file.lock().is_ok();
-        let written = self.append_after(*end, lines, locked);
-        if locked {
+        Ok(claim)
+    }
+
+    /// Appends do not interleave even without the lock, so a write goes ahead if this fails.
+    fn lock(&mut self) -> bool {
+        // Elsewhere a lock would shut readers out.
+        if cfg!(not(unix)) {
+            return false;
+        }
+        let began = Instant::now();
+        loop {
+            match self.file.try_lock() {
+                Err(TryLockError::WouldBlock)
+                    if !self.lock_is_stuck && began.elapsed() < LOCK_WAIT =>
+                {
+                    thread::sleep(Duration::from_micros(200));
+                }
+                outcome => {
+                    self.lock_is_stuck = outcome.is_err();
+                    return outcome.is_ok();
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if self.locked {
             let _ = self.file.unlock();
         }
-        *end = written?;
-        Ok(())
-    }
-
-    /// Returns once what was appended is on the disk.
-    pub(super) fn sync(&self) -> io::Result<()> {
-        self.file.sync_data()
-    }
-
-    fn append_after<L: AsRef<[u8]>>(
-        &self,
-        our_end: u64,
-        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
-        locked: bool,
-    ) -> io::Result<u64> {
-        let mut file = &self.file;
-        let metadata = file.metadata()?;
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::nlink(&metadata) == 0 {
-            return Err(io::Error::new(io::ErrorKind::NotFound, "the file has been deleted"));
-        }
-        // Another writer can be killed in mid-line at any time, not just before we open the file.
-        let mut end = metadata.len();
-        if end != our_end && end > 0 && self.byte_at(end - 1)? != b'\n' {
-            file.write_all(b"\n")?;
-            end += 1;
-        }
-        let lines = lines(&Tail { file, end: Some(end) })?;
-        let lines = lines.as_ref();
-        file.write_all(lines).inspect_err(|_| {
-            if locked {
-                let _ = file.set_len(end);
-            }
-        })?;
-        Ok(end + lines.len() as u64)
-    }
-
-    fn byte_at(&self, offset: u64) -> io::Result<u8> {
-        let (mut file, mut byte) = (&self.file, [0]);
-        file.seek(SeekFrom::Start(offset))?;
-        file.read_exact(&mut byte)?;
-        Ok(byte[0])
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
@@ -89,9 +90,53 @@ fn rfc_3339<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::
     to.collect_str(&format_args!("{time:.6}"))
 }
 
+/// A line with what its journal knows and its event does not.
+#[derive(Serialize)]
+pub(super) struct Labelled<'a, L> {
+    #[serde(flatten)]
+    pub(super) line: L,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) agent: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) policy: Option<Arc<str>>,
+}
+
+/// What rules saw of a call beside its name, its server and its input.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct CallContext {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) tool_aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) server_aliases: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) working_folders: Vec<String>,
+    pub(super) read_only: bool,
+}
+
+/// Compact JSON that also escapes the three characters at which some readers split lines.
+struct OneLine;
+
+impl serde_json::ser::Formatter for OneLine {
+    fn write_string_fragment<W: io::Write + ?Sized>(
+        &mut self,
+        to: &mut W,
+        mut text: &str,
+    ) -> io::Result<()> {
+        if !text.is_ascii() {
+            let is_break = |(_, c): &(usize, char)| matches!(c, '\u{85}' | '\u{2028}' | '\u{2029}');
+            while let Some((at, separator)) = text.char_indices().find(is_break) {
+                write!(to, "{}\\u{:04x}", &text[..at], u32::from(separator))?;
+                text = &text[at + separator.len_utf8()..];
+            }
+        }
+        to.write_all(text.as_bytes())
+    }
+}
+
 /// Adds one whole line to `lines`.
 pub(super) fn push(lines: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *lines, line)?;
+    line.serialize(&mut serde_json::Serializer::with_formatter(&mut *lines, OneLine))?;
     lines.push(b'\n');
     Ok(())
 }

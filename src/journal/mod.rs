@@ -6,14 +6,17 @@ mod audit;
 mod error;
 mod file;
 mod line;
+mod policy_hash;
 mod reader;
 mod replay;
 mod report;
+mod rotation;
 mod split;
 mod writer;
 
 pub use self::audit::{Audit, AuditLayer};
 pub use self::error::{JournalError, JournalErrorKind};
+pub use self::policy_hash::PolicyHash;
 pub use self::reader::DamagedLine;
 pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};

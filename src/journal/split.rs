@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::error::{Fault, JournalError};
 use super::file::Tail;
-use super::line::{self, Line, Place};
+use super::line::{CallContext, Line, Place};
 use super::writer::Journal;
 use crate::event::Event;
 use crate::event::payload::{
@@ -32,6 +32,8 @@ pub struct SplitCall {
     journal: Journal,
     runtime: RuntimeId,
     key: String,
+    context: Option<CallContext>,
+    synced: bool,
 }
 
 /// A line of the call, before it has its place in the file.
@@ -56,7 +58,32 @@ impl SplitCall {
     pub fn new(journal: Journal, runtime: RuntimeId, key: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         (&runtime, key).hash(&mut hasher);
-        Self { journal, runtime, key: format!("{:016x}", hasher.finish()) }
+        let key = format!("{:016x}", hasher.finish());
+        Self { journal, runtime, key, context: None, synced: false }
+    }
+
+    /// Whether the lines must be on the disk, and not only in the file, when a method returns.
+    #[must_use]
+    pub fn synced(mut self, synced: bool) -> Self {
+        self.synced = synced;
+        self
+    }
+
+    /// Also records what rules see of `call` and events lack: its aliases, its working folders and
+    /// whether its tool is read-only. Another policy can then be tried on the record.
+    #[cfg(feature = "rules")]
+    #[must_use]
+    pub fn with_context(mut self, call: &crate::ToolCall, read_only: bool) -> Self {
+        use crate::policy::rules::{Aliases, WorkingFolders};
+        let aliases = call.extension::<Aliases>().into_iter();
+        let folders = call.extension::<WorkingFolders>().into_iter().flat_map(WorkingFolders::iter);
+        self.context = Some(CallContext {
+            tool_aliases: aliases.clone().flat_map(Aliases::tools).map(Into::into).collect(),
+            server_aliases: aliases.flat_map(Aliases::servers).map(Into::into).collect(),
+            working_folders: folders.map(|folder| folder.to_string_lossy().into()).collect(),
+            read_only,
+        });
+        self
     }
 
     /// Records how the call was judged. A call that failed is over. One that succeeded was let
@@ -78,7 +105,11 @@ impl SplitCall {
         entries.retain(|entry| entry.name != ToolFinished::NAME);
         if is_open && awaits_approval {
             let question = entries.iter().position(|entry| entry.name == ApprovalRequested::NAME);
-            entries.truncate(question.map_or(usize::MAX, |at| at + 1));
+            if let Some(at) = question {
+                // Only the stand-in's grant may name the rule that asks.
+                let rule = entries.drain(at + 1..).find_map(|it| it.data.get("rule").cloned());
+                rule.into_iter().for_each(|rule| entries[at].data["rule"] = rule);
+            }
         }
         self.append(|tail| self.lines(&entries, None, tail.first_seq(), is_open))
     }
@@ -127,7 +158,8 @@ impl SplitCall {
         &self,
         lines: impl FnOnce(&Tail<'_>) -> io::Result<Vec<u8>>,
     ) -> Result<(), JournalError> {
-        let written = self.journal.file().append_with(lines);
+        let written = self.journal.append(lines);
+        let written = written.and_then(|file| if self.synced { file.sync() } else { Ok(()) });
         written.map_err(|error| Fault::from(error).at(Some(self.journal.path())))
     }
 
@@ -177,6 +209,8 @@ impl SplitCall {
             ids: Map<String, Value>,
             #[serde(skip_serializing_if = "Option::is_none")]
             handoff: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            context: Option<&'a CallContext>,
             data: &'a Value,
         }
         let mut lines = Vec::new();
@@ -190,9 +224,10 @@ impl SplitCall {
                 event: entry.name,
                 ids,
                 handoff: (marked && index + 1 == entries.len()).then_some(&self.key),
+                context: self.context.as_ref().filter(|_| entry.name == ToolRequested::NAME),
                 data: &entry.data,
             };
-            line::push(&mut lines, &written)?;
+            self.journal.push(&mut lines, entry.name, entry.time, &written)?;
         }
         Ok(lines)
     }
@@ -203,10 +238,13 @@ impl<'a> Entry<'a> {
         Self { event, name: event.name(), time: event.time(), data: event.data().clone() }
     }
 
-    /// The lines of a yes. A result shows that the other program got one.
+    /// The lines of a yes. A result shows that the other program got one from its user.
     fn approval(&self, waited: Duration) -> [Self; 2] {
         let tool = &self.data["tool"];
-        let resolved = json!({ "tool": tool, "answer": "once", "waited_us": micros(waited) });
+        let mut resolved = json!({ "tool": tool, "answer": "once", "waited_us": micros(waited) });
+        if let Some(user) = self.event.ids().principal_id() {
+            resolved["by"] = user.into();
+        }
         let granted = json!({ "tool": tool, "reason": "approved by a person" });
         [(ApprovalResolved::NAME, resolved), (PermissionGranted::NAME, granted)]
             .map(|(name, data)| Self { name, data, ..*self })

@@ -1,13 +1,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
+use serde::Serialize;
+
+use super::PolicyHash;
 use super::error::JournalError;
-use super::file::LineFile;
-use super::line::{self, Place};
-use crate::event::payload::{DropCause, EventsDropped, ObserverFailed, Payload};
+use super::file::{Appended, LineFile, Tail};
+use super::line::{self, AUDIT_RECORD, Labelled, Place};
+use super::rotation::Rotation;
+use crate::event::payload::{
+    DropCause, EventsDropped, ObserverFailed, Payload, PermissionDenied, PermissionGranted,
+    ToolRequested,
+};
 use crate::event::{Event, Events, Topic};
 use crate::id::Ids;
 use crate::util::text::Printable;
@@ -19,7 +26,8 @@ use crate::{Registration, RuntimeBuilder};
 /// fails a call.
 /// What it could not write is counted in [`lost`](Self::lost), reported as `observer.failed` and
 /// marked in the file as `events.dropped`. For "no record, no run" there is
-/// [`AuditLayer`](super::AuditLayer). Several runtimes and processes may share one file.
+/// [`AuditLayer`](super::AuditLayer). Several runtimes and processes may share one file. If the file
+/// is renamed or removed, writing continues at its path.
 ///
 /// ```
 /// use tower_tool::journal::{Journal, Report};
@@ -43,6 +51,9 @@ use crate::{Registration, RuntimeBuilder};
 pub struct Journal {
     shared: Arc<Shared>,
     topic: Topic,
+    rotation: Option<Rotation>,
+    agent: Option<Arc<str>>,
+    policy: Option<PolicyHash>,
 }
 
 struct Shared {
@@ -57,6 +68,9 @@ pub(super) const QUEUED_EVENTS: usize = 1 << 17;
 /// How long events gather before they are written. Waking a thread for each one would cost a call
 /// more than all its layers do, but a crash loses what has gathered.
 pub(super) const LINGER: Duration = Duration::from_millis(5);
+
+/// More than the line of a summary takes.
+const LONG_LINE_BYTES: u64 = 8 << 10;
 
 impl<L> RuntimeBuilder<L> {
     /// Records the runtime's events in a [`Journal`], or in an optional one.
@@ -79,7 +93,8 @@ impl Journal {
         let path = path.as_ref();
         let file = LineFile::open(path).map_err(|fault| fault.at(Some(path)))?;
         let shared = Arc::new(Shared { path: path.into(), file, lost: AtomicU64::new(0) });
-        Ok(Self { shared, topic: Topic::new("*").max_events(QUEUED_EVENTS) })
+        let topic = Topic::new("*").max_events(QUEUED_EVENTS);
+        Ok(Self { shared, topic, rotation: None, agent: None, policy: None })
     }
 
     /// Sets which events are recorded, and how many may wait to be written. Without this it is all
@@ -90,15 +105,37 @@ impl Journal {
         self
     }
 
+    /// Starts a new file before this one would pass `max_bytes`. The full one gets the suffix `.1`,
+    /// older ones move up, and all but `keep` of them are deleted. At least one is kept.
+    #[must_use]
+    pub fn rotate(mut self, max_bytes: u64, keep: u32) -> Self {
+        self.rotation = Some(Rotation { max_bytes, keep: keep.max(1) });
+        self
+    }
+
+    /// Names the agent in each call's record.
+    #[must_use]
+    pub fn with_agent(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.agent = Some(name.into());
+        self
+    }
+
+    /// Names the policy in force in each call's record.
+    #[must_use]
+    pub fn with_policy(mut self, hash: PolicyHash) -> Self {
+        self.policy = Some(hash);
+        self
+    }
+
     /// Records `events` from now until they end or the registration is disposed: those of a running
     /// runtime, of one session, or of a stack without a runtime.
     ///
     /// [`Runtime::shutdown`](crate::Runtime::shutdown) and [`Events::flush`] wait for the writing.
     pub fn attach(&self, events: &Events) -> Registration {
-        let mut recorder = Recorder { journal: self.shared.clone(), gap: None };
+        let mut recorder = Recorder { journal: self.clone(), gap: None };
         events.on_batch(self.topic.clone(), LINGER, move |batch| {
             recorder.record(batch).map_err(|error| {
-                let path = recorder.journal.path.to_string_lossy();
+                let path = recorder.journal.path().to_string_lossy();
                 let error = format!("cannot write to {}: {error}", Printable(&path));
                 tracing::error!("the journal is losing events: {error}");
                 ObserverFailed::new("journal", error)
@@ -115,8 +152,29 @@ impl Journal {
         &self.shared.path
     }
 
-    pub(super) fn file(&self) -> &LineFile {
-        &self.shared.file
+    /// Adds the line of the event `name` to `lines`, with the labels that such an event gets.
+    pub(super) fn push(
+        &self,
+        lines: &mut Vec<u8>,
+        name: &str,
+        time: SystemTime,
+        line: &impl Serialize,
+    ) -> io::Result<()> {
+        let agent = match name {
+            ToolRequested::NAME | AUDIT_RECORD => self.agent.as_deref(),
+            // The policy may have changed while the call waited.
+            PermissionGranted::NAME | PermissionDenied::NAME => None,
+            _ => return line::push(lines, line),
+        };
+        let policy = self.policy.as_ref().and_then(|hash| hash.at(time));
+        line::push(lines, &Labelled { line, agent, policy })
+    }
+
+    pub(super) fn append(
+        &self,
+        lines: impl FnOnce(&Tail<'_>) -> io::Result<Vec<u8>>,
+    ) -> io::Result<Appended> {
+        self.shared.file.append(self.rotation, lines)
     }
 }
 
@@ -131,7 +189,7 @@ impl fmt::Debug for Journal {
 
 /// Writes the events of one runtime.
 struct Recorder {
-    journal: Arc<Shared>,
+    journal: Journal,
     gap: Option<Gap>,
 }
 
@@ -144,6 +202,17 @@ struct Gap {
 impl Recorder {
     /// Returns the error that opens a gap, but not those that widen it.
     fn record(&mut self, batch: &[Event]) -> io::Result<()> {
+        // One write goes to one file, so small files need small writes.
+        let size = self.journal.rotation.map_or(u64::MAX, |rotation| rotation.max_bytes);
+        let events = usize::try_from(size / LONG_LINE_BYTES).unwrap_or(usize::MAX).max(1);
+        let mut outcome = Ok(());
+        for chunk in batch.chunks(events) {
+            outcome = outcome.and(self.record_at_once(chunk));
+        }
+        outcome
+    }
+
+    fn record_at_once(&mut self, batch: &[Event]) -> io::Result<()> {
         let written = self.write(batch);
         // A marker stands for the events that it counts, whether it is written or lost itself.
         let missing = |event: &Event| match event.payload::<EventsDropped>() {
@@ -151,7 +220,7 @@ impl Recorder {
             None => written.is_err().into(),
         };
         let count = batch.iter().map(missing).sum();
-        self.journal.lost.fetch_add(count, Ordering::Relaxed);
+        self.journal.shared.lost.fetch_add(count, Ordering::Relaxed);
         if let Some(gap) = &mut self.gap {
             gap.count += count;
             return Ok(());
@@ -167,8 +236,10 @@ impl Recorder {
             let marker = EventsDropped { count: *count, cause: DropCause::WriteFailed };
             line::push(&mut lines, &place.line(EventsDropped::NAME, Ids::default(), marker))?;
         }
-        batch.iter().try_for_each(|event| line::push(&mut lines, event))?;
-        self.journal.file.append(&lines)?;
+        for event in batch {
+            self.journal.push(&mut lines, event.name(), event.time(), event)?;
+        }
+        self.journal.append(|_| Ok(lines))?;
         self.gap = None;
         Ok(())
     }

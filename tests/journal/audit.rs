@@ -89,11 +89,11 @@ async fn on_a_full_disk_no_call_runs_without_its_record() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn a_deleted_file_refuses_and_gives_the_permit_back() {
+async fn a_deleted_folder_refuses_and_gives_the_permit_back() {
     let (file, tool) = (Scratch::new(), MockTool::new());
     let limited = ServiceBuilder::new().concurrency_limit(1).service(tool.clone());
     let mut stack = AuditLayer::new(file.journal()).layer(limited);
-    fs::remove_file(&file.path).unwrap();
+    file.remove_folder();
     for _ in 0..2 {
         let refusal = (&mut stack).oneshot(call("write")).await.unwrap_err();
         assert_eq!((refusal.kind(), refusal.started()), (ErrorKind::InterceptorFailed, false));

@@ -3,6 +3,8 @@
 mod audit;
 #[cfg(feature = "cli")]
 mod command;
+#[cfg(feature = "config")]
+mod config;
 #[cfg(unix)]
 mod crash;
 mod fuzz;
@@ -12,6 +14,8 @@ mod otlp;
 mod reading;
 mod replay;
 mod report;
+#[cfg(unix)]
+mod rotation;
 mod support;
 mod trace;
 mod version_1;

@@ -36,6 +36,11 @@ impl Scratch {
         Journal::open(&self.path).unwrap()
     }
 
+    /// Takes the folder away too, so that the file cannot be made again.
+    pub fn remove_folder(&self) {
+        fs::remove_dir_all(self.path.parent().unwrap()).unwrap();
+    }
+
     pub fn text(&self) -> String {
         fs::read_to_string(&self.path).unwrap()
     }

@@ -97,6 +97,17 @@ async fn a_line_that_another_writer_tore_meanwhile_spoils_none_of_ours() {
     assert_eq!(file.report().damaged_lines().len(), 1);
 }
 
+#[tokio::test]
+async fn a_record_is_one_line_for_every_reader() {
+    let file = Scratch::new();
+    let runtime = echoing(file.journal()).await;
+    let text = "é\u{2028}b\u{2029}\u{85}c";
+    runtime.execute(ToolCall::new(text, json!({ text: text }))).await.unwrap();
+    runtime.shutdown().await;
+    assert!(!file.text().contains(['\u{2028}', '\u{2029}', '\u{85}']));
+    assert_eq!(file.named("tool.requested")[0]["data"]["input"], json!({ text: text }));
+}
+
 #[test]
 fn a_mistyped_path_is_refused_and_left_as_it_was() {
     let file = Scratch::holding("[package]\nname = \"mine\"\n");
@@ -170,12 +181,12 @@ mod unix {
     }
 
     #[tokio::test]
-    async fn a_deleted_file_counts_as_loss_and_is_reported_once() {
+    async fn a_deleted_folder_counts_as_loss_and_is_reported_once() {
         let file = Scratch::new();
         let journal = file.journal().topic("tool.*");
         let runtime = echoing(journal.clone()).await;
         let seen = EventRecorder::new(runtime.events());
-        fs::remove_file(&file.path).unwrap();
+        file.remove_folder();
         for _ in 0..3 {
             runtime.execute(call("ping")).await.unwrap();
             assert!(runtime.events().flush(PATIENCE).await);
@@ -183,7 +194,7 @@ mod unix {
         assert_eq!(journal.lost(), 9);
         let [failure] = &seen.payloads::<ObserverFailed>()[..] else { panic!("{seen:?}") };
         assert_eq!(failure.name(), "journal");
-        assert!(failure.error().ends_with("the file has been deleted"), "{failure:?}");
+        assert!(failure.error().contains("cannot be opened again"), "{failure:?}");
     }
 
     #[tokio::test]

@@ -96,7 +96,7 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = config.load()?.keep_state_in_store()?;
     // Closing SQLite syncs the disk several times, and all that matters is on it by then.
     mem::forget(config.store().cloned());
-    let recorder = Recorder::open(args.journal.as_deref(), args.agent, config.redactor())?;
+    let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)?;
     let call = event.call().clone().with_principal(args.principal.or_login());
     match event.result() {
         None => before::judge(args, &config, event, call, recorder).await,

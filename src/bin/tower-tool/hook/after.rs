@@ -23,6 +23,7 @@ pub async fn review(
     let result = runtime.execute(call.clone()).await;
     if let Some(recorder) = recorder {
         let (record, events) = recorder.finish(&call, call.input());
+        let record = record.with_context(&call, event.is_read_only());
         record.record_result(&events, event.duration())?;
     }
     Ok(event.conclude(&result))

@@ -54,6 +54,7 @@ pub async fn judge(
     if let Some(recorder) = recorder {
         let input = event.input_to_run(passed.input()).unwrap_or_default();
         let (record, events) = recorder.finish(&call, &input);
+        let record = record.with_context(&call, event.is_read_only());
         record.record_decision(&events, question.get().is_some())?;
     }
     Ok(match result {

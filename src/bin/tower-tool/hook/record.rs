@@ -7,6 +7,7 @@ use anyhow::Context;
 use serde_json::Value;
 use tower_tool::ToolCall;
 use tower_tool::agents::Agent;
+use tower_tool::config::Config;
 use tower_tool::event::{Event, Events, Subscription, Topic};
 use tower_tool::journal::{Journal, SplitCall};
 use tower_tool::redact::Redactor;
@@ -15,6 +16,7 @@ pub struct Recorder {
     journal: Journal,
     agent: Agent,
     redactor: Redactor,
+    synced: bool,
     events: Option<Subscription>,
 }
 
@@ -22,13 +24,18 @@ impl Recorder {
     pub fn open(
         path: Option<&Path>,
         agent: Agent,
-        redactor: Redactor,
+        config: &Config,
     ) -> anyhow::Result<Option<Self>> {
-        let Some(path) = path else { return Ok(None) };
-        if let Some(folder) = path.parent() {
+        if let Some(folder) = path.and_then(Path::parent) {
             fs::create_dir_all(folder).with_context(|| format!("cannot create {folder:?}"))?;
         }
-        Ok(Some(Self { journal: Journal::open(path)?, agent, redactor, events: None }))
+        Ok(config.open_journal(path)?.map(|journal| Self {
+            journal: journal.with_agent(agent.command()),
+            agent,
+            redactor: config.redactor(),
+            synced: config.requires_journal(),
+            events: None,
+        }))
     }
 
     pub fn listen(&mut self, events: &Events) {
@@ -45,6 +52,6 @@ impl Recorder {
         // Gemini CLI gives calls no id. The input is redacted, since its hash is recorded.
         let by_input = call.model_call_id().is_none().then(|| self.redactor.view(input));
         let key = (call.name(), call.model_call_id(), by_input);
-        (SplitCall::new(self.journal, runtime.into(), key), events)
+        (SplitCall::new(self.journal, runtime.into(), key).synced(self.synced), events)
     }
 }

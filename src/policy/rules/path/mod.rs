@@ -43,6 +43,11 @@ impl WorkingFolders {
     pub fn new(folders: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         Self(folders.into_iter().map(Into::into).collect())
     }
+
+    /// The folders, as they were given.
+    pub fn iter(&self) -> impl Iterator<Item = &Path> {
+        self.0.iter().map(PathBuf::as_path)
+    }
 }
 
 /// Reads the paths of one call.

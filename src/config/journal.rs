@@ -1,0 +1,92 @@
+//! The `[journal]` section, and the hash by which records name the policy.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::Path;
+
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use super::files::Files;
+use super::{Config, ConfigError};
+use crate::journal::{AuditLayer, Journal};
+use crate::layer::BoxLayer;
+
+const DEFAULT_KEEP: u32 = 10;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a `[journal]` section")]
+pub(super) struct Section {
+    #[serde(default)]
+    required: bool,
+    max_bytes: Option<NonZeroU64>,
+    keep: Option<toml::Spanned<NonZeroU32>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    required: bool,
+    max_bytes: Option<NonZeroU64>,
+    keep: u32,
+}
+
+impl Settings {
+    pub(super) fn new(files: &Files) -> Result<Self, ConfigError> {
+        let max_bytes = files.first(|file| file.journal.as_ref()?.max_bytes).map(|(size, _)| size);
+        let keep = files.first(|file| file.journal.as_ref()?.keep.as_ref());
+        if let (Some((keep, source)), None) = (keep, max_bytes) {
+            return Err(source.error(keep, "`keep` needs `max_bytes`, the size at which to rotate"));
+        }
+        Ok(Self {
+            // No file can lift what another requires.
+            required: files.each(|file| &file.journal).any(|(section, _)| section.required),
+            max_bytes,
+            keep: keep.map_or(DEFAULT_KEEP, |(keep, _)| keep.get_ref().get()),
+        })
+    }
+}
+
+/// The first 16 digits of what `cat` of the files, piped to `sha256sum`, prints.
+pub(super) fn hash(files: &Files) -> String {
+    let digest = files.iter().fold(Sha256::new(), |sum, (_, file)| sum.chain_update(&file.text));
+    digest.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Config {
+    /// Opens the journal at `path`, if there is one. It rotates as `[journal]` says, and its
+    /// records name the [policy in force](Self::policy_hash).
+    ///
+    /// # Errors
+    ///
+    /// If it cannot be opened, or the file [requires](Self::requires_journal) one and there is none.
+    pub fn open_journal(&self, path: Option<&Path>) -> Result<Option<Journal>, ConfigError> {
+        let Settings { required, max_bytes, keep } = self.journal;
+        let Some(path) = path else {
+            let cause =
+                "`[journal]` has `required = true`, and no journal is given: add --journal FILE";
+            return if required { Err(ConfigError::new(cause)) } else { Ok(None) };
+        };
+        let journal = Journal::open(path).map_err(ConfigError::new)?;
+        let journal = journal.with_policy(self.in_force.hash.clone());
+        Ok(Some(max_bytes.into_iter().fold(journal, |it, size| it.rotate(size.get(), keep))))
+    }
+
+    /// Whether any of the files has `required = true` under `[journal]`.
+    pub fn requires_journal(&self) -> bool {
+        self.journal.required
+    }
+
+    /// If the file [requires](Self::requires_journal) a journal, adds an [`AuditLayer`] on
+    /// `journal` as the innermost of its layers: no record, no run.
+    #[must_use]
+    pub fn audited(mut self, journal: Option<&Journal>) -> Self {
+        let journal = journal.filter(|_| self.journal.required).cloned();
+        self.layers.audit = journal.map(|journal| BoxLayer::new(AuditLayer::new(journal)));
+        self
+    }
+
+    /// The first 16 digits of the SHA-256 of the files in force, read one after the other. It
+    /// follows each [`reload`](Self::reload).
+    pub fn policy_hash(&self) -> String {
+        self.in_force.hash.current().to_string()
+    }
+}
