@@ -90,6 +90,14 @@ impl ToolCall {
         Self::of(Invocation::from_json(name.into(), arguments))
     }
 
+    /// A call that must not run, such as one that the model did not finish. It has its events, and
+    /// ends as [`InvalidInput`](crate::ErrorKind::InvalidInput) with `why` as the text for the model.
+    pub fn invalid(name: impl Into<String>, input: Value, why: impl Into<String>) -> Self {
+        let mut sent = Invocation::from_model(name.into(), input);
+        sent.fault = Some(why.into().into());
+        Self::of(sent)
+    }
+
     fn of(sent: Invocation) -> Self {
         Self {
             id: CallId::next(),

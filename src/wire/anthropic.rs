@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::outcome::{Outcome, Piece};
-use super::{Format, Reply, WireError, entries, ids, into_entries, reply, text_of};
+use super::reply::{Parts, SentCall};
+use super::{WireError, entries, ids, into_entries, text_of};
 
 pub(super) fn recognizes(reply: &Value) -> bool {
     let marked = |entry: &Value| is_call(entry) || entries(&entry["content"]).iter().any(is_call);
@@ -16,10 +17,12 @@ fn is_call(block: &Value) -> bool {
     block["type"] == "tool_use"
 }
 
-pub(super) fn read(mut reply: Value) -> Result<Reply, WireError> {
+pub(super) fn read(mut reply: Value) -> Result<Parts, WireError> {
     if reply.is_array() && entries(&reply).iter().any(|entry| entry["role"].is_string()) {
         return Err(WireError::conversation());
     }
+    // With this field, the server has moved the block that was cut off out of the content.
+    let all_ended = reply["incomplete_content"].get(0).is_some();
     let mut content = if reply.is_array() || is_call(&reply) {
         into_entries(reply).into()
     } else if reply["content"].is_array() || reply["content"].is_string() {
@@ -32,20 +35,18 @@ pub(super) fn read(mut reply: Value) -> Result<Reply, WireError> {
     let mut calls = Vec::new();
     if let Some(blocks) = content.as_array_mut() {
         ids::make_unique(blocks.iter_mut().filter(|block| is_call(block)), "id");
-        for block in blocks.iter_mut().filter(|block| is_call(block)) {
-            let call = reply::call(&block["id"], &block["name"], &block["input"]);
-            // The provider takes only an object back.
-            if !block["input"].is_object() {
-                block["input"] = call.input().as_object().cloned().unwrap_or_default().into();
-            }
-            calls.push(call);
+        let last = blocks.len().saturating_sub(1);
+        for (place, block) in blocks.iter_mut().enumerate().filter(|(_, block)| is_call(block)) {
+            let call = SentCall::new(&block["id"], &block["name"], &block["input"]);
+            call.leave_an_object_in(&mut block["input"]);
+            calls.push(call.ended(all_ended || place < last));
         }
     }
     let text = text_of(&content);
     // A request may not hold the response's other fields.
     let mut message = json!({"role": "assistant"});
     message["content"] = content;
-    Ok(Reply { format: Format::Anthropic, messages: vec![message], calls, text })
+    Ok(Parts { messages: vec![message], calls, text })
 }
 
 /// All results go into one message, ahead of any other block, and an error holds only text.

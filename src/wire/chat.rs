@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::outcome::{Outcome, Piece};
-use super::{Format, Reply, WireError, entries, ids, into_entries, reply, text_of};
-use crate::ToolCall;
+use super::reply::{Parts, SentCall};
+use super::{WireError, entries, ids, into_entries, text_of};
 
 pub(super) fn recognizes(reply: &Value) -> bool {
     let marked = |entry: &Value| {
@@ -18,20 +18,29 @@ fn is_call(entry: &Value) -> bool {
     entry["function"].is_object() || entry["custom"].is_object()
 }
 
-pub(super) fn read(reply: Value) -> Result<Reply, WireError> {
+pub(super) fn read(reply: Value) -> Result<Parts, WireError> {
     let mut message = message_in(reply)?;
     let mut list = match message.remove("tool_calls") {
         Some(Value::Array(list)) => list,
         Some(Value::Null) | None => Vec::new(),
         Some(_) => return Err(WireError::new("`tool_calls` is not a list")),
     };
+    // Some servers fill this field with empty values in every answer.
+    let is_nameless = |call: &Value| call["name"].as_str().is_none_or(|it| it.trim().is_empty());
+    if message.get("function_call").is_some_and(|call| call.is_object() && is_nameless(call)) {
+        message.remove("function_call");
+    }
     if list.is_empty() && message.get("function_call").is_some_and(Value::is_object) {
         return Err(WireError::new(
             "the reply has the deprecated `function_call`: ask with `tools`, not `functions`",
         ));
     }
     ids::make_unique(list.iter_mut(), "id");
-    let calls = list.iter().map(call).collect();
+    // A server that sends arguments as an object has parsed them, and may have closed the last one's.
+    let ended = |place: usize, entry: &Value| {
+        place < list.len() && entry["function"]["arguments"].is_object()
+    };
+    let calls = (1..).zip(&list).map(|(place, it)| call(it).ended(ended(place, it))).collect();
 
     let mut message = Value::Object(message);
     message["role"] = "assistant".into();
@@ -41,7 +50,7 @@ pub(super) fn read(reply: Value) -> Result<Reply, WireError> {
     }
     let text = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
     let text = text.map_or_else(|| text_of(&message["content"]), str::to_owned);
-    Ok(Reply { format: Format::OpenAiChat, messages: vec![message], calls, text })
+    Ok(Parts { messages: vec![message], calls, text })
 }
 
 fn message_in(mut reply: Value) -> Result<serde_json::Map<String, Value>, WireError> {
@@ -65,10 +74,12 @@ fn message_in(mut reply: Value) -> Result<serde_json::Map<String, Value>, WireEr
     }
 }
 
-fn call(entry: &Value) -> ToolCall {
+fn call(entry: &Value) -> SentCall {
     match &entry["custom"] {
-        custom @ Value::Object(_) => reply::call(&entry["id"], &custom["name"], &custom["input"]),
-        _ => reply::call(&entry["id"], &entry["function"]["name"], &entry["function"]["arguments"]),
+        custom @ Value::Object(_) => SentCall::new(&entry["id"], &custom["name"], &custom["input"]),
+        _ => {
+            SentCall::new(&entry["id"], &entry["function"]["name"], &entry["function"]["arguments"])
+        }
     }
 }
 

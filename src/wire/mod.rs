@@ -3,17 +3,27 @@
 #![doc = include_str!("../../docs/wire.md")]
 
 mod anthropic;
+mod bedrock;
 mod chat;
+mod gemini;
 mod ids;
+mod metadata;
 mod outcome;
 mod reply;
 mod responses;
+mod stream;
+mod tool_set;
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
+use self::metadata::Metadata;
 pub use self::reply::Reply;
+pub use self::stream::Joiner;
+use self::tool_set::RealNames;
+pub use self::tool_set::ToolSet;
 use crate::ToolSpec;
 use crate::util::text::{Printable, quoted};
 
@@ -27,6 +37,10 @@ pub enum Format {
     OpenAiResponses,
     /// Anthropic's Messages.
     Anthropic,
+    /// Google's `generateContent`, of the Gemini API and of Vertex AI.
+    Gemini,
+    /// Amazon Bedrock's Converse.
+    Bedrock,
 }
 
 impl Format {
@@ -36,8 +50,12 @@ impl Format {
             Some(Self::OpenAiChat)
         } else if responses::recognizes(reply) {
             Some(Self::OpenAiResponses)
+        } else if anthropic::recognizes(reply) {
+            Some(Self::Anthropic)
+        } else if gemini::recognizes(reply) {
+            Some(Self::Gemini)
         } else {
-            anthropic::recognizes(reply).then_some(Self::Anthropic)
+            bedrock::recognizes(reply).then_some(Self::Bedrock)
         }
     }
 
@@ -51,21 +69,32 @@ impl Format {
     /// If `reply` is something else: an error from the server, a piece of a stream, a whole
     /// conversation, or a reply in another format.
     pub fn read(self, reply: Value) -> Result<Reply, WireError> {
+        self.read_with(reply, &RealNames::new())
+    }
+
+    fn read_with(self, reply: Value, real_names: &RealNames) -> Result<Reply, WireError> {
         refuse_what_is_no_reply(&reply)?;
         let other = Self::detect(&reply).filter(|found| *found != self);
+        let metadata = Metadata::of(self, &reply);
         let read = match self {
             Self::OpenAiChat => chat::read(reply),
             Self::OpenAiResponses => responses::read(reply),
             Self::Anthropic => anthropic::read(reply),
+            Self::Gemini => gemini::read(reply),
+            Self::Bedrock => bedrock::read(reply),
         };
-        match (read, other) {
+        let parts = match (read, other) {
             // Some gateways write each call in two formats at once.
-            (Ok(reply), _) if !reply.calls().is_empty() => Ok(reply),
-            (_, Some(other)) => {
-                Err(WireError::new(format!("the reply is in the {other} format, not {self}")))
-            }
-            (read, None) => read,
-        }
+            (Ok(parts), _) if !parts.calls.is_empty() => parts,
+            (_, Some(other)) => return Err(WireError::other_format(other, self)),
+            (read, None) => read?,
+        };
+        Ok(Reply::new(self, parts, metadata, real_names))
+    }
+
+    /// Begins to read one streamed reply.
+    pub fn joiner(self) -> Joiner {
+        Joiner::new(self, Arc::default())
     }
 
     /// The `tools` of a request, from [`Runtime::offered_tools`](crate::Runtime::offered_tools).
@@ -73,30 +102,59 @@ impl Format {
     /// # Errors
     ///
     /// If a tool has a name for which the provider would refuse the whole request.
+    /// [`tool_set`](Self::tool_set) gives such a tool an alias instead.
     pub fn definitions(self, tools: &[ToolSpec]) -> Result<Vec<Value>, WireError> {
-        tools.iter().map(|tool| self.definition(tool)).collect()
+        let Some(tool) = tools.iter().find(|tool| !self.takes_name(tool.name())) else {
+            return Ok(self.define(tools.iter().map(|tool| (tool.name(), tool))));
+        };
+        let signs = match self {
+            Self::Gemini => "`_`, `-`, `.` and `:`, with a letter or `_` first",
+            _ => "`_` and `-`",
+        };
+        Err(WireError::new(format!(
+            "rename the tool {}, or let `Format::tool_set` give it an alias: {self} takes names of \
+             1 to {} ASCII letters, digits, {signs}",
+            quoted(tool.name()),
+            self.longest_name(),
+        )))
     }
 
-    fn definition(self, tool: &ToolSpec) -> Result<Value, WireError> {
-        let name = tool.name();
-        let longest = if self == Self::Anthropic { 128 } else { 64 };
-        let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if !(1..=longest).contains(&name.len()) || !name.chars().all(allowed) {
-            let rule = format!("1 to {longest} ASCII letters, digits, `_` and `-`");
-            return Err(WireError::new(format!(
-                "rename the tool {}: {self} takes names of {rule}",
-                quoted(name)
-            )));
+    /// The tools of a request, whatever their names, and the way to read replies to it.
+    pub fn tool_set(self, tools: &[ToolSpec]) -> ToolSet {
+        ToolSet::new(self, tools)
+    }
+
+    fn longest_name(self) -> usize {
+        if matches!(self, Self::Anthropic | Self::Gemini) { 128 } else { 64 }
+    }
+
+    fn takes_name(self, name: &str) -> bool {
+        let signs = if self == Self::Gemini { "_-.:" } else { "_-" };
+        (1..=self.longest_name()).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+            && (self != Self::Gemini || name.starts_with(|c: char| c.is_alphabetic() || c == '_'))
+    }
+
+    fn define<'a>(self, tools: impl Iterator<Item = (&'a str, &'a ToolSpec)>) -> Vec<Value> {
+        let definition = match self {
+            Self::OpenAiChat => chat::definition,
+            Self::OpenAiResponses => responses::definition,
+            Self::Anthropic => anthropic::definition,
+            Self::Gemini => gemini::definition,
+            Self::Bedrock => bedrock::definition,
+        };
+        let define = |(name, tool): (&str, &ToolSpec)| {
+            let mut fields = json!({"name": name});
+            if !tool.description().is_empty() {
+                fields["description"] = tool.description().into();
+            }
+            definition(fields, object_schema(tool))
+        };
+        let definitions: Vec<_> = tools.map(define).collect();
+        if self == Self::Gemini && !definitions.is_empty() {
+            return vec![json!({"functionDeclarations": definitions})];
         }
-        let mut fields = json!({"name": name});
-        if !tool.description().is_empty() {
-            fields["description"] = tool.description().into();
-        }
-        Ok(match self {
-            Self::OpenAiChat => chat::definition(fields, object_schema(tool)),
-            Self::OpenAiResponses => responses::definition(fields, object_schema(tool)),
-            Self::Anthropic => anthropic::definition(fields, object_schema(tool)),
-        })
+        definitions
     }
 }
 
@@ -106,6 +164,8 @@ impl fmt::Display for Format {
             Self::OpenAiChat => "OpenAI Chat Completions",
             Self::OpenAiResponses => "OpenAI Responses",
             Self::Anthropic => "Anthropic Messages",
+            Self::Gemini => "Gemini",
+            Self::Bedrock => "Bedrock Converse",
         })
     }
 }
@@ -118,6 +178,16 @@ pub struct WireError(String);
 impl WireError {
     fn new(cause: impl Into<String>) -> Self {
         Self(cause.into())
+    }
+
+    fn from_server(message: &str) -> Self {
+        // Servers quote the key that they refuse.
+        let message = crate::redact::Redactor::new().redact(message.trim());
+        Self::new(format!("the server answered with an error: {}", Printable(&message)))
+    }
+
+    fn other_format(found: Format, expected: Format) -> Self {
+        Self::new(format!("the reply is in the {found} format, not {expected}"))
     }
 
     fn conversation() -> Self {
@@ -135,43 +205,48 @@ fn object_schema(tool: &ToolSpec) -> Value {
     schema.into()
 }
 
+/// Fails if a response or an event is the server's report of an error.
+fn refuse_error(body: &Value) -> Result<(), WireError> {
+    for error in [&body["error"], &body["choices"][0]["error"]] {
+        match error["message"].as_str().or(error.as_str()) {
+            Some(message) if !message.is_empty() => return Err(WireError::from_server(message)),
+            None if error
+                .as_object()
+                .is_some_and(|fields| fields.values().any(Value::is_string)) =>
+            {
+                return Err(WireError::from_server(&error.to_string()));
+            }
+            _ => {}
+        }
+    }
+    if body["type"] == "error" || body["object"] == "error" {
+        return Err(WireError::from_server(body["message"].as_str().unwrap_or("no message")));
+    }
+    Ok(())
+}
+
 /// Each of these would otherwise read as a reply with no calls, or with calls that have run already.
 fn refuse_what_is_no_reply(reply: &Value) -> Result<(), WireError> {
-    let error = &reply["error"];
-    if let Some(message) =
-        error["message"].as_str().or(error.as_str()).filter(|message| !message.is_empty())
-    {
-        // Servers quote the key that they refuse.
-        let message = crate::redact::Redactor::new().redact(message);
-        return Err(WireError::new(format!(
-            "the server answered with an error: {}",
-            Printable(&message)
-        )));
+    refuse_error(reply)?;
+    // Only a list tells Gemini's chunks from its responses.
+    let is_piece = |entry: &Value| {
+        stream::format_of_event(entry).is_some()
+            || (reply.is_array() && entry["candidates"].is_array())
+    };
+    if entries(reply).iter().any(is_piece) {
+        return Err(WireError::new("this is a piece of a stream: give the pieces to a `Joiner`"));
     }
-    if entries(reply).iter().any(is_piece_of_a_stream) {
-        return Err(WireError::new(
-            "this is a piece of a stream: join the pieces into one reply first",
-        ));
-    }
-    let from_others =
-        |entry: &Value| entry["role"].as_str().is_some_and(|role| role != "assistant");
-    if reply["messages"].is_array() || (reply.is_array() && entries(reply).iter().any(from_others))
+    let is_other_role = |role: &&str| !matches!(*role, "assistant" | "model");
+    let from_others = |entry: &Value| entry["role"].as_str().filter(is_other_role).is_some();
+    if reply["messages"].is_array()
+        || reply["contents"].is_array()
+        || (reply.is_array() && entries(reply).iter().any(from_others))
     {
         return Err(WireError::conversation());
     }
-    match reply["role"].as_str() {
-        Some("assistant") | None => Ok(()),
-        Some(role) => {
-            Err(WireError::new(format!("the message's role is {}, not `assistant`", quoted(role))))
-        }
-    }
-}
-
-fn is_piece_of_a_stream(entry: &Value) -> bool {
-    let choice = &entry["choices"][0];
-    let kind = entry["type"].as_str().unwrap_or_default();
-    (choice["delta"].is_object() && !choice["message"].is_object())
-        || ["response.", "message_", "content_block_"].iter().any(|prefix| kind.starts_with(prefix))
+    reply["role"].as_str().filter(is_other_role).map_or(Ok(()), |role| {
+        Err(WireError::new(format!("the message's role is {}, not `assistant`", quoted(role))))
+    })
 }
 
 /// The items of a list, or any other value as a list of one.

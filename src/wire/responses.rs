@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::outcome::{Outcome, Piece};
-use super::{Format, Reply, WireError, entries, ids, into_entries, reply, text_of};
-use crate::ToolCall;
+use super::reply::{Parts, SentCall};
+use super::{WireError, entries, ids, into_entries, text_of};
 
 pub(super) fn recognizes(reply: &Value) -> bool {
     let marked = |item: &Value| is_call(item) || item["content"][0]["type"] == "output_text";
@@ -35,7 +35,7 @@ fn open_calls(items: &[Value]) -> impl Fn(&Value) -> bool + use<> {
     move |item| is_call(item) && !item["call_id"].as_str().is_some_and(|id| answered.contains(id))
 }
 
-pub(super) fn read(mut reply: Value) -> Result<Reply, WireError> {
+pub(super) fn read(mut reply: Value) -> Result<Parts, WireError> {
     let mut items = if reply["output"].is_array() {
         into_entries(reply["output"].take())
     } else if reply.is_array() || recognizes(&reply) {
@@ -54,15 +54,13 @@ pub(super) fn read(mut reply: Value) -> Result<Reply, WireError> {
         .filter(|item| item["type"] == "message")
         .map(|item| text_of(&item["content"]))
         .collect();
-    Ok(Reply { format: Format::OpenAiResponses, messages: items, calls, text: texts.join("\n") })
+    Ok(Parts { messages: items, calls, text: texts.join("\n") })
 }
 
-fn call(item: &Value) -> ToolCall {
-    reply::call(
-        &item["call_id"],
-        &item["name"],
-        &item[if is_custom(item) { "input" } else { "arguments" }],
-    )
+fn call(item: &Value) -> SentCall {
+    let arguments = &item[if is_custom(item) { "input" } else { "arguments" }];
+    let call = SentCall::new(&item["call_id"], &item["name"], arguments);
+    if item["status"] == "incomplete" { call.cut_off() } else { call }
 }
 
 pub(super) fn answer<'a>(

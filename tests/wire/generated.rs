@@ -2,9 +2,9 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 use serde_json::Value;
-use tower_tool::wire::Format;
 
-use crate::{FORMATS, body, call_ids, results_in};
+use crate::samples::sample;
+use crate::{ALL_FORMATS, FORMATS, body, call_ids, join, results_in};
 
 const WORDS: [&str; 20] = [
     "",
@@ -58,7 +58,7 @@ fn whatever_is_read_has_one_answer_for_each_call_under_an_id_of_its_own() {
             (0..rng.u8(..4)).map(|_| (any(&mut rng, 0), "look", any(&mut rng, 2))).collect();
         let mut value = body(FORMATS[rng.usize(..3)], &calls);
         damage(&mut value, &mut rng);
-        for format in FORMATS.into_iter().chain(Format::detect(&value)) {
+        for format in FORMATS.into_iter() {
             let Ok(reply) = format.read(value.clone()) else { continue };
             let ids = call_ids(&reply);
             assert_eq!(
@@ -73,4 +73,25 @@ fn whatever_is_read_has_one_answer_for_each_call_under_an_id_of_its_own() {
         }
     }
     assert!(answered > 3000, "only {answered} calls survived the damage");
+}
+
+#[test]
+fn a_damaged_stream_gives_an_error_or_a_reply_that_can_be_answered() {
+    let mut rng = Rng::with_seed(11);
+    let mut replies = 0;
+    for round in 0..2500 {
+        let format = ALL_FORMATS[round % 5];
+        let (mut body, mut events) = sample(format);
+        for _ in 0..4 {
+            let place = rng.usize(..events.len());
+            damage(&mut events[place], &mut rng);
+        }
+        damage(&mut body, &mut rng);
+        let joined = join(format, &events).map(|(_, reply)| reply);
+        for reply in [joined, format.read(body)].into_iter().flatten() {
+            assert_eq!(reply.answer(&[]).is_empty(), reply.calls().is_empty(), "{events:?}");
+            replies += 1;
+        }
+    }
+    assert!(replies > 2500, "only {replies} replies survived the damage");
 }

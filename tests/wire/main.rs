@@ -1,14 +1,27 @@
 //! The providers' formats. The expected shapes follow the types of their official Python SDKs.
 
 mod answers;
+mod chat_streams;
+mod cut_off;
 mod definitions;
+mod gemini_and_bedrock;
 mod generated;
 mod replies;
+mod samples;
+mod streams;
 
 use serde_json::{Value, json};
-use tower_tool::wire::{Format, Reply};
+use tower_tool::wire::{Format, Reply, WireError};
 
 const FORMATS: [Format; 3] = [Format::OpenAiChat, Format::OpenAiResponses, Format::Anthropic];
+
+const ALL_FORMATS: [Format; 5] = [
+    Format::OpenAiChat,
+    Format::OpenAiResponses,
+    Format::Anthropic,
+    Format::Gemini,
+    Format::Bedrock,
+];
 
 /// A whole response body with one call for each `(id, name, arguments)`.
 fn body(format: Format, calls: &[(Value, &str, Value)]) -> Value {
@@ -32,6 +45,19 @@ fn body(format: Format, calls: &[(Value, &str, Value)]) -> Value {
             output.extend(list(|id, name, input| json!({"type": "function_call", "id": "fc_1", "call_id": id, "name": name, "arguments": input})));
             json!({"id": "resp_1", "object": "response", "error": null, "output": output})
         }
+        Format::Gemini => {
+            let mut parts =
+                vec![json!({"text": "Hm.", "thought": true}), json!({"text": "On it."})];
+            parts.extend(list(
+                |id, name, input| json!({"functionCall": {"id": id, "name": name, "args": input}}),
+            ));
+            json!({"candidates": [{"finishReason": "STOP", "content": {"role": "model", "parts": parts}}]})
+        }
+        Format::Bedrock => {
+            let mut content = vec![json!({"text": "On it."})];
+            content.extend(list(|id, name, input| json!({"toolUse": {"toolUseId": id, "name": name, "input": input}})));
+            json!({"stopReason": "tool_use", "output": {"message": {"role": "assistant", "content": content}}})
+        }
         _ => {
             let mut content = vec![
                 json!({"type": "thinking", "thinking": "Hm.", "signature": "opaque"}),
@@ -47,6 +73,15 @@ fn body(format: Format, calls: &[(Value, &str, Value)]) -> Value {
 fn reply_with_ids(format: Format, ids: &[Value]) -> Reply {
     let calls: Vec<_> = ids.iter().map(|id| (id.clone(), "look", json!({}))).collect();
     format.read(body(format, &calls)).unwrap()
+}
+
+/// The text as it arrived, and the reply.
+fn join(format: Format, events: &[Value]) -> Result<(String, Reply), WireError> {
+    let (mut joiner, mut text) = (format.joiner(), String::new());
+    for event in events {
+        text += joiner.push(event.clone())?;
+    }
+    Ok((text, joiner.finish()?))
 }
 
 fn call_ids(reply: &Reply) -> Vec<&str> {

@@ -5,7 +5,7 @@ use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::wire::Format;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolError, ToolOutput};
 
-use crate::{FORMATS, body, call_ids, reply_with_ids, results_in};
+use crate::{ALL_FORMATS, FORMATS, body, call_ids, reply_with_ids, results_in};
 
 fn one_call(format: Format) -> Value {
     let input = json!({"path": "a.txt"});
@@ -15,7 +15,7 @@ fn one_call(format: Format) -> Value {
 
 #[test]
 fn a_reply_is_read_from_the_body_or_from_any_part_that_holds_the_call() {
-    let parts: [(Format, &[&str]); 3] = [
+    let parts: [(Format, &[&str]); 5] = [
         (
             Format::OpenAiChat,
             &[
@@ -28,6 +28,26 @@ fn a_reply_is_read_from_the_body_or_from_any_part_that_holds_the_call() {
         ),
         (Format::OpenAiResponses, &["", "/output", "/output/3"]),
         (Format::Anthropic, &["", "/content", "/content/3"]),
+        (
+            Format::Gemini,
+            &[
+                "",
+                "/candidates/0",
+                "/candidates/0/content",
+                "/candidates/0/content/parts",
+                "/candidates/0/content/parts/2",
+            ],
+        ),
+        (
+            Format::Bedrock,
+            &[
+                "",
+                "/output",
+                "/output/message",
+                "/output/message/content",
+                "/output/message/content/1",
+            ],
+        ),
     ];
     for (format, places) in parts {
         for place in places {
@@ -192,8 +212,8 @@ fn a_call_whose_output_is_among_the_items_does_not_run_again() {
 
 #[test]
 fn a_reply_in_another_format_is_an_error_and_not_an_empty_reply() {
-    for written in FORMATS {
-        for format in FORMATS.into_iter().filter(|format| *format != written) {
+    for written in ALL_FORMATS {
+        for format in ALL_FORMATS.into_iter().filter(|format| *format != written) {
             let error = format.read(one_call(written)).unwrap_err();
             assert_eq!(
                 error.to_string(),
@@ -223,7 +243,7 @@ fn what_is_no_reply_is_refused_with_its_cause() {
         (json!("text"), "expected a"),
         (json!({}), "expected a"),
     ];
-    for format in FORMATS {
+    for format in ALL_FORMATS {
         for (value, cause) in &cases {
             let error = format.read(value.clone()).unwrap_err().to_string();
             assert!(error.contains(cause), "{format} {value}: {error}");
@@ -238,6 +258,16 @@ fn what_is_no_reply_is_refused_with_its_cause() {
         (json!({"choices": []}), "expected a completion"),
     ] {
         assert!(Format::OpenAiChat.read(value).unwrap_err().to_string().contains(cause));
+    }
+}
+
+#[test]
+fn a_function_call_with_no_name_is_no_call() {
+    for empty in [json!({"name": "", "arguments": ""}), json!({"name": null}), json!({})] {
+        let message = json!({"role": "assistant", "content": "Hi.", "function_call": empty});
+        let reply = Format::OpenAiChat.read(message).unwrap();
+        assert_eq!(reply.messages(), [json!({"role": "assistant", "content": "Hi."})]);
+        assert!(reply.calls().is_empty());
     }
 }
 
