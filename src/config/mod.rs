@@ -16,6 +16,7 @@ mod stack;
 #[cfg(feature = "store")]
 mod store;
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -33,7 +34,7 @@ use crate::redact::Redactor;
 use crate::{Runtime, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// A configuration file, read and checked.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Config {
     rules: Rules,
     in_force: Arc<InForce>,
@@ -184,5 +185,16 @@ impl Config {
         let mut warnings = self.rules.warnings(tools);
         warnings.extend(self.layers.warnings(tools));
         warnings
+    }
+}
+
+/// Leaves out the text that was loaded, since a store's address can hold a password.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Config")
+            .field("files", &self.files())
+            .field("rules", &self.rules)
+            .field("layers", &self.layers)
+            .finish_non_exhaustive()
     }
 }
