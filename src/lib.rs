@@ -38,9 +38,10 @@ pub mod id {
 pub use tokio_util::sync::CancellationToken;
 
 pub use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-pub use crate::call::output::{Content, ToolOutput};
+pub use crate::call::output::ToolOutput;
 pub use crate::call::spec::ToolSpec;
 pub use crate::call::{Principal, ToolCall, trail};
+pub use crate::event::content::Content;
 pub use crate::hook::verdict::Verdict;
 pub use crate::runtime::{
     Batch, Execution, Plugin, PluginFn, Runtime, RuntimeBuilder, Scope, Session, SessionError,

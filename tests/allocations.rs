@@ -75,3 +75,40 @@ fn a_large_input_or_result_is_not_copied_watched_or_not() {
         assert!(passed < 20_000 && scanned < 20_000, "{passed} and {scanned} bytes");
     }
 }
+
+#[test]
+fn promise_03_a_stalled_queue_keeps_no_more_bytes_alive_than_its_bound() {
+    const BOUND: usize = 1 << 20;
+    let rows = || json!({ "rows": (0..200).map(|id| json!({ "id": id })).collect::<Vec<_>>() });
+    let tool = tool_fn(move |call: ToolCall| async move {
+        match call.input()["act"].as_str() {
+            Some("spare room") => Ok(ToolOutput::text(String::with_capacity(90_000))),
+            Some("cause") => {
+                Err(tower_tool::ToolError::failed("no").with_cause("x".repeat(90_000)))
+            }
+            Some("rows") => Ok(ToolOutput::json(rows())),
+            _ => Ok(ToolOutput::text("ok")),
+        }
+    });
+    let executor = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let runtime = executor.block_on(Runtime::builder().tool(Tool::new("t", tool)).start()).unwrap();
+    let acts = ["spare room", "cause", "rows", "nothing"].map(|act| json!({ "act": act }));
+    for input in acts.into_iter().chain([rows()]) {
+        let topic = tower_tool::event::Topic::new("tool.*").max_bytes(BOUND);
+        let (_stalled, mut reader) =
+            (runtime.events().subscribe(topic), runtime.events().subscribe("*"));
+        let held = allocation_counter::measure(|| {
+            for _ in 0..500 {
+                let _ = executor.block_on(runtime.execute(ToolCall::new("t", input.clone())));
+                while let Some(event) = reader.try_recv() {
+                    event.data();
+                }
+            }
+        });
+        assert!(
+            held.bytes_current < BOUND as i64 * 11 / 10,
+            "{} bytes for {input}",
+            held.bytes_current
+        );
+    }
+}

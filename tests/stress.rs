@@ -1,5 +1,6 @@
 //! Many calls on several threads, with panics, drops, cancellations, timeouts, stalled observers
-//! and plugins that come and go. `STRESS_CALLS=1000000` makes it longer, and `STRESS_SEED` another.
+//! plugins that come and go, and a shutdown that races with calls.
+//! `STRESS_CALLS=1000000` makes it longer, and `STRESS_SEED` another.
 //!
 //! One test in a binary of its own, since it watches the memory of the whole process.
 
@@ -143,6 +144,29 @@ async fn drain(mut events: Subscription) -> (u64, u64) {
     (received.count().await as u64, events.dropped())
 }
 
+/// Shuts a runtime down at a random moment while tasks make calls. Each call and each question that
+/// is on record must have its ending there.
+async fn shut_down_under_load(seed: u64) {
+    let (runtime, mut random) = (start().await, fastrand::Rng::with_seed(seed));
+    let count = |names: &[&str]| tokio::spawn(drain(runtime.events().subscribe(names)));
+    let opened = [count(&["tool.requested"]), count(&["approval.requested"])];
+    let ended = [count(&["tool.finished", "tool.failed"]), count(&["approval.resolved"])];
+    let mut started = runtime.events().subscribe("tool.requested").take(random.usize(..100));
+    let mut callers = Vec::new();
+    for _ in 0..4 {
+        let (session, mut random) = (runtime.session().await.unwrap(), random.fork());
+        callers.push(tokio::spawn(async move {
+            for _ in 0..40 {
+                one_call(&session, &mut random).await;
+            }
+        }));
+    }
+    while started.next().await.is_some() {}
+    runtime.shutdown().await;
+    try_join_all(callers).await.unwrap();
+    assert_eq!(try_join_all(opened).await.unwrap(), try_join_all(ended).await.unwrap());
+}
+
 fn live_bytes() -> usize {
     let stats = ALLOCATOR.stats();
     stats.bytes_allocated.saturating_sub(stats.bytes_deallocated)
@@ -180,4 +204,9 @@ async fn the_promises_hold_under_load_and_memory_stays_flat() {
     println!("{executed} calls; live bytes after a tenth and after all: {live:?}");
     // The queues' buffers may still grow. One leaked allocation for each call would be more.
     assert!(live[1] < live[0] + 300_000, "{live:?}");
+
+    for round in 0..calls / 400 {
+        shut_down_under_load(seed + round).await;
+    }
+    assert_eq!(RAN_DENIED.load(Relaxed), 0);
 }

@@ -64,7 +64,7 @@ pub fn policy(call: &ToolCall) -> Decision {
 }
 
 pub async fn runtime(work: Work) -> Runtime {
-    let builder = Runtime::builder().layer(PermissionLayer::new(policy));
+    let builder = Runtime::builder().permission(PermissionLayer::new(policy));
     builder.layer(TimeoutLayer::new(LIMIT)).tool(tool("read", work)).start().await.unwrap()
 }
 

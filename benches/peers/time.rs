@@ -1,17 +1,21 @@
-//! The time of one call: beside the peers, and as layers, tools, subscribers and threads are added.
+//! The time of one call: beside the peers, and as layers, tools, subscribers, sessions and threads
+//! are added.
 //!
 //! Criterion times each case. A machine's speed drifts between cases, so the ratios at the end come
 //! from rounds in which all cases take turns.
 
 mod stacks;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::hint::black_box;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
 use futures::StreamExt;
 use stacks::*;
+use tower_tool::{Principal, Runtime, ToolCall};
 
 /// Shows how much of the watched call's cost is the system allocator's.
 #[cfg(feature = "mimalloc")]
@@ -50,6 +54,32 @@ fn on_threads<'a, F: AsyncFn()>(threads: u64, call: impl Fn() -> F + Sync + 'a) 
     })
 }
 
+fn with_principal(runtime: &Runtime) -> impl AsyncFn() {
+    let principal = Principal::new("u-17").with_group("finance").with_attribute("tenant", "acme");
+    async move || {
+        let call = ToolCall::new("read", input()).with_principal(principal.clone());
+        black_box(runtime.execute(call).await.unwrap());
+    }
+}
+
+/// Opens `live` sessions in a runtime of their own, and gives the calls to `busy` of them in turn.
+/// If `watched`, each session has a subscriber, which is read after each of its calls.
+async fn in_sessions(live: usize, busy: usize, watched: bool) -> impl AsyncFn() + use<> {
+    let runtime = runtime(Work::Instant).await;
+    let mut sessions = Vec::new();
+    for user in 0..live {
+        let session = runtime.session_for(Principal::new(format!("u-{user}"))).await.unwrap();
+        let events = watched.then(|| RefCell::new(session.events().subscribe("tool.*")));
+        sessions.push((session, events));
+    }
+    let turns = RefCell::new((0..busy).cycle());
+    async move || {
+        let (session, events) = &sessions[turns.borrow_mut().next().unwrap()];
+        black_box(session.execute(ToolCall::new("read", input())).await.unwrap());
+        while events.as_ref().is_some_and(|events| events.borrow_mut().try_recv().is_some()) {}
+    }
+}
+
 fn median(values: impl Iterator<Item = f64>) -> f64 {
     let mut values: Vec<_> = values.collect();
     values.sort_by(f64::total_cmp);
@@ -84,7 +114,15 @@ fn main() {
             pairs.push((name("tower-tool"), name(peer)));
         }
     }
+    let sessions = |live, busy, watched| repeated(setup.block_on(in_sessions(live, busy, watched)));
     for (name, case, base) in [
+        ("a principal", repeated(with_principal(&plain)), Some(OURS)),
+        ("1 session", sessions(1, 1, false), Some(OURS)),
+        ("10,000 sessions, 1 busy", sessions(10_000, 1, false), Some("1 session")),
+        ("10,000 sessions in turn", sessions(10_000, 10_000, false), Some("1 session")),
+        ("1 watched session", sessions(1, 1, true), None),
+        ("1,000 watched, 1 busy", sessions(1000, 1, true), Some("1 watched session")),
+        ("1,000 watched in turn", sessions(1000, 1000, true), Some("1 watched session")),
         ("1,000 tools", repeated(ours(&crowded)), Some(OURS)),
         ("1,000 other subscribers", repeated(ours(&popular)), Some(OURS)),
         ("watched", repeated(ours(&watched)), Some(OURS)),

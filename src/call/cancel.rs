@@ -5,23 +5,23 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use smallvec::SmallVec;
 use tokio::task::unconstrained;
 use tokio::time::{Sleep, sleep};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-use super::ToolCall;
-use super::scope::Seat;
+use super::scope::{ScopeId, Slot, Status};
+use super::{ToolCall, ToolError, ToolResult};
+use crate::util::unwind;
 
 impl ToolCall {
     /// A token for a tool to watch. It fires when the call is cancelled or dropped, or this attempt
     /// times out. Cancelling it cancels nothing else.
     pub fn cancellation(&self) -> CancellationToken {
-        let token = match &self.record {
-            Some(record) => record.state.lock().scopes.token(self.scope, self.tokens().first()),
-            None => self.tokens().first().map(CancellationToken::child_token).unwrap_or_default(),
+        let token = match self.record() {
+            Some(record) => record.token(self.scope, self.parent_token()),
+            None => self.parent_token().map(CancellationToken::child_token).unwrap_or_default(),
         };
-        if self.is_cancelled_from_outside() {
+        if self.has_fired_token() {
             token.cancel();
         }
         token
@@ -29,170 +29,262 @@ impl ToolCall {
 
     /// Whether [`cancellation`](Self::cancellation) has fired.
     pub fn is_cancelled(&self) -> bool {
-        self.is_cancelled_from_outside()
-            || self
-                .record
-                .as_ref()
-                .is_some_and(|record| record.state.lock().scopes.is_cancelled(self.scope))
+        self.is_stopped() || self.parent_token().is_some_and(CancellationToken::is_cancelled)
     }
 
-    pub(crate) fn is_cancelled_from_outside(&self) -> bool {
+    /// Ends when anything cancels this call, or the call has ended.
+    pub async fn cancelled(&self) {
+        struct Watcher<'a>(&'a ToolCall, Signal);
+
+        impl Drop for Watcher<'_> {
+            fn drop(&mut self) {
+                self.1.stop_listening(self.0);
+            }
+        }
+
+        let mut watcher = Watcher(self, Signal::default());
+        poll_fn(|cx| {
+            let fired = watcher.1.has_fired(self, cx) || watcher.1.listen(self, cx);
+            if fired { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await;
+    }
+
+    /// Whether one of its own tokens or scopes is cancelled.
+    #[inline]
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.has_fired_token() || self.record().is_some_and(|it| it.is_cancelled(self.scope))
+    }
+
+    #[inline]
+    pub(super) fn has_fired_token(&self) -> bool {
         self.tokens().iter().any(CancellationToken::is_cancelled)
-            || self.host().is_some_and(|host| host.is_aborted())
     }
 
+    #[inline]
     pub(super) fn tokens(&self) -> &[CancellationToken] {
         self.extra.as_ref().map_or(&[], |extra| &extra.tokens)
     }
 
-    /// Whether a layer of a runtime added a token, which the supervisor above it does not watch.
+    /// The token that still reaches the work of a tool after its call has ended.
+    fn parent_token(&self) -> Option<&CancellationToken> {
+        self.tokens().first().or_else(|| Some(&self.session()?.cancelled))
+    }
+
+    /// Whether a layer of a runtime added a token, which the runtime does not watch.
     pub(crate) fn has_unwatched_token(&self) -> bool {
-        self.record.as_ref().is_some_and(|record| {
-            self.tokens().len() > record.supervised_tokens && self.host().is_some()
-        })
+        self.host().is_some() && self.tokens().len() > self.watched_tokens()
     }
 
-    /// Whether something other than its tokens can cancel this call: a run that it is part of, or
-    /// a layer's scope. A record that only holds the host's rewrites cannot.
-    pub(super) fn is_in_scope(&self) -> bool {
-        self.scope > 0 || self.observed_by().is_some()
+    fn watched_tokens(&self) -> usize {
+        self.record().map_or(0, |record| record.entry.watched_tokens)
     }
 
-    /// Ends when anything cancels this call.
-    pub async fn cancelled(&self) {
-        let mut signal = Signal::new(self);
-        poll_fn(|cx| signal.poll(self, cx)).await;
+    /// Cancels this clone's scope and those inside it, and gives the grace that a tool has.
+    pub(crate) fn cancel_scope(&self) -> Duration {
+        self.record().map_or(Duration::ZERO, |record| record.cancel(self.scope))
+    }
+}
+
+/// A part of a call that a layer can cancel without cancelling the rest, as a timeout does.
+///
+/// Hand a clone of its [`call`](Self::call) to the inner service.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_tool::layer::{Next, from_fn};
+/// use tower_tool::service::CancelScope;
+/// use tower_tool::{ToolCall, ToolOutput};
+///
+/// let impatient = from_fn(|call: ToolCall, next: Next| async move {
+///     let scope = CancelScope::new(call);
+///     tokio::select! {
+///         result = next.run(scope.call().clone()) => result,
+///         () = tokio::time::sleep(Duration::from_secs(1)) => {
+///             scope.cancel();
+///             Ok(ToolOutput::text("No answer within a second."))
+///         }
+///     }
+/// });
+/// ```
+pub struct CancelScope {
+    call: ToolCall,
+    watch: Watch,
+}
+
+impl CancelScope {
+    /// Opens a scope inside the one that `call` is in.
+    #[inline]
+    pub fn new(call: ToolCall) -> Self {
+        Self::with_grace(call, Duration::ZERO)
     }
 
-    /// Moves this clone into a new scope, whose tool gets at least `grace` to stop.
-    pub(crate) fn open_scope(&mut self, grace: Duration) {
-        let parent = self.scope;
-        let mut state = self.record().state.lock();
-        state.grace = state.grace.max(grace);
-        let scope = state.scopes.open(parent);
-        drop(state);
-        self.scope = scope;
+    /// As [`new`](Self::new). Whatever cancels the call, its tool gets at least `grace` to stop.
+    #[inline]
+    pub fn with_grace(mut call: ToolCall, grace: Duration) -> Self {
+        let parent = call.scope;
+        call.scope = call.open_record().open_scope(parent, grace);
+        Self { call, watch: Watch::default() }
     }
 
-    /// Cancels this clone's scope and those inside it.
-    pub(crate) fn cancel_scope(&self) {
-        if let Some(record) = &self.record {
-            let alarm = record.state.lock().scopes.cancel(self.scope);
-            alarm.ring();
+    /// The call, inside the scope.
+    #[inline]
+    pub fn call(&self) -> &ToolCall {
+        &self.call
+    }
+
+    /// Fires the token of a tool that has started inside the scope, and lets no other start there.
+    pub fn cancel(&self) {
+        self.call.cancel_scope();
+    }
+
+    /// Whether a tool of the call is at work now. Without a [`Toolbox`](crate::Toolbox) to tell, it
+    /// may be.
+    pub fn may_be_running(&self) -> bool {
+        self.call.record().is_none_or(|record| record.may_be_running())
+    }
+
+    /// Polls `work` until it ends, or until the scope is cancelled and the tool has had its grace.
+    /// A panic in `work` becomes its result.
+    pub fn poll(
+        &mut self,
+        cx: &mut Context<'_>,
+        work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
+    ) -> Poll<Outcome> {
+        self.watch.poll(&self.call, cx, work)
+    }
+}
+
+opaque_debug!(CancelScope);
+
+/// How the work in a [`CancelScope`] ended.
+#[derive(Debug)]
+pub enum Outcome {
+    /// It ended by itself.
+    Done(ToolResult),
+    /// The scope was cancelled. This holds what the work returned in its grace period, if anything.
+    Cancelled(Option<ToolResult>),
+}
+
+impl Outcome {
+    /// The result of work that ended by itself. Otherwise it is the error that `cancelled` gives,
+    /// corrected to say whether the tool had started.
+    #[inline]
+    pub fn into_result(self, cancelled: impl FnOnce() -> ToolError) -> ToolResult {
+        match self {
+            Self::Done(result) => result,
+            Self::Cancelled(Some(Err(last))) => Err(cancelled().with_started(last.started())),
+            Self::Cancelled(_) => Err(cancelled()),
         }
     }
 }
 
-/// One waiter's hold on all that can cancel a call.
-pub(crate) struct Signal {
-    tokens: SmallVec<[Pin<Box<WaitForCancellationFutureOwned>>; 2]>,
-    seat: Option<Seat>,
+/// Listens for all that can cancel a call.
+#[derive(Default)]
+struct Signal {
+    /// Made when the work first waits, so that work which never does pays nothing.
+    tokens: Vec<Pin<Box<WaitForCancellationFutureOwned>>>,
+    slot: Option<Slot>,
 }
 
 impl Signal {
-    /// A runtime's supervisor cancels the root scope for the tokens that the call began with, so
-    /// those beneath it need not watch them.
-    fn new(call: &ToolCall) -> Self {
-        let supervised = call.record.as_ref().map_or(0, |record| record.supervised_tokens);
-        Self::of(call.tokens().get(supervised..).unwrap_or_default())
+    #[inline]
+    fn has_fired(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> bool {
+        call.record().is_some_and(|record| record.status(call.scope) != Status::Live)
+            || self.poll_tokens(cx)
     }
 
-    fn of(tokens: &[CancellationToken]) -> Self {
-        let tokens = tokens.iter().map(|token| Box::pin(token.clone().cancelled_owned()));
-        Self { tokens: tokens.collect(), seat: None }
-    }
-
-    fn poll(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> Poll<()> {
-        if let Some(record) = &call.record {
-            let mut state = record.state.lock();
-            if state.ended || state.scopes.is_cancelled(call.scope) {
-                return Poll::Ready(());
-            }
-            state.scopes.wait(&mut self.seat, cx.waker());
+    /// Has the task woken by a cancellation, and says whether there has been one already.
+    fn listen(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> bool {
+        if self.watch_record(call, cx) != Status::Live {
+            return true;
         }
-        let fired = self.tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready());
-        if fired { Poll::Ready(()) } else { Poll::Pending }
+        if !self.tokens.is_empty() {
+            return false;
+        }
+        // The root watches the tokens that the call entered with, and cancels the scopes inside it.
+        let skipped = if call.scope == ScopeId::WHOLE_CALL { 0 } else { call.watched_tokens() };
+        let tokens = call.tokens().iter().skip(skipped);
+        self.tokens = tokens.map(|token| Box::pin(token.clone().cancelled_owned())).collect();
+        self.poll_tokens(cx)
+    }
+
+    #[inline]
+    fn stop_listening(&mut self, call: &ToolCall) {
+        if let (Some(slot), Some(record)) = (self.slot.take(), call.record()) {
+            record.unwatch(slot);
+        }
+    }
+
+    fn watch_record(&mut self, call: &ToolCall, cx: &Context<'_>) -> Status {
+        call.record().map_or(Status::Live, |it| it.watch(call.scope, &mut self.slot, cx.waker()))
+    }
+
+    #[inline]
+    fn poll_tokens(&mut self, cx: &mut Context<'_>) -> bool {
+        self.tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready())
     }
 }
 
-/// The time that a cancelled tool has to stop.
-pub(crate) struct Grace(Option<Pin<Box<Sleep>>>);
-
-impl Grace {
-    /// Cancels the call's scope.
-    pub(crate) fn begin(call: &ToolCall) -> Self {
-        call.cancel_scope();
-        let grace = call.record.as_ref().map_or(Duration::ZERO, |record| record.state.lock().grace);
-        Self((!grace.is_zero()).then(|| Box::pin(sleep(grace))))
-    }
-
-    /// Polls the work at least once, so that even with no grace a tool sees its token.
-    pub(crate) fn poll<T>(
-        &mut self,
-        call: &ToolCall,
-        cx: &mut Context<'_>,
-        work: impl FnOnce(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<Option<T>> {
-        if let Poll::Ready(last_word) = work(cx) {
-            return Poll::Ready(Some(last_word));
-        }
-        match &mut self.0 {
-            // Outside tokio's budget, which a busy tool could use up in every poll.
-            Some(timer) if call.may_be_running() => {
-                pin!(unconstrained(timer)).poll(cx).map(|()| None)
-            }
-            _ => Poll::Ready(None),
-        }
-    }
-}
-
-/// Polls work until it ends or its call is cancelled. Costs nothing if the work never waits.
-///
-/// It cancels the call's scope, so the call must be in one of its own.
-pub(crate) enum Watch {
-    Idle,
-    /// Idle, and at the top of the call.
-    Supervising,
-    Watching(Signal),
-    Stopping(Grace),
-}
-
-pub(crate) enum Outcome<T> {
-    Done(T),
-    /// With what the work returned in its grace period.
-    Cancelled(Option<T>),
+/// Polls work until it ends or its call is cancelled. It passes a cancellation on to the call's
+/// scope, so the call must be in one of its own.
+#[derive(Default)]
+pub(crate) struct Watch {
+    signal: Signal,
+    is_cancelled: bool,
+    /// The time that a cancelled tool has left to stop.
+    grace: Option<Pin<Box<Sleep>>>,
 }
 
 impl Watch {
-    pub(crate) fn poll<T>(
+    #[inline]
+    pub(crate) fn poll(
         &mut self,
         call: &ToolCall,
         cx: &mut Context<'_>,
-        mut work: impl FnMut(&mut Context<'_>) -> Poll<T>,
-    ) -> Poll<Outcome<T>> {
-        let mut polled = false;
+        mut work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
+    ) -> Poll<Outcome> {
         loop {
-            match self {
-                Self::Idle | Self::Supervising => match work(cx) {
-                    Poll::Ready(output) => return Poll::Ready(Outcome::Done(output)),
-                    Poll::Pending => {
-                        polled = true;
-                        *self = Self::Watching(match self {
-                            Self::Supervising => {
-                                call.begin_waiting();
-                                Signal::of(call.tokens())
-                            }
-                            _ => Signal::new(call),
-                        });
+            if !self.is_cancelled && self.signal.has_fired(call, cx) {
+                self.begin_grace(call);
+            }
+            // Work is polled once more after a cancellation, so that a tool sees its token.
+            let poll = unwind::catch(|| work(cx)).unwrap_or_else(|it| Poll::Ready(Err(it.into())));
+            match poll {
+                Poll::Ready(last) if self.is_cancelled => {
+                    return Poll::Ready(Outcome::Cancelled(Some(last)));
+                }
+                Poll::Ready(result) => {
+                    // The end of the whole call removes all its watchers anyway.
+                    if call.scope != ScopeId::WHOLE_CALL {
+                        self.signal.stop_listening(call);
                     }
-                },
-                Self::Watching(signal) => match signal.poll(call, cx) {
-                    Poll::Ready(()) => *self = Self::Stopping(Grace::begin(call)),
-                    Poll::Pending if polled => return Poll::Pending,
-                    Poll::Pending => return work(cx).map(Outcome::Done),
-                },
-                Self::Stopping(grace) => return grace.poll(call, cx, work).map(Outcome::Cancelled),
+                    return Poll::Ready(Outcome::Done(result));
+                }
+                Poll::Pending if self.is_cancelled => {
+                    return self.poll_grace(call, cx).map(|()| Outcome::Cancelled(None));
+                }
+                Poll::Pending if self.signal.listen(call, cx) => self.begin_grace(call),
+                Poll::Pending => return Poll::Pending,
             }
         }
+    }
+
+    #[cold]
+    fn begin_grace(&mut self, call: &ToolCall) {
+        let grace = call.cancel_scope();
+        self.is_cancelled = true;
+        self.grace = (!grace.is_zero()).then(|| Box::pin(sleep(grace)));
+    }
+
+    #[cold]
+    fn poll_grace(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(timer) = &mut self.grace else { return Poll::Ready(()) };
+        let is_idle = call.record().is_some_and(|record| !record.may_be_running());
+        if is_idle || self.signal.watch_record(call, cx) == Status::Over {
+            return Poll::Ready(());
+        }
+        // Outside tokio's budget, which a busy tool could use up in every poll.
+        pin!(unconstrained(timer)).poll(cx)
     }
 }

@@ -87,6 +87,21 @@ impl ToolError {
         Self::new(ErrorKind::Cancelled, "The call was cancelled.")
     }
 
+    pub(crate) fn dropped() -> Self {
+        Self::new(ErrorKind::Cancelled, "The call was dropped before it ended.")
+    }
+
+    pub(crate) fn too_deep(what: &str, limit: u8) -> Self {
+        let message = format!("The call was refused: {what} more than {limit} times in a row.");
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    /// Removes the secrets from the message of one of our own refusals, which is a single text.
+    pub(crate) fn redacted(mut self, redactor: &Redactor) -> Self {
+        self.0.output = ToolOutput::text(redactor.redact(&self.output().to_text()));
+        self
+    }
+
     /// For a call whose question is kept under `approval_id` and has no answer yet.
     pub(crate) fn pending(approval_id: String, message: String) -> Self {
         let mut error = Self::new(ErrorKind::Pending, message);

@@ -4,7 +4,8 @@ use std::sync::atomic::AtomicBool;
 
 use serde_json::{Map, Value};
 
-use crate::util::json;
+use crate::event::Request;
+use crate::util::json::{self, Size};
 
 pub(crate) const MAX_INPUT_BYTES: usize = 32 << 20;
 pub(crate) const MAX_INPUT_DEPTH: usize = 64;
@@ -13,7 +14,7 @@ pub(crate) const MAX_INPUT_DEPTH: usize = 64;
 pub(crate) struct Invocation {
     pub(crate) tool: String,
     pub(crate) input: Value,
-    pub(crate) size: usize,
+    pub(crate) size: Size,
     /// Why no tool may run on this input.
     pub(crate) fault: Option<Box<str>>,
     /// Tells the revisions of one call apart. Zero as the model sent it.
@@ -50,15 +51,16 @@ impl Invocation {
         let (input, size, fault) = match json::size_within(&input, MAX_INPUT_DEPTH) {
             None => {
                 json::dismantle(input);
-                (Value::Null, 0, Some(too_deep()))
+                (Value::Null, Size::default(), Some(too_deep()))
             }
-            Some(size) if size > MAX_INPUT_BYTES => (Value::Null, 0, Some(too_large())),
+            Some(size) if size.content > MAX_INPUT_BYTES => {
+                (Value::Null, Size::default(), Some(too_large()))
+            }
             Some(size) => {
                 let fault = not_an_object(&input);
                 (input, size, fault)
             }
         };
-        let size = size + tool.len();
         let fault = fault.map(String::into_boxed_str);
         Self { tool, input, size, fault, revision, executed: AtomicBool::new(false) }
     }
@@ -71,6 +73,21 @@ impl Invocation {
 
     pub(crate) fn same_as(&self, other: &Self) -> bool {
         std::ptr::eq(self, other) || (self.tool == other.tool && self.input == other.input)
+    }
+}
+
+impl Request for Invocation {
+    fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    fn input(&self) -> &Value {
+        &self.input
+    }
+
+    fn heap(&self) -> usize {
+        let fault = self.fault.as_deref().map_or(0, str::len);
+        size_of::<Self>() + json::text_heap(&self.tool) + self.size.heap + fault
     }
 }
 

@@ -1,17 +1,19 @@
-//! The request.
+//! A call, its result, and the record of its run.
 
 mod cancel;
 pub(crate) mod error;
 mod grant;
+mod host;
 pub(crate) mod invocation;
+mod order;
 pub(crate) mod output;
 mod principal;
 mod record;
+mod retry;
 mod run;
 mod scope;
 mod session;
 pub(crate) mod spec;
-mod tally;
 pub mod trail;
 
 use std::any::Any;
@@ -22,21 +24,25 @@ use serde_json::Value;
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::cancel::{Grace, Outcome, Watch};
+pub(crate) use self::cancel::Watch;
+pub use self::cancel::{CancelScope, Outcome};
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
-pub(crate) use self::grant::{Approval, Authority, Judge};
+pub(crate) use self::grant::{Approval, Authority, Awaited, Judge, Recheck};
+pub(crate) use self::host::Host;
+use self::invocation::Invocation;
+pub(crate) use self::order::StartSignal;
 pub use self::output::ToolOutput;
 pub use self::principal::Principal;
 use self::record::Record;
-pub(crate) use self::record::{Host, Owner, Parts, Snapshot};
+pub(crate) use self::record::{Keys, Origin};
+pub use self::retry::Attempt;
+use self::scope::ScopeId;
 pub use self::session::PerSession;
-pub(crate) use self::session::{Phase, SessionLink};
+pub(crate) use self::session::SessionLink;
 pub use self::spec::ToolSpec;
-pub(crate) use self::tally::Tally;
-use crate::call::invocation::Invocation;
-use crate::call::trail::Changed;
+use self::trail::{Changed, Revision};
 use crate::event::Events;
-use crate::id::{CallId, Ids, RunId, RuntimeId, SessionId, StepId, TurnId};
+use crate::event::id::{CallId, Ids, RunId, RuntimeId, SessionId, StepId, TurnId};
 use crate::redact::Redactor;
 use crate::util::unique;
 
@@ -51,13 +57,21 @@ use crate::util::unique;
 #[derive(Clone)]
 pub struct ToolCall {
     id: CallId,
-    /// Moves into the record once there is one, so that a clone counts one reference less.
-    sent: Option<Arc<Invocation>>,
+    source: Source,
     revised: Option<Arc<Invocation>>,
+    /// Moves into the record when the call enters a runtime or an observer.
+    principal: Option<Principal>,
     extra: Option<Arc<Extra>>,
-    record: Option<Arc<Record>>,
     /// Which of the record's cancellation scopes this clone is in.
-    scope: u32,
+    scope: ScopeId,
+}
+
+/// Where the call as the model sent it is kept.
+#[derive(Clone)]
+enum Source {
+    /// Nothing has been written about the call yet.
+    Sent(Arc<Invocation>),
+    Record(Arc<Record>),
 }
 
 /// What many calls do without, and so do not pay for.
@@ -66,7 +80,6 @@ struct Extra {
     ids: Ids,
     tokens: SmallVec<[CancellationToken; 2]>,
     spec: Option<ToolSpec>,
-    principal: Option<Principal>,
     server: Option<Arc<str>>,
     session: Option<Arc<SessionLink>>,
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
@@ -101,11 +114,11 @@ impl ToolCall {
     fn of(sent: Invocation) -> Self {
         Self {
             id: CallId::next(),
-            sent: Some(Arc::new(sent)),
+            source: Source::Sent(Arc::new(sent)),
             revised: None,
             extra: None,
-            record: None,
-            scope: 0,
+            principal: None,
+            scope: ScopeId::WHOLE_CALL,
         }
     }
 
@@ -140,10 +153,15 @@ impl ToolCall {
         self.with(|extra| extra.ids.step_id = Some(id.into()))
     }
 
-    /// Says on whose behalf the call is made.
+    /// Says on whose behalf the call is made. Only the host can: this does nothing once the call
+    /// has entered a runtime or an [`ObserveLayer`](crate::layer::ObserveLayer), or has been judged.
     #[must_use]
-    pub fn with_principal(self, principal: Principal) -> Self {
-        self.with(|extra| extra.principal = Some(principal))
+    #[inline]
+    pub fn with_principal(mut self, principal: Principal) -> Self {
+        if self.observed_by().is_none() && !self.record().is_some_and(|it| it.is_judged()) {
+            self.principal = Some(principal);
+        }
+        self
     }
 
     /// Names the MCP server that the call goes to, for a tool that does not declare one.
@@ -154,7 +172,7 @@ impl ToolCall {
 
     /// On whose behalf the call is made.
     pub fn principal(&self) -> Option<&Principal> {
-        self.extra.as_ref()?.principal.as_ref()
+        self.record().and_then(|it| it.entry.principal.as_ref()).or(self.principal.as_ref())
     }
 
     /// The MCP server that the call goes to.
@@ -196,11 +214,13 @@ impl ToolCall {
     }
 
     /// The tool's name.
+    #[inline]
     pub fn name(&self) -> &str {
         &self.current().tool
     }
 
     /// The input.
+    #[inline]
     pub fn input(&self) -> &Value {
         &self.current().input
     }
@@ -303,8 +323,8 @@ impl ToolCall {
 
     /// Puts a reason into the trail for a change that a layer made to this call's result.
     pub fn explain_result(&self, reason: impl Into<String>) {
-        if let Some(record) = &self.record {
-            record.note(Changed::Result, reason.into());
+        if let Some(record) = self.record() {
+            record.revise(Revision { changed: Changed::Result, reason: reason.into() }, None);
         }
     }
 
@@ -317,15 +337,33 @@ impl ToolCall {
     }
 
     fn revise(&mut self, changed: Changed, reason: String, next: Arc<Invocation>) {
-        self.revised = Some(next);
-        self.record().note(changed, reason);
+        self.revised = Some(next.clone());
+        self.open_record().revise(Revision { changed, reason }, Some(next));
     }
 
+    #[inline]
+    fn record(&self) -> Option<&Arc<Record>> {
+        match &self.source {
+            Source::Sent(_) => None,
+            Source::Record(record) => Some(record),
+        }
+    }
+
+    #[inline]
+    fn sent(&self) -> &Arc<Invocation> {
+        match &self.source {
+            Source::Sent(sent) => sent,
+            Source::Record(record) => &record.entry.sent,
+        }
+    }
+
+    #[inline]
     pub(crate) fn current(&self) -> &Arc<Invocation> {
         self.revised.as_ref().unwrap_or_else(|| self.sent())
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.
+    #[inline]
     pub fn check_input(&self) -> Result<(), ToolError> {
         let fault = self.current().fault.as_deref();
         fault
@@ -351,7 +389,8 @@ impl fmt::Debug for ToolCall {
             .field("id", &self.id)
             .field("model_call_id", &self.model_call_id())
             .field("session_id", &self.session_id())
-            .field("input_bytes", &(self.current().size - self.name().len()))
+            .field("principal", &self.principal())
+            .field("input_bytes", &self.current().size.content)
             .finish_non_exhaustive()
     }
 }

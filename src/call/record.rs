@@ -1,182 +1,445 @@
-//! The private record of one run, shared by all clones of its call.
+//! The state of one run of a call, which all clones of the call share. Only this file changes it.
+//!
+//! ```text
+//! Open ──end──> Ended      the call's future gave its result, or was dropped
+//!   └──abort──> Aborted    its session or runtime gave up waiting; the result waits for the future
+//! ```
+//!
+//! While a run is open, layers revise the call, grant it, put questions about it, and open and
+//! cancel scopes; and tools start and stop. A step that is an event is announced under the lock that
+//! makes it. So nothing follows the terminal event, and no tool starts after it.
 
-use std::any::Any;
+use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::task::Waker;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::ToolCall;
-use super::grant::{Approval, Grant};
-use super::scope::Scopes;
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::invocation::Invocation;
-use crate::call::spec::ToolSpec;
-use crate::call::trail::{Changed, Revision};
+use super::grant::{Approval, Grant, Judge, Question, Recheck};
+use super::invocation::Invocation;
+use super::scope::{ScopeId, Scopes, Slot, Status};
+use super::trail::{Changed, Revision, Trail};
+use super::{Host, Principal, ToolError, ToolResult, output_of_mut};
 use crate::event::Events;
-
-/// What a call knows of its runtime for as long as it exists. It holds none of users' code, so a
-/// tool or a layer that keeps a call does not keep itself alive.
-pub(crate) trait Host: Send + Sync {
-    fn events(&self) -> &Events;
-    fn spec(&self, tool: &str) -> Option<&ToolSpec>;
-    /// Lists a call that has to wait, to cancel it if the runtime gives up. Gives its place.
-    fn call_waits(&self, call: ToolCall) -> usize;
-    /// Whether the runtime has given up waiting for its calls.
-    fn is_aborted(&self) -> bool;
-    /// Runs a child of the call that holds `parts`.
-    fn execute(&self, parts: Option<Parts>, child: ToolCall) -> BoxFuture<'static, ToolResult>;
-    fn call_ended(&self, place: Option<usize>);
-}
-
-/// A runtime's tools, guards and layers as they were when a call began. Let go when it ends.
-pub(crate) type Parts = Arc<dyn Snapshot>;
-
-pub(crate) trait Snapshot: Any + Send + Sync {
-    /// The tools and guards, which only the toolbox can read.
-    fn shelf(&self) -> &dyn Any;
-}
+use crate::event::id::CallId;
+use crate::util::sync::{AtomicBool, Mutex};
+use crate::util::wakers::Wakers;
 
 /// Who opened a record.
-pub(crate) enum Owner {
+pub(crate) enum Origin {
     /// A layer of a bare stack, which needed somewhere to write.
-    Nobody,
+    Layer,
     Observer(Arc<Events>),
     Runtime(Arc<dyn Host>),
 }
 
-pub(super) struct Record {
+/// What is fixed when a call enters.
+pub(super) struct Entry {
     pub(super) sent: Arc<Invocation>,
-    pub(super) owner: Owner,
-    /// How many of the call's tokens a runtime's supervisor watches.
-    pub(super) supervised_tokens: usize,
+    pub(super) origin: Origin,
+    pub(super) principal: Option<Principal>,
+    /// Its keys among the calls in flight of its runtime and of its session.
+    pub(super) keys: Keys,
+    /// How many of the call's tokens its runtime watches.
+    pub(super) watched_tokens: usize,
     /// How many events stand in the chain of causes behind the call.
     pub(super) event_depth: u8,
     /// How many tools stand above the call.
     pub(super) nesting: u8,
-    pub(super) state: Mutex<State>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Keys {
+    pub(crate) runtime: Option<usize>,
+    pub(crate) session: Option<usize>,
+}
+
+pub(super) struct Record {
+    pub(super) entry: Entry,
+    state: Mutex<State>,
+    // Each flag is set once, under the lock. While it is clear, an ordinary call can skip the lock.
+    /// A scope was cancelled, or the run is over.
+    interrupted: AtomicBool,
+    /// A grant may no longer hold.
+    unsettled: AtomicBool,
+    tool_started: AtomicBool,
 }
 
 #[derive(Default)]
-pub(super) struct State {
-    pub(super) ended: bool,
-    pub(super) parts: Option<Parts>,
-    /// Its place among the waiting calls of its runtime.
-    pub(super) place: Option<usize>,
-    /// A toolbox reports to this record, so no attempts means that no tool started.
-    pub(super) tracked: bool,
-    pub(super) attempts: u32,
-    pub(super) running: u32,
-    pub(super) grace: Duration,
-    /// What the last attempt ran, if that was not the call as sent.
-    pub(super) ran: Option<Arc<Invocation>>,
-    pub(super) tool_result: Option<ToolResult>,
-    pub(super) revisions: Vec<Revision>,
-    pub(super) grants: SmallVec<[Grant; 4]>,
-    pub(super) approvals: Vec<Approval>,
-    pub(super) scopes: Scopes,
+enum Stage {
+    #[default]
+    Open,
+    Ended,
+    Aborted(Box<ToolResult>),
 }
 
-impl Record {
-    pub(super) fn note(&self, changed: Changed, reason: String) {
-        self.state.lock().revisions.push(Revision { changed, reason });
-    }
+#[derive(Default)]
+struct State {
+    stage: Stage,
+    /// Not set until someone listens or the call waits, since reading the clock is not free.
+    began: Option<Instant>,
+    /// A toolbox reports to this record, so no attempts means that no tool started.
+    tracked: bool,
+    attempts: u32,
+    running: u32,
+    grace: Duration,
+    tool_result: Option<ToolResult>,
+    grants: SmallVec<[Grant; 4]>,
+    scopes: Scopes,
+    history: Option<Box<History>>,
+}
+
+/// What most calls never have.
+#[derive(Clone, Default)]
+struct History {
+    revisions: Vec<Revision>,
+    /// The call as a layer last changed it.
+    latest: Option<Arc<Invocation>>,
+    /// What the last attempt ran, if that was not the call as sent.
+    ran: Option<Arc<Invocation>>,
+    approvals: Vec<Approval>,
+    open_questions: Vec<Question>,
+    has_waited: bool,
+}
+
+/// What goes on binding a call when it enters a further run.
+#[derive(Default)]
+pub(super) struct Carried {
+    pub(super) revisions: Vec<Revision>,
+    pub(super) grants: Vec<Grant>,
+    pub(super) approvals: Vec<Approval>,
+}
+
+/// A run that has just ended, for its last events.
+pub(super) struct Summary<'a> {
+    pub(super) result: &'a ToolResult,
+    pub(super) trail: &'a Trail,
+    pub(super) unanswered: Vec<Question>,
+    pub(super) began: Option<Instant>,
+    pub(super) tracked: bool,
 }
 
 impl State {
-    pub(super) fn stamp(&self, error: ToolError) -> ToolError {
+    fn is_open(&self) -> bool {
+        matches!(self.stage, Stage::Open)
+    }
+
+    fn history(&mut self) -> &mut History {
+        self.history.get_or_insert_default()
+    }
+
+    fn status(&self, scope: ScopeId) -> Status {
+        match self.stage {
+            Stage::Open if self.scopes.is_cancelled(scope) => Status::Cancelled,
+            Stage::Open => Status::Live,
+            Stage::Ended | Stage::Aborted(_) => Status::Over,
+        }
+    }
+
+    fn stamp(&self, error: ToolError) -> ToolError {
         if self.tracked { error.with_started(self.attempts > 0) } else { error }
     }
 }
 
-impl ToolCall {
-    /// The record, opened now if no runtime or observer did so.
-    pub(super) fn record(&mut self) -> &Arc<Record> {
-        if self.record.is_none() {
-            self.new_record(Owner::Nobody, 0, 0, State::default());
-        }
-        self.record.as_ref().expect("just opened")
-    }
-
-    pub(super) fn new_record(&mut self, owner: Owner, event_depth: u8, nesting: u8, state: State) {
-        let sent = self.sent.take().unwrap_or_else(|| self.sent().clone());
-        let supervised_tokens =
-            if matches!(owner, Owner::Runtime(_)) { self.tokens().len() } else { 0 };
-        let state = Mutex::new(state);
-        self.record =
-            Some(Arc::new(Record { sent, owner, supervised_tokens, event_depth, nesting, state }));
-        self.scope = 0;
-    }
-
-    /// The call as the model sent it.
-    pub(super) fn sent(&self) -> &Arc<Invocation> {
-        match &self.record {
-            Some(record) => &record.sent,
-            None => self.sent.as_ref().expect("only a record takes it"),
-        }
-    }
-
-    /// Lets the runtime reach a call that has to wait.
-    pub(super) fn begin_waiting(&self) {
-        if let (Some(host), Some(record)) = (self.host(), &self.record) {
+/// Opening, and what layers write down.
+impl Record {
+    #[inline]
+    pub(super) fn open(
+        entry: Entry,
+        began: Option<Instant>,
+        carried: Option<Carried>,
+    ) -> Arc<Self> {
+        let tracked = matches!(entry.origin, Origin::Runtime(_));
+        let record = Arc::new(Self {
+            entry,
+            state: Mutex::new(State { began, tracked, ..State::default() }),
+            interrupted: AtomicBool::new(false),
+            unsettled: AtomicBool::new(carried.is_some()),
+            tool_started: AtomicBool::new(false),
+        });
+        if let Some(Carried { revisions, grants, approvals }) = carried {
             let mut state = record.state.lock();
-            if state.place.is_none() && !state.ended {
-                state.place = Some(host.call_waits(Self { scope: 0, ..self.clone() }));
-            }
-            drop(state);
-            if host.is_aborted() {
-                self.cancel_scope();
-            }
+            state.grants = grants.into();
+            *state.history() = History { revisions, approvals, ..History::default() };
+        }
+        record
+    }
+
+    pub(super) fn carried(&self) -> Carried {
+        let state = self.state.lock();
+        let History { revisions, approvals, .. } =
+            state.history.as_deref().cloned().unwrap_or_default();
+        Carried { revisions, grants: state.grants.to_vec(), approvals }
+    }
+
+    /// Runs `announce` unless the run is over, and keeps it from ending meanwhile.
+    pub(super) fn while_open(&self, announce: impl FnOnce()) -> bool {
+        let state = self.state.lock();
+        state.is_open().then(announce).is_some()
+    }
+
+    pub(super) fn revise(&self, revision: Revision, call: Option<Arc<Invocation>>) {
+        let mut state = self.state.lock();
+        state.history().revisions.push(revision);
+        if call.is_some() {
+            state.history().latest = call;
+            self.unsettled.store(true, Release);
         }
     }
 
-    /// Makes sure that this call and its later clones share a record.
-    pub(crate) fn share_record(&mut self) {
-        self.record();
+    pub(super) fn latest(&self) -> Option<Arc<Invocation>> {
+        self.state.lock().history.as_ref()?.latest.clone()
     }
 
-    pub(crate) fn host(&self) -> Option<&Arc<dyn Host>> {
-        match &self.record.as_ref()?.owner {
-            Owner::Runtime(host) => Some(host),
-            _ => None,
+    pub(super) fn redirects(&self) -> usize {
+        let state = self.state.lock();
+        let revisions = state.history.iter().flat_map(|history| &history.revisions);
+        revisions.filter(|revision| revision.changed == Changed::Tool).count()
+    }
+
+    /// Whether a permission layer or a toolbox has judged the call.
+    pub(super) fn is_judged(&self) -> bool {
+        let state = self.state.lock();
+        state.tracked || !state.grants.is_empty()
+    }
+}
+
+/// Grants, questions and approvals.
+impl Record {
+    #[inline]
+    pub(super) fn grant(&self, judge: Arc<dyn Judge>, revision: u64, announce: impl FnOnce()) {
+        let mut state = self.state.lock();
+        match state.grants.iter_mut().find(|grant| grant.is_from(&*judge)) {
+            Some(grant) => (grant.revision, grant.expired) = (revision, false),
+            None => state.grants.push(Grant { judge, revision, expired: false, outside: false }),
+        }
+        if state.is_open() {
+            announce();
         }
     }
 
-    pub(crate) fn parts(&self) -> Option<Parts> {
-        self.record.as_ref()?.state.lock().parts.clone()
+    pub(super) fn withdraw_grant(&self, judge: &dyn Judge) {
+        self.state.lock().grants.retain(|grant| !grant.is_from(judge));
     }
 
-    pub(crate) fn observed_by(&self) -> Option<&Events> {
-        match &self.record.as_ref()?.owner {
-            Owner::Nobody => None,
-            Owner::Observer(events) => Some(events),
-            Owner::Runtime(host) => Some(host.events()),
+    pub(super) fn has_grant(&self, judge: &dyn Judge) -> bool {
+        self.state.lock().grants.iter().any(|grant| grant.is_from(judge))
+    }
+
+    /// Notes a wait after which every decision must be made again.
+    pub(super) fn expire_grants(&self) {
+        let mut state = self.state.lock();
+        state.grants.iter_mut().for_each(|grant| grant.expired = true);
+        state.history().has_waited = true;
+        self.unsettled.store(true, Release);
+    }
+
+    #[inline]
+    pub(super) fn is_unsettled(&self) -> bool {
+        self.unsettled.load(Acquire)
+    }
+
+    pub(super) fn has_waited(&self) -> bool {
+        self.is_unsettled() && self.state.lock().history().has_waited
+    }
+
+    /// The judges whose grants do not cover `revision`.
+    pub(super) fn stale_grants(&self, revision: u64) -> Vec<(Arc<dyn Judge>, Recheck)> {
+        let stale = |grant: &Grant| Some((grant.judge.clone(), grant.needs_recheck(revision)?));
+        self.state.lock().grants.iter().filter_map(stale).collect()
+    }
+
+    pub(super) fn open_question(&self, question: Question, announce: impl FnOnce()) {
+        let mut state = self.state.lock();
+        if state.is_open() {
+            state.history().open_questions.push(question);
+            announce();
         }
     }
 
-    pub(crate) fn event_depth(&self) -> u8 {
-        self.record.as_ref().map_or(0, |record| record.event_depth)
-    }
-
-    pub(crate) fn nesting(&self) -> u8 {
-        self.record.as_ref().map_or(0, |record| record.nesting)
-    }
-
-    /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
-    pub fn stamp(&self, error: ToolError) -> ToolError {
-        match &self.record {
-            Some(record) => record.state.lock().stamp(error).with_redactor(|| self.redactor()),
-            None => error,
+    /// Does nothing if the end of the run has closed the question already.
+    pub(super) fn close_question(&self, id: u64, announce: impl FnOnce(Question)) {
+        let mut state = self.state.lock();
+        if let Some(question) =
+            state.history().open_questions.extract_if(.., |it| it.id == id).next()
+        {
+            announce(question);
         }
+    }
+
+    pub(super) fn approve(&self, approval: Approval) {
+        self.state.lock().history().approvals.push(approval);
+    }
+
+    pub(super) fn find_approval(&self, fits: impl Fn(&Approval) -> bool) -> Option<Approval> {
+        self.state.lock().history.as_ref()?.approvals.iter().find(|it| fits(it)).cloned()
+    }
+}
+
+/// Cancellation.
+impl Record {
+    /// Opens a scope inside `parent`, whose tool gets at least `grace` to stop.
+    #[inline]
+    pub(super) fn open_scope(&self, parent: ScopeId, grace: Duration) -> ScopeId {
+        let mut state = self.state.lock();
+        state.grace = state.grace.max(grace);
+        state.scopes.open(parent)
+    }
+
+    /// Cancels `scope` and those inside it, and gives the grace that a tool has.
+    pub(super) fn cancel(&self, scope: ScopeId) -> Duration {
+        let mut wakers = Wakers::default();
+        let mut state = self.state.lock();
+        self.interrupted.store(true, Release);
+        let (tokens, grace) = (state.scopes.cancel(scope, &mut wakers), state.grace);
+        drop(state);
+        tokens.iter().for_each(CancellationToken::cancel);
+        grace
+    }
+
+    #[inline]
+    pub(super) fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Acquire)
+    }
+
+    pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
+        self.is_interrupted() && self.state.lock().scopes.is_cancelled(scope)
+    }
+
+    #[inline]
+    pub(super) fn status(&self, scope: ScopeId) -> Status {
+        if self.is_interrupted() { self.state.lock().status(scope) } else { Status::Live }
+    }
+
+    /// As [`status`](Self::status), and has `waker` woken by the next cancellation or the end.
+    pub(super) fn watch(&self, scope: ScopeId, slot: &mut Option<Slot>, waker: &Waker) -> Status {
+        let mut state = self.state.lock();
+        if state.is_open() {
+            state.began.get_or_insert_with(Instant::now);
+            state.scopes.watch(slot, waker);
+        }
+        state.status(scope)
+    }
+
+    pub(super) fn unwatch(&self, slot: Slot) {
+        let _waker = self.state.lock().scopes.unwatch(slot);
+    }
+
+    pub(super) fn token(
+        &self,
+        scope: ScopeId,
+        parent: Option<&CancellationToken>,
+    ) -> CancellationToken {
+        self.state.lock().scopes.token(scope, parent)
+    }
+}
+
+/// Attempts, and the end.
+impl Record {
+    /// Notes that a toolbox has the call, and so knows whether a tool starts.
+    pub(super) fn track(&self) {
+        self.state.lock().tracked = true;
+    }
+
+    /// Starts a tool in a scope of its own, unless `scope` is cancelled or the run is over.
+    #[inline]
+    pub(super) fn begin_attempt(
+        &self,
+        scope: ScopeId,
+        revised: Option<&Arc<Invocation>>,
+        announce: impl FnOnce(u32),
+    ) -> Option<ScopeId> {
+        // It holds users' values, so it is dropped after the lock is released.
+        let _earlier_result;
+        let mut state = self.state.lock();
+        if self.is_interrupted() && state.status(scope) != Status::Live {
+            return None;
+        }
+        state.attempts += 1;
+        state.running += 1;
+        self.tool_started.store(true, Release);
+        _earlier_result = state.tool_result.take();
+        if revised.is_some() || state.history.is_some() {
+            state.history().ran = revised.cloned();
+        }
+        announce(state.attempts);
+        Some(state.scopes.open(scope))
+    }
+
+    /// Keeps what the tool returned for the trail. It is `None` if the tool was dropped.
+    #[inline]
+    pub(super) fn end_attempt(&self, mut result: Option<ToolResult>) {
+        let mut state = self.state.lock();
+        state.running -= 1;
+        if result.is_some() {
+            mem::swap(&mut state.tool_result, &mut result);
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_tool_started(&self) -> bool {
+        self.tool_started.load(Acquire)
     }
 
     /// Whether a tool is at work now. Without a toolbox to tell, it may be.
-    pub(crate) fn may_be_running(&self) -> bool {
-        self.record.as_ref().is_none_or(|record| {
-            let state = record.state.lock();
-            !state.tracked || state.running > 0
-        })
+    pub(super) fn may_be_running(&self) -> bool {
+        let state = self.state.lock();
+        !state.tracked || state.running > 0
+    }
+
+    pub(super) fn stamp(&self, error: ToolError) -> ToolError {
+        self.state.lock().stamp(error)
+    }
+
+    /// Ends the run, and gives the result with its trail. If the run is over already, it gives
+    /// `Err` with the result that stands. An `abort` keeps its result for the call's own future.
+    #[inline]
+    pub(super) fn end(
+        self: &Arc<Self>,
+        call_id: CallId,
+        result: ToolResult,
+        abort: bool,
+        wakers: &mut Wakers,
+        announce: impl FnOnce(Summary<'_>, &mut Wakers),
+    ) -> Result<ToolResult, ToolResult> {
+        let mut state = self.state.lock();
+        match &state.stage {
+            Stage::Open => state.stage = Stage::Ended,
+            Stage::Ended => return Err(result),
+            Stage::Aborted(earlier) => return Err((**earlier).clone()),
+        }
+        self.interrupted.store(true, Release);
+        let mut result = result.map_err(|error| state.stamp(error));
+        let (revisions, ran, unanswered) =
+            state.history.as_mut().map_or_else(Default::default, |it| {
+                (mem::take(&mut it.revisions), it.ran.take(), mem::take(&mut it.open_questions))
+            });
+        let (sent, attempts) = (self.entry.sent.clone(), state.attempts);
+        let tool_result = state.tool_result.take();
+        let mut trail = Trail { call_id, sent, ran, attempts, tool_result, revisions };
+        trail.note_unexplained_change(&result);
+        let (began, tracked) = (state.began, state.tracked);
+        announce(Summary { result: &result, trail: &trail, unanswered, began, tracked }, wakers);
+        output_of_mut(&mut result).trail = Some(Arc::new(trail));
+        if abort {
+            state.stage = Stage::Aborted(Box::new(result.clone()));
+        }
+        // Each watcher holds a clone. With none left, a wake would only poll this task once more.
+        let Keys { runtime, session } = self.entry.keys;
+        let own_clones = 1 + usize::from(runtime.is_some()) + usize::from(session.is_some());
+        let watchers = state.scopes.take_watchers();
+        if abort || Arc::strong_count(self) > own_clones {
+            wakers.add(watchers);
+        }
+        let left_running = state.running > 0;
+        drop(state);
+        if left_running {
+            self.cancel(ScopeId::WHOLE_CALL);
+        }
+        Ok(result)
     }
 }

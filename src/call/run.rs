@@ -1,37 +1,50 @@
-//! The life of one run: opened, attempted, ended. Each step is written down and announced here.
+//! The steps of one run, each with its event: it is entered, attempted and ended.
 
-use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, ready};
+use tokio::time::Instant;
 
-use super::ToolCall;
-use super::record::{Owner, Parts, State};
-use crate::call::error::{ErrorKind, ToolError, ToolResult, output_of, output_of_mut};
-use crate::call::trail::{Changed, Revision, ToolStatus, Trail};
-use crate::event::{Ending, Frequent, Unread};
-use crate::id::CallId;
+use super::error::describe;
+use super::grant::Grant;
+use super::record::{Carried, Entry, Keys, Origin, Record, Summary};
+use super::scope::{ScopeId, Status};
+use super::trail::ToolStatus;
+use super::{ErrorKind, Host, Source, ToolCall, ToolError, ToolResult, output_of, output_of_mut};
+use crate::event::id::CallId;
+use crate::event::payload::Payload;
+use crate::event::{CallEvent, Data, Ending, Events, Failure};
+use crate::util::depth::Depth;
+use crate::util::unwind;
+use crate::util::wakers::Wakers;
+
+impl Origin {
+    #[inline]
+    fn events(&self) -> Option<&Events> {
+        match self {
+            Self::Layer => None,
+            Self::Observer(events) => Some(events),
+            Self::Runtime(host) => Some(host.events()),
+        }
+    }
+}
 
 impl ToolCall {
     /// Runs another call through the whole stack of this call's runtime, as its child.
     ///
-    /// The child joins this call's session, gets its extensions, and is cancelled with it. Past
-    /// 16 tools in a row, or without a runtime, it fails. Its grace period ends
-    /// when this call's tool is dropped.
+    /// The child joins this call's session, gets its principal and its extensions, and is cancelled
+    /// with it. Past 16 tools in a row, or without a runtime, it fails. Its grace period ends when
+    /// this call's tool is dropped.
     pub fn execute_child(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {
-        let (Some(host), Some(record)) = (self.host(), &self.record) else {
+        let (Some(host), Some(record)) = (self.host(), self.record()) else {
             let error = ToolError::failed("A tool can call another only inside a runtime.");
             return Box::pin(ready(Err(error.with_started(false))));
         };
-        let (grants, follow_up): (Vec<_>, _) = {
-            let state = record.state.lock();
-            (state.grants.iter().filter_map(|grant| grant.for_child()).collect(), !state.ended)
-        };
         let mut child = child.with_cancellation(self.cancellation()).with(|extra| {
             extra.ids.parent_id = Some(self.id);
-            extra.follow_up = follow_up;
+            extra.follow_up = self.is_running();
             if let Some(parent) = &self.extra {
                 extra.ids.join(&parent.ids);
                 extra.session.clone_from(&parent.session);
@@ -40,198 +53,316 @@ impl ToolCall {
                 extra.extensions.extend(parent.extensions.iter().cloned());
             }
         });
-        let mut state = child.carried_state();
-        state.grants.extend(grants);
-        child.new_record(
-            Owner::Nobody,
-            record.event_depth,
-            record.nesting.saturating_add(1),
-            state,
-        );
-        host.execute(self.parts(), child)
+        child.set_principal(self.principal().cloned());
+        // The child will not pass the layers outside the runtime, so they must judge it in the toolbox.
+        let outside = record.carried().grants.into_iter().filter(|grant| grant.outside);
+        let mut carried = child.record().map(|record| record.carried()).unwrap_or_default();
+        carried.grants.extend(outside.map(|it| Grant { revision: Grant::NO_REVISION, ..it }));
+        let entry = Entry {
+            event_depth: record.entry.event_depth,
+            nesting: record.entry.nesting.saturating_add(1),
+            ..child.layer_entry()
+        };
+        child.set_record(Record::open(entry, None, Some(carried)));
+        host.execute(child)
     }
 
-    /// What layers further out have written about this call, which must go on binding it.
-    fn carried_state(&self) -> State {
-        let Some(record) = &self.record else { return State::default() };
-        let outer = record.state.lock();
-        State {
-            revisions: outer.revisions.clone(),
-            grants: outer.grants.iter().map(|grant| grant.carried_in()).collect(),
-            approvals: outer.approvals.clone(),
-            ..State::default()
-        }
-    }
-
-    /// Opens the record of a new run, at least `nesting` tools deep, and announces it.
-    pub(crate) fn open(
-        mut self,
-        owner: Owner,
-        parts: Option<Parts>,
-        event_depth: u8,
-        nesting: u8,
-    ) -> Self {
-        if self.sent().executed.swap(true, Ordering::Relaxed) {
+    /// Begins a new run, and publishes `tool.requested`.
+    #[inline]
+    pub(crate) fn enter(mut self, origin: Origin, keys: Keys, wakers: &mut Wakers) -> Self {
+        let mut event_depth = origin.events().map_or(0, Events::depth);
+        let mut nesting = Depth::Calls.current();
+        let is_timed = match &origin {
+            Origin::Runtime(host) => {
+                host.events().hears(CallEvent::Finished) || host.events().hears(CallEvent::Failed)
+            }
+            Origin::Layer | Origin::Observer(_) => true,
+        };
+        let (sent, carried) = match self.source {
+            Source::Sent(sent) => (sent, None),
+            Source::Record(ref outer) => {
+                let (sent, mut carried) = (outer.entry.sent.clone(), outer.carried());
+                carried.grants.iter_mut().for_each(|grant| grant.outside = true);
+                event_depth = event_depth.max(outer.entry.event_depth);
+                nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
+                self.principal = self.principal().cloned();
+                if self.scope != ScopeId::WHOLE_CALL || self.observed_by().is_some() {
+                    let outer = self.cancellation();
+                    self = self.with(|extra| extra.tokens.insert(0, outer));
+                }
+                (sent, Some(carried))
+            }
+        };
+        if sent.executed.swap(true, Relaxed) {
             self.id = CallId::next();
         }
-        let mut state = self.carried_state();
-        state.tracked = parts.is_some();
-        state.parts = parts;
-        let nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
-        let event_depth = event_depth.max(self.event_depth());
-        if self.is_in_scope() {
-            let outer = self.cancellation();
-            self = self.with(|extra| extra.tokens.insert(0, outer));
-        }
-        self.new_record(owner, event_depth, nesting, state);
-        self.announce(Frequent::Requested, || Unread::Requested(self.sent().clone()));
+        let watched_tokens = match (&origin, &self.extra) {
+            (Origin::Runtime(_), Some(extra)) => extra.tokens.len(),
+            _ => 0,
+        };
+        // An unobserved record leaves the principal with the clones, where it can still be set.
+        let principal = self.principal.take_if(|_| !matches!(origin, Origin::Layer));
+        let entry = Entry { sent, origin, principal, keys, watched_tokens, event_depth, nesting };
+        self.source = Source::Record(Record::open(entry, is_timed.then(Instant::now), carried));
+        self.scope = ScopeId::WHOLE_CALL;
+        let data = || Data::Requested(self.sent().clone(), self.server().map(Arc::from));
+        self.announce_call_event(CallEvent::Requested, wakers, data);
         self
     }
 
-    pub(crate) fn announce(&self, event: Frequent, payload: impl FnOnce() -> Unread) {
-        if let Some(events) = self.observed_by() {
-            events.announce_frequent(event, self.event_depth(), || (self.ids(), payload()));
+    /// The record, opened now if no runtime or observer did so.
+    #[inline]
+    pub(super) fn open_record(&mut self) -> &Arc<Record> {
+        if self.record().is_none() {
+            self.set_record(Record::open(self.layer_entry(), None, None));
+        }
+        self.record().expect("it was just opened")
+    }
+
+    /// Replaces the principal, as only the host or a parent may. Earlier decisions were about
+    /// another principal, so they are made again.
+    pub(crate) fn set_principal(&mut self, principal: Option<super::Principal>) {
+        if let Some(record) = self.record().filter(|_| self.principal() != principal.as_ref()) {
+            let mut carried = record.carried();
+            carried.grants.iter_mut().for_each(|grant| grant.expired = true);
+            if self.principal().is_some() {
+                carried = Carried { approvals: Vec::new(), ..carried };
+            }
+            let entry = Entry {
+                event_depth: record.entry.event_depth,
+                nesting: self.nesting().saturating_add(self.host().is_some().into()),
+                ..self.layer_entry()
+            };
+            *self = self.clone().with_cancellation(self.cancellation());
+            self.set_record(Record::open(entry, None, Some(carried)));
+        }
+        self.principal = principal;
+    }
+
+    fn layer_entry(&self) -> Entry {
+        Entry {
+            sent: self.sent().clone(),
+            origin: Origin::Layer,
+            principal: None,
+            keys: Keys::default(),
+            watched_tokens: 0,
+            event_depth: 0,
+            nesting: 0,
         }
     }
 
-    /// Announces from a layer, unless the run is over: nothing follows its terminal event.
-    pub(crate) fn announce_while_open(&self, event: Frequent, payload: impl FnOnce() -> Unread) {
-        if self.observed_by().is_some_and(|events| events.hears(event)) {
-            self.while_open(|| self.announce(event, payload));
+    fn set_record(&mut self, record: Arc<Record>) {
+        (self.source, self.scope) = (Source::Record(record), ScopeId::WHOLE_CALL);
+    }
+
+    #[inline]
+    pub(crate) fn host(&self) -> Option<&Arc<dyn Host>> {
+        match &self.record()?.entry.origin {
+            Origin::Runtime(host) => Some(host),
+            Origin::Layer | Origin::Observer(_) => None,
         }
     }
 
-    /// Runs `act` unless the run is over, and keeps it from ending meanwhile.
-    pub(crate) fn while_open(&self, act: impl FnOnce()) {
-        let state = self.record.as_ref().map(|record| record.state.lock());
-        if state.as_ref().is_none_or(|state| !state.ended) {
-            act();
+    #[inline]
+    pub(crate) fn observed_by(&self) -> Option<&Events> {
+        self.record()?.entry.origin.events()
+    }
+
+    #[inline]
+    pub(crate) fn event_depth(&self) -> u8 {
+        self.record().map_or(0, |record| record.entry.event_depth)
+    }
+
+    #[inline]
+    pub(crate) fn nesting(&self) -> u8 {
+        self.record().map_or(0, |record| record.entry.nesting)
+    }
+
+    /// Whether it is in a runtime and has not ended.
+    pub(crate) fn is_running(&self) -> bool {
+        let is_open = |record: &Arc<Record>| record.status(ScopeId::WHOLE_CALL) != Status::Over;
+        self.host().is_some() && self.record().is_some_and(is_open)
+    }
+
+    /// Runs the call's layers and its tool, so that any call which they make counts as nested.
+    #[inline]
+    pub(crate) fn nested<T>(&self, work: impl FnOnce() -> T) -> T {
+        Depth::Calls.within(self.nesting().saturating_add(1), work)
+    }
+
+    /// Publishes an event of the call, unless the call has ended.
+    pub(crate) fn announce<P: Payload>(&self, payload: impl FnOnce() -> P) {
+        if let (Some(record), mut wakers) = (self.record(), Wakers::default()) {
+            record.while_open(|| self.announce_locked(&mut wakers, payload));
+        }
+    }
+
+    pub(super) fn announce_locked<P: Payload>(
+        &self,
+        wakers: &mut Wakers,
+        payload: impl FnOnce() -> P,
+    ) {
+        if self.observed_by().is_some() {
+            self.events().announce_locked(wakers, payload);
+        }
+    }
+
+    #[inline]
+    pub(super) fn announce_call_event(
+        &self,
+        event: CallEvent,
+        wakers: &mut Wakers,
+        data: impl FnOnce() -> Data,
+    ) {
+        if let Some(events) = self.observed_by().filter(|events| events.hears(event)) {
+            let (session, depth) = (self.session_id(), self.event_depth());
+            events.announce_call_event(event, session, depth, wakers, || (self.ids(), data()));
+        }
+    }
+
+    /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
+    pub fn stamp(&self, error: ToolError) -> ToolError {
+        match self.record() {
+            Some(record) => self.hide_secrets(record.stamp(error)),
+            None => error,
+        }
+    }
+
+    fn hide_secrets(&self, error: ToolError) -> ToolError {
+        match self.observed_by() {
+            Some(events) => error.with_redactor(|| events.redactor()),
+            None => error,
         }
     }
 
     /// Tells the record that a toolbox has the call, and so knows whether a tool starts.
     pub(crate) fn track(&mut self) {
-        self.record().state.lock().tracked = true;
+        self.open_record().track();
     }
 
-    /// Starts an attempt in a scope of its own, unless the run is cancelled or over.
-    pub(crate) fn begin_attempt(mut self) -> Result<Attempt, ToolError> {
-        let cancelled = self.is_cancelled_from_outside();
-        self.share_record();
-        let mut state = self.record.as_ref().expect("just shared").state.lock();
-        if cancelled || state.ended || state.scopes.is_cancelled(self.scope) {
-            return Err(state.stamp(ToolError::cancelled()));
-        }
-        state.attempts += 1;
-        state.running += 1;
-        self.tally_start();
-        state.ran.clone_from(&self.revised);
-        let earlier = state.tool_result.take();
-        let scope = state.scopes.open(self.scope);
-        // Under the lock, so that it cannot come after the terminal event.
-        self.announce(Frequent::Started, || {
-            Unread::Started(self.current().clone(), state.attempts)
+    #[inline]
+    pub(crate) fn has_tool_started(&self) -> bool {
+        self.record().is_some_and(|record| record.has_tool_started())
+    }
+
+    /// The call as a layer last changed it.
+    pub(crate) fn latest(&self) -> Self {
+        let latest = self.record().and_then(|record| record.latest());
+        Self { revised: latest.or_else(|| self.revised.clone()), ..self.clone() }
+    }
+
+    /// Lets a tool start and publishes `tool.started`, unless the run is cancelled or over.
+    #[inline]
+    pub(crate) fn start_tool(mut self) -> Result<RunningTool, ToolError> {
+        self.open_record();
+        let mut wakers = Wakers::default();
+        let record = self.record().filter(|_| !self.has_fired_token());
+        let scope = record.and_then(|record| {
+            record.begin_attempt(self.scope, self.revised.as_ref(), |attempt| {
+                self.note_tool_start();
+                let data = || Data::Started(self.current().clone(), attempt);
+                self.announce_call_event(CallEvent::Started, &mut wakers, data);
+            })
         });
-        drop(state);
-        drop(earlier);
-        self.scope = scope;
-        Ok(Attempt { call: self, result: None })
+        self.scope = scope.ok_or_else(|| self.stamp(ToolError::cancelled()))?;
+        Ok(RunningTool { call: self, result: None })
     }
 
-    /// Ends the run: stamps the result from the record, announces it and attaches the trail.
-    pub(crate) fn end(
-        &self,
-        result: ToolResult,
-        duration: impl FnOnce() -> Duration,
-    ) -> ToolResult {
-        let Some(record) = &self.record else { return result };
-        let mut state = record.state.lock();
-        state.ended = true;
-        // Kept until the last event is out: the channel closes when a dropped runtime's parts go.
-        let _parts = state.parts.take();
-        let mut result = result.map_err(|error| state.stamp(error));
-        let (tracked, left_running) = (state.tracked, state.running > 0);
-        let mut trail = Trail {
-            call_id: self.id,
-            sent: self.sent().clone(),
-            ran: state.ran.take(),
-            attempts: state.attempts,
-            tool_result: state.tool_result.take(),
-            revisions: mem::take(&mut state.revisions),
-        };
-        let place = state.place.take();
-        let alarm = state.scopes.end(left_running);
-        drop(state);
-        // Each waiter holds a clone. With none left, a wake would only poll this task once more.
-        if Arc::strong_count(record) > 1 + usize::from(place.is_some()) {
-            alarm.ring();
-        }
-        note_unexplained_change(&mut trail, &result);
-        output_of_mut(&mut result).trail = None;
+    /// Ends the run: stamps the result from the record, announces it and attaches the trail. If
+    /// the run was aborted, it gives the result of that.
+    #[inline]
+    pub(crate) fn end(&self, result: ToolResult, wakers: &mut Wakers) -> ToolResult {
+        self.finish(result, false, wakers)
+    }
 
-        let event = if result.is_ok() { Frequent::Finished } else { Frequent::Failed };
-        self.announce(event, || {
+    /// Ends the run without waiting for its future, which gets `error` if it is polled again.
+    pub(crate) fn abort(&self, error: ToolError) {
+        self.cancel_scope();
+        let _ = self.finish(Err(error), true, &mut Wakers::default());
+    }
+
+    #[inline]
+    fn finish(&self, result: ToolResult, abort: bool, wakers: &mut Wakers) -> ToolResult {
+        let Some(record) = self.record() else { return result };
+        let mut result = result.map_err(|error| self.hide_secrets(error));
+        output_of_mut(&mut result).trail = None;
+        // This runs users' code, so it comes before the record is locked.
+        let failure = result.as_ref().err().map(failure_of);
+        let announce =
+            |summary: Summary<'_>, wakers: &mut _| self.announce_end(summary, failure, wakers);
+        let result = match record.end(self.id, result, abort, wakers, announce) {
+            Ok(result) => result,
+            Err(earlier) => return earlier,
+        };
+        let Keys { runtime, session } = record.entry.keys;
+        if let (Some(link), Some(key)) = (self.session(), session) {
+            link.calls.leave(key);
+        }
+        if let (Some(host), Some(key)) = (self.host(), runtime) {
+            host.leave(key);
+        }
+        result
+    }
+
+    #[inline]
+    fn announce_end(
+        &self,
+        summary: Summary<'_>,
+        failure: Option<Box<Failure>>,
+        wakers: &mut Wakers,
+    ) {
+        let Summary { result, trail, unanswered, began, tracked } = summary;
+        for question in unanswered {
+            self.announce_locked(wakers, || question.withdrawn());
+        }
+        let event = if result.is_ok() { CallEvent::Finished } else { CallEvent::Failed };
+        self.announce_call_event(event, wakers, || {
             let assumed = !tracked && result.as_ref().err().is_none_or(ToolError::started);
-            Unread::Ended(Ending {
-                sent: self.sent().clone(),
-                result: result.clone(),
-                duration: duration(),
+            Data::Ended(Ending {
+                request: self.sent().clone(),
+                body: output_of(result).body.clone(),
+                context: output_of(result).context.clone(),
+                failure,
+                duration: began.map_or(Duration::ZERO, |began| began.elapsed()),
                 attempts: trail.attempts,
                 tool_status: if assumed { ToolStatus::Unknown } else { trail.tool_status() },
                 revisions: trail.revisions.clone(),
             })
         });
-        if let Some(host) = self.host() {
-            if let Some(session) = self.session() {
-                session.call_ended();
-            }
-            host.call_ended(place);
-        }
-        output_of_mut(&mut result).trail = Some(Arc::new(trail));
-        result
     }
 }
 
-fn note_unexplained_change(trail: &mut Trail, result: &ToolResult) {
-    let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
-    let cut_off = matches!(kind(result), Some(ErrorKind::TimedOut | ErrorKind::Cancelled));
-    if let Some(own) = &trail.tool_result
-        && !cut_off
-        && trail.revisions.iter().all(|revision| revision.changed != Changed::Result)
-        && (kind(own) != kind(result) || output_of(own) != output_of(result))
-    {
-        trail.revisions.push(Revision {
-            changed: Changed::Result,
-            reason: "changed by a layer that gave no reason".into(),
-        });
-    }
+fn failure_of(error: &ToolError) -> Box<Failure> {
+    // For the other kinds, the cause is what the message said before any transform.
+    let is_hidden = matches!(error.kind(), ErrorKind::Panicked | ErrorKind::InterceptorFailed);
+    let cause =
+        error.cause().filter(|_| is_hidden).and_then(|it| unwind::catch(|| describe(it)).ok());
+    Box::new(Failure { kind: error.kind(), fatal: error.is_fatal(), cause })
 }
 
 /// A tool at work. Dropping this before [`returned`](Self::returned) fires the tool's token.
-pub(crate) struct Attempt {
+pub(crate) struct RunningTool {
     pub(crate) call: ToolCall,
     result: Option<ToolResult>,
 }
 
-impl Attempt {
+impl RunningTool {
     /// Keeps the tool's own result for the trail.
+    #[inline]
     pub(crate) fn returned(mut self, result: ToolResult) -> ToolResult {
-        let result = result.map_err(ToolError::returned_by_tool);
+        let result = result.map_err(|error| self.call.hide_secrets(error.returned_by_tool()));
         self.result.insert(result).clone()
     }
 }
 
-impl Drop for Attempt {
+impl Drop for RunningTool {
+    #[inline]
     fn drop(&mut self) {
         if self.result.is_none() {
             self.call.cancel_scope();
         }
-        if let Some(record) = &self.call.record {
-            let mut state = record.state.lock();
-            state.running -= 1;
-            if self.result.is_some() {
-                mem::swap(&mut state.tool_result, &mut self.result);
-            }
+        if let Some(record) = self.call.record() {
+            record.end_attempt(self.result.take());
         }
     }
 }

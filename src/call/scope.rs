@@ -1,5 +1,5 @@
-//! The cancellation scopes of one run. A timeout or an attempt opens one, which is a flag until
-//! someone wants a token for it.
+//! The cancellation scopes of one run. A timeout or an attempt opens one, which is only a flag
+//! until someone wants a token for it.
 
 use std::task::Waker;
 use std::{iter, mem};
@@ -7,111 +7,129 @@ use std::{iter, mem};
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
-/// A tree whose root, scope 0, is the whole call.
-pub(super) struct Scopes {
-    tree: SmallVec<[Scope; 6]>,
-    issued: Vec<Issued>,
-    /// Those who wait for any scope. There are few, so a cancellation wakes them all.
-    waiters: SmallVec<[Waker; 2]>,
-    /// How often `waiters` was emptied.
-    round: u32,
+use crate::util::wakers::Wakers;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct ScopeId(u32);
+
+impl ScopeId {
+    /// The root of the tree.
+    pub(super) const WHOLE_CALL: Self = Self(0);
 }
 
+/// How the work in a scope stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Live,
+    Cancelled,
+    /// The run has ended, so there is no grace left.
+    Over,
+}
+
+/// A watcher's place in the list, which holds until the next cancellation empties that.
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    generation: u32,
+    index: u32,
+}
+
+/// A tree of scopes, in which cancelling one cancels those inside it.
 #[derive(Default)]
+pub(super) struct Scopes {
+    is_root_cancelled: bool,
+    /// All but the root. The scope with the id `n` is at index `n - 1`.
+    inner: SmallVec<[Scope; 6]>,
+    issued: Vec<Issued>,
+    /// Those who wait for any scope. There are few, so a cancellation wakes them all.
+    watchers: SmallVec<[Option<Waker>; 2]>,
+    /// How often `watchers` has been emptied.
+    generation: u32,
+}
+
 struct Scope {
-    parent: u32,
+    parent: ScopeId,
     cancelled: bool,
 }
 
 /// A token that fires with its scope, and with the caller's token if there is one. Clones in one
 /// scope can differ in that token, since a layer can add one.
 struct Issued {
-    scope: u32,
-    callers: Option<CancellationToken>,
+    scope: ScopeId,
+    parent: Option<CancellationToken>,
     token: CancellationToken,
 }
 
-/// A waiter's place among the waiters of one round.
-#[derive(Clone, Copy)]
-pub(super) struct Seat {
-    round: u32,
-    at: u32,
-}
-
-/// What a cancellation has to tell, once the record is unlocked.
-#[must_use]
-pub(super) struct Alarm(Vec<Issued>, SmallVec<[Waker; 2]>);
-
-impl Alarm {
-    pub(super) fn ring(self) {
-        self.0.iter().for_each(|issued| issued.token.cancel());
-        self.1.into_iter().for_each(Waker::wake);
-    }
-}
-
-impl Default for Scopes {
-    fn default() -> Self {
-        let mut tree = SmallVec::new();
-        tree.push(Scope::default());
-        Self { tree, issued: Vec::new(), waiters: SmallVec::new(), round: 0 }
-    }
-}
-
 impl Scopes {
-    pub(super) fn open(&mut self, parent: u32) -> u32 {
-        self.tree.push(Scope { parent, cancelled: false });
-        self.tree.len() as u32 - 1
+    #[inline]
+    pub(super) fn open(&mut self, parent: ScopeId) -> ScopeId {
+        self.inner.push(Scope { parent, cancelled: false });
+        ScopeId(self.inner.len() as u32)
     }
 
     /// A token of the asker's own, which fires with the scope and cancels nothing.
     pub(super) fn token(
         &mut self,
-        scope: u32,
-        callers: Option<&CancellationToken>,
+        scope: ScopeId,
+        parent: Option<&CancellationToken>,
     ) -> CancellationToken {
-        let fits = |issued: &&Issued| issued.scope == scope && issued.callers.as_ref() == callers;
+        let fits = |issued: &&Issued| issued.scope == scope && issued.parent.as_ref() == parent;
         if let Some(issued) = self.issued.iter().rfind(fits) {
             return issued.token.child_token();
         }
-        let token = callers.map(CancellationToken::child_token).unwrap_or_default();
+        let token = parent.map(CancellationToken::child_token).unwrap_or_default();
         let own = token.child_token();
         if self.is_cancelled(scope) {
             own.cancel();
         } else {
-            self.issued.push(Issued { scope, callers: callers.cloned(), token });
+            self.issued.push(Issued { scope, parent: parent.cloned(), token });
         }
         own
     }
 
-    pub(super) fn is_cancelled(&self, scope: u32) -> bool {
-        is_cancelled(&self.tree, scope)
+    pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
+        let get = |id: ScopeId| Some(&self.inner[id.0.checked_sub(1)? as usize]);
+        self.is_root_cancelled
+            || iter::successors(get(scope), |scope| get(scope.parent)).any(|scope| scope.cancelled)
     }
 
-    pub(super) fn cancel(&mut self, scope: u32) -> Alarm {
-        self.tree[scope as usize].cancelled = true;
-        self.round += 1;
-        let fired = self.issued.extract_if(.., |issued| is_cancelled(&self.tree, issued.scope));
-        Alarm(fired.collect(), mem::take(&mut self.waiters))
+    /// Gives the tokens that must be cancelled once the record is unlocked.
+    #[must_use]
+    pub(super) fn cancel(&mut self, scope: ScopeId, wakers: &mut Wakers) -> Vec<CancellationToken> {
+        match scope.0.checked_sub(1) {
+            Some(index) => self.inner[index as usize].cancelled = true,
+            None => self.is_root_cancelled = true,
+        }
+        wakers.add(self.take_watchers());
+        let mut issued = mem::take(&mut self.issued);
+        let fired = issued.extract_if(.., |issued| self.is_cancelled(issued.scope));
+        let tokens = fired.map(|issued| issued.token).collect();
+        self.issued = issued;
+        tokens
     }
 
-    /// Has `waker` woken by the next cancellation or the end, after which this must not be called.
-    pub(super) fn wait(&mut self, seat: &mut Option<Seat>, waker: &Waker) {
-        match seat.filter(|seat| seat.round == self.round) {
-            Some(seat) => self.waiters[seat.at as usize].clone_from(waker),
-            None => {
-                *seat = Some(Seat { round: self.round, at: self.waiters.len() as u32 });
-                self.waiters.push(waker.clone());
-            }
+    pub(super) fn watch(&mut self, slot: &mut Option<Slot>, waker: &Waker) {
+        slot.take_if(|slot| slot.generation != self.generation);
+        let Slot { index, .. } = *slot.get_or_insert_with(|| {
+            let free = self.watchers.iter().position(Option::is_none).unwrap_or_else(|| {
+                self.watchers.push(None);
+                self.watchers.len() - 1
+            });
+            Slot { generation: self.generation, index: free as u32 }
+        });
+        match &mut self.watchers[index as usize] {
+            Some(known) => known.clone_from(waker),
+            free => *free = Some(waker.clone()),
         }
     }
 
-    /// Ends the run. Its wakers go, since they keep tasks alive whose results may hold the call.
-    pub(super) fn end(&mut self, left_running: bool) -> Alarm {
-        if left_running { self.cancel(0) } else { Alarm(Vec::new(), mem::take(&mut self.waiters)) }
+    pub(super) fn unwatch(&mut self, slot: Slot) -> Option<Waker> {
+        (slot.generation == self.generation).then(|| self.watchers[slot.index as usize].take())?
     }
-}
 
-fn is_cancelled(tree: &[Scope], scope: u32) -> bool {
-    let outwards = |&scope: &u32| (scope > 0).then(|| tree[scope as usize].parent);
-    iter::successors(Some(scope), outwards).any(|scope| tree[scope as usize].cancelled)
+    /// The end of the run does this too, since wakers keep tasks alive that may hold the call.
+    #[inline]
+    pub(super) fn take_watchers(&mut self) -> impl Iterator<Item = Waker> + use<> {
+        self.generation = self.generation.wrapping_add(1);
+        mem::take(&mut self.watchers).into_iter().flatten()
+    }
 }

@@ -5,101 +5,63 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::ToolCall;
-use crate::id::{Ids, SessionId};
+use crate::event::id::{Ids, SessionId};
+use crate::util::in_flight::InFlight;
 
 type Cleanup = Box<dyn FnOnce() + Send>;
 
-/// How far a session or a runtime is from its end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Phase {
-    #[default]
-    Open,
-    /// Only follow-ups of earlier work may begin.
-    Closing,
-    Closed,
-}
-
-impl Phase {
-    pub(crate) fn admits(self, call: &ToolCall) -> bool {
-        let follow_up = || call.extra.as_ref().is_some_and(|extra| extra.follow_up);
-        self == Self::Open || (self == Self::Closing && follow_up())
-    }
-}
-
-#[derive(Default)]
+/// The part of a session that its calls keep alive.
 pub(crate) struct SessionLink {
-    in_flight: watch::Sender<usize>,
-    state: Mutex<(Phase, Vec<Cleanup>)>,
+    pub(crate) calls: InFlight<ToolCall>,
+    /// Fires when the session is cancelled or has closed.
+    pub(crate) cancelled: CancellationToken,
+    /// What frees the state that layers keep for the session, or `None` once that has run.
+    cleanups: Mutex<Option<Vec<Cleanup>>>,
 }
 
 impl SessionLink {
-    /// Counts the call whatever the answer, since a refused one ends too.
-    pub(crate) fn admit(&self, call: &ToolCall) -> bool {
-        self.in_flight.send_modify(|calls| *calls += 1);
-        // A call that one runtime hands on to another was let in when it began.
-        let is_handed_on = || call.parts().is_some();
-        let phase = self.phase();
-        phase.admits(call) || (phase == Phase::Closing && is_handed_on())
+    pub(crate) fn new() -> Self {
+        let (calls, cancelled) = Default::default();
+        Self { calls, cancelled, cleanups: Mutex::new(Some(Vec::new())) }
     }
 
-    pub(super) fn call_ended(&self) {
-        self.in_flight.send_modify(|calls| *calls -= 1);
-    }
-
-    pub(crate) async fn idle(&self) {
-        // Fails only without a sender, and `self` is one.
-        let _ = self.in_flight.subscribe().wait_for(|calls| *calls == 0).await;
-    }
-
-    pub(crate) fn phase(&self) -> Phase {
-        self.state.lock().0
-    }
-
-    /// Says whether the session was open until now.
-    pub(crate) fn begin_closing(&self) -> bool {
-        let phase = &mut self.state.lock().0;
-        let was_open = *phase == Phase::Open;
-        *phase = Phase::Closing.max(*phase);
-        was_open
-    }
-
-    /// Frees all that layers kept for the session.
-    pub(crate) fn finish_closing(&self) {
-        let (_, cleanups) = std::mem::replace(&mut *self.state.lock(), (Phase::Closed, Vec::new()));
-        cleanups.into_iter().for_each(|cleanup| cleanup());
+    pub(crate) fn free_layer_state(&self) {
+        let cleanups = self.cleanups.lock().take();
+        cleanups.into_iter().flatten().for_each(|cleanup| cleanup());
     }
 
     /// Says no if the session has closed already.
     fn on_close(&self, cleanup: impl FnOnce() + Send + 'static) -> bool {
-        let (phase, cleanups) = &mut *self.state.lock();
-        if *phase != Phase::Closed {
-            cleanups.push(Box::new(cleanup));
-        }
-        *phase != Phase::Closed
+        self.cleanups.lock().as_mut().map(|cleanups| cleanups.push(Box::new(cleanup))).is_some()
     }
 }
 
 impl ToolCall {
+    #[inline]
     pub(crate) fn session(&self) -> Option<&Arc<SessionLink>> {
         self.extra.as_ref()?.session.as_ref()
     }
 
+    /// Whether it is part of work that began earlier, and so may run while that work is ending.
+    pub(crate) fn is_follow_up(&self) -> bool {
+        self.extra.as_ref().is_some_and(|extra| extra.follow_up)
+    }
+
+    /// A shutdown hook's call comes with a token, since the session's own has fired by then.
     pub(crate) fn join_session(
         self,
         link: Arc<SessionLink>,
         ids: &Ids,
-        token: CancellationToken,
-        follow_up: bool,
+        shutdown_token: Option<CancellationToken>,
     ) -> Self {
         self.with(|extra| {
             extra.session = Some(link);
             extra.ids.join(ids);
-            extra.tokens.push(token);
-            extra.follow_up = follow_up;
+            extra.follow_up = shutdown_token.is_some();
+            extra.tokens.extend(shutdown_token);
         })
     }
 }

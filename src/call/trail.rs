@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::call::error::ToolResult;
-use crate::call::invocation::Invocation;
+use super::invocation::Invocation;
+use super::{ErrorKind, ToolError, ToolResult, output_of};
 use crate::event::id::CallId;
 pub use crate::event::outcome::{Changed, Revision, ToolStatus};
 
@@ -57,6 +57,21 @@ impl Trail {
     /// Each change that a layer made, in order.
     pub fn revisions(&self) -> &[Revision] {
         &self.revisions
+    }
+
+    /// Adds a revision if `result` is not what the tool returned, and no layer has said why.
+    #[inline]
+    pub(super) fn note_unexplained_change(&mut self, result: &ToolResult) {
+        let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
+        let cut_off = matches!(kind(result), Some(ErrorKind::TimedOut | ErrorKind::Cancelled));
+        if let Some(own) = &self.tool_result
+            && !cut_off
+            && self.revisions.iter().all(|revision| revision.changed != Changed::Result)
+            && (kind(own) != kind(result) || output_of(own) != output_of(result))
+        {
+            let reason = "changed by a layer that gave no reason".into();
+            self.revisions.push(Revision { changed: Changed::Result, reason });
+        }
     }
 
     pub(crate) fn tool_status(&self) -> ToolStatus {

@@ -2,24 +2,25 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering::{Equal, Greater, Less};
+use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use arc_swap::ArcSwap;
-use parking_lot::Mutex;
-
-use super::envelope::{Draft, Event, Source};
+use super::data::Data;
+use super::envelope::{Draft, Source};
+use super::handler::Handlers;
+use super::id::{Ids, SessionId};
 use super::payload::{self, ObserverFailed, Payload};
-use super::queue::{Item, Queue};
-use super::unread::Unread;
+use super::queue::Queue;
 use super::{Events, Topic};
-use crate::id::Ids;
 use crate::redact::Redactor;
+use crate::util::sync::RwLock;
+use crate::util::wakers::Wakers;
 
 /// The events of an ordinary call. Their routes are worked out on subscribing, so that
 /// subscribers to other events cost a call nothing.
 #[derive(Clone, Copy)]
-pub(crate) enum Frequent {
+pub(crate) enum CallEvent {
     Requested,
     Granted,
     Started,
@@ -27,7 +28,7 @@ pub(crate) enum Frequent {
     Failed,
 }
 
-const FREQUENT: [&str; 5] = [
+const CALL_EVENTS: [&str; 5] = [
     payload::ToolRequested::NAME,
     payload::PermissionGranted::NAME,
     payload::ToolStarted::NAME,
@@ -35,130 +36,196 @@ const FREQUENT: [&str; 5] = [
     payload::ToolFailed::NAME,
 ];
 
-impl Frequent {
-    pub(super) fn name(self) -> &'static str {
-        FREQUENT[self as usize]
-    }
+/// The queues that listen to the whole runtime, or to one session.
+#[derive(Default)]
+struct Listeners {
+    all: Vec<Arc<Queue>>,
+    by_call_event: [Vec<Arc<Queue>>; CALL_EVENTS.len()],
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Routes {
-    all: Vec<Arc<Queue>>,
-    frequent: [Vec<Arc<Queue>>; FREQUENT.len()],
+    runtime: Listeners,
+    sessions: foldhash::HashMap<SessionId, Listeners>,
+    /// How many queues want each call event.
+    counts: [usize; CALL_EVENTS.len()],
     closed: bool,
+}
+
+impl Routes {
+    fn listeners(&self, session: Option<&SessionId>) -> impl Iterator<Item = &Listeners> + Clone {
+        [&self.runtime].into_iter().chain(session.and_then(|id| self.sessions.get(id)))
+    }
+
+    fn wanting<'a>(
+        &'a self,
+        name: &str,
+        session: Option<&SessionId>,
+    ) -> impl Iterator<Item = &'a Arc<Queue>> {
+        let all = self.listeners(session).flat_map(|listeners| &listeners.all);
+        all.filter(move |queue| queue.topic.matches(name))
+    }
+
+    fn add(&mut self, queue: &Arc<Queue>) {
+        let listeners = match &queue.topic.session {
+            Some(id) => self.sessions.entry(id.clone()).or_default(),
+            None => &mut self.runtime,
+        };
+        listeners.all.push(queue.clone());
+        for (event, name) in CALL_EVENTS.into_iter().enumerate() {
+            if queue.topic.matches(name) {
+                listeners.by_call_event[event].push(queue.clone());
+                self.counts[event] += 1;
+            }
+        }
+    }
+
+    fn remove(&mut self, queue: &Arc<Queue>) {
+        let listeners = match &queue.topic.session {
+            Some(id) => self.sessions.get_mut(id),
+            None => Some(&mut self.runtime),
+        };
+        let Some(listeners) = listeners else { return };
+        let remove_from =
+            |list: &mut Vec<_>| list.extract_if(.., |other| Arc::ptr_eq(other, queue)).count();
+        remove_from(&mut listeners.all);
+        for (list, count) in listeners.by_call_event.iter_mut().zip(&mut self.counts) {
+            *count -= remove_from(list);
+        }
+        if listeners.all.is_empty()
+            && let Some(id) = &queue.topic.session
+        {
+            self.sessions.remove(id);
+        }
+    }
 }
 
 pub(super) struct Bus {
     pub(super) source: Arc<Source>,
-    routes: ArcSwap<Routes>,
-    /// One bit for each frequent event that has a route.
+    pub(super) handlers: Handlers,
+    routes: RwLock<Routes>,
+    /// One bit for each call event that some queue wants, to be read without the lock.
     heard: AtomicU8,
-    editing: Mutex<()>,
-    /// The queues whose handler threads still run, disposed or not.
-    pub(super) handled: Mutex<Vec<Arc<Queue>>>,
 }
 
 impl Bus {
     pub(super) fn new(redactor: Redactor) -> Self {
         Self {
             source: Arc::new(Source::new(redactor)),
-            routes: ArcSwap::default(),
+            handlers: Handlers::default(),
+            routes: RwLock::default(),
             heard: AtomicU8::new(0),
-            editing: Mutex::default(),
-            handled: Mutex::default(),
         }
     }
 
-    pub(super) fn hears(&self, event: Frequent) -> bool {
+    #[inline]
+    pub(super) fn hears(&self, event: CallEvent) -> bool {
         self.heard.load(Ordering::Acquire) & (1 << event as u8) != 0
     }
 
-    pub(super) fn is_heard(&self, name: &str) -> bool {
-        self.routes.load().all.iter().any(|queue| queue.wants(name))
+    pub(super) fn is_heard(&self, name: &str, session: Option<&SessionId>) -> bool {
+        self.routes.read().wanting(name, session).next().is_some()
+    }
+
+    /// Builds the event only if a listener of the runtime or of `session` wants it.
+    pub(super) fn send_call_event(
+        &self,
+        event: CallEvent,
+        session: Option<&SessionId>,
+        depth: u8,
+        wakers: &mut Wakers,
+        build: impl FnOnce() -> (Ids, Data),
+    ) {
+        let name = CALL_EVENTS[event as usize].into();
+        if depth > Events::MAX_DEPTH {
+            let (ids, data) = build();
+            return self.send(name, ids, depth, data, wakers);
+        }
+        let routes = self.routes.read();
+        let queues = routes.listeners(session).flat_map(|it| &it.by_call_event[event as usize]);
+        deliver(queues, wakers, || {
+            let (ids, data) = build();
+            Draft::new(&self.source, name, ids, depth, data)
+        });
     }
 
     pub(super) fn send(
         &self,
-        frequent: Option<Frequent>,
         name: Cow<'static, str>,
         ids: Ids,
         depth: u8,
-        data: Unread,
+        data: Data,
+        wakers: &mut Wakers,
     ) {
-        let (frequent, name, data) = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
-            Less => (frequent, name, data),
+        let (name, data) = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
+            Less => (name, data),
             Equal => {
                 let error = format!(
                     "not published: events caused events more than {} times in a row",
                     Events::MAX_DEPTH
                 );
-                (None, ObserverFailed::NAME.into(), Unread::of(&ObserverFailed::new(name, error)))
+                (ObserverFailed::NAME.into(), Data::of(&ObserverFailed::new(name, error)))
             }
             Greater => return,
         };
-        let draft = Draft::new(&self.source, name, ids, depth, data);
-        let routes = self.routes.load();
-        match frequent {
-            Some(frequent) => self.deliver(&routes.frequent[frequent as usize], draft),
-            None => {
-                let wanting = routes.all.iter().filter(|queue| queue.wants(&draft.name));
-                self.deliver(&wanting.cloned().collect::<Vec<_>>(), draft);
-            }
-        }
-    }
-
-    fn deliver(&self, queues: &[Arc<Queue>], draft: Draft) {
-        if let [only] = queues {
-            return only.push(Item::Own(draft));
-        }
-        let event = Event::new(&self.source, draft);
-        queues.iter().for_each(|queue| queue.push(Item::Shared(event.clone())));
+        let routes = self.routes.read();
+        let queues: Vec<_> = routes.wanting(&name, ids.session_id()).collect();
+        deliver(queues.into_iter(), wakers, || Draft::new(&self.source, name, ids, depth, data));
     }
 
     pub(super) fn add(&self, topic: Topic) -> Arc<Queue> {
         let queue = Arc::new(Queue::new(topic, self.source.clone()));
-        self.edit(|routes| {
+        self.edit(&mut Wakers::default(), |routes| {
             if routes.closed {
-                return queue.close();
+                return vec![queue.clone()];
             }
-            routes.all.push(queue.clone());
-            for (route, name) in routes.frequent.iter_mut().zip(FREQUENT) {
-                if queue.wants(name) {
-                    route.push(queue.clone());
-                }
-            }
+            routes.add(&queue);
+            Vec::new()
         });
         queue
     }
 
     pub(super) fn remove(&self, queue: &Arc<Queue>) {
-        self.edit(|routes| {
-            for route in routes.frequent.iter_mut().chain([&mut routes.all]) {
-                route.retain(|other| !Arc::ptr_eq(other, queue));
-            }
+        self.edit(&mut Wakers::default(), |routes| {
+            routes.remove(queue);
+            vec![queue.clone()]
         });
-        queue.close();
+    }
+
+    pub(super) fn close_session(&self, session: &SessionId, wakers: &mut Wakers) {
+        self.edit(wakers, |routes| {
+            let queues = routes.sessions.get(session).map_or(Vec::new(), |it| it.all.clone());
+            queues.iter().for_each(|queue| routes.remove(queue));
+            queues
+        });
     }
 
     pub(super) fn close(&self) {
-        let ended = self
-            .edit(|routes| std::mem::replace(routes, Routes { closed: true, ..Routes::default() }));
-        ended.all.iter().for_each(|queue| queue.close());
+        self.edit(&mut Wakers::default(), |routes| {
+            let old = mem::replace(routes, Routes { closed: true, ..Routes::default() });
+            old.sessions.into_values().chain([old.runtime]).flat_map(|it| it.all).collect()
+        });
     }
 
-    fn edit<T>(&self, change: impl FnOnce(&mut Routes) -> T) -> T {
-        let _editing = self.editing.lock();
-        let mut routes = Routes::clone(&self.routes.load());
-        let outcome = change(&mut routes);
-        let heard = routes
-            .frequent
-            .iter()
-            .rev()
-            .fold(0, |bits, route| bits << 1 | u8::from(!route.is_empty()));
-        self.routes.store(Arc::new(routes));
+    /// Closes the queues that `change` gives back.
+    fn edit(&self, wakers: &mut Wakers, change: impl FnOnce(&mut Routes) -> Vec<Arc<Queue>>) {
+        let mut routes = self.routes.write();
+        change(&mut routes).iter().for_each(|queue| queue.close(wakers));
+        let heard = routes.counts.iter().rev().fold(0, |bits, n| bits << 1 | u8::from(*n > 0));
         self.heard.store(heard, Ordering::Release);
-        outcome
     }
+}
+
+/// Gives each queue a draft of its own, so that none keeps another reader's copy alive.
+fn deliver<'a>(
+    mut queues: impl Iterator<Item = &'a Arc<Queue>>,
+    wakers: &mut Wakers,
+    draft: impl FnOnce() -> Draft,
+) {
+    let Some(first) = queues.next() else { return };
+    let draft = draft();
+    queues.for_each(|queue| queue.push(draft.clone(), wakers));
+    first.push(draft, wakers);
 }
 
 impl Drop for Bus {

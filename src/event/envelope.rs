@@ -9,9 +9,9 @@ use parking_lot::RwLock;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::data::Data;
+use super::id::{Ids, RuntimeId};
 use super::payload::Payload;
-use super::unread::Unread;
-use crate::id::{Ids, RuntimeId};
 use crate::redact::Redactor;
 use crate::util::text::Printable;
 
@@ -61,15 +61,16 @@ struct Inner {
 }
 
 /// An event as its publisher leaves it, with nothing allocated yet.
+#[derive(Clone)]
 pub(super) struct Draft {
-    pub(super) name: Cow<'static, str>,
+    name: Cow<'static, str>,
     seq: u64,
     time: SystemTime,
-    pub(super) ids: Ids,
+    ids: Ids,
     pub(super) depth: u8,
-    /// Roughly how many bytes it keeps alive.
+    /// About how many bytes it keeps alive.
     pub(super) size: usize,
-    unread: Unread,
+    data: Data,
 }
 
 impl Draft {
@@ -78,11 +79,12 @@ impl Draft {
         name: Cow<'static, str>,
         ids: Ids,
         depth: u8,
-        unread: Unread,
+        data: Data,
     ) -> Self {
         let model_id = ids.model_call_id().map_or(0, str::len);
-        let size = size_of::<Self>() + name.len() + model_id + unread.size();
-        Self { seq: source.next_seq(), time: SystemTime::now(), size, name, ids, depth, unread }
+        // A queue's buffer grows by doubling, so up to half of it is unused.
+        let size = 2 * size_of::<Self>() + name.len() + model_id + data.heap();
+        Self { seq: source.next_seq(), time: SystemTime::now(), size, name, ids, depth, data }
     }
 }
 
@@ -121,7 +123,7 @@ impl Event {
 
     /// The payload as JSON: a redacted copy, made on first read.
     pub fn data(&self) -> &Value {
-        self.0.data.get_or_init(|| self.0.draft.unread.read(&self.0.source.redactor()))
+        self.0.data.get_or_init(|| self.0.draft.data.read(&self.0.source.redactor()))
     }
 
     /// The payload as its type, if this is that type's event.
@@ -131,10 +133,6 @@ impl Event {
 
     pub(super) fn depth(&self) -> u8 {
         self.0.draft.depth
-    }
-
-    pub(super) fn draft(&self) -> &Draft {
-        &self.0.draft
     }
 }
 

@@ -3,14 +3,17 @@
 #![doc = include_str!("../../docs/events.md")]
 
 mod bus;
+pub(crate) mod content;
+mod data;
 mod envelope;
 mod handler;
 pub(crate) mod id;
 pub(crate) mod outcome;
+mod owner;
 pub mod payload;
+mod pool;
 mod queue;
 mod subscription;
-mod unread;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -20,15 +23,18 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::bus::Bus;
-pub(crate) use self::bus::Frequent;
+pub(crate) use self::bus::CallEvent;
+use self::data::UserContent;
+pub(crate) use self::data::{Data, Ending, Failure, Request};
 pub use self::envelope::Event;
+use self::id::{Ids, RuntimeId, SessionId};
+pub(crate) use self::owner::Owner;
 use self::payload::{ObserverFailed, Payload};
 pub use self::subscription::{Subscription, Topic};
-use self::unread::Content;
-pub(crate) use self::unread::{Ending, Unread};
-use crate::id::{Ids, RuntimeId};
 use crate::redact::Redactor;
-use crate::util::registration::{Holder, Registration};
+use crate::util::depth::Depth;
+use crate::util::registration::Registration;
+use crate::util::wakers::Wakers;
 
 /// Only a runtime may say these, or anyone could forge how a call or a session ended.
 const RESERVED: [&str; 22] = [
@@ -66,7 +72,7 @@ pub struct Events {
     bus: Arc<Bus>,
     ids: Ids,
     depth: u8,
-    holder: Option<Arc<Holder>>,
+    owner: Option<Arc<Owner>>,
 }
 
 impl Events {
@@ -76,7 +82,7 @@ impl Events {
 
     /// A channel for a stack without a runtime, whose payloads pass through `redactor`.
     pub fn new(redactor: Redactor) -> Self {
-        Self { bus: Arc::new(Bus::new(redactor)), ids: Ids::default(), depth: 0, holder: None }
+        Self { bus: Arc::new(Bus::new(redactor)), ids: Ids::default(), depth: 0, owner: None }
     }
 
     /// The id that every event on this channel carries.
@@ -98,18 +104,15 @@ impl Events {
 
     /// Calls `handler` with each matching event, and with an `events.dropped` at each gap.
     ///
-    /// Each handler has a thread of its own, so it may block. If it panics, `observer.failed` is
-    /// published and it gets the next event. After `dispose` it still gets those already queued.
-    ///
-    /// # Panics
-    ///
-    /// If the system cannot start a thread.
+    /// A handler has a thread to itself for as long as it has events, so it may block. If it panics,
+    /// `observer.failed` is published and it gets the next event. After `dispose` it still gets those
+    /// already queued.
     pub fn on(
         &self,
         topic: impl Into<Topic>,
         handler: impl FnMut(Event) + Send + 'static,
     ) -> Registration {
-        self.hold(handler::spawn(&self.bus, self.narrow(topic.into()), usize::MAX, handler))
+        self.hold(handler::add(&self.bus, self.narrow(topic.into()), usize::MAX, handler))
     }
 
     /// Like [`on`](Self::on), for the first matching event only.
@@ -119,7 +122,7 @@ impl Events {
         handler: impl FnOnce(Event) + Send + 'static,
     ) -> Registration {
         let mut handler = Some(handler);
-        self.hold(handler::spawn(&self.bus, self.narrow(topic.into()), 1, move |event| {
+        self.hold(handler::add(&self.bus, self.narrow(topic.into()), 1, move |event| {
             if let Some(handler) = handler.take() {
                 handler(event);
             }
@@ -138,8 +141,9 @@ impl Events {
 
     /// Publishes any JSON under any name, but for those that [`publish`](Self::publish) refuses.
     pub fn publish_json(&self, name: &str, data: Value) {
-        if self.may_publish(name) && self.bus.is_heard(name) {
-            self.send(name.to_owned().into(), Unread::Json(data, Content::All));
+        if self.may_publish(name) && self.bus.is_heard(name, self.ids.session_id()) {
+            let data = Data::Json(Arc::new(data), UserContent::All);
+            self.send(name.to_owned().into(), data, &mut Wakers::default());
         }
     }
 
@@ -155,7 +159,7 @@ impl Events {
     ///
     /// Handlers run on threads, so the limit is in real time even where tokio's is paused.
     pub async fn flush(&self, limit: Duration) -> bool {
-        handler::flush(&self.bus, limit).await
+        self.bus.handlers.flush(limit).await
     }
 
     /// Like [`on`](Self::on), but once woken it lets events gather for `linger`, during which
@@ -166,7 +170,7 @@ impl Events {
         linger: Duration,
         handler: impl FnMut(&[Event]) -> Result<(), ObserverFailed> + Send + 'static,
     ) -> Registration {
-        self.hold(handler::spawn_batched(&self.bus, self.narrow(topic), linger, handler))
+        self.hold(handler::add_batched(&self.bus, self.narrow(topic), linger, handler))
     }
 
     /// A sequence number for a record that is stored beside the events, but not published.
@@ -184,71 +188,89 @@ impl Events {
 
     /// Publishes under any name, and builds the payload only if someone listens.
     pub(crate) fn announce<P: Payload>(&self, payload: impl FnOnce() -> P) {
-        if !self.bus.is_heard(P::NAME) {
+        self.announce_locked(&mut Wakers::default(), payload);
+    }
+
+    /// As [`announce`](Self::announce), for a publisher that holds a lock.
+    pub(crate) fn announce_locked<P: Payload>(
+        &self,
+        wakers: &mut Wakers,
+        payload: impl FnOnce() -> P,
+    ) {
+        if !self.bus.is_heard(P::NAME, self.ids.session_id()) {
             return;
         }
-        match serde_json::to_value(payload()) {
-            Ok(data) => self.send(P::NAME.into(), Unread::Json(data, Content::Fields(P::CONTENT))),
-            Err(error) => self.publish(ObserverFailed::new(P::NAME, error.to_string())),
-        }
+        let (name, data) = match serde_json::to_value(payload()) {
+            Ok(data) => (P::NAME, Data::Json(Arc::new(data), UserContent::Fields(P::CONTENT))),
+            Err(error) => {
+                (ObserverFailed::NAME, Data::of(&ObserverFailed::new(P::NAME, error.to_string())))
+            }
+        };
+        self.send(name.into(), data, wakers);
     }
 
-    /// Publishes one of the events that every call has. Costs one atomic load if nobody listens.
-    pub(crate) fn announce_frequent(
-        &self,
-        event: Frequent,
-        depth: u8,
-        build: impl FnOnce() -> (Ids, Unread),
-    ) {
-        if self.hears(event) {
-            let (ids, data) = build();
-            self.bus.send(Some(event), event.name().into(), ids, depth, data);
-        }
-    }
-
-    pub(crate) fn hears(&self, event: Frequent) -> bool {
+    /// Whether anyone may be listening for `event`. It costs one load from memory.
+    #[inline]
+    pub(crate) fn hears(&self, event: CallEvent) -> bool {
         self.bus.hears(event)
     }
 
-    fn send(&self, name: Cow<'static, str>, data: Unread) {
-        self.bus.send(None, name, self.ids.clone(), self.depth(), data);
+    /// Publishes one of the events that every call has, and builds it only if someone listens.
+    pub(crate) fn announce_call_event(
+        &self,
+        event: CallEvent,
+        session: Option<&SessionId>,
+        depth: u8,
+        wakers: &mut Wakers,
+        build: impl FnOnce() -> (Ids, Data),
+    ) {
+        self.bus.send_call_event(event, session, depth, wakers, build);
+    }
+
+    fn send(&self, name: Cow<'static, str>, data: Data, wakers: &mut Wakers) {
+        self.bus.send(name, self.ids.clone(), self.depth(), data, wakers);
     }
 
     /// How many events stand in the chain of causes behind what is published here and now.
     pub(crate) fn depth(&self) -> u8 {
-        self.depth.max(handler::current_depth())
+        self.depth.max(Depth::Events.current())
     }
 
     pub(crate) fn with(&self, ids: Ids, depth: u8) -> Self {
-        Self { bus: self.bus.clone(), ids, depth, holder: self.holder.clone() }
+        Self { bus: self.bus.clone(), ids, depth, owner: self.owner.clone() }
     }
 
     pub(crate) fn ids(&self) -> &Ids {
         &self.ids
     }
 
-    pub(crate) fn held_by(&self, holder: Arc<Holder>) -> Self {
-        Self { holder: Some(holder), ..self.clone() }
+    pub(crate) fn owned_by(&self, owner: Arc<Owner>) -> Self {
+        Self { owner: Some(owner), ..self.clone() }
     }
 
-    pub(crate) fn holder(&self) -> Option<&Arc<Holder>> {
-        self.holder.as_ref()
+    pub(crate) fn owner(&self) -> Option<&Arc<Owner>> {
+        self.owner.as_ref()
     }
 
     /// Hands `registration` to the plugin or the session that this handle belongs to.
     pub(crate) fn hold(&self, registration: Registration) -> Registration {
-        match &self.holder {
-            Some(holder) => holder.hold(registration),
+        match &self.owner {
+            Some(owner) => owner.hold(registration),
             None => registration,
         }
     }
 
     fn narrow(&self, topic: Topic) -> Topic {
-        Topic { session: self.holder.as_ref().and_then(|holder| holder.session.clone()), ..topic }
+        Topic { session: self.owner.as_ref().and_then(|owner| owner.session.clone()), ..topic }
     }
 
     pub(crate) fn set_redactor(&self, redactor: Redactor) {
         self.bus.source.set_redactor(redactor);
+    }
+
+    /// Lets the subscribers of one session drain and then end.
+    pub(crate) fn close_session(&self, session: &SessionId, wakers: &mut Wakers) {
+        self.bus.close_session(session, wakers);
     }
 
     /// Lets every subscriber drain and then end.

@@ -7,8 +7,8 @@ use futures_util::Stream;
 
 use super::bus::Bus;
 use super::envelope::Event;
+use super::id::SessionId;
 use super::queue::Queue;
-use crate::id::SessionId;
 use crate::util::pattern::Patterns;
 use crate::util::registration::Registration;
 

@@ -12,12 +12,8 @@ use super::{Chain, Handler, HookError, HookErrorKind, Hooks};
 use crate::call::error::describe;
 use crate::event::Events;
 use crate::event::payload::HookFailed;
+use crate::util::depth::Depth;
 use crate::util::unwind;
-
-tokio::task_local! {
-    /// How many dispatches the handler that is being polled lies inside.
-    static DEPTH: u8;
-}
 
 /// A handler of any mode but the waterfall.
 pub(super) type Function<T, R> =
@@ -35,7 +31,7 @@ pub(crate) struct Dispatch {
 
 impl Dispatch {
     pub(crate) fn new(point: &'static str, chain: Chain, events: Events) -> Self {
-        let depth = DEPTH.try_get().unwrap_or(0).saturating_add(1);
+        let depth = Depth::Hooks.current().saturating_add(1);
         Self { point, chain, events, tokens: Vec::new(), default_timeout: None, depth }
     }
 
@@ -82,7 +78,7 @@ impl Dispatch {
 
     /// Leaves out those of other sessions, so that no payload is cloned for them.
     pub(super) fn handlers(&self) -> impl Iterator<Item = &Handler> + Send {
-        let all = self.chain.handlers().iter().map(|handler| &**handler);
+        let all = self.chain.iter().map(|handler| &**handler);
         all.filter(|handler| handler.is_for(self.events.ids().session_id()))
     }
 
@@ -115,8 +111,8 @@ impl Dispatch {
         &self,
         work: impl Future<Output = Result<R, String>>,
     ) -> Result<R, String> {
-        DEPTH
-            .scope(self.depth, unwind::catch_async(work))
+        Depth::Hooks
+            .around(self.depth, unwind::catch_async(work))
             .await
             .map_err(|panic| panic.to_string())?
     }

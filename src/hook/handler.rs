@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use crate::event::Events;
-use crate::id::SessionId;
+use crate::event::id::SessionId;
+use crate::util::list::SharedList;
 use crate::util::registration::Registration;
 use crate::util::unique;
 
@@ -122,12 +123,20 @@ impl Handler {
         Arc::new(Self {
             id,
             hook,
-            plugin: events.holder().and_then(|holder| holder.plugin.clone()),
-            session: events.holder().and_then(|holder| holder.session.clone()),
+            plugin: events.owner().and_then(|owner| owner.plugin.clone()),
+            session: events.owner().and_then(|owner| owner.session.clone()),
             spent: AtomicBool::new(false),
             registration: Registration::new(move || remove(id)),
             run: Box::new(run),
         })
+    }
+
+    pub(crate) fn add_to(self: Arc<Self>, chain: &mut Chain) {
+        chain.insert(self.id, self.hook.priority, self);
+    }
+
+    pub(crate) fn info(&self, point: &'static str) -> HandlerInfo {
+        HandlerInfo { point, hook: self.hook.clone(), plugin: self.plugin.clone() }
     }
 
     pub(super) fn is_for(&self, session: Option<&SessionId>) -> bool {
@@ -154,30 +163,5 @@ impl Handler {
     }
 }
 
-/// The handlers of one point in running order. A clone is a snapshot.
-#[derive(Clone, Default)]
-pub(crate) struct Chain(Arc<Vec<Arc<Handler>>>);
-
-impl Chain {
-    pub(crate) fn insert(&mut self, handler: Arc<Handler>) {
-        let place = self.0.partition_point(|other| other.hook.priority >= handler.hook.priority);
-        Arc::make_mut(&mut self.0).insert(place, handler);
-    }
-
-    pub(crate) fn remove(&mut self, id: u64) -> Option<Arc<Handler>> {
-        let place = self.0.iter().rposition(|handler| handler.id == id)?;
-        Some(Arc::make_mut(&mut self.0).remove(place))
-    }
-
-    pub(crate) fn handlers(&self) -> &[Arc<Handler>] {
-        &self.0
-    }
-
-    pub(crate) fn list(&self, point: &'static str) -> impl Iterator<Item = HandlerInfo> {
-        self.0.iter().map(move |handler| HandlerInfo {
-            point,
-            hook: handler.hook.clone(),
-            plugin: handler.plugin.clone(),
-        })
-    }
-}
+/// The handlers of one point in running order.
+pub(crate) type Chain = SharedList<Arc<Handler>>;

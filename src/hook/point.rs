@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use tower::BoxError;
 
 use super::dispatch::Function;
+use super::verdict::{Action, Verdict};
 use super::{Dispatch, Hook, HookError, HookErrorKind, Hooks};
-use crate::hook::verdict::{Said, Verdict};
 use crate::util::registration::Registration;
 
 /// Declares a point type: a name, with its payload types.
@@ -130,11 +130,11 @@ impl<T: Clone + Send + 'static> Serial<T> {
                 match dispatch
                     .call::<T, Verdict<T>>(handler, payload.clone())
                     .await?
-                    .map(|verdict| verdict.0)
+                    .map(Verdict::into_action)
                 {
-                    None | Some(Said::Pass) => {}
-                    Some(Said::Modify { value, .. }) => payload = value,
-                    Some(Said::Block { reason }) => {
+                    None | Some(Action::Pass) => {}
+                    Some(Action::Modify { value, .. }) => payload = value,
+                    Some(Action::Block { reason }) => {
                         return Err(dispatch.error(
                             HookErrorKind::Blocked,
                             &handler.hook.name,

@@ -62,7 +62,7 @@ impl Hooks {
             }
         });
         let registration = handler.registration.clone();
-        self.points.lock().entry(point).or_default().insert(handler);
+        handler.add_to(self.points.lock().entry(point).or_default());
         self.events.hold(registration)
     }
 
@@ -71,7 +71,8 @@ impl Hooks {
     }
 
     pub(crate) fn list(&self) -> Vec<HandlerInfo> {
-        self.points.lock().iter().flat_map(|(point, chain)| chain.list(point)).collect()
+        let points = self.points.lock();
+        points.iter().flat_map(|(point, chain)| chain.iter().map(|it| it.info(point))).collect()
     }
 
     pub(crate) fn clear(&self) {

@@ -1,28 +1,45 @@
 /// What an interceptor or a serial hook says about a value of type `T`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Verdict<T>(pub(crate) Said<T>);
+pub struct Verdict<T>(Action<T>);
 
+/// What a [`Verdict`] says to do, for a layer that acts on one.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Said<T> {
+pub enum Action<T> {
+    /// Go on with the value as it is.
     Pass,
-    Modify { reason: String, value: T },
-    Block { reason: String },
+    /// Go on with another value.
+    Modify {
+        /// Why, for the trail.
+        reason: String,
+        /// The other value.
+        value: T,
+    },
+    /// Stop here.
+    Block {
+        /// Why.
+        reason: String,
+    },
 }
 
 impl<T> Verdict<T> {
     /// Goes on with the value as it is.
     pub fn pass() -> Self {
-        Self(Said::Pass)
+        Self(Action::Pass)
     }
 
     /// Goes on with another value.
     pub fn modify(reason: impl Into<String>, value: T) -> Self {
-        Self(Said::Modify { reason: reason.into(), value })
+        Self(Action::Modify { reason: reason.into(), value })
     }
 
     /// Stops here. For a tool call, the model reads the reason.
     pub fn block(reason: impl Into<String>) -> Self {
-        Self(Said::Block { reason: reason.into() })
+        Self(Action::Block { reason: reason.into() })
+    }
+
+    /// What it says to do.
+    pub fn into_action(self) -> Action<T> {
+        self.0
     }
 }

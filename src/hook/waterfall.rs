@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::watch;
 use tokio::task::unconstrained;
 use tokio::time::{Instant, timeout};
 use tower::BoxError;
@@ -16,8 +15,11 @@ use super::dispatch::overran;
 use super::point::point;
 use super::{Dispatch, Handler, Hook, HookError, HookErrorKind, Hooks};
 use crate::service::Next;
+use crate::util::depth;
+use crate::util::in_flight::InFlight;
 use crate::util::registration::Registration;
 use crate::util::unwind::{self, Panic};
+use crate::util::wakers::Wakers;
 
 point! {
     /// A point whose handlers wrap `next`, as layers wrap a tool: a request of type `Req` goes in
@@ -78,14 +80,14 @@ where
         Fut: Future<Output = Result<T, E>> + Send + 'static,
     {
         let end = Next::from_fn(move |request| Box::pin(end.clone()(request)));
-        let cascade = Cascade::<Self>::new(Dispatch::of(hooks.into(), self.name), end);
+        let run = ChainRun::<Self>::new(Dispatch::of(hooks.into(), self.name), end);
         // Boxed: the compiler cannot prove an `async fn` over `BoxError` to be `Send`, so it could
         // be awaited neither in a handler nor in a spawned task.
-        Box::pin(async move { cascade.dispatch.guard(cascade.clone().run(0, request)).await? })
+        Box::pin(async move { run.dispatch.guard(run.clone().run(0, request)).await? })
     }
 }
 
-impl<Req, T, E> Flow for Waterfall<Req, T, E>
+impl<Req, T, E> WaterfallTypes for Waterfall<Req, T, E>
 where
     Req: Clone + Send + 'static,
     T: Clone + Send + 'static,
@@ -113,7 +115,7 @@ where
 }
 
 /// What the engine must know of a waterfall's types.
-pub(crate) trait Flow: 'static {
+pub(crate) trait WaterfallTypes: 'static {
     type Request: Clone + Send + 'static;
     type Output: Send + 'static;
     type Error: Send + 'static;
@@ -127,19 +129,20 @@ pub(crate) trait Flow: 'static {
     fn end_panicked(panic: Panic, failure: HookError) -> Self::Error;
 }
 
-type Answer<F> = Result<<F as Flow>::Output, <F as Flow>::Error>;
-type Onward<F> = Next<<F as Flow>::Request, Answer<F>>;
-pub(crate) type Wrap<F> =
-    Box<dyn Fn(<F as Flow>::Request, Onward<F>) -> BoxFuture<'static, Answer<F>> + Send + Sync>;
+type Answer<F> = Result<<F as WaterfallTypes>::Output, <F as WaterfallTypes>::Error>;
+type Inner<F> = Next<<F as WaterfallTypes>::Request, Answer<F>>;
+pub(crate) type Wrap<F> = Box<
+    dyn Fn(<F as WaterfallTypes>::Request, Inner<F>) -> BoxFuture<'static, Answer<F>> + Send + Sync,
+>;
 
 /// One request's way through a chain.
-pub(crate) struct Cascade<F: Flow> {
+pub(crate) struct ChainRun<F: WaterfallTypes> {
     dispatch: Dispatch,
-    end: Onward<F>,
+    end: Inner<F>,
 }
 
-impl<F: Flow> Cascade<F> {
-    pub(crate) fn new(dispatch: Dispatch, end: Onward<F>) -> Arc<Self> {
+impl<F: WaterfallTypes> ChainRun<F> {
+    pub(crate) fn new(dispatch: Dispatch, end: Inner<F>) -> Arc<Self> {
         Arc::new(Self { dispatch, end })
     }
 
@@ -150,9 +153,12 @@ impl<F: Flow> Cascade<F> {
         request: F::Request,
     ) -> BoxFuture<'static, Answer<F>> {
         Box::pin(async move {
+            if depth::is_stack_deep() {
+                return depth::on_new_task(self.run(from, request)).await;
+            }
             self.dispatch.check_cancellation().map_err(|error| F::stopped(error, None))?;
             let Dispatch { chain, events, point, .. } = &self.dispatch;
-            let mut handlers = chain.handlers().iter().enumerate().skip(from);
+            let mut handlers = (from..).zip(chain.iter_from(from));
             if let Some((place, handler)) =
                 handlers.find(|(_, handler)| handler.claim(events.ids().session_id()))
             {
@@ -174,24 +180,24 @@ impl<F: Flow> Cascade<F> {
     ) -> Answer<F> {
         let limit = self.dispatch.limit(handler);
         let spare = handler.hook.advisory.then(|| request.clone());
-        let probe = Arc::new(Probe::<F> {
+        let tracker = Arc::new(NextTracker::<F> {
             keeps: spare.is_some(),
             seen: Mutex::new(Seen::Nothing),
-            open: limit.map(|_| watch::Sender::new(0)),
+            runs: limit.map(|_| InFlight::default()),
         });
-        let (cascade, watched) = (self.clone(), probe.clone());
+        let (run, watched) = (self.clone(), tracker.clone());
         let next = Next::from_fn(move |request| {
-            Box::pin(watched.clone().watch(cascade.clone().run(inner, request)))
+            Box::pin(watched.clone().watch(run.clone().run(inner, request)))
         });
 
         let outcome = tokio::select! {
             biased;
             outcome = self.dispatch.inside(async { Ok(handler.function::<Wrap<F>>()?(request, next).await) }) => outcome,
             // Outside tokio's budget, which a busy handler could use up in every poll.
-            limit = unconstrained(probe.overrun(limit)) => Err(overran(limit)),
+            limit = unconstrained(tracker.overrun(limit)) => Err(overran(limit)),
         };
         let (why, returned) = match outcome {
-            Ok(Err(error)) if !matches!(*probe.seen.lock(), Seen::Ended { failed: true, .. }) => {
+            Ok(Err(error)) if !matches!(*tracker.seen.lock(), Seen::Ended { failed: true, .. }) => {
                 match F::as_failure(&error) {
                     Some(why) => (why, Some(error)),
                     None => return Err(error),
@@ -201,7 +207,7 @@ impl<F: Flow> Cascade<F> {
             Err(why) => (why, None),
         };
         let failure = self.dispatch.failed(handler, &why);
-        let seen = std::mem::replace(&mut *probe.seen.lock(), Seen::Failed(failure.clone()));
+        let seen = std::mem::replace(&mut *tracker.seen.lock(), Seen::Failed(failure.clone()));
         match (spare, seen) {
             (Some(request), Seen::Nothing) => self.clone().run(inner, request).await,
             (_, Seen::Ended { kept: Some(answer), .. }) => answer,
@@ -212,14 +218,14 @@ impl<F: Flow> Cascade<F> {
 }
 
 /// Watches what one handler does with its `next`.
-struct Probe<F: Flow> {
+struct NextTracker<F: WaterfallTypes> {
     keeps: bool,
     seen: Mutex<Seen<F>>,
-    /// How many runs of `next` are under way, if the handler has a time limit.
-    open: Option<watch::Sender<usize>>,
+    /// The runs of `next` that are under way, if the handler has a time limit.
+    runs: Option<InFlight<()>>,
 }
 
-enum Seen<F: Flow> {
+enum Seen<F: WaterfallTypes> {
     Nothing,
     Begun,
     /// Whether any run failed, and the last one's result.
@@ -231,16 +237,16 @@ enum Seen<F: Flow> {
     Failed(HookError),
 }
 
-impl<F: Flow> Probe<F> {
+impl<F: WaterfallTypes> NextTracker<F> {
     async fn watch(self: Arc<Self>, run: BoxFuture<'static, Answer<F>>) -> Answer<F> {
         match &mut *self.seen.lock() {
             seen @ Seen::Nothing => *seen = Seen::Begun,
             Seen::Failed(failure) => return Err(F::stopped(failure.clone(), None)),
             _ => {}
         }
-        let open = self.open.as_ref().map(Open::new);
+        let under_way = self.runs.as_ref().map(UnderWay::begin);
         let answer = run.await;
-        drop(open);
+        drop(under_way);
         let kept = if self.keeps { F::keep(&answer) } else { None };
         let mut seen = self.seen.lock();
         if !matches!(*seen, Seen::Failed(_)) {
@@ -252,14 +258,14 @@ impl<F: Flow> Probe<F> {
 
     /// Ends when the handler has spent its limit outside `next`.
     async fn overrun(&self, limit: Option<Duration>) -> Duration {
-        let (Some(limit), Some(open)) = (limit, &self.open) else {
+        let (Some(limit), Some(runs)) = (limit, &self.runs) else {
             return std::future::pending().await;
         };
-        let (mut open, mut left) = (open.subscribe(), limit);
+        let mut left = limit;
         loop {
-            let _ = open.wait_for(|runs| *runs == 0).await;
+            runs.idle().await;
             let since = Instant::now();
-            if timeout(left, open.wait_for(|runs| *runs > 0)).await.is_err() {
+            if timeout(left, runs.wait_until(|count| count > 0)).await.is_err() {
                 return limit;
             }
             left = left.saturating_sub(since.elapsed());
@@ -267,17 +273,19 @@ impl<F: Flow> Probe<F> {
     }
 }
 
-struct Open<'a>(&'a watch::Sender<usize>);
+/// One run of `next`, which counts as under way until this is dropped.
+struct UnderWay<'a>(&'a InFlight<()>, usize);
 
-impl<'a> Open<'a> {
-    fn new(runs: &'a watch::Sender<usize>) -> Self {
-        runs.send_modify(|runs| *runs += 1);
-        Self(runs)
+impl<'a> UnderWay<'a> {
+    fn begin(runs: &'a InFlight<()>) -> Self {
+        let mut wakers = Wakers::default();
+        let key = runs.lock().enter((), &mut wakers);
+        Self(runs, key)
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for UnderWay<'_> {
     fn drop(&mut self) {
-        self.0.send_modify(|runs| *runs -= 1);
+        self.0.leave(self.1);
     }
 }

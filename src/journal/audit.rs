@@ -9,7 +9,6 @@ use tower::{BoxError, Layer, Service};
 use super::Journal;
 use super::line::{AUDIT_RECORD, Place};
 use crate::event::payload::HookFailed;
-use crate::policy::enforce::announce;
 use crate::redact::Detail;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
@@ -91,11 +90,7 @@ impl AuditLayer {
             written = write => written,
         };
         written.map_err(|error| {
-            announce(call, || HookFailed {
-                name: "audit".into(),
-                error: error.to_string(),
-                advisory: false,
-            });
+            call.events().publish(HookFailed::new("audit", error.to_string(), false));
             let message = "The call was refused because its audit record could not be written.";
             ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(error)
         })

@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use crate::hook::verdict::Said;
+use crate::hook::Action;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 use crate::{
@@ -96,10 +96,10 @@ where
         let call = &*this.call;
         let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
         let started = result.as_ref().err().is_none_or(ToolError::started);
-        let (reason, changed) = match unwind::catch(|| (this.f)(call, &result).0) {
-            Ok(Said::Pass) => return Poll::Ready(result),
-            Ok(Said::Modify { reason, value }) => (reason, value),
-            Ok(Said::Block { reason }) => {
+        let (reason, changed) = match unwind::catch(|| (this.f)(call, &result).into_action()) {
+            Ok(Action::Pass) => return Poll::Ready(result),
+            Ok(Action::Modify { reason, value }) => (reason, value),
+            Ok(Action::Block { reason }) => {
                 (reason.clone(), Err(ToolError::new(ErrorKind::Denied, reason)))
             }
             Err(panic) => {

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use serde_json::Value;
 use tower::{Layer, Service};
 
-use crate::hook::verdict::Said;
+use crate::hook::Action;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, Verdict};
@@ -12,8 +12,8 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, Verdict};
 /// A layer that lets a call pass, blocks it, or gives it another input.
 ///
 /// It runs once, where it stands, so it may have side effects; a rule that must hold whatever
-/// happens further in is a [`Policy`](crate::policy::Policy). A panic refuses the call. The service
-/// passes backpressure on.
+/// happens further in is a [`Policy`](crate::policy::Policy). A panic refuses the call, and an input
+/// that is no JSON object goes on only if it is replaced. The service passes backpressure on.
 ///
 /// ```
 /// use tower_tool::Verdict;
@@ -60,13 +60,17 @@ impl<S: ToolService, F: Fn(&ToolCall) -> Verdict<Value>> Service<ToolCall> for B
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        let refusal = match unwind::catch(|| (self.f)(&call).0) {
-            Ok(Said::Pass) => return ResponseFuture::forward(&mut self.inner, call),
-            Ok(Said::Modify { reason, value }) => {
+        let refusal = match unwind::catch(|| (self.f)(&call).into_action()) {
+            // The function cannot have seen what a broken input means, so its pass does not count.
+            Ok(Action::Pass) => match call.check_input() {
+                Ok(()) => return ResponseFuture::forward(&mut self.inner, call),
+                Err(error) => error,
+            },
+            Ok(Action::Modify { reason, value }) => {
                 call.replace_input(reason, value);
                 return ResponseFuture::forward(&mut self.inner, call);
             }
-            Ok(Said::Block { reason }) => ToolError::new(ErrorKind::Denied, reason),
+            Ok(Action::Block { reason }) => ToolError::new(ErrorKind::Denied, reason),
             Err(panic) => ToolError::new(
                 ErrorKind::InterceptorFailed,
                 "The call was refused because a check on it failed.",

@@ -1,12 +1,9 @@
 use std::sync::Arc;
-use std::task::{Context, Poll};
 
-use futures_util::future::BoxFuture;
-use tower::util::BoxCloneSyncService;
-use tower::{Layer, Service, ServiceExt};
+use tower::Layer;
 
-use super::Next;
-use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::ToolService;
+use crate::service::Next;
 
 /// Any layer with its type erased, for stacks that are chosen at run time.
 ///
@@ -53,28 +50,4 @@ impl FromIterator<BoxLayer> for BoxLayer {
     }
 }
 
-/// What a [tool's own layer](crate::Tool::layer) wraps. Unlike [`Next`], it passes backpressure on.
-#[derive(Clone)]
-pub struct BoxService(BoxCloneSyncService<ToolCall, ToolOutput, ToolError>);
-
-impl BoxService {
-    pub(crate) fn new(service: impl ToolService) -> Self {
-        Self(BoxCloneSyncService::new(service.map_err(IntoToolError::into_tool_error)))
-    }
-}
-
-impl Service<ToolCall> for BoxService {
-    type Response = ToolOutput;
-    type Error = ToolError;
-    type Future = BoxFuture<'static, ToolResult>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
-        self.0.poll_ready(cx)
-    }
-
-    fn call(&mut self, call: ToolCall) -> Self::Future {
-        self.0.call(call)
-    }
-}
-
-opaque_debug!(BoxLayer, BoxService);
+opaque_debug!(BoxLayer);

@@ -10,10 +10,8 @@ mod concurrency;
 mod from_fn;
 pub mod future;
 mod markers;
-mod observe;
 mod only;
 mod option;
-mod permission;
 mod redact;
 mod repeat;
 mod retry;
@@ -26,14 +24,12 @@ mod truncate;
 
 pub use self::after::{After, AfterLayer, after};
 pub use self::before::{Before, BeforeLayer, before};
-pub use self::boxed::{BoxLayer, BoxService};
+pub use self::boxed::BoxLayer;
 pub use self::budget::{Budget, BudgetLayer, BudgetStore, Charge, Spend};
 pub use self::concurrency::{Concurrency, ConcurrencyLayer};
 pub use self::from_fn::{FromFn, FromFnLayer, from_fn};
-pub use self::observe::{Observe, ObserveLayer};
 pub use self::only::{OnlyLayer, only};
 pub use self::option::{OptionLayer, Optional};
-pub use self::permission::{Permission, PermissionLayer};
 pub use self::redact::{Redact, RedactLayer};
 pub use self::repeat::{Repeat, RepeatHistory, RepeatLayer, RepeatStore};
 pub use self::retry::{Retry, RetryLayer};
@@ -43,4 +39,7 @@ pub use self::supervise::{Supervise, SuperviseLayer};
 pub use self::timeout::{Timeout, TimeoutLayer};
 pub use self::trace::{Trace, TraceLayer};
 pub use self::truncate::{Truncate, TruncateLayer};
-pub use crate::service::Next;
+#[doc(inline)]
+pub use crate::policy::{Permission, PermissionLayer};
+#[doc(inline)]
+pub use crate::service::{BoxService, Next, Observe, ObserveLayer};

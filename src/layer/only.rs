@@ -1,12 +1,9 @@
-use std::sync::Arc;
-
 use tower::Layer;
 
-use super::Next;
-use crate::call::Judge;
-use crate::policy::{Decision, enforce};
+use crate::policy::{Decision, Enforcer};
+use crate::service::Next;
 use crate::util::text::quoted;
-use crate::{Patterns, ToolCall, ToolError, ToolService};
+use crate::{Patterns, ToolCall, ToolService};
 
 /// Applies `layer` to the tools whose names match, and lets other calls go straight on.
 ///
@@ -36,14 +33,14 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
     fn layer(&self, inner: S) -> Next {
         let through = Next::new(self.layer.layer(inner.clone()));
         let around = Next::new(inner);
-        let skipped = Arc::new(Skipped { tools: self.tools.clone() });
+        let (tools, skipped) = (self.tools.clone(), keep_away_from(self.tools.clone()));
         Next::from_fn(move |mut call: ToolCall| {
-            if skipped.tools.matches(call.name()) {
+            if tools.matches(call.name()) {
                 // An earlier attempt, at another tool, may have gone round.
-                call.withdraw_grant(&*skipped);
+                skipped.unbind(&call);
                 through.run(call)
             } else {
-                call.grant(skipped.clone());
+                skipped.bind(&mut call);
                 around.run(call)
             }
         })
@@ -51,19 +48,15 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
 }
 
 /// The skipped layer may be a permission check, so it must not be possible to get behind it.
-struct Skipped {
-    tools: Patterns,
-}
-
-impl Judge for Skipped {
-    fn judge_again(&self, call: &ToolCall) -> Result<(), ToolError> {
-        if !self.tools.matches(call.name()) {
-            return Ok(());
+fn keep_away_from(tools: Patterns) -> Enforcer {
+    Enforcer::new(move |call: &ToolCall| {
+        if !tools.matches(call.name()) {
+            return Decision::allow();
         }
         let reason = format!(
             "the call reached {} without passing the layer that is set for that tool",
             quoted(call.name())
         );
-        Err(enforce::deny(call, &Decision::deny(reason).with_rule(format!("only({})", self.tools))))
-    }
+        Decision::deny(reason).with_rule(format!("only({tools})"))
+    })
 }

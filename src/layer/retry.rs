@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use tower::{Layer, Service};
 
-use crate::call::Tally;
-use crate::service::{ResponseFuture, poll_ready, ready_then_call};
+use crate::service::{Attempt, ResponseFuture, poll_ready, ready_then_call};
 use crate::util::unwind;
 use crate::{
     ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
@@ -101,10 +100,10 @@ impl RetryLayer {
     async fn repeat<S: ToolService>(
         &self,
         service: S,
-        call: ToolCall,
         mut attempt: Attempt,
         mut result: ToolResult,
     ) -> ToolResult {
+        let call = attempt.whole_call().clone();
         let (mut toolbox_beneath, mut started) = (false, false);
         let mut last_error = None;
         let mut failures = 0;
@@ -114,21 +113,20 @@ impl RetryLayer {
                 Err(error) => call.stamp(error),
             };
             // First, so that an attempt still queued somewhere cannot start after it was judged.
-            attempt.call.cancel_scope();
-            let seen = attempt.tally.seen();
-            toolbox_beneath |= seen.started;
+            attempt.cancel();
+            toolbox_beneath |= attempt.started_tool();
             started |= error.started();
             failures += 1;
-            if seen.spared_person && error.kind() == ErrorKind::Denied {
+            if attempt.needed_second_question() && error.kind() == ErrorKind::Denied {
                 break last_error.unwrap_or(error);
             }
             let safe = if toolbox_beneath {
-                seen.acted.iter().all(|tool| self.assumes(tool))
+                attempt.unsafe_tools().iter().all(|tool| self.assumes(tool))
             } else {
                 // Nothing tells which tool ran, so the name counts only if no layer changed it.
                 let idempotent =
                     call.spec().is_some_and(ToolSpec::is_idempotent) || self.assumes(call.name());
-                !error.started() || (idempotent && call.redirects() == attempt.redirects_before)
+                !error.started() || (idempotent && !attempt.was_redirected())
             };
             if failures >= self.attempts || !safe || !self.wants(&call, &error) {
                 break error;
@@ -139,24 +137,10 @@ impl RetryLayer {
                 () = call.cancelled() => break ToolError::cancelled(),
                 () = tokio::time::sleep(self.wait(failures)) => {}
             }
-            attempt = Attempt::new(&call, Some(&attempt.tally));
-            result = ready_then_call(service.clone(), attempt.call.clone()).await;
+            attempt = attempt.again();
+            result = ready_then_call(service.clone(), attempt.call().clone()).await;
         };
         Err(call.stamp(error.with_started(started)))
-    }
-}
-
-struct Attempt {
-    call: ToolCall,
-    tally: Tally,
-    redirects_before: usize,
-}
-
-impl Attempt {
-    fn new(call: &ToolCall, earlier: Option<&Tally>) -> Self {
-        let (mut call, tally) = call.tallied(earlier);
-        call.open_scope(Duration::ZERO);
-        Self { redirects_before: call.redirects(), call, tally }
     }
 }
 
@@ -184,14 +168,13 @@ impl<S: ToolService> Service<ToolCall> for Retry<S> {
         poll_ready(&mut self.inner, cx)
     }
 
-    fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        call.share_record();
-        let attempt = Attempt::new(&call, None);
-        let first = ResponseFuture::forward(&mut self.inner, attempt.call.clone());
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let attempt = Attempt::first(call);
+        let first = ResponseFuture::forward(&mut self.inner, attempt.call().clone());
         let (inner, settings) = (self.inner.clone(), self.settings.clone());
         ResponseFuture::deferred(async move {
             let result = first.await;
-            settings.repeat(inner, call, attempt, result).await
+            settings.repeat(inner, attempt, result).await
         })
     }
 }

@@ -1,10 +1,9 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use tower::{Layer, Service};
 
-use crate::service::{ResponseFuture, output_of_mut, poll_ready, ready_then_call};
+use crate::service::{CancelScope, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
 use crate::util::text::quoted;
 use crate::{
     ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
@@ -67,7 +66,7 @@ impl RouteLayer {
         &self,
         service: S,
         call: ToolCall,
-        mut tried: ToolCall,
+        mut tried: CancelScope,
         mut result: ToolResult,
     ) -> ToolResult {
         use ErrorKind::{Failed, Overloaded, Panicked, TimedOut, UnknownTool};
@@ -82,11 +81,13 @@ impl RouteLayer {
                 break;
             }
             // So that the first tool cannot start late, beside its stand-in.
-            tried.cancel_scope();
+            tried.cancel();
             let error = call.stamp(error.clone());
             started |= error.started();
-            let failed = quoted(tried.name());
-            if !error.suffix().is_empty() && !tried.spec().is_some_and(ToolSpec::is_idempotent) {
+            let failed = quoted(tried.call().name());
+            if !error.suffix().is_empty()
+                && !tried.call().spec().is_some_and(ToolSpec::is_idempotent)
+            {
                 warnings.push(format!(
                     "{failed} was cut short, so its effect may have happened. \
                      A stand-in was called."
@@ -97,9 +98,10 @@ impl RouteLayer {
                 quoted(stand_in),
                 error.output().to_text()
             ));
-            tried = in_own_scope(&call);
-            tried.redirect(format!("stand-in after {failed} failed"), stand_in);
-            result = ready_then_call(service.clone(), tried.clone()).await;
+            let mut redirected = call.clone();
+            redirected.redirect(format!("stand-in after {failed} failed"), stand_in);
+            tried = CancelScope::new(redirected);
+            result = ready_then_call(service.clone(), tried.call().clone()).await;
         }
         let notes = if result.is_ok() { warnings } else { failures };
         if !notes.is_empty() {
@@ -111,12 +113,6 @@ impl RouteLayer {
             call.stamp(error.with_started(started))
         })
     }
-}
-
-fn in_own_scope(call: &ToolCall) -> ToolCall {
-    let mut call = call.clone();
-    call.open_scope(Duration::ZERO);
-    call
 }
 
 impl<S> Layer<S> for RouteLayer {
@@ -152,9 +148,10 @@ impl<S: ToolService> Service<ToolCall> for Route<S> {
         if self.routes.fallbacks(call.name()).next().is_none() {
             return ResponseFuture::forward(&mut self.inner, call);
         }
-        call.share_record();
-        let tried = in_own_scope(&call);
-        let first = ResponseFuture::forward(&mut self.inner, tried.clone());
+        // The outer scope gives all tries one record, also in a stack that has none yet.
+        let call = CancelScope::new(call).call().clone();
+        let tried = CancelScope::new(call.clone());
+        let first = ResponseFuture::forward(&mut self.inner, tried.call().clone());
         let (inner, routes) = (self.inner.clone(), self.routes.clone());
         ResponseFuture::deferred(async move {
             let result = first.await;

@@ -1,12 +1,10 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use crate::call::{Outcome, Watch};
-use crate::service::ResponseFuture;
+use crate::service::{CancelScope, ResponseFuture};
 use crate::util::unwind;
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
@@ -14,6 +12,12 @@ use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 ///
 /// For stacks without a [`Runtime`](crate::Runtime), which does this itself. Cancellation must end
 /// the wait for readiness too, so the service is always ready.
+///
+/// ```
+/// use tower_tool::{layer::SuperviseLayer, testing::MockTool};
+///
+/// let stack = tower::ServiceBuilder::new().layer(SuperviseLayer::new()).service(MockTool::new());
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SuperviseLayer;
@@ -48,32 +52,21 @@ impl<S: ToolService> Service<ToolCall> for Supervise<S> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        call.open_scope(Duration::ZERO);
-        SuperviseFuture::new(call, |call| ResponseFuture::when_ready(&mut self.inner, call))
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let scope = CancelScope::new(call);
+        let start = || ResponseFuture::when_ready(&mut self.inner, scope.call().clone());
+        SuperviseFuture { inner: (!scope.call().is_cancelled()).then(start), scope, polled: false }
     }
 }
 
 pin_project! {
     /// The future of [`Supervise`].
     pub struct SuperviseFuture<F> {
+        // `None` if the call came cancelled.
         #[pin]
         inner: Option<F>,
-        call: ToolCall,
-        watch: Watch,
-        // Why nothing was started, if not for a cancellation.
-        refusal: Option<ToolError>,
-    }
-}
-
-impl<F> SuperviseFuture<F> {
-    pub(crate) fn new(call: ToolCall, start: impl FnOnce(ToolCall) -> F) -> Self {
-        let inner = (!call.is_cancelled_from_outside()).then(|| start(call.clone()));
-        Self { inner, call, watch: Watch::Supervising, refusal: None }
-    }
-
-    pub(crate) fn refused(call: ToolCall, refusal: ToolError) -> Self {
-        Self { inner: None, call, watch: Watch::Supervising, refusal: Some(refusal) }
+        scope: CancelScope,
+        polled: bool,
     }
 }
 
@@ -82,31 +75,20 @@ impl<F: Future<Output = ToolResult>> Future for SuperviseFuture<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let mut this = self.project();
-        let call = &*this.call;
-        let cancelled_unpolled =
-            matches!(this.watch, Watch::Supervising) && call.is_cancelled_from_outside();
+        let is_first_poll = !std::mem::replace(this.polled, true);
         let result = match this.inner.as_mut().as_pin_mut() {
-            None => {
-                Err(this.refusal.take().unwrap_or_else(ToolError::cancelled).with_started(false))
+            None => Err(ToolError::cancelled().with_started(false)),
+            Some(_) if is_first_poll && this.scope.call().is_cancelled() => {
+                Err(ToolError::cancelled())
             }
-            Some(_) if cancelled_unpolled => Err(ToolError::cancelled()),
             Some(mut inner) => {
-                let work = |cx: &mut Context<'_>| {
-                    unwind::catch(|| inner.as_mut().poll(cx))
-                        .unwrap_or_else(|panic| Poll::Ready(Err(panic.into())))
-                };
-                match ready!(this.watch.poll(call, cx, work)) {
-                    Outcome::Done(result) => result,
-                    Outcome::Cancelled(Some(Err(last))) => {
-                        Err(ToolError::cancelled().with_started(last.started()))
-                    }
-                    Outcome::Cancelled(_) => Err(ToolError::cancelled()),
-                }
+                let outcome = ready!(this.scope.poll(cx, |cx| inner.as_mut().poll(cx)));
+                outcome.into_result(ToolError::cancelled)
             }
         };
         // A destructor is users' code too.
         let _ = unwind::catch(|| this.inner.set(None));
-        Poll::Ready(result.map_err(|error| call.stamp(error)))
+        Poll::Ready(result.map_err(|error| this.scope.call().stamp(error)))
     }
 }
 

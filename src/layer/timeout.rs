@@ -1,14 +1,13 @@
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use pin_project_lite::pin_project;
 use tokio::time::{Instant, Sleep, sleep_until};
 use tower::{Layer, Service};
 
-use crate::call::Grace;
-use crate::service::ResponseFuture;
+use crate::service::{CancelScope, ResponseFuture};
 use crate::{
     ErrorKind, IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService,
 };
@@ -55,6 +54,7 @@ impl TimeoutLayer {
         self
     }
 
+    #[inline]
     fn limit(&self, tool: &str) -> Duration {
         let mut by_tool = self.by_tool.iter().flat_map(|limits| limits.iter());
         by_tool.find(|(tools, _)| tools.matches(tool)).map_or(self.default, |(_, limit)| *limit)
@@ -85,12 +85,13 @@ impl<S: ToolService> Service<ToolCall> for Timeout<S> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+    #[inline]
+    fn call(&mut self, call: ToolCall) -> Self::Future {
         let began = Instant::now();
         let limit = self.limits.limit(call.name());
-        call.open_scope(self.limits.grace);
-        let inner = ResponseFuture::when_ready(&mut self.inner, call.clone());
-        TimeoutFuture { inner: Some(inner), call, limit, clock: Clock::Unset { began } }
+        let scope = CancelScope::with_grace(call, self.limits.grace);
+        let inner = ResponseFuture::when_ready(&mut self.inner, scope.call().clone());
+        TimeoutFuture { inner: Some(inner), scope, limit, clock: Clock::Unset { began } }
     }
 }
 
@@ -99,7 +100,7 @@ pin_project! {
     pub struct TimeoutFuture<F> {
         #[pin]
         inner: Option<ResponseFuture<F>>,
-        call: ToolCall,
+        scope: CancelScope,
         limit: Duration,
         #[pin]
         clock: Clock,
@@ -112,7 +113,7 @@ pin_project! {
         // A call that never waits needs no timer.
         Unset { began: Instant },
         Running { #[pin] timer: Sleep },
-        Expired { grace: Grace },
+        Expired,
     }
 }
 
@@ -121,12 +122,11 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let mut this = self.project();
-        let call = &*this.call;
         let mut work = |cx: &mut Context<'_>| {
             this.inner.as_mut().as_pin_mut().expect("polled after completion").poll(cx)
         };
         let mut polled = false;
-        let last_word = loop {
+        let outcome = loop {
             match this.clock.as_mut().project() {
                 ClockProjection::Unset { began } => {
                     let poll = work(cx);
@@ -143,7 +143,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
                         std::pin::pin!(tokio::task::unconstrained(timer)).poll(cx).is_ready();
                     // Past the deadline a finished tool keeps its result, but no tool may start.
                     if !polled
-                        && (!expired || call.may_be_running())
+                        && (!expired || this.scope.may_be_running())
                         && let Poll::Ready(result) = work(cx)
                     {
                         return Poll::Ready(result);
@@ -151,21 +151,17 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
                     if !expired {
                         return Poll::Pending;
                     }
-                    this.clock.set(Clock::Expired { grace: Grace::begin(call) });
+                    this.scope.cancel();
+                    this.clock.set(Clock::Expired);
                 }
-                ClockProjection::Expired { grace } => {
-                    break std::task::ready!(grace.poll(call, cx, &mut work));
-                }
+                ClockProjection::Expired => break ready!(this.scope.poll(cx, &mut work)),
             }
         };
         // Now, not when this future is dropped: a layer above may go on to a retry first.
         this.inner.set(None);
-        let started = !matches!(last_word, Some(Err(error)) if !error.started());
-        let error = ToolError::new(
-            ErrorKind::TimedOut,
-            format!("The call timed out after {:?}.", this.limit),
-        );
-        Poll::Ready(Err(call.stamp(error.with_started(started))))
+        let message = format!("The call timed out after {:?}.", this.limit);
+        let result = outcome.into_result(|| ToolError::new(ErrorKind::TimedOut, message));
+        Poll::Ready(result.map_err(|error| this.scope.call().stamp(error)))
     }
 }
 

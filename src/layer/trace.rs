@@ -136,6 +136,7 @@ fn open(call: &ToolCall, agent: Option<&str>) -> Span {
             gen_ai.tool.call.id = call.model_call_id().map(label),
             gen_ai.agent.name = agent.map(label),
             gen_ai.conversation.id = call.session_id().map(|id| label(id.as_str())),
+            user.id = call.principal().map(|principal| label(principal.id())),
             gen_ai.tool.call.arguments = Empty,
             gen_ai.tool.call.result = Empty,
             "error.type" = Empty,

@@ -3,6 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::event::payload::{ApprovalResolved, Resolution};
 use crate::util::json;
 
 /// What a person says to an [`ApprovalRequest`](super::ApprovalRequest).
@@ -18,7 +19,7 @@ use crate::util::json;
 /// assert_eq!((answer.unsigned(), answer.person()), (&Answer::Once, Some("u-2")));
 /// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Json", into = "Json")]
+#[serde(from = "Reply", into = "Reply")]
 #[non_exhaustive]
 pub enum Answer {
     /// Run this call.
@@ -105,18 +106,18 @@ impl Answer {
 
 /// An answer with its signature set apart.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Json {
+pub(super) struct Reply {
     #[serde(flatten)]
-    pub(crate) choice: Choice,
+    pub(super) choice: Choice,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) by: Option<String>,
+    pub(super) by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) comment: Option<String>,
+    pub(super) comment: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "answer", rename_all = "snake_case")]
-pub(crate) enum Choice {
+pub(super) enum Choice {
     Once,
     ForSession,
     Edit {
@@ -134,7 +135,24 @@ pub(crate) enum Choice {
     },
 }
 
-impl From<Answer> for Json {
+impl Reply {
+    pub(super) fn describe(&self, resolved: &mut ApprovalResolved) {
+        (resolved.by, resolved.comment) = (self.by.clone(), self.comment.clone());
+        resolved.answer = match &self.choice {
+            Choice::Once => Resolution::Once,
+            Choice::ForSession => Resolution::ForSession,
+            Choice::Edit { .. } => Resolution::Edited,
+            Choice::Decline { .. } => Resolution::Declined,
+            Choice::Unavailable { .. } => Resolution::Failed,
+            Choice::Pending { id } => {
+                resolved.approval_id = Some(id.clone());
+                Resolution::Pending
+            }
+        };
+    }
+}
+
+impl From<Answer> for Reply {
     fn from(answer: Answer) -> Self {
         let choice = match answer {
             Answer::Signed { answer, by, comment } => {
@@ -151,8 +169,8 @@ impl From<Answer> for Json {
     }
 }
 
-impl From<Json> for Answer {
-    fn from(Json { choice, by, comment }: Json) -> Self {
+impl From<Reply> for Answer {
+    fn from(Reply { choice, by, comment }: Reply) -> Self {
         let answer = match choice {
             Choice::Once => Self::Once,
             Choice::ForSession => Self::ForSession,

@@ -54,6 +54,16 @@ impl Questions {
     pub async fn recv(&mut self) -> Option<Question> {
         self.next().await
     }
+
+    /// Waits for a question, and gives it with all others that are waiting, such as those of one
+    /// [batch](crate::Batch::ask_together). It is empty once every approver is gone.
+    pub async fn recv_all(&mut self) -> Vec<Question> {
+        let mut questions = Vec::from_iter(self.recv().await);
+        while let Ok(question) = self.0.try_recv() {
+            questions.extend(Some(question).filter(|question| !question.reply.is_closed()));
+        }
+        questions
+    }
 }
 
 impl Stream for Questions {

@@ -1,75 +1,87 @@
 //! Consulting a policy and refusing a call, for permission layers and guards alike.
 
+use tower::BoxError;
+
 use super::{Decision, Effect, Policy};
-use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError};
-use crate::event::payload::{HookFailed, Payload, PermissionDenied};
+use crate::call::error::describe;
+use crate::call::{Approval, ErrorKind, Recheck, ToolCall, ToolError};
+use crate::event::payload::{HookFailed, PermissionDenied, PermissionGranted};
 use crate::util::unwind;
 
 /// The policy's decision. A panic refuses the call.
-pub(crate) fn consult(policy: &dyn Policy, call: &ToolCall) -> Result<Decision, ToolError> {
-    unwind::catch(|| policy.decide(call))
-        .map_err(|panic| decider_failed(call, "policy", panic.into()))
+#[inline]
+pub(super) fn consult(policy: &dyn Policy, call: &ToolCall) -> Result<Decision, ToolError> {
+    unwind::catch(|| policy.decide(call)).map_err(|it| decider_failed(call, "policy", it.into()))
 }
 
 /// Where nobody can be asked any more, an ask passes only if this very call was approved.
 /// `family` says whose question counts; `None` takes anyone's.
-pub(crate) fn without_asking(
-    policy: &dyn Policy,
+pub(super) fn without_asking(
     call: &ToolCall,
+    decision: &Decision,
     family: Option<u64>,
     why_not: &str,
 ) -> Result<(), ToolError> {
-    let decision = consult(policy, call)?;
+    let covers = |approval: &Approval| {
+        family.is_none_or(|family| family == approval.family)
+            && approval.authority >= decision.needs
+            && approval.approved.same_as(call.current())
+    };
     match decision.effect() {
         Effect::Allow => Ok(()),
-        Effect::Deny => Err(deny(call, &decision)),
-        Effect::Ask => call
-            .find_approval(|approval| {
-                family.is_none_or(|family| family == approval.family)
-                    && (approval.by_person || !decision.needs_person())
-                    && approval.approved.same_as(call.current())
-            })
-            .map(drop)
-            .ok_or_else(|| unapproved(call, &decision, why_not)),
+        Effect::Deny => Err(deny(call, decision)),
+        Effect::Ask if call.find_approval(covers).is_some() => Ok(()),
+        Effect::Ask => Err(unapproved(call, decision, why_not)),
     }
 }
 
-pub(crate) fn deny(call: &ToolCall, decision: &Decision) -> ToolError {
+/// Why an ask cannot be put to anyone when a call is judged again.
+pub(super) fn too_late_to_ask(why: Recheck) -> &'static str {
+    match why {
+        Recheck::Changed => "it is not the call that passed the permission check",
+        Recheck::Expired => "the policy changed while the call waited; send it again",
+    }
+}
+
+pub(super) fn announce_grant(call: &ToolCall, decision: &Decision, reason: &str) {
+    call.announce(|| PermissionGranted {
+        tool: call.name().into(),
+        rule: decision.rule().map(Into::into),
+        reason: Some(reason.into()),
+        unenforced: decision.would_have(),
+    });
+}
+
+pub(super) fn deny(call: &ToolCall, decision: &Decision) -> ToolError {
     let message = format!("Permission denied: {}", decision.reason());
     refuse(call, ErrorKind::Denied, decision.rule(), decision.reason(), message)
 }
 
-pub(crate) fn unapproved(call: &ToolCall, decision: &Decision, why_not: &str) -> ToolError {
+pub(super) fn unapproved(call: &ToolCall, decision: &Decision, why_not: &str) -> ToolError {
     let reason = format!("the call needs approval ({}), but {why_not}", decision.reason());
-    refuse(
-        call,
-        ErrorKind::Denied,
-        decision.rule(),
-        &reason,
-        format!("Permission denied: {reason}."),
-    )
+    let message = format!("Permission denied: {reason}.");
+    refuse(call, ErrorKind::Denied, decision.rule(), &reason, message)
 }
 
-pub(crate) fn decider_failed(call: &ToolCall, name: &str, error: tower::BoxError) -> ToolError {
-    announce(call, || HookFailed {
-        name: name.into(),
-        error: crate::call::error::describe(&*error),
-        advisory: false,
-    });
+/// The model reads the text of a [`ToolError`], which was written for it, and of no other error.
+pub(super) fn decider_failed(call: &ToolCall, name: &str, error: BoxError) -> ToolError {
+    call.announce(|| HookFailed { name: name.into(), error: describe(&*error), advisory: false });
     let reason = format!("the {name} failed");
-    let message = format!("The call was refused because {reason}.");
+    let message = match error.downcast_ref::<ToolError>() {
+        Some(told) => call.redactor().redact(&told.output().to_text()).into_owned(),
+        None => format!("The call was refused because {reason}."),
+    };
     refuse(call, ErrorKind::InterceptorFailed, None, &reason, message).with_cause(error)
 }
 
-pub(crate) fn refuse(
+pub(super) fn refuse(
     call: &ToolCall,
     kind: ErrorKind,
     rule: Option<&str>,
     reason: &str,
     message: String,
 ) -> ToolError {
-    announce(call, || PermissionDenied {
+    call.announce(|| PermissionDenied {
         tool: call.name().into(),
         rule: rule.map(Into::into),
         reason: reason.into(),
@@ -77,10 +89,6 @@ pub(crate) fn refuse(
     call.stamp(ToolError::new(kind, message).with_started(false))
 }
 
-/// Publishes an event of the call, unless the call has ended.
-pub(crate) fn announce<P: Payload>(call: &ToolCall, payload: impl FnOnce() -> P) {
-    if call.observed_by().is_some() {
-        let events = call.events();
-        call.while_open(|| events.announce(payload));
-    }
+pub(super) fn cancelled(call: &ToolCall) -> ToolError {
+    call.stamp(ToolError::cancelled().with_started(false))
 }

@@ -4,12 +4,17 @@
 //! toolbox as a [guard](crate::RuntimeBuilder::guard).
 //!
 #![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
+//!
+#![doc = include_str!("../../docs/approvals.md")]
 
 mod answer;
 mod approver;
 mod channel;
 mod decision;
-pub(crate) mod enforce;
+mod enforce;
+mod enforcer;
+mod guard;
+mod permission;
 mod replaceable;
 mod request;
 #[cfg(feature = "rules")]
@@ -19,10 +24,12 @@ mod terminal;
 use std::sync::Arc;
 
 pub use self::answer::Answer;
-pub(crate) use self::answer::{Choice, Json as Reply};
 pub use self::approver::Approver;
 pub use self::channel::{ChannelApprover, Question, Questions};
 pub use self::decision::Decision;
+pub use self::enforcer::Enforcer;
+pub(crate) use self::guard::{Checkpoint, Guard};
+pub use self::permission::{IntoDecision, Permission, PermissionLayer};
 pub use self::replaceable::Replaceable;
 pub use self::request::ApprovalRequest;
 pub use self::terminal::TerminalApprover;

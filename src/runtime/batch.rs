@@ -1,14 +1,15 @@
 use std::fmt;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use futures_util::StreamExt;
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
 use super::{Execution, Runtime, Session};
-use crate::call::ToolCall;
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::spec::ToolSpec;
+use crate::call::{ErrorKind, StartSignal, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::util::text::quoted;
 
 /// A model's calls for one step. Awaiting it gives one result for each, in the model's order.
 ///
@@ -16,8 +17,9 @@ use crate::call::spec::ToolSpec;
 /// run together. Any other call waits for all before it, and runs alone. The tool that the model
 /// named decides this, so a stand-in for a read-only tool should be read-only too.
 ///
-/// An error stops nothing, unless it is [fatal](ToolError::is_fatal): then the calls that have not
-/// begun end as cancelled. A call is requested, and gets its session's turn and step, when it begins.
+/// An error stops nothing, unless it is [fatal](ToolError::is_fatal) or you choose to
+/// [`stop_on_refusal`](Self::stop_on_refusal): then the calls that have not begun end as cancelled.
+/// A call is requested, and gets its session's turn and step, when it begins.
 ///
 /// ```
 /// use tower_tool::{Runtime, Tool, ToolCall, testing::MockTool};
@@ -36,6 +38,8 @@ pub struct Batch {
     session: Option<Session>,
     calls: Vec<ToolCall>,
     max_concurrent: usize,
+    stop_on_refusal: bool,
+    ask_together: bool,
 }
 
 impl Runtime {
@@ -46,6 +50,8 @@ impl Runtime {
             session: None,
             calls: calls.into_iter().collect(),
             max_concurrent: 8,
+            stop_on_refusal: false,
+            ask_together: false,
         }
     }
 }
@@ -72,46 +78,132 @@ impl Batch {
         self
     }
 
-    fn is_read_only(&self, call: &ToolCall) -> bool {
-        self.runtime.0.live.now().shelf.catalog.get(call.name()).is_some_and(ToolSpec::is_read_only)
+    /// Runs no later call once one is declined, denied or left pending, since the later ones may
+    /// rest on it. They end as [`Cancelled`](ErrorKind::Cancelled), and say which call stopped them.
+    pub fn stop_on_refusal(mut self) -> Self {
+        self.stop_on_refusal = true;
+        self
     }
 
-    fn execute(&self, call: ToolCall) -> Execution {
-        match &self.session {
+    /// Puts the questions about all calls to the approver at once, and not one after another.
+    ///
+    /// All calls then enter at once, and each waits in the first permission layer until its place in
+    /// the order has come. There it is judged again. So put timeouts and limits beneath that layer,
+    /// as in the usual order: above it, they would count the wait.
+    pub fn ask_together(mut self) -> Self {
+        self.ask_together = true;
+        self
+    }
+
+    fn is_read_only(&self, tool: &str) -> bool {
+        self.runtime.parts().registry.catalog.get(tool).is_some_and(ToolSpec::is_read_only)
+    }
+
+    fn execute(&self, place: usize, call: ToolCall) -> Placed {
+        let execution = match &self.session {
             Some(session) => session.execute(call),
             None => self.runtime.execute(call),
-        }
+        };
+        Placed { place, execution }
+    }
+
+    /// The error for the calls after one that ended with `result`, if they must not run.
+    fn reason_to_stop(&self, tool: &str, result: &ToolResult) -> Option<ToolError> {
+        let error = result.as_ref().err()?;
+        let what = match error.kind() {
+            _ if error.is_fatal() => return Some(ToolError::cancelled()),
+            _ if !self.stop_on_refusal => return None,
+            ErrorKind::Declined => "was declined",
+            ErrorKind::Denied => "was denied",
+            ErrorKind::Pending => "waits for approval",
+            _ => return None,
+        };
+        let tool = quoted(tool);
+        let message = format!("The call was not run, because an earlier call of {tool} {what}.");
+        Some(ToolError::new(ErrorKind::Cancelled, message))
     }
 
     async fn run(mut self) -> Vec<ToolResult> {
-        let mut results = Vec::with_capacity(self.calls.len());
-        let mut waiting = std::mem::take(&mut self.calls).into_iter().enumerate().peekable();
-        let mut running = FuturesUnordered::new();
-        let (mut only_reading, mut stopped) = (true, false);
-        loop {
-            while let Some((_, next)) = waiting.peek() {
-                // Asked late, since an earlier call may have changed the tools.
-                let reads = self.is_read_only(next);
-                let may_join = reads && only_reading && running.len() < self.max_concurrent;
-                let Some((place, mut call)) = waiting.next_if(|_| may_join || running.is_empty())
-                else {
-                    break;
-                };
-                only_reading = reads;
-                if stopped {
-                    // It still goes through the runtime, to get its events and its trail.
-                    let cancelled = CancellationToken::new();
-                    cancelled.cancel();
-                    call = call.with_cancellation(cancelled);
-                }
-                running.push(self.execute(call).map(move |result| (place, result)));
+        let calls = std::mem::take(&mut self.calls);
+        let tools: Vec<String> = calls.iter().map(|call| call.name().into()).collect();
+        let mut results = vec![None; calls.len()];
+        let mut entered = FuturesUnordered::new();
+        let prepare = |(place, call): (usize, ToolCall)| {
+            if !self.ask_together {
+                return Waiting::Outside(call);
             }
-            let Some((place, result)) = running.next().await else { break };
-            stopped |= result.as_ref().is_err_and(ToolError::is_fatal);
-            results.push((place, result));
+            let signal = StartSignal::default();
+            entered.push(self.execute(place, call.with_extension(signal.clone())));
+            Waiting::Entered(signal)
+        };
+        let mut waiting =
+            calls.into_iter().enumerate().map(prepare).collect::<Vec<_>>().into_iter();
+        // The calls before `next` have been let go, and `running` of them have not ended.
+        let (mut next, mut running, mut only_reading) = (0, 0, true);
+        let stop = 'run: loop {
+            while let Some(tool) = tools.get(next) {
+                // Asked late, since an earlier call may have changed the tools.
+                let reads = self.is_read_only(tool);
+                if running > 0 && !(reads && only_reading && running < self.max_concurrent) {
+                    break;
+                }
+                let place = next;
+                (next, only_reading) = (next + 1, reads);
+                match (waiting.next().expect("each tool has its call"), &results[place]) {
+                    (_, Some(early)) => match self.reason_to_stop(tool, early) {
+                        Some(error) => break 'run Some(error),
+                        None => continue,
+                    },
+                    (Waiting::Outside(call), None) => entered.push(self.execute(place, call)),
+                    (Waiting::Entered(signal), None) => signal.give(),
+                }
+                running += 1;
+            }
+            let Some((place, result)) = entered.next().await else { break None };
+            let result = results[place].insert(result);
+            if place < next {
+                running -= 1;
+                if let Some(error) = self.reason_to_stop(&tools[place], result) {
+                    break Some(error);
+                }
+            }
+        };
+        if let Some(error) = stop {
+            // The rest still go through the runtime, to get their events and their trails.
+            let outside = (next..).zip(waiting).filter_map(|(place, waiting)| match waiting {
+                Waiting::Outside(call) => Some(self.execute(place, call)),
+                Waiting::Entered(_) => None,
+            });
+            let (begun, held): (FuturesUnordered<_>, _) =
+                entered.into_iter().partition(|it| it.place < next);
+            for (place, result) in begun.collect::<Vec<_>>().await {
+                results[place] = Some(result);
+            }
+            for Placed { place, mut execution } in held.into_iter().chain(outside) {
+                results[place] = Some(execution.stop(error.clone()));
+            }
         }
-        results.sort_by_key(|(place, _)| *place);
-        results.into_iter().map(|(_, result)| result).collect()
+        results.into_iter().map(|result| result.expect("every call has ended")).collect()
+    }
+}
+
+/// A call whose place in the order has not come.
+enum Waiting {
+    Outside(ToolCall),
+    Entered(StartSignal),
+}
+
+/// A call on its way, with its place in the model's order.
+struct Placed {
+    place: usize,
+    execution: Execution,
+}
+
+impl Future for Placed {
+    type Output = (usize, ToolResult);
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.execution).poll(cx).map(|result| (self.place, result))
     }
 }
 

@@ -1,44 +1,44 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tower::Layer;
 use tower::layer::util::{Identity, Stack};
 
-use super::gate::{Gate, KeepOpen};
-use super::plugin::Pending;
-use super::state::{Live, State};
+use super::lanes::{KeepOpen, Lanes};
+use super::plugin::BoxPlugin;
+use super::snapshot::{self, Parts};
+use super::spawner::Spawner;
 use super::{Plugin, Runtime, Shared};
 use crate::event::Events;
 use crate::event::payload::{RuntimeStarted, RuntimeStarting};
 use crate::hook::{Chain, Hooks};
 use crate::layer::OptionLayer;
-use crate::policy::Policy;
+use crate::policy::{Guard, PermissionLayer, Policy};
 use crate::redact::Redactor;
 use crate::service::{Next, ToolService};
-use crate::tool::{SetupError, Shelf, Stocked, Tool, Toolbox};
+use crate::tool::{PreparedTool, Registry, SetupError, Tool, Toolbox};
+use crate::util::sync::Mutex;
 
 /// Puts a [`Runtime`] together. `L` is its stack of layers.
 #[must_use]
 pub struct RuntimeBuilder<L = Identity> {
     layers: L,
-    parts: Parts,
+    options: Options,
 }
 
-struct Parts {
+struct Options {
     events: Events,
     tools: Vec<Tool>,
-    guards: Vec<Arc<dyn Policy>>,
+    guards: Vec<Guard>,
     fallback: Option<Tool>,
-    plugins: Vec<Pending>,
+    plugins: Vec<BoxPlugin>,
     drain_timeout: Duration,
 }
 
 impl RuntimeBuilder {
     pub(super) fn new() -> Self {
-        let parts = Parts {
+        let options = Options {
             events: Events::default(),
             tools: Vec::new(),
             guards: Vec::new(),
@@ -46,7 +46,7 @@ impl RuntimeBuilder {
             plugins: Vec::new(),
             drain_timeout: Duration::from_secs(10),
         };
-        Self { layers: Identity::new(), parts }
+        Self { layers: Identity::new(), options }
     }
 }
 
@@ -54,12 +54,25 @@ impl<L> RuntimeBuilder<L> {
     /// Adds a layer around all tools: ours, tower's, or a whole `ServiceBuilder`. The first one
     /// added is outermost.
     pub fn layer<T>(self, layer: T) -> RuntimeBuilder<Stack<T, L>> {
-        RuntimeBuilder { layers: Stack::new(layer, self.layers), parts: self.parts }
+        RuntimeBuilder { layers: Stack::new(layer, self.layers), options: self.options }
     }
 
     /// Adds the layer if there is one.
     pub fn option_layer<T>(self, layer: Option<T>) -> RuntimeBuilder<Stack<OptionLayer<T>, L>> {
         self.layer(OptionLayer::new(layer))
+    }
+
+    /// Adds a permission layer here, and its denials as a [guard](Self::guard).
+    ///
+    /// So they also hold for an answer that an interceptor or a cache further out gives by itself,
+    /// and the tools that the policy always denies are not [offered](Runtime::offered_tools). A call
+    /// that passes the layer is still judged only once.
+    pub fn permission(
+        mut self,
+        layer: PermissionLayer,
+    ) -> RuntimeBuilder<Stack<PermissionLayer, L>> {
+        self.options.guards.push(layer.to_guard());
+        self.layer(layer)
     }
 
     /// Adds a tool.
@@ -69,23 +82,24 @@ impl<L> RuntimeBuilder<L> {
 
     /// Adds tools.
     pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
-        self.parts.tools.extend(tools);
+        self.options.tools.extend(tools);
         self
     }
 
-    /// Adds a policy that the toolbox asks just before a tool runs, whatever the layers did.
+    /// Adds a policy that holds whatever the layers do. It is asked just before a tool runs, before a
+    /// person is asked, and before the caller gets an answer that a layer gave by itself.
     ///
     /// A guard can only refuse. It asks nobody: its `ask` passes only if that very call was
-    /// approved in a [`PermissionLayer`](crate::layer::PermissionLayer).
+    /// approved in a [`PermissionLayer`].
     pub fn guard(mut self, guard: impl Policy) -> Self {
-        self.parts.guards.push(Arc::new(guard));
+        self.options.guards.push(Guard::Policy(Arc::new(guard)));
         self
     }
 
     /// Sends calls of unknown tools to `service`, after the guards and the grants, instead of
     /// failing them.
     pub fn fallback(mut self, service: impl ToolService) -> Self {
-        self.parts.fallback = Some(Tool::new("fallback", service));
+        self.options.fallback = Some(Tool::new("fallback", service));
         self
     }
 
@@ -93,26 +107,26 @@ impl<L> RuntimeBuilder<L> {
     ///
     /// It takes over the secrets that were added to the earlier one so far. Add later ones to it.
     pub fn redactor(self, redactor: Redactor) -> Self {
-        self.parts.events.set_redactor(redactor);
+        self.options.events.set_redactor(redactor);
         self
     }
 
     /// Adds a plugin. Plugins are set up in order, and disposed in reverse.
     pub fn plugin(mut self, plugin: impl Plugin) -> Self {
-        self.parts.plugins.push(Pending::new(plugin));
+        self.options.plugins.push(BoxPlugin::new(plugin));
         self
     }
 
     /// How long a closing session or runtime waits for calls before it cancels them, then for those
     /// to stop, and then for observers. 10 seconds by default.
     pub fn drain_timeout(mut self, limit: Duration) -> Self {
-        self.parts.drain_timeout = limit;
+        self.options.drain_timeout = limit;
         self
     }
 
     /// The runtime's observer channel, to hear its very first events.
     pub fn events(&self) -> &Events {
-        &self.parts.events
+        &self.options.events
     }
 
     /// Applies the layers and sets up the plugins.
@@ -129,32 +143,35 @@ impl<L> RuntimeBuilder<L> {
     where
         L: Layer<Toolbox, Service: ToolService>,
     {
-        let stack = Next::new(self.layers.layer(Toolbox::of_runtime()));
-        self.parts.start(stack).await
+        let service = self.layers.layer(Toolbox::of_runtime());
+        let (beneath_interceptors, direct) = (Next::new(service.clone()), Next::unchecked(service));
+        self.options.start(snapshot::Stack { beneath_interceptors, direct }).await
     }
 }
 
-impl Parts {
-    async fn start(self, stack: Next) -> Result<Runtime, SetupError> {
+impl Options {
+    async fn start(self, stack: snapshot::Stack) -> Result<Runtime, SetupError> {
         // First, so that a failure below ends the subscriptions by dropping it.
         let keep_open = Arc::new(KeepOpen(self.events.clone()));
-        let mut shelf = Shelf::default();
+        let mut registry = Registry::default();
         for tool in self.tools {
-            shelf.add(&Stocked::new(tool)?, true)?;
+            registry.add(&PreparedTool::new(&tool)?, true)?;
         }
         for guard in self.guards {
-            shelf.add_guard(guard);
+            registry.add_guard(guard);
         }
-        shelf.fallback = self.fallback.map(Stocked::new).transpose()?;
+        registry.fallback = self.fallback.map(|tool| PreparedTool::new(&tool)).transpose()?;
+        let parts = Parts { registry, interceptors: Chain::default(), stack: Some(stack) };
         let runtime = Runtime(Arc::new(Shared {
-            gate: Arc::new(Gate::new(self.events.clone())),
+            lanes: Arc::new(Lanes::new(self.events.clone())),
             keep_open,
-            live: Live::new(State { shelf, interceptors: Chain::default(), stack: Some(stack) }),
+            parts: Mutex::new(Arc::new(parts)),
             hooks: Hooks::new(self.events.clone()),
             plugins: Mutex::default(),
             sessions: Mutex::default(),
             drain_timeout: self.drain_timeout,
-            tokio: Handle::current(),
+            spawner: Spawner::current(),
+            is_stopping: false.into(),
             stopped: CancellationToken::new(),
         }));
 

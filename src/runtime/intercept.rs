@@ -10,7 +10,7 @@ use crate::call::ToolCall;
 use crate::call::error::{ErrorKind, ToolError, ToolResult, describe};
 use crate::call::output::ToolOutput;
 use crate::event::Events;
-use crate::hook::waterfall::{Cascade, Flow, Wrap};
+use crate::hook::waterfall::{ChainRun, WaterfallTypes, Wrap};
 use crate::hook::{Chain, Dispatch, Handler, Hook, HookError};
 use crate::service::{Next, ToolService};
 use crate::util::registration::Registration;
@@ -22,7 +22,7 @@ pub(super) const POINT: &str = "tool.call";
 /// Weak, since it leads back to the interceptor, which may keep the call.
 struct Beneath(Weak<Next>);
 
-pub(super) fn add<L>(runtime: &Runtime, holder: &Events, hook: Hook, layer: L) -> Registration
+pub(super) fn add<L>(runtime: &Runtime, events: &Events, hook: Hook, layer: L) -> Registration
 where
     L: Layer<Next, Service: ToolService>,
 {
@@ -41,11 +41,11 @@ where
         Box::pin(async move { (running.await, next).0 })
     });
     let weak = runtime.downgrade();
-    let handler = Handler::new(hook, holder, wrap, move |id| {
-        weak.edit(|state| state.interceptors.remove(id))
+    let handler = Handler::new(hook, events, wrap, move |id| {
+        weak.edit(|parts| parts.interceptors.remove(id))
     });
-    runtime.0.live.edit(|state| state.interceptors.insert(handler.clone()));
-    holder.hold(handler.registration.clone())
+    runtime.edit(|parts| handler.clone().add_to(&mut parts.interceptors));
+    events.hold(handler.registration.clone())
 }
 
 pub(super) fn run(
@@ -53,10 +53,7 @@ pub(super) fn run(
     stack: &Next,
     call: ToolCall,
 ) -> BoxFuture<'static, ToolResult> {
-    if interceptors.handlers().is_empty() {
-        return stack.run(call);
-    }
-    Cascade::<ToolCalls>::new(
+    ChainRun::<ToolCalls>::new(
         Dispatch::new(POINT, interceptors.clone(), call.events()),
         stack.clone(),
     )
@@ -65,7 +62,7 @@ pub(super) fn run(
 
 struct ToolCalls;
 
-impl Flow for ToolCalls {
+impl WaterfallTypes for ToolCalls {
     type Request = ToolCall;
     type Output = ToolOutput;
     type Error = ToolError;

@@ -4,9 +4,9 @@
 //! [`after`](crate::layer::after), added with [`add_interceptor`](crate::Runtime::add_interceptor).
 
 use super::Session;
+use crate::event::id::SessionId;
 use crate::event::payload::CloseReason;
 use crate::hook::{Parallel, Serial};
-use crate::id::SessionId;
 
 /// Before a session or a fork begins. If a handler blocks, it never does, and has no shutdown hooks.
 pub const SESSION_START: Serial<SessionStart> = Serial::new("session.start");

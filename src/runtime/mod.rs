@@ -3,47 +3,46 @@
 mod batch;
 mod builder;
 mod execute;
-mod gate;
 mod intercept;
+mod lanes;
 pub mod lifecycle;
+#[cfg(test)]
+mod models;
 mod plugin;
 mod session;
-mod state;
+mod shutdown;
+mod snapshot;
+mod spawner;
 mod turn;
 
 use std::collections::HashMap;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures_util::future::{FutureExt, join_all};
-use parking_lot::Mutex;
-use tokio::runtime::Handle;
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service};
 
 pub use self::batch::Batch;
 pub use self::builder::RuntimeBuilder;
 pub use self::execute::Execution;
-use self::gate::{Gate, KeepOpen};
+use self::lanes::{KeepOpen, Lanes};
 pub use self::plugin::{Plugin, PluginFn, Scope, plugin_fn};
 pub use self::session::{Session, SessionError};
-use self::state::Live;
+use self::snapshot::Parts;
+use self::spawner::Spawner;
 pub use self::turn::{Step, Turn};
-use crate::call::ToolCall;
-use crate::call::error::ToolError;
-use crate::call::output::ToolOutput;
-use crate::call::spec::ToolSpec;
+use crate::call::{ToolCall, ToolError, ToolOutput, ToolSpec};
 use crate::event::Events;
-use crate::event::payload::{CloseReason, RuntimeStopped, RuntimeStopping};
+use crate::event::id::SessionId;
 use crate::hook::{HandlerInfo, Hook, Hooks};
-use crate::id::SessionId;
-use crate::policy::Policy;
+use crate::policy::{Guard, Policy};
 use crate::service::{Next, ToolService};
-use crate::tool::{SetupError, Stocked, Tool};
+use crate::tool::{PreparedTool, SetupError, Tool};
 use crate::util::registration::Registration;
+use crate::util::sync::Mutex;
 
 /// How long a shutdown hook or a plugin's clean-up may take, unless it has a limit of its own.
 const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -68,16 +67,24 @@ const CLEANUP_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Runtime(Arc<Shared>);
 
 struct Shared {
-    gate: Arc<Gate>,
+    lanes: Arc<Lanes>,
     keep_open: Arc<KeepOpen>,
-    live: Live,
+    /// Locked before any lane.
+    parts: Mutex<Arc<Parts>>,
     hooks: Hooks,
     plugins: Mutex<Vec<Scope>>,
     sessions: Mutex<HashMap<SessionId, Arc<session::State>>>,
     drain_timeout: Duration,
-    /// For work that must go on when nobody awaits it, such as the close of a dropped session.
-    tokio: Handle,
+    spawner: Spawner,
+    is_stopping: AtomicBool,
     stopped: CancellationToken,
+}
+
+impl Drop for Shared {
+    /// A snapshot leads back to its lane, so neither would ever be freed.
+    fn drop(&mut self) {
+        self.lanes.forget_snapshots();
+    }
 }
 
 impl Runtime {
@@ -86,32 +93,26 @@ impl Runtime {
         RuntimeBuilder::new()
     }
 
-    /// Runs a call through the plugins, the layers and the toolbox.
-    ///
-    /// `tool.requested` is published now, and the rest happens as the future is polled. Dropping
-    /// the future cancels the call.
-    pub fn execute(&self, call: ToolCall) -> Execution {
-        self.0.live.view(&self.0).start(call)
-    }
-
     /// The observer channel.
     pub fn events(&self) -> &Events {
-        &self.0.gate.events
+        &self.0.lanes.events
     }
 
     /// All tools, in the order in which they were added.
     pub fn tools(&self) -> Vec<ToolSpec> {
-        self.0.live.now().shelf.specs().cloned().collect()
+        self.parts().registry.specs().cloned().collect()
     }
 
     /// The tools to tell the model of: all but those that a guard always denies.
     pub fn offered_tools(&self) -> Vec<ToolSpec> {
-        self.0.live.now().shelf.offered().cloned().collect()
+        self.parts().registry.offered(None).cloned().collect()
     }
 
     /// The interceptors, then the hooks by the name of their point, each in running order.
     pub fn handlers(&self) -> Vec<HandlerInfo> {
-        self.0.live.now().interceptors.list(intercept::POINT).chain(self.0.hooks.list()).collect()
+        let parts = self.parts();
+        let interceptors = parts.interceptors.iter().map(|handler| handler.info(intercept::POINT));
+        interceptors.chain(self.0.hooks.list()).collect()
     }
 
     /// Adds a tool, whose calls pass through the same layers as any other's.
@@ -120,21 +121,26 @@ impl Runtime {
     ///
     /// If the name is taken, the schema is invalid or the runtime has shut down.
     pub fn add_tool(&self, tool: Tool) -> Result<Registration, SetupError> {
-        self.stock(&Stocked::new(tool)?, true)
+        self.register_tool(&PreparedTool::new(&tool)?, true)
     }
 
-    fn stock(&self, stocked: &Arc<Stocked>, visible: bool) -> Result<Registration, SetupError> {
-        self.0.live.edit(|state| state.shelf.add(stocked, visible)).ok_or(SetupError::Ended)??;
-        let (runtime, name) = (self.downgrade(), stocked.name().to_owned());
-        Ok(Registration::new(move || runtime.edit(|state| state.shelf.remove(&name))))
+    fn register_tool(
+        &self,
+        tool: &Arc<PreparedTool>,
+        visible: bool,
+    ) -> Result<Registration, SetupError> {
+        self.edit(|parts| parts.registry.add(tool, visible)).ok_or(SetupError::Ended)??;
+        let (runtime, name) = (self.downgrade(), tool.spec.name().to_owned());
+        Ok(Registration::new(move || runtime.edit(|parts| parts.registry.remove(&name))))
     }
 
-    /// Adds a [guard](RuntimeBuilder::guard) for the calls that begin from now on.
+    /// Adds a [guard](RuntimeBuilder::guard) for the calls that begin from now on, and for those that
+    /// are waiting for a person.
     pub fn add_guard(&self, guard: impl Policy) -> Registration {
-        let guard: Arc<dyn Policy> = Arc::new(guard);
-        let id = self.0.live.edit(|state| state.shelf.add_guard(guard.clone()));
+        let guard = Guard::Policy(Arc::new(guard));
+        let id = self.edit(|parts| parts.registry.add_guard(guard.clone()));
         let runtime = self.downgrade();
-        Registration::new(move || runtime.edit(|state| state.shelf.remove_guard(id?)))
+        Registration::new(move || runtime.edit(|parts| parts.registry.guards.remove(id?)))
     }
 
     /// Adds any layer, outside those of the builder, for the calls that begin from now on.
@@ -147,60 +153,6 @@ impl Runtime {
         L: Layer<Next, Service: ToolService>,
     {
         intercept::add(self, self.events(), hook.into(), layer)
-    }
-
-    /// Ends the runtime, in this order: closes every session, waits for the calls in flight up to
-    /// the [drain timeout](RuntimeBuilder::drain_timeout) and then cancels them, disposes the plugins
-    /// in reverse, and lets observers drain. Later calls fail as `Cancelled`, marked fatal.
-    ///
-    /// It goes on if this future is dropped, and a second call waits for the first.
-    pub async fn shutdown(&self) {
-        if self.0.gate.begin_closing() {
-            self.events()
-                .announce(|| RuntimeStopping { runtime_id: self.events().runtime_id().clone() });
-            let (runtime, done) = (self.clone(), self.0.stopped.clone().drop_guard());
-            self.spawn(async move {
-                runtime.stop().await;
-                drop(done);
-            });
-        }
-        self.0.stopped.cancelled().await;
-    }
-
-    async fn stop(&self) {
-        let Shared { gate, drain_timeout, .. } = &*self.0;
-        let deadline = tokio::time::sleep(*drain_timeout);
-        let sessions: Vec<_> =
-            self.0.sessions.lock().values().map(|state| Session::of(self, state)).collect();
-        join_all(sessions.iter().map(|session| session.close(CloseReason::RuntimeStopping))).await;
-        tokio::select! {
-            () = gate.idle() => {}
-            () = deadline => {}
-        }
-        gate.abort();
-        // Cancelled tools have their grace. A call that nobody polls never ends.
-        let _ = timeout(*drain_timeout, gate.idle()).await;
-
-        for plugin in self.plugins().iter().rev() {
-            plugin.dispose().await;
-        }
-        let events = self.events();
-        // Breaks any cycle through a tool or a handler that holds the runtime.
-        self.0.live.end();
-        self.0.hooks.clear();
-        events.announce(|| RuntimeStopped { runtime_id: events.runtime_id().clone() });
-        events.close();
-        events.flush(*drain_timeout).await;
-    }
-
-    /// Both the current executor and the first one drive `work`, since either may have ended or be idle.
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        let work = work.shared();
-        if let Some(current) = Handle::try_current().ok().filter(|it| it.id() != self.0.tokio.id())
-        {
-            current.spawn(work.clone());
-        }
-        self.0.tokio.spawn(work);
     }
 
     fn downgrade(&self) -> WeakRuntime {
@@ -217,9 +169,9 @@ impl WeakRuntime {
     }
 
     /// What `change` gives back is dropped outside the lock, since it holds users' values.
-    fn edit<T>(&self, change: impl FnOnce(&mut state::State) -> T) {
+    fn edit<T>(&self, change: impl FnOnce(&mut Parts) -> T) {
         if let Some(runtime) = self.upgrade() {
-            runtime.0.live.edit(change);
+            runtime.edit(change);
         }
     }
 }
@@ -248,7 +200,7 @@ impl fmt::Debug for Runtime {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Runtime")
             .field("id", self.events().runtime_id())
-            .field("phase", &self.0.gate.phase())
+            .field("stopping", &self.is_stopping())
             .finish_non_exhaustive()
     }
 }

@@ -8,16 +8,15 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 use tower::{BoxError, Layer};
 
-use super::{CLEANUP_TIMEOUT, Runtime, WeakRuntime, intercept};
-use crate::call::Phase;
+use super::{CLEANUP_TIMEOUT, Runtime, Spawner, WeakRuntime, intercept};
 use crate::call::error::describe;
-use crate::event::Events;
 use crate::event::payload::{PluginDispose, PluginFailed, PluginSetup};
+use crate::event::{Events, Owner};
 use crate::hook::{Hook, Hooks};
 use crate::policy::Policy;
 use crate::service::{Next, ToolService};
-use crate::tool::{SetupError, Stocked, Tool};
-use crate::util::registration::{Holder, Registration};
+use crate::tool::{PreparedTool, SetupError, Tool};
+use crate::util::registration::Registration;
 use crate::util::unwind;
 
 /// Tools, guards, interceptors, hooks and observers that come and go together.
@@ -85,12 +84,12 @@ opaque_debug!(PluginFn<F>);
 type Work = BoxFuture<'static, Result<(), BoxError>>;
 
 /// A plugin with its type erased, not yet set up.
-pub(super) struct Pending {
+pub(super) struct BoxPlugin {
     name: Arc<str>,
     setup: Box<dyn FnOnce(Scope) -> Work + Send>,
 }
 
-impl Pending {
+impl BoxPlugin {
     pub(super) fn new(plugin: impl Plugin) -> Self {
         Self {
             name: plugin.name().into(),
@@ -120,12 +119,10 @@ struct Rollback(Option<Scope>);
 
 impl Drop for Rollback {
     fn drop(&mut self) {
-        if let Some(scope) = self.0.take()
-            && let Some(runtime) = scope.0.runtime.upgrade()
-        {
+        if let Some(scope) = self.0.take() {
             scope.report(&"the setup was dropped before it ended".into());
             scope.withdraw();
-            runtime.spawn(async move { scope.dispose().await });
+            scope.0.spawner.detach(scope.clone().clean_up());
         }
     }
 }
@@ -137,7 +134,7 @@ impl Runtime {
     ///
     /// If the setup fails, and is then rolled back, or if the runtime is shutting down.
     pub async fn add_plugin(&self, plugin: impl Plugin) -> Result<Scope, SetupError> {
-        Pending::new(plugin).set_up(self).await
+        BoxPlugin::new(plugin).set_up(self).await
     }
 
     /// The scopes of all plugins, in the order in which they were added.
@@ -154,11 +151,12 @@ pub struct Scope(Arc<Inner>);
 struct Inner {
     name: Arc<str>,
     runtime: WeakRuntime,
+    spawner: Spawner,
     events: Events,
     hooks: Hooks,
     /// Apart from the rest and ended first, so that no tool outlives the plugin's guards.
-    tools: Arc<Holder>,
-    rest: Arc<Holder>,
+    tools: Arc<Owner>,
+    rest: Arc<Owner>,
     stage: Mutex<Stage>,
     cleanups: Mutex<Vec<Work>>,
     /// Held while disposing. True while a `plugin.setup` still lacks its `plugin.dispose`.
@@ -174,14 +172,15 @@ enum Stage {
 
 impl Scope {
     fn open(runtime: &Runtime, name: Arc<str>) -> Result<Self, SetupError> {
-        let rest = Holder::new(Some(name.clone()), None);
-        let events = runtime.events().held_by(rest.clone());
+        let rest = Owner::new(Some(name.clone()), None);
+        let events = runtime.events().owned_by(rest.clone());
         let scope = Self(Arc::new(Inner {
             name,
             runtime: runtime.downgrade(),
+            spawner: runtime.0.spawner.clone(),
             hooks: runtime.0.hooks.with_events(events.clone()),
             events,
-            tools: Holder::new(None, None),
+            tools: Owner::new(None, None),
             rest,
             stage: Mutex::new(Stage::SettingUp(Vec::new())),
             cleanups: Mutex::default(),
@@ -189,7 +188,7 @@ impl Scope {
         }));
         // Checked under the lock, so that a shutdown either finds the plugin or refuses it.
         let mut plugins = runtime.0.plugins.lock();
-        if runtime.0.gate.phase() != Phase::Open {
+        if runtime.is_stopping() {
             return Err(SetupError::Ended);
         }
         plugins.push(scope.clone());
@@ -200,7 +199,7 @@ impl Scope {
         let mut stage = self.0.stage.lock();
         let Stage::SettingUp(hidden) = &*stage else { return Err(SetupError::Ended) };
         if !hidden.is_empty() {
-            runtime.0.live.edit(|state| hidden.iter().for_each(|tool| state.shelf.reveal(tool)));
+            runtime.edit(|parts| hidden.iter().for_each(|tool| parts.registry.reveal(tool)));
         }
         *stage = Stage::Active;
         self.0.events.announce(|| PluginSetup { name: self.name().into() });
@@ -223,14 +222,14 @@ impl Scope {
     ///
     /// If the name is taken, the schema is invalid or the plugin has been disposed.
     pub fn add_tool(&self, tool: Tool) -> Result<Registration, SetupError> {
-        let stocked = Stocked::new(tool)?;
+        let tool = PreparedTool::new(&tool)?;
         let runtime = self.0.runtime.upgrade().ok_or(SetupError::Ended)?;
         let mut stage = self.0.stage.lock();
         let registration = match &mut *stage {
-            Stage::SettingUp(hidden) => {
-                runtime.stock(&stocked, false).inspect(|_| hidden.push(stocked.name().into()))
-            }
-            Stage::Active => runtime.stock(&stocked, true),
+            Stage::SettingUp(hidden) => runtime
+                .register_tool(&tool, false)
+                .inspect(|_| hidden.push(tool.spec.name().into())),
+            Stage::Active => runtime.register_tool(&tool, true),
             Stage::Ended => Err(SetupError::Ended),
         };
         Ok(self.0.tools.hold(registration?))
@@ -257,17 +256,18 @@ impl Scope {
     /// removed. The latest runs first, and each has 60 seconds. A failure is a `plugin.failed`.
     pub fn on_dispose(&self, cleanup: impl Future<Output = Result<(), BoxError>> + Send + 'static) {
         self.0.cleanups.lock().push(Box::pin(cleanup));
-        if matches!(*self.0.stage.lock(), Stage::Ended)
-            && let Some(runtime) = self.0.runtime.upgrade()
-        {
-            let scope = self.clone();
-            runtime.spawn(async move { scope.dispose().await });
+        if matches!(*self.0.stage.lock(), Stage::Ended) {
+            self.0.spawner.detach(self.clone().clean_up());
         }
     }
 
     /// Removes all that the plugin registered and runs its clean-ups. Calls that have begun go on
-    /// with its parts. A second call only waits for the first.
+    /// with its parts. It goes on if this future is dropped, and a second call waits for the first.
     pub async fn dispose(&self) {
+        self.0.spawner.spawn(self.clone().clean_up()).await;
+    }
+
+    async fn clean_up(self) {
         let mut unannounced = self.0.disposing.lock().await;
         *unannounced |= self.withdraw();
         let next = || self.0.cleanups.lock().pop();

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use super::Session;
 use super::session::State;
 use crate::event::Events;
+use crate::event::id::{Ids, RunId, StepId, TurnId};
 use crate::event::payload::{StepEnd, StepStart, TurnEnd, TurnStart};
-use crate::id::{Ids, RunId, SessionId, StepId, TurnId};
 
 /// Where a session stands.
-pub(super) struct Marks {
+pub(super) struct Position {
     events: Events,
     ids: Ids,
     turns: u64,
@@ -18,23 +18,17 @@ pub(super) struct Marks {
     over: bool,
 }
 
-impl Marks {
-    pub(super) fn new(events: Events, session: SessionId, turns: u64) -> Self {
-        Self {
-            events,
-            ids: Ids { session_id: Some(session), ..Ids::default() },
-            turns,
-            steps: 0,
-            over: false,
-        }
+impl Position {
+    pub(super) fn new(events: Events, ids: Ids, turns: u64) -> Self {
+        Self { events, ids, turns, steps: 0, over: false }
     }
 
-    pub(super) fn ids(&self) -> Ids {
-        self.ids.clone()
+    pub(super) fn ids(&self) -> &Ids {
+        &self.ids
     }
 
     pub(super) fn events(&self) -> Events {
-        self.events.with(self.ids(), 0)
+        self.events.with(self.ids.clone(), 0)
     }
 
     pub(super) fn turns(&self) -> u64 {
@@ -65,20 +59,20 @@ impl Marks {
 impl Session {
     /// Stamps `id` on the session's calls and events from now on.
     pub fn set_run_id(&self, id: impl Into<RunId>) {
-        self.state.marks.lock().ids.run_id = Some(id.into());
+        self.state.position.lock().ids.run_id = Some(id.into());
     }
 
     /// Begins a turn, and publishes `session.turn.start`. Turns are numbered from 1.
     ///
     /// It ends when the guard is dropped, the next turn begins or the session closes.
     pub fn turn(&self) -> Turn {
-        let mut marks = self.state.marks.lock();
-        marks.end_turn();
-        marks.turns += 1;
-        let id = TurnId::from(marks.turns.to_string());
-        if !marks.over {
-            marks.ids.turn_id = Some(id.clone());
-            marks.events().announce(|| TurnStart { turn_id: id.clone() });
+        let mut position = self.state.position.lock();
+        position.end_turn();
+        position.turns += 1;
+        let id = TurnId::from(position.turns.to_string());
+        if !position.over {
+            position.ids.turn_id = Some(id.clone());
+            position.events().announce(|| TurnStart { turn_id: id.clone() });
         }
         Turn { session: self.state.clone(), id }
     }
@@ -87,13 +81,13 @@ impl Session {
     ///
     /// It ends when the guard is dropped, the next step begins or its turn ends.
     pub fn step(&self) -> Step {
-        let mut marks = self.state.marks.lock();
-        marks.end_step();
-        marks.steps += 1;
-        let id = StepId::from(marks.steps.to_string());
-        if !marks.over {
-            marks.ids.step_id = Some(id.clone());
-            marks.events().publish(StepStart { step_id: id.clone() });
+        let mut position = self.state.position.lock();
+        position.end_step();
+        position.steps += 1;
+        let id = StepId::from(position.steps.to_string());
+        if !position.over {
+            position.ids.step_id = Some(id.clone());
+            position.events().publish(StepStart { step_id: id.clone() });
         }
         Step { session: self.state.clone(), id }
     }
@@ -120,9 +114,9 @@ macro_rules! guard {
 
         impl Drop for $name {
             fn drop(&mut self) {
-                let mut marks = self.session.marks.lock();
-                if marks.ids.$field.as_ref() == Some(&self.id) {
-                    marks.$end();
+                let mut position = self.session.position.lock();
+                if position.ids.$field.as_ref() == Some(&self.id) {
+                    position.$end();
                 }
             }
         }

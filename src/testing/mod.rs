@@ -13,6 +13,9 @@
 //! # }
 //! ```
 
+mod approver;
+mod assert;
+
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -22,6 +25,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tower::Service;
 
+pub use self::approver::ScriptedApprover;
+pub use self::assert::{assert_allows, assert_asks, assert_denies};
 use crate::event::payload::Payload;
 use crate::event::{Event, Events, Subscription, Topic};
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult};

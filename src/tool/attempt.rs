@@ -2,15 +2,12 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::task::Context;
+use std::task::{Context, Poll};
 
-use futures_util::future::{BoxFuture, Either, select};
+use futures_util::future::BoxFuture;
 
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::{Outcome, ToolCall, Watch};
-use crate::layer::BoxService;
-use crate::service::ToolService;
-use crate::service::{ResponseFuture, poll_ready};
+use crate::call::{Outcome, ToolCall, ToolError, ToolResult, Watch};
+use crate::service::{BoxService, ResponseFuture, ToolService, poll_ready};
 use crate::util::unwind;
 
 /// A tool's service with its type erased, at the cost of one allocation for each attempt.
@@ -33,27 +30,41 @@ impl<S: ToolService> Runnable for S {
 
 async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
     // A call that waits for the tool's own capacity has not started.
-    let ready = poll_fn(|cx| unwind::catch(|| poll_ready(&mut service, cx))?);
-    match select(ready, pin!(call.cancelled())).await {
-        Either::Left((ready, _)) => ready.map_err(|error| call.stamp(error))?,
-        Either::Right(_) => return Err(call.stamp(ToolError::cancelled())),
-    }
+    let ready = match poll_fn(|cx| Poll::Ready(poll_tool(&mut service, cx))).await {
+        Poll::Ready(ready) => ready,
+        Poll::Pending => Box::pin(wait_for_capacity(&mut service, &call)).await,
+    };
+    ready.map_err(|error| call.stamp(error))?;
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
-    let mut running = pin!(None);
-    let attempt = call.begin_attempt()?;
-    running.set(Some(ResponseFuture::forward(&mut service, attempt.call.clone())));
-    let mut tool = running.as_pin_mut().expect("just set");
-    // Panics are caught here, and not only at the top, so that the layers see them as errors.
-    let mut work = |cx: &mut Context<'_>| unwind::catch(|| tool.as_mut().poll(cx))?;
-    let mut watch = Watch::Idle;
-    match poll_fn(|cx| watch.poll(&attempt.call, cx, &mut work)).await {
-        Outcome::Done(result) => attempt.returned(result),
-        Outcome::Cancelled(last_word) => {
-            if let Some(result) = last_word {
-                let _ = attempt.returned(result);
+    let mut future = pin!(None);
+    let running = call.start_tool()?;
+    future.set(Some(ResponseFuture::forward(&mut service, running.call.clone())));
+    let mut tool = future.as_pin_mut().expect("it was just set");
+    // The watch turns a panic into an error here, so that the layers see it as one.
+    let mut watch = Watch::default();
+    match poll_fn(|cx| watch.poll(&running.call, cx, |cx| tool.as_mut().poll(cx))).await {
+        Outcome::Done(result) => running.returned(result),
+        Outcome::Cancelled(last) => {
+            if let Some(result) = last {
+                let _ = running.returned(result);
             }
             Err(ToolError::cancelled())
         }
+    }
+}
+
+fn poll_tool(service: &mut impl ToolService, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+    unwind::catch(|| poll_ready(service, cx))?
+}
+
+async fn wait_for_capacity(
+    service: &mut impl ToolService,
+    call: &ToolCall,
+) -> Result<(), ToolError> {
+    tokio::select! {
+        biased;
+        ready = poll_fn(|cx| poll_tool(service, cx)) => ready,
+        () = call.cancelled() => Err(ToolError::cancelled()),
     }
 }

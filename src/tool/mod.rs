@@ -1,27 +1,33 @@
 //! Tools, and the toolbox that checks a call before one runs.
 
 mod attempt;
+mod error;
+mod prepared;
+mod registry;
 #[cfg(feature = "schema")]
 mod schema;
-mod shelf;
 mod tool_fn;
 mod toolbox;
 #[cfg(feature = "schema")]
 pub(crate) mod validator;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
-use tower::Layer;
+use futures_util::future::{BoxFuture, ready};
+use tower::{Layer, Service};
 
 use self::attempt::Runnable;
-pub use self::shelf::SetupError;
-pub(crate) use self::shelf::{Catalog, Shelf, Stocked};
+pub use self::error::SetupError;
+pub(crate) use self::prepared::PreparedTool;
+pub(crate) use self::registry::{Catalog, Registry};
 pub use self::tool_fn::{ToolFn, tool_fn};
 pub use self::toolbox::Toolbox;
-use crate::call::spec::ToolSpec;
-use crate::layer::BoxService;
-use crate::service::ToolService;
+use crate::call::spec::Declared;
+use crate::call::{ToolCall, ToolError, ToolOutput, ToolResult, ToolSpec};
+use crate::service::{BoxService, Next, ToolService};
+use crate::util::unwind;
 
 type ErasedLayer = Arc<dyn Fn(BoxService) -> Arc<dyn Runnable> + Send + Sync>;
 
@@ -33,12 +39,27 @@ type ErasedLayer = Arc<dyn Fn(BoxService) -> Arc<dyn Runnable> + Send + Sync>;
 /// let pwd = tool_fn(|_: ToolCall| async { Ok(ToolOutput::text(std::env::current_dir()?.to_string_lossy())) });
 /// let tool = Tool::new("pwd", pwd).description("Gives the working folder.").read_only();
 /// ```
+///
+/// A tool is a [`Service`] too, so that it can be tested alone. It then checks the input against its
+/// schema and runs its own layers. It is always ready, and does not look at the call's name.
+///
+/// ```
+/// use tower::ServiceExt;
+/// use tower_tool::{Tool, ToolCall, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let tool = Tool::new("ping", MockTool::new());
+/// assert_eq!(tool.oneshot(ToolCall::from_json("ping", "{}")).await?.to_text(), "ok");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Tool {
     spec: ToolSpec,
     service: Arc<dyn Runnable>,
     layers: Vec<ErasedLayer>,
+    /// The tool as a service of its own, made by the first call.
+    standalone: Arc<OnceLock<Result<Next, ToolError>>>,
     /// What a typed tool needs of its input beyond the schema.
     #[cfg(feature = "schema")]
     fits_type: Option<schema::TypeCheck>,
@@ -51,6 +72,7 @@ impl Tool {
             spec: ToolSpec::new(name.into()),
             service: Arc::new(service),
             layers: Vec::new(),
+            standalone: Arc::default(),
             #[cfg(feature = "schema")]
             fits_type: None,
         }
@@ -58,56 +80,75 @@ impl Tool {
 
     /// Sets what the model is told about the tool.
     pub fn description(mut self, description: impl Into<String>) -> Self {
-        self.spec.edit().description = description.into();
+        self.declare().description = description.into();
         self
     }
 
     /// Names the MCP server that the tool comes from, for rules and approvals to go by.
     pub fn server(mut self, server: impl Into<String>) -> Self {
-        self.spec.edit().server = Some(server.into());
+        self.declare().server = Some(server.into());
         self
     }
 
     /// Declares that the tool changes nothing, so it may be retried and run beside others.
     pub fn read_only(mut self) -> Self {
-        self.spec.edit().read_only = true;
+        self.declare().read_only = true;
         self
     }
 
     /// Declares that running the tool twice does no more than running it once, so it may be retried.
     pub fn idempotent(mut self) -> Self {
-        self.spec.edit().idempotent = true;
+        self.declare().idempotent = true;
         self
     }
 
     /// Declares the JSON Schema of the structured output. It is passed on to clients, not checked.
     pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
-        self.spec.edit().output_schema = Some(schema);
+        self.declare().output_schema = Some(schema);
         self
     }
 
     /// Adds a layer of the tool's own, such as a timeout or a sandbox. As everywhere, the first one
-    /// added is outermost. They are applied when the tool joins a runtime or a toolbox.
+    /// added is outermost. They are applied when the tool joins a runtime or a toolbox, or is called.
     ///
     /// These layers are part of the tool: they run after every check, and are trusted.
     pub fn layer<L>(mut self, layer: L) -> Self
     where
         L: Layer<BoxService, Service: ToolService> + Send + Sync + 'static,
     {
+        self.standalone = Arc::default();
         self.layers.push(Arc::new(move |inner| Arc::new(layer.layer(inner))));
         self
     }
 
-    fn with_layers_applied(mut self) -> Self {
-        while let Some(layer) = self.layers.pop() {
-            self.service = layer(self.service.boxed());
-        }
-        self
+    fn declare(&mut self) -> &mut Declared {
+        self.standalone = Arc::default();
+        self.spec.edit()
     }
 
     /// What the tool declares.
     pub fn spec(&self) -> &ToolSpec {
         &self.spec
+    }
+}
+
+impl Service<ToolCall> for Tool {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = BoxFuture<'static, ToolResult>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        let prepare = || match PreparedTool::new(self) {
+            Ok(tool) => Ok(tool.into_service()),
+            Err(error) => Err(ToolError::failed(error).with_started(false)),
+        };
+        let started = unwind::catch(|| Ok(self.standalone.get_or_init(prepare).clone()?.run(call)));
+        let started = started.unwrap_or_else(|panic| Err(panic.into()));
+        started.unwrap_or_else(|error| Box::pin(ready(Err(error))))
     }
 }
 

@@ -55,7 +55,7 @@ impl Tool {
 
     /// Sets the JSON Schema that the input must fit. A `$ref` may point only into the schema itself.
     pub fn input_schema(mut self, schema: Value) -> Self {
-        self.spec.edit().input_schema = Some(schema);
+        self.declare().input_schema = Some(schema);
         self
     }
 }

@@ -4,11 +4,9 @@ use std::task::{Context, Poll};
 use futures_util::future::{BoxFuture, ready};
 use tower::Service;
 
-use super::{SetupError, Shelf, Stocked, Tool};
-use crate::call::ToolCall;
-use crate::call::error::{ToolError, ToolResult};
-use crate::call::output::ToolOutput;
-use crate::policy::Policy;
+use super::{PreparedTool, Registry, SetupError, Tool};
+use crate::call::{ToolCall, ToolError, ToolOutput, ToolResult};
+use crate::policy::{Guard, Policy};
 
 /// The innermost service: it finds the tool, checks the schema, the guards and the grants of all
 /// permission layers, and runs the tool. Always ready, and it makes no tool wait for another.
@@ -26,8 +24,8 @@ use crate::policy::Policy;
 /// ```
 #[derive(Clone)]
 pub struct Toolbox {
-    /// `None` in a runtime, where each call brings the shelf as it was when the call began.
-    own: Option<Arc<Shelf>>,
+    /// `None` in a runtime, where each call knows the tools as they were when it began.
+    own: Option<Arc<Registry>>,
 }
 
 impl Toolbox {
@@ -37,37 +35,37 @@ impl Toolbox {
     ///
     /// If two have one name, or a schema is invalid.
     pub fn new(tools: impl IntoIterator<Item = Tool>) -> Result<Self, SetupError> {
-        let mut shelf = Shelf::default();
+        let mut registry = Registry::default();
         for tool in tools {
-            shelf.add(&Stocked::new(tool)?, true)?;
+            registry.add(&PreparedTool::new(&tool)?, true)?;
         }
-        Ok(Self { own: Some(Arc::new(shelf)) })
+        Ok(Self { own: Some(Arc::new(registry)) })
     }
 
     pub(crate) fn of_runtime() -> Self {
         Self { own: None }
     }
 
-    /// Adds a guard, as [`RuntimeBuilder::guard`](crate::RuntimeBuilder::guard) does.
+    /// Adds a guard, which is asked just before a tool runs. Only a runtime's
+    /// [guards](crate::RuntimeBuilder::guard) also hold for an answer that a layer gives by itself.
     #[must_use]
     pub fn guard(mut self, guard: impl Policy) -> Self {
-        Arc::make_mut(self.own.get_or_insert_default()).add_guard(Arc::new(guard));
+        Arc::make_mut(self.own.get_or_insert_default()).add_guard(Guard::Policy(Arc::new(guard)));
         self
     }
 
-    fn run(&self, mut call: ToolCall) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
-        if let Some(shelf) = &self.own {
+    #[inline]
+    fn run(&self, mut call: ToolCall) -> BoxFuture<'static, ToolResult> {
+        if let Some(registry) = &self.own {
             call.track();
-            if let Some(spec) = shelf.catalog.get(call.name()) {
+            if let Some(spec) = registry.catalog.get(call.name()) {
                 call = call.with_spec(spec.clone());
             }
-            return shelf.run(call);
+            return registry.run(call, &[]);
         }
-        let parts = call.parts();
-        match parts.as_ref().and_then(Shelf::of) {
-            Some(shelf) => shelf.run(call),
-            None if call.host().is_some() => Err(call.stamp(ToolError::cancelled())),
-            None => Err(ToolError::stray()),
+        match call.host().cloned() {
+            Some(host) => host.run_tool(call),
+            None => Box::pin(ready(Err(ToolError::stray()))),
         }
     }
 }
@@ -77,12 +75,22 @@ impl Service<ToolCall> for Toolbox {
     type Error = ToolError;
     type Future = BoxFuture<'static, ToolResult>;
 
+    #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, call: ToolCall) -> Self::Future {
-        self.run(call).unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
+    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if !call.is_held_back() {
+            return self.run(call);
+        }
+        // The call met no permission layer, where it would have waited.
+        let toolbox = self.clone();
+        Box::pin(async move {
+            call.wait_for_start().await?;
+            call.renew_grants().await?;
+            toolbox.run(call).await
+        })
     }
 }
 

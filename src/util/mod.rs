@@ -4,11 +4,16 @@
 mod debug;
 
 pub(crate) mod changes;
+pub(crate) mod depth;
+pub(crate) mod in_flight;
 pub(crate) mod json;
+pub(crate) mod list;
 pub(crate) mod pattern;
 pub(crate) mod registration;
+pub(crate) mod sync;
 pub(crate) mod text;
 mod unique;
 pub(crate) mod unwind;
+pub(crate) mod wakers;
 
 pub(crate) use self::unique::unique;

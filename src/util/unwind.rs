@@ -1,17 +1,24 @@
 //! Turning panics in users' code into values.
 
+use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 #[derive(Debug, thiserror::Error)]
 #[error("panicked: {0}")]
 pub(crate) struct Panic(String);
 
+#[inline]
 pub(crate) fn catch<T>(f: impl FnOnce() -> T) -> Result<T, Panic> {
-    catch_unwind(AssertUnwindSafe(f)).map_err(|payload| {
+    catch_unwind(AssertUnwindSafe(f)).map_err(Panic::new)
+}
+
+impl Panic {
+    #[cold]
+    fn new(payload: Box<dyn Any + Send>) -> Self {
         let literal = payload.downcast_ref::<&str>().copied();
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        Panic(literal.or(formatted).unwrap_or("no message").to_owned())
-    })
+        Self(literal.or(formatted).unwrap_or("no message").to_owned())
+    }
 }
 
 /// [`catch`] around each poll of a future.

@@ -130,3 +130,17 @@ async fn a_hook_blocks_a_call_that_an_approver_would_have_allowed() {
     freeze.dispose();
     runtime.execute(call()).await.unwrap();
 }
+
+#[tokio::test]
+async fn promise_06_broken_json_passes_no_check_in_a_stack_with_no_toolbox() {
+    use tower::{Layer, ServiceExt};
+    use tower_tool::layer::{BoxLayer, PermissionLayer, before};
+
+    let pass = BoxLayer::new(before(|_| tower_tool::Verdict::pass()));
+    for layer in [BoxLayer::new(PermissionLayer::new(no_env)), pass] {
+        let tool = MockTool::new();
+        let result =
+            layer.layer(tool.clone()).oneshot(ToolCall::from_json("t", r#"{"path": ".env""#)).await;
+        assert_eq!((kind(&result), tool.call_count()), (Some(ErrorKind::InvalidInput), 0));
+    }
+}

@@ -1,10 +1,13 @@
 //! The core, through its public API. Tests named `promise_NN_*` hold what docs/guarantees.md states.
 
+mod answers;
 mod approval;
+mod async_policies;
 mod cancellation;
 mod contract;
 mod endings;
 mod fail_closed;
+mod fresh;
 mod grants;
 mod hooks;
 mod input;
@@ -12,14 +15,18 @@ mod layers;
 mod loops;
 mod observers;
 mod plugins;
+mod principal;
+mod recursion;
 mod registration;
 #[cfg(feature = "schema")]
 mod schemas;
 mod secrets;
 mod sessions;
+mod shutdown;
 mod stock;
 mod support;
 mod surface;
 mod terminal;
 mod tokens;
+mod tool_alone;
 mod trail;

@@ -190,3 +190,22 @@ async fn a_call_and_its_children_outlive_the_last_handle_of_their_runtime() {
     assert_eq!(running.await.unwrap().to_text(), "from the child");
     assert_eq!(count(&events, "tool.finished"), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn promise_11_a_disposal_that_is_dropped_still_cleans_up() {
+    let (runtime, events) = bare(MockTool::new()).await;
+    let log = Log::default();
+    let cleaned = log.clone();
+    let plugin = plugin_fn("p", |scope| async move {
+        scope.on_dispose(async move {
+            tokio::time::sleep(SECOND).await;
+            cleaned.push("cleaned");
+            Ok(())
+        });
+        Ok(())
+    });
+    let scope = runtime.add_plugin(plugin).await.unwrap();
+    assert!(futures::FutureExt::now_or_never(scope.dispose()).is_none());
+    tokio::time::sleep(2 * SECOND).await;
+    assert_eq!((log.entries(), count(&events, "plugin.dispose")), (vec!["cleaned".into()], 1));
+}

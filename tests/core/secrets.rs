@@ -105,3 +105,19 @@ async fn promise_08_a_secret_outlasts_a_change_of_the_builders_redactor() {
     runtime.execute(at("correct horse")).await.unwrap();
     assert_eq!(events.events()[0].data()["input"]["path"], "[REDACTED]");
 }
+
+#[tokio::test]
+async fn promise_08_debug_of_an_error_hides_a_registered_secret() {
+    let failing = MockTool::answering(|_| Err(ToolError::failed("cannot log in with hunter2")));
+    let (runtime, _) = bare(failing).await;
+    runtime.events().redactor().add_secret("hunter2");
+    let error = runtime.execute(call()).await.unwrap_err();
+    let own = error.trail().unwrap().tool_result();
+    for shown in [
+        format!("{error:?}"),
+        format!("{own:?}"),
+        format!("{:?}", anyhow::Error::from(error.clone()).downcast::<ToolError>()),
+    ] {
+        assert!(shown.contains("log in with [REDACTED]"), "{shown}");
+    }
+}

@@ -217,3 +217,12 @@ async fn nobody_else_can_say_that_a_session_or_a_runtime_ended() {
     }
     assert_eq!(events.names(), ["observer.failed"; 3]);
 }
+
+#[tokio::test]
+async fn promise_11_a_dropped_session_opens_again_under_its_id_once_it_has_closed() {
+    let (runtime, events) = bare(MockTool::new()).await;
+    drop(runtime.session_with_id("chat-1").await.unwrap());
+    let again = runtime.session_with_id("chat-1").await.unwrap();
+    assert_eq!(events.names(), ["session.created", "session.closed", "session.created"]);
+    assert!(again.execute(call()).await.is_ok());
+}

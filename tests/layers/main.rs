@@ -1,6 +1,7 @@
 //! Redaction, truncation, retry, limits, routes and batches, through the public API.
 
 mod batch;
+mod batch_approval;
 mod budget;
 mod redact_layer;
 mod redactor;

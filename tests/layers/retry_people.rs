@@ -38,7 +38,7 @@ async fn one_answer_holds_for_all_attempts_in_either_order() {
                 .start()
                 .await
                 .unwrap();
-            assert_eq!(text(&runtime.execute(call("get")).await), "ok");
+            assert_eq!(text(&runtime.execute(call("get")).await).lines().next(), Some("ok"));
             assert_eq!((person.asked(), tool.inputs()), (1, vec![input.clone(); 3]));
         }
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::define::micros;
-use crate::call::output::{self, Content};
+use crate::event::content::{self, Content};
 use crate::event::outcome::{Effect, ErrorKind, Revision, ToolStatus};
 use crate::redact::Detail;
 
@@ -15,6 +15,8 @@ payloads! {
     ToolRequested = "tool.requested" {
         /// The tool that the model asked for.
         tool: String => &str,
+        /// The MCP server that the tool comes from.
+        [skip_serializing_if = "Option::is_none"] server: Option<String> => Option<&str>,
         /// The input as the model sent it.
         [default] input: Value => &Value,
         /// How much of the input is shown.
@@ -105,6 +107,8 @@ payloads! {
     ApprovalRequested = "approval.requested" {
         /// The tool.
         tool: String => &str,
+        /// The rule that asks, if the policy named one.
+        [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
         /// Why the policy asks.
         reason: String => &str,
     }
@@ -181,6 +185,6 @@ impl OutputCopy {
 
     /// All of it as one text, as [`ToolOutput::to_text`](crate::ToolOutput::to_text) gives it.
     pub fn to_text(&self) -> String {
-        output::join(self.content(), self.structured(), self.context())
+        content::join(self.content(), self.structured(), self.context())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::define::micros;
-use crate::id::StepId;
+use crate::event::id::StepId;
 
 payloads! {
     /// the agent took up a task.

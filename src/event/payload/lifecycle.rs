@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::id::{RuntimeId, SessionId, TurnId};
+use crate::event::id::{RuntimeId, SessionId, TurnId};
 
 payloads! {
     /// the runtime is about to set up its plugins.
@@ -106,6 +106,7 @@ payloads! {
 }
 
 constructors! {
+    HookFailed(name: impl Into<String>, error: impl Into<String>, advisory: bool);
     ObserverFailed(name: impl Into<String>, error: impl Into<String>);
 }
 

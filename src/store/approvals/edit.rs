@@ -26,7 +26,7 @@ pub(super) fn check(
         Err("only a summary of the input was kept, so it cannot be edited")
     } else if !edit.is_object() {
         Err("the edited input must be a JSON object")
-    } else if json::size_within(edit, LEVELS).is_none_or(|size| size > WHOLE_BYTES) {
+    } else if json::size_within(edit, LEVELS).is_none_or(|size| size.content > WHOLE_BYTES) {
         Err("the edited input is larger than 256 KiB or nests deeper than 64 levels")
     } else if *redactor.redact_value(edit) != *edit {
         Err("the edited input holds a secret, which the store will not keep")

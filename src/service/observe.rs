@@ -1,17 +1,15 @@
-use std::cell::Cell;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 use tower::{Layer, Service};
 
-use crate::call::{Owner, Parts};
+use super::{ResponseFuture, ToolService, poll_ready};
+use crate::call::{Keys, Origin, ToolCall, ToolError, ToolOutput, ToolResult};
 use crate::event::Events;
-use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
-use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::util::wakers::Wakers;
 
 /// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
 /// call is dropped. Lends its channel and its redactor to the layers beneath it.
@@ -19,6 +17,14 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult, ToolService}
 /// For stacks without a [`Runtime`](crate::Runtime), which does this itself: put it outermost. Among
 /// a runtime's layers it would begin a new call, which the toolbox refuses. The service passes
 /// backpressure on.
+///
+/// ```
+/// use tower_tool::{event::Events, layer::ObserveLayer, testing::MockTool};
+///
+/// let events = Events::default();
+/// let endings = events.subscribe(["tool.finished", "tool.failed"]);
+/// let stack = tower::ServiceBuilder::new().layer(ObserveLayer::new(events)).service(MockTool::new());
+/// ```
 #[derive(Clone, Debug)]
 pub struct ObserveLayer {
     events: Arc<Events>,
@@ -56,16 +62,10 @@ impl<S: ToolService> Service<ToolCall> for Observe<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let owner = Owner::Observer(self.events.clone());
-        ObserveFuture::new(call, owner, None, self.events.depth(), |call| {
-            ResponseFuture::forward(&mut self.inner, call)
-        })
+        let origin = Origin::Observer(self.events.clone());
+        let call = call.enter(origin, Keys::default(), &mut Wakers::default());
+        ObserveFuture { inner: Some(ResponseFuture::forward(&mut self.inner, call.clone())), call }
     }
-}
-
-thread_local! {
-    /// How many calls this thread is inside, which also counts a tool that calls a runtime directly.
-    static NESTING: Cell<u8> = const { Cell::new(0) };
 }
 
 pin_project! {
@@ -75,37 +75,24 @@ pin_project! {
         #[pin]
         inner: Option<F>,
         call: ToolCall,
-        began: Instant,
     }
 
     impl<F> PinnedDrop for ObserveFuture<F> {
         fn drop(this: Pin<&mut Self>) {
             if this.inner.is_some() {
                 this.call.cancel_scope();
-                let _ = this.end(Err(ToolError::new(ErrorKind::Cancelled, "The call was dropped before it ended.")));
+                let _ = this.end(Err(ToolError::dropped()));
             }
         }
     }
 }
 
 impl<F> ObserveFuture<F> {
-    pub(crate) fn new(
-        call: ToolCall,
-        owner: Owner,
-        parts: Option<Parts>,
-        event_depth: u8,
-        start: impl FnOnce(ToolCall) -> F,
-    ) -> Self {
-        let began = Instant::now();
-        let call = call.open(owner, parts, event_depth, NESTING.get());
-        Self { inner: Some(start(call.clone())), call, began }
-    }
-
     fn end(self: Pin<&mut Self>, result: ToolResult) -> ToolResult {
         let mut this = self.project();
         // The work goes first, so that what it says on being dropped comes before the last event.
         let _ = unwind::catch(|| this.inner.set(None));
-        this.call.end(result, || this.began.elapsed())
+        this.call.end(result, &mut Wakers::default())
     }
 }
 
@@ -115,9 +102,7 @@ impl<F: Future<Output = ToolResult>> Future for ObserveFuture<F> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.as_mut().project();
         let inner = this.inner.as_pin_mut().expect("polled after completion");
-        let outer = NESTING.replace(this.call.nesting().saturating_add(1));
-        let poll = unwind::catch(|| inner.poll(cx));
-        NESTING.set(outer);
+        let poll = this.call.nested(|| unwind::catch(|| inner.poll(cx)));
         // A panic that no supervisor caught is an ending too.
         let result = ready!(poll.unwrap_or_else(|panic| Poll::Ready(Err(panic.into()))));
         Poll::Ready(self.end(result))

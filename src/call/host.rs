@@ -1,0 +1,27 @@
+use futures_util::future::BoxFuture;
+
+use super::{Awaited, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::event::Events;
+
+/// What a call can ask of the runtime that it entered.
+///
+/// It holds users' tools and layers only weakly, so one that keeps a call does not keep itself alive.
+pub(crate) trait Host: Send + Sync {
+    fn events(&self) -> &Events;
+
+    /// The spec of a tool, as it was when the call entered.
+    fn spec(&self, tool: &str) -> Option<&ToolSpec>;
+
+    /// Checks the name, the input and the guards' denials before `asker` asks a person.
+    fn check_before_asking(&self, call: &ToolCall, asker: &dyn Judge)
+    -> Result<Awaited, ToolError>;
+
+    /// Checks the call and runs its tool.
+    fn run_tool(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+
+    /// Runs a new call through the whole stack.
+    fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult>;
+
+    /// Takes a call that has ended off the list of calls in flight.
+    fn leave(&self, key: usize);
+}

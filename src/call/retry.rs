@@ -1,0 +1,142 @@
+//! What one attempt of a retrying layer led to further in.
+//!
+//! Its log travels as an extension and not in the record, so that it also sees into a runtime
+//! beneath the layer and into nested calls, which have records of their own.
+
+use std::iter;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::invocation::Invocation;
+use super::{CancelScope, ToolCall, ToolSpec};
+
+/// One try at a call, for a layer that may make another and must know whether that is safe.
+///
+/// Hand a clone of its [`call`](Self::call) to the inner service. Nobody is asked for approval
+/// twice: once an attempt has put a question to a person, a later one that needs another is denied.
+pub struct Attempt {
+    scope: CancelScope,
+    /// The call outside all attempts.
+    whole: ToolCall,
+    log: SharedLog,
+    redirects_before: usize,
+}
+
+#[derive(Clone)]
+struct SharedLog(Arc<Log>);
+
+struct Log {
+    /// Tells the call from its nested ones, whose effects its own tool answers for.
+    sent: Arc<Invocation>,
+    /// The log of a retrying layer further out.
+    outer: Option<SharedLog>,
+    is_repeat: bool,
+    asked_earlier: bool,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    started: bool,
+    acted: Vec<String>,
+    asked: bool,
+}
+
+impl Attempt {
+    /// The first attempt at `call`.
+    pub fn first(mut call: ToolCall) -> Self {
+        call.open_record();
+        Self::new(call, None)
+    }
+
+    /// The attempt that follows this one.
+    #[must_use]
+    pub fn again(&self) -> Self {
+        Self::new(self.whole.clone(), Some(&self.log.0))
+    }
+
+    fn new(whole: ToolCall, earlier: Option<&Log>) -> Self {
+        let log = SharedLog(Arc::new(Log {
+            sent: whole.sent().clone(),
+            outer: whole.extension().cloned(),
+            is_repeat: earlier.is_some(),
+            asked_earlier: earlier.is_some_and(|log| log.asked_earlier || log.seen.lock().asked),
+            seen: Mutex::default(),
+        }));
+        let scope = CancelScope::new(whole.clone().with_extension(log.clone()));
+        Self { scope, redirects_before: whole.redirects(), whole, log }
+    }
+
+    /// The call, inside this attempt.
+    pub fn call(&self) -> &ToolCall {
+        self.scope.call()
+    }
+
+    /// The call outside all attempts, which [`cancel`](Self::cancel) leaves alone.
+    pub fn whole_call(&self) -> &ToolCall {
+        &self.whole
+    }
+
+    /// Cancels what is left of this attempt. Do so before you ask what it did, or a tool that is
+    /// still queued somewhere could start after the answer.
+    pub fn cancel(&self) {
+        self.scope.cancel();
+    }
+
+    /// Whether a [`Toolbox`](crate::Toolbox) started a tool for it.
+    pub fn started_tool(&self) -> bool {
+        self.log.0.seen.lock().started
+    }
+
+    /// The tools that a toolbox started for it and that are not declared idempotent.
+    pub fn unsafe_tools(&self) -> Vec<String> {
+        self.log.0.seen.lock().acted.clone()
+    }
+
+    /// Whether a layer sent it to another tool.
+    pub fn was_redirected(&self) -> bool {
+        self.whole.redirects() != self.redirects_before
+    }
+
+    /// Whether it was refused because a person would have been asked a second time.
+    pub fn needed_second_question(&self) -> bool {
+        self.log.0.seen.lock().asked && self.call().logs().any(|log| log.asked_earlier)
+    }
+}
+
+opaque_debug!(Attempt);
+
+impl ToolCall {
+    /// Whether a retrying layer sent this, and not the model.
+    pub fn is_retry(&self) -> bool {
+        self.logs().any(|log| log.is_repeat)
+    }
+
+    #[inline]
+    fn logs(&self) -> impl Iterator<Item = &Log> {
+        iter::successors(self.extension::<SharedLog>(), |log| log.0.outer.as_ref())
+            .map(|log| &*log.0)
+    }
+
+    fn redirects(&self) -> usize {
+        self.record().map_or(0, |record| record.redirects())
+    }
+
+    #[inline]
+    pub(super) fn note_tool_start(&self) {
+        for log in self.logs().filter(|log| Arc::ptr_eq(&log.sent, self.sent())) {
+            let mut seen = log.seen.lock();
+            seen.started = true;
+            if !self.spec().is_some_and(ToolSpec::is_idempotent) {
+                seen.acted.push(self.name().to_owned());
+            }
+        }
+    }
+
+    /// Notes a question to a person. Says no if an earlier attempt put one already.
+    pub(crate) fn may_ask_person(&self) -> bool {
+        self.logs().for_each(|log| log.seen.lock().asked = true);
+        !self.logs().any(|log| log.asked_earlier)
+    }
+}

@@ -1,0 +1,248 @@
+//! Getting an approval: from memory, automatically, or from a person.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::timeout;
+use tower::BoxError;
+
+use super::Settings;
+use crate::call::invocation::Invocation;
+use crate::call::{Approval, Authority, ErrorKind, Principal, ToolCall, ToolError, ToolResult};
+use crate::event::id::{RuntimeId, SessionId};
+use crate::event::payload::Resolution;
+use crate::policy::answer::{Choice, Reply};
+use crate::policy::{Answer, ApprovalRequest, Approver, Decision, enforce};
+use crate::util::depth::Depth;
+use crate::util::text::quoted;
+use crate::util::{unique, unwind};
+
+#[derive(Clone)]
+pub(super) enum Mode {
+    Refuse,
+    Approve,
+    Interactive(Arc<dyn DynApprover>),
+}
+
+/// An [`Approver`] with its type erased. Its code runs only when the future is polled.
+pub(super) trait DynApprover: Send + Sync {
+    fn answer(&self, request: ApprovalRequest) -> BoxFuture<'_, Result<Answer, BoxError>>;
+    fn hear_ending<'a>(
+        &'a self,
+        request: &'a ApprovalRequest,
+        result: &'a ToolResult,
+    ) -> BoxFuture<'a, ()>;
+}
+
+impl<A: Approver> DynApprover for A {
+    fn answer(&self, request: ApprovalRequest) -> BoxFuture<'_, Result<Answer, BoxError>> {
+        Box::pin(async move { self.ask(request).await })
+    }
+
+    fn hear_ending<'a>(
+        &'a self,
+        request: &'a ApprovalRequest,
+        result: &'a ToolResult,
+    ) -> BoxFuture<'a, ()> {
+        Box::pin(async move { self.call_ended(request, result).await })
+    }
+}
+
+/// The inputs that a person allowed for a whole session.
+pub(super) type Remembered = HashMap<Subject, HashMap<Value, Authority>>;
+
+/// Runtimes can share a layer and their sessions an id, and one session can have many principals.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Subject {
+    runtime: Option<RuntimeId>,
+    principal: Option<Principal>,
+    server: Option<String>,
+    tool: String,
+}
+
+impl Subject {
+    fn of(call: &ToolCall) -> Self {
+        Self {
+            runtime: call.runtime_id().cloned(),
+            principal: call.principal().cloned(),
+            server: call.server().map(Into::into),
+            tool: call.name().into(),
+        }
+    }
+}
+
+type Asker = (Option<SessionId>, Option<Principal>);
+
+/// Counts the questions that wait. An approver can answer on a task of its own, where no depth
+/// follows it, so only their number shows that it is in a loop.
+#[derive(Clone)]
+pub(super) struct OpenQuestions {
+    pub(super) limit: usize,
+    counts: Arc<Mutex<HashMap<Asker, usize>>>,
+}
+
+impl Default for OpenQuestions {
+    fn default() -> Self {
+        Self { limit: 1024, counts: Arc::default() }
+    }
+}
+
+struct Counted<'a>(&'a OpenQuestions, Asker);
+
+impl OpenQuestions {
+    fn count(&self, call: &ToolCall) -> Option<Counted<'_>> {
+        let counted = Counted(self, (call.session_id().cloned(), call.principal().cloned()));
+        let count =
+            *self.counts.lock().entry(counted.1.clone()).and_modify(|n| *n += 1).or_insert(1);
+        (count <= self.limit).then_some(counted)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        if let Entry::Occupied(mut count) = self.0.counts.lock().entry(self.1.clone()) {
+            *count.get_mut() -= 1;
+            if *count.get() == 0 {
+                count.remove();
+            }
+        }
+    }
+}
+
+impl Settings {
+    /// An approval for which no person is needed now, with the words for how it came about.
+    pub(super) fn approval_without_asking(
+        &self,
+        call: &ToolCall,
+        decision: &Decision,
+    ) -> Result<Option<(Approval, &'static str)>, ToolError> {
+        match (self.approved_earlier(call, decision), &self.mode) {
+            (Some(approval), _) => Ok(Some((approval, "approved earlier"))),
+            (None, Mode::Approve) if decision.needs_person() => {
+                Err(enforce::unapproved(call, decision, "only a person may give it"))
+            }
+            (None, Mode::Approve) => {
+                call.open_question(decision.rule(), decision.reason())
+                    .resolve(|it| it.answer = Resolution::Automatic);
+                Ok(Some((self.approval(call, Authority::Automatic), "approved automatically")))
+            }
+            (None, Mode::Refuse | Mode::Interactive(_)) => Ok(None),
+        }
+    }
+
+    /// In an earlier attempt of this call, or for its session.
+    fn approved_earlier(&self, call: &ToolCall, decision: &Decision) -> Option<Approval> {
+        let this_run = call.find_approval(|approval| {
+            approval.family == self.family
+                && approval.authority >= decision.needs
+                && (approval.asked.same_as(call.current())
+                    || approval.approved.same_as(call.current()))
+        });
+        // The call as it is now was asked about, so only a difference from it counts as an edit.
+        let this_run = this_run.map(|it| Approval { asked: call.current().clone(), ..it });
+        this_run.or_else(|| {
+            let given =
+                |known: &mut Remembered| known.get(&Subject::of(call))?.get(call.input()).copied();
+            let authority = self.remembered.with(call, given).filter(|it| *it >= decision.needs)?;
+            Some(self.approval(call, authority))
+        })
+    }
+
+    fn approval(&self, call: &ToolCall, authority: Authority) -> Approval {
+        let (asked, approved) = (call.current().clone(), call.current().clone());
+        Approval { family: self.family, asked, approved, authority }
+    }
+
+    /// Asks a person. Anything but a yes is the error that the call ends with.
+    pub(super) async fn ask(
+        &self,
+        approver: &dyn DynApprover,
+        request: &ApprovalRequest,
+    ) -> Result<Approval, ToolError> {
+        let ApprovalRequest { call, decision } = request;
+        let level = super::nested_level(call)?;
+        if let Some(host) = call.host() {
+            host.check_before_asking(call, self)?.finish().await?;
+        }
+        if !call.may_ask_person() {
+            return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
+        }
+        let Some(_counted) = self.open_questions.count(call) else {
+            let why = format!("{} questions are waiting already", self.open_questions.limit);
+            return Err(enforce::unapproved(call, decision, &why));
+        };
+        let question = call.open_question(decision.rule(), decision.reason());
+        let asking =
+            Depth::Calls.around(level, unwind::catch_async(approver.answer(request.clone())));
+        let outcome = tokio::select! {
+            biased;
+            () = call.cancelled() => return Err(enforce::cancelled(call)),
+            outcome = timeout(self.answer_within, asking) => outcome,
+        };
+        match outcome.map(|answer| answer.unwrap_or_else(|panic| Err(panic.into()))) {
+            Ok(Ok(answer)) => {
+                let reply = Reply::from(answer);
+                question.resolve(|resolved| reply.describe(resolved));
+                self.read_reply(call, decision, reply)
+            }
+            Ok(Err(error)) => {
+                question.resolve(|resolved| resolved.answer = Resolution::Failed);
+                Err(enforce::decider_failed(call, "approver", error))
+            }
+            Err(_) => {
+                question.resolve(|resolved| resolved.answer = Resolution::TimedOut);
+                let why = format!("nobody answered within {:?}", self.answer_within);
+                Err(enforce::unapproved(call, decision, &why))
+            }
+        }
+    }
+
+    fn read_reply(
+        &self,
+        call: &ToolCall,
+        decision: &Decision,
+        reply: Reply,
+    ) -> Result<Approval, ToolError> {
+        let caller = call.principal().map(Principal::id);
+        let is_another = reply.by.as_deref().is_some_and(|by| !by.is_empty() && Some(by) != caller);
+        let authority = if is_another { Authority::AnotherPerson } else { Authority::Person };
+        let mut approval = self.approval(call, authority);
+        match reply.choice {
+            Choice::Once => {}
+            Choice::ForSession if authority < decision.needs => {}
+            Choice::ForSession => self.remembered.with(call, |known| {
+                known.entry(Subject::of(call)).or_default().insert(call.input().clone(), authority);
+            }),
+            Choice::Edit { input } => {
+                approval.approved = Arc::new(Invocation::new(call.name().into(), input, unique()));
+            }
+            Choice::Decline { message } => {
+                let reason = if message.is_empty() {
+                    "The user declined this call.".into()
+                } else {
+                    format!("The user declined this call: {message}")
+                };
+                let (kind, rule) = (ErrorKind::Declined, decision.rule());
+                return Err(enforce::refuse(call, kind, rule, &reason, reason.clone()));
+            }
+            Choice::Unavailable { message } => {
+                return Err(enforce::unapproved(call, decision, &message));
+            }
+            Choice::Pending { id } => {
+                let message = format!(
+                    "The call has not run: it needs approval ({}), and waits for a person as {}. Tell \
+                     the user. Wait for the answer, then send the same call again, unchanged. Do not \
+                     try another way to do the same thing.",
+                    decision.reason(),
+                    quoted(&id),
+                );
+                return Err(call.stamp(ToolError::pending(id, message)));
+            }
+        }
+        Ok(approval)
+    }
+}

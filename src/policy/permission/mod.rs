@@ -1,0 +1,257 @@
+mod ask;
+mod lookup;
+mod service;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower::Layer;
+
+use self::ask::{Mode, OpenQuestions, Remembered};
+pub use self::lookup::IntoDecision;
+use self::lookup::Lookup;
+pub use self::service::Permission;
+use super::{Approver, Decision, Effect, Guard, Policy, enforce};
+use crate::call::{Awaited, Judge, PerSession, Recheck, ToolCall, ToolError};
+use crate::util::depth::Depth;
+use crate::util::unique;
+
+/// Lets a call pass only if a [`Policy`] allows it, or asks for it and it is approved.
+///
+/// ```
+/// use tower_tool::layer::PermissionLayer;
+/// use tower_tool::policy::{Decision, TerminalApprover};
+/// use tower_tool::{Runtime, ToolCall};
+///
+/// let policy = |call: &ToolCall| match call.name() {
+///     "read" => Decision::allow(),
+///     "delete" => Decision::deny("nothing may be deleted"),
+///     _ => Decision::ask("it changes something"),
+/// };
+/// let builder = Runtime::builder().permission(PermissionLayer::new(policy).approver(TerminalApprover::new()));
+/// ```
+///
+/// The grant is bound to the tool and the input that were judged. If a layer further in changes
+/// either, the [`Toolbox`](crate::Toolbox) asks the policy again and runs the tool only on a plain
+/// allow. A stack with no toolbox does not, and layers inside a [`Tool`](crate::Tool) are trusted.
+/// After a wait for a person, every policy that the call has passed judges it again.
+///
+/// | Mode | Set by | An `ask` |
+/// |---|---|---|
+/// | background | the default | is refused at once |
+/// | background | [`approve_automatically`](Self::approve_automatically) | is approved, unless it needs a person |
+/// | interactive | [`approver`](Self::approver) | goes to a person |
+/// | delegated | [`delegate`](Self::delegate) | is handled as by the parent |
+///
+/// The mode that is set last counts, and a deny holds in every mode. An input that is no JSON
+/// object is refused before the policy sees it. In a runtime, nobody is asked about a call of an
+/// unknown tool, one against its schema, or one that a guard denies.
+///
+/// The service passes backpressure on, and gives its permit back when it refuses or waits.
+#[derive(Clone)]
+pub struct PermissionLayer(Arc<Settings>);
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(super) policy: Arc<dyn Policy>,
+    /// An async policy, which must allow the call as well.
+    lookup: Option<Lookup>,
+    decide_within: Duration,
+    mode: Mode,
+    answer_within: Duration,
+    /// Shared with delegates, so that a person is not asked twice about one call.
+    family: u64,
+    /// False for the delegate of a layer that does not approve automatically.
+    may_automate: bool,
+    remembered: PerSession<Remembered>,
+    open_questions: OpenQuestions,
+}
+
+impl PermissionLayer {
+    /// Enforces `policy`, and refuses whatever it asks about.
+    pub fn new(policy: impl Policy) -> Self {
+        Self(Arc::new(Settings {
+            policy: Arc::new(policy),
+            lookup: None,
+            decide_within: Duration::from_secs(10),
+            mode: Mode::Refuse,
+            answer_within: Duration::from_secs(15 * 60),
+            family: unique(),
+            may_automate: true,
+            remembered: PerSession::default(),
+            open_questions: OpenQuestions::default(),
+        }))
+    }
+
+    /// Enforces a policy that awaits, such as one that asks a database.
+    ///
+    /// The function is cloned for each decision, so it can move what it captured into its future.
+    /// As any policy, it may be asked again about one call, so it must have no side effects. If it
+    /// fails, panics or [takes too long](Self::decide_within), the call is refused. To join it with
+    /// rules, use [`and`](Self::and).
+    ///
+    /// ```
+    /// use tower_tool::layer::PermissionLayer;
+    /// use tower_tool::policy::Decision;
+    /// use tower_tool::ToolCall;
+    ///
+    /// # async fn may_use(user: &str, tool: &str) -> std::io::Result<bool> { Ok(true) }
+    /// let layer = PermissionLayer::from_async(|call: ToolCall| async move {
+    ///     let user = call.principal().ok_or("the call has no principal")?;
+    ///     Ok(match may_use(user.id(), call.name()).await? {
+    ///         true => Decision::allow(),
+    ///         false => Decision::deny("you do not have that right"),
+    ///     })
+    /// });
+    /// ```
+    pub fn from_async<F, Fut>(decide: F) -> Self
+    where
+        F: FnOnce(ToolCall) -> Fut + Clone + Send + Sync + 'static,
+        Fut: Future<Output: IntoDecision> + Send + 'static,
+    {
+        Self::new(|_: &ToolCall| Decision::allow()).with(|it| it.lookup = Some(Lookup::new(decide)))
+    }
+
+    /// Also enforces `policy`: deny beats ask, and ask beats allow. What it denies is never put to
+    /// an async policy.
+    #[must_use]
+    pub fn and(self, policy: impl Policy) -> Self {
+        self.with(|it| it.policy = Arc::new(it.policy.clone().and(policy)))
+    }
+
+    /// How long an async policy may take before the call is refused. 10 seconds by default.
+    #[must_use]
+    pub fn decide_within(self, limit: Duration) -> Self {
+        self.with(|it| it.decide_within = limit)
+    }
+
+    /// Puts the policy's questions to `approver`.
+    #[must_use]
+    pub fn approver(self, approver: impl Approver) -> Self {
+        self.with(|it| it.mode = Mode::Interactive(Arc::new(approver)))
+    }
+
+    /// How long the approver may take before the call is refused. 15 minutes by default.
+    #[must_use]
+    pub fn answer_within(self, limit: Duration) -> Self {
+        self.with(|it| it.answer_within = limit)
+    }
+
+    /// How many questions may wait at once for one session and principal. A call that needs one more
+    /// is refused, which ends an approver that keeps making calls that need approval. 1,024 by default.
+    #[must_use]
+    pub fn max_open_questions(self, questions: usize) -> Self {
+        self.with(|it| it.open_questions.limit = questions)
+    }
+
+    /// Approves what the policy asks about without asking anyone, and publishes that it did.
+    /// A [`Decision::ask_person`] is refused.
+    #[must_use]
+    pub fn approve_automatically(self) -> Self {
+        self.with(|it| it.mode = if it.may_automate { Mode::Approve } else { Mode::Refuse })
+    }
+
+    /// A layer for a sub-agent, which allows only what both this layer and `rights` allow.
+    ///
+    /// It inherits no approvals, and cannot approve automatically unless this layer does. Put it
+    /// into the sub-agent's runtime, or around the parent's: there it binds nested calls too.
+    pub fn delegate(&self, rights: impl Policy) -> Self {
+        self.clone().and(rights).with(|it| {
+            it.may_automate = matches!(it.mode, Mode::Approve);
+            it.remembered = PerSession::default();
+        })
+    }
+
+    pub(crate) fn to_guard(&self) -> Guard {
+        Guard::Layer(self.0.clone())
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl<S> Layer<S> for PermissionLayer {
+    type Service = Permission<S>;
+
+    fn layer(&self, inner: S) -> Permission<S> {
+        Permission { inner, settings: self.0.clone() }
+    }
+}
+
+impl Settings {
+    /// The decision of both policies, given that of the one that does not await.
+    async fn complete(&self, call: &ToolCall, decision: Decision) -> Result<Decision, ToolError> {
+        match self.lookup_for(&decision) {
+            Some(lookup) => Ok(lookup.decide(call, self.decide_within).await?.strictest(decision)),
+            None => Ok(decision),
+        }
+    }
+
+    fn lookup_for(&self, decision: &Decision) -> Option<&Lookup> {
+        self.lookup.as_ref().filter(|_| decision.effect() != Effect::Deny)
+    }
+
+    /// Gives the decision to `enforce`, now or as one of the `awaited` checks.
+    pub(super) fn judge(
+        self: &Arc<Self>,
+        call: &ToolCall,
+        awaited: &mut Awaited,
+        enforce: impl FnOnce(&ToolCall, &Decision) -> Result<(), ToolError> + Send + 'static,
+    ) -> Result<(), ToolError> {
+        let decision = enforce::consult(&*self.policy, call)?;
+        if self.lookup_for(&decision).is_none() {
+            return enforce(call, &decision);
+        }
+        let (settings, call) = (self.clone(), call.clone());
+        awaited.push(async move { enforce(&call, &settings.complete(&call, decision).await?) });
+        Ok(())
+    }
+}
+
+impl Judge for Settings {
+    fn judge_again(
+        self: Arc<Self>,
+        call: &ToolCall,
+        why: Recheck,
+        awaited: &mut Awaited,
+    ) -> Result<(), ToolError> {
+        let (family, why_not) = (Some(self.family), enforce::too_late_to_ask(why));
+        self.judge(call, awaited, move |call, decision| {
+            enforce::without_asking(call, decision, family, why_not)
+        })
+    }
+}
+
+/// Binds an allow to the call, and publishes it.
+#[inline]
+pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: Decision) {
+    if decision.would_have().is_none() {
+        return call.grant_by_rule(judge, decision.rule);
+    }
+    enforce::announce_grant(call, &decision, decision.reason());
+    call.grant(judge);
+}
+
+/// The depth at which an approver or an async policy runs. Either can make a call that comes back
+/// to it, and in a stack without a runtime nothing else counts that.
+fn nested_level(call: &ToolCall) -> Result<u8, ToolError> {
+    let counted = Depth::Calls.current();
+    if call.host().is_some() {
+        return Ok(counted);
+    }
+    if counted > ToolCall::MAX_NESTING {
+        return Err(call.stamp(ToolError::too_deep("calls made calls", ToolCall::MAX_NESTING)));
+    }
+    Ok(counted + 1)
+}
+
+impl fmt::Debug for PermissionLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PermissionLayer")
+            .field("remembered", &self.0.remembered)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,145 @@
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use tower::Service;
+
+use super::ask::Mode;
+use super::{Settings, grant};
+use crate::call::{Approval, ToolCall, ToolError, ToolOutput, ToolResult, output_of_mut};
+use crate::policy::{ApprovalRequest, Decision, Effect, enforce};
+use crate::redact::Detail;
+use crate::service::{ResponseFuture, ToolService, poll_ready, ready_then_call};
+use crate::util::unwind;
+
+/// The service of [`PermissionLayer`](super::PermissionLayer).
+#[derive(Clone)]
+pub struct Permission<S> {
+    pub(super) inner: S,
+    pub(super) settings: Arc<Settings>,
+}
+
+impl<S: ToolService> Service<ToolCall> for Permission<S> {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        poll_ready(&mut self.inner, cx)
+    }
+
+    #[inline]
+    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        let decided =
+            call.check_input().and_then(|()| enforce::consult(&*self.settings.policy, &call));
+        let decision = match decided {
+            Ok(decision) => decision,
+            Err(error) => return ResponseFuture::refuse(&mut self.inner, error),
+        };
+        match decision.effect() {
+            Effect::Deny => {
+                ResponseFuture::refuse(&mut self.inner, enforce::deny(&call, &decision))
+            }
+            Effect::Allow if self.settings.lookup.is_none() && !call.is_held_back() => {
+                grant(&mut call, self.settings.clone(), decision);
+                ResponseFuture::forward(&mut self.inner, call)
+            }
+            Effect::Allow | Effect::Ask => {
+                // A clone holds no permit, so this gives back the one that `poll_ready` took.
+                self.inner = self.inner.clone();
+                ResponseFuture::deferred(self.clone().wait_then_call(call, decision))
+            }
+        }
+    }
+}
+
+impl<S: ToolService> Permission<S> {
+    /// The way of a call that must wait: for an async policy, a person or its place in a batch.
+    async fn wait_then_call(self, call: ToolCall, decision: Decision) -> ToolResult {
+        let decision = self.settings.complete(&call, decision).await?;
+        match decision.effect() {
+            Effect::Deny => Err(enforce::deny(&call, &decision)),
+            Effect::Allow => self.run_allowed(call, decision).await,
+            Effect::Ask => match self.settings.approval_without_asking(&call, &decision)? {
+                Some((approval, how)) => {
+                    self.run_approved(call, &decision, approval, how, false).await
+                }
+                None => self.ask_then_call(ApprovalRequest { call, decision }).await,
+            },
+        }
+    }
+
+    async fn run_allowed(self, mut call: ToolCall, decision: Decision) -> ToolResult {
+        grant(&mut call, self.settings, decision);
+        if call.is_held_back() {
+            call.wait_for_start().await?;
+            call.renew_grants().await?;
+        }
+        ready_then_call(self.inner, call).await
+    }
+
+    async fn ask_then_call(self, request: ApprovalRequest) -> ToolResult {
+        let Mode::Interactive(approver) = self.settings.mode.clone() else {
+            return Err(enforce::unapproved(
+                &request.call,
+                &request.decision,
+                "there is nobody to ask",
+            ));
+        };
+        let approval = self.settings.ask(&*approver, &request).await?;
+        let (call, decision) = (request.call.clone(), &request.decision);
+        let result = if approval.authority >= decision.needs {
+            self.run_approved(call, decision, approval, "approved by a person", true).await
+        } else {
+            Err(enforce::unapproved(&call, decision, "the answer did not name another person"))
+        };
+        // What has happened stands, whatever the approver does with the news.
+        let _ = unwind::catch_async(approver.hear_ending(&request, &result)).await;
+        result
+    }
+
+    async fn run_approved(
+        self,
+        mut call: ToolCall,
+        decision: &Decision,
+        approval: Approval,
+        how: &str,
+        has_waited: bool,
+    ) -> ToolResult {
+        let is_edited = !approval.approved.same_as(&approval.asked);
+        call.accept_approval(approval);
+        let edited = is_edited.then(|| call.clone());
+        let running = async {
+            call.check_input()?;
+            call.grant(self.settings);
+            if has_waited || is_edited || call.is_held_back() {
+                call.wait_for_start().await?;
+                call.renew_grants().await?;
+            }
+            enforce::announce_grant(&call, decision, how);
+            ready_then_call(self.inner, call).await
+        };
+        let mut result = running.await;
+        if let Some(call) = edited {
+            tell_of_edit(&call, &mut result);
+        }
+        result
+    }
+}
+
+/// Without this, a model reports that it did what it had proposed.
+fn tell_of_edit(call: &ToolCall, result: &mut ToolResult) {
+    const WHOLE_INPUT_BYTES: usize = 8 << 10;
+    let is_short = call.current().size.content <= WHOLE_INPUT_BYTES;
+    let redactor =
+        call.redactor().with_detail(if is_short { Detail::Whole } else { Detail::Summary });
+    let input = redactor.view(call.input());
+    let note = if result.as_ref().err().is_none_or(ToolError::started) {
+        format!("A person edited this call. It ran with this input in place of yours: {input}")
+    } else {
+        format!("A person edited this call, and it did not run. The edited input was: {input}")
+    };
+    call.explain_result("told the model of the edit");
+    output_of_mut(result).context_mut().push(note);
+}
+
+opaque_debug!(Permission<S>);

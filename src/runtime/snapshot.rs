@@ -1,0 +1,161 @@
+//! What can be added to a running runtime, and the snapshot of it that each call keeps.
+
+use std::sync::{Arc, Weak};
+
+use futures_util::future::{BoxFuture, ready};
+
+use super::lanes::{self, KeepOpen, Lanes};
+use super::{Execution, Runtime, WeakRuntime, execute};
+use crate::call::{Awaited, Host, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::event::Events;
+use crate::hook::Chain;
+use crate::policy::{Checkpoint, Guard};
+use crate::service::Next;
+use crate::tool::{Catalog, Registry};
+
+#[derive(Clone, Default)]
+pub(super) struct Parts {
+    pub(super) registry: Registry,
+    pub(super) interceptors: Chain,
+    /// `None` once the runtime has shut down.
+    pub(super) stack: Option<Stack>,
+}
+
+/// The builder's layers around the toolbox.
+#[derive(Clone)]
+pub(super) struct Stack {
+    pub(super) beneath_interceptors: Next,
+    /// The same layers, for a call that comes straight from the runtime.
+    pub(super) direct: Next,
+}
+
+/// The parts at one moment. Each lane has its own, so that threads share no reference count.
+#[repr(align(128))]
+pub(super) struct Snapshot {
+    pub(super) host: Arc<LaneHost>,
+    pub(super) parts: Arc<Parts>,
+    _events: Arc<KeepOpen>,
+}
+
+/// What a call's clones keep of a [`Snapshot`], which only its [`Execution`] holds.
+#[repr(align(128))]
+pub(super) struct LaneHost {
+    runtime: WeakRuntime,
+    snapshot: Weak<Snapshot>,
+    lanes: Arc<Lanes>,
+    lane: usize,
+    catalog: Catalog,
+}
+
+impl Runtime {
+    pub(super) fn parts(&self) -> Arc<Parts> {
+        self.0.parts.lock().clone()
+    }
+
+    /// Gives `None` once the runtime has shut down. Copies the parts only if a call still uses them.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Parts) -> T) -> Option<T> {
+        let mut parts = self.0.parts.lock();
+        parts.stack.as_ref()?;
+        self.0.lanes.forget_snapshots();
+        Some(change(Arc::make_mut(&mut parts)))
+    }
+
+    /// Runs a call through the plugins, the layers and the toolbox.
+    ///
+    /// `tool.requested` is published now, and the rest happens as the future is polled. Dropping
+    /// the future cancels the call.
+    pub fn execute(&self, call: ToolCall) -> Execution {
+        let index = lanes::current();
+        loop {
+            let lane = self.0.lanes.get(index).lock();
+            if let Some(snapshot) = lane.local.clone() {
+                return Execution::start(lane, snapshot, call);
+            }
+            drop(lane);
+            self.take_snapshot(index);
+        }
+    }
+
+    #[cold]
+    fn take_snapshot(&self, lane: usize) {
+        // Locked until the snapshot is in place, so that an edit cannot miss it.
+        let parts = self.0.parts.lock();
+        let snapshot = Arc::new_cyclic(|snapshot| Snapshot {
+            host: Arc::new(LaneHost {
+                runtime: self.downgrade(),
+                snapshot: snapshot.clone(),
+                lanes: self.0.lanes.clone(),
+                lane,
+                catalog: parts.registry.catalog.clone(),
+            }),
+            parts: parts.clone(),
+            _events: self.0.keep_open.clone(),
+        });
+        self.0.lanes.get(lane).lock().local.get_or_insert(snapshot);
+    }
+}
+
+impl Snapshot {
+    /// The guards that were added since the snapshot. They hold for a call that waits for a person.
+    fn newer_guards(&self) -> Vec<Guard> {
+        let Some(runtime) = self.host.runtime.upgrade() else { return Vec::new() };
+        runtime.parts().registry.guards.added_since(&self.parts.registry.guards)
+    }
+
+    fn newer_guards_for(&self, call: &ToolCall) -> Vec<Guard> {
+        if call.has_waited() { self.newer_guards() } else { Vec::new() }
+    }
+
+    /// Checks a call that a layer answered by itself, as the toolbox would have checked it.
+    pub(super) fn check_answer(&self, call: &ToolCall) -> Result<Awaited, ToolError> {
+        let call = &call.latest();
+        self.parts.registry.check_rights(call, &self.newer_guards_for(call), Checkpoint::Answer)
+    }
+}
+
+impl Host for LaneHost {
+    #[inline]
+    fn events(&self) -> &Events {
+        &self.lanes.events
+    }
+
+    fn spec(&self, tool: &str) -> Option<&ToolSpec> {
+        self.catalog.get(tool)
+    }
+
+    fn check_before_asking(
+        &self,
+        call: &ToolCall,
+        asker: &dyn Judge,
+    ) -> Result<Awaited, ToolError> {
+        let snapshot = self.snapshot.upgrade().ok_or_else(|| call.stamp(ToolError::cancelled()))?;
+        let registry = &snapshot.parts.registry;
+        registry.find(call)?;
+        registry.check_guards(call, &snapshot.newer_guards(), Checkpoint::Question(asker))
+    }
+
+    fn run_tool(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
+        let Some(snapshot) = self.snapshot.upgrade() else {
+            return Box::pin(ready(Err(call.stamp(ToolError::cancelled()))));
+        };
+        let newer_guards = snapshot.newer_guards_for(&call);
+        snapshot.parts.registry.run(call, &newer_guards)
+    }
+
+    fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {
+        // A child is a new call, so it meets the guards of now.
+        if let Some(runtime) = self.runtime.upgrade() {
+            return Box::pin(runtime.execute(child));
+        }
+        match self.snapshot.upgrade() {
+            Some(snapshot) => {
+                Box::pin(Execution::start(self.lanes.get(self.lane).lock(), snapshot, child))
+            }
+            None => Box::pin(ready(Err(execute::shut_down()))),
+        }
+    }
+
+    fn leave(&self, key: usize) {
+        self.lanes.get(self.lane).leave(key);
+    }
+}

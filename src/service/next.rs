@@ -1,0 +1,112 @@
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::TryFutureExt;
+use futures_util::future::{BoxFuture, ready};
+use pin_project_lite::pin_project;
+use tower::util::Oneshot;
+use tower::{Service, ServiceExt};
+
+use super::ToolService;
+use crate::call::{CancelScope, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult};
+use crate::util::unwind;
+
+/// All that lies further in than a [`from_fn`](crate::layer::from_fn) layer, an interceptor or a
+/// handler of a [`Waterfall`](crate::hook::Waterfall). Cheap to clone.
+///
+/// For tool calls it is also a [`Service`], which is always ready: each call waits for the
+/// readiness of the service inside.
+pub struct Next<Req = ToolCall, Res = ToolResult>(
+    Arc<dyn Fn(Req) -> BoxFuture<'static, Res> + Send + Sync>,
+);
+
+impl<Req, Res> Next<Req, Res> {
+    /// A `Next` that runs a function, such as one that chooses between two others.
+    pub fn from_fn(run: impl Fn(Req) -> BoxFuture<'static, Res> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(run))
+    }
+
+    /// Runs all that lies further in. May be called any number of times, or never.
+    pub fn run(&self, request: Req) -> BoxFuture<'static, Res> {
+        (self.0)(request)
+    }
+}
+
+impl Next {
+    /// Erases the type of a service.
+    pub fn new(service: impl ToolService) -> Self {
+        Self::from_fn(move |call| match unwind::catch(|| service.clone()) {
+            Ok(service) if call.has_unwatched_token() => Box::pin(watched(service, call)),
+            Ok(service) => Box::pin(Stamped::new(service, call)),
+            Err(panic) => Box::pin(ready(Err(call.stamp(panic.into())))),
+        })
+    }
+
+    /// For a runtime's own use, since it stamps errors and catches panics itself.
+    pub(crate) fn unchecked(service: impl ToolService) -> Self {
+        Self::from_fn(move |call| {
+            Box::pin(service.clone().oneshot(call).map_err(IntoToolError::into_tool_error))
+        })
+    }
+}
+
+/// Ends a wait in one of tower's layers, which know nothing of tokens.
+async fn watched(service: impl ToolService, call: ToolCall) -> ToolResult {
+    let mut scope = CancelScope::new(call);
+    let mut work = pin!(Stamped::new(service, scope.call().clone()));
+    let outcome = poll_fn(|cx| scope.poll(cx, |cx| work.as_mut().poll(cx))).await;
+    outcome.into_result(ToolError::cancelled).map_err(|error| scope.call().stamp(error))
+}
+
+impl Service<ToolCall> for Next {
+    type Response = ToolOutput;
+    type Error = ToolError;
+    type Future = BoxFuture<'static, ToolResult>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, call: ToolCall) -> Self::Future {
+        self.run(call)
+    }
+}
+
+impl<Req, Res> Clone for Next<Req, Res> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<Req, Res> fmt::Debug for Next<Req, Res> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Next").finish_non_exhaustive()
+    }
+}
+
+pin_project! {
+    /// Gives errors that know nothing of the call, such as tower's `Elapsed`, their kind and stamp.
+    struct Stamped<S: Service<ToolCall>> {
+        call: ToolCall,
+        #[pin]
+        inner: Oneshot<S, ToolCall>,
+    }
+}
+
+impl<S: ToolService> Stamped<S> {
+    fn new(service: S, call: ToolCall) -> Self {
+        Self { call: call.clone(), inner: service.oneshot(call) }
+    }
+}
+
+impl<S: ToolService> Future for Stamped<S> {
+    type Output = ToolResult;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        let this = self.project();
+        this.inner.poll(cx).map_err(|error| this.call.stamp(error.into_tool_error()))
+    }
+}

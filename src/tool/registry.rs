@@ -1,0 +1,164 @@
+//! The tools and guards of a toolbox at one moment.
+
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, ready};
+use indexmap::IndexMap;
+
+use super::{PreparedTool, SetupError};
+use crate::call::{Awaited, ErrorKind, Principal, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::policy::{Checkpoint, Guard};
+use crate::util::list::SharedList;
+use crate::util::text::quoted;
+use crate::util::{unique, unwind};
+
+#[derive(Clone)]
+struct Entry {
+    tool: Arc<PreparedTool>,
+    /// A plugin's tools wait for the end of its setup, so they never run without its guards.
+    visible: bool,
+}
+
+/// The specs of the visible tools, by name.
+pub(crate) type Catalog = Arc<foldhash::HashMap<String, ToolSpec>>;
+
+#[derive(Clone, Default)]
+pub(crate) struct Registry {
+    pub(crate) catalog: Catalog,
+    /// In the order added, so that the definitions in a prompt stay the same.
+    tools: IndexMap<String, Entry, foldhash::fast::RandomState>,
+    pub(crate) guards: SharedList<Guard>,
+    pub(crate) fallback: Option<Arc<PreparedTool>>,
+}
+
+impl Registry {
+    pub(crate) fn add(
+        &mut self,
+        tool: &Arc<PreparedTool>,
+        visible: bool,
+    ) -> Result<(), SetupError> {
+        let name = tool.spec.name();
+        if self.tools.contains_key(name) {
+            return Err(SetupError::DuplicateTool { tool: name.to_owned() });
+        }
+        self.tools.insert(name.to_owned(), Entry { tool: tool.clone(), visible: false });
+        if visible {
+            self.reveal(name);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn reveal(&mut self, name: &str) {
+        if let Some(entry) = self.tools.get_mut(name) {
+            entry.visible = true;
+            Arc::make_mut(&mut self.catalog).insert(name.into(), entry.tool.spec.clone());
+        }
+    }
+
+    pub(crate) fn remove(&mut self, name: &str) -> Option<Arc<PreparedTool>> {
+        Arc::make_mut(&mut self.catalog).remove(name);
+        self.tools.shift_remove(name).map(|entry| entry.tool)
+    }
+
+    /// Gives the guard's id in [`guards`](Self::guards).
+    pub(crate) fn add_guard(&mut self, guard: Guard) -> u64 {
+        let id = unique();
+        self.guards.insert(id, 0, guard);
+        id
+    }
+
+    pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
+        self.tools.values().filter(|entry| entry.visible).map(|entry| &entry.tool.spec)
+    }
+
+    /// The tools that no guard denies outright.
+    pub(crate) fn offered(&self, principal: Option<&Principal>) -> impl Iterator<Item = &ToolSpec> {
+        self.specs()
+            .filter(move |spec| !self.guards.iter().any(|it| it.always_denies(spec, principal)))
+    }
+
+    /// Checks the call, and only then lets its tool run. `newer` are guards beside its own.
+    #[inline]
+    pub(crate) fn run(&self, call: ToolCall, newer: &[Guard]) -> BoxFuture<'static, ToolResult> {
+        let started = self.find(&call).and_then(|tool| {
+            let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
+            if awaited.is_empty() {
+                return Ok(unwind::catch(|| tool.attempt(call))?);
+            }
+            let tool = tool.clone();
+            Ok(Box::pin(async move {
+                awaited.finish().await?;
+                tool.attempt(call).await
+            }))
+        });
+        started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
+    }
+
+    /// The call's tool, if the input fits it.
+    #[inline]
+    pub(crate) fn find(&self, call: &ToolCall) -> Result<&Arc<PreparedTool>, ToolError> {
+        // A guard's list of denials and a tool's argument type are users' code.
+        let found = unwind::catch(|| {
+            let entry = self.tools.get(call.name()).filter(|entry| entry.visible);
+            let tool = entry.map(|entry| &entry.tool).or(self.fallback.as_ref());
+            let tool = tool.ok_or_else(|| self.unknown(call))?;
+            tool.check_input(call).map(|()| tool)
+        });
+        found.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| call.stamp(error))
+    }
+
+    /// Asks the guards, and the policies whose grants do not cover the call as it now is.
+    #[inline]
+    pub(crate) fn check_rights(
+        &self,
+        call: &ToolCall,
+        newer: &[Guard],
+        checkpoint: Checkpoint<'_>,
+    ) -> Result<Awaited, ToolError> {
+        let mut awaited = self.check_guards(call, newer, checkpoint)?;
+        call.check_grants(&mut awaited)?;
+        Ok(awaited)
+    }
+
+    #[inline]
+    pub(crate) fn check_guards(
+        &self,
+        call: &ToolCall,
+        newer: &[Guard],
+        checkpoint: Checkpoint<'_>,
+    ) -> Result<Awaited, ToolError> {
+        let mut awaited = Awaited::default();
+        for guard in self.guards.iter().chain(newer) {
+            guard.check(call, checkpoint, &mut awaited)?;
+        }
+        Ok(awaited)
+    }
+
+    #[cold]
+    fn unknown(&self, call: &ToolCall) -> ToolError {
+        let name = call.name();
+        // Comparing costs the product of the lengths, and the model chooses one of them.
+        let wanted: String = name.chars().take(128).flat_map(char::to_lowercase).collect();
+        let likeness = |spec: &&ToolSpec| {
+            let known = spec.name().to_lowercase();
+            let contained = known.contains(&wanted) || wanted.contains(&known);
+            strsim::normalized_damerau_levenshtein(&wanted, &known)
+                + if contained { 0.5 } else { 0.0 }
+        };
+        let nearest = self
+            .offered(call.principal())
+            .map(|spec| (likeness(&spec), spec))
+            .reduce(|best, next| if next.0 > best.0 { next } else { best });
+        let hint = match nearest {
+            Some((0.4.., spec)) => format!("Did you mean {}?", quoted(spec.name())),
+            Some((_, spec)) => {
+                format!("Use one of the listed tools; the nearest name is {}.", quoted(spec.name()))
+            }
+            None => "No tools are available.".to_owned(),
+        };
+        ToolError::new(
+            ErrorKind::UnknownTool,
+            format!("There is no tool named {}. {hint}", quoted(name)),
+        )
+    }
+}

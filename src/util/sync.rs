@@ -1,0 +1,45 @@
+//! The locks and flags of the engine. The library's own tests swap them for loom's, which tries
+//! every order in which threads can take them.
+
+#[cfg(not(test))]
+pub(crate) use std::sync::atomic::AtomicBool;
+
+#[cfg(test)]
+pub(crate) use loom::sync::{MutexGuard, atomic::AtomicBool};
+#[cfg(not(test))]
+pub(crate) use parking_lot::{Mutex, MutexGuard, RwLock};
+
+#[cfg(test)]
+pub(crate) use self::modelled::{Mutex, RwLock};
+
+/// Loom's locks with the signatures of parking_lot's.
+#[cfg(test)]
+mod modelled {
+    use loom::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
+
+    #[derive(Default)]
+    pub(crate) struct Mutex<T>(loom::sync::Mutex<T>);
+
+    impl<T> Mutex<T> {
+        pub(crate) fn new(value: T) -> Self {
+            Self(loom::sync::Mutex::new(value))
+        }
+
+        pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+            self.0.lock().unwrap()
+        }
+    }
+
+    #[derive(Default)]
+    pub(crate) struct RwLock<T>(loom::sync::RwLock<T>);
+
+    impl<T> RwLock<T> {
+        pub(crate) fn read(&self) -> RwLockReadGuard<'_, T> {
+            self.0.read().unwrap()
+        }
+
+        pub(crate) fn write(&self) -> RwLockWriteGuard<'_, T> {
+            self.0.write().unwrap()
+        }
+    }
+}

@@ -1,0 +1,28 @@
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::unwind;
+
+/// Wakers that are woken when this is dropped.
+///
+/// Waking runs an executor's code, which may come back for a lock that we hold. So declare this
+/// before taking the lock, and it is dropped after the lock is released.
+#[derive(Default)]
+pub(crate) struct Wakers(SmallVec<[Waker; 2]>);
+
+impl Wakers {
+    pub(crate) fn add(&mut self, wakers: impl IntoIterator<Item = Waker>) {
+        wakers.into_iter().for_each(|waker| self.0.push(waker));
+    }
+}
+
+impl Drop for Wakers {
+    #[inline]
+    fn drop(&mut self) {
+        while let Some(waker) = self.0.pop() {
+            // A fault in an observer's executor must not reach the call that woke it.
+            let _ = unwind::catch(|| waker.wake());
+        }
+    }
+}
