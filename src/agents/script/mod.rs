@@ -7,12 +7,11 @@ mod protocol;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::json;
-
 pub use self::layer::ScriptLayer;
 use self::protocol::Said;
 use super::event::Origin;
-use crate::event::payload::{HookFailed, Payload};
+use crate::event::payload::HookFailed;
+use crate::redact::Detail;
 use crate::util::text::quoted;
 use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
 
@@ -110,14 +109,13 @@ impl Script {
             Ok(Err(why)) => why,
             Err(_) => format!("it did not end within {:?}", self.time_limit),
         };
-        let failed = json!({ "name": self.label(), "error": why, "advisory": self.advisory });
-        call.events().publish_json(HookFailed::NAME, failed);
+        call.events().publish(HookFailed::new(self.label(), &why, self.advisory));
         if self.advisory {
             return Ok(Said::default());
         }
         let effect = if output.is_some() { "result was withheld" } else { "call was refused" };
         // What a failed script prints can hold anything, as a panic's message can.
-        let shown = call.redactor().with_detail(crate::redact::Detail::Summary).view_text(&why);
+        let shown = call.redactor().with_detail(Detail::Summary).view_text(&why);
         let message =
             format!("The {effect} because the hook {} failed: {shown}", quoted(self.label()));
         Err(ended(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(why)))
