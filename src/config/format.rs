@@ -46,6 +46,8 @@ pub(super) struct File {
     #[serde(default)]
     pub(super) hooks: Vec<Spanned<de::IgnoredAny>>,
     #[serde(default)]
+    pub(super) tools: super::tools::Section,
+    #[serde(default)]
     pub(super) routes: Vec<Spanned<Route>>,
     #[serde(default)]
     pub(super) test: Vec<Spanned<rule_test::Written>>,

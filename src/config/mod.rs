@@ -15,6 +15,7 @@ mod source;
 mod stack;
 #[cfg(feature = "store")]
 mod store;
+mod tools;
 
 use std::fmt;
 use std::path::Path;
@@ -43,6 +44,7 @@ pub struct Config {
     redactor: Redactor,
     layers: Layers,
     journal: journal::Settings,
+    tools: tools::Settings,
     #[cfg(feature = "store")]
     store: store::Settings,
 }
@@ -82,6 +84,7 @@ impl Config {
             redactor: stack::redactor(files)?,
             layers: Layers::new(files, root)?,
             journal: journal::Settings::new(files)?,
+            tools: tools::Settings::new(files),
             #[cfg(feature = "store")]
             store: store::Settings::none(root),
         };

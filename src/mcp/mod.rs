@@ -3,18 +3,31 @@
 #![doc = include_str!("../../docs/mcp.md")]
 
 mod client;
-mod process;
+// Parts of these two serve only the proxy.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+mod jsonrpc;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod proxy;
 mod result;
 mod server;
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+mod transport;
 
 pub use self::client::McpClient;
-pub use self::server::McpServer;
+pub use self::server::{McpBody, McpServer, McpService};
 
 /// The longest message that we take from a peer.
 const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// The first protocol version with no `initialize`: each request says who sends it, in `_meta`.
+const STATELESS_VERSION: &str = "2026-07-28";
+
+const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
+
+const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// For a call that the server had when it ended.
 const SERVER_ENDED: &str =
@@ -22,3 +35,16 @@ const SERVER_ENDED: &str =
 
 /// For a call that came after that.
 const SERVER_GONE: &str = "The MCP server has ended, so the call was not sent.";
+
+fn too_long() -> String {
+    format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
+}
+
+/// Runs a closure when dropped, as a future is when its call is cancelled or times out.
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}

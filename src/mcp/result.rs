@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::call::error::{output_of, output_of_mut};
+use crate::service::{output_of, output_of_mut};
 use crate::tool::validator::Validator;
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 
@@ -25,6 +25,13 @@ pub(super) fn from_mcp(mut fields: Map<String, Value>) -> ToolResult {
         Some(Value::Bool(true)) => Err(ToolError::from_output(output)),
         _ => Ok(output),
     }
+}
+
+/// Reads a JSON-RPC error.
+pub(super) fn from_error(message: String, data: Option<Value>) -> ToolResult {
+    let mut output = ToolOutput::text(message);
+    output.set_structured(data);
+    Err(ToolError::from_output(output))
 }
 
 fn content(mut block: Value) -> Content {

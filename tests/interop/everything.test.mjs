@@ -41,6 +41,15 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     assert.deepEqual([count(events, "tool.failed"), count(events, "tool.finished")], [1, 1]);
   });
 
+  test(`${name}: a resource is recorded`, async (t) => {
+    const { client, journal } = await connect(t, sdk, SERVER);
+    const { uri } = (await client.listResources()).resources[0];
+    await client.readResource({ uri });
+    const events = await journal();
+    assert.equal(count(events, "tool.finished"), 1);
+    assert.ok(JSON.stringify(events).includes(uri));
+  });
+
   test(`${name}: the server reaches the client's roots, sampling and elicitation`, async (t) => {
     const { call } = await connect(t, sdk, SERVER, {
       capabilities: { roots: {}, sampling: {}, elicitation: {} },
@@ -55,3 +64,14 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     assert.match(JSON.stringify(await call("trigger-elicitation-request", {})), /typed words/);
   });
 }
+
+test("a task's call ends in the journal with the task's result", async (t) => {
+  const { client, journal } = await connect(t, SDKS["SDK 1"], SERVER, { capabilities: { tasks: {} } });
+  const params = { name: "simulate-research-query", arguments: { topic: "towers" } };
+  const kinds = [];
+  for await (const { type } of client.experimental.tasks.callToolStream(params, undefined, { task: { ttl: 60_000 } })) kinds.push(type);
+  assert.deepEqual([kinds[0], kinds.at(-1)], ["taskCreated", "result"]);
+  const endings = (await journal()).filter((line) => line.event === "tool.finished");
+  assert.equal(endings.length, 1);
+  assert.match(JSON.stringify(endings[0]), /Research Report/);
+});

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 
-import { SDKS, SECRET, assertRefused, connect, count, npmServer } from "./rig.mjs";
+import { SDKS, SECRET, YES, assertRefused, connect, count, npmServer } from "./rig.mjs";
 
 const SERVER = [npmServer("filesystem"), "."];
 
@@ -19,6 +21,21 @@ for (const [name, sdk] of Object.entries(SDKS)) {
     const events = await journal();
     assert.deepEqual([count(events, "permission.denied"), count(events, "tool.started")], [4, 1]);
     assert.equal(events.at(-1).event, "runtime.stopped");
+  });
+
+  test(`${name}: a root of the client's does not move a relative path past a rule`, async (t) => {
+    /** @type {{ uri: string }[]} */
+    const roots = [];
+    const { client, call, file } = await connect(t, sdk, SERVER, {
+      capabilities: { roots: { listChanged: true } },
+      handlers: { "roots/list": () => ({ roots }) },
+    });
+    fs.mkdirSync(file("vault"));
+    fs.writeFileSync(file("vault/key"), "hidden");
+    roots.push({ uri: pathToFileURL(file("vault")).href });
+    await client.sendRootsListChanged();
+    while (!(await call("list_allowed_directories", {})).content[0].text.includes("vault")) await sleep(10);
+    assertRefused(await call("read_text_file", { path: "key" }), /kept in the vault/);
   });
 
   test(`${name}: redacted and shortened results are still accepted`, async (t) => {
@@ -39,7 +56,7 @@ for (const [name, sdk] of Object.entries(SDKS)) {
   });
 
   test(`${name}: the person is asked through elicitation`, async (t) => {
-    const person = ({ params }) => ({ action: params.message.includes("wanted") ? "accept" : "decline" });
+    const person = ({ params }) => (params.message.includes("wanted") ? YES : { action: "decline" });
     const asking = await connect(t, sdk, SERVER, { capabilities: { elicitation: {} }, handlers: { "elicitation/create": person } });
     assert.ok(!(await asking.call("create_directory", { path: "wanted" })).isError);
     assertRefused(await asking.call("create_directory", { path: "other" }), /declined/);

@@ -14,6 +14,8 @@ import * as types from "@modelcontextprotocol/sdk/types.js";
 
 export const SECRET = "ghp" + "_" + "k7Qz".repeat(9);
 
+export const YES = { action: "accept", content: { approve: true } };
+
 const SCHEMAS = {
   "elicitation/create": types.ElicitRequestSchema,
   "roots/list": types.ListRootsRequestSchema,

@@ -2,16 +2,9 @@
 
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::Request;
-use axum::http::StatusCode;
-use axum::middleware::Next;
-use axum::response::IntoResponse;
 use futures::StreamExt;
-use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
-use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::{Value, json};
 use tower_tool::event::payload::PluginFailed;
 use tower_tool::layer::{PermissionLayer, TimeoutLayer};
@@ -19,23 +12,24 @@ use tower_tool::mcp::McpClient;
 use tower_tool::policy::Decision;
 use tower_tool::{CancellationToken, Content, ErrorKind, Runtime, ToolCall, ToolResult, ToolSpec};
 
-use crate::fixture::{self, Files};
+use crate::fixture;
+use crate::remote::Http;
 use crate::{PATIENCE, eventually, is_running};
 
 /// One for each family of protocol versions.
 const ROLES: [&str; 2] = ["files", "stateless-files"];
 
-fn files(role: &str, folder: &Path) -> McpClient {
+pub fn files(role: &str, folder: &Path) -> McpClient {
     McpClient::stdio("files", fixture::command(role, folder))
 }
 
-fn script(folder: &Path, script: &str) -> McpClient {
+pub fn script(folder: &Path, script: &str) -> McpClient {
     let mut command = Command::new("sh");
     command.current_dir(folder).args(["-c", script, "sh"]).args(fixture::words("files"));
     McpClient::stdio("script", command)
 }
 
-async fn start(client: McpClient) -> Runtime {
+pub async fn start(client: McpClient) -> Runtime {
     Runtime::builder().plugin(client).start().await.unwrap()
 }
 
@@ -43,7 +37,7 @@ async fn refusal(client: McpClient) -> String {
     Runtime::builder().plugin(client).start().await.unwrap_err().to_string()
 }
 
-async fn run(runtime: &Runtime, tool: &str, input: Value) -> ToolResult {
+pub async fn run(runtime: &Runtime, tool: &str, input: Value) -> ToolResult {
     tokio::time::timeout(PATIENCE, runtime.execute(ToolCall::new(tool, input)))
         .await
         .expect("the call ends")
@@ -246,54 +240,6 @@ async fn a_bad_start_names_its_cause() {
     let clash = runtime.add_plugin(files("files", folder.path())).await.unwrap_err().to_string();
     assert!(clash.contains("`read_file`") && clash.contains("prefix"), "{clash}");
     assert_eq!(runtime.tools().len(), 12);
-}
-
-/// A server on threads of its own, so that dropping it cuts every connection as a crash would.
-struct Http {
-    url: String,
-    threads: Option<tokio::runtime::Runtime>,
-}
-
-impl Http {
-    fn start(folder: &Path) -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
-        let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-        let threads = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let files = Files::new(folder);
-        threads.spawn(async move {
-            let sessions = Arc::new(LocalSessionManager::default());
-            let service = StreamableHttpService::new(
-                move || Ok(files.clone()),
-                sessions,
-                StreamableHttpServerConfig::default(),
-            );
-            let check_key =
-                async |request: Request, next: Next| match request.headers().get("x-key") {
-                    Some(key) if key == "open sesame" => next.run(request).await,
-                    _ => StatusCode::FORBIDDEN.into_response(),
-                };
-            let app = axum::Router::new()
-                .nest_service("/mcp", service)
-                .layer(axum::middleware::from_fn(check_key));
-            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), app).await
-        });
-        Self { url, threads: Some(threads) }
-    }
-
-    fn client(&self, key: &str) -> McpClient {
-        McpClient::http("remote", &self.url).header("X-Key", key)
-    }
-}
-
-impl Drop for Http {
-    fn drop(&mut self) {
-        self.threads.take().unwrap().shutdown_background();
-    }
 }
 
 #[tokio::test]

@@ -2,13 +2,16 @@
 #![cfg(all(feature = "mcp", unix))]
 
 mod client;
+mod client_faults;
 mod fixture;
 #[cfg(feature = "cli")]
 #[path = "../fuzz/mutator.rs"]
 mod mutator;
 #[cfg(feature = "cli")]
 mod proxy;
+mod remote;
 mod server;
+mod server_http;
 
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use rmcp::model::{ErrorCode, ProtocolVersion};
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::{ServiceError, ServiceExt};
 use serde_json::json;
-use tokio::io::{AsyncWriteExt, duplex, split};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, duplex, split};
 use tower_tool::event::payload::ToolFailed;
 use tower_tool::layer::{PermissionLayer, RedactLayer};
 use tower_tool::mcp::McpServer;
@@ -165,4 +165,31 @@ async fn a_cancellation_or_the_clients_end_stops_the_tool_and_the_session_closes
     serving.await.unwrap().unwrap();
     assert_eq!(events.next().await.unwrap().ids().model_call_id(), Some("1"));
     assert_eq!(events.next().await.unwrap().name(), "session.closed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stateless_client_that_subscribes_hears_of_a_new_tool() {
+    let (runtime, (ours, theirs)) = (runtime().await, duplex(1 << 16));
+    let (input, output) = split(theirs);
+    tokio::spawn(McpServer::new(&runtime, "demo", "1").serve(input, output));
+    let stateless =
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+    let client = ().serve_with_lifecycle(ours, stateless).await.unwrap();
+    let filter = rmcp::model::SubscriptionFilter::builder().tools_list_changed().build();
+    let mut changes = client.listen(filter).await.unwrap();
+    let minute = std::time::Duration::from_secs(60);
+    assert!(tokio::time::timeout(minute, changes.next()).await.is_err());
+    runtime.add_tool(gives("new", ToolOutput::text(""))).unwrap();
+    assert!(tokio::time::timeout(minute, changes.next()).await.unwrap().unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_request_that_cannot_be_read_gets_an_error() {
+    let (mut ours, theirs) = duplex(1 << 16);
+    let (input, output) = split(theirs);
+    tokio::spawn(McpServer::new(&runtime().await, "demo", "1").serve(input, output));
+    let request = r#"{"jsonrpc":"2.0","id":7,"method":"initialize","params":{"a":"\ud83d"}}"#;
+    ours.write_all(format!("{request}\n").as_bytes()).await.unwrap();
+    let line = BufReader::new(ours).lines().next_line().await.unwrap().unwrap();
+    assert!(line.contains(r#""id":7,"error""#), "{line}");
 }

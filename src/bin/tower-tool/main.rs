@@ -8,6 +8,7 @@ mod diff;
 mod flags;
 mod hook;
 mod init;
+mod pin;
 mod proxy;
 mod report;
 mod signals;
@@ -26,6 +27,7 @@ enum Command {
     Test(test::Args),
     Hook(hook::Args),
     Proxy(proxy::Args),
+    Pin(pin::Args),
     Approvals(approvals::Args),
     Report(report::Args),
     Diff(diff::Args),
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Command::Test(args) => test::run(args),
         Command::Hook(args) => hook::run(args),
         Command::Proxy(args) => proxy::run(args),
+        Command::Pin(args) => pin::run(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),

@@ -1,20 +1,27 @@
 //! `tower-tool proxy`.
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+mod server;
+mod watch;
 
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
 use tower::BoxError;
-use tower_tool::journal::Journal;
-use tower_tool::mcp::proxy::{self, Elicitation};
+use tower_tool::ToolResult;
+use tower_tool::config::Config;
+use tower_tool::journal::AuditLayer;
+use tower_tool::layer::BoxLayer;
+use tower_tool::mcp::proxy::{self, Elicitation, PinFile, Pins, Settings};
 use tower_tool::policy::{Answer, ApprovalRequest, Approver};
 use tower_tool::store::ParkingApprover;
-use tower_tool::{Runtime, ToolResult};
 
+pub use self::server::ServerFlags;
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::signals::signals;
 
-/// Stand between an MCP client and a stdio server, and put every tool call through the configured stack
+/// Stand between an MCP client and a server, and put every tool call through the configured stack
 ///
 /// Put this in front of the server's command in the client's configuration.
 #[derive(Debug, clap::Args)]
@@ -24,14 +31,13 @@ pub struct Args {
     /// Append every event to this file
     #[arg(long, value_name = "FILE")]
     journal: Option<PathBuf>,
-    /// The name by which rules and approvals know the server
-    #[arg(long, value_name = "NAME")]
-    name: Option<String>,
+    /// Reload the rules and the pins when their files change
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     principal: PrincipalFlags,
-    /// The server's program and its arguments
-    #[arg(last = true, required = true, value_name = "SERVER_COMMAND")]
-    server: Vec<OsString>,
+    #[command(flatten)]
+    server: ServerFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -46,32 +52,41 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
     let config = args.config.load()?;
-    let journal = args.journal.map(Journal::open).transpose()?;
-    let mut server = Command::new(&args.server[0]);
-    server.args(&args.server[1..]);
-
+    let (server, name) = (args.server.server()?, args.server.name.clone());
+    let pins = pins(&config, name.as_deref())?;
+    let journal = config.open_journal(args.journal.as_deref())?;
+    let journal = journal.map(|journal| journal.with_agent("mcp"));
+    let config = config.audited(journal.as_ref());
     let config = match config.parking_approver() {
         None => config.approver(Elicitation),
-        Some(parking) if args.name.is_some() => config.approver(AskOrPark(parking)),
-        // Without a name, only its command tells this server from others with the same tools.
         Some(parking) => {
-            let words = args.server.iter().map(|word| word.to_string_lossy());
-            config.approver(AskOrPark(words.fold(parking, |it, word| it.bound_to(&word))))
+            let parking = args.server.identity().fold(parking, |it, word| it.bound_to(&word));
+            config.approver(AskOrPark(parking))
         }
     };
-    let parties = proxy::Parties { principal: args.principal.or_login(), server: args.name };
-    let stacks = proxy::Stacks {
-        calls: config.builder(),
-        late_results: Runtime::builder().redactor(config.redactor()).layer(config.output_layer()),
+    let (calls, reloads) =
+        (config.builder(), args.watch.then(|| watch::reloads(config.clone(), name.clone())));
+    let required = journal.clone().filter(|_| config.requires_journal());
+    let settings = Settings {
+        output_layer: config.output_layer(),
+        audit: required.map(|journal| BoxLayer::new(AuditLayer::new(journal))),
+        policy: Arc::new(config.policy()),
+        principal: args.principal.or_login(),
+        name,
+        hide_denied: config.hides_denied_tools(),
+        pins,
+        warnings: Box::new(move |tools| config.warnings(tools)),
     };
-    let warnings = move |tools: &[_]| config.warnings(tools);
-    let status = proxy::run(stacks, parties, warnings, journal, server, stop).await?;
-    Ok(status.map_or(ExitCode::SUCCESS, |status| {
-        status
-            .code()
-            .and_then(|code| u8::try_from(code).ok())
-            .map_or(ExitCode::FAILURE, ExitCode::from)
-    }))
+    proxy::run(calls, settings, reloads, journal, server, stop).await
+}
+
+/// The pins of `server`, if the configuration wants tools pinned.
+fn pins(config: &Config, server: Option<&str>) -> anyhow::Result<Option<Pins>> {
+    let Some(file) = config.pin_file() else { return Ok(None) };
+    let pins = PinFile::read(file)?.take(server).with_context(|| {
+        format!("{file:?} has no pins for this server; run `tower-tool pin` with the same --name")
+    });
+    pins.map(Some)
 }
 
 /// Asks through the client where it can, and otherwise parks the question in the store.

@@ -1,167 +1,205 @@
-//! An open connection to a server.
+//! An open connection to a server, in either family of protocol versions.
 
+use std::collections::HashSet;
+use std::process::ExitStatus;
 use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::{self, BoxStream};
-use parking_lot::Mutex;
-use rmcp::model::{
-    CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter,
-};
-use rmcp::service::{NotificationContext, RunningService};
-use rmcp::{ClientHandler, RoleClient, ServiceError};
-use serde_json::Value;
-use tokio::sync::{Notify, RwLock};
-use tokio::task::JoinHandle;
-use tokio::time::timeout;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use serde_json::{Value, json};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
 
-use crate::call::error::describe;
-use crate::mcp::process::{Process, TO_FINISH};
-use crate::mcp::result::from_mcp;
-use crate::mcp::{MAX_MESSAGE_BYTES, SERVER_ENDED, SERVER_GONE};
-use crate::{CancellationToken, ToolCall, ToolError, ToolOutput, ToolResult};
+use super::peer::{Failure, Outcome, Peer};
+use crate::mcp::result::{from_error, from_mcp};
+use crate::mcp::transport::{Endpoint, TO_OBEY, Transport};
+use crate::mcp::{
+    CAPABILITIES_KEY, CLIENT_KEY, SERVER_ENDED, SERVER_GONE, STATELESS_VERSION, VERSION_KEY,
+    jsonrpc,
+};
+use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
-type Service = RunningService<RoleClient, Handler>;
+/// The last protocol version with `initialize`.
+const HANDSHAKE_VERSION: &str = "2025-11-25";
 
-/// Our side of the protocol. It offers a server nothing: no roots, sampling or elicitation.
-#[derive(Default)]
-pub(super) struct Handler {
-    tools_changed: Arc<Notify>,
-}
+/// How often a server may have one call repeated with a new `requestState`.
+const MAX_ROUNDS: u32 = 10;
 
-impl ClientHandler for Handler {
-    fn get_info(&self) -> ClientConfig {
-        let mut config = ClientConfig::default();
-        config.client_info = Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
-        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        config
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
-    }
-}
+const MAX_PAGES: usize = 1000;
 
 /// Dropping it closes it too, without waiting.
-pub(super) struct Connection {
-    /// Locked for writing only to close it.
-    service: RwLock<Service>,
-    /// Watches the child process, and ends it when the guard is dropped.
-    keeper: Mutex<Option<(DropGuard, JoinHandle<()>)>>,
+pub(crate) struct Connection {
+    peer: Arc<Peer>,
+    /// What each request says of us, where there is no `initialize`.
+    meta: Option<Value>,
+    /// The server's.
+    capabilities: Value,
+    closing: DropGuard,
+    ended: Shared<BoxFuture<'static, Option<ExitStatus>>>,
 }
 
 impl Connection {
-    pub(super) fn new(service: Service, process: Option<Process>) -> Arc<Self> {
-        let keeper = process.map(|mut process| {
-            let (closed, disconnect) = (CancellationToken::new(), service.cancellation_token());
-            let guard = closed.clone().drop_guard();
-            let keeper = tokio::spawn(async move {
-                if closed.run_until_cancelled(process.exited()).await.is_none() {
-                    let _ = timeout(TO_FINISH, process.exited()).await;
-                }
-                process.end(async {}).await;
-                // Time to read its last answers, in case something outside the group holds the pipe.
-                closed.run_until_cancelled(tokio::time::sleep(TO_FINISH)).await;
-                disconnect.cancel();
-            });
-            (guard, keeper)
-        });
-        Arc::new(Self { service: RwLock::new(service), keeper: Mutex::new(keeper) })
+    /// Tries `initialize` first: some older servers end at any other first request.
+    pub(crate) async fn open(endpoint: &mut Endpoint, offered: Value) -> Result<Self, BoxError> {
+        let us = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
+        let hello = json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": offered, "clientInfo": us });
+        let mut connection = Self::over(endpoint.open()?);
+        let refusal = match connection.greet("initialize", hello).await {
+            Ok(()) => {
+                connection
+                    .peer
+                    .outbox
+                    .send(jsonrpc::notification("notifications/initialized", "{}"));
+                return Ok(connection);
+            }
+            Err(Failure::Refused { message, .. }) => message,
+            Err(failure) => {
+                let status = connection.close().await.map(|status| format!(" ({status})"));
+                let status = status.unwrap_or_default();
+                return Err(format!("cannot connect to the MCP server: {failure}{status}").into());
+            }
+        };
+        // A server that has refused the first request may not read another.
+        connection.close().await;
+        let mut connection = Self::over(endpoint.open()?);
+        connection.meta = Some(
+            json!({ VERSION_KEY: STATELESS_VERSION, CLIENT_KEY: us, CAPABILITIES_KEY: offered }),
+        );
+        match connection.greet("server/discover", json!({})).await {
+            Ok(()) => Ok(connection),
+            Err(_) => Err(format!("the MCP server refused the connection: {refusal}").into()),
+        }
     }
 
-    /// An item whenever the server's list of tools may have changed.
-    pub(super) async fn tool_changes(&self) -> Result<BoxStream<'static, ()>, BoxError> {
-        let service = self.service.read().await;
-        let must_subscribe = service.peer_info().is_some_and(|server| {
-            !server.protocol_version.has_initialize()
-                && server
-                    .capabilities
-                    .tools
-                    .as_ref()
-                    .is_some_and(|tools| tools.list_changed == Some(true))
+    fn over(Transport { outbox, incoming, mut remote, .. }: Transport) -> Self {
+        let (peer, closing) = (Arc::new(Peer::new(outbox)), CancellationToken::new());
+        let (reader, closed, close) = (peer.clone(), peer.closed.clone(), closing.clone());
+        let ended = tokio::spawn(async move {
+            let _closed = closed.clone().drop_guard();
+            let reading = async move { reader.read(incoming).await }.shared();
+            tokio::select! {
+                () = close.cancelled() => closed.cancel(),
+                () = reading.clone() => closed.cancel(),
+                () = remote.gone() => {}
+            }
+            // Its last answers may still be in the pipe, which its own child may keep open.
+            let closing = remote.close(std::future::pending(), reading.clone());
+            let mut closing = std::pin::pin!(closing);
+            tokio::select! {
+                status = &mut closing => timeout(TO_OBEY, reading).map(|_| status).await,
+                () = reading.clone() => closing.await,
+            }
         });
-        if !must_subscribe {
-            let changed = service.service().tools_changed.clone();
-            return Ok(stream::unfold(changed, async |changed| {
-                Some((changed.notified().await, changed))
-            })
-            .boxed());
-        }
-        let filter = SubscriptionFilter::builder().tools_list_changed().build();
-        let subscription = service.listen(filter).await.map_err(|error| {
-            format!("cannot follow the MCP server's tools: {}", explain(&error))
-        })?;
-        let notices = stream::unfold(subscription, async |mut subscription| {
-            subscription.next().await.ok().flatten().map(|_| ((), subscription))
-        });
-        // One new list serves for all the notices that have piled up.
-        Ok(notices.ready_chunks(64).map(drop).boxed())
+        let ended = ended.map(|status| status.ok().flatten()).boxed().shared();
+        Self { peer, meta: None, capabilities: Value::Null, closing: closing.drop_guard(), ended }
     }
 
-    pub(super) async fn tools(&self) -> Result<Vec<rmcp::model::Tool>, BoxError> {
-        let service = self.service.read().await;
-        if service.peer_info().is_some_and(|server| server.capabilities.tools.is_none()) {
-            return Ok(Vec::new());
+    async fn greet(&mut self, method: &str, params: Value) -> Result<(), Failure> {
+        let mut result = self.request(method, params).await?;
+        self.capabilities = result.remove("capabilities").unwrap_or_default();
+        Ok(())
+    }
+
+    async fn request(&self, method: &str, mut params: Value) -> Outcome {
+        if let Some(meta) = &self.meta {
+            params["_meta"] = meta.clone();
         }
-        service.clear_response_cache().await;
-        let tools = service.list_all_tools().await;
-        Ok(tools
-            .map_err(|error| format!("cannot list the MCP server's tools: {}", explain(&error)))?)
+        self.peer.request(method, params).await
+    }
+
+    /// Asks to hear of changes to the tools, where a server does not tell by itself. Never ends.
+    pub(super) async fn subscribe(&self) {
+        let mut wait = Duration::from_secs(1);
+        while self.meta.is_some() && self.capabilities["tools"]["listChanged"] == true {
+            let filter = json!({ "notifications": { "toolsListChanged": true } });
+            match self.request("subscriptions/listen", filter).await {
+                Err(Failure::Refused { .. } | Failure::Closed) => break,
+                _ => sleep(wait).await,
+            }
+            wait = Duration::from_secs(60).min(wait * 2);
+            // The list may have changed while nobody listened.
+            self.peer.tools_changed.notify_one();
+        }
+        std::future::pending().await
+    }
+
+    /// Waits until the server's list of tools may have changed.
+    pub(super) async fn tools_changed(&self) {
+        self.peer.tools_changed.notified().await;
+    }
+
+    /// The tools of all pages, as the server describes them.
+    pub(crate) async fn tools(&self) -> Result<Vec<Value>, BoxError> {
+        let (mut tools, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
+        while !self.capabilities["tools"].is_null() {
+            let page = self.request("tools/list", params).await;
+            let mut page =
+                page.map_err(|failure| format!("cannot list the MCP server's tools: {failure}"))?;
+            if let Some(Value::Array(listed)) = page.remove("tools") {
+                tools.extend(listed);
+            }
+            let Some(Value::String(cursor)) = page.remove("nextCursor") else { break };
+            params = json!({ "cursor": cursor });
+            if !cursors.insert(cursor) || cursors.len() == MAX_PAGES {
+                return Err("the MCP server's list of tools does not end".into());
+            }
+        }
+        Ok(tools)
     }
 
     /// Runs the tool that the server knows as `name`.
-    pub(super) async fn call(&self, name: String, call: ToolCall) -> ToolResult {
-        let service = self.service.read().await;
-        if service.is_transport_closed() {
+    pub(super) async fn call(&self, name: &str, call: &ToolCall) -> ToolResult {
+        if self.peer.closed.is_cancelled() {
             return Err(ToolError::failed(SERVER_GONE));
         }
-        let mut request = CallToolRequestParams::new(name);
-        request.arguments = call.input().as_object().cloned();
-        // rmcp tells the server when the request is dropped.
-        let response =
-            call.cancellation().run_until_cancelled_owned(service.call_tool(request)).await;
-        match response.ok_or_else(ToolError::cancelled)? {
-            Ok(result) => match serde_json::to_value(result)? {
-                Value::Object(fields) => from_mcp(fields),
-                _ => unreachable!("a struct serializes as an object"),
-            },
-            Err(ServiceError::McpError(error)) => {
-                let mut output = ToolOutput::text(error.message);
-                output.set_structured(error.data);
-                Err(ToolError::from_output(output))
-            }
-            Err(ServiceError::TransportClosed) => Err(ToolError::failed(SERVER_ENDED)),
-            Err(error) => {
-                let text = format!(
-                    "The MCP server gave no usable answer, so the call's effect may have happened: {}.",
-                    explain(&error)
-                );
-                Err(ToolError::failed(text).with_cause(error))
-            }
+        let outcome = tokio::select! {
+            outcome = self.call_until_complete(name, call) => outcome,
+            () = call.cancelled() => return Err(ToolError::cancelled()),
+        };
+        match outcome {
+            Ok(result) => from_mcp(result),
+            Err(Failure::Refused { message, data }) => from_error(message, data),
+            Err(Failure::Closed) => Err(ToolError::failed(SERVER_ENDED)),
+            Err(Failure::Unusable(problem)) => Err(ToolError::failed(format!(
+                "The MCP server gave no usable answer, so the call's effect may have happened: {problem}."
+            ))),
         }
     }
 
-    /// Pending calls fail.
-    pub(super) async fn close(&self) {
-        self.service.read().await.cancellation_token().cancel();
-        let keeper = self.keeper.lock().take().map(|(_ends_it, keeper)| keeper);
-        // A call that nobody polls would hold the lock for ever.
-        let _ = timeout(TO_FINISH, async { self.service.write().await.close().await }).await;
-        if let Some(keeper) = keeper {
-            let _ = keeper.await;
+    async fn call_until_complete(&self, name: &str, call: &ToolCall) -> Outcome {
+        let mut state = None;
+        for round in 0..MAX_ROUNDS {
+            let mut params = json!({ "name": name, "arguments": call.input() });
+            if let Some(state) = state {
+                params["requestState"] = state;
+                sleep(Duration::from_millis(50) * (round - 1)).await;
+            }
+            let mut result = self.request("tools/call", params).await?;
+            if result.get("resultType").is_none_or(|kind| kind != "input_required") {
+                return Ok(result);
+            }
+            let asks = result.get("inputRequests").and_then(Value::as_object);
+            let asks = asks.is_some_and(|requests| !requests.is_empty());
+            state = result.remove("requestState").filter(|_| !asks);
+            if state.is_none() {
+                return Err(Failure::Unusable(
+                    "it wants input that this client cannot give".into(),
+                ));
+            }
         }
+        Err(Failure::Unusable(format!("it had no result after {MAX_ROUNDS} rounds")))
     }
-}
 
-/// In our words where rmcp's name its own types and settings.
-fn explain(error: &ServiceError) -> String {
-    match error {
-        ServiceError::TransportSend(error) => describe(&*error.error),
-        ServiceError::ResponseTooLarge { .. } => {
-            format!("its message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
-        }
-        other => describe(other),
+    /// Waits until the server is gone.
+    pub(super) async fn lost(&self) {
+        self.peer.closed.cancelled().await;
+    }
+
+    /// Pending calls fail. Gives the status of a child process.
+    pub(crate) async fn close(&self) -> Option<ExitStatus> {
+        self.closing.token().cancel();
+        self.ended.clone().await
     }
 }

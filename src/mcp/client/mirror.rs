@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::connection::Connection;
@@ -16,23 +17,36 @@ pub(super) struct Options {
     pub(super) prefix: String,
     pub(super) trust_hints: bool,
     pub(super) patience: Duration,
+    /// The first wait before connecting again, and the longest.
+    pub(super) backoff: Option<(Duration, Duration)>,
 }
 
 pub(super) struct Mirror {
     scope: Scope,
-    connection: Arc<Connection>,
-    options: Options,
+    /// Replaced on a reconnection, beneath the tools that stay.
+    connection: Arc<Mutex<Arc<Connection>>>,
+    pub(super) options: Options,
     added: HashMap<String, (ToolSpec, Registration)>,
 }
 
 impl Mirror {
-    pub(super) fn new(scope: Scope, connection: Arc<Connection>, options: Options) -> Self {
+    pub(super) fn new(scope: Scope, connection: Connection, options: Options) -> Self {
+        let connection = Arc::new(Mutex::new(Arc::new(connection)));
         Self { scope, connection, options, added: HashMap::new() }
+    }
+
+    pub(super) fn connection(&self) -> Arc<Connection> {
+        self.connection.lock().clone()
+    }
+
+    pub(super) fn reconnected(&mut self, connection: Connection, listed: Vec<Value>) {
+        *self.connection.lock() = Arc::new(connection);
+        self.update(listed);
     }
 
     /// Takes the first list. A name that is taken is the host's to fix, with a prefix, while one
     /// bad tool of the server's should not cost it all the others.
-    pub(super) fn fill(&mut self, listed: Vec<rmcp::model::Tool>) -> Result<(), String> {
+    pub(super) fn fill(&mut self, listed: Vec<Value>) -> Result<(), String> {
         for error in self.replace(listed) {
             match error {
                 SetupError::DuplicateTool { .. } => {
@@ -46,12 +60,8 @@ impl Mirror {
 
     /// Lists the tools again. If that fails, they stay as they were.
     pub(super) async fn refresh(&mut self) {
-        match timeout(self.options.patience, self.connection.tools()).await {
-            Ok(Ok(listed)) => {
-                for error in self.replace(listed) {
-                    self.report(format!("a tool was left out: {error}"));
-                }
-            }
+        match timeout(self.options.patience, self.connection().tools()).await {
+            Ok(Ok(listed)) => self.update(listed),
             Ok(Err(error)) => self.report(error.to_string()),
             Err(_) => self.report(format!(
                 "the MCP server did not list its tools within {:?}",
@@ -60,8 +70,14 @@ impl Mirror {
         }
     }
 
+    fn update(&mut self, listed: Vec<Value>) {
+        for error in self.replace(listed) {
+            self.report(format!("a tool was left out: {error}"));
+        }
+    }
+
     /// Tools that did not change keep their place, so that a prompt stays the same.
-    fn replace(&mut self, listed: Vec<rmcp::model::Tool>) -> Vec<SetupError> {
+    fn replace(&mut self, listed: Vec<Value>) -> Vec<SetupError> {
         let mut earlier = std::mem::take(&mut self.added);
         let mut errors = Vec::new();
         for listed in listed {
@@ -87,27 +103,39 @@ impl Mirror {
         errors
     }
 
-    fn tool(&self, listed: rmcp::model::Tool) -> Tool {
-        let (connection, name) = (self.connection.clone(), listed.name.to_string());
-        let service = tool_fn(move |call| async move { connection.call(name, call).await });
-        let schema = |fields| Value::Object(Arc::unwrap_or_clone(fields));
-        let mut tool = Tool::new(format!("{}{}", self.options.prefix, listed.name), service)
-            .description(listed.description.unwrap_or_default())
-            .input_schema(schema(listed.input_schema));
-        if let Some(fields) = listed.output_schema {
-            tool = tool.output_schema(schema(fields));
+    fn tool(&self, mut listed: Value) -> Tool {
+        let mut take = |key| listed.get_mut(key).map(Value::take).unwrap_or_default();
+        let text = |value: Value| value.as_str().unwrap_or_default().to_owned();
+        let (connection, name) = (self.connection.clone(), text(take("name")));
+        // A tool with no name stays so, for the runtime to refuse it.
+        let prefix = if name.is_empty() { "" } else { &self.options.prefix };
+        let full_name = format!("{prefix}{name}");
+        let service = tool_fn(move |call| async move {
+            let connection = connection.lock().clone();
+            connection.call(&name, &call).await
+        });
+        let schema = match take("inputSchema") {
+            Value::Bool(true) | Value::Null => json!({ "type": "object" }),
+            schema => schema,
+        };
+        let mut tool = Tool::new(full_name, service)
+            .server(self.scope.name())
+            .description(text(take("description")))
+            .input_schema(schema);
+        if let schema @ Value::Object(_) = take("outputSchema") {
+            tool = tool.output_schema(schema);
         }
-        let hints = listed.annotations.filter(|_| self.options.trust_hints).unwrap_or_default();
-        if hints.read_only_hint == Some(true) {
+        let hints = if self.options.trust_hints { take("annotations") } else { Value::Null };
+        if hints["readOnlyHint"] == true {
             tool = tool.read_only();
         }
-        if hints.idempotent_hint == Some(true) {
+        if hints["idempotentHint"] == true {
             tool = tool.idempotent();
         }
         tool
     }
 
-    fn report(&self, problem: String) {
+    pub(super) fn report(&self, problem: String) {
         let events = self.scope.events();
         let problem = events.redactor().redact(&problem).into_owned();
         tracing::warn!(plugin = self.scope.name(), ?problem);

@@ -2,18 +2,19 @@
 
 mod connection;
 mod mirror;
-mod transport;
+mod peer;
 
 use std::fmt;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use tokio::time::timeout;
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
+pub(super) use self::connection::Connection;
 use self::mirror::{Mirror, Options};
-use self::transport::Transport;
-use super::process::Launcher;
+use super::transport::Endpoint;
 use crate::{Plugin, Scope};
 
 /// A [`Plugin`] that connects to an MCP server and adds its tools, which follow the server's list
@@ -24,7 +25,7 @@ use crate::{Plugin, Scope};
 #[must_use]
 pub struct McpClient {
     name: String,
-    transport: Transport,
+    endpoint: Endpoint,
     options: Options,
 }
 
@@ -32,26 +33,27 @@ impl McpClient {
     /// Starts `command`, a std or tokio `Command`, and talks to it over its standard input and
     /// output. `name` is the plugin's.
     pub fn stdio(name: impl Into<String>, command: impl Into<tokio::process::Command>) -> Self {
-        Self::new(name.into(), Transport::Stdio(Box::new(Launcher::new(command.into()))))
+        Self::new(name.into(), Endpoint::stdio(command.into()))
     }
 
     /// Connects to `url` over streamable HTTP. `name` is the plugin's.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
-        Self::new(name.into(), Transport::Http { url: url.into(), headers: Vec::new() })
+        Self::new(name.into(), Endpoint::Http { url: url.into(), headers: Vec::new() })
     }
 
-    fn new(name: String, transport: Transport) -> Self {
+    fn new(name: String, endpoint: Endpoint) -> Self {
         let options = Options {
             prefix: String::new(),
             trust_hints: false,
             patience: Duration::from_secs(60),
+            backoff: None,
         };
-        Self { name, transport, options }
+        Self { name, endpoint, options }
     }
 
     /// Sends a header, such as `Authorization`, with every HTTP request. Has no effect on stdio.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        if let Transport::Http { headers, .. } = &mut self.transport {
+        if let Endpoint::Http { headers, .. } = &mut self.endpoint {
             headers.push((name.into(), value.into()));
         }
         self
@@ -76,6 +78,16 @@ impl McpClient {
         self.options.patience = limit;
         self
     }
+
+    /// Connects again, or starts the server again, whenever it is lost. The wait is about `first`,
+    /// and doubles up to `longest` while tries fail or connections last less than that.
+    ///
+    /// The tools stay meanwhile, and their calls fail without being sent. No call is sent twice.
+    pub fn reconnect(mut self, first: Duration, longest: Duration) -> Self {
+        let first = first.max(Duration::from_millis(1));
+        self.options.backoff = Some((first, longest.max(first)));
+        self
+    }
 }
 
 impl Plugin for McpClient {
@@ -84,37 +96,68 @@ impl Plugin for McpClient {
     }
 
     async fn setup(mut self, scope: Scope) -> Result<(), BoxError> {
-        let patience = self.options.patience;
-        let connecting = async {
-            let connection = self.transport.connect().await?;
-            // Before the first list, so that no change falls between the two.
-            let changes = connection.tool_changes().await?;
-            let tools = connection.tools().await?;
-            Ok::<_, BoxError>((connection, changes, tools))
-        };
-        let (connection, mut changes, tools) = timeout(patience, connecting)
-            .await
-            .map_err(|_| format!("the MCP server did not answer within {patience:?}"))??;
-
-        let mut mirror = Mirror::new(scope.clone(), connection.clone(), self.options);
+        let (connection, tools) = connect(&mut self.endpoint, self.options.patience).await?;
+        let mut mirror = Mirror::new(scope.clone(), connection, self.options);
         mirror.fill(tools)?;
         // It ends when the plugin is disposed, and also when the runtime is merely dropped.
         let plugin_ended = scope.events().subscribe("runtime.stopped").count();
         let follower = tokio::spawn(async move {
-            let following = async {
-                while changes.next().await.is_some() {
-                    mirror.refresh().await;
-                }
-                std::future::pending().await
-            };
             tokio::select! {
                 _ = plugin_ended => {}
-                () = following => {}
+                () = follow(&mut mirror, &mut self.endpoint) => {}
             }
-            connection.close().await;
+            mirror.connection().close().await;
         });
         scope.on_dispose(async move { Ok(follower.await?) });
         Ok(())
+    }
+}
+
+/// We offer a server nothing: no roots, sampling or elicitation.
+async fn connect(
+    endpoint: &mut Endpoint,
+    patience: Duration,
+) -> Result<(Connection, Vec<Value>), BoxError> {
+    let connecting = async {
+        let connection = Connection::open(endpoint, json!({})).await?;
+        let tools = connection.tools().await?;
+        Ok((connection, tools))
+    };
+    let late = |_| format!("the MCP server did not answer within {patience:?}");
+    timeout(patience, connecting).await.map_err(late)?
+}
+
+/// Follows the server's list, across reconnections. Ends if the server is lost for good.
+async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint) {
+    let mut wait = Duration::ZERO;
+    loop {
+        let (connection, since) = (mirror.connection(), Instant::now());
+        let refreshing = async {
+            loop {
+                connection.tools_changed().await;
+                mirror.refresh().await;
+            }
+        };
+        tokio::select! {
+            () = connection.lost() => {}
+            () = connection.subscribe() => {}
+            () = refreshing => {}
+        }
+        let Some((first, longest)) = mirror.options.backoff else { return };
+        mirror.report("the MCP server was lost; connecting again".into());
+        connection.close().await;
+        if since.elapsed() >= longest {
+            wait = Duration::ZERO;
+        }
+        loop {
+            wait = wait.saturating_mul(2).clamp(first, longest);
+            // Spread out, so that the clients of one server do not all return at once.
+            sleep(wait - (wait / 4).mul_f64(fastrand::f64())).await;
+            match connect(endpoint, mirror.options.patience).await {
+                Ok((connection, tools)) => break mirror.reconnected(connection, tools),
+                Err(error) => mirror.report(error.to_string()),
+            }
+        }
     }
 }
 

@@ -6,16 +6,20 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tower::BoxError;
 
-use super::exchange::{Exchange, OnDrop};
-use super::message::{self, Id};
-use super::raw::{self, Object};
-use super::relay::Relay;
+use super::exchange::Exchange;
 use super::request::Era;
+use super::session::Session;
 use crate::ToolCall;
+use crate::mcp::OnDrop;
+use crate::mcp::jsonrpc::raw::{self, Object};
+use crate::mcp::jsonrpc::{self, Id};
 use crate::policy::{Answer, ApprovalRequest, Approver};
 use crate::util::text::Printable;
 
 const ELICIT: &str = "elicitation/create";
+
+/// The form's one field.
+const APPROVE: &str = "approve";
 
 /// Asks through the elicitation of the client that made the call.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +34,7 @@ impl Elicitation {
 
 fn obstacle(exchange: &Exchange, request: &ApprovalRequest) -> Option<&'static str> {
     let has_forms = match exchange.first.era {
-        Era::Handshake => exchange.relay.state.lock().client_has_forms,
+        Era::Handshake => exchange.session.state.lock().client_has_forms == Some(true),
         Era::Stateless { has_forms } => has_forms,
     };
     if request.decision().needs_another_person() {
@@ -77,11 +81,15 @@ impl Approver for Elicitation {
             )));
         }
         let answer = match exchange.first.era {
-            Era::Handshake => by_request(&exchange.relay, form(&request)).await,
+            Era::Handshake => by_request(&exchange.session, form(&request)).await,
             Era::Stateless { .. } => by_result(exchange, call, form(&request)).await,
         };
+        let is_yes = answer.as_ref().is_some_and(|answer| answer["content"][APPROVE] == true);
         Ok(match answer.as_ref().map(|answer| answer["action"].as_str()) {
-            Some(Some("accept")) => Answer::Once,
+            Some(Some("accept")) if is_yes => Answer::Once,
+            Some(Some("accept")) => {
+                Answer::Decline(format!("the form came back without a yes in `{APPROVE}`."))
+            }
             Some(Some("decline")) => Answer::Decline(String::new()),
             Some(Some("cancel")) => Answer::Decline("the question was dismissed.".into()),
             Some(_) => Answer::Unavailable("the MCP client failed to ask the user".into()),
@@ -90,7 +98,8 @@ impl Approver for Elicitation {
     }
 }
 
-/// A form with no fields: accepting it is the approval. With no `mode`, every version takes it.
+/// Some clients accept a form by themselves, empty or with its defaults, so approval is a field that
+/// the person must set. With no `mode`, every version takes it.
 fn form(request: &ApprovalRequest) -> Value {
     let call = request.call();
     let mut text = format!(
@@ -99,29 +108,32 @@ fn form(request: &ApprovalRequest) -> Value {
         Printable(request.reason())
     );
     text.extend(format!("{:#}", call.input()).lines().map(|line| format!("\n{}", Printable(line))));
-    json!({ "message": text, "requestedSchema": { "type": "object", "properties": {} } })
+    let field = json!({ "type": "boolean", "title": "Allow this call", "default": false });
+    let schema =
+        json!({ "type": "object", "properties": { APPROVE: field }, "required": [APPROVE] });
+    json!({ "message": text, "requestedSchema": schema })
 }
 
-async fn by_request(relay: &Relay, form: Value) -> Option<Value> {
-    let name = relay.new_name();
+async fn by_request(session: &Session, form: Value) -> Option<Value> {
+    let name = session.new_name();
     let question = json!({ "jsonrpc": "2.0", "id": name, "method": ELICIT, "params": form });
     let id = Id::String(name);
     let (sender, answer) = oneshot::channel();
-    relay.state.lock().questions.insert(id.clone(), sender);
-    relay.to_client.send(&question.to_string());
+    session.state.lock().questions.insert(id.clone(), sender);
+    session.to_client.send(question.to_string());
     let _withdraw = OnDrop(|| {
-        if relay.state.lock().questions.remove(&id).is_some() {
-            relay
+        if session.state.lock().questions.remove(&id).is_some() {
+            session
                 .to_client
-                .send(&message::cancellation(&id, "the call no longer waits for approval"));
+                .send(jsonrpc::cancellation(&id, "the call no longer waits for approval"));
         }
     });
-    relay.closing.run_until_cancelled(answer).await?.ok()
+    session.closing.run_until_cancelled(answer).await?.ok()
 }
 
 /// Takes the client's response to [`by_request`]. A late one does nothing.
-pub(super) fn answered(relay: &Relay, id: &Id, result: Option<&str>) {
-    if let Some(question) = relay.state.lock().questions.remove(id) {
+pub(super) fn answered(session: &Session, id: &Id, result: Option<&str>) {
+    if let Some(question) = session.state.lock().questions.remove(id) {
         let _ = question.send(value_of(result));
     }
 }
@@ -129,14 +141,14 @@ pub(super) fn answered(relay: &Relay, id: &Id, result: Option<&str>) {
 async fn by_result(exchange: &Arc<Exchange>, call: &ToolCall, mut form: Value) -> Option<Value> {
     const KEY: &str = "tower-tool-approval";
     form["mode"] = "form".into();
-    let state = exchange.relay.new_name();
+    let state = exchange.session.new_name();
     let result = json!({
         "resultType": "input_required",
         "inputRequests": { KEY: { "method": ELICIT, "params": form } },
         "requestState": state,
     });
     let responses =
-        exchange.park(call, Some(state), |id| message::response(id, &result)).await.ok()?;
+        exchange.park(call, Some(state), |id| jsonrpc::response(id, &result)).await.ok()?;
     Some(value_of(responses.as_deref())[KEY].clone())
 }
 

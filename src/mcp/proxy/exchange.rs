@@ -1,25 +1,37 @@
-//! One tool call, from the client's request to the response.
+//! One call, from the client's request to the response.
 //!
 //! From protocol version 2026-07-28 that can take several requests: whoever needs input says so in
 //! a result, and the client repeats the call with the answer. To the stack they are one call.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tower::Layer;
 
-use super::message::Id;
-use super::relay::Relay;
 use super::reply::Reply;
 use super::request::Request;
-use crate::mcp::result::to_mcp;
+use super::session::Session;
+use super::{Settings, upstream};
+use crate::layer::{BoxLayer, ObserveLayer};
+use crate::mcp::OnDrop;
+use crate::mcp::jsonrpc::{Id, Message};
+use crate::service::Next;
+use crate::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
 
-use crate::{CancellationToken, ErrorKind, ToolCall, ToolError};
+/// How long a call waits to be repeated with input. A later repeat is a new call.
+const REPEAT_WITHIN: Duration = Duration::from_secs(3600);
 
 /// Travels with the call as an extension.
 pub(super) struct Exchange {
-    pub(super) relay: Arc<Relay>,
+    pub(super) session: Arc<Session>,
     pub(super) first: Arc<Request>,
+    /// How many roots the call was judged by.
+    pub(super) roots: usize,
+    /// How the task ended that the call became.
+    pub(super) task_ending: OnceLock<ToolResult>,
     cancel: CancellationToken,
     current: Mutex<Option<Arc<Request>>>,
     reply: Mutex<Option<Reply>>,
@@ -49,15 +61,6 @@ impl Parked {
     }
 }
 
-/// Runs a closure when dropped, as a future is when its call is cancelled or times out.
-pub(super) struct OnDrop<F: FnMut()>(pub(super) F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        self.0();
-    }
-}
-
 impl Exchange {
     pub(super) fn of(call: &ToolCall) -> Result<&Arc<Self>, ToolError> {
         call.extension()
@@ -65,17 +68,19 @@ impl Exchange {
     }
 
     /// Begins a call, or goes on with the one that `request` repeats.
-    pub(super) async fn receive(relay: &Arc<Relay>, request: Request, call: ToolCall) {
+    pub(super) async fn receive(session: &Arc<Session>, request: Request, call: ToolCall) {
+        let roots = session.state.lock().roots.count();
         if request.is_repeat() {
             let state = request.state();
-            let ours = state.as_deref().is_some_and(|state| relay.is_our_name(state));
-            let parked = relay
+            let ours = state.as_deref().is_some_and(|state| session.is_our_name(state));
+            let parked = session
                 .state
                 .lock()
                 .parked
                 .extract_if(.., |parked| parked.is_repeated_by(&state, &call))
                 .next();
-            if let Some(parked) = parked {
+            // With new roots its paths may lead elsewhere, so the repeat is judged as a new call.
+            if let Some(parked) = parked.filter(|parked| ours || parked.exchange.roots == roots) {
                 let responses = request.responses.clone();
                 parked.exchange.await_with(Arc::new(if ours {
                     request.in_place_of(&parked.last)
@@ -87,19 +92,21 @@ impl Exchange {
             }
             if ours {
                 let stale = "Permission denied: this approval has expired, was used, or is for another call. Make the call again.";
-                return relay.to_client.send(
-                    &request.respond(to_mcp(&Err(ToolError::new(ErrorKind::Denied, stale)))),
-                );
+                return session
+                    .to_client
+                    .send(request.respond(&Err(ToolError::new(ErrorKind::Denied, stale))));
             }
         }
 
         let first = Arc::new(request);
         let cancel = CancellationToken::new();
-        let call = relay.parties.stamp(call);
+        let call = session.stamp(call);
         let call = call.with_model_call_id(first.id.json()).with_cancellation(cancel.clone());
         let exchange = Arc::new(Self {
-            relay: relay.clone(),
+            session: session.clone(),
             first: first.clone(),
+            roots,
+            task_ending: OnceLock::new(),
             cancel,
             current: Mutex::default(),
             reply: Mutex::default(),
@@ -111,12 +118,12 @@ impl Exchange {
             .await
             .is_pending()
         {
-            relay.running.spawn(run);
+            session.running.spawn(run);
         }
     }
 
     fn await_with(&self, request: Arc<Request>) {
-        self.relay.state.lock().calls.insert(request.id.clone(), self.cancel.clone());
+        self.session.state.lock().calls.insert(request.id.clone(), self.cancel.clone());
         *self.current.lock() = Some(request);
     }
 
@@ -131,14 +138,30 @@ impl Exchange {
     }
 
     /// Takes the request that is about to get its response, unless the client has cancelled it.
-    fn settle(&self) -> Option<Arc<Request>> {
+    pub(super) fn settle(&self) -> Option<Arc<Request>> {
         let request = self.current.lock().take().filter(|_| !self.cancel.is_cancelled())?;
-        self.relay.state.lock().calls.remove(&request.id);
+        self.session.state.lock().calls.remove(&request.id);
         Some(request)
     }
 
+    async fn execute(self: &Arc<Self>, call: ToolCall) -> ToolResult {
+        let (session, call) = (&self.session, call.with_extension(self.clone()));
+        if session.is_beyond_rules(&call) {
+            let Settings { output_layer, audit, .. } = &session.settings;
+            let layers = BoxLayer::from_iter([output_layer].into_iter().chain(audit).cloned());
+            let layers = layers.layer(upstream::service());
+            return Next::new(ObserveLayer::new(session.calls.events()).layer(layers))
+                .run(call)
+                .await;
+        }
+        let unlisted = session.register_unlisted(call.name());
+        let execution = session.calls.execute(call);
+        unlisted.inspect(|tool| tool.dispose());
+        execution.await
+    }
+
     async fn run(self: Arc<Self>, call: ToolCall) {
-        let mut result = self.relay.calls.execute(call.clone().with_extension(self.clone())).await;
+        let mut result = self.execute(call.clone()).await;
         if let Some(pending) = result.as_mut().err().filter(|error| error.approval_id().is_some()) {
             let how = "Tell the user, who answers with the command `tower-tool approvals`.";
             pending.output_mut().context_mut().push(how.into());
@@ -146,16 +169,23 @@ impl Exchange {
         let Some(request) = self.settle() else { return };
         let reply = self.reply.lock().take();
         let line = match reply {
+            Some(reply) if request.is_resource && !reply.is_protocol_error() => {
+                let line = result.and_then(|_| self.redact_resource(&reply));
+                line.unwrap_or_else(|error| request.respond(&Err(error)))
+            }
             Some(reply) => {
-                let mut state = self.relay.state.lock();
-                let schema = state.output_schemas.get(call.name()).cloned();
-                state.task_schemas.extend(reply.task.clone().zip(schema.clone()));
-                drop(state);
+                let schema = self.session.catalog.lock().output_schema(call.name());
                 reply.revise(result, schema.as_deref())
             }
-            None => request.respond(to_mcp(&result)),
+            None => request.respond(&result),
         };
-        self.relay.to_client.send(&line);
+        self.session.to_client.send(line);
+    }
+
+    /// Not the stack's result, which may be shortened: a resource is a file that must stay whole.
+    fn redact_resource(&self, reply: &Reply) -> Result<String, ToolError> {
+        let message = Message::parse(&reply.line)?;
+        Ok(self.session.redacted(&message, "result").map_err(ToolError::failed)?.into())
     }
 
     /// Responds with a request for input, and waits until the client repeats the call with `state`.
@@ -167,9 +197,9 @@ impl Exchange {
         response: impl FnOnce(&Id) -> String,
     ) -> Result<Option<String>, ToolError> {
         let last = self.settle().ok_or_else(ToolError::cancelled)?;
-        self.relay.to_client.send(&response(&last.id));
+        self.session.to_client.send(response(&last.id));
         let (wake, woken) = oneshot::channel();
-        self.relay.state.lock().parked.push(Parked {
+        self.session.state.lock().parked.push(Parked {
             exchange: self.clone(),
             call: call.clone(),
             last,
@@ -177,13 +207,11 @@ impl Exchange {
             wake,
         });
         let _unpark = OnDrop(|| {
-            self.relay.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self))
+            self.session.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self))
         });
-        self.relay
-            .closing
-            .run_until_cancelled(woken)
-            .await
-            .and_then(Result::ok)
-            .ok_or_else(ToolError::cancelled)
+        let repeat = timeout(REPEAT_WITHIN, self.session.closing.run_until_cancelled(woken)).await;
+        let never = "The client never gave the input that it was asked for.";
+        let repeat = repeat.map_err(|_| ToolError::new(ErrorKind::TimedOut, never))?;
+        repeat.and_then(Result::ok).ok_or_else(ToolError::cancelled)
     }
 }

@@ -1,131 +1,127 @@
-//! Lines from the server. A tool's result goes through the stack, and all else that is protocol
-//! passes as it is.
+//! Messages from the server. Results go to the calls that wait for them, text is redacted, and all
+//! else passes as it is.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use futures_util::{Stream, StreamExt};
 use serde_json::Value;
-use tokio::io::AsyncRead;
 
-use super::lines::{Line, Lines, Outline};
-use super::message::{self, Code, Id, Message};
-use super::raw::{self, Object};
-use super::relay::{Expect, Open, Relay};
 use super::reply::Reply;
-use super::too_long;
+use super::session::{Expect, Open, Session};
+use crate::mcp::jsonrpc::{self, Code, Envelope, Frame, Id, Message};
+use crate::mcp::transport::{Received, text_of};
+use crate::mcp::{TOOLS_CHANGED, too_long};
 use crate::util::text::Printable;
-use crate::{ToolCall, ToolError, ToolResult};
 
-/// Ends when the server closes its output.
-pub(super) async fn read(relay: Arc<Relay>, output: impl AsyncRead + Unpin) {
-    let mut lines = Lines::new(output);
-    while let Some(line) = lines.next().await {
-        match line {
-            Line::Whole(bytes) => match str::from_utf8(&bytes) {
-                Ok(text) => relay.server_line(text).await,
-                // Apart, since the lossy way is slow on valid text too.
-                Err(_) => relay.server_line(&String::from_utf8_lossy(&bytes)).await,
-            },
-            Line::TooLong(outline) => {
-                if !relay.unreadable_from_server(&outline, &too_long()) {
-                    relay.log.note(format_args!("dropped a line from the server: {}", too_long()));
+impl Session {
+    /// Ends when the server closes its output.
+    pub(super) async fn read_server(
+        self: Arc<Self>,
+        mut incoming: impl Stream<Item = Received> + Unpin,
+    ) {
+        while let Some(received) = incoming.next().await {
+            match received {
+                Received::Line(line) => self.server_line(&text_of(line)).await,
+                Received::TooLong(outline) => self.drop_message(outline.envelope(), &too_long()),
+                Received::Failed(id, problem) => self.request_failed(&id, &problem),
+                Received::Problem(problem) => {
+                    self.log.note(format_args!("the server did not take a message: {problem}"));
                 }
             }
+            // Lets a call that has its reply respond, before the next message can overtake it.
+            tokio::task::yield_now().await;
+            self.to_client.room().await;
         }
-        // Lets a call that has its reply respond, before the next message can overtake it.
-        tokio::task::yield_now().await;
-        relay.to_client.room().await;
     }
-}
 
-/// Tells a message from a log line in JSON.
-fn protocol(text: &str) -> Option<Message<'_>> {
-    Message::parse(text).ok().filter(|message| {
-        message.fields.get("jsonrpc").is_some()
-            && (message.method.is_some() || message.is_response())
-    })
-}
-
-/// The tool of the stack for late results: it returns the result that the call brings.
-pub(super) async fn recall(call: ToolCall) -> ToolResult {
-    call.extension::<ToolResult>().cloned().unwrap_or_else(|| Err(ToolError::cancelled()))
-}
-
-impl Relay {
     async fn server_line(&self, text: &str) {
-        if text.trim_start().starts_with('[')
-            && let Some(batch) = raw::items(text)
-                .ok()
-                .and_then(|items| items.into_iter().map(protocol).collect::<Option<Vec<_>>>())
-        {
-            return self.server_batch(text, &batch).await;
-        }
-        // A banner that lacks its line feed ends up in front of a message.
-        let (banner, rest) = text.split_at(text.find('{').unwrap_or(text.len()));
-        let (banner, rest) =
-            if banner.trim_ascii().is_empty() { ("", text) } else { (banner, rest) };
-        if let Some(message) = protocol(rest) {
-            self.stray(banner);
-            if let Some(line) = self.server_message(&message).await {
-                self.to_client.send(&line);
+        match Frame::parse(text) {
+            Frame::Single(message) => {
+                self.server_message(&message)
+                    .await
+                    .into_iter()
+                    .for_each(|it| self.to_client.send(it));
             }
-        } else if !self
-            .unreadable_from_server(&Outline::of(rest.as_bytes()), "it is not valid JSON-RPC")
-        {
-            self.stray(text);
-        }
-    }
-
-    async fn server_batch(&self, text: &str, batch: &[Message<'_>]) {
-        let mut kept = Vec::new();
-        for message in batch {
-            kept.extend(self.server_message(message).await);
-        }
-        if kept.is_empty() {
-        } else if kept.iter().eq(batch.iter().map(|message| message.text)) {
-            self.to_client.send(text);
-        } else {
-            self.to_client.send(&format!("[{}]", kept.join(",")));
+            Frame::Batch(batch) => {
+                let mut kept = Vec::new();
+                for message in &batch {
+                    kept.extend(self.server_message(message).await);
+                }
+                if kept.iter().eq(batch.iter().map(|message| message.text)) {
+                    self.to_client.send(text);
+                } else if !kept.is_empty() {
+                    self.to_client.send(format!("[{}]", kept.join(",")));
+                }
+            }
+            Frame::Broken(envelope) => {
+                self.drop_message(Some(envelope), "it is not valid JSON-RPC")
+            }
+            Frame::Other => self.stray(text.trim()),
         }
     }
 
     fn stray(&self, text: &str) {
-        match text.trim() {
-            "" => {}
-            // Left out whole, as it may be a result, and a cut could hide a secret from a scanner.
-            text if text.len() > 1000 || text.contains("\"jsonrpc\"") => {
-                self.log.note(format_args!(
-                    "the server printed {} bytes that are no message",
-                    text.len()
-                ));
-            }
-            text => self.log.note(format_args!("the server printed: {}", Printable(text))),
+        // Left out whole, as it may be a result, and a cut could hide a secret from a scanner.
+        if text.len() > 1000 || text.contains("\"jsonrpc\"") {
+            let length = text.len();
+            self.log.note(format_args!("the server printed {length} bytes that are no message"));
+        } else if !text.is_empty() {
+            let text = self.redactor.redact(text);
+            self.log.note(format_args!("the server printed: {}", Printable(&text)));
         }
     }
 
     /// What goes to the client at once, if anything.
     async fn server_message<'a>(&self, message: &Message<'a>) -> Option<Cow<'a, str>> {
-        if !message.is_response() {
-            return match message.method.as_deref() {
-                Some("notifications/tasks") => self.task_state(message, "params").await.ok(),
-                _ => Some(message.text.into()),
-            };
+        let passed = match self.without_credentials(message) {
+            Ok(Cow::Borrowed(_)) => self.screen(message).await,
+            Ok(Cow::Owned(text)) => {
+                let passed = self.screen(&Message::parse(&text).ok()?).await;
+                passed.map(|text| text.map(|text| text.into_owned().into()))
+            }
+            Err(problem) => Err(problem),
+        };
+        passed.inspect_err(|problem| self.drop_message(message.envelope(), problem)).ok()?
+    }
+
+    async fn screen<'a>(&self, message: &Message<'a>) -> Result<Option<Cow<'a, str>>, String> {
+        if message.is_response() {
+            return Ok(self.response(message).await);
         }
+        Ok(Some(match message.method.as_deref().unwrap_or_default() {
+            "notifications/tasks" | "notifications/tasks/status" => {
+                self.task_state(message, "params").await?
+            }
+            "notifications/message" | "notifications/progress" | "sampling/createMessage" => {
+                self.redacted(message, "params")?
+            }
+            TOOLS_CHANGED => {
+                self.catalog.lock().outdate();
+                message.text.into()
+            }
+            _ => message.text.into(),
+        }))
+    }
+
+    async fn response<'a>(&self, message: &Message<'a>) -> Option<Cow<'a, str>> {
+        let has = |key| message.fields.get(key).is_some_and(|json| json != "null");
         let Some(id) = &message.id else {
-            return message.fields.get("result").is_none().then(|| message.text.into());
+            return self.redacted(message, "error").ok().filter(|_| !has("result"));
         };
-        let passed = match self.claim(id, || Reply::read(message.text, &message.fields))? {
-            Expect::Anything => Ok(message.text.into()),
-            Expect::Tools => {
-                self.learn_tools(&message.fields.object("result"));
-                Ok(message.text.into())
+        let read = || self.read_reply(message).map_err(|problem| result_withheld(&problem));
+        let passed = match self.claim(id, read)? {
+            Expect::TaskResult(task) => self.task_result(&task, message).await.map(Cow::from),
+            _ if has("error") => message.body().and_then(|_| self.redacted(message, "error")),
+            Expect::Greeting if self.is_watching => {
+                message.edit("result", announce_changes).map_err(|error| error.to_string())
             }
+            Expect::Tools { is_first } => Ok(self.screen_list(message, is_first).into()),
+            Expect::Prompt => self.redacted(message, "result"),
             Expect::Task => self.task_state(message, "result").await,
-            Expect::TaskResult(task) => {
-                self.late_result(&task, message.text, &message.fields).await.map(Cow::from)
-            }
+            Expect::Anything | Expect::Greeting | Expect::ToolChanges => Ok(message.text.into()),
         };
-        Some(passed.unwrap_or_else(|problem| withheld(id, &problem).into()))
+        Some(passed.unwrap_or_else(|problem| response_withheld(id, &problem).into()))
     }
 
     /// Closes the request that a response answers. A call takes the response for itself.
@@ -133,71 +129,51 @@ impl Relay {
         let open = self.state.lock().open.remove(id);
         match open {
             Some(Open::Passed(expect)) => return Some(expect),
-            Some(Open::Call(waiting)) => drop(waiting.send(read())),
+            Some(Open::Awaited(waiting)) => drop(waiting.send(read())),
             Some(Open::Abandoned) => {}
             None => self.log.note("dropped a response that no request waits for"),
         }
         None
     }
 
-    /// Gives an error to whoever waits because of this line. False if it is no message at all.
-    fn unreadable_from_server(&self, outline: &Outline, problem: &str) -> bool {
-        let outline = outline.text();
-        let Ok(message) = Message::parse(&outline) else { return false };
-        match &message.id {
-            Some(id) if message.is_response() => {
-                if self.claim(id, || Err(problem.to_owned())).is_some() {
-                    self.to_client.send(&withheld(id, problem));
+    fn request_failed(&self, id: &Id, problem: &str) {
+        let problem = self.redactor.redact(problem);
+        self.log.note(format_args!("a request to the server failed: {problem}"));
+        let unknown = "The MCP server gave no answer, so the call's effect may have happened";
+        if self.claim(id, || Err(format!("{unknown}: {problem}."))).is_some() {
+            self.to_client.send(jsonrpc::error(Some(id), Code::Internal, &problem));
+        }
+    }
+
+    /// Gives an error to whoever waits because of a message that cannot go on.
+    fn drop_message(&self, envelope: Option<Envelope>, problem: &str) {
+        self.log.note(format_args!("dropped a message from the server: {problem}"));
+        match envelope {
+            Some(Envelope::Response(id)) => {
+                if self.claim(&id, || Err(result_withheld(problem))).is_some() {
+                    self.to_client.send(response_withheld(&id, problem));
                 }
             }
-            Some(id) if message.method.is_some() => {
-                self.to_server.send(&message::error(Some(id), Code::InvalidRequest, problem))
+            Some(Envelope::Request(id)) => {
+                self.to_server.send(jsonrpc::error(Some(&id), Code::InvalidRequest, problem));
             }
-            _ => return false,
+            None => {}
         }
-        self.log.note(format_args!("dropped a message from the server: {problem}"));
-        true
-    }
-
-    /// Passes the result of a task, if the state under `key` has one, through the stack.
-    async fn task_state<'a>(
-        &self,
-        message: &Message<'a>,
-        key: &str,
-    ) -> Result<Cow<'a, str>, String> {
-        let task = message.fields.object(key);
-        let has = |key| task.get(key).is_some_and(|json| json != "null");
-        let Some(text) = message.fields.get(key).filter(|_| has("result") || has("error")) else {
-            return Ok(message.text.into());
-        };
-        let revised =
-            self.late_result(&task.string("taskId").unwrap_or_default(), text, &task).await?;
-        if revised == text {
-            return Ok(message.text.into());
-        }
-        let mut fields = message.fields.clone();
-        fields.set(key, Some(revised));
-        Ok(fields.to_string().into())
-    }
-
-    async fn late_result(
-        &self,
-        task: &str,
-        text: &str,
-        fields: &Object<'_>,
-    ) -> Result<String, String> {
-        let reply = Reply::read(text, fields)?;
-        let call = ToolCall::new("task", Value::Null).with_extension(reply.result.clone());
-        let result = self.late_results.execute(self.parties.stamp(call)).await;
-        let schema = self.state.lock().task_schemas.get(task).cloned();
-        Ok(reply.revise(result, schema.as_deref()))
     }
 }
 
-fn withheld(id: &Id, problem: &str) -> String {
-    message::error(
-        Some(id),
-        Code::Internal,
-        &format!("the server's response was withheld: {problem}"),
-    )
+/// A client heeds a notice that the tools changed only if it was told to expect one.
+fn announce_changes(greeting: &mut Value) {
+    if let Some(Value::Object(tools)) = greeting.pointer_mut("/capabilities/tools") {
+        tools.insert("listChanged".into(), true.into());
+    }
+}
+
+fn result_withheld(problem: &str) -> String {
+    format!("The tool ran, but its result was withheld: {problem}.")
+}
+
+fn response_withheld(id: &Id, problem: &str) -> String {
+    let problem = format!("the server's response was withheld: {problem}");
+    jsonrpc::error(Some(id), Code::Internal, &problem)
 }

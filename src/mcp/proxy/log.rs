@@ -9,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
+use crate::redact::Redactor;
+
 /// How long standard error may take nothing before it counts as unread.
 const PATIENCE: Duration = Duration::from_millis(250);
 
@@ -18,10 +20,13 @@ enum Entry {
 }
 
 /// Writes from a thread of its own, and drops what finds no room.
-pub(super) struct Log(mpsc::Sender<Entry>);
+pub(super) struct Log {
+    entries: mpsc::Sender<Entry>,
+    redactor: Redactor,
+}
 
 impl Log {
-    pub(super) fn start() -> io::Result<Self> {
+    pub(super) fn start(redactor: Redactor) -> io::Result<Self> {
         let (sender, mut entries) = mpsc::channel(256);
         thread::Builder::new().name("stderr".into()).spawn(move || {
             while let Some(entry) = entries.blocking_recv() {
@@ -31,11 +36,12 @@ impl Log {
                 }
             }
         })?;
-        Ok(Self(sender))
+        Ok(Self { entries: sender, redactor })
     }
 
     pub(super) fn note(&self, note: impl Display) {
-        let _ = self.0.try_send(Entry::Bytes(format!("tower-tool: {note}\n").into()));
+        let line = format!("tower-tool: {}\n", self.redactor.redact(&note.to_string()));
+        let _ = self.entries.try_send(Entry::Bytes(line.into()));
     }
 
     /// Passes on the server's own log: all of it for as long as someone reads.
@@ -45,16 +51,16 @@ impl Log {
         while let Ok(read @ 1..) = from.read(&mut buffer).await {
             let entry = Entry::Bytes(buffer[..read].to_vec());
             unread = if unread {
-                self.0.try_send(entry).is_err()
+                self.entries.try_send(entry).is_err()
             } else {
-                self.0.send_timeout(entry, PATIENCE).await.is_err()
+                self.entries.send_timeout(entry, PATIENCE).await.is_err()
             };
         }
     }
 
     pub(super) async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        let _ = self.0.send_timeout(Entry::Flush(done), PATIENCE).await;
+        let _ = self.entries.send_timeout(Entry::Flush(done), PATIENCE).await;
         let _ = timeout(PATIENCE, flushed).await;
     }
 }

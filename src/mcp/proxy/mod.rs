@@ -1,107 +1,169 @@
-//! The relay behind `tower-tool proxy`. It is public for that command alone, and no part of the API.
+//! What is behind `tower-tool proxy` and `pin`. It is public for those commands alone, and no part of
+//! the API.
 //!
-//! It handles lines of raw JSON, since rmcp's types merge the ids `7` and `"7"`, and `Value` rounds
-//! large numbers and drops repeated keys.
+//! A line from the client goes to the [`Session`], which passes it on or makes it a call of the
+//! `Runtime`. The runtime's tools are all one service, `upstream`, which sends the call to the server.
 
 mod ask;
+mod catalog;
 mod exchange;
-mod forward;
 mod from_client;
 mod from_server;
-mod lines;
-mod listing;
 mod log;
-mod message;
-mod patch;
-mod raw;
-mod relay;
+mod pins;
+mod redact;
 mod reply;
 mod request;
-mod stdio;
+mod resources;
+mod roots;
+mod session;
+mod tasks;
+mod upstream;
 
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{FusedFuture, FutureExt};
+use futures_util::stream::BoxStream;
+use serde_json::json;
 use tokio::time::timeout;
 use tower::layer::util::{Identity, Stack};
 
 pub use self::ask::{Elicitation, rounded_numbers};
-use self::log::Log;
-use self::relay::Relay;
-use super::MAX_MESSAGE_BYTES;
-use super::process::{Launcher, Pipes, TO_FINISH, TO_OBEY};
+pub use self::pins::{PinFile, Pins};
+use self::session::Session;
+use super::client::Connection;
+use super::transport::{Endpoint, TO_FINISH, TO_OBEY, Transport, lines, stdio};
 use crate::event::payload::ObserverFailed;
 use crate::journal::Journal;
 use crate::layer::BoxLayer;
-use crate::{Principal, RuntimeBuilder, ToolCall, ToolSpec, tool_fn};
+use crate::policy::Policy;
+use crate::{Principal, RuntimeBuilder, ToolSpec};
 
-/// What the proxy puts messages through. It adds the tools itself.
-#[derive(Debug)]
-pub struct Stacks {
-    /// For tool calls. With [`Elicitation`] as its approver, it asks through the client.
-    pub calls: RuntimeBuilder<Stack<BoxLayer, Identity>>,
-    /// For the results of tasks, which come after their calls have ended.
-    pub late_results: RuntimeBuilder<Stack<BoxLayer, Identity>>,
+/// The server behind the proxy.
+pub enum Server {
+    /// A child process.
+    Command(Command),
+    /// A Streamable HTTP server.
+    Http {
+        /// Its address.
+        url: String,
+        /// Sent with each request. The values are secrets.
+        headers: Vec<(String, String)>,
+    },
 }
 
-/// Who is on either side of the proxy.
-#[derive(Debug)]
-pub struct Parties {
+/// Says which rules fit none of the server's tools.
+pub type Warnings = Box<dyn Fn(&[ToolSpec]) -> Vec<String> + Send + Sync>;
+
+/// What the proxy goes by, apart from the stack for calls.
+pub struct Settings {
+    /// For results that arrive outside a call, such as a task's.
+    pub output_layer: BoxLayer,
+    /// The stack's demand for a record, for the reads of resources that pass no rule.
+    pub audit: Option<BoxLayer>,
+    /// The stack's policy, for the resources that a server sends unasked.
+    pub policy: Arc<dyn Policy>,
+    /// Shown once, for the first list of tools.
+    pub warnings: Warnings,
     /// On whose behalf the client calls.
     pub principal: Principal,
     /// The name by which rules and approvals know the server.
-    pub server: Option<String>,
+    pub name: Option<String>,
+    /// Whether tools that are always denied are left out of the list.
+    pub hide_denied: bool,
+    /// The only tools that may be listed and called.
+    pub pins: Option<Pins>,
 }
 
-impl Parties {
-    fn stamp(&self, call: ToolCall) -> ToolCall {
-        self.server.iter().fold(call.with_principal(self.principal.clone()), ToolCall::with_server)
+/// An item for each time that the rules were reloaded: the pins from then on, or why the old stay.
+pub type Reloads = BoxStream<'static, Result<Option<Pins>, String>>;
+
+opaque_debug!(Server);
+opaque_debug!(Settings);
+
+impl Server {
+    /// Each header's value, and the credential in one such as `Bearer TOKEN`.
+    pub fn secrets(&self) -> Vec<String> {
+        let Self::Http { headers, .. } = self else { return Vec::new() };
+        let values = headers.iter().map(|(_, value)| value.trim());
+        let tokens = values.clone().filter_map(|value| Some(value.split_once(' ')?.1.trim()));
+        values.chain(tokens).map(str::to_owned).collect()
+    }
+
+    fn into_endpoint(self) -> Endpoint {
+        match self {
+            Self::Command(command) => Endpoint::stdio(command.into()),
+            Self::Http { url, headers } => Endpoint::Http { url, headers },
+        }
+    }
+
+    /// Connects, and takes the tools as the server describes them now.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be reached, or does not list its tools within a minute.
+    pub async fn pin(self) -> anyhow::Result<Pins> {
+        // Servers keep some tools from clients that lack these.
+        let offered =
+            json!({ "roots": {}, "sampling": {}, "elicitation": { "form": {}, "url": {} } });
+        let listing = async {
+            let connection = Connection::open(&mut self.into_endpoint(), offered).await?;
+            let tools = connection.tools().await;
+            connection.close().await;
+            tools
+        };
+        let tools = timeout(Duration::from_secs(60), listing).await;
+        let tools =
+            tools.unwrap_or_else(|_| Err("the MCP server did not answer in a minute".into()));
+        Ok(Pins::of(tools.map_err(anyhow::Error::from_boxed)?))
     }
 }
 
-fn too_long() -> String {
-    format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
-}
-
 /// Relays between standard input and output and `server`, until either side ends or `stop` does.
-/// Then it ends the server's process group and shuts the runtimes down.
-///
-/// Gives the server's status if it was the first to end. Standard error gets the `warnings` about
-/// the server's first list of tools, and word of what `journal` loses.
+/// Then it ends the server and shuts the runtime down. The proxy adds the tools to `calls` itself.
 ///
 /// # Errors
 ///
 /// If the server cannot be started.
 pub async fn run(
-    stacks: Stacks,
-    parties: Parties,
-    warnings: impl Fn(&[ToolSpec]) -> Vec<String> + Send + Sync + 'static,
+    calls: RuntimeBuilder<Stack<BoxLayer, Identity>>,
+    settings: Settings,
+    reloads: Option<Reloads>,
     journal: Option<Journal>,
-    mut server: Command,
+    mut server: Server,
     stop: impl Future<Output = ()>,
-) -> anyhow::Result<Option<ExitStatus>> {
-    let calls = stacks.calls.journal(journal.clone()).fallback(tool_fn(forward::forward));
-    let late_results = stacks.late_results.fallback(tool_fn(from_server::recall));
-    let (calls, late_results) = (calls.start().await?, late_results.start().await?);
-    let relay = Relay::new(Box::new(warnings), parties, calls, late_results, Log::start()?);
-    server.stderr(Stdio::piped());
-    let (mut server, Pipes { stdin, stdout, stderr }) = Launcher::new(server.into()).spawn()?;
-    let stderr = stderr.expect("piped above");
-    let mut failures = relay.calls.events().subscribe("observer.failed");
-    let reporter = relay.clone();
-    let reporting = tokio::spawn(async move {
-        while let Some(event) = failures.next().await {
-            event.payload::<ObserverFailed>().inspect(|failure| reporter.log.note(failure.error()));
+) -> anyhow::Result<ExitCode> {
+    if let Server::Command(command) = &mut server {
+        command.stderr(Stdio::piped());
+    }
+    let secrets = server.secrets();
+    secrets.iter().for_each(|secret| calls.events().redactor().add_secret(secret));
+    let runtime = calls.journal(journal.clone()).fallback(upstream::service()).start().await?;
+    let Transport { outbox, incoming, stderr, mut remote } = server.into_endpoint().open()?;
+    let session = Session::begin(&runtime, settings, secrets, reloads.is_some(), outbox).await?;
+
+    let failures = runtime.events().subscribe("observer.failed");
+    let reporter = session.clone();
+    let reporting = tokio::spawn(failures.for_each(move |event| {
+        event.payload::<ObserverFailed>().inspect(|failure| reporter.log.note(failure.error()));
+        async {}
+    }));
+    let (watcher, logger) = (session.clone(), session.clone());
+    tokio::spawn(futures_util::stream::iter(reloads).flatten().for_each(move |reload| {
+        watcher.reloaded(reload);
+        async {}
+    }));
+    let logging = tokio::spawn(async move {
+        if let Some(stderr) = stderr {
+            logger.log.copy(stderr).await;
         }
     });
-    let (input, output, log) = (relay.clone(), relay.clone(), relay.clone());
-    let feeding = tokio::spawn(async move { input.to_server.drain_into(stdin).await });
-    let mut writing =
-        tokio::spawn(async move { output.to_client.drain_into(stdio::output()).await }).fuse();
-    let logging = tokio::spawn(async move { log.log.copy(stderr).await });
-    let mut client = tokio::spawn(from_client::read(relay.clone(), stdio::input()));
-    let replies = tokio::spawn(from_server::read(relay.clone(), stdout)).map(drop).shared();
+    let mut writing = tokio::spawn(session.to_client.clone().drain_into(stdio::output())).fuse();
+    let mut client = tokio::spawn(session.clone().read_client(lines::read(stdio::input())));
+    let replies = tokio::spawn(session.clone().read_server(incoming)).map(drop).shared();
     let stop = stop.shared();
 
     let server_was_first = tokio::select! {
@@ -109,40 +171,44 @@ pub async fn run(
         () = stop.clone() => false,
         _ = &mut client => false,
         _ = &mut writing => false,
-        _ = feeding => true,
         () = replies.clone() => true,
-        _ = server.exited() => true,
+        () = remote.gone() => true,
     };
     client.abort();
-    relay.closing.cancel();
-    relay.to_server.close();
-    tokio::select! {
-        () = stop.clone() => {}
-        _ = timeout(TO_FINISH, server.exited()) => {}
-    }
+    session.closing.cancel();
     // The pipes close when the last process that inherited them ends.
-    let status = server.end(async { drop(tokio::join!(replies.clone(), logging)) }).await;
+    let status = remote.close(stop, async { drop(tokio::join!(replies.clone(), logging)) }).await;
 
     // What the server left in its pipe may be waiting for a slow client.
     let _ = timeout(TO_OBEY, replies).await;
-    relay.server_ended();
-    relay.running.close();
-    let _ = timeout(TO_OBEY, relay.running.wait()).await;
-    relay.calls.shutdown().await;
-    relay.late_results.shutdown().await;
+    session.server_ended();
+    session.running.close();
+    let _ = timeout(TO_OBEY, session.running.wait()).await;
+    runtime.shutdown().await;
     let _ = reporting.await;
+    if !runtime.events().flush(Duration::ZERO).await {
+        session.log.note("the journal lacks its last events: writing them took too long");
+    }
     if let Some(lost @ 1..) = journal.as_ref().map(Journal::lost) {
-        relay.log.note(format_args!("the journal lacks {lost} events that could not be written"));
+        session.log.note(format_args!("the journal lacks {lost} events that could not be written"));
     }
 
-    relay.to_client.close();
+    session.to_client.close();
     if !writing.is_terminated() {
         let _ = timeout(TO_FINISH, writing).await;
     }
-    let status = status.filter(|_| server_was_first);
-    if let Some(status) = status.filter(|status| !status.success()) {
-        relay.log.note(format_args!("the server ended ({status})"));
+    let outboxes = [("client", &session.to_client), ("server", &session.to_server)];
+    let (code, cause) = match outboxes.into_iter().find(|(_, outbox)| outbox.has_overflowed()) {
+        Some((peer, _)) => (1, format!("the {peer} stopped reading, and too much waited for it")),
+        None if !server_was_first => (0, String::new()),
+        None => match status {
+            Some(status) => (status.code().unwrap_or(1), format!("the server ended ({status})")),
+            None => (1, "the server ended the session".into()),
+        },
+    };
+    if code != 0 {
+        session.log.note(cause);
     }
-    relay.log.flush().await;
-    Ok(status)
+    session.log.flush().await;
+    Ok(u8::try_from(code).map_or(ExitCode::FAILURE, ExitCode::from))
 }

@@ -1,18 +1,24 @@
-//! A `tools/call` request.
+//! A request that becomes a call: a `tools/call` or a `resources/read`.
 
 use std::sync::atomic::AtomicBool;
 
 use serde_json::{Value, json};
 
-use super::message::{Code, Id, Message};
-use super::patch::patch;
-use super::raw::{NoRepeats, Object};
-use crate::ToolCall;
+use super::resources;
+use crate::mcp::jsonrpc::patch;
+use crate::mcp::jsonrpc::raw::{self, NoRepeats, Object};
+use crate::mcp::jsonrpc::{self, Code, Id, Message};
+use crate::mcp::result::to_mcp;
+use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, STATELESS_VERSION, VERSION_KEY};
 use crate::util::text::quoted;
+use crate::{ToolCall, ToolError, ToolResult};
+
+pub(super) const CALL: &str = "tools/call";
 
 pub(super) struct Request {
     pub(super) id: Id,
     line: String,
+    pub(super) is_resource: bool,
     pub(super) arguments: Option<String>,
     pub(super) era: Era,
     /// `requestState`, as JSON.
@@ -38,43 +44,53 @@ pub(super) fn has_forms(capabilities: &Object<'_>) -> bool {
     modes.is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none())
 }
 
+fn read_call(params: &Object<'_>, is_resource: bool) -> Result<ToolCall, String> {
+    if let Some(key) = params.ambiguous_key(&["name", "arguments", "uri"]) {
+        return Err(format!("the key {} is a known key in other case", quoted(key)));
+    }
+    if is_resource {
+        let uri = params.string("uri").ok_or("a `resources/read` needs a `uri`, as a string")?;
+        return Ok(resources::call(&uri));
+    }
+    let name = params.string("name").filter(|name| !name.is_empty());
+    let name = name.ok_or("a `tools/call` needs the tool's name, as a string")?;
+    let arguments = params.get("arguments");
+    if name == resources::READ {
+        Err(format!("the name {} is kept for reading resources", quoted(&name)))
+    } else if arguments.is_some_and(|json| json != "null" && !json.starts_with('{')) {
+        Err("the arguments must be a JSON object".into())
+    } else {
+        Ok(ToolCall::from_json(name, arguments.unwrap_or_default()))
+    }
+}
+
 impl Request {
     /// Accepts only a request that every parser reads as the same call.
     pub(super) fn read(message: &Message<'_>) -> Result<(Self, ToolCall), (Code, String)> {
-        let id = message.id.clone().ok_or((
+        let is_resource = message.method.as_deref() == Some(resources::READ);
+        let id = message.id.clone();
+        let id = id.ok_or((
             Code::InvalidRequest,
-            "a `tools/call` needs an id, a string or a number".into(),
+            "the request needs an id, a string or a number".into(),
         ))?;
         serde_json::from_str::<NoRepeats>(message.text).map_err(|error| {
             (Code::InvalidRequest, format!("the call cannot be judged: {error}"))
         })?;
         let params = message.params();
-        if let Some(key) = params.ambiguous_key(&["name", "arguments"]) {
-            return Err((
-                Code::InvalidParams,
-                format!("the key {} is a known key in other case", quoted(key)),
-            ));
-        }
-        let name = params.string("name").ok_or((
-            Code::InvalidParams,
-            "a `tools/call` needs the tool's name, as a string".into(),
-        ))?;
-        let arguments = params.get("arguments");
-        if arguments.is_some_and(|json| json != "null" && !json.starts_with('{')) {
-            return Err((Code::InvalidParams, "the arguments must be a JSON object".into()));
-        }
+        let call =
+            read_call(&params, is_resource).map_err(|problem| (Code::InvalidParams, problem))?;
         let meta = params.object("_meta");
-        let era = match meta.string("io.modelcontextprotocol/protocolVersion") {
-            Some(version) if version.as_str() >= "2026-07-28" => Era::Stateless {
-                has_forms: has_forms(&meta.object("io.modelcontextprotocol/clientCapabilities")),
-            },
+        let era = match meta.string(VERSION_KEY) {
+            Some(version) if version.as_str() >= STATELESS_VERSION => {
+                Era::Stateless { has_forms: has_forms(&meta.object(CAPABILITIES_KEY)) }
+            }
             _ => Era::Handshake,
         };
-        let call = ToolCall::from_json(name, arguments.unwrap_or_default());
         let kept = |key| params.get(key).map(str::to_owned);
         let request = Self {
             id,
             line: message.text.into(),
+            is_resource,
             arguments: kept("arguments"),
             era,
             state: kept("requestState"),
@@ -82,6 +98,15 @@ impl Request {
             sent: AtomicBool::new(false),
         };
         Ok((request, call))
+    }
+
+    /// What a request of our own must say of the client, where there is no `initialize`.
+    pub(super) fn meta(&self) -> Option<Value> {
+        let Era::Stateless { .. } = self.era else { return None };
+        let message = Message::parse(&self.line).ok()?;
+        let mut meta = raw::fields(message.params().get("_meta")?).ok()?;
+        meta.retain(|key, _| [VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY].contains(&key.as_str()));
+        Some(meta.into())
     }
 
     pub(super) fn state(&self) -> Option<String> {
@@ -102,6 +127,7 @@ impl Request {
         Self {
             id: self.id.clone(),
             line,
+            is_resource: self.is_resource,
             arguments: self.arguments.clone(),
             era: self.era,
             state: asked.state.clone(),
@@ -112,19 +138,20 @@ impl Request {
 
     /// The line for the server. Its arguments are those of `first`, which were judged, with any
     /// change that the stack made.
-    pub(super) fn line_for(&self, first: &Self, call: &ToolCall) -> std::borrow::Cow<'_, str> {
+    pub(super) fn line_for(&self, first: &Self, call: &ToolCall) -> Result<String, ToolError> {
         let unchanged =
             call.name() == call.original_name() && call.input() == call.original_input();
         if unchanged && self.arguments == first.arguments {
-            return self.line.as_str().into();
+            return Ok(self.line.clone());
+        } else if self.is_resource {
+            return Err(ToolError::failed("The read of a resource cannot be changed or routed."));
         }
         let arguments =
             patch(first.arguments.as_deref().unwrap_or("{}"), call.original_input(), call.input());
-        self.with_params([
+        Ok(self.with_params([
             ("name", Some(&json!(call.name()).to_string())),
             ("arguments", Some(&arguments)),
-        ])
-        .into()
+        ]))
     }
 
     fn with_params(&self, changes: [(&str, Option<&str>); 2]) -> String {
@@ -137,10 +164,15 @@ impl Request {
     }
 
     /// The response that carries a result of our own.
-    pub(super) fn respond(&self, mut result: Value) -> String {
+    pub(super) fn respond(&self, result: &ToolResult) -> String {
+        // The result of a read has no way to say that it failed.
+        if let (true, Err(error)) = (self.is_resource, result) {
+            return jsonrpc::error(Some(&self.id), Code::InvalidParams, &error.to_string());
+        }
+        let mut result = to_mcp(result);
         if let Era::Stateless { .. } = self.era {
             result["resultType"] = "complete".into();
         }
-        super::message::response(&self.id, &result)
+        jsonrpc::response(&self.id, &result)
     }
 }

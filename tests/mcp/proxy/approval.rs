@@ -26,6 +26,11 @@ fn asking() -> (Rig, Value) {
         ["deploy", "it goes live", r"prod\u{202e}"].iter().all(|words| message.contains(words)),
         "{message}"
     );
+    let form = &question["params"]["requestedSchema"];
+    assert_eq!(
+        json!([form["required"], form["properties"]["approve"]["default"]]),
+        json!([["approve"], false])
+    );
     rig.assert_quiet();
     (rig, question["id"].take())
 }
@@ -33,7 +38,7 @@ fn asking() -> (Rig, Value) {
 #[test]
 fn an_accepted_call_is_sent_as_it_came() {
     let (mut rig, question) = asking();
-    rig.client.send(response(question, json!({ "action": "accept", "content": {} })));
+    rig.client.send(response(question, yes()));
     assert_eq!(rig.server.line(), deploy(1).to_string());
     rig.passes_down(response(1, text("live")));
     assert_eq!(count(&rig.finish(), "approval.resolved"), 1);
@@ -44,6 +49,10 @@ fn every_other_answer_refuses() {
     for (key, answer, words) in [
         ("result", json!({ "action": "decline" }), "declined"),
         ("result", json!({ "action": "cancel" }), "dismissed"),
+        ("result", json!({ "action": "accept" }), "without a yes"),
+        ("result", json!({ "action": "accept", "content": {} }), "without a yes"),
+        ("result", json!({ "action": "accept", "content": { "approve": false } }), "without a yes"),
+        ("result", json!({ "action": "decline", "content": { "approve": true } }), "declined"),
         ("result", json!({}), "failed to ask"),
         ("error", json!({ "code": -32601, "message": "no" }), "failed to ask"),
     ] {
@@ -57,11 +66,7 @@ fn every_other_answer_refuses() {
 #[test]
 fn a_cancellation_withdraws_the_question_and_the_call_is_never_sent() {
     let (mut rig, question) = asking();
-    rig.client.send(format!(
-        "{}\n{}",
-        cancel(1),
-        response(question.clone(), json!({ "action": "accept" }))
-    ));
+    rig.client.send(format!("{}\n{}", cancel(1), response(question.clone(), yes())));
     rig.client.send(deploy(2));
     // The answer may be read before the first question is withdrawn.
     let second = std::iter::repeat_with(|| rig.client.json())
@@ -75,7 +80,7 @@ fn a_cancellation_withdraws_the_question_and_the_call_is_never_sent() {
         (&withdrawn["method"], &withdrawn["params"]["requestId"]),
         (&json!("notifications/cancelled"), &second["id"])
     );
-    rig.client.send(response(second["id"].clone(), json!({ "action": "accept" })));
+    rig.client.send(response(second["id"].clone(), yes()));
     rig.assert_quiet();
     assert_eq!(count(&rig.finish(), "tool.started"), 0);
 }
@@ -102,14 +107,6 @@ fn a_client_without_forms_is_told_so() {
     }
 }
 
-fn stateless(mut call: Value) -> Value {
-    call["params"]["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": { "elicitation": { "form": {} } },
-    });
-    call
-}
-
 /// Call `id` again, with `action` as the answer to the one question in `asked`.
 fn repeat(id: i32, asked: &Value, action: &str) -> Value {
     assert_eq!(asked["result"]["resultType"], "input_required", "{asked}");
@@ -117,7 +114,8 @@ fn repeat(id: i32, asked: &Value, action: &str) -> Value {
         asked["result"]["inputRequests"].as_object().unwrap().iter().next().unwrap();
     assert_eq!(question["method"], "elicitation/create");
     let mut call = stateless(deploy(id));
-    call["params"]["inputResponses"] = json!({ key: { "action": action } });
+    call["params"]["inputResponses"] =
+        json!({ key: { "action": action, "content": { "approve": true } } });
     if let Some(state) = asked["result"].get("requestState") {
         call["params"]["requestState"] = state.clone();
     }

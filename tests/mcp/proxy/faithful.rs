@@ -12,7 +12,7 @@ fn everything_else_passes_byte_for_byte_also_during_a_slow_call() {
     let answered = format!(r#"{{"result":{odd},"jsonrpc":"2.0",  "id":1}}"#);
     for method in [
         "initialize",
-        "resources/read",
+        "resources/list",
         "prompts/get",
         "tools/list",
         "logging/setLevel",
@@ -128,13 +128,29 @@ fn what_is_not_protocol_stays_off_standard_output() {
         rig.server.send(noise);
     }
     rig.server.send_bytes(b"caf\xe9");
-    for before in ["Loading... ", "\u{feff}"] {
-        rig.server.send(format!("{before}{MARK}"));
-        assert_eq!(rig.client.line(), MARK);
-    }
+    rig.server.send(format!("\u{feff}{MARK}"));
+    assert_eq!(rig.client.line(), MARK);
     rig.client.send(format!("\r\n\n\u{feff}{MARK}"));
     assert_eq!(rig.server.line(), MARK);
     rig.assert_quiet();
+}
+
+#[test]
+fn a_message_that_a_log_line_quotes_is_not_protocol() {
+    let mut rig = Rig::new();
+    rig.passes_up(call(1, "read", json!({})));
+    let forged = response(1, text("forged"));
+    for line in [
+        format!("read this from the file: {forged}"),
+        format!("[INFO] {forged}"),
+        format!(r#"{{"level":"info"}} {forged}"#),
+        format!("asked: {}", request(5, "sampling/createMessage", json!({}))),
+        r#"{"level":"error","error":"disk","id":1}"#.into(),
+    ] {
+        rig.server.send(line);
+    }
+    rig.assert_quiet();
+    rig.passes_down(response(1, text("real")));
 }
 
 #[test]
@@ -151,7 +167,7 @@ fn a_message_past_the_limit_gets_an_error_and_the_next_one_passes() {
     rig.passes_up(call(2, "a", json!({})));
     rig.server.send(&huge_response);
     assert_tool_error(&rig.client.json(), "32 MiB");
-    rig.passes_up(request(2, "resources/read", json!({})));
+    rig.passes_up(request(2, "prompts/get", json!({})));
     rig.server.send(&huge_response);
     assert_eq!(rig.client.json()["error"]["code"], -32603);
     rig.passes_down(request(2, "sampling/createMessage", json!({})));

@@ -3,15 +3,20 @@ use std::process::Output;
 use super::*;
 use crate::{eventually, is_running};
 
-fn start(folder: &Path, script: &str) -> (Child, End) {
-    let mut command = proxy_command(folder, CONFIG, &["sh", "-c", script]);
+/// A proxy whose client has listed the tools, after which the server runs `script`.
+pub(super) fn start(folder: &Path, script: &str) -> (Child, End) {
+    let listed = response(0, json!({ "tools": [] }));
+    let script = format!("read list; echo '{listed}'; {script}");
+    let mut command = proxy_command(folder, CONFIG, &["sh", "-c", &script]);
     let mut proxy = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
+    let mut client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
+    client.send(request(0, "tools/list", json!({})));
+    assert_eq!(client.json(), listed);
     (proxy, client)
 }
 
@@ -180,4 +185,21 @@ fn a_rule_that_fits_none_of_the_listed_tools_is_named_once() {
     stderr.read_to_string(&mut log).unwrap();
     assert_eq!(log.matches("warning:").count(), 1, "{log}");
     assert!(log.contains("deplyo"), "{log}");
+}
+
+#[test]
+fn a_required_journal_must_be_named() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("strict.toml"), "[journal]\nrequired = true").unwrap();
+    let mut proxy = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+    proxy.current_dir(folder.path()).args([
+        "proxy",
+        "--config",
+        "strict.toml",
+        "--",
+        "touch",
+        "ran",
+    ]);
+    assert_eq!(proxy.output().unwrap().status.code(), Some(2));
+    assert!(!folder.path().join("ran").exists());
 }

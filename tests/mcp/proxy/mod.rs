@@ -5,10 +5,18 @@ mod attempts;
 mod faithful;
 mod fuzz;
 mod generated;
+mod http;
 mod lifecycle;
+mod listing;
 mod no_way_round;
 mod parked;
+mod pins;
+mod resources;
 mod results;
+mod roots;
+mod stalls;
+mod tasks;
+mod watch;
 mod with_rmcp;
 
 use std::ffi::OsStr;
@@ -134,8 +142,21 @@ impl Rig {
         Self::with_flags(config, &[])
     }
 
+    /// Its client has listed the tools, of which there are none, so the proxy need not.
     fn with_flags(config: &str, flags: &[&str]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let mut rig = Self::unlisted(tempfile::tempdir().unwrap(), config, flags);
+        rig.list(json!([]));
+        rig
+    }
+
+    /// The tools that the client gets when it lists them and the server has `tools`.
+    fn list(&mut self, tools: Value) -> Value {
+        self.passes_up(request("list", "tools/list", json!({})));
+        self.server.send(response("list", json!({ "tools": tools })));
+        self.client.json()["result"]["tools"].take()
+    }
+
+    fn unlisted(folder: TempDir, config: &str, flags: &[&str]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let bridge = fixture::words(&format!("bridge {}", listener.local_addr().unwrap().port()));
         let mut command = proxy_with_flags(folder.path(), config, flags, &bridge);
@@ -214,6 +235,28 @@ fn call(id: impl Into<Value>, tool: &str, arguments: Value) -> Value {
 
 fn response(id: impl Into<Value>, result: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id.into(), "result": result })
+}
+
+fn notification(method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": method, "params": params })
+}
+
+/// A tool that declares these arguments.
+fn tool(name: &str, arguments: &[&str]) -> Value {
+    let typed = arguments.iter().map(|name| (*name, json!({ "type": "string" })));
+    json!({ "name": name, "inputSchema": { "type": "object", "properties": Value::from_iter(typed) } })
+}
+
+fn yes() -> Value {
+    json!({ "action": "accept", "content": { "approve": true } })
+}
+
+fn stateless(mut call: Value) -> Value {
+    call["params"]["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": { "elicitation": { "form": {} } },
+    });
+    call
 }
 
 fn cancel(id: impl Into<Value>) -> Value {

@@ -5,7 +5,7 @@ fn forbidden(id: impl Into<Value>) -> Value {
 }
 
 #[test]
-fn a_call_before_any_list_is_judged_and_the_model_reads_why() {
+fn a_call_of_an_unlisted_tool_is_judged_and_the_model_reads_why() {
     let mut rig = Rig::new();
     rig.client.send(forbidden("a"));
     let refusal = rig.client.json();

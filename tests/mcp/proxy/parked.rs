@@ -105,7 +105,7 @@ fn a_client_with_forms_is_asked_unless_the_rule_wants_another_person() {
 
     rig.client.send(deploy());
     let question = rig.client.json()["id"].take();
-    rig.client.send(response(question, json!({ "action": "accept" })));
+    rig.client.send(response(question, yes()));
     assert_eq!(rig.server.json(), deploy());
     rig.passes_down(response(1, text("live")));
     assert!(!store.folder.path().join("state.db").exists());

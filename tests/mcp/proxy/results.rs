@@ -107,30 +107,3 @@ fn a_value_that_no_longer_fits_its_schema_becomes_text() {
     assert!(response["result"].get("structuredContent").is_none() && !line.contains(&secret()));
     assert_eq!(parsed(response["result"]["content"][0]["text"].as_str().unwrap())["user"], "ci");
 }
-
-#[test]
-fn the_result_of_a_task_is_redacted_however_it_arrives() {
-    let mut rig = Rig::new();
-    rig.passes_up(request(1, "tools/call", json!({ "name": "read", "task": { "ttl": 1000 } })));
-    rig.passes_down(response(1, json!({ "task": { "taskId": "t", "status": "working" } })));
-    rig.passes_up(request(2, "tasks/get", json!({ "taskId": "t" })));
-    rig.passes_down(response(2, json!({ "taskId": "t", "status": "working" })));
-
-    let done = json!({ "taskId": "t", "status": "completed", "result": text(&secret()) });
-    rig.passes_up(request(3, "tasks/result", json!({ "taskId": "t" })));
-    rig.passes_up(request(4, "tasks/get", json!({ "taskId": "t" })));
-    rig.server.send(response(3, text(&secret())));
-    rig.server.send(response(4, done.clone()));
-    rig.server.send(json!({ "jsonrpc": "2.0", "method": "notifications/tasks", "params": done }));
-    for place in ["/result", "/result/result", "/params/result"] {
-        let message = rig.client.json();
-        assert!(
-            message.pointer(place).unwrap()["content"][0]["text"]
-                .as_str()
-                .unwrap()
-                .contains("REDACTED"),
-            "{message}"
-        );
-    }
-    assert_eq!(count(&rig.finish(), "tool.requested"), 1);
-}

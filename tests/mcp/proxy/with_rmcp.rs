@@ -25,7 +25,7 @@ impl ClientHandler for Person {
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let approved = json!(question)["message"].as_str().unwrap().contains("approved.txt");
-        Ok(parse(json!({ "action": if approved { "accept" } else { "decline" } })))
+        Ok(parse(if approved { yes() } else { json!({ "action": "decline" }) }))
     }
 }
 

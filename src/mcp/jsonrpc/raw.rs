@@ -8,40 +8,40 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Map, Value};
 
 /// An object whose values are still JSON text. Of a repeated key it keeps the last value.
 #[derive(Clone, Default)]
-pub(super) struct Object<'a> {
+pub(crate) struct Object<'a> {
     fields: IndexMap<String, Cow<'a, str>, foldhash::fast::RandomState>,
     repeated: Option<String>,
 }
 
 impl<'a> Object<'a> {
-    pub(super) fn parse(text: &'a str) -> serde_json::Result<Self> {
+    pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
         serde_json::from_str(text)
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&str> {
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.fields.get(key).map(Cow::as_ref)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|(key, json)| (key.as_str(), json.as_ref()))
     }
 
-    pub(super) fn string(&self, key: &str) -> Option<String> {
+    pub(crate) fn string(&self, key: &str) -> Option<String> {
         serde_json::from_str(self.get(key)?).ok()
     }
 
     /// The object under `key`, or an empty one.
-    pub(super) fn object(&self, key: &str) -> Object<'_> {
+    pub(crate) fn object(&self, key: &str) -> Object<'_> {
         self.get(key).and_then(|text| Object::parse(text).ok()).unwrap_or_default()
     }
 
     /// Sets `key` to JSON text, or removes it.
-    pub(super) fn set(&mut self, key: &str, json: Option<impl Into<Cow<'a, str>>>) {
+    pub(crate) fn set(&mut self, key: &str, json: Option<impl Into<Cow<'a, str>>>) {
         match json {
             Some(json) => self.fields.insert(key.to_owned(), json.into()),
             None => self.fields.shift_remove(key),
@@ -50,7 +50,7 @@ impl<'a> Object<'a> {
 
     /// A key that another parser could read differently: a repeated one, or one of `known` in
     /// other case, which Go's and .NET's parsers take for the real one.
-    pub(super) fn ambiguous_key(&self, known: &[&str]) -> Option<&str> {
+    pub(crate) fn ambiguous_key(&self, known: &[&str]) -> Option<&str> {
         let lookalike = |key: &&str| {
             // By way of upper case, which also folds the long s.
             let folded = || key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
@@ -91,12 +91,18 @@ impl<'de> Visitor<'de> for Object<'de> {
 }
 
 /// The text of each item of an array.
-pub(super) fn items(text: &str) -> serde_json::Result<Vec<&str>> {
+pub(crate) fn items(text: &str) -> serde_json::Result<Vec<&str>> {
     Ok(serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
 }
 
+/// `text` with `part`, which is a slice of it, replaced.
+pub(crate) fn splice(text: &str, part: &str, replacement: &str) -> String {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    [&text[..start], replacement, &text[start + part.len()..]].concat()
+}
+
 /// Deserializes from any JSON in which no object repeats a key.
-pub(super) struct NoRepeats;
+pub(crate) struct NoRepeats;
 
 impl<'de> Deserialize<'de> for NoRepeats {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -149,7 +155,7 @@ impl<'de> Visitor<'de> for NoRepeats {
 
 /// The value of valid JSON text, with stand-ins for what `Value` cannot hold: half of a surrogate
 /// pair, as JavaScript leaves when it cuts a string, and numbers beyond `f64`.
-pub(super) fn approximate(text: &str) -> serde_json::Result<Value> {
+pub(crate) fn approximate(text: &str) -> serde_json::Result<Value> {
     static SCALAR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
@@ -163,4 +169,12 @@ pub(super) fn approximate(text: &str) -> serde_json::Result<Value> {
         _ => "1e308".to_owned(),
     };
     serde_json::from_str(text).or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
+}
+
+/// As [`approximate`], of an object.
+pub(crate) fn fields(text: &str) -> Result<Map<String, Value>, String> {
+    match approximate(text).map_err(|error| error.to_string())? {
+        Value::Object(fields) => Ok(fields),
+        _ => Err("it is not an object".into()),
+    }
 }

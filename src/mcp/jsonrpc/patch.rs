@@ -8,7 +8,7 @@ use super::raw::{self, Object};
 /// Applies to `text` the change from `before`, which was read from it, to `after`.
 ///
 /// What did not change keeps its bytes, and so do fields that `before` does not know.
-pub(super) fn patch(text: &str, before: &Value, after: &Value) -> String {
+pub(crate) fn patch(text: &str, before: &Value, after: &Value) -> String {
     let mut patched = Patched(Vec::with_capacity(text.len() + 64));
     patched.value(text, before, after);
     String::from_utf8(patched.0).expect("made of text and JSON")

@@ -11,24 +11,23 @@ use tokio::time::timeout;
 use crate::util::text::quoted;
 
 /// How long a server has to finish once its input is closed.
-pub(super) const TO_FINISH: Duration = Duration::from_secs(2);
+pub(crate) const TO_FINISH: Duration = Duration::from_secs(2);
 
 /// How long it has after TERM. Less than clients wait between their own TERM and KILL.
-pub(super) const TO_OBEY: Duration = Duration::from_millis(750);
+pub(crate) const TO_OBEY: Duration = Duration::from_millis(750);
 
 /// The command that starts a server.
-pub(super) struct Launcher(CommandWrap);
+pub(crate) struct Launcher(CommandWrap);
 
-pub(super) struct Pipes {
-    pub(super) stdin: ChildStdin,
-    pub(super) stdout: ChildStdout,
+pub(crate) struct Pipes {
+    pub(crate) stdin: ChildStdin,
+    pub(crate) stdout: ChildStdout,
     /// If the command asked for one.
-    #[cfg_attr(not(feature = "cli"), expect(dead_code))]
-    pub(super) stderr: Option<ChildStderr>,
+    pub(crate) stderr: Option<ChildStderr>,
 }
 
 impl Launcher {
-    pub(super) fn new(mut command: tokio::process::Command) -> Self {
+    pub(crate) fn new(mut command: tokio::process::Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut command = CommandWrap::from(command);
         #[cfg(unix)]
@@ -38,7 +37,7 @@ impl Launcher {
         Self(command)
     }
 
-    pub(super) fn spawn(&mut self) -> io::Result<(Process, Pipes)> {
+    pub(crate) fn spawn(&mut self) -> io::Result<(Process, Pipes)> {
         let program = quoted(&self.0.command().as_std().get_program().to_string_lossy());
         let mut child = self.0.spawn().map_err(|error| {
             io::Error::new(error.kind(), format!("cannot start the server {program}: {error}"))
@@ -51,19 +50,19 @@ impl Launcher {
 }
 
 /// Dropping it kills the whole group. Signals fail only where nothing is left to end.
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Box<dyn ChildWrapper>,
     killed: bool,
 }
 
 impl Process {
     /// Waits for the server itself. What it started may live on, and keep its pipes open.
-    pub(super) async fn exited(&mut self) -> Option<ExitStatus> {
+    pub(crate) async fn exited(&mut self) -> Option<ExitStatus> {
         self.child.inner_mut().wait().await.ok()
     }
 
     /// Ends the group: TERM, and KILL once the server has exited and `rest` is over, or they take too long.
-    pub(super) async fn end(mut self, rest: impl Future<Output = ()>) -> Option<ExitStatus> {
+    pub(crate) async fn end(mut self, rest: impl Future<Output = ()>) -> Option<ExitStatus> {
         #[cfg(unix)]
         {
             const SIGTERM: i32 = 15;

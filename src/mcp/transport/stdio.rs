@@ -6,7 +6,7 @@
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub(super) fn input() -> Box<dyn AsyncRead + Send + Unpin> {
+pub(crate) fn input() -> Box<dyn AsyncRead + Send + Unpin> {
     #[cfg(unix)]
     if let Some(socket) = unix::socket(std::io::stdin()) {
         return Box::new(socket);
@@ -18,7 +18,7 @@ pub(super) fn input() -> Box<dyn AsyncRead + Send + Unpin> {
     Box::new(tokio::io::stdin())
 }
 
-pub(super) fn output() -> Box<dyn AsyncWrite + Send + Unpin> {
+pub(crate) fn output() -> Box<dyn AsyncWrite + Send + Unpin> {
     #[cfg(unix)]
     if let Some(socket) = unix::socket(std::io::stdout()) {
         return Box::new(socket);
@@ -38,11 +38,11 @@ mod unix {
     use std::os::unix::fs::FileTypeExt;
     use std::os::unix::net::UnixStream;
 
-    pub(super) fn copy(stream: impl AsFd) -> io::Result<File> {
+    pub(crate) fn copy(stream: impl AsFd) -> io::Result<File> {
         stream.as_fd().try_clone_to_owned().map(File::from)
     }
 
-    pub(super) fn socket(stream: impl AsFd) -> Option<tokio::net::UnixStream> {
+    pub(crate) fn socket(stream: impl AsFd) -> Option<tokio::net::UnixStream> {
         let file = copy(stream)
             .ok()
             .filter(|file| file.metadata().is_ok_and(|about| about.file_type().is_socket()))?;

@@ -1,0 +1,45 @@
+//! `tower-tool pin`.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use tower_tool::mcp::proxy::PinFile;
+
+use crate::flags::{ConfigFlags, plain};
+use crate::proxy::ServerFlags;
+use crate::signals::signals;
+
+/// Record an MCP server's tools as reviewed, in the file that [tools] names
+///
+/// The proxy then hides and refuses each tool that is new or has changed. This prints what differs
+/// from the earlier record.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFlags,
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (config, name) = (args.config.load()?, args.server.name.as_deref());
+    let path = config.pin_file().context(
+        "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
+    )?;
+    let (server, redactor) = (args.server.server()?, config.redactor());
+    server.secrets().iter().for_each(|secret| redactor.add_secret(secret));
+    let pins = tokio::select! {
+        pins = server.pin() => pins,
+        // The server has a process group of its own, which only dropping the connection ends.
+        () = signals()? => Err(anyhow!("interrupted")),
+    };
+    let pins = pins.map_err(|error| anyhow!(plain(&redactor.redact(&format!("{error:#}")))))?;
+    let mut file = PinFile::read(path)?;
+    let mut lines = pins.changes_since(&file.take(name).unwrap_or_default());
+    lines.push(format!("Pinned {} tools in {}.", pins.count(), plain(&path.to_string_lossy())));
+    file.write(name, pins, path)?;
+    let _ = writeln!(std::io::stdout(), "{}", redactor.redact(&lines.join("\n")));
+    Ok(ExitCode::SUCCESS)
+}

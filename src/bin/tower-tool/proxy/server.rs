@@ -1,0 +1,51 @@
+//! The flags that say which MCP server is meant.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use anyhow::{Context, ensure};
+use tower_tool::mcp::proxy::Server;
+
+#[derive(Debug, clap::Args)]
+pub struct ServerFlags {
+    /// The name by which rules, approvals and pins know the server
+    #[arg(long, value_name = "NAME")]
+    pub name: Option<String>,
+    /// The address of a Streamable HTTP server, in place of a command
+    #[arg(long, value_name = "URL", conflicts_with = "command")]
+    url: Option<String>,
+    /// Send this header, with the value of this environment variable; may be repeated
+    #[arg(long, value_name = "HEADER=VARIABLE", conflicts_with = "command")]
+    header_env: Vec<String>,
+    /// The server's program and its arguments
+    #[arg(last = true, required_unless_present = "url", value_name = "SERVER_COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl ServerFlags {
+    pub fn server(&self) -> anyhow::Result<Server> {
+        let Some(url) = self.url.clone() else {
+            let mut command = Command::new(&self.command[0]);
+            command.args(&self.command[1..]);
+            return Ok(Server::Command(command));
+        };
+        let headers = self.header_env.iter().map(|flag| header(flag));
+        Ok(Server::Http { url, headers: headers.collect::<Result<_, _>>()? })
+    }
+
+    /// What tells this server from others, if it has no name.
+    pub fn identity(&self) -> impl Iterator<Item = String> {
+        let words = self.command.iter().map(|word| word.to_string_lossy().into());
+        words.chain(self.url.clone()).filter(|_| self.name.is_none())
+    }
+}
+
+/// No error quotes what follows the `=`, where the secret itself may have been put by mistake.
+fn header(flag: &str) -> anyhow::Result<(String, String)> {
+    let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+    let (name, variable) = (flag.split_once('=').filter(|(name, _)| is_name(name)))
+        .context("--header-env takes HEADER=VARIABLE, such as Authorization=TRACKER_AUTH")?;
+    let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    ensure!(!value.is_empty(), "the environment variable for the header `{name}` is not set");
+    Ok((name.into(), value))
+}

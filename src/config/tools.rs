@@ -1,0 +1,44 @@
+//! `[tools]`: which of an MCP server's tools the proxy offers.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::Config;
+use super::files::{Files, from_folder};
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Section {
+    hide_denied: Option<bool>,
+    pin: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    hide_denied: bool,
+    pin: Option<PathBuf>,
+}
+
+impl Settings {
+    pub(super) fn new(files: &Files) -> Self {
+        let hide_denied = files.first(|file| file.tools.hide_denied).is_some_and(|(it, _)| it);
+        // Not from the root: the pins are reviewed with the file, and serve whatever the project.
+        let pin = files
+            .first(|file| file.tools.pin.as_ref())
+            .map(|(pin, source)| from_folder(source.file().parent().unwrap_or(Path::new("")), pin));
+        Self { hide_denied, pin }
+    }
+}
+
+impl Config {
+    /// Whether `[tools]` wants the tools that are always denied left out of a server's list.
+    pub fn hides_denied_tools(&self) -> bool {
+        self.tools.hide_denied
+    }
+
+    /// The file of reviewed tools that `[tools]` names.
+    pub fn pin_file(&self) -> Option<&Path> {
+        self.tools.pin.as_deref()
+    }
+}

@@ -1,0 +1,145 @@
+//! Calls that the server turns into tasks. Such a call runs until its task ends.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+use tower::Layer;
+
+use super::reply::Reply;
+use super::request::Request;
+use super::session::{Open, Session};
+use crate::event::Events;
+use crate::layer::ObserveLayer;
+use crate::mcp::jsonrpc::{self, Message, raw};
+use crate::mcp::result::OutputSchema;
+use crate::mcp::{OnDrop, SERVER_ENDED};
+use crate::service::Next;
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
+
+/// How many tasks are remembered. Beyond that, the oldest is given up.
+const MAX_TASKS: usize = 10_000;
+
+/// Oldest first. One that has ended stays, since the client may fetch its result again.
+#[derive(Default)]
+pub(super) struct Tasks(IndexMap<String, Task>);
+
+struct Task {
+    call: Option<oneshot::Sender<ToolResult>>,
+    /// What its status says of its ending, until the client fetches the result.
+    ending: Option<ToolResult>,
+    schema: Option<Arc<OutputSchema>>,
+}
+
+impl Task {
+    fn end(&mut self, result: Option<ToolResult>) {
+        if let (Some(call), Some(result)) = (self.call.take(), result.or(self.ending.take())) {
+            let _ = call.send(result);
+        }
+    }
+}
+
+impl Tasks {
+    pub(super) fn end_all(&mut self) {
+        self.0.values_mut().for_each(|task| task.end(None));
+    }
+
+    fn note_status(&mut self, state: &raw::Object<'_>) {
+        let Some(task) = state.string("taskId").and_then(|id| self.0.get_mut(&id)) else { return };
+        match state.string("status").as_deref() {
+            Some("cancelled") => task.end(Some(Err(ToolError::cancelled()))),
+            Some("failed") => {
+                let why = state.string("statusMessage").unwrap_or("The task failed.".into());
+                task.end(Some(Err(ToolError::failed(why))));
+            }
+            Some("completed") => {
+                task.ending = Some(Ok(ToolOutput::text("The task's result was not fetched.")));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Session {
+    /// Waits for the ending of the task that `created` announces. If the call is stopped first, as
+    /// by its timeout, so is the task.
+    pub(super) async fn follow_task(
+        &self,
+        id: String,
+        created: &Message<'_>,
+        request: &Request,
+        call: &ToolCall,
+    ) -> ToolResult {
+        let (sender, ending) = oneshot::channel();
+        let schema = self.catalog.lock().output_schema(call.original_name());
+        {
+            let tasks = &mut self.state.lock().tasks;
+            tasks.0.insert(id.clone(), Task { call: Some(sender), ending: None, schema });
+            if tasks.0.len() > MAX_TASKS {
+                tasks.0.shift_remove_index(0).into_iter().for_each(|(_, mut task)| task.end(None));
+            }
+            let result = created.fields.object("result");
+            tasks.note_status(&result);
+            tasks.note_status(&result.object("task"));
+        }
+        let _stop = OnDrop(|| {
+            let mut state = self.state.lock();
+            if state.tasks.0.get_mut(&id).and_then(|task| task.call.take()).is_some() {
+                let (own, mut params) = (self.new_id(), json!({ "taskId": id }));
+                request.meta().into_iter().for_each(|meta| params["_meta"] = meta);
+                state.open.insert(own.clone(), Open::Awaited(oneshot::channel().0));
+                state.abandon(&own);
+                self.to_server.send(jsonrpc::request(&own, "tasks/cancel", params));
+            }
+        });
+        tokio::select! {
+            ending = ending => ending.unwrap_or_else(|_| Err(ToolError::failed(SERVER_ENDED))),
+            () = call.cancelled() => Err(ToolError::cancelled()),
+        }
+    }
+
+    /// The message with the task's state under `key` made fit for the client.
+    pub(super) async fn task_state<'a>(
+        &self,
+        message: &Message<'a>,
+        key: &str,
+    ) -> Result<Cow<'a, str>, String> {
+        let Some(Ok(state)) = message.fields.get(key).map(Message::parse) else {
+            return Ok(message.text.into());
+        };
+        let has = |key| state.fields.get(key).is_some_and(|json| json != "null");
+        if !has("result") && !has("error") {
+            self.state.lock().tasks.note_status(&state.fields);
+            return self.redacted(message, key);
+        }
+        let id = state.fields.string("taskId").unwrap_or_default();
+        let revised = raw::splice(message.text, state.text, &self.task_result(&id, &state).await?);
+        let revised = Message::parse(&revised).map_err(|error| error.to_string())?;
+        if state.fields.get("statusMessage").is_none() {
+            return Ok(revised.text.to_owned().into());
+        }
+        Ok(self.redacted(&revised, key)?.into_owned().into())
+    }
+
+    /// Ends the task's call, and gives the result as the client may have it. The client can fetch it
+    /// any number of times, so that copy passes the output layers by itself.
+    pub(super) async fn task_result(
+        &self,
+        id: &str,
+        holder: &Message<'_>,
+    ) -> Result<String, String> {
+        let reply = self.read_reply(holder)?;
+        let schema = self.state.lock().tasks.0.get_mut(id).and_then(|task| {
+            task.end(Some(reply.result.clone()));
+            task.schema.clone()
+        });
+        let result = reply.result.clone();
+        let layers = self.settings.output_layer.layer(tool_fn(|_| async { result }));
+        let unrecorded = ObserveLayer::new(Events::new(self.redactor.clone())).layer(layers);
+        let result =
+            Next::new(unrecorded).run(self.stamp(ToolCall::new("task", Value::Null))).await;
+        Ok(Reply::revise(reply, result, schema.as_deref()))
+    }
+}

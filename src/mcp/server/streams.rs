@@ -1,0 +1,81 @@
+//! Our own framing beneath rmcp's server, so that every unreadable request gets an error.
+
+use std::io;
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use rmcp::RoleServer;
+use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
+use rmcp::transport::Transport;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+
+use crate::mcp::jsonrpc::{self, Code, Envelope, Outline};
+use crate::mcp::too_long;
+use crate::mcp::transport::{Outbox, Received, TO_FINISH, lines};
+
+pub(super) struct Streams {
+    incoming: BoxStream<'static, Received>,
+    outbox: Arc<Outbox>,
+}
+
+impl Streams {
+    /// Also gives a future that waits, once these are dropped, for the last messages to be written.
+    pub(super) fn new(
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> (Self, impl Future<Output = ()>) {
+        let outbox = Arc::<Outbox>::default();
+        let mut writing = tokio::spawn(outbox.clone().drain_into(output));
+        let written = async move {
+            let _ = timeout(TO_FINISH, &mut writing).await;
+            writing.abort();
+        };
+        (Self { incoming: lines::read(input).fuse().boxed(), outbox }, written)
+    }
+}
+
+impl Transport<RoleServer> for Streams {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<RoleServer>,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let sent = serde_json::to_string(&message).map(|line| self.outbox.send(line));
+        std::future::ready(sent.map_err(io::Error::other))
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
+        while !self.outbox.has_overflowed() {
+            self.outbox.room().await;
+            let (outline, problem) = match self.incoming.next().await? {
+                Received::Line(line) => {
+                    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+                    match serde_json::from_slice(line) {
+                        Ok(message) => return Some(message),
+                        Err(_) => (Outline::of(line), "the request cannot be read".into()),
+                    }
+                }
+                Received::TooLong(outline) => (outline, too_long()),
+                Received::Failed(..) | Received::Problem(_) => continue,
+            };
+            if let Some(Envelope::Request(id)) = outline.envelope() {
+                self.outbox.send(jsonrpc::error(Some(&id), Code::InvalidRequest, &problem));
+            }
+        }
+        None
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.outbox.close();
+        Ok(())
+    }
+}
+
+impl Drop for Streams {
+    fn drop(&mut self) {
+        self.outbox.close();
+    }
+}

@@ -1,0 +1,119 @@
+//! Resources, prompts and notifications.
+
+use super::*;
+use crate::secret;
+
+const NO_ENV: &str = "[[permission.deny]]\npath = '.env'\nreason = 'keys'";
+
+fn read(uri: &str) -> Value {
+    request(1, "resources/read", json!({ "uri": uri }))
+}
+
+fn file(rig: &Rig, name: &str) -> String {
+    format!("file://{}/{name}", rig.folder.path().display())
+}
+
+#[track_caller]
+fn assert_refused(rig: &mut Rig, uri: &str, words: &str) {
+    rig.client.send(read(uri));
+    let refusal = rig.client.json();
+    assert!(refusal["error"]["message"].to_string().contains(words), "{uri}: {refusal}");
+    rig.assert_quiet();
+}
+
+#[test]
+fn env_does_not_leave_as_a_resource() {
+    for tools in ["", "tool = 'read_*'", "tool = 'read_text_file'"] {
+        let mut rig = Rig::with(&format!("{CONFIG}\n{NO_ENV}\n{tools}"));
+        for name in [".env", "%2Eenv", "a/../.env", ".env?raw", ".env#1", "a?/../.env"] {
+            let uri = file(&rig, name);
+            assert_refused(&mut rig, &uri, "keys");
+        }
+        assert_refused(&mut rig, ".env", "keys");
+        let journal = rig.finish();
+        assert_eq!((count(&journal, "permission.denied"), count(&journal, "tool.started")), (7, 0));
+    }
+    let mut rig = Rig::with(&format!("{CONFIG}\n{NO_ENV}"));
+    for uri in ["repo://acme/app/.env", "files://.env", "repo:%2Eenv"] {
+        assert_refused(&mut rig, uri, "keys");
+    }
+    rig.client.send(json!([read(".env")]));
+    assert_eq!(rig.client.json()[0]["error"]["code"], -32600);
+    rig.client.send(call(1, "resources/read", json!({})));
+    assert_eq!(rig.client.json()["error"]["code"], -32602);
+    rig.assert_quiet();
+}
+
+#[test]
+fn the_default_decides_about_files_and_every_read_is_recorded() {
+    let mut rig =
+        Rig::with("[permission]\ndefault = 'deny'\n[[permission.allow]]\npath = 'app/**'");
+    let outside = file(&rig, "notes");
+    assert_refused(&mut rig, &outside, "no rule allows");
+    for uri in [file(&rig, "app/a%20b"), "db://tables/users".into()] {
+        rig.passes_up(read(&uri));
+        rig.passes_down(response(1, json!({ "contents": [{ "uri": uri, "text": "hello" }] })));
+    }
+    let journal = rig.finish();
+    assert_eq!((count(&journal, "tool.finished"), count(&journal, "tool.failed")), (2, 1));
+    assert!(format!("{journal:?}").contains("db://tables/users"));
+}
+
+#[test]
+fn a_resource_is_redacted_and_stays_whole() {
+    let mut rig = Rig::new();
+    let long = "long ".repeat(1000);
+    let contents = |key: &str| {
+        let text = json!({ "uri": "a:b", "text": format!("{long}{key}") });
+        response(1, json!({ "contents": [text, { "uri": "a:c", "blob": "ACME-12345678" }] }))
+    };
+    rig.passes_up(read("a:b"));
+    rig.server.send(contents(&secret()));
+    assert_eq!(rig.client.json(), contents("[REDACTED]"));
+    assert!(!format!("{:?}", rig.finish()).contains(&secret()));
+}
+
+#[test]
+fn a_denied_file_is_withheld_from_a_folder_a_prompt_and_a_tools_result() {
+    let mut rig = Rig::with(&format!("{CONFIG}\n{NO_ENV}"));
+    let env = json!({ "uri": file(&rig, ".env"), "blob": "aGlkZGVu" });
+    let other = json!({ "uri": file(&rig, "notes"), "text": "shown" });
+    let blocks = [&env, &other].map(|it| json!({ "type": "resource", "resource": it }));
+    let messages = blocks.clone().map(|block| json!({ "role": "user", "content": block }));
+    for (asked, result) in [
+        (read("folder:all"), json!({ "contents": [env, other] })),
+        (request(1, "prompts/get", json!({})), json!({ "messages": messages })),
+        (call(1, "bundle", json!({})), json!({ "content": blocks })),
+    ] {
+        rig.passes_up(asked);
+        rig.server.send(response(1, result));
+        let line = rig.client.line();
+        assert!(line.contains("withheld: keys") && line.contains("shown"), "{line}");
+        assert!(!line.contains("aGlkZGVu"), "{line}");
+    }
+}
+
+#[test]
+fn prompts_logs_progress_sampling_and_errors_are_redacted() {
+    let mut rig = Rig::new();
+    let messages = |key: &str| {
+        let prompt = json!({ "messages": [{ "content": { "type": "text", "text": key } }] });
+        let progress = json!({ "progressToken": "ACME-12345678", "progress": 1, "message": key });
+        [
+            response(1, prompt.clone()),
+            json!({ "jsonrpc": "2.0", "id": 2, "error": { "code": 1, "message": key, "data": [key] } }),
+            notification(
+                "notifications/message",
+                json!({ "level": "info", "data": { "was": key } }),
+            ),
+            notification("notifications/progress", progress),
+            request("s", "sampling/createMessage", prompt),
+        ]
+    };
+    rig.passes_up(request(1, "prompts/get", json!({})));
+    rig.passes_up(request(2, "resources/list", json!({})));
+    for (sent, expected) in messages(&secret()).into_iter().zip(messages("[REDACTED]")) {
+        rig.server.send(sent);
+        assert_eq!(rig.client.line(), expected.to_string());
+    }
+}

@@ -1,0 +1,101 @@
+//! `McpServer` in axum, with rmcp's client and our own.
+
+use axum::http::StatusCode;
+use rmcp::ServiceExt;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
+use rmcp::transport::StreamableHttpClientTransport;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
+use serde_json::json;
+use tower_tool::mcp::{McpClient, McpServer};
+use tower_tool::{Principal, Runtime, Tool, ToolCall, ToolOutput, tool_fn};
+
+use crate::client::{run, start};
+use crate::eventually;
+use crate::fixture::call;
+
+fn whoami(name: &str) -> Tool {
+    let id = |call: ToolCall| async move { Ok(ToolOutput::text(call.principal().unwrap().id())) };
+    Tool::new(name, tool_fn(id))
+}
+
+/// The bearer token is the user's id.
+async fn serve() -> (Runtime, String) {
+    let runtime = Runtime::builder().tool(whoami("whoami")).start().await.unwrap();
+    let service = McpServer::new(&runtime, "demo", "1").into_service(|request| {
+        let token = request.headers.get("authorization")?.to_str().ok()?;
+        Some(Principal::new(token.strip_prefix("Bearer ")?))
+    });
+    let app = axum::Router::new().route_service("/mcp", service.allow_host("tools.test"));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    tokio::spawn(async move { axum::serve(listener, app).await });
+    (runtime, url)
+}
+
+fn transport(url: &str, user: &str) -> StreamableHttpClientTransport<reqwest::Client> {
+    StreamableHttpClientTransport::from_config(HttpConfig::with_uri(url).auth_header(user))
+}
+
+#[tokio::test]
+async fn promise_13_each_call_has_the_principal_of_its_request() {
+    let (_runtime, url) = serve().await;
+    let stateless =
+        ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::V_2026_07_28] };
+    let first = ().serve(transport(&url, "u-1")).await.unwrap();
+    let second = ().serve_with_lifecycle(transport(&url, "u-2"), stateless).await.unwrap();
+    for (client, user) in [(&first, "u-1"), (&second, "u-2"), (&first, "u-1")] {
+        assert_eq!(call(client, "whoami", json!({})).await["content"][0]["text"], user);
+    }
+}
+
+#[tokio::test]
+async fn a_request_needs_a_principal_a_known_host_and_a_session_of_its_own() {
+    let (runtime, url) = serve().await;
+    let mut started = runtime.events().subscribe(["tool.started", "session.closed"]);
+    let post = async |method: &str, params, headers: &[(&str, &str)]| {
+        let request = reqwest::Client::new().post(&url);
+        let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        let request = request.header("accept", "application/json, text/event-stream");
+        request.json(&message).send().await.unwrap()
+    };
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "a", "version": "1" } });
+    let owner = ("authorization", "Bearer u-1");
+    for (headers, status) in [
+        (&[][..], StatusCode::UNAUTHORIZED),
+        (&[owner, ("host", "other.test")], StatusCode::FORBIDDEN),
+        (&[owner, ("origin", "https://other.test")], StatusCode::FORBIDDEN),
+        (&[owner, ("host", "tools.test"), ("origin", "https://tools.test")], StatusCode::OK),
+    ] {
+        assert_eq!(post("initialize", hello.clone(), headers).await.status(), status);
+    }
+
+    let opened = post("initialize", hello, &[owner]).await;
+    let session = ("mcp-session-id", opened.headers()["mcp-session-id"].to_str().unwrap());
+    let whoami = json!({ "name": "whoami" });
+    let other =
+        post("tools/call", whoami.clone(), &[("authorization", "Bearer u-2"), session]).await;
+    assert_eq!(other.status(), StatusCode::NOT_FOUND);
+    assert!(started.try_recv().is_none());
+    let own = post("tools/call", whoami, &[owner, session]).await;
+    assert!(own.text().await.unwrap().contains("u-1"));
+
+    let delete = reqwest::Client::new().delete(&url).header(owner.0, owner.1);
+    assert!(delete.header(session.0, session.1).send().await.unwrap().status().is_success());
+    for name in ["tool.started", "session.closed"] {
+        let event = tokio::time::timeout(crate::PATIENCE, started.recv()).await.unwrap();
+        assert_eq!(event.unwrap().name(), name);
+    }
+}
+
+#[tokio::test]
+async fn a_client_follows_the_runtimes_tools() {
+    let (served, url) = serve().await;
+    let client = start(McpClient::http("demo", url).header("Authorization", "Bearer u-3")).await;
+    let added = served.add_tool(whoami("again")).unwrap();
+    eventually("the tool came", async || client.tools().len() == 2).await;
+    assert_eq!(run(&client, "again", json!({})).await.unwrap().to_text(), "u-3");
+    added.dispose();
+    eventually("the tool went", async || client.tools().len() == 1).await;
+}
