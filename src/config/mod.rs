@@ -17,7 +17,6 @@ mod stack;
 mod store;
 mod tools;
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -35,7 +34,7 @@ use crate::redact::Redactor;
 use crate::{Runtime, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// A configuration file, read and checked.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Config {
     rules: Rules,
     in_force: Arc<InForce>,
@@ -188,16 +187,5 @@ impl Config {
         let mut warnings = self.rules.warnings(tools);
         warnings.extend(self.layers.warnings(tools));
         warnings
-    }
-}
-
-/// Leaves out the text that was loaded, since a store's address can hold a password.
-impl fmt::Debug for Config {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Config")
-            .field("files", &self.files())
-            .field("rules", &self.rules)
-            .field("layers", &self.layers)
-            .finish_non_exhaustive()
     }
 }

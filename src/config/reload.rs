@@ -23,11 +23,14 @@ pub(super) struct InForce {
     summary: Mutex<Summary>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Origin {
     File(PathBuf),
     Text(String),
 }
+
+// The text stays out of `Debug`, since a store's address can hold a password.
+opaque_debug!(Origin);
 
 #[derive(Debug)]
 struct Summary {
