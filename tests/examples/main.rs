@@ -3,6 +3,7 @@
 #![cfg(all(unix, feature = "cli"))]
 
 mod agent;
+mod backend;
 mod mistakes;
 mod quickstart;
 mod small;
@@ -14,7 +15,7 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-const EXAMPLES: [&str; 7] = [
+const EXAMPLES: [&str; 8] = [
     "guarded",
     "quickstart",
     "custom_layer",
@@ -22,6 +23,7 @@ const EXAMPLES: [&str; 7] = [
     "test_policy",
     "approval",
     "agent",
+    "backend",
 ];
 
 /// The examples and the libraries beneath them, by name.
