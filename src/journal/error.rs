@@ -41,6 +41,8 @@ pub(super) enum Fault {
         "cannot be replayed: it has summaries, not whole payloads; record it with `.redactor(Redactor::new().with_detail(Detail::Whole))`"
     )]
     NotReplayable,
+    #[error("the folder holds no journal")]
+    NoJournalInside,
 }
 
 impl Fault {
@@ -54,7 +56,7 @@ impl JournalError {
     pub fn kind(&self) -> JournalErrorKind {
         match &self.fault {
             Fault::Io(error) => JournalErrorKind::Io(error.kind()),
-            Fault::NotAJournal(_) => JournalErrorKind::NotAJournal,
+            Fault::NotAJournal(_) | Fault::NoJournalInside => JournalErrorKind::NotAJournal,
             Fault::NewerFormat { .. } => JournalErrorKind::NewerFormat,
             Fault::NotReplayable => JournalErrorKind::NotReplayable,
         }

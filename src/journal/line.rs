@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -28,6 +28,15 @@ pub(super) struct Line<'a> {
     pub(super) parent_id: Option<CallId>,
     #[serde(borrow, default)]
     pub(super) session_id: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) principal_id: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) agent: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) policy: Option<Cow<'a, str>>,
+    /// A [`CallContext`].
+    #[serde(borrow)]
+    pub(super) context: Option<&'a RawValue>,
     /// On the line at which another program took the call over, and on that call's ending.
     #[serde(borrow, default)]
     pub(super) handoff: Option<Cow<'a, str>>,
@@ -41,6 +50,10 @@ pub(super) struct Incomplete;
 impl<'a> Line<'a> {
     pub(super) fn data<T: Deserialize<'a>>(&self) -> Result<T, Incomplete> {
         serde_json::from_str(self.data.ok_or(Incomplete)?.get()).map_err(|_| Incomplete)
+    }
+
+    pub(super) fn time(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_micros(self.time_us.max(0).unsigned_abs())
     }
 
     pub(super) fn call(&self) -> Result<CallId, Incomplete> {
@@ -85,7 +98,7 @@ impl Place {
     }
 }
 
-fn rfc_3339<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+pub(super) fn rfc_3339<S: serde::Serializer>(time: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
     let time = jiff::Timestamp::try_from(*time).map_err(serde::ser::Error::custom)?;
     to.collect_str(&format_args!("{time:.6}"))
 }

@@ -1,8 +1,11 @@
 //! Records of what an agent did.
 //!
 #![doc = include_str!("../../docs/journal.md")]
+//!
+#![doc = include_str!("../../docs/log.md")]
 
 mod audit;
+mod calls;
 mod error;
 mod file;
 mod line;
@@ -11,14 +14,17 @@ mod reader;
 mod replay;
 mod report;
 mod rotation;
+mod source;
 mod split;
 mod writer;
 
 pub use self::audit::{Audit, AuditLayer};
+pub use self::calls::{Calls, Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 pub use self::error::{JournalError, JournalErrorKind};
 pub use self::policy_hash::PolicyHash;
 pub use self::reader::DamagedLine;
 pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};
+pub use self::source::{CallFilter, JournalReader};
 pub use self::split::SplitCall;
 pub use self::writer::Journal;

@@ -17,7 +17,7 @@ const MAX_LINE_BYTES: u64 = 256 << 20;
 const FIRST_LOOK_BYTES: u64 = 64 << 10;
 /// A file is no journal if it begins with this many lines of something else.
 const MAX_FOREIGN_LINES: u64 = 100;
-const MAX_LISTED: usize = 100;
+pub(super) const MAX_LISTED: usize = 100;
 
 /// A line of a journal that was skipped. `Display` gives its number and the reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -84,22 +84,22 @@ pub(super) fn recognize(from: impl Read) -> Result<(), Fault> {
     Ok(())
 }
 
-struct Reader<R> {
+pub(super) struct Reader<R> {
     from: BufReader<R>,
     buffer: Vec<u8>,
     number: u64,
-    recognized: bool,
-    damage: Damage,
+    pub(super) recognized: bool,
+    pub(super) damage: Damage,
 }
 
 impl<R: Read> Reader<R> {
-    fn new(from: R) -> Self {
+    pub(super) fn new(from: R) -> Self {
         let from = BufReader::with_capacity(64 << 10, from);
         Self { from, buffer: Vec::new(), number: 0, recognized: false, damage: Damage::default() }
     }
 
     /// Deals with one line, and says whether there was one.
-    fn step(
+    pub(super) fn step(
         &mut self,
         visit: impl FnOnce(&Line<'_>) -> Result<(), Incomplete>,
     ) -> Result<bool, Fault> {

@@ -176,10 +176,9 @@ impl SplitCall {
                 if [ToolFinished::NAME, ToolFailed::NAME].contains(&&*line.event) {
                     ended.push(call_id);
                 } else if !ended.contains(&call_id) {
-                    let since_epoch = Duration::from_micros(line.time_us.unsigned_abs());
                     return Ok(Some(Beginning {
                         call_id,
-                        time: SystemTime::UNIX_EPOCH + since_epoch,
+                        time: line.time(),
                         awaits_approval: line.event == ApprovalRequested::NAME,
                     }));
                 }

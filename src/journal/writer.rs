@@ -221,6 +221,8 @@ impl Recorder {
         };
         let count = batch.iter().map(missing).sum();
         self.journal.shared.lost.fetch_add(count, Ordering::Relaxed);
+        #[cfg(feature = "metrics")]
+        metrics::counter!("tower_tool_events_lost_total", "observer" => "journal").increment(count);
         if let Some(gap) = &mut self.gap {
             gap.count += count;
             return Ok(());

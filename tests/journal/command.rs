@@ -9,22 +9,22 @@ use tower_tool::journal::{Comparison, Report};
 use crate::support::{Scratch, VERSION_1, line};
 
 /// The exit code, standard output and standard error.
-fn run_on(input: impl Into<Stdio>, arguments: &[&str]) -> (i32, String, String) {
+pub fn run_on(input: impl Into<Stdio>, arguments: &[&str]) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     let output = command.args(arguments).stdin(input).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
-fn run(arguments: &[&str]) -> (i32, String, String) {
+pub fn run(arguments: &[&str]) -> (i32, String, String) {
     run_on(Stdio::null(), arguments)
 }
 
-fn json_of(arguments: &[&str]) -> Value {
+pub fn json_of(arguments: &[&str]) -> Value {
     serde_json::from_str(&run(arguments).1).unwrap()
 }
 
-fn path(file: &Scratch) -> &str {
+pub fn path(file: &Scratch) -> &str {
     file.path.to_str().unwrap()
 }
 

@@ -1,6 +1,7 @@
 //! The journal, and what is made of it: audit, reports, comparisons, replay and traces.
 
 mod audit;
+mod calls;
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "config")]
@@ -8,14 +9,24 @@ mod config;
 #[cfg(unix)]
 mod crash;
 mod fuzz;
+#[cfg(feature = "cli")]
+mod log;
+#[cfg(all(unix, feature = "metrics"))]
+mod metrics;
 #[path = "../fuzz/mutator.rs"]
 mod mutator;
 mod otlp;
+#[cfg(feature = "cli")]
+mod page;
+#[cfg(all(feature = "config", feature = "cel"))]
+mod questions;
 mod reading;
 mod replay;
 mod report;
 #[cfg(unix)]
 mod rotation;
+#[cfg(feature = "cli")]
+mod simulate;
 mod support;
 mod trace;
 mod version_1;

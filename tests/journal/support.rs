@@ -86,6 +86,19 @@ pub fn line(runtime: &str, second: u32, event: &str, call_id: u64, data: Value) 
     format!("{line}\n")
 }
 
+/// The two lines of a call that `user` made at `time`, with the input `{"n": id}`.
+pub fn call_lines(id: u64, time: &str, user: &str, tool: &str, error: Option<&str>) -> String {
+    let ending = if error.is_some() { "tool.failed" } else { "tool.finished" };
+    let data = json!({ "tool": tool, "input": { "n": id }, "kind": error, "duration_us": 5 });
+    let line = |event| {
+        json!({
+            "v": 1, "runtime": "a", "seq": id, "time": time, "event": event, "call_id": id,
+            "principal_id": user, "data": data
+        })
+    };
+    format!("{}\n{}\n", line("tool.requested"), line(ending))
+}
+
 const CHILD_ARGUMENT: &str = "JOURNAL_TEST_CHILD";
 
 /// What the parent gave [`as_child`], if this process is such a child.

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use tower_tool::journal::Comparison;
 
+use crate::journals::open;
 use crate::report::{Options, print};
 
 /// Set two runs side by side.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The journal of the first run, or - for standard input.
+    /// The first run: a file, a .gz file, a folder of them, or - for standard input.
     journal_a: PathBuf,
     /// The journal of the second run. Differences are B minus A.
     journal_b: PathBuf,
@@ -24,7 +25,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         journal_a != *"-" || journal_b != *"-",
         "only one journal can come from standard input"
     );
-    let comparison = Comparison::new(&options.read(&journal_a)?, &options.read(&journal_b)?);
+    let read = |path| options.read(open(&[path])?);
+    let comparison = Comparison::new(&read(&journal_a)?, &read(&journal_b)?);
     if options.is_json() {
         options.print(&comparison)
     } else {

@@ -8,10 +8,13 @@ mod diff;
 mod flags;
 mod hook;
 mod init;
+mod journals;
+mod log;
 mod pin;
 mod proxy;
 mod report;
 mod signals;
+mod simulate;
 mod test;
 
 use std::process::ExitCode;
@@ -29,6 +32,8 @@ enum Command {
     Proxy(proxy::Args),
     Pin(pin::Args),
     Approvals(approvals::Args),
+    Log(log::Args),
+    Simulate(simulate::Args),
     Report(report::Args),
     Diff(diff::Args),
 }
@@ -42,6 +47,8 @@ fn main() -> ExitCode {
         Command::Proxy(args) => proxy::run(args),
         Command::Pin(args) => pin::run(args),
         Command::Approvals(args) => approvals::run(args),
+        Command::Log(args) => log::run(args),
+        Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
     };

@@ -1,21 +1,28 @@
 //! `tower-tool report`, and the reading and printing that `diff` shares with it.
 
+mod html;
+
+use std::borrow::Cow;
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use tower_tool::journal::Report;
+use tower_tool::journal::{JournalReader, Report};
 
-/// Sum up a journal on one screen.
+use self::html::Page;
+use crate::journals::{JournalFlags, warn, with_progress};
+
+/// Sum up journals on one screen, or on a page with a timeline
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The journal, or - for standard input.
-    journal: PathBuf,
+    #[command(flatten)]
+    journals: JournalFlags,
+    /// Write one self-contained page to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
@@ -31,7 +38,13 @@ pub struct Options {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    args.options.print(&args.options.read(&args.journal)?)
+    let (journals, options) = (args.journals.open()?, args.options);
+    let Some(path) = args.html else { return options.print(&options.read(journals)?) };
+    Page::check_target(&path)?;
+    let mut page = Page::default();
+    let report = Report::with_calls(with_progress(journals)?, |call| page.add(&call))?;
+    page.write(&options.priced(report), &path)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 #[derive(Clone, Debug)]
@@ -65,23 +78,20 @@ impl Price {
 }
 
 impl Options {
-    /// Reads a journal, and warns of what it skipped or could not price.
-    pub fn read(&self, path: &Path) -> anyhow::Result<Report> {
-        let report =
-            read_with_progress(path).with_context(|| format!("cannot report on {path:?}"))?;
+    pub fn read(&self, journals: JournalReader) -> anyhow::Result<Report> {
+        Ok(self.priced(Report::of(with_progress(journals)?)?))
+    }
+
+    fn priced(&self, report: Report) -> Report {
         let report = self.price.iter().fold(report, |report, price| {
             report.with_price(&price.model, price.input, price.output)
         });
-        // A warning that cannot be shown is no reason to withhold the report.
-        let warn =
-            |warning: &dyn Display| drop(writeln!(io::stderr(), "warning: {path:?}: {warning}"));
-        report.damaged_lines().iter().for_each(|line| warn(line));
         if !self.price.is_empty() && report.cost().is_none() {
             warn(
-                &"no total cost: it needs token counts, and a --price with the exact name of each model",
+                "no total cost: it needs token counts, and a --price with the exact name of each model",
             );
         }
-        Ok(report)
+        report
     }
 
     pub fn is_json(&self) -> bool {
@@ -90,7 +100,7 @@ impl Options {
 
     pub fn print(&self, figures: &(impl Display + Serialize)) -> anyhow::Result<ExitCode> {
         print(&if self.json {
-            ascii(&serde_json::to_string_pretty(figures)?)
+            ascii(&serde_json::to_string_pretty(figures)?).into_owned()
         } else {
             figures.to_string()
         })
@@ -98,7 +108,12 @@ impl Options {
 }
 
 pub fn print(text: &str) -> anyhow::Result<ExitCode> {
-    match writeln!(io::stdout(), "{text}") {
+    ended_quietly(writeln!(io::stdout(), "{text}"))
+}
+
+/// A reader that has had enough, as `head` has, is no fault.
+pub fn ended_quietly(written: io::Result<()>) -> anyhow::Result<ExitCode> {
+    match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             Err(error).context("cannot write to standard output")
         }
@@ -106,20 +121,11 @@ pub fn print(text: &str) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// The bar draws itself only where standard error is a terminal.
-fn read_with_progress(path: &Path) -> anyhow::Result<Report> {
-    if path == "-" {
-        return Ok(Report::from_reader(io::stdin().lock())?);
-    }
-    let file = File::open(path)?;
-    let bar = ProgressBar::new(file.metadata()?.len())
-        .with_style(ProgressStyle::with_template("Reading {wide_bar} {bytes}/{total_bytes}")?)
-        .with_finish(ProgressFinish::AndClear);
-    Ok(Report::from_reader(bar.wrap_read(file))?)
-}
-
 /// The same JSON in ASCII. Serde escapes only the first 32 of the characters that steer a terminal.
-fn ascii(json: &str) -> String {
+pub fn ascii(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json.into();
+    }
     let mut escaped = String::with_capacity(json.len());
     for unit in json.encode_utf16() {
         match u8::try_from(unit) {
@@ -127,5 +133,5 @@ fn ascii(json: &str) -> String {
             _ => escaped += &format!("\\u{unit:04x}"),
         }
     }
-    escaped
+    escaped.into()
 }

@@ -120,3 +120,16 @@ pub(super) struct Unenforced {
     pub(super) reason: String,
     pub(super) count: u64,
 }
+
+/// A question that people approved each time, and the allow rule that could replace it.
+#[derive(Clone, Debug, Serialize)]
+#[cfg_attr(not(feature = "rules"), allow(dead_code))]
+pub(super) struct AlwaysApproved {
+    pub(super) tool: String,
+    pub(super) server: Option<String>,
+    pub(super) approvals: u64,
+    /// The rule that asked, unless it was the default. An allow rule does not overrule it.
+    pub(super) asked_by: Option<String>,
+    /// A section for the configuration file.
+    pub(super) rule: String,
+}

@@ -1,14 +1,21 @@
 //! The figures of a run.
 
+#[cfg(feature = "rules")]
+mod allow_rule;
 mod comparison;
+mod fields;
 mod figures;
 mod live;
+#[cfg(feature = "rules")]
+mod questions;
 mod screen;
 mod table;
 mod tally;
+mod users;
 
 use std::fs::File;
 use std::io::Read;
+use std::iter;
 use std::path::Path;
 use std::time::Duration;
 
@@ -16,12 +23,16 @@ use serde::Serialize;
 
 pub use self::comparison::Comparison;
 use self::figures::{
-    Denials, ModelFigures, Outcomes, SlowCall, ToolFigures, Unenforced, Unfinished, Waiting,
+    AlwaysApproved, Denials, ModelFigures, Outcomes, SlowCall, ToolFigures, Unenforced, Unfinished,
+    Waiting,
 };
 pub use self::live::LiveReport;
 use self::tally::Tally;
+use self::users::UserFigures;
+use super::calls::CallQueue;
 use super::error::{Fault, JournalError};
 use super::reader::{self, Damage, DamagedLine};
+use super::{JournalReader, RecordedCall};
 use crate::event::payload::Usage;
 
 /// What happened in a run, and where its time and tokens went.
@@ -46,11 +57,15 @@ pub struct Report {
     repeated_calls: Option<u64>,
     outcomes: Outcomes,
     tools: Vec<ToolFigures>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    users: Vec<UserFigures>,
     slowest: Vec<SlowCall>,
     denials: Vec<Denials>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     unenforced: Vec<Unenforced>,
     waiting_for_people: Waiting,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    always_approved: Vec<AlwaysApproved>,
     models: Vec<ModelFigures>,
     cost: Option<f64>,
     unfinished: Unfinished,
@@ -81,6 +96,34 @@ impl Report {
     /// As for [`read`](Self::read).
     pub fn from_reader(journal: impl Read) -> Result<Self, JournalError> {
         Self::count(journal).map_err(|fault| fault.at(None))
+    }
+
+    /// Reports on all that `journals` reads.
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Self::read).
+    pub fn of(mut journals: JournalReader) -> Result<Self, JournalError> {
+        let mut tally = Tally::default();
+        while journals.step(|line| tally.add(line))? {}
+        Ok(tally.report(journals.damage))
+    }
+
+    /// Like [`of`](Self::of), and in the same pass gives `visit` each [call](JournalReader::calls).
+    ///
+    /// # Errors
+    ///
+    /// As for [`read`](Self::read).
+    pub fn with_calls(
+        mut journals: JournalReader,
+        mut visit: impl FnMut(RecordedCall),
+    ) -> Result<Self, JournalError> {
+        let (mut tally, mut calls) = (Tally::default(), CallQueue::default());
+        while journals.step(|line| tally.add(line).and(calls.add(line)))? {
+            iter::from_fn(|| calls.pop_ready(false)).for_each(&mut visit);
+        }
+        iter::from_fn(|| calls.pop_oldest()).for_each(visit);
+        Ok(tally.report(journals.damage))
     }
 
     fn count(journal: impl Read) -> Result<Self, Fault> {

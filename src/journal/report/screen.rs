@@ -7,6 +7,7 @@ use super::Report;
 use super::figures::{SUCCEEDED, Stage, UNKNOWN};
 use super::table::Column::{Number, Rest, Text};
 use super::table::{Table, count, money, plural, time};
+use crate::util::text::Printable;
 
 const NAME_WIDTH: usize = 22;
 const TOOL_ROWS: usize = 8;
@@ -18,11 +19,13 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut screen = self.totals().to_string();
         self.tools(&mut screen)?;
+        self.users(&mut screen)?;
         self.slowest(&mut screen)?;
         self.denials(&mut screen)?;
         self.unenforced(&mut screen)?;
         self.models(&mut screen)?;
         self.unfinished(&mut screen)?;
+        self.always_approved(&mut screen)?;
         f.write_str(screen.trim_end())
     }
 }
@@ -101,6 +104,36 @@ impl Report {
         }
         table.add_bars(self.tools.iter().map(|tool| tool.share));
         section(screen, &table, self.tools.len(), TOOL_ROWS)
+    }
+
+    fn users(&self, screen: &mut String) -> fmt::Result {
+        let mut table = Table::new([Text(NAME_WIDTH), Number, Number, Number, Number, Number]);
+        table.row(["User", "Calls", "Errors", "Refused", "Questions", "Total"]);
+        for user in self.users.iter().take(TOOL_ROWS) {
+            table.row([
+                user.user.as_deref().unwrap_or("(none)"),
+                &count(user.calls),
+                &count(user.failures),
+                &count(user.refused),
+                &count(user.questions),
+                &time(user.total_us),
+            ]);
+        }
+        section(screen, &table, self.users.len(), TOOL_ROWS)
+    }
+
+    /// The rules are not cut at the edge of the screen, since they are there to be copied.
+    fn always_approved(&self, screen: &mut String) -> fmt::Result {
+        let mut rules =
+            "Always approved, and the rules that could replace the questions\n".to_owned();
+        for habit in self.always_approved.iter().take(OTHER_ROWS) {
+            writeln!(rules, "# Approved {} times.", count(habit.approvals))?;
+            if let Some(rule) = &habit.asked_by {
+                writeln!(rules, "# Ask beats allow, so also narrow: {}", Printable(rule))?;
+            }
+            writeln!(rules, "{}", habit.rule)?;
+        }
+        section(screen, &rules, self.always_approved.len(), OTHER_ROWS)
     }
 
     fn slowest(&self, screen: &mut String) -> fmt::Result {

@@ -6,15 +6,18 @@ use std::hash::BuildHasher;
 
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::Report;
+use super::fields::{Dropped, Ended, Granted, Requested, Resolved, Responded};
 use super::figures::{
     self, CallLabel, Denials, ModelFigures, Outcomes, SUCCEEDED, SlowCall, Stage, ToolFigures,
     UNKNOWN, Unenforced, Unfinished, UnfinishedCall, Waiting, sum,
 };
-use crate::event::payload::{self, Payload, Usage};
+#[cfg(feature = "rules")]
+use super::questions::Questions;
+use super::users::Users;
+use crate::event::payload::{self, Payload};
 use crate::id::CallId;
 use crate::journal::line::{AUDIT_RECORD, Incomplete, Line};
 use crate::journal::reader::Damage;
@@ -54,6 +57,9 @@ pub(super) struct Tally {
     tools: ByName<ToolTally>,
     open: HashMap<(usize, CallId), OpenCall>,
     outcomes: ByName<u64>,
+    users: Users,
+    #[cfg(feature = "rules")]
+    questions: Questions,
     slowest: Vec<SlowCall>,
     denials: IndexMap<(Option<String>, String), Denials>,
     unenforced: IndexMap<(String, Option<String>), Unenforced>,
@@ -89,49 +95,6 @@ struct OpenCall {
     handed_off: bool,
 }
 
-// Only the fields that are counted, and kinds as text: what a later release adds must not matter.
-#[derive(Deserialize)]
-struct Requested<'a> {
-    #[serde(borrow)]
-    tool: Cow<'a, str>,
-    #[serde(default)]
-    input: Value,
-    detail: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Ended<'a> {
-    #[serde(borrow)]
-    tool: Cow<'a, str>,
-    duration_us: u64,
-    kind: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Granted<'a> {
-    #[serde(borrow)]
-    rule: Option<Cow<'a, str>>,
-    reason: Option<String>,
-    unenforced: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Resolved {
-    answer: String,
-    waited_us: u64,
-}
-
-#[derive(Deserialize)]
-struct Responded {
-    model: String,
-    usage: Option<Usage>,
-}
-
-#[derive(Deserialize)]
-struct Dropped {
-    count: u64,
-}
-
 impl Tally {
     pub(super) fn add(&mut self, line: &Line<'_>) -> Result<(), Incomplete> {
         match &*line.event {
@@ -155,6 +118,7 @@ impl Tally {
                 self.advance(line, Stage::Requested);
                 if resolved.answer != "automatic" {
                     self.waiting.questions += 1;
+                    self.users.of(line).questions += 1;
                     self.waiting.total_us =
                         self.waiting.total_us.saturating_add(resolved.waited_us);
                 }
@@ -167,6 +131,10 @@ impl Tally {
             other if SIGNS_OF_LIFE.contains(&other) => {}
             _ => return Ok(()),
         }
+        #[cfg(feature = "rules")]
+        if let Some(key) = self.runtimes.get_index_of(&*line.runtime).zip(line.call_id) {
+            self.questions.follow(key, line);
+        }
         let now = line.time_us;
         let lifetime = entry(&mut self.runtimes, &line.runtime)
             .1
@@ -176,10 +144,11 @@ impl Tally {
         Ok(())
     }
 
-    fn begin(&mut self, line: &Line<'_>, call: CallId, requested: Requested<'_>) {
+    fn begin(&mut self, line: &Line<'_>, call: CallId, mut requested: Requested<'_>) {
         let runtime = entry(&mut self.runtimes, &line.runtime).0;
         let (tool, tally) = entry(&mut self.tools, &requested.tool);
         tally.open += 1;
+        self.users.of(line).calls += 1;
         let hidden = requested.detail.as_deref() == Some("none");
         self.inputs_hidden |= hidden;
         if !self.seen.insert(self.hasher.hash_one((
@@ -193,12 +162,16 @@ impl Tally {
         let preview = if hidden || self.open.len() > MAX_PREVIEWS {
             Box::default()
         } else {
-            preview(requested.input)
+            preview(&mut requested.input)
         };
+        #[cfg(feature = "rules")]
+        self.questions.request((runtime, call), &requested.tool, requested.server, requested.input);
         let (time_us, stage) = (line.time_us, Stage::Requested);
         let open = OpenCall { tool, time_us, preview, stage, handed_off: false };
         if let Some(same) = self.open.insert((runtime, call), open) {
             self.tools[same.tool].open -= 1;
+            let user = self.users.of(line);
+            user.calls = user.calls.saturating_sub(1);
         }
     }
 
@@ -218,6 +191,11 @@ impl Tally {
             self.tools[open.tool].open -= 1;
         }
         let (duration_us, outcome) = (ended.duration_us, error.unwrap_or(SUCCEEDED));
+        let user = self.users.of(line);
+        user.calls += u64::from(open.is_none());
+        user.failures += u64::from(error.is_some());
+        user.refused += u64::from(matches!(error, Some("denied" | "declined")));
+        user.total_us = user.total_us.saturating_add(duration_us);
         let tally = entry(&mut self.tools, &ended.tool).1;
         tally.durations_us.push(duration_us);
         tally.failures += u64::from(error.is_some());
@@ -288,10 +266,15 @@ impl Tally {
             repeated_calls: (!self.inputs_hidden).then_some(self.repeated),
             outcomes: Outcomes::from_iter(self.outcomes.clone()),
             tools,
+            users: self.users.figures(),
             slowest: self.slowest.clone(),
             denials,
             unenforced,
             waiting_for_people: self.waiting,
+            #[cfg(feature = "rules")]
+            always_approved: self.questions.always_approved(),
+            #[cfg(not(feature = "rules"))]
+            always_approved: Vec::new(),
             models,
             cost: None,
             unfinished: self.unfinished(),
@@ -356,7 +339,7 @@ fn entry<'a, T: Default>(map: &'a mut ByName<T>, name: &str) -> (usize, &'a mut 
     (index, &mut map[index])
 }
 
-fn preview(mut input: Value) -> Box<str> {
+fn preview(input: &mut Value) -> Box<str> {
     // So that it does not depend on whether some other crate makes serde_json keep the order.
     input.sort_all_objects();
     let text = input.to_string();

@@ -40,14 +40,14 @@ pub(super) struct Compiled {
     pub(super) tools: Option<Patterns>,
     except_tools: Option<Patterns>,
     servers: Option<Patterns>,
-    read_only: Option<bool>,
+    pub(super) read_only: Option<bool>,
     kind: Option<Kind>,
     pub(super) paths: List<PathPattern, PathException>,
     pub(super) commands: List<CommandPattern>,
     #[cfg(feature = "hosts")]
     pub(super) hosts: List<HostPattern>,
     #[cfg(feature = "cel")]
-    when: Option<Condition>,
+    pub(super) when: Option<Condition>,
     pub(super) names: Names,
     pub(super) in_commands: bool,
     another_person: bool,
@@ -159,9 +159,9 @@ impl Compiled {
         Some(true)
     }
 
-    /// What a deny or ask rule says about a call of a tool that it fits.
-    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<Decision> {
-        let (fit, text, name) = match self.kind {
+    /// The pattern of a deny or ask rule that fits the call best, with the rule's name for it.
+    pub(super) fn closest(&self, subject: &mut Subject<'_>) -> Option<(Fit, &str, &Arc<str>)> {
+        Some(match self.kind {
             None => (Fit::Yes, "", &self.name),
             Some(Kind::Path) => {
                 let (paths, except) =
@@ -177,7 +177,12 @@ impl Compiled {
                 let hosts = subject.hosts(&self.names, self.in_commands);
                 self.hosts.closest(|pattern| hosts.find(pattern, &self.hosts.except))?
             }
-        };
+        })
+    }
+
+    /// What a deny or ask rule says about a call of a tool that it fits.
+    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<Decision> {
+        let (fit, text, name) = self.closest(subject)?;
         let decision = match (self.holds(subject), fit) {
             (Ok(false), _) => return None,
             (Err(why), _) => {

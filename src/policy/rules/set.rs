@@ -43,20 +43,29 @@ impl RuleSet {
 
     /// With `only_refuses`, the questions of ask rules and of the default are left out.
     pub(super) fn judge(&self, call: &ToolCall, scope: Scope, only_refuses: bool) -> Decision {
+        self.judge_by(&self.for_call(call, scope), self.default_in(scope), call, only_refuses)
+    }
+
+    pub(super) fn judge_by(
+        &self,
+        rules: &[&Compiled],
+        default: Effect,
+        call: &ToolCall,
+        only_refuses: bool,
+    ) -> Decision {
         if let Err(fault) = call.check_input() {
             return Decision::deny(fault.to_string()).with_rule("invalid input");
         }
-        let (rules, default) = (self.for_call(call, scope), self.default_in(scope));
         let mut now = Subject::new(call, call.input(), &self.folders);
-        let mut refusal = objection(&rules, Effect::Deny, &mut now);
+        let mut refusal = objection(rules, Effect::Deny, &mut now);
         if !std::ptr::eq(call.input(), call.original_input()) {
             let mut sent = Subject::new(call, call.original_input(), &self.folders);
-            let as_sent = objection(&rules, Effect::Deny, &mut sent);
+            let as_sent = objection(rules, Effect::Deny, &mut sent);
             refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
         }
         let mut by_other_rules = || {
-            objection(&rules, Effect::Ask, &mut now).unwrap_or_else(|| {
-                match (allow::check(&rules, &mut now), default) {
+            objection(rules, Effect::Ask, &mut now).unwrap_or_else(|| {
+                match (allow::check(rules, &mut now), default) {
                     (Ok(rule), _) => Decision::allow().with_rule(rule),
                     (Err(_), Effect::Allow) => Decision::allow().with_rule(DEFAULT),
                     (Err(why), Effect::Ask) => Decision::ask(why).with_rule(DEFAULT),
@@ -77,9 +86,18 @@ impl RuleSet {
 
     /// After a redirect, the deny and ask rules of the tool that the model named apply too.
     pub(super) fn for_call(&self, call: &ToolCall, scope: Scope) -> Fitting<'_> {
+        self.for_call_as(call, scope, call.spec().is_some_and(ToolSpec::is_read_only))
+    }
+
+    pub(super) fn for_call_as(
+        &self,
+        call: &ToolCall,
+        scope: Scope,
+        read_only: bool,
+    ) -> Fitting<'_> {
         static NONE: Aliases = Aliases::new();
         let aliases = call.extension::<Aliases>().unwrap_or(&NONE);
-        let (server, read_only) = (call.server(), call.spec().is_some_and(ToolSpec::is_read_only));
+        let server = call.server();
         let applies = |rule: &Compiled| {
             (rule.is_enforced || scope == Scope::All)
                 && (rule.fits_server(server)

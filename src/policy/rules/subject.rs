@@ -16,7 +16,7 @@ use super::when::{Condition, Variables};
 use crate::ToolCall;
 
 /// What may hold further arguments of a command, as in `{"command": "git", "args": ["push"]}`.
-const LISTS: [&str; 3] = ["args", "arguments", "argv"];
+pub(super) const LISTS: [&str; 3] = ["args", "arguments", "argv"];
 
 pub(super) struct Subject<'a> {
     pub(super) call: &'a ToolCall,

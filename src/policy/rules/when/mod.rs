@@ -1,6 +1,7 @@
 //! Conditions in the Common Expression Language.
 
 mod checker;
+mod partial;
 
 use std::collections::HashMap;
 use std::mem;

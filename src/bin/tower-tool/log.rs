@@ -1,0 +1,117 @@
+//! `tower-tool log`.
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use clap::builder::PossibleValuesParser;
+use tower_tool::journal::RecordedCall;
+use unicode_width::UnicodeWidthStr;
+
+use crate::flags::plain;
+use crate::journals::{JournalFlags, clock};
+use crate::report::{ascii, ended_quietly};
+
+const OUTCOMES: [&str; 14] = [
+    "succeeded",
+    "failed",
+    "denied",
+    "declined",
+    "pending",
+    "timed_out",
+    "cancelled",
+    "unknown_tool",
+    "invalid_input",
+    "overloaded",
+    "panicked",
+    "interceptor_failed",
+    "unknown",
+    "unfinished",
+];
+
+/// How much of an input a row shows.
+const INPUT_CHARS: usize = 200;
+
+/// List the calls in journals
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    journals: JournalFlags,
+    /// Only calls that ended this way; may be repeated
+    #[arg(long = "outcome", value_name = "OUTCOME", value_delimiter = ',')]
+    #[arg(value_parser = PossibleValuesParser::new(OUTCOMES))]
+    outcomes: Vec<String>,
+    /// Print one JSON object for each call, with all that is recorded of it
+    #[arg(long)]
+    json: bool,
+    /// Keep waiting for more calls, also after the file is rotated
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let reader = if args.follow { args.journals.follow()? } else { args.journals.open()? };
+    let is_live = args.follow || args.journals.paths().iter().any(|path| path == "-");
+    let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
+    let mut needs_heading = !args.json;
+    for call in reader.calls() {
+        let call = call?;
+        if !args.outcomes.is_empty()
+            && !args.outcomes.iter().any(|it| it == call.outcome().as_str())
+        {
+            continue;
+        }
+        let mut write = || {
+            if std::mem::take(&mut needs_heading) {
+                write_row(&mut out, ["Time (UTC)", "User", "Tool", "Outcome", "Input"])?;
+            }
+            if args.json {
+                writeln!(out, "{}", ascii(&serde_json::to_string(&call)?))?;
+            } else {
+                write_call(&mut out, &call)?;
+            }
+            if is_live { out.flush() } else { Ok(()) }
+        };
+        if let Err(error) = write() {
+            return ended_quietly(Err(error));
+        }
+    }
+    ended_quietly(out.flush())
+}
+
+/// One row: who did what, how it ended, and who stopped or approved it.
+pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
+    let input = call.input_json().unwrap_or("(not recorded)");
+    let mut rest = match input.char_indices().nth(INPUT_CHARS) {
+        Some((cut, _)) => format!("{}…", &input[..cut]),
+        None => input.to_owned(),
+    };
+    if let Some(decision) =
+        call.decision().filter(|it| it.effect() != tower_tool::policy::Effect::Allow)
+    {
+        let would = if decision.is_enforced() { "" } else { "would " };
+        rest +=
+            &format!("  [{would}{}: {}]", decision.effect(), decision.rule().unwrap_or("no rule"));
+    }
+    if let Some((question, person)) = call.question().and_then(|it| Some((it, it.by()?))) {
+        let verb = if question.is_approved() { "approved" } else { "answered" };
+        rest += &format!("  [{verb} by {person}]");
+    }
+    let tool = call.server().map(|server| format!("{server}/{}", call.tool()));
+    let (time, tool) = (clock(call.time()), tool.as_deref().unwrap_or(call.tool()));
+    write_row(out, [&time, call.user().unwrap_or("-"), tool, call.outcome().as_str(), &rest])
+}
+
+/// Rows are printed as they are read, so the widths are fixed and a long cell pushes the rest along.
+fn write_row(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
+    const SPACES: &[u8] = &[b' '; 32];
+    for (cell, width) in cells.into_iter().zip([19, 10, 16, 10, 0]) {
+        let is_plain = cell.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let spelled = (!is_plain).then(|| plain(cell));
+        out.write_all(spelled.as_deref().unwrap_or(cell).as_bytes())?;
+        if width > 0 {
+            let used = spelled.map_or(cell.len(), |spelled| spelled.width());
+            out.write_all(&SPACES[..usize::saturating_sub(width, used) + 2])?;
+        }
+    }
+    out.write_all(b"\n")
+}

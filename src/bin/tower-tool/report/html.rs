@@ -1,0 +1,164 @@
+//! The report as one page.
+//!
+//! Recorded text reaches the page only as JSON in which `<` is escaped, and the page's script shows
+//! it only as text nodes. So there is no template in which a value could go unescaped.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+use std::time::SystemTime;
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+use tower_tool::id::{CallId, RuntimeId};
+use tower_tool::journal::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion, Report};
+use tower_tool::trail::Revision;
+
+use crate::journals::{clock, warn};
+
+const MAX_CALLS: usize = 20_000;
+const MAX_BYTES: usize = 24 << 20;
+const MAX_TEXT_BYTES: usize = 8 << 10;
+const OPENING: &str = "<!doctype html>";
+
+/// The latest calls, each as JSON.
+#[derive(Default)]
+pub struct Page {
+    calls: VecDeque<String>,
+    bytes: usize,
+    left_out: u64,
+    last_left_out: Option<SystemTime>,
+    times: VecDeque<SystemTime>,
+}
+
+/// The `Call` of page.js.
+#[derive(Serialize)]
+struct Row<'a> {
+    start: u64,
+    duration: Option<u64>,
+    asked: Option<u64>,
+    runtime: &'a RuntimeId,
+    id: CallId,
+    parent: Option<CallId>,
+    session: Option<&'a str>,
+    user: Option<&'a str>,
+    agent: Option<&'a str>,
+    server: Option<&'a str>,
+    policy: Option<&'a str>,
+    tool: &'a str,
+    outcome: Outcome,
+    input: Option<String>,
+    final_tool: Option<&'a str>,
+    final_input: Option<String>,
+    result: Option<String>,
+    decision: Option<&'a RecordedDecision>,
+    question: Option<&'a RecordedQuestion>,
+    trail: &'a [Revision],
+}
+
+fn micros(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
+
+fn clipped(text: &str) -> String {
+    match text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES)) {
+        (all, "") => all.into(),
+        (head, rest) => format!("{head}… [{} more bytes in the journal]", rest.len()),
+    }
+}
+
+/// JSON that cannot end the script element around it.
+fn inert(value: &impl Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| "null".into()).replace('<', "\\u003c")
+}
+
+impl Page {
+    /// Refuses to write over anything but a page, such as the journal itself.
+    pub fn check_target(path: &Path) -> anyhow::Result<()> {
+        let mut start = Vec::new();
+        if path.is_file() {
+            File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut start)?;
+        }
+        let is_page = start.is_empty()
+            || start.eq_ignore_ascii_case(OPENING.as_bytes())
+            || path.extension().is_some_and(|extension| extension == "html");
+        ensure!(is_page, "{path:?} holds something other than a page, so it is not replaced");
+        Ok(())
+    }
+
+    pub fn add(&mut self, call: &RecordedCall) {
+        let row = inert(&Row {
+            start: micros(call.time()),
+            duration: call.duration().map(|duration| duration.as_micros() as u64),
+            asked: call.question().map(|question| micros(question.time())),
+            runtime: call.runtime_id(),
+            id: call.id(),
+            parent: call.parent_id(),
+            session: call.session_id(),
+            user: call.user(),
+            agent: call.agent(),
+            server: call.server(),
+            policy: call.policy(),
+            tool: call.tool(),
+            outcome: call.outcome(),
+            input: call.input_json().map(clipped),
+            final_tool: call.final_tool(),
+            final_input: call.final_input().map(|input| clipped(&input.to_string())),
+            result: call.result().map(|result| clipped(&result.to_text())),
+            decision: call.decision(),
+            question: call.question(),
+            trail: call.trail(),
+        });
+        self.bytes += row.len();
+        self.calls.push_back(row);
+        self.times.push_back(call.time());
+        while self.calls.len() > MAX_CALLS || self.bytes > MAX_BYTES {
+            self.bytes -= self.calls.pop_front().map_or(0, |row| row.len());
+            self.last_left_out = self.last_left_out.max(self.times.pop_front());
+            self.left_out += 1;
+        }
+    }
+
+    /// The file is private to its owner, as the journal is.
+    pub fn write(&self, report: &Report, path: &Path) -> anyhow::Result<()> {
+        let notice = self.last_left_out.map(|last| {
+            format!(
+                "The timeline leaves out the {} earliest calls, up to {} UTC, since a page holds \
+                 {MAX_CALLS} calls or {} MiB. Narrow the range with --since, --until, --user or --tool.",
+                self.left_out,
+                clock(last),
+                MAX_BYTES >> 20
+            )
+        });
+        notice.iter().for_each(|notice| warn(notice));
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        let mut write = || {
+            let mut out =
+                BufWriter::new(options.write(true).create(true).truncate(true).open(path)?);
+            let nonce = RuntimeId::random();
+            write!(
+                out,
+                "{OPENING}\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+                 <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; \
+                 script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'\">\n\
+                 <style nonce=\"{nonce}\">\n{}</style>\n{}\
+                 <script type=\"application/json\" id=\"data\">\
+                 {{\"notice\":{},\"report\":{},\"calls\":[",
+                include_str!("page.css"),
+                include_str!("page.html"),
+                inert(&notice),
+                inert(report),
+            )?;
+            for (index, row) in self.calls.iter().enumerate() {
+                write!(out, "{}\n{row}", if index > 0 { "," } else { "" })?;
+            }
+            let script = include_str!("page.js");
+            writeln!(out, "]}}</script>\n<script nonce=\"{nonce}\">\n{script}</script>")?;
+            out.flush()
+        };
+        write().with_context(|| format!("cannot write {path:?}"))
+    }
+}

@@ -1,0 +1,158 @@
+//! `tower-tool simulate`.
+
+mod findings;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::thread;
+
+use tower_tool::config::Config;
+use tower_tool::event::payload::Resolution;
+use tower_tool::journal::{Calls, JournalError, RecordedCall};
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::Known;
+use tower_tool::{Patterns, Principal};
+
+use self::findings::{Finding, Findings};
+use crate::flags::ConfigFlags;
+use crate::journals::{JournalFlags, with_progress};
+use crate::report::{ascii, ended_quietly};
+
+/// How many calls go to the judging thread at a time, and how many bytes of input at most.
+const BATCH: (usize, usize) = (128, 256 << 10);
+
+/// List the recorded calls that a policy would decide otherwise
+///
+/// The exit status is 1 if there are any. A call is counted as unknown if a rule needs something
+/// that its record lacks. Nothing is run.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    journals: JournalFlags,
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// Take the users to be in this group and no others; may be repeated, and '' stands for none
+    #[arg(long = "group", value_name = "NAME")]
+    groups: Vec<String>,
+    /// Take the users to have this attribute and no others; may be repeated
+    #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
+    /// Take these tools and no others to be read-only; may be repeated, and '' stands for none
+    #[arg(long, value_name = "PATTERN")]
+    read_only: Vec<String>,
+    /// How many calls to list for each rule
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    limit: usize,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn attribute(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("expected a name and a value, as in tenant=acme")?;
+    Ok((name.into(), value.into()))
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let read_only = (!args.read_only.is_empty()).then(|| args.read_only[..].into());
+    let config = Config::load(&args.config.config, &args.config.root)?;
+    let judge = Judge { args: &args, config, read_only };
+    let calls = with_progress(args.journals.open()?)?.calls();
+    let mut findings = Findings::new(args.limit);
+    // Resolving paths and parsing commands takes as long as reading does, so they run side by side.
+    thread::scope(|scope| {
+        let (sender, batches) = mpsc::sync_channel(2);
+        let reading = scope.spawn(move || read(calls, &sender));
+        batches.into_iter().flatten().for_each(|call| findings.add(judge.judge(&call), call));
+        reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+
+    let mut out = BufWriter::new(io::stdout().lock());
+    let written = if args.json {
+        writeln!(out, "{}", ascii(&serde_json::to_string_pretty(&findings.summary())?))
+    } else {
+        findings.summary().write(&mut out)
+    };
+    ended_quietly(written.and_then(|()| out.flush()))?;
+    Ok(ExitCode::from(u8::from(findings.has_changes())))
+}
+
+fn read(calls: Calls, to: &mpsc::SyncSender<Vec<RecordedCall>>) -> Result<(), JournalError> {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    for call in calls {
+        let call = call?;
+        bytes += call.input_json().map_or(0, str::len);
+        batch.push(call);
+        if batch.len() >= BATCH.0 || bytes >= BATCH.1 {
+            let _ = to.send(std::mem::replace(&mut batch, Vec::with_capacity(BATCH.0)));
+            bytes = 0;
+        }
+    }
+    let _ = to.send(batch);
+    Ok(())
+}
+
+struct Judge<'a> {
+    args: &'a Args,
+    config: Config,
+    read_only: Option<Patterns>,
+}
+
+impl Judge<'_> {
+    fn judge(&self, recorded: &RecordedCall) -> Finding {
+        let Some(was) = self.recorded_effect(recorded) else { return Finding::NotJudged };
+        let mut call = recorded.to_call();
+        if let Some(user) = recorded.user() {
+            call = call.with_principal(self.principal(user));
+        }
+        // Under the new policy nobody may be asked, and so nobody may edit the call.
+        let is_edited =
+            recorded.question().is_some_and(|it| it.answer() == Some(Resolution::Edited));
+        if let Some(input) = recorded.final_input().filter(|_| !is_edited) {
+            call.replace_input("as recorded", input);
+        }
+        let call = self.config.routed(call);
+        let by_flag = || self.read_only.as_ref().map(|tools| tools.matches(call.name()));
+        // The proxy does not take a server's word, so only its own tool is read-only.
+        let by_proxy =
+            || (recorded.agent() == Some("mcp")).then(|| call.name() == "resources/read");
+        let known = Known::new()
+            .groups(!self.args.groups.is_empty())
+            .attributes(!self.args.attributes.is_empty())
+            .read_only(recorded.is_read_only().or_else(by_proxy).or_else(by_flag));
+        match self.config.rules().decide_recorded(&call, known) {
+            Ok(decision) if decision.effect() == was => Finding::Same,
+            Ok(decision) => Finding::Changed { was, decision },
+            Err(undecided) => Finding::Unknown(undecided),
+        }
+    }
+
+    /// `None` if the call ended before it was judged, or something other than rules decided.
+    fn recorded_effect(&self, call: &RecordedCall) -> Option<Effect> {
+        let Some(decision) = call.decision() else {
+            let ran = call.started() || call.outcome() == tower_tool::journal::Outcome::Succeeded;
+            return ran.then_some(Effect::Allow);
+        };
+        let is_other_check = match decision.rule() {
+            Some(rule) => {
+                rule == "redaction marker" || rule.starts_with("hook ") || rule.starts_with("only(")
+            }
+            // The rules of a file always name themselves when they deny.
+            None => call.policy().is_some() && decision.effect() == Effect::Deny,
+        };
+        // Turning enforcement on stops calls that ran, although the rules say what they said.
+        let ran_anyway = !decision.is_enforced() && self.config.rules().is_enforced();
+        (!is_other_check).then_some(if ran_anyway { Effect::Allow } else { decision.effect() })
+    }
+
+    fn principal(&self, user: &str) -> Principal {
+        let groups = self.args.groups.iter().filter(|group| !group.is_empty());
+        let principal = groups.fold(Principal::new(user), Principal::with_group);
+        self.args
+            .attributes
+            .iter()
+            .fold(principal, |it, (name, value)| it.with_attribute(name, value))
+    }
+}

@@ -1,0 +1,217 @@
+//! What each line adds to its call. Kinds are read as text, since a later release may add some.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
+use serde_json::value::RawValue;
+
+use super::call::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
+use crate::ErrorKind;
+use crate::event::payload::{self, Payload, Resolution};
+use crate::id::{CallId, RuntimeId};
+use crate::journal::line::{AUDIT_RECORD, Incomplete, Line};
+use crate::policy::Effect;
+
+/// How the reason of a denial begins if the policy asked and nobody could be asked.
+const UNANSWERED: &str = "the call needs approval (";
+
+pub(super) struct Part<'a> {
+    stage: Stage,
+    data: Data<'a>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Requested,
+    Audited,
+    Granted,
+    Denied,
+    Asked,
+    Answered,
+    Started,
+    Finished,
+    Failed,
+}
+
+/// The fields of all the payloads of a call.
+#[derive(Deserialize)]
+struct Data<'a> {
+    #[serde(borrow)]
+    tool: Cow<'a, str>,
+    server: Option<String>,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+    #[serde(borrow, alias = "error")]
+    output: Option<&'a RawValue>,
+    #[serde(borrow, default)]
+    detail: Cow<'a, str>,
+    rule: Option<String>,
+    reason: Option<String>,
+    unenforced: Option<String>,
+    answer: Option<String>,
+    by: Option<String>,
+    comment: Option<String>,
+    waited_us: Option<u64>,
+    duration_us: Option<u64>,
+    kind: Option<String>,
+    #[serde(borrow)]
+    trail: Option<&'a RawValue>,
+}
+
+impl<'a> Part<'a> {
+    /// `None` for a line that adds nothing to a call.
+    pub(super) fn of(line: &Line<'a>) -> Result<Option<Self>, Incomplete> {
+        let stage = match &*line.event {
+            payload::ToolRequested::NAME => Stage::Requested,
+            AUDIT_RECORD => Stage::Audited,
+            payload::PermissionGranted::NAME => Stage::Granted,
+            payload::PermissionDenied::NAME => Stage::Denied,
+            payload::ApprovalRequested::NAME => Stage::Asked,
+            payload::ApprovalResolved::NAME => Stage::Answered,
+            payload::ToolStarted::NAME => Stage::Started,
+            payload::ToolFinished::NAME => Stage::Finished,
+            payload::ToolFailed::NAME => Stage::Failed,
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { stage, data: line.data()? }))
+    }
+
+    pub(super) fn is_request(&self) -> bool {
+        self.stage == Stage::Requested
+    }
+
+    pub(super) fn is_ending(&self) -> bool {
+        matches!(self.stage, Stage::Finished | Stage::Failed)
+    }
+}
+
+fn named<T: DeserializeOwned>(name: Option<String>) -> Option<T> {
+    T::deserialize(StrDeserializer::<Error>::new(&name?)).ok()
+}
+
+fn text(field: &Option<Cow<'_, str>>) -> Option<String> {
+    field.as_deref().map(Into::into)
+}
+
+impl RecordedCall {
+    pub(super) fn beginning_with(line: &Line<'_>, (runtime, call_id): (RuntimeId, CallId)) -> Self {
+        Self {
+            time: line.time(),
+            user: text(&line.principal_id),
+            agent: None,
+            server: None,
+            tool: String::new(),
+            input: None,
+            outcome: Outcome::Unfinished,
+            duration: None,
+            decision: None,
+            question: None,
+            policy: None,
+            final_tool: None,
+            final_input: None,
+            trail: Vec::new(),
+            result: None,
+            session: text(&line.session_id),
+            runtime,
+            call_id,
+            parent_id: line.parent_id,
+            context: None,
+            started: false,
+            is_requested: false,
+        }
+    }
+
+    pub(super) fn take(&mut self, line: &Line<'_>, Part { stage, data }: Part<'_>) {
+        self.policy = text(&line.policy).or(self.policy.take());
+        if line.handoff.is_some() {
+            self.outcome = Outcome::Unknown;
+        }
+        let input = data.input.filter(|_| data.detail != "none");
+        // An audit record may be ahead of the request, and the request may be in a deleted file.
+        if stage == Stage::Requested || !self.is_requested {
+            self.tool = data.tool.to_string();
+            self.input = input.map(ToOwned::to_owned).or(self.input.take());
+            self.server = data.server.or(self.server.take());
+            self.agent = text(&line.agent).or(self.agent.take());
+        }
+        match stage {
+            Stage::Requested => {
+                (self.time, self.is_requested) = (line.time(), true);
+                self.context = line.context.and_then(|it| serde_json::from_str(it.get()).ok());
+                if line.handoff.is_none() {
+                    self.outcome = Outcome::Unfinished;
+                }
+            }
+            // A file of audit records alone has no endings.
+            Stage::Audited if !self.is_requested => self.outcome = Outcome::Unknown,
+            Stage::Audited => {}
+            Stage::Granted => {
+                let unenforced = named(data.unenforced);
+                let approved = if data.reason.is_some() { Effect::Ask } else { Effect::Allow };
+                let effect = unenforced.unwrap_or(approved);
+                self.decide(effect, unenforced.is_none(), data.rule, data.reason);
+            }
+            Stage::Denied => {
+                // A person's no ends a question. A yes can still be overruled by a fresh denial.
+                let is_unanswered =
+                    data.reason.as_ref().is_some_and(|it| it.starts_with(UNANSWERED));
+                let answer = self.question.as_ref().map(|question| question.answer);
+                let is_no = answer.is_some_and(|answer| !answer.is_some_and(lets_run));
+                let effect = if is_unanswered || is_no { Effect::Ask } else { Effect::Deny };
+                self.decide(effect, true, data.rule, data.reason);
+            }
+            Stage::Asked => {
+                self.question = Some(RecordedQuestion::at(line.time()));
+                self.decide(Effect::Ask, true, data.rule, data.reason);
+            }
+            Stage::Answered => {
+                let question = self.question.get_or_insert(RecordedQuestion::at(line.time()));
+                question.answer = named(data.answer);
+                question.waited = data.waited_us.map(Duration::from_micros);
+                (question.by, question.comment) = (data.by, data.comment);
+            }
+            Stage::Started => {
+                let sent = self.input.as_deref().map(RawValue::get);
+                self.started = true;
+                self.final_input = input.filter(|it| Some(it.get()) != sent).map(ToOwned::to_owned);
+                self.final_tool = (data.tool != self.tool).then(|| data.tool.into());
+            }
+            Stage::Finished | Stage::Failed => {
+                self.outcome = match stage {
+                    Stage::Finished => Outcome::Succeeded,
+                    _ => Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed)),
+                };
+                self.duration = data.duration_us.map(Duration::from_micros);
+                self.result = data.output.filter(|_| data.detail != "none").map(ToOwned::to_owned);
+                let trail = data.trail.and_then(|trail| serde_json::from_str(trail.get()).ok());
+                self.trail = trail.unwrap_or_default();
+            }
+        }
+    }
+
+    /// Of several decisions, the first of the strictest stands.
+    fn decide(
+        &mut self,
+        effect: Effect,
+        enforced: bool,
+        rule: Option<String>,
+        why: Option<String>,
+    ) {
+        let strictness = |effect, enforced| (enforced && effect != Effect::Allow, effect);
+        match &mut self.decision {
+            Some(old) if strictness(old.effect, old.enforced) > strictness(effect, enforced) => {}
+            Some(old) if (old.effect, old.enforced) == (effect, enforced) => {
+                old.rule = old.rule.take().or(rule);
+            }
+            slot => *slot = Some(RecordedDecision { effect, enforced, rule, reason: why }),
+        }
+    }
+}
+
+pub(super) fn lets_run(answer: Resolution) -> bool {
+    use Resolution::{Automatic, Edited, ForSession, Once};
+    matches!(answer, Once | ForSession | Edited | Automatic)
+}

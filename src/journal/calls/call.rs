@@ -1,0 +1,315 @@
+//! One call, as a journal has it.
+
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::assemble::lets_run;
+use crate::ErrorKind;
+use crate::event::payload::{OutputCopy, Resolution};
+use crate::id::{CallId, RuntimeId};
+use crate::journal::line::{CallContext, rfc_3339};
+use crate::policy::Effect;
+use crate::trail::Revision;
+
+/// A call, put together from its lines. Its texts are the journal's: redacted, and shortened
+/// unless it was recorded whole. `Serialize` gives a line of `tower-tool log --json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct RecordedCall {
+    #[serde(serialize_with = "rfc_3339")]
+    pub(super) time: SystemTime,
+    pub(super) user: Option<String>,
+    pub(super) tool: String,
+    pub(super) input: Option<Box<RawValue>>,
+    pub(super) outcome: Outcome,
+    #[serde(rename = "duration_us", serialize_with = "micros")]
+    pub(super) duration: Option<Duration>,
+    pub(super) agent: Option<String>,
+    pub(super) server: Option<String>,
+    pub(super) decision: Option<RecordedDecision>,
+    pub(super) question: Option<RecordedQuestion>,
+    pub(super) policy: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) final_tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) final_input: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) trail: Vec<Revision>,
+    pub(super) result: Option<Box<RawValue>>,
+    #[serde(rename = "session_id")]
+    pub(super) session: Option<String>,
+    pub(super) runtime: RuntimeId,
+    pub(super) call_id: CallId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) parent_id: Option<CallId>,
+    #[serde(skip)]
+    pub(super) context: Option<Box<CallContext>>,
+    #[serde(skip)]
+    pub(super) started: bool,
+    #[serde(skip)]
+    pub(super) is_requested: bool,
+}
+
+/// How a recorded call ended. It displays as `succeeded`, the error's kind, `unknown` or
+/// `unfinished`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It gave an output.
+    Succeeded,
+    /// It gave an error. A kind that this release does not know is [`ErrorKind::Failed`].
+    Failed(ErrorKind),
+    /// Another program took it over and never reported on it, or it has only an audit record.
+    Unknown,
+    /// The journal has no ending for it.
+    Unfinished,
+}
+
+/// The strictest thing that a policy or a guard said about a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RecordedDecision {
+    pub(super) effect: Effect,
+    pub(super) rule: Option<String>,
+    pub(super) reason: Option<String>,
+    pub(super) enforced: bool,
+}
+
+/// The last question that was put to an approver about a call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RecordedQuestion {
+    #[serde(serialize_with = "rfc_3339")]
+    time: SystemTime,
+    pub(super) answer: Option<Resolution>,
+    pub(super) by: Option<String>,
+    pub(super) comment: Option<String>,
+    #[serde(rename = "waited_us", serialize_with = "micros")]
+    pub(super) waited: Option<Duration>,
+}
+
+fn micros<S: Serializer>(duration: &Option<Duration>, to: S) -> Result<S::Ok, S::Error> {
+    duration.map(|duration| duration.as_micros() as u64).serialize(to)
+}
+
+fn parse(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).unwrap_or_default()
+}
+
+impl RecordedCall {
+    /// When it came in.
+    pub fn time(&self) -> SystemTime {
+        self.time
+    }
+
+    /// The id of its [principal](crate::Principal).
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    /// The [agent](crate::journal::Journal::with_agent) that made it.
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    /// The MCP server that it went to.
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    /// The tool that the model asked for.
+    pub fn tool(&self) -> &str {
+        &self.tool
+    }
+
+    /// The input as the model sent it, or null if the journal lacks it. It is parsed on each use.
+    pub fn input(&self) -> Value {
+        self.input.as_deref().map(parse).unwrap_or_default()
+    }
+
+    /// The input as JSON text, if the journal has it.
+    pub fn input_json(&self) -> Option<&str> {
+        self.input.as_deref().map(RawValue::get)
+    }
+
+    /// The tool that ran, if it is not the one that the model asked for.
+    pub fn final_tool(&self) -> Option<&str> {
+        self.final_tool.as_deref()
+    }
+
+    /// The input that the tool got, if it is not the one that the model sent.
+    pub fn final_input(&self) -> Option<Value> {
+        self.final_input.as_deref().map(parse)
+    }
+
+    /// The changes that layers made to the call and its result.
+    pub fn trail(&self) -> &[Revision] {
+        &self.trail
+    }
+
+    /// What the policy said, unless there was none or the call ended before it was judged.
+    pub fn decision(&self) -> Option<&RecordedDecision> {
+        self.decision.as_ref()
+    }
+
+    /// The question about it, if there was one.
+    pub fn question(&self) -> Option<&RecordedQuestion> {
+        self.question.as_ref()
+    }
+
+    /// The [hash of the policy](crate::journal::PolicyHash) that was in force at its last decision.
+    pub fn policy(&self) -> Option<&str> {
+        self.policy.as_deref()
+    }
+
+    /// Whether a tool began to run.
+    pub fn started(&self) -> bool {
+        self.started
+    }
+
+    /// How it ended.
+    pub fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+
+    /// The time from its coming in to its ending.
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration
+    }
+
+    /// Its output, or its error's message.
+    pub fn result(&self) -> Option<OutputCopy> {
+        serde_json::from_str(self.result.as_deref()?.get()).ok()
+    }
+
+    /// Its session.
+    pub fn session_id(&self) -> Option<&str> {
+        self.session.as_deref()
+    }
+
+    /// Its runtime. That and its id find its lines in the journal.
+    pub fn runtime_id(&self) -> &RuntimeId {
+        &self.runtime
+    }
+
+    /// Its id within its runtime.
+    pub fn id(&self) -> CallId {
+        self.call_id
+    }
+
+    /// The call whose tool made it.
+    pub fn parent_id(&self) -> Option<CallId> {
+        self.parent_id
+    }
+
+    /// Whether its tool was declared read-only, if the journal says.
+    pub fn is_read_only(&self) -> Option<bool> {
+        self.context.as_ref().map(|context| context.read_only)
+    }
+
+    /// The call as the model sent it, for
+    /// [`Rules::decide_recorded`](crate::policy::rules::Rules::decide_recorded). It has no principal,
+    /// since the journal has only the user's id.
+    #[cfg(feature = "rules")]
+    pub fn to_call(&self) -> crate::ToolCall {
+        use crate::ToolCall;
+        use crate::policy::rules::{Aliases, WorkingFolders};
+        // As a summary says that it has left fields out.
+        let unrecorded = || serde_json::json!({ "…": "[not recorded]" });
+        let input = Some(self.input()).filter(|it| !it.is_null()).unwrap_or_else(unrecorded);
+        let call = self.server.iter().fold(ToolCall::new(&self.tool, input), ToolCall::with_server);
+        let Some(context) = &self.context else { return call };
+        let aliases = Aliases::new().with_tools(&context.tool_aliases);
+        call.with_extension(aliases.with_servers(&context.server_aliases))
+            .with_extension(WorkingFolders::new(&context.working_folders))
+    }
+
+    /// About how much memory it takes. Names and reasons are short, so they count as a constant.
+    pub(super) fn size(&self) -> usize {
+        let payloads = [&self.input, &self.final_input, &self.result];
+        1024 + payloads.into_iter().flatten().map(|raw| raw.get().len()).sum::<usize>()
+    }
+}
+
+impl Outcome {
+    /// Its name in `tower-tool log`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed(kind) => kind.as_str(),
+            Self::Unknown => "unknown",
+            Self::Unfinished => "unfinished",
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(self.as_str())
+    }
+}
+
+impl RecordedDecision {
+    /// Allow, ask or deny. It stays ask whatever the answer was.
+    pub fn effect(&self) -> Effect {
+        self.effect
+    }
+
+    /// False if the policy was only tried out, and the call ran whatever it said.
+    pub fn is_enforced(&self) -> bool {
+        self.enforced
+    }
+
+    /// The rule that decided, if the policy named one.
+    pub fn rule(&self) -> Option<&str> {
+        self.rule.as_deref()
+    }
+
+    /// Why the policy asked or denied.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+}
+
+impl RecordedQuestion {
+    pub(super) fn at(time: SystemTime) -> Self {
+        Self { time, answer: None, by: None, comment: None, waited: None }
+    }
+
+    /// When it was asked.
+    pub fn time(&self) -> SystemTime {
+        self.time
+    }
+
+    /// How the wait ended, if the journal says.
+    pub fn answer(&self) -> Option<Resolution> {
+        self.answer
+    }
+
+    /// Whether the answer let the call go on.
+    pub fn is_approved(&self) -> bool {
+        self.answer.is_some_and(lets_run)
+    }
+
+    /// The person who answered, if the answer named one.
+    pub fn by(&self) -> Option<&str> {
+        self.by.as_deref()
+    }
+
+    /// That person's comment.
+    pub fn comment(&self) -> Option<&str> {
+        self.comment.as_deref()
+    }
+
+    /// How long the answer took.
+    pub fn waited(&self) -> Option<Duration> {
+        self.waited
+    }
+}
