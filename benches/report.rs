@@ -1,4 +1,4 @@
-//! The time and memory of `tower-tool report`, on a journal and on one a tenth of its size.
+//! The time and memory of `report`, `log` and `simulate`, on a journal and on one a tenth of its size.
 //!
 //! `cargo bench --features cli --bench report [-- EVENTS]`, with a million events by default.
 
@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::hint::black_box;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
@@ -15,12 +15,22 @@ use tower_tool::event::payload::{LlmResponse, Usage};
 use tower_tool::journal::Journal;
 use tower_tool::layer::PermissionLayer;
 use tower_tool::policy::Decision;
-use tower_tool::{Runtime, ToolCall, ToolOutput, tool_fn};
+use tower_tool::{Principal, Runtime, ToolCall, ToolOutput, tool_fn};
 
 /// Requested, granted, started, finished, and the model's response.
 const EVENTS_PER_CALL: u64 = 5;
 const TOOLS: [&str; 5] = ["read_file", "search", "bash", "write_file", "fetch"];
 const ROUNDS: usize = 3;
+const COMMANDS: [&str; 4] =
+    ["report --json", "log", "log --json", "simulate --config new.toml --json"];
+
+/// Every call meets a path rule or a command rule, and those of `write_file` are decided otherwise.
+const POLICY: &str = r#"
+[permission]
+default = "ask"
+deny = [{ path = [".env", "*.pem"] }, { command = ["git push", "rm -rf"] }]
+allow = [{ tool = ["read_file", "search", "fetch"], path = "src/**" }, { command = "cargo test *" }]
+"#;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
@@ -28,24 +38,41 @@ async fn main() -> anyhow::Result<()> {
     let events: u64 = size.map_or(Ok(1_000_000), |size| size.parse()).context("EVENTS")?;
     let folder = tempfile::tempdir()?;
 
-    println!("   events   file MB   report s   peak MB   report / parsing each line");
-    let mut times = Vec::new();
+    fs::write(folder.path().join("new.toml"), POLICY)?;
+
+    println!("   events   command          seconds   / report   peak MB");
+    let mut sizes = Vec::new();
     for events in [events / 10, events] {
         let (path, calls) = (folder.path().join(events.to_string()), events / EVENTS_PER_CALL);
         record(&path, calls).await?;
-        let rounds: Vec<_> = (0..ROUNDS).map(|_| report(&path, calls)).collect::<Result<_, _>>()?;
-        let time = rounds.iter().map(|round| round.time).min().context("no rounds")?;
-        let peak = rounds.iter().filter_map(|round| round.peak_bytes).max();
+        let mut best = [Round { time: Duration::MAX, peak_bytes: None }; COMMANDS.len()];
+        for _ in 0..ROUNDS {
+            for (command, best) in COMMANDS.iter().zip(&mut best) {
+                let round = run(command, &path, calls)?;
+                best.time = best.time.min(round.time);
+                best.peak_bytes = best.peak_bytes.max(round.peak_bytes);
+            }
+        }
+        for (command, round) in COMMANDS.iter().zip(best) {
+            println!(
+                "{events:>9}   {:<15} {:>8.3} {:>10.2} {:>9}",
+                command.split(" --config").next().unwrap_or(command),
+                round.time.as_secs_f64(),
+                round.time.div_duration_f64(best[0].time),
+                round.peak_bytes.map_or("unknown".into(), |it| format!("{:.1}", it as f64 / 1e6)),
+            );
+        }
         println!(
-            "{events:>9} {:>9.1} {:>10.3} {:>9} {:>28.2}",
+            "The file has {:.1} MB. A report takes {:.2} times as long as parsing each line.",
             fs::metadata(&path)?.len() as f64 / 1e6,
-            time.as_secs_f64(),
-            peak.map_or("unknown".into(), |bytes| format!("{:.1}", bytes as f64 / 1e6)),
-            time.div_duration_f64(parse_each_line(&path)?),
+            best[0].time.div_duration_f64(parse_each_line(&path)?),
         );
-        times.push(time);
+        sizes.push(best);
     }
-    println!("Ten times the events take {:.1} times as long.", times[1].div_duration_f64(times[0]));
+    for (index, command) in COMMANDS.iter().enumerate() {
+        let growth = sizes[1][index].time.div_duration_f64(sizes[0][index].time);
+        println!("Ten times the events take {growth:.1} times as long in `{command}`.");
+    }
     Ok(())
 }
 
@@ -58,11 +85,14 @@ async fn record(path: &Path, calls: u64) -> anyhow::Result<()> {
         .fallback(tool_fn(|_| async { Ok(ToolOutput::text("a line of a result\n".repeat(10))) }))
         .start()
         .await?;
-    let session = runtime.session().await?;
+    let session = runtime.session_for(Principal::new("u-17")).await?;
     for (number, tool) in (0..calls).zip(TOOLS.into_iter().cycle()) {
         let usage = Usage::new(1200, 80);
         session.events().publish(LlmResponse::new(number.to_string(), "model", "tool_use", usage));
-        let input = json!({ "path": format!("src/module_{number}.rs"), "limit": 200 });
+        let input = match tool {
+            "bash" => json!({ "command": format!("cargo test module_{number}") }),
+            _ => json!({ "path": format!("src/module_{number}.rs"), "limit": 200 }),
+        };
         session
             .execute(ToolCall::new(tool, input).with_model_call_id(format!("call_{number}")))
             .await?;
@@ -75,18 +105,22 @@ async fn record(path: &Path, calls: u64) -> anyhow::Result<()> {
     Ok(())
 }
 
+#[derive(Clone, Copy)]
 struct Round {
     time: Duration,
     peak_bytes: Option<u64>,
 }
 
 /// Standard error is left to the command, so that a terminal shows its progress bar.
-fn report(path: &Path, calls: u64) -> anyhow::Result<Round> {
+fn run(command: &str, journal: &Path, calls: u64) -> anyhow::Result<Round> {
+    let printed = journal.with_extension("out");
+    let output = File::create(&printed)?;
     let began = Instant::now();
     let mut child = Command::new(env!("CARGO_BIN_EXE_tower-tool"))
-        .args(["report", "--json"])
-        .arg(path)
-        .stdout(Stdio::piped())
+        .current_dir(journal.parent().context("no folder")?)
+        .args(command.split(' '))
+        .arg(journal)
+        .stdout(output)
         .spawn()?;
     let mut peak_bytes = None;
     while child.try_wait()?.is_none() {
@@ -94,8 +128,13 @@ fn report(path: &Path, calls: u64) -> anyhow::Result<Round> {
         std::thread::sleep(Duration::from_millis(1));
     }
     let time = began.elapsed();
-    let figures: Value = serde_json::from_slice(&child.wait_with_output()?.stdout)?;
-    ensure!(figures["calls"] == calls, "the report counted {} calls", figures["calls"]);
+    let printed = fs::read_to_string(printed)?;
+    let counted = if command.starts_with("log") {
+        printed.lines().filter(|line| line.contains("module_")).count().into()
+    } else {
+        serde_json::from_str::<Value>(&printed)?["calls"].take()
+    };
+    ensure!(counted == calls, "`{command}` counted {counted} calls");
     Ok(Round { time, peak_bytes })
 }
 
