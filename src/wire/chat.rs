@@ -74,13 +74,19 @@ fn message_in(mut reply: Value) -> Result<serde_json::Map<String, Value>, WireEr
     }
 }
 
-fn call(entry: &Value) -> SentCall {
-    match &entry["custom"] {
-        custom @ Value::Object(_) => SentCall::new(&entry["id"], &custom["name"], &custom["input"]),
-        _ => {
-            SentCall::new(&entry["id"], &entry["function"]["name"], &entry["function"]["arguments"])
-        }
+/// The field that holds a call's name, and the field of its arguments in there. Some servers send
+/// both kinds, one of them with empty values.
+pub(super) fn keys(call: &Value) -> (&'static str, &'static str) {
+    if call["custom"].is_object() && (call["type"] == "custom" || !call["function"].is_object()) {
+        ("custom", "input")
+    } else {
+        ("function", "arguments")
     }
+}
+
+fn call(entry: &Value) -> SentCall {
+    let (kind, arguments) = keys(entry);
+    SentCall::new(&entry["id"], &entry[kind]["name"], &entry[kind][arguments])
 }
 
 /// A tool message holds only text, and nothing may stand between two of them.

@@ -272,6 +272,18 @@ fn a_function_call_with_no_name_is_no_call() {
 }
 
 #[test]
+fn an_empty_custom_call_beside_a_function_does_not_hide_it() {
+    let function = json!({"name": "read", "arguments": r#"{"n": 1}"#});
+    let call = json!({"id": "c", "type": "function", "function": function, "custom": {"name": "", "input": ""}});
+    let chunk =
+        json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
+    let (_, joined) = crate::join(Format::OpenAiChat, &[chunk]).unwrap();
+    for reply in [Format::OpenAiChat.read(call).unwrap(), joined] {
+        assert_eq!((reply.calls()[0].name(), reply.calls()[0].input()), ("read", &json!({"n": 1})));
+    }
+}
+
+#[test]
 fn neither_debug_nor_an_error_shows_a_secret() {
     let secret = ["ghp", &"a1B2".repeat(9)].join("_");
     let reply = Format::OpenAiChat.read(

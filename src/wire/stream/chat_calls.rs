@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::merge::{append, field, take, update};
+use crate::wire::chat::keys;
 
 #[derive(Default)]
 pub(super) struct Calls {
@@ -35,11 +36,6 @@ struct Piece {
     name: Option<String>,
     arguments: Value,
     rest: Value,
-}
-
-/// The field that holds a call's name, and the field of its arguments in there.
-fn keys(call: &Value) -> (&'static str, &'static str) {
-    if call["custom"].is_object() { ("custom", "input") } else { ("function", "arguments") }
 }
 
 impl Piece {
