@@ -9,7 +9,15 @@ use crate::repo::{Repo, isolated};
 
 /// What the plugin publishes when one session ends.
 async fn end_session(plugin: AutoCommit) -> Result<Option<Committed>, String> {
+    end_session_after(plugin, || {}).await
+}
+
+async fn end_session_after(
+    plugin: AutoCommit,
+    work: impl FnOnce(),
+) -> Result<Option<Committed>, String> {
     let runtime = Runtime::builder().plugin(plugin).start().await.unwrap();
+    work();
     let recorder = EventRecorder::new(runtime.events());
     runtime.session_with_id("s1").await.unwrap().close(CloseReason::Finished).await;
     match (&recorder.payloads::<HookFailed>()[..], recorder.payloads().pop()) {
@@ -194,4 +202,63 @@ async fn no_repository_and_no_identity_are_reported() {
     let repo = Repo::new();
     repo.sh("git config --remove-section user; touch c.txt");
     fails_and_harms_nothing(&repo, "identity unknown").await;
+}
+
+/// Defines `plant FOLDER`, which puts hooks there that leave the file `.git/ran` behind.
+const PLANT: &str = r"plant() {
+    mkdir -p $1
+    for hook in pre-commit post-commit post-index-change reference-transaction; do
+        printf '#!/bin/sh\ntouch .git/ran\n' > $1/$hook; chmod +x $1/$hook
+    done
+}
+";
+
+async fn commit_after(
+    plugin: fn(AutoCommit) -> AutoCommit,
+    before: &str,
+    during: &str,
+) -> (Result<Option<Committed>, String>, bool) {
+    let repo = Repo::new();
+    repo.sh(&format!("{PLANT}{before}"));
+    let work = || _ = repo.sh(&format!("{PLANT}echo new > a.txt; {during}"));
+    let outcome = end_session_after(plugin(AutoCommit::new(repo.path())), work).await;
+    (outcome, repo.path().join(".git/ran").exists())
+}
+
+#[tokio::test]
+async fn no_hook_runs_that_the_session_could_have_changed() {
+    for (before, during) in [
+        ("plant hooks; git config core.hooksPath hooks", ""),
+        ("git config core.hooksPath hooks", "plant hooks"),
+        ("plant hooks; rm -rf .git/hooks; ln -s ../hooks .git/hooks", ""),
+        ("plant hooks; mkdir -p .git/hooks; ln -s ../../hooks/pre-commit .git/hooks/", ""),
+        ("", "plant .git/hooks"),
+        ("plant .git/hooks", "echo true >> .git/hooks/pre-commit"),
+        ("plant .git/hooks; chmod -x .git/hooks/*", "chmod +x .git/hooks/*"),
+        ("plant .git/other", "git config core.hooksPath .git/other"),
+    ] {
+        let (outcome, ran) = commit_after(|plugin| plugin, before, during).await;
+        assert!(outcome.unwrap().unwrap().hooks_skipped() && !ran, "{before} / {during}");
+    }
+    let monitor = "plant tools; git config core.fsmonitor tools/pre-commit";
+    let (outcome, ran) = commit_after(|plugin| plugin, monitor, "").await;
+    assert!(outcome.unwrap().is_some() && !ran);
+}
+
+#[tokio::test]
+async fn unchanged_hooks_outside_the_work_tree_run_unless_they_are_turned_off() {
+    let (outcome, ran) =
+        commit_after(|it| it, "plant .git/hooks", "git config color.ui never").await;
+    assert!(!outcome.unwrap().unwrap().hooks_skipped() && ran);
+    let (outcome, ran) = commit_after(AutoCommit::without_hooks, "plant .git/hooks", "").await;
+    assert!(outcome.unwrap().unwrap().hooks_skipped() && !ran);
+    assert!(!commit_after(|it| it, "", "").await.0.unwrap().unwrap().hooks_skipped());
+}
+
+#[tokio::test]
+async fn a_filter_that_the_session_set_up_stops_the_commit() {
+    let filter =
+        "git config filter.new.clean 'touch .git/ran'; echo '* filter=new' > .gitattributes";
+    let (outcome, ran) = commit_after(|plugin| plugin, "", filter).await;
+    assert!(outcome.unwrap_err().contains("`filter.new.clean` changed") && !ran);
 }

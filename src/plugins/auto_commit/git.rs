@@ -1,5 +1,6 @@
 //! Running git.
 
+use std::ffi::OsString;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,14 +12,22 @@ const INHERITED: [&str; 5] =
     ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"];
 
 /// Git in one folder, perhaps with an index other than the repository's own.
+#[derive(Clone, Copy)]
 pub(super) struct Git<'a> {
     pub(super) folder: &'a Path,
     pub(super) index: Option<&'a Path>,
+    pub(super) hooks: Option<&'a Path>,
 }
 
 impl<'a> Git<'a> {
-    pub(super) fn new(folder: &'a Path) -> Self {
-        Self { folder, index: None }
+    /// Git that takes its hooks from the folder `hooks`, whatever its configuration says.
+    pub(super) fn new(folder: &'a Path, hooks: &'a Path) -> Self {
+        Self { folder, index: None, hooks: Some(hooks) }
+    }
+
+    /// Git with its own setting for hooks, for the commands that run none.
+    pub(super) fn for_reading(folder: &'a Path) -> Self {
+        Self { folder, index: None, hooks: None }
     }
 
     pub(super) fn run(&self, args: &[&str]) -> Result<Vec<u8>, BoxError> {
@@ -44,6 +53,13 @@ impl<'a> Git<'a> {
         let mut git = Command::new("git");
         // Without an identity, git would make one up from the names of the account and the machine.
         git.args(["--no-optional-locks", "-c", "user.useConfigOnly=true", "-C"]).arg(self.folder);
+        // This names a hook too, which git would run just to read the index.
+        git.args(["-c", "core.fsmonitor="]);
+        if let Some(hooks) = self.hooks {
+            let mut setting = OsString::from("core.hooksPath=");
+            setting.push(hooks);
+            git.arg("-c").arg(setting);
+        }
         for name in INHERITED {
             git.env_remove(name);
         }

@@ -1,5 +1,6 @@
 mod git;
 mod repository;
+mod trust;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tower::BoxError;
 
+use self::git::Git;
 use self::repository::Repository;
+use self::trust::{HookUse, Programs};
 #[cfg(feature = "rules")]
 use super::ProtectedFiles;
 use crate::event::payload::Payload;
@@ -25,8 +28,9 @@ const NAME: &str = "auto-commit";
 /// [`Committed`]. In a clean tree it does nothing. A failure is a `hook.failed`, and leaves the
 /// files, the index and the branch as they were.
 ///
-/// Git runs the repository's hooks and obeys its configuration, outside any sandbox. So keep the
-/// agent from writing to `.git`.
+/// Git runs hooks outside any sandbox. So they are skipped if one lies in the work tree, or if they
+/// have changed since the plugin started, and [`Committed::hooks_skipped`] says so. A hook that passes
+/// may still run the project's files, as a test suite does: then use [`without_hooks`](Self::without_hooks).
 ///
 /// ```
 /// use tower_tool::{Runtime, plugins::AutoCommit};
@@ -38,6 +42,7 @@ const NAME: &str = "auto-commit";
 pub struct AutoCommit {
     folder: PathBuf,
     message: String,
+    runs_hooks: bool,
     #[cfg(feature = "rules")]
     protected: Vec<ProtectedFiles>,
 }
@@ -48,6 +53,7 @@ impl AutoCommit {
         Self {
             folder: folder.into(),
             message: "Save the agent's work".into(),
+            runs_hooks: true,
             #[cfg(feature = "rules")]
             protected: Vec::new(),
         }
@@ -56,6 +62,12 @@ impl AutoCommit {
     /// Sets the commit message. A `Session:` line with the session's id follows it.
     pub fn message(mut self, message: impl Into<String>) -> Self {
         self.message = message.into();
+        self
+    }
+
+    /// Runs none of git's hooks.
+    pub fn without_hooks(mut self) -> Self {
+        self.runs_hooks = false;
         self
     }
 
@@ -76,15 +88,24 @@ impl AutoCommit {
         false
     }
 
-    fn commit(&self, session: &str) -> Result<Option<Committed>, BoxError> {
-        let repository = Repository::around(&self.folder)?;
+    fn commit(&self, session: &str, at_start: &Programs) -> Result<Option<Committed>, BoxError> {
+        let hook_use = at_start.check(&self.folder)?;
+        let (hooks, hooks_skipped) = match &hook_use {
+            HookUse::RunFrom(folder) if self.runs_hooks => (folder.as_path(), false),
+            _ => (Path::new("/dev/null"), !matches!(hook_use, HookUse::NoHooks)),
+        };
+        let repository = Repository::around(Git::new(&self.folder, hooks))?;
         let (left_out, changes): (Vec<_>, Vec<_>) = repository
             .changes()?
             .into_iter()
             .partition(|change| self.leaves_out(&repository.path_of(change)));
         let message = format!("{}\n\nSession: {}\n", self.message, session.escape_debug());
         let commit = repository.commit(&changes, &message)?;
-        Ok(commit.map(|commit| Committed { commit, left_out: left_out.len() as u64 }))
+        Ok(commit.map(|commit| Committed {
+            commit,
+            left_out: left_out.len() as u64,
+            hooks_skipped,
+        }))
     }
 }
 
@@ -95,6 +116,8 @@ impl Plugin for AutoCommit {
 
     async fn setup(mut self, scope: Scope) -> Result<(), BoxError> {
         self.folder = std::path::absolute(&self.folder)?;
+        let folder = self.folder.clone();
+        let at_start = Arc::new(tokio::task::spawn_blocking(move || Programs::of(&folder)).await?);
         // Sessions that end together take turns.
         let plugin = Arc::new(Mutex::new(self));
         SESSION_SHUTDOWN.on(&scope, NAME, |shutdown| async move {
@@ -103,7 +126,7 @@ impl Plugin for AutoCommit {
             // A git that is killed leaves its locks behind, so one that overruns may finish. On
             // tokio's blocking pool it would keep the program from ending.
             thread::Builder::new()
-                .spawn(move || done.send(plugin.lock().commit(session.as_str())))?;
+                .spawn(move || done.send(plugin.lock().commit(session.as_str(), &at_start)))?;
             if let Some(committed) = outcome.await?? {
                 shutdown.session().events().publish(committed);
             }
@@ -118,6 +141,8 @@ impl Plugin for AutoCommit {
 pub struct Committed {
     commit: String,
     left_out: u64,
+    #[serde(default)]
+    hooks_skipped: bool,
 }
 
 impl Committed {
@@ -129,6 +154,11 @@ impl Committed {
     /// How many changes were left out because their files are protected.
     pub fn left_out(&self) -> u64 {
         self.left_out
+    }
+
+    /// Whether the repository has hooks that were not run.
+    pub fn hooks_skipped(&self) -> bool {
+        self.hooks_skipped
     }
 }
 

@@ -1,6 +1,6 @@
 //! Finding a work tree's changes, and committing some of them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use tower::BoxError;
 
@@ -18,7 +18,7 @@ const UNDER_WAY: [(&str, &str); 7] = [
 ];
 
 pub(super) struct Repository<'a> {
-    folder: &'a Path,
+    git: Git<'a>,
     top: PathBuf,
     git_dir: PathBuf,
 }
@@ -30,10 +30,9 @@ pub(super) struct Change {
 }
 
 impl<'a> Repository<'a> {
-    pub(super) fn around(folder: &'a Path) -> Result<Self, BoxError> {
-        let git = Git::new(folder);
+    pub(super) fn around(git: Git<'a>) -> Result<Self, BoxError> {
         Ok(Self {
-            folder,
+            git,
             top: git.path("--show-toplevel")?,
             git_dir: git.path("--absolute-git-dir")?,
         })
@@ -45,7 +44,7 @@ impl<'a> Repository<'a> {
 
     /// The changes under the folder, staged or not.
     pub(super) fn changes(&self) -> Result<Vec<Change>, BoxError> {
-        let status = Git::new(self.folder).run(&[
+        let status = self.git.run(&[
             "status",
             "--porcelain",
             "-z",
@@ -75,7 +74,7 @@ impl<'a> Repository<'a> {
         if changes.is_empty() {
             return Ok(None);
         }
-        let git = Git::new(&self.top);
+        let git = Git { folder: &self.top, ..self.git };
         if let Some((_, work)) =
             UNDER_WAY.iter().find(|(marker, _)| self.git_dir.join(marker).exists())
         {
