@@ -96,6 +96,8 @@ pub(super) struct Redact {
 pub(super) struct Truncate {
     pub(super) max_bytes: NonZeroUsize,
     pub(super) spill_to: Option<PathBuf>,
+    pub(super) spill_max_bytes: Option<u64>,
+    pub(super) spill_max_age: Option<Time>,
 }
 
 #[derive(Deserialize)]

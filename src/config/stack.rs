@@ -42,6 +42,9 @@ impl Layers {
         if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
             let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
             let layer = TruncateLayer::new(section.max_bytes.get());
+            let layer =
+                section.spill_max_bytes.into_iter().fold(layer, TruncateLayer::spill_max_bytes);
+            let layer = section.spill_max_age.iter().fold(layer, |it, age| it.spill_max_age(age.0));
             let layer = exempt.iter().cloned().fold(layer, TruncateLayer::allow_markers_in);
             layers.output.push(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
         }

@@ -108,3 +108,30 @@ async fn no_piece_of_a_secret_slid_across_the_cut_gets_out() {
         }
     }
 }
+
+#[tokio::test]
+async fn old_results_are_removed_by_age_and_by_size_and_other_files_stay() {
+    use std::time::{Duration, SystemTime};
+
+    let hour = Duration::from_secs(3600);
+    let names =
+        ["result-aaaaaa.txt", "result-bbbbbb.txt", "result-cccccc.txt", "result-of-mine.txt"];
+    let plain = TruncateLayer::new(600);
+    for (layer, kept, saved) in [
+        (plain.clone(), [true; 4], true),
+        (plain.clone().spill_max_age(hour * 3), [true, true, false, true], true),
+        (plain.clone().spill_max_bytes(6999), [true, false, false, true], true),
+        (plain.spill_max_bytes(4999), [true; 4], false),
+    ] {
+        let temp = tempfile::tempdir().unwrap();
+        for (age, name) in (0..).step_by(2).zip(names) {
+            let file = fs::File::create(temp.path().join(name)).unwrap();
+            file.set_len(1000).unwrap();
+            file.set_modified(SystemTime::now() - hour * age).unwrap();
+        }
+        let layer = layer.spill_to(temp.path());
+        let short = text(&through(&layer, Ok(ToolOutput::text("x".repeat(5000)))).await);
+        assert_eq!(names.map(|name| temp.path().join(name).exists()), kept);
+        assert_eq!(short.contains("The whole result") && named_file(&short).exists(), saved);
+    }
+}

@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
+use self::spill::Retention;
 use super::markers::Markers;
 use super::redact::{Funnel, redact_result};
 use crate::service::{ResponseFuture, output_of, output_of_mut};
@@ -39,24 +41,42 @@ use crate::{IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult
 pub struct TruncateLayer {
     max_bytes: usize,
     folder: Option<Arc<Path>>,
+    /// Shared, since each call clones the layer.
+    retention: Option<Arc<Retention>>,
     markers: Markers,
 }
 
 impl TruncateLayer {
     /// The limit, in bytes of UTF-8.
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, folder: None, markers: Markers::default() }
+        Self { max_bytes, folder: None, retention: None, markers: Markers::default() }
     }
 
     /// Saves the whole redacted text of each shortened result to a new file in `folder`, and tells
-    /// the model where. The folder is made if need be, and the files stay until you remove them.
-    /// On Unix only their owner can read them.
+    /// the model where. The folder is made if need be, and on Unix only their owner can read
+    /// the files. They stay unless you set [`spill_max_bytes`](Self::spill_max_bytes) or
+    /// [`spill_max_age`](Self::spill_max_age).
     ///
     /// If the file cannot be written, or naming it would take over half of the limit, the result
     /// is only shortened, and the trail says why.
     #[must_use]
     pub fn spill_to(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into().into());
+        self
+    }
+
+    /// Whenever a result is saved, removes the oldest ones until all fit into `bytes`. A result that
+    /// is larger by itself is not saved. Only files named as ours are, `result-XXXXXX.txt`, count.
+    #[must_use]
+    pub fn spill_max_bytes(mut self, bytes: u64) -> Self {
+        Arc::make_mut(self.retention.get_or_insert_default()).max_bytes = Some(bytes);
+        self
+    }
+
+    /// Whenever a result is saved, removes those that are older than `age`.
+    #[must_use]
+    pub fn spill_max_age(mut self, age: Duration) -> Self {
+        Arc::make_mut(self.retention.get_or_insert_default()).max_age = Some(age);
         self
     }
 
@@ -100,7 +120,10 @@ impl TruncateLayer {
         call: ToolCall,
         result: ToolResult,
     ) -> ToolResult {
-        let note = spill::save(folder, output_of(&result).clone(), self.room(&result) / 2).await;
+        let retention = self.retention.as_deref().copied().unwrap_or_default();
+        let note =
+            spill::save(folder, retention, output_of(&result).clone(), self.room(&result) / 2)
+                .await;
         if let Err(error) = &note {
             tracing::warn!(%error, "could not save a truncated result");
             call.explain_result(format!("could not save the whole result: {error}"));

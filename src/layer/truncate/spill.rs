@@ -1,18 +1,49 @@
 //! Saving the whole of a result.
 
-use std::fs::DirBuilder;
+use std::cmp::Reverse;
+use std::fs::{self, DirBuilder, DirEntry};
 use std::io::{self, Write};
 use std::path::{self, Path};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use crate::ToolOutput;
 
-/// Gives the note for the model, which may take at most `room` bytes.
-pub(super) async fn save(folder: Arc<Path>, output: ToolOutput, room: usize) -> io::Result<String> {
-    tokio::task::spawn_blocking(move || write(&folder, &output, room)).await?
+const PREFIX: &str = "result-";
+const RANDOM_CHARACTERS: usize = 6;
+const SUFFIX: &str = ".txt";
+
+/// When saved results are removed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Retention {
+    pub(super) max_bytes: Option<u64>,
+    pub(super) max_age: Option<Duration>,
 }
 
-fn write(folder: &Path, output: &ToolOutput, room: usize) -> io::Result<String> {
+/// Gives the note for the model, which may take at most `room` bytes.
+pub(super) async fn save(
+    folder: Arc<Path>,
+    retention: Retention,
+    output: ToolOutput,
+    room: usize,
+) -> io::Result<String> {
+    tokio::task::spawn_blocking(move || write(&folder, retention, &output, room)).await?
+}
+
+fn write(
+    folder: &Path,
+    retention: Retention,
+    output: &ToolOutput,
+    room: usize,
+) -> io::Result<String> {
+    let mut text = output.to_text();
+    if let Some(value) = output.structured().filter(|_| !output.content().is_empty()) {
+        text.push_str(&format!("\n{value}"));
+    }
+    let left = retention.max_bytes.unwrap_or(u64::MAX).checked_sub(text.len() as u64);
+    let left =
+        left.ok_or_else(|| io::Error::other("it is larger than all saved results may be"))?;
+
     let folder = path::absolute(folder)?;
     let mut folders = DirBuilder::new();
     #[cfg(unix)]
@@ -20,15 +51,46 @@ fn write(folder: &Path, output: &ToolOutput, room: usize) -> io::Result<String> 
     folders.recursive(true).create(&folder)?;
 
     // New, private, and removed again by any early return.
-    let mut file = tempfile::Builder::new().prefix("result-").suffix(".txt").tempfile_in(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(PREFIX)
+        .rand_bytes(RANDOM_CHARACTERS)
+        .suffix(SUFFIX)
+        .tempfile_in(&folder)?;
     let note = format!("The whole result is in {}", file.path().display());
     if note.len() > room {
         return Err(io::Error::other("the limit leaves no room for the file's name"));
     }
-    file.write_all(output.to_text().as_bytes())?;
-    if let Some(value) = output.structured().filter(|_| !output.content().is_empty()) {
-        file.write_all(format!("\n{value}").as_bytes())?;
+    if retention.max_bytes.is_some() || retention.max_age.is_some() {
+        remove_old(&folder, file.path(), left, retention.max_age.unwrap_or(Duration::MAX))?;
     }
+    file.write_all(text.as_bytes())?;
     file.keep()?;
     Ok(note)
+}
+
+/// Keeps the newest results that fit into `bytes` and are younger than `max_age`.
+fn remove_old(folder: &Path, new: &Path, bytes: u64, max_age: Duration) -> io::Result<()> {
+    let describe = |entry: DirEntry| {
+        let metadata = entry.metadata().ok().filter(|it| it.is_file() && is_ours(&entry))?;
+        Some((metadata.modified().ok()?, metadata.len(), entry.path()))
+    };
+    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+    files.sort_by_key(|(written, ..)| Reverse(*written));
+    let (now, mut total) = (SystemTime::now(), 0_u64);
+    for (written, size, path) in files.into_iter().filter(|(.., path)| path != new) {
+        total = total.saturating_add(size);
+        if total > bytes || now.duration_since(written).is_ok_and(|age| age > max_age) {
+            // Another call may have removed it meanwhile.
+            let _ = fs::remove_file(path);
+        }
+    }
+    Ok(())
+}
+
+fn is_ours(entry: &DirEntry) -> bool {
+    let name = entry.file_name();
+    let random = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
+    random.is_some_and(|it| {
+        it.len() == RANDOM_CHARACTERS && it.bytes().all(|it| it.is_ascii_alphanumeric())
+    })
 }
