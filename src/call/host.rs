@@ -25,3 +25,10 @@ pub(crate) trait Host: Send + Sync {
     /// Takes a call that has ended off the list of calls in flight.
     fn leave(&self, key: usize);
 }
+
+/// A call's keys among the calls in flight of its runtime and of its session.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Keys {
+    pub(crate) runtime: Option<usize>,
+    pub(crate) session: Option<usize>,
+}

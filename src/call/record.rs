@@ -10,8 +10,8 @@
 //! makes it. So nothing follows the terminal event, and no tool starts after it.
 
 use std::mem;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -21,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::grant::{Approval, Grant, Judge, Question, Recheck};
 use super::invocation::Invocation;
+use super::progress::PartialOutput;
 use super::scope::{ScopeId, Scopes, Slot, Status};
 use super::trail::{Changed, Revision, Trail};
-use super::{Host, Principal, ToolError, ToolResult, output_of_mut};
+use super::{Host, Keys, Principal, ToolError, ToolResult, output_of_mut};
 use crate::event::Events;
 use crate::event::id::CallId;
 use crate::util::sync::{AtomicBool, Mutex};
@@ -42,7 +43,6 @@ pub(super) struct Entry {
     pub(super) sent: Arc<Invocation>,
     pub(super) origin: Origin,
     pub(super) principal: Option<Principal>,
-    /// Its keys among the calls in flight of its runtime and of its session.
     pub(super) keys: Keys,
     /// How many of the call's tokens its runtime watches.
     pub(super) watched_tokens: usize,
@@ -52,15 +52,11 @@ pub(super) struct Entry {
     pub(super) nesting: u8,
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Keys {
-    pub(crate) runtime: Option<usize>,
-    pub(crate) session: Option<usize>,
-}
-
 pub(super) struct Record {
     pub(super) entry: Entry,
     state: Mutex<State>,
+    /// It has a lock of its own, since redacting takes time.
+    pub(super) output: OnceLock<Box<Mutex<PartialOutput>>>,
     // Each flag is set once, under the lock. While it is clear, an ordinary call can skip the lock.
     /// A scope was cancelled, or the run is over.
     interrupted: AtomicBool,
@@ -157,6 +153,7 @@ impl Record {
         let record = Arc::new(Self {
             entry,
             state: Mutex::new(State { began, tracked, ..State::default() }),
+            output: OnceLock::new(),
             interrupted: AtomicBool::new(false),
             unsettled: AtomicBool::new(carried.is_some()),
             tool_started: AtomicBool::new(false),
@@ -383,6 +380,10 @@ impl Record {
     #[inline]
     pub(super) fn has_tool_started(&self) -> bool {
         self.tool_started.load(Acquire)
+    }
+
+    pub(super) fn attempts_if_open(&self) -> Option<u32> {
+        Some(self.state.lock()).filter(|state| state.is_open()).map(|state| state.attempts)
     }
 
     /// Whether a tool is at work now. Without a toolbox to tell, it may be.

@@ -9,10 +9,12 @@ use tokio::time::Instant;
 
 use super::error::describe;
 use super::grant::Grant;
-use super::record::{Carried, Entry, Keys, Origin, Record, Summary};
+use super::record::{Carried, Entry, Origin, Record, Summary};
 use super::scope::{ScopeId, Status};
 use super::trail::ToolStatus;
-use super::{ErrorKind, Host, Source, ToolCall, ToolError, ToolResult, output_of, output_of_mut};
+use super::{
+    ErrorKind, Host, Keys, Source, ToolCall, ToolError, ToolResult, output_of, output_of_mut,
+};
 use crate::event::id::CallId;
 use crate::event::payload::Payload;
 use crate::event::{CallEvent, Data, Ending, Events, Failure};
@@ -223,7 +225,7 @@ impl ToolCall {
     /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
     pub fn stamp(&self, error: ToolError) -> ToolError {
         match self.record() {
-            Some(record) => self.hide_secrets(record.stamp(error)),
+            Some(record) => self.with_output_if_timed_out(self.hide_secrets(record.stamp(error))),
             None => error,
         }
     }
@@ -284,6 +286,7 @@ impl ToolCall {
     #[inline]
     fn finish(&self, result: ToolResult, abort: bool, wakers: &mut Wakers) -> ToolResult {
         let Some(record) = self.record() else { return result };
+        let result = if record.output.get().is_some() { self.end_progress(result) } else { result };
         let mut result = result.map_err(|error| self.hide_secrets(error));
         output_of_mut(&mut result).trail = None;
         // This runs users' code, so it comes before the record is locked.

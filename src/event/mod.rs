@@ -37,10 +37,11 @@ use crate::util::registration::Registration;
 use crate::util::wakers::Wakers;
 
 /// Only a runtime may say these, or anyone could forge how a call or a session ended.
-const RESERVED: [&str; 22] = [
+const RESERVED: [&str; 23] = [
     "audit.call",
     payload::ToolRequested::NAME,
     payload::ToolStarted::NAME,
+    payload::ToolProgress::NAME,
     payload::ToolFinished::NAME,
     payload::ToolFailed::NAME,
     payload::PermissionGranted::NAME,
@@ -207,6 +208,11 @@ impl Events {
             }
         };
         self.send(name.into(), data, wakers);
+    }
+
+    /// Whether a listener of the runtime or of `session` wants the events called `name`.
+    pub(crate) fn is_heard(&self, name: &str, session: Option<&SessionId>) -> bool {
+        self.bus.is_heard(name, session)
     }
 
     /// Whether anyone may be listening for `event`. It costs one load from memory.

@@ -3,6 +3,8 @@
 #![doc = include_str!("../../docs/redaction.md")]
 
 mod builtin;
+mod excerpt;
+mod pieces;
 mod scan;
 mod value;
 mod view;
@@ -18,7 +20,10 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub(crate) use self::excerpt::Excerpt;
+pub(crate) use self::pieces::Pieces;
 use self::scan::Scanner;
+pub(crate) use self::view::STRING_BYTES;
 
 /// What stands in place of a secret.
 pub const MARKER: &str = "[REDACTED]";

@@ -64,7 +64,7 @@ impl Scanner<'_> {
     }
 
     /// Each pattern sees the same text, so that where two secrets overlap both go whole.
-    fn find(&self, name: &str, text: &str) -> Vec<Span> {
+    pub(super) fn find(&self, name: &str, text: &str) -> Vec<Span> {
         let mut spans: Vec<Span> = Vec::new();
         for found in self.exact.iter().flat_map(|exact| exact.find_overlapping_iter(text)) {
             match spans.last_mut() {

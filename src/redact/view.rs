@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::scan::Scanner;
 use super::value::{Fields, name_of};
 
-pub(super) const STRING_BYTES: usize = 512;
+pub(crate) const STRING_BYTES: usize = 512;
 const KEY_BYTES: usize = 128;
 const LIST_ITEMS: usize = 16;
 const OBJECT_FIELDS: usize = 32;

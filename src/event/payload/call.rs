@@ -35,6 +35,22 @@ payloads! {
         [default] detail: Detail => Detail,
     }
 
+    /// a running tool reported how far it is, or a piece of its output.
+    ToolProgress = "tool.progress" content ["message", "output"] {
+        /// The tool that runs.
+        tool: String => &str,
+        /// How many steps are over, unless this is a piece of output.
+        [skip_serializing_if = "Option::is_none"] done: Option<f64> => Option<f64>,
+        /// How many steps there are, if that is known.
+        [skip_serializing_if = "Option::is_none"] total: Option<f64> => Option<f64>,
+        /// What the tool is doing.
+        [skip_serializing_if = "Option::is_none"] message: Option<String> => Option<&str>,
+        /// The next piece of output. It is empty in a report of steps.
+        [default, skip_serializing_if = "String::is_empty"] output: String => &str,
+        /// How many bytes before this piece were not published, because they came too fast.
+        [default] skipped_bytes: u64 => u64,
+    }
+
     /// a call ended with an output.
     ToolFinished = "tool.finished" {
         /// The tool that the model asked for.
