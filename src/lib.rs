@@ -48,6 +48,8 @@ pub use crate::runtime::{
     Step, Turn, lifecycle, plugin_fn,
 };
 pub use crate::service::ToolService;
+#[cfg(all(unix, feature = "shell"))]
+pub use crate::tool::Shell;
 pub use crate::tool::{SetupError, Tool, ToolFn, Toolbox, tool_fn};
 pub use crate::util::pattern::Patterns;
 pub use crate::util::registration::Registration;

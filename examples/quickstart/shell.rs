@@ -1,4 +1,6 @@
 //! A tool that runs a real shell in the current folder, and leaves no process behind.
+//!
+//! It shows how a tool of your own obeys a cancellation. For real work, use `tower_tool::Shell`.
 
 use std::io;
 use std::process::Stdio;

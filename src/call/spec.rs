@@ -1,3 +1,4 @@
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -13,6 +14,7 @@ pub(crate) struct Declared {
     pub(crate) server: Option<String>,
     pub(crate) input_schema: Option<Value>,
     pub(crate) output_schema: Option<Value>,
+    pub(crate) working_folder: Option<PathBuf>,
     pub(crate) read_only: bool,
     pub(crate) idempotent: bool,
 }
@@ -24,6 +26,11 @@ impl ToolSpec {
 
     pub(crate) fn edit(&mut self) -> &mut Declared {
         Arc::make_mut(&mut self.0)
+    }
+
+    /// The folder in which the tool runs its commands, if it declares one.
+    pub fn working_folder(&self) -> Option<&Path> {
+        self.0.working_folder.as_deref()
     }
 
     /// The name that the model calls the tool by.

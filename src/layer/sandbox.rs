@@ -10,15 +10,15 @@ use tower::{Layer, Service};
 
 use crate::service::{ResponseFuture, poll_ready, ready_then_call};
 use crate::util::text::quoted;
-use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec};
 
 /// Makes a shell tool run its command in [bubblewrap](https://github.com/containers/bubblewrap), on
 /// Linux.
 ///
 /// The command can read the file system and write nowhere, but in the folders chosen here and in
 /// its own `$TMPDIR`. It has no network, sees no other process, and finds `/tmp` and `/run` empty.
-/// It does get the tool's environment variables. If bubblewrap is missing or does not work, the
-/// call is refused.
+/// It gets the tool's environment variables, unless you [`clear_env`](Self::clear_env). If
+/// bubblewrap is missing or does not work, the call is refused.
 ///
 /// Put it inside the [`Tool`](crate::Tool), so that rules and people judge the command as it was
 /// written. A string becomes a line for a POSIX shell, and a list of arguments stays a list. The
@@ -39,6 +39,8 @@ pub struct SandboxLayer {
     shell: String,
     arg: String,
     network: bool,
+    /// The variables that are passed on, if not all.
+    env: Option<Vec<String>>,
     paths: Vec<(PathBuf, Access)>,
 }
 
@@ -63,12 +65,13 @@ impl SandboxLayer {
             shell: "bash".into(),
             arg: "command".into(),
             network: false,
+            env: None,
             paths: Vec::new(),
         }
     }
 
     /// Lets the command write in a folder. Here and below, a path may begin with `~`, and a relative
-    /// one counts from the working folder.
+    /// one counts from the working folder of this process.
     pub fn writable(self, folder: impl AsRef<Path>) -> Self {
         // Resolved now, so that a link made later cannot move it.
         let folder = absolute(folder.as_ref());
@@ -94,6 +97,20 @@ impl SandboxLayer {
     /// Lets the command use the network.
     pub fn allow_network(mut self) -> Self {
         self.network = true;
+        self
+    }
+
+    /// Keeps the tool's environment variables from the command, but for `PATH` and those named in
+    /// [`pass_env`](Self::pass_env).
+    pub fn clear_env(self) -> Self {
+        self.pass_env::<String>([])
+    }
+
+    /// As [`clear_env`](Self::clear_env), and passes these of the tool's variables on.
+    pub fn pass_env<N: Into<String>>(mut self, names: impl IntoIterator<Item = N>) -> Self {
+        self.env
+            .get_or_insert_with(|| vec!["PATH".into()])
+            .extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -148,7 +165,7 @@ impl SandboxLayer {
     }
 
     /// The program and its arguments, up to the command.
-    fn prefix(&self) -> Result<Vec<String>, String> {
+    fn prefix(&self, working_folder: Option<&Path>) -> Result<Vec<String>, String> {
         let text = |path: &Path| {
             path.to_str()
                 .map(str::to_owned)
@@ -156,16 +173,29 @@ impl SandboxLayer {
         };
         let program =
             self.program.as_ref().ok_or_else(|| format!("there is no `bwrap`. {INSTALL}"))?;
-        let mut words = vec![text(program)?];
+        let mut words = self.env.as_deref().map(with_only).transpose()?.unwrap_or_default();
+        words.push(text(program)?);
         let mut add = |more: &[&str]| words.extend(more.iter().map(|word| word.to_string()));
         add(&["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
         add(&["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]);
         add(&["--setenv", "TMPDIR", "/dev/shm"]);
         // Sockets live in these two, and a read-only mount does not stop a connection to one.
         let mut mounts = self.mounts()?;
+        let is_chosen = |folder: &Path| folder.ancestors().any(|it| mounts.contains_key(it));
+        let mut unchosen = None;
+        if let Some(folder) = working_folder {
+            let folder = folder
+                .canonicalize()
+                .map_err(|error| format!("{} must exist: {error}", folder.display()))?;
+            // Left to itself, bubblewrap would go to the home folder if it did not find this one.
+            add(&["--chdir", &text(&folder)?]);
+            unchosen = Some(folder).filter(|folder| !is_chosen(folder));
+        }
         for folder in
             ["/tmp", "/run"].into_iter().filter_map(|name| Path::new(name).canonicalize().ok())
         {
+            let beneath = unchosen.take_if(|it| *it != folder && it.starts_with(&folder));
+            mounts.extend(beneath.map(|it| (it, Access::Read)));
             mounts.entry(folder).or_insert(Access::Hidden);
         }
         if self.network {
@@ -217,6 +247,20 @@ fn absolute(path: &Path) -> PathBuf {
     }
 }
 
+/// The words that start a program with only these variables. Bubblewrap's `--clearenv` would leave
+/// all of them readable in `/proc/1/environ`, and their values must stay out of the call's trail.
+fn with_only(names: &[String]) -> Result<Vec<String>, String> {
+    let mut script = String::from("exec /usr/bin/env -i");
+    for name in names {
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_plain || !name.starts_with(|c: char| !c.is_ascii_digit()) {
+            return Err(format!("{} is not the name of a variable", quoted(name)));
+        }
+        script += &format!(r#" ${{{name}+"{name}=${name}"}}"#);
+    }
+    Ok(vec!["/bin/sh".into(), "-c".into(), script + r#" "$@""#, "sh".into()])
+}
+
 /// Runs an empty command, since an installed bubblewrap may still be barred from making namespaces.
 fn try_out(prefix: &[String], shell: &str) -> Result<(), String> {
     let mut command = Command::new(&prefix[0]);
@@ -226,9 +270,9 @@ fn try_out(prefix: &[String], shell: &str) -> Result<(), String> {
             Ok(output) => {
                 format!("{} ({})", String::from_utf8_lossy(&output.stderr).trim(), output.status)
             }
-            Err(error) => error.to_string(),
+            Err(error) => format!("{}: {error}", quoted(&prefix[0])),
         };
-    Err(format!("{} does not work: {why}. {INSTALL}", quoted(&prefix[0])))
+    Err(format!("bubblewrap does not work: {why}. {INSTALL}"))
 }
 
 impl Default for SandboxLayer {
@@ -259,8 +303,8 @@ struct Shared {
 }
 
 impl Shared {
-    async fn working_prefix(&self) -> Result<Vec<String>, String> {
-        let prefix = self.layer.prefix()?;
+    async fn working_prefix(&self, folder: Option<&Path>) -> Result<Vec<String>, String> {
+        let prefix = self.layer.prefix(folder)?;
         let first_use = || async {
             let (prefix, shell) = (prefix.clone(), self.layer.shell.clone());
             let trial = tokio::task::spawn_blocking(move || try_out(&prefix, &shell));
@@ -271,7 +315,8 @@ impl Shared {
     }
 
     async fn confine(&self, call: &mut ToolCall) -> Result<(), (ErrorKind, String)> {
-        let prefix = self.working_prefix().await.map_err(|why| {
+        let folder = call.spec().and_then(ToolSpec::working_folder);
+        let prefix = self.working_prefix(folder).await.map_err(|why| {
             (ErrorKind::Denied, format!("The command was not run, for lack of a sandbox: {why}."))
         })?;
         let arg = &self.layer.arg;

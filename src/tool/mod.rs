@@ -6,6 +6,8 @@ mod prepared;
 mod registry;
 #[cfg(feature = "schema")]
 mod schema;
+#[cfg(all(unix, feature = "shell"))]
+mod shell;
 mod tool_fn;
 mod toolbox;
 #[cfg(feature = "schema")]
@@ -22,6 +24,8 @@ use self::attempt::Runnable;
 pub use self::error::SetupError;
 pub(crate) use self::prepared::PreparedTool;
 pub(crate) use self::registry::{Catalog, Registry};
+#[cfg(all(unix, feature = "shell"))]
+pub use self::shell::Shell;
 pub use self::tool_fn::{ToolFn, tool_fn};
 pub use self::toolbox::Toolbox;
 use crate::call::spec::Declared;
@@ -87,6 +91,13 @@ impl Tool {
     /// Names the MCP server that the tool comes from, for rules and approvals to go by.
     pub fn server(mut self, server: impl Into<String>) -> Self {
         self.declare().server = Some(server.into());
+        self
+    }
+
+    /// Declares the folder in which the tool runs its commands, so that a
+    /// [`SandboxLayer`](crate::layer::SandboxLayer) shows it and starts them there.
+    pub fn working_folder(mut self, folder: impl Into<std::path::PathBuf>) -> Self {
+        self.spec.edit().working_folder = Some(folder.into());
         self
     }
 

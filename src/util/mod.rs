@@ -9,6 +9,8 @@ pub(crate) mod in_flight;
 pub(crate) mod json;
 pub(crate) mod list;
 pub(crate) mod pattern;
+#[cfg(any(feature = "agents", all(unix, feature = "shell")))]
+pub(crate) mod process;
 pub(crate) mod registration;
 pub(crate) mod sync;
 pub(crate) mod text;

@@ -146,3 +146,44 @@ async fn without_a_working_sandbox_the_call_is_refused() {
         assert!(error.to_string().contains(advice), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_cleared_environment_is_nowhere_to_be_read() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let (project, line) = (Project::new(), "env; cat /proc/*/environ; true");
+    let sandbox = SandboxLayer::new();
+    assert!(run(&project, &sandbox, line).await.unwrap().to_text().contains("CARGO_MANIFEST_DIR="));
+    let cleared = sandbox.clear_env().pass_env(["CARGO_PKG_DESCRIPTION", "NOT_SET"]);
+    for command in [json!(line), json!(["sh", "-c", line])] {
+        let seen = run(&project, &cleared, command).await.unwrap().to_text();
+        assert!(seen.contains(env!("CARGO_PKG_DESCRIPTION")) && seen.contains("PATH="), "{seen}");
+        assert!(!seen.contains("CARGO_MANIFEST_DIR") && !seen.contains("NOT_SET"), "{seen}");
+    }
+    let error = run(&project, &cleared.pass_env(["A B"]), "true").await.unwrap_err();
+    assert!(error.to_string().contains("`A B` is not the name of a variable"));
+}
+
+#[cfg(feature = "shell")]
+#[tokio::test]
+async fn the_shell_tool_starts_in_its_own_folder_or_not_at_all() {
+    if !bubblewrap_works() {
+        return;
+    }
+    let project = Project::new();
+    project.file("app/here", "found\n");
+    let run = async |sandbox: SandboxLayer| {
+        let tool =
+            tower_tool::Shell::new(project.root.join("app")).into_tool("bash").layer(sandbox);
+        let runtime = Runtime::builder().tool(tool).start().await.unwrap();
+        runtime.execute(ToolCall::new("bash", json!({"command": "cat here && touch new"}))).await
+    };
+    let read_only = run(SandboxLayer::new()).await.unwrap_err().to_string();
+    assert!(read_only.starts_with("found\n") && read_only.ends_with("Exit code 1"), "{read_only}");
+    let hidden = run(SandboxLayer::new().hide(&project.root)).await.unwrap_err();
+    assert!(hidden.kind() == ErrorKind::Denied && hidden.to_string().contains("app"), "{hidden}");
+    assert!(!project.root.join("app/new").exists());
+    run(SandboxLayer::new().writable(&project.root)).await.unwrap();
+    assert!(project.root.join("app/new").exists());
+}

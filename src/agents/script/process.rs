@@ -4,8 +4,10 @@ use std::io;
 use std::path::Path;
 use std::process::{Output, Stdio};
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+use crate::util::process::Group;
 
 /// How much more than its event a script may print. A rewrite can repeat the whole input.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
@@ -14,17 +16,12 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// when it exits, and when the future is dropped.
 pub(super) async fn run(command: &str, folder: &Path, event: &[u8]) -> io::Result<Output> {
     let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
-    let mut shell = CommandWrap::with_new(shell, |shell| {
-        shell.args([flag, command]).current_dir(folder).env("CLAUDE_PROJECT_DIR", folder);
-        shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    });
-    #[cfg(unix)]
-    shell.wrap(process_wrap::tokio::ProcessGroup::leader());
-    #[cfg(windows)]
-    shell.wrap(process_wrap::tokio::JobObject);
-    let mut child = shell.spawn()?;
+    let mut shell = Command::new(shell);
+    shell.args([flag, command]).current_dir(folder).env("CLAUDE_PROJECT_DIR", folder);
+    shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut group = Group::spawn(shell)?;
+    let child = group.leader();
     let pipes = (child.stdin().take(), child.stdout().take(), child.stderr().take());
-    let mut group = Group(child);
     let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
         return Err(io::Error::other("its pipes were not opened"));
     };
@@ -36,7 +33,7 @@ pub(super) async fn run(command: &str, folder: &Path, event: &[u8]) -> io::Resul
         std::future::pending().await
     };
     // Dropping the group as soon as the script exits closes the pipes that its children hold.
-    let exit = async move { group.0.inner_mut().wait().await };
+    let exit = async move { group.wait().await };
     let limit = MAX_OUTPUT_BYTES + event.len();
     let finish = async {
         let (status, stdout, stderr) =
@@ -56,13 +53,4 @@ async fn read(pipe: impl AsyncRead + Unpin, limit: usize) -> io::Result<Vec<u8>>
         return Err(io::Error::other("it printed more than 1 MiB"));
     }
     Ok(bytes)
-}
-
-struct Group(Box<dyn ChildWrapper>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // This fails only where nothing is left to end.
-        let _ = self.0.start_kill();
-    }
 }
