@@ -5,8 +5,9 @@ use tower::BoxError;
 use tower_tool::Session;
 use tower_tool::event::payload::{AgentFinished, AssistantStream};
 use tower_tool::hook::Waterfall;
+use tower_tool::wire::Reply;
 
-use crate::model::{FORMAT, Model, Request, Response};
+use crate::model::{FORMAT, Model, Request};
 
 const MAX_STEPS: usize = 30;
 
@@ -14,8 +15,7 @@ const MAX_STEPS: usize = 30;
 pub const PRE_STEP: Waterfall<(Agent, Vec<Value>), Vec<Value>> = Waterfall::new("agent.pre-step");
 
 /// Around each request to the model.
-pub const MODEL_REQUEST: Waterfall<(Agent, Request), Response> =
-    Waterfall::new("agent.model-request");
+pub const MODEL_REQUEST: Waterfall<(Agent, Request), Reply> = Waterfall::new("agent.model-request");
 
 #[derive(Clone)]
 pub struct Agent {
@@ -36,11 +36,13 @@ impl Agent {
             let unchanged = |(_, messages)| async { Ok(messages) };
             messages = PRE_STEP.dispatch(session, (self.clone(), messages), unchanged).await?;
 
-            let tools = FORMAT.definitions(&session.runtime().offered_tools())?;
-            let Response { reply, finish_reason } =
-                self.ask(Request { messages: messages.clone(), tools }).await?;
+            let tools = FORMAT.tool_set(&session.offered_tools());
+            let reply = self.ask(Request { messages: messages.clone(), tools }).await?;
             if reply.calls().is_empty() {
-                return Ok(AgentFinished::new(reply.text(), finish_reason));
+                return Ok(AgentFinished::new(
+                    reply.text(),
+                    reply.finish_reason().unwrap_or("stop"),
+                ));
             }
             if !reply.text().is_empty() {
                 session.events().publish(AssistantStream::new(reply.text()));
@@ -60,7 +62,7 @@ impl Agent {
         Err(format!("the task was not done after {MAX_STEPS} steps").into())
     }
 
-    pub async fn ask(&self, request: Request) -> Result<Response, BoxError> {
+    pub async fn ask(&self, request: Request) -> Result<Reply, BoxError> {
         let send = |(agent, request): (Agent, Request)| async move {
             agent.model.ask(request, &agent.session.events()).await
         };

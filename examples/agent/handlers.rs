@@ -9,7 +9,7 @@ use tower_tool::event::payload::{CompactFailed, ContextCompacted, LlmRetry};
 use tower_tool::lifecycle::{BEFORE_COMPACTION, Compaction};
 
 use crate::agent::{Agent, MODEL_REQUEST, PRE_STEP};
-use crate::model::{Busy, Request};
+use crate::model::{Busy, FORMAT, Request};
 
 /// Low, so that a short run compacts. A real loop would count tokens.
 const COMPACT_AT_MESSAGES: usize = 10;
@@ -60,9 +60,11 @@ async fn compact(agent: &Agent, messages: &mut Vec<Value>) -> Result<ContextComp
         "Summarize this work of yours, to go on from the summary.\n{}\n\n{transcript}",
         plan.instructions().join("\n")
     );
-    let request =
-        Request { messages: vec![json!({"role": "user", "content": prompt})], tools: Vec::new() };
-    let summary = agent.ask(request).await?.reply;
+    let request = Request {
+        messages: vec![json!({"role": "user", "content": prompt})],
+        tools: FORMAT.tool_set(&[]),
+    };
+    let summary = agent.ask(request).await?;
     if summary.text().trim().is_empty() {
         return Err("the model wrote no summary".into());
     }

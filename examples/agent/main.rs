@@ -2,6 +2,7 @@
 //!
 //! `cargo run --example agent` plays a bundled script. For a real model, add
 //! `-- --base-url URL --model NAME`, and put the server's key, if any, into `AGENT_API_KEY`.
+//! With `--features shell` the model also gets a sandboxed shell.
 
 mod agent;
 #[path = "../quickstart/files.rs"]
@@ -60,8 +61,9 @@ async fn start(
     redactor: Redactor,
     journal: Option<Journal>,
 ) -> Result<Runtime, BoxError> {
-    let inside =
-        Rules::builder(Effect::Deny).root(project).rule(Rule::allow().paths(["/**"])).build()?;
+    let inside = Rules::builder(Effect::Deny).root(project).rule(Rule::allow().paths(["/**"]));
+    // The sandbox holds the shell to the same limits.
+    let inside = inside.rule(Rule::allow().tools("bash")).build()?;
     let protected = ProtectedFiles::new(project, [".env", ".git"])?;
     let builder = Runtime::builder()
         .redactor(redactor)
@@ -73,6 +75,12 @@ async fn start(
         .plugin(protected.clone())
         .plugin(SafetyInstructions::new().keep(RULE))
         .plugin(AutoCommit::new(project).leave_out(protected));
+    #[cfg(all(unix, feature = "shell"))]
+    let builder = {
+        let sandbox = tower_tool::layer::SandboxLayer::new().writable(project);
+        let sandbox = sandbox.protect(project.join(".git")).hide(project.join(".env"));
+        builder.tool(tower_tool::Shell::new(project).into_tool("bash").layer(sandbox))
+    };
     // Unlike `println!`, this does not panic under `| head`.
     builder.events().on("*", |event| _ = writeln!(io::stdout(), "{event}"));
     let runtime = builder.start().await?;

@@ -8,21 +8,15 @@ use reqwest::{Client, StatusCode, Url};
 use serde_json::{Value, json};
 use tower::BoxError;
 use tower_tool::event::Events;
-use tower_tool::event::payload::{LlmError, LlmRequest, LlmResponse, Usage};
-use tower_tool::wire::{Format, Reply};
+use tower_tool::event::payload::{LlmError, LlmRequest, LlmStream};
+use tower_tool::wire::{Format, Reply, ToolSet};
 
 pub const FORMAT: Format = Format::OpenAiChat;
 
 #[derive(Clone)]
 pub struct Request {
     pub messages: Vec<Value>,
-    pub tools: Vec<Value>,
-}
-
-#[derive(Clone)]
-pub struct Response {
-    pub reply: Reply,
-    pub finish_reason: String,
+    pub tools: ToolSet,
 }
 
 /// A failure that may pass.
@@ -62,54 +56,67 @@ impl Model {
     }
 
     /// Sends one request, and publishes its `llm.*` events.
-    pub async fn ask(&self, request: Request, events: &Events) -> Result<Response, BoxError> {
+    pub async fn ask(&self, request: Request, events: &Events) -> Result<Reply, BoxError> {
         let number = self.requests.fetch_add(1, Ordering::Relaxed);
         let id = (number + 1).to_string();
         events.publish(LlmRequest::new(&id, &self.name, request.messages.len() as u64));
-        let answered = async {
-            let body = self.send(number, request).await?;
-            let tokens = |kind: &str| body["usage"][kind].as_u64().unwrap_or_default();
-            let usage = Usage::new(tokens("prompt_tokens"), tokens("completion_tokens"));
-            let finish_reason =
-                body["choices"][0]["finish_reason"].as_str().unwrap_or("stop").to_owned();
-            let reply = FORMAT.read(body)?;
-            events.publish(LlmResponse::new(&id, &self.name, &finish_reason, usage));
-            Ok(Response { reply, finish_reason })
-        };
+        let show = |text: &str| events.publish(LlmStream::new(&id, text));
+        let answered = self.send(number, request, show).await;
+        match &answered {
+            Ok(reply) => events.publish(reply.to_event(&id)),
+            Err(error) => events.publish(LlmError::new(&id, error.to_string())),
+        }
         answered
-            .await
-            .inspect_err(|error: &BoxError| events.publish(LlmError::new(&id, error.to_string())))
     }
 
-    async fn send(&self, number: usize, request: Request) -> Result<Value, BoxError> {
-        let (status, text) = match &*self.source {
+    async fn send(
+        &self,
+        number: usize,
+        request: Request,
+        show: impl Fn(&str),
+    ) -> Result<Reply, BoxError> {
+        let (client, url, key) = match &*self.source {
+            Source::Server { client, url, key } => (client, url, key),
             Source::Script(responses) => {
                 let (status, body) = responses.get(number).ok_or("the script is over")?;
-                (StatusCode::from_u16(*status)?, body.to_string())
-            }
-            Source::Server { client, url, key } => {
-                let mut body = json!({"model": self.name, "messages": request.messages});
-                if !request.tools.is_empty() {
-                    body["tools"] = request.tools.into();
-                }
-                let mut post = client.post(url.clone()).json(&body);
-                if let Some(key) = key {
-                    post = post.bearer_auth(key);
-                }
-                // The cause, such as a refused connection, is in the error's sources.
-                let response = post
-                    .send()
-                    .await
-                    .map_err(|error| format!("{:#}", anyhow::Error::new(error)))?;
-                (response.status(), response.text().await?)
+                return match StatusCode::from_u16(*status)? {
+                    StatusCode::OK => Ok(request.tools.read(body.clone())?),
+                    status => Err(refusal(status, body.to_string())),
+                };
             }
         };
-        if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
-            return Err(Busy(status, text).into());
+        let mut body = json!({
+            "model": self.name, "messages": request.messages,
+            "stream": true, "stream_options": {"include_usage": true},
+        });
+        if !request.tools.definitions().is_empty() {
+            body["tools"] = request.tools.definitions().into();
         }
-        match serde_json::from_str(&text) {
-            Ok(body) if status.is_success() => Ok(body),
-            _ => Err(format!("the server sent no completion ({status}): {text}").into()),
+        let mut post = client.post(url.clone()).json(&body);
+        if let Some(key) = key {
+            post = post.bearer_auth(key);
         }
+        // The cause, such as a refused connection, is in the error's sources.
+        let mut response =
+            post.send().await.map_err(|error| format!("{:#}", anyhow::Error::new(error)))?;
+        if !response.status().is_success() {
+            return Err(refusal(response.status(), response.text().await?));
+        }
+        let mut joiner = request.tools.joiner();
+        while let Some(bytes) = response.chunk().await? {
+            match joiner.push_bytes(&bytes)? {
+                "" => {}
+                text => show(text),
+            }
+        }
+        Ok(joiner.finish()?)
+    }
+}
+
+fn refusal(status: StatusCode, text: String) -> BoxError {
+    if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
+        Busy(status, text).into()
+    } else {
+        format!("the server sent no completion ({status}): {text}").into()
     }
 }

@@ -49,15 +49,15 @@ impl Place {
 }
 
 /// A server on loopback that gives these answers in turn. After the last it says so, and hangs.
-struct Server {
-    url: String,
+pub struct Server {
+    pub url: String,
     requests: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
     hanging: std::sync::mpsc::Receiver<()>,
     _tokio: Runtime,
 }
 
 impl Server {
-    fn new(answers: Vec<(u16, Value)>) -> Self {
+    pub fn new(answers: Vec<(u16, Value)>) -> Self {
         let requests = Arc::new(Mutex::new(Vec::new()));
         let (seen, (hang, hanging)) = (requests.clone(), std::sync::mpsc::channel());
         let answer = move |headers: HeaderMap, Json(body): Json<Value>| async move {
@@ -67,7 +67,10 @@ impl Server {
                 hang.send(()).unwrap();
                 return std::future::pending().await;
             };
-            (StatusCode::from_u16(status).unwrap(), Json(body))
+            (
+                StatusCode::from_u16(status).unwrap(),
+                if status == 200 { streamed(&body) } else { body.to_string() },
+            )
         };
         let tokio = Runtime::new().unwrap();
         let listener = tokio.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
@@ -88,9 +91,20 @@ impl Server {
         agent
     }
 
-    fn bodies(&self) -> Vec<Value> {
+    pub fn bodies(&self) -> Vec<Value> {
         self.requests.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
     }
+}
+
+/// The first choice of a completion, as server-sent events.
+fn streamed(completion: &Value) -> String {
+    let choice = &completion["choices"][0];
+    let choices = [
+        json!({"delta": choice["message"]}),
+        json!({"delta": {}, "finish_reason": choice["finish_reason"]}),
+    ];
+    choices.map(|it| format!("data: {}\n\n", json!({"choices": [it]}))).concat()
+        + "data: [DONE]\n\n"
 }
 
 fn writes(paths: &[&str]) -> (u16, Value) {
@@ -102,7 +116,7 @@ fn writes(paths: &[&str]) -> (u16, Value) {
     (200, json!({"choices": [{"finish_reason": "tool_calls", "message": message}]}))
 }
 
-fn says(text: &str) -> (u16, Value) {
+pub fn says(text: &str) -> (u16, Value) {
     (
         200,
         json!({"choices": [{"finish_reason": "stop", "message": {"role": "assistant", "content": text}}]}),
@@ -175,6 +189,8 @@ fn a_server_gets_the_tools_the_results_and_the_safety_instructions() {
 
     let bodies = server.bodies();
     assert_eq!(server.requests.lock().unwrap()[0].0["authorization"], format!("Bearer {KEY}"));
+    assert!(bodies[0]["stream"] == true && bodies[0]["tools"][2]["function"]["name"] == "bash");
+    assert_eq!(count(&ran, "llm.stream"), 2);
     assert_eq!(bodies[0], bodies[1], "the retry sends the same request");
     assert_eq!(
         (&bodies[0]["model"], &bodies[0]["messages"][1]["content"]),

@@ -4,6 +4,8 @@
 
 mod agent;
 mod backend;
+#[cfg(feature = "shell")]
+mod coding_agent;
 mod mistakes;
 mod quickstart;
 mod small;
@@ -15,7 +17,8 @@ use std::sync::LazyLock;
 
 use serde_json::Value;
 
-const EXAMPLES: [&str; 8] = [
+const EXAMPLES: [&str; 9] = [
+    "coding_agent",
     "guarded",
     "quickstart",
     "custom_layer",
