@@ -34,7 +34,7 @@ function runSuite(url) {
 function throughProxy(t, server) {
   return listen(t, async (front) => {
     const args = ["proxy", "--config", here("tower-tool.toml"), ...server];
-    const proxy = new StdioClientTransport({ command: process.env.TOWER_TOOL, args });
+    const proxy = new StdioClientTransport({ command: process.env.TOWER_TOOL, args, stderr: "ignore" });
     /** What the server says during a request goes on that request's stream. @type {Set<string | number>} */
     const open = new Set();
     front.onmessage = (message) => {

@@ -150,9 +150,8 @@ impl Session {
         self.log.note(format_args!("dropped a message from the server: {problem}"));
         match envelope {
             Some(Envelope::Response(id)) => {
-                if self.claim(&id, || Err(result_withheld(problem))).is_some() {
-                    self.to_client.send(response_withheld(&id, problem));
-                }
+                let passed = self.claim(&id, || Err(result_withheld(problem)));
+                passed.inspect(|_| self.to_client.send(response_withheld(&id, problem)));
             }
             Some(Envelope::Request(id)) => {
                 self.to_server.send(jsonrpc::error(Some(&id), Code::InvalidRequest, problem));

@@ -76,7 +76,8 @@ impl PinFile {
                 .make_in(path.parent().unwrap_or(&path), |new| std::fs::File::create_new(new))?;
             writeln!(file, "{}", serde_json::to_string_pretty(&self)?)?;
             file.as_file().sync_all()?;
-            anyhow::Ok(drop(file.persist(path)?))
+            file.persist(path)?;
+anyhow::Ok(())
         };
         write().with_context(|| format!("cannot write {path:?}"))
     }
