@@ -197,7 +197,7 @@ impl Session {
         for number in 0..MAX_PAGES {
             let id = self.new_id();
             let request = jsonrpc::request(&id, "tools/list", json!(params));
-            let Some(Ok(reply)) = self.request(&id, request).await else { return };
+            let Ok(reply) = self.request(&id, request).await else { return };
             let Ok(response) = Message::parse(&reply.line) else { return };
             self.screen_list(&response, number == 0);
             let Some(cursor) = response.fields.object("result").string("nextCursor") else {

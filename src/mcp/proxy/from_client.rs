@@ -210,6 +210,10 @@ impl Session {
             }
             (None, _) | (_, None) => return true,
             _ if self.refuse_if_taken(message) => return false,
+            _ if self.state.lock().server_gone => {
+                self.refuse(message, Code::Internal, "the server has ended");
+                return false;
+            }
             (Some("initialize"), _) => {
                 let has_forms = request::has_forms(&message.params().object("capabilities"));
                 self.state.lock().client_has_forms = Some(has_forms);
@@ -218,7 +222,7 @@ impl Session {
             (Some("tools/list"), _) => {
                 Expect::Tools { is_first: message.params().string("cursor").is_none() }
             }
-            (Some("prompts/get"), _) => Expect::Prompt,
+            (Some("prompts/get" | "tasks/list"), _) => Expect::Prose,
             (Some("subscriptions/listen"), _)
                 if message.params().object("notifications").get("toolsListChanged")
                     == Some("true") =>

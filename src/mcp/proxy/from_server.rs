@@ -117,7 +117,7 @@ impl Session {
                 message.edit("result", announce_changes).map_err(|error| error.to_string())
             }
             Expect::Tools { is_first } => Ok(self.screen_list(message, is_first).into()),
-            Expect::Prompt => self.redacted(message, "result"),
+            Expect::Prose => self.redacted(message, "result"),
             Expect::Task => self.task_state(message, "result").await,
             Expect::Anything | Expect::Greeting | Expect::ToolChanges => Ok(message.text.into()),
         };

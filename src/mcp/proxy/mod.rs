@@ -174,7 +174,9 @@ pub async fn run(
         () = replies.clone() => true,
         () = remote.gone() => true,
     };
-    client.abort();
+    if !server_was_first {
+ client.abort();
+ }
     session.closing.cancel();
     // The pipes close when the last process that inherited them ends.
     let status = remote.close(stop, async { drop(tokio::join!(replies.clone(), logging)) }).await;
@@ -182,6 +184,9 @@ pub async fn run(
     // What the server left in its pipe may be waiting for a slow client.
     let _ = timeout(TO_OBEY, replies).await;
     session.server_ended();
+    // Lets the requests that were held for the list of tools get their errors.
+    tokio::task::yield_now().await;
+    client.abort();
     session.running.close();
     let _ = timeout(TO_OBEY, session.running.wait()).await;
     runtime.shutdown().await;

@@ -118,8 +118,8 @@ pub(super) enum Expect {
     Tools {
         is_first: bool,
     },
-    /// Text for the model.
-    Prompt,
+    /// Text for a model or a person.
+    Prose,
     /// Nothing until the client's subscription to changes of the tools ends.
     ToolChanges,
     /// A task's state, with its result inside once it has one.

@@ -67,31 +67,28 @@ async fn send(
     line: String,
     call: &ToolCall,
 ) -> Result<Reply, ToolError> {
-    if session.state.lock().server_gone {
-        return Err(ToolError::failed(SERVER_GONE));
-    }
     tokio::select! {
         biased;
         () = call.cancelled() => Err(ToolError::cancelled()),
-        reply = session.request(id, line) => {
-            reply.unwrap_or_else(|| Err(SERVER_ENDED.into())).map_err(ToolError::failed)
-        }
+        reply = session.request(id, line) => reply.map_err(ToolError::failed),
     }
 }
 
 impl Session {
-    /// Sends a request and waits for its reply. `None` if the server ends first. Dropping the future
-    /// tells the server to stop.
-    pub(super) async fn request(&self, id: &Id, line: String) -> Option<Result<Reply, String>> {
+    /// Sends a request and waits for its reply. Dropping the future tells the server to stop.
+    pub(super) async fn request(&self, id: &Id, line: String) -> Result<Reply, String> {
         let (sender, reply) = oneshot::channel();
-        self.state.lock().open.insert(id.clone(), Open::Awaited(sender));
+        match &mut *self.state.lock() {
+            state if state.server_gone => return Err(SERVER_GONE.into()),
+            state => state.open.insert(id.clone(), Open::Awaited(sender)),
+        };
         self.pass_to_server(line);
         let _abandon = OnDrop(|| {
             if self.state.lock().abandon(id) {
                 self.to_server.send(jsonrpc::cancellation(id, "the call timed out or was stopped"));
             }
         });
-        reply.await.ok()
+        reply.await.unwrap_or_else(|_| Err(SERVER_ENDED.into()))
     }
 
     /// In JSON a carriage return is white space, but to Python and Node it ends the line, and what

@@ -100,7 +100,8 @@ impl Http {
             let (request, exchange, cancelled) = self.prepare(text);
             let (id, method) = (exchange.unanswered.first().cloned(), exchange.method.clone());
             let post = self.clone().post(request, exchange);
-            if let Some(id) = id {
+            // What follows `initialize` needs the session's id, which comes with the response.
+            if let Some(id) = id.filter(|_| method != "initialize") {
                 requests.insert(id, posts.spawn(post));
                 continue;
             }
@@ -108,7 +109,8 @@ impl Http {
             if cancelled.is_none() || !self.headers.lock().is_stateless() {
                 // Later messages must not overtake this one.
                 let mut post = Box::pin(post);
-                if timeout(ACCEPT_WITHIN, &mut post).await.is_err() {
+let limit = if method == "initialize" { CONNECT_WITHIN } else { ACCEPT_WITHIN };
+                if timeout(limit, &mut post).await.is_err() {
                     posts.spawn(post);
                 }
             }

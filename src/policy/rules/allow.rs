@@ -23,7 +23,7 @@ pub(super) fn check(rules: &[&Compiled], subject: &mut Subject<'_>) -> Result<Ar
     let mut holding = Fitting::new();
     for rule in rules.iter().filter(|rule| rule.effect == Effect::Allow) {
         match rule.kind() {
-            _ if rule.holds(subject) != Ok(true) => {}
+            _ if rule.holds(subject) != Ok(true) || !subject.holds_as_declared(rule) => {}
             None => return Ok(rule.name.clone()),
             Some(_) => holding.push(rule),
         }

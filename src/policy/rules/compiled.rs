@@ -159,6 +159,13 @@ impl Compiled {
         Some(true)
     }
 
+    pub(super) fn has_condition(&self) -> bool {
+        #[cfg(feature = "cel")]
+        return self.when.is_some();
+        #[cfg(not(feature = "cel"))]
+        false
+    }
+
     /// The pattern of a deny or ask rule that fits the call best, with the rule's name for it.
     pub(super) fn closest(&self, subject: &mut Subject<'_>) -> Option<(Fit, &str, &Arc<str>)> {
         Some(match self.kind {

@@ -5,6 +5,7 @@ use std::ptr;
 use serde_json::Value;
 
 use super::arguments::{Argument, Kind, Names, may_declare};
+use super::compiled::Compiled;
 #[cfg(feature = "hosts")]
 use super::host::Hosts;
 use super::names::{self, Holds};
@@ -69,6 +70,21 @@ impl<'a> Subject<'a> {
             #[cfg(feature = "hosts")]
             Kind::Host => false,
         }
+    }
+
+    /// Whether the rule's `when` also holds without the arguments that the tool does not declare. The
+    /// tool ignores them, so an invented `dry_run` must not earn a call a pass.
+    pub(super) fn holds_as_declared(&self, rule: &Compiled) -> bool {
+        let (Some(tool), Some(given)) = (self.call.spec(), self.input.as_object()) else {
+            return true;
+        };
+        let is_declared = |key: &String| may_declare(tool, &|name| name == key);
+        if !rule.has_condition() || given.keys().all(is_declared) {
+            return true;
+        }
+        let declared = given.iter().filter(|(key, _)| is_declared(key));
+        let input = declared.map(|(key, value)| (key.clone(), value.clone())).collect();
+        rule.holds(&mut Subject::new(self.call, &input, self.folders)) == Ok(true)
     }
 
     pub(super) fn paths(&mut self, names: &Names, in_commands: bool) -> &Paths<'a> {

@@ -92,18 +92,20 @@ fn every_request_gets_its_headers_and_a_response_whatever_the_server_does() {
     let proxy = proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut proxy = proxy.spawn().unwrap();
     let mut client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
-    let mut ask = |message: Value| {
+    let mut ask = |message: String| {
         client.send(message);
         client.line()
     };
-    let plain = |method| request(1, method, json!({}));
+    let plain = |method| request(1, method, json!({})).to_string();
 
-    let seen = ask(stateless(call(1, "città", json!({ "region": "eu" }))));
+    let seen = ask(stateless(call(1, "città", json!({ "region": "eu" }))).to_string());
     assert!(seen.contains(r#"null,"2026-07-28","=?base64?Y2l0dMOg?=","eu"]"#), "{seen}");
-    ask(plain("initialize"));
+    // Sent at once, as a script would, the second must still get the session's id.
+    let both = format!("{}\n{}", request(0, "initialize", json!({})), plain("headers"));
+    assert!(ask(both).contains("2025-06-18"));
     let seen =
         json!({ "seen": ["[REDACTED]", "s-1", "2025-06-18", null, null], "token": "[REDACTED]" });
-    assert_eq!(ask(plain("headers")), response(1, seen).to_string());
+    assert_eq!(ask(String::new()), response(1, seen).to_string());
     assert!(ask(plain("lines")).ends_with(r#""result":{"n":1.10,"t":"\ud83d"}}"#));
     for (method, cause) in [
         ("silent", "no response"),

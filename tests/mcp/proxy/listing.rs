@@ -39,6 +39,28 @@ fn no_call_is_allowed_on_an_argument_that_no_schema_declares() {
 }
 
 #[test]
+fn an_undeclared_argument_does_not_meet_the_condition_of_an_allow_rule() {
+    let mut rig =
+        Rig::with("[permission]\ndefault = 'deny'\n[[permission.allow]]\nwhen = 'input.dry_run'");
+    rig.list(json!([tool("drop_table", &["table"]), tool("migrate", &["dry_run"])]));
+    let input = json!({ "table": "t", "dry_run": true });
+    rig.client.send(call(1, "drop_table", input.clone()));
+    assert_tool_error(&rig.client.json(), "no rule allows");
+    rig.assert_quiet();
+    rig.passes_up(call(2, "migrate", input));
+}
+
+#[test]
+fn requests_that_wait_for_the_list_get_errors_when_the_server_dies() {
+    let mut rig = Rig::unlisted(tempfile::tempdir().unwrap(), CONFIG, &[]);
+    rig.client.send(format!("{}\n{}", call(1, "a", json!({})), request(2, "ping", json!({}))));
+    assert_eq!(rig.server.json()["method"], "tools/list");
+    rig.socket.shutdown(std::net::Shutdown::Both).unwrap();
+    assert_tool_error(&rig.client.json(), "was not sent");
+    assert_eq!(rig.client.json()["error"]["code"], -32603);
+}
+
+#[test]
 fn the_list_is_fetched_again_once_it_has_changed() {
     let mut rig = unlisted();
     rig.list(json!([tool("write", &["path"])]));
