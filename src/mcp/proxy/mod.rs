@@ -1,7 +1,7 @@
 //! What is behind `tower-tool proxy` and `pin`. It is public for those commands alone, and no part of
 //! the API.
 //!
-//! A line from the client goes to the [`Session`], which passes it on or makes it a call of the
+//! A line from the client goes to the `Session`, which passes it on or makes it a call of the
 //! `Runtime`. The runtime's tools are all one service, `upstream`, which sends the call to the server.
 
 mod ask;
