@@ -12,8 +12,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
-    ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::TokioChildProcess;
@@ -238,7 +238,8 @@ async fn main() -> Result<()> {
     if Path::new(&script).exists() {
         let server = ["node", &script, "."];
         measure("TypeScript client, server-filesystem", typescript_client, &server, small).await?;
-        measure("10 MB, TypeScript client, server-filesystem", typescript_client, &server, large).await?;
+        measure("10 MB, TypeScript client, server-filesystem", typescript_client, &server, large)
+            .await?;
         measure("rmcp client, server-filesystem", rmcp_client, &server, small).await?;
     } else {
         println!("Skipped server-filesystem: tests/interop/run has not installed it.");

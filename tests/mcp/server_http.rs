@@ -7,6 +7,7 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
 use serde_json::json;
+use tower_tool::event::payload::ToolProgress;
 use tower_tool::mcp::{McpClient, McpServer};
 use tower_tool::{Principal, Runtime, Tool, ToolCall, ToolOutput, tool_fn};
 
@@ -98,4 +99,26 @@ async fn a_client_follows_the_runtimes_tools() {
     assert_eq!(run(&client, "again", json!({})).await.unwrap().to_text(), "u-3");
     added.dispose();
     eventually("the tool went", async || client.tools().len() == 1).await;
+}
+
+#[tokio::test]
+async fn a_tools_progress_reaches_the_call_in_the_clients_runtime() {
+    let (served, url) = serve().await;
+    let build = tool_fn(|call: ToolCall| async move {
+        call.report_progress(1.0, Some(2.0), &crate::secret());
+        call.report_progress(2.0, None, "");
+        Ok(ToolOutput::text("built"))
+    });
+    served.add_tool(Tool::new("build", build)).unwrap();
+    let client = start(McpClient::http("demo", url).header("Authorization", "Bearer u-3")).await;
+    let mut events = client.events().subscribe("tool.progress");
+    let call = ToolCall::new("build", json!({}));
+    let id = call.id();
+    client.execute(call).await.unwrap();
+    for expected in [(Some(1.0), Some(2.0), Some("[REDACTED]")), (Some(2.0), None, None)] {
+        let event = events.try_recv().unwrap();
+        let progress = event.payload::<ToolProgress>().unwrap();
+        assert_eq!((progress.done(), progress.total(), progress.message()), expected);
+        assert_eq!(event.ids().call_id(), Some(id));
+    }
 }

@@ -97,16 +97,16 @@ impl Connection {
     }
 
     async fn greet(&mut self, method: &str, params: Value) -> Result<(), Failure> {
-        let mut result = self.request(method, params).await?;
+        let mut result = self.request(method, params, None).await?;
         self.capabilities = result.remove("capabilities").unwrap_or_default();
         Ok(())
     }
 
-    async fn request(&self, method: &str, mut params: Value) -> Outcome {
+    async fn request(&self, method: &str, mut params: Value, call: Option<&ToolCall>) -> Outcome {
         if let Some(meta) = &self.meta {
             params["_meta"] = meta.clone();
         }
-        self.peer.request(method, params).await
+        self.peer.request(method, params, call).await
     }
 
     /// Asks to hear of changes to the tools, where a server does not tell by itself. Never ends.
@@ -114,7 +114,7 @@ impl Connection {
         let mut wait = Duration::from_secs(1);
         while self.meta.is_some() && self.capabilities["tools"]["listChanged"] == true {
             let filter = json!({ "notifications": { "toolsListChanged": true } });
-            match self.request("subscriptions/listen", filter).await {
+            match self.request("subscriptions/listen", filter, None).await {
                 Err(Failure::Refused { .. } | Failure::Closed) => break,
                 _ => sleep(wait).await,
             }
@@ -134,7 +134,7 @@ impl Connection {
     pub(crate) async fn tools(&self) -> Result<Vec<Value>, BoxError> {
         let (mut tools, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
         while !self.capabilities["tools"].is_null() {
-            let page = self.request("tools/list", params).await;
+            let page = self.request("tools/list", params, None).await;
             let mut page =
                 page.map_err(|failure| format!("cannot list the MCP server's tools: {failure}"))?;
             if let Some(Value::Array(listed)) = page.remove("tools") {
@@ -176,7 +176,7 @@ impl Connection {
                 params["requestState"] = state;
                 sleep(Duration::from_millis(50) * (round - 1)).await;
             }
-            let mut result = self.request("tools/call", params).await?;
+            let mut result = self.request("tools/call", params, Some(call)).await?;
             if result.get("resultType").is_none_or(|kind| kind != "input_required") {
                 return Ok(result);
             }

@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Notify, oneshot};
 
-use crate::CancellationToken;
 use crate::mcp::jsonrpc::{self, Code, Envelope, Frame, Id, Message, raw};
 use crate::mcp::transport::{Outbox, Received, text_of};
 use crate::mcp::{OnDrop, TOOLS_CHANGED, too_long};
+use crate::{CancellationToken, ToolCall};
 
 /// Why a request has no result.
 #[derive(Debug, thiserror::Error)]
@@ -43,6 +43,8 @@ struct Requests {
 
 struct Open {
     waiting: oneshot::Sender<Outcome>,
+    /// The call that hears of the request's progress.
+    call: Option<ToolCall>,
 }
 
 impl Peer {
@@ -52,14 +54,22 @@ impl Peer {
     }
 
     /// Dropping the future tells the server to stop.
-    pub(super) async fn request(&self, method: &str, params: Value) -> Outcome {
+    pub(super) async fn request(
+        &self,
+        method: &str,
+        mut params: Value,
+        call: Option<&ToolCall>,
+    ) -> Outcome {
         self.outbox.room().await;
         let (waiting, outcome) = oneshot::channel();
         let id = {
             let mut requests = self.requests.lock();
             requests.sent += 1;
             let id = Id::Number(requests.sent.to_string());
-            requests.open.insert(id.clone(), Open { waiting });
+            if call.is_some() {
+                params["_meta"]["progressToken"] = requests.sent.into();
+            }
+            requests.open.insert(id.clone(), Open { waiting, call: call.cloned() });
             id
         };
         self.outbox.send(jsonrpc::request(&id, method, params));
@@ -107,7 +117,21 @@ impl Peer {
                 "this client uses tools only",
             )),
             (Some(TOOLS_CHANGED), None) => self.tools_changed.notify_one(),
+            (Some("notifications/progress"), None) => self.report_progress(&message.params()),
             (_, None) => {}
+        }
+    }
+
+    fn report_progress(&self, params: &raw::Object<'_>) {
+        let id = params.get("progressToken").and_then(Id::parse);
+        let Some(call) = id.and_then(|id| self.requests.lock().open.get(&id)?.call.clone()) else {
+            return;
+        };
+        let field = |key| params.get(key).and_then(|json| raw::approximate(json).ok());
+        let number = |key| field(key).as_ref().and_then(Value::as_f64);
+        let message = field("message").unwrap_or_default();
+        if let Some(done) = number("progress") {
+            call.report_progress(done, number("total"), message.as_str().unwrap_or_default());
         }
     }
 

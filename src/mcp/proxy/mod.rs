@@ -175,8 +175,8 @@ pub async fn run(
         () = remote.gone() => true,
     };
     if !server_was_first {
- client.abort();
- }
+        client.abort();
+    }
     session.closing.cancel();
     // The pipes close when the last process that inherited them ends.
     let status = remote.close(stop, async { drop(tokio::join!(replies.clone(), logging)) }).await;

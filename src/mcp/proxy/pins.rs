@@ -77,7 +77,7 @@ impl PinFile {
             writeln!(file, "{}", serde_json::to_string_pretty(&self)?)?;
             file.as_file().sync_all()?;
             file.persist(path)?;
-anyhow::Ok(())
+            anyhow::Ok(())
         };
         write().with_context(|| format!("cannot write {path:?}"))
     }

@@ -67,7 +67,9 @@ impl Reply {
         let result = if is_protocol_error {
             let text = body.get("message").and_then(Value::as_str).unwrap_or_default().into();
             from_error(text, body.remove("data"))
-        } else if !["content", "structuredContent", "isError"].iter().any(|key| body.contains_key(*key))
+        } else if !["content", "structuredContent", "isError"]
+            .iter()
+            .any(|key| body.contains_key(*key))
             && let Some(Value::Array(resources)) = body.get_mut("contents")
         {
             let embed = |it: &mut Value| json!({ "type": "resource", "resource": it.take() });

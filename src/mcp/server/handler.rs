@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Extensions, JsonObject,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
-    ToolAnnotations,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig, SubscriptionFilter, ToolAnnotations,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -15,6 +16,8 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::DropGuard;
 
 use super::McpServer;
+use crate::event::Event;
+use crate::event::payload::ToolProgress;
 use crate::mcp::result::{OutputSchema, spell_out, to_mcp};
 use crate::service::output_of;
 use crate::{CancellationToken, ErrorKind, Principal, Session, ToolCall, ToolResult, ToolSpec};
@@ -61,6 +64,36 @@ async fn next_change(session: &Session, known: &mut Vec<ToolSpec>) {
             return;
         }
     }
+}
+
+/// Runs the call, and passes its progress on if the client asked for that.
+async fn execute(
+    session: &Session,
+    call: ToolCall,
+    context: &RequestContext<RoleServer>,
+) -> ToolResult {
+    let Some(token) = context.meta.get_progress_token() else { return session.execute(call).await };
+    let (id, mut events) = (call.id(), session.events().subscribe("tool.progress"));
+    let notify = async |event: Event| {
+        let progress =
+            event.payload::<ToolProgress>().filter(|_| event.ids().call_id() == Some(id));
+        if let Some((done, progress)) = progress.and_then(|it| Some((it.done()?, it))) {
+            let mut params = ProgressNotificationParam::new(token.clone(), done);
+            (params.total, params.message) = (progress.total(), progress.message().map(Into::into));
+            let _ = context.peer.notify_progress(params).await;
+        }
+    };
+    let (execution, ended) = (session.execute(call), CancellationToken::new());
+    // Side by side, so that a slow client does not hold up the tool.
+    let forwarding = async {
+        while let Some(Some(event)) = ended.run_until_cancelled(events.recv()).await {
+            notify(event).await;
+        }
+        while let Some(event) = events.try_recv() {
+            notify(event).await;
+        }
+    };
+    tokio::join!(execution.inspect(|_| ended.cancel()), forwarding).0
 }
 
 impl ServerHandler for Handler {
@@ -113,8 +146,8 @@ impl ServerHandler for Handler {
         let session = self.session(&context.extensions).await?;
         let call = ToolCall::new(request.name, request.arguments.unwrap_or_default().into())
             .with_model_call_id(context.id.to_string())
-            .with_cancellation(context.ct);
-        let mut result = match session.execute(call).await {
+            .with_cancellation(context.ct.clone());
+        let mut result = match execute(session, call, &context).await {
             // The one failure that the protocol wants as an error of its own.
             Err(error) if error.kind() == ErrorKind::UnknownTool && !error.started() => {
                 return Err(ErrorData::invalid_params(error.to_string(), None));

@@ -109,7 +109,7 @@ impl Http {
             if cancelled.is_none() || !self.headers.lock().is_stateless() {
                 // Later messages must not overtake this one.
                 let mut post = Box::pin(post);
-let limit = if method == "initialize" { CONNECT_WITHIN } else { ACCEPT_WITHIN };
+                let limit = if method == "initialize" { CONNECT_WITHIN } else { ACCEPT_WITHIN };
                 if timeout(limit, &mut post).await.is_err() {
                     posts.spawn(post);
                 }
