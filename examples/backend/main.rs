@@ -10,6 +10,7 @@
 //! | `GET /approvals` | lists the tenant's open questions, for a manager |
 //! | `POST /approvals/{id}` | takes a manager's answer |
 //! | `GET /events` | streams the tenant's events as JSON lines |
+//! | `GET /metrics`, on port 3001 | gives the operator counts and durations for Prometheus |
 //!
 //! A refund over the caller's limit waits for a manager. You can kill and restart the service
 //! between any two of these steps:
@@ -25,6 +26,7 @@
 //! user database and your payment service.
 
 mod directory;
+mod prometheus;
 mod routes;
 mod setup;
 mod tools;
@@ -51,15 +53,23 @@ struct Args {
     /// The port for the tenants. With 0, the system picks one.
     #[arg(long, default_value_t = 3000)]
     port: u16,
+    /// The port for Prometheus.
+    #[arg(long, default_value_t = 3001)]
+    metrics_port: u16,
 }
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
     let args = Args::parse();
+    // The recorder must be in place before the runtime starts.
+    let metrics = prometheus::install()?;
     let backend = Backend::start(Directory::new(args.users), &args.state).await?;
 
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).await?;
+    let for_metrics = TcpListener::bind((Ipv4Addr::LOCALHOST, args.metrics_port)).await?;
     println!("api: http://{}", listener.local_addr()?);
+    println!("metrics: http://{}/metrics", for_metrics.local_addr()?);
+    tokio::spawn(axum::serve(for_metrics, metrics).into_future());
 
     let runtime = backend.runtime.clone();
     // The runtime ends first. That ends the event streams, which the server would wait for.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path, time::Duration};
 
 use tower::BoxError;
 use tower_tool::layer::{BudgetLayer, PermissionLayer, TimeoutLayer, only};
-use tower_tool::{Runtime, Session, ToolCall, policy::Decision, store::Store};
+use tower_tool::{Runtime, Session, ToolCall, plugins::Metrics, policy::Decision, store::Store};
 
 use crate::{directory::Directory, tools};
 
@@ -26,12 +26,15 @@ impl Backend {
             .per_attribute("tenant")
             .cost(|call| call.input()["cents"].as_u64().unwrap_or(u64::MAX))
             .counted_in(store.clone(), "refunds");
-        let builder = Runtime::builder()
+        let runtime = Runtime::builder()
             .permission(permission.approver(store.approver()))
             // Beneath the permission layer, a refund that is refused or waits costs nothing.
             .layer(only("refund", cents_a_day))
-            .layer(TimeoutLayer::new(Duration::from_secs(30)));
-        let runtime = builder.tools(tools::all(state)).start().await?;
+            .layer(TimeoutLayer::new(Duration::from_secs(30)))
+            .plugin(Metrics::new())
+            .tools(tools::all(state))
+            .start()
+            .await?;
 
         let mut sessions = HashMap::new();
         for tenant in directory.tenants().await? {

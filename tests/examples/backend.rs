@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::future::join_all;
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
@@ -18,6 +18,7 @@ const USERS: &str = include_str!("../../examples/backend/users.json");
 struct Backend {
     process: Child,
     api: String,
+    metrics: String,
     client: Client,
     folder: TempDir,
 }
@@ -32,7 +33,16 @@ impl Backend {
     async fn start_in(folder: TempDir) -> Self {
         let mut process = Command::from(example("backend"))
             .current_dir(&folder)
-            .args(["--users", "users.json", "--state", "state", "--port", "0"])
+            .args([
+                "--users",
+                "users.json",
+                "--state",
+                "state",
+                "--port",
+                "0",
+                "--metrics-port",
+                "0",
+            ])
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
@@ -42,9 +52,9 @@ impl Backend {
             let line = lines.next_line().await.unwrap().expect("the backend did not start");
             line.strip_prefix(label).unwrap().to_owned()
         };
-        let api = address("api: ").await;
+        let (api, metrics) = (address("api: ").await, address("metrics: ").await);
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(60)).build().unwrap();
-        Self { process, api, client, folder }
+        Self { process, api, metrics, client, folder }
     }
 
     async fn kill_and_restart(mut self) -> Self {
@@ -246,4 +256,27 @@ async fn a_manager_can_lower_a_refund_and_the_model_is_told() {
     let result = backend.refund("acme-agent", "A-1", 9000).await;
     assert!(result["context"][0].as_str().unwrap().contains("7000"), "{result}");
     assert_eq!(backend.paid(), ["acme A-1 7000"]);
+}
+
+#[tokio::test]
+async fn calls_are_counted_for_the_operator_and_not_shown_to_a_tenant() {
+    let backend = Backend::start().await;
+    backend.refund("acme-agent", "A-1", 100).await;
+    backend.refund("globex-agent", "G-1", 100).await;
+    backend.park("acme-agent", "A-2", 9000).await;
+
+    let expected = [
+        r#"tower_tool_calls_total{tool="refund",outcome="succeeded"} 2"#,
+        r#"tower_tool_calls_total{tool="refund",outcome="pending"} 1"#,
+    ];
+    // An observer counts the calls, so the figures can lag behind the results.
+    let deadline = Instant::now() + Duration::from_secs(30);
+    loop {
+        let page = backend.client.get(&backend.metrics).send().await.unwrap().text().await.unwrap();
+        if expected.iter().all(|line| page.lines().any(|shown| shown == *line)) {
+            break;
+        }
+        assert!(Instant::now() < deadline, "{page}");
+    }
+    assert_eq!(backend.get("acme-manager", "/metrics").await.status(), StatusCode::NOT_FOUND);
 }
