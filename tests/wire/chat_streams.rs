@@ -92,3 +92,14 @@ fn done_ends_a_stream_that_gives_no_reason() {
     joiner.push_bytes(b"data: [DONE]\n\n").unwrap();
     assert_eq!(joiner.finish().unwrap().text(), "Hi.");
 }
+
+#[test]
+fn done_does_not_end_a_call_whose_arguments_are_open() {
+    for (arguments, is_whole) in [("", false), ("{", false), ("{}", true)] {
+        let call = json!({"id": "a", "function": {"name": "f", "arguments": arguments}});
+        let mut joiner = Format::OpenAiChat.joiner();
+        joiner.push(chunk(json!({"tool_calls": [call]}))).unwrap();
+        joiner.push_bytes(b"data: [DONE]\n\n").unwrap();
+        assert_eq!(joiner.finish().is_ok(), is_whole, "{arguments}");
+    }
+}

@@ -40,7 +40,8 @@ impl Join for Completion {
     }
 
     fn done(&mut self) {
-        self.is_done = !self.message.is_null();
+        // Gateways also send it when they have lost their server, perhaps in the middle of a call.
+        self.is_done = !self.message.is_null() && self.calls.are_closed();
     }
 
     fn into_body(self: Box<Self>) -> Option<Value> {

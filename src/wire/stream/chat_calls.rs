@@ -84,6 +84,10 @@ impl Calls {
         self.calls[place].add(piece);
     }
 
+    pub(super) fn are_closed(&self) -> bool {
+        self.calls.iter().all(Call::is_closed)
+    }
+
     pub(super) fn into_list(mut self) -> Vec<Value> {
         // Some servers put a piece with nothing in it into an answer of text.
         self.calls
