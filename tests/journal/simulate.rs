@@ -9,7 +9,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::{Principal, ToolCall};
 
 use crate::command::{path, run, run_on};
-use crate::support::Scratch;
+use crate::support::{Scratch, line};
 
 const ALLOW: &str = "[permission]\ndefault = 'allow'\n";
 
@@ -135,6 +135,20 @@ async fn turning_enforcement_on_is_a_change() {
     let journal = record(&tried, &[("drop", json!({}))]).await;
     assert_eq!(counts(&journal, &tried, &[]), [0, 0, 1]);
     assert_eq!(counts(&journal, &enforced, &[]), [1, 0, 0]);
+}
+
+#[test]
+fn a_resource_is_judged_as_the_proxy_judges_it() {
+    let read = |input: Value| {
+        let data = json!({ "tool": "resources/read", "input": input });
+        let lines = ["tool.requested", "tool.finished"].map(|it| line("a", 0, it, 1, data.clone()));
+        Scratch::holding(lines.concat().replacen('{', r#"{"agent":"mcp","#, 1))
+    };
+    let (file, page) =
+        (read(json!({ "path": ".env" })), read(json!({ "uri": "a://b", "path": "b" })));
+    assert_eq!(counts(&file, &deny("tool = 'read_file'\npath = '.env'"), &[]), [1, 0, 0]);
+    assert_eq!(counts(&page, "[permission]\ndefault = 'deny'", &[]), [0, 0, 1]);
+    assert_eq!(counts(&page, &deny("path = 'b'"), &[]), [1, 0, 0]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::builder::PossibleValuesParser;
 use tower_tool::journal::RecordedCall;
+use tower_tool::policy::Effect;
 use unicode_width::UnicodeWidthStr;
 
 use crate::flags::plain;
@@ -85,9 +86,7 @@ pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
         Some((cut, _)) => format!("{}…", &input[..cut]),
         None => input.to_owned(),
     };
-    if let Some(decision) =
-        call.decision().filter(|it| it.effect() != tower_tool::policy::Effect::Allow)
-    {
+    if let Some(decision) = call.decision().filter(|it| it.effect() != Effect::Allow) {
         let would = if decision.is_enforced() { "" } else { "would " };
         rest +=
             &format!("  [{would}{}: {}]", decision.effect(), decision.rule().unwrap_or("no rule"));

@@ -9,9 +9,9 @@ use std::thread;
 
 use tower_tool::config::Config;
 use tower_tool::event::payload::Resolution;
-use tower_tool::journal::{Calls, JournalError, RecordedCall};
-use tower_tool::policy::Effect;
-use tower_tool::policy::rules::Known;
+use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
+use tower_tool::policy::rules::{Aliases, Known, Rules};
+use tower_tool::policy::{Decision, Effect};
 use tower_tool::{Patterns, Principal};
 
 use self::findings::{Finding, Findings};
@@ -21,6 +21,11 @@ use crate::report::{ascii, ended_quietly};
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);
+
+/// The tool under which the proxy records the reading of a resource.
+const READ_RESOURCE: &str = "resources/read";
+/// The proxy applies the rules of these tools to a resource that is a file.
+const READING_TOOLS: [&str; 4] = ["read", "Read", "read_file", "read_text_file"];
 
 /// List the recorded calls that a policy would decide otherwise
 ///
@@ -113,16 +118,26 @@ impl Judge<'_> {
         if let Some(input) = recorded.final_input().filter(|_| !is_edited) {
             call.replace_input("as recorded", input);
         }
+        let is_proxied = recorded.agent() == Some("mcp");
+        let is_resource = is_proxied && call.name() == READ_RESOURCE;
+        let is_file = call.input().get("uri").is_none();
+        if is_resource && is_file {
+            call = call.with_extension(Aliases::new().with_tools(READING_TOOLS));
+        }
         let call = self.config.routed(call);
         let by_flag = || self.read_only.as_ref().map(|tools| tools.matches(call.name()));
         // The proxy does not take a server's word, so only its own tool is read-only.
-        let by_proxy =
-            || (recorded.agent() == Some("mcp")).then(|| call.name() == "resources/read");
+        let by_proxy = || is_proxied.then_some(is_resource);
         let known = Known::new()
             .groups(!self.args.groups.is_empty())
             .attributes(!self.args.attributes.is_empty())
             .read_only(recorded.is_read_only().or_else(by_proxy).or_else(by_flag));
-        match self.config.rules().decide_recorded(&call, known) {
+        // The proxy does not apply the default to a resource that is no file.
+        let as_applied = |decision| match is_resource && !is_file && Rules::is_default(&decision) {
+            true => Decision::allow().with_rule("no rule"),
+            false => decision,
+        };
+        match self.config.rules().decide_recorded(&call, known).map(as_applied) {
             Ok(decision) if decision.effect() == was => Finding::Same,
             Ok(decision) => Finding::Changed { was, decision },
             Err(undecided) => Finding::Unknown(undecided),
@@ -132,7 +147,7 @@ impl Judge<'_> {
     /// `None` if the call ended before it was judged, or something other than rules decided.
     fn recorded_effect(&self, call: &RecordedCall) -> Option<Effect> {
         let Some(decision) = call.decision() else {
-            let ran = call.started() || call.outcome() == tower_tool::journal::Outcome::Succeeded;
+            let ran = call.started() || call.outcome() == Outcome::Succeeded;
             return ran.then_some(Effect::Allow);
         };
         let is_other_check = match decision.rule() {
