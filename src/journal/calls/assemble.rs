@@ -46,8 +46,7 @@ struct Data<'a> {
     input: Option<&'a RawValue>,
     #[serde(borrow, alias = "error")]
     output: Option<&'a RawValue>,
-    #[serde(borrow, default)]
-    detail: Cow<'a, str>,
+    detail: Option<String>,
     rule: Option<String>,
     reason: Option<String>,
     unenforced: Option<String>,
@@ -129,7 +128,8 @@ impl RecordedCall {
         if line.handoff.is_some() {
             self.outcome = Outcome::Unknown;
         }
-        let input = data.input.filter(|_| data.detail != "none");
+        let has_content = data.detail.as_deref() != Some("none");
+        let input = data.input.filter(|_| has_content);
         // An audit record may be ahead of the request, and the request may be in a deleted file.
         if stage == Stage::Requested || !self.is_requested {
             self.tool = data.tool.to_string();
@@ -185,7 +185,7 @@ impl RecordedCall {
                     _ => Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed)),
                 };
                 self.duration = data.duration_us.map(Duration::from_micros);
-                self.result = data.output.filter(|_| data.detail != "none").map(ToOwned::to_owned);
+                self.result = data.output.filter(|_| has_content).map(ToOwned::to_owned);
                 let trail = data.trail.and_then(|trail| serde_json::from_str(trail.get()).ok());
                 self.trail = trail.unwrap_or_default();
             }

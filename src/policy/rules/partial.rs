@@ -16,6 +16,7 @@ use crate::redact::MARKER;
 
 /// What is known of a recorded call beyond its record, for [`Rules::decide_recorded`].
 #[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(not(feature = "cel"), allow(dead_code, reason = "only conditions read the principal"))]
 #[must_use]
 pub struct Known {
     pub(super) groups: bool,
