@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use crossbeam_utils::CachePadded;
 use parking_lot::RwLock;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -13,6 +12,7 @@ use super::data::Data;
 use super::id::{Ids, RuntimeId};
 use super::payload::Payload;
 use crate::redact::Redactor;
+use crate::util::padded::CachePadded;
 use crate::util::text::Printable;
 
 /// What all events of one channel have in common.

@@ -8,13 +8,12 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 
-use crossbeam_utils::CachePadded;
-
 use super::Topic;
 use super::data::Data;
 use super::envelope::{Draft, Event, Source};
 use super::id::Ids;
 use super::payload::{DropCause, EventsDropped, Payload};
+use crate::util::padded::CachePadded;
 use crate::util::sync::Mutex;
 use crate::util::wakers::Wakers;
 

@@ -172,9 +172,9 @@ pub(super) fn redact_result(
 fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) -> bool {
     let redactor = &call.redactor();
     let content = changed_items(output.content(), |piece| match piece {
-        Content::Text { text } => owned(redactor.redact(text)).map(Content::text),
+        Content::Text { text, .. } => owned(redactor.redact(text)).map(Content::text),
         Content::Other(block) => redact_block(redactor, block).map(Content::Other),
-        Content::Image { .. } | Content::Audio { .. } => None,
+        _media => None,
     });
     let structured = output.structured().and_then(|value| owned(redactor.redact_value(value)));
     let context = changed_items(output.context(), |note| owned(redactor.redact(note)));

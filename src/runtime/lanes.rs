@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crossbeam_utils::CachePadded;
-
 use super::snapshot::Snapshot;
 use crate::call::{ErrorKind, ToolCall, ToolError};
 use crate::event::Events;
 use crate::util::in_flight::{InFlight, Phase};
+use crate::util::padded::CachePadded;
 
 /// A model check tries every order of every lock, so it gets two lanes.
 const LANES: usize = if cfg!(test) { 2 } else { 16 };

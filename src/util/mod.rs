@@ -8,6 +8,7 @@ pub(crate) mod depth;
 pub(crate) mod in_flight;
 pub(crate) mod json;
 pub(crate) mod list;
+pub(crate) mod padded;
 pub(crate) mod pattern;
 #[cfg(any(feature = "agents", all(unix, feature = "shell")))]
 pub(crate) mod process;

@@ -32,10 +32,9 @@ pub(super) fn of_output(output: &ToolOutput, is_error: bool) -> u64 {
     hash.number(is_error.into());
     for piece in output.content() {
         match piece {
-            Content::Text { text: data }
-            | Content::Image { data, .. }
-            | Content::Audio { data, .. } => hash.text(data),
+            Content::Image { data, .. } | Content::Audio { data, .. } => hash.text(data),
             Content::Other(block) => hash.value(block),
+            text => hash.text(text.as_text().unwrap_or_default()),
         }
     }
     output.structured().into_iter().for_each(|value| hash.value(value));

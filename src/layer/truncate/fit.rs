@@ -18,7 +18,7 @@ pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
 /// The bytes of the pieces with a line break after each, or some number over `most`.
 fn content_len(content: &[Content], most: usize) -> usize {
     let len = |piece: &Content| match piece {
-        Content::Text { text } => text.len(),
+        Content::Text { text, .. } => text.len(),
         Content::Other(block) => json_len(block, most),
         media => media.to_string().len(),
     };
@@ -78,7 +78,7 @@ fn shorten_content(content: &[Content], mut room: usize) -> Vec<Content> {
     let mut place = None;
     for piece in content {
         let text = match piece {
-            Content::Text { text } => text.into(),
+            Content::Text { text, .. } => text.into(),
             Content::Other(block) => match block["resource"]["text"].as_str() {
                 Some(text) => text.into(),
                 None => block.to_string().into(),
