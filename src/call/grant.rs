@@ -180,6 +180,13 @@ impl ToolCall {
         self.record().is_some_and(|record| record.has_grant(judge))
     }
 
+    /// Whether `judge` has let the call pass as it now is.
+    pub(crate) fn is_granted_by(&self, judge: &dyn Judge) -> bool {
+        let stale = self.record().map(|record| record.stale_grants(self.current().revision));
+        self.has_grant(judge)
+            && stale.iter().flatten().all(|(it, _)| !std::ptr::addr_eq(&**it, judge))
+    }
+
     /// Asks again every judge whose grant does not cover the call as it now is.
     #[inline]
     pub(crate) fn check_grants(&self, awaited: &mut Awaited) -> Result<(), ToolError> {
@@ -189,7 +196,7 @@ impl ToolCall {
     }
 
     /// Asks every judge again after a wait, and renews the grants if all let the call pass.
-    pub(crate) async fn renew_grants(&mut self) -> Result<(), ToolError> {
+    pub(super) async fn renew_grants(&mut self) -> Result<(), ToolError> {
         let (revision, mut awaited) = (self.current().revision, Awaited::default());
         self.open_record().expire_grants();
         let stale = self.open_record().stale_grants(revision);

@@ -86,6 +86,7 @@ struct Extra {
     extensions: Vec<Arc<dyn Any + Send + Sync>>,
     /// Part of work that began earlier, so it may run while its session or runtime is ending.
     follow_up: bool,
+    start_signal: Option<StartSignal>,
 }
 
 impl ToolCall {

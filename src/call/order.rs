@@ -1,32 +1,76 @@
 //! Holding back a call that has entered, until the calls before it in its batch have ended.
 
-use tokio_util::sync::CancellationToken;
+use std::future::pending;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
 
 use super::{ToolCall, ToolError};
 
-/// Tells a call that its tool may start.
+/// Tells a call whether its tool may start. It holds `None` until that is known.
 #[derive(Clone, Default)]
-pub(crate) struct StartSignal(CancellationToken);
+pub(crate) struct StartSignal(watch::Sender<Option<Result<(), ToolError>>>);
 
 impl StartSignal {
-    pub(crate) fn give(&self) {
-        self.0.cancel();
+    pub(crate) fn give(&self, verdict: Result<(), ToolError>) {
+        self.0.send_replace(Some(verdict));
+    }
+
+    async fn wait(&self) -> Result<(), ToolError> {
+        let mut receiver = self.0.subscribe();
+        let given = receiver.wait_for(Option::is_some).await.ok().and_then(|it| it.clone());
+        given.expect("this is a sender, so the channel is open")
     }
 }
 
 impl ToolCall {
-    #[inline]
-    pub(crate) fn is_held_back(&self) -> bool {
-        self.extension::<StartSignal>().is_some_and(|signal| !signal.0.is_cancelled())
+    /// The wait for the earlier calls of its batch, if that [asks together](crate::Batch::ask_together).
+    ///
+    /// A permission layer does this wait. A layer that lets a call go round one must do it too, or the
+    /// call would wait in the toolbox, with its timeout running and its permits held.
+    pub fn wait_for_start(&self) -> Option<BoxFuture<'static, Result<(), ToolError>>> {
+        let (signal, call) = (self.start_signal()?.clone(), self.clone());
+        Some(Box::pin(async move {
+            let given = tokio::select! {
+                biased;
+                () = call.cancelled() => Err(ToolError::cancelled()),
+                given = signal.wait() => given,
+            };
+            given.map_err(|error| call.stamp(error.with_started(false)))
+        }))
     }
 
-    /// Waits for the call's start signal, if it has one.
-    pub(crate) async fn wait_for_start(&self) -> Result<(), ToolError> {
-        let Some(StartSignal(signal)) = self.extension() else { return Ok(()) };
-        tokio::select! {
-            biased;
-            () = self.cancelled() => Err(self.stamp(ToolError::cancelled().with_started(false))),
-            () = signal.cancelled() => Ok(()),
+    pub(crate) fn with_start_signal(self, signal: StartSignal) -> Self {
+        self.with(|extra| extra.start_signal = Some(signal))
+    }
+
+    fn start_signal(&self) -> Option<&StartSignal> {
+        self.extra.as_ref()?.start_signal.as_ref()
+    }
+
+    /// Whether it entered before its place in the order had come, and has not been judged since.
+    #[inline]
+    pub(crate) fn is_held_back(&self) -> bool {
+        self.start_signal().is_some()
+    }
+
+    /// Waits for the call's place in its batch, if it has one, and then has it judged afresh.
+    pub(crate) async fn resume(mut self) -> Result<Self, ToolError> {
+        if let Some(start) = self.wait_for_start() {
+            start.await?;
+            self = self.with(|extra| extra.start_signal = None);
         }
+        self.renew_grants().await?;
+        Ok(self)
+    }
+
+    /// Ends only if the call's batch gives it up.
+    pub(crate) async fn given_up(&self) -> ToolError {
+        if let Some(signal) = self.start_signal()
+            && let Err(error) = signal.wait().await
+        {
+            return self.stamp(error.with_started(false));
+        }
+        pending().await
     }
 }

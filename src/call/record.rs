@@ -110,6 +110,14 @@ pub(super) struct Carried {
     pub(super) approvals: Vec<Approval>,
 }
 
+impl Carried {
+    /// Keeps the policies that bind the call, but none of their decisions.
+    pub(super) fn used_up(mut self) -> Self {
+        self.grants.iter_mut().for_each(|grant| grant.expired = true);
+        Self { approvals: Vec::new(), ..self }
+    }
+}
+
 /// A run that has just ended, for its last events.
 pub(super) struct Summary<'a> {
     pub(super) result: &'a ToolResult,
@@ -166,11 +174,13 @@ impl Record {
         record
     }
 
+    /// A run that is over has used up its decisions, so a clone that is sent again needs new ones.
     pub(super) fn carried(&self) -> Carried {
         let state = self.state.lock();
         let History { revisions, approvals, .. } =
             state.history.as_deref().cloned().unwrap_or_default();
-        Carried { revisions, grants: state.grants.to_vec(), approvals }
+        let carried = Carried { revisions, grants: state.grants.to_vec(), approvals };
+        if state.is_open() { carried } else { carried.used_up() }
     }
 
     /// Runs `announce` unless the run is over, and keeps it from ending meanwhile.

@@ -59,6 +59,9 @@ impl ToolCall {
         // The child will not pass the layers outside the runtime, so they must judge it in the toolbox.
         let outside = record.carried().grants.into_iter().filter(|grant| grant.outside);
         let mut carried = child.record().map(|record| record.carried()).unwrap_or_default();
+        if child.host().is_some() {
+            carried = carried.used_up();
+        }
         carried.grants.extend(outside.map(|it| Grant { revision: Grant::NO_REVISION, ..it }));
         let entry = Entry {
             event_depth: record.entry.event_depth,
@@ -84,6 +87,12 @@ impl ToolCall {
             Source::Sent(sent) => (sent, None),
             Source::Record(ref outer) => {
                 let (sent, mut carried) = (outer.entry.sent.clone(), outer.carried());
+                // A call that is handed on to another runtime is still the call that was approved.
+                if self.host().is_some()
+                    && self.runtime_id() == origin.events().map(Events::runtime_id)
+                {
+                    carried = carried.used_up();
+                }
                 carried.grants.iter_mut().for_each(|grant| grant.outside = true);
                 event_depth = event_depth.max(outer.entry.event_depth);
                 nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
@@ -126,10 +135,10 @@ impl ToolCall {
     pub(crate) fn set_principal(&mut self, principal: Option<super::Principal>) {
         if let Some(record) = self.record().filter(|_| self.principal() != principal.as_ref()) {
             let mut carried = record.carried();
-            carried.grants.iter_mut().for_each(|grant| grant.expired = true);
-            if self.principal().is_some() {
-                carried = Carried { approvals: Vec::new(), ..carried };
-            }
+            // A layer around a session asks about a call before the session has named its principal.
+            let approvals =
+                if self.principal().is_none() { carried.approvals.clone() } else { Vec::new() };
+            carried = Carried { approvals, ..carried.used_up() };
             let entry = Entry {
                 event_depth: record.entry.event_depth,
                 nesting: self.nesting().saturating_add(self.host().is_some().into()),

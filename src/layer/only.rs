@@ -38,11 +38,15 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
             if tools.matches(call.name()) {
                 // An earlier attempt, at another tool, may have gone round.
                 skipped.unbind(&call);
-                through.run(call)
-            } else {
-                skipped.bind(&mut call);
-                around.run(call)
+                return through.run(call);
             }
+            skipped.bind(&mut call);
+            let Some(start) = call.wait_for_start() else { return around.run(call) };
+            let around = around.clone();
+            Box::pin(async move {
+                start.await?;
+                around.run(call).await
+            })
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::call::ToolResult;
 /// is one.
 ///
 /// The future is dropped if the call is cancelled or the time for an answer runs out. An error or
-/// a panic refuses the call.
+/// a panic refuses the call, and the model reads the error only if it is a [`ToolError`](crate::ToolError).
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an approver",
     note = "write a closure as `|request: ApprovalRequest| async move {{ Answer::Once }}`; it must be `Fn + Send + Sync`"

@@ -39,7 +39,7 @@ pub(super) fn without_asking(
 pub(super) fn too_late_to_ask(why: Recheck) -> &'static str {
     match why {
         Recheck::Changed => "it is not the call that passed the permission check",
-        Recheck::Expired => "the policy changed while the call waited; send it again",
+        Recheck::Expired => "no approval covered it when it was judged again after a wait",
     }
 }
 
@@ -63,14 +63,10 @@ pub(super) fn unapproved(call: &ToolCall, decision: &Decision, why_not: &str) ->
     refuse(call, ErrorKind::Denied, decision.rule(), &reason, message)
 }
 
-/// The model reads the text of a [`ToolError`], which was written for it, and of no other error.
 pub(super) fn decider_failed(call: &ToolCall, name: &str, error: BoxError) -> ToolError {
     call.announce(|| HookFailed { name: name.into(), error: describe(&*error), advisory: false });
     let reason = format!("the {name} failed");
-    let message = match error.downcast_ref::<ToolError>() {
-        Some(told) => call.redactor().redact(&told.output().to_text()).into_owned(),
-        None => format!("The call was refused because {reason}."),
-    };
+    let message = format!("The call was refused because {reason}.");
     refuse(call, ErrorKind::InterceptorFailed, None, &reason, message).with_cause(error)
 }
 

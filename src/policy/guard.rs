@@ -40,9 +40,9 @@ impl Guard {
             }
             // The layer's own grant covers a call that passed it, and no tool is reached another way.
             (Self::Layer(_), Checkpoint::Tool) => Ok(()),
-            (Self::Layer(layer), _) if call.has_grant(&**layer) => Ok(()),
+            (Self::Layer(layer), Checkpoint::Answer) if call.has_grant(&**layer) => Ok(()),
             (Self::Layer(layer), Checkpoint::Question(asker))
-                if std::ptr::addr_eq(&**layer, asker) =>
+                if std::ptr::addr_eq(&**layer, asker) || call.is_granted_by(&**layer) =>
             {
                 Ok(())
             }

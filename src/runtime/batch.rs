@@ -133,7 +133,7 @@ impl Batch {
                 return Waiting::Outside(call);
             }
             let signal = StartSignal::default();
-            entered.push(self.execute(place, call.with_extension(signal.clone())));
+            entered.push(self.execute(place, call.with_start_signal(signal.clone())));
             Waiting::Entered(signal)
         };
         let mut waiting =
@@ -155,7 +155,7 @@ impl Batch {
                         None => continue,
                     },
                     (Waiting::Outside(call), None) => entered.push(self.execute(place, call)),
-                    (Waiting::Entered(signal), None) => signal.give(),
+                    (Waiting::Entered(signal), None) => signal.give(Ok(())),
                 }
                 running += 1;
             }
@@ -169,18 +169,20 @@ impl Batch {
             }
         };
         if let Some(error) = stop {
-            // The rest still go through the runtime, to get their events and their trails.
-            let outside = (next..).zip(waiting).filter_map(|(place, waiting)| match waiting {
-                Waiting::Outside(call) => Some(self.execute(place, call)),
-                Waiting::Entered(_) => None,
-            });
-            let (begun, held): (FuturesUnordered<_>, _) =
-                entered.into_iter().partition(|it| it.place < next);
-            for (place, result) in begun.collect::<Vec<_>>().await {
+            let mut outside = Vec::new();
+            for (place, waiting) in (next..).zip(waiting) {
+                match waiting {
+                    Waiting::Outside(call) => outside.push((place, call)),
+                    // Not dropped, so that an approver which said yes hears that the call did not run.
+                    Waiting::Entered(signal) => signal.give(Err(error.clone())),
+                }
+            }
+            while let Some((place, result)) = entered.next().await {
                 results[place] = Some(result);
             }
-            for Placed { place, mut execution } in held.into_iter().chain(outside) {
-                results[place] = Some(execution.stop(error.clone()));
+            // These still go through the runtime, to get their events and their trails.
+            for (place, call) in outside {
+                results[place] = Some(self.execute(place, call).execution.stop(error.clone()));
             }
         }
         results.into_iter().map(|result| result.expect("every call has ended")).collect()

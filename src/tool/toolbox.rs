@@ -80,17 +80,13 @@ impl Service<ToolCall> for Toolbox {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut call: ToolCall) -> Self::Future {
+    fn call(&mut self, call: ToolCall) -> Self::Future {
         if !call.is_held_back() {
             return self.run(call);
         }
         // The call met no permission layer, where it would have waited.
         let toolbox = self.clone();
-        Box::pin(async move {
-            call.wait_for_start().await?;
-            call.renew_grants().await?;
-            toolbox.run(call).await
-        })
+        Box::pin(async move { toolbox.run(call.resume().await?).await })
     }
 }
 

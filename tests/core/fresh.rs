@@ -155,3 +155,34 @@ async fn promise_04_a_layer_of_ones_own_can_bind_its_decision() {
     assert_eq!(events.names()[1..3], ["permission.granted", "permission.denied"]);
     assert_eq!(tool.call_count(), 0);
 }
+
+#[tokio::test]
+async fn promise_14_nobody_is_asked_about_a_rewrite_that_an_outer_permission_denies() {
+    let (approver, tool) = (ScriptedApprover::new([Answer::Once]), MockTool::new());
+    let builder =
+        Runtime::builder().permission(PermissionLayer::new(no_env)).layer(set_path(".env"));
+    let builder = builder.layer(PermissionLayer::new(always_ask).approver(approver.clone()));
+    let runtime = builder.tool(Tool::new("t", tool.clone())).start().await.unwrap();
+    assert_eq!(kind(&runtime.execute(at("a.txt")).await), Some(ErrorKind::Denied));
+    assert_eq!((approver.requests().len(), tool.call_count()), (0, 0));
+}
+
+#[tokio::test]
+async fn promise_15_a_clone_of_an_approved_call_needs_an_approval_of_its_own() {
+    let (approver, runs) = (ScriptedApprover::new([Answer::Once]), Log::default());
+    let log = runs.clone();
+    let again = tower_tool::tool_fn(|own: ToolCall| async move {
+        log.push("ran");
+        let runtime = own.extension::<Runtime>().unwrap();
+        let results = [own.execute_child(own.clone()).await, runtime.execute(own.clone()).await];
+        assert_eq!(results.each_ref().map(kind), [Some(ErrorKind::Denied); 2]);
+        Ok(ToolOutput::text("ok"))
+    });
+    let (runtime, _) =
+        start(PermissionLayer::new(always_ask).approver(approver.clone()), again).await;
+    runtime.execute(call().with_extension(runtime.clone())).await.unwrap();
+
+    let kept = approver.requests()[0].call().clone();
+    assert_eq!(kind(&runtime.execute(kept).await), Some(ErrorKind::Denied));
+    assert_eq!((approver.requests().len(), runs.entries().len()), (4, 1));
+}

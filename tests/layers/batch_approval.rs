@@ -113,3 +113,40 @@ async fn promise_14_a_call_that_waited_for_its_place_is_judged_again() {
     assert_eq!(kinds(&running.await.unwrap()), [None, Some(ErrorKind::Denied)]);
     assert_eq!(ran(&tool), ["write"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_goes_round_the_permission_layer_waits_above_the_limits() {
+    let (tool, person) = (MockTool::new(), |_| async {
+        tokio::time::sleep(2 * MINUTE).await;
+        Answer::Once
+    });
+    let builder = Runtime::builder()
+        .layer(tower_tool::layer::only("write", PermissionLayer::new(policy).approver(person)))
+        .layer(TimeoutLayer::new(MINUTE))
+        .layer(tower::limit::ConcurrencyLimitLayer::new(1));
+    let tools = ["read", "write"].map(|name| Tool::new(name, tool.clone()));
+    let runtime = builder.tools(tools).start().await.unwrap();
+    let results = runtime.batch(calls(["write", "read"])).ask_together().await;
+    assert_eq!(
+        (kinds(&results), ran(&tool)),
+        (vec![None, None], vec!["write".into(), "read".into()])
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn promise_14_a_look_up_that_began_before_an_earlier_call_ended_is_made_again() {
+    let tool = MockTool::new().delay(MINUTE / 60);
+    let seen = tool.clone();
+    let layer = PermissionLayer::from_async(|call: ToolCall| async move {
+        let is_revoked = call.name() == "export" && seen.call_count() > 0;
+        tokio::time::sleep(if call.name() == "export" { MINUTE / 10 } else { MINUTE / 60 }).await;
+        if is_revoked { Decision::deny("revoked") } else { Decision::allow() }
+    });
+    let tools = ["revoke", "export"].map(|name| Tool::new(name, tool.clone()));
+    let runtime = Runtime::builder().permission(layer).tools(tools).start().await.unwrap();
+    let results = runtime.batch(calls(["revoke", "export"])).ask_together().await;
+    assert_eq!(
+        (kinds(&results), ran(&tool)),
+        (vec![None, Some(ErrorKind::Denied)], vec!["revoke".into()])
+    );
+}

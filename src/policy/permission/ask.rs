@@ -181,6 +181,7 @@ impl Settings {
         let outcome = tokio::select! {
             biased;
             () = call.cancelled() => return Err(enforce::cancelled(call)),
+            error = call.given_up() => return Err(error),
             outcome = timeout(self.answer_within, asking) => outcome,
         };
         match outcome.map(|answer| answer.unwrap_or_else(|panic| Err(panic.into()))) {
@@ -191,7 +192,7 @@ impl Settings {
             }
             Ok(Err(error)) => {
                 question.resolve(|resolved| resolved.answer = Resolution::Failed);
-                Err(enforce::decider_failed(call, "approver", error))
+                Err(approver_failed(call, error))
             }
             Err(_) => {
                 question.resolve(|resolved| resolved.answer = Resolution::TimedOut);
@@ -245,4 +246,14 @@ impl Settings {
         }
         Ok(approval)
     }
+}
+
+/// The model reads the text of a [`ToolError`], which was written for it, and of no other error.
+fn approver_failed(call: &ToolCall, error: BoxError) -> ToolError {
+    let told = error.downcast_ref::<ToolError>().map(|it| it.output().clone());
+    let mut refusal = enforce::decider_failed(call, "approver", error);
+    if let Some(output) = told {
+        *refusal.output_mut() = output;
+    }
+    refusal.redacted(&call.redactor())
 }

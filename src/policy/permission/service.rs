@@ -71,8 +71,7 @@ impl<S: ToolService> Permission<S> {
     async fn run_allowed(self, mut call: ToolCall, decision: Decision) -> ToolResult {
         grant(&mut call, self.settings, decision);
         if call.is_held_back() {
-            call.wait_for_start().await?;
-            call.renew_grants().await?;
+            call = call.resume().await?;
         }
         ready_then_call(self.inner, call).await
     }
@@ -108,12 +107,11 @@ impl<S: ToolService> Permission<S> {
         let is_edited = !approval.approved.same_as(&approval.asked);
         call.accept_approval(approval);
         let edited = is_edited.then(|| call.clone());
-        let running = async {
+        let running = async move {
             call.check_input()?;
             call.grant(self.settings);
             if has_waited || is_edited || call.is_held_back() {
-                call.wait_for_start().await?;
-                call.renew_grants().await?;
+                call = call.resume().await?;
             }
             enforce::announce_grant(&call, decision, how);
             ready_then_call(self.inner, call).await
