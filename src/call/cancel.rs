@@ -109,7 +109,8 @@ impl ToolCall {
 /// ```
 pub struct CancelScope {
     call: ToolCall,
-    watch: Watch,
+    /// Made by the first poll, which a timeout seldom comes to.
+    watch: Option<Box<Watch>>,
 }
 
 impl CancelScope {
@@ -124,7 +125,7 @@ impl CancelScope {
     pub fn with_grace(mut call: ToolCall, grace: Duration) -> Self {
         let parent = call.scope;
         call.scope = call.open_record().open_scope(parent, grace);
-        Self { call, watch: Watch::default() }
+        Self { call, watch: None }
     }
 
     /// The call, inside the scope.
@@ -151,7 +152,7 @@ impl CancelScope {
         cx: &mut Context<'_>,
         work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
     ) -> Poll<Outcome> {
-        self.watch.poll(&self.call, cx, work)
+        self.watch.get_or_insert_default().poll(&self.call, cx, work)
     }
 }
 

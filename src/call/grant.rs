@@ -180,6 +180,11 @@ impl ToolCall {
         self.record().is_some_and(|record| record.has_grant(judge))
     }
 
+    #[inline]
+    pub(crate) fn may_have_stale_grants(&self) -> bool {
+        self.record().is_some_and(|record| record.is_unsettled())
+    }
+
     /// Whether `judge` has let the call pass as it now is.
     pub(crate) fn is_granted_by(&self, judge: &dyn Judge) -> bool {
         let stale = self.record().map(|record| record.stale_grants(self.current().revision));

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use futures_util::future::BoxFuture;
 
 use super::{Awaited, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
@@ -7,8 +9,6 @@ use crate::event::Events;
 ///
 /// It holds users' tools and layers only weakly, so one that keeps a call does not keep itself alive.
 pub(crate) trait Host: Send + Sync {
-    fn events(&self) -> &Events;
-
     /// The spec of a tool, as it was when the call entered.
     fn spec(&self, tool: &str) -> Option<&ToolSpec>;
 
@@ -16,14 +16,26 @@ pub(crate) trait Host: Send + Sync {
     fn check_before_asking(&self, call: &ToolCall, asker: &dyn Judge)
     -> Result<Awaited, ToolError>;
 
-    /// Checks the call and runs its tool.
-    fn run_tool(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+    /// The tools as they were when the call entered, unless its future has been dropped.
+    fn tools(&self) -> Option<Arc<dyn ToolRunner>>;
 
     /// Runs a new call through the whole stack.
     fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult>;
 
     /// Takes a call that has ended off the list of calls in flight.
     fn leave(&self, key: usize);
+}
+
+pub(crate) trait ToolRunner: Send + Sync {
+    /// Checks the call and runs its tool.
+    fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
+}
+
+/// A host beside its channel, which a call asks at every step whether anyone listens.
+#[repr(align(128))]
+pub(crate) struct WithEvents<H: ?Sized> {
+    pub(crate) events: Events,
+    pub(crate) host: H,
 }
 
 /// A call's keys among the calls in flight of its runtime and of its session.

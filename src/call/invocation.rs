@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use serde_json::{Map, Value};
 
 use crate::event::Request;
+use crate::event::id::CallId;
 use crate::util::json::{self, Size};
 
 pub(crate) const MAX_INPUT_BYTES: usize = 32 << 20;
@@ -19,12 +20,15 @@ pub(crate) struct Invocation {
     pub(crate) fault: Option<Box<str>>,
     /// Tells the revisions of one call apart. Zero as the model sent it.
     pub(crate) revision: u64,
+    /// The id for the first run of a call that is sent like this.
+    pub(crate) call_id: CallId,
     /// Whether a run has used the call's id already.
     pub(crate) executed: AtomicBool,
 }
 
 impl Invocation {
     /// Forgives the ways in which models commonly misspell an object.
+    #[inline]
     pub(crate) fn from_model(tool: String, input: Value) -> Self {
         let input = match input {
             Value::String(text) => match parse(&text) {
@@ -47,6 +51,7 @@ impl Invocation {
         }
     }
 
+    #[inline]
     pub(crate) fn new(tool: String, input: Value, revision: u64) -> Self {
         let (input, size, fault) = match json::size_within(&input, MAX_INPUT_DEPTH) {
             None => {
@@ -62,7 +67,15 @@ impl Invocation {
             }
         };
         let fault = fault.map(String::into_boxed_str);
-        Self { tool, input, size, fault, revision, executed: AtomicBool::new(false) }
+        Self {
+            tool,
+            input,
+            size,
+            fault,
+            revision,
+            call_id: CallId::next(),
+            executed: AtomicBool::new(false),
+        }
     }
 
     /// Keeps the text, so that events show what the model wrote.

@@ -29,7 +29,7 @@ pub(crate) use self::cancel::Watch;
 pub use self::cancel::{CancelScope, Outcome};
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
 pub(crate) use self::grant::{Approval, Authority, Awaited, Judge, Recheck};
-pub(crate) use self::host::{Host, Keys};
+pub(crate) use self::host::{Host, Keys, ToolRunner, WithEvents};
 use self::invocation::Invocation;
 pub(crate) use self::order::StartSignal;
 pub use self::output::ToolOutput;
@@ -57,11 +57,8 @@ use crate::util::unique;
 /// layer of a runtime sees it. The size is that of its strings and keys, plus 8 bytes for each value.
 #[derive(Clone)]
 pub struct ToolCall {
-    id: CallId,
+    // Every layer moves a call and many clone it, so it is kept to four words.
     source: Source,
-    revised: Option<Arc<Invocation>>,
-    /// Moves into the record when the call enters a runtime or an observer.
-    principal: Option<Principal>,
     extra: Option<Arc<Extra>>,
     /// Which of the record's cancellation scopes this clone is in.
     scope: ScopeId,
@@ -71,13 +68,17 @@ pub struct ToolCall {
 #[derive(Clone)]
 enum Source {
     /// Nothing has been written about the call yet.
-    Sent(Arc<Invocation>),
+    Sent(Arc<Invocation>, Option<Principal>),
     Record(Arc<Record>),
 }
 
 /// What many calls do without, and so do not pay for.
 #[derive(Clone, Default)]
 struct Extra {
+    /// The call as this clone's layers have changed it.
+    revised: Option<Arc<Invocation>>,
+    /// The principal of a call whose record a layer opened, and for which it is not fixed yet.
+    principal: Option<Principal>,
     ids: Ids,
     tokens: SmallVec<[CancellationToken; 2]>,
     spec: Option<ToolSpec>,
@@ -113,15 +114,9 @@ impl ToolCall {
         Self::of(sent)
     }
 
+    #[inline]
     fn of(sent: Invocation) -> Self {
-        Self {
-            id: CallId::next(),
-            source: Source::Sent(Arc::new(sent)),
-            revised: None,
-            extra: None,
-            principal: None,
-            scope: ScopeId::WHOLE_CALL,
-        }
+        Self { source: Source::Sent(Arc::new(sent), None), extra: None, scope: ScopeId::WHOLE_CALL }
     }
 
     /// Sets the id that the model gave the call, under which it expects the result.
@@ -161,9 +156,19 @@ impl ToolCall {
     #[inline]
     pub fn with_principal(mut self, principal: Principal) -> Self {
         if self.observed_by().is_none() && !self.record().is_some_and(|it| it.is_judged()) {
-            self.principal = Some(principal);
+            self.put_principal(Some(principal));
         }
         self
+    }
+
+    /// Only for a call that has not entered a runtime or an observer.
+    #[inline]
+    fn put_principal(&mut self, principal: Option<Principal>) {
+        match &mut self.source {
+            Source::Sent(_, own) => *own = principal,
+            Source::Record(_) if principal.is_none() && self.extra.is_none() => {}
+            Source::Record(_) => self.extra_mut().principal = principal,
+        }
     }
 
     /// Names the MCP server that the call goes to, for a tool that does not declare one.
@@ -174,7 +179,13 @@ impl ToolCall {
 
     /// On whose behalf the call is made.
     pub fn principal(&self) -> Option<&Principal> {
-        self.record().and_then(|it| it.entry.principal.as_ref()).or(self.principal.as_ref())
+        match &self.source {
+            Source::Sent(_, principal) => principal.as_ref(),
+            Source::Record(record) => match record.entry.origin {
+                Origin::Layer => self.extra.as_ref()?.principal.as_ref(),
+                Origin::Observer(_) | Origin::Runtime(_) => record.entry.principal.as_ref(),
+            },
+        }
     }
 
     /// The MCP server that the call goes to.
@@ -204,15 +215,20 @@ impl ToolCall {
         })
     }
 
-    /// Takes the ids of a call that was sent as JSON.
-    pub(crate) fn with_ids(mut self, ids: Ids) -> Self {
-        self.id = ids.call_id().unwrap_or(self.id);
-        self.with(|extra| extra.ids = ids)
+    /// A copy of a call that was sent as JSON.
+    pub(crate) fn with_ids(name: String, input: Value, ids: Ids) -> Self {
+        let sent = Invocation::from_model(name, input);
+        let sent = Invocation { call_id: ids.call_id().unwrap_or(sent.call_id), ..sent };
+        Self::of(sent).with(|extra| extra.ids = ids)
     }
 
     fn with(mut self, change: impl FnOnce(&mut Extra)) -> Self {
-        change(Arc::make_mut(self.extra.get_or_insert_default()));
+        change(self.extra_mut());
         self
+    }
+
+    fn extra_mut(&mut self) -> &mut Extra {
+        Arc::make_mut(self.extra.get_or_insert_default())
     }
 
     /// The tool's name.
@@ -238,8 +254,12 @@ impl ToolCall {
     }
 
     /// Our own id for the call. If clones are executed, each run after the first gets a new one.
+    #[inline]
     pub fn id(&self) -> CallId {
-        self.id
+        match &self.source {
+            Source::Sent(sent, _) => sent.call_id,
+            Source::Record(record) => record.entry.id,
+        }
     }
 
     /// The id that the model gave the call. Models repeat and omit them.
@@ -276,7 +296,7 @@ impl ToolCall {
     pub fn ids(&self) -> Ids {
         let ids = self.extra.as_ref().map(|extra| extra.ids.clone());
         Ids {
-            call_id: Some(self.id),
+            call_id: Some(self.id()),
             principal_id: self.principal().map(Principal::shared_id),
             ..ids.unwrap_or_default()
         }
@@ -339,14 +359,14 @@ impl ToolCall {
     }
 
     fn revise(&mut self, changed: Changed, reason: String, next: Arc<Invocation>) {
-        self.revised = Some(next.clone());
+        self.extra_mut().revised = Some(next.clone());
         self.open_record().revise(Revision { changed, reason }, Some(next));
     }
 
     #[inline]
     fn record(&self) -> Option<&Arc<Record>> {
         match &self.source {
-            Source::Sent(_) => None,
+            Source::Sent(..) => None,
             Source::Record(record) => Some(record),
         }
     }
@@ -354,14 +374,19 @@ impl ToolCall {
     #[inline]
     fn sent(&self) -> &Arc<Invocation> {
         match &self.source {
-            Source::Sent(sent) => sent,
+            Source::Sent(sent, _) => sent,
             Source::Record(record) => &record.entry.sent,
         }
     }
 
     #[inline]
     pub(crate) fn current(&self) -> &Arc<Invocation> {
-        self.revised.as_ref().unwrap_or_else(|| self.sent())
+        self.revised().unwrap_or_else(|| self.sent())
+    }
+
+    #[inline]
+    fn revised(&self) -> Option<&Arc<Invocation>> {
+        self.extra.as_ref()?.revised.as_ref()
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.
@@ -388,7 +413,7 @@ impl fmt::Debug for ToolCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ToolCall")
             .field("name", &self.name())
-            .field("id", &self.id)
+            .field("id", &self.id())
             .field("model_call_id", &self.model_call_id())
             .field("session_id", &self.session_id())
             .field("principal", &self.principal())

@@ -24,7 +24,7 @@ use super::invocation::Invocation;
 use super::progress::PartialOutput;
 use super::scope::{ScopeId, Scopes, Slot, Status};
 use super::trail::{Changed, Revision, Trail};
-use super::{Host, Keys, Principal, ToolError, ToolResult, output_of_mut};
+use super::{Host, Keys, Principal, ToolError, ToolResult, WithEvents, output_of_mut};
 use crate::event::Events;
 use crate::event::id::CallId;
 use crate::util::sync::{AtomicBool, Mutex};
@@ -35,11 +35,12 @@ pub(crate) enum Origin {
     /// A layer of a bare stack, which needed somewhere to write.
     Layer,
     Observer(Arc<Events>),
-    Runtime(Arc<dyn Host>),
+    Runtime(Arc<WithEvents<dyn Host>>),
 }
 
 /// What is fixed when a call enters.
 pub(super) struct Entry {
+    pub(super) id: CallId,
     pub(super) sent: Arc<Invocation>,
     pub(super) origin: Origin,
     pub(super) principal: Option<Principal>,
@@ -155,7 +156,7 @@ impl Record {
     pub(super) fn open(
         entry: Entry,
         began: Option<Instant>,
-        carried: Option<Carried>,
+        carried: Option<Box<Carried>>,
     ) -> Arc<Self> {
         let tracked = matches!(entry.origin, Origin::Runtime(_));
         let record = Arc::new(Self {
@@ -166,7 +167,7 @@ impl Record {
             unsettled: AtomicBool::new(carried.is_some()),
             tool_started: AtomicBool::new(false),
         });
-        if let Some(Carried { revisions, grants, approvals }) = carried {
+        if let Some(Carried { revisions, grants, approvals }) = carried.map(|it| *it) {
             let mut state = record.state.lock();
             state.grants = grants.into();
             *state.history() = History { revisions, approvals, ..History::default() };
@@ -411,7 +412,6 @@ impl Record {
     #[inline]
     pub(super) fn end(
         self: &Arc<Self>,
-        call_id: CallId,
         result: ToolResult,
         abort: bool,
         wakers: &mut Wakers,
@@ -431,7 +431,8 @@ impl Record {
             });
         let (sent, attempts) = (self.entry.sent.clone(), state.attempts);
         let tool_result = state.tool_result.take();
-        let mut trail = Trail { call_id, sent, ran, attempts, tool_result, revisions };
+        let mut trail =
+            Trail { call_id: self.entry.id, sent, ran, attempts, tool_result, revisions };
         trail.note_unexplained_change(&result);
         let (began, tracked) = (state.began, state.tracked);
         announce(Summary { result: &result, trail: &trail, unanswered, began, tracked }, wakers);
@@ -442,9 +443,9 @@ impl Record {
         // Each watcher holds a clone. With none left, a wake would only poll this task once more.
         let Keys { runtime, session } = self.entry.keys;
         let own_clones = 1 + usize::from(runtime.is_some()) + usize::from(session.is_some());
-        let watchers = state.scopes.take_watchers();
-        if abort || Arc::strong_count(self) > own_clones {
-            wakers.add(watchers);
+        if state.scopes.is_watched() {
+            let is_awaited = abort || Arc::strong_count(self) > own_clones;
+            wakers.add(state.scopes.take_watchers().filter(|_| is_awaited));
         }
         let left_running = state.running > 0;
         drop(state);

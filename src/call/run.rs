@@ -28,7 +28,7 @@ impl Origin {
         match self {
             Self::Layer => None,
             Self::Observer(events) => Some(events),
-            Self::Runtime(host) => Some(host.events()),
+            Self::Runtime(host) => Some(&host.events),
         }
     }
 }
@@ -45,7 +45,7 @@ impl ToolCall {
             return Box::pin(ready(Err(error.with_started(false))));
         };
         let mut child = child.with_cancellation(self.cancellation()).with(|extra| {
-            extra.ids.parent_id = Some(self.id);
+            extra.ids.parent_id = Some(self.id());
             extra.follow_up = self.is_running();
             if let Some(parent) = &self.extra {
                 extra.ids.join(&parent.ids);
@@ -68,66 +68,71 @@ impl ToolCall {
             nesting: record.entry.nesting.saturating_add(1),
             ..child.layer_entry()
         };
-        child.set_record(Record::open(entry, None, Some(carried)));
+        child.set_record(Record::open(entry, None, Some(Box::new(carried))));
         host.execute(child)
     }
 
     /// Begins a new run, and publishes `tool.requested`.
     #[inline]
-    pub(crate) fn enter(mut self, origin: Origin, keys: Keys, wakers: &mut Wakers) -> Self {
-        let mut event_depth = origin.events().map_or(0, Events::depth);
-        let mut nesting = Depth::Calls.current();
-        let is_timed = match &origin {
-            Origin::Runtime(host) => {
-                host.events().hears(CallEvent::Finished) || host.events().hears(CallEvent::Failed)
-            }
-            Origin::Layer | Origin::Observer(_) => true,
-        };
-        let (sent, carried) = match self.source {
-            Source::Sent(sent) => (sent, None),
-            Source::Record(ref outer) => {
-                let (sent, mut carried) = (outer.entry.sent.clone(), outer.carried());
-                // A call that is handed on to another runtime is still the call that was approved.
-                if self.host().is_some()
-                    && self.runtime_id() == origin.events().map(Events::runtime_id)
-                {
-                    carried = carried.used_up();
-                }
-                carried.grants.iter_mut().for_each(|grant| grant.outside = true);
-                event_depth = event_depth.max(outer.entry.event_depth);
+    pub(crate) fn enter(self, origin: Origin, keys: Keys, wakers: &mut Wakers) -> Self {
+        let events = origin.events();
+        let is_timed = !matches!(origin, Origin::Runtime(_))
+            || events
+                .is_some_and(|it| it.hears(CallEvent::Finished) || it.hears(CallEvent::Failed));
+        let (mut event_depth, mut nesting) =
+            (events.map_or(0, Events::depth), Depth::Calls.current());
+        let (sent, principal, extra, carried) = match self.source {
+            Source::Sent(sent, principal) => (sent, principal, self.extra, None),
+            Source::Record(_) => {
+                event_depth = event_depth.max(self.event_depth());
                 nesting = nesting.max(self.nesting().saturating_add(self.host().is_some().into()));
-                self.principal = self.principal().cloned();
-                if self.scope != ScopeId::WHOLE_CALL || self.observed_by().is_some() {
-                    let outer = self.cancellation();
-                    self = self.with(|extra| extra.tokens.insert(0, outer));
-                }
-                (sent, Some(carried))
+                let (sent, principal) = (self.sent().clone(), self.principal().cloned());
+                let (call, carried) = self.leave_record(&origin);
+                (sent, principal, call.extra, Some(carried))
             }
         };
-        if sent.executed.swap(true, Relaxed) {
-            self.id = CallId::next();
-        }
-        let watched_tokens = match (&origin, &self.extra) {
+        let id = if sent.executed.swap(true, Relaxed) { CallId::next() } else { sent.call_id };
+        let watched_tokens = match (&origin, &extra) {
             (Origin::Runtime(_), Some(extra)) => extra.tokens.len(),
             _ => 0,
         };
-        // An unobserved record leaves the principal with the clones, where it can still be set.
-        let principal = self.principal.take_if(|_| !matches!(origin, Origin::Layer));
-        let entry = Entry { sent, origin, principal, keys, watched_tokens, event_depth, nesting };
-        self.source = Source::Record(Record::open(entry, is_timed.then(Instant::now), carried));
-        self.scope = ScopeId::WHOLE_CALL;
-        let data = || Data::Requested(self.sent().clone(), self.server().map(Arc::from));
-        self.announce_call_event(CallEvent::Requested, wakers, data);
-        self
+        let entry =
+            Entry { id, sent, origin, principal, keys, watched_tokens, event_depth, nesting };
+        let record = Record::open(entry, is_timed.then(Instant::now), carried);
+        let call = Self { source: Source::Record(record), extra, scope: ScopeId::WHOLE_CALL };
+        let data = || Data::Requested(call.sent().clone(), call.server().map(Arc::from));
+        call.announce_call_event(CallEvent::Requested, wakers, data);
+        call
+    }
+
+    /// Prepares a call that has a record for a further run, which the first one can still cancel.
+    #[cold]
+    fn leave_record(mut self, next: &Origin) -> (Self, Box<Carried>) {
+        let mut carried = self.record().map(|record| record.carried()).unwrap_or_default();
+        // A call that is handed on to another runtime is still the call that was approved.
+        if self.host().is_some() && self.runtime_id() == next.events().map(Events::runtime_id) {
+            carried = carried.used_up();
+        }
+        carried.grants.iter_mut().for_each(|grant| grant.outside = true);
+        if self.scope != ScopeId::WHOLE_CALL || self.observed_by().is_some() {
+            let outer = self.cancellation();
+            self.extra_mut().tokens.insert(0, outer);
+        }
+        (self, Box::new(carried))
     }
 
     /// The record, opened now if no runtime or observer did so.
     #[inline]
     pub(super) fn open_record(&mut self) -> &Arc<Record> {
         if self.record().is_none() {
-            self.set_record(Record::open(self.layer_entry(), None, None));
+            self.open_layer_record();
         }
         self.record().expect("it was just opened")
+    }
+
+    #[cold]
+    fn open_layer_record(&mut self) {
+        self.set_record(Record::open(self.layer_entry(), None, None));
     }
 
     /// Replaces the principal, as only the host or a parent may. Earlier decisions were about
@@ -145,13 +150,14 @@ impl ToolCall {
                 ..self.layer_entry()
             };
             *self = self.clone().with_cancellation(self.cancellation());
-            self.set_record(Record::open(entry, None, Some(carried)));
+            self.set_record(Record::open(entry, None, Some(Box::new(carried))));
         }
-        self.principal = principal;
+        self.put_principal(principal);
     }
 
     fn layer_entry(&self) -> Entry {
         Entry {
+            id: self.id(),
             sent: self.sent().clone(),
             origin: Origin::Layer,
             principal: None,
@@ -162,14 +168,17 @@ impl ToolCall {
         }
     }
 
+    /// Only for a record that a layer opens.
     fn set_record(&mut self, record: Arc<Record>) {
+        let principal = self.principal().cloned();
         (self.source, self.scope) = (Source::Record(record), ScopeId::WHOLE_CALL);
+        self.put_principal(principal);
     }
 
     #[inline]
-    pub(crate) fn host(&self) -> Option<&Arc<dyn Host>> {
+    pub(crate) fn host(&self) -> Option<&dyn Host> {
         match &self.record()?.entry.origin {
-            Origin::Runtime(host) => Some(host),
+            Origin::Runtime(hosted) => Some(&hosted.host),
             Origin::Layer | Origin::Observer(_) => None,
         }
     }
@@ -226,9 +235,20 @@ impl ToolCall {
         data: impl FnOnce() -> Data,
     ) {
         if let Some(events) = self.observed_by().filter(|events| events.hears(event)) {
-            let (session, depth) = (self.session_id(), self.event_depth());
-            events.announce_call_event(event, session, depth, wakers, || (self.ids(), data()));
+            self.send_call_event(events, event, wakers, data);
         }
+    }
+
+    #[inline(never)]
+    fn send_call_event(
+        &self,
+        events: &Events,
+        event: CallEvent,
+        wakers: &mut Wakers,
+        data: impl FnOnce() -> Data,
+    ) {
+        let (session, depth) = (self.session_id(), self.event_depth());
+        events.announce_call_event(event, session, depth, wakers, || (self.ids(), data()));
     }
 
     /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
@@ -258,8 +278,10 @@ impl ToolCall {
 
     /// The call as a layer last changed it.
     pub(crate) fn latest(&self) -> Self {
-        let latest = self.record().and_then(|record| record.latest());
-        Self { revised: latest.or_else(|| self.revised.clone()), ..self.clone() }
+        match self.record().and_then(|record| record.latest()) {
+            Some(latest) => self.clone().with(|extra| extra.revised = Some(latest)),
+            None => self.clone(),
+        }
     }
 
     /// Lets a tool start and publishes `tool.started`, unless the run is cancelled or over.
@@ -269,7 +291,7 @@ impl ToolCall {
         let mut wakers = Wakers::default();
         let record = self.record().filter(|_| !self.has_fired_token());
         let scope = record.and_then(|record| {
-            record.begin_attempt(self.scope, self.revised.as_ref(), |attempt| {
+            record.begin_attempt(self.scope, self.revised(), |attempt| {
                 self.note_tool_start();
                 let data = || Data::Started(self.current().clone(), attempt);
                 self.announce_call_event(CallEvent::Started, &mut wakers, data);
@@ -302,7 +324,7 @@ impl ToolCall {
         let failure = result.as_ref().err().map(failure_of);
         let announce =
             |summary: Summary<'_>, wakers: &mut _| self.announce_end(summary, failure, wakers);
-        let result = match record.end(self.id, result, abort, wakers, announce) {
+        let result = match record.end(result, abort, wakers, announce) {
             Ok(result) => result,
             Err(earlier) => return earlier,
         };

@@ -126,6 +126,11 @@ impl Scopes {
         (slot.generation == self.generation).then(|| self.watchers[slot.index as usize].take())?
     }
 
+    #[inline]
+    pub(super) fn is_watched(&self) -> bool {
+        !self.watchers.is_empty()
+    }
+
     /// The end of the run does this too, since wakers keep tasks alive that may hold the call.
     #[inline]
     pub(super) fn take_watchers(&mut self) -> impl Iterator<Item = Waker> + use<> {

@@ -102,19 +102,15 @@ pin_project! {
         inner: Option<ResponseFuture<F>>,
         scope: CancelScope,
         limit: Duration,
-        #[pin]
         clock: Clock,
     }
 }
 
-pin_project! {
-    #[project = ClockProjection]
-    enum Clock {
-        // A call that never waits needs no timer.
-        Unset { began: Instant },
-        Running { #[pin] timer: Sleep },
-        Expired,
-    }
+/// A call that never waits needs no timer, and does not carry the room for one.
+enum Clock {
+    Unset { began: Instant },
+    Running { timer: Pin<Box<Sleep>> },
+    Expired,
 }
 
 impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for TimeoutFuture<F> {
@@ -127,17 +123,17 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         };
         let mut polled = false;
         let outcome = loop {
-            match this.clock.as_mut().project() {
-                ClockProjection::Unset { began } => {
+            match &mut *this.clock {
+                Clock::Unset { began } => {
                     let poll = work(cx);
                     let (Poll::Pending, Some(deadline)) = (&poll, began.checked_add(*this.limit))
                     else {
                         return poll;
                     };
                     polled = true;
-                    this.clock.set(Clock::Running { timer: sleep_until(deadline) });
+                    *this.clock = Clock::Running { timer: Box::pin(sleep_until(deadline)) };
                 }
-                ClockProjection::Running { timer } => {
+                Clock::Running { timer } => {
                     // Outside tokio's budget, which a busy tool could use up in every poll.
                     let expired =
                         std::pin::pin!(tokio::task::unconstrained(timer)).poll(cx).is_ready();
@@ -152,9 +148,9 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
                         return Poll::Pending;
                     }
                     this.scope.cancel();
-                    this.clock.set(Clock::Expired);
+                    *this.clock = Clock::Expired;
                 }
-                ClockProjection::Expired => break ready!(this.scope.poll(cx, &mut work)),
+                Clock::Expired => break ready!(this.scope.poll(cx, &mut work)),
             }
         };
         // Now, not when this future is dropped: a layer above may go on to a retry first.

@@ -60,6 +60,12 @@ impl Guard {
         }
     }
 
+    /// Whether it has anything to say at [`Checkpoint::Tool`].
+    #[inline]
+    pub(crate) fn checks_tools(&self) -> bool {
+        matches!(self, Self::Policy(_))
+    }
+
     pub(crate) fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
         let policy = match self {
             Self::Policy(policy) => policy,

@@ -88,7 +88,7 @@ impl From<ApprovalRequest> for Json {
 impl From<Json> for ApprovalRequest {
     fn from(json: Json) -> Self {
         let principal = json.ids.principal_id().map(Principal::new);
-        let call = ToolCall::new(json.tool, json.input).with_ids(json.ids);
+        let call = ToolCall::with_ids(json.tool, json.input, json.ids);
         let call = principal.into_iter().fold(call, ToolCall::with_principal);
         let decision = match (json.needs_another_person, json.needs_person) {
             (true, _) => Decision::ask_another_person(json.reason),

@@ -77,7 +77,7 @@ impl Execution {
         let origin = match lane.phase() {
             // The channel may close at any moment, so half of the events could be lost.
             Phase::Closed => Origin::Layer,
-            _ => Origin::Runtime(snapshot.host.clone()),
+            _ => Origin::Runtime(snapshot.hosted.clone()),
         };
         if let Some(error) = refusal {
             let call = call.enter(origin, Keys::default(), &mut wakers);

@@ -6,8 +6,9 @@ use futures_util::future::{BoxFuture, ready};
 
 use super::lanes::{self, KeepOpen, Lanes};
 use super::{Execution, Runtime, WeakRuntime, execute};
-use crate::call::{Awaited, Host, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
-use crate::event::Events;
+use crate::call::{
+    Awaited, Host, Judge, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec, WithEvents,
+};
 use crate::hook::Chain;
 use crate::policy::{Checkpoint, Guard};
 use crate::service::Next;
@@ -32,13 +33,12 @@ pub(super) struct Stack {
 /// The parts at one moment. Each lane has its own, so that threads share no reference count.
 #[repr(align(128))]
 pub(super) struct Snapshot {
-    pub(super) host: Arc<LaneHost>,
+    pub(super) hosted: Arc<WithEvents<LaneHost>>,
     pub(super) parts: Arc<Parts>,
     _events: Arc<KeepOpen>,
 }
 
 /// What a call's clones keep of a [`Snapshot`], which only its [`Execution`] holds.
-#[repr(align(128))]
 pub(super) struct LaneHost {
     runtime: WeakRuntime,
     snapshot: Weak<Snapshot>,
@@ -64,6 +64,7 @@ impl Runtime {
     ///
     /// `tool.requested` is published now, and the rest happens as the future is polled. Dropping
     /// the future cancels the call.
+    #[inline]
     pub fn execute(&self, call: ToolCall) -> Execution {
         let index = lanes::current();
         loop {
@@ -81,12 +82,15 @@ impl Runtime {
         // Locked until the snapshot is in place, so that an edit cannot miss it.
         let parts = self.0.parts.lock();
         let snapshot = Arc::new_cyclic(|snapshot| Snapshot {
-            host: Arc::new(LaneHost {
-                runtime: self.downgrade(),
-                snapshot: snapshot.clone(),
-                lanes: self.0.lanes.clone(),
-                lane,
-                catalog: parts.registry.catalog.clone(),
+            hosted: Arc::new(WithEvents {
+                events: self.events().clone(),
+                host: LaneHost {
+                    runtime: self.downgrade(),
+                    snapshot: snapshot.clone(),
+                    lanes: self.0.lanes.clone(),
+                    lane,
+                    catalog: parts.registry.catalog.clone(),
+                },
             }),
             parts: parts.clone(),
             _events: self.0.keep_open.clone(),
@@ -98,27 +102,28 @@ impl Runtime {
 impl Snapshot {
     /// The guards that were added since the snapshot. They hold for a call that waits for a person.
     fn newer_guards(&self) -> Vec<Guard> {
-        let Some(runtime) = self.host.runtime.upgrade() else { return Vec::new() };
+        let Some(runtime) = self.hosted.host.runtime.upgrade() else { return Vec::new() };
         runtime.parts().registry.guards.added_since(&self.parts.registry.guards)
-    }
-
-    fn newer_guards_for(&self, call: &ToolCall) -> Vec<Guard> {
-        if call.has_waited() { self.newer_guards() } else { Vec::new() }
     }
 
     /// Checks a call that a layer answered by itself, as the toolbox would have checked it.
     pub(super) fn check_answer(&self, call: &ToolCall) -> Result<Awaited, ToolError> {
         let call = &call.latest();
-        self.parts.registry.check_rights(call, &self.newer_guards_for(call), Checkpoint::Answer)
+        let newer = if call.has_waited() { self.newer_guards() } else { Vec::new() };
+        self.parts.registry.check_rights(call, &newer, Checkpoint::Answer)
+    }
+}
+
+impl ToolRunner for Snapshot {
+    fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
+        if call.has_waited() {
+            return self.parts.registry.run(call, &self.newer_guards());
+        }
+        self.parts.registry.run(call, &[])
     }
 }
 
 impl Host for LaneHost {
-    #[inline]
-    fn events(&self) -> &Events {
-        &self.lanes.events
-    }
-
     fn spec(&self, tool: &str) -> Option<&ToolSpec> {
         self.catalog.get(tool)
     }
@@ -134,12 +139,8 @@ impl Host for LaneHost {
         registry.check_guards(call, &snapshot.newer_guards(), Checkpoint::Question(asker))
     }
 
-    fn run_tool(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
-        let Some(snapshot) = self.snapshot.upgrade() else {
-            return Box::pin(ready(Err(call.stamp(ToolError::cancelled()))));
-        };
-        let newer_guards = snapshot.newer_guards_for(&call);
-        snapshot.parts.registry.run(call, &newer_guards)
+    fn tools(&self) -> Option<Arc<dyn ToolRunner>> {
+        Some(self.snapshot.upgrade()?)
     }
 
     fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {

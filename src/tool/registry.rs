@@ -31,6 +31,18 @@ pub(crate) struct Registry {
     pub(crate) fallback: Option<Arc<PreparedTool>>,
 }
 
+#[cold]
+fn attempt_after(
+    awaited: Awaited,
+    tool: Arc<PreparedTool>,
+    call: ToolCall,
+) -> BoxFuture<'static, ToolResult> {
+    Box::pin(async move {
+        awaited.finish().await?;
+        tool.attempt(call).await
+    })
+}
+
 impl Registry {
     pub(crate) fn add(
         &mut self,
@@ -81,15 +93,14 @@ impl Registry {
     #[inline]
     pub(crate) fn run(&self, call: ToolCall, newer: &[Guard]) -> BoxFuture<'static, ToolResult> {
         let started = self.find(&call).and_then(|tool| {
-            let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
-            if awaited.is_empty() {
-                return Ok(unwind::catch(|| tool.attempt(call))?);
+            let has_guards = !newer.is_empty() || self.guards.iter().any(Guard::checks_tools);
+            if has_guards || call.may_have_stale_grants() {
+                let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
+                if !awaited.is_empty() {
+                    return Ok(attempt_after(awaited, tool.clone(), call));
+                }
             }
-            let tool = tool.clone();
-            Ok(Box::pin(async move {
-                awaited.finish().await?;
-                tool.attempt(call).await
-            }))
+            Ok(unwind::catch(|| tool.attempt(call))?)
         });
         started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
     }
@@ -108,7 +119,6 @@ impl Registry {
     }
 
     /// Asks the guards, and the policies whose grants do not cover the call as it now is.
-    #[inline]
     pub(crate) fn check_rights(
         &self,
         call: &ToolCall,
@@ -120,7 +130,6 @@ impl Registry {
         Ok(awaited)
     }
 
-    #[inline]
     pub(crate) fn check_guards(
         &self,
         call: &ToolCall,

@@ -63,8 +63,9 @@ impl Toolbox {
             }
             return registry.run(call, &[]);
         }
-        match call.host().cloned() {
-            Some(host) => host.run_tool(call),
+        match call.host().map(|host| host.tools()) {
+            Some(Some(tools)) => tools.run(call),
+            Some(None) => Box::pin(ready(Err(call.stamp(ToolError::cancelled())))),
             None => Box::pin(ready(Err(ToolError::stray()))),
         }
     }

@@ -14,7 +14,7 @@ use crate::util::wakers::Wakers;
 impl Session {
     /// Cancels all calls and dispatches of the session, and queues its close.
     ///
-    /// To stop one turn and go on, give its calls a token with [`ToolCall::with_cancellation`].
+    /// To stop one turn and go on, give its calls a token with [`ToolCall::with_cancellation`](crate::ToolCall::with_cancellation).
     pub fn cancel(&self) {
         self.queue_close(CloseReason::Cancelled);
     }
