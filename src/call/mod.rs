@@ -1,6 +1,7 @@
 //! A call, its result, and the record of its run.
 
 mod cancel;
+mod entry;
 pub(crate) mod error;
 mod grant;
 mod host;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cancel::Watch;
 pub use self::cancel::{CancelScope, Outcome};
+pub(crate) use self::entry::Origin;
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
 pub(crate) use self::grant::{Approval, Authority, Awaited, Judge, Recheck};
 pub(crate) use self::host::{Host, Keys, ToolRunner, WithEvents};
@@ -34,7 +36,6 @@ use self::invocation::Invocation;
 pub(crate) use self::order::StartSignal;
 pub use self::output::ToolOutput;
 pub use self::principal::Principal;
-pub(crate) use self::record::Origin;
 use self::record::Record;
 pub use self::retry::Attempt;
 use self::scope::ScopeId;

@@ -19,39 +19,15 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::entry::{Carried, Entry, Origin};
 use super::grant::{Approval, Grant, Judge, Question, Recheck};
 use super::invocation::Invocation;
 use super::progress::PartialOutput;
 use super::scope::{ScopeId, Scopes, Slot, Status};
 use super::trail::{Changed, Revision, Trail};
-use super::{Host, Keys, Principal, ToolError, ToolResult, WithEvents, output_of_mut};
-use crate::event::Events;
-use crate::event::id::CallId;
+use super::{Keys, ToolError, ToolResult, output_of_mut};
 use crate::util::sync::{AtomicBool, Mutex};
 use crate::util::wakers::Wakers;
-
-/// Who opened a record.
-pub(crate) enum Origin {
-    /// A layer of a bare stack, which needed somewhere to write.
-    Layer,
-    Observer(Arc<Events>),
-    Runtime(Arc<WithEvents<dyn Host>>),
-}
-
-/// What is fixed when a call enters.
-pub(super) struct Entry {
-    pub(super) id: CallId,
-    pub(super) sent: Arc<Invocation>,
-    pub(super) origin: Origin,
-    pub(super) principal: Option<Principal>,
-    pub(super) keys: Keys,
-    /// How many of the call's tokens its runtime watches.
-    pub(super) watched_tokens: usize,
-    /// How many events stand in the chain of causes behind the call.
-    pub(super) event_depth: u8,
-    /// How many tools stand above the call.
-    pub(super) nesting: u8,
-}
 
 pub(super) struct Record {
     pub(super) entry: Entry,
@@ -101,22 +77,6 @@ struct History {
     approvals: Vec<Approval>,
     open_questions: Vec<Question>,
     has_waited: bool,
-}
-
-/// What goes on binding a call when it enters a further run.
-#[derive(Default)]
-pub(super) struct Carried {
-    pub(super) revisions: Vec<Revision>,
-    pub(super) grants: Vec<Grant>,
-    pub(super) approvals: Vec<Approval>,
-}
-
-impl Carried {
-    /// Keeps the policies that bind the call, but none of their decisions.
-    pub(super) fn used_up(mut self) -> Self {
-        self.grants.iter_mut().for_each(|grant| grant.expired = true);
-        Self { approvals: Vec::new(), ..self }
-    }
 }
 
 /// A run that has just ended, for its last events.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use futures_util::future::{BoxFuture, ready};
 use tokio::time::Instant;
 
+use super::entry::{Carried, Entry, Origin};
 use super::error::describe;
 use super::grant::Grant;
-use super::record::{Carried, Entry, Origin, Record, Summary};
+use super::record::{Record, Summary};
 use super::scope::{ScopeId, Status};
 use super::trail::ToolStatus;
 use super::{

@@ -52,7 +52,11 @@ impl Runtime {
             plugin.dispose().await;
         }
         self.close();
-        self.events().flush(*drain_timeout).await;
+        if !self.events().flush(*drain_timeout).await {
+            tracing::error!(
+                "an observer, such as a journal, had not caught up by the end of the shutdown"
+            );
+        }
     }
 
     /// Gives every call that has begun its ending. Later ones are refused, and have no events.
