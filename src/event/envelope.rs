@@ -70,7 +70,7 @@ pub(super) struct Draft {
     pub(super) depth: u8,
     /// About how many bytes it keeps alive.
     pub(super) size: usize,
-    data: Data,
+    pub(super) data: Data,
 }
 
 impl Draft {

@@ -53,6 +53,7 @@ pub(super) fn add(
                 function(event.clone());
                 Ok(())
             });
+            handler.queue.time_to_gather().into_iter().for_each(thread::sleep);
         }
         Poll::Ready(())
     };

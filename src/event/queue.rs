@@ -1,12 +1,17 @@
 //! One subscriber's bounded queue. It has no synchronisation but two mutexes.
 //!
 //! The reader takes all that is queued at once and reads it from a batch of its own, so that the
-//! publishers seldom share memory with it.
+//! publishers seldom share memory with it. A reader with no events sleeps until a push wakes it.
+//!
+//! In a burst from another thread, that would cost each call more than all its layers: a system
+//! call to wake the reader, and a wait for the allocator's lock while the reader frees the call's
+//! data. So after a large batch the reader lets the next one gather, and hands the data back.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
 use super::Topic;
 use super::data::Data;
@@ -19,6 +24,14 @@ use crate::util::wakers::Wakers;
 
 /// How many items a drained buffer keeps room for.
 const KEPT_ROOM: usize = 256;
+
+/// A batch of this many events is more than one call makes, so it is part of a burst.
+const BURST_EVENTS: usize = 8;
+/// How long events gather after such a batch.
+const GATHERING: Duration = Duration::from_micros(50);
+/// How many endings, and of what size each, may wait for a publisher to free them.
+const SPENT_ENDINGS: usize = 64;
+const SPENT_BYTES: usize = 4096;
 
 pub(super) struct Queue {
     pub(super) topic: Topic,
@@ -37,6 +50,10 @@ struct State {
     /// How many items were ever queued.
     queued: u64,
     closed: bool,
+    /// The thread that pushed last.
+    publisher: usize,
+    /// The endings of calls that have been read, which are the last to hold those calls' data.
+    spent: Vec<Data>,
     /// Taken by the push that wakes it, so that one wake serves all pushes until the next poll.
     waker: Option<Waker>,
 }
@@ -45,6 +62,9 @@ struct State {
 struct Batch {
     items: VecDeque<Item>,
     read: Load,
+    /// Set if the items are part of a burst.
+    gathering_until: Option<Instant>,
+    spent: Vec<Data>,
 }
 
 #[derive(Default)]
@@ -59,6 +79,12 @@ enum Item {
     Gap { count: u64, cause: DropCause, depth: u8 },
 }
 
+/// Tells running threads apart.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
+}
+
 impl Queue {
     pub(super) fn new(topic: Topic, source: Arc<Source>) -> Self {
         let (state, batch) = Default::default();
@@ -67,6 +93,10 @@ impl Queue {
 
     pub(super) fn push(&self, draft: Draft, wakers: &mut Wakers) {
         let mut state = self.state.lock();
+        state.publisher = this_thread();
+        if matches!(draft.data, Data::Ended(_)) {
+            state.spent.pop();
+        }
         if self.overflow(&state.load, draft.size).is_some() {
             state.settle(&mut self.batch.lock());
         }
@@ -98,6 +128,15 @@ impl Queue {
             let mut state = self.state.lock();
             batch = self.batch.lock();
             state.settle(&mut batch);
+            let is_burst = state.items.len() >= BURST_EVENTS && state.publisher != this_thread();
+            if is_burst {
+                let room = SPENT_ENDINGS - state.spent.len();
+                state.spent.extend(batch.spent.drain(..).take(room));
+            } else {
+                state.spent.clear();
+                batch.spent.clear();
+            }
+            batch.gathering_until = is_burst.then(|| Instant::now() + GATHERING);
             if state.items.is_empty() {
                 if state.closed {
                     return Poll::Ready(None);
@@ -114,6 +153,13 @@ impl Queue {
             Item::Event(draft) => {
                 batch.read.events += 1;
                 batch.read.bytes += draft.size;
+                if batch.gathering_until.is_some()
+                    && matches!(draft.data, Data::Ended(_))
+                    && draft.size <= SPENT_BYTES.min(self.topic.max_bytes / (8 * SPENT_ENDINGS))
+                    && batch.spent.len() < SPENT_ENDINGS
+                {
+                    batch.spent.push(draft.data.clone());
+                }
                 draft
             }
             Item::Gap { count, cause, depth } => {
@@ -123,6 +169,13 @@ impl Queue {
         };
         drop(batch);
         Poll::Ready(Some(Event::new(&self.source, draft)))
+    }
+
+    /// How much longer a reader that has finished a burst's batch should let the next one gather.
+    pub(super) fn time_to_gather(&self) -> Option<Duration> {
+        let batch = self.batch.lock();
+        let until = batch.gathering_until.filter(|_| batch.items.is_empty())?;
+        until.checked_duration_since(Instant::now())
     }
 
     /// Wakes `waker` once there is something to pop, which may be now.

@@ -103,6 +103,11 @@ impl Stream for Subscription {
     type Item = Event;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Event>> {
+        if self.queue.time_to_gather().is_some() {
+            // The time is too short for a timer, so other tasks get it.
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         // As with tokio's channels, a reader whose queue is never empty lets other tasks run.
         let budget = ready!(tokio::task::coop::poll_proceed(cx));
         let event = ready!(self.queue.pop(Some(cx.waker())));

@@ -171,3 +171,30 @@ async fn promise_02_a_reader_with_a_long_queue_lets_other_tasks_run() {
     }
     assert!(other.is_finished());
 }
+
+#[test]
+fn a_listener_that_has_read_one_calls_events_sleeps_until_the_next() {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::task::{Context, Wake};
+
+    #[derive(Default)]
+    struct Wakes(AtomicUsize);
+
+    impl Wake for Wakes {
+        fn wake(self: std::sync::Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+
+    let (events, wakes) =
+        (tower_tool::event::Events::default(), std::sync::Arc::new(Wakes::default()));
+    let (mut listener, waker) = (events.subscribe("*"), wakes.clone().into());
+    let publish = || (0..4).for_each(|_| events.publish_json("note", serde_json::json!({})));
+    for round in 0..3 {
+        std::thread::scope(|scope| _ = scope.spawn(publish));
+        let mut poll =
+            || futures::StreamExt::poll_next_unpin(&mut listener, &mut Context::from_waker(&waker));
+        let read = std::iter::from_fn(|| poll().is_ready().then_some(())).count();
+        assert_eq!((read, wakes.0.load(SeqCst)), (4, round));
+    }
+}
