@@ -113,3 +113,18 @@ async fn nested_calls_are_children_on_any_task() {
         assert_eq!(child.span_context.trace_id(), turn.span_context.trace_id());
     }
 }
+
+#[tokio::test]
+async fn promise_13_the_spans_of_a_call_and_its_children_name_the_principal_by_id_alone() {
+    let principal = tower_tool::Principal::new("u-17").with_attribute("tenant", "acme");
+    let spans = spans(TraceLayer::new(), async |runtime| {
+        runtime.execute(call("outer").with_principal(principal)).await.unwrap();
+    })
+    .await;
+    let user = |span: &SpanData| {
+        let pair = span.attributes.iter().find(|pair| pair.key.as_str() == "user.id");
+        pair.map(|pair| pair.value.to_string())
+    };
+    assert_eq!(spans.iter().filter_map(user).collect::<Vec<_>>(), ["u-17"; 3]);
+    assert!(!format!("{spans:?}").contains("acme"));
+}
