@@ -13,23 +13,30 @@ use crate::redact::Detail;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 
-/// No record, no run: a call goes on only once its `audit.call` line is synced to the disk.
-///
-/// If the line cannot be written, the call is refused as
-/// [`InterceptorFailed`](ErrorKind::InterceptorFailed). The record shows the call as it is here, so
-/// add this layer after any that rewrite or retry. A record means that the call was let through;
-/// a guard further in may still refuse it. The service passes backpressure on, and holds its permit
-/// while it writes.
+/// Lets a call go on only after a record of it has been synced to the disk.
 ///
 /// ```
-/// use tower_tool::Runtime;
+/// use tower::{Layer, ServiceExt};
 /// use tower_tool::journal::{AuditLayer, Journal};
+/// use tower_tool::{ToolCall, testing::MockTool};
 ///
-/// # let folder = tempfile::tempdir()?;
-/// # let path = folder.path().join("audit.jsonl");
-/// let builder = Runtime::builder().layer(AuditLayer::new(Journal::open(path)?));
-/// # anyhow::Ok(())
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("audit.jsonl");
+/// let service = AuditLayer::new(Journal::open(&path)?).layer(MockTool::new());
+///
+/// service.oneshot(ToolCall::from_json("refund", r#"{"amount": 20}"#)).await?;
+/// assert!(std::fs::read_to_string(&path)?.contains(r#""input":{"amount":20}"#));
+/// # Ok(()) }
 /// ```
+///
+/// The record is an `audit.call` line in the journal. If it cannot be written, the call is refused
+/// as [`InterceptorFailed`](ErrorKind::InterceptorFailed).
+///
+/// The record shows the call as this layer sees it, so add the layer after any that rewrite or
+/// retry. A record means only that the call got this far. A guard may still refuse it.
+///
+/// The service passes backpressure on, and holds its permit while it writes.
 #[derive(Clone, Debug)]
 pub struct AuditLayer {
     journal: Journal,

@@ -21,26 +21,43 @@ use crate::redact::Detail;
 use crate::util::text::quoted;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 
-/// Answers calls from a journal that was recorded with [`Detail::Whole`]. Nothing beneath it runs.
+/// Answers calls from a recorded journal, without running the inner service.
 ///
-/// A call matches a recorded one that has the same tool and input, as the model sent them or as
-/// the tool got them. Equal calls get their answers in the recorded order, each answer once; clones
-/// share that progress. Answers are the final results: transformed and redacted.
+/// ```
+/// use tower_tool::journal::{Journal, ReplayLayer};
+/// use tower_tool::redact::{Detail, Redactor};
+/// use tower_tool::{Runtime, Tool, ToolCall, testing::MockTool};
 ///
-/// Any other call fails with a message that says why. So does one that was refused when it was
-/// recorded: to repeat the refusal would make a new policy look stricter than it is.
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let folder = tempfile::tempdir()?;
+/// let path = folder.path().join("run.jsonl");
+/// let recording = Runtime::builder()
+///     .redactor(Redactor::new().with_detail(Detail::Whole))
+///     .journal(Journal::open(&path)?)
+///     .tool(Tool::new("search", MockTool::new()))
+///     .start()
+///     .await?;
+/// let recorded = recording.execute(ToolCall::from_json("search", "{}")).await?;
+/// recording.shutdown().await;
+///
+/// // This runtime has no tools.
+/// let replay = Runtime::builder().layer(ReplayLayer::open(&path)?).start().await?;
+/// assert_eq!(replay.execute(ToolCall::from_json("search", "{}")).await?, recorded);
+/// # Ok(()) }
+/// ```
+///
+/// The journal must have been recorded with [`Detail::Whole`]. To test a policy, put its layer
+/// above this one.
+///
+/// A call matches a recorded one that has the same tool and input, either as the model sent them or
+/// as the tool got them. Equal calls get their answers in the recorded order. Each answer is given
+/// once, and clones of the layer share that progress. The answers are the final results, after all
+/// transforms and redaction.
+///
+/// Any other call fails with a message that says why. So does a call that was refused in the
+/// recording, because repeating the refusal would make a new policy look stricter than it is.
 ///
 /// The service is always ready.
-///
-/// ```no_run
-/// use tower_tool::journal::ReplayLayer;
-/// use tower_tool::{Runtime, ToolCall, layer::PermissionLayer, policy::Decision};
-///
-/// let builder = Runtime::builder()
-///     .layer(PermissionLayer::new(|_: &ToolCall| Decision::allow())) // the policy under test
-///     .layer(ReplayLayer::open("run.jsonl")?);
-/// # anyhow::Ok(())
-/// ```
 #[derive(Clone, Debug)]
 pub struct ReplayLayer(Replay);
 

@@ -12,21 +12,29 @@ use crate::{
     ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, Verdict,
 };
 
-/// A layer that lets a result pass, withholds it, or replaces it. It sees errors too.
-///
-/// A panic withholds the result. The service passes backpressure on.
+/// Creates a layer from a function that lets a result pass, withholds it or replaces it.
 ///
 /// ```
-/// use tower_tool::Verdict;
-/// use tower_tool::layer::after;
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, Verdict, layer::after, testing::MockTool};
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
 /// let layer = after(|call, result| match result {
 ///     Ok(output) if call.name() == "fetch" => {
-///         Verdict::modify("mark as untrusted", Ok(output.clone().with_context("This text is from the web.")))
+///         let marked = output.clone().with_context("This text is from the web.");
+///         Verdict::modify("mark as untrusted", Ok(marked))
 ///     }
 ///     _ => Verdict::pass(),
 /// });
+///
+/// let output = layer.layer(MockTool::new()).oneshot(ToolCall::from_json("fetch", "{}")).await?;
+/// assert_eq!(output.to_text(), "ok\nThis text is from the web.");
+/// # Ok(()) }
 /// ```
+///
+/// The function sees errors as well as successes. If it panics, the result is withheld.
+///
+/// The service passes backpressure on.
 pub fn after<F>(f: F) -> AfterLayer<F>
 where
     F: Fn(&ToolCall, &ToolResult) -> Verdict<ToolResult> + Send + Sync + 'static,
@@ -34,7 +42,26 @@ where
     AfterLayer { f: Arc::new(f) }
 }
 
-/// The layer from [`after`].
+/// The layer that [`after`] returns.
+///
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{AfterLayer, after};
+/// use tower_tool::{ToolCall, ToolOutput, ToolResult, Verdict, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// fn withhold(word: &'static str) -> AfterLayer<impl Fn(&ToolCall, &ToolResult) -> Verdict<ToolResult>> {
+///     after(move |_call, result| match result {
+///         Ok(output) if output.to_text().contains(word) => Verdict::block("You may not read this."),
+///         _ => Verdict::pass(),
+///     })
+/// }
+///
+/// let tool = MockTool::answering(|_| Ok(ToolOutput::text("CONFIDENTIAL: the plan")));
+/// let result = withhold("CONFIDENTIAL").layer(tool).oneshot(ToolCall::from_json("read", "{}")).await;
+/// assert_eq!(result.unwrap_err().output().to_text(), "You may not read this.");
+/// # Ok(()) }
+/// ```
 pub struct AfterLayer<F> {
     f: Arc<F>,
 }

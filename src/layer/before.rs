@@ -9,21 +9,33 @@ use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, Verdict};
 
-/// A layer that lets a call pass, blocks it, or gives it another input.
-///
-/// It runs once, where it stands, so it may have side effects; a rule that must hold whatever
-/// happens further in is a [`Policy`](crate::policy::Policy). A panic refuses the call, and an input
-/// that is no JSON object goes on only if it is replaced. The service passes backpressure on.
+/// Creates a layer from a function that lets a call pass, blocks it or replaces its input.
 ///
 /// ```
-/// use tower_tool::Verdict;
-/// use tower_tool::layer::before;
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, Verdict, layer::before, testing::MockTool};
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
 /// let layer = before(|call| match call.name() {
-///     "deploy" => Verdict::block("No deploys on Fridays."),
+///     "deploy" => Verdict::block("No deploys this week."),
 ///     _ => Verdict::pass(),
 /// });
+///
+/// let tool = MockTool::new();
+/// let result = layer.layer(tool.clone()).oneshot(ToolCall::from_json("deploy", "{}")).await;
+/// assert_eq!(result.unwrap_err().to_string(), "No deploys this week.");
+/// assert_eq!(tool.call_count(), 0);
+/// # Ok(()) }
 /// ```
+///
+/// The function runs once, at this place in the stack, so it may have side effects. It does not see
+/// what later layers do to the call. For a rule that must hold whatever they do, write a
+/// [`Policy`](crate::policy::Policy).
+///
+/// If the function panics, the call is refused. An input that is not a JSON object is refused too,
+/// unless the function replaces it.
+///
+/// The service passes backpressure on.
 pub fn before<F>(f: F) -> BeforeLayer<F>
 where
     F: Fn(&ToolCall) -> Verdict<Value> + Send + Sync + 'static,
@@ -31,7 +43,27 @@ where
     BeforeLayer { f: Arc::new(f) }
 }
 
-/// The layer from [`before`].
+/// The layer that [`before`] returns.
+///
+/// ```
+/// use serde_json::{Value, json};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{BeforeLayer, before};
+/// use tower_tool::{ToolCall, Verdict, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// fn default_path(path: &'static str) -> BeforeLayer<impl Fn(&ToolCall) -> Verdict<Value>> {
+///     before(move |call| match call.input().get("path") {
+///         None => Verdict::modify("default path", json!({"path": path})),
+///         Some(_) => Verdict::pass(),
+///     })
+/// }
+///
+/// let tool = MockTool::new();
+/// default_path("src").layer(tool.clone()).oneshot(ToolCall::from_json("list", "{}")).await?;
+/// assert_eq!(tool.inputs(), [json!({"path": "src"})]);
+/// # Ok(()) }
+/// ```
 pub struct BeforeLayer<F> {
     f: Arc<F>,
 }

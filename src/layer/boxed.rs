@@ -5,21 +5,27 @@ use tower::Layer;
 use crate::ToolService;
 use crate::service::Next;
 
-/// Any layer with its type erased, for stacks that are chosen at run time.
-///
-/// Its service is always ready, so box a `LoadShed` together with the limit beneath it. Collecting
-/// several gives one, with the first outermost.
+/// Erases the type of a layer, so that a stack can be chosen at run time.
 ///
 /// ```
-/// use std::time::Duration;
-/// use tower_tool::layer::{BoxLayer, TimeoutLayer};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{BoxLayer, BudgetLayer, RedactLayer};
+/// use tower_tool::{ErrorKind, ToolCall, testing::MockTool};
 ///
-/// let chosen = vec![
-///     BoxLayer::new(TimeoutLayer::new(Duration::from_secs(5))),
-///     BoxLayer::new(tower::limit::ConcurrencyLimitLayer::new(4)),
-/// ];
-/// let builder = tower_tool::Runtime::builder().layer(BoxLayer::from_iter(chosen));
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let chosen = vec![BoxLayer::new(RedactLayer::new()), BoxLayer::new(BudgetLayer::total(1))];
+/// let service = BoxLayer::from_iter(chosen).layer(MockTool::new());
+///
+/// let send = || service.clone().oneshot(ToolCall::from_json("search", "{}"));
+/// assert!(send().await.is_ok());
+/// assert_eq!(send().await.unwrap_err().kind(), ErrorKind::Denied);
+/// # Ok(()) }
 /// ```
+///
+/// Collecting several boxed layers gives one layer, in which the first is outermost.
+///
+/// The service is always ready, which hides a limit from a `LoadShed` above it. Put those two into
+/// the same box.
 #[derive(Clone)]
 pub struct BoxLayer(Arc<dyn Fn(Next) -> Next + Send + Sync>);
 

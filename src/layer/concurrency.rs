@@ -7,19 +7,31 @@ use tower::{Layer, Service};
 use crate::service::{ResponseFuture, ready_then_call};
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
-/// Limits how many calls run at once, and lets a tool that calls tools lend them its own place.
+/// Limits how many calls run at once, without a deadlock when a tool calls other tools.
+///
+/// ```
+/// use std::time::{Duration, Instant};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, layer::ConcurrencyLayer, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let tool = MockTool::new().delay(Duration::from_millis(10));
+/// let service = ConcurrencyLayer::new(1).layer(tool);
+///
+/// let send = || service.clone().oneshot(ToolCall::from_json("build", "{}"));
+/// let began = Instant::now();
+/// tokio::try_join!(send(), send())?;
+/// // The second call had to wait for the first.
+/// assert!(began.elapsed() >= Duration::from_millis(20));
+/// # Ok(()) }
+/// ```
 ///
 /// Under tower's `ConcurrencyLimitLayer`, a nested call can wait for ever for the permit that its
-/// parent holds. Here it takes its parent's place or a free one, whichever it gets first.
+/// parent holds. Here a nested call borrows its parent's permit or takes a free one, whichever it
+/// gets first.
 ///
 /// Each service that the layer makes has a limit of its own, which its clones share. The service is
 /// always ready, and calls wait in order of arrival.
-///
-/// ```
-/// use tower_tool::{Runtime, layer::ConcurrencyLayer};
-///
-/// let builder = Runtime::builder().layer(ConcurrencyLayer::new(8));
-/// ```
 #[derive(Clone, Debug)]
 pub struct ConcurrencyLayer {
     calls: usize,

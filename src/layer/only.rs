@@ -5,22 +5,49 @@ use crate::service::Next;
 use crate::util::text::quoted;
 use crate::{Patterns, ToolCall, ToolService};
 
-/// Applies `layer` to the tools whose names match, and lets other calls go straight on.
-///
-/// A call that went round the layer and is redirected to a matching tool further in is refused, so
-/// put redirects above this. The service is always ready.
+/// Applies `layer` to the tools whose names match, and lets other calls skip it.
 ///
 /// ```
-/// use tower::limit::ConcurrencyLimitLayer;
-/// use tower_tool::layer::only;
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{BudgetLayer, only};
+/// use tower_tool::{ToolCall, testing::MockTool};
 ///
-/// let one_writer = only(["write*", "move_file"], ConcurrencyLimitLayer::new(1));
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let service = only(["write*", "move_file"], BudgetLayer::total(1)).layer(MockTool::new());
+///
+/// let send = |tool| service.clone().oneshot(ToolCall::from_json(tool, "{}"));
+/// assert!(send("write_file").await.is_ok());
+/// assert!(send("move_file").await.is_err());
+/// assert!(send("read_file").await.is_ok());
+/// # Ok(()) }
 /// ```
+///
+/// The skipped layer may be a check. So if a later layer redirects a call that skipped it to a
+/// matching tool, the [`Toolbox`](crate::Toolbox) refuses that call. Put layers that redirect above
+/// this one.
+///
+/// The service is always ready.
 pub fn only<L>(tools: impl Into<Patterns>, layer: L) -> OnlyLayer<L> {
     OnlyLayer { tools: tools.into(), layer }
 }
 
-/// The layer from [`only`].
+/// The layer that [`only`] returns.
+///
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{BudgetLayer, OnlyLayer, only};
+/// use tower_tool::{ToolCall, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// fn limit_searches(calls: u32) -> OnlyLayer<BudgetLayer> {
+///     only("search", BudgetLayer::total(calls))
+/// }
+///
+/// let service = limit_searches(0).layer(MockTool::new());
+/// assert!(service.clone().oneshot(ToolCall::from_json("search", "{}")).await.is_err());
+/// assert!(service.oneshot(ToolCall::from_json("read", "{}")).await.is_ok());
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct OnlyLayer<L> {
     tools: Patterns,

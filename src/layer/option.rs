@@ -8,8 +8,26 @@ use tower::{Layer, Service};
 use crate::service::{ResponseFuture, poll_ready};
 use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
-/// A layer that may be absent. Unlike tower's, it takes one that changes the error type. The
-/// service passes backpressure on.
+/// Applies a layer if there is one, and otherwise passes calls on unchanged.
+///
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::layer::{BudgetLayer, OptionLayer};
+/// use tower_tool::{ToolCall, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let send = |max_calls: Option<u32>| {
+///     let layer = OptionLayer::new(max_calls.map(BudgetLayer::total));
+///     layer.layer(MockTool::new()).oneshot(ToolCall::from_json("search", "{}"))
+/// };
+/// assert!(send(Some(0)).await.is_err());
+/// assert!(send(None).await.is_ok());
+/// # Ok(()) }
+/// ```
+///
+/// Unlike tower's `option_layer`, this accepts a layer that changes the error type.
+///
+/// The service passes backpressure on.
 #[derive(Clone, Debug)]
 pub struct OptionLayer<L>(Option<L>);
 

@@ -15,28 +15,32 @@ use crate::{
     ToolService,
 };
 
-/// Removes secrets from all that the model reads: text, structured values, context and errors.
-///
-/// It uses the [`Redactor`] of the call's runtime or [`ObserveLayer`](super::ObserveLayer), and the
-/// built-in patterns where there is neither. Inputs, images and sound stay as they are.
-///
-/// A model that reads `KEY=[REDACTED]` and rewrites the file would destroy the key. So a call is
-/// refused as [`Denied`](ErrorKind::Denied) if its input has a marker next to the same word as one
-/// that this layer put into the session's results. Read-only tools are exempt.
-///
-/// The service passes backpressure on. An error from `poll_ready` beneath becomes the result of the
-/// next call, so that it is redacted too.
+/// Removes secrets from results and errors before the model reads them.
 ///
 /// ```
-/// use tower_tool::Runtime;
-/// use tower_tool::layer::RedactLayer;
-/// use tower_tool::redact::Redactor;
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, ToolOutput, layer::RedactLayer, testing::MockTool};
 ///
-/// let builder = Runtime::builder()
-///     .redactor(Redactor::new().with_pattern("ACME-[0-9]{8}")?)
-///     .layer(RedactLayer::new());
-/// # Ok::<(), tower_tool::redact::InvalidPattern>(())
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let tool = MockTool::answering(|_| Ok(ToolOutput::text("API_KEY=4f9a1c77e2b8d035")));
+///
+/// let output = RedactLayer::new().layer(tool).oneshot(ToolCall::from_json("env", "{}")).await?;
+/// assert_eq!(output.to_text(), "API_KEY=[REDACTED]");
+/// # Ok(()) }
 /// ```
+///
+/// The layer redacts text, structured values and context. It leaves inputs, images and sound as
+/// they are. It uses the [`Redactor`] of the call's runtime or
+/// [`ObserveLayer`](super::ObserveLayer), or the built-in patterns if there is neither. To add
+/// patterns of your own, use [`RuntimeBuilder::redactor`](crate::RuntimeBuilder::redactor).
+///
+/// A model that reads `KEY=[REDACTED]` and writes the file back would destroy the key. So the layer
+/// remembers the word next to each marker that it puts into a session's results. A later call whose
+/// input has a marker next to the same word is refused as [`Denied`](ErrorKind::Denied). Read-only
+/// tools are exempt.
+///
+/// The service passes backpressure on. An error from the inner service's `poll_ready` becomes the
+/// result of the next call, so that it is redacted too.
 #[derive(Clone, Debug, Default)]
 pub struct RedactLayer {
     markers: Markers,

@@ -15,22 +15,36 @@ type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
 
 /// Repeats a call that failed, timed out or met overload, if that is safe.
 ///
-/// It is safe if no tool started, or if each one that did is declared
-/// [idempotent](crate::Tool::idempotent) or [read-only](crate::Tool::read_only), whichever tool the
-/// call named. Other kinds of error and fatal ones are never repeated. An approval holds for all
-/// attempts, and an attempt that would ask a person again is given up.
-///
-/// The service passes backpressure on, and holds no permit between attempts.
-///
 /// ```
 /// use std::time::Duration;
-/// use tower_tool::ErrorKind;
-/// use tower_tool::layer::RetryLayer;
+/// use tower_tool::{Runtime, Tool, ToolCall, ToolError, layer::RetryLayer, testing::MockTool};
 ///
-/// let layer = RetryLayer::new(3)
-///     .backoff(Duration::from_millis(500), Duration::from_secs(30))
-///     .when(|_call, error| error.kind() != ErrorKind::Failed);
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let broken = || MockTool::answering(|_| Err(ToolError::failed("connection reset")));
+/// let (search, pay) = (broken(), broken());
+/// let runtime = Runtime::builder()
+///     .layer(RetryLayer::new(3).backoff(Duration::from_millis(5), Duration::from_secs(1)))
+///     .tool(Tool::new("search", search.clone()).read_only())
+///     .tool(Tool::new("pay", pay.clone()))
+///     .start()
+///     .await?;
+///
+/// runtime.execute(ToolCall::from_json("search", "{}")).await.unwrap_err();
+/// runtime.execute(ToolCall::from_json("pay", "{}")).await.unwrap_err();
+/// // The payment may have gone through, so it is not tried again.
+/// assert_eq!((search.call_count(), pay.call_count()), (3, 1));
+/// # Ok(()) }
 /// ```
+///
+/// A repeat is safe if no tool started, or if each tool that started is declared
+/// [idempotent](crate::Tool::idempotent) or [read-only](crate::Tool::read_only). What counts is the
+/// tool that ran, and not the one that the call named. Fatal errors and all other kinds of error
+/// are never repeated.
+///
+/// An approval holds for all attempts. If an attempt would have to ask a person again, the layer
+/// gives up.
+///
+/// The service passes backpressure on, and holds no permit between attempts.
 #[derive(Clone)]
 pub struct RetryLayer {
     attempts: u32,

@@ -9,19 +9,33 @@ use crate::{
     ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
 };
 
-/// Sends a call to a stand-in, always or when its tool fails.
-///
-/// The stand-in gets the same input, and passes its schema, the guards and every permission layer.
-/// Put this above the permission layer if a person should be asked about the stand-in; beneath it,
-/// the stand-in runs only if plainly allowed. The service passes backpressure on.
+/// Sends a call to another tool, either always or when its own tool fails.
 ///
 /// ```
-/// use tower_tool::layer::RouteLayer;
+/// use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput};
+/// use tower_tool::{layer::RouteLayer, testing::MockTool};
 ///
-/// let layer = RouteLayer::new()
-///     .always("bash", "sandboxed_bash")
-///     .on_failure("web_search", "cached_search");
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let runtime = Runtime::builder()
+///     .layer(RouteLayer::new().on_failure("web_search", "cached_search"))
+///     .tool(Tool::new("web_search", MockTool::answering(|_| Err(ToolError::failed("offline")))))
+///     .tool(Tool::new("cached_search", MockTool::answering(|_| Ok(ToolOutput::text("cached")))))
+///     .start()
+///     .await?;
+///
+/// let output = runtime.execute(ToolCall::from_json("web_search", "{}")).await?;
+/// assert_eq!(output.to_text(), "cached");
+/// # Ok(()) }
 /// ```
+///
+/// The other tool is called the stand-in. It gets the same input, which must pass the stand-in's
+/// schema, the guards and every permission layer.
+///
+/// Put this layer above the permission layer if a person should be asked about the stand-in.
+/// Beneath that layer nobody can be asked, so the stand-in runs only if the policy allows it
+/// outright.
+///
+/// The service passes backpressure on.
 #[derive(Clone, Debug, Default)]
 pub struct RouteLayer {
     always: Vec<(Patterns, String)>,

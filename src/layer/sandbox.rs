@@ -15,23 +15,39 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec};
 /// Makes a shell tool run its command in [bubblewrap](https://github.com/containers/bubblewrap), on
 /// Linux.
 ///
-/// The command can read the file system and write nowhere, but in the folders chosen here and in
-/// its own `$TMPDIR`. It has no network, sees no other process, and finds `/tmp` and `/run` empty.
-/// It gets the tool's environment variables, unless you [`clear_env`](Self::clear_env). If
-/// bubblewrap is missing or does not work, the call is refused.
-///
-/// Put it inside the [`Tool`](crate::Tool), so that rules and people judge the command as it was
-/// written. A string becomes a line for a POSIX shell, and a list of arguments stays a list. The
-/// service passes backpressure on.
-///
 /// ```
-/// use tower_tool::layer::SandboxLayer;
-/// use tower_tool::{Tool, testing::MockTool};
+/// use std::{path::Path, process::Command};
+/// use tower::ServiceExt;
+/// use tower_tool::{Tool, ToolCall, ToolError, ToolOutput, layer::SandboxLayer, tool_fn};
 ///
-/// # let shell = MockTool::new();
-/// let sandbox = SandboxLayer::new().writable(".").protect(".git").hide("~/.ssh");
-/// let tool = Tool::new("bash", shell).layer(sandbox);
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// // With the `shell` feature, `Shell` is a complete tool to use in place of this one.
+/// let shell = tool_fn(|call: ToolCall| async move {
+///     let command = call.input()["command"].as_str().unwrap_or_default();
+///     match Command::new("sh").args(["-c", command]).status()? {
+///         status if status.success() => Ok(ToolOutput::text("Done.")),
+///         status => Err(ToolError::failed(status.to_string())),
+///     }
+/// });
+/// let tool = Tool::new("bash", shell).layer(SandboxLayer::new().hide("~/.ssh"));
+///
+/// // No folder was made writable, so the command cannot create a file.
+/// let call = ToolCall::from_json("bash", r#"{"command": "touch scratch.txt"}"#);
+/// assert!(tool.oneshot(call).await.is_err());
+/// assert!(!Path::new("scratch.txt").exists());
+/// # Ok(()) }
 /// ```
+///
+/// The command can read the file system. It can write only in its own `$TMPDIR` and in the folders
+/// that you make [`writable`](Self::writable). It has no network, sees no other process, and finds
+/// `/tmp` and `/run` empty. It gets the tool's environment variables, unless you call
+/// [`clear_env`](Self::clear_env). If bubblewrap is missing or does not work, the call is refused.
+///
+/// Add this layer to the [`Tool`](crate::Tool) and not to the runtime, so that rules and people
+/// judge the command as the model wrote it. A command that is a string becomes a line for a POSIX
+/// shell. A command that is a list of arguments stays a list.
+///
+/// The service passes backpressure on.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SandboxLayer {

@@ -8,16 +8,25 @@ use crate::service::{CancelScope, ResponseFuture};
 use crate::util::unwind;
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
-/// Turns a panic or a cancellation beneath it into a [`ToolError`].
-///
-/// For stacks without a [`Runtime`](crate::Runtime), which does this itself. Cancellation must end
-/// the wait for readiness too, so the service is always ready.
+/// Turns a panic or a cancellation in the inner service into a [`ToolError`].
 ///
 /// ```
-/// use tower_tool::{layer::SuperviseLayer, testing::MockTool};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ErrorKind, ToolCall, layer::SuperviseLayer, testing::MockTool};
 ///
-/// let stack = tower::ServiceBuilder::new().layer(SuperviseLayer::new()).service(MockTool::new());
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let service = SuperviseLayer::new().layer(MockTool::answering(|_| panic!("a bug")));
+///
+/// let result = service.oneshot(ToolCall::from_json("parse", "{}")).await;
+/// assert_eq!(result.unwrap_err().kind(), ErrorKind::Panicked);
+/// # Ok(()) }
 /// ```
+///
+/// A [`Runtime`](crate::Runtime) does this itself, so you need the layer only in a stack without
+/// one.
+///
+/// The service is always ready, because a cancellation must also end the wait for the inner
+/// service.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct SuperviseLayer;

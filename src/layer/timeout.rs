@@ -14,18 +14,26 @@ use crate::{
 
 /// Ends a call that takes too long, as [`TimedOut`](ErrorKind::TimedOut).
 ///
-/// The tool's token fires; the caller's does not. The time includes the wait for the readiness of
-/// what lies beneath, so the service is always ready. A tool that blocks its thread cannot be
-/// interrupted.
-///
 /// ```
 /// use std::time::Duration;
-/// use tower_tool::layer::TimeoutLayer;
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ErrorKind, ToolCall, layer::TimeoutLayer, testing::MockTool};
 ///
-/// let layer = TimeoutLayer::new(Duration::from_secs(30))
-///     .tool("build*", Duration::from_secs(600))
-///     .grace(Duration::from_secs(2));
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let layer = TimeoutLayer::new(Duration::from_millis(10)).tool("build*", Duration::from_secs(600));
+/// let slow = MockTool::new().delay(Duration::from_secs(60));
+///
+/// let result = layer.layer(slow).oneshot(ToolCall::from_json("search", "{}")).await;
+/// assert_eq!(result.unwrap_err().kind(), ErrorKind::TimedOut);
+/// # Ok(()) }
 /// ```
+///
+/// When the time is up, the layer cancels the tool's cancellation token, and leaves the caller's
+/// alone. Set a [`grace`](Self::grace) period to give the tool time to clean up. A tool that blocks
+/// its thread cannot be interrupted.
+///
+/// The limit includes the wait for the inner service to become ready, so the service itself is
+/// always ready.
 #[derive(Clone, Debug)]
 pub struct TimeoutLayer {
     default: Duration,

@@ -13,20 +13,33 @@ use crate::service::{ResponseFuture, poll_ready};
 use crate::util::text::Printable;
 use crate::{ErrorKind, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
-/// Gives each call a [`tracing`] span at level `INFO`, as OpenTelemetry's GenAI conventions
-/// describe it for `execute_tool`.
-///
-/// Calls made with [`ToolCall::execute_child`] are its children, on whatever task they run. A failed
-/// call has its [`ErrorKind`] in `error.type`. Inputs, results and error messages are left out
-/// unless asked for, and all text passes through the runtime's redactor.
-///
-/// Add it first, so that the span covers approval and retries. It passes backpressure on.
+/// Runs each call in a [`tracing`] span that follows OpenTelemetry's GenAI conventions.
 ///
 /// ```
-/// use tower_tool::{Runtime, layer::TraceLayer};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, ToolOutput, layer::TraceLayer, tool_fn};
 ///
-/// let builder = Runtime::builder().layer(TraceLayer::new().record_input());
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// tracing_subscriber::fmt().init();
+/// let name_of_span = tool_fn(|_| async {
+///     let span = tracing::Span::current();
+///     Ok(ToolOutput::text(span.metadata().map_or("none", |span| span.name())))
+/// });
+/// let service = TraceLayer::new().record_input().layer(name_of_span);
+///
+/// let output = service.oneshot(ToolCall::from_json("search", "{}")).await?;
+/// assert_eq!(output.to_text(), "execute_tool");
+/// # Ok(()) }
 /// ```
+///
+/// The span has the level `INFO`. A call that is made with [`ToolCall::execute_child`] gets a child
+/// span, on whatever task it runs. A failed call has its [`ErrorKind`] in `error.type`. Inputs,
+/// results and error messages are left out unless you ask for them, and all text passes through the
+/// runtime's redactor.
+///
+/// Add this layer first, so that the span covers approval and retries.
+///
+/// The service passes backpressure on.
 #[derive(Clone, Debug, Default)]
 pub struct TraceLayer {
     agent: Option<Arc<str>>,

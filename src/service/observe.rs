@@ -11,20 +11,31 @@ use crate::event::Events;
 use crate::util::unwind;
 use crate::util::wakers::Wakers;
 
-/// Publishes `tool.requested` for each call and one `tool.finished` or `tool.failed`, also if the
-/// call is dropped. Lends its channel and its redactor to the layers beneath it.
-///
-/// For stacks without a [`Runtime`](crate::Runtime), which does this itself: put it outermost. Among
-/// a runtime's layers it would begin a new call, which the toolbox refuses. The service passes
-/// backpressure on.
+/// Publishes the start and the end of each call as events, in a stack without a runtime.
 ///
 /// ```
-/// use tower_tool::{event::Events, layer::ObserveLayer, testing::MockTool};
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::testing::{EventRecorder, MockTool};
+/// use tower_tool::{ToolCall, event::Events, layer::ObserveLayer};
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
 /// let events = Events::default();
-/// let endings = events.subscribe(["tool.finished", "tool.failed"]);
-/// let stack = tower::ServiceBuilder::new().layer(ObserveLayer::new(events)).service(MockTool::new());
+/// let recorder = EventRecorder::new(&events);
+/// let service = ObserveLayer::new(events).layer(MockTool::new());
+///
+/// service.oneshot(ToolCall::from_json("search", "{}")).await?;
+/// assert_eq!(recorder.names(), ["tool.requested", "tool.finished"]);
+/// # Ok(()) }
 /// ```
+///
+/// Each call gets `tool.requested` and then one `tool.finished` or `tool.failed`, even if its
+/// future is dropped. The layers beneath this one use its channel and its redactor, so put it
+/// outermost.
+///
+/// Do not add it to a [`Runtime`](crate::Runtime), which publishes these events itself. There it
+/// would begin a new call, which the toolbox refuses.
+///
+/// The service passes backpressure on.
 #[derive(Clone, Debug)]
 pub struct ObserveLayer {
     events: Arc<Events>,

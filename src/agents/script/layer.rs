@@ -12,18 +12,11 @@ use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Runs scripts that were written for Claude Code's `PreToolUse` and `PostToolUse` hooks.
 ///
-/// Scripts run one after another, and each sees the input as the earlier ones left it. A script's
-/// allow only means that it has no objection. Put the layer above the [`PermissionLayer`], so that
-/// the policy judges what a script rewrote. A script that fails refuses the call or withholds its
-/// result, unless it is [advisory](Script::advisory).
-///
-/// Scripts get the input and the result unredacted. The service is always ready.
-///
 /// ```
 /// use tower_tool::agents::{Script, ScriptLayer};
 /// use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, testing::MockTool};
 ///
-/// # #[tokio::main(flavor = "current_thread")] async fn main() -> anyhow::Result<()> {
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
 /// let check = Script::pre_tool_use("if grep -q sudo; then echo 'no sudo' >&2; exit 2; fi");
 /// let runtime = Runtime::builder()
 ///     .layer(ScriptLayer::new([check.tools("Bash")]))
@@ -35,6 +28,15 @@ use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 /// assert_eq!(runtime.execute(call).await.unwrap_err().kind(), ErrorKind::Denied);
 /// # Ok(()) }
 /// ```
+///
+/// Scripts run one after another, and each sees the input as the earlier ones left it. They get the
+/// input and the result unredacted. A script that fails refuses the call or withholds its result,
+/// unless it is [advisory](Script::advisory).
+///
+/// When a script allows a call, that only means that it has no objection. Put this layer above the
+/// [`PermissionLayer`], so that the policy judges what a script rewrote.
+///
+/// The service is always ready.
 #[derive(Clone, Debug)]
 pub struct ScriptLayer {
     scripts: Arc<[Script]>,

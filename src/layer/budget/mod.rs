@@ -20,24 +20,40 @@ use crate::{ToolCall, ToolResult};
 type Estimate = dyn Fn(&ToolCall) -> u64 + Send + Sync;
 type Settle = dyn Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync;
 
-/// Limits how many calls pass, or how much they may cost, in all or in a span of time. It tells
-/// the model what to do about a call that does not pass.
+/// Limits the number or the cost of calls, either in total or in a span of time.
+///
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ErrorKind, ToolCall, layer::BudgetLayer, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let service = BudgetLayer::total(2).layer(MockTool::new());
+///
+/// let send = || service.clone().oneshot(ToolCall::from_json("search", "{}"));
+/// send().await?;
+/// send().await?;
+/// assert_eq!(send().await.unwrap_err().kind(), ErrorKind::Denied);
+/// # Ok(()) }
+/// ```
+///
+/// A call that does not fit is refused, with a message that tells the model what to do. To make
+/// calls wait instead, use tower's `RateLimit`.
 ///
 /// Each session has its own count, and calls without a session share one. All clones of the layer
-/// and of its services count together. It counts whatever it hands on, so beneath a
-/// [`RetryLayer`](super::RetryLayer) each attempt counts. To limit some tools, use
-/// [`only`](super::only()).
+/// and of its services count together. The layer counts every call that it passes on, so beneath a
+/// [`RetryLayer`](super::RetryLayer) each attempt counts.
 ///
-/// It refuses and never waits for the budget; tower's `RateLimit` is for waiting. The service
-/// passes backpressure on, and gives its permit back when it refuses or asks a store.
+/// The service passes backpressure on, and gives its permit back when it refuses or asks a store.
+///
+/// # Other budgets
 ///
 /// ```
 /// use std::time::Duration;
 /// use tower_tool::layer::{BudgetLayer, only};
 ///
-/// let for_each_session = BudgetLayer::total(200);
+/// // All sessions together may call each web tool 30 times a minute.
 /// let rate = BudgetLayer::rate(30, Duration::from_secs(60)).per_tool().across_sessions();
-/// let for_the_api = only("web_*", rate);
+/// let web = only("web_*", rate);
 ///
 /// // Each tenant may refund 50,000 cents a day. A refund that fails costs nothing.
 /// let refunds = BudgetLayer::rate(50_000, Duration::from_secs(24 * 60 * 60))

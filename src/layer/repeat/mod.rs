@@ -13,23 +13,33 @@ use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, To
 
 const ADVICE: &str = "Use the result that you have, try another way, or ask the user.";
 
-/// Warns a model that makes the same call again and again to no effect, and then refuses the call.
+/// Warns a model that keeps making the same call to no effect, and then refuses the call.
 ///
-/// Two calls are the same if the model sent the same tool and input, in any order of keys, in one
-/// session and turn. All counts start afresh with a call that is not among the last eight different
-/// ones, and with a result that differs from the last one of the same call. So running the tests
-/// after each new edit never counts, nor does polling a job that makes progress, and going round in
-/// a circle does. Any difference is taken for progress, even a time stamp. Retries, nested calls and
-/// calls that end as [`Pending`](ErrorKind::Pending) do not count.
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ErrorKind, ToolCall, layer::RepeatLayer, testing::MockTool};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let service = RepeatLayer::new().warn_at(2).refuse_at(3).layer(MockTool::new());
+///
+/// let send = || service.clone().oneshot(ToolCall::from_json("run_tests", "{}"));
+/// assert_eq!(send().await?.to_text(), "ok");
+/// assert!(send().await?.to_text().contains("you have made this same call 2 times"));
+/// assert_eq!(send().await.unwrap_err().kind(), ErrorKind::Denied);
+/// # Ok(()) }
+/// ```
+///
+/// Two calls are the same if the model sent the same tool and input within one session and turn.
+/// The order of the input's keys does not matter. Retries, nested calls and calls that end as
+/// [`Pending`](ErrorKind::Pending) are not counted.
+///
+/// Any sign of progress resets all the counts. One sign is a call that is not among the last eight
+/// different calls, so running the tests after each new edit never adds up. The other is a result
+/// that differs from the last result of the same call, so polling a job that moves on never adds up
+/// either. Any difference in the result counts as progress, even a time stamp.
 ///
 /// The service passes backpressure on, and gives its permit back when it refuses or waits for a
 /// store.
-///
-/// ```
-/// use tower_tool::layer::RepeatLayer;
-///
-/// let layer = RepeatLayer::new().warn_at(2).refuse_at(4).except("wait_*");
-/// ```
 #[derive(Clone, Debug)]
 pub struct RepeatLayer {
     warn_at: u32,

@@ -18,25 +18,36 @@ use super::redact::{Funnel, redact_result};
 use crate::service::{ResponseFuture, output_of, output_of_mut};
 use crate::{IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
-/// Shortens results and errors that are too long, keeping the head and the tail.
+/// Shortens results and errors that are too long, by cutting out their middle.
 ///
-/// The limit holds for all the text that the model reads, with the count of what was left out, and
-/// again for the JSON of a structured value. There, long strings and lists lose their middle and
-/// the shape stays. Images and sound are not cut. An error's sentence that the effect may have
-/// happened counts, but stays even if the limit is smaller than it.
+/// ```
+/// use tower::{Layer, ServiceExt};
+/// use tower_tool::{ToolCall, ToolOutput, layer::TruncateLayer, tool_fn};
 ///
-/// What it cuts it redacts first, wherever it stands, so that a cut cannot hide a secret from the
-/// [`Redactor`](crate::redact::Redactor). Readiness is as for [`RedactLayer`](super::RedactLayer).
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let log = tool_fn(|_| async { Ok(ToolOutput::text(format!("first{}last.", " ".repeat(990)))) });
+///
+/// let output = TruncateLayer::new(41).layer(log).oneshot(ToolCall::from_json("log", "{}")).await?;
+/// assert_eq!(output.to_text(), "first\n[… 990 bytes left out …]\nlast.");
+/// # Ok(()) }
+/// ```
+///
+/// The limit covers all the text that the model reads, including the marker that says how much was
+/// left out. It applies separately to the JSON of a structured value, which keeps its shape while
+/// its long strings and lists lose their middle. Images and sound are not cut. An error may end
+/// with a warning that the tool's effect may have happened. That warning counts towards the limit,
+/// but is never cut.
+///
+/// A cut through a secret would hide it from the [`Redactor`](crate::redact::Redactor). So the
+/// layer redacts a result before it cuts it, whether or not the stack has a
+/// [`RedactLayer`](super::RedactLayer).
 ///
 /// A model that writes a shortened text back would lose its middle. So a call is refused as
 /// [`Denied`](crate::ErrorKind::Denied) if its input has a marker that this layer put into the
 /// session's results. Read-only tools are exempt.
 ///
-/// ```
-/// use tower_tool::layer::TruncateLayer;
-///
-/// let layer = TruncateLayer::new(50_000).spill_to(".agent/results");
-/// ```
+/// The service passes backpressure on. An error from the inner service's `poll_ready` becomes the
+/// result of the next call, so that it is shortened too.
 #[derive(Clone, Debug)]
 pub struct TruncateLayer {
     max_bytes: usize,

@@ -17,36 +17,49 @@ use crate::call::{Awaited, Judge, PerSession, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
 use crate::util::unique;
 
-/// Lets a call pass only if a [`Policy`] allows it, or asks for it and it is approved.
+/// Lets a call pass only if a [`Policy`] allows it, or if the policy asks and the call is approved.
 ///
 /// ```
-/// use tower_tool::layer::PermissionLayer;
-/// use tower_tool::policy::{Decision, TerminalApprover};
-/// use tower_tool::{Runtime, ToolCall};
+/// use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, testing::MockTool};
+/// use tower_tool::{layer::PermissionLayer, policy::Decision};
 ///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
 /// let policy = |call: &ToolCall| match call.name() {
 ///     "read" => Decision::allow(),
 ///     "delete" => Decision::deny("nothing may be deleted"),
 ///     _ => Decision::ask("it changes something"),
 /// };
-/// let builder = Runtime::builder().permission(PermissionLayer::new(policy).approver(TerminalApprover::new()));
+/// let delete = MockTool::new();
+/// let runtime = Runtime::builder()
+///     .permission(PermissionLayer::new(policy))
+///     .tool(Tool::new("delete", delete.clone()))
+///     .start()
+///     .await?;
+///
+/// let result = runtime.execute(ToolCall::from_json("delete", "{}")).await;
+/// assert_eq!(result.unwrap_err().kind(), ErrorKind::Denied);
+/// assert_eq!(delete.call_count(), 0);
+/// # Ok(()) }
 /// ```
 ///
-/// The grant is bound to the tool and the input that were judged. If a layer further in changes
-/// either, the [`Toolbox`](crate::Toolbox) asks the policy again and runs the tool only on a plain
-/// allow. A stack with no toolbox does not, and layers inside a [`Tool`](crate::Tool) are trusted.
-/// After a wait for a person, every policy that the call has passed judges it again.
+/// A decision covers only the tool and the input that were judged. If a later layer changes either,
+/// the [`Toolbox`](crate::Toolbox) asks the policy again, and runs the tool only if the policy
+/// allows it outright. A stack without a toolbox does not notice such a change, and layers inside a
+/// [`Tool`](crate::Tool) are trusted. After a wait for a person, every policy that the call has
+/// passed judges it again.
 ///
-/// | Mode | Set by | An `ask` |
+/// The layer's mode says what happens when the policy asks:
+///
+/// | Mode | Set by | The call |
 /// |---|---|---|
 /// | background | the default | is refused at once |
 /// | background | [`approve_automatically`](Self::approve_automatically) | is approved, unless it needs a person |
-/// | interactive | [`approver`](Self::approver) | goes to a person |
-/// | delegated | [`delegate`](Self::delegate) | is handled as by the parent |
+/// | interactive | [`approver`](Self::approver) | is shown to a person |
+/// | delegated | [`delegate`](Self::delegate) | is handled as the parent layer would handle it |
 ///
-/// The mode that is set last counts, and a deny holds in every mode. An input that is no JSON
-/// object is refused before the policy sees it. In a runtime, nobody is asked about a call of an
-/// unknown tool, one against its schema, or one that a guard denies.
+/// The mode that you set last counts, and a denial holds in every mode. An input that is not a JSON
+/// object is refused before the policy sees it. In a runtime, nobody is asked about a call that
+/// names an unknown tool, breaks its tool's schema or is denied by a guard.
 ///
 /// The service passes backpressure on, and gives its permit back when it refuses or waits.
 #[derive(Clone)]
