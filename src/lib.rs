@@ -1,3 +1,16 @@
+// The pages under `docs/` link to each other's files. The first definition of a link counts, so
+// those before each page send the same links to modules in rustdoc.
+//! [approvals]: crate::policy#principals-and-approvals
+//! [events]: crate::event
+//! [guarantees]: crate::guarantees
+//! [hooks]: crate::hook
+//! [layers]: crate::layer
+//! [layers-and-policies]: crate::guides::layers_and_policies
+//! [plugins]: crate::plugins
+//! [rust-agent]: crate::guides::rust_agent
+//! [store]: crate::store
+//! [wire]: crate::wire
+//!
 #![doc = include_str!("../docs/architecture.md")]
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -14,6 +27,26 @@ pub mod event;
 #[cfg(doc)]
 #[doc = include_str!("../docs/guarantees.md")]
 pub mod guarantees {}
+/// Step-by-step guides, each of which starts from an empty folder.
+#[cfg(all(doc, feature = "rules", feature = "schema"))]
+pub mod guides {
+    /// [configuration]: crate::config
+    /// [layers]: crate::layer
+    /// [layers-and-policies]: crate::guides::layers_and_policies
+    /// [permissions]: crate::policy
+    /// [shell]: crate::Shell
+    /// [wire]: crate::wire
+    ///
+    #[doc = include_str!("../docs/guides/rust-agent.md")]
+    pub mod rust_agent {}
+
+    /// [approvals]: crate::policy#principals-and-approvals
+    /// [layers]: crate::layer
+    /// [permissions]: crate::policy
+    ///
+    #[doc = include_str!("../docs/guides/layers-and-policies.md")]
+    pub mod layers_and_policies {}
+}
 pub mod hook;
 pub mod journal;
 pub mod layer;
