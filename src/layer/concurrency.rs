@@ -38,7 +38,7 @@ pub struct ConcurrencyLayer {
 }
 
 impl ConcurrencyLayer {
-    /// Lets this many calls run at once, and at least one.
+    /// Lets this many calls run at once. A limit of zero is taken as one.
     pub fn new(calls: usize) -> Self {
         Self { calls: calls.clamp(1, Semaphore::MAX_PERMITS) }
     }
@@ -74,8 +74,8 @@ struct Place {
 struct Enclosing(Vec<Weak<Place>>);
 
 tokio::task_local! {
-    /// An extension reaches a child call on any task. This reaches a call that a tool gives to a
-    /// runtime directly.
+    /// A child call finds the enclosing places in its extensions. A call that a tool sends straight
+    /// to a runtime has no such extension, so it finds them here.
     static ENCLOSING: Enclosing;
 }
 

@@ -63,7 +63,7 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
         let (tools, skipped) = (self.tools.clone(), keep_away_from(self.tools.clone()));
         Next::from_fn(move |mut call: ToolCall| {
             if tools.matches(call.name()) {
-                // An earlier attempt, at another tool, may have gone round.
+                // An earlier attempt may have named another tool, and so have skipped the layer.
                 skipped.unbind(&call);
                 return through.run(call);
             }
@@ -78,7 +78,7 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
     }
 }
 
-/// The skipped layer may be a permission check, so it must not be possible to get behind it.
+/// Refuses a call that skipped the layer and was then redirected to one of `tools`.
 fn keep_away_from(tools: Patterns) -> Enforcer {
     Enforcer::new(move |call: &ToolCall| {
         if !tools.matches(call.name()) {

@@ -47,13 +47,13 @@ pub struct RedactLayer {
 }
 
 impl RedactLayer {
-    /// The layer.
+    /// Creates the layer.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Lets the tools whose names match take markers in their input, such as one that sends the user
-    /// a message.
+    /// Accepts markers in the input of the tools whose names match. Use this for a tool that
+    /// overwrites nothing, such as one that sends the user a message.
     #[must_use]
     pub fn allow_markers_in(self, tools: impl Into<Patterns>) -> Self {
         Self { markers: self.markers.exempting(tools.into()) }
@@ -112,7 +112,8 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Red
 
 opaque_debug!(RedactFuture<F>);
 
-/// Makes every error of a service come out of a call, since `poll_ready` has no redactor to ask.
+/// Holds an error from `poll_ready` back until the next call. Only a call has a redactor, so the
+/// error could not be redacted any earlier.
 #[derive(Debug)]
 pub(super) struct Funnel<S> {
     service: S,
@@ -150,7 +151,7 @@ impl<S: ToolService> Funnel<S> {
     }
 }
 
-/// Withholds the result if redacting fails.
+/// Redacts the result, or withholds it if redacting panics.
 pub(super) fn redact_result(
     call: &ToolCall,
     mut result: ToolResult,
@@ -172,7 +173,7 @@ pub(super) fn redact_result(
     result.map_err(|error| call.stamp(error))
 }
 
-/// Says whether anything changed.
+/// Redacts the output, and returns whether that changed anything.
 fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) -> bool {
     let redactor = &call.redactor();
     let content = changed_items(output.content(), |piece| match piece {
@@ -199,7 +200,8 @@ fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) ->
     true
 }
 
-/// Spares the bytes of a binary resource, where a chance match would break the base64.
+/// Redacts an MCP block, except for the bytes of a binary resource. A chance match there would
+/// break the base64.
 fn redact_block(redactor: &Redactor, block: &Value) -> Option<Value> {
     let (Some(blob @ Value::String(_)), Some(outer), Some(resource)) =
         (block["resource"].get("blob"), block.as_object(), block["resource"].as_object())

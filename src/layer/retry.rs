@@ -55,7 +55,7 @@ pub struct RetryLayer {
 }
 
 impl RetryLayer {
-    /// Makes at most this many attempts, the first included. The first is always made.
+    /// Makes at most this many attempts, including the first. The first is always made.
     pub fn new(attempts: u32) -> Self {
         Self {
             attempts,
@@ -66,8 +66,10 @@ impl RetryLayer {
         }
     }
 
-    /// The wait doubles from `first` up to `longest`, and a random part of up to half is taken off
-    /// each. 200 ms and 10 s by default.
+    /// Sets the wait between attempts, which starts at `first` and doubles up to `longest`.
+    ///
+    /// The defaults are 200 ms and 10 seconds. Each wait is shortened by a random amount of up to
+    /// half, so that calls which failed together do not retry together.
     #[must_use]
     pub fn backoff(mut self, first: Duration, longest: Duration) -> Self {
         (self.first_wait, self.longest_wait) = (first, longest);
@@ -81,7 +83,10 @@ impl RetryLayer {
         self
     }
 
-    /// Of the errors that are safe to repeat, repeats only those for which every `filter` is true.
+    /// Repeats a call only if `filter` returns true for its error.
+    ///
+    /// If you add several filters, all must return true. A filter cannot make the layer repeat a
+    /// call that is not safe to repeat.
     #[must_use]
     pub fn when(
         mut self,
@@ -91,7 +96,8 @@ impl RetryLayer {
         self
     }
 
-    /// Not tower's `ExponentialBackoff`, which has no jitter at one second or at its maximum.
+    /// Returns the next wait. Tower's `ExponentialBackoff` is not used, because it has no jitter at
+    /// one second or at its maximum.
     fn wait(&self, failures: u32) -> Duration {
         let full = self
             .first_wait
@@ -126,7 +132,8 @@ impl RetryLayer {
                 Ok(output) => return Ok(output),
                 Err(error) => call.stamp(error),
             };
-            // First, so that an attempt still queued somewhere cannot start after it was judged.
+            // Cancel first, so that an attempt which is still queued somewhere cannot start after
+            // we have concluded that it never did.
             attempt.cancel();
             toolbox_beneath |= attempt.started_tool();
             started |= error.started();

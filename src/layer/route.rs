@@ -43,7 +43,7 @@ pub struct RouteLayer {
 }
 
 impl RouteLayer {
-    /// A layer with no routes.
+    /// Creates a layer with no routes.
     pub fn new() -> Self {
         Self::default()
     }
@@ -55,13 +55,14 @@ impl RouteLayer {
         self
     }
 
-    /// Runs `stand_in` when a matching tool fails, panics, times out, is overloaded or is missing:
-    /// never after a refusal, bad input, a cancellation or a fatal error. It runs even if the first
-    /// tool has acted already.
+    /// Runs `stand_in` when a matching tool fails, panics, times out, is overloaded or is missing.
     ///
-    /// Several stand-ins for one tool are tried in order. The names are matched after
-    /// [`always`](Self::always), and the stand-ins' own routes are not followed. If the last one
-    /// fails too, the earlier errors are attached to its error.
+    /// The stand-in runs even if the first tool has already had an effect. It never runs after a
+    /// refusal, bad input, a cancellation or a fatal error.
+    ///
+    /// If a tool has several stand-ins, they are tried in order. If the last one fails too, the
+    /// earlier errors are attached to its error. The patterns see the name that
+    /// [`always`](Self::always) has left, and a stand-in's own routes are not followed.
     #[must_use]
     pub fn on_failure(mut self, tools: impl Into<Patterns>, stand_in: impl Into<String>) -> Self {
         self.on_failure.push((tools.into(), stand_in.into()));
@@ -84,7 +85,7 @@ impl RouteLayer {
         mut result: ToolResult,
     ) -> ToolResult {
         use ErrorKind::{Failed, Overloaded, Panicked, TimedOut, UnknownTool};
-        // What the model must know if a stand-in succeeds, and if none does.
+        // The model gets the warnings if a stand-in succeeds, and the failures if none does.
         let (mut warnings, mut failures) = (Vec::new(), Vec::new());
         let mut started = false;
         for stand_in in self.fallbacks(call.name()) {
@@ -94,7 +95,7 @@ impl RouteLayer {
             {
                 break;
             }
-            // So that the first tool cannot start late, beside its stand-in.
+            // Otherwise the first tool could start late, and run beside its stand-in.
             tried.cancel();
             let error = call.stamp(error.clone());
             started |= error.started();

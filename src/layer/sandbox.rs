@@ -55,12 +55,12 @@ pub struct SandboxLayer {
     shell: String,
     arg: String,
     network: bool,
-    /// The variables that are passed on, if not all.
+    /// The variables that are passed on. `None` passes all of them.
     env: Option<Vec<String>>,
     paths: Vec<(PathBuf, Access)>,
 }
 
-/// From the most to the least.
+/// Ordered from the most access to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Access {
     Write,
@@ -69,7 +69,7 @@ enum Access {
 }
 
 impl SandboxLayer {
-    /// A sandbox in which nothing is writable.
+    /// Creates a sandbox in which nothing is writable.
     pub fn new() -> Self {
         // Looked up now, so that no command can plant a `bwrap` of its own for the next one.
         let search = std::env::var_os("PATH").unwrap_or_default();
@@ -86,8 +86,10 @@ impl SandboxLayer {
         }
     }
 
-    /// Lets the command write in a folder. Here and below, a path may begin with `~`, and a relative
-    /// one counts from the working folder of this process.
+    /// Lets the command write in a folder.
+    ///
+    /// In this and the other methods, a path may begin with `~`. A relative path counts from the
+    /// working folder of this process.
     pub fn writable(self, folder: impl AsRef<Path>) -> Self {
         // Resolved now, so that a link made later cannot move it.
         let folder = absolute(folder.as_ref());
@@ -100,7 +102,8 @@ impl SandboxLayer {
         self.with(absolute(path.as_ref()), Access::Read)
     }
 
-    /// As [`protect`](Self::protect), but the command cannot read it either.
+    /// Protects a file or folder as [`protect`](Self::protect) does, and also keeps the command
+    /// from reading it.
     pub fn hide(self, path: impl AsRef<Path>) -> Self {
         self.with(absolute(path.as_ref()), Access::Hidden)
     }
@@ -116,13 +119,14 @@ impl SandboxLayer {
         self
     }
 
-    /// Keeps the tool's environment variables from the command, but for `PATH` and those named in
-    /// [`pass_env`](Self::pass_env).
+    /// Hides the tool's environment variables from the command, except for `PATH` and those named
+    /// in [`pass_env`](Self::pass_env).
     pub fn clear_env(self) -> Self {
         self.pass_env::<String>([])
     }
 
-    /// As [`clear_env`](Self::clear_env), and passes these of the tool's variables on.
+    /// Passes these of the tool's environment variables to the command, and hides the rest as
+    /// [`clear_env`](Self::clear_env) does.
     pub fn pass_env<N: Into<String>>(mut self, names: impl IntoIterator<Item = N>) -> Self {
         self.env
             .get_or_insert_with(|| vec!["PATH".into()])
@@ -130,19 +134,19 @@ impl SandboxLayer {
         self
     }
 
-    /// The argument that holds the command. `command` by default.
+    /// Names the argument that holds the command. The default is `command`.
     pub fn arg(mut self, name: impl Into<String>) -> Self {
         self.arg = name.into();
         self
     }
 
-    /// The shell that runs the command inside. `bash` by default.
+    /// Sets the shell that runs the command inside the sandbox. The default is `bash`.
     pub fn shell(mut self, shell: impl Into<String>) -> Self {
         self.shell = shell.into();
         self
     }
 
-    /// Where bubblewrap is, if not on the `PATH`.
+    /// Sets the path of bubblewrap. By default it is looked up on the `PATH`.
     pub fn program(mut self, bwrap: impl AsRef<Path>) -> Self {
         self.program = Some(absolute(bwrap.as_ref()));
         self
@@ -195,7 +199,8 @@ impl SandboxLayer {
         add(&["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
         add(&["--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]);
         add(&["--setenv", "TMPDIR", "/dev/shm"]);
-        // Sockets live in these two, and a read-only mount does not stop a connection to one.
+        // `/tmp` and `/run` are hidden below, because sockets live there and a read-only mount does
+        // not stop a connection to a socket.
         let mut mounts = self.mounts()?;
         let is_chosen = |folder: &Path| folder.ancestors().any(|it| mounts.contains_key(it));
         let mut unchosen = None;
@@ -233,7 +238,7 @@ impl SandboxLayer {
                 }
             }
         }
-        // Last, since the mount points within them had to be made first.
+        // These become read-only last, because the mount points within them had to be made first.
         emptied.iter().for_each(|folder| add(&["--remount-ro", folder]));
         add(&["--"]);
         Ok(words)

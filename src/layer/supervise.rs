@@ -32,7 +32,7 @@ use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 pub struct SuperviseLayer;
 
 impl SuperviseLayer {
-    /// The layer.
+    /// Creates the layer.
     pub fn new() -> Self {
         Self
     }
@@ -71,7 +71,7 @@ impl<S: ToolService> Service<ToolCall> for Supervise<S> {
 pin_project! {
     /// The future of [`Supervise`].
     pub struct SuperviseFuture<F> {
-        // `None` if the call came cancelled.
+        // `None` if the call was already cancelled when it arrived.
         #[pin]
         inner: Option<F>,
         scope: CancelScope,
@@ -95,7 +95,7 @@ impl<F: Future<Output = ToolResult>> Future for SuperviseFuture<F> {
                 outcome.into_result(ToolError::cancelled)
             }
         };
-        // A destructor is users' code too.
+        // Dropping the future runs the user's destructors, which may panic.
         let _ = unwind::catch(|| this.inner.set(None));
         Poll::Ready(result.map_err(|error| this.scope.call().stamp(error)))
     }

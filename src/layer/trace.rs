@@ -48,7 +48,7 @@ pub struct TraceLayer {
 }
 
 impl TraceLayer {
-    /// Spans with names, ids and outcomes, but no content.
+    /// Creates a layer whose spans have names, ids and outcomes, but no inputs or results.
     pub fn new() -> Self {
         Self::default()
     }
@@ -91,7 +91,8 @@ pub struct Trace<S> {
     shown: TraceLayer,
 }
 
-/// Travels with a call to its children. Weak, or a tool that keeps its call would keep the span open.
+/// The span of a call, which its child calls find in their extensions. The reference is weak, so
+/// that a tool which keeps its call does not keep the span open.
 struct Enclosing(Weak<Span>);
 
 impl<S: ToolService> Service<ToolCall> for Trace<S> {
@@ -127,7 +128,8 @@ impl<S: ToolService> Service<ToolCall> for Trace<S> {
 }
 
 fn open(call: &ToolCall, agent: Option<&str>) -> Span {
-    // Runs only if someone wants the span. Subscribers print some fields as they are.
+    // This runs only if a subscriber wants the span. Some subscribers print fields unescaped, so
+    // control characters are escaped here.
     let label = |text: &str| {
         Printable(&call.redactor().with_detail(Detail::Summary).view_text(text)).to_string()
     };

@@ -1,4 +1,4 @@
-//! Whose count a call goes to.
+//! Choosing which count a call is charged to.
 
 use std::sync::Arc;
 

@@ -100,7 +100,8 @@ fn with_entry<T: Default, R>(
 }
 
 impl Keys {
-    /// Frees idle keys. It looks once in each lifetime, so each key is looked at about twice.
+    /// Frees idle keys. This scans the keys once in each `lifetime`, so an idle key is scanned
+    /// about twice.
     fn sweep(&mut self, lifetime: Duration) {
         let now = Instant::now();
         if now - *self.last_sweep.get_or_insert(now) >= lifetime {

@@ -98,36 +98,39 @@ impl BudgetLayer {
         Self { window: (calls > 0).then_some(window), ..Self::total(calls) }
     }
 
-    /// Counts each tool apart.
+    /// Keeps a separate count for each tool.
     #[must_use]
     pub fn per_tool(mut self) -> Self {
         self.per_tool = true;
         self
     }
 
-    /// Counts all sessions together. A budget by principal, attribute or key does so already.
+    /// Keeps one count for all sessions. This has no effect on a budget by principal, attribute or
+    /// key, which already spans sessions.
     #[must_use]
     pub fn across_sessions(self) -> Self {
         if self.key.is_chosen_by_host() { self } else { self.keyed_by(Key::All) }
     }
 
-    /// Counts each [`Principal`](crate::Principal) apart, over all its sessions.
+    /// Keeps a separate count for each [`Principal`](crate::Principal), across all its sessions.
     ///
-    /// Principals are told apart by their id and attributes, so one id in two tenants has two
-    /// counts, and joining a group gives no new one. Calls without a principal share a count.
+    /// A principal is identified by its id and its attributes. So the same id in two tenants has
+    /// two counts, but joining a group does not start a new one. Calls without a principal share
+    /// one count.
     #[must_use]
     pub fn per_principal(self) -> Self {
         self.keyed_by(Key::Principal)
     }
 
-    /// Counts each value of a principal's attribute apart, such as each tenant. Calls without that
-    /// attribute share a count.
+    /// Keeps a separate count for each value of a principal's attribute, such as each tenant. Calls
+    /// without that attribute share one count.
     #[must_use]
     pub fn per_attribute(self, name: impl Into<String>) -> Self {
         self.keyed_by(Key::Attribute(name.into().into()))
     }
 
-    /// Counts each result of `key` apart. If it panics, the call is refused.
+    /// Keeps a separate count for each string that `key` returns. If `key` panics, the call is
+    /// refused.
     #[must_use]
     pub fn per_key(self, key: impl Fn(&ToolCall) -> String + Send + Sync + 'static) -> Self {
         self.keyed_by(Key::Custom(Arc::new(key)))
@@ -137,30 +140,35 @@ impl BudgetLayer {
         Self { ledgers: Ledgers::new(&key), key, ..self }
     }
 
-    /// Frees a total's count once no call has come for it in `idle`, so that it starts afresh.
+    /// Forgets the count of a [`total`](Self::total) after no call has come for `idle`, so that it
+    /// starts again from zero.
     ///
-    /// The default is 30 days for a principal, an attribute or a key, and for a session that is
-    /// [counted in a store](Self::counted_in). Other totals are kept, and `Duration::MAX` keeps
-    /// any. A rate's count is always freed when its window is empty.
+    /// The default is 30 days for a count by principal, attribute or key, and for a session's count
+    /// that is [kept in a store](Self::counted_in). Other totals are not forgotten by default. Pass
+    /// `Duration::MAX` to keep any total for ever. A rate's count is always forgotten once its
+    /// window is empty.
     #[must_use]
     pub fn forget_after(mut self, idle: Duration) -> Self {
         self.forget_after = Some(idle);
         self
     }
 
-    /// Charges each call what `estimate` says in place of 1, in the unit of the limit, such as
-    /// tokens or cents. A call passes only if all of its cost fits. If `estimate` panics, the call
-    /// is refused.
+    /// Charges each call the cost that `estimate` returns, instead of 1.
+    ///
+    /// The cost has the same unit as the limit, such as tokens or cents. A call passes only if its
+    /// whole cost fits. If `estimate` panics, the call is refused.
     #[must_use]
     pub fn cost(mut self, estimate: impl Fn(&ToolCall) -> u64 + Send + Sync + 'static) -> Self {
         self.estimate = Some(Arc::new(estimate));
         self
     }
 
-    /// Replaces a call's cost with what `actual` says once the call has ended. That may overdraw
-    /// the budget, which then refuses later calls. In a rate, the new cost counts from then on.
+    /// Corrects a call's cost to what `actual` returns, once the call has ended.
     ///
-    /// The first cost stands if `actual` gives `None` or panics, or if the call is dropped.
+    /// This may overdraw the budget, which then refuses later calls. In a rate, the corrected cost
+    /// counts from the time of the correction.
+    ///
+    /// The estimate stands if `actual` returns `None` or panics, or if the call is dropped.
     #[must_use]
     pub fn settle(
         mut self,
@@ -170,17 +178,18 @@ impl BudgetLayer {
         self
     }
 
-    /// Keeps the counts in `store`, where they hold over restarts and between processes.
+    /// Keeps the counts in `store`, so that they survive a restart and several processes can share
+    /// them.
     ///
-    /// Layers with the same `name` count together, so give each budget its own. A budget for each
-    /// session goes by the session's id. If the store fails, the call is refused.
+    /// Layers with the same `name` count together, so give each budget its own name. A session's
+    /// count is found by the session's id. If the store fails, the call is refused.
     #[must_use]
     pub fn counted_in(mut self, store: impl BudgetStore, name: impl Into<String>) -> Self {
         self.shared = Some(Shared::new(store, name.into()));
         self
     }
 
-    /// How long a count is kept after its last call, unless that is for good.
+    /// How long a count is kept after its last call. `None` keeps it for ever.
     fn lifetime(&self) -> Option<Duration> {
         const DEFAULT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
         // Nothing else frees these: a store does not hear that a session has closed.

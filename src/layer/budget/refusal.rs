@@ -55,7 +55,7 @@ impl BudgetLayer {
     }
 }
 
-/// For a panic in one of the host's functions, or in its store.
+/// The error for a panic in one of the host's functions, or in its store.
 pub(super) fn failed(panic: impl Into<tower::BoxError>) -> ToolError {
     ToolError::new(ErrorKind::InterceptorFailed, "The call was refused because its budget failed.")
         .with_cause(panic)

@@ -20,8 +20,8 @@ pub trait BudgetStore: Send + Sync + 'static {
     /// call, and the model reads it.
     fn spend(&self, charge: &Charge) -> impl Future<Output = Result<Spend, ToolError>> + Send;
 
-    /// Replaces the cost of a charge that was granted with `cost`, whatever the limit. An error is
-    /// logged, and leaves the call's result as it is.
+    /// Changes the cost of a granted charge to `cost`, even if that exceeds the limit. An error is
+    /// logged, and does not change the call's result.
     fn settle(
         &self,
         charge: &Charge,
@@ -41,7 +41,7 @@ pub enum Spend {
     Wait(Duration),
 }
 
-/// What one call wants from a budget.
+/// The cost of one call, with the count and the limit that it is charged against.
 #[derive(Clone)]
 pub struct Charge {
     id: u64,
@@ -64,8 +64,10 @@ impl Charge {
         &self.budget
     }
 
-    /// Whose count it is: the session, principal or key, and the tool if tools are counted apart.
-    /// It can hold a principal's attributes, so keep a hash of it.
+    /// Identifies the count within its budget, by session, principal or custom key, and by tool if
+    /// each tool has its own count.
+    ///
+    /// The key can contain a principal's attributes, so store a hash of it.
     pub fn key(&self) -> &str {
         &self.key
     }
@@ -85,7 +87,8 @@ impl Charge {
         self.window
     }
 
-    /// How long the count is kept after its last charge, granted or not. `None` is for good.
+    /// How long to keep the count after its last charge, whether or not that was granted. `None`
+    /// means for ever.
     pub fn forget_after(&self) -> Option<Duration> {
         self.forget_after
     }

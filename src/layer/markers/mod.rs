@@ -17,8 +17,8 @@ use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
 
 /// How many different markers of one kind a session remembers.
 const REMEMBERED: usize = 4096;
-/// What stands under these is looked for and not written, also by a tool that does not say that it
-/// is read-only.
+/// These fields hold text to search for, which is never written. So they are exempt even if the
+/// tool is not declared read-only.
 const SEARCH_FIELDS: [&str; 2] = ["pattern", "regex"];
 
 /// The markers that one layer has put into results. Clones share them.
@@ -51,7 +51,7 @@ impl Issued {
 }
 
 impl Markers {
-    /// Markers of their own, which also let calls of these tools pass.
+    /// Returns a new, empty set of markers that also exempts these tools.
     pub(super) fn exempting(&self, tools: Patterns) -> Self {
         let exempt = self.0.exempt.iter().cloned().chain([tools]).collect();
         Self(Arc::new(Shared { exempt, ..Shared::default() }))
@@ -100,7 +100,8 @@ impl Markers {
         Some(ToolError::new(ErrorKind::Denied, reason?))
     }
 
-    /// Once a session's memory is full, any marker may be one that it could not take.
+    /// A session's set stops growing when it is full. From then on any marker may be one that was
+    /// not recorded, so all of them count as issued.
     fn was_issued(&self, call: &ToolCall, marker: &Marker) -> bool {
         let hash = self.0.hasher.hash_one(marker);
         self.0.sessions.with(call, |issued| {

@@ -19,7 +19,8 @@ pub(super) fn of_call(call: &ToolCall) -> u64 {
     hash.finish()
 }
 
-/// What tells one run of a call from the next. Only an observed call has that.
+/// Tells one run of a call from the next. Only a call in a runtime or under an `ObserveLayer` has
+/// the ids for that.
 pub(super) fn of_run(call: &ToolCall) -> Option<u64> {
     let mut hash = StableHasher::new();
     (call.runtime_id()?, call.id()).hash(&mut hash.0);

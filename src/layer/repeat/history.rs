@@ -12,9 +12,10 @@ use crate::{ErrorKind, ToolCall, ToolResult};
 /// How many different calls a loop may go through and still be noticed.
 const LONGEST_LOOP: usize = 8;
 
-/// What a [`RepeatLayer`](super::RepeatLayer) knows of one session: counts and hashes for its last
-/// eight different calls, and no input or result. As JSON it takes under a kilobyte, and later
-/// releases read it.
+/// What a [`RepeatLayer`](super::RepeatLayer) remembers of one session.
+///
+/// It holds counts and hashes for the last eight different calls, and no inputs or results. Its
+/// JSON takes under a kilobyte, and later releases can read it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RepeatHistory {
     /// The newest first.
@@ -90,7 +91,8 @@ impl RepeatHistory {
         match outcome {
             Outcome::Answered(result) => {
                 if entry.last_result.replace(result).is_some_and(|last| last != result) {
-                    // All counts, since the pause between two polls is a repeated call too.
+                    // Reset all counts, because the call that waits between two polls is repeated
+                    // too.
                     self.start_afresh();
                     self.calls[at].times = 1;
                 }
@@ -109,9 +111,10 @@ impl RepeatHistory {
     }
 }
 
-/// Keeps each session's [`RepeatHistory`] outside the process, for
-/// [`RepeatLayer::with_store`](super::RepeatLayer::with_store). The layer has the rule, and the
-/// store only loads and saves.
+/// Keeps each session's [`RepeatHistory`] outside the process.
+///
+/// Pass it to [`RepeatLayer::with_store`](super::RepeatLayer::with_store). The layer decides what
+/// counts as a repeat, so the store only has to load and save.
 ///
 /// ```
 /// use std::collections::HashMap;
@@ -139,9 +142,11 @@ impl RepeatHistory {
 /// let layer = RepeatLayer::new().with_store(Table::default());
 /// ```
 pub trait RepeatStore: Send + Sync + 'static {
-    /// Loads the history of the call's session, or the default one if there is none, applies
-    /// `change` and saves it, all as one atomic step. To try again, load again and call `change`
-    /// again.
+    /// Loads the history of the call's session, applies `change` to it and saves it, in one atomic
+    /// step.
+    ///
+    /// Use the default history if the session has none yet. To retry after a conflict, load the
+    /// history again and call `change` again.
     fn update(
         &self,
         call: &ToolCall,

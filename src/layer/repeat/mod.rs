@@ -56,7 +56,7 @@ enum Histories {
 }
 
 impl RepeatLayer {
-    /// Warns from the third time on, and refuses the fifth.
+    /// Creates a layer that warns from the third identical call, and refuses from the fifth.
     pub fn new() -> Self {
         Self {
             warn_at: 3,
@@ -67,15 +67,16 @@ impl RepeatLayer {
         }
     }
 
-    /// From this time on, the result carries a warning. The first time never does.
+    /// Adds a warning to the result once the same call has been made this many times. A value below
+    /// 2 is taken as 2.
     #[must_use]
     pub fn warn_at(mut self, time: u32) -> Self {
         self.warn_at = time.max(2);
         self
     }
 
-    /// From this time on, the call is refused as [`Denied`](ErrorKind::Denied). The first time
-    /// never is.
+    /// Refuses a call as [`Denied`](ErrorKind::Denied) once it has been made this many times. A
+    /// value below 2 is taken as 2.
     #[must_use]
     pub fn refuse_at(mut self, time: u32) -> Self {
         self.refuse_at = time.max(2);

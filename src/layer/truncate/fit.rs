@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::value::{self, json_len};
 use crate::{Content, ToolOutput};
 
-/// Whether the text, and apart from it the structured value, take at most `room` bytes.
+/// Whether the text and the structured value each take at most `room` bytes.
 pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
     let structured = output.structured().map_or(0, |value| json_len(value, room));
     let body = match output.content() {

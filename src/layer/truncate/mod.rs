@@ -58,41 +58,46 @@ pub struct TruncateLayer {
 }
 
 impl TruncateLayer {
-    /// The limit, in bytes of UTF-8.
+    /// Creates a layer with this limit, in bytes of UTF-8.
     pub fn new(max_bytes: usize) -> Self {
         Self { max_bytes, folder: None, retention: None, markers: Markers::default() }
     }
 
     /// Saves the whole redacted text of each shortened result to a new file in `folder`, and tells
-    /// the model where. The folder is made if need be, and on Unix only their owner can read
-    /// the files. They stay unless you set [`spill_max_bytes`](Self::spill_max_bytes) or
+    /// the model its path.
+    ///
+    /// The folder is created if it is missing. On Unix, only the owner can read the files. They are
+    /// kept unless you set [`spill_max_bytes`](Self::spill_max_bytes) or
     /// [`spill_max_age`](Self::spill_max_age).
     ///
-    /// If the file cannot be written, or naming it would take over half of the limit, the result
-    /// is only shortened, and the trail says why.
+    /// If the file cannot be written, or if its path would take over half of the limit, the result
+    /// is shortened without being saved. The trail then says why.
     #[must_use]
     pub fn spill_to(mut self, folder: impl Into<PathBuf>) -> Self {
         self.folder = Some(folder.into().into());
         self
     }
 
-    /// Whenever a result is saved, removes the oldest ones until all fit into `bytes`. A result that
-    /// is larger by itself is not saved. Only files named as ours are, `result-XXXXXX.txt`, count.
+    /// Limits the total size of the saved results.
+    ///
+    /// Each time a result is saved, the oldest ones are removed until all fit into `bytes`. A
+    /// result that is larger than that by itself is not saved. Only files named `result-XXXXXX.txt`
+    /// are counted or removed.
     #[must_use]
     pub fn spill_max_bytes(mut self, bytes: u64) -> Self {
         Arc::make_mut(self.retention.get_or_insert_default()).max_bytes = Some(bytes);
         self
     }
 
-    /// Whenever a result is saved, removes those that are older than `age`.
+    /// Removes the saved results that are older than `age`, each time a new one is saved.
     #[must_use]
     pub fn spill_max_age(mut self, age: Duration) -> Self {
         Arc::make_mut(self.retention.get_or_insert_default()).max_age = Some(age);
         self
     }
 
-    /// Lets the tools whose names match take markers in their input, such as one that sends the user
-    /// a message.
+    /// Accepts markers in the input of the tools whose names match. Use this for a tool that
+    /// overwrites nothing, such as one that sends the user a message.
     #[must_use]
     pub fn allow_markers_in(mut self, tools: impl Into<Patterns>) -> Self {
         self.markers = self.markers.exempting(tools.into());

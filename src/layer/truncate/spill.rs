@@ -20,7 +20,8 @@ pub(super) struct Retention {
     pub(super) max_age: Option<Duration>,
 }
 
-/// Gives the note for the model, which may take at most `room` bytes.
+/// Saves the output, and returns the note that tells the model where. The note may take at most
+/// `room` bytes.
 pub(super) async fn save(
     folder: Arc<Path>,
     retention: Retention,
@@ -50,7 +51,7 @@ fn write(
     std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
     folders.recursive(true).create(&folder)?;
 
-    // New, private, and removed again by any early return.
+    // The file is new and private, and any early return removes it again.
     let mut file = tempfile::Builder::new()
         .prefix(PREFIX)
         .rand_bytes(RANDOM_CHARACTERS)

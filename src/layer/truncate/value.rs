@@ -46,7 +46,7 @@ impl io::Write for Counter {
 
 pub(super) struct Shrunk {
     pub(super) value: Value,
-    /// Entries of lists and objects.
+    /// How many entries of lists and objects were left out.
     pub(super) left_out: usize,
 }
 
@@ -107,7 +107,8 @@ impl Copier {
         }
     }
 
-    /// The first and last entries, `most` in all. Pays for their brackets and commas.
+    /// Returns the first and the last entries, `most` in all, and takes their brackets and commas
+    /// out of the room.
     fn ends<I>(&mut self, all: I, most: usize) -> Option<impl Iterator<Item = I::Item> + use<I>>
     where
         I: ExactSizeIterator + DoubleEndedIterator,
