@@ -1,5 +1,7 @@
 //! The observer channel.
 //!
+//! [journal]: crate::journal
+//!
 #![doc = include_str!("../../docs/events.md")]
 
 mod bus;

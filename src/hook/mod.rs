@@ -1,5 +1,9 @@
 //! Typed hook points.
 //!
+//! [approvals]: crate::policy#principals-and-approvals
+//! [events]: crate::event
+//! [plugins]: crate::plugins
+//!
 #![doc = include_str!("../../docs/hooks.md")]
 
 mod dispatch;

@@ -5,6 +5,12 @@
 //!
 #![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
 //!
+//! [batches]: crate::layer#batches
+//! [configuration]: crate::config
+//! [layers-and-policies]: crate::guides::layers_and_policies
+//! [permissions]: crate::policy
+//! [store]: crate::store
+//!
 #![doc = include_str!("../../docs/approvals.md")]
 
 mod answer;

@@ -1,5 +1,8 @@
 //! The JSON that model providers speak.
 //!
+//! [architecture-tools]: crate#tools
+//! [rust-agent]: crate::guides::rust_agent
+//!
 #![doc = include_str!("../../docs/wire.md")]
 
 mod anthropic;

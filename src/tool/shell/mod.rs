@@ -17,6 +17,10 @@ use crate::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_f
 
 /// A tool that runs command lines.
 ///
+/// [events]: crate::event
+/// [layers]: crate::layer
+/// [sandbox]: crate::layer::SandboxLayer
+///
 #[doc = include_str!("../../../docs/shell.md")]
 #[derive(Clone)]
 #[must_use]
