@@ -7,7 +7,7 @@ use tower::{Layer, Service};
 
 use super::markers::Markers;
 use crate::redact::Redactor;
-use crate::service::{ResponseFuture, output_of_mut, poll_ready};
+use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready};
 use crate::util::changes::{changed_items, owned};
 use crate::util::unwind;
 use crate::{
@@ -106,7 +106,9 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Red
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
         let result = ready!(this.inner.poll(cx));
-        Poll::Ready(redact_result(this.call, result, this.markers))
+        let result = redact_result(this.call, result, this.markers);
+        this.markers.record_excerpt(this.call, output_of(&result));
+        Poll::Ready(result)
     }
 }
 

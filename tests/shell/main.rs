@@ -3,6 +3,8 @@
 mod progress;
 #[cfg(all(unix, feature = "shell"))]
 mod tool;
+#[cfg(all(unix, feature = "shell"))]
+mod write_back;
 
 use tower_tool::event::Subscription;
 use tower_tool::event::payload::ToolProgress;

@@ -93,8 +93,10 @@ async fn characters_survive_the_reads_and_other_bytes_are_replaced() {
 #[tokio::test]
 async fn long_output_keeps_its_ends_and_shows_no_half_of_a_secret() {
     let line = format!("echo first {0}; yes | head -c 1000000; echo {0} last", token());
-    let text = run(Shell::new(".").max_output(40), &line).await.unwrap().to_text();
+    let output = run(Shell::new(".").max_output(40), &line).await.unwrap();
+    let text = output.content()[0].as_text().unwrap();
     assert_eq!(text, "first [REDACTED]\n[… 1000053 bytes left out …]\n[REDACTED] last\n");
+    assert!(output.context()[0].starts_with("Only the start and the end"));
 }
 
 #[test]

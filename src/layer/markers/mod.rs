@@ -20,6 +20,8 @@ const REMEMBERED: usize = 4096;
 /// These fields hold text to search for, which is never written. So they are exempt even if the
 /// tool is not declared read-only.
 const SEARCH_FIELDS: [&str; 2] = ["pattern", "regex"];
+/// How the notes begin that mark an excerpt: that of the shell tool, and that of a timeout.
+const EXCERPT_NOTES: [&str; 2] = ["Only the start and the end of the output", "The output so far:"];
 
 /// The markers that one layer has put into results. Clones share them.
 #[derive(Clone, Default)]
@@ -69,9 +71,24 @@ impl Markers {
         find::in_output(output, &mut |marker, _| *added.entry(marker).or_default() -= 1);
         change(output);
         find::in_output(output, &mut |marker, _| *added.entry(marker).or_default() += 1);
+        self.remember(call, added.into_iter().filter(|(_, count)| *count > 0).map(|(it, _)| it));
+    }
+
+    /// Remembers all markers of an excerpt. It was cut and redacted further in, so its markers
+    /// would otherwise pass for the tool's own text.
+    pub(super) fn record_excerpt(&self, call: &ToolCall, output: &ToolOutput) {
+        let is_excerpt = |note: &String| EXCERPT_NOTES.iter().any(|start| note.starts_with(start));
+        if output.context().iter().any(is_excerpt) {
+            let mut found = HashSet::new();
+            find::in_output(output, &mut |marker, _| _ = found.insert(marker));
+            self.remember(call, found);
+        }
+    }
+
+    fn remember(&self, call: &ToolCall, markers: impl IntoIterator<Item = Marker>) {
         self.0.sessions.with(call, |issued| {
-            for (marker, _) in added.iter().filter(|(_, count)| **count > 0) {
-                let hashes = issued.like(marker);
+            for marker in markers {
+                let hashes = issued.like(&marker);
                 if hashes.len() < REMEMBERED {
                     hashes.insert(self.0.hasher.hash_one(marker));
                 }

@@ -203,6 +203,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tru
         }
         let (call, limit) = (&*this.call, &*this.limit);
         let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
+        limit.markers.record_excerpt(call, output_of(&result));
         if limit.allows(&result) {
             return Poll::Ready(result);
         }

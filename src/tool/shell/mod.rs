@@ -15,6 +15,10 @@ use crate::redact::Excerpt;
 use crate::util::text::quoted;
 use crate::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
+/// The layers that refuse to write a marker back know a cut result by the start of this note.
+const CUT_NOTE: &str = "Only the start and the end of the output are shown. To read the rest, \
+    filter it or send it to a file.";
+
 /// A tool that runs command lines.
 ///
 /// [events]: crate::event
@@ -57,19 +61,19 @@ impl Shell {
         self
     }
 
-    /// The shell, which must take `-c`. `bash` by default.
+    /// Sets the shell that runs the commands. It must take `-c`, and is `bash` by default.
     pub fn program(mut self, shell: impl Into<OsString>) -> Self {
         self.program = shell.into();
         self
     }
 
-    /// How many bytes of output a result keeps, half from each end. 32 KiB by default.
+    /// Sets how many bytes of output a result keeps, half from each end. The default is 32 KiB.
     pub fn max_output(mut self, bytes: usize) -> Self {
         self.max_output = bytes;
         self
     }
 
-    /// The tool, under this name. Its one argument is `command`.
+    /// Makes a tool of this name, whose one argument is `command`.
     pub fn into_tool(self, name: impl Into<String>) -> Tool {
         let description = format!(
             "Runs a command line with {} in {}, and gives what it prints. Each command starts anew \
@@ -99,14 +103,17 @@ impl Shell {
         command.args(["-c", "--", line]).current_dir(&self.folder).env_clear().envs(&self.env);
         let process = process::Process::start(command).map_err(|error| self.not_started(error))?;
 
-        let mut output = Excerpt::new(self.max_output);
+        let (mut output, mut printed) = (Excerpt::new(self.max_output), 0_usize);
         let work = process.finish(|text| {
             output.push(text);
+            printed = printed.saturating_add(text.len());
             call.report_output(text);
         });
         let status = call.cancellation().run_until_cancelled(work).await;
         let status = status.ok_or_else(ToolError::cancelled)??;
-        result(ToolOutput::text(output.to_text(&call.redactor())), status)
+        let output = ToolOutput::text(output.to_text(&call.redactor()));
+        let is_cut = printed / 2 > self.max_output / 2;
+        result(if is_cut { output.with_context(CUT_NOTE) } else { output }, status)
     }
 
     fn not_started(&self, error: io::Error) -> ToolError {
