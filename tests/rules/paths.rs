@@ -176,3 +176,19 @@ fn what_cannot_be_resolved_needs_a_person() {
     let many = |count| answer(&rules, "read", json!({"paths": Value::from(vec!["app/a"; count])}));
     assert_eq!([many(1000), many(1001)], ["allow", "person"]);
 }
+
+#[test]
+fn a_file_address_can_be_denied_but_a_folders_allow_rule_does_not_cover_it() {
+    let project = Project::new();
+    let rules = project.rules(Effect::Ask, sample_rules());
+    for argument in ["path", "uri", "url"] {
+        let judge = |path: &str| {
+            let address = format!("file://{}/{path}", project.root.display());
+            answer(&rules, "read", json!({ argument: address }))
+        };
+        assert_eq!([".env", "app/../.env", "app/notes"].map(judge), ["deny"; 3]);
+        assert_eq!(["app/..\\.env", ".e\tnv", ".e\nnv"].map(judge), ["person"; 3]);
+        // A tool that takes the address for a name would work in a folder called `file:`.
+        assert_eq!(judge("app/a.txt"), "ask");
+    }
+}

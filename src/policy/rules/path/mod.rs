@@ -39,7 +39,8 @@ const MAX_LINKS: usize = 40;
 pub struct WorkingFolders(Vec<PathBuf>);
 
 impl WorkingFolders {
-    /// Each is absolute, or counts from the root. With none, paths count from the root.
+    /// Takes folders that are absolute or that count from the root. If there are none, paths count
+    /// from the root.
     pub fn new(folders: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         Self(folders.into_iter().map(Into::into).collect())
     }
@@ -146,8 +147,9 @@ impl<'a> Lookup<'a> {
         }
         let tidied = text.trim().trim_matches(['"', '\'']);
         let local = local_file(tidied).map(|path| path.replace("%20", " "));
-        if text.contains('\0') || local.as_ref().is_some_and(|path| path.contains(['%', '?', '#']))
-        {
+        // A parser of addresses reads a backslash as a slash, and drops tabs and line breaks.
+        let is_escaped = |path: &String| path.contains(['%', '?', '#', '\\', '\t', '\n', '\r']);
+        if text.contains('\0') || local.as_ref().is_some_and(is_escaped) {
             target.doubt = Some("a path has an escape or a zero byte in it");
         }
         let from_home = ["$HOME", "${HOME}"].iter().find_map(|home| tidied.strip_prefix(home));
