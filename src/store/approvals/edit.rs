@@ -7,34 +7,28 @@ use serde_json::Value;
 
 use super::Approval;
 use super::approval::WHOLE_BYTES;
-use crate::redact::Redactor;
+use crate::ToolCall;
+use crate::redact::{MARKER, Redactor};
 use crate::util::json;
 
-/// What a redactor leaves in place of a secret.
-const MARKER: &str = "[REDACTED]";
-
-/// The deepest input that a call may have.
-const LEVELS: usize = 64;
-
 /// Says why `edit` cannot be kept as the answer to `approval`.
-pub(super) fn check(
-    edit: &Value,
-    approval: &Approval,
-    redactor: &Redactor,
-) -> Result<(), &'static str> {
-    if !approval.input_is_whole() {
-        Err("only a summary of the input was kept, so it cannot be edited")
+pub(super) fn check(edit: &Value, approval: &Approval, redactor: &Redactor) -> Result<(), String> {
+    let why = if !approval.input_is_whole() {
+        "only a summary of the input was kept, so it cannot be edited"
     } else if !edit.is_object() {
-        Err("the edited input must be a JSON object")
-    } else if json::size_within(edit, LEVELS).is_none_or(|size| size.content > WHOLE_BYTES) {
-        Err("the edited input is larger than 256 KiB or nests deeper than 64 levels")
+        "the edited input must be a JSON object"
+    } else if let Err(error) = ToolCall::new(approval.tool(), edit.clone()).check_input() {
+        return Err(format!("no call could have the edited input. {error}"));
+    } else if json::size(edit) > WHOLE_BYTES {
+        "the edited input is larger than 256 KiB"
     } else if *redactor.redact_value(edit) != *edit {
-        Err("the edited input holds a secret, which the store will not keep")
+        "the edited input holds a secret, which the store will not keep"
     } else if approval.input_is_redacted() && !can_restore(edit, Some(approval.input())) {
-        Err("a value that holds [REDACTED] must stay as it was shown, or be replaced entirely")
+        "a value that holds [REDACTED] must stay as it was shown, or be replaced entirely"
     } else {
-        Ok(())
-    }
+        return Ok(());
+    };
+    Err(why.into())
 }
 
 /// Whether [`restore`] would leave no marker in `edit`.
