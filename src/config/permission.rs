@@ -35,6 +35,8 @@ struct Written {
     command: Option<Spanned<Texts>>,
     host: Option<Spanned<Texts>>,
     except: Option<Spanned<Texts>>,
+    /// The variables that may be set in front of an allow rule's commands, such as `NO_COLOR`.
+    allow_env: Option<Spanned<Texts>>,
     when: Option<Spanned<String>>,
     #[serde(default)]
     in_commands: bool,
@@ -112,6 +114,7 @@ fn rule(effect: Effect, at: &Spanned<Written>, source: &Source) -> Result<Rule, 
     rule = items(&written.path).fold(rule, Rule::paths);
     rule = items(&written.command).fold(rule, Rule::commands);
     rule = items(&written.except).fold(rule, Rule::except);
+    rule = items(&written.allow_env).fold(rule, Rule::allow_env);
     rule = items(&written.arg).flatten().fold(rule, Rule::arg);
     #[cfg(feature = "hosts")]
     let rule = items(&written.host).fold(rule, Rule::hosts);
@@ -131,9 +134,9 @@ fn rule(effect: Effect, at: &Spanned<Written>, source: &Source) -> Result<Rule, 
 
 /// Where the pattern or condition at fault is written, or else the rule.
 fn offset_of(error: &RulesError, rule: &Spanned<Written>) -> usize {
-    let Written { path, command, host, except, when, .. } = rule.get_ref();
+    let Written { path, command, host, except, allow_env, when, .. } = rule.get_ref();
     let find = |pattern: &str| {
-        let mut lists = [path, command, host, except].into_iter().flatten();
+        let mut lists = [path, command, host, except, allow_env].into_iter().flatten();
         match lists.find(|list| list.get_ref().items.iter().any(|item| item == pattern)) {
             Some(list) => Some(Texts::offset_of(list, pattern)),
             None => when.as_ref().map(|when| when.span().start),

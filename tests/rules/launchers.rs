@@ -211,10 +211,39 @@ fn an_exception_is_read_so_that_it_never_lets_more_pass_than_it_says() {
 }
 
 #[test]
-fn a_variable_that_only_changes_what_is_printed_needs_no_rule() {
-    let rules = only(Effect::Ask, Rule::allow().commands(["cargo test *", "make"]));
-    expect(&rules, "allow", &["RUST_BACKTRACE=1 NO_COLOR=1 cargo test"]);
+fn a_variable_may_be_set_only_where_the_rule_lists_it() {
+    let rule = Rule::allow().commands(["cargo test *", "make"]);
+    expect(&only(Effect::Ask, rule.clone()), "ask", &["NO_COLOR=1 cargo test", "CI=1 make"]);
+
+    let rules = only(Effect::Ask, rule.allow_env(["CI", "NO_COLOR", "LANG"]));
+    expect(&rules, "allow", &["CI=true NO_COLOR=1 cargo test", "CI=1 make", "LANG=C.UTF-8 make"]);
     let others =
-        ["RUSTC_WRAPPER=a cargo test", "LANG=../a cargo test", "CI=$A cargo test", "CI=1 make"];
+        ["RUSTC_WRAPPER=a cargo test", "CI=1 PATH=bin make", "ci=1 make", "CI=1 ls", "CI=1"];
     expect(&rules, "ask", &others);
+    expect(&rules, "ask", &["LANG=../a make", "CI=$A make", "CI=$(ls) make", "CI+=1 make"]);
+}
+
+#[test]
+fn one_rules_variables_do_not_reach_another_rule() {
+    let rules = [
+        Rule::allow().commands(["make", "git push *"]).allow_env(["CI"]),
+        Rule::allow().commands("ls *"),
+        Rule::deny().commands("git push *").except("git push --dry-run *"),
+    ];
+    let rules = Rules::builder(Effect::Ask).rules(rules).build().unwrap();
+    expect(&rules, "allow", &["CI=1 make && ls", "git push --dry-run"]);
+    expect(&rules, "ask", &["make && CI=1 ls"]);
+    expect(&rules, "deny", &["CI=1 git push --dry-run"]);
+}
+
+#[test]
+fn a_list_of_variables_that_could_do_nothing_is_refused() {
+    let fault = |rule| Rules::builder(Effect::Ask).rule(rule).build().unwrap_err().to_string();
+    for name in ["RUST_*", "CI=1", "CI, LANG", "", "1A"] {
+        let message = fault(Rule::allow().commands("make").allow_env([name]));
+        assert!(message.contains("the name of one variable"), "{message}");
+    }
+    for rule in [Rule::deny().commands("make"), Rule::allow().tools("bash")] {
+        assert!(fault(rule.allow_env(["CI"])).contains("allow rules with a command"));
+    }
 }

@@ -23,7 +23,7 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    /// No other names.
+    /// Begins with no other names.
     pub const fn new() -> Self {
         Self { tools: Vec::new(), servers: Vec::new() }
     }

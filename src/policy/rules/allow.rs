@@ -154,9 +154,10 @@ fn command_patterns<'r>(
     rules: &mut dyn Iterator<Item = &'r Compiled>,
 ) -> (Vec<Used<'r>>, Vec<Allowing<'r>>) {
     let of_rule = |rule: &'r Compiled| {
-        let (patterns, except) = (rule.commands.patterns.iter(), &rule.commands.except[..]);
-        patterns
-            .map(move |named| ((rule, &named.name), Allowing { pattern: &named.pattern, except }))
+        let (except, env) = (&rule.commands.except[..], &rule.allow_env[..]);
+        rule.commands.patterns.iter().map(move |named| {
+            ((rule, &named.name), Allowing { pattern: &named.pattern, except, env })
+        })
     };
     rules.flat_map(of_rule).unzip()
 }

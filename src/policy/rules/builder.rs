@@ -29,6 +29,7 @@ struct Part {
 /// A rule is empty or has a bad pattern or condition, or the root is not a folder.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
+#[cfg_attr(not(feature = "config"), allow(dead_code, reason = "only a file has lines to point at"))]
 pub struct RulesError {
     message: String,
     rule_index: Option<usize>,
@@ -45,12 +46,14 @@ impl RulesError {
     }
 
     /// The rule at fault, counted from 0: the builder's own rules, then those that it includes.
-    pub fn rule_index(&self) -> Option<usize> {
+    #[cfg(feature = "config")]
+    pub(crate) fn rule_index(&self) -> Option<usize> {
         self.rule_index
     }
 
     /// The pattern or condition at fault, as it was given.
-    pub fn pattern(&self) -> Option<&str> {
+    #[cfg(feature = "config")]
+    pub(crate) fn pattern(&self) -> Option<&str> {
         self.pattern.as_deref()
     }
 }

@@ -8,7 +8,7 @@ use super::arguments::{Kind, Names};
 #[cfg(feature = "hosts")]
 use super::host::HostPattern;
 use super::path::{Folders, PathException, PathPattern};
-use super::rule::{Rule, check_tool_pattern};
+use super::rule::{Rule, check_tool_pattern, check_variable_name};
 use super::shell::CommandPattern;
 use super::subject::Subject;
 #[cfg(feature = "cel")]
@@ -44,6 +44,7 @@ pub(super) struct Compiled {
     kind: Option<Kind>,
     pub(super) paths: List<PathPattern, PathException>,
     pub(super) commands: List<CommandPattern>,
+    pub(super) allow_env: Vec<String>,
     #[cfg(feature = "hosts")]
     pub(super) hosts: List<HostPattern>,
     #[cfg(feature = "cel")]
@@ -69,6 +70,7 @@ impl Compiled {
             rule.except.as_deref().filter(|_| kind.is_none()).map(Into::into);
         let tool_patterns = rule.tools.iter().chain(&except_tools).flat_map(Patterns::texts);
         tool_patterns.into_iter().try_for_each(check_tool_pattern)?;
+        rule.allow_env.iter().try_for_each(|name| check_variable_name(name))?;
         let wide = rule.effect != Effect::Allow;
         let paths = List::new(
             &rule,
@@ -101,6 +103,7 @@ impl Compiled {
             kind,
             paths,
             commands,
+            allow_env: rule.allow_env,
             #[cfg(feature = "hosts")]
             hosts,
             names: Names::new(rule.args),

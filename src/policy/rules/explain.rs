@@ -52,7 +52,7 @@ impl Explanation {
         &self.decision
     }
 
-    /// The commands, then the paths, then the hosts.
+    /// What the rules found in the call: first its commands, then its paths, then its hosts.
     pub fn findings(&self) -> &[Finding] {
         &self.findings
     }

@@ -44,10 +44,13 @@ use std::sync::Arc;
 pub use self::aliases::Aliases;
 pub use self::builder::{RulesBuilder, RulesError};
 pub use self::explain::{Explanation, Finding, FindingKind};
+#[doc(hidden)] // For the command.
 pub use self::partial::{Known, Missing, Undecided};
 pub(crate) use self::partial::{is_altered, lacks_fields};
 pub use self::path::WorkingFolders;
-pub use self::rule::{Rule, check_tool_pattern};
+pub use self::rule::Rule;
+#[cfg(feature = "config")]
+pub(crate) use self::rule::check_tool_pattern;
 use self::set::{RuleSet, Scope};
 use super::{Decision, Effect, Policy};
 use crate::{Principal, ToolCall, ToolSpec};
@@ -99,11 +102,12 @@ impl Rules {
     }
 
     /// Whether no rule matched, so that the default gave this decision.
+    #[doc(hidden)] // For the command.
     pub fn is_default(decision: &Decision) -> bool {
         decision.rule() == Some(DEFAULT)
     }
 
-    /// False if some of the rules are only [tried out](RulesBuilder::enforce).
+    /// Whether all the rules are enforced, and none is only [tried out](RulesBuilder::enforce).
     pub fn is_enforced(&self) -> bool {
         self.set.enforced_default.is_none()
     }

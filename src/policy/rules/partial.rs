@@ -96,6 +96,7 @@ impl Rules {
     /// # Errors
     ///
     /// If a rule that could change the answer looks at something that is not known.
+    #[doc(hidden)] // For the command.
     pub fn decide_recorded(&self, call: &ToolCall, known: Known) -> Result<Decision, Undecided> {
         let decide = |read_only| decide(&self.set, call, known, read_only);
         let decision = decide(known.read_only.unwrap_or(false))?;

@@ -22,6 +22,7 @@ pub struct Rule {
     #[cfg(feature = "hosts")]
     hosts: Option<Vec<String>>,
     pub(super) except: Option<Vec<String>>,
+    pub(super) allow_env: Vec<String>,
     pub(super) when: Vec<String>,
     pub(super) args: Option<Vec<String>>,
     pub(super) in_commands: bool,
@@ -48,7 +49,7 @@ impl Rule {
     }
 
     /// A rule with this effect.
-    pub fn new(effect: Effect) -> Self {
+    pub(crate) fn new(effect: Effect) -> Self {
         Self {
             effect,
             tools: None,
@@ -59,6 +60,7 @@ impl Rule {
             hosts: None,
             servers: None,
             except: None,
+            allow_env: Vec::new(),
             when: Vec::new(),
             in_commands: false,
             another_person: false,
@@ -103,6 +105,17 @@ impl Rule {
     /// allow, all must match exactly.
     pub fn commands(mut self, patterns: impl Into<Patterns>) -> Self {
         self.commands.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
+        self
+    }
+
+    /// Lets the [commands](Self::commands) of an allow rule have these variables set in front of
+    /// them, as in `NO_COLOR=1 cargo test`.
+    ///
+    /// A variable can change which program runs, so by default a command that sets one is not
+    /// allowed. List only harmless ones, and never `PATH` or `LD_PRELOAD`. Names are exact, and a
+    /// value may hold only letters, digits and `_-.,:=`.
+    pub fn allow_env(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.allow_env.extend(names.into_iter().map(Into::into));
         self
     }
 
@@ -176,8 +189,9 @@ impl Rule {
         self
     }
 
-    /// Where the rule is written, such as `rules.yaml:12`. Its default name then ends with that.
-    pub fn defined_at(mut self, place: impl Into<String>) -> Self {
+    /// Where the rule is written, such as `tower-tool.toml:12`. Its default name then ends with that.
+    #[cfg(feature = "config")]
+    pub(crate) fn defined_at(mut self, place: impl Into<String>) -> Self {
         self.place = Some(place.into());
         self
     }
@@ -216,6 +230,10 @@ impl Rule {
                 "has `in_commands`, but no path or host to look for in them"
             } else if self.in_commands && self.effect == Effect::Allow {
                 "has `in_commands`, which is for deny and ask rules: only a command rule allows a command"
+            } else if !self.allow_env.is_empty()
+                && (self.effect != Effect::Allow || self.commands.is_none())
+            {
+                "has `allow_env`, which is for allow rules with a command"
             } else if self.another_person && self.effect != Effect::Ask {
                 "has `another_person`, which is for ask rules"
             } else {
@@ -262,7 +280,7 @@ fn joined(earlier: Option<Patterns>, more: Patterns) -> Patterns {
 /// # Errors
 ///
 /// If it is meant as a richer pattern than [`Patterns`] knows, and so would match no name.
-pub fn check_tool_pattern(pattern: &str) -> Result<(), RulesError> {
+pub(crate) fn check_tool_pattern(pattern: &str) -> Result<(), RulesError> {
     if pattern.is_empty()
         || pattern.contains(char::is_whitespace)
         || pattern.contains(['[', ']', '{', '}', '(', ')', '|', ',', '^', '$', '\\'])
@@ -274,4 +292,15 @@ pub fn check_tool_pattern(pattern: &str) -> Result<(), RulesError> {
         ));
     }
     Ok(())
+}
+
+/// Refuses a name that no assignment can have, which would load and then match nothing.
+pub(super) fn check_variable_name(name: &str) -> Result<(), RulesError> {
+    if name.starts_with(|c: char| !c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Ok(());
+    }
+    let why = "give the name of one variable, with no wildcard and no value";
+    Err(RulesError::in_pattern(format!("bad `allow_env` entry {}: {why}", quoted(name)), name))
 }

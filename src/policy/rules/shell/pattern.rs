@@ -1,7 +1,6 @@
 //! Patterns over commands: read narrowly to allow, and widely to deny.
 
 use super::super::Fit;
-use super::programs::is_cosmetic;
 use super::text::TextPattern;
 use super::wide::{Comparison, Wide};
 use super::word::{UNKNOWN, Word, fits, overlap};
@@ -19,10 +18,11 @@ pub(in super::super) struct CommandPattern {
     text: Option<TextPattern>,
 }
 
-/// A pattern of an allow rule, with the rule's exceptions.
+/// A pattern of an allow rule, with the rule's exceptions and the variables that it lets a command set.
 pub(in super::super) struct Allowing<'a> {
     pub(in super::super) pattern: &'a CommandPattern,
     pub(in super::super) except: &'a [CommandPattern],
+    pub(in super::super) env: &'a [String],
 }
 
 impl CommandPattern {
@@ -89,7 +89,7 @@ impl CommandPattern {
         } else {
             return Fit::No;
         };
-        if except.iter().any(|exception| exception.allows(command, 0)) { Fit::No } else { fit }
+        if except.iter().any(|exception| exception.allows(command, 0, &[])) { Fit::No } else { fit }
     }
 }
 
@@ -250,7 +250,10 @@ pub(in super::super) fn allowed_by(line: &Line, patterns: &[Allowing<'_>]) -> Ve
                 vouched_for.push((number, start));
             }
         }
-        candidates.retain(|&(number, start)| patterns[number].pattern.allows(command, start));
+        candidates.retain(|&(number, start)| {
+            let Allowing { pattern, env, .. } = patterns[number];
+            pattern.allows(command, start, env)
+        });
         candidates.extend(vouched_for);
         let may_be_excepted = |exception: &CommandPattern| {
             exception.fit(line, command, &[]) != Fit::No
@@ -265,16 +268,23 @@ pub(in super::super) fn allowed_by(line: &Line, patterns: &[Allowing<'_>]) -> Ve
 }
 
 impl CommandPattern {
-    fn allows(&self, command: &Command, start: usize) -> bool {
-        let is_exact = self.words.last().is_none_or(|last| last != ANY_WORDS);
+    fn allows(&self, command: &Command, start: usize, env: &[String]) -> bool {
         let is_named = |given: &Word| {
             self.assignments.iter().any(|wanted| fits(wanted, &given.text))
-                || (!is_exact && self.assignments.is_empty() && is_cosmetic(given))
+                || (!self.words.is_empty() && sets_plainly(given, env))
         };
         (self.words == [ANY_WORDS] && self.assignments.is_empty())
             || (command.assignments.iter().all(is_named)
                 && matches_narrowly(&self.words[start..], &command.words))
     }
+}
+
+/// Whether the assignment gives one of `names` a value that holds no path and no expansion.
+fn sets_plainly(assignment: &Word, names: &[String]) -> bool {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=".contains(c);
+    assignment.text.split_once('=').is_some_and(|(name, value)| {
+        names.iter().any(|listed| listed == name) && value.chars().all(is_plain)
+    })
 }
 
 impl Command {

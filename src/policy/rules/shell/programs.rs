@@ -48,17 +48,6 @@ pub(super) fn output_of(script: &str) -> Gap {
     }
 }
 
-/// Whether the assignment changes no more than how a program words or colours what it prints.
-pub(super) fn is_cosmetic(assignment: &Word) -> bool {
-    const NAMES: &str = "CI NO_COLOR FORCE_COLOR CARGO_TERM_COLOR RUST_BACKTRACE RUST_LOG LANG \
-        LC_ALL PYTHONUNBUFFERED";
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.,:=".contains(c);
-    assignment
-        .text
-        .split_once('=')
-        .is_some_and(|(name, value)| lists(NAMES, name) && value.chars().all(is_plain))
-}
-
 impl Command {
     fn first_argument(&self) -> &str {
         self.words.get(1).map_or("", |word| &word.text)
