@@ -1,5 +1,9 @@
 use std::fmt;
 
+use serde_json::{Value, json};
+
+use super::{AgentError, HookEvent, names};
+
 /// A coding agent that runs a hook around its tool calls. `Display` gives the product's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -33,6 +37,24 @@ impl Agent {
             Self::Codex => &["PreToolUse", "PostToolUse"],
             Self::Gemini => &["BeforeTool", "AfterTool"],
         }
+    }
+
+    /// The event that it would send before it calls its own `tool`, to try a policy on.
+    ///
+    /// # Errors
+    ///
+    /// If `input` is no object, or `tool` is the name that rules have for several of its tools.
+    pub fn event_before(self, tool: &str, input: &Value) -> Result<HookEvent, AgentError> {
+        if let Some(members) = names::members(tool).filter(|it| !it.contains(&tool)) {
+            let members = members.join(", ");
+            return Err(AgentError(format!(
+                "no agent calls a tool `{tool}`: give the name that {self} uses, among {members}"
+            )));
+        }
+        let name = self.tool_events()[0];
+        let event = json!({ "hook_event_name": name, "tool_name": tool, "tool_input": input });
+        let event = HookEvent::read(self, event.to_string().as_bytes())?;
+        Ok(event.expect("an event with a `tool_name` is about a tool"))
     }
 }
 

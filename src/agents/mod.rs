@@ -9,8 +9,12 @@ mod reply;
 mod script;
 mod write_back;
 
-pub use self::agent::Agent;
-pub use self::event::{AgentError, HookEvent};
-pub use self::reply::{Clearance, Reply};
 pub use self::script::{Script, ScriptLayer};
-pub use self::write_back::write_back_guard;
+// These serve the command. They follow the agents' protocols, so they may change in any release.
+#[doc(hidden)]
+pub use self::{
+    agent::Agent,
+    event::{AgentError, HookEvent},
+    reply::{Clearance, Reply},
+    write_back::write_back_guard,
+};

@@ -74,6 +74,11 @@ pub(super) fn family(tool: &str) -> Option<&'static Family> {
     FAMILIES.iter().find(|family| family.members.contains(&tool))
 }
 
+/// What the agents call the tools that rules know as `name`.
+pub(super) fn members(name: &str) -> Option<&'static [&'static str]> {
+    FAMILIES.iter().find(|family| family.name == name).map(|family| family.members)
+}
+
 /// The name that a script for Claude Code expects, where Claude Code's tool takes the same input.
 pub(super) fn in_claude(tool: &str) -> &str {
     match tool {

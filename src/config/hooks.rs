@@ -9,9 +9,12 @@ use tower::layer::util::{Identity, Stack};
 use super::Config;
 use super::format::{Time, Tools};
 use crate::agents::{Script, ScriptLayer};
-use crate::layer::{BoxLayer, Next, PermissionLayer, RedactLayer, RepeatLayer, from_fn};
+use crate::layer::{
+    BoxLayer, Next, PermissionLayer, RedactLayer, RepeatLayer, RouteLayer, from_fn,
+};
+use crate::policy::rules::Aliases;
 use crate::service::output_of_mut;
-use crate::{Runtime, RuntimeBuilder, ToolCall};
+use crate::{Patterns, Runtime, RuntimeBuilder, ToolCall};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a `[[hooks]]` section")]
@@ -75,13 +78,40 @@ impl Scripts {
 }
 
 impl Config {
+    /// The configuration for one call of an agent. A section of `[[limits]]`, `[[routes]]` or
+    /// `[repeat]` that names the tool by one of its [`Aliases`] then applies to it, as a rule does.
+    ///
+    /// The layers do not read aliases themselves, because the proxy gives a resource the aliases of
+    /// the tools that read files, and a route for such a tool must not catch a resource.
+    #[doc(hidden)] // For the command.
+    #[must_use]
+    pub fn with_aliases_of(mut self, call: &ToolCall) -> Self {
+        let Some(aliases) = call.extension::<Aliases>() else { return self };
+        let names_it = |tools: &Patterns| aliases.tools().any(|alias| tools.matches(alias));
+        let layers = &mut self.layers;
+        for limit in &mut layers.limits {
+            limit.tools.take_if(|tools| names_it(tools));
+        }
+        if let Some((_, stand_in)) = layers.stand_ins.iter().find(|(it, _)| names_it(it)).cloned() {
+            let route = RouteLayer::new().always(call.name(), &stand_in);
+            layers.above_permission.push(BoxLayer::new(route));
+            layers.stand_ins.push((call.name().into(), stand_in));
+        }
+        if self.repeat_except.as_ref().is_some_and(names_it) {
+            layers.repeat = layers.repeat.take().map(|layer| layer.except(call.name()));
+        }
+        self
+    }
+
     /// As [`builder`](Self::builder), for a host that only decides about a call which another
     /// program then runs. Its tools stand in for the real ones, and their success means "go ahead".
     ///
     /// It leaves out truncate, retry, timeout and the `PostToolUse` scripts. Give the result to a
     /// runtime from [`result_builder`](Self::result_builder).
+    #[doc(hidden)] // For the command.
     pub fn decision_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
-        let mut config = self.clone().map_repeat(RepeatLayer::with_separate_results);
+        let mut config = self.clone();
+        config.layers.repeat = config.layers.repeat.map(RepeatLayer::with_separate_results);
         config.layers.output = vec![BoxLayer::new(RedactLayer::new())];
         config.layers.below_permission.clear();
         config.layers.scripts.after.clear();
@@ -90,6 +120,7 @@ impl Config {
 
     /// A runtime for the result of a call that another program has run. Its tools give back that
     /// result, which `[repeat]` notes, the `PostToolUse` scripts see and the redactor cleans.
+    #[doc(hidden)] // For the command.
     pub fn result_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         let scripts = Scripts { before: Vec::new(), after: self.layers.scripts.after.clone() };
         let layers = [

@@ -75,8 +75,10 @@ impl Config {
         self.journal.required
     }
 
-    /// If the file [requires](Self::requires_journal) a journal, adds an [`AuditLayer`] on
-    /// `journal` as the innermost of its layers: no record, no run.
+    /// Enforces `required = true` under `[journal]`, so that a call runs only once it is recorded.
+    ///
+    /// Pass it the result of [`open_journal`](Self::open_journal). It adds an [`AuditLayer`] as the
+    /// innermost of the file's layers, and does nothing if the file requires no journal.
     #[must_use]
     pub fn audited(mut self, journal: Option<&Journal>) -> Self {
         let journal = journal.filter(|_| self.journal.required).cloned();

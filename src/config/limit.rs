@@ -28,7 +28,7 @@ pub(super) struct Section {
 
 #[derive(Clone, Debug)]
 pub(super) struct Limit {
-    tools: Option<Patterns>,
+    pub(super) tools: Option<Patterns>,
     budget: Option<BudgetLayer>,
     concurrency: Option<NonZeroU32>,
     #[cfg(feature = "store")]

@@ -27,7 +27,7 @@ use self::reload::{InForce, Origin};
 pub use self::rule_test::RuleTest;
 pub use self::source::ConfigError;
 use self::stack::Layers;
-use crate::layer::{BoxLayer, PermissionLayer, RepeatLayer};
+use crate::layer::{BoxLayer, PermissionLayer};
 use crate::policy::Approver;
 use crate::policy::rules::Rules;
 use crate::redact::Redactor;
@@ -42,6 +42,9 @@ pub struct Config {
     permission: PermissionLayer,
     redactor: Redactor,
     layers: Layers,
+    /// The `except` of `[repeat]`, which its layer does not give back.
+    #[cfg(feature = "agents")]
+    repeat_except: Option<crate::Patterns>,
     journal: journal::Settings,
     tools: tools::Settings,
     #[cfg(feature = "store")]
@@ -78,10 +81,14 @@ impl Config {
         let config = Self {
             rules,
             in_force,
-            tests: tests.collect(),
+            tests: tests.collect::<Result<_, _>>()?,
             permission,
             redactor: stack::redactor(files)?,
             layers: Layers::new(files, root)?,
+            #[cfg(feature = "agents")]
+            repeat_except: files
+                .first(|file| file.repeat.as_ref())
+                .and_then(|(section, _)| Some(section.except.as_ref()?.get_ref().0.clone())),
             journal: journal::Settings::new(files)?,
             tools: tools::Settings::new(files),
             #[cfg(feature = "store")]
@@ -116,19 +123,6 @@ impl Config {
         self
     }
 
-    /// Changes the layer of `[repeat]`, if there is one.
-    #[must_use]
-    pub fn map_repeat(mut self, change: impl FnOnce(RepeatLayer) -> RepeatLayer) -> Self {
-        self.layers.repeat = self.layers.repeat.map(change);
-        self
-    }
-
-    /// The layer of `[repeat]`, for a host that
-    /// [records results itself](RepeatLayer::record_result).
-    pub fn repeat_layer(&self) -> Option<&RepeatLayer> {
-        self.layers.repeat.as_ref()
-    }
-
     /// A runtime with the file's layers and redactor, and its rules as a guard. Add the tools, and
     /// any layers that belong further in.
     ///
@@ -149,6 +143,7 @@ impl Config {
 
     /// Only truncate and redact, for results that arrive outside a call. They use the redactor of
     /// the runtime or `ObserveLayer` around them, so give that [`redactor`](Self::redactor).
+    #[doc(hidden)] // For the command.
     pub fn output_layer(&self) -> BoxLayer {
         self.layers.output()
     }
@@ -159,11 +154,13 @@ impl Config {
     }
 
     /// The tool that `[[routes]]` always runs in place of `tool`, and which the rules then judge.
+    #[doc(hidden)] // For the command.
     pub fn stand_in(&self, tool: &str) -> Option<&str> {
         self.layers.stand_in(tool)
     }
 
-    /// The call as the rules would see it, once `[[routes]]` has sent it to its stand-in.
+    /// Sends `call` to its stand-in, if `[[routes]]` has one, so that you can judge it as the rules
+    /// in a runtime would.
     pub fn routed(&self, mut call: ToolCall) -> ToolCall {
         if let Some(stand_in) = self.stand_in(call.name()) {
             call.redirect("routed", stand_in);

@@ -5,7 +5,9 @@ use serde_json::{Map, Value};
 use toml::Spanned;
 
 use super::format::Texts;
-use super::source::Source;
+use super::source::{ConfigError, Source};
+#[cfg(feature = "agents")]
+use crate::agents::Agent;
 use crate::policy::Effect;
 use crate::testing::MockTool;
 use crate::{Principal, Tool, ToolCall};
@@ -15,6 +17,8 @@ use crate::{Principal, Tool, ToolCall};
 pub(super) struct Written {
     name: Option<String>,
     tool: String,
+    /// `claude`, `codex` or `gemini`, if `tool` is that agent's own name for the tool.
+    agent: Option<Spanned<String>>,
     #[serde(default)]
     input: Map<String, Value>,
     expect: Effect,
@@ -23,6 +27,20 @@ pub(super) struct Written {
     server: Option<String>,
     #[serde(default)]
     read_only: bool,
+}
+
+#[cfg(feature = "agents")]
+impl Written {
+    /// The agent that the section names, once it is known to have such a call.
+    fn agent(&self, source: &Source) -> Result<Option<Agent>, ConfigError> {
+        let Some(name) = &self.agent else { return Ok(None) };
+        let Some(agent) = Agent::ALL.iter().find(|agent| agent.command() == name.get_ref()) else {
+            let known: Vec<_> = Agent::ALL.iter().map(|agent| agent.command()).collect();
+            return Err(source.error(name, format!("`agent` must be one of {}", known.join(", "))));
+        };
+        let event = agent.event_before(&self.tool, &self.input.clone().into());
+        event.map(|_| Some(*agent)).map_err(|why| source.error(name, why))
+    }
 }
 
 /// A `[[test]]` section: a call, and what the rules must say about it.
@@ -44,6 +62,8 @@ pub struct RuleTest {
     place: String,
     tool: String,
     input: Value,
+    #[cfg(feature = "agents")]
+    agent: Option<Agent>,
     expected: Effect,
     principal: Option<Principal>,
     server: Option<String>,
@@ -51,13 +71,19 @@ pub struct RuleTest {
 }
 
 impl RuleTest {
-    pub(super) fn new(at: &Spanned<Written>, source: &Source) -> Self {
+    pub(super) fn new(at: &Spanned<Written>, source: &Source) -> Result<Self, ConfigError> {
         let written = at.get_ref();
         let principal = (written.user.is_some() || written.groups.is_some()).then(|| {
             let user = Principal::new(written.user.clone().unwrap_or_default());
             written.groups.iter().flat_map(|list| &list.items).fold(user, Principal::with_group)
         });
-        Self {
+        #[cfg(not(feature = "agents"))]
+        if let Some(agent) = &written.agent {
+            return Err(source.error(agent, "`agent` needs tower-tool's feature `agents`"));
+        }
+        Ok(Self {
+            #[cfg(feature = "agents")]
+            agent: written.agent(source)?,
             name: written.name.clone(),
             place: source.place(at),
             tool: written.tool.clone(),
@@ -66,19 +92,29 @@ impl RuleTest {
             principal,
             server: written.server.clone(),
             read_only: written.read_only,
-        }
+        })
     }
 
     /// The call, with the principal and the server that the section gives.
     pub fn call(&self) -> ToolCall {
-        let mut call = ToolCall::new(&self.tool, self.input.clone());
+        let (mut call, read_only) = self.bare_call();
         call = self.principal.iter().cloned().fold(call, ToolCall::with_principal);
         call = self.server.iter().fold(call, ToolCall::with_server);
-        if self.read_only {
-            call =
-                call.with_spec(Tool::new(&self.tool, MockTool::new()).read_only().spec().clone());
+        if read_only {
+            let tool = Tool::new(call.name(), MockTool::new()).read_only();
+            call = call.with_spec(tool.spec().clone());
         }
         call
+    }
+
+    /// The call of the tool with its input, and whether that tool is read-only.
+    fn bare_call(&self) -> (ToolCall, bool) {
+        #[cfg(feature = "agents")]
+        if let Some(agent) = self.agent {
+            let event = agent.event_before(&self.tool, &self.input).expect("it was read at load");
+            return (event.call().clone(), self.read_only || event.is_read_only());
+        }
+        (ToolCall::new(&self.tool, self.input.clone()), self.read_only)
     }
 
     /// What the rules must say, or would say if they were enforced.

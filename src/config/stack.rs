@@ -24,11 +24,11 @@ pub(super) struct Layers {
     pub(super) repeat: Option<RepeatLayer>,
     #[cfg(feature = "agents")]
     pub(super) scripts: super::hooks::Scripts,
-    above_permission: Vec<BoxLayer>,
+    pub(super) above_permission: Vec<BoxLayer>,
     pub(super) below_permission: Vec<BoxLayer>,
     pub(super) limits: Vec<Limit>,
     pub(super) audit: Option<BoxLayer>,
-    stand_ins: Vec<(Patterns, String)>,
+    pub(super) stand_ins: Vec<(Patterns, String)>,
     /// The tools that settings name, and where.
     named: Vec<(Patterns, String)>,
 }

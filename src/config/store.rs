@@ -45,8 +45,10 @@ impl Config {
         self.store.store.as_ref()
     }
 
-    /// With `approvals = true` in `[store]`, the approver that parks questions there. It is in use
-    /// already, unless [`approver`](Self::approver) has set another.
+    /// The approver that parks questions in the store, if `[store]` has `approvals = true`.
+    ///
+    /// It is in use already. Take it when you set another [`approver`](Self::approver) that should
+    /// park some of its questions.
     pub fn parking_approver(&self) -> Option<ParkingApprover> {
         self.store.approver.clone()
     }
@@ -66,7 +68,7 @@ impl Config {
                 None => default_store(&self.store.root).map_err(ConfigError::new)?,
             };
             self.layers.limits.iter_mut().for_each(|limit| limit.count_in(&store));
-            self = self.map_repeat(|layer| layer.with_store(store.clone()));
+            self.layers.repeat = self.layers.repeat.map(|layer| layer.with_store(store.clone()));
             self.store.store = Some(store);
         }
         Ok(self)

@@ -7,6 +7,7 @@ mod faults;
 mod import;
 mod init;
 mod journal;
+mod own_names;
 mod results;
 mod scripts;
 mod sections;

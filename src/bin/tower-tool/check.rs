@@ -6,12 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::Value;
+use tower_tool::agents::Agent;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Explanation, Finding};
 use tower_tool::testing::MockTool;
 use tower_tool::{Tool, ToolCall};
 
 use crate::flags::{ConfigFlags, PrincipalFlags, plain};
+use crate::hook::agent_parser;
 
 /// Explain what the rules say about a call, without running anything
 ///
@@ -22,6 +24,9 @@ pub struct Args {
     config: ConfigFlags,
     #[command(flatten)]
     principal: PrincipalFlags,
+    /// Read TOOL as this agent's own name for it, such as Bash, as its hook does
+    #[arg(long, value_parser = agent_parser())]
+    agent: Option<Agent>,
     /// The MCP server that the call goes to
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
@@ -60,11 +65,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let input: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
         .context("the input is not valid JSON")?;
     ensure!(input.is_object(), r#"the input must be a JSON object, such as {{"command": "ls"}}"#);
-    let mut call = ToolCall::new(&args.tool, input);
+    let event = args.agent.map(|agent| agent.event_before(&args.tool, &input)).transpose()?;
+    let (mut call, read_only) = match event {
+        Some(event) => (event.call().clone(), event.is_read_only()),
+        None => (ToolCall::new(&args.tool, input), false),
+    };
     call.check_input()?;
+    let config = config.with_aliases_of(&call);
     call = args.principal.principal().into_iter().fold(call, ToolCall::with_principal);
     call = config.routed(args.server.iter().fold(call, ToolCall::with_server));
-    if args.read_only {
+    if args.read_only || read_only {
         let tool = Tool::new(call.name(), MockTool::new()).read_only();
         call = call.with_spec(tool.spec().clone());
     }

@@ -93,7 +93,7 @@ fn answer(args: &Args) -> anyhow::Result<()> {
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = ConfigFlags { config: args.config.clone(), root: args.root() };
-    let config = config.load()?.keep_state_in_store()?;
+    let config = config.load()?.with_aliases_of(event.call()).keep_state_in_store()?;
     // Closing SQLite syncs the disk several times, and all that matters is on it by then.
     mem::forget(config.store().cloned());
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)?;

@@ -19,7 +19,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     let (mut out, mut failed) = (io::stdout().lock(), 0);
     for test in config.tests() {
-        let call = config.routed(test.call());
+        let call = test.call();
+        let call = config.clone().with_aliases_of(&call).routed(call);
         let explanation = config.rules().explain(&call);
         let decision = explanation.decision();
         let (found, expected) =

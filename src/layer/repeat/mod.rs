@@ -106,6 +106,7 @@ impl RepeatLayer {
     /// then not taken for the tool's result, which you give to
     /// [`record_result`](Self::record_result).
     #[must_use]
+    #[doc(hidden)] // For the command.
     pub fn with_separate_results(mut self) -> Self {
         self.has_separate_results = true;
         self
@@ -115,6 +116,7 @@ impl RepeatLayer {
     /// [`with_separate_results`](Self::with_separate_results), and gives the warning for the model
     /// if one is due. The call may be made anew, from the same tool, input and ids of session, run
     /// and turn. Only a store can fail.
+    #[doc(hidden)] // For the command.
     pub async fn record_result(
         &self,
         call: &ToolCall,
