@@ -4,20 +4,23 @@
 pub struct Verdict<T>(Action<T>);
 
 /// What a [`Verdict`] says to do, for a layer that acts on one.
+///
+/// A later release may add actions. Treat one that you do not know as a block.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action<T> {
     /// Go on with the value as it is.
     Pass,
     /// Go on with another value.
     Modify {
-        /// Why, for the trail.
+        /// The reason for the change, which the trail records.
         reason: String,
         /// The other value.
         value: T,
     },
     /// Stop here.
     Block {
-        /// Why.
+        /// The reason for stopping.
         reason: String,
     },
 }
@@ -38,7 +41,7 @@ impl<T> Verdict<T> {
         Self(Action::Block { reason: reason.into() })
     }
 
-    /// What it says to do.
+    /// Turns the verdict into a value that you can match on.
     pub fn into_action(self) -> Action<T> {
         self.0
     }

@@ -26,5 +26,6 @@ pub use self::reader::DamagedLine;
 pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};
 pub use self::source::{CallFilter, JournalReader};
+#[doc(hidden)] // For the command.
 pub use self::split::SplitCall;
 pub use self::writer::Journal;

@@ -21,7 +21,8 @@ struct Period {
 }
 
 impl PolicyHash {
-    /// `hash` is any short text that tells this policy from others, such as a commit's id.
+    /// Begins with `hash`, which is any short text that tells this policy from others, such as
+    /// a commit's id.
     pub fn new(hash: impl Into<Arc<str>>) -> Self {
         let first = Period { since: SystemTime::UNIX_EPOCH, hash: hash.into() };
         Self(Arc::new(Mutex::new([first].into())))

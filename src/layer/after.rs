@@ -129,6 +129,14 @@ where
             Ok(Action::Block { reason }) => {
                 (reason.clone(), Err(ToolError::new(ErrorKind::Denied, reason)))
             }
+            #[allow(
+                unreachable_patterns,
+                reason = "outside this crate, `Action` may have more variants"
+            )]
+            Ok(_) => {
+                let reason = "A check on the result withheld it.";
+                (reason.to_owned(), Err(ToolError::new(ErrorKind::Denied, reason)))
+            }
             Err(panic) => {
                 let error = ToolError::new(
                     ErrorKind::InterceptorFailed,

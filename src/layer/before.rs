@@ -103,6 +103,11 @@ impl<S: ToolService, F: Fn(&ToolCall) -> Verdict<Value>> Service<ToolCall> for B
                 return ResponseFuture::forward(&mut self.inner, call);
             }
             Ok(Action::Block { reason }) => ToolError::new(ErrorKind::Denied, reason),
+            #[allow(
+                unreachable_patterns,
+                reason = "outside this crate, `Action` may have more variants"
+            )]
+            Ok(_) => ToolError::new(ErrorKind::Denied, "A check on the call refused it."),
             Err(panic) => ToolError::new(
                 ErrorKind::InterceptorFailed,
                 "The call was refused because a check on it failed.",

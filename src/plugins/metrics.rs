@@ -54,12 +54,12 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// With up to 100 labels of each kind.
+    /// Makes the plugin, with up to 100 labels of each kind.
     pub fn new() -> Self {
         Self { max_labels: 100 }
     }
 
-    /// How many rules get a label of their own, and how many tools that have succeeded. As many
+    /// Sets how many rules get a label of their own, and how many tools that have succeeded. As many
     /// again are for tools that have only failed, so invented names cannot crowd out real ones.
     pub fn max_labels(self, max_labels: usize) -> Self {
         Self { max_labels }

@@ -65,7 +65,8 @@ impl Answer {
         Self::signed(answer, by, Some(comment.into()))
     }
 
-    /// The answer without its person and comment, to match on.
+    /// Gives the answer without its person and comment. Match on this, since an answer that has
+    /// either is [`Signed`](Self::Signed).
     pub fn unsigned(&self) -> &Self {
         match self {
             Self::Signed { answer, .. } => answer.unsigned(),

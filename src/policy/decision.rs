@@ -66,7 +66,7 @@ impl Decision {
         }
     }
 
-    /// The ask or the deny that this was before it was made [`unenforced`](Self::unenforced).
+    /// The ask or the deny that would have applied, if this decision is [`unenforced`](Self::unenforced).
     pub fn would_have(&self) -> Option<Effect> {
         self.would_have
     }

@@ -93,9 +93,9 @@ fn a_filter_keeps_all_the_lines_of_a_call_that_began_in_its_range() {
     let write = calls.iter().position(|call| call.tool() == "write").unwrap();
     let (since, just_after) = (calls[write].time(), std::time::Duration::from_micros(1));
     let filter = CallFilter::new().since(since).until(since + just_after);
-    let reader = || JournalReader::open([VERSION_1]).unwrap().only(filter.clone());
+    let reader = || JournalReader::open([VERSION_1]).unwrap().filter(filter.clone());
     assert_eq!(json!(all(reader())), json!([calls[write]]));
-    let report = Report::of(reader()).unwrap();
+    let report = Report::from_journals(reader()).unwrap();
     assert_eq!((report.calls(), report.unfinished_calls()), (1, 0));
 }
 

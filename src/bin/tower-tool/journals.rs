@@ -32,13 +32,13 @@ pub struct JournalFlags {
 
 impl JournalFlags {
     pub fn open(&self) -> anyhow::Result<JournalReader> {
-        Ok(open(&self.journals)?.only(self.filter()?))
+        Ok(open(&self.journals)?.filter(self.filter()?))
     }
 
     pub fn follow(&self) -> anyhow::Result<JournalReader> {
         match &self.journals[..] {
             [path] if path != "-" => {
-                Ok(JournalReader::follow(path)?.on_warning(warn).only(self.filter()?))
+                Ok(JournalReader::follow(path)?.on_warning(warn).filter(self.filter()?))
             }
             _ => anyhow::bail!("--follow takes one file"),
         }

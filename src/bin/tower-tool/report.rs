@@ -79,7 +79,7 @@ impl Price {
 
 impl Options {
     pub fn read(&self, journals: JournalReader) -> anyhow::Result<Report> {
-        Ok(self.priced(Report::of(with_progress(journals)?)?))
+        Ok(self.priced(Report::from_journals(with_progress(journals)?)?))
     }
 
     fn priced(&self, report: Report) -> Report {

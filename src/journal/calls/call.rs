@@ -98,7 +98,7 @@ fn parse(raw: &RawValue) -> Value {
 }
 
 impl RecordedCall {
-    /// When it came in.
+    /// The time at which the call came in.
     pub fn time(&self) -> SystemTime {
         self.time
     }
@@ -173,7 +173,7 @@ impl RecordedCall {
         self.outcome
     }
 
-    /// The time from its coming in to its ending.
+    /// How long the call took, if it has ended.
     pub fn duration(&self) -> Option<Duration> {
         self.duration
     }
@@ -183,22 +183,23 @@ impl RecordedCall {
         serde_json::from_str(self.result.as_deref()?.get()).ok()
     }
 
-    /// Its session.
+    /// The id of the call's session.
     pub fn session_id(&self) -> Option<&str> {
         self.session.as_deref()
     }
 
-    /// Its runtime. That and its id find its lines in the journal.
+    /// The id of the call's runtime. Together with [`id`](Self::id), it identifies the call's lines
+    /// in the journal.
     pub fn runtime_id(&self) -> &RuntimeId {
         &self.runtime
     }
 
-    /// Its id within its runtime.
+    /// The call's id, which is unique within its runtime.
     pub fn id(&self) -> CallId {
         self.call_id
     }
 
-    /// The call whose tool made it.
+    /// For a nested call, the id of the call whose tool made it.
     pub fn parent_id(&self) -> Option<CallId> {
         self.parent_id
     }
@@ -212,6 +213,7 @@ impl RecordedCall {
     /// [`Rules::decide_recorded`](crate::policy::rules::Rules::decide_recorded). It has no principal,
     /// since the journal has only the user's id.
     #[cfg(feature = "rules")]
+    #[doc(hidden)] // For the command.
     pub fn to_call(&self) -> crate::ToolCall {
         use crate::ToolCall;
         use crate::policy::rules::{Aliases, WorkingFolders};
@@ -257,7 +259,7 @@ impl Serialize for Outcome {
 }
 
 impl RecordedDecision {
-    /// Allow, ask or deny. It stays ask whatever the answer was.
+    /// Whether the policy allowed, asked or denied. A person's answer does not change this.
     pub fn effect(&self) -> Effect {
         self.effect
     }

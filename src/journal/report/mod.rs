@@ -103,17 +103,18 @@ impl Report {
     /// # Errors
     ///
     /// As for [`read`](Self::read).
-    pub fn of(mut journals: JournalReader) -> Result<Self, JournalError> {
+    pub fn from_journals(mut journals: JournalReader) -> Result<Self, JournalError> {
         let mut tally = Tally::default();
         while journals.step(|line| tally.add(line))? {}
         Ok(tally.report(journals.damage))
     }
 
-    /// Like [`of`](Self::of), and in the same pass gives `visit` each [call](JournalReader::calls).
+    /// Like [`from_journals`](Self::from_journals), and in the same pass gives `visit` each [call](JournalReader::calls).
     ///
     /// # Errors
     ///
     /// As for [`read`](Self::read).
+    #[doc(hidden)] // For the command.
     pub fn with_calls(
         mut journals: JournalReader,
         mut visit: impl FnMut(RecordedCall),

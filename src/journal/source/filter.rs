@@ -30,25 +30,25 @@ impl CallFilter {
         Self::default()
     }
 
-    /// Only calls that came in at `time` or later.
+    /// Keeps only the calls that came in at `time` or later.
     pub fn since(mut self, time: SystemTime) -> Self {
         self.since = Some(time);
         self
     }
 
-    /// Only calls that came in before `time`.
+    /// Keeps only the calls that came in before `time`.
     pub fn until(mut self, time: SystemTime) -> Self {
         self.until = Some(time);
         self
     }
 
-    /// Only calls of this user, or of any other that is added.
+    /// Keeps only the calls of this user. Call it again to keep those of several users.
     pub fn user(mut self, id: impl Into<String>) -> Self {
         self.users.push(id.into());
         self
     }
 
-    /// Only calls of these tools, by the name that the model asked for.
+    /// Keeps only the calls of these tools, by the name that the model asked for.
     pub fn tools(mut self, tools: impl Into<Patterns>) -> Self {
         self.tools = Some(tools.into());
         self

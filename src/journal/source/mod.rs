@@ -22,13 +22,13 @@ use crate::util::text::Printable;
 type Stream = Box<dyn Read + Send>;
 
 /// Reads journals one after the other, for their [calls](Self::calls) or a
-/// [report](super::Report::of).
+/// [report](super::Report::from_journals).
 ///
 /// ```
 /// use tower_tool::journal::{CallFilter, JournalReader};
 ///
 /// let reader = JournalReader::open(["tests/journal/version_1.jsonl"])?;
-/// for call in reader.only(CallFilter::new().tools("bash")).calls() {
+/// for call in reader.filter(CallFilter::new().tools("bash")).calls() {
 ///     let call = call?;
 ///     println!("{} {}", call.input()["command"], call.outcome());
 /// }
@@ -105,13 +105,14 @@ impl JournalReader {
         self
     }
 
-    /// Passes over the calls that `filter` does not let through.
-    pub fn only(mut self, filter: CallFilter) -> Self {
+    /// Reads only the calls that meet the conditions of `filter`.
+    pub fn filter(mut self, filter: CallFilter) -> Self {
         self.selection = Selection::new(filter);
         self
     }
 
-    /// Where word of damaged lines, skipped files and lost events goes, in place of `tracing`.
+    /// Calls `warn` about damaged lines, skipped files and lost events. By default those warnings
+    /// go to `tracing`.
     pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
         self.warn = Box::new(warn);
         self
@@ -123,7 +124,7 @@ impl JournalReader {
         self
     }
 
-    /// The calls, each put together from its lines.
+    /// Iterates over the calls, and puts each together from its lines.
     pub fn calls(self) -> Calls {
         Calls::new(self)
     }
