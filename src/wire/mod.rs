@@ -14,13 +14,14 @@ mod metadata;
 mod outcome;
 mod reply;
 mod responses;
+mod schema;
 mod stream;
 mod tool_set;
 
 use std::fmt;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use self::metadata::Metadata;
 pub use self::reply::Reply;
@@ -151,7 +152,7 @@ impl Format {
             if !tool.description().is_empty() {
                 fields["description"] = tool.description().into();
             }
-            definition(fields, object_schema(tool))
+            definition(fields, schema::for_format(self, tool))
         };
         let definitions: Vec<_> = tools.map(define).collect();
         if self == Self::Gemini && !definitions.is_empty() {
@@ -198,14 +199,6 @@ impl WireError {
             "this is a list of messages, not one reply: take the last assistant message out of it",
         )
     }
-}
-
-/// Providers insist on two keys that JSON Schema lets a schema leave out.
-fn object_schema(tool: &ToolSpec) -> Value {
-    let mut schema = tool.input_schema().and_then(Value::as_object).cloned().unwrap_or_default();
-    schema.entry("type").or_insert("object".into());
-    schema.entry("properties").or_insert(Map::new().into());
-    schema.into()
 }
 
 /// Fails if a response or an event is the server's report of an error.

@@ -8,6 +8,8 @@ mod gemini_and_bedrock;
 mod generated;
 mod replies;
 mod samples;
+#[cfg(feature = "schema")]
+mod schemas;
 mod streams;
 
 use serde_json::{Value, json};
