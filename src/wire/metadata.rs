@@ -14,7 +14,7 @@ pub(super) struct Metadata {
 }
 
 /// The reasons for stopping early. Compatible servers borrow each other's words, so one list serves.
-const CUT_OFF: [&str; 17] = [
+const CUT_OFF: [&str; 18] = [
     "cancelled",
     "content_filter",
     "content_filtered",
@@ -32,7 +32,11 @@ const CUT_OFF: [&str; 17] = [
     "refusal",
     "schema_enforcement_failed",
     "sensitive",
+    "server_timeout",
 ];
+
+/// The states of a response in the OpenAI Responses format whose output may stop anywhere.
+const UNFINISHED: [&str; 4] = ["failed", "in_progress", "incomplete", "queued"];
 
 impl Metadata {
     pub(super) fn of(format: Format, body: &Value) -> Self {
@@ -50,7 +54,8 @@ impl Metadata {
         let is_cut_off = finish_reason.as_deref().is_some_and(|reason| match format {
             // Its list of filters grows often, and all else has these two words.
             Format::Gemini => !matches!(reason, "STOP" | "FINISH_REASON_UNSPECIFIED"),
-            Format::OpenAiResponses if body["status"] == "incomplete" => true,
+            // A response that runs in the background can be fetched before it has ended.
+            Format::OpenAiResponses if UNFINISHED.iter().any(|it| body["status"] == *it) => true,
             _ => CUT_OFF.iter().any(|known| known.eq_ignore_ascii_case(reason)),
         });
         let model = text(&["/model", "/modelVersion"]);

@@ -75,6 +75,23 @@ async fn an_item_that_is_marked_incomplete_does_not_run() {
 }
 
 #[tokio::test]
+async fn the_last_call_of_a_reply_that_the_server_has_not_finished_does_not_run() {
+    let unfinished = [
+        (Format::Anthropic, "stop_reason", "server_timeout", json!({"path": "b"})),
+        (Format::OpenAiResponses, "status", "in_progress", json!("")),
+        (Format::OpenAiResponses, "status", "queued", json!("")),
+        (Format::OpenAiResponses, "status", "failed", json!("")),
+    ];
+    for (format, key, state, arguments) in unfinished {
+        let mut body = body(format, &[(json!("c1"), "read", arguments)]);
+        body[key] = state.into();
+        let reply = format.read(body).unwrap();
+        let (inputs, errors) = run(&reply).await;
+        assert_eq!((reply.is_cut_off(), inputs.len(), errors.len()), (true, 0, 1), "{state}");
+    }
+}
+
+#[tokio::test]
 async fn a_streamed_call_that_was_cut_off_does_not_run_and_can_be_sent_back() {
     for (piece, is_marked) in [("", false), (r#"{"path": "b"#, false), (r#"{"path": "b"#, true)] {
         let (_, mut events) = sample(Format::Anthropic);

@@ -139,6 +139,15 @@ fn a_signature_that_follows_the_text_stays_with_it() {
 }
 
 #[test]
+fn a_reply_names_the_model_that_took_over_from_another() {
+    let (_, mut events) = sample(Format::Anthropic);
+    let block = json!({"type": "fallback", "from": {"model": "m-1"}, "to": {"model": "m-2"}});
+    events.insert(1, json!({"type": "content_block_start", "index": 9, "content_block": block}));
+    let (_, reply) = join(Format::Anthropic, &events).unwrap();
+    assert_eq!((reply.model(), &reply.messages()[0]["content"][0]), (Some("m-2"), &block));
+}
+
+#[test]
 fn a_reply_publishes_its_model_its_reason_and_its_usage() {
     let reasons = ["tool_calls", "completed", "tool_use", "STOP", "tool_use"];
     for (format, reason) in ALL_FORMATS.into_iter().zip(reasons) {

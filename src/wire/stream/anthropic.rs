@@ -27,6 +27,10 @@ struct Block {
 impl Message {
     fn start(&mut self, index: Option<u64>, value: Value, text: &mut String) {
         text.push_str(&text_of(&value));
+        // Another model takes over here, and an unstreamed response names the last one.
+        if value["type"] == "fallback" {
+            update(field(&mut self.body, "model"), value["to"]["model"].clone());
+        }
         self.places.extend(index.map(|index| (index, self.blocks.len())));
         self.blocks.push(Block { value, input: String::new(), is_incomplete: false });
     }
