@@ -228,6 +228,11 @@ impl Origin {
         input
     }
 
+    /// What the agent's tool calls one argument of a call's input.
+    pub(super) fn their_argument<'a>(&self, ours: &'a str) -> &'a str {
+        if self.built_in { names::their_argument(&self.tool, ours) } else { ours }
+    }
+
     /// The reverse of [`their_input`](Self::their_input).
     pub(super) fn our_input(&self, mut input: Map<String, Value>) -> Map<String, Value> {
         if self.built_in {

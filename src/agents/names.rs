@@ -46,7 +46,16 @@ const FAMILIES: &[Family] = &[
         name: "search",
         synonyms: &[],
         read_only: true,
-        members: &["Grep", "Glob", "LS", "grep_search", "glob", "list_directory"],
+        // Gemini CLI still runs `grep_search` under its former name, and tells the hook that name.
+        members: &[
+            "Grep",
+            "Glob",
+            "LS",
+            "grep_search",
+            "search_file_content",
+            "glob",
+            "list_directory",
+        ],
     },
     Family {
         name: "web_fetch",
@@ -68,6 +77,8 @@ const RENAMED: &[(&str, &str, &str)] = &[
     ("read_many_files", "include", "paths"),
     ("Grep", "glob", "files"),
     ("grep_search", "include_pattern", "files"),
+    ("search_file_content", "include_pattern", "files"),
+    ("run_shell_command", "dir_path", "cwd"),
 ];
 
 pub(super) fn family(tool: &str) -> Option<&'static Family> {
@@ -95,6 +106,12 @@ pub(super) fn to_our_arguments(tool: &str, input: &mut Map<String, Value>) {
     for (_, theirs, ours) in RENAMED.iter().filter(|(name, ..)| *name == tool) {
         rename(input, theirs, ours);
     }
+    // Claude Code takes each word of this filter for a pattern of its own.
+    if let ("Grep", Some(files)) = (tool, input.get_mut("files"))
+        && let Some(text) = files.as_str().filter(|text| text.contains(char::is_whitespace))
+    {
+        *files = text.split_whitespace().collect();
+    }
 }
 
 /// Undoes [`to_our_arguments`].
@@ -102,6 +119,17 @@ pub(super) fn to_their_arguments(tool: &str, input: &mut Map<String, Value>) {
     for (_, theirs, ours) in RENAMED.iter().filter(|(name, ..)| *name == tool) {
         rename(input, ours, theirs);
     }
+    if let ("Grep", Some(glob)) = (tool, input.get_mut("glob"))
+        && let Some(patterns) = glob.as_array()
+    {
+        *glob = Vec::from_iter(patterns.iter().filter_map(Value::as_str)).join(" ").into();
+    }
+}
+
+/// The name that an argument of `tool` had before [`to_our_arguments`].
+pub(super) fn their_argument<'a>(tool: &str, argument: &'a str) -> &'a str {
+    let renamed = RENAMED.iter().find(|(name, _, ours)| *name == tool && *ours == argument);
+    renamed.map_or(argument, |(_, theirs, _)| theirs)
 }
 
 fn rename(input: &mut Map<String, Value>, from: &str, to: &str) {

@@ -92,7 +92,7 @@ impl HookEvent {
                 if name != "description" {
                     return Err(AgentError(format!(
                         "a rewrite removed the argument {}, and {} cannot do that",
-                        quoted(name),
+                        quoted(self.origin.their_argument(name)),
                         self.agent
                     )));
                 }

@@ -120,16 +120,31 @@ fn a_path_rule_holds_for_each_tool_that_names_a_file() {
         ("claude", "NotebookEdit", json!({ "notebook_path": ".env", "new_source": "" })),
         ("claude", "Grep", json!({ "pattern": "KEY", "path": ".env" })),
         ("claude", "Grep", json!({ "pattern": "KEY", "glob": ".env" })),
+        ("claude", "Grep", json!({ "pattern": "KEY", "glob": "*.rs .env" })),
+        ("claude", "Grep", json!({ "pattern": "KEY", "glob": "*.rs,.env *.md" })),
         ("codex", "view_image", json!({ "path": ".env" })),
         ("codex", "apply_patch", json!({ "command": patch })),
         ("gemini", "read_file", json!({ "file_path": ".env" })),
         ("gemini", "read_many_files", json!({ "include": ["a", ".env"] })),
         ("gemini", "replace", json!({ "file_path": ".env", "old_string": "", "new_string": "" })),
         ("gemini", "grep_search", json!({ "pattern": "KEY", "include_pattern": ".env" })),
+        ("gemini", "search_file_content", json!({ "pattern": "KEY", "include_pattern": ".env" })),
     ] {
         let verdict = project.judge(agent, &project.before(agent, tool, input));
         assert!(matches!(&verdict, Verdict::Deny(why) if why.contains("secrets")), "{tool}");
     }
+}
+
+#[test]
+fn a_commands_paths_count_from_the_folder_that_gemini_runs_it_in() {
+    let rule = "[[permission.deny]]\npath = \"config/live.yml\"\nin_commands = true\n";
+    let project = Project::allowing(rule);
+    let judge = |folder: &str| {
+        let input = json!({ "command": "cat live.yml", "dir_path": folder });
+        project.judge("gemini", &project.before("gemini", "run_shell_command", input))
+    };
+    assert!(matches!(judge("config"), Verdict::Deny(_)));
+    assert_eq!(judge("samples"), Verdict::Silent);
 }
 
 #[test]

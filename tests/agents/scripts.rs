@@ -137,6 +137,15 @@ async fn a_scripts_question_is_put_once_and_never_about_a_denied_call() {
 }
 
 #[tokio::test]
+async fn a_call_that_a_script_defers_waits_for_a_person() {
+    let decline = |_: ApprovalRequest| async { Answer::Decline("not now".into()) };
+    let permission = PermissionLayer::new(policy).approver(decline);
+    let scripts = ScriptLayer::new([answering(json!({ "permissionDecision": "defer" }))]);
+    let stack = Stack::over(scripts.ask_through(permission.clone()), permission).await;
+    assert_has(&stack.refusal("ls", ErrorKind::Declined).await, "not now");
+}
+
+#[tokio::test]
 async fn context_and_feedback_reach_the_model_beside_the_result() {
     let later = json!({ "hookSpecificOutput": { "additionalContext": "after" } });
     let stack = Stack::new([

@@ -82,6 +82,8 @@ struct Specific {
 enum Verdict {
     #[serde(alias = "approve")]
     Allow,
+    /// Claude Code's `defer` also leaves the call to be decided later, by someone else.
+    #[serde(alias = "defer")]
     Ask,
     #[serde(alias = "block")]
     Deny,
