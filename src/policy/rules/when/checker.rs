@@ -3,7 +3,7 @@
 //! Loops look at the clock. `==`, `!=` and `in` fail on values of different types, where CEL would
 //! call `"5"` and `5` unequal although the tool may take one for the other.
 
-use std::mem;
+use std::{iter, mem};
 
 use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
 use cel::common::types::Kind;
@@ -146,12 +146,30 @@ pub(super) fn in_time(deadline: f64) -> Result<bool, ExecutionError> {
     is_early.then_some(true).ok_or_else(|| ExecutionError::function_error(IN_TIME, "out of time"))
 }
 
-/// `null` may be compared with anything, and any number with any other.
+/// `null` may be compared with anything, and any number with any other. Two lists or two maps may
+/// be compared if the values that stand at the same place in both may.
 fn are_comparable(a: &dyn Val, b: &dyn Val) -> bool {
     let kinds = [a.get_type().kind(), b.get_type().kind()];
-    kinds[0] == kinds[1]
-        || kinds.contains(&Kind::NullType)
-        || kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::UInt | Kind::Double))
+    match kinds {
+        [Kind::List, Kind::List] => entries(a).zip(entries(b)).all(|(a, b)| are_comparable(a, b)),
+        [Kind::Map, Kind::Map] => entries(a).all(|key| {
+            match [a, b].map(|map| map.as_indexer().and_then(|map| map.get(key).ok())) {
+                [Some(a), Some(b)] => are_comparable(a.as_ref(), b.as_ref()),
+                _ => true,
+            }
+        }),
+        _ => {
+            kinds[0] == kinds[1]
+                || kinds.contains(&Kind::NullType)
+                || kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::UInt | Kind::Double))
+        }
+    }
+}
+
+/// The items of a list, or the keys of a map.
+fn entries<'b, 'v>(value: &'b (dyn Val + 'v)) -> impl Iterator<Item = &'b (dyn Val + 'v)> {
+    let mut entries = value.as_iterable().map(|all| all.iter());
+    iter::from_fn(move || entries.as_mut()?.next())
 }
 
 pub(super) fn equal(context: &FunctionContext<'_, '_>) -> Result<bool, ExecutionError> {
