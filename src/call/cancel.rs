@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use tokio::task::unconstrained;
@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::scope::{ScopeId, Slot, Status};
 use super::{ToolCall, ToolError, ToolResult};
+use crate::util::rare::Rare;
 use crate::util::unwind;
 
 impl ToolCall {
@@ -53,17 +54,17 @@ impl ToolCall {
     /// Whether one of its own tokens or scopes is cancelled.
     #[inline]
     pub(crate) fn is_stopped(&self) -> bool {
-        self.has_fired_token() || self.record().is_some_and(|it| it.is_cancelled(self.scope))
+        self.has_fired_token() || self.record_or_blank().is_cancelled(self.scope)
     }
 
     #[inline]
     pub(super) fn has_fired_token(&self) -> bool {
-        self.tokens().iter().any(CancellationToken::is_cancelled)
+        self.extra().is_some_and(|it| it.tokens.iter().any(CancellationToken::is_cancelled))
     }
 
     #[inline]
     pub(super) fn tokens(&self) -> &[CancellationToken] {
-        self.extra.as_ref().map_or(&[], |extra| &extra.tokens)
+        self.extra().map_or(&[], |extra| &extra.tokens)
     }
 
     /// The token that still reaches the work of a tool after its call has ended.
@@ -77,7 +78,7 @@ impl ToolCall {
     }
 
     fn watched_tokens(&self) -> usize {
-        self.record().map_or(0, |record| record.entry.watched_tokens)
+        self.entry().watched_tokens
     }
 
     /// Cancels this clone's scope and those inside it, and gives the grace that a tool has.
@@ -110,7 +111,7 @@ impl ToolCall {
 pub struct CancelScope {
     call: ToolCall,
     /// Made by the first poll, which a timeout seldom comes to.
-    watch: Option<Box<Watch>>,
+    watch: Rare<Watch>,
 }
 
 impl CancelScope {
@@ -120,12 +121,13 @@ impl CancelScope {
         Self::with_grace(call, Duration::ZERO)
     }
 
-    /// As [`new`](Self::new). Whatever cancels the call, its tool gets at least `grace` to stop.
+    /// Opens a scope, as [`new`](Self::new) does, and gives the call's tool time to stop. Whatever
+    /// then cancels the call, its tool is still polled for at least `grace`.
     #[inline]
     pub fn with_grace(mut call: ToolCall, grace: Duration) -> Self {
         let parent = call.scope;
         call.scope = call.open_record().open_scope(parent, grace);
-        Self { call, watch: None }
+        Self { call, watch: Rare::default() }
     }
 
     /// The call, inside the scope.
@@ -152,7 +154,11 @@ impl CancelScope {
         cx: &mut Context<'_>,
         work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
     ) -> Poll<Outcome> {
-        self.watch.get_or_insert_default().poll(&self.call, cx, work)
+        let watch = self.watch.get_or_default();
+        Poll::Ready(match ready!(watch.poll(&self.call, cx, work)) {
+            Some(result) if !watch.is_cancelled() => Outcome::Done(result),
+            last => Outcome::Cancelled(last),
+        })
     }
 }
 
@@ -160,6 +166,7 @@ opaque_debug!(CancelScope);
 
 /// How the work in a [`CancelScope`] ended.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Outcome {
     /// It ended by itself.
     Done(ToolResult),
@@ -184,15 +191,20 @@ impl Outcome {
 #[derive(Default)]
 struct Signal {
     /// Made when the work first waits, so that work which never does pays nothing.
-    tokens: Vec<Pin<Box<WaitForCancellationFutureOwned>>>,
+    tokens: Rare<Vec<Pin<Box<WaitForCancellationFutureOwned>>>>,
     slot: Option<Slot>,
 }
 
 impl Signal {
     #[inline]
     fn has_fired(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> bool {
-        call.record().is_some_and(|record| record.status(call.scope) != Status::Live)
-            || self.poll_tokens(cx)
+        self.may_have_fired(call)
+            && (call.record_or_blank().status(call.scope) != Status::Live || self.poll_tokens(cx))
+    }
+
+    #[inline]
+    fn may_have_fired(&self, call: &ToolCall) -> bool {
+        call.record_or_blank().is_interrupted() || self.tokens.get().is_some()
     }
 
     /// Has the task woken by a cancellation, and says whether there has been one already.
@@ -200,20 +212,21 @@ impl Signal {
         if self.watch_record(call, cx) != Status::Live {
             return true;
         }
-        if !self.tokens.is_empty() {
+        if self.tokens.get().is_some() {
             return false;
         }
         // The root watches the tokens that the call entered with, and cancels the scopes inside it.
         let skipped = if call.scope == ScopeId::WHOLE_CALL { 0 } else { call.watched_tokens() };
-        let tokens = call.tokens().iter().skip(skipped);
-        self.tokens = tokens.map(|token| Box::pin(token.clone().cancelled_owned())).collect();
+        for token in call.tokens().iter().skip(skipped) {
+            self.tokens.get_or_default().push(Box::pin(token.clone().cancelled_owned()));
+        }
         self.poll_tokens(cx)
     }
 
     #[inline]
     fn stop_listening(&mut self, call: &ToolCall) {
-        if let (Some(slot), Some(record)) = (self.slot.take(), call.record()) {
-            record.unwatch(slot);
+        if let Some(slot) = self.slot.take() {
+            call.record_or_blank().unwatch(slot);
         }
     }
 
@@ -221,9 +234,8 @@ impl Signal {
         call.record().map_or(Status::Live, |it| it.watch(call.scope, &mut self.slot, cx.waker()))
     }
 
-    #[inline]
     fn poll_tokens(&mut self, cx: &mut Context<'_>) -> bool {
-        self.tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready())
+        self.tokens.get_mut().into_iter().flatten().any(|token| token.as_mut().poll(cx).is_ready())
     }
 }
 
@@ -234,36 +246,34 @@ pub(crate) struct Watch {
     signal: Signal,
     is_cancelled: bool,
     /// The time that a cancelled tool has left to stop.
-    grace: Option<Pin<Box<Sleep>>>,
+    grace: Rare<Option<Pin<Box<Sleep>>>>,
 }
 
 impl Watch {
+    /// Gives what the work returned, or `None` if it was cancelled and its grace is over.
     #[inline]
     pub(crate) fn poll(
         &mut self,
         call: &ToolCall,
         cx: &mut Context<'_>,
         mut work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
-    ) -> Poll<Outcome> {
+    ) -> Poll<Option<ToolResult>> {
+        if self.signal.may_have_fired(call) {
+            self.check_signal(call, cx);
+        }
+        // Work is polled once more after a cancellation, so that a tool sees its token.
         loop {
-            if !self.is_cancelled && self.signal.has_fired(call, cx) {
-                self.begin_grace(call);
-            }
-            // Work is polled once more after a cancellation, so that a tool sees its token.
             let poll = unwind::catch(|| work(cx)).unwrap_or_else(|it| Poll::Ready(Err(it.into())));
             match poll {
-                Poll::Ready(last) if self.is_cancelled => {
-                    return Poll::Ready(Outcome::Cancelled(Some(last)));
-                }
                 Poll::Ready(result) => {
                     // The end of the whole call removes all its watchers anyway.
                     if call.scope != ScopeId::WHOLE_CALL {
                         self.signal.stop_listening(call);
                     }
-                    return Poll::Ready(Outcome::Done(result));
+                    return Poll::Ready(Some(result));
                 }
                 Poll::Pending if self.is_cancelled => {
-                    return self.poll_grace(call, cx).map(|()| Outcome::Cancelled(None));
+                    return self.poll_grace(call, cx).map(|()| None);
                 }
                 Poll::Pending if self.signal.listen(call, cx) => self.begin_grace(call),
                 Poll::Pending => return Poll::Pending,
@@ -271,16 +281,30 @@ impl Watch {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.is_cancelled
+    }
+
+    #[inline(never)]
+    fn check_signal(&mut self, call: &ToolCall, cx: &mut Context<'_>) {
+        if !self.is_cancelled && self.signal.has_fired(call, cx) {
+            self.begin_grace(call);
+        }
+    }
+
     #[cold]
     fn begin_grace(&mut self, call: &ToolCall) {
         let grace = call.cancel_scope();
         self.is_cancelled = true;
-        self.grace = (!grace.is_zero()).then(|| Box::pin(sleep(grace)));
+        if !grace.is_zero() {
+            *self.grace.get_or_default() = Some(Box::pin(sleep(grace)));
+        }
     }
 
     #[cold]
     fn poll_grace(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(timer) = &mut self.grace else { return Poll::Ready(()) };
+        let Some(Some(timer)) = self.grace.get_mut() else { return Poll::Ready(()) };
         let is_idle = call.record().is_some_and(|record| !record.may_be_running());
         if is_idle || self.signal.watch_record(call, cx) == Status::Over {
             return Poll::Ready(());

@@ -190,8 +190,13 @@ impl ToolError {
     /// Marks the error as what a tool returned.
     pub(crate) fn returned_by_tool(mut self) -> Self {
         self.0.from_tool = true;
-        self.0.output.trail = None;
+        self.0.output.remove_trail();
         self.with_started(true)
+    }
+
+    pub(super) fn with_trail(mut self, trail: Trail) -> Self {
+        self.0.output = self.0.output.with_trail(trail);
+        self
     }
 
     /// What `Display` adds to the text of [`output`](Self::output): a line which says that the effect
@@ -329,11 +334,13 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
 }
 
 /// What the model reads of a result, whether it succeeded or not.
+#[inline]
 pub fn output_of(result: &ToolResult) -> &ToolOutput {
     result.as_ref().unwrap_or_else(ToolError::output)
 }
 
 /// What the model reads of a result, for a layer to change.
+#[inline]
 pub fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
     result.as_mut().unwrap_or_else(ToolError::output_mut)
 }

@@ -161,11 +161,11 @@ impl ToolCall {
 
     /// As [`grant`](Self::grant), and publishes a plain `permission.granted`.
     #[inline]
-    pub(crate) fn grant_by_rule(&mut self, judge: Arc<dyn Judge>, rule: Option<Arc<str>>) {
+    pub(crate) fn grant_by_rule(&mut self, judge: Arc<dyn Judge>, rule: &Option<Arc<str>>) {
         self.open_record();
-        let (Some(record), mut wakers) = (self.record(), Wakers::default()) else { return };
-        record.grant(judge, self.current().revision, || {
-            let data = || Data::Granted(self.current().clone(), rule);
+        let mut wakers = Wakers::default();
+        self.record_or_blank().grant(judge, self.current().revision, || {
+            let data = || Data::Granted(self.current().clone(), rule.clone());
             self.announce_call_event(CallEvent::Granted, &mut wakers, data);
         });
     }
@@ -182,7 +182,7 @@ impl ToolCall {
 
     #[inline]
     pub(crate) fn may_have_stale_grants(&self) -> bool {
-        self.record().is_some_and(|record| record.is_unsettled())
+        self.record_or_blank().is_unsettled()
     }
 
     /// Whether `judge` has let the call pass as it now is.
@@ -216,7 +216,7 @@ impl ToolCall {
     /// Whether [`renew_grants`](Self::renew_grants) has run, so that newer guards apply too.
     #[inline]
     pub(crate) fn has_waited(&self) -> bool {
-        self.record().is_some_and(|record| record.has_waited())
+        self.record_or_blank().has_waited()
     }
 
     /// Publishes `approval.requested`. Its `approval.resolved` follows however the call ends.

@@ -23,7 +23,7 @@ pub(crate) trait Host: Send + Sync {
     fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult>;
 
     /// Takes a call that has ended off the list of calls in flight.
-    fn leave(&self, key: usize);
+    fn leave(&self, key: u32);
 }
 
 pub(crate) trait ToolRunner: Send + Sync {
@@ -31,16 +31,20 @@ pub(crate) trait ToolRunner: Send + Sync {
     fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
 }
 
-/// A host beside its channel, which a call asks at every step whether anyone listens.
+/// The runtime or the observer that a call has entered.
 #[repr(align(128))]
-pub(crate) struct WithEvents<H: ?Sized> {
+pub(crate) struct Origin {
+    /// A call asks this at every step whether anyone listens.
     pub(crate) events: Events,
-    pub(crate) host: H,
+    /// `None` for an observer in a stack without a runtime.
+    pub(crate) host: Option<Box<dyn Host>>,
 }
+
+opaque_debug!(Origin);
 
 /// A call's keys among the calls in flight of its runtime and of its session.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Keys {
-    pub(crate) runtime: Option<usize>,
-    pub(crate) session: Option<usize>,
+    pub(crate) runtime: Option<u32>,
+    pub(crate) session: Option<u32>,
 }

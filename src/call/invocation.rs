@@ -1,5 +1,6 @@
 //! A tool's name with an input, tidied and checked once.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use serde_json::{Map, Value};
@@ -29,7 +30,12 @@ pub(crate) struct Invocation {
 impl Invocation {
     /// Forgives the ways in which models commonly misspell an object.
     #[inline]
-    pub(crate) fn from_model(tool: String, input: Value) -> Self {
+    pub(crate) fn from_model(tool: String, input: Value) -> Arc<Self> {
+        if input.is_object() { Self::new(tool, input, 0) } else { Self::from_other(tool, input) }
+    }
+
+    #[cold]
+    fn from_other(tool: String, input: Value) -> Arc<Self> {
         let input = match input {
             Value::String(text) => match parse(&text) {
                 Ok(inner @ (Value::Object(_) | Value::Null)) => inner,
@@ -44,7 +50,7 @@ impl Invocation {
         Self::new(tool, input, 0)
     }
 
-    pub(crate) fn from_json(tool: String, text: &str) -> Self {
+    pub(crate) fn from_json(tool: String, text: &str) -> Arc<Self> {
         match parse(text) {
             Ok(input) => Self::from_model(tool, input),
             Err(fault) => Self::unreadable(tool, text, fault),
@@ -52,36 +58,33 @@ impl Invocation {
     }
 
     #[inline]
-    pub(crate) fn new(tool: String, input: Value, revision: u64) -> Self {
-        let (input, size, fault) = match json::size_within(&input, MAX_INPUT_DEPTH) {
-            None => {
-                json::dismantle(input);
-                (Value::Null, Size::default(), Some(too_deep()))
+    pub(crate) fn new(tool: String, input: Value, revision: u64) -> Arc<Self> {
+        match json::size_within(&input, MAX_INPUT_DEPTH) {
+            Some(size) if size.content <= MAX_INPUT_BYTES => {
+                let fault = not_an_object(&input).map(String::into_boxed_str);
+                let (call_id, executed) = (CallId::next(), AtomicBool::new(false));
+                Arc::new(Self { tool, input, size, fault, revision, call_id, executed })
             }
-            Some(size) if size.content > MAX_INPUT_BYTES => {
-                (Value::Null, Size::default(), Some(too_large()))
-            }
-            Some(size) => {
-                let fault = not_an_object(&input);
-                (input, size, fault)
-            }
-        };
-        let fault = fault.map(String::into_boxed_str);
-        Self {
-            tool,
-            input,
-            size,
-            fault,
-            revision,
-            call_id: CallId::next(),
-            executed: AtomicBool::new(false),
+            size => Self::past_limit(tool, input, revision, size.is_none()),
         }
     }
 
+    #[cold]
+    fn past_limit(tool: String, input: Value, revision: u64, is_deep: bool) -> Arc<Self> {
+        json::dismantle(input);
+        let fault = if is_deep { too_deep() } else { too_large() };
+        Self::new(tool, Value::Null, revision).with_fault(fault)
+    }
+
     /// Keeps the text, so that events show what the model wrote.
-    fn unreadable(tool: String, text: &str, fault: String) -> Self {
+    fn unreadable(tool: String, text: &str, fault: String) -> Arc<Self> {
         let kept = if text.len() > MAX_INPUT_BYTES { Value::Null } else { text.into() };
-        Self { fault: Some(fault.into()), ..Self::new(tool, kept, 0) }
+        Self::new(tool, kept, 0).with_fault(fault)
+    }
+
+    pub(super) fn with_fault(mut self: Arc<Self>, fault: String) -> Arc<Self> {
+        Arc::get_mut(&mut self).expect("it is not shared yet").fault = Some(fault.into());
+        self
     }
 
     pub(crate) fn same_as(&self, other: &Self) -> bool {
@@ -132,6 +135,7 @@ fn broken(text: &str, error: &serde_json::Error) -> String {
     format!("The arguments are not valid JSON{place}: {error}. Send one complete JSON object.")
 }
 
+#[inline]
 fn not_an_object(input: &Value) -> Option<String> {
     let found = match input {
         Value::Object(_) => return None,

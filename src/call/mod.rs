@@ -15,32 +15,30 @@ mod retry;
 mod run;
 mod scope;
 mod session;
+mod shared;
 pub(crate) mod spec;
 pub mod trail;
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::cancel::Watch;
 pub use self::cancel::{CancelScope, Outcome};
-pub(crate) use self::entry::Origin;
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
 pub(crate) use self::grant::{Approval, Authority, Awaited, Judge, Recheck};
-pub(crate) use self::host::{Host, Keys, ToolRunner, WithEvents};
+pub(crate) use self::host::{Host, Keys, Origin, ToolRunner};
 use self::invocation::Invocation;
 pub(crate) use self::order::StartSignal;
 pub use self::output::ToolOutput;
 pub use self::principal::Principal;
-use self::record::Record;
 pub use self::retry::Attempt;
 use self::scope::ScopeId;
 pub use self::session::PerSession;
 pub(crate) use self::session::SessionLink;
+use self::shared::Shared;
 pub use self::spec::ToolSpec;
 use self::trail::{Changed, Revision};
 use crate::event::Events;
@@ -58,37 +56,10 @@ use crate::util::unique;
 /// layer of a runtime sees it. The size is that of its strings and keys, plus 8 bytes for each value.
 #[derive(Clone)]
 pub struct ToolCall {
-    // Every layer moves a call and many clone it, so it is kept to four words.
-    source: Source,
-    extra: Option<Arc<Extra>>,
+    // Every layer moves a call, so it is kept to what fits into two registers.
+    shared: Arc<Shared>,
     /// Which of the record's cancellation scopes this clone is in.
     scope: ScopeId,
-}
-
-/// Where the call as the model sent it is kept.
-#[derive(Clone)]
-enum Source {
-    /// Nothing has been written about the call yet.
-    Sent(Arc<Invocation>, Option<Principal>),
-    Record(Arc<Record>),
-}
-
-/// What many calls do without, and so do not pay for.
-#[derive(Clone, Default)]
-struct Extra {
-    /// The call as this clone's layers have changed it.
-    revised: Option<Arc<Invocation>>,
-    /// The principal of a call whose record a layer opened, and for which it is not fixed yet.
-    principal: Option<Principal>,
-    ids: Ids,
-    tokens: SmallVec<[CancellationToken; 2]>,
-    spec: Option<ToolSpec>,
-    server: Option<Arc<str>>,
-    session: Option<Arc<SessionLink>>,
-    extensions: Vec<Arc<dyn Any + Send + Sync>>,
-    /// Part of work that began earlier, so it may run while its session or runtime is ending.
-    follow_up: bool,
-    start_signal: Option<StartSignal>,
 }
 
 impl ToolCall {
@@ -110,14 +81,7 @@ impl ToolCall {
     /// A call that must not run, such as one that the model did not finish. It has its events, and
     /// ends as [`InvalidInput`](crate::ErrorKind::InvalidInput) with `why` as the text for the model.
     pub fn invalid(name: impl Into<String>, input: Value, why: impl Into<String>) -> Self {
-        let mut sent = Invocation::from_model(name.into(), input);
-        sent.fault = Some(why.into().into());
-        Self::of(sent)
-    }
-
-    #[inline]
-    fn of(sent: Invocation) -> Self {
-        Self { source: Source::Sent(Arc::new(sent), None), extra: None, scope: ScopeId::WHOLE_CALL }
+        Self::of(Invocation::from_model(name.into(), input).with_fault(why.into()))
     }
 
     /// Sets the id that the model gave the call, under which it expects the result.
@@ -157,19 +121,9 @@ impl ToolCall {
     #[inline]
     pub fn with_principal(mut self, principal: Principal) -> Self {
         if self.observed_by().is_none() && !self.record().is_some_and(|it| it.is_judged()) {
-            self.put_principal(Some(principal));
+            self.shared_mut().principal = Some(principal);
         }
         self
-    }
-
-    /// Only for a call that has not entered a runtime or an observer.
-    #[inline]
-    fn put_principal(&mut self, principal: Option<Principal>) {
-        match &mut self.source {
-            Source::Sent(_, own) => *own = principal,
-            Source::Record(_) if principal.is_none() && self.extra.is_none() => {}
-            Source::Record(_) => self.extra_mut().principal = principal,
-        }
     }
 
     /// Names the MCP server that the call goes to, for a tool that does not declare one.
@@ -180,18 +134,12 @@ impl ToolCall {
 
     /// On whose behalf the call is made.
     pub fn principal(&self) -> Option<&Principal> {
-        match &self.source {
-            Source::Sent(_, principal) => principal.as_ref(),
-            Source::Record(record) => match record.entry.origin {
-                Origin::Layer => self.extra.as_ref()?.principal.as_ref(),
-                Origin::Observer(_) | Origin::Runtime(_) => record.entry.principal.as_ref(),
-            },
-        }
+        self.shared.principal.as_ref()
     }
 
     /// The MCP server that the call goes to.
     pub fn server(&self) -> Option<&str> {
-        self.spec().and_then(ToolSpec::server).or_else(|| self.extra.as_ref()?.server.as_deref())
+        self.spec().and_then(ToolSpec::server).or_else(|| self.extra()?.server.as_deref())
     }
 
     /// Adds a token that cancels the call. Those added earlier still do.
@@ -218,18 +166,11 @@ impl ToolCall {
 
     /// A copy of a call that was sent as JSON.
     pub(crate) fn with_ids(name: String, input: Value, ids: Ids) -> Self {
-        let sent = Invocation::from_model(name, input);
-        let sent = Invocation { call_id: ids.call_id().unwrap_or(sent.call_id), ..sent };
+        let mut sent = Invocation::from_model(name, input);
+        if let (Some(sent), Some(id)) = (Arc::get_mut(&mut sent), ids.call_id()) {
+            sent.call_id = id;
+        }
         Self::of(sent).with(|extra| extra.ids = ids)
-    }
-
-    fn with(mut self, change: impl FnOnce(&mut Extra)) -> Self {
-        change(self.extra_mut());
-        self
-    }
-
-    fn extra_mut(&mut self) -> &mut Extra {
-        Arc::make_mut(self.extra.get_or_insert_default())
     }
 
     /// The tool's name.
@@ -257,45 +198,42 @@ impl ToolCall {
     /// Our own id for the call. If clones are executed, each run after the first gets a new one.
     #[inline]
     pub fn id(&self) -> CallId {
-        match &self.source {
-            Source::Sent(sent, _) => sent.call_id,
-            Source::Record(record) => record.entry.id,
-        }
+        self.entry().id.unwrap_or(self.sent().call_id)
     }
 
     /// The id that the model gave the call. Models repeat and omit them.
     pub fn model_call_id(&self) -> Option<&str> {
-        self.extra.as_ref()?.ids.model_call_id()
+        self.extra()?.ids.model_call_id()
     }
 
     /// The call whose tool made this one.
     pub fn parent_id(&self) -> Option<CallId> {
-        self.extra.as_ref()?.ids.parent_id()
+        self.extra()?.ids.parent_id()
     }
 
     /// The session.
     pub fn session_id(&self) -> Option<&SessionId> {
-        self.extra.as_ref()?.ids.session_id()
+        self.extra()?.ids.session_id()
     }
 
     /// The run.
     pub fn run_id(&self) -> Option<&RunId> {
-        self.extra.as_ref()?.ids.run_id()
+        self.extra()?.ids.run_id()
     }
 
     /// The turn.
     pub fn turn_id(&self) -> Option<&TurnId> {
-        self.extra.as_ref()?.ids.turn_id()
+        self.extra()?.ids.turn_id()
     }
 
     /// The step.
     pub fn step_id(&self) -> Option<&StepId> {
-        self.extra.as_ref()?.ids.step_id()
+        self.extra()?.ids.step_id()
     }
 
     /// All of the call's ids, as its events carry them.
     pub fn ids(&self) -> Ids {
-        let ids = self.extra.as_ref().map(|extra| extra.ids.clone());
+        let ids = self.extra().map(|extra| extra.ids.clone());
         Ids {
             call_id: Some(self.id()),
             principal_id: self.principal().map(Principal::shared_id),
@@ -307,13 +245,13 @@ impl ToolCall {
     pub fn spec(&self) -> Option<&ToolSpec> {
         match self.host() {
             Some(host) => host.spec(self.name()),
-            None => self.extra.as_ref()?.spec.as_ref().filter(|spec| spec.name() == self.name()),
+            None => self.extra()?.spec.as_ref().filter(|spec| spec.name() == self.name()),
         }
     }
 
     /// The attached value of type `T`.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        self.extra.as_ref()?.extensions.iter().find_map(|value| value.downcast_ref())
+        self.extra()?.extensions.iter().find_map(|value| value.downcast_ref())
     }
 
     /// The observer channel, stamping this call's ids. In a stack that nothing observes, what is
@@ -339,8 +277,10 @@ impl ToolCall {
         let tool = tool.into();
         if tool != self.name() {
             let mut next = Invocation::new(tool, self.input().clone(), unique());
-            next.fault = self.current().fault.clone();
-            self.revise(Changed::Tool, reason.into(), Arc::new(next));
+            if let Some(fault) = self.current().fault.as_deref() {
+                next = next.with_fault(fault.into());
+            }
+            self.revise(Changed::Tool, reason.into(), next);
         }
     }
 
@@ -351,11 +291,12 @@ impl ToolCall {
         }
     }
 
-    /// As [`rewrite`](Self::rewrite), with a whole new input, so that the old one is not copied.
+    /// Replaces the whole input. It has the effect of [`rewrite`](Self::rewrite), and does not copy
+    /// the old input first.
     pub fn replace_input(&mut self, reason: impl Into<String>, input: Value) {
         if input != *self.input() {
             let next = Invocation::new(self.name().to_owned(), input, unique());
-            self.revise(Changed::Input, reason.into(), Arc::new(next));
+            self.revise(Changed::Input, reason.into(), next);
         }
     }
 
@@ -365,19 +306,8 @@ impl ToolCall {
     }
 
     #[inline]
-    fn record(&self) -> Option<&Arc<Record>> {
-        match &self.source {
-            Source::Sent(..) => None,
-            Source::Record(record) => Some(record),
-        }
-    }
-
-    #[inline]
     fn sent(&self) -> &Arc<Invocation> {
-        match &self.source {
-            Source::Sent(sent, _) => sent,
-            Source::Record(record) => &record.entry.sent,
-        }
+        &self.shared.sent
     }
 
     #[inline]
@@ -387,19 +317,22 @@ impl ToolCall {
 
     #[inline]
     fn revised(&self) -> Option<&Arc<Invocation>> {
-        self.extra.as_ref()?.revised.as_ref()
+        self.extra()?.revised.as_ref()
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.
     #[inline]
     pub fn check_input(&self) -> Result<(), ToolError> {
-        let fault = self.current().fault.as_deref();
-        fault
-            .map_or(Ok(()), |fault| Err(self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))))
+        self.current().fault.as_deref().map_or(Ok(()), |fault| Err(self.invalid_input(fault)))
     }
 
-    /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that has the call.
-    /// Only there does each run of a call's clones get an [`id`](Self::id) of its own.
+    #[cold]
+    fn invalid_input(&self, fault: &str) -> ToolError {
+        self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))
+    }
+
+    /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that the call has
+    /// entered. If it is `None`, all clones of the call share one [`id`](Self::id).
     pub fn runtime_id(&self) -> Option<&RuntimeId> {
         self.observed_by().map(Events::runtime_id)
     }

@@ -24,10 +24,12 @@ impl StartSignal {
 }
 
 impl ToolCall {
-    /// The wait for the earlier calls of its batch, if that [asks together](crate::Batch::ask_together).
+    /// Gives a future that ends when this call's turn in its batch has come. It gives `None` unless
+    /// the batch [asks together](crate::Batch::ask_together), since other calls enter in their turn.
     ///
-    /// A permission layer does this wait. A layer that lets a call go round one must do it too, or the
-    /// call would wait in the toolbox, with its timeout running and its permits held.
+    /// A permission layer awaits this. A layer that routes a call past the permission layer must
+    /// await it too. Otherwise the call waits in the toolbox, while its timeout runs and it holds
+    /// its permits.
     pub fn wait_for_start(&self) -> Option<BoxFuture<'static, Result<(), ToolError>>> {
         let (signal, call) = (self.start_signal()?.clone(), self.clone());
         Some(Box::pin(async move {
@@ -45,7 +47,7 @@ impl ToolCall {
     }
 
     fn start_signal(&self) -> Option<&StartSignal> {
-        self.extra.as_ref()?.start_signal.as_ref()
+        self.extra()?.start_signal.as_ref()
     }
 
     /// Whether it entered before its place in the order had come, and has not been judged since.

@@ -13,11 +13,36 @@ use crate::util::json;
 ///
 /// Clones share their data until one is changed. `Debug` shows sizes only.
 #[derive(Clone, Default)]
-pub struct ToolOutput {
-    pub(super) body: Arc<Body>,
-    // Apart from the body, so that attaching a note does not copy a large result.
-    pub(super) context: Option<Arc<Vec<String>>>,
-    pub(crate) trail: Option<Arc<Trail>>,
+pub struct ToolOutput(Arc<Parts>);
+
+/// One pointer leads to all of it, so that a result is returned in registers.
+#[derive(Clone)]
+enum Parts {
+    Bare(Body),
+    Annotated(Annotated),
+}
+
+/// What is attached to a body. It lies apart, so that attaching a note copies no large result.
+#[derive(Clone)]
+struct Annotated {
+    bare: Arc<Parts>,
+    context: Option<Arc<Vec<String>>>,
+    trail: Option<Trail>,
+}
+
+impl Default for Parts {
+    fn default() -> Self {
+        Self::Bare(Body::default())
+    }
+}
+
+impl AsRef<Body> for Parts {
+    fn as_ref(&self) -> &Body {
+        match self {
+            Self::Bare(body) => body,
+            Self::Annotated(annotated) => (*annotated.bare).as_ref(),
+        }
+    }
 }
 
 impl ToolOutput {
@@ -36,14 +61,15 @@ impl ToolOutput {
         Self::of(Body { content: SmallVec::new(), structured: Some(value) })
     }
 
+    #[inline]
     fn of(body: Body) -> Self {
-        Self { body: Arc::new(body), context: None, trail: None }
+        Self(Arc::new(Parts::Bare(body)))
     }
 
     /// Sets the structured value beside the content.
     #[must_use]
     pub fn with_structured(mut self, value: Value) -> Self {
-        Arc::make_mut(&mut self.body).structured = Some(value);
+        self.set_structured(Some(value));
         self
     }
 
@@ -56,41 +82,47 @@ impl ToolOutput {
 
     /// The pieces that the model reads.
     pub fn content(&self) -> &[Content] {
-        &self.body.content
+        &self.body().content
     }
 
     /// Replaces the pieces that the model reads.
     pub fn set_content(&mut self, content: impl IntoIterator<Item = Content>) {
         let content = content.into_iter().collect();
-        match Arc::get_mut(&mut self.body) {
-            Some(body) => body.content = content,
-            None => {
-                self.body = Arc::new(Body { content, structured: self.body.structured.clone() })
+        let bare = self.bare_mut();
+        match Arc::get_mut(bare) {
+            Some(Parts::Bare(body)) => body.content = content,
+            _ => {
+                let structured = (**bare).as_ref().structured.clone();
+                *bare = Self::of(Body { content, structured }).0;
             }
         }
     }
 
     /// The structured value.
     pub fn structured(&self) -> Option<&Value> {
-        self.body.structured.as_ref()
+        self.body().structured.as_ref()
     }
 
     /// Replaces or removes the structured value.
     pub fn set_structured(&mut self, structured: Option<Value>) {
-        match Arc::get_mut(&mut self.body) {
-            Some(body) => body.structured = structured,
-            None => self.body = Arc::new(Body { content: self.body.content.clone(), structured }),
+        let bare = self.bare_mut();
+        match Arc::get_mut(bare) {
+            Some(Parts::Bare(body)) => body.structured = structured,
+            _ => {
+                let content = (**bare).as_ref().content.clone();
+                *bare = Self::of(Body { content, structured }).0;
+            }
         }
     }
 
     /// The notes that layers attached.
     pub fn context(&self) -> &[String] {
-        self.context.as_deref().map_or(&[], Vec::as_slice)
+        self.annotated().and_then(|it| it.context.as_deref()).map_or(&[], Vec::as_slice)
     }
 
     /// The notes that layers attached, to add to or change.
     pub fn context_mut(&mut self) -> &mut Vec<String> {
-        Arc::make_mut(self.context.get_or_insert_default())
+        Arc::make_mut(self.annotated_mut().context.get_or_insert_default())
     }
 
     /// All that the model reads, as one text: the content (or, if there is none, the structured
@@ -100,16 +132,82 @@ impl ToolOutput {
     }
 
     /// What happened to the call on its way. Present on results that a runtime returns.
+    #[inline]
     pub fn trail(&self) -> Option<&Trail> {
-        self.trail.as_deref()
+        self.annotated()?.trail.as_ref()
+    }
+
+    /// Whether it has neither notes nor a trail.
+    #[inline]
+    pub(super) fn is_bare(&self) -> bool {
+        self.annotated().is_none()
+    }
+
+    #[inline]
+    pub(super) fn with_trail(mut self, trail: Trail) -> Self {
+        if self.is_bare() {
+            let annotated = Annotated { bare: self.0, context: None, trail: Some(trail) };
+            return Self(Arc::new(Parts::Annotated(annotated)));
+        }
+        self.annotated_mut().trail = Some(trail);
+        self
+    }
+
+    #[inline]
+    pub(super) fn remove_trail(&mut self) {
+        if self.trail().is_some() {
+            self.annotated_mut().trail = None;
+        }
+    }
+
+    /// The body, for an event. It keeps no trail alive.
+    pub(super) fn shared_body(&self) -> Arc<dyn AsRef<Body> + Send + Sync> {
+        self.annotated().map_or(&self.0, |it| &it.bare).clone()
+    }
+
+    pub(super) fn shared_context(&self) -> Option<Arc<Vec<String>>> {
+        self.annotated()?.context.clone()
+    }
+
+    fn body(&self) -> &Body {
+        (*self.0).as_ref()
+    }
+
+    fn bare_mut(&mut self) -> &mut Arc<Parts> {
+        if self.is_bare() { &mut self.0 } else { &mut self.annotated_mut().bare }
+    }
+
+    #[inline]
+    fn annotated(&self) -> Option<&Annotated> {
+        match &*self.0 {
+            Parts::Bare(_) => None,
+            Parts::Annotated(annotated) => Some(annotated),
+        }
+    }
+
+    fn annotated_mut(&mut self) -> &mut Annotated {
+        if self.is_bare() {
+            let annotated = Annotated { bare: self.0.clone(), context: None, trail: None };
+            self.0 = Arc::new(Parts::Annotated(annotated));
+        }
+        match Arc::make_mut(&mut self.0) {
+            Parts::Annotated(annotated) => annotated,
+            Parts::Bare(_) => unreachable!("it was just annotated"),
+        }
+    }
+
+    /// Whether `other` is a clone of this, and neither has changed since.
+    #[inline]
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
 /// Compares what the model reads, not the trail.
 impl PartialEq for ToolOutput {
     fn eq(&self, other: &Self) -> bool {
-        (Arc::ptr_eq(&self.body, &other.body) || self.body == other.body)
-            && self.context() == other.context()
+        let (body, other_body) = (self.body(), other.body());
+        (std::ptr::eq(body, other_body) || body == other_body) && self.context() == other.context()
     }
 }
 

@@ -85,7 +85,6 @@ impl ToolCall {
     }
 
     /// Publishes the output that was held back, before the call's last event.
-    #[cold]
     pub(super) fn end_progress(&self, result: ToolResult) -> ToolResult {
         if let Some(output) = self.record().and_then(|record| record.output.get()) {
             output.lock().flush(self);

@@ -19,16 +19,19 @@ use smallvec::SmallVec;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::entry::{Carried, Entry, Origin};
+use super::entry::{Carried, Entry};
 use super::grant::{Approval, Grant, Judge, Question, Recheck};
 use super::invocation::Invocation;
 use super::progress::PartialOutput;
 use super::scope::{ScopeId, Scopes, Slot, Status};
-use super::trail::{Changed, Revision, Trail};
-use super::{Keys, ToolError, ToolResult, output_of_mut};
+use super::trail::{Changed, Revision, Trail, with_trail};
+use super::{Keys, ToolCall, ToolError, ToolResult};
+use crate::event::Events;
+use crate::util::rare::Rare;
 use crate::util::sync::{AtomicBool, Mutex};
 use crate::util::wakers::Wakers;
 
+#[derive(Default)]
 pub(super) struct Record {
     pub(super) entry: Entry,
     state: Mutex<State>,
@@ -47,7 +50,7 @@ enum Stage {
     #[default]
     Open,
     Ended,
-    Aborted(Box<ToolResult>),
+    Aborted,
 }
 
 #[derive(Default)]
@@ -55,19 +58,18 @@ struct State {
     stage: Stage,
     /// Not set until someone listens or the call waits, since reading the clock is not free.
     began: Option<Instant>,
-    /// A toolbox reports to this record, so no attempts means that no tool started.
-    tracked: bool,
+    /// A toolbox outside a runtime reports to this record.
+    has_toolbox: bool,
     attempts: u32,
     running: u32,
-    grace: Duration,
     tool_result: Option<ToolResult>,
     grants: SmallVec<[Grant; 4]>,
     scopes: Scopes,
-    history: Option<Box<History>>,
+    history: Rare<History>,
 }
 
 /// What most calls never have.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct History {
     revisions: Vec<Revision>,
     /// The call as a layer last changed it.
@@ -77,12 +79,14 @@ struct History {
     approvals: Vec<Approval>,
     open_questions: Vec<Question>,
     has_waited: bool,
+    grace: Duration,
+    /// The result of a run that was aborted.
+    aborted_with: Option<ToolResult>,
 }
 
 /// A run that has just ended, for its last events.
 pub(super) struct Summary<'a> {
     pub(super) result: &'a ToolResult,
-    pub(super) trail: &'a Trail,
     pub(super) unanswered: Vec<Question>,
     pub(super) began: Option<Instant>,
     pub(super) tracked: bool,
@@ -94,60 +98,48 @@ impl State {
     }
 
     fn history(&mut self) -> &mut History {
-        self.history.get_or_insert_default()
+        self.history.get_or_default()
     }
 
     fn status(&self, scope: ScopeId) -> Status {
         match self.stage {
             Stage::Open if self.scopes.is_cancelled(scope) => Status::Cancelled,
             Stage::Open => Status::Live,
-            Stage::Ended | Stage::Aborted(_) => Status::Over,
+            Stage::Ended | Stage::Aborted => Status::Over,
         }
-    }
-
-    fn stamp(&self, error: ToolError) -> ToolError {
-        if self.tracked { error.with_started(self.attempts > 0) } else { error }
     }
 }
 
 /// Opening, and what layers write down.
 impl Record {
-    #[inline]
-    pub(super) fn open(
-        entry: Entry,
-        began: Option<Instant>,
-        carried: Option<Box<Carried>>,
-    ) -> Arc<Self> {
-        let tracked = matches!(entry.origin, Origin::Runtime(_));
-        let record = Arc::new(Self {
-            entry,
-            state: Mutex::new(State { began, tracked, ..State::default() }),
-            output: OnceLock::new(),
-            interrupted: AtomicBool::new(false),
-            unsettled: AtomicBool::new(carried.is_some()),
-            tool_started: AtomicBool::new(false),
-        });
-        if let Some(Carried { revisions, grants, approvals }) = carried.map(|it| *it) {
-            let mut state = record.state.lock();
-            state.grants = grants.into();
-            *state.history() = History { revisions, approvals, ..History::default() };
-        }
-        record
+    /// Goes on with what an earlier run of the call has written down.
+    #[cold]
+    pub(super) fn take_over(&self, Carried { revisions, grants, approvals }: Carried) {
+        let mut state = self.state.lock();
+        state.grants = grants.into();
+        *state.history() = History { revisions, approvals, ..History::default() };
+        self.unsettled.store(true, Release);
+    }
+
+    pub(super) fn start_clock(&self) {
+        self.state.lock().began = Some(Instant::now());
     }
 
     /// A run that is over has used up its decisions, so a clone that is sent again needs new ones.
     pub(super) fn carried(&self) -> Carried {
         let state = self.state.lock();
-        let History { revisions, approvals, .. } =
-            state.history.as_deref().cloned().unwrap_or_default();
+        let (revisions, approvals) = (state.history.get())
+            .map_or_else(Default::default, |it| (it.revisions.clone(), it.approvals.clone()));
         let carried = Carried { revisions, grants: state.grants.to_vec(), approvals };
         if state.is_open() { carried } else { carried.used_up() }
     }
 
     /// Runs `announce` unless the run is over, and keeps it from ending meanwhile.
-    pub(super) fn while_open(&self, announce: impl FnOnce()) -> bool {
+    pub(super) fn while_open(&self, announce: impl FnOnce()) {
         let state = self.state.lock();
-        state.is_open().then(announce).is_some()
+        if state.is_open() {
+            announce();
+        }
     }
 
     pub(super) fn revise(&self, revision: Revision, call: Option<Arc<Invocation>>) {
@@ -160,19 +152,24 @@ impl Record {
     }
 
     pub(super) fn latest(&self) -> Option<Arc<Invocation>> {
-        self.state.lock().history.as_ref()?.latest.clone()
+        self.state.lock().history.get()?.latest.clone()
     }
 
     pub(super) fn redirects(&self) -> usize {
         let state = self.state.lock();
-        let revisions = state.history.iter().flat_map(|history| &history.revisions);
+        let revisions = state.history.get().into_iter().flat_map(|history| &history.revisions);
         revisions.filter(|revision| revision.changed == Changed::Tool).count()
     }
 
     /// Whether a permission layer or a toolbox has judged the call.
     pub(super) fn is_judged(&self) -> bool {
         let state = self.state.lock();
-        state.tracked || !state.grants.is_empty()
+        self.is_tracked(&state) || !state.grants.is_empty()
+    }
+
+    /// Whether a toolbox reports to this record, so that no attempts means that no tool started.
+    fn is_tracked(&self, state: &State) -> bool {
+        state.has_toolbox || self.entry.host().is_some()
     }
 }
 
@@ -211,6 +208,7 @@ impl Record {
         self.unsettled.load(Acquire)
     }
 
+    #[inline]
     pub(super) fn has_waited(&self) -> bool {
         self.is_unsettled() && self.state.lock().history().has_waited
     }
@@ -232,9 +230,8 @@ impl Record {
     /// Does nothing if the end of the run has closed the question already.
     pub(super) fn close_question(&self, id: u64, announce: impl FnOnce(Question)) {
         let mut state = self.state.lock();
-        if let Some(question) =
-            state.history().open_questions.extract_if(.., |it| it.id == id).next()
-        {
+        let question = state.history().open_questions.extract_if(.., |it| it.id == id).next();
+        if let Some(question) = question.filter(|_| state.is_open()) {
             announce(question);
         }
     }
@@ -244,7 +241,7 @@ impl Record {
     }
 
     pub(super) fn find_approval(&self, fits: impl Fn(&Approval) -> bool) -> Option<Approval> {
-        self.state.lock().history.as_ref()?.approvals.iter().find(|it| fits(it)).cloned()
+        self.state.lock().history.get()?.approvals.iter().find(|it| fits(it)).cloned()
     }
 }
 
@@ -254,7 +251,9 @@ impl Record {
     #[inline]
     pub(super) fn open_scope(&self, parent: ScopeId, grace: Duration) -> ScopeId {
         let mut state = self.state.lock();
-        state.grace = state.grace.max(grace);
+        if !grace.is_zero() {
+            state.history().grace = state.history().grace.max(grace);
+        }
         state.scopes.open(parent)
     }
 
@@ -263,7 +262,8 @@ impl Record {
         let mut wakers = Wakers::default();
         let mut state = self.state.lock();
         self.interrupted.store(true, Release);
-        let (tokens, grace) = (state.scopes.cancel(scope, &mut wakers), state.grace);
+        let tokens = state.scopes.cancel(scope, &mut wakers);
+        let grace = state.history.get().map_or(Duration::ZERO, |history| history.grace);
         drop(state);
         tokens.iter().for_each(CancellationToken::cancel);
         grace
@@ -274,6 +274,7 @@ impl Record {
         self.interrupted.load(Acquire)
     }
 
+    #[inline]
     pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
         self.is_interrupted() && self.state.lock().scopes.is_cancelled(scope)
     }
@@ -310,7 +311,7 @@ impl Record {
 impl Record {
     /// Notes that a toolbox has the call, and so knows whether a tool starts.
     pub(super) fn track(&self) {
-        self.state.lock().tracked = true;
+        self.state.lock().has_toolbox = true;
     }
 
     /// Starts a tool in a scope of its own, unless `scope` is cancelled or the run is over.
@@ -331,7 +332,7 @@ impl Record {
         state.running += 1;
         self.tool_started.store(true, Release);
         _earlier_result = state.tool_result.take();
-        if revised.is_some() || state.history.is_some() {
+        if revised.is_some() || state.history.get().is_some() {
             state.history().ran = revised.cloned();
         }
         announce(state.attempts);
@@ -360,51 +361,59 @@ impl Record {
     /// Whether a tool is at work now. Without a toolbox to tell, it may be.
     pub(super) fn may_be_running(&self) -> bool {
         let state = self.state.lock();
-        !state.tracked || state.running > 0
+        !self.is_tracked(&state) || state.running > 0
     }
 
     pub(super) fn stamp(&self, error: ToolError) -> ToolError {
-        self.state.lock().stamp(error)
+        self.correct_started(&self.state.lock(), error)
     }
 
-    /// Ends the run, and gives the result with its trail. If the run is over already, it gives
-    /// `Err` with the result that stands. An `abort` keeps its result for the call's own future.
+    fn correct_started(&self, state: &State, error: ToolError) -> ToolError {
+        if self.is_tracked(state) { error.with_started(state.attempts > 0) } else { error }
+    }
+
+    /// Ends the run, and gives the result with its trail, and whether this is what ended it. If the
+    /// run is over already, it gives the result that stands. An `abort` keeps its result for the
+    /// call's own future.
     #[inline]
     pub(super) fn end(
-        self: &Arc<Self>,
+        &self,
+        call: &ToolCall,
         result: ToolResult,
         abort: bool,
         wakers: &mut Wakers,
         announce: impl FnOnce(Summary<'_>, &mut Wakers),
-    ) -> Result<ToolResult, ToolResult> {
+    ) -> (ToolResult, bool) {
         let mut state = self.state.lock();
-        match &state.stage {
-            Stage::Open => state.stage = Stage::Ended,
-            Stage::Ended => return Err(result),
-            Stage::Aborted(earlier) => return Err((**earlier).clone()),
+        if !state.is_open() {
+            let earlier = state.history.get().and_then(|history| history.aborted_with.clone());
+            // The result that loses holds users' values, so it is dropped outside the lock.
+            drop(state);
+            return (earlier.unwrap_or(result), false);
         }
+        state.stage = Stage::Ended;
         self.interrupted.store(true, Release);
-        let mut result = result.map_err(|error| state.stamp(error));
-        let (revisions, ran, unanswered) =
-            state.history.as_mut().map_or_else(Default::default, |it| {
-                (mem::take(&mut it.revisions), it.ran.take(), mem::take(&mut it.open_questions))
-            });
-        let (sent, attempts) = (self.entry.sent.clone(), state.attempts);
-        let tool_result = state.tool_result.take();
-        let mut trail =
-            Trail { call_id: self.entry.id, sent, ran, attempts, tool_result, revisions };
-        trail.note_unexplained_change(&result);
-        let (began, tracked) = (state.began, state.tracked);
-        announce(Summary { result: &result, trail: &trail, unanswered, began, tracked }, wakers);
-        output_of_mut(&mut result).trail = Some(Arc::new(trail));
-        if abort {
-            state.stage = Stage::Aborted(Box::new(result.clone()));
+        let result = result.map_err(|error| self.correct_started(&state, error));
+        let mut trail = Trail::new(call, state.attempts, state.tool_result.take());
+        if let Some(history) = state.history.get_mut() {
+            trail.set_changes(history.ran.take(), mem::take(&mut history.revisions));
         }
-        // Each watcher holds a clone. With none left, a wake would only poll this task once more.
-        let Keys { runtime, session } = self.entry.keys;
-        let own_clones = 1 + usize::from(runtime.is_some()) + usize::from(session.is_some());
+        trail.note_unexplained_change(&result);
+        let result = with_trail(result, trail);
+        if self.entry.events().is_some_and(Events::hears_anything) {
+            let questions = state.history.get_mut().map(|it| mem::take(&mut it.open_questions));
+            let (unanswered, tracked) = (questions.unwrap_or_default(), self.is_tracked(&state));
+            announce(Summary { result: &result, unanswered, began: state.began, tracked }, wakers);
+        }
+        if abort {
+            state.stage = Stage::Aborted;
+            state.history().aborted_with = Some(result.clone());
+        }
         if state.scopes.is_watched() {
-            let is_awaited = abort || Arc::strong_count(self) > own_clones;
+            // Each watcher holds a clone. With none left, a wake would only poll this task once more.
+            let Keys { runtime, session } = self.entry.keys;
+            let own_clones = 1 + usize::from(runtime.is_some()) + usize::from(session.is_some());
+            let is_awaited = abort || call.record_holders() > own_clones;
             wakers.add(state.scopes.take_watchers().filter(|_| is_awaited));
         }
         let left_running = state.running > 0;
@@ -412,6 +421,6 @@ impl Record {
         if left_running {
             self.cancel(ScopeId::WHOLE_CALL);
         }
-        Ok(result)
+        (result, true)
     }
 }

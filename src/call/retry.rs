@@ -123,7 +123,6 @@ impl ToolCall {
         self.record().map_or(0, |record| record.redirects())
     }
 
-    #[inline]
     pub(super) fn note_tool_start(&self) {
         for log in self.logs().filter(|log| Arc::ptr_eq(&log.sent, self.sent())) {
             let mut seen = log.seen.lock();

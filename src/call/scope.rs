@@ -7,10 +7,11 @@ use std::{iter, mem};
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
+use crate::util::rare::Rare;
 use crate::util::wakers::Wakers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct ScopeId(u32);
+pub(super) struct ScopeId(usize);
 
 impl ScopeId {
     /// The root of the tree.
@@ -39,7 +40,7 @@ pub(super) struct Scopes {
     is_root_cancelled: bool,
     /// All but the root. The scope with the id `n` is at index `n - 1`.
     inner: SmallVec<[Scope; 6]>,
-    issued: Vec<Issued>,
+    issued: Rare<Vec<Issued>>,
     /// Those who wait for any scope. There are few, so a cancellation wakes them all.
     watchers: SmallVec<[Option<Waker>; 2]>,
     /// How often `watchers` has been emptied.
@@ -47,7 +48,8 @@ pub(super) struct Scopes {
 }
 
 struct Scope {
-    parent: ScopeId,
+    /// The id of the scope around it.
+    parent: u32,
     cancelled: bool,
 }
 
@@ -62,8 +64,8 @@ struct Issued {
 impl Scopes {
     #[inline]
     pub(super) fn open(&mut self, parent: ScopeId) -> ScopeId {
-        self.inner.push(Scope { parent, cancelled: false });
-        ScopeId(self.inner.len() as u32)
+        self.inner.push(Scope { parent: parent.0 as u32, cancelled: false });
+        ScopeId(self.inner.len())
     }
 
     /// A token of the asker's own, which fires with the scope and cancels nothing.
@@ -73,7 +75,7 @@ impl Scopes {
         parent: Option<&CancellationToken>,
     ) -> CancellationToken {
         let fits = |issued: &&Issued| issued.scope == scope && issued.parent.as_ref() == parent;
-        if let Some(issued) = self.issued.iter().rfind(fits) {
+        if let Some(issued) = self.issued.get_or_default().iter().rfind(fits) {
             return issued.token.child_token();
         }
         let token = parent.map(CancellationToken::child_token).unwrap_or_default();
@@ -81,28 +83,30 @@ impl Scopes {
         if self.is_cancelled(scope) {
             own.cancel();
         } else {
-            self.issued.push(Issued { scope, parent: parent.cloned(), token });
+            self.issued.get_or_default().push(Issued { scope, parent: parent.cloned(), token });
         }
         own
     }
 
     pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
-        let get = |id: ScopeId| Some(&self.inner[id.0.checked_sub(1)? as usize]);
+        let get = |id: ScopeId| Some(&self.inner[id.0.checked_sub(1)?]);
         self.is_root_cancelled
-            || iter::successors(get(scope), |scope| get(scope.parent)).any(|scope| scope.cancelled)
+            || iter::successors(get(scope), |scope| get(ScopeId(scope.parent as usize)))
+                .any(|scope| scope.cancelled)
     }
 
     /// Gives the tokens that must be cancelled once the record is unlocked.
     #[must_use]
     pub(super) fn cancel(&mut self, scope: ScopeId, wakers: &mut Wakers) -> Vec<CancellationToken> {
         match scope.0.checked_sub(1) {
-            Some(index) => self.inner[index as usize].cancelled = true,
+            Some(index) => self.inner[index].cancelled = true,
             None => self.is_root_cancelled = true,
         }
         wakers.add(self.take_watchers());
         let mut issued = mem::take(&mut self.issued);
-        let fired = issued.extract_if(.., |issued| self.is_cancelled(issued.scope));
-        let tokens = fired.map(|issued| issued.token).collect();
+        let fired =
+            issued.get_mut().map(|all| all.extract_if(.., |it| self.is_cancelled(it.scope)));
+        let tokens = fired.into_iter().flatten().map(|issued| issued.token).collect();
         self.issued = issued;
         tokens
     }

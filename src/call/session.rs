@@ -42,12 +42,12 @@ impl SessionLink {
 impl ToolCall {
     #[inline]
     pub(crate) fn session(&self) -> Option<&Arc<SessionLink>> {
-        self.extra.as_ref()?.session.as_ref()
+        self.extra()?.session.as_ref()
     }
 
     /// Whether it is part of work that began earlier, and so may run while that work is ending.
     pub(crate) fn is_follow_up(&self) -> bool {
-        self.extra.as_ref().is_some_and(|extra| extra.follow_up)
+        self.extra().is_some_and(|extra| extra.follow_up)
     }
 
     /// A shutdown hook's call comes with a token, since the session's own has fired by then.

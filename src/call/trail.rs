@@ -6,23 +6,41 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::invocation::Invocation;
-use super::{ErrorKind, ToolError, ToolResult, output_of};
+use super::{ErrorKind, ToolCall, ToolError, ToolResult, output_of};
 use crate::event::id::CallId;
 pub use crate::event::outcome::{Changed, Revision, ToolStatus};
+use crate::util::rare::Rare;
 
 /// What happened to a call between the model and its tool, for the host's eyes: nothing in it is
 /// redacted. Get it from [`ToolOutput::trail`](crate::ToolOutput::trail) or
 /// [`ToolError::trail`](crate::ToolError::trail).
+#[derive(Clone)]
 pub struct Trail {
-    pub(crate) call_id: CallId,
-    pub(crate) sent: Arc<Invocation>,
-    pub(crate) ran: Option<Arc<Invocation>>,
-    pub(crate) attempts: u32,
-    pub(crate) tool_result: Option<ToolResult>,
-    pub(crate) revisions: Vec<Revision>,
+    call_id: CallId,
+    sent: Arc<Invocation>,
+    attempts: u32,
+    tool_result: Option<ToolResult>,
+    changes: Rare<Changes>,
+}
+
+#[derive(Clone, Default)]
+struct Changes {
+    /// What the last attempt ran, if that was not the call as sent.
+    ran: Option<Arc<Invocation>>,
+    revisions: Vec<Revision>,
 }
 
 impl Trail {
+    #[inline]
+    pub(super) fn new(call: &ToolCall, attempts: u32, tool_result: Option<ToolResult>) -> Self {
+        let (call_id, sent) = (call.id(), call.sent().clone());
+        Self { call_id, sent, attempts, tool_result, changes: Rare::default() }
+    }
+
+    pub(super) fn set_changes(&mut self, ran: Option<Arc<Invocation>>, revisions: Vec<Revision>) {
+        *self.changes.get_or_default() = Changes { ran, revisions };
+    }
+
     /// The id that the call's events carry.
     pub fn call_id(&self) -> CallId {
         self.call_id
@@ -40,7 +58,7 @@ impl Trail {
 
     /// The name and the input of the last tool that started.
     pub fn ran(&self) -> Option<(&str, &Value)> {
-        let ran = self.ran.as_ref().unwrap_or(&self.sent);
+        let ran = self.changes.get().and_then(|it| it.ran.as_ref()).unwrap_or(&self.sent);
         (self.attempts > 0).then_some((&ran.tool, &ran.input))
     }
 
@@ -56,21 +74,30 @@ impl Trail {
 
     /// Each change that a layer made, in order.
     pub fn revisions(&self) -> &[Revision] {
-        &self.revisions
+        self.changes.get().map_or(&[], |changes| &changes.revisions)
     }
 
     /// Adds a revision if `result` is not what the tool returned, and no layer has said why.
     #[inline]
     pub(super) fn note_unexplained_change(&mut self, result: &ToolResult) {
+        if !matches!((&self.tool_result, result), (Some(Ok(own)), Ok(output)) if own.is(output)) {
+            self.compare_with_tool_result(result);
+        }
+    }
+
+    fn compare_with_tool_result(&mut self, result: &ToolResult) {
         let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
         let cut_off = matches!(kind(result), Some(ErrorKind::TimedOut | ErrorKind::Cancelled));
         if let Some(own) = &self.tool_result
             && !cut_off
-            && self.revisions.iter().all(|revision| revision.changed != Changed::Result)
+            && self.revisions().iter().all(|revision| revision.changed != Changed::Result)
             && (kind(own) != kind(result) || output_of(own) != output_of(result))
         {
             let reason = "changed by a layer that gave no reason".into();
-            self.revisions.push(Revision { changed: Changed::Result, reason });
+            self.changes
+                .get_or_default()
+                .revisions
+                .push(Revision { changed: Changed::Result, reason });
         }
     }
 
@@ -84,13 +111,21 @@ impl Trail {
     }
 }
 
+#[inline]
+pub(super) fn with_trail(result: ToolResult, trail: Trail) -> ToolResult {
+    match result {
+        Ok(output) => Ok(output.with_trail(trail)),
+        Err(error) => Err(error.with_trail(trail)),
+    }
+}
+
 impl fmt::Debug for Trail {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Trail")
             .field("call_id", &self.call_id)
             .field("attempts", &self.attempts)
             .field("tool_status", &self.tool_status())
-            .field("revisions", &self.revisions.len())
+            .field("revisions", &self.revisions().len())
             .finish_non_exhaustive()
     }
 }

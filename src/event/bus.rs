@@ -1,15 +1,14 @@
 //! Routing events to the queues that want them.
 
-use std::borrow::Cow;
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::data::Data;
-use super::envelope::{Draft, Source};
+use super::envelope::{Draft, DraftIds, Source};
 use super::handler::Handlers;
-use super::id::{Ids, SessionId};
+use super::id::SessionId;
 use super::payload::{self, ObserverFailed, Payload};
 use super::queue::Queue;
 use super::{Events, Topic};
@@ -104,7 +103,8 @@ pub(super) struct Bus {
     pub(super) source: Arc<Source>,
     pub(super) handlers: Handlers,
     routes: RwLock<Routes>,
-    /// One bit for each call event that some queue wants, to be read without the lock.
+    /// One bit for each call event that some queue wants, and one for whether there is any queue.
+    /// They are read without the lock.
     heard: AtomicU8,
 }
 
@@ -123,6 +123,11 @@ impl Bus {
         self.heard.load(Ordering::Acquire) & (1 << event as u8) != 0
     }
 
+    #[inline]
+    pub(super) fn hears_anything(&self) -> bool {
+        self.heard.load(Ordering::Acquire) != 0
+    }
+
     pub(super) fn is_heard(&self, name: &str, session: Option<&SessionId>) -> bool {
         self.routes.read().wanting(name, session).next().is_some()
     }
@@ -134,43 +139,47 @@ impl Bus {
         session: Option<&SessionId>,
         depth: u8,
         wakers: &mut Wakers,
-        build: impl FnOnce() -> (Ids, Data),
+        build: impl FnOnce() -> (DraftIds, Data),
     ) {
-        let name = CALL_EVENTS[event as usize].into();
         if depth > Events::MAX_DEPTH {
             let (ids, data) = build();
-            return self.send(name, ids, depth, data, wakers);
+            return self.send(session, ids, depth, data, wakers);
         }
         let routes = self.routes.read();
-        let queues = routes.listeners(session).flat_map(|it| &it.by_call_event[event as usize]);
-        deliver(queues, wakers, || {
-            let (ids, data) = build();
-            Draft::new(&self.source, name, ids, depth, data)
-        });
+        let of_session = session.and_then(|id| routes.sessions.get(id));
+        let of_session = of_session.map_or(&[][..], |it| &it.by_call_event[event as usize]);
+        deliver(
+            routes.runtime.by_call_event[event as usize].iter().chain(of_session),
+            wakers,
+            || {
+                let (ids, data) = build();
+                Draft::new(&self.source, ids, depth, data)
+            },
+        );
     }
 
     pub(super) fn send(
         &self,
-        name: Cow<'static, str>,
-        ids: Ids,
+        session: Option<&SessionId>,
+        ids: DraftIds,
         depth: u8,
         data: Data,
         wakers: &mut Wakers,
     ) {
-        let (name, data) = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
-            Less => (name, data),
+        let data = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
+            Less => data,
             Equal => {
                 let error = format!(
                     "not published: events caused events more than {} times in a row",
                     Events::MAX_DEPTH
                 );
-                (ObserverFailed::NAME.into(), Data::of(&ObserverFailed::new(name, error)))
+                Data::of(&ObserverFailed::new(data.name(), error))
             }
             Greater => return,
         };
         let routes = self.routes.read();
-        let queues: Vec<_> = routes.wanting(&name, ids.session_id()).collect();
-        deliver(queues.into_iter(), wakers, || Draft::new(&self.source, name, ids, depth, data));
+        let queues: Vec<_> = routes.wanting(data.name(), session).collect();
+        deliver(queues.into_iter(), wakers, || Draft::new(&self.source, ids, depth, data));
     }
 
     pub(super) fn add(&self, topic: Topic) -> Arc<Queue> {
@@ -211,12 +220,14 @@ impl Bus {
     fn edit(&self, wakers: &mut Wakers, change: impl FnOnce(&mut Routes) -> Vec<Arc<Queue>>) {
         let mut routes = self.routes.write();
         change(&mut routes).iter().for_each(|queue| queue.close(wakers));
-        let heard = routes.counts.iter().rev().fold(0, |bits, n| bits << 1 | u8::from(*n > 0));
+        let any = u8::from(!routes.runtime.all.is_empty() || !routes.sessions.is_empty());
+        let heard = routes.counts.iter().rev().fold(any, |bits, n| bits << 1 | u8::from(*n > 0));
         self.heard.store(heard, Ordering::Release);
     }
 }
 
 /// Gives each queue a draft of its own, so that none keeps another reader's copy alive.
+#[inline]
 fn deliver<'a>(
     mut queues: impl Iterator<Item = &'a Arc<Queue>>,
     wakers: &mut Wakers,

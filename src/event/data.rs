@@ -1,5 +1,6 @@
 //! Payloads as they were published, and how a reader's safe copy is made of them.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,8 @@ use crate::util::json;
 /// An event's payload. It shares a call's data, so that the call neither copies nor redacts it.
 #[derive(Clone)]
 pub(crate) enum Data {
-    Json(Arc<Value>, UserContent),
+    /// With the name.
+    Json(Cow<'static, str>, Arc<Value>, UserContent),
     /// With the server.
     Requested(Arc<dyn Request>, Option<Arc<str>>),
     /// With the rule.
@@ -45,13 +47,30 @@ pub(crate) trait Request: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct Ending {
     pub(crate) request: Arc<dyn Request>,
-    pub(crate) body: Arc<Body>,
-    pub(crate) context: Option<Arc<Vec<String>>>,
-    pub(crate) failure: Option<Box<Failure>>,
+    pub(crate) body: Arc<dyn AsRef<Body> + Send + Sync>,
+    pub(crate) notes: Option<Box<Notes>>,
     pub(crate) duration: Duration,
     pub(crate) attempts: u32,
     pub(crate) tool_status: ToolStatus,
-    pub(crate) revisions: Vec<Revision>,
+}
+
+/// What a plain success does without. It is boxed, since every event takes the room of the largest.
+#[derive(Clone)]
+pub(crate) struct Notes {
+    context: Option<Arc<Vec<String>>>,
+    revisions: Vec<Revision>,
+    failure: Option<Box<Failure>>,
+}
+
+impl Notes {
+    pub(crate) fn of(
+        context: Option<Arc<Vec<String>>>,
+        revisions: &[Revision],
+        failure: Option<Box<Failure>>,
+    ) -> Option<Box<Self>> {
+        let is_empty = context.is_none() && revisions.is_empty() && failure.is_none();
+        (!is_empty).then(|| Box::new(Self { context, revisions: revisions.to_vec(), failure }))
+    }
 }
 
 /// What an event shows of an error. It does not hold the error, whose cause can be of any size.
@@ -64,27 +83,47 @@ pub(crate) struct Failure {
 
 impl Ending {
     fn context(&self) -> &[String] {
-        self.context.as_deref().map_or(&[], Vec::as_slice)
+        self.notes.as_ref().and_then(|notes| notes.context.as_deref()).map_or(&[], Vec::as_slice)
+    }
+
+    fn revisions(&self) -> &[Revision] {
+        self.notes.as_ref().map_or(&[], |notes| &notes.revisions)
+    }
+
+    fn failure(&self) -> Option<&Failure> {
+        self.notes.as_ref()?.failure.as_deref()
     }
 
     fn heap(&self) -> usize {
-        let reasons = self.revisions.iter().map(|revision| &revision.reason);
-        let cause = self.failure.as_ref().and_then(|failure| failure.cause.as_ref());
+        let reasons = self.revisions().iter().map(|revision| &revision.reason);
+        let cause = self.failure().and_then(|failure| failure.cause.as_ref());
         let texts = self.context().iter().chain(reasons).chain(cause);
         let texts: usize = texts.map(|text| size_of::<Revision>() + json::text_heap(text)).sum();
-        self.request.heap() + self.body.heap() + texts
+        self.request.heap() + (*self.body).as_ref().heap() + texts
     }
 }
 
 impl Data {
     pub(super) fn of<P: Payload>(payload: &P) -> Self {
-        Self::Json(Arc::new(to_json(payload)), UserContent::Fields(P::CONTENT))
+        Self::Json(P::NAME.into(), Arc::new(to_json(payload)), UserContent::Fields(P::CONTENT))
+    }
+
+    /// The name of its event.
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Json(name, ..) => name,
+            Self::Requested(..) => ToolRequested::NAME,
+            Self::Granted(..) => PermissionGranted::NAME,
+            Self::Started(..) => ToolStarted::NAME,
+            Self::Ended(ending) if ending.failure().is_none() => ToolFinished::NAME,
+            Self::Ended(_) => ToolFailed::NAME,
+        }
     }
 
     /// About how many bytes it keeps alive.
     pub(super) fn heap(&self) -> usize {
         match self {
-            Self::Json(data, _) => json::heap(data),
+            Self::Json(name, data, _) => name.len() + json::heap(data),
             Self::Requested(request, _) | Self::Granted(request, _) | Self::Started(request, _) => {
                 request.heap()
             }
@@ -96,8 +135,8 @@ impl Data {
         let copier = Copier::new(redactor);
         let detail = redactor.detail();
         match self {
-            Self::Json(data, UserContent::All) => redactor.view(data),
-            Self::Json(data, UserContent::Fields(content)) => copier.typed(data, content),
+            Self::Json(_, data, UserContent::All) => redactor.view(data),
+            Self::Json(_, data, UserContent::Fields(content)) => copier.typed(data, content),
             Self::Requested(request, server) => to_json(&ToolRequested {
                 server: server.as_deref().map(|server| copier.label(server)),
                 tool: copier.label(request.tool()),
@@ -204,9 +243,9 @@ impl<'a> Copier<'a> {
             changed: revision.changed,
             reason: self.label(&revision.reason),
         };
-        let trail = ending.revisions.iter().map(redacted).collect();
-        let output = self.output(&ending.body, ending.context());
-        match &ending.failure {
+        let trail = ending.revisions().iter().map(redacted).collect();
+        let output = self.output((*ending.body).as_ref(), ending.context());
+        match ending.failure() {
             None => to_json(&ToolFinished {
                 tool,
                 output,

@@ -1,4 +1,3 @@
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,7 +8,7 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::data::Data;
-use super::id::{Ids, RuntimeId};
+use super::id::{CallId, Ids, RuntimeId};
 use super::payload::Payload;
 use crate::redact::Redactor;
 use crate::util::padded::CachePadded;
@@ -57,34 +56,45 @@ pub struct Event(Arc<Inner>);
 struct Inner {
     source: Arc<Source>,
     draft: Draft,
+    /// For a draft that has only the id of its call.
+    ids: OnceLock<Box<Ids>>,
     data: OnceLock<Value>,
 }
 
-/// An event as its publisher leaves it, with nothing allocated yet.
+/// An event as its publisher leaves it. It is small, since the reader's core must fetch all of it.
 #[derive(Clone)]
 pub(super) struct Draft {
-    name: Cow<'static, str>,
     seq: u64,
     time: SystemTime,
-    ids: Ids,
+    ids: DraftIds,
     pub(super) depth: u8,
     /// About how many bytes it keeps alive.
     pub(super) size: usize,
     pub(super) data: Data,
 }
 
+#[derive(Clone)]
+pub(crate) enum DraftIds {
+    Call(CallId),
+    All(Arc<Ids>),
+}
+
+impl From<Ids> for DraftIds {
+    fn from(ids: Ids) -> Self {
+        Self::All(Arc::new(ids))
+    }
+}
+
 impl Draft {
-    pub(super) fn new(
-        source: &Source,
-        name: Cow<'static, str>,
-        ids: Ids,
-        depth: u8,
-        data: Data,
-    ) -> Self {
-        let model_id = ids.model_call_id().map_or(0, str::len);
+    #[inline]
+    pub(super) fn new(source: &Source, ids: DraftIds, depth: u8, data: Data) -> Self {
+        let ids_size = match &ids {
+            DraftIds::Call(_) => 0,
+            DraftIds::All(ids) => size_of::<Ids>() + ids.model_call_id().map_or(0, str::len),
+        };
         // A queue's buffer grows by doubling, so up to half of it is unused.
-        let size = 2 * size_of::<Self>() + name.len() + model_id + data.heap();
-        Self { seq: source.next_seq(), time: SystemTime::now(), size, name, ids, depth, data }
+        let size = 2 * size_of::<Self>() + ids_size + data.heap();
+        Self { seq: source.next_seq(), time: SystemTime::now(), size, ids, depth, data }
     }
 }
 
@@ -93,12 +103,13 @@ impl Event {
     pub const FORMAT_VERSION: u32 = 1;
 
     pub(super) fn new(source: &Arc<Source>, draft: Draft) -> Self {
-        Self(Arc::new(Inner { source: source.clone(), draft, data: OnceLock::new() }))
+        let (ids, data) = Default::default();
+        Self(Arc::new(Inner { source: source.clone(), draft, ids, data }))
     }
 
     /// Such as `tool.finished`.
     pub fn name(&self) -> &str {
-        &self.0.draft.name
+        self.0.draft.data.name()
     }
 
     /// The runtime that published it.
@@ -118,7 +129,12 @@ impl Event {
 
     /// The call, session and so on that it belongs to.
     pub fn ids(&self) -> &Ids {
-        &self.0.draft.ids
+        match self.0.draft.ids {
+            DraftIds::All(ref ids) => ids,
+            DraftIds::Call(id) => {
+                self.0.ids.get_or_init(|| Box::new(Ids { call_id: Some(id), ..Ids::default() }))
+            }
+        }
     }
 
     /// The payload as JSON: a redacted copy, made on first read.

@@ -17,7 +17,6 @@ mod pool;
 mod queue;
 mod subscription;
 
-use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,7 +26,8 @@ use serde_json::Value;
 use self::bus::Bus;
 pub(crate) use self::bus::CallEvent;
 use self::data::UserContent;
-pub(crate) use self::data::{Data, Ending, Failure, Request};
+pub(crate) use self::data::{Data, Ending, Failure, Notes, Request};
+pub(crate) use self::envelope::DraftIds;
 pub use self::envelope::Event;
 use self::id::{Ids, RuntimeId, SessionId};
 pub(crate) use self::owner::Owner;
@@ -145,8 +145,8 @@ impl Events {
     /// Publishes any JSON under any name, but for those that [`publish`](Self::publish) refuses.
     pub fn publish_json(&self, name: &str, data: Value) {
         if self.may_publish(name) && self.bus.is_heard(name, self.ids.session_id()) {
-            let data = Data::Json(Arc::new(data), UserContent::All);
-            self.send(name.to_owned().into(), data, &mut Wakers::default());
+            let data = Data::Json(name.to_owned().into(), Arc::new(data), UserContent::All);
+            self.send(data, &mut Wakers::default());
         }
     }
 
@@ -203,13 +203,17 @@ impl Events {
         if !self.bus.is_heard(P::NAME, self.ids.session_id()) {
             return;
         }
-        let (name, data) = match serde_json::to_value(payload()) {
-            Ok(data) => (P::NAME, Data::Json(Arc::new(data), UserContent::Fields(P::CONTENT))),
-            Err(error) => {
-                (ObserverFailed::NAME, Data::of(&ObserverFailed::new(P::NAME, error.to_string())))
-            }
+        let data = match serde_json::to_value(payload()) {
+            Ok(data) => Data::Json(P::NAME.into(), Arc::new(data), UserContent::Fields(P::CONTENT)),
+            Err(error) => Data::of(&ObserverFailed::new(P::NAME, error.to_string())),
         };
-        self.send(name.into(), data, wakers);
+        self.send(data, wakers);
+    }
+
+    /// Whether anyone listens to any event. It costs one load from memory.
+    #[inline]
+    pub(crate) fn hears_anything(&self) -> bool {
+        self.bus.hears_anything()
     }
 
     /// Whether a listener of the runtime or of `session` wants the events called `name`.
@@ -230,16 +234,17 @@ impl Events {
         session: Option<&SessionId>,
         depth: u8,
         wakers: &mut Wakers,
-        build: impl FnOnce() -> (Ids, Data),
+        build: impl FnOnce() -> (DraftIds, Data),
     ) {
         self.bus.send_call_event(event, session, depth, wakers, build);
     }
 
-    fn send(&self, name: Cow<'static, str>, data: Data, wakers: &mut Wakers) {
-        self.bus.send(name, self.ids.clone(), self.depth(), data, wakers);
+    fn send(&self, data: Data, wakers: &mut Wakers) {
+        self.bus.send(self.ids.session_id(), self.ids.clone().into(), self.depth(), data, wakers);
     }
 
     /// How many events stand in the chain of causes behind what is published here and now.
+    #[inline]
     pub(crate) fn depth(&self) -> u8 {
         self.depth.max(Depth::Events.current())
     }

@@ -17,12 +17,12 @@ use super::Topic;
 use super::data::Data;
 use super::envelope::{Draft, Event, Source};
 use super::id::Ids;
-use super::payload::{DropCause, EventsDropped, Payload};
+use super::payload::{DropCause, EventsDropped};
 use crate::util::padded::CachePadded;
 use crate::util::sync::Mutex;
 use crate::util::wakers::Wakers;
 
-/// How many items a drained buffer keeps room for.
+/// How many items a drained buffer keeps room for, outside a burst.
 const KEPT_ROOM: usize = 256;
 
 /// A batch of this many events is more than one call makes, so it is part of a burst.
@@ -30,7 +30,7 @@ const BURST_EVENTS: usize = 8;
 /// How long events gather after such a batch.
 const GATHERING: Duration = Duration::from_micros(50);
 /// How many endings, and of what size each, may wait for a publisher to free them.
-const SPENT_ENDINGS: usize = 64;
+const SPENT_ENDINGS: usize = 256;
 const SPENT_BYTES: usize = 4096;
 
 pub(super) struct Queue {
@@ -73,7 +73,6 @@ struct Load {
     bytes: usize,
 }
 
-#[expect(clippy::large_enum_variant, reason = "a box would cost the publisher an allocation")]
 enum Item {
     Event(Draft),
     Gap { count: u64, cause: DropCause, depth: u8 },
@@ -91,6 +90,7 @@ impl Queue {
         Self { topic, source, state, batch }
     }
 
+    #[inline]
     pub(super) fn push(&self, draft: Draft, wakers: &mut Wakers) {
         let mut state = self.state.lock();
         state.publisher = this_thread();
@@ -146,7 +146,9 @@ impl Queue {
                 }
                 return Poll::Pending;
             }
-            batch.items.shrink_to(KEPT_ROOM);
+            if !is_burst {
+                batch.items.shrink_to(KEPT_ROOM);
+            }
             mem::swap(&mut state.items, &mut batch.items);
         }
         let draft = match batch.items.pop_front().expect("the batch is not empty") {
@@ -164,7 +166,7 @@ impl Queue {
             }
             Item::Gap { count, cause, depth } => {
                 let marker = Data::of(&EventsDropped { count, cause });
-                Draft::new(&self.source, EventsDropped::NAME.into(), Ids::default(), depth, marker)
+                Draft::new(&self.source, Ids::default().into(), depth, marker)
             }
         };
         drop(batch);

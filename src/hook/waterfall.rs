@@ -274,7 +274,7 @@ impl<F: WaterfallTypes> NextTracker<F> {
 }
 
 /// One run of `next`, which counts as under way until this is dropped.
-struct UnderWay<'a>(&'a InFlight<()>, usize);
+struct UnderWay<'a>(&'a InFlight<()>, u32);
 
 impl<'a> UnderWay<'a> {
     fn begin(runs: &'a InFlight<()>) -> Self {

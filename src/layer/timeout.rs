@@ -133,10 +133,11 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         let outcome = loop {
             match &mut *this.clock {
                 Clock::Unset { began } => {
-                    let poll = work(cx);
-                    let (Poll::Pending, Some(deadline)) = (&poll, began.checked_add(*this.limit))
-                    else {
-                        return poll;
+                    if let Poll::Ready(result) = work(cx) {
+                        return Poll::Ready(result);
+                    }
+                    let Some(deadline) = began.checked_add(*this.limit) else {
+                        return Poll::Pending;
                     };
                     polled = true;
                     *this.clock = Clock::Running { timer: Box::pin(sleep_until(deadline)) };

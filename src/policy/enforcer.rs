@@ -42,7 +42,7 @@ impl Enforcer {
         call.check_input()?;
         let decision = enforce::consult(&*self.0.0, call)?;
         require_allow(call, &decision, "there is nobody to ask")?;
-        super::permission::grant(call, self.0.clone(), decision);
+        super::permission::grant(call, self.0.clone(), &decision);
         Ok(())
     }
 

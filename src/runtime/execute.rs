@@ -1,17 +1,18 @@
 //! The top of a call's way: it is admitted, supervised, and ended exactly once.
 
 use std::future::ready;
-use std::mem;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::intercept;
 use super::snapshot::Snapshot;
 use crate::call::{ErrorKind, Keys, Origin, Outcome, ToolCall, ToolError, ToolResult, Watch};
 use crate::event::Events;
+use crate::util::depth::Depth;
 use crate::util::in_flight::{Entries, Phase};
 use crate::util::sync::MutexGuard;
 use crate::util::wakers::Wakers;
@@ -21,28 +22,22 @@ use crate::util::{depth, unwind};
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Execution {
     call: ToolCall,
-    state: State,
-}
-
-enum State {
-    Running(Running),
-    /// The result is `None` once it has been handed out.
-    Ended(Option<ToolResult>),
-}
-
-struct Running {
-    work: BoxFuture<'static, ToolResult>,
-    progress: Progress,
+    /// `None` once the result has been handed out.
+    work: Option<BoxFuture<'static, ToolResult>>,
+    stage: Stage,
     watch: Watch,
-    snapshot: Arc<Snapshot>,
+    /// It keeps the channel open, so it is let go only when the last event is out.
+    snapshot: Option<Arc<Snapshot>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Progress {
+enum Stage {
     NotPolled,
     InLayers,
     /// A layer has answered, and async policies are judging the call.
     CheckingAnswer,
+    /// The run has ended. Any work that is left only hands its result out.
+    Ended,
 }
 
 pub(super) fn shut_down() -> ToolError {
@@ -74,15 +69,10 @@ impl Execution {
         } else {
             None
         };
-        let origin = match lane.phase() {
-            // The channel may close at any moment, so half of the events could be lost.
-            Phase::Closed => Origin::Layer,
-            _ => Origin::Runtime(snapshot.hosted.clone()),
-        };
+        // A closed runtime's channel may close at any moment, so half of the events could be lost.
+        let origin = (lane.phase() != Phase::Closed).then(|| snapshot.origin.clone());
         if let Some(error) = refusal {
-            let call = call.enter(origin, Keys::default(), &mut wakers);
-            let result = call.end(Err(error), &mut wakers);
-            return Self { call, state: State::Ended(Some(result)) };
+            return Self::refuse(call, origin, error, &mut wakers);
         }
         let keys = Keys {
             runtime: Some(lane.next_key()),
@@ -95,33 +85,54 @@ impl Execution {
         }
         drop((session, lane));
 
-        let state = match check_entry(&call).and_then(|()| enter_layers(&snapshot, call.clone())) {
-            Ok(work) => {
-                let (progress, watch) = (Progress::NotPolled, Watch::default());
-                State::Running(Running { work, progress, watch, snapshot })
-            }
-            Err(error) => State::Ended(Some(call.end(Err(error), &mut wakers))),
-        };
-        Self { call, state }
+        match check_entry(&call).and_then(|()| enter_layers(&snapshot, call.clone())) {
+            Ok(work) => Self::new(call, work, Stage::NotPolled, Some(snapshot)),
+            Err(error) => Self::ended(call, error, &mut wakers),
+        }
+    }
+
+    #[inline]
+    fn new(
+        call: ToolCall,
+        work: BoxFuture<'static, ToolResult>,
+        stage: Stage,
+        snapshot: Option<Arc<Snapshot>>,
+    ) -> Self {
+        Self { call, work: Some(work), stage, watch: Watch::default(), snapshot }
+    }
+
+    #[cold]
+    fn refuse(
+        call: ToolCall,
+        origin: Option<Arc<Origin>>,
+        error: ToolError,
+        wakers: &mut Wakers,
+    ) -> Self {
+        Self::ended(call.enter(origin, Keys::default(), wakers), error, wakers)
+    }
+
+    #[cold]
+    fn ended(call: ToolCall, error: ToolError, wakers: &mut Wakers) -> Self {
+        let result = call.end(Err(error), wakers);
+        Self::new(call, Box::pin(ready(result)), Stage::Ended, None)
     }
 
     /// Ends the call with `error`, unless it has ended.
     pub(super) fn stop(&mut self, error: ToolError) -> ToolResult {
+        if self.stage == Stage::Ended {
+            return self.work.take().and_then(FutureExt::now_or_never).unwrap_or(Err(error));
+        }
         self.call.cancel_scope();
         self.end(Err(error))
     }
 
     #[inline]
     fn end(&mut self, result: ToolResult) -> ToolResult {
-        match mem::replace(&mut self.state, State::Ended(None)) {
-            // The snapshot is kept until the last event is out, since it keeps the channel open.
-            State::Running(Running { work, snapshot: _snapshot, .. }) => {
-                // The work goes first, so that what it says on being dropped comes before the last event.
-                let _ = unwind::catch(|| drop(work));
-                self.call.end(result, &mut Wakers::default())
-            }
-            State::Ended(earlier) => earlier.unwrap_or(result),
-        }
+        self.stage = Stage::Ended;
+        // The work goes first, so that what it says on being dropped comes before the last event.
+        let (work, _snapshot) = (self.work.take(), self.snapshot.take());
+        let _ = unwind::catch(|| drop(work));
+        self.call.end(result, &mut Wakers::default())
     }
 }
 
@@ -150,50 +161,53 @@ fn enter_layers(
     Ok(intercept::run(&parts.interceptors, &stack.beneath_interceptors, call))
 }
 
-impl Running {
+impl Execution {
     #[inline]
-    fn poll(&mut self, call: &ToolCall, cx: &mut Context<'_>) -> Poll<ToolResult> {
-        if self.progress == Progress::NotPolled {
-            self.progress = Progress::InLayers;
-            if call.is_stopped() {
+    fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<ToolResult> {
+        if self.stage == Stage::NotPolled {
+            self.stage = Stage::InLayers;
+            if self.call.is_stopped() {
                 return Poll::Ready(Err(ToolError::cancelled()));
             }
-            if call.nesting() > 0 && depth::is_stack_deep() {
-                let work = mem::replace(&mut self.work, Box::pin(std::future::pending()));
-                self.work = depth::on_new_task(work);
+            if self.call.nesting() > 0 && depth::is_stack_deep() {
+                self.work = self.work.take().map(depth::on_new_task);
             }
         }
         loop {
-            let outcome = ready!(self.watch.poll(call, cx, |cx| self.work.as_mut().poll(cx)));
-            match outcome {
-                Outcome::Done(result) if self.needs_check(call, &result) => {
-                    self.check_answer(call, result)
+            let work = self.work.as_mut().expect("the run has not ended");
+            match ready!(self.watch.poll(&self.call, cx, |cx| work.as_mut().poll(cx))) {
+                Some(result) if !self.watch.is_cancelled() && self.needs_check(&result) => {
+                    self.check_answer(result);
                 }
-                outcome => return Poll::Ready(outcome.into_result(ToolError::cancelled)),
+                Some(result) if !self.watch.is_cancelled() => return Poll::Ready(result),
+                last => {
+                    return Poll::Ready(Outcome::Cancelled(last).into_result(ToolError::cancelled));
+                }
             }
         }
     }
 
     /// Whether `result` may be a layer's own answer, such as a cache's, which no guard has seen.
     #[inline]
-    fn needs_check(&self, call: &ToolCall, result: &ToolResult) -> bool {
-        !call.has_tool_started()
-            && self.progress == Progress::InLayers
+    fn needs_check(&self, result: &ToolResult) -> bool {
+        !self.call.has_tool_started()
+            && self.stage == Stage::InLayers
             && result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed)
     }
 
     #[cold]
-    fn check_answer(&mut self, call: &ToolCall, result: ToolResult) {
-        let (checks, redactor) = (self.snapshot.check_answer(call), call.redactor());
+    fn check_answer(&mut self, result: ToolResult) {
+        let snapshot = self.snapshot.as_ref().expect("the run has not ended");
+        let (checks, redactor) = (snapshot.check_answer(&self.call), self.call.redactor());
         let checked = async move {
             // This refusal arises above the layers, so none of them will redact it.
             async { checks?.finish().await }.await.map_err(|error| error.redacted(&redactor))?;
             result
         };
-        self.progress = Progress::CheckingAnswer;
-        let finished = mem::replace(&mut self.work, Box::pin(checked));
+        self.stage = Stage::CheckingAnswer;
+        let finished = self.work.replace(Box::pin(checked));
         if let Err(panic) = unwind::catch(|| drop(finished)) {
-            self.work = Box::pin(ready(Err(panic.into())));
+            self.work = Some(Box::pin(ready(Err(panic.into()))));
         }
     }
 }
@@ -203,10 +217,11 @@ impl Future for Execution {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.get_mut();
-        let result = match &mut this.state {
-            State::Running(running) => ready!(this.call.nested(|| running.poll(&this.call, cx))),
-            State::Ended(result) => result.take().expect("polled after completion"),
-        };
+        if this.stage == Stage::Ended {
+            return this.work.take().expect("polled after completion").poll_unpin(cx);
+        }
+        let level = this.call.nesting().saturating_add(1);
+        let result = ready!(Depth::Calls.within(level, || this.poll_work(cx)));
         Poll::Ready(this.end(result))
     }
 }
@@ -214,7 +229,7 @@ impl Future for Execution {
 impl Drop for Execution {
     #[inline]
     fn drop(&mut self) {
-        if matches!(self.state, State::Running(_)) {
+        if self.stage != Stage::Ended {
             let _ = self.stop(ToolError::dropped());
         }
     }

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, ready};
 use super::lanes::{self, KeepOpen, Lanes};
 use super::{Execution, Runtime, WeakRuntime, execute};
 use crate::call::{
-    Awaited, Host, Judge, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec, WithEvents,
+    Awaited, Host, Judge, Origin, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec,
 };
 use crate::hook::Chain;
 use crate::policy::{Checkpoint, Guard};
@@ -33,13 +33,14 @@ pub(super) struct Stack {
 /// The parts at one moment. Each lane has its own, so that threads share no reference count.
 #[repr(align(128))]
 pub(super) struct Snapshot {
-    pub(super) hosted: Arc<WithEvents<LaneHost>>,
+    pub(super) origin: Arc<Origin>,
+    runtime: WeakRuntime,
     pub(super) parts: Arc<Parts>,
     _events: Arc<KeepOpen>,
 }
 
 /// What a call's clones keep of a [`Snapshot`], which only its [`Execution`] holds.
-pub(super) struct LaneHost {
+struct LaneHost {
     runtime: WeakRuntime,
     snapshot: Weak<Snapshot>,
     lanes: Arc<Lanes>,
@@ -82,16 +83,17 @@ impl Runtime {
         // Locked until the snapshot is in place, so that an edit cannot miss it.
         let parts = self.0.parts.lock();
         let snapshot = Arc::new_cyclic(|snapshot| Snapshot {
-            hosted: Arc::new(WithEvents {
+            origin: Arc::new(Origin {
                 events: self.events().clone(),
-                host: LaneHost {
+                host: Some(Box::new(LaneHost {
                     runtime: self.downgrade(),
                     snapshot: snapshot.clone(),
                     lanes: self.0.lanes.clone(),
                     lane,
                     catalog: parts.registry.catalog.clone(),
-                },
+                })),
             }),
+            runtime: self.downgrade(),
             parts: parts.clone(),
             _events: self.0.keep_open.clone(),
         });
@@ -102,7 +104,7 @@ impl Runtime {
 impl Snapshot {
     /// The guards that were added since the snapshot. They hold for a call that waits for a person.
     fn newer_guards(&self) -> Vec<Guard> {
-        let Some(runtime) = self.hosted.host.runtime.upgrade() else { return Vec::new() };
+        let Some(runtime) = self.runtime.upgrade() else { return Vec::new() };
         runtime.parts().registry.guards.added_since(&self.parts.registry.guards)
     }
 
@@ -116,10 +118,8 @@ impl Snapshot {
 
 impl ToolRunner for Snapshot {
     fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
-        if call.has_waited() {
-            return self.parts.registry.run(call, &self.newer_guards());
-        }
-        self.parts.registry.run(call, &[])
+        let newer = if call.has_waited() { self.newer_guards() } else { Vec::new() };
+        self.parts.registry.run(call, &newer)
     }
 }
 
@@ -156,7 +156,7 @@ impl Host for LaneHost {
         }
     }
 
-    fn leave(&self, key: usize) {
+    fn leave(&self, key: u32) {
         self.lanes.get(self.lane).leave(key);
     }
 }

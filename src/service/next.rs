@@ -4,13 +4,12 @@ use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, ready};
 use pin_project_lite::pin_project;
 use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
-use super::ToolService;
+use super::{ToolService, poll_ready};
 use crate::call::{CancelScope, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult};
 use crate::util::unwind;
 
@@ -48,7 +47,14 @@ impl Next {
     /// For a runtime's own use, since it stamps errors and catches panics itself.
     pub(crate) fn unchecked(service: impl ToolService) -> Self {
         Self::from_fn(move |call| {
-            Box::pin(service.clone().oneshot(call).map_err(IntoToolError::into_tool_error))
+            let mut service = service.clone();
+            Box::pin(async move {
+                poll_fn(|cx| poll_ready(&mut service, cx)).await?;
+                let response = service.call(call);
+                // It may hold a permit that the call did not take.
+                drop(service);
+                response.await.map_err(IntoToolError::into_tool_error)
+            })
         })
     }
 }

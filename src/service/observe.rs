@@ -38,13 +38,13 @@ use crate::util::wakers::Wakers;
 /// The service passes backpressure on.
 #[derive(Clone, Debug)]
 pub struct ObserveLayer {
-    events: Arc<Events>,
+    origin: Arc<Origin>,
 }
 
 impl ObserveLayer {
     /// Publishes on `events`.
     pub fn new(events: Events) -> Self {
-        Self { events: Arc::new(events) }
+        Self { origin: Arc::new(Origin { events, host: None }) }
     }
 }
 
@@ -52,7 +52,7 @@ impl<S> Layer<S> for ObserveLayer {
     type Service = Observe<S>;
 
     fn layer(&self, inner: S) -> Observe<S> {
-        Observe { inner, events: self.events.clone() }
+        Observe { inner, origin: self.origin.clone() }
     }
 }
 
@@ -60,7 +60,7 @@ impl<S> Layer<S> for ObserveLayer {
 #[derive(Clone, Debug)]
 pub struct Observe<S> {
     inner: S,
-    events: Arc<Events>,
+    origin: Arc<Origin>,
 }
 
 impl<S: ToolService> Service<ToolCall> for Observe<S> {
@@ -73,8 +73,7 @@ impl<S: ToolService> Service<ToolCall> for Observe<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let origin = Origin::Observer(self.events.clone());
-        let call = call.enter(origin, Keys::default(), &mut Wakers::default());
+        let call = call.enter(Some(self.origin.clone()), Keys::default(), &mut Wakers::default());
         ObserveFuture { inner: Some(ResponseFuture::forward(&mut self.inner, call.clone())), call }
     }
 }

@@ -7,6 +7,7 @@ use super::{ResponseFuture, ToolService};
 use crate::call::{IntoToolError, ToolCall, ToolError, ToolResult};
 
 /// Passes the backpressure of `service` on, with its error as a [`ToolError`].
+#[inline]
 pub fn poll_ready<S: ToolService>(
     service: &mut S,
     cx: &mut Context<'_>,

@@ -6,8 +6,8 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 
-use crate::call::{Outcome, ToolCall, ToolError, ToolResult, Watch};
-use crate::service::{BoxService, ResponseFuture, ToolService, poll_ready};
+use crate::call::{IntoToolError, ToolCall, ToolError, ToolResult, Watch};
+use crate::service::{BoxService, ToolService, poll_ready};
 use crate::util::unwind;
 
 /// A tool's service with its type erased, at the cost of one allocation for each attempt.
@@ -38,22 +38,25 @@ async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
     let mut future = pin!(None);
-    let running = call.start_tool()?;
-    future.set(Some(ResponseFuture::forward(&mut service, running.call.clone())));
-    let mut tool = future.as_pin_mut().expect("it was just set");
+    let mut running = call.start_tool()?;
     // The watch turns a panic into an error here, so that the layers see it as one.
     let mut watch = Watch::default();
-    match poll_fn(|cx| watch.poll(&running.call, cx, |cx| tool.as_mut().poll(cx))).await {
-        Outcome::Done(result) => running.returned(result),
-        Outcome::Cancelled(last) => {
-            if let Some(result) = last {
-                let _ = running.returned(result);
+    let last = poll_fn(|cx| {
+        watch.poll(&running.call, cx, |cx| {
+            if future.is_none() {
+                future.set(Some(service.call(running.call.clone())));
             }
-            Err(ToolError::cancelled())
-        }
+            let tool = future.as_mut().as_pin_mut().expect("it was just set");
+            tool.poll(cx).map_err(IntoToolError::into_tool_error)
+        })
+    });
+    match last.await.map(|result| running.returned(result)) {
+        Some(result) if !watch.is_cancelled() => result,
+        _ => Err(ToolError::cancelled()),
     }
 }
 
+#[inline]
 fn poll_tool(service: &mut impl ToolService, cx: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
     unwind::catch(|| poll_ready(service, cx))?
 }

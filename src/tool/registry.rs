@@ -31,16 +31,9 @@ pub(crate) struct Registry {
     pub(crate) fallback: Option<Arc<PreparedTool>>,
 }
 
-#[cold]
-fn attempt_after(
-    awaited: Awaited,
-    tool: Arc<PreparedTool>,
-    call: ToolCall,
-) -> BoxFuture<'static, ToolResult> {
-    Box::pin(async move {
-        awaited.finish().await?;
-        tool.attempt(call).await
-    })
+#[inline]
+fn start(tool: &PreparedTool, call: ToolCall) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
+    Ok(unwind::catch(|| tool.attempt(call))?)
 }
 
 impl Registry {
@@ -92,17 +85,35 @@ impl Registry {
     /// Checks the call, and only then lets its tool run. `newer` are guards beside its own.
     #[inline]
     pub(crate) fn run(&self, call: ToolCall, newer: &[Guard]) -> BoxFuture<'static, ToolResult> {
-        let started = self.find(&call).and_then(|tool| {
-            let has_guards = !newer.is_empty() || self.guards.iter().any(Guard::checks_tools);
-            if has_guards || call.may_have_stale_grants() {
-                let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
-                if !awaited.is_empty() {
-                    return Ok(attempt_after(awaited, tool.clone(), call));
-                }
-            }
-            Ok(unwind::catch(|| tool.attempt(call))?)
-        });
+        let started = match self.find(&call) {
+            Ok(tool) if newer.is_empty() && !self.has_checks_for(&call) => start(tool, call),
+            Ok(tool) => self.check_then_start(tool, call, newer),
+            Err(refusal) => Err(refusal),
+        };
         started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
+    }
+
+    #[inline]
+    fn has_checks_for(&self, call: &ToolCall) -> bool {
+        self.guards.iter().any(Guard::checks_tools) || call.may_have_stale_grants()
+    }
+
+    #[inline(never)]
+    fn check_then_start(
+        &self,
+        tool: &Arc<PreparedTool>,
+        call: ToolCall,
+        newer: &[Guard],
+    ) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
+        let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
+        if awaited.is_empty() {
+            return start(tool, call);
+        }
+        let tool = tool.clone();
+        Ok(Box::pin(async move {
+            awaited.finish().await?;
+            tool.attempt(call).await
+        }))
     }
 
     /// The call's tool, if the input fits it.

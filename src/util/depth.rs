@@ -21,29 +21,32 @@ pub(crate) enum Depth {
     Events,
 }
 
-#[derive(Clone, Copy)]
-struct Levels {
-    counts: [u8; 3],
-    /// Where the stack stood when the outermost level was entered, or zero outside all levels.
-    stack_start: usize,
-}
-
 thread_local! {
-    static LEVELS: Cell<Levels> = const { Cell::new(Levels { counts: [0; 3], stack_start: 0 }) };
+    static LEVELS: [Cell<u8>; 3] = const { [const { Cell::new(0) }; 3] };
+    /// Where the stack stood when the outermost level was entered, or zero outside all levels.
+    static STACK_START: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Depth {
     #[inline]
     pub(crate) fn current(self) -> u8 {
-        LEVELS.get().counts[self as usize]
+        LEVELS.with(|levels| levels[self as usize].get())
+    }
+
+    #[inline]
+    fn replace(self, level: u8) -> u8 {
+        LEVELS.with(|levels| levels[self as usize].replace(level))
     }
 
     /// Runs `work` at `level`.
     #[inline]
     pub(crate) fn within<T>(self, level: u8, work: impl FnOnce() -> T) -> T {
-        let mut levels = LEVELS.get();
-        levels.counts[self as usize] = level;
-        levels.enter(work)
+        let stack_start = STACK_START.get();
+        if stack_start == 0 {
+            STACK_START.set(stack_position());
+        }
+        let _outer = Restore { depth: self, level: self.replace(level), stack_start };
+        work()
     }
 
     /// Runs each poll of `work` at `level`.
@@ -53,23 +56,17 @@ impl Depth {
     }
 }
 
-impl Levels {
+struct Restore {
+    depth: Depth,
+    level: u8,
+    stack_start: usize,
+}
+
+impl Drop for Restore {
     #[inline]
-    fn enter<T>(mut self, work: impl FnOnce() -> T) -> T {
-        struct Restore(Levels);
-
-        impl Drop for Restore {
-            #[inline]
-            fn drop(&mut self) {
-                LEVELS.set(self.0);
-            }
-        }
-
-        if self.stack_start == 0 {
-            self.stack_start = stack_position();
-        }
-        let _restore = Restore(LEVELS.replace(self));
-        work()
+    fn drop(&mut self) {
+        self.depth.replace(self.level);
+        STACK_START.set(self.stack_start);
     }
 }
 
@@ -81,18 +78,18 @@ fn stack_position() -> usize {
 
 /// Whether the levels have used so much stack that further work should go [`on_new_task`].
 pub(crate) fn is_stack_deep() -> bool {
-    let start = LEVELS.get().stack_start;
+    let start = STACK_START.get();
     start != 0 && start.abs_diff(stack_position()) > STACK_BUDGET && Handle::try_current().is_ok()
 }
 
 /// Runs `work` on a task of its own, at the present levels but on an empty stack. Dropping the
 /// future aborts the task.
-pub(crate) fn on_new_task<T: Send + 'static>(
-    mut work: BoxFuture<'static, T>,
-) -> BoxFuture<'static, T> {
-    let levels = Levels { stack_start: 0, ..LEVELS.get() };
+pub(crate) fn on_new_task<T: Send + 'static>(work: BoxFuture<'static, T>) -> BoxFuture<'static, T> {
+    let work = [Depth::Calls, Depth::Hooks, Depth::Events]
+        .into_iter()
+        .fold(work, |work, depth| Box::pin(depth.around(depth.current(), work)));
     let mut task = JoinSet::new();
-    task.spawn(poll_fn(move |cx| levels.enter(|| work.as_mut().poll(cx))).in_current_span());
+    task.spawn(work.in_current_span());
     Box::pin(async move {
         match task.join_next().await {
             Some(Ok(output)) => output,

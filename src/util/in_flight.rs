@@ -23,6 +23,7 @@ pub(crate) enum Phase {
 }
 
 impl Phase {
+    #[inline]
     pub(crate) fn admits(self, is_follow_up: impl FnOnce() -> bool) -> bool {
         match self {
             Self::Open => true,
@@ -58,13 +59,14 @@ impl<T, Local> Entries<T, Local> {
     }
 
     /// The key that the next [`enter`](Self::enter) gives.
-    pub(crate) fn next_key(&self) -> usize {
-        self.items.vacant_key()
+    pub(crate) fn next_key(&self) -> u32 {
+        self.items.vacant_key() as u32
     }
 
-    pub(crate) fn enter(&mut self, item: T, wakers: &mut Wakers) -> usize {
+    #[inline]
+    pub(crate) fn enter(&mut self, item: T, wakers: &mut Wakers) -> u32 {
         self.notify(wakers);
-        self.items.insert(item)
+        self.items.insert(item) as u32
     }
 
     fn notify(&mut self, wakers: &mut Wakers) {
@@ -79,11 +81,12 @@ impl<T, Local> InFlight<T, Local> {
         self.0.lock()
     }
 
-    pub(crate) fn leave(&self, key: usize) -> T {
+    #[inline]
+    pub(crate) fn leave(&self, key: u32) -> T {
         let mut wakers = Wakers::default();
         let mut entries = self.lock();
         entries.notify(&mut wakers);
-        entries.items.remove(key)
+        entries.items.remove(key as usize)
     }
 
     pub(crate) fn is_empty(&self) -> bool {

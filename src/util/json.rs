@@ -1,6 +1,6 @@
 //! Measuring users' JSON without copying it.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// What each value counts for beside its text, so that many small ones add up.
 const NODE_BYTES: usize = 8;
@@ -19,28 +19,31 @@ pub(crate) struct Size {
 
 impl Size {
     /// Adds `value`. Gives `None` if it nests deeper than `levels`.
+    #[inline]
     fn add(&mut self, value: &Value, levels: usize) -> Option<()> {
         self.content += NODE_BYTES;
         match value {
             Value::String(text) => self.add_text(text),
-            Value::Array(items) => {
-                let levels = levels.checked_sub(1)?;
-                self.heap += items.capacity() * size_of::<Value>();
-                items.iter().try_for_each(|item| self.add(item, levels))?;
-            }
-            Value::Object(fields) => {
-                let levels = levels.checked_sub(1)?;
-                if !fields.is_empty() {
-                    self.heap += SMALLEST_MAP_BYTES.max(fields.len() * FIELD_BYTES);
-                }
-                for (key, item) in fields {
-                    self.add_text(key);
-                    self.add(item, levels)?;
-                }
-            }
+            Value::Array(items) => self.add_items(items, levels.checked_sub(1)?)?,
+            Value::Object(fields) => self.add_fields(fields, levels.checked_sub(1)?)?,
             Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
         Some(())
+    }
+
+    fn add_items(&mut self, items: &Vec<Value>, levels: usize) -> Option<()> {
+        self.heap += items.capacity() * size_of::<Value>();
+        items.iter().try_for_each(|item| self.add(item, levels))
+    }
+
+    fn add_fields(&mut self, fields: &Map<String, Value>, levels: usize) -> Option<()> {
+        if !fields.is_empty() {
+            self.heap += SMALLEST_MAP_BYTES.max(fields.len() * FIELD_BYTES);
+        }
+        fields.iter().try_for_each(|(key, item)| {
+            self.add_text(key);
+            self.add(item, levels)
+        })
     }
 
     fn add_text(&mut self, text: &String) {
@@ -50,6 +53,7 @@ impl Size {
 }
 
 /// The size of `value`, or `None` if it nests deeper than `levels`.
+#[inline]
 pub(crate) fn size_within(value: &Value, levels: usize) -> Option<Size> {
     let mut size = Size::default();
     size.add(value, levels).map(|()| size)

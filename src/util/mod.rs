@@ -12,6 +12,7 @@ pub(crate) mod padded;
 pub(crate) mod pattern;
 #[cfg(any(feature = "agents", all(unix, feature = "shell")))]
 pub(crate) mod process;
+pub(crate) mod rare;
 pub(crate) mod registration;
 pub(crate) mod sync;
 pub(crate) mod text;

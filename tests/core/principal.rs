@@ -146,3 +146,14 @@ async fn a_session_offers_only_what_its_principal_may_use() {
     let misspelt = session.execute(ToolCall::from_json("refunds", "{}")).await.unwrap_err();
     assert!(!misspelt.to_string().contains("`refund`"), "{misspelt}");
 }
+
+#[tokio::test]
+async fn a_session_under_the_hosts_own_id_can_have_a_principal() {
+    let tool = MockTool::new();
+    let (runtime, _) = bare(tool.clone()).await;
+    let session = runtime.session_with_id_for("s", Principal::new("u-1")).await.unwrap();
+    session.execute(call()).await.unwrap();
+
+    let ids = tool.calls()[0].ids();
+    assert_eq!((ids.session_id(), ids.principal_id()), (Some(&"s".into()), Some("u-1")));
+}

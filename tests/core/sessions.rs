@@ -226,3 +226,13 @@ async fn promise_11_a_dropped_session_opens_again_under_its_id_once_it_has_close
     assert_eq!(events.names(), ["session.created", "session.closed", "session.created"]);
     assert!(again.execute(call()).await.is_ok());
 }
+
+#[tokio::test]
+async fn an_id_that_a_layer_sets_is_on_the_events_from_further_in_and_on_no_others() {
+    let mark = from_fn(|call: ToolCall, next: Next| next.run(call.with_step_id("inner")));
+    let (runtime, events) = start(mark, MockTool::new()).await;
+    runtime.execute(call().with_step_id("outer")).await.unwrap();
+
+    let steps = events.events().into_iter().map(|event| event.ids().step_id().unwrap().to_string());
+    assert_eq!(steps.collect::<Vec<_>>(), ["outer", "inner", "outer"]);
+}

@@ -5,7 +5,7 @@ use tower_tool::event::payload::{ToolFailed, ToolFinished};
 use tower_tool::layer::*;
 use tower_tool::testing::MockTool;
 use tower_tool::trail::{Changed, ToolStatus};
-use tower_tool::{ErrorKind, ToolCall, ToolError, ToolOutput, Verdict};
+use tower_tool::{Content, ErrorKind, ToolCall, ToolError, ToolOutput, Verdict};
 
 use crate::support::*;
 
@@ -56,4 +56,16 @@ async fn promise_07_a_failure_that_a_layer_turns_into_success_is_still_on_record
     let (runtime, events) = start(recover, panicking()).await;
     runtime.execute(call()).await.unwrap();
     assert_eq!(events.payloads::<ToolFinished>()[0].tool_status(), ToolStatus::Failed);
+}
+
+#[tokio::test]
+async fn promise_07_a_result_that_the_host_changes_keeps_its_trail_and_leaves_its_clones_alone() {
+    let (runtime, _) = bare(MockTool::new()).await;
+    let output = runtime.execute(call()).await.unwrap();
+    let mut changed = output.clone().with_context("note").with_structured(json!(1));
+    changed.set_content([Content::text("new")]);
+
+    assert_eq!((changed.to_text().as_str(), changed.structured()), ("new\nnote", Some(&json!(1))));
+    assert_eq!((output.to_text().as_str(), output.structured()), ("ok", None));
+    assert_eq!(changed.trail().unwrap().tool_result().unwrap().as_ref().unwrap(), &output);
 }

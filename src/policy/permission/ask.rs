@@ -219,7 +219,7 @@ impl Settings {
                 known.entry(Subject::of(call)).or_default().insert(call.input().clone(), authority);
             }),
             Choice::Edit { input } => {
-                approval.approved = Arc::new(Invocation::new(call.name().into(), input, unique()));
+                approval.approved = Invocation::new(call.name().into(), input, unique());
             }
             Choice::Decline { message } => {
                 let reason = if message.is_empty() {

@@ -240,11 +240,11 @@ impl Judge for Settings {
 
 /// Binds an allow to the call, and publishes it.
 #[inline]
-pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: Decision) {
+pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
     if decision.would_have().is_none() {
-        return call.grant_by_rule(judge, decision.rule);
+        return call.grant_by_rule(judge, &decision.rule);
     }
-    enforce::announce_grant(call, &decision, decision.reason());
+    enforce::announce_grant(call, decision, decision.reason());
     call.grant(judge);
 }
 

@@ -40,7 +40,7 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
                 ResponseFuture::refuse(&mut self.inner, enforce::deny(&call, &decision))
             }
             Effect::Allow if self.settings.lookup.is_none() && !call.is_held_back() => {
-                grant(&mut call, self.settings.clone(), decision);
+                grant(&mut call, self.settings.clone(), &decision);
                 ResponseFuture::forward(&mut self.inner, call)
             }
             Effect::Allow | Effect::Ask => {
@@ -69,7 +69,7 @@ impl<S: ToolService> Permission<S> {
     }
 
     async fn run_allowed(self, mut call: ToolCall, decision: Decision) -> ToolResult {
-        grant(&mut call, self.settings, decision);
+        grant(&mut call, self.settings, &decision);
         if call.is_held_back() {
             call = call.resume().await?;
         }

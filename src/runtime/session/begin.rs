@@ -60,7 +60,8 @@ impl Runtime {
         Session::begin(self, id.into(), None, None).await
     }
 
-    /// As [`session_with_id`](Self::session_with_id), on behalf of `principal`.
+    /// Begins a session under the host's own id, whose calls are all made on behalf of `principal`.
+    /// A backend uses it to take up a user's conversation again.
     ///
     /// # Errors
     ///

@@ -1,0 +1,48 @@
+use std::mem::ManuallyDrop;
+
+/// A value that most calls do without. Absent, it is one null pointer to make, move and drop.
+///
+/// The compiler does not inline the drop of an `Option<Box<T>>` whose `T` is large, so even an
+/// absent one would cost a function call.
+#[derive(Clone)]
+pub(crate) struct Rare<T>(ManuallyDrop<Option<Box<T>>>);
+
+impl<T> Rare<T> {
+    #[inline]
+    pub(crate) fn get(&self) -> Option<&T> {
+        self.0.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn get_mut(&mut self) -> Option<&mut T> {
+        self.0.as_deref_mut()
+    }
+
+    pub(crate) fn get_or_default(&mut self) -> &mut T
+    where
+        T: Default,
+    {
+        self.0.get_or_insert_default()
+    }
+
+    #[cold]
+    fn free(&mut self) {
+        self.0.take();
+    }
+}
+
+impl<T> Default for Rare<T> {
+    #[inline]
+    fn default() -> Self {
+        Self(ManuallyDrop::new(None))
+    }
+}
+
+impl<T> Drop for Rare<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0.is_some() {
+            self.free();
+        }
+    }
+}
