@@ -43,6 +43,7 @@ pub mod guides {
     /// [approvals]: crate::policy#principals-and-approvals
     /// [layers]: crate::layer
     /// [permissions]: crate::policy
+    /// [rust-agent]: crate::guides::rust_agent
     ///
     #[doc = include_str!("../docs/guides/layers-and-policies.md")]
     pub mod layers_and_policies {}

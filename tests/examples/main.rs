@@ -6,6 +6,7 @@ mod agent;
 mod backend;
 #[cfg(feature = "shell")]
 mod coding_agent;
+mod guides;
 mod mistakes;
 mod quickstart;
 mod small;
