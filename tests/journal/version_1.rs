@@ -41,6 +41,15 @@ fn the_manual_shows_its_real_screen() {
     assert!(include_str!("../../docs/journal.md").contains(&screen), "{screen}");
 }
 
+/// The first release wrote both files, so never edit them.
+#[test]
+fn its_whole_report_is_the_one_that_the_first_release_gave() {
+    let report = Report::read(VERSION_1).unwrap().with_price("small-model", 0.5, 4.0);
+    let released: Value = serde_json::from_str(include_str!("version_1.report.json")).unwrap();
+    assert_eq!(figures(&report), released);
+    assert_eq!(report.to_string(), include_str!("version_1.report.txt"));
+}
+
 #[tokio::test]
 async fn it_can_be_replayed() {
     let runtime = Runtime::builder().layer(ReplayLayer::open(VERSION_1).unwrap());

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::project::Project;
+use crate::project::{Project, answer};
 
 const VERSION_1: &str = include_str!("cases/version-1.toml");
 const HEAD: &str = "[permission]\ndefault = \"allow\"\n";
@@ -22,6 +22,26 @@ fn echo() -> MockTool {
 
 async fn call(runtime: &Runtime, tool: &str, input: Value) -> ToolResult {
     runtime.execute(ToolCall::new(tool, input)).await
+}
+
+/// The first release gave the answers, rules and reasons in that file, so never edit it.
+#[test]
+fn version_1_decides_as_the_first_release_did() {
+    let project = Project::new();
+    let config = version_1(&project);
+    for line in include_str!("cases/version-1.decisions.jsonl").lines() {
+        let released: Value = serde_json::from_str(line).unwrap();
+        let (tool, input) = (released["tool"].as_str().unwrap(), &released["input"]);
+        let decision = config.rules().decide(&ToolCall::new(tool, input.clone()));
+        let now = json!({
+            "tool": tool,
+            "input": input,
+            "answer": answer(config.rules(), tool, input.clone()),
+            "rule": decision.rule(),
+            "reason": decision.reason(),
+        });
+        assert_eq!(now, released);
+    }
 }
 
 #[tokio::test(start_paused = true)]
