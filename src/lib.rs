@@ -47,6 +47,15 @@ pub mod guides {
     ///
     #[doc = include_str!("../docs/guides/layers-and-policies.md")]
     pub mod layers_and_policies {}
+
+    /// [approvals]: crate::policy#principals-and-approvals
+    /// [journal]: crate::journal
+    /// [store]: crate::store
+    /// [store-at-most-once]: crate::store#at-most-once
+    ///
+    #[cfg(feature = "store")]
+    #[doc = include_str!("../docs/guides/backend.md")]
+    pub mod backend {}
 }
 pub mod hook;
 pub mod journal;

@@ -1,6 +1,6 @@
 //! The hooks of coding agents.
 //!
-#![doc = include_str!("../../docs/agents.md")]
+#![doc = include_str!("../../docs/hook-scripts.md")]
 
 mod agent;
 mod event;

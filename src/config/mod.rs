@@ -1,5 +1,19 @@
 //! Rules and layers from a TOML file.
 //!
+//! [approvals]: crate::policy#principals-and-approvals
+//! [hook-scripts]: crate::agents
+//! [journal]: crate::journal
+//! [layers]: crate::layer
+//! [log-summing-up-a-run]: crate::journal#summing-up-a-run
+//! [permissions]: crate::policy
+//! [permissions-commands]: crate::policy#commands
+//! [permissions-conditions]: crate::policy#conditions
+//! [permissions-hosts]: crate::policy#hosts
+//! [permissions-paths]: crate::policy#paths
+//! [redaction]: crate::redact
+//! [redaction-markers-are-not-written-back]: crate::redact#markers-are-not-written-back
+//! [store]: crate::store
+//!
 #![doc = include_str!("../../docs/configuration.md")]
 
 mod files;

@@ -1,8 +1,22 @@
 //! Records of what an agent did.
 //!
+//! [configuration-journal]: crate::config#journal
+//! [events]: crate::event
+//! [journal]: crate::journal
+//! [journal-format]: crate::journal#the-journals-format
+//! [log]: crate::journal#reading-journals
+//! [log-listing-calls]: crate::journal#listing-calls
+//! [store-parked-approvals]: crate::store#parked-approvals
+//! [telemetry]: crate::journal#traces-and-metrics
+//! [telemetry-traces]: crate::journal#traces
+//!
 #![doc = include_str!("../../docs/journal.md")]
 //!
 #![doc = include_str!("../../docs/log.md")]
+//!
+#![doc = include_str!("../../docs/journal-format.md")]
+//!
+#![doc = include_str!("../../docs/telemetry.md")]
 
 mod audit;
 mod calls;

@@ -1,5 +1,9 @@
 //! The Model Context Protocol, as a client, a server and a proxy.
 //!
+//! [hooks]: crate::hook
+//! [plugins]: crate::plugins
+//! [store-budgets]: crate::store#budgets
+//!
 #![doc = include_str!("../../docs/mcp.md")]
 
 mod client;

@@ -3,15 +3,22 @@
 //! A [`Policy`] goes into a [`PermissionLayer`](crate::layer::PermissionLayer), or into the
 //! toolbox as a [guard](crate::RuntimeBuilder::guard).
 //!
-#![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
-//!
+//! [approvals]: crate::policy#principals-and-approvals
 //! [batches]: crate::layer#batches
 //! [configuration]: crate::config
+//! [configuration-permission]: crate::config#permission
+//! [guarantees]: crate::guarantees
 //! [layers-and-policies]: crate::guides::layers_and_policies
 //! [permissions]: crate::policy
+//! [sandbox]: crate::policy#the-sandbox
+//! [shell]: crate::Shell
 //! [store]: crate::store
 //!
+#![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
+//!
 #![doc = include_str!("../../docs/approvals.md")]
+//!
+#![doc = include_str!("../../docs/sandbox.md")]
 
 mod answer;
 mod approver;

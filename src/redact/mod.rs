@@ -1,5 +1,7 @@
 //! Finding secrets and removing them from text and JSON.
 //!
+//! [configuration-redact]: crate::config#redact
+//!
 #![doc = include_str!("../../docs/redaction.md")]
 
 mod builtin;

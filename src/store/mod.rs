@@ -1,5 +1,9 @@
 //! Approvals and budgets that survive a restart and are shared between processes.
 //!
+//! [backend]: crate::guides::backend
+//! [configuration-store]: crate::config#store
+//! [sandbox]: crate::policy#the-sandbox
+//!
 #![doc = include_str!("../../docs/store.md")]
 
 mod approvals;
