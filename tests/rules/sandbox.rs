@@ -16,7 +16,8 @@ fn bubblewrap_works() -> bool {
         .args("--unshare-all --ro-bind / / --proc /proc true".split(' '))
         .output();
     let works = trial.as_ref().is_ok_and(|output| output.status.success());
-    assert!(works || std::env::var_os("CI").is_none(), "CI needs a working bubblewrap: {trial:?}");
+    let may_skip = std::env::var_os("TOWER_TOOL_NO_SKIP").is_none();
+    assert!(works || may_skip, "these tests need a working bubblewrap: {trial:?}");
     if !works {
         // Past the harness, which would swallow `eprintln!`.
         let note = b"skipped a sandbox test: bubblewrap is missing or does not work\n";

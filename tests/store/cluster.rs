@@ -23,10 +23,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Says so and gives `None` if PostgreSQL is not installed. In CI that is a failure.
+    /// Says so and gives `None` if PostgreSQL is not installed. Under `.ci/run` that is a failure.
     pub fn start() -> Option<Self> {
         let Some(programs) = find_programs() else {
-            assert!(env::var_os("CI").is_none(), "CI needs PostgreSQL's `initdb` and `pg_ctl`");
+            let may_skip = env::var_os("TOWER_TOOL_NO_SKIP").is_none();
+            assert!(may_skip, "these tests need PostgreSQL's `initdb` and `pg_ctl`");
             // Past the harness, which would swallow `eprintln!`.
             let note = b"skipped the store's tests on PostgreSQL: `initdb` is not installed\n";
             std::io::stderr().write_all(note).unwrap();
