@@ -79,6 +79,17 @@ fn the_registered_command_blocks_where_the_program_is_missing() {
 }
 
 #[test]
+fn a_program_in_a_virtual_environment_is_registered_by_its_path() {
+    let project = Project::empty();
+    project.write("venv/pyvenv.cfg", "");
+    project.write("venv/bin/tower-tool", "");
+    let mut init = project.command(&["init", "--agent", "claude"]);
+    assert!(init.env("PATH", project.path("venv/bin")).output().unwrap().status.success());
+    let words = shlex::split(&registered(&project, SETTINGS[0])).unwrap();
+    assert_eq!(fs::canonicalize(env!("CARGO_BIN_EXE_tower-tool")).unwrap(), *words[0]);
+}
+
+#[test]
 fn settings_keep_every_byte_and_a_second_run_changes_nothing() {
     let own = json!({ "matcher": "Bash", "hooks": [{ "type": "command", "command": "./a.sh" }] });
     let clean = format!(

@@ -133,7 +133,9 @@ pub fn is_ours(group: &Value) -> bool {
 /// The bare name where the shell finds it, so that the settings can be shared.
 fn program() -> anyhow::Result<String> {
     let (path, name) = (env::var_os("PATH"), format!("{PROGRAM}{}", env::consts::EXE_SUFFIX));
-    let mut folders = path.iter().flat_map(env::split_paths);
+    // The agent will not have a Python virtual environment on its PATH, such as the one of `uvx`.
+    let is_temporary = |folder: &Path| folder.with_file_name("pyvenv.cfg").exists();
+    let mut folders = path.iter().flat_map(env::split_paths).filter(|it| !is_temporary(it));
     if folders.any(|folder| folder.is_absolute() && folder.join(&name).is_file()) {
         return Ok(PROGRAM.into());
     }
