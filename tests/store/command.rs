@@ -41,7 +41,8 @@ async fn a_person_lists_approves_declines_and_withdraws(db: Db) {
     assert_eq!(json!(shown), json!([id, "refund", { "amount": 500 }, "u-17"]));
     assert!(listed(&db, &["--attribute", "tenant=globex"]).is_empty());
 
-    printed(&db, &["approve", &id, "--edit", r#"{"amount": 50}"#, "--comment", "a part"]);
+    // As `"$(cat edit.json)"` gives a file that was saved on Windows.
+    printed(&db, &["approve", &id, "--edit", "\u{feff}{\"amount\": 50}\r", "--comment", "a part"]);
     host.send(refund(500)).await.unwrap();
     let answer = db.store().approvals().get(&id).await.unwrap().answer().cloned();
     let edit = Answer::Edit(json!({ "amount": 50 }));

@@ -107,7 +107,8 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
         Action::List(list) => return list.print(store).await,
         Action::Approve { reply, edit: None } => reply.give(Answer::Once, &approvals).await?,
         Action::Approve { reply, edit: Some(input) } => {
-            let input = serde_json::from_str(&input).context("the edit is not valid JSON")?;
+            let input = serde_json::from_str(input.trim_start_matches('\u{feff}'))
+                .context("the edit is not valid JSON")?;
             reply.give(Answer::Edit(input), &approvals).await?
         }
         Action::Decline { reply, message } => {
