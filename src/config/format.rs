@@ -1,4 +1,6 @@
 //! Format version 1. Files are stored, so keys may be added here but never changed or removed.
+//!
+//! The doc comment of each key, here and in the other sections, is what an editor shows for it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,10 +10,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
-use toml::Spanned;
 
 use super::permission::Permission;
-use super::source::{ConfigError, Source};
+use super::source::{ConfigError, Source, Spanned};
 use super::{limit, rule_test};
 use crate::Patterns;
 use crate::policy::rules::check_tool_pattern;
@@ -20,35 +21,54 @@ use crate::redact::Detail;
 const VERSION: i64 = 1;
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct File {
+    /// The version of this format, which is 1.
     version: Option<Spanned<i64>>,
+    /// Other files whose rules and settings add to these, from this file's folder or from `~`. No
+    /// file can loosen another's deny or ask rules.
     pub(super) include: Option<Spanned<Texts>>,
+    /// Which calls may run. Deny beats ask and ask beats allow, in any order.
     #[serde(default)]
     pub(super) permission: Permission,
+    /// Secrets to remove from results and records. Well-known keys and tokens are always removed.
     #[serde(default)]
     pub(super) redact: Redact,
+    /// Shortens results that are too large for the model.
     pub(super) truncate: Option<Truncate>,
+    /// How long a call may run.
     pub(super) timeout: Option<Timeout>,
+    /// Repeats a failed call if its tool did not start, or is read-only or idempotent.
     pub(super) retry: Option<Retry>,
+    /// Warns, and then stops, a model that makes the same call again and again.
     pub(super) repeat: Option<Repeat>,
+    /// Whether a journal is required, and when its file is rotated.
     pub(super) journal: Option<super::journal::Section>,
+    /// How many calls may run, in all or at once. A call must pass every limit that fits its tool.
     #[serde(default)]
     pub(super) limits: Vec<Spanned<limit::Section>>,
+    /// The database in which questions wait and limits count, over restarts and between processes.
     #[cfg(feature = "store")]
     pub(super) store: Option<Spanned<super::store::Section>>,
     #[cfg(not(feature = "store"))]
+    #[cfg_attr(test, schemars(skip))]
     pub(super) store: Option<Spanned<de::IgnoredAny>>,
+    /// Scripts that run before or after a call, by the protocol of Claude Code's hooks.
     #[cfg(feature = "agents")]
     #[serde(default)]
     pub(super) hooks: Vec<Spanned<super::hooks::Section>>,
     #[cfg(not(feature = "agents"))]
     #[serde(default)]
+    #[cfg_attr(test, schemars(skip))]
     pub(super) hooks: Vec<Spanned<de::IgnoredAny>>,
+    /// Which of an MCP server's tools `tower-tool proxy` offers.
     #[serde(default)]
     pub(super) tools: super::tools::Section,
+    /// Sends calls to another tool, which gets the same input and needs its own permission.
     #[serde(default)]
     pub(super) routes: Vec<Spanned<Route>>,
+    /// Calls, and what the rules must say about them. `tower-tool test` checks these.
     #[serde(default)]
     pub(super) test: Vec<Spanned<rule_test::Written>>,
 }
@@ -66,11 +86,19 @@ impl File {
             );
             source.error_at(error.span().map_or(0, |span| span.start), cause)
         };
+        let locate_syntax = |error| {
+            let error = locate(error);
+            let line = error.line().and_then(|number| source.text.lines().nth(number - 1));
+            match line.and_then(lookalike) {
+                Some(hint) => error.with_hint(hint),
+                None => error,
+            }
+        };
         let file = toml::from_str::<Self>(&source.text);
         // A newer file likely fails on a key that this release lacks, but its version is the cause.
         let version = match &file {
             Ok(file) => file.version.clone(),
-            Err(_) => toml::from_str::<Versioned>(&source.text).map_err(locate)?.version,
+            Err(_) => toml::from_str::<Versioned>(&source.text).map_err(locate_syntax)?.version,
         };
         match version {
             Some(version) if *version.get_ref() != VERSION => Err(source.error(
@@ -82,55 +110,98 @@ impl File {
     }
 }
 
+/// Text from a web page or a word processor has characters that look right, and that TOML refuses.
+fn lookalike(line: &str) -> Option<String> {
+    line.chars().find_map(|found| {
+        let what = match found {
+            '‘' | '’' | '“' | '”' => "a curly quotation mark",
+            '\u{200b}' | '\u{2060}' => "an invisible character",
+            _ if found.is_whitespace() && !found.is_ascii() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("this line has {what}, U+{:04X}", u32::from(found)))
+    })
+}
+
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[redact]` section")]
 pub(super) struct Redact {
+    /// Regular expressions whose matches are removed. A group named `secret` narrows what is
+    /// removed.
     pub(super) patterns: Option<Spanned<Texts>>,
+    /// Environment variables whose values are removed, if they are set.
     pub(super) env: Option<Texts>,
+    /// How much of a call's input and result the events and the journal carry. "summary" by
+    /// default.
     pub(super) detail: Option<Detail>,
+    /// The tools whose input may hold a redaction or truncation marker. Other tools are kept from
+    /// writing one back.
     pub(super) allow_markers_in: Option<Spanned<Tools>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[truncate]` section")]
 pub(super) struct Truncate {
+    /// The largest result that the model gets, in bytes.
     pub(super) max_bytes: NonZeroUsize,
+    /// A folder that keeps each whole result in a file, from the root or from `~`.
     pub(super) spill_to: Option<PathBuf>,
+    /// The oldest files in that folder are removed to keep it under this size. No limit by default.
     pub(super) spill_max_bytes: Option<u64>,
+    /// Files older than this, such as "168h", are removed when the next one is written.
     pub(super) spill_max_age: Option<Time>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[timeout]` section")]
 pub(super) struct Timeout {
+    /// The time limit, such as "30s", of every tool that `tools` does not name. None by default.
     pub(super) default: Option<Time>,
+    /// How long a tool may clean up after its time is over, such as "2s". Not at all by default.
     pub(super) grace: Option<Time>,
+    /// Time limits by tool pattern, as in `{ "build*" = "10m" }`. The first match counts.
     #[serde(default)]
     pub(super) tools: BTreeMap<String, Spanned<Time>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[retry]` section")]
 pub(super) struct Retry {
+    /// How often a call is tried, including the first time.
     pub(super) attempts: NonZeroU32,
+    /// The first wait, which doubles with each attempt. "200ms" by default.
     pub(super) backoff: Option<Time>,
+    /// The longest wait. "10s" by default, or `backoff` if that is longer.
     pub(super) max_backoff: Option<Time>,
+    /// Tools that are safe to repeat although they are not declared so.
     pub(super) assume_idempotent: Option<Spanned<Tools>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[repeat]` section")]
 pub(super) struct Repeat {
+    /// From this many same calls on, the result carries a warning. 3 by default.
     pub(super) warn_at: Option<NonZeroU32>,
+    /// From this many same calls on, the call is refused. 5 by default.
     pub(super) refuse_at: Option<NonZeroU32>,
+    /// Tools that may be called again and again, such as those that poll.
     pub(super) except: Option<Spanned<Tools>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[routes]]` section")]
 pub(super) struct Route {
+    /// The tools whose calls are sent elsewhere, with `*` and `?` as wildcards.
     pub(super) tool: Spanned<Tools>,
+    /// The tool that always runs in their place. Give this or `on_failure`.
     pub(super) to: Option<Spanned<String>>,
+    /// The tool that runs after a failure or a timeout, and never after a refusal.
     pub(super) on_failure: Option<Spanned<String>>,
 }
 

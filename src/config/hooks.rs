@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use toml::Spanned;
 use tower::layer::util::{Identity, Stack};
 
 use super::Config;
 use super::format::{Time, Tools};
+use super::source::Spanned;
 use crate::agents::{Script, ScriptLayer};
 use crate::layer::{
     BoxLayer, Next, PermissionLayer, RedactLayer, RepeatLayer, RouteLayer, from_fn,
@@ -17,20 +17,30 @@ use crate::service::output_of_mut;
 use crate::{Patterns, Runtime, RuntimeBuilder, ToolCall};
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[hooks]]` section")]
 pub(super) struct Section {
+    /// When the script runs.
     event: Event,
+    /// The command, which /bin/sh runs in the root.
     command: String,
+    /// The tools that it runs for, with `*` and `?` as wildcards. All by default.
     pub(super) tool: Option<Spanned<Tools>>,
+    /// How long it may take before it is killed and counts as failed. "30s" by default.
     timeout: Option<Time>,
+    /// Lets the call go on if the script fails.
     #[serde(default)]
     advisory: bool,
+    /// What events and messages call the script. By default that is its command.
     name: Option<String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 enum Event {
+    /// Before the call, which the script may refuse or rewrite.
     PreToolUse,
+    /// After the call, with its result.
     PostToolUse,
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::files::Files;
+use super::source::Spanned;
 use super::{Config, ConfigError};
 use crate::journal::{AuditLayer, Journal};
 use crate::layer::BoxLayer;
@@ -14,12 +15,16 @@ use crate::layer::BoxLayer;
 const DEFAULT_KEEP: u32 = 10;
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[journal]` section")]
 pub(super) struct Section {
+    /// Makes the proxy and the hook need `--journal`, and run no call without its record.
     #[serde(default)]
     required: bool,
+    /// The size in bytes at which the file is rotated. It never is by default.
     max_bytes: Option<NonZeroU64>,
-    keep: Option<toml::Spanned<NonZeroU32>>,
+    /// How many rotated files stay. 10 by default.
+    keep: Option<Spanned<NonZeroU32>>,
 }
 
 #[derive(Clone, Copy, Debug)]

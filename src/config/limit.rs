@@ -3,26 +3,36 @@
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::format::{Time, Tools};
+use super::source::Spanned;
 use crate::Patterns;
 use crate::layer::{BoxLayer, BudgetLayer, ConcurrencyLayer, only};
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[limits]]` section")]
 pub(super) struct Section {
+    /// The tools that the limit applies to, with `*` and `?` as wildcards. All by default.
     pub(super) tool: Option<Spanned<Tools>>,
+    /// How many calls may run at once. More calls wait, and the wait counts against the timeout.
     concurrency: Option<NonZeroU32>,
+    /// How many calls may run. More calls are refused, and each attempt counts.
     calls: Option<u32>,
+    /// The span in which `calls` counts, such as "1m". Without it, `calls` is a total.
     per: Option<Time>,
+    /// Counts each tool apart.
     #[serde(default)]
     per_tool: bool,
+    /// Counts all sessions together.
     #[serde(default)]
     across_sessions: bool,
+    /// Counts each principal apart, over all its sessions.
     #[serde(default)]
     per_user: bool,
+    /// Counts each value of this attribute of the principal apart, such as "tenant".
     per_attribute: Option<String>,
+    /// A total that is idle for this long, such as "720h", starts afresh.
     forget_after: Option<Time>,
 }
 

@@ -25,6 +25,8 @@ mod limit;
 mod permission;
 mod reload;
 mod rule_test;
+#[cfg(test)]
+mod schema;
 mod source;
 mod stack;
 #[cfg(feature = "store")]

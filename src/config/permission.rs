@@ -3,47 +3,71 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::files::Files;
 use super::format::{Texts, Time, Tools};
-use super::source::{ConfigError, Source};
+use super::source::{ConfigError, Source, Spanned};
 use crate::policy::Effect;
 use crate::policy::rules::{Rule, Rules, RulesBuilder, RulesError};
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[permission]` section")]
 pub(super) struct Permission {
+    /// What happens to a call that no rule matches. This file or one that it includes must state
+    /// it.
     default: Option<Effect>,
+    /// With `false`, this file's rules and default stop no call, and what they would have done is
+    /// recorded.
     enforce: Option<bool>,
+    /// How long a person may take to answer a question, such as "15m".
     pub(super) answer_within: Option<Time>,
+    /// Calls that never run, whoever approves.
     #[serde(default)]
     deny: Vec<Spanned<Written>>,
+    /// Calls that run only if they are approved.
     #[serde(default)]
     ask: Vec<Spanned<Written>>,
+    /// Calls that run without a question, unless a deny or ask rule also matches.
     #[serde(default)]
     allow: Vec<Spanned<Written>>,
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a rule, such as a `[[permission.deny]]` section")]
 struct Written {
+    /// The tools that the rule applies to, with `*` and `?` as wildcards. All by default.
     tool: Option<Spanned<Tools>>,
+    /// The MCP servers that the rule applies to, with `*` and `?` as wildcards.
     server: Option<Texts>,
+    /// Only tools that are, or are not, declared read-only. Behind the proxy none is.
     read_only: Option<bool>,
+    /// Paths as in gitignore, from the root. A rule has at most one of `path`, `command` and
+    /// `host`.
     path: Option<Spanned<Texts>>,
+    /// Patterns over shell commands, such as "git status *".
     command: Option<Spanned<Texts>>,
+    /// The hosts of web addresses, such as "docs.rs" or "*.example.org".
     host: Option<Spanned<Texts>>,
+    /// The paths, commands or hosts that the rule leaves out. In a rule with none of those, the
+    /// tools.
     except: Option<Spanned<Texts>>,
     /// The variables that may be set in front of an allow rule's commands, such as `NO_COLOR`.
     allow_env: Option<Spanned<Texts>>,
+    /// A condition in CEL over `input`, `tool` and `principal`, such as "input.amount > 100".
     when: Option<Spanned<String>>,
+    /// Makes a deny or ask rule also match where a shell command names its path or host.
     #[serde(default)]
     in_commands: bool,
+    /// Makes an ask rule need a person other than the caller.
     #[serde(default)]
     another_person: bool,
+    /// The arguments that hold the paths, the command or the addresses, if not the usual ones.
     arg: Option<Spanned<Texts>>,
+    /// What the model or the approver is told.
     reason: Option<String>,
+    /// What decisions and events call the rule. By default that is its pattern and its line.
     name: Option<String>,
 }
 

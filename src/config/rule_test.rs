@@ -2,10 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use toml::Spanned;
 
 use super::format::Texts;
-use super::source::{ConfigError, Source};
+use super::source::{ConfigError, Source, Spanned};
 #[cfg(feature = "agents")]
 use crate::agents::Agent;
 use crate::policy::Effect;
@@ -13,18 +12,31 @@ use crate::testing::MockTool;
 use crate::{Principal, Tool, ToolCall};
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[test]]` section")]
 pub(super) struct Written {
+    /// What the output calls this test.
     name: Option<String>,
+    /// The tool's name.
     tool: String,
     /// `claude`, `codex` or `gemini`, if `tool` is that agent's own name for the tool.
+    #[cfg_attr(
+        all(test, feature = "agents"),
+        schemars(extend("enum" = Vec::from_iter(Agent::ALL.iter().map(|agent| agent.command()))))
+    )]
     agent: Option<Spanned<String>>,
+    /// The call's arguments, as in `{ command = "cat .env" }`.
     #[serde(default)]
     input: Map<String, Value>,
+    /// What the rules must say, or would say if they were enforced.
     expect: Effect,
+    /// The user on whose behalf the call is made.
     user: Option<String>,
+    /// The groups of that user.
     groups: Option<Texts>,
+    /// The MCP server that the call goes to.
     server: Option<String>,
+    /// Judges the tool as one that is declared read-only.
     #[serde(default)]
     read_only: bool,
 }

@@ -1,9 +1,10 @@
 //! The file's text, and places in it.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use toml::Spanned;
+use serde::Deserialize;
 
 /// A configuration cannot be used. It reads `FILE:LINE: cause`.
 #[derive(Debug, thiserror::Error)]
@@ -18,9 +19,32 @@ impl ConfigError {
         Self { message: message.to_string(), line: None }
     }
 
+    pub(super) fn with_hint(self, hint: String) -> Self {
+        Self { message: format!("{}; {hint}", self.message), ..self }
+    }
+
     /// The line at fault, counted from 1.
     pub fn line(&self) -> Option<usize> {
         self.line
+    }
+}
+
+/// A value and its place in the text. It wraps toml's type, for which we could give no schema.
+#[derive(Clone, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Spanned<T>(toml::Spanned<T>);
+
+impl<T> Spanned<T> {
+    pub(super) fn span(&self) -> Range<usize> {
+        self.0.span()
+    }
+
+    pub(super) fn get_ref(&self) -> &T {
+        self.0.get_ref()
+    }
+
+    pub(super) fn into_inner(self) -> T {
+        self.0.into_inner()
     }
 }
 

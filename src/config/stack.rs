@@ -3,12 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use toml::Spanned;
-
 use super::files::{Files, from_folder};
 use super::format::{Repeat, Retry, Route, Texts, Timeout, Tools};
 use super::limit::Limit;
-use super::source::{ConfigError, Source};
+use super::source::{ConfigError, Source, Spanned};
 use crate::layer::{
     BoxLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer, TimeoutLayer,
     TruncateLayer,

@@ -3,24 +3,32 @@
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::Config;
 use super::files::Files;
 use super::format::Time;
-use super::source::{ConfigError, Source};
+use super::source::{ConfigError, Source, Spanned};
 use crate::store::{ParkingApprover, Store};
 
 #[derive(Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[store]` section")]
 pub(super) struct Section {
+    /// "sqlite:FILE", from the root or from `~`, or "postgres://user@host/database". By default it
+    /// is a SQLite file in the user's state folder.
     url: Option<Spanned<String>>,
+    /// The name of an environment variable that holds the address, in place of `url`.
     url_env: Option<Spanned<String>>,
+    /// A name that keeps this project apart from others in the same database.
     scope: Option<String>,
+    /// How long one operation on the database may take. "5s" by default.
     time_limit: Option<Time>,
+    /// Parks questions in the store, where `tower-tool approvals` answers them.
     #[serde(default)]
     approvals: bool,
+    /// How long a question and its answer count. "72h" by default.
     expire_after: Option<Time>,
+    /// How long a call waits for its answer, such as "30s". Not at all by default.
     wait: Option<Time>,
 }
 

@@ -8,9 +8,13 @@ use super::Config;
 use super::files::{Files, from_folder};
 
 #[derive(Default, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct Section {
+    /// Leaves the tools that are always denied out of the list.
     hide_denied: Option<bool>,
+    /// The file that `tower-tool pin` writes, from this file's folder. A tool that is new or has
+    /// changed since then is hidden and refused.
     pin: Option<PathBuf>,
 }
 

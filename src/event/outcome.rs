@@ -107,6 +107,7 @@ pub enum ToolStatus {
 
 /// What a [`Decision`](crate::policy::Decision) comes to, ordered from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
     /// The call may run.

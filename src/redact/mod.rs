@@ -32,6 +32,7 @@ pub const MARKER: &str = "[REDACTED]";
 
 /// How much of a call's input and result its events carry. What they carry is always redacted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Detail {

@@ -156,6 +156,9 @@ fn faults_name_the_file_and_the_line_however_it_was_saved() {
         ("[[limits]]\nper = \"1s\"", 3, "needs `calls`"),
         ("[[routes]]\ntool = \"a\"", 3, "either `to` or `on_failure`"),
         ("a = b c", 3, ""),
+        ("enforce =\u{a0}true", 3, "an unusual space, U+00A0"),
+        ("\u{200b}[timeout]", 3, "an invisible character, U+200B"),
+        ("[timeout]\ndefault = “30s”", 4, "a curly quotation mark, U+201C"),
     ] {
         let plain = format!("{HEAD}{rest}\n");
         for text in [format!("\u{feff}{}", plain.replace('\n', "\r\n")), plain] {

@@ -4,6 +4,7 @@
 
 mod approvals;
 mod check;
+mod completions;
 mod diff;
 mod flags;
 mod hook;
@@ -13,10 +14,12 @@ mod log;
 mod pin;
 mod proxy;
 mod report;
+mod schema;
 mod signals;
 mod simulate;
 mod test;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -36,6 +39,8 @@ enum Command {
     Simulate(simulate::Args),
     Report(report::Args),
     Diff(diff::Args),
+    Schema(schema::Args),
+    Completions(completions::Args),
 }
 
 fn main() -> ExitCode {
@@ -51,9 +56,19 @@ fn main() -> ExitCode {
         Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Schema(_) => schema::run(),
+        Command::Completions(args) => completions::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("tower-tool: {error:#}");
         ExitCode::from(2)
     })
+}
+
+/// Prints the whole answer of a subcommand. A reader such as `head` may leave before its end.
+fn print(answer: &str) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(answer.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
