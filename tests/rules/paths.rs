@@ -41,6 +41,16 @@ fn deny_matches_every_spelling() {
 }
 
 #[test]
+fn deny_matches_an_accent_in_either_unicode_form() {
+    let project = Project::new();
+    for pattern in ["cl\u{e9}s/*.pem", "cle\u{301}s/*.pem", "*\u{e9}s", "*e\u{301}s"] {
+        let rules = project.rules(Effect::Allow, [Rule::deny().paths([pattern])]);
+        expect(&rules, "deny", &["cl\u{e9}s/a.pem", "cle\u{301}s/a.pem", "CLE\u{301}S/a.pem"]);
+        expect(&rules, "allow", &["cles/a.pem"]);
+    }
+}
+
+#[test]
 fn deny_follows_links_both_ways() {
     let project = Project::new();
     project.file("other/deep/a", "");

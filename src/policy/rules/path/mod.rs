@@ -10,6 +10,8 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+use unicode_normalization::UnicodeNormalization;
+
 pub(super) use self::arguments::{Found, Paths, path_arguments};
 pub(super) use self::pattern::{PathException, PathPattern};
 
@@ -262,9 +264,14 @@ fn parts(path: &Path) -> impl Iterator<Item = Cow<'_, str>> {
     path.iter().map(|part| part.to_string_lossy())
 }
 
-/// By way of upper case, so that `ſ` meets `s` as it does on file systems that ignore case.
+/// By way of upper case, so that `ſ` meets `s` as it does on file systems that ignore case. An
+/// accent that is a separate character joins its letter, since macOS opens both as the same file.
 fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.to_uppercase().to_lowercase().nfc().collect()
+    }
 }
 
 /// Drops `.` and `..` without looking at the disk.
