@@ -42,6 +42,7 @@ pub mod guides {
 
     /// [approvals]: crate::policy#principals-and-approvals
     /// [layers]: crate::layer
+    /// [layers-functions]: crate::layer#a-function-as-a-layer
     /// [permissions]: crate::policy
     /// [rust-agent]: crate::guides::rust_agent
     ///
