@@ -21,6 +21,7 @@ pub struct TerminalApprover(Arc<tokio::sync::Mutex<Terminal>>);
 struct Terminal {
     read_line: ReadLine,
     output: Box<dyn Write + Send>,
+    reads_stdin: bool,
     /// A read cannot be interrupted, so it outlives a question that is withdrawn.
     reading: Option<oneshot::Receiver<io::Result<String>>>,
 }
@@ -29,11 +30,9 @@ impl TerminalApprover {
     /// Asks on standard error and reads standard input. If that is not a terminal it refuses,
     /// since piped data is not a person.
     pub fn new() -> Self {
-        let read_line = |line: &mut String| match io::stdin() {
-            stdin if stdin.is_terminal() => stdin.read_line(line),
-            _ => Err(io::Error::other("standard input is not a terminal")),
-        };
-        Self::of(Arc::new(Mutex::new(read_line)), Box::new(io::stderr()))
+        let read_line = Arc::new(Mutex::new(|line: &mut String| io::stdin().read_line(line)));
+        let output = Box::new(io::stderr());
+        Self::of(Terminal { read_line, output, reads_stdin: true, reading: None })
     }
 
     /// Asks on other streams, such as an opened `/dev/tty`.
@@ -41,14 +40,13 @@ impl TerminalApprover {
         mut input: impl BufRead + Send + 'static,
         output: impl Write + Send + 'static,
     ) -> Self {
-        Self::of(
-            Arc::new(Mutex::new(move |line: &mut String| input.read_line(line))),
-            Box::new(output),
-        )
+        let read_line = Arc::new(Mutex::new(move |line: &mut String| input.read_line(line)));
+        let output = Box::new(output);
+        Self::of(Terminal { read_line, output, reads_stdin: false, reading: None })
     }
 
-    fn of(read_line: ReadLine, output: Box<dyn Write + Send>) -> Self {
-        Self(Arc::new(tokio::sync::Mutex::new(Terminal { read_line, output, reading: None })))
+    fn of(terminal: Terminal) -> Self {
+        Self(Arc::new(tokio::sync::Mutex::new(terminal)))
     }
 }
 
@@ -61,6 +59,10 @@ impl Approver for TerminalApprover {
 
 impl Terminal {
     async fn ask(&mut self, request: &ApprovalRequest) -> io::Result<Answer> {
+        // Check before showing the question, or it would look as if a piped answer was ignored.
+        if self.reads_stdin && !io::stdin().is_terminal() {
+            return Err(io::Error::other("standard input is not a terminal"));
+        }
         self.discard_late_answer().await?;
         self.show(request)?;
         loop {

@@ -31,7 +31,9 @@ fn output_of(files: &[(&str, &str)], args: &[&str]) -> String {
     }
     run(&mut rustc).success();
 
-    run(Command::new(program).current_dir(&folder).stdin(Stdio::null())).success().stdout
+    let ran = run(Command::new(program).current_dir(&folder).stdin(Stdio::null())).success();
+    assert_eq!(ran.stderr, "", "without a terminal, no question is shown");
+    ran.stdout
 }
 
 #[test]
