@@ -1,0 +1,8 @@
+//! The manual is checked as code is: its TOML blocks load, and its links lead somewhere.
+//!
+//! Its Rust blocks are doctests.
+
+mod links;
+mod page;
+#[cfg(feature = "cli")]
+mod toml_blocks;
