@@ -37,11 +37,13 @@ impl Settings {
 
 impl Config {
     /// Whether `[tools]` wants the tools that are always denied left out of a server's list.
+    #[doc(hidden)]
     pub fn hides_denied_tools(&self) -> bool {
         self.tools.hide_denied
     }
 
     /// The file of reviewed tools that `[tools]` names.
+    #[doc(hidden)]
     pub fn pin_file(&self) -> Option<&Path> {
         self.tools.pin.as_deref()
     }

@@ -189,11 +189,16 @@ fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) ->
         return false;
     }
     markers.recording(call, output, |output| {
-        if let Some(content) = content {
-            output.set_content(content);
-        }
-        if structured.is_some() {
-            output.set_structured(structured);
+        match (content, structured) {
+            // Each setter would copy the other part of a shared output, only for that to be replaced.
+            (Some(content), Some(structured)) if output.trail().is_none() => {
+                let whole = ToolOutput::new(content).with_structured(structured);
+                *output = output.context().iter().fold(whole, ToolOutput::with_context);
+            }
+            (content, structured) => {
+                content.into_iter().for_each(|content| output.set_content(content));
+                structured.into_iter().for_each(|value| output.set_structured(Some(value)));
+            }
         }
         if let Some(context) = context {
             *output.context_mut() = context;

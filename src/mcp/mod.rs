@@ -7,9 +7,11 @@
 #![doc = include_str!("../../docs/mcp.md")]
 
 mod client;
-// Parts of these two serve only the proxy.
+// Parts of these three serve only the proxy.
 #[cfg_attr(not(feature = "cli"), expect(dead_code))]
 mod jsonrpc;
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+mod peer;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod proxy;
@@ -33,15 +35,12 @@ const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
 
 const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
-/// For a call that the server had when it ended.
-const SERVER_ENDED: &str =
-    "The MCP server ended before it answered, so the call's effect may have happened.";
-
-/// For a call that came after that.
-const SERVER_GONE: &str = "The MCP server has ended, so the call was not sent.";
-
 fn too_long() -> String {
     format!("the message is longer than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20)
+}
+
+fn withheld(why: &str) -> String {
+    format!("a message from the server was withheld, since {why}")
 }
 
 /// Runs a closure when dropped, as a future is when its call is cancelled or times out.

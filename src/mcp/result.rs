@@ -5,6 +5,8 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::jsonrpc::raw::{self, Object};
+use super::jsonrpc::{Message, Patch};
 use crate::service::{output_of, output_of_mut};
 use crate::tool::validator::Validator;
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
@@ -27,11 +29,12 @@ pub(super) fn from_mcp(mut fields: Map<String, Value>) -> ToolResult {
     }
 }
 
-/// Reads a JSON-RPC error.
-pub(super) fn from_error(message: String, data: Option<Value>) -> ToolResult {
+/// Reads the fields of a JSON-RPC error.
+pub(super) fn from_error(mut fields: Map<String, Value>) -> ToolError {
+    let message = fields.get("message").and_then(Value::as_str).unwrap_or_default();
     let mut output = ToolOutput::text(message);
-    output.set_structured(data);
-    Err(ToolError::from_output(output))
+    output.set_structured(fields.remove("data"));
+    ToolError::from_output(output)
 }
 
 fn content(mut block: Value) -> Content {
@@ -63,6 +66,32 @@ pub(super) fn to_mcp(result: &ToolResult) -> Value {
     fields.extend(output.structured().map(|value| ("structuredContent".into(), value.clone())));
     fields.extend(result.is_err().then(|| ("isError".into(), true.into())));
     fields.into()
+}
+
+/// The patch for the `response` that `before` was read from, if only its texts and its structured
+/// value changed. That is what redaction does, and unlike [`to_mcp`] this copies none of them.
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(super) fn patch_texts(
+    response: &Message,
+    before: &ToolResult,
+    after: &ToolResult,
+) -> Option<Patch> {
+    let (before, after) = (before.as_ref().ok()?, after.as_ref().ok()?);
+    let (fields, mut patch) = (response.fields(), Patch::of(response.text()));
+    let blocks = raw::items(fields.get("content")?)?;
+    if fields.has_repeats() || !after.context().is_empty() || after.content().len() != blocks.len()
+    {
+        return None;
+    }
+    let pairs = blocks.into_iter().zip(before.content().iter().zip(after.content()));
+    for (block, (old, new)) in pairs.filter(|(_, (old, new))| old != new) {
+        let block = Object::split(block).filter(|block| !block.has_repeats())?;
+        patch.string(block.get("text")?, old.as_text()?, new.as_text()?);
+    }
+    if before.structured().is_some() || after.structured().is_some() {
+        patch.value(fields.get("structuredContent")?, before.structured()?, after.structured()?);
+    }
+    Some(patch)
 }
 
 /// Repeats a lone structured value as text, since many clients show the model nothing else.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use aho_corasick::AhoCorasick;
+use memchr::memchr_iter;
 use regex::Regex;
 
 use super::MARKER;
@@ -47,10 +48,12 @@ impl Scanner<'_> {
             return None;
         }
         // With the markers among the spans, a match inside one changes nothing.
-        spans.extend(text.match_indices(MARKER).map(|(start, _)| start..start + MARKER.len()));
+        let markers =
+            memchr_iter(b'[', text.as_bytes()).filter(|at| text[*at..].starts_with(MARKER));
+        spans.extend(markers.map(|start| start..start + MARKER.len()));
         // The stable sort merges runs that are in order already.
         spans.sort_by_key(|span| span.start);
-        let mut cleaner = String::with_capacity(text.len());
+        let mut cleaner = String::with_capacity(text.len() + MARKER.len());
         let mut done = 0;
         for span in spans {
             if span.start >= done {
@@ -78,11 +81,17 @@ impl Scanner<'_> {
         if !name.is_empty() {
             builtin::in_field(name, text, &mut spans);
         }
-        // Looking for groups allocates, and most texts hold no match at all.
-        for pattern in self.patterns.iter().filter(|pattern| pattern.is_match(text)) {
-            let parts =
-                pattern.captures_iter(text).filter_map(|it| it.name("secret").or(it.get(0)));
-            spans.extend(parts.map(|part| part.range()).filter(|span| !span.is_empty()));
+        // Looking for groups allocates, while most patterns have none and most texts hold no match.
+        for pattern in self.patterns {
+            if pattern.captures_len() == 1 {
+                spans.extend(
+                    pattern.find_iter(text).filter(|it| !it.is_empty()).map(|it| it.range()),
+                );
+            } else if pattern.is_match(text) {
+                let parts =
+                    pattern.captures_iter(text).filter_map(|it| it.name("secret").or(it.get(0)));
+                spans.extend(parts.map(|part| part.range()).filter(|span| !span.is_empty()));
+            }
         }
         spans
     }

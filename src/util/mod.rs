@@ -10,7 +10,7 @@ pub(crate) mod json;
 pub(crate) mod list;
 pub(crate) mod padded;
 pub(crate) mod pattern;
-#[cfg(any(feature = "agents", all(unix, feature = "shell")))]
+#[cfg(any(feature = "agents", feature = "mcp", all(unix, feature = "shell")))]
 pub(crate) mod process;
 pub(crate) mod rare;
 pub(crate) mod registration;

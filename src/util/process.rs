@@ -6,19 +6,34 @@ use std::process::ExitStatus;
 use process_wrap::tokio::{ChildWrapper, CommandWrap};
 use tokio::process::Command;
 
-/// Dropping it kills every process in it.
-pub(crate) struct Group(Box<dyn ChildWrapper>);
+/// A command that can be started any number of times, each time in a session of its own. It has no
+/// terminal there, so a program that asks for a password fails, where it would otherwise be stopped
+/// and wait for good.
+pub(crate) struct Launcher(CommandWrap);
 
-impl Group {
-    /// Starts `command` in a session of its own. It has no terminal there, so a program that asks
-    /// for a password fails, where it would otherwise be stopped and wait for good.
-    pub(crate) fn spawn(command: Command) -> io::Result<Self> {
+impl Launcher {
+    pub(crate) fn new(command: Command) -> Self {
         let mut command = CommandWrap::from(command);
         #[cfg(unix)]
         command.wrap(process_wrap::tokio::ProcessSession);
         #[cfg(windows)]
         command.wrap(process_wrap::tokio::JobObject);
-        command.spawn().map(Self)
+        Self(command)
+    }
+
+    pub(crate) fn spawn(&mut self) -> io::Result<Group> {
+        self.0.spawn().map(Group)
+    }
+}
+
+/// Dropping it kills every process in it.
+pub(crate) struct Group(Box<dyn ChildWrapper>);
+
+impl Group {
+    /// Starts `command` once, as a [`Launcher`] does.
+    #[cfg(any(feature = "agents", all(unix, feature = "shell")))]
+    pub(crate) fn spawn(command: Command) -> io::Result<Self> {
+        Launcher::new(command).spawn()
     }
 
     /// The first process.

@@ -93,3 +93,21 @@ async fn a_lost_server_is_started_again_until_it_works_and_no_call_is_repeated()
     runtime.shutdown().await;
     assert_eq!(std::fs::read_to_string(folder.path().join("starts")).unwrap(), "xxxx");
 }
+
+#[tokio::test]
+async fn a_subscription_that_the_server_cancels_is_renewed() {
+    let folder = tempfile::tempdir().unwrap();
+    let result = |id: u8, result| json!({ "jsonrpc": "2.0", "id": id, "result": result });
+    let refusal =
+        json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32601, "message": "no" } });
+    let hello = result(1, json!({ "capabilities": { "tools": { "listChanged": true } } }));
+    let tools = result(2, json!({ "tools": [] }));
+    let end = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": 3 } });
+    let server = format!(
+        "read a; case $a in *initialize*) echo '{refusal}'; exit;; esac; \
+         echo '{hello}'; read a; echo '{tools}'; read a; echo '{end}'; cat > later"
+    );
+    let _runtime = start(script(folder.path(), &server)).await;
+    let later = || std::fs::read_to_string(folder.path().join("later")).unwrap_or_default();
+    eventually("the client listens again", async || later().contains("subscriptions/listen")).await;
+}

@@ -1,6 +1,6 @@
 //! The flags that several subcommands share, and their way of printing other people's text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tower_tool::Principal;
 use tower_tool::config::Config;
@@ -24,6 +24,15 @@ impl ConfigFlags {
         }
         Ok(config)
     }
+}
+
+/// `--config` and `--root` as a person can paste them into a shell, in any folder.
+pub fn config_flags(config: &Path, root: &Path) -> String {
+    let [config, root] = [config, root].map(|path| {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
+    });
+    format!("--config {config} --root {root}")
 }
 
 #[derive(Debug, clap::Args)]

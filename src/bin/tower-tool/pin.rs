@@ -1,10 +1,10 @@
 //! `tower-tool pin`.
 
 use std::io::Write;
-use std::process::ExitCode;
+use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, anyhow};
-use tower_tool::mcp::proxy::PinFile;
+use tower_tool::mcp::proxy::{self, PinFile};
 
 use crate::flags::{ConfigFlags, plain};
 use crate::proxy::ServerFlags;
@@ -28,10 +28,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = config.pin_file().context(
         "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
     )?;
-    let (server, redactor) = (args.server.server()?, config.redactor());
-    server.secrets().iter().for_each(|secret| redactor.add_secret(secret));
+    let (server, redactor) = (args.server.server(Stdio::inherit())?, config.redactor());
     let pins = tokio::select! {
-        pins = server.pin() => pins,
+        pins = proxy::pin(server, &redactor) => pins.map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };

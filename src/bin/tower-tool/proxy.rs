@@ -4,21 +4,20 @@ mod server;
 mod watch;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{ExitCode, Stdio};
 use std::sync::Arc;
 
 use anyhow::Context;
+use futures_util::{StreamExt, stream};
 use tower::BoxError;
 use tower_tool::ToolResult;
 use tower_tool::config::Config;
-use tower_tool::journal::AuditLayer;
-use tower_tool::layer::BoxLayer;
 use tower_tool::mcp::proxy::{self, Elicitation, PinFile, Pins, Settings};
 use tower_tool::policy::{Answer, ApprovalRequest, Approver};
 use tower_tool::store::ParkingApprover;
 
 pub use self::server::ServerFlags;
-use crate::flags::{ConfigFlags, PrincipalFlags};
+use crate::flags::{ConfigFlags, PrincipalFlags, config_flags};
 use crate::signals::signals;
 
 /// Stand between an MCP client and a server, and put every tool call through the configured stack
@@ -52,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
     let config = args.config.load()?;
-    let (server, name) = (args.server.server()?, args.server.name.clone());
+    let (server, name) = (args.server.server(Stdio::piped())?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));
@@ -64,17 +63,17 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
             config.approver(AskOrPark(parking))
         }
     };
-    let (calls, reloads) =
-        (config.builder(), args.watch.then(|| watch::reloads(config.clone(), name.clone())));
-    let required = journal.clone().filter(|_| config.requires_journal());
+    let reloads = args.watch.then(|| watch::reloads(config.clone(), name.clone()));
+    let (calls, reloads) = (config.builder(), reloads.unwrap_or_else(|| stream::empty().boxed()));
     let settings = Settings {
         output_layer: config.output_layer(),
-        audit: required.map(|journal| BoxLayer::new(AuditLayer::new(journal))),
         policy: Arc::new(config.policy()),
+        approval_flags: config_flags(&args.config.config, &args.config.root),
         principal: args.principal.or_login(),
         name,
         hide_denied: config.hides_denied_tools(),
         pins,
+        is_watching: args.watch,
         warnings: Box::new(move |tools| config.warnings(tools)),
     };
     proxy::run(calls, settings, reloads, journal, server, stop).await

@@ -10,8 +10,9 @@ use std::thread;
 use tower_tool::config::Config;
 use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
-use tower_tool::policy::rules::{Aliases, Known, Rules};
-use tower_tool::policy::{Decision, Effect};
+use tower_tool::mcp::proxy::{READ_RESOURCE, as_judged};
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::Known;
 use tower_tool::{Patterns, Principal};
 
 use self::findings::{Finding, Findings};
@@ -21,11 +22,6 @@ use crate::report::{ascii, ended_quietly};
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);
-
-/// The tool under which the proxy records the reading of a resource.
-const READ_RESOURCE: &str = "resources/read";
-/// The proxy applies the rules of these tools to a resource that is a file.
-const READING_TOOLS: [&str; 4] = ["read", "Read", "read_file", "read_text_file"];
 
 /// List the recorded calls that a policy would decide otherwise
 ///
@@ -120,11 +116,7 @@ impl Judge<'_> {
         }
         let is_proxied = recorded.agent() == Some("mcp");
         let is_resource = is_proxied && call.name() == READ_RESOURCE;
-        let is_file = call.input().get("uri").is_none();
-        if is_resource && is_file {
-            call = call.with_extension(Aliases::new().with_tools(READING_TOOLS));
-        }
-        let call = self.config.routed(call);
+        let call = self.config.routed(if is_resource { as_judged(call) } else { call });
         let by_flag = || self.read_only.as_ref().map(|tools| tools.matches(call.name()));
         // The proxy does not take a server's word, so only its own tool is read-only.
         let by_proxy = || is_proxied.then_some(is_resource);
@@ -132,12 +124,7 @@ impl Judge<'_> {
             .groups(!self.args.groups.is_empty())
             .attributes(!self.args.attributes.is_empty())
             .read_only(recorded.is_read_only().or_else(by_proxy).or_else(by_flag));
-        // The proxy does not apply the default to a resource that is no file.
-        let as_applied = |decision| match is_resource && !is_file && Rules::is_default(&decision) {
-            true => Decision::allow().with_rule("no rule"),
-            false => decision,
-        };
-        match self.config.rules().decide_recorded(&call, known).map(as_applied) {
+        match self.config.rules().decide_recorded(&call, known) {
             Ok(decision) if decision.effect() == was => Finding::Same,
             Ok(decision) => Finding::Changed { was, decision },
             Err(undecided) => Finding::Unknown(undecided),
@@ -152,7 +139,9 @@ impl Judge<'_> {
         };
         let is_other_check = match decision.rule() {
             Some(rule) => {
-                rule == "redaction marker" || rule.starts_with("hook ") || rule.starts_with("only(")
+                matches!(rule, "redaction marker" | "pin")
+                    || rule.starts_with("hook ")
+                    || rule.starts_with("only(")
             }
             // The rules of a file always name themselves when they deny.
             None => call.policy().is_some() && decision.effect() == Effect::Deny,

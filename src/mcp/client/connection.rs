@@ -1,24 +1,22 @@
 //! An open connection to a server, in either family of protocol versions.
 
-use std::collections::HashSet;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
 
-use super::peer::{Failure, Outcome, Peer};
-use crate::mcp::result::{from_error, from_mcp};
+use super::reader::Reader;
+use crate::mcp::jsonrpc::{self, Id};
+use crate::mcp::peer::Failure;
+use crate::mcp::result::from_mcp;
 use crate::mcp::transport::{Endpoint, TO_OBEY, Transport};
-use crate::mcp::{
-    CAPABILITIES_KEY, CLIENT_KEY, SERVER_ENDED, SERVER_GONE, STATELESS_VERSION, VERSION_KEY,
-    jsonrpc,
-};
+use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY};
 use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
 /// The last protocol version with `initialize`.
@@ -27,11 +25,11 @@ const HANDSHAKE_VERSION: &str = "2025-11-25";
 /// How often a server may have one call repeated with a new `requestState`.
 const MAX_ROUNDS: u32 = 10;
 
-const MAX_PAGES: usize = 1000;
+type Outcome = Result<Map<String, Value>, Failure>;
 
 /// Dropping it closes it too, without waiting.
 pub(crate) struct Connection {
-    peer: Arc<Peer>,
+    reader: Arc<Reader>,
     /// What each request says of us, where there is no `initialize`.
     meta: Option<Value>,
     /// The server's.
@@ -48,13 +46,11 @@ impl Connection {
         let mut connection = Self::over(endpoint.open()?);
         let refusal = match connection.greet("initialize", hello).await {
             Ok(()) => {
-                connection
-                    .peer
-                    .outbox
-                    .send(jsonrpc::notification("notifications/initialized", "{}"));
+                let ready = jsonrpc::notification("notifications/initialized", "{}");
+                connection.reader.server.outbox.send(ready);
                 return Ok(connection);
             }
-            Err(Failure::Refused { message, .. }) => message,
+            Err(refusal @ Failure::Refused(_)) => refusal,
             Err(failure) => {
                 let status = connection.close().await.map(|status| format!(" ({status})"));
                 let status = status.unwrap_or_default();
@@ -74,14 +70,14 @@ impl Connection {
     }
 
     fn over(Transport { outbox, incoming, mut remote, .. }: Transport) -> Self {
-        let (peer, closing) = (Arc::new(Peer::new(outbox)), CancellationToken::new());
-        let (reader, closed, close) = (peer.clone(), peer.closed.clone(), closing.clone());
+        let (reader, closing) = (Arc::new(Reader::new(outbox)), CancellationToken::new());
+        let (own, close) = (reader.clone(), closing.clone());
         let ended = tokio::spawn(async move {
-            let _closed = closed.clone().drop_guard();
-            let reading = async move { reader.read(incoming).await }.shared();
+            let _closed = OnDrop(|| drop(own.server.close()));
+            let reading = own.read(incoming).shared();
             tokio::select! {
-                () = close.cancelled() => closed.cancel(),
-                () = reading.clone() => closed.cancel(),
+                () = close.cancelled() => drop(own.server.close()),
+                () = reading.clone() => drop(own.server.close()),
                 () = remote.gone() => {}
             }
             // Its last answers may still be in the pipe, which its own child may keep open.
@@ -93,20 +89,20 @@ impl Connection {
             }
         });
         let ended = ended.map(|status| status.ok().flatten()).boxed().shared();
-        Self { peer, meta: None, capabilities: Value::Null, closing: closing.drop_guard(), ended }
+        Self { reader, meta: None, capabilities: Value::Null, closing: closing.drop_guard(), ended }
     }
 
     async fn greet(&mut self, method: &str, params: Value) -> Result<(), Failure> {
-        let mut result = self.request(method, params, None).await?;
+        let mut result = self.request(self.reader.server.new_id(), method, params).await?;
         self.capabilities = result.remove("capabilities").unwrap_or_default();
         Ok(())
     }
 
-    async fn request(&self, method: &str, mut params: Value, call: Option<&ToolCall>) -> Outcome {
-        if let Some(meta) = &self.meta {
-            params["_meta"] = meta.clone();
+    async fn request(&self, id: Id, method: &str, mut params: Value) -> Outcome {
+        for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
+            params["_meta"][key] = value.clone();
         }
-        self.peer.request(method, params, call).await
+        self.reader.server.request(id, method, params).await
     }
 
     /// Asks to hear of changes to the tools, where a server does not tell by itself. Never ends.
@@ -114,57 +110,39 @@ impl Connection {
         let mut wait = Duration::from_secs(1);
         while self.meta.is_some() && self.capabilities["tools"]["listChanged"] == true {
             let filter = json!({ "notifications": { "toolsListChanged": true } });
-            match self.request("subscriptions/listen", filter, None).await {
-                Err(Failure::Refused { .. } | Failure::Closed) => break,
-                _ => sleep(wait).await,
+            let id = self.reader.subscription.lock().insert(self.reader.server.new_id()).clone();
+            match self.request(id, "subscriptions/listen", filter).await {
+                Ok(_) | Err(Failure::Unusable(_)) => sleep(wait).await,
+                Err(_) => break,
             }
             wait = Duration::from_secs(60).min(wait * 2);
             // The list may have changed while nobody listened.
-            self.peer.tools_changed.notify_one();
+            self.reader.tools_changed.notify_one();
         }
         std::future::pending().await
     }
 
     /// Waits until the server's list of tools may have changed.
     pub(super) async fn tools_changed(&self) {
-        self.peer.tools_changed.notified().await;
+        self.reader.tools_changed.notified().await;
     }
 
     /// The tools of all pages, as the server describes them.
     pub(crate) async fn tools(&self) -> Result<Vec<Value>, BoxError> {
-        let (mut tools, mut params, mut cursors) = (Vec::new(), json!({}), HashSet::new());
-        while !self.capabilities["tools"].is_null() {
-            let page = self.request("tools/list", params, None).await;
-            let mut page =
-                page.map_err(|failure| format!("cannot list the MCP server's tools: {failure}"))?;
-            if let Some(Value::Array(listed)) = page.remove("tools") {
-                tools.extend(listed);
-            }
-            let Some(Value::String(cursor)) = page.remove("nextCursor") else { break };
-            params = json!({ "cursor": cursor });
-            if !cursors.insert(cursor) || cursors.len() == MAX_PAGES {
-                return Err("the MCP server's list of tools does not end".into());
-            }
+        if self.capabilities["tools"].is_null() {
+            return Ok(Vec::new());
         }
-        Ok(tools)
+        let tools = self.reader.server.list_tools(self.meta.clone()).await;
+        tools.map_err(|failure| format!("cannot list the MCP server's tools: {failure}").into())
     }
 
     /// Runs the tool that the server knows as `name`.
     pub(super) async fn call(&self, name: &str, call: &ToolCall) -> ToolResult {
-        if self.peer.closed.is_cancelled() {
-            return Err(ToolError::failed(SERVER_GONE));
-        }
-        let outcome = tokio::select! {
-            outcome = self.call_until_complete(name, call) => outcome,
-            () = call.cancelled() => return Err(ToolError::cancelled()),
-        };
-        match outcome {
-            Ok(result) => from_mcp(result),
-            Err(Failure::Refused { message, data }) => from_error(message, data),
-            Err(Failure::Closed) => Err(ToolError::failed(SERVER_ENDED)),
-            Err(Failure::Unusable(problem)) => Err(ToolError::failed(format!(
-                "The MCP server gave no usable answer, so the call's effect may have happened: {problem}."
-            ))),
+        tokio::select! {
+            outcome = self.call_until_complete(name, call) => {
+                from_mcp(outcome.map_err(Failure::into_tool_error)?)
+            }
+            () = call.cancelled() => Err(ToolError::cancelled()),
         }
     }
 
@@ -176,7 +154,11 @@ impl Connection {
                 params["requestState"] = state;
                 sleep(Duration::from_millis(50) * (round - 1)).await;
             }
-            let mut result = self.request("tools/call", params, Some(call)).await?;
+            let id = self.reader.server.new_id();
+            params["_meta"]["progressToken"] = id.to_value();
+            self.reader.calls.lock().insert(id.clone(), call.clone());
+            let _forget = OnDrop(|| drop(self.reader.calls.lock().remove(&id)));
+            let mut result = self.request(id.clone(), "tools/call", params).await?;
             if result.get("resultType").is_none_or(|kind| kind != "input_required") {
                 return Ok(result);
             }
@@ -194,7 +176,7 @@ impl Connection {
 
     /// Waits until the server is gone.
     pub(super) async fn lost(&self) {
-        self.peer.closed.cancelled().await;
+        self.reader.server.closed.cancelled().await;
     }
 
     /// Pending calls fail. Gives the status of a child process.

@@ -2,7 +2,7 @@
 
 mod connection;
 mod mirror;
-mod peer;
+mod reader;
 
 use std::fmt;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
 
-pub(super) use self::connection::Connection;
+use self::connection::Connection;
 use self::mirror::{Mirror, Options};
 use super::transport::Endpoint;
 use crate::{Plugin, Scope};
@@ -25,7 +25,7 @@ use crate::{Plugin, Scope};
 #[must_use]
 pub struct McpClient {
     name: String,
-    endpoint: Endpoint,
+    pub(super) endpoint: Endpoint,
     options: Options,
 }
 
@@ -96,7 +96,8 @@ impl Plugin for McpClient {
     }
 
     async fn setup(mut self, scope: Scope) -> Result<(), BoxError> {
-        let (connection, tools) = connect(&mut self.endpoint, self.options.patience).await?;
+        let (connection, tools) =
+            connect(&mut self.endpoint, json!({}), self.options.patience).await?;
         let mut mirror = Mirror::new(scope.clone(), connection, self.options);
         mirror.fill(tools)?;
         // It ends when the plugin is disposed, and also when the runtime is merely dropped.
@@ -113,13 +114,14 @@ impl Plugin for McpClient {
     }
 }
 
-/// We offer a server nothing: no roots, sampling or elicitation.
-async fn connect(
+/// Connects with the capabilities that are `offered`, and lists the tools.
+pub(super) async fn connect(
     endpoint: &mut Endpoint,
+    offered: Value,
     patience: Duration,
 ) -> Result<(Connection, Vec<Value>), BoxError> {
     let connecting = async {
-        let connection = Connection::open(endpoint, json!({})).await?;
+        let connection = Connection::open(endpoint, offered).await?;
         let tools = connection.tools().await?;
         Ok((connection, tools))
     };
@@ -153,7 +155,7 @@ async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint) {
             wait = wait.saturating_mul(2).clamp(first, longest);
             // Spread out, so that the clients of one server do not all return at once.
             sleep(wait - (wait / 4).mul_f64(fastrand::f64())).await;
-            match connect(endpoint, mirror.options.patience).await {
+            match connect(endpoint, json!({}), mirror.options.patience).await {
                 Ok((connection, tools)) => break mirror.reconnected(connection, tools),
                 Err(error) => mirror.report(error.to_string()),
             }

@@ -38,13 +38,12 @@ impl Outline {
         }
     }
 
-    pub(crate) fn text(&self) -> std::borrow::Cow<'_, str> {
-        String::from_utf8_lossy(&self.kept)
+    pub(crate) fn message(&self) -> Option<Message> {
+        Message::parse(&String::from_utf8_lossy(&self.kept)).ok()
     }
 
     /// `None` for what nobody waits on, such as a notification or a log line in JSON.
     pub(crate) fn envelope(&self) -> Option<Envelope> {
-        let text = self.text();
-        Message::parse(&text).ok().filter(|it| it.fields.get("jsonrpc").is_some())?.envelope()
+        self.message().filter(Message::is_protocol)?.envelope()
     }
 }

@@ -1,96 +1,141 @@
 //! Carrying a change of a value over to the text that it was read from.
 
-use serde::Serialize;
+use std::ops::Range;
+
 use serde_json::{Map, Value};
 
 use super::raw::{self, Object};
+use super::scan;
 
 /// Applies to `text` the change from `before`, which was read from it, to `after`.
 ///
 /// What did not change keeps its bytes, and so do fields that `before` does not know.
 pub(crate) fn patch(text: &str, before: &Value, after: &Value) -> String {
-    let mut patched = Patched(Vec::with_capacity(text.len() + 64));
-    patched.value(text, before, after);
-    String::from_utf8(patched.0).expect("made of text and JSON")
+    let (mut patch, mut patched) = (Patch::of(text), text.to_owned());
+    patch.value(text, before, after);
+    patch.apply(&mut patched);
+    patched
 }
 
-/// One buffer for all levels, so that each byte is copied once.
-struct Patched(Vec<u8>);
+/// Replacements in one text. The `json` that its methods take is a slice of that text.
+pub(crate) struct Patch {
+    /// The address of the text, which is not borrowed so that it can be changed in place.
+    start: usize,
+    edits: Vec<(Range<usize>, String)>,
+}
 
-impl Patched {
-    fn value(&mut self, text: &str, before: &Value, after: &Value) {
+impl Patch {
+    pub(crate) fn of(text: &str) -> Self {
+        Self { start: text.as_ptr().addr(), edits: Vec::new() }
+    }
+
+    pub(crate) fn replace(&mut self, json: &str, replacement: String) {
+        let start = json.as_ptr().addr() - self.start;
+        self.edits.push((start..start + json.len(), replacement));
+    }
+
+    pub(crate) fn apply(mut self, text: &mut String) {
+        /// Each edit in place moves all that follows it, so many are faster in a copy.
+        const IN_PLACE: usize = 4;
+        self.edits.sort_unstable_by_key(|(range, _)| range.start);
+        if self.edits.len() <= IN_PLACE {
+            return self.edits.into_iter().rev().for_each(|(at, new)| text.replace_range(at, &new));
+        }
+        let (mut patched, mut done) = (String::with_capacity(text.len()), 0);
+        for (range, new) in self.edits {
+            patched.extend([&text[done..range.start], &new]);
+            done = range.end;
+        }
+        *text = patched + &text[done..];
+    }
+
+    pub(crate) fn value(&mut self, json: &str, before: &Value, after: &Value) {
         match (before, after) {
-            _ if before == after => self.0.extend_from_slice(text.as_bytes()),
+            _ if before == after => {}
+            (Value::String(before), Value::String(after)) => self.string(json, before, after),
             (Value::Object(before), Value::Object(after))
-                if let Ok(fields) = Object::parse(text) =>
+                if let Some(fields) = Object::split(json) =>
             {
-                self.object(&fields, before, after)
+                self.object(json, &fields, before, after)
             }
             (Value::Array(before), Value::Array(after))
-                if let Ok(items) = raw::items(text)
-                    && items.len() == before.len() =>
+                if let Some(items) = raw::items(json).filter(|it| it.len() == before.len()) =>
             {
-                self.array(&items, before, after)
+                self.array(json, &items, before, after)
             }
-            _ => self.fresh(after),
+            _ => self.replace(json, after.to_string()),
         }
+    }
+
+    /// Only the part from the first difference to the last is written anew.
+    pub(crate) fn string(&mut self, json: &str, before: &str, after: &str) {
+        let (old, new) = (before.as_bytes(), after.as_bytes());
+        let head = before.floor_char_boundary(common(old.chunks(BLOCK), new.chunks(BLOCK)));
+        let tail = common(old[head..].rchunks(BLOCK), new[head..].rchunks(BLOCK));
+        let end = before.ceil_char_boundary(before.len() - tail);
+        let Some(part) = scan::spelling(json, head..end, before.len()) else {
+            return self.replace(json, Value::from(after).to_string());
+        };
+        let middle = Value::from(&after[head..after.len() - (before.len() - end)]).to_string();
+        self.replace(part, middle[1..middle.len() - 1].into());
     }
 
     fn object(
         &mut self,
+        json: &str,
         fields: &Object<'_>,
         before: &Map<String, Value>,
         after: &Map<String, Value>,
     ) {
-        self.0.push(b'{');
-        for (key, text) in fields.iter() {
-            match (before.get(key), after.get(key)) {
-                (Some(_), None) => continue,
-                (Some(old), Some(new)) => self.key(key).value(text, old, new),
-                (None, Some(new)) => self.key(key).fresh(new),
-                (None, None) => self.key(key).0.extend_from_slice(text.as_bytes()),
+        let has_same_keys = before.len() == after.len()
+            && after.keys().all(|key| before.contains_key(key) && fields.get(key).is_some());
+        if has_same_keys && !fields.has_repeats() {
+            for (key, json) in fields.iter().filter(|(key, _)| after.contains_key(*key)) {
+                self.value(json, &before[key], &after[key]);
             }
-            self.0.push(b',');
+            return;
         }
-        for (key, new) in after.iter().filter(|(key, _)| fields.get(key).is_none()) {
-            self.key(key).fresh(new);
-            self.0.push(b',');
-        }
-        self.close(b'}');
+        let field = |key: &str, json: &str| format!("{}:{json}", Value::from(key));
+        let kept =
+            fields.iter().filter_map(|(key, json)| match (before.get(key), after.get(key)) {
+                (Some(_), None) => None,
+                (Some(old), Some(new)) => Some(field(key, &patch(json, old, new))),
+                (None, Some(new)) => Some(field(key, &new.to_string())),
+                (None, None) => Some(field(key, json)),
+            });
+        let added = after.iter().filter(|(key, _)| fields.get(key).is_none());
+        let all: Vec<_> =
+            kept.chain(added.map(|(key, new)| field(key, &new.to_string()))).collect();
+        self.replace(json, format!("{{{}}}", all.join(",")));
     }
 
     /// Pairs items from the front, and from the back where the middle of a list was cut out.
-    fn array(&mut self, texts: &[&str], before: &[Value], after: &[Value]) {
+    fn array(&mut self, json: &str, items: &[&str], before: &[Value], after: &[Value]) {
+        // One kind of content block must not inherit the fields of another.
+        let is_like = |old: &Value, new: &Value| old.get("type") == new.get("type");
+        let pairs = || before.iter().zip(after);
+        if before.len() == after.len() && pairs().all(|(old, new)| is_like(old, new)) {
+            return items.iter().zip(pairs()).for_each(|(it, (old, new))| self.value(it, old, new));
+        }
         let same = |(old, new): &(&Value, &Value)| old == new;
-        let head = before.iter().zip(after).take_while(same).count();
+        let head = pairs().take_while(same).count();
         let tail =
             before[head..].iter().rev().zip(after[head..].iter().rev()).take_while(same).count();
-        self.0.push(b'[');
-        for (index, new) in after.iter().enumerate() {
+        let item = |(index, new): (usize, &Value)| {
             let from_end = after.len() - index;
             let source = if from_end <= tail { before.len() - from_end } else { index };
-            // One kind of content block must not inherit the fields of another.
-            match before.get(source).filter(|old| old.get("type") == new.get("type")) {
-                Some(old) => self.value(texts[source], old, new),
-                None => self.fresh(new),
-            }
-            self.0.push(b',');
-        }
-        self.close(b']');
+            let old = before.get(source).filter(|old| is_like(old, new));
+            old.map_or_else(|| new.to_string(), |old| patch(items[source], old, new))
+        };
+        let all: Vec<_> = after.iter().enumerate().map(item).collect();
+        self.replace(json, format!("[{}]", all.join(",")));
     }
+}
 
-    fn key(&mut self, key: &str) -> &mut Self {
-        self.fresh(&key);
-        self.0.push(b':');
-        self
-    }
+/// Strings are compared this many bytes at a time.
+const BLOCK: usize = 64;
 
-    fn fresh(&mut self, value: &impl Serialize) {
-        serde_json::to_writer(&mut self.0, value).expect("a `Vec` takes any value");
-    }
-
-    fn close(&mut self, bracket: u8) {
-        self.0.pop_if(|last| *last == b',');
-        self.0.push(bracket);
-    }
+/// How many bytes there are in the blocks up to the first pair that differs.
+fn common<'a>(old: impl Iterator<Item = &'a [u8]>, new: impl Iterator<Item = &'a [u8]>) -> usize {
+    old.zip(new).take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum()
 }

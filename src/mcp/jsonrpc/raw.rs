@@ -1,49 +1,68 @@
 //! JSON that is read and changed without disturbing the rest of its text.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::fmt;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
-use serde_json::{Map, Value};
+use serde_json::Value;
+
+use super::scan;
 
 /// An object whose values are still JSON text. Of a repeated key it keeps the last value.
 #[derive(Clone, Default)]
 pub(crate) struct Object<'a> {
-    fields: IndexMap<String, Cow<'a, str>, foldhash::fast::RandomState>,
+    fields: IndexMap<Cow<'a, str>, Cow<'a, str>, foldhash::fast::RandomState>,
     repeated: Option<String>,
 }
 
 impl<'a> Object<'a> {
-    pub(crate) fn parse(text: &'a str) -> serde_json::Result<Self> {
-        serde_json::from_str(text)
+    /// Takes valid JSON apart. `None` if it is no object, or a key is not Unicode.
+    pub(crate) fn split(json: &'a str) -> Option<Self> {
+        let parts = scan::parts(json, '{')?;
+        let mut object = Self::default();
+        object.fields.reserve(parts.len() / 2);
+        for &[key, value] in parts.as_chunks().0 {
+            if let (index, Some(_)) = object.fields.insert_full(string(key)?, value.into()) {
+                object.repeated = object.fields.get_index(index).map(|(key, _)| key.to_string());
+            }
+        }
+        Some(object)
+    }
+
+    pub(crate) fn has_repeats(&self) -> bool {
+        self.repeated.is_some()
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.fields.get(key).map(Cow::as_ref)
     }
 
+    /// As [`get`](Self::get), where `null` counts as absent.
+    pub(crate) fn present(&self, key: &str) -> Option<&str> {
+        self.get(key).filter(|json| *json != "null")
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.fields.iter().map(|(key, json)| (key.as_str(), json.as_ref()))
+        self.fields.iter().map(|(key, json)| (key.as_ref(), json.as_ref()))
     }
 
     pub(crate) fn string(&self, key: &str) -> Option<String> {
-        serde_json::from_str(self.get(key)?).ok()
+        string(self.get(key)?).map(Cow::into_owned)
     }
 
     /// The object under `key`, or an empty one.
     pub(crate) fn object(&self, key: &str) -> Object<'_> {
-        self.get(key).and_then(|text| Object::parse(text).ok()).unwrap_or_default()
+        self.get(key).and_then(Object::split).unwrap_or_default()
     }
 
     /// Sets `key` to JSON text, or removes it.
     pub(crate) fn set(&mut self, key: &str, json: Option<impl Into<Cow<'a, str>>>) {
         match json {
-            Some(json) => self.fields.insert(key.to_owned(), json.into()),
+            Some(json) => self.fields.insert(key.to_owned().into(), json.into()),
             None => self.fields.shift_remove(key),
         };
     }
@@ -54,9 +73,13 @@ impl<'a> Object<'a> {
         let lookalike = |key: &&str| {
             // By way of upper case, which also folds the long s.
             let folded = || key.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase);
-            !known.contains(key) && known.iter().any(|known| folded().eq(known.chars()))
+            let is_like = |known: &&str| match key.is_ascii() {
+                true => key.eq_ignore_ascii_case(known),
+                false => folded().eq(known.chars()),
+            };
+            !known.contains(key) && known.iter().any(is_like)
         };
-        self.repeated.as_deref().or_else(|| self.fields.keys().map(String::as_str).find(lookalike))
+        self.repeated.as_deref().or_else(|| self.fields.keys().map(Cow::as_ref).find(lookalike))
     }
 }
 
@@ -67,38 +90,23 @@ impl fmt::Display for Object<'_> {
     }
 }
 
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Object::default())
+/// The value of a valid JSON string.
+fn string(json: &str) -> Option<Cow<'_, str>> {
+    match json.strip_prefix('"')?.strip_suffix('"')? {
+        escaped if escaped.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
+        plain => Some(plain.into()),
     }
 }
 
-impl<'de> Visitor<'de> for Object<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = map.next_entry::<String, &RawValue>()? {
-            if let (index, Some(_)) = self.fields.insert_full(key, value.get().into()) {
-                self.repeated = self.fields.get_index(index).map(|(key, _)| key.clone());
-            }
-        }
-        Ok(self)
-    }
+/// The text of each item of valid JSON, if it is an array.
+pub(crate) fn items(json: &str) -> Option<Vec<&str>> {
+    scan::parts(json, '[')
 }
 
-/// The text of each item of an array.
-pub(crate) fn items(text: &str) -> serde_json::Result<Vec<&str>> {
-    Ok(serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(RawValue::get).collect())
-}
-
-/// `text` with `part`, which is a slice of it, replaced.
-pub(crate) fn splice(text: &str, part: &str, replacement: &str) -> String {
+/// Where `part`, which is a slice of `text`, stands in it.
+pub(crate) fn range_in(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
-    [&text[..start], replacement, &text[start + part.len()..]].concat()
+    start..start + part.len()
 }
 
 /// Deserializes from any JSON in which no object repeats a key.
@@ -140,7 +148,7 @@ impl<'de> Visitor<'de> for NoRepeats {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
-        let mut seen = HashSet::new();
+        let mut seen = foldhash::HashSet::default();
         while let Some((key, Self)) = map.next_entry::<String, Self>()? {
             if let Some(key) = seen.replace(key) {
                 return Err(de::Error::custom(format!(
@@ -155,7 +163,7 @@ impl<'de> Visitor<'de> for NoRepeats {
 
 /// The value of valid JSON text, with stand-ins for what `Value` cannot hold: half of a surrogate
 /// pair, as JavaScript leaves when it cuts a string, and numbers beyond `f64`.
-pub(crate) fn approximate(text: &str) -> serde_json::Result<Value> {
+pub(crate) fn approximate(text: &str) -> Result<Value, String> {
     static SCALAR: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
@@ -168,13 +176,7 @@ pub(crate) fn approximate(text: &str) -> serde_json::Result<Value> {
         number if serde_json::from_str::<f64>(number).is_ok() => number.to_owned(),
         _ => "1e308".to_owned(),
     };
-    serde_json::from_str(text).or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
-}
-
-/// As [`approximate`], of an object.
-pub(crate) fn fields(text: &str) -> Result<Map<String, Value>, String> {
-    match approximate(text).map_err(|error| error.to_string())? {
-        Value::Object(fields) => Ok(fields),
-        _ => Err("it is not an object".into()),
-    }
+    serde_json::from_str(text)
+        .or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
+        .map_err(|error| format!("it cannot be read: {error}"))
 }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tokio::sync::oneshot;
 use tower::BoxError;
 
 use super::exchange::Exchange;
 use super::request::Era;
 use super::session::Session;
 use crate::ToolCall;
-use crate::mcp::OnDrop;
+use crate::mcp::jsonrpc;
 use crate::mcp::jsonrpc::raw::{self, Object};
-use crate::mcp::jsonrpc::{self, Id};
+use crate::mcp::peer::Failure;
 use crate::policy::{Answer, ApprovalRequest, Approver};
 use crate::util::text::Printable;
 
@@ -53,11 +52,11 @@ pub fn rounded_numbers(call: &ToolCall) -> String {
     const DIGITS: usize = 15;
 
     fn collect(json: &str, found: &mut String) {
-        if let Ok(object) = Object::parse(json) {
+        if let Some(object) = Object::split(json) {
             let mut fields: Vec<_> = object.iter().collect();
             fields.sort_unstable();
             fields.into_iter().for_each(|(_, json)| collect(json, found));
-        } else if let Ok(items) = raw::items(json) {
+        } else if let Some(items) = raw::items(json) {
             items.into_iter().for_each(|json| collect(json, found));
         } else if json.len() > DIGITS && json.parse::<f64>().is_ok() {
             found.extend([json, " "]);
@@ -65,8 +64,9 @@ pub fn rounded_numbers(call: &ToolCall) -> String {
     }
 
     let mut found = String::new();
-    let arguments = Exchange::of(call).ok().and_then(|it| it.first.arguments.as_deref());
-    arguments.inspect(|json| collect(json, &mut found));
+    if let Ok(exchange) = Exchange::of(call) {
+        collect(exchange.first.message.fields().get("arguments").unwrap_or_default(), &mut found);
+    }
     found
 }
 
@@ -115,43 +115,22 @@ fn form(request: &ApprovalRequest) -> Value {
 }
 
 async fn by_request(session: &Session, form: Value) -> Option<Value> {
-    let name = session.new_name();
-    let question = json!({ "jsonrpc": "2.0", "id": name, "method": ELICIT, "params": form });
-    let id = Id::String(name);
-    let (sender, answer) = oneshot::channel();
-    session.state.lock().questions.insert(id.clone(), sender);
-    session.to_client.send(question.to_string());
-    let _withdraw = OnDrop(|| {
-        if session.state.lock().questions.remove(&id).is_some() {
-            session
-                .to_client
-                .send(jsonrpc::cancellation(&id, "the call no longer waits for approval"));
-        }
-    });
-    session.closing.run_until_cancelled(answer).await?.ok()
-}
-
-/// Takes the client's response to [`by_request`]. A late one does nothing.
-pub(super) fn answered(session: &Session, id: &Id, result: Option<&str>) {
-    if let Some(question) = session.state.lock().questions.remove(id) {
-        let _ = question.send(value_of(result));
+    match session.client.request(session.client.new_id(), ELICIT, form).await {
+        Err(Failure::Closed | Failure::NotSent) => None,
+        answer => Some(answer.unwrap_or_default().into()),
     }
 }
 
 async fn by_result(exchange: &Arc<Exchange>, call: &ToolCall, mut form: Value) -> Option<Value> {
     const KEY: &str = "tower-tool-approval";
     form["mode"] = "form".into();
-    let state = exchange.session.new_name();
+    let state = exchange.session.client.new_id();
     let result = json!({
         "resultType": "input_required",
         "inputRequests": { KEY: { "method": ELICIT, "params": form } },
-        "requestState": state,
+        "requestState": state.to_value(),
     });
-    let responses =
-        exchange.park(call, Some(state), |id| jsonrpc::response(id, &result)).await.ok()?;
-    Some(value_of(responses.as_deref())[KEY].clone())
-}
-
-fn value_of(json: Option<&str>) -> Value {
-    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+    let repeat =
+        exchange.park(call, Some(state), |it| jsonrpc::response(&it.id, &result)).await.ok()?;
+    Some(raw::approximate(repeat.as_deref().unwrap_or_default()).unwrap_or_default()[KEY].clone())
 }

@@ -1,22 +1,20 @@
 //! The server's tools, as its lists describe them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::mem;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::session::Session;
 use super::{Pins, resources, upstream};
-use crate::mcp::jsonrpc::raw::{self, Object};
-use crate::mcp::jsonrpc::{self, Message};
+use crate::mcp::jsonrpc::{Message, raw};
 use crate::mcp::result::OutputSchema;
 use crate::policy::Decision;
 use crate::util::text::quoted;
-use crate::{Registration, Runtime, Tool, ToolCall};
-
-const MAX_PAGES: usize = 1000;
+use crate::{Registration, Runtime, Tool, ToolCall, ToolSpec};
 
 #[derive(Default)]
 pub(super) struct Catalog {
@@ -112,16 +110,11 @@ impl Session {
         if is_known { None } else { self.register(name, &Value::Null) }
     }
 
-    /// Takes in a page of the list. Gives the name of each tool on it, unless the pins hide it.
-    fn learn(&self, page: &Object<'_>, tools: &[&str], is_first: bool) -> Vec<Option<String>> {
+    /// Takes in a page of the list.
+    fn learn(&self, tools: &[Value], is_last: bool) {
         let catalog = &mut *self.catalog.lock();
-        if is_first {
-            catalog.seen = Some(HashSet::new());
-        }
-        let names = tools.iter().map(|tool| self.learn_tool(catalog, tool)).collect();
-        if page.string("nextCursor").is_none()
-            && let Some(seen) = catalog.seen.take()
-        {
+        tools.iter().for_each(|tool| self.learn_tool(catalog, tool));
+        if let Some(seen) = catalog.seen.take_if(|_| is_last) {
             let gone = catalog.tools.extract_if(|name, _| !seen.contains(name));
             gone.filter_map(|(_, entry)| entry.registration).for_each(|it| it.dispose());
             catalog.is_current = true;
@@ -129,7 +122,6 @@ impl Session {
                 self.warn_of_rules();
             }
         }
-        names
     }
 
     fn warn_of_rules(&self) {
@@ -139,77 +131,73 @@ impl Session {
         let with_resources = warnings(&tools);
         tools.retain(|tool| tool.name() != resources::READ);
         for warning in warnings(&tools).iter().filter(|it| with_resources.contains(it)) {
-            self.log.note(format_args!("warning: {warning}"));
+            self.note(format_args!("warning: {warning}"));
         }
     }
 
-    fn learn_tool(&self, catalog: &mut Catalog, json: &str) -> Option<String> {
-        let definition = raw::approximate(json).unwrap_or_default();
-        let Some(name) = definition["name"].as_str().map(str::to_owned) else {
-            return catalog.pins.is_none().then(String::new);
-        };
+    fn learn_tool(&self, catalog: &mut Catalog, definition: &Value) {
+        let Some(name) = definition["name"].as_str() else { return };
         if let Some(seen) = &mut catalog.seen {
-            seen.insert(name.clone());
+            seen.insert(name.into());
         }
-        if catalog.tools.get(&name).is_none_or(|entry| entry.definition != definition) {
-            catalog.tools.remove(&name).and_then(|it| it.registration).inspect(|it| it.dispose());
-            let change = catalog.pins.as_ref().and_then(|pins| pins.change_of(&definition));
-            if let Some(change) = &change {
-                self.log.note(format_args!("hid the tool {}, which {change}", quoted(&name)));
-            }
-            let output_schema = definition.get("outputSchema").filter(|schema| schema.is_object());
-            let entry = Entry {
-                registration: self.register(&name, &definition["inputSchema"]),
-                output_schema: output_schema.map(|it| Arc::new(OutputSchema::new(it.clone()))),
-                change,
-                definition,
-            };
-            catalog.tools.insert(name.clone(), entry);
+        if catalog.tools.get(name).is_some_and(|entry| entry.definition == *definition) {
+            return;
         }
-        catalog.tools[&name].change.is_none().then_some(name)
+        catalog.tools.remove(name).and_then(|it| it.registration).inspect(|it| it.dispose());
+        let change = catalog.pins.as_ref().and_then(|pins| pins.change_of(definition));
+        if let Some(change) = &change {
+            self.note(format_args!("hid the tool {}, which {change}", quoted(name)));
+        }
+        let output_schema = definition.get("outputSchema").filter(|schema| schema.is_object());
+        let entry = Entry {
+            registration: self.register(name, &definition["inputSchema"]),
+            output_schema: output_schema.map(|it| Arc::new(OutputSchema::new(it.clone()))),
+            change,
+            definition: definition.clone(),
+        };
+        catalog.tools.insert(name.into(), entry);
     }
 
-    /// Learns from the response to a `tools/list`, and gives it without the hidden tools.
-    pub(super) fn screen_list(&self, response: &Message<'_>, is_first: bool) -> String {
-        let page = response.fields.object("result");
-        let Some((list, Ok(tools))) = page.get("tools").map(|list| (list, raw::items(list))) else {
-            return response.text.into();
+    /// Learns from the response to a `tools/list`, and takes the hidden tools out of it.
+    pub(super) fn screen_list(&self, mut response: Message, is_first: bool) -> Message {
+        let page = response.fields();
+        let Some(texts) = page.get("tools").and_then(raw::items) else { return response };
+        let tools: Vec<_> =
+            texts.iter().map(|it| raw::approximate(it).unwrap_or_default()).collect();
+        if is_first {
+            self.catalog.lock().seen = Some(HashSet::new());
+        }
+        self.learn(&tools, page.string("nextCursor").is_none());
+
+        let offered = self.settings.hide_denied.then(|| self.calls.offered_tools());
+        let offered: Option<HashSet<_>> =
+            offered.as_ref().map(|all| all.iter().map(ToolSpec::name).collect());
+        let is_shown = |tool: &Value| {
+            self.catalog.lock().pins.as_ref().is_none_or(|pins| pins.change_of(tool).is_none())
+                && offered
+                    .as_ref()
+                    .is_none_or(|names| names.contains(tool["name"].as_str().unwrap_or("")))
         };
-        let mut names = self.learn(&page, &tools, is_first);
-        if self.settings.hide_denied {
-            let offered = self.calls.offered_tools();
-            let offered: HashSet<_> = offered.iter().map(|tool| tool.name()).collect();
-            for name in &mut names {
-                name.take_if(|name| !offered.contains(name.as_str()));
-            }
-        }
-        if names.iter().all(Option::is_some) {
-            return response.text.into();
-        }
         let shown: Vec<_> =
-            tools.iter().zip(names).filter_map(|(it, name)| name.map(|_| *it)).collect();
-        raw::splice(response.text, list, &format!("[{}]", shown.join(",")))
+            texts.iter().zip(&tools).filter(|(_, it)| is_shown(it)).map(|it| *it.0).collect();
+        if shown.len() < texts.len() {
+            response.set_field("tools", Some(&format!("[{}]", shown.join(","))));
+        }
+        response
     }
 
     /// Asks the server for its tools. `meta` is what a request must say of its client, if anything.
     pub(super) async fn fetch_list(&self, meta: Option<Value>) {
-        let mut params: Map<_, _> = meta.map(|meta| ("_meta".into(), meta)).into_iter().collect();
-        for number in 0..MAX_PAGES {
-            let id = self.new_id();
-            let request = jsonrpc::request(&id, "tools/list", json!(params));
-            let Ok(reply) = self.request(&id, request).await else { return };
-            let Ok(response) = Message::parse(&reply.line) else { return };
-            self.screen_list(&response, number == 0);
-            let Some(cursor) = response.fields.object("result").string("nextCursor") else {
-                return;
-            };
-            params.insert("cursor".into(), cursor.into());
+        self.catalog.lock().seen = Some(HashSet::new());
+        match self.server.list_tools(meta).await {
+            Ok(tools) => self.learn(&tools, true),
+            Err(failure) => self.note(format_args!("cannot list the server's tools: {failure}")),
         }
     }
 
     /// Not every later call should wait as long. With pins they must, or all would be refused.
     pub(super) fn give_up_on_list(&self) {
-        self.log.note("the server did not list its tools in time");
+        self.note("the server did not list its tools in time");
         let mut catalog = self.catalog.lock();
         catalog.is_current = catalog.pins.is_none();
     }

@@ -3,22 +3,21 @@
 //! From protocol version 2026-07-28 that can take several requests: whoever needs input says so in
 //! a result, and the client repeats the call with the answer. To the stack they are one call.
 
-use std::sync::{Arc, OnceLock};
+use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
+use tokio::task::coop::unconstrained;
 use tokio::time::timeout;
-use tower::Layer;
 
 use super::reply::Reply;
 use super::request::Request;
 use super::session::Session;
-use super::{Settings, upstream};
-use crate::layer::{BoxLayer, ObserveLayer};
 use crate::mcp::OnDrop;
-use crate::mcp::jsonrpc::{Id, Message};
-use crate::service::Next;
+use crate::mcp::jsonrpc::{Body, Id};
 use crate::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
 
 /// How long a call waits to be repeated with input. A later repeat is a new call.
@@ -30,11 +29,20 @@ pub(super) struct Exchange {
     pub(super) first: Arc<Request>,
     /// How many roots the call was judged by.
     pub(super) roots: usize,
-    /// How the task ended that the call became.
-    pub(super) task_ending: OnceLock<ToolResult>,
     cancel: CancellationToken,
-    current: Mutex<Option<Arc<Request>>>,
-    reply: Mutex<Option<Reply>>,
+    pub(super) progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The request whose response the client waits for.
+    awaited: Option<Arc<Request>>,
+    /// Whether the server has had a request with its id.
+    is_sent: bool,
+    /// The server's last reply, from which the response is made.
+    pub(super) reply: Option<Reply>,
+    /// How the task ended that the call became.
+    pub(super) task_ending: Option<ToolResult>,
 }
 
 /// A call that waits to be repeated.
@@ -42,7 +50,8 @@ pub(super) struct Parked {
     exchange: Arc<Exchange>,
     call: ToolCall,
     last: Arc<Request>,
-    state: Option<String>,
+    /// The `requestState` that the repeat must have. Ours is an id of our own.
+    state: Option<Id>,
     /// Takes the repeat's `inputResponses`.
     wake: oneshot::Sender<Option<String>>,
 }
@@ -53,11 +62,22 @@ impl Parked {
         (self.last.id == *id).then(|| self.exchange.cancel.clone())
     }
 
-    fn is_repeated_by(&self, state: &Option<String>, call: &ToolCall) -> bool {
+    fn is_repeated_by(&self, state: &Option<Id>, call: &ToolCall) -> bool {
         self.state == *state
             && !self.exchange.cancel.is_cancelled()
             && self.call.original_name() == call.name()
             && self.call.original_input() == call.input()
+    }
+
+    /// The server gets the arguments as they were judged, and nothing of a question that is `ours`.
+    fn resume(self, mut repeat: Request, ours: bool) {
+        let responses = repeat.message.fields().get("inputResponses").map(str::to_owned);
+        let last = self.last.message.fields();
+        let kept: &[_] =
+            if ours { &["arguments", "requestState", "inputResponses"] } else { &["arguments"] };
+        kept.iter().for_each(|key| repeat.message.set_field(key, last.get(key)));
+        self.exchange.await_with(Arc::new(repeat));
+        let _ = self.wake.send(responses);
     }
 }
 
@@ -68,124 +88,96 @@ impl Exchange {
     }
 
     /// Begins a call, or goes on with the one that `request` repeats.
-    pub(super) async fn receive(session: &Arc<Session>, request: Request, call: ToolCall) {
+    pub(super) fn receive(session: &Arc<Session>, request: Request, call: ToolCall) {
         let roots = session.state.lock().roots.count();
-        if request.is_repeat() {
-            let state = request.state();
-            let ours = state.as_deref().is_some_and(|state| session.is_our_name(state));
-            let parked = session
-                .state
-                .lock()
-                .parked
-                .extract_if(.., |parked| parked.is_repeated_by(&state, &call))
-                .next();
+        if request.is_repeat {
+            let state = request.message.fields().string("requestState").map(Id::String);
+            let ours = state.as_ref().is_some_and(|state| session.client.is_own(state));
+            let is_repeated = |parked: &mut Parked| parked.is_repeated_by(&state, &call);
+            let parked = session.state.lock().parked.extract_if(.., is_repeated).next();
             // With new roots its paths may lead elsewhere, so the repeat is judged as a new call.
             if let Some(parked) = parked.filter(|parked| ours || parked.exchange.roots == roots) {
-                let responses = request.responses.clone();
-                parked.exchange.await_with(Arc::new(if ours {
-                    request.in_place_of(&parked.last)
-                } else {
-                    request
-                }));
-                let _ = parked.wake.send(responses);
-                return;
-            }
-            if ours {
+                return parked.resume(request, ours);
+            } else if ours {
                 let stale = "Permission denied: this approval has expired, was used, or is for another call. Make the call again.";
-                return session
-                    .to_client
-                    .send(request.respond(&Err(ToolError::new(ErrorKind::Denied, stale))));
+                let refusal = request.respond(&Err(ToolError::new(ErrorKind::Denied, stale)));
+                return session.client.outbox.send(refusal);
             }
         }
 
-        let first = Arc::new(request);
-        let cancel = CancellationToken::new();
-        let call = session.stamp(call);
-        let call = call.with_model_call_id(first.id.json()).with_cancellation(cancel.clone());
-        let exchange = Arc::new(Self {
-            session: session.clone(),
-            first: first.clone(),
-            roots,
-            task_ending: OnceLock::new(),
-            cancel,
-            current: Mutex::default(),
-            reply: Mutex::default(),
-        });
-        exchange.await_with(first);
-        let mut run = Box::pin(exchange.run(call));
-        // An allowed call is sent in its first poll, so no later message overtakes it.
-        if std::future::poll_fn(|cx| std::task::Poll::Ready(run.as_mut().poll(cx)))
-            .await
-            .is_pending()
-        {
-            session.running.spawn(run);
+        let (first, cancel) = (Arc::new(request), CancellationToken::new());
+        let call = session
+            .describe(call)
+            .with_model_call_id(first.id.json())
+            .with_cancellation(cancel.clone());
+        let (session, progress) = (session.clone(), Mutex::default());
+        let exchange = Arc::new(Self { session, first, roots, cancel, progress });
+        exchange.await_with(exchange.first.clone());
+        let mut run = Box::pin(exchange.clone().run(call));
+        // An allowed call is sent in its first poll, so no later message overtakes it. Tokio must not
+        // cut that poll short for the sake of other tasks.
+        if unconstrained(run.as_mut()).now_or_never().is_none() {
+            exchange.session.running.spawn(run);
         }
     }
 
     fn await_with(&self, request: Arc<Request>) {
         self.session.state.lock().calls.insert(request.id.clone(), self.cancel.clone());
-        *self.current.lock() = Some(request);
+        *self.progress.lock() = Progress { awaited: Some(request), ..Progress::default() };
     }
 
-    /// The request that the client waits on, if it does.
-    pub(super) fn current(&self) -> Option<Arc<Request>> {
-        self.current.lock().clone().filter(|_| !self.cancel.is_cancelled())
+    /// The request that the client waits on, and whether the server has had it before.
+    pub(super) fn next_attempt(&self) -> Result<(Arc<Request>, bool), ToolError> {
+        let mut progress = self.progress.lock();
+        let request = progress.awaited.clone().filter(|_| !self.cancel.is_cancelled());
+        progress.reply = None;
+        Ok((request.ok_or_else(ToolError::cancelled)?, mem::replace(&mut progress.is_sent, true)))
     }
 
-    /// Keeps the server's last reply, from which the response is made.
-    pub(super) fn keep(&self, reply: Option<Reply>) {
-        *self.reply.lock() = reply;
-    }
-
-    /// Takes the request that is about to get its response, unless the client has cancelled it.
-    pub(super) fn settle(&self) -> Option<Arc<Request>> {
-        let request = self.current.lock().take().filter(|_| !self.cancel.is_cancelled())?;
+    /// Sends the response to the request that the client waits on, unless it has cancelled that.
+    pub(super) fn respond(
+        &self,
+        response: impl FnOnce(&Request) -> String,
+    ) -> Result<Arc<Request>, ToolError> {
+        let request = self.progress.lock().awaited.take().filter(|_| !self.cancel.is_cancelled());
+        let request = request.ok_or_else(ToolError::cancelled)?;
         self.session.state.lock().calls.remove(&request.id);
-        Some(request)
-    }
-
-    async fn execute(self: &Arc<Self>, call: ToolCall) -> ToolResult {
-        let (session, call) = (&self.session, call.with_extension(self.clone()));
-        if session.is_beyond_rules(&call) {
-            let Settings { output_layer, audit, .. } = &session.settings;
-            let layers = BoxLayer::from_iter([output_layer].into_iter().chain(audit).cloned());
-            let layers = layers.layer(upstream::service());
-            return Next::new(ObserveLayer::new(session.calls.events()).layer(layers))
-                .run(call)
-                .await;
-        }
-        let unlisted = session.register_unlisted(call.name());
-        let execution = session.calls.execute(call);
-        unlisted.inspect(|tool| tool.dispose());
-        execution.await
+        self.session.client.outbox.send(response(&request));
+        Ok(request)
     }
 
     async fn run(self: Arc<Self>, call: ToolCall) {
-        let mut result = self.execute(call.clone()).await;
-        if let Some(pending) = result.as_mut().err().filter(|error| error.approval_id().is_some()) {
-            let how = "Tell the user, who answers with the command `tower-tool approvals`.";
-            pending.output_mut().context_mut().push(how.into());
+        let (session, name) = (&self.session, call.name().to_owned());
+        let unlisted = session.register_unlisted(&name);
+        let execution = session.calls.execute(call.with_extension(self.clone()));
+        unlisted.inspect(|tool| tool.dispose());
+        let mut result = execution.await;
+        if let Err(error) = &mut result
+            && let Some(id) = error.approval_id()
+        {
+            let how = format!(
+                "To approve it, the user runs: tower-tool approvals approve {id} {}",
+                session.settings.approval_flags
+            );
+            error.output_mut().context_mut().push(how);
         }
-        let Some(request) = self.settle() else { return };
-        let reply = self.reply.lock().take();
-        let line = match reply {
-            Some(reply) if request.is_resource && !reply.is_protocol_error() => {
-                let line = result.and_then(|_| self.redact_resource(&reply));
-                line.unwrap_or_else(|error| request.respond(&Err(error)))
+        let reply = self.progress.lock().reply.take();
+        let _ = self.respond(|request| match reply {
+            // Not the stack's result, which may be shortened: a resource is a file that must stay whole.
+            Some(Reply { mut message, .. })
+                if request.is_resource() && message.kind == Body::Result =>
+            {
+                match result.and_then(|_| session.redact(&mut message).map_err(ToolError::failed)) {
+                    Ok(()) => message.into(),
+                    Err(error) => request.respond(&Err(error)),
+                }
             }
             Some(reply) => {
-                let schema = self.session.catalog.lock().output_schema(call.name());
-                reply.revise(result, schema.as_deref())
+                let schema = session.catalog.lock().output_schema(&name);
+                reply.revise(result, schema.as_deref()).into()
             }
             None => request.respond(&result),
-        };
-        self.session.to_client.send(line);
-    }
-
-    /// Not the stack's result, which may be shortened: a resource is a file that must stay whole.
-    fn redact_resource(&self, reply: &Reply) -> Result<String, ToolError> {
-        let message = Message::parse(&reply.line)?;
-        Ok(self.session.redacted(&message, "result").map_err(ToolError::failed)?.into())
+        });
     }
 
     /// Responds with a request for input, and waits until the client repeats the call with `state`.
@@ -193,23 +185,17 @@ impl Exchange {
     pub(super) async fn park(
         self: &Arc<Self>,
         call: &ToolCall,
-        state: Option<String>,
-        response: impl FnOnce(&Id) -> String,
+        state: Option<Id>,
+        response: impl FnOnce(&Request) -> String,
     ) -> Result<Option<String>, ToolError> {
-        let last = self.settle().ok_or_else(ToolError::cancelled)?;
-        self.session.to_client.send(response(&last.id));
-        let (wake, woken) = oneshot::channel();
-        self.session.state.lock().parked.push(Parked {
-            exchange: self.clone(),
-            call: call.clone(),
-            last,
-            state,
-            wake,
-        });
+        let (last, (wake, woken)) = (self.respond(response)?, oneshot::channel());
+        let parked = Parked { exchange: self.clone(), call: call.clone(), last, state, wake };
+        self.session.state.lock().parked.push(parked);
         let _unpark = OnDrop(|| {
             self.session.state.lock().parked.retain(|parked| !Arc::ptr_eq(&parked.exchange, self))
         });
-        let repeat = timeout(REPEAT_WITHIN, self.session.closing.run_until_cancelled(woken)).await;
+        let repeat =
+            timeout(REPEAT_WITHIN, self.session.client.closed.run_until_cancelled(woken)).await;
         let never = "The client never gave the input that it was asked for.";
         let repeat = repeat.map_err(|_| ToolError::new(ErrorKind::TimedOut, never))?;
         repeat.and_then(Result::ok).ok_or_else(ToolError::cancelled)

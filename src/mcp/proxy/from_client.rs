@@ -6,18 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::exchange::Exchange;
+use super::from_server::Expect;
 use super::request::{self, CALL, Request};
-use super::session::{Expect, Open, Session};
-use super::{ask, resources};
-use crate::ToolCall;
-use crate::mcp::jsonrpc::{self, CANCELLED, Code, Id, Message, Outline, raw};
-use crate::mcp::transport::{Received, TO_FINISH};
+use super::resources;
+use super::session::Session;
+use crate::mcp::jsonrpc::{self, Code, Envelope, Frame, Id, Message, Outline};
+use crate::mcp::transport::{TO_FINISH, lines::Line};
 use crate::mcp::{MAX_MESSAGE_BYTES, too_long};
 use crate::util::text::quoted;
+use crate::{CancellationToken, ToolCall};
 
 /// The methods that go through the stack.
 const JUDGED: [&str; 2] = [CALL, resources::READ];
@@ -25,51 +27,47 @@ const JUDGED: [&str; 2] = [CALL, resources::READ];
 /// How long a call waits for the server's list of tools.
 const LIST_WITHIN: Duration = Duration::from_secs(10);
 
-fn is_judged(message: &Message<'_>) -> bool {
+/// How many requests of the client may wait for a response at once.
+const MAX_WAITING: usize = 10_000;
+
+fn is_judged(message: &Message) -> bool {
     message.method.as_deref().is_some_and(|method| JUDGED.contains(&method))
 }
 
-/// Refuses an envelope that the server might read otherwise than we do.
-fn check_envelope(message: &Message<'_>) -> Result<(), String> {
-    if let Some(key) = message.fields.ambiguous_key(&["id", "method", "params"]) {
-        return Err(format!(
-            "the key {} is repeated, or is a known key in other case",
-            quoted(key)
-        ));
+/// On an error, gives what can be told of the line and why it is refused.
+fn parse(line: Line) -> Result<Frame, (Outline, Code, String)> {
+    let line = line.map_err(|outline| (outline, Code::InvalidRequest, too_long()))?;
+    let mut text = String::from_utf8(line).map_err(|bad| {
+        (Outline::of(bad.as_bytes()), Code::Parse, format!("the message is not UTF-8: {bad}"))
+    })?;
+    // In JSON a carriage return is white space, but to Python and Node it ends the line, and what
+    // follows would be a message of its own.
+    let json = text.trim_start_matches('\u{feff}').trim_end();
+    if json.is_empty() {
+        return Ok(Frame::default());
+    } else if json.contains('\r') && serde_json::from_str::<IgnoredAny>(json).is_ok() {
+        text = json.replace('\r', " ");
     }
-    match &message.method {
-        None if message.fields.get("method").is_some() => Err("the method is not a string".into()),
-        Some(method) if !is_judged(message) => {
-            let trimmed = method.trim_matches(|c: char| c <= ' ');
-            match JUDGED.iter().find(|judged| trimmed.eq_ignore_ascii_case(judged)) {
-                Some(judged) => {
-                    Err(format!("the method {} is a misspelt `{judged}`", quoted(method)))
-                }
-                None => Ok(()),
-            }
-        }
-        _ => Ok(()),
-    }
+    Frame::parse(text).map_err(|(text, error)| {
+        // Not serde's own words, which may quote the line.
+        let why = format!("the line is not one JSON-RPC message (column {})", error.column());
+        (Outline::of(text.as_bytes()), Code::Parse, why)
+    })
 }
 
 impl Session {
     /// Ends when the client closes its output.
-    pub(super) async fn read_client(self: Arc<Self>, input: impl Stream<Item = Received>) {
+    pub(super) async fn read_client(self: Arc<Self>, input: impl Stream<Item = Line>) {
         let (mut input, mut held) = (pin!(input.fuse()), VecDeque::new());
-        loop {
-            let Some(received) =
-                (if held.is_empty() { input.next().await } else { held.pop_front() })
-            else {
-                return;
-            };
-            if let Some((request, call)) = self.client_input(received) {
-                if !request.is_resource && !self.catalog.lock().is_current() {
+        while let Some(line) = if held.is_empty() { input.next().await } else { held.pop_front() } {
+            if let Some((request, call)) = self.client_line(line) {
+                if !request.is_resource() && !self.catalog.lock().is_current() {
                     self.await_list(request.meta(), &mut input, &mut held).await;
                 }
-                Exchange::receive(&self, request, call).await;
+                Exchange::receive(&self, request, call);
             }
-            self.to_server.room().await;
-            self.to_client.room().await;
+            self.server.outbox.room().await;
+            self.client.outbox.room().await;
         }
     }
 
@@ -78,20 +76,19 @@ impl Session {
     async fn await_list(
         &self,
         meta: Option<Value>,
-        input: &mut (impl Stream<Item = Received> + Unpin),
-        held: &mut VecDeque<Received>,
+        input: &mut (impl Stream<Item = Line> + Unpin),
+        held: &mut VecDeque<Line>,
     ) {
         let holding = async {
             let mut bytes = 0;
-            while let Some(received) = input.next().await {
-                let line = if let Received::Line(line) = &received { &line[..] } else { &[] };
-                let message = str::from_utf8(line).ok().and_then(|it| Message::parse(it).ok());
-                if message.is_some_and(|message| message.method.is_none()) {
-                    self.client_input(received);
+            while let Some(line) = input.next().await {
+                let text = String::from_utf8_lossy(line.as_deref().unwrap_or_default());
+                if Message::parse(&text).is_ok_and(|message| message.method.is_none()) {
+                    self.client_line(line);
                     continue;
                 }
-                bytes += size_of::<Received>() + line.len();
-                held.push_back(received);
+                bytes += size_of::<Line>() + text.len();
+                held.push_back(line);
                 if bytes > MAX_MESSAGE_BYTES {
                     return std::future::pending().await;
                 }
@@ -100,184 +97,132 @@ impl Session {
         };
         tokio::select! {
             biased;
-            Ok(()) = timeout(LIST_WITHIN, self.fetch_list(meta)) => {}
+            () = self.fetch_list(meta) => {}
             _ = timeout(LIST_WITHIN, holding) => self.give_up_on_list(),
         }
     }
 
     /// Passes on or refuses what came, or gives the call that it asks for.
-    fn client_input(&self, received: Received) -> Option<(Request, ToolCall)> {
-        match received {
-            Received::Line(bytes) => match self.client_line(&bytes) {
-                Ok(call) => return call,
-                Err(problem) => {
-                    self.unreadable_from_client(&Outline::of(&bytes), Code::Parse, &problem)
+    fn client_line(&self, line: Line) -> Option<(Request, ToolCall)> {
+        let mut frame =
+            parse(line).map_err(|(it, code, why)| self.refuse_line(&it, code, &why)).ok()?;
+        match frame.single() {
+            Some(message) => {
+                self.check(message)
+                    .map_err(|why| self.refuse(message, Code::InvalidRequest, &why))
+                    .ok()?;
+                if is_judged(message) {
+                    let read = Request::read(message)
+                        .map_err(|(code, why)| self.refuse(message, code, &why));
+                    return read
+                        .ok()
+                        .filter(|(request, _)| self.has_room_for(message, &request.id));
                 }
-            },
-            Received::TooLong(outline) => {
-                self.unreadable_from_client(&outline, Code::InvalidRequest, &too_long());
             }
-            Received::Failed(..) | Received::Problem(_) => {}
+            None => self.check_batch(&frame.messages)?,
         }
+        frame.messages.retain(|message| self.admit(message));
+        self.server.outbox.send(frame.into_line()?);
         None
     }
 
-    fn client_line(&self, bytes: &[u8]) -> Result<Option<(Request, ToolCall)>, String> {
-        let text =
-            str::from_utf8(bytes).map_err(|error| format!("the message is not UTF-8: {error}"))?;
-        let text = text.trim_start_matches('\u{feff}');
-        // Not serde's own words, which may quote the line.
-        let invalid = |error: serde_json::Error| {
-            format!("the line is not one JSON-RPC message (column {})", error.column())
-        };
-        match text.trim_start().bytes().next() {
-            None => {}
-            Some(b'[') => {
-                let batch: Result<Vec<_>, _> =
-                    raw::items(text).map_err(invalid)?.into_iter().map(Message::parse).collect();
-                self.client_batch(text, &batch.map_err(invalid)?);
-            }
-            Some(_) => {
-                let message = Message::parse(text).map_err(invalid)?;
-                match self.check(&message) {
-                    Err(problem) => self.refuse(&message, Code::InvalidRequest, &problem),
-                    Ok(()) if is_judged(&message) => return Ok(self.call(&message)),
-                    Ok(()) if self.admit(&message) => self.pass_to_server(text.into()),
-                    Ok(()) => {}
-                }
-            }
+    /// Refuses what the server might read otherwise than we do, and notes the roots in the rest.
+    fn check(&self, message: &Message) -> Result<(), String> {
+        message.ambiguity.clone().map_or(Ok(()), Err)?;
+        let method = message.method.as_deref().unwrap_or_default();
+        let trimmed = method.trim_matches(|c: char| c <= ' ');
+        if let Some(judged) =
+            JUDGED.iter().find(|it| trimmed.eq_ignore_ascii_case(it) && method != **it)
+        {
+            return Err(format!("the method {} is a misspelt `{judged}`", quoted(method)));
         }
-        Ok(None)
-    }
-
-    /// Refuses what must not reach the server, and takes note of the roots in the rest.
-    fn check(&self, message: &Message<'_>) -> Result<(), String> {
-        check_envelope(message)?;
         self.state.lock().roots.learn(message)
     }
 
-    fn client_batch(&self, text: &str, batch: &[Message<'_>]) {
+    /// `None` if the batch was refused.
+    fn check_batch(&self, batch: &[Message]) -> Option<()> {
         let fault = batch.iter().find_map(|message| match message.method.as_deref() {
             Some(method) if is_judged(message) => {
                 Some(format!("a batch may not hold a `{method}`; send each on its own line"))
             }
             _ => self.check(message).err(),
         });
-        if let Some(problem) = fault {
-            self.log.note(format_args!("refused a batch: {problem}"));
-            let ids = batch
-                .iter()
-                .filter(|message| !message.is_response())
-                .filter_map(|message| message.id.as_ref());
-            let errors: Vec<_> =
-                ids.map(|id| jsonrpc::error(Some(id), Code::InvalidRequest, &problem)).collect();
-            if !errors.is_empty() {
-                self.to_client.send(format!("[{}]", errors.join(",")));
-            }
-            return;
+        let Some(why) = fault else { return Some(()) };
+        self.note(format_args!("refused a batch: {why}"));
+        let ids = batch.iter().filter(|it| !it.is_response()).filter_map(|it| it.id.as_ref());
+        let errors: Vec<_> =
+            ids.map(|id| jsonrpc::error(Some(id), Code::InvalidRequest, &why)).collect();
+        if !errors.is_empty() {
+            self.client.outbox.send(format!("[{}]", errors.join(",")));
         }
-        let kept: Vec<_> = batch
-            .iter()
-            .filter(|message| self.admit(message))
-            .map(|message| message.text)
-            .collect();
-        if kept.len() == batch.len() {
-            self.pass_to_server(text.into());
-        } else if !kept.is_empty() {
-            self.pass_to_server(format!("[{}]", kept.join(",")));
-        }
+        None
     }
 
-    fn call(&self, message: &Message<'_>) -> Option<(Request, ToolCall)> {
-        let read = Request::read(message);
-        let call = read.inspect_err(|(code, problem)| self.refuse(message, *code, problem)).ok();
-        call.filter(|_| !self.refuse_if_taken(message))
+    /// Refuses a request whose id is taken, or for which there is no room.
+    fn has_room_for(&self, message: &Message, id: &Id) -> bool {
+        let state = self.state.lock();
+        let waiting = self.server.open_requests().max(state.calls.len()) + state.parked.len();
+        let why = if state.calls.contains_key(id) || self.server.is_taken(id) {
+            "the id is that of an earlier request, which the server has not answered".into()
+        } else if waiting >= MAX_WAITING {
+            format!("{MAX_WAITING} requests are waiting already")
+        } else {
+            return true;
+        };
+        self.refuse(message, Code::InvalidRequest, &why);
+        false
     }
 
     /// Takes note of a message that is no call, and says whether it goes to the server.
-    fn admit(&self, message: &Message<'_>) -> bool {
-        let expect = match (message.method.as_deref(), &message.id) {
-            (None, Some(id @ Id::String(name))) if self.is_our_name(name) => {
-                ask::answered(self, id, message.fields.get("result"));
-                return false;
+    fn admit(&self, message: &Message) -> bool {
+        match (message.method.as_deref(), &message.id) {
+            (None, Some(id)) if self.client.is_own(id) => {
+                self.client.settle(message.clone());
+                false
             }
-            (Some(CANCELLED), None) => {
-                return message
-                    .params()
-                    .get("requestId")
-                    .and_then(Id::parse)
-                    .is_none_or(|id| self.cancel(&id));
+            (Some(_), Some(id)) if !self.has_room_for(message, id) => false,
+            (Some(method), Some(id)) => {
+                if method == "initialize" {
+                    let has_forms = request::has_forms(&message.fields().object("capabilities"));
+                    self.state.lock().client_has_forms = Some(has_forms);
+                }
+                let passed = self.server.pass(id.clone(), Expect::of(method, &message.fields()));
+                passed.map_err(|_| self.fail_passed(id, "the server has ended")).is_ok()
             }
-            (None, _) | (_, None) => return true,
-            _ if self.refuse_if_taken(message) => return false,
-            _ if self.state.lock().server_gone => {
-                self.refuse(message, Code::Internal, "the server has ended");
-                return false;
-            }
-            (Some("initialize"), _) => {
-                let has_forms = request::has_forms(&message.params().object("capabilities"));
-                self.state.lock().client_has_forms = Some(has_forms);
-                Expect::Greeting
-            }
-            (Some("tools/list"), _) => {
-                Expect::Tools { is_first: message.params().string("cursor").is_none() }
-            }
-            (Some("prompts/get" | "tasks/list"), _) => Expect::Prose,
-            (Some("subscriptions/listen"), _)
-                if message.params().object("notifications").get("toolsListChanged")
-                    == Some("true") =>
-            {
-                Expect::ToolChanges
-            }
-            (Some("tasks/get" | "tasks/cancel"), _) => Expect::Task,
-            (Some("tasks/result"), _) => {
-                Expect::TaskResult(message.params().string("taskId").unwrap_or_default())
-            }
-            _ => Expect::Anything,
-        };
-        self.state.lock().open.extend(message.id.clone().map(|id| (id, Open::Passed(expect))));
-        true
-    }
-
-    /// Says whether the server should hear of it.
-    fn cancel(&self, id: &Id) -> bool {
-        let mut state = self.state.lock();
-        let cancel = state
-            .calls
-            .remove(id)
-            .or_else(|| state.parked.iter().find_map(|parked| parked.token_for(id)));
-        let Some(cancel) = cancel else {
-            state.abandon(id);
-            return true;
-        };
-        cancel.cancel();
-        state.abandon(id)
-    }
-
-    fn refuse_if_taken(&self, message: &Message<'_>) -> bool {
-        let objection = message.id.as_ref().and_then(|id| self.state.lock().objection_to(id));
-        objection.inspect(|problem| self.refuse(message, Code::InvalidRequest, problem)).is_some()
-    }
-
-    /// Gives an error to whoever waits because of this message.
-    fn refuse(&self, message: &Message<'_>, code: Code, problem: &str) {
-        self.log.note(format_args!("refused a message from the client: {problem}"));
-        match &message.id {
-            None => {}
-            Some(id) if !message.is_response() || message.method.is_some() => {
-                self.to_client.send(jsonrpc::error(Some(id), code, problem))
-            }
-            Some(id @ Id::String(name)) if self.is_our_name(name) => ask::answered(self, id, None),
-            Some(id) => self.to_server.send(jsonrpc::error(Some(id), Code::Internal, problem)),
+            _ => message.cancelled_id().is_none_or(|id| self.cancel(&id)),
         }
     }
 
-    fn unreadable_from_client(&self, outline: &Outline, code: Code, problem: &str) {
-        match Message::parse(&outline.text()) {
-            Ok(message) if message.id.is_some() => self.refuse(&message, code, problem),
-            _ => {
-                self.log.note(format_args!("refused a line from the client: {problem}"));
-                self.to_client.send(jsonrpc::error(None, code, problem));
+    /// Says whether the server should hear of it: not if it is a call that the server never got.
+    fn cancel(&self, id: &Id) -> bool {
+        let mut state = self.state.lock();
+        let call = state.calls.remove(id);
+        let call = call.or_else(|| state.parked.iter().find_map(|parked| parked.token_for(id)));
+        let is_call = call.inspect(CancellationToken::cancel).is_some();
+        self.server.abandon(id) || !is_call
+    }
+
+    /// Gives an error to whoever waits because of this message.
+    fn refuse(&self, message: &Message, code: Code, why: &str) {
+        self.note(format_args!("refused a message from the client: {why}"));
+        match &message.id {
+            None => {}
+            Some(id) if !message.is_response() || message.method.is_some() => {
+                self.client.outbox.send(jsonrpc::error(Some(id), code, why))
+            }
+            Some(id) if self.client.is_own(id) => {
+                drop(self.client.fail(Envelope::Response(id.clone()), why))
+            }
+            Some(id) => self.server.outbox.send(jsonrpc::error(Some(id), Code::Internal, why)),
+        }
+    }
+
+    fn refuse_line(&self, outline: &Outline, code: Code, why: &str) {
+        match outline.message().filter(|message| message.id.is_some()) {
+            Some(message) => self.refuse(&message, code, why),
+            None => {
+                self.note(format_args!("refused a line from the client: {why}"));
+                self.client.outbox.send(jsonrpc::error(None, code, why));
             }
         }
     }

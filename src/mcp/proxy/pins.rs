@@ -43,7 +43,8 @@ impl PinFile {
     /// If it cannot be read, is damaged or has a newer format.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let parse = |text: &str| {
-            let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+            let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                .context("it is not valid JSON")?;
             if let Some(version) = file["version"].as_u64().filter(|it| *it != VERSION) {
                 bail!("this release reads format version {VERSION}, not {version}");
             }

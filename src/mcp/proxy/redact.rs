@@ -16,56 +16,41 @@ const PROSE: [&str; 5] = ["text", "message", "statusMessage", "description", "sy
 const SHORTEST_CREDENTIAL: usize = 8;
 
 impl Session {
-    /// The message with the text under `key` redacted, and without the resources that rules deny.
-    pub(super) fn redacted<'a>(
-        &self,
-        message: &Message<'a>,
-        key: &str,
-    ) -> Result<Cow<'a, str>, String> {
-        let redact = |body: &mut Value| {
+    /// Redacts the message's text, and withholds the resources that rules deny.
+    pub(super) fn redact(&self, message: &mut Message) -> Result<(), String> {
+        message.edit(|body| {
             self.withhold_resources(body);
-            self.redact_prose(body);
+            each_string(body, "", &|key, text| {
+                if PROSE.contains(&key)
+                    && let Cow::Owned(redacted) = self.redactor.redact(text)
+                {
+                    *text = redacted;
+                }
+            });
             // That of an error or of a log message, which can be any value.
             if let Some(data) = body.get_mut("data")
                 && let Cow::Owned(redacted) = self.redactor.redact_value(data)
             {
                 *data = redacted;
             }
-        };
-        message.edit(key, redact).map_err(|error| error.to_string())
+        })
     }
 
-    fn redact_prose(&self, value: &mut Value) {
-        each_string(value, "", &|key, text| {
-            if PROSE.contains(&key)
-                && let Cow::Owned(redacted) = self.redactor.redact(text)
-            {
-                *text = redacted;
-            }
-        });
-    }
-
-    /// The message without the values of our headers, in whatever field the server repeats them.
-    pub(super) fn without_credentials<'a>(
-        &self,
-        message: &Message<'a>,
-    ) -> Result<Cow<'a, str>, String> {
+    /// Removes the values of our headers, in whatever field the server repeats them.
+    pub(super) fn remove_credentials(&self, message: &mut Message) -> Result<(), String> {
         let credentials = || self.secrets.iter().filter(|it| it.len() >= SHORTEST_CREDENTIAL);
         // JSON has several spellings for some characters, but encoders leave these as they are.
         let may_hold = |secret: &String| {
             let mut runs = secret.split(|c: char| !c.is_ascii_alphanumeric());
-            runs.all(|run| message.text.contains(run))
+            runs.all(|run| message.body().contains(run))
         };
-        let body = ["result", "error", "params"]
-            .into_iter()
-            .find(|key| message.fields.get(key).is_some_and(|json| json != "null"));
-        let Some(key) = body.filter(|_| credentials().any(may_hold)) else {
-            return Ok(message.text.into());
-        };
+        if !credentials().any(may_hold) {
+            return Ok(());
+        }
         let remove = |_: &str, text: &mut String| {
             credentials().for_each(|secret| *text = text.replace(secret, MARKER));
         };
-        message.edit(key, |body| each_string(body, "", &remove)).map_err(|error| error.to_string())
+        message.edit(|body| each_string(body, "", &remove))
     }
 }
 

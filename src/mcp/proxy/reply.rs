@@ -1,30 +1,25 @@
 //! A result or an error as the server sent it, and as it goes on to the client.
 
-use std::ops::Range;
-
 use serde_json::{Map, Value, json};
 
 use super::session::Session;
-use crate::mcp::jsonrpc::{self, Id, Message, patch, raw};
-use crate::mcp::result::{OutputSchema, from_error, from_mcp, to_mcp};
+use crate::mcp::jsonrpc::{Body, Id, Message};
+use crate::mcp::result::{OutputSchema, from_error, from_mcp, patch_texts, to_mcp};
 use crate::service::output_of;
 use crate::{Content, ToolOutput, ToolResult};
 
 /// An object with a `result` or an `error`: a response, or the state of a task.
 pub(super) struct Reply {
-    pub(super) line: String,
-    /// Where the result or the error stands in the line.
-    body: Range<usize>,
+    pub(super) message: Message,
     /// What the stack sees of it.
     pub(super) result: ToolResult,
     pub(super) interim: Option<Interim>,
-    is_protocol_error: bool,
 }
 
 /// What a server can answer in place of a result.
 pub(super) enum Interim {
     /// It wants the call repeated, with input and this `requestState`.
-    Input { state: Option<String> },
+    Input { state: Option<Id> },
     /// It has started a task.
     Task { id: String },
 }
@@ -37,7 +32,7 @@ impl Interim {
         if !["content", "structuredContent"].iter().all(|key| body.get(*key).is_none_or(is_empty)) {
             None
         } else if body.get("resultType").is_some_and(|kind| kind == "input_required") {
-            Some(Self::Input { state: string(body.get("requestState")) })
+            Some(Self::Input { state: string(body.get("requestState")).map(Id::String) })
         } else {
             let id = body.get("taskId").or_else(|| body.get("task")?.get("taskId"));
             Some(Self::Task { id: string(id)? })
@@ -47,26 +42,23 @@ impl Interim {
 
 impl Session {
     /// Fails if the stack could not see the result, which must then go no further.
-    pub(super) fn read_reply(&self, message: &Message<'_>) -> Result<Reply, String> {
-        let reply = Reply::read(message)?;
+    pub(super) fn read_reply(&self, message: Message) -> Result<Reply, String> {
+        let mut reply = Reply::read(message)?;
         let is_resource = |block: &Content| matches!(block, Content::Other(_));
         if !output_of(&reply.result).content().iter().any(is_resource) {
             return Ok(reply);
         }
-        let line = message.edit("result", |result| self.withhold_resources(result));
-        let line = line.map_err(|error| error.to_string())?;
-        Reply::read(&Message::parse(&line).map_err(|error| error.to_string())?)
+        reply.message.edit(|result| self.withhold_resources(result))?;
+        Reply::read(reply.message)
     }
 }
 
 impl Reply {
-    fn read(message: &Message<'_>) -> Result<Self, String> {
-        let (json, is_protocol_error) = message.body()?;
-        let mut body = raw::fields(json)?;
-        let interim = Interim::of(&body).filter(|_| !is_protocol_error);
-        let result = if is_protocol_error {
-            let text = body.get("message").and_then(Value::as_str).unwrap_or_default().into();
-            from_error(text, body.remove("data"))
+    fn read(message: Message) -> Result<Self, String> {
+        let mut body = message.values()?;
+        let interim = Interim::of(&body).filter(|_| message.kind == Body::Result);
+        let result = if message.kind == Body::Error {
+            Err(from_error(body))
         } else if !["content", "structuredContent", "isError"]
             .iter()
             .any(|key| body.contains_key(*key))
@@ -77,37 +69,30 @@ impl Reply {
         } else {
             from_mcp(body)
         };
-        let start = json.as_ptr().addr() - message.text.as_ptr().addr();
-        let (line, body) = (message.text.to_owned(), start..start + json.len());
-        Ok(Self { line, body, result, interim, is_protocol_error })
+        Ok(Self { message, result, interim })
     }
 
-    /// The same reply to another request.
-    pub(super) fn with_id(&self, id: &Id) -> Self {
-        let line = jsonrpc::with_id(&self.line, id);
-        Message::parse(&line).ok().and_then(|it| Self::read(&it).ok()).expect("read before")
-    }
-
-    pub(super) fn is_protocol_error(&self) -> bool {
-        self.is_protocol_error
-    }
-
-    /// The line with the stack's changes, if it made any.
-    pub(super) fn revise(self, result: ToolResult, schema: Option<&OutputSchema>) -> String {
+    /// The message with the stack's changes, if it made any.
+    pub(super) fn revise(
+        mut self,
+        mut result: ToolResult,
+        schema: Option<&OutputSchema>,
+    ) -> Message {
         if self.result.is_ok() == result.is_ok() && output_of(&self.result) == output_of(&result) {
-            return self.line;
+            return self.message;
         }
-        let (before, after) = if self.is_protocol_error {
-            (to_error(&self.result), to_error(&result))
+        let own = &self.result;
+        if let Some(schema) = schema.filter(|_| self.message.kind == Body::Result) {
+            result = schema.keep_acceptable(output_of(own), result);
+        }
+        if self.message.kind == Body::Error {
+            self.message.patch(&to_error(own), &to_error(&result));
+        } else if let Some(patch) = patch_texts(&self.message, own, &result) {
+            self.message.apply(patch);
         } else {
-            let result = match schema {
-                Some(schema) => schema.keep_acceptable(output_of(&self.result), result),
-                None => result,
-            };
-            (to_mcp(&self.result), to_mcp(&result))
-        };
-        let body = &self.line[self.body];
-        raw::splice(&self.line, body, &patch(body, &before, &after))
+            self.message.patch(&to_mcp(own), &to_mcp(&result));
+        }
+        self.message
     }
 }
 

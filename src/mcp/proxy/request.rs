@@ -1,13 +1,10 @@
 //! A request that becomes a call: a `tools/call` or a `resources/read`.
 
-use std::sync::atomic::AtomicBool;
-
 use serde_json::{Value, json};
 
 use super::resources;
-use crate::mcp::jsonrpc::patch;
 use crate::mcp::jsonrpc::raw::{self, NoRepeats, Object};
-use crate::mcp::jsonrpc::{self, Code, Id, Message};
+use crate::mcp::jsonrpc::{self, Code, Id, Message, patch};
 use crate::mcp::result::to_mcp;
 use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, STATELESS_VERSION, VERSION_KEY};
 use crate::util::text::quoted;
@@ -17,16 +14,10 @@ pub(super) const CALL: &str = "tools/call";
 
 pub(super) struct Request {
     pub(super) id: Id,
-    line: String,
-    pub(super) is_resource: bool,
-    pub(super) arguments: Option<String>,
+    pub(super) message: Message,
     pub(super) era: Era,
-    /// `requestState`, as JSON.
-    state: Option<String>,
-    /// `inputResponses`, as JSON.
-    pub(super) responses: Option<String>,
-    /// Whether the server has had a request with this id.
-    pub(super) sent: AtomicBool,
+    /// Whether it repeats a call that needed more input.
+    pub(super) is_repeat: bool,
 }
 
 /// The two families of protocol versions.
@@ -40,7 +31,7 @@ pub(super) enum Era {
 
 /// Whether a client with these capabilities can show a form. Naming no mode means that it can.
 pub(super) fn has_forms(capabilities: &Object<'_>) -> bool {
-    let modes = capabilities.get("elicitation").and_then(|modes| Object::parse(modes).ok());
+    let modes = capabilities.get("elicitation").and_then(Object::split);
     modes.is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none())
 }
 
@@ -66,19 +57,15 @@ fn read_call(params: &Object<'_>, is_resource: bool) -> Result<ToolCall, String>
 
 impl Request {
     /// Accepts only a request that every parser reads as the same call.
-    pub(super) fn read(message: &Message<'_>) -> Result<(Self, ToolCall), (Code, String)> {
-        let is_resource = message.method.as_deref() == Some(resources::READ);
+    pub(super) fn read(message: &Message) -> Result<(Self, ToolCall), (Code, String)> {
+        let invalid = |why| (Code::InvalidRequest, why);
         let id = message.id.clone();
-        let id = id.ok_or((
-            Code::InvalidRequest,
-            "the request needs an id, a string or a number".into(),
-        ))?;
-        serde_json::from_str::<NoRepeats>(message.text).map_err(|error| {
-            (Code::InvalidRequest, format!("the call cannot be judged: {error}"))
-        })?;
-        let params = message.params();
-        let call =
-            read_call(&params, is_resource).map_err(|problem| (Code::InvalidParams, problem))?;
+        let id =
+            id.ok_or_else(|| invalid("the request needs an id, a string or a number".into()))?;
+        serde_json::from_str::<NoRepeats>(message.text())
+            .map_err(|error| invalid(format!("the call cannot be judged: {error}")))?;
+        let (params, is_resource) = (message.fields(), message.method.as_deref() != Some(CALL));
+        let call = read_call(&params, is_resource).map_err(|why| (Code::InvalidParams, why))?;
         let meta = params.object("_meta");
         let era = match meta.string(VERSION_KEY) {
             Some(version) if version.as_str() >= STATELESS_VERSION => {
@@ -86,87 +73,43 @@ impl Request {
             }
             _ => Era::Handshake,
         };
-        let kept = |key| params.get(key).map(str::to_owned);
-        let request = Self {
-            id,
-            line: message.text.into(),
-            is_resource,
-            arguments: kept("arguments"),
-            era,
-            state: kept("requestState"),
-            responses: kept("inputResponses"),
-            sent: AtomicBool::new(false),
-        };
-        Ok((request, call))
+        let is_repeat = params.get("requestState").or(params.get("inputResponses")).is_some();
+        Ok((Self { id, message: message.clone(), era, is_repeat }, call))
+    }
+
+    pub(super) fn is_resource(&self) -> bool {
+        self.message.method.as_deref() != Some(CALL)
     }
 
     /// What a request of our own must say of the client, where there is no `initialize`.
     pub(super) fn meta(&self) -> Option<Value> {
         let Era::Stateless { .. } = self.era else { return None };
-        let message = Message::parse(&self.line).ok()?;
-        let mut meta = raw::fields(message.params().get("_meta")?).ok()?;
-        meta.retain(|key, _| [VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY].contains(&key.as_str()));
-        Some(meta.into())
+        let mut meta = raw::approximate(self.message.fields().get("_meta")?).ok()?;
+        let is_wanted = |key: &str| [VERSION_KEY, CAPABILITIES_KEY, CLIENT_KEY].contains(&key);
+        meta.as_object_mut()?.retain(|key, _| is_wanted(key));
+        Some(meta)
     }
 
-    pub(super) fn state(&self) -> Option<String> {
-        serde_json::from_str(self.state.as_deref()?).ok()
-    }
-
-    /// Whether it repeats a call that needed more input.
-    pub(super) fn is_repeat(&self) -> bool {
-        self.state.is_some() || self.responses.is_some()
-    }
-
-    /// This repeat without our question and its answer, which the server knows nothing of.
-    pub(super) fn in_place_of(&self, asked: &Self) -> Self {
-        let line = self.with_params([
-            ("requestState", asked.state.as_deref()),
-            ("inputResponses", asked.responses.as_deref()),
-        ]);
-        Self {
-            id: self.id.clone(),
-            line,
-            is_resource: self.is_resource,
-            arguments: self.arguments.clone(),
-            era: self.era,
-            state: asked.state.clone(),
-            responses: asked.responses.clone(),
-            sent: AtomicBool::new(false),
-        }
-    }
-
-    /// The line for the server. Its arguments are those of `first`, which were judged, with any
-    /// change that the stack made.
-    pub(super) fn line_for(&self, first: &Self, call: &ToolCall) -> Result<String, ToolError> {
-        let unchanged =
-            call.name() == call.original_name() && call.input() == call.original_input();
-        if unchanged && self.arguments == first.arguments {
-            return Ok(self.line.clone());
-        } else if self.is_resource {
+    /// The message for the server, with any change that the stack made to the call.
+    pub(super) fn message_for(&self, call: &ToolCall) -> Result<Message, ToolError> {
+        let mut message = self.message.clone();
+        if call.name() == call.original_name() && call.input() == call.original_input() {
+            return Ok(message);
+        } else if self.is_resource() {
             return Err(ToolError::failed("The read of a resource cannot be changed or routed."));
         }
-        let arguments =
-            patch(first.arguments.as_deref().unwrap_or("{}"), call.original_input(), call.input());
-        Ok(self.with_params([
-            ("name", Some(&json!(call.name()).to_string())),
-            ("arguments", Some(&arguments)),
-        ]))
-    }
-
-    fn with_params(&self, changes: [(&str, Option<&str>); 2]) -> String {
-        let mut fields = Object::parse(&self.line).expect("parsed when it was read");
-        let mut params = fields.object("params");
-        changes.into_iter().for_each(|(key, json)| params.set(key, json));
-        let params = params.to_string();
-        fields.set("params", Some(params));
-        fields.to_string()
+        let params = self.message.fields();
+        let arguments = params.get("arguments").unwrap_or("{}");
+        message
+            .set_field("arguments", Some(&patch(arguments, call.original_input(), call.input())));
+        message.set_field("name", Some(&json!(call.name()).to_string()));
+        Ok(message)
     }
 
     /// The response that carries a result of our own.
     pub(super) fn respond(&self, result: &ToolResult) -> String {
         // The result of a read has no way to say that it failed.
-        if let (true, Err(error)) = (self.is_resource, result) {
+        if let (true, Err(error)) = (self.is_resource(), result) {
             return jsonrpc::error(Some(&self.id), Code::InvalidParams, &error.to_string());
         }
         let mut result = to_mcp(result);

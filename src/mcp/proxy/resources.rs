@@ -7,11 +7,11 @@ use url::Url;
 use super::session::Session;
 use super::upstream;
 use crate::policy::Effect;
-use crate::policy::rules::{Aliases, Rules};
+use crate::policy::rules::{Aliases, OnlyRules};
 use crate::{Tool, ToolCall};
 
 /// The method, and the name of the tool in rules and in the journal.
-pub(super) const READ: &str = "resources/read";
+pub const READ: &str = "resources/read";
 
 /// A rule that keeps a file from these tools also keeps it from leaving as a resource.
 const READING_TOOLS: [&str; 4] = ["read", "Read", "read_file", "read_text_file"];
@@ -28,7 +28,7 @@ pub(super) fn call(uri: &str) -> ToolCall {
     let paths = match Url::parse(uri) {
         Ok(url) if url.scheme() != "file" => {
             let path = decoded(&[url.host_str().unwrap_or_default(), url.path()].concat());
-            return ToolCall::new(READ, json!({ "uri": uri, "path": path }));
+            return as_judged(ToolCall::new(READ, json!({ "uri": uri, "path": path })));
         }
         Ok(url) => {
             // Some servers parse the address, and others only cut off its scheme.
@@ -39,19 +39,19 @@ pub(super) fn call(uri: &str) -> ToolCall {
         }
         Err(_) => json!(uri),
     };
-    let aliases = Aliases::new().with_tools(READING_TOOLS);
-    ToolCall::new(READ, json!({ "path": paths })).with_extension(aliases)
+    as_judged(ToolCall::new(READ, json!({ "path": paths })))
+}
+
+/// Tells the rules how to take the read of a resource. Their default is written for tools and
+/// files, so any other resource is read unless a rule objects.
+pub fn as_judged(read: ToolCall) -> ToolCall {
+    match read.input().get("uri") {
+        None => read.with_extension(Aliases::new().with_tools(READING_TOOLS)),
+        Some(_) => read.with_extension(OnlyRules),
+    }
 }
 
 impl Session {
-    /// Whether the call reads a resource that is no file and that no rule speaks of. The rules'
-    /// default is written for tools and files, so such a read is only recorded.
-    pub(super) fn is_beyond_rules(&self, call: &ToolCall) -> bool {
-        call.name() == READ
-            && call.extension::<Aliases>().is_none()
-            && Rules::is_default(&self.settings.policy.decide(call))
-    }
-
     /// Empties the resources anywhere in `value` that a rule denies, such as the files of a folder
     /// or one that is embedded in a prompt.
     pub(super) fn withhold_resources(&self, value: &mut Value) {
@@ -75,9 +75,10 @@ impl Session {
 
     fn withhold(&self, resource: &mut Value) {
         let Some(uri) = resource["uri"].as_str() else { return };
-        let decision = self.settings.policy.decide(&self.stamp(call(uri)));
-        if decision.effect() == Effect::Deny && !Rules::is_default(&decision) {
-            self.log.note(format_args!("withheld a resource: {}", decision.reason()));
+        let decision =
+            self.settings.policy.decide(&self.describe(call(uri).with_extension(OnlyRules)));
+        if decision.effect() == Effect::Deny {
+            self.note(format_args!("withheld a resource: {}", decision.reason()));
             let text = format!("This resource was withheld: {}", decision.reason());
             *resource = json!({ "uri": uri, "mimeType": "text/plain", "text": text });
         }

@@ -28,12 +28,12 @@ impl Roots {
 
     /// Takes note of the roots in a response, or in the input with which a request is repeated.
     /// On an error the message must not reach the server.
-    pub(super) fn learn(&mut self, message: &Message<'_>) -> Result<(), String> {
-        let params = message.params();
-        let responses = params.object("inputResponses");
-        let results = responses.iter().map(|(_, json)| json).chain(message.fields.get("result"));
-        for result in results.filter_map(|json| Object::parse(json).ok()) {
-            let roots = result.get("roots").and_then(|json| raw::items(json).ok());
+    pub(super) fn learn(&mut self, message: &Message) -> Result<(), String> {
+        let fields = message.fields();
+        let responses = fields.object("inputResponses");
+        let results = responses.iter().filter_map(|(_, json)| Object::split(json));
+        for result in results.chain(message.is_response().then(|| fields.clone())) {
+            let roots = result.get("roots").and_then(raw::items);
             for root in roots.into_iter().flatten() {
                 let Some(folder) = folder_of(root).filter(|it| !self.0.contains(it)) else {
                     continue;

@@ -1,6 +1,5 @@
 //! Calls that the server turns into tasks. Such a call runs until its task ends.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -8,14 +7,14 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tower::Layer;
 
-use super::reply::Reply;
 use super::request::Request;
-use super::session::{Open, Session};
+use super::session::Session;
 use crate::event::Events;
 use crate::layer::ObserveLayer;
-use crate::mcp::jsonrpc::{self, Message, raw};
+use crate::mcp::OnDrop;
+use crate::mcp::jsonrpc::{Message, raw};
+use crate::mcp::peer::Failure;
 use crate::mcp::result::OutputSchema;
-use crate::mcp::{OnDrop, SERVER_ENDED};
 use crate::service::Next;
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
@@ -68,7 +67,7 @@ impl Session {
     pub(super) async fn follow_task(
         &self,
         id: String,
-        created: &Message<'_>,
+        created: &Message,
         request: &Request,
         call: &ToolCall,
     ) -> ToolResult {
@@ -80,56 +79,40 @@ impl Session {
             if tasks.0.len() > MAX_TASKS {
                 tasks.0.shift_remove_index(0).into_iter().for_each(|(_, mut task)| task.end(None));
             }
-            let result = created.fields.object("result");
+            let result = created.fields();
             tasks.note_status(&result);
             tasks.note_status(&result.object("task"));
         }
         let _stop = OnDrop(|| {
-            let mut state = self.state.lock();
-            if state.tasks.0.get_mut(&id).and_then(|task| task.call.take()).is_some() {
-                let (own, mut params) = (self.new_id(), json!({ "taskId": id }));
+            if self.state.lock().tasks.0.get_mut(&id).and_then(|task| task.call.take()).is_some() {
+                let mut params = json!({ "taskId": id });
                 request.meta().into_iter().for_each(|meta| params["_meta"] = meta);
-                state.open.insert(own.clone(), Open::Awaited(oneshot::channel().0));
-                state.abandon(&own);
-                self.to_server.send(jsonrpc::request(&own, "tasks/cancel", params));
+                self.server.outbox.send(Message::request(
+                    self.server.new_id(),
+                    "tasks/cancel",
+                    params,
+                ));
             }
         });
-        tokio::select! {
-            ending = ending => ending.unwrap_or_else(|_| Err(ToolError::failed(SERVER_ENDED))),
-            () = call.cancelled() => Err(ToolError::cancelled()),
-        }
+        ending.await.map_err(|_| Failure::Closed.into_tool_error())?
     }
 
-    /// The message with the task's state under `key` made fit for the client.
-    pub(super) async fn task_state<'a>(
-        &self,
-        message: &Message<'a>,
-        key: &str,
-    ) -> Result<Cow<'a, str>, String> {
-        let Some(Ok(state)) = message.fields.get(key).map(Message::parse) else {
-            return Ok(message.text.into());
-        };
-        let has = |key| state.fields.get(key).is_some_and(|json| json != "null");
-        if !has("result") && !has("error") {
-            self.state.lock().tasks.note_status(&state.fields);
-            return self.redacted(message, key);
+    /// Makes a message that carries a task's state fit for the client.
+    pub(super) async fn task_state(&self, message: &mut Message) -> Result<(), String> {
+        let (state, holder) = (message.fields(), Message::parse(message.body()));
+        if state.present("result").or(state.present("error")).is_none() {
+            self.state.lock().tasks.note_status(&state);
+        } else {
+            let id = state.string("taskId").unwrap_or_default();
+            let holder = self.task_result(&id, holder.map_err(|error| error.to_string())?).await?;
+            message.set_body(holder.into());
         }
-        let id = state.fields.string("taskId").unwrap_or_default();
-        let revised = raw::splice(message.text, state.text, &self.task_result(&id, &state).await?);
-        let revised = Message::parse(&revised).map_err(|error| error.to_string())?;
-        if state.fields.get("statusMessage").is_none() {
-            return Ok(revised.text.to_owned().into());
-        }
-        Ok(self.redacted(&revised, key)?.into_owned().into())
+        self.redact(message)
     }
 
     /// Ends the task's call, and gives the result as the client may have it. The client can fetch it
     /// any number of times, so that copy passes the output layers by itself.
-    pub(super) async fn task_result(
-        &self,
-        id: &str,
-        holder: &Message<'_>,
-    ) -> Result<String, String> {
+    pub(super) async fn task_result(&self, id: &str, holder: Message) -> Result<Message, String> {
         let reply = self.read_reply(holder)?;
         let schema = self.state.lock().tasks.0.get_mut(id).and_then(|task| {
             task.end(Some(reply.result.clone()));
@@ -138,8 +121,7 @@ impl Session {
         let result = reply.result.clone();
         let layers = self.settings.output_layer.layer(tool_fn(|_| async { result }));
         let unrecorded = ObserveLayer::new(Events::new(self.redactor.clone())).layer(layers);
-        let result =
-            Next::new(unrecorded).run(self.stamp(ToolCall::new("task", Value::Null))).await;
-        Ok(Reply::revise(reply, result, schema.as_deref()))
+        let call = self.describe(ToolCall::new("task", Value::Null));
+        Ok(reply.revise(Next::new(unrecorded).run(call).await, schema.as_deref()))
     }
 }

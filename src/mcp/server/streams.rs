@@ -13,10 +13,10 @@ use tokio::time::timeout;
 
 use crate::mcp::jsonrpc::{self, Code, Envelope, Outline};
 use crate::mcp::too_long;
-use crate::mcp::transport::{Outbox, Received, TO_FINISH, lines};
+use crate::mcp::transport::{Outbox, TO_FINISH, lines};
 
 pub(super) struct Streams {
-    incoming: BoxStream<'static, Received>,
+    incoming: BoxStream<'static, lines::Line>,
     outbox: Arc<Outbox>,
 }
 
@@ -51,15 +51,14 @@ impl Transport<RoleServer> for Streams {
         while !self.outbox.has_overflowed() {
             self.outbox.room().await;
             let (outline, problem) = match self.incoming.next().await? {
-                Received::Line(line) => {
+                Ok(line) => {
                     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
                     match serde_json::from_slice(line) {
                         Ok(message) => return Some(message),
                         Err(_) => (Outline::of(line), "the request cannot be read".into()),
                     }
                 }
-                Received::TooLong(outline) => (outline, too_long()),
-                Received::Failed(..) | Received::Problem(_) => continue,
+                Err(outline) => (outline, too_long()),
             };
             if let Some(Envelope::Request(id)) = outline.envelope() {
                 self.outbox.send(jsonrpc::error(Some(&id), Code::InvalidRequest, &problem));

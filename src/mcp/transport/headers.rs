@@ -27,13 +27,12 @@ impl Headers {
     }
 
     /// Takes note of the response to a request of `method`.
-    pub(super) fn learn(&mut self, method: &str, response: &Message<'_>) {
-        let result = || response.fields.get("result").and_then(|json| raw::approximate(json).ok());
+    pub(super) fn learn(&mut self, method: &str, response: &Message) {
         match method {
             "initialize" => {
-                self.version = response.fields.object("result").string("protocolVersion");
+                self.version = response.fields().string("protocolVersion");
             }
-            "tools/list" if let Some(result) = result() => {
+            "tools/list" if let Ok(result) = raw::approximate(response.body()) => {
                 for tool in result["tools"].as_array().into_iter().flatten() {
                     let mut found = Vec::new();
                     find_annotated(&tool["inputSchema"], "", &mut found);
@@ -52,8 +51,8 @@ impl Headers {
         headers
     }
 
-    pub(super) fn of(&mut self, message: &Message<'_>) -> HeaderMap {
-        let (params, method) = (message.params(), message.method.as_deref().unwrap_or_default());
+    pub(super) fn of(&mut self, message: &Message) -> HeaderMap {
+        let (params, method) = (message.fields(), message.method.as_deref().unwrap_or_default());
         if method == "initialize" {
             *self = Self::default();
         } else if let Some(version) = params.object("_meta").string(VERSION_KEY) {

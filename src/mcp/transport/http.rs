@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use super::headers::{Headers, SESSION};
 use super::{Outbox, Received, TO_FINISH, TO_OBEY, text_of};
 use crate::CancellationToken;
-use crate::mcp::jsonrpc::{self, CANCELLED, Frame, Id, Message};
+use crate::mcp::jsonrpc::{Body, Envelope, Frame, Id, Message};
 use crate::mcp::{MAX_MESSAGE_BYTES, too_long};
 use crate::util::text::quoted;
 
@@ -93,11 +93,11 @@ impl Http {
     async fn run(self: Arc<Self>, outbox: Arc<Outbox>) {
         let (mut posts, mut listener) = (JoinSet::new(), JoinSet::new());
         let mut requests = HashMap::<Id, AbortHandle>::new();
-        while let Some(Some(text)) = self.expired.run_until_cancelled(outbox.next()).await {
+        while let Some(Some(line)) = self.expired.run_until_cancelled(outbox.next()).await {
             if std::iter::from_fn(|| posts.try_join_next()).count() > 0 {
                 requests.retain(|_, post| !post.is_finished());
             }
-            let (request, exchange, cancelled) = self.prepare(text);
+            let (request, exchange, cancelled) = self.prepare(text_of(line));
             let (id, method) = (exchange.unanswered.first().cloned(), exchange.method.clone());
             let post = self.clone().post(request, exchange);
             // What follows `initialize` needs the session's id, which comes with the response.
@@ -131,21 +131,21 @@ impl Http {
     /// The POST that carries `text`, what it waits for, and the request that it cancels.
     fn prepare(&self, text: String) -> (RequestBuilder, Exchange, Option<Id>) {
         let (mut exchange, mut cancelled) = (Exchange::default(), None);
-        let (headers, messages) = match Message::parse(&text) {
-            Ok(message) => {
+        let frame = Frame::parse(text).unwrap_or_default();
+        let headers = match frame.single() {
+            Some(message) => {
                 exchange.method = message.method.clone().unwrap_or_default();
-                if exchange.method == CANCELLED {
-                    cancelled = message.params().get("requestId").and_then(Id::parse);
-                }
-                (self.headers.lock().of(&message), vec![message])
+                cancelled = message.cancelled_id();
+                self.headers.lock().of(message)
             }
-            Err(_) => (self.headers.lock().of_session(), Frame::parse(&text).into_messages()),
+            None => self.headers.lock().of_session(),
         };
-        exchange.unanswered = messages.into_iter().filter_map(|it| it.method.and(it.id)).collect();
+        let requests = frame.messages.iter().filter(|message| message.method.is_some());
+        exchange.unanswered = requests.filter_map(|request| request.id.clone()).collect();
         let request = (self.client.post(self.url.clone()).headers(headers))
             .header(ACCEPT, "application/json, text/event-stream")
             .header(CONTENT_TYPE, "application/json");
-        (request.body(text), exchange, cancelled)
+        (request.body(frame.into_line().unwrap_or_default()), exchange, cancelled)
     }
 
     async fn post(self: Arc<Self>, request: RequestBuilder, mut exchange: Exchange) {
@@ -164,12 +164,15 @@ impl Http {
                 if outcome.is_ok() && exchange.last_event != before { 0 } else { in_vain + 1 };
         }
         match outcome {
-            Err(fault) if !is_request => self.emit(Received::Problem(fault.text)).await,
+            Err(Fault { text, .. }) if !is_request => {
+                let problem = format!("the server did not take a message: {text}");
+                self.emit(Received::Lost(None, problem)).await;
+            }
             outcome => {
                 let problem = outcome.err().map(|fault| fault.text);
                 let problem = problem.unwrap_or("the server sent no response".into());
                 for id in exchange.unanswered {
-                    self.emit(Received::Failed(id, problem.clone())).await;
+                    self.emit(Received::Lost(Some(Envelope::Response(id)), problem.clone())).await;
                 }
             }
         }
@@ -219,12 +222,12 @@ impl Http {
         if status == StatusCode::NOT_FOUND && is_post && self.headers.lock().session.is_some() {
             self.expired.cancel();
             text.push_str(", so it has ended the session");
-        } else if let (Frame::Single(refusal), [id]) = (Frame::parse(&body), &*exchange.unanswered)
-            && refusal.fields.get("error").is_some()
+        } else if let (Ok(refusal), [id]) = (Message::parse(&body), &*exchange.unanswered)
+            && refusal.is_protocol()
+            && refusal.kind == Body::Error
         {
             // It often has no id, since it was refused before it was read.
-            let refusal = jsonrpc::with_id(refusal.text, id);
-            self.deliver(refusal, exchange).await;
+            self.deliver(refusal.with_id(id).into(), exchange).await;
         }
         Err(Fault { text, is_refusal: !status.is_server_error() })
     }
@@ -264,11 +267,14 @@ impl Http {
         if text.contains('\n') || text.contains('\r') {
             text = text.trim().replace(['\n', '\r'], " ");
         }
-        for response in Frame::parse(&text).into_messages().iter().filter(|it| it.is_response()) {
-            exchange.unanswered.retain(|id| Some(id) != response.id.as_ref());
-            self.headers.lock().learn(&exchange.method, response);
+        let received = Received::of_text(text);
+        if let Received::Frame(frame) = &received {
+            for response in frame.messages.iter().filter(|message| message.is_response()) {
+                exchange.unanswered.retain(|id| Some(id) != response.id.as_ref());
+                self.headers.lock().learn(&exchange.method, response);
+            }
         }
-        self.emit(Received::Line(text.into())).await;
+        self.emit(received).await;
     }
 
     async fn emit(&self, received: Received) {

@@ -3,24 +3,26 @@
 use futures_util::{Stream, stream};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::Received;
 use crate::mcp::MAX_MESSAGE_BYTES;
 use crate::mcp::jsonrpc::Outline;
 
 const CHUNK: usize = 256 << 10;
 
+/// A line without its line feed, or the outline of one that is too long.
+pub(crate) type Line = Result<Vec<u8>, Outline>;
+
 /// Ends with the input, or once that cannot be read.
-pub(crate) fn read<R: AsyncRead + Unpin>(input: R) -> impl Stream<Item = Received> {
+pub(crate) fn read<R: AsyncRead + Unpin>(input: R) -> impl Stream<Item = Line> {
     stream::unfold(BufReader::with_capacity(CHUNK, input), |mut input| async move {
         Some((next(&mut input).await?, input))
     })
 }
 
-async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Received> {
+async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Line> {
     let mut line = up_to(input, MAX_MESSAGE_BYTES + 1).await?;
     line.pop_if(|last| *last == b'\n');
     if line.len() <= MAX_MESSAGE_BYTES {
-        return Some(Received::Line(line));
+        return Some(Ok(line));
     }
     let mut outline = Outline::of(&line);
     drop(line);
@@ -30,7 +32,7 @@ async fn next(input: &mut BufReader<impl AsyncRead + Unpin>) -> Option<Received>
             break;
         }
     }
-    Some(Received::TooLong(outline))
+    Some(Err(outline))
 }
 
 async fn up_to(input: &mut BufReader<impl AsyncRead + Unpin>, limit: usize) -> Option<Vec<u8>> {

@@ -4,43 +4,69 @@ mod headers;
 mod http;
 pub(crate) mod lines;
 mod outbox;
-mod process;
 pub(crate) mod stdio;
 
 use std::io;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::StreamExt;
-use futures_util::future::{BoxFuture, FutureExt, Shared};
+use futures_util::future::{BoxFuture, FutureExt, Shared, join};
 use futures_util::stream::BoxStream;
 use tokio::process::ChildStderr;
 use tokio::time::timeout;
 
 pub(crate) use self::outbox::Outbox;
-use self::process::{Launcher, Process};
-pub(crate) use self::process::{TO_FINISH, TO_OBEY};
-use super::jsonrpc::{Id, Outline};
+use super::jsonrpc::{Envelope, Frame, Outline};
+use super::{too_long, withheld};
+use crate::util::process::{Group, Launcher};
+use crate::util::text::quoted;
 
-/// What comes from a peer.
+/// How long a server has to finish once its input is closed.
+pub(crate) const TO_FINISH: Duration = Duration::from_secs(2);
+
+/// How long it has after TERM. Less than clients wait between their own TERM and KILL.
+pub(crate) const TO_OBEY: Duration = Duration::from_millis(750);
+
+/// What comes from a server.
 pub(crate) enum Received {
-    /// Without its line feed.
-    Line(Vec<u8>),
-    TooLong(Outline),
-    /// This request will get no response, for this reason.
-    Failed(Id, String),
-    /// A fault that nobody waits on.
-    Problem(String),
+    Frame(Frame),
+    /// Who will get no message, if anyone waits, and why.
+    Lost(Option<Envelope>, String),
+    /// Output that is no message, such as a banner or a log.
+    Text(String),
+}
+
+impl Received {
+    fn of_line(line: lines::Line) -> Self {
+        match line {
+            Ok(line) => Self::of_text(text_of(line)),
+            Err(outline) => Self::Lost(outline.envelope(), withheld(&too_long())),
+        }
+    }
+
+    /// Only a whole line counts, since an object after other text may be quoted from a user's data.
+    fn of_text(text: String) -> Self {
+        match Frame::parse(text) {
+            Ok(frame) if frame.is_protocol() => Self::Frame(frame),
+            Ok(frame) => Self::Text(frame.into_line().unwrap_or_default()),
+            Err((text, _)) => match Outline::of(text.as_bytes()).envelope() {
+                None => Self::Text(text),
+                waiting => Self::Lost(waiting, withheld("it is not valid JSON")),
+            },
+        }
+    }
 }
 
 /// The text of a server's line. Bytes that are not UTF-8 are replaced.
-pub(crate) fn text_of(line: Vec<u8>) -> String {
+fn text_of(line: Vec<u8>) -> String {
     String::from_utf8(line).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into())
 }
 
 /// Where a server is.
 pub(crate) enum Endpoint {
-    Stdio(Box<Launcher>),
+    Stdio { program: String, launcher: Box<Launcher> },
     Http { url: String, headers: Vec<(String, String)> },
 }
 
@@ -54,17 +80,36 @@ pub(crate) struct Transport {
 }
 
 impl Endpoint {
-    pub(crate) fn stdio(command: tokio::process::Command) -> Self {
-        Self::Stdio(Box::new(Launcher::new(command)))
+    pub(crate) fn stdio(mut command: tokio::process::Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        let program = quoted(&command.as_std().get_program().to_string_lossy());
+        Self::Stdio { program, launcher: Box::new(Launcher::new(command)) }
+    }
+
+    /// Each header's value, and the credential in one such as `Bearer TOKEN`.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let Self::Http { headers, .. } = self else { return Vec::new() };
+        let values = headers.iter().map(|(_, value)| value.trim());
+        let tokens = values.clone().filter_map(|value| Some(value.split_once(' ')?.1.trim()));
+        values.chain(tokens).map(str::to_owned).collect()
     }
 
     pub(crate) fn open(&mut self) -> io::Result<Transport> {
         let outbox = Arc::<Outbox>::default();
         let (sending, incoming, stderr, process) = match self {
-            Self::Stdio(launcher) => {
-                let (process, pipes) = launcher.spawn()?;
-                let sending = tokio::spawn(outbox.clone().drain_into(pipes.stdin));
-                (sending, lines::read(pipes.stdout).boxed(), pipes.stderr, Some(process))
+            Self::Stdio { program, launcher } => {
+                let mut process = launcher.spawn().map_err(|error| {
+                    io::Error::new(
+                        error.kind(),
+                        format!("cannot start the server {program}: {error}"),
+                    )
+                })?;
+                let child = process.leader();
+                let (stdin, stdout) =
+                    child.stdin().take().zip(child.stdout().take()).expect("both are piped");
+                let sending = tokio::spawn(outbox.clone().drain_into(stdin));
+                let incoming = lines::read(stdout).map(Received::of_line).boxed();
+                (sending, incoming, child.stderr().take(), Some(process))
             }
             Self::Http { url, headers } => {
                 let (sending, incoming) = http::open(url, headers, outbox.clone())?;
@@ -81,7 +126,7 @@ impl Endpoint {
 pub(crate) struct Remote {
     outbox: Arc<Outbox>,
     sending: Shared<BoxFuture<'static, ()>>,
-    process: Option<Process>,
+    process: Option<Group>,
 }
 
 impl Remote {
@@ -90,7 +135,7 @@ impl Remote {
         let sending = self.sending.clone();
         match &mut self.process {
             Some(process) => tokio::select! {
-                _ = process.exited() => {}
+                _ = process.wait() => {}
                 () = sending => {}
             },
             None => sending.await,
@@ -111,9 +156,19 @@ impl Remote {
         };
         tokio::select! {
             () = stop => {}
-            _ = timeout(TO_FINISH, process.exited()) => {}
+            _ = timeout(TO_FINISH, process.wait()) => {}
         }
-        process.end(reading).await
+        // Signals fail only where nothing is left to end.
+        #[cfg(unix)]
+        {
+            const SIGTERM: i32 = 15;
+            let _ = process.leader().signal(SIGTERM);
+        }
+        if let Ok((status, ())) = timeout(TO_OBEY, join(process.wait(), reading)).await {
+            return status.ok();
+        }
+        let _ = process.leader().start_kill();
+        timeout(TO_OBEY, process.wait()).await.ok()?.ok()
     }
 }
 

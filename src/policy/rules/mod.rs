@@ -72,6 +72,12 @@ pub struct Rules {
     only_refuses: bool,
 }
 
+/// The extension of a call that the default does not apply to: it is allowed unless a rule objects.
+/// It serves the proxy, for resources that are no files.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug)]
+pub struct OnlyRules;
+
 /// Whether a deny or ask rule matches, from no to yes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {

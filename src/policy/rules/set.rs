@@ -8,7 +8,7 @@ use super::compiled::Compiled;
 use super::index::ToolIndex;
 use super::path::Folders;
 use super::subject::Subject;
-use super::{Aliases, DEFAULT, allow};
+use super::{Aliases, DEFAULT, OnlyRules, allow};
 use crate::policy::{Decision, Effect};
 use crate::{Principal, ToolCall, ToolSpec};
 
@@ -56,6 +56,7 @@ impl RuleSet {
         if let Err(fault) = call.check_input() {
             return Decision::deny(fault.to_string()).with_rule("invalid input");
         }
+        let default = if call.extension::<OnlyRules>().is_some() { Effect::Allow } else { default };
         let mut now = Subject::new(call, call.input(), &self.folders);
         let mut refusal = objection(rules, Effect::Deny, &mut now);
         if !std::ptr::eq(call.input(), call.original_input()) {

@@ -7,13 +7,7 @@ use crate::{eventually, is_running};
 pub(super) fn start(folder: &Path, script: &str) -> (Child, End) {
     let listed = response(0, json!({ "tools": [] }));
     let script = format!("read list; echo '{listed}'; {script}");
-    let mut command = proxy_command(folder, CONFIG, &["sh", "-c", &script]);
-    let mut proxy = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut proxy = spawn(proxy_command(folder, CONFIG, &["sh", "-c", &script]));
     let mut client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
     client.send(request(0, "tools/list", json!({})));
     assert_eq!(client.json(), listed);
@@ -127,13 +121,7 @@ fn a_flood_on_standard_error_stops_nothing_though_nobody_reads_it() {
 
 fn run(config: &str, server: &[&str]) -> (Output, TempDir) {
     let folder = tempfile::tempdir().unwrap();
-    let mut command = proxy_command(folder.path(), config, server);
-    let mut proxy = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut proxy = spawn(proxy_command(folder.path(), config, server));
     let _still_open = proxy.stdin.take();
     (proxy.wait_with_output().unwrap(), folder)
 }

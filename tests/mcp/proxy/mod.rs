@@ -73,6 +73,10 @@ fn proxy_with_flags(
     command
 }
 
+fn spawn(mut command: Command) -> Child {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
 fn journal(folder: &Path) -> Vec<Value> {
     fs::read_to_string(folder.join("journal.jsonl"))
         .unwrap()
@@ -159,13 +163,7 @@ impl Rig {
     fn unlisted(folder: TempDir, config: &str, flags: &[&str]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let bridge = fixture::words(&format!("bridge {}", listener.local_addr().unwrap().port()));
-        let mut command = proxy_with_flags(folder.path(), config, flags, &bridge);
-        let mut proxy = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let mut proxy = spawn(proxy_with_flags(folder.path(), config, flags, &bridge));
         let (sender, accepted) = channel();
         thread::spawn(move || sender.send(listener.accept().unwrap().0));
         let socket = accepted.recv_timeout(PATIENCE).expect("the proxy starts its server");

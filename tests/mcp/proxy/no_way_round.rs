@@ -31,6 +31,7 @@ fn a_call_that_could_be_read_in_two_ways_is_refused() {
         format!(r#""method":"tools/call","method":"ping","params":{{{write}}}"#),
         format!(r#""method":"ping","\u006dethod":"tools/call","params":{{{write}}}"#),
         format!(r#""method":"ping","Method":"tools/call","params":{{{write}}}"#),
+        format!(r#""method":"tools/call","params":{{{write}}},"result":{{}}"#),
         format!(r#""METHOD":"tools/call","params":{{{write}}}"#),
         format!(r#""method":["tools/call"],"params":{{{write}}}"#),
         format!(r#""method":"Tools/Call\u0000","params":{{{write}}}"#),

@@ -46,7 +46,7 @@ impl Shared {
 #[track_caller]
 fn assert_parks(rig: &mut Rig, call: impl ToString) {
     rig.client.send(call);
-    assert_tool_error(&rig.client.json(), "answers with the command `tower-tool approvals`");
+    assert_tool_error(&rig.client.json(), "the user runs: tower-tool approvals approve ");
     rig.assert_quiet();
 }
 

@@ -103,7 +103,8 @@ fn pin_writes_what_the_proxy_then_takes_and_keeps_other_servers() {
 #[test]
 fn without_usable_pins_the_proxy_does_not_start_and_a_damaged_file_is_not_overwritten() {
     let newer = VERSION_1.replace(r#""version": 1"#, r#""version": 2"#);
-    for (file, cause) in [(None, "tower-tool pin"), (Some("{"), "line 1"), (Some(&newer), "not 2")]
+    for (file, cause) in
+        [(None, "tower-tool pin"), (Some("{"), "not valid JSON"), (Some(&newer), "not 2")]
     {
         let folder = tempfile::tempdir().unwrap();
         let (folder, lock) = (folder.path(), folder.path().join("tools.lock"));
@@ -117,4 +118,27 @@ fn without_usable_pins_the_proxy_does_not_start_and_a_damaged_file_is_not_overwr
             assert_eq!(fs::read_to_string(lock).unwrap(), file);
         }
     }
+}
+
+#[test]
+fn simulate_finds_no_change_in_a_refusal_by_a_pin_or_in_the_reads_of_resources() {
+    let mut rig = pinned(VERSION_1);
+    rig.list(json!([tool("new", &[])]));
+    rig.client.send(call(1, "new", json!({})));
+    assert_tool_error(&rig.client.json(), "is new");
+    rig.passes_up(request(2, "resources/read", json!({ "uri": "db://tables/users" })));
+    rig.passes_down(response(2, json!({ "contents": [] })));
+    let folder = tempfile::tempdir().unwrap();
+    let lines: Vec<_> = rig.finish().iter().map(|line| format!("{line}\n")).collect();
+    fs::write(folder.path().join("journal.jsonl"), lines.concat()).unwrap();
+    fs::write(folder.path().join("tower-tool.toml"), config()).unwrap();
+    let mut simulate = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+    simulate.current_dir(folder.path()).args([
+        "simulate",
+        "--config",
+        "tower-tool.toml",
+        "journal.jsonl",
+    ]);
+    let output = simulate.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
 }

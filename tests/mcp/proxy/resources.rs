@@ -117,3 +117,12 @@ fn prompts_logs_progress_sampling_and_errors_are_redacted() {
         assert_eq!(rig.client.line(), expected.to_string());
     }
 }
+
+#[test]
+fn a_resource_that_is_no_file_passes_the_other_layers_too() {
+    let mut rig = Rig::with("[permission]\ndefault = 'deny'\n[timeout]\ndefault = '100ms'");
+    rig.passes_up(read("db://tables/users"));
+    assert_eq!(rig.server.json()["method"], "notifications/cancelled");
+    assert!(rig.client.json()["error"].is_object());
+    assert!(format!("{:?}", rig.finish()).contains("timed_out"));
+}

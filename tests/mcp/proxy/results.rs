@@ -107,3 +107,64 @@ fn a_value_that_no_longer_fits_its_schema_becomes_text() {
     assert!(response["result"].get("structuredContent").is_none() && !line.contains(&secret()));
     assert_eq!(parsed(response["result"]["content"][0]["text"].as_str().unwrap())["user"], "ci");
 }
+
+#[test]
+fn a_redacted_text_is_right_however_its_characters_are_spelled() {
+    const PIECES: [(&str, &str); 11] = [
+        ("word ", "word "),
+        ("é€😀", "é€😀"),
+        (r"\n", "\n"),
+        (r#"\""#, "\""),
+        (r"\\", "\\"),
+        (r"\\u0041", r"\u0041"),
+        (r"\/]}:,", "/]}:,"),
+        (r"\u0041\u00e9\u20AC", "Aé€"),
+        (r"\ud83d\ude00", "😀"),
+        (r" ACME-12345678 ", " [REDACTED] "),
+        (r" \u0041CME-12345678 ", " [REDACTED] "),
+    ];
+    let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(9));
+    for _ in 0..300 {
+        let piece =
+            |_| PIECES[if random.u8(..30) == 0 { random.usize(9..11) } else { random.usize(..9) }];
+        let (sent, shown): (String, String) = (0..60).map(piece).unzip();
+        let blocks = format!(r#"[ {{"type":"text", "text" : "{sent}"}} ]"#);
+        let list = [&*sent; 2].map(|text| format!(r#""{text}""#)).join(" , ");
+        let line = rig.relayed(
+            "read",
+            format!(r#"{{"content":{blocks},"structuredContent":{{"a":[{list}]}}}}"#),
+        );
+        let mut expected = text(&shown);
+        expected["structuredContent"] = json!({ "a": [shown, shown] });
+        assert_eq!(parsed(&line)["result"], expected, "{sent}");
+    }
+}
+
+#[test]
+fn text_far_from_a_secret_keeps_its_bytes() {
+    let mut rig = Rig::new();
+    let far = format!(r"\ud83d \u00e9\/{}\udc00", " ".repeat(200));
+    let result = |key: &str| {
+        format!(
+            r#"{{"content":[{{"type":"text","text":"{far}{0}{key}{0}{far}"}}]}}"#,
+            " ".repeat(100)
+        )
+    };
+    let expected = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{}}}"#, result("[REDACTED]"));
+    assert_eq!(rig.relayed("read", result("ACME-12345678")), expected);
+}
+
+#[test]
+fn a_repeated_key_or_an_error_beside_a_result_hides_no_secret() {
+    let mut rig = Rig::new();
+    let key = secret();
+    for result in [
+        format!(r#"{{"content":[{{"type":"text","text":"{key}","text":"{key}"}}]}}"#),
+        format!(r#"{{"content":[],"structuredContent":{{"a":"{key}","a":"{key}"}}}}"#),
+        format!(r#"{0},"result":{0}"#, text(&key)),
+        format!(r#"{},"error":{{"code":1,"message":"no"}}"#, text(&key)),
+    ] {
+        let line = rig.relayed("read", result);
+        assert!(!line.contains(&key) && parsed(&line)["id"] == 1, "{line}");
+    }
+}

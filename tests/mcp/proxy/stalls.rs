@@ -23,8 +23,7 @@ fn a_server_that_stops_reading_holds_up_neither_refusals_nor_the_end() {
 fn flooded(folder: &Path, count: usize) -> Child {
     fs::write(folder.join("megabyte"), format!("{}\n", megabyte())).unwrap();
     let script = format!("for n in $(seq {count}); do cat megabyte; done; touch sent; cat > got");
-    let mut command = proxy_command(folder, CONFIG, &["sh", "-c", &script]);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    spawn(proxy_command(folder, CONFIG, &["sh", "-c", &script]))
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, t
 
 use super::Args;
 use super::record::Recorder;
+use crate::flags::config_flags;
 
 pub async fn judge(
     args: &Args,
@@ -67,11 +68,8 @@ pub async fn judge(
         }
         Err(error) => event.refuse(&match error.approval_id() {
             Some(id) => {
-                let (config, root) = (quoted(&args.config), quoted(&args.root()));
-                format!(
-                    "{error}\nTo approve it, the user runs: tower-tool approvals approve {id} \
-                     --config {config} --root {root}"
-                )
+                let flags = config_flags(&args.config, &args.root());
+                format!("{error}\nTo approve it, the user runs: tower-tool approvals approve {id} {flags}")
             }
             None => error.to_string(),
         }),
@@ -95,10 +93,6 @@ fn rewrite_guard(event: HookEvent) -> impl Policy {
         Ok(_) => Decision::allow(),
         Err(why) => Decision::deny(why.to_string()),
     }
-}
-
-fn quoted(path: &Path) -> String {
-    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into()
 }
 
 fn cannot_route(call: &ToolCall) -> ToolError {

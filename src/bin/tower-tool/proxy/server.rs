@@ -1,10 +1,10 @@
 //! The flags that say which MCP server is meant.
 
 use std::ffi::OsString;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use tower_tool::mcp::proxy::Server;
+use tower_tool::mcp::McpClient;
 
 #[derive(Debug, clap::Args)]
 pub struct ServerFlags {
@@ -23,14 +23,17 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
-    pub fn server(&self) -> anyhow::Result<Server> {
-        let Some(url) = self.url.clone() else {
+    /// A child process gets `stderr` as its standard error.
+    pub fn server(&self, stderr: Stdio) -> anyhow::Result<McpClient> {
+        let name = self.name.clone().unwrap_or_default();
+        let Some(url) = &self.url else {
             let mut command = Command::new(&self.command[0]);
-            command.args(&self.command[1..]);
-            return Ok(Server::Command(command));
+            command.args(&self.command[1..]).stderr(stderr);
+            return Ok(McpClient::stdio(name, command));
         };
-        let headers = self.header_env.iter().map(|flag| header(flag));
-        Ok(Server::Http { url, headers: headers.collect::<Result<_, _>>()? })
+        self.header_env.iter().try_fold(McpClient::http(name, url), |server, flag| {
+            header(flag).map(|(name, value)| server.header(name, value))
+        })
     }
 
     /// What tells this server from others, if it has no name.
