@@ -199,8 +199,9 @@ impl ToolError {
         self
     }
 
-    /// What `Display` adds to the text of [`output`](Self::output): a line which says that the effect
-    /// may have happened, if the call was cut short after its tool had started. Otherwise empty.
+    /// The line which says that the effect may have happened, if the call was cut short after its
+    /// tool had started. Otherwise it is empty. `Display` adds it to the text of
+    /// [`output`](Self::output).
     pub fn suffix(&self) -> &'static str {
         use ErrorKind::{Cancelled, Failed, InterceptorFailed, Panicked, TimedOut};
         let cut_short = match self.kind() {

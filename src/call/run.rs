@@ -89,7 +89,10 @@ impl ToolCall {
         events.announce_call_event(event, session, depth, wakers, || (self.event_ids(), data()));
     }
 
-    /// Corrects [`ToolError::started`] from the call's record, where a toolbox keeps one.
+    /// Completes an error that a layer has made, with what this call's record knows.
+    ///
+    /// It corrects [`ToolError::started`] if a toolbox has the call, and it has the error's `Debug`
+    /// redacted by the call's redactor. A timeout also gets the output that the tool has reported.
     pub fn stamp(&self, error: ToolError) -> ToolError {
         match self.record() {
             Some(record) => self.with_output_if_timed_out(self.hide_secrets(record.stamp(error))),
@@ -147,7 +150,7 @@ impl ToolCall {
         })
     }
 
-    /// Ends the run: stamps the result from the record, announces it and attaches the trail. If
+    /// Ends the run: completes the result from the record, announces it and attaches the trail. If
     /// the run was aborted, it gives the result of that.
     #[inline]
     pub(crate) fn end(&self, result: ToolResult, wakers: &mut Wakers) -> ToolResult {

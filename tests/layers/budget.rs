@@ -198,7 +198,10 @@ async fn a_rate_of_costs_names_a_wait_that_is_enough() {
         run(3).await.unwrap();
         sleep(10 * SECOND).await;
     }
-    assert_eq!(text(&run(5).await), "The limit of 10 in 60s is reached. Wait 40s, then try again.");
+    assert_eq!(
+        text(&run(5).await),
+        "The call costs 5, which is more than is left of 10 in 60s. Wait 40s, then try again."
+    );
     assert!(text(&run(11).await).starts_with("The call costs 11, which is more than is left of"));
     sleep(40 * SECOND).await;
     assert_eq!((kind(&run(7).await), kind(&run(1).await)), (None, Some(ErrorKind::Overloaded)));

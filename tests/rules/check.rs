@@ -166,3 +166,15 @@ fn each_command_says_that_enforcement_is_off() {
         assert!(printed(output).starts_with(start), "{name}");
     }
 }
+
+#[test]
+fn a_reader_that_leaves_early_changes_no_exit_status() {
+    let project = Project::new();
+    let config = "[permission]\ndefault = 'deny'\n[[test]]\ntool = 't'\nexpect = 'allow'";
+    for (name, arguments, status) in [("check", &["t", "{}"][..], 0), ("test", &[], 1)] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output =
+            subcommand(name, &project, config).args(arguments).stdout(closed).output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(status), &b""[..]), "{name}");
+    }
+}

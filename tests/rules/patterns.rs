@@ -28,6 +28,7 @@ fn a_deny_pattern_is_read_widely() {
     for (pattern, denied, passed) in [
         ("git push", &["git push", "git push origin main"][..], &["git stash push", "git"][..]),
         ("git push:*", &["git push", "git push origin"], &["git pull"]),
+        ("git push * *:*", &["git push origin a:main"], &["git push origin feature/login"]),
         ("git push **", &["git push", "git push a b"], &["git pull"]),
         ("git push --force", &["git push -f", "git push -uf a"], &["git push --follow-tags"]),
         ("git -C prod push", &["git -C prod push"], &["git -C dev push"]),

@@ -11,6 +11,7 @@ use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
 
 use crate::flags::{login_name, plain};
+use crate::output::Output;
 
 /// List and answer the questions that are parked in the store
 ///
@@ -93,12 +94,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let done = tokio.block_on(act(args.action, &store));
     tokio.block_on(store.close());
-    // A reader such as `head` may leave before the end.
-    let is_cut_off = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    match done {
-        Err(error) if !error.downcast_ref().is_some_and(is_cut_off) => Err(error),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    done.map(|()| ExitCode::SUCCESS)
 }
 
 async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
@@ -116,7 +112,7 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
         }
         Action::Withdraw { id } => approvals.withdraw(id.trim()).await?,
     };
-    Ok(show(&approval, &mut io::stdout().lock())?)
+    Ok(show(&approval, &mut Output::lock())?)
 }
 
 impl Reply {
@@ -137,7 +133,7 @@ impl List {
         }
         let found = if self.all { approvals.all().await? } else { approvals.pending().await? };
 
-        let mut out = io::BufWriter::new(io::stdout().lock());
+        let mut out = io::BufWriter::new(Output::lock());
         if self.json {
             writeln!(out, "{}", serde_json::to_string(&found)?)?;
         } else if found.is_empty() {

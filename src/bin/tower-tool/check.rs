@@ -14,6 +14,7 @@ use tower_tool::{Tool, ToolCall};
 
 use crate::flags::{ConfigFlags, PrincipalFlags, plain};
 use crate::hook::agent_parser;
+use crate::output::Output;
 
 /// Explain what the rules say about a call, without running anything
 ///
@@ -81,7 +82,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let explanation = config.rules().explain(&call);
     let answer = Answer::new(&call, &explanation);
 
-    let mut out = io::stdout().lock();
+    let mut out = Output::lock();
     if args.json {
         writeln!(out, "{}", serde_json::to_string(&answer)?)?;
     } else {

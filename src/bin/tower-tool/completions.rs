@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::print;
+use crate::output::print;
 
 /// Print a script with which a shell completes this command
 ///

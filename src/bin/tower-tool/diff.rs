@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use tower_tool::journal::Comparison;
 
 use crate::journals::open;
-use crate::report::{Options, print};
+use crate::output::print;
+use crate::report::Options;
 
 /// Set two runs side by side.
 #[derive(Debug, clap::Args)]

@@ -16,6 +16,7 @@ use tower_tool::config::Config;
 use self::import::Import;
 use self::register::Registration;
 use crate::hook::agent_parser;
+use crate::output::Output;
 
 const POLICY: &str = "tower-tool.toml";
 const STARTER: &str = include_str!("init/starter.toml");
@@ -54,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let registrations = args.agent.iter().map(|agent| Registration::prepare(*agent));
     let registrations: Vec<_> = registrations.collect::<Result<_, _>>()?;
 
-    let mut out = io::stdout().lock();
+    let mut out = Output::lock();
     if exists {
         writeln!(out, "Kept {POLICY} as it is.")?;
     } else {

@@ -3,6 +3,7 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::builder::PossibleValuesParser;
 use tower_tool::journal::RecordedCall;
 use tower_tool::policy::Effect;
@@ -10,7 +11,8 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::flags::plain;
 use crate::journals::{JournalFlags, clock};
-use crate::report::{ascii, ended_quietly};
+use crate::output::if_reader_left;
+use crate::report::ascii;
 
 const OUTCOMES: [&str; 14] = [
     "succeeded",
@@ -73,10 +75,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             if is_live { out.flush() } else { Ok(()) }
         };
         if let Err(error) = write() {
-            return ended_quietly(Err(error));
+            return ended(Err(error));
         }
     }
-    ended_quietly(out.flush())
+    ended(out.flush())
 }
 
 /// One row: who did what, how it ended, and who stopped or approved it.
@@ -113,4 +115,10 @@ fn write_row(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
         }
     }
     out.write_all(b"\n")
+}
+
+/// Unlike the other subcommands, this one stops once nobody reads, since it may follow a file.
+fn ended(written: io::Result<()>) -> anyhow::Result<ExitCode> {
+    if_reader_left(written, ()).context("cannot write to standard output")?;
+    Ok(ExitCode::SUCCESS)
 }

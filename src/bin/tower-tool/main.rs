@@ -11,6 +11,7 @@ mod hook;
 mod init;
 mod journals;
 mod log;
+mod output;
 mod pin;
 mod proxy;
 mod report;
@@ -19,7 +20,6 @@ mod signals;
 mod simulate;
 mod test;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -63,12 +63,4 @@ fn main() -> ExitCode {
         eprintln!("tower-tool: {error:#}");
         ExitCode::from(2)
     })
-}
-
-/// Prints the whole answer of a subcommand. A reader such as `head` may leave before its end.
-fn print(answer: &str) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(answer.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

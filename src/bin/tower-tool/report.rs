@@ -14,6 +14,7 @@ use tower_tool::journal::{JournalReader, Report};
 
 use self::html::Page;
 use crate::journals::{JournalFlags, warn, with_progress};
+use crate::output::print;
 
 /// Sum up journals on one screen, or on a page with a timeline
 #[derive(Debug, clap::Args)]
@@ -104,20 +105,6 @@ impl Options {
         } else {
             figures.to_string()
         })
-    }
-}
-
-pub fn print(text: &str) -> anyhow::Result<ExitCode> {
-    ended_quietly(writeln!(io::stdout(), "{text}"))
-}
-
-/// A reader that has had enough, as `head` has, is no fault.
-pub fn ended_quietly(written: io::Result<()>) -> anyhow::Result<ExitCode> {
-    match written {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(error).context("cannot write to standard output")
-        }
-        _ => Ok(ExitCode::SUCCESS),
     }
 }
 

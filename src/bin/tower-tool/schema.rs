@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::print;
+use crate::output::print;
 
 /// A test in `src/config/schema.rs` keeps this equal to what the loader's types give.
 const SCHEMA: &str = include_str!("../../../tower-tool.schema.json");

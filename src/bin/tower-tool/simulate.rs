@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;
 
+use anyhow::Context;
 use tower_tool::config::Config;
 use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
@@ -18,7 +19,8 @@ use tower_tool::{Patterns, Principal};
 use self::findings::{Finding, Findings};
 use crate::flags::ConfigFlags;
 use crate::journals::{JournalFlags, with_progress};
-use crate::report::{ascii, ended_quietly};
+use crate::output::Output;
+use crate::report::ascii;
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);
@@ -70,13 +72,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
 
-    let mut out = BufWriter::new(io::stdout().lock());
+    let mut out = BufWriter::new(Output::lock());
     let written = if args.json {
         writeln!(out, "{}", ascii(&serde_json::to_string_pretty(&findings.summary())?))
     } else {
         findings.summary().write(&mut out)
     };
-    ended_quietly(written.and_then(|()| out.flush()))?;
+    written.and_then(|()| out.flush()).context("cannot write to standard output")?;
     Ok(ExitCode::from(u8::from(findings.has_changes())))
 }
 

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use crate::check::Answer;
 use crate::flags::{ConfigFlags, plain};
+use crate::output::Output;
 
 /// Run the configuration's [[test]] sections, without running any tool
 ///
@@ -17,7 +18,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
-    let (mut out, mut failed) = (io::stdout().lock(), 0);
+    let (mut out, mut failed) = (Output::lock(), 0);
     for test in config.tests() {
         let call = test.call();
         let call = config.clone().with_aliases_of(&call).routed(call);

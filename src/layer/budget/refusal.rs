@@ -18,7 +18,7 @@ impl BudgetLayer {
         match spend {
             Spend::Granted => Ok(()),
             Spend::UsedUp => Err(self.used_up(call, cost)),
-            Spend::Wait(wait) => Err(self.too_fast(call, wait)),
+            Spend::Wait(wait) => Err(self.too_fast(call, cost, wait)),
         }
     }
 
@@ -45,13 +45,15 @@ impl BudgetLayer {
         ToolError::new(ErrorKind::Denied, message)
     }
 
-    fn too_fast(&self, call: &ToolCall, wait: Duration) -> ToolError {
+    fn too_fast(&self, call: &ToolCall, cost: u64, wait: Duration) -> ToolError {
         let (limit, window) = (self.describe_limit(call), self.window.unwrap_or_default());
         let seconds = wait.as_nanos().div_ceil(1_000_000_000);
-        let message = format!(
-            "The limit of {limit} in {window:?} is reached. Wait {seconds}s, then try again."
-        );
-        ToolError::new(ErrorKind::Overloaded, message)
+        let why = if cost > 1 {
+            format!("The call costs {cost}, which is more than is left of {limit} in {window:?}.")
+        } else {
+            format!("The limit of {limit} in {window:?} is reached.")
+        };
+        ToolError::new(ErrorKind::Overloaded, format!("{why} Wait {seconds}s, then try again."))
     }
 }
 

@@ -27,9 +27,13 @@ pub(in super::super) struct Allowing<'a> {
 
 impl CommandPattern {
     /// The patterns that `text` stands for. `git status:*` is how Claude Code spells `git status *`,
-    /// and `npm run test:*` is also meant for the script `test:unit`.
+    /// and `npm run test:*` is also meant for the script `test:unit`. In `*:*` the colon is
+    /// just a colon, since the pattern would otherwise match nearly anything.
     pub(in super::super) fn readings(text: &str) -> Result<Vec<Self>, String> {
-        let stem = text.trim().strip_suffix(":*").filter(|stem| !stem.trim().is_empty());
+        let stem = text
+            .trim()
+            .strip_suffix(":*")
+            .filter(|stem| !stem.trim().is_empty() && !stem.ends_with('*'));
         let with_arguments = stem.map(|stem| Self::new(&format!("{stem} *")));
         [Self::new(text)]
             .into_iter()

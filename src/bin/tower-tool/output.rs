@@ -1,0 +1,41 @@
+//! Standard output, whose reader may leave before the end, as `head` does.
+
+use std::io::{self, StdoutLock, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+/// Discards what nobody reads any more, so that a subcommand finishes its work and keeps its exit
+/// status.
+pub struct Output(StdoutLock<'static>);
+
+impl Output {
+    pub fn lock() -> Self {
+        Self(io::stdout().lock())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if_reader_left(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        if_reader_left(self.0.flush(), ())
+    }
+}
+
+/// Gives `instead` in place of the error that the reader has left.
+pub fn if_reader_left<T>(written: io::Result<T>, instead: T) -> io::Result<T> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(instead),
+        other => other,
+    }
+}
+
+/// Prints the whole answer of a subcommand, which ends with a line break.
+pub fn print(answer: &str) -> anyhow::Result<ExitCode> {
+    writeln!(Output::lock(), "{}", answer.strip_suffix('\n').unwrap_or(answer))
+        .context("cannot write to standard output")?;
+    Ok(ExitCode::SUCCESS)
+}
