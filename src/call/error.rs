@@ -202,7 +202,7 @@ impl ToolError {
     /// The line which says that the effect may have happened, if the call was cut short after its
     /// tool had started. Otherwise it is empty. `Display` adds it to the text of
     /// [`output`](Self::output).
-    pub fn suffix(&self) -> &'static str {
+    pub fn effect_warning(&self) -> &'static str {
         use ErrorKind::{Cancelled, Failed, InterceptorFailed, Panicked, TimedOut};
         let cut_short = match self.kind() {
             TimedOut | Cancelled | Panicked | InterceptorFailed => true,
@@ -215,7 +215,7 @@ impl ToolError {
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.output().to_text(), self.suffix())
+        write!(f, "{}{}", self.output().to_text(), self.effect_warning())
     }
 }
 

@@ -328,7 +328,7 @@ impl ToolCall {
 
     #[cold]
     fn invalid_input(&self, fault: &str) -> ToolError {
-        self.stamp(ToolError::new(ErrorKind::InvalidInput, fault))
+        self.complete_error(ToolError::new(ErrorKind::InvalidInput, fault))
     }
 
     /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that the call has

@@ -38,7 +38,7 @@ impl ToolCall {
                 () = call.cancelled() => Err(ToolError::cancelled()),
                 given = signal.wait() => given,
             };
-            given.map_err(|error| call.stamp(error.with_started(false)))
+            given.map_err(|error| call.complete_error(error.with_started(false)))
         }))
     }
 
@@ -71,7 +71,7 @@ impl ToolCall {
         if let Some(signal) = self.start_signal()
             && let Err(error) = signal.wait().await
         {
-            return self.stamp(error.with_started(false));
+            return self.complete_error(error.with_started(false));
         }
         pending().await
     }

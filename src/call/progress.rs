@@ -21,7 +21,7 @@ impl ToolCall {
     ///
     /// It never waits, and does nothing if nobody listens or the call has ended.
     pub fn report_progress(&self, done: f64, total: Option<f64>, message: &str) {
-        if self.is_progress_heard() {
+        if self.has_progress_listener() {
             self.announce(|| ToolProgress {
                 done: Some(done),
                 total,
@@ -70,7 +70,7 @@ impl ToolCall {
     }
 
     /// Whether anyone listens to `tool.progress` now, for a tool whose reports take work to make.
-    pub fn is_progress_heard(&self) -> bool {
+    pub fn has_progress_listener(&self) -> bool {
         self.observed_by().is_some_and(|it| it.is_heard(ToolProgress::NAME, self.session_id()))
     }
 
@@ -141,7 +141,7 @@ impl Default for PartialOutput {
 
 impl PartialOutput {
     fn push(&mut self, call: &ToolCall, text: &str) {
-        if call.is_progress_heard() {
+        if call.has_progress_listener() {
             self.earn_events();
             let room = self.events_left as usize * STRING_BYTES;
             let (shown, skipped) = text.split_at(text.floor_char_boundary(room));

@@ -364,7 +364,7 @@ impl Record {
         !self.is_tracked(&state) || state.running > 0
     }
 
-    pub(super) fn stamp(&self, error: ToolError) -> ToolError {
+    pub(super) fn complete_error(&self, error: ToolError) -> ToolError {
         self.correct_started(&self.state.lock(), error)
     }
 

@@ -90,7 +90,7 @@ impl Attempt {
     }
 
     /// The tools that a toolbox started for it and that are not declared idempotent.
-    pub fn unsafe_tools(&self) -> Vec<String> {
+    pub fn non_idempotent_tools(&self) -> Vec<String> {
         self.log.0.seen.lock().acted.clone()
     }
 

@@ -93,9 +93,11 @@ impl ToolCall {
     ///
     /// It corrects [`ToolError::started`] if a toolbox has the call, and it has the error's `Debug`
     /// redacted by the call's redactor. A timeout also gets the output that the tool has reported.
-    pub fn stamp(&self, error: ToolError) -> ToolError {
+    pub fn complete_error(&self, error: ToolError) -> ToolError {
         match self.record() {
-            Some(record) => self.with_output_if_timed_out(self.hide_secrets(record.stamp(error))),
+            Some(record) => {
+                self.with_output_if_timed_out(self.hide_secrets(record.complete_error(error)))
+            }
             None => error,
         }
     }
@@ -131,7 +133,7 @@ impl ToolCall {
         self.open_record();
         match self.begin_attempt() {
             Some(scope) => Ok(RunningTool { call: Self { scope, ..self }, has_returned: false }),
-            None => Err(self.stamp(ToolError::cancelled())),
+            None => Err(self.complete_error(ToolError::cancelled())),
         }
     }
 

@@ -133,7 +133,9 @@ impl<S: ToolService> Service<ToolCall> for Audit<S> {
         let mut readied = mem::replace(&mut self.inner, fresh);
         let log = self.log.clone();
         ResponseFuture::deferred(async move {
-            log.record(&call).await.map_err(|error| call.stamp(error.with_started(false)))?;
+            log.record(&call)
+                .await
+                .map_err(|error| call.complete_error(error.with_started(false)))?;
             ResponseFuture::forward(&mut readied, call).await
         })
     }

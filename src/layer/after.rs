@@ -121,7 +121,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
         let call = &*this.call;
-        let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
+        let result = ready!(this.inner.poll(cx)).map_err(|error| call.complete_error(error));
         let started = result.as_ref().err().is_none_or(ToolError::started);
         let (reason, changed) = match unwind::catch(|| (this.f)(call, &result).into_action()) {
             Ok(Action::Pass) => return Poll::Ready(result),
@@ -146,7 +146,7 @@ where
             }
         };
         call.explain_result(reason);
-        Poll::Ready(changed.map_err(|error| call.stamp(error.with_started(started))))
+        Poll::Ready(changed.map_err(|error| call.complete_error(error.with_started(started))))
     }
 }
 

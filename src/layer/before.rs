@@ -114,7 +114,7 @@ impl<S: ToolService, F: Fn(&ToolCall) -> Verdict<Value>> Service<ToolCall> for B
             )
             .with_cause(panic),
         };
-        ResponseFuture::refuse(&mut self.inner, call.stamp(refusal.with_started(false)))
+        ResponseFuture::refuse(&mut self.inner, call.complete_error(refusal.with_started(false)))
     }
 }
 

@@ -102,7 +102,7 @@ async fn run<S: ToolService>(inner: S, limit: Arc<Semaphore>, call: ToolCall) ->
     let mut enclosing = Enclosing::of(&call);
     let place = tokio::select! {
         biased;
-        () = call.cancelled() => return Err(call.stamp(ToolError::cancelled().with_started(false))),
+        () = call.cancelled() => return Err(call.complete_error(ToolError::cancelled().with_started(false))),
         place = enclosing.take_place(limit) => Arc::new(place),
     };
     enclosing.0.push(Arc::downgrade(&place));

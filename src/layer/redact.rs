@@ -145,9 +145,10 @@ impl<S: ToolService> Funnel<S> {
     /// Hands the call on, unless the service has failed or the call would write back a marker.
     pub(super) fn call(&mut self, call: ToolCall, markers: &Markers) -> ResponseFuture<S::Future> {
         match self.unready.take().or_else(|| markers.refusal(&call)) {
-            Some(error) => {
-                ResponseFuture::refuse(&mut self.service, call.stamp(error.with_started(false)))
-            }
+            Some(error) => ResponseFuture::refuse(
+                &mut self.service,
+                call.complete_error(error.with_started(false)),
+            ),
             None => ResponseFuture::forward(&mut self.service, call),
         }
     }
@@ -172,7 +173,7 @@ pub(super) fn redact_result(
             result = Err(error.with_cause(panic).with_started(started));
         }
     }
-    result.map_err(|error| call.stamp(error))
+    result.map_err(|error| call.complete_error(error))
 }
 
 /// Redacts the output, and returns whether that changed anything.

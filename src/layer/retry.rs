@@ -130,7 +130,7 @@ impl RetryLayer {
         let error = loop {
             let error = match result {
                 Ok(output) => return Ok(output),
-                Err(error) => call.stamp(error),
+                Err(error) => call.complete_error(error),
             };
             // Cancel first, so that an attempt which is still queued somewhere cannot start after
             // we have concluded that it never did.
@@ -142,7 +142,7 @@ impl RetryLayer {
                 break last_error.unwrap_or(error);
             }
             let safe = if toolbox_beneath {
-                attempt.unsafe_tools().iter().all(|tool| self.assumes(tool))
+                attempt.non_idempotent_tools().iter().all(|tool| self.assumes(tool))
             } else {
                 // Nothing tells which tool ran, so the name counts only if no layer changed it.
                 let idempotent =
@@ -161,7 +161,7 @@ impl RetryLayer {
             attempt = attempt.again();
             result = ready_then_call(service.clone(), attempt.call().clone()).await;
         };
-        Err(call.stamp(error.with_started(started)))
+        Err(call.complete_error(error.with_started(started)))
     }
 }
 

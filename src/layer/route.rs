@@ -97,10 +97,10 @@ impl RouteLayer {
             }
             // Otherwise the first tool could start late, and run beside its stand-in.
             tried.cancel();
-            let error = call.stamp(error.clone());
+            let error = call.complete_error(error.clone());
             started |= error.started();
             let failed = quoted(tried.call().name());
-            if !error.suffix().is_empty()
+            if !error.effect_warning().is_empty()
                 && !tried.call().spec().is_some_and(ToolSpec::is_idempotent)
             {
                 warnings.push(format!(
@@ -125,7 +125,7 @@ impl RouteLayer {
         }
         result.map_err(|error| {
             let started = started || error.started();
-            call.stamp(error.with_started(started))
+            call.complete_error(error.with_started(started))
         })
     }
 }

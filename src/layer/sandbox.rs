@@ -366,7 +366,7 @@ impl<S: ToolService> Service<ToolCall> for Sandbox<S> {
             match shared.confine(&mut call).await {
                 Ok(()) => ready_then_call(readied, call).await,
                 Err((kind, text)) => {
-                    Err(call.stamp(ToolError::new(kind, text).with_started(false)))
+                    Err(call.complete_error(ToolError::new(kind, text).with_started(false)))
                 }
             }
         })

@@ -97,7 +97,7 @@ impl<F: Future<Output = ToolResult>> Future for SuperviseFuture<F> {
         };
         // Dropping the future runs the user's destructors, which may panic.
         let _ = unwind::catch(|| this.inner.set(None));
-        Poll::Ready(result.map_err(|error| this.scope.call().stamp(error)))
+        Poll::Ready(result.map_err(|error| this.scope.call().complete_error(error)))
     }
 }
 

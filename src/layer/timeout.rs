@@ -166,7 +166,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         this.inner.set(None);
         let message = format!("The call timed out after {:?}.", this.limit);
         let result = outcome.into_result(|| ToolError::new(ErrorKind::TimedOut, message));
-        Poll::Ready(result.map_err(|error| this.scope.call().stamp(error)))
+        Poll::Ready(result.map_err(|error| this.scope.call().complete_error(error)))
     }
 }
 

@@ -82,9 +82,9 @@ pub(super) fn refuse(
         rule: rule.map(Into::into),
         reason: reason.into(),
     });
-    call.stamp(ToolError::new(kind, message).with_started(false))
+    call.complete_error(ToolError::new(kind, message).with_started(false))
 }
 
 pub(super) fn cancelled(call: &ToolCall) -> ToolError {
-    call.stamp(ToolError::cancelled().with_started(false))
+    call.complete_error(ToolError::cancelled().with_started(false))
 }

@@ -29,7 +29,7 @@ where
     let onward = Next::from_fn(|call: ToolCall| {
         let error = match call.extension().map(|Beneath(next)| next.upgrade()) {
             Some(Some(next)) => return next.run(call),
-            Some(None) => call.stamp(ToolError::cancelled()),
+            Some(None) => call.complete_error(ToolError::cancelled()),
             None => ToolError::stray(),
         };
         Box::pin(ready(Err(error)))

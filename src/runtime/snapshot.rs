@@ -133,7 +133,8 @@ impl Host for LaneHost {
         call: &ToolCall,
         asker: &dyn Judge,
     ) -> Result<Awaited, ToolError> {
-        let snapshot = self.snapshot.upgrade().ok_or_else(|| call.stamp(ToolError::cancelled()))?;
+        let snapshot =
+            self.snapshot.upgrade().ok_or_else(|| call.complete_error(ToolError::cancelled()))?;
         let registry = &snapshot.parts.registry;
         registry.find(call)?;
         registry.check_guards(call, &snapshot.newer_guards(), Checkpoint::Question(asker))

@@ -39,12 +39,12 @@ impl Next {
     pub fn new(service: impl ToolService) -> Self {
         Self::from_fn(move |call| match unwind::catch(|| service.clone()) {
             Ok(service) if call.has_unwatched_token() => Box::pin(watched(service, call)),
-            Ok(service) => Box::pin(Stamped::new(service, call)),
-            Err(panic) => Box::pin(ready(Err(call.stamp(panic.into())))),
+            Ok(service) => Box::pin(CompleteErrors::new(service, call)),
+            Err(panic) => Box::pin(ready(Err(call.complete_error(panic.into())))),
         })
     }
 
-    /// For a runtime's own use, since it stamps errors and catches panics itself.
+    /// For a runtime's own use, since it completes errors and catches panics itself.
     pub(crate) fn unchecked(service: impl ToolService) -> Self {
         Self::from_fn(move |call| {
             let mut service = service.clone();
@@ -62,9 +62,9 @@ impl Next {
 /// Ends a wait in one of tower's layers, which know nothing of tokens.
 async fn watched(service: impl ToolService, call: ToolCall) -> ToolResult {
     let mut scope = CancelScope::new(call);
-    let mut work = pin!(Stamped::new(service, scope.call().clone()));
+    let mut work = pin!(CompleteErrors::new(service, scope.call().clone()));
     let outcome = poll_fn(|cx| scope.poll(cx, |cx| work.as_mut().poll(cx))).await;
-    outcome.into_result(ToolError::cancelled).map_err(|error| scope.call().stamp(error))
+    outcome.into_result(ToolError::cancelled).map_err(|error| scope.call().complete_error(error))
 }
 
 impl Service<ToolCall> for Next {
@@ -94,25 +94,25 @@ impl<Req, Res> fmt::Debug for Next<Req, Res> {
 }
 
 pin_project! {
-    /// Gives errors that know nothing of the call, such as tower's `Elapsed`, their kind and stamp.
-    struct Stamped<S: Service<ToolCall>> {
+    /// Gives errors that know nothing of the call, such as tower's `Elapsed`, their kind and details.
+    struct CompleteErrors<S: Service<ToolCall>> {
         call: ToolCall,
         #[pin]
         inner: Oneshot<S, ToolCall>,
     }
 }
 
-impl<S: ToolService> Stamped<S> {
+impl<S: ToolService> CompleteErrors<S> {
     fn new(service: S, call: ToolCall) -> Self {
         Self { call: call.clone(), inner: service.oneshot(call) }
     }
 }
 
-impl<S: ToolService> Future for Stamped<S> {
+impl<S: ToolService> Future for CompleteErrors<S> {
     type Output = ToolResult;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
-        this.inner.poll(cx).map_err(|error| this.call.stamp(error.into_tool_error()))
+        this.inner.poll(cx).map_err(|error| this.call.complete_error(error.into_tool_error()))
     }
 }

@@ -34,7 +34,7 @@ async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
         Poll::Ready(ready) => ready,
         Poll::Pending => Box::pin(wait_for_capacity(&mut service, &call)).await,
     };
-    ready.map_err(|error| call.stamp(error))?;
+    ready.map_err(|error| call.complete_error(error))?;
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
     let mut future = pin!(None);

@@ -126,7 +126,7 @@ impl Registry {
             let tool = tool.ok_or_else(|| self.unknown(call))?;
             tool.check_input(call).map(|()| tool)
         });
-        found.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| call.stamp(error))
+        found.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| call.complete_error(error))
     }
 
     /// Asks the guards, and the policies whose grants do not cover the call as it now is.

@@ -65,7 +65,7 @@ impl Toolbox {
         }
         match call.host().map(|host| host.tools()) {
             Some(Some(tools)) => tools.run(call),
-            Some(None) => Box::pin(ready(Err(call.stamp(ToolError::cancelled())))),
+            Some(None) => Box::pin(ready(Err(call.complete_error(ToolError::cancelled())))),
             None => Box::pin(ready(Err(ToolError::stray()))),
         }
     }

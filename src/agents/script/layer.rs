@@ -128,7 +128,7 @@ async fn review(
         let reason = said.objection.map(|(_, reason)| reason_or_name(reason, script));
         if let Some(reason) = reason.as_deref().filter(|_| said.stop) {
             let message = format!("The tool ran, and then a hook stopped the run: {reason}");
-            return Err(call.stamp(ToolError::failed(message).fatal()));
+            return Err(call.complete_error(ToolError::failed(message).fatal()));
         }
         notes.extend(reason.into_iter().chain(said.context));
     }

@@ -98,7 +98,7 @@ impl Script {
         call: &ToolCall,
         output: Option<&ToolOutput>,
     ) -> Result<Said, ToolError> {
-        let ended = |error: ToolError| call.stamp(error.with_started(output.is_some()));
+        let ended = |error: ToolError| call.complete_error(error.with_started(output.is_some()));
         let outcome = tokio::select! {
             biased;
             () = call.cancelled() => return Err(ended(ToolError::cancelled())),

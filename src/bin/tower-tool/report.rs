@@ -4,11 +4,9 @@ mod html;
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
 use serde::Serialize;
 use tower_tool::journal::{JournalReader, Report};
 

@@ -2,7 +2,7 @@
 
 mod findings;
 
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::thread;

@@ -1,6 +1,6 @@
 //! `tower-tool test`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use crate::check::Answer;

@@ -130,7 +130,7 @@ impl BudgetLayer {
 }
 
 fn refusal(call: &ToolCall, error: ToolError) -> ToolError {
-    call.stamp(error.with_started(false))
+    call.complete_error(error.with_started(false))
 }
 
 async fn catching<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {

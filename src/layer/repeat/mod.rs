@@ -155,7 +155,7 @@ impl RepeatLayer {
             let message = format!(
                 "The call was refused: you have made this same call {times} times. {ADVICE}"
             );
-            call.stamp(ToolError::new(ErrorKind::Denied, message))
+            call.complete_error(ToolError::new(ErrorKind::Denied, message))
         })
     }
 
@@ -169,7 +169,7 @@ impl RepeatLayer {
     }
 
     async fn count_in_store(&self, call: &ToolCall, attempt: Attempt) -> Result<u32, ToolError> {
-        let not_started = |error: ToolError| call.stamp(error.with_started(false));
+        let not_started = |error: ToolError| call.complete_error(error.with_started(false));
         let counted = tokio::select! {
             biased;
             () = call.cancelled() => return Err(not_started(ToolError::cancelled())),
@@ -259,7 +259,7 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
         }
         let inner = ResponseFuture::forward(&mut self.inner, call.clone());
         ResponseFuture::deferred(async move {
-            let result = inner.await.map_err(|error| call.stamp(error));
+            let result = inner.await.map_err(|error| call.complete_error(error));
             guard.finish(&call, attempt, times, result).await
         })
     }

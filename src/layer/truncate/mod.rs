@@ -106,7 +106,8 @@ impl TruncateLayer {
 
     /// The limit, less what `Display` adds to an error.
     fn room(&self, result: &ToolResult) -> usize {
-        self.max_bytes.saturating_sub(result.as_ref().err().map_or(0, |error| error.suffix().len()))
+        self.max_bytes
+            .saturating_sub(result.as_ref().err().map_or(0, |error| error.effect_warning().len()))
     }
 
     fn allows(&self, result: &ToolResult) -> bool {
@@ -202,7 +203,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tru
             return spilling.as_mut().poll(cx);
         }
         let (call, limit) = (&*this.call, &*this.limit);
-        let result = ready!(this.inner.poll(cx)).map_err(|error| call.stamp(error));
+        let result = ready!(this.inner.poll(cx)).map_err(|error| call.complete_error(error));
         limit.markers.record_excerpt(call, output_of(&result));
         if limit.allows(&result) {
             return Poll::Ready(result);

@@ -241,7 +241,7 @@ impl Settings {
                     decision.reason(),
                     quoted(&id),
                 );
-                return Err(call.stamp(ToolError::pending(id, message)));
+                return Err(call.complete_error(ToolError::pending(id, message)));
             }
         }
         Ok(approval)

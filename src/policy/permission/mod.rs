@@ -256,7 +256,9 @@ fn nested_level(call: &ToolCall) -> Result<u8, ToolError> {
         return Ok(counted);
     }
     if counted > ToolCall::MAX_NESTING {
-        return Err(call.stamp(ToolError::too_deep("calls made calls", ToolCall::MAX_NESTING)));
+        return Err(
+            call.complete_error(ToolError::too_deep("calls made calls", ToolCall::MAX_NESTING))
+        );
     }
     Ok(counted + 1)
 }
