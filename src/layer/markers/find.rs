@@ -1,5 +1,7 @@
 //! Finding markers, and what tells one from another.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use crate::redact::MARKER;
@@ -47,7 +49,7 @@ pub(super) fn in_value(field: &str, value: &Value, visit: Visit<'_>) {
 }
 
 fn in_text(field: &str, text: &str, visit: Visit<'_>) {
-    for (at, _) in text.match_indices('[') {
+    for at in memchr::memchr_iter(b'[', text.as_bytes()) {
         let rest = &text[at..];
         if let Some((count, len)) = cut(rest) {
             visit(Marker::Cut { count }, &rest[..len]);
@@ -93,7 +95,10 @@ fn words(line: &str) -> impl DoubleEndedIterator<Item = &str> {
 }
 
 /// The text without colour codes, and with its escaped line breaks and tabs made real.
-fn plain(text: &str) -> String {
+fn plain(text: &str) -> Cow<'_, str> {
+    if memchr::memchr2(0x1b, b'\\', text.as_bytes()).is_none() {
+        return text.into();
+    }
     let mut pieces = text.split("\x1b[");
     let first = pieces.next().into_iter();
     let rest = pieces.map(|piece| piece.split_once(['m', 'K']).map_or("", |(_, rest)| rest));
@@ -103,4 +108,5 @@ fn plain(text: &str) -> String {
         .replace("\\n", "\n")
         .replace("\\r", "\n")
         .replace("\\t", " ")
+        .into()
 }

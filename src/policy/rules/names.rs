@@ -1,6 +1,13 @@
 //! What the names of arguments and tools suggest.
 
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
 use super::arguments::Kind;
+
+/// Each call has its names split many times, so a usual name is split without an allocation.
+type Words<T> = SmallVec<[T; 4]>;
 
 /// How much a name tells about its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -148,12 +155,15 @@ fn is_file_verb(word: &str) -> bool {
         || matches!(word, "write" | "save" | "download" | "upload" | "extract" | "symlink")
 }
 
-fn singular(words: &[String]) -> Vec<&str> {
+fn singular<'a>(words: &'a [Cow<'_, str>]) -> Words<&'a str> {
     words.iter().map(|word| word.strip_suffix('s').unwrap_or(word)).collect()
 }
 
 /// The words of `filePath`, `file_path` or `file-path`, in lower case.
-fn words(name: &str) -> Vec<String> {
+fn words(name: &str) -> Words<Cow<'_, str>> {
+    if name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+        return name.split('_').filter(|word| !word.is_empty()).map(Cow::Borrowed).collect();
+    }
     let mut spaced = String::with_capacity(name.len() + 2);
     let mut after_lower = false;
     for c in name.chars() {
@@ -166,6 +176,6 @@ fn words(name: &str) -> Vec<String> {
     spaced
         .split(|c: char| !c.is_alphabetic())
         .filter(|word| !word.is_empty())
-        .map(Into::into)
+        .map(|word| word.to_owned().into())
         .collect()
 }
