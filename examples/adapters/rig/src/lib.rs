@@ -89,7 +89,9 @@ fn to_rig_error(error: ToolError) -> ToolExecutionError {
     };
     // Only `RetryLayer` knows whether the tool may run twice.
     let converted = converted.with_retryable(false);
-    converted.with_model_output(to_rig_output(error.output(), error.effect_warning())).with_source(error)
+    converted
+        .with_model_output(to_rig_output(error.output(), error.effect_warning()))
+        .with_source(error)
 }
 
 fn from_rig_output(output: &rig::ToolOutput) -> ToolOutput {
