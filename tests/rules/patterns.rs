@@ -17,6 +17,13 @@ fn an_allow_pattern_without_a_star_is_exact() {
 }
 
 #[test]
+fn an_allow_pattern_with_a_colon_between_wildcards_needs_the_colon() {
+    let rules = only(Effect::Ask, Rule::allow().commands(["docker pull *:*"]));
+    expect(&rules, "allow", &["docker pull debian:12"]);
+    expect(&rules, "ask", &["docker pull debian", "docker pull"]);
+}
+
+#[test]
 fn denied_options_count_in_any_order_and_grouping() {
     let rules = only(Effect::Allow, Rule::deny().commands(["rm -rf *", "git push --force *"]));
     expect(&rules, "deny", &["rm -fr a", "rm -r -f a", "rm a -rfv", "git push origin --force"]);
@@ -28,7 +35,7 @@ fn a_deny_pattern_is_read_widely() {
     for (pattern, denied, passed) in [
         ("git push", &["git push", "git push origin main"][..], &["git stash push", "git"][..]),
         ("git push:*", &["git push", "git push origin"], &["git pull"]),
-        ("git push * *:*", &["git push origin a:main"], &["git push origin feature/login"]),
+        ("git push * *:*", &["git push origin a:main", "git push origin a"], &["git pull"]),
         ("git push **", &["git push", "git push a b"], &["git pull"]),
         ("git push --force", &["git push -f", "git push -uf a"], &["git push --follow-tags"]),
         ("git -C prod push", &["git -C prod push"], &["git -C dev push"]),

@@ -27,8 +27,8 @@ pub(in super::super) struct Allowing<'a> {
 
 impl CommandPattern {
     /// The patterns that `text` stands for. `git status:*` is how Claude Code spells `git status *`,
-    /// and `npm run test:*` is also meant for the script `test:unit`. In `*:*` the colon is
-    /// just a colon, since the pattern would otherwise match nearly anything.
+    /// and `npm run test:*` is also meant for the script `test:unit`. `*:*` gets no second
+    /// reading, since that would allow nearly anything.
     pub(in super::super) fn readings(text: &str) -> Result<Vec<Self>, String> {
         let stem = text
             .trim()
