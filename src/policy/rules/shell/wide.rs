@@ -102,6 +102,18 @@ impl Wide {
     }
 
     fn operands_match(&self, arguments: &[Word], surely: bool, same: Comparison) -> bool {
+        let same_path = |wanted: &str, word: &Word| {
+            let (written, plain) =
+                ((wanted, &*word.text), (plain_path(wanted), plain_path(&word.text)));
+            same(written.0, written.1) || (plain != written && same(plain.0, plain.1))
+        };
+        // Most patterns name a word that the command lacks, and then the order is of no account.
+        let is_there = |wanted: &String| {
+            wanted == ANY_WORDS || arguments.iter().any(|word| same_path(wanted, word))
+        };
+        if !self.operands.iter().all(is_there) {
+            return false;
+        }
         let mut places = Places::new(&self.operands);
         // The places to which the next word leads if it is the value of an option.
         let mut as_value = None;
@@ -109,10 +121,7 @@ impl Wide {
             let before = places.clone();
             let is_skipped =
                 is_option(&word.text) || (!surely && (word.many || word.may_be("-\0")));
-            let same_path = |wanted: &str| {
-                same(wanted, &word.text) || same(plain_path(wanted), plain_path(&word.text))
-            };
-            places.advance(same_path, !surely && word.many);
+            places.advance(|wanted| same_path(wanted, word), !surely && word.many);
             places.include(as_value.take().iter().chain(is_skipped.then_some(&before)));
             if is_skipped && !word.text.contains('=') && !word.text.starts_with("--no-") {
                 as_value = Some(before);
