@@ -116,7 +116,9 @@ fn scan_dependencies() -> io::Result<()> {
     Ok(())
 }
 
+/// Both sizes must hold the same text, since one secret anywhere in it costs a second pass.
 fn repeated(piece: &str, bytes: usize) -> String {
+    let piece = &piece[..piece.floor_char_boundary(SMALL)];
     let mut text = piece.repeat(bytes.div_ceil(piece.len()));
     text.truncate(text.floor_char_boundary(bytes));
     text
