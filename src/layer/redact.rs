@@ -64,14 +64,14 @@ impl<S> Layer<S> for RedactLayer {
     type Service = Redact<S>;
 
     fn layer(&self, inner: S) -> Redact<S> {
-        Redact { inner: Funnel::new(inner), markers: self.markers.clone() }
+        Redact { inner: DeferErrors::new(inner), markers: self.markers.clone() }
     }
 }
 
 /// The service of [`RedactLayer`].
 #[derive(Clone, Debug)]
 pub struct Redact<S> {
-    inner: Funnel<S>,
+    inner: DeferErrors<S>,
     markers: Markers,
 }
 
@@ -117,24 +117,24 @@ opaque_debug!(RedactFuture<F>);
 /// Holds an error from `poll_ready` back until the next call. Only a call has a redactor, so the
 /// error could not be redacted any earlier.
 #[derive(Debug)]
-pub(super) struct Funnel<S> {
+pub(super) struct DeferErrors<S> {
     service: S,
     unready: Option<ToolError>,
 }
 
-impl<S> Funnel<S> {
+impl<S> DeferErrors<S> {
     pub(super) fn new(service: S) -> Self {
         Self { service, unready: None }
     }
 }
 
-impl<S: Clone> Clone for Funnel<S> {
+impl<S: Clone> Clone for DeferErrors<S> {
     fn clone(&self) -> Self {
         Self::new(self.service.clone())
     }
 }
 
-impl<S: ToolService> Funnel<S> {
+impl<S: ToolService> DeferErrors<S> {
     pub(super) fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         if self.unready.is_none() {
             self.unready = ready!(poll_ready(&mut self.service, cx)).err();

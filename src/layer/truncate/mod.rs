@@ -14,7 +14,7 @@ use tower::{Layer, Service};
 
 use self::spill::Retention;
 use super::markers::Markers;
-use super::redact::{Funnel, redact_result};
+use super::redact::{DeferErrors, redact_result};
 use crate::service::{ResponseFuture, output_of, output_of_mut};
 use crate::{IntoToolError, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
@@ -153,14 +153,14 @@ impl<S> Layer<S> for TruncateLayer {
     type Service = Truncate<S>;
 
     fn layer(&self, inner: S) -> Truncate<S> {
-        Truncate { inner: Funnel::new(inner), limit: self.clone() }
+        Truncate { inner: DeferErrors::new(inner), limit: self.clone() }
     }
 }
 
 /// The service of [`TruncateLayer`].
 #[derive(Clone, Debug)]
 pub struct Truncate<S> {
-    inner: Funnel<S>,
+    inner: DeferErrors<S>,
     limit: TruncateLayer,
 }
 
