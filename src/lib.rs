@@ -97,6 +97,7 @@ pub use crate::tool::Shell;
 pub use crate::tool::{SetupError, Tool, ToolFn, Toolbox, tool_fn};
 pub use crate::util::pattern::Patterns;
 pub use crate::util::registration::Registration;
+pub use crate::util::text::Printable;
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::error::Fault;
 use super::reader;
 use super::rotation::{self, Rotation};
+use crate::util::text::Printable;
 
 /// How long to wait for the file's lock. A writer holds it for microseconds, so whoever holds it
 /// this long is stopped, or is some other program.
@@ -112,7 +113,10 @@ impl LineFile {
                     drop(claim);
                     claim = state.claim(path)?;
                 }
-                Err(error) => tracing::warn!("cannot rotate {path:?}, so it grows: {error}"),
+                Err(error) => {
+                    let path = path.to_string_lossy();
+                    tracing::warn!("cannot rotate {}, so it grows: {error}", Printable(&path));
+                }
             }
         }
         (&*claim.file).write_all(lines).inspect_err(|_| {

@@ -18,7 +18,7 @@ use crate::event::payload::{
 };
 use crate::id::CallId;
 use crate::redact::Detail;
-use crate::util::text::quoted;
+use crate::util::text::{Printable, quoted};
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// Answers calls from a recorded journal, without running the inner service.
@@ -171,7 +171,9 @@ impl Recording {
     fn load(path: &Path) -> Result<Self, Fault> {
         let mut loader = Loader::default();
         let damage = reader::read(File::open(path)?, |line| loader.take(line))?;
-        damage.first.iter().for_each(|damaged| tracing::warn!(journal = ?path, "{damaged}"));
+        for damaged in &damage.first {
+            tracing::warn!(journal = %Printable(&path.to_string_lossy()), "{damaged}");
+        }
         let Loader { mut recording, has_summaries, .. } = loader;
         if has_summaries && recording.endings.is_empty() {
             return Err(Fault::NotReplayable);

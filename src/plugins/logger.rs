@@ -31,7 +31,10 @@ impl CallLogger {
 
     fn log(&mut self, event: &Event) -> io::Result<()> {
         let time = jiff::Timestamp::try_from(event.time()).map_err(io::Error::other)?;
-        let session = event.ids().session_id().map(|id| format!(" session={:?}", id.as_str()));
+        let session = event
+            .ids()
+            .session_id()
+            .map(|id| format!(" session=\"{}\"", crate::Printable(id.as_str())));
         // In one write, so that other output cannot land in the middle of the line.
         let line = format!("{time:.3} {event}{}\n", session.unwrap_or_default());
         self.output.write_all(line.as_bytes())?;

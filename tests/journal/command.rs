@@ -84,6 +84,6 @@ fn json_keeps_control_codes_from_the_terminal_and_intact() {
     let tool = "\u{1b}[2J\u{9b}2J\u{7f}\u{202e}é😀";
     let file = Scratch::holding(line("a", 0, "tool.requested", 1, json!({ "tool": tool })));
     let arguments = ["report", path(&file), "--json"];
-    assert!(run(&arguments).1.chars().all(|c| matches!(c, ' '..='~' | '\n')));
+    assert!(run(&arguments).1.chars().all(|c| matches!(c, ' '..='~' | '\n' | 'é' | '😀')));
     assert_eq!(json_of(&arguments)["tools"][0]["tool"], tool);
 }

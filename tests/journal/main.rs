@@ -8,6 +8,8 @@ mod command;
 mod config;
 #[cfg(unix)]
 mod crash;
+#[cfg(all(unix, feature = "cli"))]
+mod files;
 mod fuzz;
 #[cfg(feature = "cli")]
 mod log;
@@ -18,6 +20,8 @@ mod mutator;
 mod otlp;
 #[cfg(feature = "cli")]
 mod page;
+#[cfg(feature = "cli")]
+mod printing;
 #[cfg(all(feature = "config", feature = "cel"))]
 mod questions;
 mod reading;

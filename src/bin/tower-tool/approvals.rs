@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::Context;
+use tower_tool::Printable;
 use tower_tool::config::Config;
 use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
 
-use crate::flags::{login_name, plain};
+use crate::flags::login_name;
 use crate::output::Output;
 
 /// List and answer the questions that are parked in the store
@@ -135,9 +136,9 @@ impl List {
 
         let mut out = io::BufWriter::new(Output::lock());
         if self.json {
-            writeln!(out, "{}", serde_json::to_string(&found)?)?;
+            writeln!(out, "{}", Printable(&serde_json::to_string(&found)?).as_json())?;
         } else if found.is_empty() {
-            eprintln!("No such question is in {}.", plain(&store.to_string()));
+            eprintln!("No such question is in {}.", Printable(&store.to_string()));
         } else {
             for approval in &found {
                 show(approval, &mut out)?;
@@ -150,11 +151,11 @@ impl List {
 
 fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
     let outcome = match (approval.state(), approval.error()) {
-        (ApprovalState::Ended, Some(error)) => format!(" as {error}"),
+        (ApprovalState::Ended, Some(error)) => format!(" as {}", Printable(&error.to_string())),
         (ApprovalState::Ended, None) => " without an error".into(),
         _ => String::new(),
     };
-    writeln!(out, "{}  {}{outcome}", plain(approval.id()), approval.state())?;
+    writeln!(out, "{}  {}{outcome}", Printable(approval.id()), approval.state())?;
 
     let answer = approval.answer();
     let (edit, message) = match answer.map(Answer::unsigned) {
@@ -181,12 +182,12 @@ fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
         ("note", approval.input_is_redacted().then_some(redacted)),
     ];
     for (name, value) in fields {
-        value.map_or(Ok(()), |value| writeln!(out, "  {name:<8} {}", plain(value)))?;
+        value.map_or(Ok(()), |value| writeln!(out, "  {name:<8} {}", Printable(value)))?;
     }
     for (name, input) in [("input", Some(approval.input())), ("edited", edit)] {
         let text = input.map(|input| format!("{input:#}")).unwrap_or_default();
         for (number, line) in text.lines().enumerate() {
-            writeln!(out, "  {:<8} {}", if number == 0 { name } else { "" }, plain(line))?;
+            writeln!(out, "  {:<8} {}", if number == 0 { name } else { "" }, Printable(line))?;
         }
     }
     Ok(())

@@ -10,9 +10,9 @@ use tower_tool::agents::Agent;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Explanation, Finding};
 use tower_tool::testing::MockTool;
-use tower_tool::{Tool, ToolCall};
+use tower_tool::{Printable, Tool, ToolCall};
 
-use crate::flags::{ConfigFlags, PrincipalFlags, plain};
+use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::hook::agent_parser;
 use crate::output::Output;
 
@@ -84,7 +84,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = Output::lock();
     if args.json {
-        writeln!(out, "{}", serde_json::to_string(&answer)?)?;
+        writeln!(out, "{}", Printable(&serde_json::to_string(&answer)?).as_json())?;
     } else {
         writeln!(out, "{}", answer.decision)?;
         answer.write_details(&mut out, "")?;
@@ -108,7 +108,7 @@ impl<'a> Answer<'a> {
     }
 
     pub fn write_details(&self, out: &mut impl Write, indent: &str) -> io::Result<()> {
-        let mut line = |text: String| writeln!(out, "{indent}{}", plain(&text));
+        let mut line = |text: String| writeln!(out, "{indent}{}", Printable(&text));
         if let Some(effect) = self.would_have {
             line(format!("if enforced: {effect}"))?;
         }

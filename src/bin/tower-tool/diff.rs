@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use tower_tool::Printable;
 use tower_tool::journal::Comparison;
 
 use crate::journals::open;
@@ -31,6 +32,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if options.is_json() {
         options.print(&comparison)
     } else {
-        print(&format!("A: {journal_a:?}\nB: {journal_b:?}\n\n{comparison}"))
+        let (a, b) = (journal_a.to_string_lossy(), journal_b.to_string_lossy());
+        print(&format!("A: \"{}\"\nB: \"{}\"\n\n{comparison}", Printable(&a), Printable(&b)))
     }
 }

@@ -1,9 +1,11 @@
-//! The flags that several subcommands share, and their way of printing other people's text.
+//! The flags that several subcommands share.
 
 use std::path::{Path, PathBuf};
 
 use tower_tool::Principal;
 use tower_tool::config::Config;
+
+use crate::output::complain;
 
 #[derive(Debug, clap::Args)]
 pub struct ConfigFlags {
@@ -20,7 +22,7 @@ impl ConfigFlags {
     pub fn load(&self) -> anyhow::Result<Config> {
         let config = Config::load(&self.config, &self.root)?;
         if let Some(notice) = config.enforcement_notice() {
-            eprintln!("tower-tool: {}", plain(&notice));
+            complain(&notice);
         }
         Ok(config)
     }
@@ -67,12 +69,4 @@ impl PrincipalFlags {
 pub fn login_name() -> String {
     let variable = std::env::var("USER").ok().filter(|name| !name.is_empty());
     variable.or_else(|| whoami::username().ok()).unwrap_or_default()
-}
-
-/// The text with control and invisible characters spelled out, so that a terminal shows it as it is.
-pub fn plain(text: &str) -> String {
-    let spell = |c| {
-        if matches!(c, '"' | '\'' | '\\') { c.into() } else { char::escape_debug(c).to_string() }
-    };
-    text.chars().map(spell).collect()
 }

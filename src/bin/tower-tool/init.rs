@@ -5,7 +5,7 @@ mod register;
 mod splice;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,6 +15,7 @@ use tower_tool::config::Config;
 
 use self::import::Import;
 use self::register::Registration;
+use crate::files;
 use crate::hook::agent_parser;
 use crate::output::Output;
 
@@ -59,8 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if exists {
         writeln!(out, "Kept {POLICY} as it is.")?;
     } else {
-        let written = fs::File::create_new(POLICY).and_then(|mut it| it.write_all(text.as_bytes()));
-        written.with_context(|| format!("cannot write {POLICY}"))?;
+        files::create(Path::new(POLICY), &text)?;
         writeln!(out, "Wrote {POLICY}.")?;
     }
     if let Some(import) = import {
@@ -85,8 +85,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn keep_records_private() -> io::Result<()> {
+fn keep_records_private() -> anyhow::Result<()> {
     fs::create_dir_all(RECORDS)?;
     let ignore = Path::new(RECORDS).join(".gitignore");
-    if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n!.gitignore\n") }
+    if ignore.exists() { Ok(()) } else { files::replace(&ignore, "*\n!.gitignore\n") }
 }

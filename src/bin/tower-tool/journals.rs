@@ -8,6 +8,7 @@ use anyhow::ensure;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan, civil};
+use tower_tool::Printable;
 use tower_tool::journal::{CallFilter, JournalReader};
 
 #[derive(Debug, clap::Args)]
@@ -79,7 +80,7 @@ pub fn with_progress(reader: JournalReader) -> anyhow::Result<JournalReader> {
 
 /// A warning that cannot be shown is no reason to withhold the answer.
 pub fn warn(warning: &str) {
-    let _ = writeln!(io::stderr(), "warning: {warning}");
+    let _ = writeln!(io::stderr(), "warning: {}", Printable(warning));
 }
 
 /// To the second, in UTC.

@@ -5,14 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::builder::PossibleValuesParser;
+use tower_tool::Printable;
 use tower_tool::journal::RecordedCall;
 use tower_tool::policy::Effect;
 use unicode_width::UnicodeWidthStr;
 
-use crate::flags::plain;
 use crate::journals::{JournalFlags, clock};
 use crate::output::if_reader_left;
-use crate::report::ascii;
 
 const OUTCOMES: [&str; 14] = [
     "succeeded",
@@ -68,7 +67,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                 write_row(&mut out, ["Time (UTC)", "User", "Tool", "Outcome", "Input"])?;
             }
             if args.json {
-                writeln!(out, "{}", ascii(&serde_json::to_string(&call)?))?;
+                writeln!(out, "{}", Printable(&serde_json::to_string(&call)?).as_json())?;
             } else {
                 write_call(&mut out, &call)?;
             }
@@ -107,7 +106,7 @@ fn write_row(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
     const SPACES: &[u8] = &[b' '; 32];
     for (cell, width) in cells.into_iter().zip([19, 10, 16, 10, 0]) {
         let is_plain = cell.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-        let spelled = (!is_plain).then(|| plain(cell));
+        let spelled = (!is_plain).then(|| Printable(cell).to_string());
         out.write_all(spelled.as_deref().unwrap_or(cell).as_bytes())?;
         if width > 0 {
             let used = spelled.map_or(cell.len(), |spelled| spelled.width());

@@ -6,6 +6,7 @@ mod approvals;
 mod check;
 mod completions;
 mod diff;
+mod files;
 mod flags;
 mod hook;
 mod init;
@@ -23,6 +24,7 @@ mod test;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tower_tool::Printable;
 
 /// Policy, redaction and a journal around the tool calls of LLM agents.
 #[derive(Debug, Parser)]
@@ -44,7 +46,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
+    let result = match parse_arguments() {
         Command::Init(args) => init::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
@@ -60,7 +62,15 @@ fn main() -> ExitCode {
         Command::Completions(args) => completions::run(args),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("tower-tool: {error:#}");
+        output::complain(&format!("{error:#}"));
         ExitCode::from(2)
+    })
+}
+
+fn parse_arguments() -> Command {
+    Command::try_parse().unwrap_or_else(|error| {
+        // The error quotes an argument, which may be a file's name that a wildcard gave.
+        let shown = std::env::args_os().map(|word| Printable(&word.to_string_lossy()).to_string());
+        Command::try_parse_from(shown).err().unwrap_or(error).exit()
     })
 }

@@ -1,9 +1,10 @@
-//! Standard output, whose reader may leave before the end, as `head` does.
+//! Printing for a terminal, or for a reader that may leave before the end, as `head` does.
 
 use std::io::{self, StdoutLock, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use tower_tool::Printable;
 
 /// Discards what nobody reads any more, so that a subcommand finishes its work and keeps its exit
 /// status.
@@ -38,4 +39,11 @@ pub fn print(answer: &str) -> anyhow::Result<ExitCode> {
     writeln!(Output::lock(), "{}", answer.strip_suffix('\n').unwrap_or(answer))
         .context("cannot write to standard output")?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a message to standard error, if that can be done. Its later lines are indented, so that
+/// text which it quotes cannot pass for a message of its own.
+pub fn complain(message: &str) {
+    let lines: Vec<_> = message.lines().map(|line| Printable(line).to_string()).collect();
+    let _ = writeln!(io::stderr(), "tower-tool: {}", lines.join("\n  "));
 }

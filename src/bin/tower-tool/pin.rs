@@ -4,9 +4,11 @@ use std::io::Write;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, anyhow};
+use tower_tool::Printable;
 use tower_tool::mcp::proxy::{self, PinFile};
 
-use crate::flags::{ConfigFlags, plain};
+use crate::files;
+use crate::flags::ConfigFlags;
 use crate::proxy::ServerFlags;
 use crate::signals::signals;
 
@@ -34,11 +36,12 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };
-    let pins = pins.map_err(|error| anyhow!(plain(&redactor.redact(&format!("{error:#}")))))?;
+    let pins =
+        pins.map_err(|error| anyhow!("{}", Printable(&redactor.redact(&format!("{error:#}")))))?;
     let mut file = PinFile::read(path)?;
     let mut lines = pins.changes_since(&file.take(name).unwrap_or_default());
-    lines.push(format!("Pinned {} tools in {}.", pins.count(), plain(&path.to_string_lossy())));
-    file.write(name, pins, path)?;
+    lines.push(format!("Pinned {} tools in {}.", pins.count(), Printable(&path.to_string_lossy())));
+    files::replace(path, &file.text_with(name, pins))?;
     let _ = writeln!(std::io::stdout(), "{}", redactor.redact(&lines.join("\n")));
     Ok(ExitCode::SUCCESS)
 }

@@ -83,7 +83,8 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
 fn pins(config: &Config, server: Option<&str>) -> anyhow::Result<Option<Pins>> {
     let Some(file) = config.pin_file() else { return Ok(None) };
     let pins = PinFile::read(file)?.take(server).with_context(|| {
-        format!("{file:?} has no pins for this server; run `tower-tool pin` with the same --name")
+        let file = file.display();
+        format!("{file} has no pins for this server; run `tower-tool pin` with the same --name")
     });
     pins.map(Some)
 }

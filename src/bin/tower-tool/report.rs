@@ -2,12 +2,12 @@
 
 mod html;
 
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use serde::Serialize;
+use tower_tool::Printable;
 use tower_tool::journal::{JournalReader, Report};
 
 use self::html::Page;
@@ -99,24 +99,9 @@ impl Options {
 
     pub fn print(&self, figures: &(impl Display + Serialize)) -> anyhow::Result<ExitCode> {
         print(&if self.json {
-            ascii(&serde_json::to_string_pretty(figures)?).into_owned()
+            Printable(&serde_json::to_string_pretty(figures)?).as_json().into_owned()
         } else {
             figures.to_string()
         })
     }
-}
-
-/// The same JSON in ASCII. Serde escapes only the first 32 of the characters that steer a terminal.
-pub fn ascii(json: &str) -> Cow<'_, str> {
-    if json.is_ascii() && !json.contains('\x7f') {
-        return json.into();
-    }
-    let mut escaped = String::with_capacity(json.len());
-    for unit in json.encode_utf16() {
-        match u8::try_from(unit) {
-            Ok(byte @ ..0x7f) => escaped.push(byte.into()),
-            _ => escaped += &format!("\\u{unit:04x}"),
-        }
-    }
-    escaped.into()
 }

@@ -14,13 +14,12 @@ use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
 use tower_tool::mcp::proxy::{READ_RESOURCE, as_judged};
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::Known;
-use tower_tool::{Patterns, Principal};
+use tower_tool::{Patterns, Principal, Printable};
 
 use self::findings::{Finding, Findings};
 use crate::flags::ConfigFlags;
 use crate::journals::{JournalFlags, with_progress};
 use crate::output::Output;
-use crate::report::ascii;
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);
@@ -74,7 +73,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut out = BufWriter::new(Output::lock());
     let written = if args.json {
-        writeln!(out, "{}", ascii(&serde_json::to_string_pretty(&findings.summary())?))
+        writeln!(
+            out,
+            "{}",
+            Printable(&serde_json::to_string_pretty(&findings.summary())?).as_json()
+        )
     } else {
         findings.summary().write(&mut out)
     };

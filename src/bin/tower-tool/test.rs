@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use tower_tool::Printable;
+
 use crate::check::Answer;
-use crate::flags::{ConfigFlags, plain};
+use crate::flags::ConfigFlags;
 use crate::output::Output;
 
 /// Run the configuration's [[test]] sections, without running any tool
@@ -29,7 +31,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         if found != expected {
             failed += 1;
             let (place, name) =
-                (plain(test.place()), plain(test.name().unwrap_or(call.original_name())));
+                (Printable(test.place()), Printable(test.name().unwrap_or(call.original_name())));
             writeln!(out, "FAILED {place}: {name}: expected {expected}, got {found}")?;
             Answer::new(&call, &explanation).write_details(&mut out, "  ")?;
         }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::ToolCall;
 use crate::policy::rules::{Rule, Rules, is_altered, lacks_fields};
 use crate::policy::{Effect, Policy};
+use crate::util::text::Printable;
 
 /// The arguments that say what a call is about, where it has one of them.
 const MAIN_FIELDS: [&str; 5] = ["command", "cmd", "file_path", "path", "url"];
@@ -147,14 +148,13 @@ fn equals(name: &str, value: &Value) -> String {
 
 /// It is shown on a terminal, so whatever does not print is escaped.
 fn toml_string(text: &str) -> String {
-    let prints = |c: char| matches!(c, '"' | '\'' | '\\') || c.escape_debug().len() == 1;
-    if text.contains('"') && !text.contains('\'') && text.chars().all(prints) {
+    let is_plain = Printable(text).to_string() == text;
+    if is_plain && text.contains('"') && !text.contains('\'') {
         return format!("'{text}'");
     }
-    let escape = |c| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if prints(c) => c.into(),
-        _ => format!("\\U{:08X}", u32::from(c)),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    let escaped = text.replace('\\', "\\\\").replace('"', "\\\"");
+    format!(
+        "\"{}\"",
+        Printable(&escaped).spell_with(|hidden| format!("\\U{:08X}", u32::from(hidden)))
+    )
 }

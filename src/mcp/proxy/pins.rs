@@ -1,7 +1,7 @@
 //! The file of reviewed tools. It is stored, so format version 1 must stay readable.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, bail};
@@ -56,7 +56,7 @@ impl PinFile {
             }
             text => text.map_err(Into::into).and_then(|text| parse(&text)),
         }
-        .with_context(|| format!("cannot read the pinned tools in {path:?}"))
+        .with_context(|| format!("cannot read the pinned tools in {}", path.display()))
     }
 
     /// Removes and gives the pins of the server with this `--name`.
@@ -64,23 +64,10 @@ impl PinFile {
         self.servers.remove(server.unwrap_or(UNNAMED))
     }
 
-    /// Writes the file with `pins` as those of `server`. A reader never sees half of it.
-    ///
-    /// # Errors
-    ///
-    /// If it cannot be written.
-    pub fn write(mut self, server: Option<&str>, pins: Pins, path: &Path) -> anyhow::Result<()> {
+    /// The text of the file, with `pins` as those of `server`.
+    pub fn text_with(mut self, server: Option<&str>, pins: Pins) -> String {
         self.servers.insert(server.unwrap_or(UNNAMED).into(), pins);
-        let write = || {
-            let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-            let mut file = tempfile::Builder::new()
-                .make_in(path.parent().unwrap_or(&path), |new| std::fs::File::create_new(new))?;
-            writeln!(file, "{}", serde_json::to_string_pretty(&self)?)?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
-            anyhow::Ok(())
-        };
-        write().with_context(|| format!("cannot write {path:?}"))
+        serde_json::to_string_pretty(&self).expect("its keys are strings") + "\n"
     }
 }
 

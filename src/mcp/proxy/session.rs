@@ -19,7 +19,7 @@ use crate::mcp::jsonrpc::{self, Code, Id};
 use crate::mcp::peer::Peer;
 use crate::mcp::transport::Outbox;
 use crate::redact::Redactor;
-use crate::{CancellationToken, Runtime, ToolCall};
+use crate::{CancellationToken, Printable, Runtime, ToolCall};
 
 pub(super) struct Session {
     pub(super) settings: Settings,
@@ -73,7 +73,8 @@ impl Session {
     }
 
     pub(super) fn note(&self, note: impl Display) {
-        self.log.offer(format!("tower-tool: {}\n", self.redactor.redact(&note.to_string())).into());
+        let note = note.to_string();
+        self.log.offer(format!("tower-tool: {}\n", Printable(&self.redactor.redact(&note))).into());
     }
 
     /// Says on the call who makes it, to which server, and where its relative paths count from.

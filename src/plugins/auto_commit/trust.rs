@@ -52,7 +52,7 @@ impl Programs {
         let now = Self::of(folder);
         // A commit without its filter or its signature would be wrong, so these are not skipped.
         if let Some(setting) = now.settings.iter().find(|it| !self.settings.contains(it)) {
-            let key = setting.lines().next().unwrap_or_default().escape_debug();
+            let key = crate::Printable(setting.lines().next().unwrap_or_default());
             let why = format!("git's setting `{key}` changed since the plugin started");
             return Err(format!("{why}, so nothing was committed").into());
         }

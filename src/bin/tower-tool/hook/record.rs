@@ -27,7 +27,8 @@ impl Recorder {
         config: &Config,
     ) -> anyhow::Result<Option<Self>> {
         if let Some(folder) = path.and_then(Path::parent) {
-            fs::create_dir_all(folder).with_context(|| format!("cannot create {folder:?}"))?;
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
         }
         Ok(config.open_journal(path)?.map(|journal| Self {
             journal: journal.with_agent(agent.command()),

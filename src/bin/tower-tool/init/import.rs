@@ -10,11 +10,11 @@ use std::path::Path;
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::Value;
+use tower_tool::Printable;
 use tower_tool::config::Config;
 use tower_tool::policy::Effect;
 
 use self::entry::Rule;
-use crate::flags::plain;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON object")]
@@ -45,9 +45,12 @@ pub struct Import {
 
 impl Import {
     pub fn read(file: &Path) -> anyhow::Result<Self> {
-        let text = fs::read_to_string(file).with_context(|| format!("cannot read {file:?}"))?;
+        let text =
+            fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
         let settings: Settings = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .with_context(|| format!("{file:?} is not the JSON of Claude Code's settings"))?;
+            .with_context(|| {
+                format!("{} is not the JSON of Claude Code's settings", file.display())
+            })?;
         let Permissions { deny, ask, allow, others } = settings.permissions;
 
         let mut import = Self::default();
@@ -85,7 +88,7 @@ impl Import {
     }
 
     fn leave_out(&mut self, line: fmt::Arguments<'_>) {
-        self.left_out.push(plain(&line.to_string()));
+        self.left_out.push(Printable(&line.to_string()).to_string());
     }
 
     /// The sections to put at the end of a configuration file.

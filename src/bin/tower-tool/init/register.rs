@@ -1,15 +1,14 @@
 //! Registering the hook in an agent's settings for the project.
 
-use std::io::{self, Write};
 use std::path::Path;
-use std::{env, fmt, fs};
+use std::{env, fmt, fs, io};
 
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
 use tower_tool::agents::Agent;
 
 use super::{POLICY, RECORDS, splice};
+use crate::files;
 
 const PROGRAM: &str = "tower-tool";
 
@@ -61,7 +60,11 @@ impl Registration {
 
     pub fn save(&self) -> anyhow::Result<()> {
         let Some(text) = &self.text else { return Ok(()) };
-        replace(self.file, text).with_context(|| format!("cannot write {}", self.file.display()))
+        if let Some(folder) = self.file.parent() {
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+        }
+        files::replace(self.file, text)
     }
 }
 
@@ -153,17 +156,4 @@ fn codex_root() -> anyhow::Result<String> {
 fn quote(path: &Path) -> anyhow::Result<String> {
     let text = path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))?;
     Ok(shlex::try_quote(text)?.into())
-}
-
-/// Writes all of `text` or none. A link stays a link, and the file keeps its permissions.
-fn replace(file: &Path, text: &str) -> io::Result<()> {
-    let Ok(target) = fs::canonicalize(file) else {
-        file.parent().map_or(Ok(()), fs::create_dir_all)?;
-        return fs::write(file, text);
-    };
-    let mut new = NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().set_permissions(fs::metadata(&target)?.permissions())?;
-    new.persist(target)?;
-    Ok(())
 }

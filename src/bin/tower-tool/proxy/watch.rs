@@ -49,7 +49,11 @@ fn contents(config: &Config) -> Contents {
 
 fn reload(config: &Config, server: Option<&str>, files: &Contents) -> anyhow::Result<Option<Pins>> {
     for (file, bytes) in files {
-        ensure!(bytes.as_ref().is_none_or(|it| !it.trim_ascii().is_empty()), "{file:?} is empty");
+        ensure!(
+            bytes.as_ref().is_none_or(|it| !it.trim_ascii().is_empty()),
+            "{} is empty",
+            file.display()
+        );
     }
     let pins = pins(config, server)?;
     config.reload()?;

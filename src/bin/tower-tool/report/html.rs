@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::Read;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -15,12 +15,17 @@ use tower_tool::id::{CallId, RuntimeId};
 use tower_tool::journal::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion, Report};
 use tower_tool::trail::Revision;
 
+use crate::files::{self, Readers};
 use crate::journals::{clock, warn};
 
 const MAX_CALLS: usize = 20_000;
 const MAX_BYTES: usize = 24 << 20;
 const MAX_TEXT_BYTES: usize = 8 << 10;
-const OPENING: &str = "<!doctype html>";
+/// How the reports of every release begin, and what they have within their first `HEAD_BYTES`.
+const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+    <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; ";
+const TITLE: &str = "<title>Tool calls</title>";
+const HEAD_BYTES: u64 = 64 << 10;
 
 /// The latest calls, each as JSON.
 #[derive(Default)]
@@ -74,16 +79,19 @@ fn inert(value: &impl Serialize) -> String {
 }
 
 impl Page {
-    /// Refuses to write over anything but a page, such as the journal itself.
+    /// Refuses to write over anything but an earlier report, such as the journal or a user's page.
     pub fn check_target(path: &Path) -> anyhow::Result<()> {
-        let mut start = Vec::new();
+        let mut head = Vec::new();
         if path.is_file() {
-            File::open(path)?.take(OPENING.len() as u64).read_to_end(&mut start)?;
+            let read = File::open(path).and_then(|old| old.take(HEAD_BYTES).read_to_end(&mut head));
+            read.with_context(|| format!("cannot read {}", path.display()))?;
         }
-        let is_page = start.is_empty()
-            || start.eq_ignore_ascii_case(OPENING.as_bytes())
-            || path.extension().is_some_and(|extension| extension == "html");
-        ensure!(is_page, "{path:?} holds something other than a page, so it is not replaced");
+        let head = String::from_utf8_lossy(&head);
+        ensure!(
+            head.is_empty() || (head.starts_with(OPENING) && head.contains(TITLE)),
+            "{} holds something other than a report, so it is not replaced",
+            path.display()
+        );
         Ok(())
     }
 
@@ -120,7 +128,7 @@ impl Page {
         }
     }
 
-    /// The file is private to its owner, as the journal is.
+    /// A new file is private to its owner, as the journal is.
     pub fn write(&self, report: &Report, path: &Path) -> anyhow::Result<()> {
         let notice = self.last_left_out.map(|last| {
             format!(
@@ -132,18 +140,11 @@ impl Page {
             )
         });
         notice.iter().for_each(|notice| warn(notice));
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut write = || {
-            let mut out =
-                BufWriter::new(options.write(true).create(true).truncate(true).open(path)?);
+        files::replace_with(path, Readers::OwnerOnly, |out| {
             let nonce = RuntimeId::random();
             write!(
                 out,
-                "{OPENING}\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-                 <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; \
-                 script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'\">\n\
+                "{OPENING}script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'\">\n\
                  <style nonce=\"{nonce}\">\n{}</style>\n{}\
                  <script type=\"application/json\" id=\"data\">\
                  {{\"notice\":{},\"report\":{},\"calls\":[",
@@ -156,9 +157,7 @@ impl Page {
                 write!(out, "{}\n{row}", if index > 0 { "," } else { "" })?;
             }
             let script = include_str!("page.js");
-            writeln!(out, "]}}</script>\n<script nonce=\"{nonce}\">\n{script}</script>")?;
-            out.flush()
-        };
-        write().with_context(|| format!("cannot write {path:?}"))
+            writeln!(out, "]}}</script>\n<script nonce=\"{nonce}\">\n{script}</script>")
+        })
     }
 }

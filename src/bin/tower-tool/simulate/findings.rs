@@ -5,11 +5,11 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use tower_tool::Printable;
 use tower_tool::journal::RecordedCall;
 use tower_tool::policy::rules::{Missing, Undecided};
 use tower_tool::policy::{Decision, Effect};
 
-use crate::flags::plain;
 use crate::log::write_call;
 
 /// What the new policy makes of one call.
@@ -121,7 +121,7 @@ fn calls(count: u64) -> String {
 impl Summary<'_> {
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         for Group { key: Change { rule, was, now }, listed } in &self.changes {
-            writeln!(out, "{}: {} from {was} to {now}", plain(rule), calls(listed.count))?;
+            writeln!(out, "{}: {} from {was} to {now}", Printable(rule), calls(listed.count))?;
             listed.write(out)?;
         }
         for Group { key: Unknown { rule, missing }, listed } in &self.unknowns {
@@ -131,7 +131,11 @@ impl Summary<'_> {
                 _ => "",
             };
             let count = calls(listed.count);
-            writeln!(out, "{}: {count} unknown, since it needs {missing}{remedy}", plain(rule))?;
+            writeln!(
+                out,
+                "{}: {count} unknown, since it needs {missing}{remedy}",
+                Printable(rule)
+            )?;
             listed.write(out)?;
         }
         let Self { changed, unknown, same, not_judged, .. } = self;
