@@ -7,7 +7,6 @@ mod event;
 mod names;
 mod reply;
 mod script;
-mod write_back;
 
 pub use self::script::{Script, ScriptLayer};
 // These serve the command. They follow the agents' protocols, so they may change in any release.
@@ -16,5 +15,4 @@ pub use self::{
     agent::Agent,
     event::{AgentError, HookEvent},
     reply::{Clearance, Reply},
-    write_back::write_back_guard,
 };

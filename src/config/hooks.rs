@@ -122,7 +122,8 @@ impl Config {
     pub fn decision_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         let mut config = self.clone();
         config.layers.repeat = config.layers.repeat.map(RepeatLayer::with_separate_results);
-        config.layers.output = vec![BoxLayer::new(RedactLayer::new())];
+        // The last of them is the `RedactLayer`, which keeps markers from being written back.
+        config.layers.output.drain(..config.layers.output.len() - 1);
         config.layers.below_permission.clear();
         config.layers.scripts.after.clear();
         config.builder()

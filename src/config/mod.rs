@@ -95,12 +95,12 @@ impl Config {
         }
         let tests = files.each(|file| &file.test).map(|(test, source)| RuleTest::new(test, source));
         let config = Self {
+            layers: Layers::new(files, root, &rules)?,
             rules,
             in_force,
             tests: tests.collect::<Result<_, _>>()?,
             permission,
             redactor: stack::redactor(files)?,
-            layers: Layers::new(files, root)?,
             #[cfg(feature = "agents")]
             repeat_except: files
                 .first(|file| file.repeat.as_ref())
@@ -189,8 +189,9 @@ impl Config {
         &self.tests
     }
 
-    /// The built-in patterns and those of `[redact]`.
+    /// The built-in patterns, those of `[redact]`, and the secrets in the root's denied dotenv files.
     pub fn redactor(&self) -> Redactor {
+        self.rules.add_secrets_to(&self.redactor);
         self.redactor.clone()
     }
 

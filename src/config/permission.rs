@@ -57,9 +57,9 @@ struct Written {
     allow_env: Option<Spanned<Texts>>,
     /// A condition in CEL over `input`, `tool` and `principal`, such as "input.amount > 100".
     when: Option<Spanned<String>>,
-    /// Makes a deny or ask rule also match where a shell command names its path or host.
-    #[serde(default)]
-    in_commands: bool,
+    /// A deny or ask rule also matches where a shell command names its path or host. `false` turns
+    /// that off.
+    in_commands: Option<bool>,
     /// Makes an ask rule need a person other than the caller.
     #[serde(default)]
     another_person: bool,
@@ -128,10 +128,11 @@ fn rule(effect: Effect, at: &Spanned<Written>, source: &Source) -> Result<Rule, 
     if let Some(list) = written.arg.as_ref().filter(|list| list.get_ref().items.is_empty()) {
         return Err(source.error(list, "the list of arguments is empty, so it would match nothing"));
     }
-    let mut rule = Rule::new(effect)
-        .defined_at(source.place(at))
-        .in_commands(written.in_commands)
-        .another_person(written.another_person);
+    let mut rule =
+        Rule::new(effect).defined_at(source.place(at)).another_person(written.another_person);
+    if let Some(in_commands) = written.in_commands {
+        rule = rule.in_commands(in_commands);
+    }
     rule = written.tool.iter().fold(rule, |rule, tools| rule.tools(tools.get_ref().0.clone()));
     rule = written.server.iter().map(|list| &*list.items).fold(rule, Rule::servers);
     rule = written.read_only.into_iter().fold(rule, Rule::read_only);

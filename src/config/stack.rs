@@ -11,7 +11,7 @@ use crate::layer::{
     BoxLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer, TimeoutLayer,
     TruncateLayer,
 };
-use crate::policy::rules::check_tool_pattern;
+use crate::policy::rules::{Rules, check_tool_pattern};
 use crate::redact::Redactor;
 use crate::{Patterns, ToolSpec};
 
@@ -32,21 +32,22 @@ pub(super) struct Layers {
 }
 
 impl Layers {
-    pub(super) fn new(files: &Files, root: &Path) -> Result<Self, ConfigError> {
+    pub(super) fn new(files: &Files, root: &Path, rules: &Rules) -> Result<Self, ConfigError> {
         let mut reader = Reader { source: files.top().1, named: Vec::new() };
         let mut layers = Self::default();
         let lists = files.each(|file| &file.redact.allow_markers_in);
         let exempt: Vec<_> = lists.map(|(tools, source)| reader.at(source).tools(tools)).collect();
         if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
             let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
-            let layer = TruncateLayer::new(section.max_bytes.get());
+            let layer = TruncateLayer::new(section.max_bytes.get()).under(rules);
             let layer =
                 section.spill_max_bytes.into_iter().fold(layer, TruncateLayer::spill_max_bytes);
             let layer = section.spill_max_age.iter().fold(layer, |it, age| it.spill_max_age(age.0));
             let layer = exempt.iter().cloned().fold(layer, TruncateLayer::allow_markers_in);
             layers.output.push(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
         }
-        let redact = exempt.into_iter().fold(RedactLayer::new(), RedactLayer::allow_markers_in);
+        let redact =
+            exempt.into_iter().fold(RedactLayer::new().under(rules), RedactLayer::allow_markers_in);
         layers.output.push(BoxLayer::new(redact));
         if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
             layers.repeat = Some(reader.at(source).repeat(section));

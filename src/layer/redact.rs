@@ -36,8 +36,9 @@ use crate::{
 ///
 /// A model that reads `KEY=[REDACTED]` and writes the file back would destroy the key. So the layer
 /// remembers the word next to each marker that it puts into a session's results. A later call whose
-/// input has a marker next to the same word is refused as [`Denied`](ErrorKind::Denied). Read-only
-/// tools are exempt.
+/// input has a marker next to the same word is refused as [`Denied`](ErrorKind::Denied). With the
+/// feature `rules`, so is any call that would write a marker to a file with a secret in it.
+/// Read-only tools and searches are exempt.
 ///
 /// The service passes backpressure on. An error from the inner service's `poll_ready` becomes the
 /// result of the next call, so that it is redacted too.
@@ -57,6 +58,12 @@ impl RedactLayer {
     #[must_use]
     pub fn allow_markers_in(self, tools: impl Into<Patterns>) -> Self {
         Self { markers: self.markers.exempting(tools.into()) }
+    }
+
+    /// Finds the files that a call writes as these rules do.
+    #[cfg(feature = "config")]
+    pub(crate) fn under(self, rules: &crate::policy::rules::Rules) -> Self {
+        Self { markers: self.markers.under(rules) }
     }
 }
 

@@ -13,8 +13,8 @@ const NAME: &str = "protected-files";
 /// past it. Cheap to clone.
 ///
 /// Paths match as for a [deny rule](Rule::paths): through links and `..`, in any letter case, and
-/// under a protected folder. It does not look into shell commands such as `cat .env`. For those
-/// there is [`SandboxLayer`](crate::layer::SandboxLayer).
+/// under a protected folder. That includes a shell command such as `cat .env`. For a script that
+/// finds the file by itself there is [`SandboxLayer`](crate::layer::SandboxLayer).
 ///
 /// ```
 /// use tower_tool::{Runtime, plugins::ProtectedFiles};

@@ -10,6 +10,7 @@
 //! [guarantees]: crate::guarantees
 //! [layers-and-policies]: crate::guides::layers_and_policies
 //! [permissions]: crate::policy
+//! [redaction-dotenv-files]: crate::redact#dotenv-files
 //! [sandbox]: crate::policy#the-sandbox
 //! [shell]: crate::Shell
 //! [store]: crate::store

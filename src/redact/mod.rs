@@ -1,6 +1,7 @@
 //! Finding secrets and removing them from text and JSON.
 //!
 //! [configuration-redact]: crate::config#redact
+//! [permissions-which-arguments-count]: crate::policy#which-arguments-count
 //!
 #![doc = include_str!("../../docs/redaction.md")]
 
@@ -12,7 +13,7 @@ mod value;
 mod view;
 
 use std::borrow::Cow;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -22,6 +23,8 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+#[cfg(feature = "rules")]
+pub(crate) use self::builtin::dotenv::secrets as dotenv_secrets;
 pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::pieces::Pieces;
 use self::scan::Scanner;
@@ -74,9 +77,32 @@ pub struct Redactor {
 
 #[derive(Default)]
 struct Secrets {
-    spellings: HashSet<String>,
+    /// Each text to look for, with the length of its label.
+    spellings: HashMap<String, usize>,
     /// Built on first use, so that adding many values builds it once.
-    finder: OnceLock<AhoCorasick>,
+    finder: OnceLock<(AhoCorasick, Arc<[usize]>)>,
+}
+
+/// A value that is known to be a secret.
+pub(crate) struct Secret {
+    /// The label and the value, plain and as they are spelled inside a JSON string.
+    spellings: [(String, usize); 2],
+}
+
+impl Secret {
+    fn anywhere(value: &str) -> Self {
+        Self::after("", value)
+    }
+
+    /// A value that is removed only where `label` stands just before it.
+    fn after(label: &str, value: &str) -> Self {
+        let in_json = |text: &str| {
+            let quoted = Value::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        let (plain, label_in_json) = (format!("{label}{value}"), in_json(label));
+        Self { spellings: [(in_json(&plain), label_in_json.len()), (plain, label.len())] }
+    }
 }
 
 /// A pattern for a [`Redactor`] is not a regular expression.
@@ -114,15 +140,21 @@ impl Redactor {
     /// spelled inside a JSON string. White space around it is ignored, and so is a blank value.
     pub fn add_secret(&self, value: impl AsRef<str>) {
         let value = value.as_ref().trim();
-        if value.is_empty() {
+        if !value.is_empty() {
+            self.add_secrets(&[Secret::anywhere(value)]);
+        }
+    }
+
+    pub(crate) fn add_secrets(&self, added: &[Secret]) {
+        let spellings = || added.iter().flat_map(|secret| &secret.spellings);
+        let known = self.secrets.read();
+        if spellings().all(|(text, _)| known.spellings.contains_key(text)) {
             return;
         }
-        let quoted = Value::from(value).to_string();
+        drop(known);
         let mut secrets = self.secrets.write();
-        if secrets.spellings.insert(value.to_owned()) {
-            secrets.spellings.insert(quoted[1..quoted.len() - 1].to_owned());
-            secrets.finder.take();
-        }
+        secrets.spellings.extend(spellings().cloned());
+        secrets.finder.take();
     }
 
     pub(crate) fn add_secrets_of(&self, other: &Self) {
@@ -162,12 +194,13 @@ impl Redactor {
 
     fn scanner(&self) -> Scanner<'_> {
         let secrets = self.secrets.read();
-        let build = || AhoCorasick::new(&secrets.spellings).expect("secrets total less than 2 GiB");
-        Scanner {
-            patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice),
-            exact: (!secrets.spellings.is_empty())
-                .then(|| secrets.finder.get_or_init(build).clone()),
-        }
+        let build = || {
+            let (texts, labels): (Vec<_>, Vec<usize>) = secrets.spellings.iter().unzip();
+            (AhoCorasick::new(texts).expect("secrets total less than 2 GiB"), labels.into())
+        };
+        let finder = (!secrets.spellings.is_empty()).then(|| secrets.finder.get_or_init(build));
+        let (exact, labels) = finder.cloned().unzip();
+        Scanner { patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice), exact, labels }
     }
 }
 

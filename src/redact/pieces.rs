@@ -72,7 +72,7 @@ impl Pieces {
         let registered = redactor.secrets.read();
         let first_lines = registered
             .spellings
-            .iter()
+            .keys()
             .flat_map(|secret| secret.match_indices(['\n', '\r']).map(|(at, _)| &secret[..=at]));
         let begun = first_lines.filter(|it| lines.ends_with(it)).map(|it| end - it.len());
         begun.chain(secrets.iter().filter(is_open_key).map(|it| it.start)).fold(end, usize::min)

@@ -1,6 +1,7 @@
 //! Replacing what the patterns find.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
 use memchr::memchr_iter;
@@ -13,6 +14,8 @@ use super::builtin::{self, Span};
 pub(super) struct Scanner<'a> {
     pub(super) patterns: &'a [Regex],
     pub(super) exact: Option<AhoCorasick>,
+    /// For each text in `exact`, the length of the label that stays.
+    pub(super) labels: Option<Arc<[usize]>>,
 }
 
 impl Scanner<'_> {
@@ -70,11 +73,15 @@ impl Scanner<'_> {
     pub(super) fn find(&self, name: &str, text: &str) -> Vec<Span> {
         let mut spans: Vec<Span> = Vec::new();
         for found in self.exact.iter().flat_map(|exact| exact.find_overlapping_iter(text)) {
+            let label = self.labels.as_ref().map_or(0, |labels| labels[found.pattern().as_usize()]);
+            let secret = found.start() + label..found.end();
             match spans.last_mut() {
-                Some(last) if found.start() < last.end => {
-                    *last = last.start.min(found.start())..found.end()
+                // A value that needs a label is a common one, and a longer word is another value.
+                _ if label > 0 && text[secret.end..].starts_with(is_word_char) => {}
+                Some(last) if secret.start < last.end => {
+                    *last = last.start.min(secret.start)..secret.end
                 }
-                _ => spans.push(found.range()),
+                _ => spans.push(secret),
             }
         }
         builtin::find(text, &mut spans);
@@ -95,4 +102,8 @@ impl Scanner<'_> {
         }
         spans
     }
+}
+
+fn is_word_char(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
 }

@@ -3,6 +3,7 @@
 #![cfg(all(unix, feature = "cli"))]
 
 mod decisions;
+mod dotenv;
 mod faults;
 mod import;
 mod init;
@@ -13,3 +14,4 @@ mod scripts;
 mod sections;
 mod state;
 mod support;
+mod write_back;

@@ -30,29 +30,3 @@ fn a_result_with_secrets_is_replaced_in_each_agents_way() {
         assert!(!reply.to_string().contains(&secret()) && !reply.to_string().contains("ACME-123"));
     }
 }
-
-#[test]
-fn a_marker_is_not_written_over_the_secret_that_it_stands_for() {
-    let project = Project::allowing("");
-    project.write("app.conf", format!("token = {}\n", secret()));
-    project.write("notes.md", "Secrets show as [REDACTED].\n");
-    let events = |file: &str| {
-        let text = "token = [REDACTED]";
-        let patch = format!("*** Begin Patch\n*** Add File: {file}\n+{text}\n*** End Patch");
-        [
-            (
-                "claude",
-                project.before("claude", "Write", json!({ "file_path": file, "content": text })),
-            ),
-            ("codex", project.before("codex", "apply_patch", json!({ "command": patch }))),
-            ("gemini", project.shell("gemini", &format!("echo '{text}' >{file}"))),
-        ]
-    };
-    for (agent, event) in events("app.conf") {
-        assert_has(project.judge(agent, &event).denial(), "smaller edit");
-    }
-    for (agent, event) in events("notes.md") {
-        assert_eq!(project.reply(agent, &event), json!({}));
-    }
-    assert_eq!(project.reply("claude", &project.edit("claude", "app.conf")), json!({}));
-}

@@ -125,15 +125,15 @@ fn a_tools_output_cannot_steer_the_terminal() {
 #[test]
 fn env_is_denied_under_any_spelling() {
     let write = |path| ("write_file", json!({"path": path, "content": "x"}));
-    let link = ("bash", json!({"command": "ln -s .env link"}));
-    let results =
-        results(&[link, write("a/../.env"), write("link"), ("bash", json!({"command": "ls -A"}))]);
-    assert_eq!(
-        results[1..],
-        [
-            "Error: Permission denied: it holds secrets",
-            "Error: Permission denied: it holds secrets",
-            "link\n"
-        ]
-    );
+    let bash = |command| ("bash", json!({"command": command}));
+    let results = results(&[
+        bash("perl -e 'symlink q(.e).q(nv), q(link)'"),
+        write("a/../.env"),
+        write("link"),
+        bash("cat .env"),
+        bash("echo x > .env"),
+        bash("ls -A"),
+    ]);
+    assert_eq!(results[1..5], ["Error: Permission denied: it holds secrets"; 4]);
+    assert_eq!(results[5], "link\n");
 }

@@ -118,6 +118,28 @@ async fn searches_exempt_tools_and_other_sessions_pass() {
     other.execute(ToolCall::new("write", json!({"content": shown}))).await.unwrap();
 }
 
+#[cfg(feature = "rules")]
+#[tokio::test]
+async fn a_shell_may_search_for_a_marker_that_it_was_shown() {
+    let agent = Agent::new(10_000).await;
+    agent.read(&format!("API_KEY={}", noise(32))).await;
+    let run = |command: &str| agent.run("write", json!({"command": command}));
+    run("grep -rF 'API_KEY=[REDACTED]' . | head").await.unwrap();
+    let sent = run("deploy --set 'API_KEY=[REDACTED]'").await;
+    assert_eq!((kind(&sent), agent.write.call_count()), (Some(ErrorKind::Denied), 1));
+}
+
+#[cfg(feature = "rules")]
+#[tokio::test]
+async fn a_new_process_does_not_write_a_marker_over_a_files_secret() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("API_KEY={}\n", noise(32))).unwrap();
+    let agent = Agent::new(10_000).await;
+    let input = json!({"path": file.path(), "content": "API_KEY=[REDACTED]\n"});
+    let written = agent.run("write", input).await;
+    assert_eq!((kind(&written), agent.write.call_count()), (Some(ErrorKind::Denied), 0));
+}
+
 #[tokio::test]
 async fn a_shortened_result_cannot_be_written_back() {
     let agent = Agent::new(500).await;

@@ -32,9 +32,9 @@ fn an_exception_covers_a_name_and_not_what_it_leads_to() {
 }
 
 #[test]
-fn in_commands_finds_a_path_wherever_a_line_names_it() {
+fn a_rule_finds_a_path_wherever_a_line_names_it() {
     let project = Project::new();
-    let rules = project.rules(Effect::Allow, [secrets().in_commands(true)]);
+    let rules = project.rules(Effect::Allow, [secrets()]);
     expect(
         &rules,
         "deny",
@@ -157,8 +157,7 @@ fn a_path_is_found_however_a_server_may_read_it() {
 #[test]
 fn relative_paths_count_from_the_working_folders_and_patterns_from_the_root() {
     let project = Project::new();
-    let rules =
-        project.rules(Effect::Ask, [secrets().in_commands(true), Rule::allow().paths("app/**")]);
+    let rules = project.rules(Effect::Ask, [secrets(), Rule::allow().paths("app/**")]);
     for (folders, input, expected) in [
         (&["app"][..], json!({"path": "a.txt"}), Effect::Allow),
         (&["app"], json!({"path": "config/prod.yml"}), Effect::Allow),
@@ -170,5 +169,30 @@ fn relative_paths_count_from_the_working_folders_and_patterns_from_the_root() {
     ] {
         let call = ToolCall::new("t", input.clone()).with_extension(WorkingFolders::new(folders));
         assert_eq!(rules.decide(&call).effect(), expected, "{folders:?} {input}");
+    }
+}
+
+#[test]
+fn a_path_is_also_found_in_the_argument_that_a_command_rule_names() {
+    let rules = [secrets(), Rule::allow().tools("run").commands("cat *").arg("script")];
+    let rules = Project::new().rules(Effect::Ask, rules);
+    assert_eq!(answer(&rules, "run", json!({"script": "cat a.txt"})), "allow");
+    assert_eq!(answer(&rules, "run", json!({"script": "cat .env"})), "deny");
+}
+
+#[test]
+fn the_variables_in_an_env_argument_count_as_exported() {
+    let rules = [secrets(), Rule::allow().commands(["cat *", "export CI=*"])];
+    let rules = Project::new().rules(Effect::Ask, rules);
+    for (command, env, expected) in [
+        ("cat a.txt", json!({}), "allow"),
+        ("cat a.txt", json!("production"), "allow"),
+        ("cat a.txt", json!({"CI": 1}), "allow"),
+        ("cat a.txt", json!({"LD_PRELOAD": "./a.so"}), "ask"),
+        ("cat a.txt", json!(["PATH=/tmp"]), "ask"),
+        ("cat $CI", json!({"CI": ".env"}), "deny"),
+    ] {
+        let input = json!({"command": command, "env": env});
+        assert_eq!(answer(&rules, "run", input.clone()), expected, "{input}");
     }
 }

@@ -99,8 +99,8 @@ fn allow_needs_every_address_to_be_plainly_of_its_hosts() {
 }
 
 #[test]
-fn in_commands_finds_the_hosts_of_a_line() {
-    let rules = only(Effect::Allow, deny().in_commands(true));
+fn a_rule_finds_the_hosts_of_a_line() {
+    let rules = only(Effect::Allow, deny());
     let denied = [
         "curl -s https://a.invalid/$P",
         "wget a.invalid/x",
@@ -111,7 +111,7 @@ fn in_commands_finds_the_hosts_of_a_line() {
     expect(&rules, "deny", &denied);
     expect(&rules, "person", &["curl \"$URL\""]);
     expect(&rules, "allow", &["grep a.invalid f", "curl -H \"A: $B\" http://c.invalid/$P"]);
-    expect(&only(Effect::Allow, deny()), "allow", &["curl https://a.invalid"]);
+    expect(&only(Effect::Allow, deny().in_commands(false)), "allow", &["curl https://a.invalid"]);
 }
 
 #[test]

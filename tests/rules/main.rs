@@ -11,6 +11,7 @@ mod conditions;
 #[cfg(feature = "config")]
 mod config;
 mod differential;
+mod dotenv;
 #[cfg(feature = "config")]
 mod everyday;
 mod generate;
@@ -21,6 +22,7 @@ mod hosts;
 mod include;
 mod launchers;
 mod mutation;
+mod other_shells;
 mod paths;
 mod patterns;
 mod policy;

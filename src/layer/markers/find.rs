@@ -48,6 +48,14 @@ pub(super) fn in_value(field: &str, value: &Value, visit: Visit<'_>) {
     }
 }
 
+/// How often each marker stands in the text.
+#[cfg(feature = "rules")]
+pub(super) fn counted(text: &str) -> std::collections::HashMap<Marker, usize> {
+    let mut counts = std::collections::HashMap::new();
+    in_text("", text, &mut |marker, _| *counts.entry(marker).or_default() += 1);
+    counts
+}
+
 fn in_text(field: &str, text: &str, visit: Visit<'_>) {
     for at in memchr::memchr_iter(b'[', text.as_bytes()) {
         let rest = &text[at..];

@@ -1,5 +1,7 @@
-//! Refusing a call that would write back a marker which a layer put into its session's results.
+//! Refusing a call that would write a marker back over the text that it stands for.
 
+#[cfg(feature = "rules")]
+mod files;
 mod find;
 
 use std::collections::{HashMap, HashSet};
@@ -7,9 +9,12 @@ use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value;
 
 use self::find::Marker;
+#[cfg(feature = "rules")]
+use crate::policy::rules::{Rules, only_looks_for};
 use crate::redact::MARKER;
 use crate::service::PerSession;
 use crate::util::text::quoted;
@@ -29,11 +34,11 @@ pub(super) struct Markers(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    /// Until a result has been changed, no input needs to be read.
-    is_used: AtomicBool,
     sessions: PerSession<Issued>,
     hasher: RandomState,
     exempt: Vec<Patterns>,
+    #[cfg(feature = "rules")]
+    rules: Option<Rules>,
 }
 
 /// Hashes of one session's markers, so that no text of a result is kept.
@@ -56,7 +61,19 @@ impl Markers {
     /// Returns a new, empty set of markers that also exempts these tools.
     pub(super) fn exempting(&self, tools: Patterns) -> Self {
         let exempt = self.0.exempt.iter().cloned().chain([tools]).collect();
-        Self(Arc::new(Shared { exempt, ..Shared::default() }))
+        Self(Arc::new(Shared {
+            exempt,
+            #[cfg(feature = "rules")]
+            rules: self.0.rules.clone(),
+            ..Shared::default()
+        }))
+    }
+
+    /// Returns a new, empty set of markers that finds a call's files as `rules` do.
+    #[cfg(feature = "config")]
+    pub(super) fn under(&self, rules: &Rules) -> Self {
+        let (exempt, rules) = (self.0.exempt.clone(), Some(rules.clone()));
+        Self(Arc::new(Shared { exempt, rules, ..Shared::default() }))
     }
 
     /// Runs `change`, and remembers the markers that it adds to the output. Those that the tool
@@ -94,27 +111,31 @@ impl Markers {
                 }
             }
         });
-        self.0.is_used.store(true, Ordering::Release);
     }
 
-    /// The refusal for a call whose input has one of its session's markers.
+    /// The refusal for a call that would write a marker over what it stands for.
     pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
-        if !self.0.is_used.load(Ordering::Acquire)
+        let (mut markers, mut issued) = (HashSet::new(), None);
+        for (name, value) in written_fields(call) {
+            find::in_value(name, value, &mut |marker, spelling| {
+                if issued.is_none() && self.was_issued(call, &marker) {
+                    issued = Some(explain(&marker, spelling));
+                }
+                markers.insert(marker);
+            });
+        }
+        if markers.is_empty()
             || call.spec().is_some_and(|spec| spec.is_read_only())
             || self.0.exempt.iter().any(|tools| tools.matches(call.name()))
         {
             return None;
         }
-        let mut reason = None;
-        let fields = call.input().as_object()?.iter();
-        for (name, value) in fields.filter(|(name, _)| !SEARCH_FIELDS.contains(&name.as_str())) {
-            find::in_value(name, value, &mut |marker, spelling| {
-                if reason.is_none() && self.was_issued(call, &marker) {
-                    reason = Some(explain(&marker, spelling));
-                }
-            });
-        }
-        Some(ToolError::new(ErrorKind::Denied, reason?))
+        #[cfg(feature = "rules")]
+        let issued = match is_shell_search(call, &markers) {
+            true => None,
+            false => issued.or_else(|| files::objection(call, &markers, self.0.rules.as_ref())),
+        };
+        Some(ToolError::new(ErrorKind::Denied, issued?))
     }
 
     /// A session's set stops growing when it is full. From then on any marker may be one that was
@@ -126,6 +147,30 @@ impl Markers {
             hashes.len() >= REMEMBERED || hashes.contains(&hash)
         })
     }
+}
+
+/// The arguments whose text may be written somewhere.
+fn written_fields(call: &ToolCall) -> impl Iterator<Item = (&String, &Value)> {
+    // To any other tool, a query may be SQL that writes.
+    let is_search_tool = || {
+        let tool = call.name().to_ascii_lowercase();
+        let has_any = |verbs: &[&str]| verbs.iter().any(|verb| tool.contains(verb));
+        has_any(&["search", "grep", "find"]) && !has_any(&["replace", "update", "modify"])
+    };
+    let fields = call.input().as_object().into_iter().flatten();
+    fields.filter(move |(name, _)| {
+        !(SEARCH_FIELDS.contains(&name.as_str()) || (*name == "query" && is_search_tool()))
+    })
+}
+
+/// Whether the call is a shell command that only searches for its markers, or prints them.
+#[cfg(feature = "rules")]
+fn is_shell_search(call: &ToolCall, markers: &HashSet<Marker>) -> bool {
+    let has_cut = markers.iter().any(|marker| matches!(marker, Marker::Cut { .. }));
+    // The coding agents' shells take a description, which only the user reads.
+    let fields = written_fields(call).filter(|(name, _)| *name != "description");
+    let times = fields.map(|(_, value)| value.to_string().matches(MARKER).count()).sum();
+    only_looks_for(call, MARKER, if has_cut { usize::MAX } else { times })
 }
 
 fn explain(marker: &Marker, spelling: &str) -> String {

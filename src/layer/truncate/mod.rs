@@ -104,6 +104,13 @@ impl TruncateLayer {
         self
     }
 
+    /// Finds the files that a call writes as these rules do.
+    #[cfg(feature = "config")]
+    pub(crate) fn under(mut self, rules: &crate::policy::rules::Rules) -> Self {
+        self.markers = self.markers.under(rules);
+        self
+    }
+
     /// The limit, less what `Display` adds to an error.
     fn room(&self, result: &ToolResult) -> usize {
         self.max_bytes

@@ -1,7 +1,9 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::arguments::Kind;
 use super::compiled::Compiled;
+use super::dotenv::DotenvFiles;
 use super::index::ToolIndex;
 use super::path::Folders;
 use super::set::RuleSet;
@@ -129,7 +131,9 @@ impl RulesBuilder {
         }
         let index = ToolIndex::new(rules.iter().map(|rule| rule.tools.as_ref()));
         let enforced_default = (!all_enforced).then_some(enforced_default);
-        let set = Arc::new(RuleSet { folders, rules, index, default, enforced_default });
+        let has_paths = rules.iter().any(|rule| rule.kind() == Some(Kind::Path));
+        let dotenv = has_paths.then(DotenvFiles::default);
+        let set = Arc::new(RuleSet { folders, rules, index, default, enforced_default, dotenv });
         Ok(Rules { set, only_refuses: false })
     }
 }

@@ -94,6 +94,7 @@ impl Compiled {
             #[cfg(feature = "cel")]
             when: when.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Condition::and),
             name: rule.name_for(&rule.subject()),
+            in_commands: rule.looks_into_commands(),
             effect: rule.effect,
             is_enforced,
             tools: rule.tools.filter(|tools| !tools.texts().eq(["*"])),
@@ -107,7 +108,6 @@ impl Compiled {
             #[cfg(feature = "hosts")]
             hosts,
             names: Names::new(rule.args),
-            in_commands: rule.in_commands,
             another_person: rule.another_person,
             reason: rule.reason,
         })
@@ -125,6 +125,10 @@ impl Compiled {
 
     pub(super) fn kind(&self) -> Option<Kind> {
         self.kind
+    }
+
+    pub(super) fn reads_commands(&self) -> bool {
+        self.in_commands || self.kind == Some(Kind::Command)
     }
 
     /// The value of `when`, or why it has none. A rule without one holds.

@@ -24,6 +24,7 @@ mod allow;
 mod arguments;
 mod builder;
 mod compiled;
+mod dotenv;
 mod explain;
 #[cfg(feature = "hosts")]
 mod host;
@@ -38,6 +39,7 @@ mod shell;
 mod subject;
 #[cfg(feature = "cel")]
 mod when;
+mod writes;
 
 use std::sync::Arc;
 
@@ -52,6 +54,7 @@ pub use self::rule::Rule;
 #[cfg(feature = "config")]
 pub(crate) use self::rule::check_tool_pattern;
 use self::set::{RuleSet, Scope};
+pub(crate) use self::writes::only_looks_for;
 use super::{Decision, Effect, Policy};
 use crate::{Principal, ToolCall, ToolSpec};
 
@@ -63,6 +66,9 @@ const DEFAULT: &str = "default";
 ///
 /// A deny rule applies to the call as the model sent it and as it was rewritten or redirected. If
 /// one cannot be evaluated, as for `$CMD push`, the call needs a person's approval at least.
+///
+/// A call can print a denied `.env` without naming it. So the rules give the secrets in the root's
+/// denied dotenv files to the [`Redactor`](crate::redact::Redactor) of each call that they judge.
 ///
 /// Rules read arguments, and are no boundary: an allowed program may do anything.
 /// [`SandboxLayer`](crate::layer::SandboxLayer) confines it.
@@ -118,6 +124,12 @@ impl Rules {
         self.set.enforced_default.is_none()
     }
 
+    /// Tells `redactor` the secrets in the root's denied dotenv files.
+    #[cfg(feature = "config")]
+    pub(crate) fn add_secrets_to(&self, redactor: &crate::redact::Redactor) {
+        self.set.add_secrets_to(redactor);
+    }
+
     /// A sentence for each rule that fits none of `tools`, or none of their arguments.
     pub fn warnings(&self, tools: &[ToolSpec]) -> Vec<String> {
         self.set.rules.iter().filter_map(|rule| rule.warning(tools)).collect()
@@ -126,6 +138,9 @@ impl Rules {
 
 impl Policy for Rules {
     fn decide(&self, call: &ToolCall) -> Decision {
+        if let Some(events) = call.observed_by().filter(|_| self.set.dotenv.is_some()) {
+            self.set.add_secrets_to(&events.redactor());
+        }
         if self.only_refuses {
             self.set.judge(call, Scope::Enforced, true)
         } else {

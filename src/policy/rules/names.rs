@@ -99,6 +99,15 @@ pub(super) fn is_fetching_tool(name: &str) -> bool {
     words(name).iter().any(|word| word == "fetch")
 }
 
+/// Whether a tool's commands go to a shell whose syntax is not that of bash.
+pub(super) fn is_other_shell(tool: &str) -> bool {
+    let words = words(tool);
+    words.iter().any(|word| matches!(&**word, "powershell" | "pwsh" | "nushell"))
+        || words
+            .array_windows()
+            .any(|[a, b]| matches!((&**a, &**b), ("power", "shell") | ("cmd", "exe")))
+}
+
 /// Whether any text that the tool is given may be a patch, as with `apply_patch`.
 pub(super) fn is_patch_tool(name: &str) -> bool {
     words(name).iter().any(|word| matches!(&**word, "patch" | "applypatch" | "diff"))

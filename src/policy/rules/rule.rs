@@ -25,7 +25,7 @@ pub struct Rule {
     pub(super) allow_env: Vec<String>,
     pub(super) when: Vec<String>,
     pub(super) args: Option<Vec<String>>,
-    pub(super) in_commands: bool,
+    in_commands: Option<bool>,
     pub(super) another_person: bool,
     pub(super) reason: Option<String>,
     name: Option<String>,
@@ -62,7 +62,7 @@ impl Rule {
             except: None,
             allow_env: Vec::new(),
             when: Vec::new(),
-            in_commands: false,
+            in_commands: None,
             another_person: false,
             args: None,
             reason: None,
@@ -136,9 +136,10 @@ impl Rule {
         self
     }
 
-    /// Makes a deny or ask rule match its paths or hosts also where a shell command names them.
+    /// A deny or ask rule matches its paths or hosts also where a shell command names them. `false`
+    /// turns that off.
     pub fn in_commands(mut self, in_commands: bool) -> Self {
-        self.in_commands = in_commands;
+        self.in_commands = Some(in_commands);
         self
     }
 
@@ -207,6 +208,15 @@ impl Rule {
         lists.into_iter().filter_map(|(kind, list)| Some((kind, list.as_ref()?)))
     }
 
+    fn has_paths_or_hosts(&self) -> bool {
+        self.kinds().any(|(kind, _)| kind != Kind::Command)
+    }
+
+    /// Whether it looks for its paths or hosts in shell commands.
+    pub(super) fn looks_into_commands(&self) -> bool {
+        self.effect != Effect::Allow && self.has_paths_or_hosts() && self.in_commands != Some(false)
+    }
+
     pub(super) fn flaw(&self) -> Option<&'static str> {
         let kinds = self.kinds().count();
         let mut lists = self.kinds().map(|(_, list)| list).chain(&self.except).chain(&self.args);
@@ -226,9 +236,9 @@ impl Rule {
                 || names.any(|names| names.texts().all(str::is_empty))
             {
                 "has an empty list, so it would match nothing"
-            } else if self.in_commands && (kinds == 0 || self.commands.is_some()) {
+            } else if self.in_commands == Some(true) && !self.has_paths_or_hosts() {
                 "has `in_commands`, but no path or host to look for in them"
-            } else if self.in_commands && self.effect == Effect::Allow {
+            } else if self.in_commands == Some(true) && self.effect == Effect::Allow {
                 "has `in_commands`, which is for deny and ask rules: only a command rule allows a command"
             } else if !self.allow_env.is_empty()
                 && (self.effect != Effect::Allow || self.commands.is_none())

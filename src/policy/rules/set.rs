@@ -1,15 +1,21 @@
 //! How the rules together come to a decision.
 
 use std::iter::once;
+use std::path::Path;
+use std::ptr;
 
+use serde_json::json;
 use smallvec::SmallVec;
 
+use super::arguments::{Kind, Names};
 use super::compiled::Compiled;
+use super::dotenv::DotenvFiles;
 use super::index::ToolIndex;
 use super::path::Folders;
 use super::subject::Subject;
-use super::{Aliases, DEFAULT, OnlyRules, allow};
+use super::{Aliases, DEFAULT, Fit, OnlyRules, allow, names};
 use crate::policy::{Decision, Effect};
+use crate::redact::Redactor;
 use crate::{Principal, ToolCall, ToolSpec};
 
 #[derive(Debug)]
@@ -20,6 +26,8 @@ pub(super) struct RuleSet {
     pub(super) default: Effect,
     /// The default apart from the parts with `enforce` off. `None` if there is no such part.
     pub(super) enforced_default: Option<Effect>,
+    /// `None` if no rule is about paths.
+    pub(super) dotenv: Option<DotenvFiles>,
 }
 
 /// Which rules take part in a decision.
@@ -57,10 +65,10 @@ impl RuleSet {
             return Decision::deny(fault.to_string()).with_rule("invalid input");
         }
         let default = if call.extension::<OnlyRules>().is_some() { Effect::Allow } else { default };
-        let mut now = Subject::new(call, call.input(), &self.folders);
+        let mut now = Subject::new(call, call.input(), &self.folders).under(rules);
         let mut refusal = objection(rules, Effect::Deny, &mut now);
-        if !std::ptr::eq(call.input(), call.original_input()) {
-            let mut sent = Subject::new(call, call.original_input(), &self.folders);
+        if !ptr::eq(call.input(), call.original_input()) {
+            let mut sent = Subject::new(call, call.original_input(), &self.folders).under(rules);
             let as_sent = objection(rules, Effect::Deny, &mut sent);
             refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
         }
@@ -105,13 +113,49 @@ impl RuleSet {
                     || aliases.servers().any(|it| rule.fits_server(Some(it))))
         };
         let as_called = once(call.original_name()).chain(aliases.tools());
-        if call.name() == call.original_name() {
-            return self.for_tool(as_called, read_only, applies);
-        }
         let objects = |rule: &Compiled| rule.effect != Effect::Allow && applies(rule);
-        let mut rules = self.for_tool(once(call.name()), read_only, applies);
-        rules.extend(self.for_tool(as_called, read_only, objects));
+        let mut rules;
+        if call.name() == call.original_name() {
+            rules = self.for_tool(as_called, read_only, applies);
+        } else {
+            rules = self.for_tool(once(call.name()), read_only, applies);
+            rules.extend(self.for_tool(as_called, read_only, objects));
+        }
+        // A command that is forbidden in bash must not pass because another shell runs it.
+        if names::is_other_shell(call.name()) {
+            let is_new = |rule: &Compiled| {
+                rule.reads_commands()
+                    && objects(rule)
+                    && !rules.iter().any(|own| ptr::eq(*own, rule))
+            };
+            let for_bash = self.for_tool(["bash", "Bash"].into_iter(), read_only, is_new);
+            rules.extend(for_bash);
+        }
         rules
+    }
+
+    /// Tells `redactor` the secrets in the dotenv files that these rules deny.
+    pub(super) fn add_secrets_to(&self, redactor: &Redactor) {
+        if let Some(dotenv) = &self.dotenv {
+            dotenv.add_secrets_to(redactor, self.folders.root(), |file| self.denies_file(file));
+        }
+    }
+
+    /// Whether it is denied to any tool, by a rule for paths or by the default.
+    fn denies_file(&self, file: &Path) -> bool {
+        let call = ToolCall::new("read", json!({"path": file.to_string_lossy()}));
+        let is_about_paths = |rule: &&Compiled| rule.is_enforced && rule.kind() == Some(Kind::Path);
+        let rules: Fitting<'_> = self.rules.iter().filter(is_about_paths).collect();
+        // Under the usual name, since a rule with `arg` denies the file all the same.
+        let mut subject = Subject::new(&call, call.input(), &self.folders);
+        let paths = subject.paths(&Names::USUAL, false);
+        let denies_it = |rule: &&Compiled| {
+            let closest = rule.paths.closest(|pattern| paths.find(pattern, &rule.paths.except));
+            rule.effect == Effect::Deny && matches!(closest, Some((Fit::Yes, ..)))
+        };
+        rules.iter().any(denies_it)
+            || (self.default_in(Scope::Enforced) == Effect::Deny
+                && allow::check(&rules, &mut subject).is_err())
     }
 
     /// `names` are those of one tool.

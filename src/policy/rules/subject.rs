@@ -11,7 +11,7 @@ use super::host::Hosts;
 use super::names::{self, Holds};
 use super::patch;
 use super::path::{Folders, Lookup, Paths, WorkingFolders, path_arguments};
-use super::shell::{Line, MAX_BYTES};
+use super::shell::{Line, MAX_BYTES, OTHER_SYNTAX, has_other_syntax};
 #[cfg(feature = "cel")]
 use super::when::{Condition, Variables};
 use crate::ToolCall;
@@ -19,10 +19,15 @@ use crate::ToolCall;
 /// What may hold further arguments of a command, as in `{"command": "git", "args": ["push"]}`.
 pub(super) const LISTS: [&str; 3] = ["args", "arguments", "argv"];
 
+/// What may hold the variables of a command.
+const ENVIRONMENTS: [&str; 4] = ["env", "environment", "env_vars", "envVars"];
+
 pub(super) struct Subject<'a> {
     pub(super) call: &'a ToolCall,
     input: &'a Value,
     folders: &'a Folders,
+    /// The arguments in whose commands paths and hosts are looked for.
+    command_names: Names,
     paths: Cache<Paths<'a>>,
     lines: Cache<Line>,
     #[cfg(feature = "hosts")]
@@ -40,6 +45,7 @@ impl<'a> Subject<'a> {
             call,
             input,
             folders,
+            command_names: Names::USUAL,
             paths: Vec::new(),
             lines: Vec::new(),
             #[cfg(feature = "hosts")]
@@ -47,6 +53,11 @@ impl<'a> Subject<'a> {
             #[cfg(feature = "cel")]
             variables: None,
         }
+    }
+
+    /// Takes an argument that a command rule names for a command under the other rules too.
+    pub(super) fn under(self, rules: &[&Compiled]) -> Self {
+        Self { command_names: names_in(rules, Kind::Command), ..self }
     }
 
     /// Whether the call has an argument that a rule of another kind, for all tools, must not pass.
@@ -93,8 +104,8 @@ impl<'a> Subject<'a> {
             let lookup = Lookup::new(self.folders, &working);
             let mut paths = Paths::of(self.call, self.input, lookup, names);
             if in_commands {
-                let line = read_line(&mut self.lines, self.call, self.input, &Names::USUAL);
-                paths.add_line(line, self.input, lookup);
+                let line = read_line(&mut self.lines, self.call, self.input, &self.command_names);
+                paths.add_mentions(&line.mentions(), self.input, lookup);
             }
             paths
         })
@@ -105,7 +116,12 @@ impl<'a> Subject<'a> {
         cached(&mut self.hosts, names, in_commands, || {
             let mut hosts = Hosts::of(self.call.name(), self.input, names);
             if in_commands {
-                hosts.add_line(read_line(&mut self.lines, self.call, self.input, &Names::USUAL));
+                hosts.add_line(read_line(
+                    &mut self.lines,
+                    self.call,
+                    self.input,
+                    &self.command_names,
+                ));
             }
             hosts
         })
@@ -138,29 +154,47 @@ fn read_line<'c>(
     input: &Value,
     names: &Names,
 ) -> &'c Line {
-    cached(cache, names, false, || {
-        let (mut line, mut size) = (Line::default(), 0);
-        for argument in command_arguments(call, input, names) {
-            let list = LISTS.iter().find_map(|name| argument.siblings.get(*name));
-            let list = list.filter(|list| !list.is_null() && !ptr::eq(*list, argument.value));
-            size += text_size(argument.value) + list.map_or(0, text_size);
-            if size > MAX_BYTES {
-                line.note_doubt("the command line is longer than 128 KiB");
-                break;
-            }
-            // The tool may ignore the list, so the command must pass without it too.
-            let stands_alone = list.is_some()
-                && (argument.value.as_str().is_none_or(|text| text.contains(char::is_whitespace))
-                    || call
-                        .spec()
-                        .is_some_and(|tool| !may_declare(tool, &|name| LISTS.contains(&name))));
-            let mut readings = stands_alone.then_some(None).into_iter().chain([list]);
-            if readings.any(|list| add_command(&mut line, &argument, list, names).is_none()) {
-                line.note_doubt("the command is not text");
-            }
+    cached(cache, names, false, || command_line(call, input, names))
+}
+
+/// All that the command arguments of `input` would run.
+pub(super) fn command_line(call: &ToolCall, input: &Value, names: &Names) -> Line {
+    let (mut line, mut size) = (Line::default(), 0);
+    for argument in command_arguments(call, input, names) {
+        let list = LISTS.iter().find_map(|name| argument.siblings.get(*name));
+        let list = list.filter(|list| !list.is_null() && !ptr::eq(*list, argument.value));
+        size += text_size(argument.value) + list.map_or(0, text_size);
+        if size > MAX_BYTES {
+            line.note_doubt("the command line is longer than 128 KiB");
+            break;
         }
-        line
-    })
+        // The tool may ignore the list, so the command must pass without it too.
+        let stands_alone = list.is_some()
+            && (argument.value.as_str().is_none_or(|text| text.contains(char::is_whitespace))
+                || call
+                    .spec()
+                    .is_some_and(|tool| !may_declare(tool, &|name| LISTS.contains(&name))));
+        add_environment(&mut line, &argument);
+        let mut readings = stands_alone.then_some(None).into_iter().chain([list]);
+        if readings.any(|list| add_command(&mut line, &argument, list, names).is_none()) {
+            line.note_doubt("the command is not text");
+        }
+        // The line is still read as bash, since a plain command means the same in any shell.
+        let shell = argument.siblings.get("shell").and_then(Value::as_str);
+        if shell.is_some_and(has_other_syntax) || names::is_other_shell(call.name()) {
+            line.note_doubt(OTHER_SYNTAX);
+        }
+    }
+    line
+}
+
+/// The usual arguments of this kind, and those that any of the rules names.
+pub(super) fn names_in(rules: &[&Compiled], kind: Kind) -> Names {
+    let mut names = Names::USUAL;
+    for rule in rules.iter().filter(|rule| rule.kind() == Some(kind)) {
+        names.include(&rule.names);
+    }
+    names
 }
 
 fn cached<'c, T>(
@@ -186,6 +220,31 @@ fn text_size(value: &Value) -> usize {
 
 fn texts(list: &Value) -> Option<Vec<&str>> {
     list.as_array()?.iter().map(Value::as_str).collect()
+}
+
+/// A variable can change what a command does, so one in an `env` argument counts as exported.
+fn add_environment(line: &mut Line, argument: &Argument<'_>) {
+    for variables in ENVIRONMENTS.iter().filter_map(|name| argument.siblings.get(*name)) {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+        let assignments: Vec<String> = match variables {
+            Value::Object(all) => {
+                all.iter().map(|(name, value)| format!("{name}={}", text(value))).collect()
+            }
+            Value::Array(all) => all.iter().map(text).collect(),
+            // Without a `=`, it is the name of a stage such as "production".
+            other => other
+                .as_str()
+                .filter(|text| text.contains('='))
+                .map(Into::into)
+                .into_iter()
+                .collect(),
+        };
+        if assignments.iter().map(String::len).sum::<usize>() > MAX_BYTES {
+            line.note_doubt("the command's variables are longer than 128 KiB");
+        } else if !assignments.is_empty() {
+            line.add_argv(["export"].into_iter().chain(assignments.iter().map(String::as_str)));
+        }
+    }
 }
 
 /// `None` if any of it is not text.

@@ -8,6 +8,8 @@
 mod assignment;
 mod color;
 mod command;
+#[cfg(feature = "rules")]
+pub(super) mod dotenv;
 mod join;
 mod name;
 mod private_key;

@@ -72,6 +72,31 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
     }
 }
 
+/// The kind of a variable in a dotenv file, if its name ends in a word for a secret. The name of a
+/// stage may follow that word.
+#[cfg(feature = "rules")]
+pub(super) fn kind_in_dotenv(name: &str) -> Option<Kind> {
+    const STAGES: &str = "prod production dev development test staging local live old new value v";
+    let last = words(name).filter(|word| !is_among(word, STAGES)).last()?;
+    if is_among(last, "pin salt pepper mnemonic") {
+        return Some(Kind::Password);
+    }
+    // Only a key can be something else here: no dotenv file holds a cursor, as `SYNC_TOKEN` may be.
+    of_word(last).filter(|own| *own != Kind::AnyKey || kind(name, "").is_some())
+}
+
+#[cfg(feature = "rules")]
+pub(super) fn mentions_password(name: &str) -> bool {
+    words(name).any(|word| of_word(word) == Some(Kind::Password) || ends_with(word, "secret"))
+}
+
+/// Whether the name is that of an id, an address or something else that is not kept secret.
+#[cfg(feature = "rules")]
+pub(super) fn is_about_something_else(name: &str) -> bool {
+    words(name).last().is_some_and(|last| is_among(last, ABOUT))
+        || words(name).any(|word| is_among(word, "public publishable"))
+}
+
 fn of_word(word: &str) -> Option<Kind> {
     // Git's `signingkey` is the id of a key.
     if word == "signingkey" {

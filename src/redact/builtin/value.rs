@@ -155,7 +155,7 @@ fn is_chosen_password(word: &str, is_literal: bool) -> bool {
 }
 
 /// An address, a path, a number, a digest, a ciphertext or a key that is meant to be published.
-fn is_public(word: &str) -> bool {
+pub(super) fn is_public(word: &str) -> bool {
     let starts =
         ["./", "../", "~/", "\\x", "arn:", "urn:", "sha256:", "SHA256:", "sha512-", "pk_", "ENC["];
     let is_number = |byte: u8| byte.is_ascii_hexdigit() || b"_ui".contains(&byte);

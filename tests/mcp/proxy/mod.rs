@@ -18,6 +18,7 @@ mod stalls;
 mod tasks;
 mod watch;
 mod with_rmcp;
+mod write_back;
 
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};

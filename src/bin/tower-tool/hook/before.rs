@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tower::BoxError;
-use tower_tool::agents::{Agent, Clearance, HookEvent, Reply, write_back_guard};
+use tower_tool::agents::{Agent, Clearance, HookEvent, Reply};
 use tower_tool::config::Config;
 use tower_tool::policy::rules::Rules;
 use tower_tool::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, Policy};
@@ -42,7 +42,6 @@ pub async fn judge(
     });
     let builder = config.clone().approver(prompt).decision_builder();
     let runtime = builder
-        .guard(write_back_guard)
         .guard(rewrite_guard(event.clone()))
         .tool(if event.is_read_only() { go_ahead.read_only() } else { go_ahead })
         .fallback(tool_fn(|call| ready(Err(cannot_route(&call)))))

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::super::arguments::{Kind, Names};
 use super::super::names;
-use super::super::shell::{Line, Mention};
+use super::super::shell::{Mention, Mentions};
 use super::glob::NameGlob;
 use super::{Lookup, Paths};
 
@@ -17,8 +17,12 @@ const MAX_FOLDERS: usize = 16;
 const MAX_ENTRIES: usize = 10_000;
 
 impl Paths<'_> {
-    pub(in super::super) fn add_line(&mut self, line: &Line, input: &Value, lookup: Lookup<'_>) {
-        let mentions = line.mentions();
+    pub(in super::super) fn add_mentions(
+        &mut self,
+        mentions: &Mentions,
+        input: &Value,
+        lookup: Lookup<'_>,
+    ) {
         self.doubt = self.doubt.or(mentions.doubt);
         let arguments = Names::USUAL.find(Kind::Path, input);
         let given = arguments.iter().filter(|one| names::is_base_folder(one.name));

@@ -109,6 +109,10 @@ impl Folders {
         Ok(Self { root: real(root)?, home: home.and_then(|home| real(home).ok()) })
     }
 
+    pub(super) fn root(&self) -> &Path {
+        &self.root
+    }
+
     pub(super) fn working(&self, given: Option<&WorkingFolders>) -> Cow<'_, [PathBuf]> {
         // A folder that cannot be resolved is kept as it is, and leaves the paths beneath it in doubt.
         let real = |folder: &PathBuf| {
@@ -233,6 +237,12 @@ impl<'a> Lookup<'a> {
             let parts = parts(path).map(|part| fold(&part)).collect();
             target.names.push(Name { path: path.into(), parts, in_root });
         }
+    }
+}
+
+impl Place {
+    pub(super) fn path(&self) -> &Path {
+        &self.path
     }
 }
 

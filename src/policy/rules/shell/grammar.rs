@@ -191,6 +191,7 @@ impl Walk<'_> {
             _ if matches!(&*target.text, "/dev/null" | "/dev/stdout" | "/dev/stderr") => {}
             _ => {
                 self.line.note_side_effect(WRITE);
+                self.line.written.push(target.clone());
                 // Bash expands the file name after `>&` twice.
                 self.line.evaluates |= matches!(kind, DuplicateOutput);
                 if matches!(kind, DuplicateOutput) && target.text.contains('(') {

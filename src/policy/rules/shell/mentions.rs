@@ -29,7 +29,7 @@ pub(in super::super) enum Mention {
 
 /// How a word is used.
 #[derive(Clone, Copy, Default)]
-struct Use {
+pub(super) struct Use {
     /// It is surely a file, so it matters if its name is unknown.
     is_opened: bool,
     /// Only its name is looked at, so what a glob matches does not matter.
@@ -37,15 +37,13 @@ struct Use {
     is_moved: bool,
 }
 
+impl Use {
+    pub(super) const OPENED: Self = Self { is_opened: true, is_inert: false, is_moved: false };
+}
+
 impl Line {
     pub(in super::super) fn mentions(&self) -> Mentions {
-        let sets_options = |command: &Command| matches!(&*command.name, "shopt" | "setopt");
-        let mut found = Mentions {
-            globs_hidden_files: self.variables.contains_key("GLOBIGNORE")
-                || self.commands.iter().any(sets_options),
-            doubt: self.doubt(),
-            ..Mentions::default()
-        };
+        let mut found = Mentions::for_line(self);
         let values = || self.variables.values().flatten();
         // What `echo` prints names no file, unless another command may take it for its arguments.
         let is_filled_in =
@@ -58,7 +56,7 @@ impl Line {
             found.add_command(self, command);
         }
         for word in &self.redirected {
-            found.add_word(self, word, Use { is_opened: true, ..Use::default() });
+            found.add_word(self, word, Use::OPENED);
         }
         for word in values().chain(self.texts.iter().filter(|_| reuses_output)) {
             found.add_word(self, word, Use { is_inert: true, ..Use::default() });
@@ -103,8 +101,19 @@ impl Line {
 }
 
 impl Mentions {
-    fn add_command(&mut self, line: &Line, command: &Command) {
-        let changes_folder = matches!(&*command.name, "cd" | "pushd");
+    /// Has no files yet.
+    pub(super) fn for_line(line: &Line) -> Self {
+        let sets_options = |command: &Command| matches!(&*command.name, "shopt" | "setopt");
+        Self {
+            globs_hidden_files: line.variables.contains_key("GLOBIGNORE")
+                || line.commands.iter().any(sets_options),
+            doubt: line.doubt(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn add_command(&mut self, line: &Line, command: &Command) {
+        let changes_folder = command.changes_folder();
         if changes_folder && command.words.len() == 1 {
             self.folders.push("~".into());
         }
@@ -140,13 +149,20 @@ impl Mentions {
                 Use { is_opened: opens, is_inert: command.is_inert(), is_moved },
             );
             if runs_code {
-                let quoted = word.text.split(['"', '\'']).skip(1).step_by(2);
-                quoted.for_each(|text| self.add_path(text, Use::default()));
+                self.add_quoted_paths(&word.text);
             }
         }
     }
 
-    fn add_word(&mut self, line: &Line, word: &Word, used: Use) {
+    /// Any string in a script may name a file. Line by line, so that a stray quote hides little.
+    pub(super) fn add_quoted_paths(&mut self, script: &str) {
+        for line in script.lines() {
+            let quoted = line.split(['"', '\'']).skip(1).step_by(2);
+            quoted.for_each(|text| self.add_path(text, Use::default()));
+        }
+    }
+
+    pub(super) fn add_word(&mut self, line: &Line, word: &Word, used: Use) {
         for Value { shape, glob, has_wildcard, has_unknown, .. } in line.values(word) {
             if has_wildcard && !used.is_inert && !glob.contains(UNKNOWN) {
                 self.files.insert(Mention::Glob(glob.clone()));
@@ -172,7 +188,7 @@ impl Mentions {
         }
     }
 
-    fn add_path(&mut self, text: &str, used: Use) {
+    pub(super) fn add_path(&mut self, text: &str, used: Use) {
         let is_address = text.contains("://") && !text.starts_with("file:");
         let is_too_long = text.split('/').any(|name| name.len() > 255);
         if !(text.is_empty()

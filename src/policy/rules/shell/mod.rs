@@ -20,16 +20,18 @@ mod values;
 mod wide;
 mod word;
 mod wrappers;
+mod writes;
 
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub(super) use self::mentions::Mention;
+pub(super) use self::mentions::{Mention, Mentions};
 pub(super) use self::pattern::{Allowing, CommandPattern, allowed_by, check_allowed};
 use self::scanner::Scanner;
 use self::values::Value;
 use self::word::Word;
+pub(super) use self::wrappers::{OTHER_SYNTAX, has_other_syntax};
 
 /// The most text that is read for one call. Linux passes no longer argument to `sh -c`.
 pub(super) const MAX_BYTES: usize = 128 * 1024;
@@ -67,7 +69,9 @@ pub(super) struct Line {
     defines_function: bool,
     /// Each value that the line gives to a variable, wherever it does so.
     variables: BTreeMap<String, Vec<Word>>,
-    /// The targets of redirections.
+    /// The files that redirections write.
+    written: Vec<Word>,
+    /// The targets of all redirections.
     redirected: Vec<Word>,
     /// Here-documents, here-strings and the items of arrays.
     texts: Vec<Word>,

@@ -49,7 +49,7 @@ pub(super) fn output_of(script: &str) -> Gap {
 }
 
 impl Command {
-    fn first_argument(&self) -> &str {
+    pub(super) fn first_argument(&self) -> &str {
         self.words.get(1).map_or("", |word| &word.text)
     }
 
@@ -67,9 +67,15 @@ impl Command {
 
     /// Whether its arguments are at most names of files or revisions to look at.
     pub(super) fn runs_nothing(&self) -> bool {
-        self.is_inert()
-            || lists(FILE_TOOLS, &self.name)
-            || (self.name == "git" && lists(GIT_QUERIES, self.first_argument()))
+        self.is_inert() || lists(FILE_TOOLS, &self.name) || self.is_git_query()
+    }
+
+    pub(super) fn is_git_query(&self) -> bool {
+        self.name == "git" && lists(GIT_QUERIES, self.first_argument())
+    }
+
+    pub(super) fn changes_folder(&self) -> bool {
+        matches!(&*self.name, "cd" | "pushd")
     }
 
     /// Whether word number `at` is a message, and so neither an option nor a file.

@@ -8,6 +8,16 @@ use super::{Line, Origin};
 const SHELLS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash", "fish", "csh"];
 
+/// Shells whose lines mean something else than they do in bash.
+const OTHER_SHELLS: &str = "powershell pwsh cmd fish csh tcsh nu xonsh elvish";
+
+pub(in super::super) const OTHER_SYNTAX: &str = "the command is for a shell that is not like bash";
+
+/// Whether `program`, perhaps with a folder of either system before it, is such a shell.
+pub(in super::super) fn has_other_syntax(program: &str) -> bool {
+    lists(OTHER_SHELLS, &Word::literal(&program.replace('\\', "/")).program_name())
+}
+
 /// At how many places the command of a wrapper with an unknown option is looked for.
 const MAX_GUESSES: usize = 8;
 
@@ -21,6 +31,10 @@ impl Line {
         inside: Origin,
     ) {
         self.launcher(name, arguments, input, inside);
+        let runs_nothing = matches!(arguments, [only] if lists("--version --help", &only.text));
+        if lists(OTHER_SHELLS, name) && !runs_nothing && !inside.guessed {
+            self.note_doubt(OTHER_SYNTAX);
+        }
         if let Some(usage) = Usage::of(name) {
             let Split { options, command, is_unclear } = usage.split(arguments);
             self.wrapped(name, &options, command, input, inside);

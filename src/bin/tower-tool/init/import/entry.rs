@@ -125,12 +125,7 @@ impl fmt::Display for Rule {
         write_list(f, "server", self.server.as_slice())?;
         write_list(f, "tool", &self.tools)?;
         let Some((key, patterns)) = &self.patterns else { return Ok(()) };
-        write_list(f, key, patterns)?;
-        // Claude Code also keeps such a file from `cat` and its like.
-        if self.tools == READERS {
-            writeln!(f, "in_commands = true")?;
-        }
-        Ok(())
+        write_list(f, key, patterns)
     }
 }
 

@@ -1,0 +1,42 @@
+//! What a call may write, for the check that keeps markers from being written back.
+
+use std::path::PathBuf;
+
+use indexmap::IndexSet;
+
+use super::Rules;
+use super::arguments::{Kind, Names};
+use super::path::{Lookup, Paths, WorkingFolders};
+use super::set::Scope;
+use super::subject::{command_line, names_in};
+use crate::ToolCall;
+
+/// The files that a call may write.
+pub(crate) struct Written {
+    /// Resolved, and whether they exist or not.
+    pub(crate) files: IndexSet<PathBuf>,
+    /// Why there may be more, as a clause.
+    pub(crate) doubt: Option<&'static str>,
+}
+
+impl Rules {
+    pub(crate) fn written_by(&self, call: &ToolCall) -> Written {
+        let (rules, folders) = (self.set.for_call(call, Scope::All), &self.set.folders);
+        let working = folders.working(call.extension::<WorkingFolders>());
+        let lookup = Lookup::new(folders, &working);
+        let mut paths = Paths::of(call, call.input(), lookup, &names_in(&rules, Kind::Path));
+        let line = command_line(call, call.input(), &names_in(&rules, Kind::Command));
+        paths.add_mentions(&line.written(), call.input(), lookup);
+        let places = paths.targets().flat_map(|target| target.places());
+        Written {
+            files: places.map(|place| place.path().to_owned()).collect(),
+            doubt: paths.doubt.or_else(|| paths.targets().find_map(|target| target.doubt)),
+        }
+    }
+}
+
+/// Whether the call is a shell command that writes `text` nowhere. Its input has that `times`.
+pub(crate) fn only_looks_for(call: &ToolCall, text: &str, times: usize) -> bool {
+    let line = command_line(call, call.input(), &Names::USUAL);
+    !line.is_absent() && (line.only_reads() || line.times_only_named(text) >= times.max(1))
+}
