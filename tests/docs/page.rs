@@ -1,7 +1,7 @@
 //! The Markdown of the manual and of the doc comments.
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 use pulldown_cmark::{Event, Options, Parser};
 
@@ -33,9 +33,10 @@ impl Page {
     }
 }
 
-/// The README and all pages under `docs`.
+/// The README and all pages under `docs`. `.ci/released-manual` names another folder in `MANUAL`.
 pub fn manual() -> Vec<Page> {
-    let paths = files(Path::new("docs"), "md").into_iter().chain(["README.md".into()]);
+    let folder = PathBuf::from(env::var_os("MANUAL").unwrap_or_default());
+    let paths = files(&folder.join("docs"), "md").into_iter().chain([folder.join("README.md")]);
     paths.map(Page::read).collect()
 }
 
