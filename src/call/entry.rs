@@ -5,11 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::future::{BoxFuture, ready};
 
-use super::grant::{Approval, Grant};
+use super::grant::Grant;
 use super::record::Record;
 use super::scope::ScopeId;
 use super::trail::Revision;
-use super::{Host, Keys, Origin, Principal, ToolCall, ToolError, ToolResult};
+use super::{Approval, Host, Keys, Origin, Principal, ToolCall, ToolError, ToolResult};
 use crate::event::id::CallId;
 use crate::event::{CallEvent, Data, Events};
 use crate::util::depth::Depth;
@@ -95,6 +95,7 @@ impl ToolCall {
             ..child.layer_entry()
         };
         child.set_record(entry, Some(Box::new(carried)));
+        child.add_outer_clocks(self.pause_clocks());
         host.execute(child)
     }
 

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
-use super::invocation::Invocation;
 use super::trail::Changed;
-use super::{ToolCall, ToolError};
+use super::{Approval, ToolCall, ToolError};
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, Resolution};
 use crate::event::{CallEvent, Data};
 use crate::util::unique;
@@ -20,6 +19,13 @@ pub(crate) trait Judge: Send + Sync {
         self: Arc<Self>,
         call: &ToolCall,
         why: Recheck,
+        awaited: &mut Awaited,
+    ) -> Result<(), ToolError>;
+
+    /// As [`judge_again`](Self::judge_again), but only a denial refuses the call.
+    fn check_denial(
+        self: Arc<Self>,
+        call: &ToolCall,
         awaited: &mut Awaited,
     ) -> Result<(), ToolError>;
 }
@@ -83,26 +89,6 @@ impl Grant {
         }
         self.expired.then_some(Recheck::Expired)
     }
-}
-
-/// Who gave an approval, or who must give it, from the least authority to the most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Authority {
-    Automatic,
-    Person,
-    /// A named person who is not the call's principal.
-    AnotherPerson,
-}
-
-/// A yes to a question about one exact call.
-#[derive(Clone)]
-pub(crate) struct Approval {
-    /// The permission layer that asked, along with those delegated from it.
-    pub(crate) family: u64,
-    pub(crate) asked: Arc<Invocation>,
-    /// Differs from `asked` after an edit.
-    pub(crate) approved: Arc<Invocation>,
-    pub(crate) authority: Authority,
 }
 
 /// An `approval.requested` that still lacks its `approval.resolved`.
@@ -198,6 +184,13 @@ impl ToolCall {
         let Some(record) = self.record().filter(|it| it.is_unsettled()) else { return Ok(()) };
         let mut stale = record.stale_grants(self.current().revision).into_iter();
         stale.try_for_each(|(judge, why)| judge.judge_again(self, why, awaited))
+    }
+
+    /// As [`check_grants`](Self::check_grants), but only a denial refuses the call.
+    pub(crate) fn check_denials(&self, awaited: &mut Awaited) -> Result<(), ToolError> {
+        let Some(record) = self.record() else { return Ok(()) };
+        let mut stale = record.stale_grants(self.current().revision).into_iter();
+        stale.try_for_each(|(judge, _)| judge.check_denial(self, awaited))
     }
 
     /// Asks every judge again after a wait, and renews the grants if all let the call pass.

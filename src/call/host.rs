@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Awaited, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
+use super::{Awaited, Concern, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
 use crate::event::Events;
 
 /// What a call can ask of the runtime that it entered.
@@ -15,6 +15,14 @@ pub(crate) trait Host: Send + Sync {
     /// Checks the name, the input and the guards' denials before `asker` asks a person.
     fn check_before_asking(&self, call: &ToolCall, asker: &dyn Judge)
     -> Result<Awaited, ToolError>;
+
+    /// What the guards want approved beside the question of `asker`, whose family this is.
+    fn guard_concerns(
+        &self,
+        call: &ToolCall,
+        asker: &dyn Judge,
+        family: u64,
+    ) -> Result<Vec<Concern>, ToolError>;
 
     /// The tools as they were when the call entered, unless its future has been dropped.
     fn tools(&self) -> Option<Arc<dyn ToolRunner>>;

@@ -1,5 +1,6 @@
 //! A call, its result, and the record of its run.
 
+mod approval;
 mod cancel;
 mod entry;
 pub(crate) mod error;
@@ -8,6 +9,7 @@ mod host;
 pub(crate) mod invocation;
 mod order;
 pub(crate) mod output;
+mod pause;
 mod principal;
 mod progress;
 mod record;
@@ -25,10 +27,11 @@ use std::sync::Arc;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::approval::{Approval, Authority, Concern, Ground};
 pub(crate) use self::cancel::Watch;
 pub use self::cancel::{CancelScope, Outcome};
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
-pub(crate) use self::grant::{Approval, Authority, Awaited, Judge, Recheck};
+pub(crate) use self::grant::{Awaited, Judge, Recheck};
 pub(crate) use self::host::{Host, Keys, Origin, ToolRunner};
 use self::invocation::Invocation;
 pub(crate) use self::order::StartSignal;
@@ -282,6 +285,15 @@ impl ToolCall {
             }
             self.revise(Changed::Tool, reason.into(), next);
         }
+    }
+
+    /// A copy that names `tool`, for a policy to judge. Unlike a redirect, it leaves no trail.
+    pub(crate) fn as_call_of(&self, tool: &str) -> Self {
+        if tool == self.name() {
+            return self.clone();
+        }
+        let renamed = Invocation::new(tool.into(), self.input().clone(), unique());
+        self.clone().with(|extra| extra.revised = Some(renamed))
     }
 
     /// Puts a reason into the trail for a change that a layer made to this call's result.

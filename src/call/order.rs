@@ -28,11 +28,11 @@ impl ToolCall {
     /// the batch [asks together](crate::Batch::ask_together), since other calls enter in their turn.
     ///
     /// A permission layer awaits this. A layer that routes a call past the permission layer must
-    /// await it too. Otherwise the call waits in the toolbox, while its timeout runs and it holds
-    /// its permits.
+    /// await it too. Otherwise the call waits in the toolbox, while it holds its permits.
     pub fn wait_for_start(&self) -> Option<BoxFuture<'static, Result<(), ToolError>>> {
         let (signal, call) = (self.start_signal()?.clone(), self.clone());
         Some(Box::pin(async move {
+            let _pause = call.pause();
             let given = tokio::select! {
                 biased;
                 () = call.cancelled() => Err(ToolError::cancelled()),

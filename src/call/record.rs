@@ -9,6 +9,7 @@
 //! cancel scopes; and tools start and stop. A step that is an event is announced under the lock that
 //! makes it. So nothing follows the terminal event, and no tool starts after it.
 
+use std::collections::HashMap;
 use std::mem;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, OnceLock};
@@ -20,12 +21,13 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::entry::{Carried, Entry};
-use super::grant::{Approval, Grant, Judge, Question, Recheck};
+use super::grant::{Grant, Judge, Question, Recheck};
 use super::invocation::Invocation;
+use super::pause::PauseClock;
 use super::progress::PartialOutput;
 use super::scope::{ScopeId, Scopes, Slot, Status};
 use super::trail::{Changed, Revision, Trail, with_trail};
-use super::{Keys, ToolCall, ToolError, ToolResult};
+use super::{Approval, Keys, ToolCall, ToolError, ToolResult};
 use crate::event::Events;
 use crate::util::rare::Rare;
 use crate::util::sync::{AtomicBool, Mutex};
@@ -80,6 +82,7 @@ struct History {
     open_questions: Vec<Question>,
     has_waited: bool,
     grace: Duration,
+    pause_clocks: HashMap<ScopeId, PauseClock>,
     /// The result of a run that was aborted.
     aborted_with: Option<ToolResult>,
 }
@@ -296,6 +299,19 @@ impl Record {
 
     pub(super) fn unwatch(&self, slot: Slot) {
         let _waker = self.state.lock().scopes.unwatch(slot);
+    }
+
+    pub(super) fn pause_clock(&self, scope: ScopeId) -> PauseClock {
+        self.state.lock().history().pause_clocks.entry(scope).or_default().clone()
+    }
+
+    /// The clocks of `scope` and of the scopes around it, unless the run is over.
+    pub(super) fn pause_clocks(&self, scope: ScopeId) -> Option<Vec<PauseClock>> {
+        let state = &mut *self.state.lock();
+        state.is_open().then(|| {
+            let clocks = &mut state.history.get_or_default().pause_clocks;
+            state.scopes.enclosing(scope).map(|id| clocks.entry(id).or_default().clone()).collect()
+        })
     }
 
     pub(super) fn token(

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::util::rare::Rare;
 use crate::util::wakers::Wakers;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct ScopeId(usize);
 
 impl ScopeId {
@@ -88,11 +88,14 @@ impl Scopes {
         own
     }
 
+    /// `scope` and the scopes around it, apart from the root.
+    pub(super) fn enclosing(&self, scope: ScopeId) -> impl Iterator<Item = ScopeId> {
+        let parent = |id: &ScopeId| Some(ScopeId(self.inner[id.0.checked_sub(1)?].parent as usize));
+        iter::successors(Some(scope), parent).take_while(|id| *id != ScopeId::WHOLE_CALL)
+    }
+
     pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
-        let get = |id: ScopeId| Some(&self.inner[id.0.checked_sub(1)?]);
-        self.is_root_cancelled
-            || iter::successors(get(scope), |scope| get(ScopeId(scope.parent as usize)))
-                .any(|scope| scope.cancelled)
+        self.is_root_cancelled || self.enclosing(scope).any(|id| self.inner[id.0 - 1].cancelled)
     }
 
     /// Gives the tokens that must be cancelled once the record is unlocked.

@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::entry::{Carried, Entry};
 use super::invocation::Invocation;
+use super::pause::PauseClock;
 use super::record::Record;
 use super::scope::ScopeId;
 use super::{Principal, SessionLink, StartSignal, ToolCall, ToolSpec};
@@ -59,6 +60,8 @@ pub(super) struct Extra {
     /// Part of work that began earlier, so it may run while its session or runtime is ending.
     pub(super) follow_up: bool,
     pub(super) start_signal: Option<StartSignal>,
+    /// The clocks of the scopes around this run, which stop while it waits for a person.
+    pub(super) outer_clocks: Vec<PauseClock>,
 }
 
 impl ToolCall {
@@ -138,7 +141,9 @@ impl ToolCall {
     #[inline]
     pub(super) fn set_record(&mut self, entry: Entry, carried: Option<Box<Carried>>) {
         if self.shared.has_record {
+            let clocks = self.pause_clocks();
             self.copy_shared(false);
+            self.extra_mut().outer_clocks = clocks;
             self.scope = ScopeId::WHOLE_CALL;
         }
         let shared = self.shared_mut();

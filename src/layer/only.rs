@@ -1,6 +1,6 @@
 use tower::Layer;
 
-use crate::policy::{Decision, Enforcer};
+use crate::policy::{Decision, Enforcer, guard_only};
 use crate::service::Next;
 use crate::util::text::quoted;
 use crate::{Patterns, ToolCall, ToolService};
@@ -58,7 +58,7 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
     type Service = Next;
 
     fn layer(&self, inner: S) -> Next {
-        let through = Next::new(self.layer.layer(inner.clone()));
+        let through = guard_only(self.tools.clone(), || Next::new(self.layer.layer(inner.clone())));
         let around = Next::new(inner);
         let (tools, skipped) = (self.tools.clone(), keep_away_from(self.tools.clone()));
         Next::from_fn(move |mut call: ToolCall| {

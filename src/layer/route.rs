@@ -3,6 +3,7 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
+use crate::policy::guard_routed;
 use crate::service::{CancelScope, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
 use crate::util::text::quoted;
 use crate::{
@@ -67,6 +68,11 @@ impl RouteLayer {
     pub fn on_failure(mut self, tools: impl Into<Patterns>, stand_in: impl Into<String>) -> Self {
         self.on_failure.push((tools.into(), stand_in.into()));
         self
+    }
+
+    fn stand_in(&self, tool: &str) -> Option<&str> {
+        let route = self.always.iter().find(|(tools, _)| tools.matches(tool));
+        route.map(|(_, stand_in)| stand_in.as_str())
     }
 
     fn fallbacks<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a str> + Send {
@@ -134,7 +140,12 @@ impl<S> Layer<S> for RouteLayer {
     type Service = Route<S>;
 
     fn layer(&self, inner: S) -> Route<S> {
-        Route { inner, routes: Arc::new(self.clone()) }
+        let routes = Arc::new(self.clone());
+        guard_routed({
+            let routes = routes.clone();
+            move |tool| routes.stand_in(tool).map(Into::into)
+        });
+        Route { inner, routes }
     }
 }
 
@@ -155,9 +166,7 @@ impl<S: ToolService> Service<ToolCall> for Route<S> {
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        if let Some((_, stand_in)) =
-            self.routes.always.iter().find(|(tools, _)| tools.matches(call.name()))
-        {
+        if let Some(stand_in) = self.routes.stand_in(call.name()) {
             call.redirect("routed to a stand-in", stand_in);
         }
         if self.routes.fallbacks(call.name()).next().is_none() {

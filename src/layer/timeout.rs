@@ -3,8 +3,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::Instant;
 use tower::{Layer, Service};
 
 use crate::service::{CancelScope, ResponseFuture};
@@ -33,7 +34,8 @@ use crate::{
 /// its thread cannot be interrupted.
 ///
 /// The limit includes the wait for the inner service to become ready, so the service itself is
-/// always ready.
+/// always ready. It leaves out the time that the call, or a child of it, waits for a person or for
+/// its turn in a batch. So the layer can stand above or beneath a permission layer.
 #[derive(Clone, Debug)]
 pub struct TimeoutLayer {
     default: Duration,
@@ -117,7 +119,7 @@ pin_project! {
 /// A call that never waits needs no timer, and does not carry the room for one.
 enum Clock {
     Unset { began: Instant },
-    Running { timer: Pin<Box<Sleep>> },
+    Running { timer: BoxFuture<'static, ()> },
     Expired,
 }
 
@@ -140,7 +142,8 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
                         return Poll::Pending;
                     };
                     polled = true;
-                    *this.clock = Clock::Running { timer: Box::pin(sleep_until(deadline)) };
+                    *this.clock =
+                        Clock::Running { timer: Box::pin(this.scope.sleep_until(deadline)) };
                 }
                 Clock::Running { timer } => {
                     // Outside tokio's budget, which a busy tool could use up in every poll.

@@ -31,6 +31,12 @@ pub trait Approver: Send + Sync + 'static {
         let _ = (request, result);
         async {}
     }
+
+    /// Whether it may answer [`Pending`](Answer::Pending), and keep a yes for one later call. Only
+    /// one such approver can serve a call, since the second would use up the yes of the first.
+    fn parks(&self) -> bool {
+        false
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -58,5 +64,9 @@ impl<A: Approver> Approver for Arc<A> {
         result: &ToolResult,
     ) -> impl Future<Output = ()> + Send {
         A::call_ended(self, request, result)
+    }
+
+    fn parks(&self) -> bool {
+        A::parks(self)
     }
 }

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use super::Effect;
-use crate::call::Authority;
+use crate::call::{Authority, Concern, Ground};
 
 /// A [`Policy`](super::Policy)'s answer, with its reason and the rule behind it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 #[must_use]
 pub struct Decision {
     effect: Effect,
@@ -13,6 +13,8 @@ pub struct Decision {
     would_have: Option<Effect>,
     reason: String,
     pub(crate) rule: Option<Arc<str>>,
+    /// All that an approval must answer. Empty unless the effect is an ask.
+    pub(super) concerns: Vec<Concern>,
 }
 
 impl Decision {
@@ -27,28 +29,57 @@ impl Decision {
     }
 
     /// The call needs approval. The approver reads `reason`.
+    ///
+    /// A yes holds only while the policy asks for the same reason. If yours can change while a
+    /// person thinks, as one that tells the time does, name the rule with
+    /// [`with_rule`](Self::with_rule).
     pub fn ask(reason: impl Into<String>) -> Self {
-        Self::new(Effect::Ask, reason.into())
+        Self::question(reason.into(), Authority::Automatic)
     }
 
     /// The call needs a person's approval: automatic approval does not cover it.
     pub fn ask_person(reason: impl Into<String>) -> Self {
-        Self { needs: Authority::Person, ..Self::ask(reason) }
+        Self::question(reason.into(), Authority::Person)
     }
 
     /// The call needs the approval of a person other than its [principal](crate::Principal). The
     /// answer must [name that person](super::Answer::by).
     pub fn ask_another_person(reason: impl Into<String>) -> Self {
-        Self { needs: Authority::AnotherPerson, ..Self::ask(reason) }
+        Self::question(reason.into(), Authority::AnotherPerson)
     }
 
     fn new(effect: Effect, reason: String) -> Self {
-        Self { effect, needs: Authority::Automatic, would_have: None, reason, rule: None }
+        let needs = Authority::Automatic;
+        Self { effect, needs, would_have: None, reason, rule: None, concerns: Vec::new() }
     }
 
-    /// Names the rule that decided, for events and reports.
-    pub fn with_rule(mut self, rule: impl Into<Arc<str>>) -> Self {
+    fn question(reason: String, needs: Authority) -> Self {
+        let text = Arc::<str>::from(&*reason);
+        let concern = Concern { ground: Ground::Reason(text.clone()), reason: text, needs };
+        Self { needs, concerns: vec![concern], ..Self::new(Effect::Ask, reason) }
+    }
+
+    /// Names the rule that decided, for events and reports. A yes to an ask then answers the rule
+    /// of this name, however its reason is worded, and no other.
+    pub fn with_rule(self, rule: impl Into<Arc<str>>) -> Self {
+        let rule = rule.into();
+        match &*self.concerns {
+            [Concern { ground: Ground::Reason(_), .. }] => self.grounded_in(&rule).labelled(rule),
+            _ => self.labelled(rule),
+        }
+    }
+
+    /// Names the rule for events and reports, with no effect on what a yes answers.
+    pub(crate) fn labelled(mut self, rule: impl Into<Arc<str>>) -> Self {
         self.rule = Some(rule.into());
+        self
+    }
+
+    /// Binds a yes to the rule that `rule` identifies.
+    pub(crate) fn grounded_in(mut self, rule: &Arc<str>) -> Self {
+        for concern in &mut self.concerns {
+            concern.ground = Ground::Rule(rule.clone());
+        }
         self
     }
 
@@ -61,6 +92,7 @@ impl Decision {
                 effect: Effect::Allow,
                 needs: Authority::Automatic,
                 would_have: Some(effect),
+                concerns: Vec::new(),
                 ..self
             },
         }
@@ -86,24 +118,55 @@ impl Decision {
         self.needs == Authority::AnotherPerson
     }
 
-    /// Why. Empty for a plain allow.
+    /// Why. Empty for a plain allow. If several rules or policies ask, it holds all their reasons.
     pub fn reason(&self) -> &str {
         &self.reason
     }
 
-    /// The rule that decided.
+    /// The rule that decided. If several ask, it is the first of the strictest.
     pub fn rule(&self) -> Option<&str> {
         self.rule.as_deref()
     }
 
-    /// The stricter of the two, or `self` if they are equally strict.
+    /// The stricter of the two, or `self` if they are equally strict. Two asks become one that
+    /// gives both reasons.
     pub fn strictest(self, other: Self) -> Self {
-        if (other.effect, other.needs, other.would_have)
-            > (self.effect, self.needs, self.would_have)
-        {
-            other
+        let strictness = |decision: &Self| (decision.effect, decision.needs, decision.would_have);
+        let (stricter, laxer) =
+            if strictness(&other) > strictness(&self) { (other, self) } else { (self, other) };
+        if stricter.effect == Effect::Ask {
+            stricter.with_concerns(laxer.concerns)
         } else {
-            self
+            stricter
         }
+    }
+
+    /// Adds to what an ask wants approved.
+    pub(super) fn with_concerns(mut self, concerns: Vec<Concern>) -> Self {
+        for concern in concerns {
+            if self.concerns.iter().all(|known| known.reason != concern.reason) {
+                if !self.reason.is_empty() && !concern.reason.is_empty() {
+                    self.reason.push_str("; ");
+                }
+                self.reason.push_str(&concern.reason);
+            }
+            self.needs = self.needs.max(concern.needs);
+            if !self.concerns.contains(&concern) {
+                self.concerns.push(concern);
+            }
+        }
+        self
+    }
+
+    pub(crate) fn grounds(&self) -> Vec<Ground> {
+        self.concerns.iter().map(|concern| concern.ground.clone()).collect()
+    }
+}
+
+/// Compares what the methods show, so that a test can spell out the decision that it expects.
+impl PartialEq for Decision {
+    fn eq(&self, other: &Self) -> bool {
+        (self.effect, self.needs, self.would_have) == (other.effect, other.needs, other.would_have)
+            && (&self.reason, &self.rule) == (&other.reason, &other.rule)
     }
 }

@@ -14,7 +14,8 @@ pub(super) fn consult(policy: &dyn Policy, call: &ToolCall) -> Result<Decision, 
     unwind::catch(|| policy.decide(call)).map_err(|it| decider_failed(call, "policy", it.into()))
 }
 
-/// Where nobody can be asked any more, an ask passes only if this very call was approved.
+/// Where nobody can be asked any more, an ask passes only if this very call was approved on
+/// the same grounds.
 /// `family` says whose question counts; `None` takes anyone's.
 pub(super) fn without_asking(
     call: &ToolCall,
@@ -24,7 +25,7 @@ pub(super) fn without_asking(
 ) -> Result<(), ToolError> {
     let covers = |approval: &Approval| {
         family.is_none_or(|family| family == approval.family)
-            && approval.authority >= decision.needs
+            && approval.answers(&decision.grounds(), decision.needs)
             && approval.approved.same_as(call.current())
     };
     match decision.effect() {
@@ -33,6 +34,10 @@ pub(super) fn without_asking(
         Effect::Ask if call.find_approval(covers).is_some() => Ok(()),
         Effect::Ask => Err(unapproved(call, decision, why_not)),
     }
+}
+
+pub(super) fn refuse_denied(call: &ToolCall, decision: &Decision) -> Result<(), ToolError> {
+    if decision.effect() == Effect::Deny { Err(deny(call, decision)) } else { Ok(()) }
 }
 
 /// Why an ask cannot be put to anyone when a call is judged again.

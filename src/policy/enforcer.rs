@@ -74,6 +74,10 @@ impl Judge for Bound {
     ) -> Result<(), ToolError> {
         require_allow(call, &enforce::consult(&*self.0, call)?, enforce::too_late_to_ask(why))
     }
+
+    fn check_denial(self: Arc<Self>, call: &ToolCall, _: &mut Awaited) -> Result<(), ToolError> {
+        enforce::refuse_denied(call, &enforce::consult(&*self.0, call)?)
+    }
 }
 
 opaque_debug!(Enforcer);

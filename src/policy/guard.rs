@@ -1,17 +1,35 @@
 //! Policies that hold whatever the layers do.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::permission::Settings;
-use super::{Decision, Effect, Policy, enforce};
-use crate::call::{Awaited, Judge, Principal, ToolCall, ToolError, ToolSpec};
+use super::{Decision, Policy, enforce};
+use crate::call::{Awaited, Concern, Judge, Principal, ToolCall, ToolError, ToolSpec};
+use crate::util::pattern::Patterns;
 
 #[derive(Clone)]
 pub(crate) enum Guard {
     Policy(Arc<dyn Policy>),
-    /// The denials of a permission layer, for the calls that it has not judged itself.
-    Layer(Arc<Settings>),
+    Layer(LayerGuard),
 }
+
+/// The denials of a permission layer, for the calls that it has not judged itself.
+#[derive(Clone)]
+pub(crate) struct LayerGuard {
+    pub(super) settings: Arc<Settings>,
+    /// What the layers above it are known to do with a tool's name, outermost first.
+    pub(super) steps: Vec<Step>,
+}
+
+#[derive(Clone)]
+pub(super) enum Step {
+    /// Other tools go around the permission layer.
+    Only(Patterns),
+    Route(Arc<StandIn>),
+}
+
+type StandIn = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// When a guard is asked.
 #[derive(Clone, Copy)]
@@ -22,6 +40,9 @@ pub(crate) enum Checkpoint<'a> {
     Tool,
     /// A layer has answered, and no tool has started.
     Answer,
+    /// A layer has failed, and no tool has started. A cache may be repeating a tool's error, so a
+    /// denial holds. That nobody approved the call is not why it failed.
+    Failure,
 }
 
 impl Guard {
@@ -32,31 +53,13 @@ impl Guard {
         awaited: &mut Awaited,
     ) -> Result<(), ToolError> {
         match (self, checkpoint) {
-            (Self::Policy(policy), Checkpoint::Question(_)) => {
-                refuse_denied(call, &enforce::consult(&**policy, call)?)
+            (Self::Policy(policy), Checkpoint::Question(_) | Checkpoint::Failure) => {
+                enforce::refuse_denied(call, &enforce::consult(&**policy, call)?)
             }
-            (Self::Policy(policy), _) => {
+            (Self::Policy(policy), Checkpoint::Tool | Checkpoint::Answer) => {
                 refuse_unapproved(call, &enforce::consult(&**policy, call)?)
             }
-            // The layer's own grant covers a call that passed it, and no tool is reached another way.
-            (Self::Layer(_), Checkpoint::Tool) => Ok(()),
-            (Self::Layer(layer), Checkpoint::Answer) if call.has_grant(&**layer) => Ok(()),
-            (Self::Layer(layer), Checkpoint::Question(asker))
-                if std::ptr::addr_eq(&**layer, asker) || call.is_granted_by(&**layer) =>
-            {
-                Ok(())
-            }
-            (Self::Layer(layer), Checkpoint::Question(_)) => {
-                layer.judge(call, awaited, refuse_denied)
-            }
-            (Self::Layer(layer), Checkpoint::Answer) => {
-                layer.judge(call, awaited, |call, decision| {
-                    // A policy that cannot tell whether a deny applies asks for a person.
-                    let check =
-                        if decision.needs_person() { refuse_unapproved } else { refuse_denied };
-                    check(call, decision)
-                })
-            }
+            (Self::Layer(layer), _) => layer.check(call, checkpoint, awaited),
         }
     }
 
@@ -66,20 +69,116 @@ impl Guard {
         matches!(self, Self::Policy(_))
     }
 
-    pub(crate) fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
-        let policy = match self {
-            Self::Policy(policy) => policy,
-            Self::Layer(layer) => &layer.policy,
+    /// Whether every call of `tool` is denied. `spec_of` finds the spec of its stand-in.
+    pub(crate) fn always_denies<'a>(
+        &self,
+        tool: &'a ToolSpec,
+        principal: Option<&Principal>,
+        spec_of: impl FnOnce(&str) -> Option<&'a ToolSpec>,
+    ) -> bool {
+        let (policy, judged) = match self {
+            Self::Policy(policy) => (policy, Some(tool)),
+            Self::Layer(layer) => (
+                &layer.settings.policy,
+                layer.name_seen(tool.name()).and_then(|name| spec_of(&name)),
+            ),
         };
-        match principal {
+        judged.is_some_and(|tool| match principal {
             Some(principal) => policy.always_denies_for(tool, principal),
             None => policy.always_denies(tool),
-        }
+        })
+    }
+
+    /// What it will expect the answer to `asker` to cover. A permission layer that is not of
+    /// `family` expects nothing, since it puts a question of its own.
+    pub(crate) fn concerns(
+        &self,
+        call: &ToolCall,
+        asker: &dyn Judge,
+        family: u64,
+    ) -> Result<Vec<Concern>, ToolError> {
+        let policy = match self {
+            Self::Policy(policy) => policy,
+            Self::Layer(layer)
+                if layer.settings.family == family
+                    && !layer.has_judged(call, asker)
+                    && layer.name_seen(call.name()).is_some_and(|name| name == call.name()) =>
+            {
+                &layer.settings.policy
+            }
+            Self::Layer(_) => return Ok(Vec::new()),
+        };
+        Ok(enforce::consult(&**policy, call)?.concerns)
+    }
+
+    /// The family of its permission layer, if that parks questions and calls of `tool` reach it.
+    /// Without a `tool`, calls of all tools must.
+    pub(crate) fn parking_family(&self, tool: Option<&str>) -> Option<u64> {
+        let Self::Layer(layer) = self else { return None };
+        let is_reached = match tool {
+            Some(tool) => layer.name_seen(tool).is_some(),
+            None => !layer.steps.iter().any(|step| matches!(step, Step::Only(_))),
+        };
+        (is_reached && layer.settings.parks()).then_some(layer.settings.family)
     }
 }
 
-fn refuse_denied(call: &ToolCall, decision: &Decision) -> Result<(), ToolError> {
-    if decision.effect() == Effect::Deny { Err(enforce::deny(call, decision)) } else { Ok(()) }
+impl LayerGuard {
+    /// The name under which a call of `tool` reaches the permission layer, if it does.
+    fn name_seen<'a>(&self, tool: &'a str) -> Option<Cow<'a, str>> {
+        let mut name = Cow::Borrowed(tool);
+        for step in &self.steps {
+            match step {
+                Step::Only(tools) if tools.matches(&name) => {}
+                Step::Only(_) => return None,
+                Step::Route(stand_in) => name = stand_in(&name).map_or(name, Cow::Owned),
+            }
+        }
+        Some(name)
+    }
+
+    /// Whether the permission layer is `asker`, or has let the call pass as it now is.
+    fn has_judged(&self, call: &ToolCall, asker: &dyn Judge) -> bool {
+        std::ptr::addr_eq(&*self.settings, asker) || call.is_granted_by(&*self.settings)
+    }
+
+    /// The call as the permission layer would get it.
+    fn call_seen(&self, call: &ToolCall) -> Option<ToolCall> {
+        let is_routed =
+            self.name_seen(call.original_name()).is_some_and(|name| name == call.name());
+        if is_routed {
+            return Some(call.clone());
+        }
+        Some(call.as_call_of(&self.name_seen(call.name())?))
+    }
+
+    fn check(
+        &self,
+        call: &ToolCall,
+        checkpoint: Checkpoint<'_>,
+        awaited: &mut Awaited,
+    ) -> Result<(), ToolError> {
+        let settings = &self.settings;
+        let is_judged_elsewhere = match checkpoint {
+            // The layer's own grant covers a call that passed it, and no tool is reached another way.
+            Checkpoint::Tool => true,
+            Checkpoint::Answer | Checkpoint::Failure => call.has_grant(&**settings),
+            Checkpoint::Question(asker) => self.has_judged(call, asker),
+        };
+        if is_judged_elsewhere {
+            return Ok(());
+        }
+        let Some(call) = self.call_seen(call) else { return Ok(()) };
+        let is_answer = matches!(checkpoint, Checkpoint::Answer);
+        settings.judge(&call, awaited, move |call, decision| {
+            // A policy that cannot tell whether a deny applies asks for a person.
+            if is_answer && decision.needs_person() {
+                refuse_unapproved(call, decision)
+            } else {
+                enforce::refuse_denied(call, decision)
+            }
+        })
+    }
 }
 
 fn refuse_unapproved(call: &ToolCall, decision: &Decision) -> Result<(), ToolError> {

@@ -31,12 +31,12 @@ impl ApprovalRequest {
         &self.decision
     }
 
-    /// Why the policy asks.
+    /// Why the policy asks: the reasons of all rules, policies and guards that do.
     pub fn reason(&self) -> &str {
         self.decision.reason()
     }
 
-    /// The rule that asks.
+    /// The rule that asks, or the first of the strictest if several do.
     pub fn rule(&self) -> Option<&str> {
         self.decision.rule()
     }
@@ -88,16 +88,22 @@ impl From<ApprovalRequest> for Json {
 impl From<Json> for ApprovalRequest {
     fn from(json: Json) -> Self {
         let principal = json.ids.principal_id().map(Principal::new);
-        let call = ToolCall::with_ids(json.tool, json.input, json.ids);
-        let call = principal.into_iter().fold(call, ToolCall::with_principal);
-        let decision = match (json.needs_another_person, json.needs_person) {
+        let mut call = ToolCall::with_ids(json.tool, json.input, json.ids);
+        if let Some(principal) = principal {
+            call = call.with_principal(principal);
+        }
+        if let Some(server) = json.server {
+            call = call.with_server(server);
+        }
+        let mut decision = match (json.needs_another_person, json.needs_person) {
             (true, _) => Decision::ask_another_person(json.reason),
             (false, true) => Decision::ask_person(json.reason),
             (false, false) => Decision::ask(json.reason),
         };
-        Self {
-            call: json.server.into_iter().fold(call, ToolCall::with_server),
-            decision: json.rule.into_iter().fold(decision, Decision::with_rule),
+        // The name is that of only one of the rules that ask, so it cannot stand for the question.
+        if let Some(rule) = json.rule {
+            decision = decision.labelled(rule);
         }
+        Self { call, decision }
     }
 }

@@ -88,8 +88,9 @@ impl Batch {
     /// Puts the questions about all calls to the approver at once, and not one after another.
     ///
     /// All calls then enter at once, and each waits in the first permission layer until its place in
-    /// the order has come. There it is judged again. So put timeouts and limits beneath that layer,
-    /// as in the usual order: above it, they would count the wait.
+    /// the order has come. There it is judged again. A
+    /// [`TimeoutLayer`](crate::layer::TimeoutLayer) does not count that wait. Put a limit on
+    /// concurrency beneath the permission layer, or a waiting call holds its permit.
     pub fn ask_together(mut self) -> Self {
         self.ask_together = true;
         self

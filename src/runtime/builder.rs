@@ -14,7 +14,7 @@ use crate::event::Events;
 use crate::event::payload::{RuntimeStarted, RuntimeStarting};
 use crate::hook::{Chain, Hooks};
 use crate::layer::OptionLayer;
-use crate::policy::{Guard, PermissionLayer, Policy};
+use crate::policy::{Guard, PermissionLayer, Policy, discover};
 use crate::redact::Redactor;
 use crate::service::{Next, ToolService};
 use crate::tool::{PreparedTool, Registry, SetupError, Tool, Toolbox};
@@ -53,6 +53,11 @@ impl RuntimeBuilder {
 impl<L> RuntimeBuilder<L> {
     /// Adds a layer around all tools: ours, tower's, or a whole `ServiceBuilder`. The first one
     /// added is outermost.
+    ///
+    /// The denials of each [`PermissionLayer`] in it become a [guard](Self::guard). So they also hold
+    /// for an answer that an interceptor or a cache further out gives by itself, and the tools that
+    /// the policy always denies are not [offered](Runtime::offered_tools). A call that passes the
+    /// layer is still judged only once.
     pub fn layer<T>(self, layer: T) -> RuntimeBuilder<Stack<T, L>> {
         RuntimeBuilder { layers: Stack::new(layer, self.layers), options: self.options }
     }
@@ -62,16 +67,8 @@ impl<L> RuntimeBuilder<L> {
         self.layer(OptionLayer::new(layer))
     }
 
-    /// Adds a permission layer here, and its denials as a [guard](Self::guard).
-    ///
-    /// So they also hold for an answer that an interceptor or a cache further out gives by itself,
-    /// and the tools that the policy always denies are not [offered](Runtime::offered_tools). A call
-    /// that passes the layer is still judged only once.
-    pub fn permission(
-        mut self,
-        layer: PermissionLayer,
-    ) -> RuntimeBuilder<Stack<PermissionLayer, L>> {
-        self.options.guards.push(layer.to_guard());
+    /// Adds a permission layer here, as [`layer`](Self::layer) does.
+    pub fn permission(self, layer: PermissionLayer) -> RuntimeBuilder<Stack<PermissionLayer, L>> {
         self.layer(layer)
     }
 
@@ -89,8 +86,8 @@ impl<L> RuntimeBuilder<L> {
     /// Adds a policy that holds whatever the layers do. It is asked just before a tool runs, before a
     /// person is asked, and before the caller gets an answer that a layer gave by itself.
     ///
-    /// A guard can only refuse. It asks nobody: its `ask` passes only if that very call was
-    /// approved in a [`PermissionLayer`].
+    /// A guard can only refuse. It asks nobody itself. If a [`PermissionLayer`] of this runtime asks
+    /// about the call, the guard's `ask` joins that question, and otherwise it refuses the call.
     pub fn guard(mut self, guard: impl Policy) -> Self {
         self.options.guards.push(Guard::Policy(Arc::new(guard)));
         self
@@ -133,17 +130,18 @@ impl<L> RuntimeBuilder<L> {
     ///
     /// # Errors
     ///
-    /// If two tools have one name, a schema is invalid or a plugin's setup fails. The plugins that
-    /// were set up are then disposed.
+    /// If two tools have one name, a schema is invalid, a plugin's setup fails, or a call would meet
+    /// two approvers that park their questions. The plugins that were set up are then disposed.
     ///
     /// # Panics
     ///
     /// Outside a tokio runtime.
-    pub async fn start(self) -> Result<Runtime, SetupError>
+    pub async fn start(mut self) -> Result<Runtime, SetupError>
     where
         L: Layer<Toolbox, Service: ToolService>,
     {
-        let service = self.layers.layer(Toolbox::of_runtime());
+        let (service, guards) = discover(|| self.layers.layer(Toolbox::of_runtime()));
+        self.options.guards.extend(guards);
         let (beneath_interceptors, direct) = (Next::new(service.clone()), Next::unchecked(service));
         self.options.start(snapshot::Stack { beneath_interceptors, direct }).await
     }
@@ -182,6 +180,12 @@ impl Options {
                 runtime.shutdown().await;
                 return Err(error);
             }
+        }
+        // After the plugins, since an interceptor can be a permission layer.
+        let parking = runtime.parts().registry.check_parking();
+        if let Err(error) = parking {
+            runtime.shutdown().await;
+            return Err(error);
         }
         self.events.announce(|| RuntimeStarted { runtime_id: runtime_id() });
         Ok(runtime)

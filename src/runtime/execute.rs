@@ -198,7 +198,7 @@ impl Execution {
     #[cold]
     fn check_answer(&mut self, result: ToolResult) {
         let snapshot = self.snapshot.as_ref().expect("the run has not ended");
-        let (checks, redactor) = (snapshot.check_answer(&self.call), self.call.redactor());
+        let (checks, redactor) = (snapshot.check_answer(&self.call, &result), self.call.redactor());
         let checked = async move {
             // This refusal arises above the layers, so none of them will redact it.
             async { checks?.finish().await }.await.map_err(|error| error.redacted(&redactor))?;

@@ -12,8 +12,10 @@ use crate::call::output::ToolOutput;
 use crate::event::Events;
 use crate::hook::waterfall::{ChainRun, WaterfallTypes, Wrap};
 use crate::hook::{Chain, Dispatch, Handler, Hook, HookError};
+use crate::policy::discover;
 use crate::service::{Next, ToolService};
 use crate::util::registration::Registration;
+use crate::util::unique;
 use crate::util::unwind::Panic;
 
 pub(super) const POINT: &str = "tool.call";
@@ -34,7 +36,9 @@ where
         };
         Box::pin(ready(Err(error)))
     });
-    let service = Next::new(layer.layer(onward));
+    let (service, guards) = discover(|| Next::new(layer.layer(onward)));
+    let guard_ids: Vec<u64> = guards.iter().map(|_| unique()).collect();
+    let guards: Vec<_> = guard_ids.iter().copied().zip(guards).collect();
     let wrap: Wrap<ToolCalls> = Box::new(move |call, next| {
         let next = Arc::new(next);
         let running = service.run(call.with_extension(Beneath(Arc::downgrade(&next))));
@@ -42,9 +46,18 @@ where
     });
     let weak = runtime.downgrade();
     let handler = Handler::new(hook, events, wrap, move |id| {
-        weak.edit(|parts| parts.interceptors.remove(id))
+        weak.edit(|parts| {
+            let guards: Vec<_> =
+                guard_ids.iter().map(|id| parts.registry.guards.remove(*id)).collect();
+            (parts.interceptors.remove(id), guards)
+        })
     });
-    runtime.edit(|parts| handler.clone().add_to(&mut parts.interceptors));
+    runtime.edit(|parts| {
+        handler.clone().add_to(&mut parts.interceptors);
+        for (id, guard) in &guards {
+            parts.registry.guards.insert(*id, 0, guard.clone());
+        }
+    });
     events.hold(handler.registration.clone())
 }
 

@@ -7,7 +7,7 @@ use futures_util::future::{BoxFuture, ready};
 use super::lanes::{self, KeepOpen, Lanes};
 use super::{Execution, Runtime, WeakRuntime, execute};
 use crate::call::{
-    Awaited, Host, Judge, Origin, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec,
+    Awaited, Concern, Host, Judge, Origin, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec,
 };
 use crate::hook::Chain;
 use crate::policy::{Checkpoint, Guard};
@@ -109,10 +109,15 @@ impl Snapshot {
     }
 
     /// Checks a call that a layer answered by itself, as the toolbox would have checked it.
-    pub(super) fn check_answer(&self, call: &ToolCall) -> Result<Awaited, ToolError> {
+    pub(super) fn check_answer(
+        &self,
+        call: &ToolCall,
+        answer: &ToolResult,
+    ) -> Result<Awaited, ToolError> {
+        let checkpoint = if answer.is_ok() { Checkpoint::Answer } else { Checkpoint::Failure };
         let call = &call.latest();
         let newer = if call.has_waited() { self.newer_guards() } else { Vec::new() };
-        self.parts.registry.check_rights(call, &newer, Checkpoint::Answer)
+        self.parts.registry.check_rights(call, &newer, checkpoint)
     }
 }
 
@@ -138,6 +143,21 @@ impl Host for LaneHost {
         let registry = &snapshot.parts.registry;
         registry.find(call)?;
         registry.check_guards(call, &snapshot.newer_guards(), Checkpoint::Question(asker))
+    }
+
+    fn guard_concerns(
+        &self,
+        call: &ToolCall,
+        asker: &dyn Judge,
+        family: u64,
+    ) -> Result<Vec<Concern>, ToolError> {
+        let snapshot =
+            self.snapshot.upgrade().ok_or_else(|| call.complete_error(ToolError::cancelled()))?;
+        let (newer, mut concerns) = (snapshot.newer_guards(), Vec::new());
+        for guard in snapshot.parts.registry.guards_of(call.name()).chain(&newer) {
+            concerns.extend(guard.concerns(call, asker, family)?);
+        }
+        Ok(concerns)
     }
 
     fn tools(&self) -> Option<Arc<dyn ToolRunner>> {

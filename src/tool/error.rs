@@ -1,6 +1,6 @@
 use crate::util::text::quoted;
 
-/// Why a tool or a plugin could not be added.
+/// Why a runtime could not start, or a tool or a plugin could not be added.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {
@@ -32,6 +32,13 @@ pub enum SetupError {
         /// What went wrong.
         reason: String,
     },
+    /// A call would meet two permission layers that [park](crate::policy::Approver::parks) their
+    /// questions, and could never have both approvals.
+    #[error(
+        "two permission layers park their questions, so each would use up the other's approval: \
+         join their policies with `PermissionLayer::and`"
+    )]
+    TwoParkingApprovers,
     /// The runtime has shut down, or the plugin's scope has ended.
     #[error("nothing can be added: the runtime has shut down, or the plugin was disposed")]
     Ended,

@@ -44,8 +44,8 @@ type ErasedLayer = Arc<dyn Fn(BoxService) -> Arc<dyn Runnable> + Send + Sync>;
 /// let tool = Tool::new("pwd", pwd).description("Gives the working folder.").read_only();
 /// ```
 ///
-/// A tool is a [`Service`] too, so that it can be tested alone. It then checks the input against its
-/// schema and runs its own layers. It is always ready, and does not look at the call's name.
+/// A tool is a [`Service`] too, so that it can be tested alone. It then checks the call's name and
+/// input as a [`Toolbox`] of this one tool would, and runs its own layers. It is always ready.
 ///
 /// ```
 /// use tower::ServiceExt;

@@ -4,13 +4,17 @@ use futures_util::future::BoxFuture;
 
 use super::attempt::Runnable;
 use super::{SetupError, Tool};
-use crate::call::{ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::call::{Awaited, ErrorKind, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::policy::{Guard, discover};
 use crate::service::Next;
+use crate::util::text::quoted;
 
 /// A tool with its own layers applied and its schema compiled.
 pub(crate) struct PreparedTool {
     pub(crate) spec: ToolSpec,
     service: Arc<dyn Runnable>,
+    /// Those of the permission layers among its own.
+    pub(super) guards: Vec<Guard>,
     #[cfg(feature = "schema")]
     validator: Option<super::validator::Validator>,
     #[cfg(feature = "schema")]
@@ -23,9 +27,12 @@ impl PreparedTool {
             return Err(SetupError::UnnamedTool);
         }
         let layers = tool.layers.iter().rev();
+        let (service, guards) =
+            discover(|| layers.fold(tool.service.clone(), |service, layer| layer(service.boxed())));
         Ok(Arc::new(Self {
             spec: tool.spec.clone(),
-            service: layers.fold(tool.service.clone(), |service, layer| layer(service.boxed())),
+            service,
+            guards,
             #[cfg(feature = "schema")]
             validator: (tool.spec.input_schema())
                 .map(|schema| super::validator::Validator::compile(tool.spec.name(), schema))
@@ -50,12 +57,39 @@ impl PreparedTool {
         self.service.attempt(call)
     }
 
-    /// The tool as a plain service, which checks its input but is no attempt of its own.
+    /// The tool as a plain service, which checks a call as a toolbox would but is no attempt of
+    /// its own.
     pub(super) fn into_service(self: Arc<Self>) -> Next {
         let inner = Next::new(self.service.boxed());
-        Next::from_fn(move |call: ToolCall| match self.check_input(&call) {
-            Ok(()) => inner.run(call.with_spec(self.spec.clone())),
-            Err(error) => Box::pin(std::future::ready(Err(error))),
+        Next::from_fn(move |call: ToolCall| {
+            let call = call.with_spec(self.spec.clone());
+            match self.check_alone(&call) {
+                Ok(awaited) if awaited.is_empty() => inner.run(call),
+                Ok(awaited) => {
+                    let inner = inner.clone();
+                    Box::pin(async move {
+                        awaited.finish().await?;
+                        inner.run(call).await
+                    })
+                }
+                Err(error) => Box::pin(std::future::ready(Err(error))),
+            }
         })
+    }
+
+    fn check_alone(&self, call: &ToolCall) -> Result<Awaited, ToolError> {
+        // The layers above went by the call's name, so a policy has judged another tool.
+        if call.name() != self.spec.name() {
+            let (named, own) = (quoted(call.name()), quoted(self.spec.name()));
+            let message = format!("There is no tool named {named}. Did you mean {own}?");
+            return Err(ToolError::new(ErrorKind::UnknownTool, message));
+        }
+        self.check_input(call)?;
+        let mut awaited = Awaited::default();
+        // Otherwise a toolbox has checked the call, and this tool is a part of the one that it started.
+        if !call.has_tool_started() {
+            call.check_grants(&mut awaited)?;
+        }
+        Ok(awaited)
     }
 }

@@ -78,8 +78,33 @@ impl Registry {
 
     /// The tools that no guard denies outright.
     pub(crate) fn offered(&self, principal: Option<&Principal>) -> impl Iterator<Item = &ToolSpec> {
-        self.specs()
-            .filter(move |spec| !self.guards.iter().any(|it| it.always_denies(spec, principal)))
+        self.specs().filter(move |spec| {
+            let denies =
+                |guard: &Guard| guard.always_denies(spec, principal, |name| self.catalog.get(name));
+            !self.guards_of(spec.name()).any(denies)
+        })
+    }
+
+    /// The guards of all tools, and those of this tool's own permission layers.
+    pub(crate) fn guards_of(&self, tool: &str) -> impl Iterator<Item = &Guard> {
+        let own = self.tools.get(tool).map(|entry| &entry.tool.guards);
+        self.guards.iter().chain(own.into_iter().flatten())
+    }
+
+    /// Refuses a stack in which a call would be parked by two unrelated permission layers.
+    pub(crate) fn check_parking(&self) -> Result<(), SetupError> {
+        fn differ(mut families: impl Iterator<Item = u64>) -> bool {
+            families.next().is_some_and(|first| families.any(|family| family != first))
+        }
+        let for_tool = |tool: &String| {
+            differ(self.guards_of(tool).filter_map(|guard| guard.parking_family(Some(tool))))
+        };
+        let for_any_tool =
+            differ(self.guards.iter().filter_map(|guard| guard.parking_family(None)));
+        if for_any_tool || self.tools.keys().any(for_tool) {
+            return Err(SetupError::TwoParkingApprovers);
+        }
+        Ok(())
     }
 
     /// Checks the call, and only then lets its tool run. `newer` are guards beside its own.
@@ -137,7 +162,10 @@ impl Registry {
         checkpoint: Checkpoint<'_>,
     ) -> Result<Awaited, ToolError> {
         let mut awaited = self.check_guards(call, newer, checkpoint)?;
-        call.check_grants(&mut awaited)?;
+        match checkpoint {
+            Checkpoint::Failure => call.check_denials(&mut awaited)?,
+            _ => call.check_grants(&mut awaited)?,
+        }
         Ok(awaited)
     }
 
@@ -148,7 +176,7 @@ impl Registry {
         checkpoint: Checkpoint<'_>,
     ) -> Result<Awaited, ToolError> {
         let mut awaited = Awaited::default();
-        for guard in self.guards.iter().chain(newer) {
+        for guard in self.guards_of(call.name()).chain(newer) {
             guard.check(call, checkpoint, &mut awaited)?;
         }
         Ok(awaited)

@@ -9,6 +9,7 @@ mod import;
 mod init;
 mod journal;
 mod own_names;
+mod reasons;
 mod results;
 mod scripts;
 mod sections;

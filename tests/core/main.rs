@@ -11,11 +11,13 @@ mod fresh;
 mod grants;
 mod hooks;
 mod input;
+mod layer_guards;
 mod layers;
 mod loops;
 mod observers;
 mod plugins;
 mod principal;
+mod questions;
 mod recursion;
 mod registration;
 #[cfg(feature = "schema")]
@@ -30,3 +32,4 @@ mod terminal;
 mod tokens;
 mod tool_alone;
 mod trail;
+mod waiting_time;

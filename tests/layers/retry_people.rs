@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tower::{Layer, ServiceExt};
-use tower_tool::layer::{BoxLayer, PermissionLayer, RetryLayer, TimeoutLayer, before};
+use tower_tool::layer::{BoxLayer, PermissionLayer, RetryLayer, before};
 use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, Verdict, tool_fn};
@@ -73,7 +73,8 @@ async fn a_question_cut_off_by_a_timeout_is_not_put_again() {
     let (person, tool) = (Person::new(Answer::Once, 5 * SECOND), MockTool::new());
     let builder = Runtime::builder()
         .layer(RetryLayer::new(3))
-        .layer(TimeoutLayer::new(SECOND))
+        // Tower's, since ours does not count the person's time.
+        .layer(tower::timeout::TimeoutLayer::new(SECOND))
         .layer(asking(&person));
     let result = builder.tool(get(&tool)).start().await.unwrap().execute(call("get")).await;
     assert_eq!(

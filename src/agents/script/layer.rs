@@ -5,7 +5,7 @@ use tower::Layer;
 use super::Script;
 use crate::agents::event::Origin;
 use crate::layer::{Next, PermissionLayer, from_fn};
-use crate::policy::{Decision, Effect};
+use crate::policy::{Decision, Effect, guard_only};
 use crate::service::output_of_mut;
 use crate::util::text::quoted;
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
@@ -69,7 +69,8 @@ impl<S: ToolService> Layer<S> for ScriptLayer {
         let objections = self.permission.delegate(|call: &ToolCall| {
             call.extension::<Objection>().map_or_else(Decision::allow, |it| it.0.clone())
         });
-        let judged = Next::new(objections.layer(inner.clone()));
+        // Only a call that a script objects to meets this layer, so it guards no tool.
+        let judged = guard_only(Vec::<&str>::new(), || Next::new(objections.layer(inner.clone())));
         let scripts = self.scripts.clone();
         let layer = from_fn(|call, next| async move { run(&scripts, call, next, judged).await });
         Next::new(layer.layer(inner))
@@ -89,8 +90,7 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         if let Some((effect, reason)) = said.objection {
             let reason = reason_or_name(reason, script);
             let own = if effect == Effect::Deny { Decision::deny } else { Decision::ask };
-            decision =
-                decision.strictest(own(reason).with_rule(format!("hook {}", script.label())));
+            decision = decision.strictest(own(reason).labelled(format!("hook {}", script.label())));
         }
         if let Some(mut input) = said.input {
             if let Some(origin) = call.extension::<Origin>() {

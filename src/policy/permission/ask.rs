@@ -12,11 +12,13 @@ use tower::BoxError;
 
 use super::Settings;
 use crate::call::invocation::Invocation;
-use crate::call::{Approval, Authority, ErrorKind, Principal, ToolCall, ToolError, ToolResult};
+use crate::call::{
+    Approval, Authority, ErrorKind, Ground, Principal, Recheck, ToolCall, ToolError, ToolResult,
+};
 use crate::event::id::{RuntimeId, SessionId};
 use crate::event::payload::Resolution;
 use crate::policy::answer::{Choice, Reply};
-use crate::policy::{Answer, ApprovalRequest, Approver, Decision, enforce};
+use crate::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, enforce};
 use crate::util::depth::Depth;
 use crate::util::text::quoted;
 use crate::util::{unique, unwind};
@@ -36,6 +38,7 @@ pub(super) trait DynApprover: Send + Sync {
         request: &'a ApprovalRequest,
         result: &'a ToolResult,
     ) -> BoxFuture<'a, ()>;
+    fn is_parking(&self) -> bool;
 }
 
 impl<A: Approver> DynApprover for A {
@@ -50,10 +53,20 @@ impl<A: Approver> DynApprover for A {
     ) -> BoxFuture<'a, ()> {
         Box::pin(async move { self.call_ended(request, result).await })
     }
+
+    fn is_parking(&self) -> bool {
+        self.parks()
+    }
 }
 
 /// The inputs that a person allowed for a whole session.
-pub(super) type Remembered = HashMap<Subject, HashMap<Value, Authority>>;
+pub(super) type Remembered = HashMap<Subject, HashMap<Value, Vec<Yes>>>;
+
+/// Who allowed an input for a session, and to which question.
+pub(super) struct Yes {
+    authority: Authority,
+    grounds: Vec<Ground>,
+}
 
 /// Runtimes can share a layer and their sessions an id, and one session can have many principals.
 #[derive(PartialEq, Eq, Hash)]
@@ -114,6 +127,20 @@ impl Drop for Counted<'_> {
 }
 
 impl Settings {
+    /// The policy's ask, with all else that the same answer will have to cover.
+    pub(super) fn whole_question(
+        &self,
+        call: &ToolCall,
+        decision: Decision,
+    ) -> Result<Decision, ToolError> {
+        match (call.host(), &self.mode) {
+            (Some(host), Mode::Interactive(_)) => {
+                Ok(decision.with_concerns(host.guard_concerns(call, self, self.family)?))
+            }
+            _ => Ok(decision),
+        }
+    }
+
     /// An approval for which no person is needed now, with the words for how it came about.
     pub(super) fn approval_without_asking(
         &self,
@@ -128,7 +155,8 @@ impl Settings {
             (None, Mode::Approve) => {
                 call.open_question(decision.rule(), decision.reason())
                     .resolve(|it| it.answer = Resolution::Automatic);
-                Ok(Some((self.approval(call, Authority::Automatic), "approved automatically")))
+                let approval = self.approval(call, decision, Authority::Automatic);
+                Ok(Some((approval, "approved automatically")))
             }
             (None, Mode::Refuse | Mode::Interactive(_)) => Ok(None),
         }
@@ -136,25 +164,65 @@ impl Settings {
 
     /// In an earlier attempt of this call, or for its session.
     fn approved_earlier(&self, call: &ToolCall, decision: &Decision) -> Option<Approval> {
+        let grounds = decision.grounds();
         let this_run = call.find_approval(|approval| {
             approval.family == self.family
-                && approval.authority >= decision.needs
+                && approval.answers(&grounds, decision.needs)
                 && (approval.asked.same_as(call.current())
                     || approval.approved.same_as(call.current()))
         });
         // The call as it is now was asked about, so only a difference from it counts as an edit.
         let this_run = this_run.map(|it| Approval { asked: call.current().clone(), ..it });
         this_run.or_else(|| {
-            let given =
-                |known: &mut Remembered| known.get(&Subject::of(call))?.get(call.input()).copied();
-            let authority = self.remembered.with(call, given).filter(|it| *it >= decision.needs)?;
-            Some(self.approval(call, authority))
+            let covers = |yes: &&Yes| {
+                yes.authority >= decision.needs
+                    && grounds.iter().all(|ground| yes.grounds.contains(ground))
+            };
+            let authority = self.remembered.with(call, |known| {
+                let given = known.get(&Subject::of(call))?.get(call.input())?;
+                Some(given.iter().find(covers)?.authority)
+            })?;
+            Some(self.approval(call, decision, authority))
         })
     }
 
-    fn approval(&self, call: &ToolCall, authority: Authority) -> Approval {
-        let (asked, approved) = (call.current().clone(), call.current().clone());
-        Approval { family: self.family, asked, approved, authority }
+    fn approval(&self, call: &ToolCall, decision: &Decision, authority: Authority) -> Approval {
+        Approval {
+            family: self.family,
+            asked: call.current().clone(),
+            approved: call.current().clone(),
+            authority,
+            grounds: decision.grounds(),
+            was_parked: self.parks(),
+        }
+    }
+
+    /// Refuses an edit if the policy has raised another concern since it asked. Judging the edited
+    /// call would not show that, because a reason may change with the input.
+    pub(super) async fn check_question_stands(
+        &self,
+        request: &ApprovalRequest,
+    ) -> Result<(), ToolError> {
+        let (call, asked) = (&request.call, request.decision.grounds());
+        let now = self.complete(call, enforce::consult(&*self.policy, call)?).await?;
+        if now.effect() == Effect::Ask && now.grounds().iter().any(|new| !asked.contains(new)) {
+            let why = enforce::too_late_to_ask(Recheck::Expired);
+            return Err(enforce::unapproved(call, &now, why));
+        }
+        Ok(())
+    }
+
+    /// A runtime finds two parking approvers when it starts. A plain stack has no such moment, and
+    /// an interceptor can bring the second one later.
+    fn check_sole_parker(&self, call: &ToolCall) -> Result<(), ToolError> {
+        let is_anothers =
+            |approval: &Approval| approval.was_parked && approval.family != self.family;
+        if self.parks() && call.find_approval(is_anothers).is_some() {
+            let error = "two permission layers park their questions, so each would use up the \
+                         other's approval: join their policies with `PermissionLayer::and`";
+            return Err(enforce::decider_failed(call, "approver", error.into()));
+        }
+        Ok(())
     }
 
     /// Asks a person. Anything but a yes is the error that the call ends with.
@@ -168,6 +236,7 @@ impl Settings {
         if let Some(host) = call.host() {
             host.check_before_asking(call, self)?.finish().await?;
         }
+        self.check_sole_parker(call)?;
         if !call.may_ask_person() {
             return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
         }
@@ -176,6 +245,7 @@ impl Settings {
             return Err(enforce::unapproved(call, decision, &why));
         };
         let question = call.open_question(decision.rule(), decision.reason());
+        let _pause = call.pause();
         let asking =
             Depth::Calls.around(level, unwind::catch_async(approver.answer(request.clone())));
         let outcome = tokio::select! {
@@ -211,12 +281,14 @@ impl Settings {
         let caller = call.principal().map(Principal::id);
         let is_another = reply.by.as_deref().is_some_and(|by| !by.is_empty() && Some(by) != caller);
         let authority = if is_another { Authority::AnotherPerson } else { Authority::Person };
-        let mut approval = self.approval(call, authority);
+        let mut approval = self.approval(call, decision, authority);
         match reply.choice {
             Choice::Once => {}
             Choice::ForSession if authority < decision.needs => {}
             Choice::ForSession => self.remembered.with(call, |known| {
-                known.entry(Subject::of(call)).or_default().insert(call.input().clone(), authority);
+                let inputs = known.entry(Subject::of(call)).or_default();
+                let yes = Yes { authority, grounds: decision.grounds() };
+                inputs.entry(call.input().clone()).or_default().push(yes);
             }),
             Choice::Edit { input } => {
                 approval.approved = Invocation::new(call.name().into(), input, unique());

@@ -12,7 +12,8 @@ use self::ask::{Mode, OpenQuestions, Remembered};
 pub use self::lookup::IntoDecision;
 use self::lookup::Lookup;
 pub use self::service::Permission;
-use super::{Approver, Decision, Effect, Guard, Policy, enforce};
+use super::guard::LayerGuard;
+use super::{Approver, Decision, Effect, Policy, discover, enforce};
 use crate::call::{Awaited, Judge, PerSession, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
 use crate::util::unique;
@@ -31,7 +32,7 @@ use crate::util::unique;
 /// };
 /// let delete = MockTool::new();
 /// let runtime = Runtime::builder()
-///     .permission(PermissionLayer::new(policy))
+///     .layer(PermissionLayer::new(policy))
 ///     .tool(Tool::new("delete", delete.clone()))
 ///     .start()
 ///     .await?;
@@ -44,9 +45,13 @@ use crate::util::unique;
 ///
 /// A decision covers only the tool and the input that were judged. If a later layer changes either,
 /// the [`Toolbox`](crate::Toolbox) asks the policy again, and runs the tool only if the policy
-/// allows it outright. A stack without a toolbox does not notice such a change, and layers inside a
-/// [`Tool`](crate::Tool) are trusted. After a wait for a person, every policy that the call has
-/// passed judges it again.
+/// allows it outright. So does a [`Tool`](crate::Tool) at the end of a plain stack. Any other service
+/// there does not notice such a change, and the layers inside a tool are trusted. After a wait for a
+/// person, every policy that the call has passed judges it again.
+///
+/// A runtime also makes a [guard](crate::RuntimeBuilder::guard) of the layer's denials, however the
+/// layer is added. So they hold for an answer that a cache above gives by itself, and the tools that
+/// the policy always denies are not [offered](crate::Runtime::offered_tools).
 ///
 /// The layer's mode says what happens when the policy asks:
 ///
@@ -74,7 +79,7 @@ pub(crate) struct Settings {
     mode: Mode,
     answer_within: Duration,
     /// Shared with delegates, so that a person is not asked twice about one call.
-    family: u64,
+    pub(super) family: u64,
     /// False for the delegate of a layer that does not approve automatically.
     may_automate: bool,
     remembered: PerSession<Remembered>,
@@ -176,10 +181,6 @@ impl PermissionLayer {
         })
     }
 
-    pub(crate) fn to_guard(&self) -> Guard {
-        Guard::Layer(self.0.clone())
-    }
-
     fn with(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
@@ -190,11 +191,16 @@ impl<S> Layer<S> for PermissionLayer {
     type Service = Permission<S>;
 
     fn layer(&self, inner: S) -> Permission<S> {
+        discover::note(LayerGuard { settings: self.0.clone(), steps: Vec::new() });
         Permission { inner, settings: self.0.clone() }
     }
 }
 
 impl Settings {
+    pub(super) fn parks(&self) -> bool {
+        matches!(&self.mode, Mode::Interactive(approver) if approver.is_parking())
+    }
+
     /// The decision of both policies, given that of the one that does not await.
     async fn complete(&self, call: &ToolCall, decision: Decision) -> Result<Decision, ToolError> {
         match self.lookup_for(&decision) {
@@ -235,6 +241,14 @@ impl Judge for Settings {
         self.judge(call, awaited, move |call, decision| {
             enforce::without_asking(call, decision, family, why_not)
         })
+    }
+
+    fn check_denial(
+        self: Arc<Self>,
+        call: &ToolCall,
+        awaited: &mut Awaited,
+    ) -> Result<(), ToolError> {
+        self.judge(call, awaited, enforce::refuse_denied)
     }
 }
 

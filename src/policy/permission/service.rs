@@ -59,12 +59,15 @@ impl<S: ToolService> Permission<S> {
         match decision.effect() {
             Effect::Deny => Err(enforce::deny(&call, &decision)),
             Effect::Allow => self.run_allowed(call, decision).await,
-            Effect::Ask => match self.settings.approval_without_asking(&call, &decision)? {
-                Some((approval, how)) => {
-                    self.run_approved(call, &decision, approval, how, false).await
+            Effect::Ask => {
+                let decision = self.settings.whole_question(&call, decision)?;
+                match self.settings.approval_without_asking(&call, &decision)? {
+                    Some((approval, how)) => {
+                        self.run_approved(call, &decision, approval, how, false).await
+                    }
+                    None => self.ask_then_call(ApprovalRequest { call, decision }).await,
                 }
-                None => self.ask_then_call(ApprovalRequest { call, decision }).await,
-            },
+            }
         }
     }
 
@@ -85,15 +88,22 @@ impl<S: ToolService> Permission<S> {
             ));
         };
         let approval = self.settings.ask(&*approver, &request).await?;
-        let (call, decision) = (request.call.clone(), &request.decision);
-        let result = if approval.authority >= decision.needs {
-            self.run_approved(call, decision, approval, "approved by a person", true).await
-        } else {
-            Err(enforce::unapproved(&call, decision, "the answer did not name another person"))
-        };
+        let result = self.run_answered(&request, approval).await;
         // What has happened stands, whatever the approver does with the news.
         let _ = unwind::catch_async(approver.hear_ending(&request, &result)).await;
         result
+    }
+
+    async fn run_answered(self, request: &ApprovalRequest, approval: Approval) -> ToolResult {
+        let (call, decision) = (request.call.clone(), &request.decision);
+        if approval.authority < decision.needs {
+            let why = "the answer did not name another person";
+            return Err(enforce::unapproved(&call, decision, why));
+        }
+        if approval.is_edited() {
+            self.settings.check_question_stands(request).await?;
+        }
+        self.run_approved(call, decision, approval, "approved by a person", true).await
     }
 
     async fn run_approved(
@@ -104,7 +114,7 @@ impl<S: ToolService> Permission<S> {
         how: &str,
         has_waited: bool,
     ) -> ToolResult {
-        let is_edited = !approval.approved.same_as(&approval.asked);
+        let is_edited = approval.is_edited();
         call.accept_approval(approval);
         let edited = is_edited.then(|| call.clone());
         let running = async move {

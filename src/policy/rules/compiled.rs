@@ -53,6 +53,8 @@ pub(super) struct Compiled {
     pub(super) in_commands: bool,
     another_person: bool,
     reason: Option<String>,
+    /// What a yes to the rule's question is bound to. An allow rule asks nothing, and has none.
+    identity: Arc<str>,
     pub(super) name: Arc<str>,
 }
 
@@ -95,6 +97,7 @@ impl Compiled {
             when: when.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Condition::and),
             name: rule.name_for(&rule.subject()),
             in_commands: rule.looks_into_commands(),
+            identity: if rule.effect == Effect::Allow { Arc::default() } else { rule.identity() },
             effect: rule.effect,
             is_enforced,
             tools: rule.tools.filter(|tools| !tools.texts().eq(["*"])),
@@ -212,7 +215,7 @@ impl Compiled {
             }
             (Ok(true), _) => self.question(self.reason(text, "needs approval"), false),
         };
-        Some(decision.with_rule(name.clone()))
+        Some(decision.grounded_in(&self.identity).labelled(name.clone()))
     }
 
     fn question(&self, reason: String, needs_person: bool) -> Decision {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::RulesError;
 use super::arguments::Kind;
 use crate::Patterns;
@@ -267,6 +269,15 @@ impl Rule {
         let words =
             self.when.iter().flat_map(|text| ["when"].into_iter().chain(text.split_whitespace()));
         words.fold(what, |name, word| name + " " + word)
+    }
+
+    /// All that the rule says about which calls it is for and why, and nothing of where it stands.
+    /// A parked approval keeps a hash of this, so a change to its form has every question put anew.
+    pub(super) fn identity(&self) -> Arc<str> {
+        let names = [&self.tools, &self.servers].map(|list| list.as_ref().map(Patterns::to_string));
+        let patterns: Vec<_> = self.kinds().map(|(kind, list)| (kind.to_string(), list)).collect();
+        let conditions = (names, self.read_only, patterns, &self.except, &self.when, &self.args);
+        json!([self.effect, self.name, self.reason, conditions]).to_string().into()
     }
 
     pub(super) fn name_for(&self, what: &str) -> Arc<str> {

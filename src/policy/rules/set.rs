@@ -77,7 +77,7 @@ impl RuleSet {
                 match (allow::check(rules, &mut now), default) {
                     (Ok(rule), _) => Decision::allow().with_rule(rule),
                     (Err(_), Effect::Allow) => Decision::allow().with_rule(DEFAULT),
-                    (Err(why), Effect::Ask) => Decision::ask(why).with_rule(DEFAULT),
+                    (Err(why), Effect::Ask) => Decision::ask(why).labelled(DEFAULT),
                     (Err(why), Effect::Deny) => Decision::deny(why).with_rule(DEFAULT),
                 }
             })

@@ -45,6 +45,18 @@ fn an_accepted_call_is_sent_as_it_came() {
 }
 
 #[test]
+fn the_form_has_the_reason_of_every_rule_that_asks() {
+    let second = "[[permission.ask]]\ntool = 'dep*'\nreason = 'it is Friday'";
+    let mut rig = Rig::with(&format!("{CONFIG}\n{second}"));
+    let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": { "elicitation": {} } });
+    rig.passes_up(request(0, "initialize", hello));
+    rig.passes_down(response(0, json!({ "protocolVersion": "2025-06-18" })));
+    rig.client.send(deploy(1));
+    let message = rig.client.json()["params"]["message"].to_string();
+    assert!(message.contains("it goes live; it is Friday"), "{message}");
+}
+
+#[test]
 fn every_other_answer_refuses() {
     for (key, answer, words) in [
         ("result", json!({ "action": "decline" }), "declined"),
