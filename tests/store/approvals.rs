@@ -155,7 +155,7 @@ async fn a_policy_that_has_come_to_want_another_person_asks_anew(db: Db) {
     db.answer(&by_caller, Answer::Once.by("u-17")).await;
     db.answer(&by_manager, Answer::Once.by("u-2")).await;
 
-    let stricter = |_: &ToolCall| Decision::ask_another_person("two people must agree");
+    let stricter = |_: &ToolCall| Decision::ask_another_person("refunds need a manager");
     let after = Host::with(stricter, db.store().approver(), MockTool::new()).await;
     assert_ne!(after.park(refund(1)).await, by_caller);
     after.send(refund(2)).await.unwrap();

@@ -32,6 +32,7 @@ mod command;
 mod config;
 mod faults;
 mod processes;
+mod questions;
 mod repeats;
 mod schema;
 mod support;

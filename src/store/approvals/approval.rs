@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
+use super::terms::Terms;
 use crate::ErrorKind;
 use crate::policy::{Answer, ApprovalRequest};
 use crate::redact::Detail;
@@ -24,6 +25,8 @@ pub struct Approval {
     state: ApprovalState,
     #[serde(flatten)]
     question: Question,
+    #[serde(skip)]
+    pub(super) terms: Terms,
     pub(super) asked_at: Time,
     expires_at: Time,
     answered_at: Option<Time>,
@@ -49,8 +52,8 @@ pub enum ApprovalState {
     Expired,
     /// It was taken back before a call claimed it.
     Withdrawn,
-    /// A call has claimed it, and the outcome is unknown: that call is still running, was dropped,
-    /// or its process died.
+    /// A call has claimed it, and the outcome is unknown: that call is still running, was cut
+    /// short after its tool had started, was dropped, or its process died.
     Claimed,
     /// The call that claimed it has ended. [`Approval::error`] says how.
     Ended,
@@ -71,8 +74,31 @@ impl fmt::Display for ApprovalState {
 }
 
 /// What the `question` column holds.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    #[serde(flatten)]
+    question: Question,
+    #[serde(flatten)]
+    terms: Terms,
+}
+
+/// The `question` column for `request`. The person reads `note` after the reasons.
+pub(super) fn question_column(
+    request: &ApprovalRequest,
+    scope: Option<&str>,
+    note: Option<&str>,
+) -> Result<String, Fault> {
+    let mut question = Question::new(request, scope);
+    if let Some(note) = note {
+        question.reason =
+            format!("{}; {}", question.reason, request.call().redactor().redact(note));
+    }
+    Ok(serde_json::to_string(&Stored { question, terms: Terms::of(request) })?)
+}
+
+/// What a person is shown.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Question {
+struct Question {
     tool: String,
     input: Value,
     input_is_whole: bool,
@@ -86,7 +112,7 @@ pub(super) struct Question {
 }
 
 impl Question {
-    pub(super) fn new(request: &ApprovalRequest, scope: Option<&str>) -> Self {
+    fn new(request: &ApprovalRequest, scope: Option<&str>) -> Self {
         let call = request.call();
         let redactor = call.redactor().with_detail(Detail::Summary);
         let text = |text: &str| redactor.redact(text).into_owned();
@@ -138,10 +164,12 @@ impl Approval {
         let error = outcome
             .filter(|outcome| outcome != "ok")
             .map(|kind| serde_json::from_value(kind.into()).unwrap_or(ErrorKind::Failed));
+        let Stored { question, terms } = serde_json::from_str(&question)?;
         Ok(Self {
             id,
             state,
-            question: serde_json::from_str(&question)?,
+            question,
+            terms,
             asked_at: Time(asked_at),
             expires_at: Time(expires_at),
             answered_at: answered_at.map(Time),
@@ -197,7 +225,7 @@ impl Approval {
         self.question.scope.as_deref()
     }
 
-    /// Why the policy asks.
+    /// Why the policy asks: the reasons of all rules that do.
     pub fn reason(&self) -> &str {
         &self.question.reason
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tower::BoxError;
 
-use super::approval::{Columns, Question, approval_sql};
+use super::approval::{Columns, approval_sql, question_column};
 use super::{Approval, ApprovalState, edit, label};
 use crate::policy::{Answer, ApprovalRequest, Approver};
-use crate::store::database::Param::{self, Text};
+use crate::store::database::Param::{self, Int, Text};
 use crate::store::database::{Fault, Sql, sql};
 use crate::store::digest::{Digest, random};
 use crate::store::{Store, StoreError};
-use crate::{ToolCall, ToolResult};
+use crate::{ErrorKind, ToolCall, ToolError, ToolResult, ToolSpec};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -26,11 +26,19 @@ const POLL: Duration = Duration::from_millis(200);
 const FIND: Sql =
     approval_sql!(["SELECT"] "FROM tower_tool_approvals WHERE fingerprint = $1 AND is_current = 1");
 
+/// One statement, so that the calls of one process cannot all count first and then all insert.
 const PARK: Sql = sql!(
     "INSERT INTO tower_tool_approvals
          (id, fingerprint, is_current, state, asked_at, expires_at, labels, question)
-     VALUES ($1, $2, 1, 'pending', " now ", " now " + $3, $4, $5)
+     SELECT $1, $2, 1, 'pending', " now ", " now " + $3, $4, $5
+     WHERE (SELECT COUNT(*) FROM tower_tool_approvals
+            WHERE state = 'pending' AND labels = $4 AND expires_at > " now ") < $6
      ON CONFLICT DO NOTHING RETURNING asked_at"
+);
+
+const COUNT_PENDING: Sql = sql!(
+    "SELECT COUNT(*) FROM tower_tool_approvals
+     WHERE state = 'pending' AND labels = $1 AND expires_at > " now
 );
 
 /// The test of the state is what lets only one call have an approval.
@@ -42,6 +50,12 @@ const CLAIM: Sql = sql!(
 const END: Sql = sql!(
     "UPDATE tower_tool_approvals SET state = 'ended', outcome = $3, is_current = NULL
      WHERE fingerprint = $1 AND claim = $2 AND state = 'claimed'"
+);
+
+const REOPEN: Sql = sql!(
+    "UPDATE tower_tool_approvals
+     SET state = 'pending', answer = NULL, answered_at = NULL, claim = NULL, question = $3
+     WHERE id = $1 AND claim = $2 AND state = 'claimed' AND is_current = 1"
 );
 
 const RETIRE: Sql = sql!("UPDATE tower_tool_approvals SET is_current = NULL WHERE id = $1");
@@ -68,13 +82,15 @@ pub struct ParkingApprover {
     store: Store,
     lifetime: Duration,
     wait: Duration,
+    max_pending: u32,
     /// A hash of what [`bound_to`](Self::bound_to) added.
     context: String,
 }
 
 impl ParkingApprover {
     pub(in crate::store) fn new(store: Store) -> Self {
-        Self { store, lifetime: 3 * DAY, wait: Duration::ZERO, context: String::new() }
+        let (wait, context) = (Duration::ZERO, String::new());
+        Self { store, lifetime: 3 * DAY, wait, max_pending: 1024, context }
     }
 
     /// How long a question and its answer count, from when it is first asked. 72 hours by default.
@@ -90,6 +106,14 @@ impl ParkingApprover {
     #[must_use]
     pub fn wait(mut self, time: Duration) -> Self {
         self.wait = time;
+        self
+    }
+
+    /// How many unanswered questions one principal may have in the store's scope. A call that needs
+    /// one more is denied. 1,024 by default.
+    #[must_use]
+    pub fn max_pending(mut self, questions: u32) -> Self {
+        self.max_pending = questions;
         self
     }
 
@@ -142,19 +166,39 @@ impl ParkingApprover {
     ) -> Result<Option<Answer>, StoreError> {
         let database = &self.store.database;
         let id = format!("{:016x}", random());
-        let question = Question::new(request, self.store.scope.as_deref());
-        let labels = request.call().principal().map(label::column).unwrap_or_default();
+        let scope = self.store.scope.as_deref();
+        let labels = label::column(request.call().principal(), scope);
         let work = async {
-            let question = serde_json::to_string(&question)?;
-            let lifetime = Param::millis(self.lifetime);
-            let params = [Text(&id), Text(fingerprint), lifetime, Text(&labels), Text(&question)];
+            let question = question_column(request, scope, None)?;
+            let (lifetime, limit) = (Param::millis(self.lifetime), Int(self.max_pending.into()));
+            let params =
+                [Text(&id), Text(fingerprint), lifetime, Text(&labels), Text(&question), limit];
             database.connection().await?.number(PARK, &params).await
         };
         if database.run(work).await?.is_none() {
-            return Ok(None);
+            return self.refusal_if_full(fingerprint, &labels).await;
         }
         database.clean_up(CLEAN_UP, &[Param::millis(KEPT_FOR)]).await;
         Ok(Some(Answer::Pending(id)))
+    }
+
+    /// Why a question was not parked, unless another process got ahead with the same one.
+    async fn refusal_if_full(
+        &self,
+        fingerprint: &str,
+        labels: &str,
+    ) -> Result<Option<Answer>, StoreError> {
+        let database = &self.store.database;
+        let work =
+            async { database.connection().await?.number(COUNT_PENDING, &[Text(labels)]).await };
+        let pending = database.run(work).await?.unwrap_or(0);
+        if pending < self.max_pending.into() || self.find(fingerprint).await?.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Answer::Unavailable(format!(
+            "{pending} questions of this user wait for an answer already. Tell the user, and send \
+             no more calls that need approval until some are answered"
+        ))))
     }
 
     async fn follow(
@@ -196,6 +240,48 @@ impl ParkingApprover {
         };
         database.run(work).await
     }
+
+    async fn record_ending(
+        &self,
+        request: &ApprovalRequest,
+        result: &ToolResult,
+    ) -> Result<(), StoreError> {
+        let call = request.call();
+        let (fingerprint, claim) = (self.fingerprint(call), claim_of(call));
+        let error = result.as_ref().err().map(|error| call.complete_error(error.clone()));
+        if let Some(error) = &error {
+            if is_outcome_unknown(call, error) {
+                return Ok(());
+            }
+            if error.kind() == ErrorKind::InvalidInput
+                && !error.started()
+                && let Some(approval) = self.find(&fingerprint).await?
+                && matches!(approval.answer().map(Answer::unsigned), Some(Answer::Edit(_)))
+            {
+                return self.reopen(request, approval.id(), error).await;
+            }
+        }
+        let outcome = error.map_or("ok", |error| error.kind().as_str());
+        self.store.database.execute(END, &[Text(&fingerprint), Text(&claim), Text(outcome)]).await
+    }
+
+    /// Puts the question back, since the tool would not take the input that the person gave.
+    async fn reopen(
+        &self,
+        request: &ApprovalRequest,
+        id: &str,
+        error: &ToolError,
+    ) -> Result<(), StoreError> {
+        let (database, claim) = (&self.store.database, claim_of(request.call()));
+        let problem = error.output().to_text();
+        let note = format!("an earlier answer was an edit that could not run: {problem}");
+        let work = async {
+            let question = question_column(request, self.store.scope.as_deref(), Some(&note))?;
+            let params = [Text(id), Text(&claim), Text(&question)];
+            database.connection().await?.execute(REOPEN, &params).await
+        };
+        database.run(work).await
+    }
 }
 
 impl Approver for ParkingApprover {
@@ -213,13 +299,19 @@ impl Approver for ParkingApprover {
     }
 
     async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
-        let (fingerprint, claim) = (self.fingerprint(request.call()), claim_of(request.call()));
-        let outcome = result.as_ref().map_or_else(|error| error.kind().as_str(), |_| "ok");
-        let params = [Text(&fingerprint), Text(&claim), Text(outcome)];
-        if let Err(error) = self.store.database.execute(END, &params).await {
+        if let Err(error) = self.record_ending(request, result).await {
             tracing::warn!(%error, "the outcome of an approved call was not recorded");
         }
     }
+
+    fn parks(&self) -> bool {
+        true
+    }
+}
+
+/// Whether the tool may have had an effect that a second run would repeat.
+fn is_outcome_unknown(call: &ToolCall, error: &ToolError) -> bool {
+    !error.effect_warning().is_empty() && !call.spec().is_some_and(ToolSpec::is_idempotent)
 }
 
 /// Tells a call from all others, also from those of other processes.
@@ -228,11 +320,13 @@ fn claim_of(call: &ToolCall) -> String {
     format!("{:016x} {}", *PROCESS, call.id())
 }
 
-/// Whether the policy has come to want another person since, and none has answered.
+/// Whether the policy has come to ask something else since, or to want another person where none
+/// has answered.
 fn is_outdated(approval: &Approval, request: &ApprovalRequest) -> bool {
-    request.decision().needs_another_person()
+    let lacks_another_person = request.decision().needs_another_person()
         && !approval.needs_another_person()
-        && !approval.answer().is_some_and(|answer| approval.is_from_another_person(answer))
+        && !approval.answer().is_some_and(|answer| approval.is_from_another_person(answer));
+    lacks_another_person || !approval.terms.cover(approval, request)
 }
 
 /// The answer, where an edit has the secrets back that the person did not see.

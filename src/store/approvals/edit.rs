@@ -26,7 +26,7 @@ pub(super) fn check(edit: &Value, approval: &Approval, redactor: &Redactor) -> R
     } else if approval.input_is_redacted() && !can_restore(edit, Some(approval.input())) {
         "a value that holds [REDACTED] must stay as it was shown, or be replaced entirely"
     } else {
-        return Ok(());
+        return approval.terms.check_edit(approval, edit);
     };
     Err(why.into())
 }

@@ -17,10 +17,17 @@ pub(super) fn attribute(name: &str, value: &str) -> String {
     Digest::new("attribute").text(name).text(value).finish()
 }
 
-/// The `labels` column for a call of `caller`. It is sorted, so that one pattern can match several.
-pub(super) fn column(caller: &Principal) -> String {
-    let attributes = caller.attributes().map(|(name, value)| attribute(name, value));
-    let mut labels: Vec<_> = attributes.chain([user(caller.id()), principal(caller)]).collect();
+/// The `labels` column for a call of `caller` in `scope`. It is sorted, so that one pattern can match
+/// several. The questions that count towards one limit are those with the same column.
+pub(super) fn column(caller: Option<&Principal>, scope: Option<&str>) -> String {
+    let mut labels = Vec::new();
+    if let Some(caller) = caller {
+        labels.extend(caller.attributes().map(|(name, value)| attribute(name, value)));
+        labels.extend([user(caller.id()), principal(caller)]);
+    }
+    if let Some(scope) = scope {
+        labels.push(Digest::new("scope").text(scope).finish());
+    }
     labels.sort_unstable();
     labels.join(" ")
 }

@@ -4,6 +4,7 @@ mod approval;
 mod approver;
 mod edit;
 mod label;
+mod terms;
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
