@@ -78,6 +78,22 @@ async fn protected_files_are_left_out_whether_tracked_staged_or_new() {
 }
 
 #[tokio::test]
+async fn a_file_that_gains_a_secret_is_left_out() {
+    let (old, new) = (format!("ghp_{}", "k7Qz".repeat(9)), format!("ghp_{}", "a1B2".repeat(9)));
+    let repo = Repo::new();
+    repo.sh(&format!(
+        "mkdir app; cd app; echo {old} > known; echo {old} > rotated; echo plain > gained
+         git add .; git commit -m Keys
+         echo more >> known; echo {new} > rotated; echo {new} >> gained; echo plain > harmless
+         printf 'caf\\351\\nTOKEN={new}\\n' > .env; git add .env"
+    ));
+    let committed = end_session(AutoCommit::new(repo.path().join("app"))).await.unwrap().unwrap();
+    assert_eq!(repo.last_commit(), "A\tapp/harmless\nM\tapp/known\n");
+    assert_eq!(repo.status(), "A  app/.env\n M app/gained\n M app/rotated\n");
+    assert_eq!(committed.left_out(), 3);
+}
+
+#[tokio::test]
 async fn the_commit_holds_what_git_add_all_would_stage() {
     let scripts = [
         r#"touch -- '*' ':(top)x' --force 'two words' 'é' '"' "$(printf 'two\nlines')""#,

@@ -18,6 +18,7 @@ use self::trust::{HookUse, Programs};
 use super::ProtectedFiles;
 use crate::event::payload::Payload;
 use crate::lifecycle::SESSION_SHUTDOWN;
+use crate::redact::Redactor;
 use crate::{Plugin, Scope};
 
 const NAME: &str = "auto-commit";
@@ -25,8 +26,9 @@ const NAME: &str = "auto-commit";
 /// Commits the changes in a folder with `git` whenever a session ends, however it ends.
 ///
 /// It takes all that `git add --all` would take there, whoever changed it, and publishes
-/// [`Committed`]. In a clean tree it does nothing. A failure is a `hook.failed`, and leaves the
-/// files, the index and the branch as they were.
+/// [`Committed`]. A file that gains a secret which the runtime's redactor finds is left out. In a
+/// clean tree it does nothing. A failure is a `hook.failed`, and leaves the files, the index and the
+/// branch as they were.
 ///
 /// Git runs hooks outside any sandbox. So they are skipped if one lies in the work tree, or if they
 /// have changed since the plugin started, and [`Committed::hooks_skipped`] says so. A hook that passes
@@ -88,17 +90,23 @@ impl AutoCommit {
         false
     }
 
-    fn commit(&self, session: &str, at_start: &Programs) -> Result<Option<Committed>, BoxError> {
+    fn commit(
+        &self,
+        session: &str,
+        at_start: &Programs,
+        redactor: &Redactor,
+    ) -> Result<Option<Committed>, BoxError> {
         let hook_use = at_start.check(&self.folder)?;
         let (hooks, hooks_skipped) = match &hook_use {
             HookUse::RunFrom(folder) if self.runs_hooks => (folder.as_path(), false),
             _ => (Path::new("/dev/null"), !matches!(hook_use, HookUse::NoHooks)),
         };
         let repository = Repository::around(Git::new(&self.folder, hooks))?;
-        let (left_out, changes): (Vec<_>, Vec<_>) = repository
-            .changes()?
-            .into_iter()
-            .partition(|change| self.leaves_out(&repository.path_of(change)));
+        let (left_out, changes): (Vec<_>, Vec<_>) =
+            repository.changes()?.into_iter().partition(|change| {
+                self.leaves_out(&repository.path_of(change))
+                    || repository.adds_secret(change, redactor)
+            });
         let message = format!("{}\n\nSession: {}\n", self.message, session.escape_debug());
         let commit = repository.commit(&changes, &message)?;
         Ok(commit.map(|commit| Committed {
@@ -122,11 +130,13 @@ impl Plugin for AutoCommit {
         let plugin = Arc::new(Mutex::new(self));
         SESSION_SHUTDOWN.on(&scope, NAME, |shutdown| async move {
             let session = shutdown.session().id().clone();
+            let redactor = shutdown.session().events().redactor();
             let (done, outcome) = oneshot::channel();
             // A git that is killed leaves its locks behind, so one that overruns may finish. On
             // tokio's blocking pool it would keep the program from ending.
-            thread::Builder::new()
-                .spawn(move || done.send(plugin.lock().commit(session.as_str(), &at_start)))?;
+            thread::Builder::new().spawn(move || {
+                done.send(plugin.lock().commit(session.as_str(), &at_start, &redactor))
+            })?;
             if let Some(committed) = outcome.await?? {
                 shutdown.session().events().publish(committed);
             }
@@ -151,7 +161,7 @@ impl Committed {
         &self.commit
     }
 
-    /// How many changes were left out because their files are protected.
+    /// How many changes were left out because their files are protected or gained a secret.
     pub fn left_out(&self) -> u64 {
         self.left_out
     }

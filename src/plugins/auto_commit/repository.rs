@@ -1,10 +1,16 @@
 //! Finding a work tree's changes, and committing some of them.
 
+use std::collections::HashSet;
+use std::fs;
 use std::path::PathBuf;
 
 use tower::BoxError;
 
 use super::git::Git;
+use crate::redact::Redactor;
+
+/// A larger file is not searched for secrets, since it would have to be read whole.
+const SEARCHED_BYTES: u64 = 32 << 20;
 
 /// What git keeps in its folder while a person is in the middle of something.
 const UNDER_WAY: [(&str, &str); 7] = [
@@ -40,6 +46,28 @@ impl<'a> Repository<'a> {
 
     pub(super) fn path_of(&self, change: &Change) -> PathBuf {
         self.top.join(&*String::from_utf8_lossy(&change.path))
+    }
+
+    /// Whether the file has a line with a secret that its last commit does not have.
+    pub(super) fn adds_secret(&self, change: &Change, redactor: &Redactor) -> bool {
+        let path = self.path_of(change);
+        let is_searched = |file: fs::Metadata| file.is_file() && file.len() <= SEARCHED_BYTES;
+        if change.removed || !fs::symlink_metadata(&path).is_ok_and(is_searched) {
+            return false;
+        }
+        // Git cannot commit a file that cannot be read, and will say so.
+        let bytes = fs::read(path).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
+        let redacted = redactor.redact(&text);
+        if redacted == text {
+            return false;
+        }
+        // This fails for a new file, in which every line is new.
+        let object = format!("HEAD:{}", String::from_utf8_lossy(&change.path));
+        let committed = self.git.run(&["cat-file", "blob", &object]).unwrap_or_default();
+        let committed = String::from_utf8_lossy(&committed);
+        let harmless: HashSet<_> = redacted.lines().chain(committed.lines()).collect();
+        text.lines().any(|line| !harmless.contains(line))
     }
 
     /// The changes under the folder, staged or not.
