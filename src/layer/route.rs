@@ -3,7 +3,7 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
-use crate::policy::guard_routed;
+use crate::policy::note_routes;
 use crate::service::{CancelScope, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
 use crate::util::text::quoted;
 use crate::{
@@ -141,7 +141,7 @@ impl<S> Layer<S> for RouteLayer {
 
     fn layer(&self, inner: S) -> Route<S> {
         let routes = Arc::new(self.clone());
-        guard_routed({
+        note_routes({
             let routes = routes.clone();
             move |tool| routes.stand_in(tool).map(Into::into)
         });

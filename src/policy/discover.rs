@@ -60,12 +60,11 @@ pub fn guard_only<S>(tools: impl Into<Patterns>, apply: impl FnOnce() -> S) -> S
     service
 }
 
-/// For a layer that always sends some tools to others, as [`RouteLayer`](crate::layer::RouteLayer)
-/// does. Call it in your `Layer::layer`, with a function from a tool to its stand-in.
+/// Notes a layer that always sends some tools to the stand-ins that `stand_in` gives.
 ///
 /// The guards of the permission layers beneath then judge a call that has not been routed yet as
 /// one of the stand-in, and a tool is offered unless they always deny its stand-in.
-pub fn guard_routed(stand_in: impl Fn(&str) -> Option<String> + Send + Sync + 'static) {
+pub(crate) fn note_routes(stand_in: impl Fn(&str) -> Option<String> + Send + Sync + 'static) {
     let step = Step::Route(Arc::new(stand_in));
     FOUND.with_borrow_mut(|found| {
         for layer in found.iter_mut().flatten() {

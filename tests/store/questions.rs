@@ -9,7 +9,9 @@ use tower_tool::layer::{BoxLayer, PermissionLayer, TimeoutLayer, only};
 use tower_tool::policy::{Answer, Decision, Policy};
 use tower_tool::store::ApprovalState;
 use tower_tool::testing::MockTool;
-use tower_tool::{CancellationToken, ErrorKind, Runtime, SetupError, Tool, ToolCall, plugin_fn};
+use tower_tool::{
+    CancellationToken, ErrorKind, Runtime, SetupError, Tool, ToolCall, plugin_fn, tool_fn,
+};
 
 use crate::support::*;
 
@@ -17,6 +19,7 @@ on_both_databases!(
     promise_15_a_yes_to_one_rule_does_not_answer_another,
     promise_15_a_yes_of_format_1_answers_only_the_reason_that_it_showed,
     promise_15_a_call_that_was_cut_short_has_an_unknown_outcome,
+    promise_15_a_call_that_is_dropped_after_its_start_has_an_unknown_outcome,
     a_timed_out_call_that_is_safe_to_repeat_is_asked_about_anew,
     one_principal_cannot_park_questions_without_end_or_block_another,
     an_edit_that_the_tool_refuses_puts_the_question_back,
@@ -141,6 +144,25 @@ async fn promise_15_a_call_that_was_cut_short_has_an_unknown_outcome(db: Db) {
         assert_eq!((again.kind(), host.tool.call_count()), (ErrorKind::Denied, 1));
         assert!(again.to_string().contains("outcome is unknown"), "{again}");
     }
+}
+
+async fn promise_15_a_call_that_is_dropped_after_its_start_has_an_unknown_outcome(db: Db) {
+    let started = CancellationToken::new();
+    let hanging = tool_fn({
+        let started = started.clone();
+        move |_| {
+            started.cancel();
+            std::future::pending()
+        }
+    });
+    let service = parking(&db).layer(hanging);
+    let send = || service.clone().oneshot(refund(1));
+    db.answer(send().await.unwrap_err().approval_id().unwrap(), Answer::Once).await;
+    tokio::select! {
+        result = send() => panic!("it ended: {result:?}"),
+        () = started.cancelled() => {}
+    }
+    assert_eq!(kind(&send().await), Some(ErrorKind::Denied));
 }
 
 async fn a_timed_out_call_that_is_safe_to_repeat_is_asked_about_anew(db: Db) {
