@@ -40,7 +40,7 @@ async fn main() -> Result<(), BoxError> {
         .rule(Rule::deny().commands(["git push *"]).reason("only a person may push"))
         .build()?;
     let runtime = Runtime::builder()
-        .permission(PermissionLayer::new(rules).approver(TerminalApprover::new()))
+        .layer(PermissionLayer::new(rules).approver(TerminalApprover::new()))
         // Inside the permission layer, so the time that you think does not count.
         .layer(TimeoutLayer::new(Duration::from_secs(2)))
         .tool(shell::tool())

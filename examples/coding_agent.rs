@@ -28,7 +28,7 @@ async fn main() -> anyhow::Result<()> {
     let runtime = Runtime::builder()
         .journal(journal_file)
         .layer(RedactLayer::new())
-        .permission(PermissionLayer::new(rules).approver(TerminalApprover::new()))
+        .layer(PermissionLayer::new(rules).approver(TerminalApprover::new()))
         .layer(TimeoutLayer::new(Duration::from_secs(120)))
         .tool(Shell::new(".").into_tool("bash").layer(sandbox))
         .start()
