@@ -26,19 +26,20 @@ const POLL: Duration = Duration::from_millis(200);
 const FIND: Sql =
     approval_sql!(["SELECT"] "FROM tower_tool_approvals WHERE fingerprint = $1 AND is_current = 1");
 
-/// One statement, so that the calls of one process cannot all count first and then all insert.
+/// One statement, so that the calls of one process cannot all count first and then all insert. The
+/// `+ 0` makes the count go through the pending rows, and not through all that have not expired.
 const PARK: Sql = sql!(
     "INSERT INTO tower_tool_approvals
          (id, fingerprint, is_current, state, asked_at, expires_at, labels, question)
      SELECT $1, $2, 1, 'pending', " now ", " now " + $3, $4, $5
      WHERE (SELECT COUNT(*) FROM tower_tool_approvals
-            WHERE state = 'pending' AND labels = $4 AND expires_at > " now ") < $6
+            WHERE state = 'pending' AND labels = $4 AND expires_at + 0 > " now ") < $6
      ON CONFLICT DO NOTHING RETURNING asked_at"
 );
 
 const COUNT_PENDING: Sql = sql!(
     "SELECT COUNT(*) FROM tower_tool_approvals
-     WHERE state = 'pending' AND labels = $1 AND expires_at > " now
+     WHERE state = 'pending' AND labels = $1 AND expires_at + 0 > " now
 );
 
 /// The test of the state is what lets only one call have an approval.
