@@ -1,6 +1,7 @@
 //! Middleware for tool calls: permissions, timeouts, redaction, retries and limits.
 //!
 //! [approvals]: crate::policy#principals-and-approvals
+//! [approvals-asking]: crate::policy#asking-a-person
 //! [approvals-batches]: crate::policy#the-calls-of-one-step
 //! [hooks]: crate::hook
 //! [journal]: crate::journal
