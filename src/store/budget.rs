@@ -61,7 +61,7 @@ impl BudgetStore for Store {
     async fn spend(&self, charge: &Charge) -> Result<Spend, ToolError> {
         let account = Account::of(self, charge);
         let work = async {
-            let db = &mut *self.database.connection_for_counts().await?;
+            let db = &mut *self.database.connection().await?;
             match charge.window() {
                 None => account.spend_from_total(db).await,
                 Some(_) => account.spend_from_rate(db).await,
@@ -78,7 +78,7 @@ impl BudgetStore for Store {
     async fn settle(&self, charge: &Charge, cost: u64) -> Result<(), ToolError> {
         let account = Account::of(self, charge);
         let work = async {
-            let db = &mut *self.database.connection_for_counts().await?;
+            let db = &mut *self.database.connection().await?;
             match charge.window() {
                 None => account.adjust(db, amount(cost) - amount(charge.cost())).await.map(drop),
                 Some(_) => account.replace_charge(db, amount(cost)).await,

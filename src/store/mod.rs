@@ -128,9 +128,8 @@ impl Store {
 
     /// Closes the idle connections. The store connects again if it is used later.
     ///
-    /// Nothing is lost without this. SQLite empties its log into the file when its last connection
-    /// is closed or dropped, and that waits for the disk. A process that has to be quick can exit
-    /// without either.
+    /// Nothing is lost without this. SQLite removes its `-wal` and `-shm` files when the last
+    /// connection of any process is closed.
     pub async fn close(&self) {
         self.database.close().await;
     }

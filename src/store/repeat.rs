@@ -42,7 +42,7 @@ impl RepeatStore for Store {
         let digest = self.digest("repeat").optional(session.as_deref());
         let key = digest.principal(call.principal()).finish();
         let work = async {
-            let mut db = self.database.connection_for_counts().await?;
+            let mut db = self.database.connection_without_sync().await?;
             db.begin().await?;
             let rows = db.fetch(LOAD, &[Text(&key), Param::millis(KEPT_FOR)]).await?;
             let (text,): (String,) = rows.into_iter().next().ok_or(Fault::Corrupt)?;
@@ -53,7 +53,8 @@ impl RepeatStore for Store {
             db.commit().await?;
             Ok(text.is_empty())
         };
-        if self.database.run(work).await? {
+        // Losing a history only delays the end of a loop, so the call does not wait for the disk.
+        if self.database.run_without_checkpoint(work).await? {
             self.database.clean_up(CLEAN_UP, &[]).await;
         }
         Ok(())

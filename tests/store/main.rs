@@ -30,6 +30,7 @@ mod cluster;
 mod command;
 #[cfg(feature = "config")]
 mod config;
+mod copies;
 mod faults;
 mod processes;
 mod questions;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
 use std::time::Duration;
-use std::{env, mem, panic, thread};
+use std::{env, panic, thread};
 
 use anyhow::{Context, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -94,14 +94,16 @@ fn answer(args: &Args) -> anyhow::Result<()> {
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = ConfigFlags { config: args.config.clone(), root: args.root() };
     let config = config.load()?.with_aliases_of(event.call()).keep_state_in_store()?;
-    // Closing SQLite syncs the disk several times, and all that matters is on it by then.
-    mem::forget(config.store().cloned());
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)?;
     let call = event.call().clone().with_principal(args.principal.or_login());
-    match event.result() {
+    let reply = match event.result() {
         None => before::judge(args, &config, event, call, recorder).await,
         Some(result) => after::review(&config, event, call, result, recorder).await,
+    };
+    if let Some(store) = config.store() {
+        store.close().await;
     }
+    reply
 }
 
 impl Args {

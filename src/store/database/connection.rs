@@ -1,28 +1,19 @@
 //! One connection to either database.
 
-use std::io;
 use std::time::Duration;
 
 use sqlx::postgres::PgConnection;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Postgres, Sqlite};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Postgres};
 
-use super::file::File;
 use super::sql::{Param, Row, Sql, arguments, sql};
-use super::{Address, Fault};
-
-/// The low byte of SQLite's code for "another connection holds the lock".
-const SQLITE_BUSY: u32 = 5;
-
-/// A new connection empties a write-ahead log that is larger than this.
-const LOG_BYTES: u64 = 512 << 10;
+use super::{Address, Fault, sqlite};
 
 /// What a commit to SQLite must survive. In PostgreSQL the server's settings decide.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Durability {
     /// The commit waits for the disk.
     PowerLoss,
-    /// The commit does not wait for the disk, which would take most of a counted call's time.
+    /// The commit does not wait for the disk.
     ProcessCrash,
 }
 
@@ -35,7 +26,7 @@ pub(in crate::store) struct Connection {
 }
 
 enum Driver {
-    Sqlite(SqliteConnection, File),
+    Sqlite(sqlite::Connection),
     Postgres(PgConnection),
 }
 
@@ -45,16 +36,7 @@ impl Connection {
         let millis = patience.as_millis().clamp(1, i32::MAX as u128) as u64;
         let driver = match address {
             Address::Sqlite(path) => {
-                let path = path.clone();
-                let file = tokio::task::spawn_blocking(|| File::find_or_create(path));
-                let file = file.await.map_err(io::Error::other)??;
-                let options = SqliteConnectOptions::new()
-                    .filename(&file.path)
-                    .busy_timeout(Duration::from_millis(millis))
-                    .pragma("synchronous", "FULL")
-                    .pragma("journal_size_limit", LOG_BYTES.to_string())
-                    .disable_statement_logging();
-                Driver::Sqlite(options.connect().await?, file)
+                Driver::Sqlite(sqlite::Connection::open(path, patience).await?)
             }
             Address::Postgres(options) => {
                 let mut connection = options.clone().disable_statement_logging().connect().await?;
@@ -79,25 +61,15 @@ impl Connection {
 
     /// Puts an SQLite file into write-ahead mode, in which readers never wait for a writer.
     pub(super) async fn use_write_ahead_log(&mut self) -> Result<(), Fault> {
-        let Driver::Sqlite(connection, _) = &mut self.driver else { return Ok(()) };
-        loop {
-            match connection.execute("PRAGMA journal_mode = WAL").await {
-                // SQLite does not wait for this lock itself, and new processes race for it.
-                Err(error) if is_busy(&error) => tokio::time::sleep(Duration::from_millis(2)).await,
-                result => return Ok(result.map(drop)?),
-            }
-        }
+        self.script(Sql { sqlite: "PRAGMA journal_mode = WAL", postgres: "SELECT 1" }).await
     }
 
-    /// Lets the next write begin SQLite's log anew, if that is long. SQLite does so when the last
-    /// connection closes, so under short processes that exit without closing it would keep growing.
-    pub(super) async fn shorten_log(&mut self) -> Result<(), Fault> {
-        if let Driver::Sqlite(connection, file) = &mut self.driver
-            && file.log_bytes > LOG_BYTES
-        {
-            connection.execute("PRAGMA wal_checkpoint(PASSIVE)").await?;
+    /// Copies what SQLite's log holds into the file.
+    pub(super) async fn checkpoint(&mut self) -> Result<(), Fault> {
+        match &mut self.driver {
+            Driver::Sqlite(connection) => connection.checkpoint().await,
+            Driver::Postgres(_) => Ok(()),
         }
-        Ok(())
     }
 
     pub(super) async fn set_durability(&mut self, durability: Durability) -> Result<(), Fault> {
@@ -120,10 +92,7 @@ impl Connection {
     ) -> Result<Vec<T>, Fault> {
         self.in_doubt = true;
         let rows = match &mut self.driver {
-            Driver::Sqlite(connection, _) => {
-                let query = sqlx::query_as_with(sql.sqlite, arguments::<Sqlite>(params)?);
-                query.fetch_all(connection).await?
-            }
+            Driver::Sqlite(connection) => connection.fetch(sql.sqlite, params).await?,
             Driver::Postgres(connection) => {
                 let query = sqlx::query_as_with(sql.postgres, arguments::<Postgres>(params)?);
                 query.fetch_all(connection).await?
@@ -155,10 +124,7 @@ impl Connection {
     pub(super) async fn script(&mut self, sql: Sql) -> Result<(), Fault> {
         self.in_doubt = true;
         match &mut self.driver {
-            // Not prepared ahead and kept, since a pragma takes effect as it is prepared.
-            Driver::Sqlite(connection, _) => {
-                sqlx::raw_sql(sql.sqlite).execute(connection).await.map(drop)?;
-            }
+            Driver::Sqlite(connection) => connection.script(sql.sqlite).await?,
             Driver::Postgres(connection) => connection.execute(sql.postgres).await.map(drop)?,
         }
         self.in_doubt = false;
@@ -184,7 +150,7 @@ impl Connection {
     /// False if the server has restarted, or the file was removed or replaced.
     pub(super) async fn is_alive(&mut self) -> bool {
         match &mut self.driver {
-            Driver::Sqlite(_, file) => file.is_in_place(),
+            Driver::Sqlite(connection) => connection.is_in_place(),
             Driver::Postgres(connection) => connection.ping().await.is_ok(),
         }
     }
@@ -192,13 +158,8 @@ impl Connection {
     pub(super) async fn close(self) {
         // All that matters was committed before.
         let _ = match self.driver {
-            Driver::Sqlite(connection, _) => connection.close().await,
+            Driver::Sqlite(connection) => connection.close().await,
             Driver::Postgres(connection) => connection.close().await,
         };
     }
-}
-
-fn is_busy(error: &sqlx::Error) -> bool {
-    let code = error.as_database_error().and_then(|error| error.code()?.parse::<u32>().ok());
-    code.is_some_and(|code| code & 0xff == SQLITE_BUSY)
 }

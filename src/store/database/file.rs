@@ -9,8 +9,6 @@ use parking_lot::Mutex;
 pub(super) struct File {
     pub(super) path: PathBuf,
     inode: u64,
-    /// The size of the write-ahead log when the file was opened.
-    pub(super) log_bytes: u64,
 }
 
 impl File {
@@ -33,10 +31,7 @@ impl File {
             folders.recursive(true).create(path.parent().unwrap_or(&path))?;
             file.append(true).create(true).open(&path)?;
         }
-        let mut log = fs::canonicalize(&path)?.into_os_string();
-        log.push("-wal");
-        let log_bytes = fs::metadata(log).map_or(0, |log| log.len());
-        Ok(Self { inode: inode(&path)?, path, log_bytes })
+        Ok(Self { inode: inode(&path)?, path })
     }
 
     /// False if the file was removed or replaced.

@@ -9,6 +9,7 @@ mod connection;
 mod file;
 mod schema;
 mod sql;
+mod sqlite;
 
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -78,7 +79,21 @@ impl Database {
     }
 
     /// Runs `work` within the time limit. Its errors get the database's name.
+    ///
+    /// SQLite's file then holds all that was written, so a copy of it is whole even if the process
+    /// is killed.
     pub(super) async fn run<T>(
+        &self,
+        work: impl Future<Output = Result<T, Fault>>,
+    ) -> Result<T, StoreError> {
+        let output = self.run_without_checkpoint(work).await?;
+        self.checkpoint().await;
+        Ok(output)
+    }
+
+    /// As [`run`](Self::run), for writes that may stay in SQLite's log until the next operation
+    /// or [`close`](Self::close).
+    pub(super) async fn run_without_checkpoint<T>(
         &self,
         work: impl Future<Output = Result<T, Fault>>,
     ) -> Result<T, StoreError> {
@@ -94,24 +109,39 @@ impl Database {
         })
     }
 
+    /// This follows a read too, since a reader keeps the checkpoint of another process from ending.
+    async fn checkpoint(&self) {
+        if !matches!(self.address, Address::Sqlite(_)) {
+            return;
+        }
+        // A checkpoint waits for the disk at either durability.
+        let work = async { self.lease(None).await?.checkpoint().await };
+        // The work is committed, so a failure here must not be taken for its own.
+        if let Err(error) = self.run_without_checkpoint(work).await {
+            tracing::warn!(%error, "the latest writes are only in the store's `-wal` file");
+        }
+    }
+
     /// A connection to a database whose schema is current. Call it inside [`run`](Self::run).
     pub(super) async fn connection(&self) -> Result<Lease<'_>, Fault> {
-        self.lease(Durability::PowerLoss).await
+        self.lease(Some(Durability::PowerLoss)).await
     }
 
     /// As [`connection`](Self::connection), for writes that a power failure may undo.
-    pub(super) async fn connection_for_counts(&self) -> Result<Lease<'_>, Fault> {
-        self.lease(Durability::ProcessCrash).await
+    pub(super) async fn connection_without_sync(&self) -> Result<Lease<'_>, Fault> {
+        self.lease(Some(Durability::ProcessCrash)).await
     }
 
-    async fn lease(&self, durability: Durability) -> Result<Lease<'_>, Fault> {
+    async fn lease(&self, durability: Option<Durability>) -> Result<Lease<'_>, Fault> {
         let permit = self.permits.acquire().await.expect("the semaphore is never closed");
         let mut connection = match self.reuse().await {
             Some(connection) => connection,
             // Boxed, since this future is large and seldom needed.
             None => Box::pin(self.open()).await?,
         };
-        connection.set_durability(durability).await?;
+        if let Some(durability) = durability {
+            connection.set_durability(durability).await?;
+        }
         Ok(Lease { database: self, connection: Some(connection), _permit: permit })
     }
 
@@ -133,7 +163,6 @@ impl Database {
         let patience = self.time_limit - self.time_limit / 5;
         let mut connection = Connection::open(&self.address, patience).await?;
         schema::prepare(&mut connection).await?;
-        connection.shorten_log().await?;
         Ok(connection)
     }
 
@@ -145,13 +174,17 @@ impl Database {
     /// Deletes a batch of old rows with `statement`. Whoever adds a row calls this, so the tables
     /// need no background task. A failure is left for the next time.
     pub(super) async fn clean_up(&self, statement: Sql, params: &[Param<'_>]) {
-        let work = async { self.connection_for_counts().await?.execute(statement, params).await };
+        let work = async { self.connection_without_sync().await?.execute(statement, params).await };
         if let Err(error) = self.run(work).await {
             tracing::warn!(%error, "old rows were not deleted");
         }
     }
 
     pub(super) async fn close(&self) {
+        // SQLite does this as its last connection closes, but two that close at once both skip it.
+        if !self.idle.lock().is_empty() {
+            self.checkpoint().await;
+        }
         let idle = std::mem::take(&mut *self.idle.lock());
         let closing = idle.into_iter().map(|(connection, _)| connection.close());
         let _ = timeout(self.time_limit, futures_util::future::join_all(closing)).await;
