@@ -147,6 +147,12 @@ impl CancelScope {
         self.call.record().is_none_or(|record| record.may_be_running())
     }
 
+    /// How many times a tool has started for the call, in any scope. Without a
+    /// [`Toolbox`](crate::Toolbox) to tell, it is `None`.
+    pub fn attempts(&self) -> Option<u32> {
+        self.call.record()?.attempts_if_tracked()
+    }
+
     /// Polls `work` until it ends, or until the scope is cancelled and the tool has had its grace.
     /// A panic in `work` becomes its result.
     pub fn poll(

@@ -374,6 +374,11 @@ impl Record {
         Some(self.state.lock()).filter(|state| state.is_open()).map(|state| state.attempts)
     }
 
+    pub(super) fn attempts_if_tracked(&self) -> Option<u32> {
+        let state = self.state.lock();
+        self.is_tracked(&state).then_some(state.attempts)
+    }
+
     /// Whether a tool is at work now. Without a toolbox to tell, it may be.
     pub(super) fn may_be_running(&self) -> bool {
         let state = self.state.lock();

@@ -17,13 +17,17 @@ pub(super) struct Section {
     pub(super) tool: Option<Spanned<Tools>>,
     /// How many calls may run at once. More calls wait, and the wait counts against the timeout.
     concurrency: Option<NonZeroU32>,
-    /// How many calls may run. More calls are refused, and each attempt counts.
+    /// How many calls may run. More calls are refused. Each attempt whose tool starts counts.
     calls: Option<u32>,
-    /// The span in which `calls` counts, such as "1m". Without it, `calls` is a total.
+    /// The span in which `calls` counts, such as "1m". Without it, `calls` is a total. A rate
+    /// counts for each principal by default, and a total for each session.
     per: Option<Time>,
     /// Counts each tool apart.
     #[serde(default)]
     per_tool: bool,
+    /// Counts each session apart, so that a new session starts afresh.
+    #[serde(default)]
+    per_session: bool,
     /// Counts all sessions together.
     #[serde(default)]
     across_sessions: bool,
@@ -58,19 +62,23 @@ struct Account {
 }
 
 impl Section {
-    fn spans_sessions(&self) -> bool {
+    /// Whether one of the keys that make a count span sessions is set.
+    fn asks_to_span_sessions(&self) -> bool {
         self.across_sessions || self.per_user || self.per_attribute.is_some()
     }
 
     fn check(&self) -> Result<(), &'static str> {
         let has_options = self.per.is_some()
             || self.per_tool
-            || self.spans_sessions()
+            || self.per_session
+            || self.asks_to_span_sessions()
             || self.forget_after.is_some();
         if self.calls.is_none() && (self.concurrency.is_none() || has_options) {
             Err("a limit needs `calls` or `concurrency`; its other keys but `tool` go with `calls`")
         } else if self.per_user && self.per_attribute.is_some() {
             Err("give `per_user` or `per_attribute`, not both")
+        } else if self.per_session && self.asks_to_span_sessions() {
+            Err("`per_session` does not go with `across_sessions`, `per_user` or `per_attribute`")
         } else if self.per.is_some() && self.forget_after.is_some() {
             Err("`forget_after` is for a total, so it does not go with `per`")
         } else {
@@ -84,10 +92,16 @@ impl Section {
             None => BudgetLayer::total(calls),
         };
         layer = if self.per_tool { layer.per_tool() } else { layer };
+        layer = if self.per_session { layer.per_session() } else { layer };
         layer = if self.across_sessions { layer.across_sessions() } else { layer };
         layer = if self.per_user { layer.per_principal() } else { layer };
-        layer = self.per_attribute.iter().fold(layer, BudgetLayer::per_attribute);
-        self.forget_after.iter().fold(layer, |layer, time| layer.forget_after(time.0))
+        if let Some(name) = &self.per_attribute {
+            layer = layer.per_attribute(name);
+        }
+        if let Some(idle) = self.forget_after {
+            layer = layer.forget_after(idle.0);
+        }
+        layer
     }
 }
 
@@ -141,13 +155,15 @@ impl Account {
             std::collections::BTreeSet::from_iter(tools),
             section.per.map(|window| window.0.as_millis().to_string()),
             section.per_tool,
-            section.spans_sessions(),
+            section.asks_to_span_sessions(),
             section.per_user,
             section.per_attribute,
         ])
         .to_string();
         let same = |limit: &&Limit| limit.has_budget() && limit.account.subject == subject;
         let number = earlier.iter().filter(same).count();
-        Self { subject, number, across_sessions: section.spans_sessions() }
+        let spans_by_default = section.per.is_some() && !section.per_session;
+        let across_sessions = spans_by_default || section.asks_to_span_sessions();
+        Self { subject, number, across_sessions }
     }
 }

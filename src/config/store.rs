@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Config;
 use super::files::Files;
 use super::format::Time;
+use super::limit::Limit;
 use super::source::{ConfigError, Source, Spanned};
 use crate::store::{ParkingApprover, Store};
 
@@ -45,6 +46,15 @@ impl Settings {
         let root = root.canonicalize().unwrap_or_else(|_| root.into());
         Self { root, store: None, approver: None }
     }
+
+    /// The file's store, or else the user's default one, which is the file's from then on.
+    fn or_default(&mut self) -> Result<Store, ConfigError> {
+        let store = match self.store.take() {
+            Some(store) => store,
+            None => default_store(&self.root).map_err(ConfigError::new)?,
+        };
+        Ok(self.store.insert(store).clone())
+    }
 }
 
 impl Config {
@@ -69,15 +79,23 @@ impl Config {
     ///
     /// If the default store is needed and the user has no state folder.
     pub fn keep_state_in_store(mut self) -> Result<Self, ConfigError> {
-        if self.layers.limits.iter().any(|limit| limit.has_budget()) || self.layers.repeat.is_some()
-        {
-            let store = match self.store.store.take() {
-                Some(store) => store,
-                None => default_store(&self.store.root).map_err(ConfigError::new)?,
-            };
+        if self.layers.limits.iter().any(Limit::has_budget) || self.layers.repeat.is_some() {
+            let store = self.store.or_default()?;
             self.layers.limits.iter_mut().for_each(|limit| limit.count_in(&store));
-            self.layers.repeat = self.layers.repeat.map(|layer| layer.with_store(store.clone()));
-            self.store.store = Some(store);
+            self.layers.repeat = self.layers.repeat.map(|layer| layer.with_store(store));
+        }
+        Ok(self)
+    }
+
+    /// Counts the `[[limits]]` that span sessions in the user's default store if the file has no
+    /// `[store]`, for a host that runs one process for each session.
+    ///
+    /// # Errors
+    ///
+    /// If the default store is needed and the user has no state folder.
+    pub fn keep_limits_in_store(mut self) -> Result<Self, ConfigError> {
+        for limit in self.layers.limits.iter_mut().filter(|limit| limit.is_across_sessions()) {
+            limit.count_in(&self.store.or_default()?);
         }
         Ok(self)
     }
@@ -88,23 +106,29 @@ impl Config {
         };
         let section = written.get_ref();
         let mut store = open(written, source, &self.store.root)?.with_redactor(self.redactor());
-        store = section.scope.iter().fold(store, Store::with_scope);
-        store = section.time_limit.iter().fold(store, |store, time| store.with_time_limit(time.0));
+        if let Some(scope) = &section.scope {
+            store = store.with_scope(scope);
+        }
+        if let Some(limit) = section.time_limit {
+            store = store.with_time_limit(limit.0);
+        }
 
         if section.approvals {
             let mut approver = store.approver();
-            approver = section.expire_after.iter().fold(approver, |it, t| it.expire_after(t.0));
-            approver = section.wait.iter().fold(approver, |it, time| it.wait(time.0));
+            if let Some(lifetime) = section.expire_after {
+                approver = approver.expire_after(lifetime.0);
+            }
+            if let Some(wait) = section.wait {
+                approver = approver.wait(wait.0);
+            }
             self.store.approver = Some(approver.clone());
             self = self.approver(approver);
         } else if section.expire_after.is_some() || section.wait.is_some() {
             let why = "`expire_after` and `wait` go with `approvals = true`";
             return Err(source.error(written, why));
         }
-        let shared = self.layers.limits.iter_mut().filter(|limit| limit.is_across_sessions());
-        shared.for_each(|limit| limit.count_in(&store));
         self.store.store = Some(store);
-        Ok(self)
+        self.keep_limits_in_store()
     }
 }
 

@@ -5,7 +5,8 @@ use crate::{ErrorKind, ToolError};
 
 /// A [`Store`](super::Store) cannot be used, or will not take an answer.
 ///
-/// The message names the cause, and never holds a password.
+/// The message names the store and the cause, and never holds a password. It is for the operator: a
+/// call that it ends has it as its [`cause`](ToolError::cause), which the model does not read.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct StoreError {
@@ -45,7 +46,7 @@ impl StoreError {
 
     /// The ending of a call that needed the store. The error is its [`cause`](ToolError::cause).
     pub(super) fn into_refusal(self) -> ToolError {
-        let message = format!("The call was refused because {self}.");
+        let message = "The call was refused because the store that it needs failed.";
         ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(self)
     }
 }

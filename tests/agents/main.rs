@@ -14,5 +14,6 @@ mod results;
 mod scripts;
 mod sections;
 mod state;
+mod store;
 mod support;
 mod write_back;

@@ -103,10 +103,3 @@ fn a_loop_is_warned_about_and_then_refused_but_polling_is_not() {
         assert_has(project.judge(agent, &stuck).denial(), "same call");
     }
 }
-
-#[test]
-fn a_store_that_cannot_be_opened_refuses_with_the_cause() {
-    let project = Project::allowing("[[limits]]\ncalls = 9\n[store]\nurl = 'sqlite:state.db'");
-    project.write("state.db", "This is no database, and it is long enough to show that.".repeat(9));
-    assert_has(project.judge("codex", &project.shell("codex", "ls")).denial(), "not a database");
-}

@@ -41,7 +41,7 @@ async fn a_spent_budget_refuses_and_says_what_to_do() {
 #[tokio::test(start_paused = true)]
 async fn counts_are_kept_for_each_session_or_tool_or_both() {
     let calls = [("s1", "a"), ("s1", "b"), ("s2", "a"), ("s1", "a")];
-    for one in [|| BudgetLayer::total(1), || BudgetLayer::rate(1, SECOND)] {
+    for one in [|| BudgetLayer::total(1), || BudgetLayer::rate(1, SECOND).per_session()] {
         assert_eq!(passing(one(), calls).await, [true, false, true, false]);
         assert_eq!(passing(one().per_tool(), calls).await, [true, true, true, false]);
         assert_eq!(passing(one().across_sessions(), calls).await, [true, false, false, false]);

@@ -3,6 +3,7 @@
 mod batch;
 mod batch_approval;
 mod budget;
+mod budget_charges;
 mod redact_layer;
 mod redactor;
 mod repeat;

@@ -207,6 +207,6 @@ async fn a_store_that_fails_refuses_the_call_and_loses_no_result() {
 
     let error = service.oneshot(call("b")).await.unwrap_err();
     assert_eq!((error.kind(), error.started()), (ErrorKind::InterceptorFailed, false));
-    assert!(error.to_string().ends_with("the disk is full"), "{error}");
+    assert_eq!(error.cause().unwrap().to_string(), "the disk is full");
     assert_eq!(tool.call_count(), 1);
 }

@@ -60,7 +60,7 @@ async fn a_total_holds_over_a_restart_and_follows_a_new_limit(db: Db) {
 }
 
 async fn counts_are_apart_by_name_scope_session_tenant_and_tool(db: Db) {
-    for one in [BudgetLayer::total(1), BudgetLayer::rate(1, HOUR)] {
+    for one in [BudgetLayer::total(1), BudgetLayer::rate(1, HOUR).per_session()] {
         let sessions = ["s1", "s2", "s1"].map(|id| refund(1).with_session_id(id));
         assert_eq!(passing(&db, &one, sessions).await, "yyn");
         let tenants = || ["acme", "globex", "acme"].map(of_tenant);

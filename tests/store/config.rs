@@ -63,6 +63,8 @@ async fn limits_across_sessions_hold_over_a_new_load(db: Db) {
         ("across_sessions = true", "ynnn"),
         ("across_sessions = true\nper = '1h'", "ynnn"),
         ("per_user = true", "ynyy"),
+        ("per = '1h'", "ynyy"),
+        ("per = '2h'\nper_session = true", "yyyy"),
         ("per_attribute = 'tenant'\nforget_after = '1h'", "ynny"),
     ];
     let limit = |keys: &str| db.config(&format!("[[limits]]\ncalls = 1\n{keys}"));
@@ -70,7 +72,7 @@ async fn limits_across_sessions_hold_over_a_new_load(db: Db) {
         assert_eq!(running(|| limit(keys), &callers).await, expected, "{keys}");
     }
     db.advance(HOUR).await;
-    assert_eq!(running(|| limit(cases[4].0), &TWICE).await, "yn");
+    assert_eq!(running(|| limit(cases[6].0), &TWICE).await, "yn");
 }
 
 async fn editing_other_sections_or_the_number_of_calls_keeps_a_count(db: Db) {
@@ -113,6 +115,7 @@ fn a_fault_names_its_line_and_shows_no_password() {
         ("[store]\naprovals = true", 4, "unknown field"),
         ("[[limits]]\nconcurrency = 1\nper_user = true", 3, "go with `calls`"),
         ("[[limits]]\ncalls = 1\nper_user = true\nper_attribute = 'a'", 3, "not both"),
+        ("[[limits]]\ncalls = 1\nper_session = true\nper_user = true", 3, "does not go with"),
         ("[[limits]]\ncalls = 1\nper = '1s'\nforget_after = '1h'", 3, "for a total"),
     ];
     for (section, line, cause) in cases {

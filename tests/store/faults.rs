@@ -41,7 +41,8 @@ async fn assert_refuses(host: &Host, causes: &[&str]) {
     for call in [refund(500), search()] {
         let error = host.send(call).await.unwrap_err();
         assert_eq!((error.kind(), error.started()), (ErrorKind::InterceptorFailed, false));
-        assert!(causes.iter().any(|cause| error.to_string().contains(cause)), "{error}");
+        let found = error.cause().unwrap().downcast_ref::<StoreError>().unwrap().to_string();
+        assert!(causes.iter().any(|cause| found.contains(cause)), "{found}");
         let text = format!("{error} {error:?} {:?}", error.cause());
         assert!(!text.contains(PASSWORD), "{text}");
     }
@@ -102,7 +103,7 @@ async fn a_corrupt_row_refuses_its_own_call_only(db: Db) {
     let host = approved(&db).await;
     db.direct().await.execute("UPDATE tower_tool_approvals SET answer = '{\"ans'").await;
     let error = host.send(refund(500)).await.unwrap_err();
-    assert!(error.to_string().contains("a row is corrupt"), "{error}");
+    assert!(error.cause().unwrap().to_string().contains("a row is corrupt"), "{error}");
     host.park(refund(501)).await;
     assert_eq!(host.tool.call_count(), 0);
 }

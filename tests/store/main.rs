@@ -25,6 +25,7 @@ macro_rules! on_both_databases {
 mod answers;
 mod approvals;
 mod budgets;
+mod charges;
 mod cluster;
 #[cfg(feature = "cli")]
 mod command;

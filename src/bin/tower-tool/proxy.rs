@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
-    let config = args.config.load()?;
+    let config = args.config.load()?.keep_limits_in_store()?;
     let (server, name) = (args.server.server(Stdio::piped())?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;

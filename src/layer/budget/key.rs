@@ -16,7 +16,8 @@ pub(super) enum Key {
 }
 
 impl Key {
-    pub(super) fn is_chosen_by_host(&self) -> bool {
+    /// Whether counts are found by the key's text, and pile up until they are forgotten.
+    pub(super) fn has_many_values(&self) -> bool {
         !matches!(self, Self::Session | Self::All)
     }
 

@@ -53,8 +53,8 @@ impl Ledgers {
 }
 
 impl BudgetLayer {
-    /// Runs `change` under a lock, on the count that `call` goes to. `key` is the call's key, if
-    /// the host chose one.
+    /// Runs `change` under a lock, on the count that `call` goes to. `key` is the call's key,
+    /// where the ledgers are kept by key.
     pub(super) fn with_count<R>(
         &self,
         call: &ToolCall,

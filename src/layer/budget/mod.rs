@@ -1,7 +1,9 @@
+mod hold;
 mod key;
 mod ledger;
 mod refusal;
 mod service;
+mod shared;
 mod store;
 
 use std::fmt;
@@ -13,7 +15,7 @@ use tower::Layer;
 use self::key::Key;
 use self::ledger::Ledgers;
 pub use self::service::Budget;
-use self::store::Shared;
+use self::shared::Shared;
 pub use self::store::{BudgetStore, Charge, Spend};
 use crate::{ToolCall, ToolResult};
 
@@ -39,9 +41,12 @@ type Settle = dyn Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync;
 /// A call that does not fit is refused, with a message that tells the model what to do. To make
 /// calls wait instead, use tower's `RateLimit`.
 ///
-/// Each session has its own count, and calls without a session share one. All clones of the layer
-/// and of its services count together. The layer counts every call that it passes on, so beneath a
-/// [`RetryLayer`](super::RetryLayer) each attempt counts.
+/// A total counts for each session, and a rate for each principal. All clones of the layer and of
+/// its services count together. Beneath a [`RetryLayer`](super::RetryLayer) each attempt counts.
+///
+/// A call is charged before it goes on, and gets the charge back if it fails or is dropped before
+/// its tool has started. Without a runtime or a [`Toolbox`](crate::Toolbox) to tell, the layer goes
+/// by [`ToolError::started`](crate::ToolError::started), and a dropped call stays charged.
 ///
 /// The service passes backpressure on, and gives its permit back when it refuses or asks a store.
 ///
@@ -55,11 +60,11 @@ type Settle = dyn Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync;
 /// let rate = BudgetLayer::rate(30, Duration::from_secs(60)).per_tool().across_sessions();
 /// let web = only("web_*", rate);
 ///
-/// // Each tenant may refund 50,000 cents a day. A refund that fails costs nothing.
+/// // Each tenant may refund 50,000 cents a day. A refund that started counts even if it
+/// // failed, since the money may have been paid.
 /// let refunds = BudgetLayer::rate(50_000, Duration::from_secs(24 * 60 * 60))
 ///     .per_attribute("tenant")
-///     .cost(|call| call.input()["cents"].as_u64().unwrap_or(u64::MAX))
-///     .settle(|_call, result| result.is_err().then_some(0));
+///     .cost(|call| call.input()["cents"].as_u64().unwrap_or(u64::MAX));
 /// ```
 #[derive(Clone)]
 pub struct BudgetLayer {
@@ -67,6 +72,8 @@ pub struct BudgetLayer {
     window: Option<Duration>,
     per_tool: bool,
     key: Key,
+    /// Whether a `per_` method or `across_sessions` has replaced the default key.
+    is_key_chosen: bool,
     forget_after: Option<Duration>,
     estimate: Option<Arc<Estimate>>,
     settle: Option<Arc<Settle>>,
@@ -76,13 +83,15 @@ pub struct BudgetLayer {
 }
 
 impl BudgetLayer {
-    /// Lets this many calls pass, and then refuses as [`Denied`](crate::ErrorKind::Denied).
+    /// Lets this many calls pass in each session, and then refuses as
+    /// [`Denied`](crate::ErrorKind::Denied).
     pub fn total(calls: u32) -> Self {
         Self {
             limit: calls.into(),
             window: None,
             per_tool: false,
             key: Key::Session,
+            is_key_chosen: false,
             forget_after: None,
             estimate: None,
             settle: None,
@@ -93,9 +102,12 @@ impl BudgetLayer {
 
     /// Lets this many calls pass in any span of `window`. More are refused as
     /// [`Overloaded`](crate::ErrorKind::Overloaded), with the time to wait.
+    ///
+    /// It counts [`per_principal`](Self::per_principal), so a new session does not start it afresh.
     pub fn rate(calls: u32, window: Duration) -> Self {
         // With no calls at all there is nothing to wait for.
-        Self { window: (calls > 0).then_some(window), ..Self::total(calls) }
+        let window = (calls > 0).then_some(window);
+        Self { window, is_key_chosen: false, ..Self::total(calls).per_principal() }
     }
 
     /// Keeps a separate count for each tool.
@@ -105,11 +117,23 @@ impl BudgetLayer {
         self
     }
 
-    /// Keeps one count for all sessions. This has no effect on a budget by principal, attribute or
-    /// key, which already spans sessions.
+    /// Keeps a separate count for each session, as a total does by default. Whoever can open a
+    /// session then gets a new count. Calls without a session share one.
+    #[must_use]
+    pub fn per_session(self) -> Self {
+        self.keyed_by(Key::Session)
+    }
+
+    /// Keeps one count for all calls. This has no effect after
+    /// [`per_principal`](Self::per_principal), [`per_attribute`](Self::per_attribute) or
+    /// [`per_key`](Self::per_key), whose counts already span sessions.
     #[must_use]
     pub fn across_sessions(self) -> Self {
-        if self.key.is_chosen_by_host() { self } else { self.keyed_by(Key::All) }
+        if self.is_key_chosen && self.key.has_many_values() {
+            self
+        } else {
+            self.keyed_by(Key::All)
+        }
     }
 
     /// Keeps a separate count for each [`Principal`](crate::Principal), across all its sessions.
@@ -137,7 +161,7 @@ impl BudgetLayer {
     }
 
     fn keyed_by(self, key: Key) -> Self {
-        Self { ledgers: Ledgers::new(&key), key, ..self }
+        Self { ledgers: Ledgers::new(&key), key, is_key_chosen: true, ..self }
     }
 
     /// Forgets the count of a [`total`](Self::total) after no call has come for `idle`, so that it
@@ -168,7 +192,12 @@ impl BudgetLayer {
     /// This may overdraw the budget, which then refuses later calls. In a rate, the corrected cost
     /// counts from the time of the correction.
     ///
-    /// The estimate stands if `actual` returns `None` or panics, or if the call is dropped.
+    /// The estimate stands if `actual` returns `None` or panics. `actual` is not asked about a call
+    /// that never started, which costs nothing.
+    ///
+    /// A tool that timed out, was cancelled or panicked may have had its effect, and so may one
+    /// that failed after several attempts. `actual` can raise the cost of such a call, but cannot
+    /// lower it. A call that is dropped after its tool started keeps its estimate.
     #[must_use]
     pub fn settle(
         mut self,
@@ -193,7 +222,7 @@ impl BudgetLayer {
     fn lifetime(&self) -> Option<Duration> {
         const DEFAULT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
         // Nothing else frees these: a store does not hear that a session has closed.
-        let piles_up = self.key.is_chosen_by_host()
+        let piles_up = self.key.has_many_values()
             || (self.shared.is_some() && matches!(self.key, Key::Session));
         self.window.or(self.forget_after).or(piles_up.then_some(DEFAULT))
     }

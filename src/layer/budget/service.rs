@@ -1,18 +1,17 @@
 //! Charging a call before it runs, and settling afterwards.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use futures_util::FutureExt;
 use tower::Service;
 
+use super::hold::{Hold, Receipt};
 use super::refusal::failed;
-use super::store::Shared;
+use super::shared::Shared;
 use super::{BudgetLayer, Spend};
 use crate::service::{ResponseFuture, poll_ready, ready_then_call};
 use crate::util::unwind;
-use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::{ToolCall, ToolError, ToolOutput, ToolService};
 
 /// The service of [`BudgetLayer`].
 #[derive(Clone, Debug)]
@@ -62,16 +61,11 @@ impl<S: ToolService> Budget<S> {
         if let Err(error) = budget.verdict(&call, cost, spend) {
             return ResponseFuture::refuse(&mut self.inner, refusal(&call, error));
         }
-        if budget.settle.is_none() {
-            return ResponseFuture::forward(&mut self.inner, call);
-        }
-        let budget = budget.clone();
-        let running = ResponseFuture::forward(&mut self.inner, call.clone());
+        let hold = Hold::new(budget.clone(), call, cost, Receipt::InMemory { key, at });
+        let running = ResponseFuture::forward(&mut self.inner, hold.call().clone());
         ResponseFuture::deferred(async move {
             let result = running.await;
-            if let Some(actual) = budget.actual_cost(&call, &result) {
-                budget.with_count(&call, &key, |it| it.settle((at, cost), actual, budget.window));
-            }
+            hold.end(&result).await;
             result
         })
     }
@@ -91,17 +85,14 @@ impl<S: ToolService> Budget<S> {
             let spend = tokio::select! {
                 biased;
                 () = call.cancelled() => Err(ToolError::cancelled()),
-                spend = catching(shared.store.spend(&charge)) => spend,
+                spend = charge.spend() => spend,
             };
             let verdict = spend.and_then(|spend| budget.verdict(&call, cost, spend));
             verdict.map_err(|error| refusal(&call, error))?;
 
-            let result = ready_then_call(inner, call.clone()).await;
-            if let Some(actual) = budget.actual_cost(&call, &result)
-                && let Err(error) = catching(shared.store.settle(&charge, actual)).await
-            {
-                tracing::warn!(%error, "the cost of a call was not settled");
-            }
+            let hold = Hold::new(budget, call, cost, Receipt::InStore(charge));
+            let result = ready_then_call(inner, hold.call().clone()).await;
+            hold.end(&result).await;
             result
         })
     }
@@ -110,7 +101,7 @@ impl<S: ToolService> Budget<S> {
 impl BudgetLayer {
     /// The call's key and its cost. The key is empty where the ledgers in memory need none.
     fn price(&self, call: &ToolCall) -> Result<(String, u64), ToolError> {
-        let needs_key = self.shared.is_some() || self.key.is_chosen_by_host();
+        let needs_key = self.shared.is_some() || self.key.has_many_values();
         let (key, cost) = unwind::catch(|| {
             let key = if needs_key { self.key.of(call) } else { String::new() };
             (key, self.estimate.as_ref().map_or(1, |estimate| estimate(call)))
@@ -122,18 +113,8 @@ impl BudgetLayer {
         }
         Ok((key, cost))
     }
-
-    fn actual_cost(&self, call: &ToolCall, result: &ToolResult) -> Option<u64> {
-        let settle = self.settle.as_ref()?;
-        unwind::catch(|| settle(call, result)).ok()?
-    }
 }
 
 fn refusal(call: &ToolCall, error: ToolError) -> ToolError {
     call.complete_error(error.with_started(false))
-}
-
-async fn catching<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result<T, ToolError> {
-    let result = AssertUnwindSafe(work).catch_unwind().await;
-    result.unwrap_or_else(|_| Err(failed("the budget's store panicked")))
 }

@@ -4,8 +4,6 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
-
 use super::BudgetLayer;
 use super::key::has_plausible_name;
 use crate::{ToolCall, ToolError};
@@ -17,11 +15,13 @@ use crate::{ToolCall, ToolError};
 /// must be atomic, and must end within a time limit of their own.
 pub trait BudgetStore: Send + Sync + 'static {
     /// Adds the charge to its count, unless the sum would be above the limit. An error refuses the
-    /// call, and the model reads it.
+    /// call. The model reads its text, so put the details into its
+    /// [`cause`](ToolError::with_cause).
     fn spend(&self, charge: &Charge) -> impl Future<Output = Result<Spend, ToolError>> + Send;
 
-    /// Changes the cost of a granted charge to `cost`, even if that exceeds the limit. An error is
-    /// logged, and does not change the call's result.
+    /// Changes the cost of a granted charge to `cost`, even if that exceeds the limit. The cost is
+    /// zero for a call whose tool never started. An error is logged, and does not change the call's
+    /// result.
     fn settle(
         &self,
         charge: &Charge,
@@ -54,6 +54,25 @@ pub struct Charge {
 }
 
 impl Charge {
+    pub(super) fn new(
+        name: Arc<str>,
+        budget: &BudgetLayer,
+        call: &ToolCall,
+        key: &str,
+        cost: u64,
+    ) -> Self {
+        let tool = if budget.per_tool && has_plausible_name(call) { call.name() } else { "" };
+        Self {
+            id: RandomState::new().hash_one(()),
+            budget: name,
+            key: format!("{} {tool}{key}", tool.len()),
+            cost,
+            limit: budget.limit,
+            window: budget.window,
+            forget_after: budget.lifetime(),
+        }
+    }
+
     /// A random number by which [`settle`](BudgetStore::settle) finds this charge again.
     pub fn id(&self) -> u64 {
         self.id
@@ -95,45 +114,3 @@ impl Charge {
 }
 
 opaque_debug!(Charge);
-
-/// [`BudgetStore`] as a trait object.
-pub(super) trait DynStore: Send + Sync {
-    fn spend<'a>(&'a self, charge: &'a Charge) -> BoxFuture<'a, Result<Spend, ToolError>>;
-    fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>>;
-}
-
-impl<S: BudgetStore> DynStore for S {
-    fn spend<'a>(&'a self, charge: &'a Charge) -> BoxFuture<'a, Result<Spend, ToolError>> {
-        Box::pin(async move { BudgetStore::spend(self, charge).await })
-    }
-
-    fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>> {
-        Box::pin(async move { BudgetStore::settle(self, charge, cost).await })
-    }
-}
-
-/// A budget's place in a store.
-#[derive(Clone)]
-pub(super) struct Shared {
-    pub(super) store: Arc<dyn DynStore>,
-    name: Arc<str>,
-}
-
-impl Shared {
-    pub(super) fn new(store: impl BudgetStore, name: String) -> Self {
-        Self { store: Arc::new(store), name: name.into() }
-    }
-
-    pub(super) fn charge(&self, of: &BudgetLayer, call: &ToolCall, key: &str, cost: u64) -> Charge {
-        let tool = if of.per_tool && has_plausible_name(call) { call.name() } else { "" };
-        Charge {
-            id: RandomState::new().hash_one(()),
-            budget: self.name.clone(),
-            key: format!("{} {tool}{key}", tool.len()),
-            cost,
-            limit: of.limit,
-            window: of.window,
-            forget_after: of.lifetime(),
-        }
-    }
-}

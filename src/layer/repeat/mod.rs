@@ -94,7 +94,7 @@ impl RepeatLayer {
     /// Keeps the histories in `store`, so that several processes can serve one session.
     ///
     /// If the store fails before a call, the call ends as
-    /// [`InterceptorFailed`](ErrorKind::InterceptorFailed) with the store's message. If it fails
+    /// [`InterceptorFailed`](ErrorKind::InterceptorFailed) with the store's error as its cause. If it fails
     /// after one, the result goes on as it is.
     #[must_use]
     pub fn with_store(mut self, store: impl RepeatStore) -> Self {
@@ -176,7 +176,7 @@ impl RepeatLayer {
             counted = self.update(call, |history| history.begin(attempt)) => counted,
         };
         let times = counted.map_err(|cause| {
-            let message = format!("The call was refused: the check for repeats failed: {cause}");
+            let message = "The call was refused because the check for repeats failed.";
             not_started(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(cause))
         })?;
         self.refusal(call, times).map_or(Ok(times), Err)

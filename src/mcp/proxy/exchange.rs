@@ -152,6 +152,12 @@ impl Exchange {
         let execution = session.calls.execute(call.with_extension(self.clone()));
         unlisted.inspect(|tool| tool.dispose());
         let mut result = execution.await;
+        // The model is told only that a check failed, such as the store. The operator needs why.
+        if let Err(error) = &result
+            && let (ErrorKind::InterceptorFailed, Some(cause)) = (error.kind(), error.cause())
+        {
+            session.note(cause);
+        }
         if let Err(error) = &mut result
             && let Some(id) = error.approval_id()
         {

@@ -289,8 +289,7 @@ impl Approver for ParkingApprover {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         let (fingerprint, began) = (self.fingerprint(request.call()), Instant::now());
         loop {
-            let answer = self.consult(&request, &fingerprint).await;
-            let answer = answer.map_err(StoreError::into_refusal)?;
+            let answer = self.consult(&request, &fingerprint).await?;
             let left = self.wait.saturating_sub(began.elapsed());
             if left.is_zero() || !matches!(answer, Answer::Pending(_)) {
                 return Ok(answer);

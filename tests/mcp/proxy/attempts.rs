@@ -85,7 +85,10 @@ fn limits_count_the_calls_of_the_connection() {
     rig.passes_down(response(1, text("a")));
     assert_eq!(rig.server.json()["id"], 3);
     rig.passes_down(response(3, text("c")));
-    rig.client.send(call(4, "d", json!({})));
+    // The call that was cancelled in the queue has cost nothing.
+    rig.passes_up(call(4, "d", json!({})));
+    rig.passes_down(response(4, text("d")));
+    rig.client.send(call(5, "e", json!({})));
     assert_eq!(rig.client.json()["result"]["isError"], true);
     rig.assert_quiet();
 }

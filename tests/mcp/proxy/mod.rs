@@ -15,6 +15,7 @@ mod resources;
 mod results;
 mod roots;
 mod stalls;
+mod store;
 mod tasks;
 mod watch;
 mod with_rmcp;

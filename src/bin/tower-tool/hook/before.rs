@@ -9,7 +9,7 @@ use tower_tool::agents::{Agent, Clearance, HookEvent, Reply};
 use tower_tool::config::Config;
 use tower_tool::policy::rules::Rules;
 use tower_tool::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, Policy};
-use tower_tool::store::ParkingApprover;
+use tower_tool::store::{ParkingApprover, StoreError};
 use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
 use super::Args;
@@ -50,6 +50,11 @@ pub async fn judge(
     recorder.iter_mut().for_each(|recorder| recorder.listen(runtime.events()));
 
     let result = runtime.execute(call.clone()).await;
+    // The model reads the answer, so the store's own words go to the agent's log of its hooks.
+    let cause = result.as_ref().err().and_then(ToolError::cause);
+    if let Some(error) = cause.and_then(|cause| cause.downcast_ref::<StoreError>()) {
+        eprintln!("tower-tool: {error}");
+    }
     let passed = passed.get().unwrap_or(&call);
     if let Some(recorder) = recorder {
         let input = event.input_to_run(passed.input()).unwrap_or_default();
