@@ -127,6 +127,15 @@ async fn a_corrupt_file_is_left_alone_and_a_restored_one_is_used() {
 }
 
 #[tokio::test]
+async fn a_lock_that_another_program_has_on_the_folder_refuses_nothing() {
+    let db = Db::sqlite().await.unwrap();
+    db.store().connect().await.unwrap();
+    let folder = fs::File::open(db.file().unwrap().parent().unwrap()).unwrap();
+    folder.lock().unwrap();
+    host(Store::new(&db.url).unwrap()).await.send(search()).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_file_that_was_removed_is_made_again() {
     let db = Db::sqlite().await.unwrap();
     let host = Host::on(&db).await;

@@ -10,6 +10,7 @@ mod file;
 mod schema;
 mod sql;
 mod sqlite;
+mod turn;
 
 use std::io;
 use std::ops::{Deref, DerefMut};
@@ -23,6 +24,7 @@ pub(super) use self::address::Address;
 pub(super) use self::connection::Connection;
 use self::connection::Durability;
 pub(super) use self::sql::{Param, Sql, sql};
+use self::turn::Turn;
 use super::{StoreError, StoreErrorKind};
 
 const POSTGRES_CONNECTIONS: usize = 8;
@@ -114,8 +116,8 @@ impl Database {
         if !matches!(self.address, Address::Sqlite(_)) {
             return;
         }
-        // A checkpoint waits for the disk at either durability.
-        let work = async { self.lease(None).await?.checkpoint().await };
+        // A checkpoint holds up no writer, so it needs no turn.
+        let work = async { self.lease(self.permit().await, None).await?.checkpoint().await };
         // The work is committed, so a failure here must not be taken for its own.
         if let Err(error) = self.run_without_checkpoint(work).await {
             tracing::warn!(%error, "the latest writes are only in the store's `-wal` file");
@@ -124,25 +126,41 @@ impl Database {
 
     /// A connection to a database whose schema is current. Call it inside [`run`](Self::run).
     pub(super) async fn connection(&self) -> Result<Lease<'_>, Fault> {
-        self.lease(Some(Durability::PowerLoss)).await
+        self.lease_in_turn(Durability::PowerLoss).await
     }
 
     /// As [`connection`](Self::connection), for writes that a power failure may undo.
     pub(super) async fn connection_without_sync(&self) -> Result<Lease<'_>, Fault> {
-        self.lease(Some(Durability::ProcessCrash)).await
+        self.lease_in_turn(Durability::ProcessCrash).await
     }
 
-    async fn lease(&self, durability: Option<Durability>) -> Result<Lease<'_>, Fault> {
-        let permit = self.permits.acquire().await.expect("the semaphore is never closed");
-        let mut connection = match self.reuse().await {
+    async fn permit(&self) -> SemaphorePermit<'_> {
+        self.permits.acquire().await.expect("the semaphore is never closed")
+    }
+
+    async fn lease_in_turn(&self, durability: Durability) -> Result<Lease<'_>, Fault> {
+        let permit = self.permit().await;
+        let turn = match &self.address {
+            // Another program may have locked the folder for good, so leave time to go on without.
+            Address::Sqlite(file) => Turn::wait(file, self.time_limit / 2).await,
+            Address::Postgres(_) => None,
+        };
+        let mut lease = self.lease(permit, turn).await?;
+        lease.set_durability(durability).await?;
+        Ok(lease)
+    }
+
+    async fn lease<'a>(
+        &'a self,
+        permit: SemaphorePermit<'a>,
+        turn: Option<Turn>,
+    ) -> Result<Lease<'a>, Fault> {
+        let connection = match self.reuse().await {
             Some(connection) => connection,
             // Boxed, since this future is large and seldom needed.
             None => Box::pin(self.open()).await?,
         };
-        if let Some(durability) = durability {
-            connection.set_durability(durability).await?;
-        }
-        Ok(Lease { database: self, connection: Some(connection), _permit: permit })
+        Ok(Lease { database: self, connection: Some(connection), _turn: turn, _permit: permit })
     }
 
     async fn reuse(&self) -> Option<Connection> {
@@ -195,6 +213,7 @@ impl Database {
 pub(super) struct Lease<'a> {
     database: &'a Database,
     connection: Option<Connection>,
+    _turn: Option<Turn>,
     _permit: SemaphorePermit<'a>,
 }
 

@@ -1,4 +1,4 @@
-//! A connection to SQLite, which takes turns with other processes.
+//! A connection to SQLite.
 
 use std::io;
 use std::path::Path;
@@ -14,8 +14,8 @@ use super::sql::{Param, Row, arguments};
 /// The low byte of SQLite's code for "another connection holds the lock".
 const SQLITE_BUSY: u32 = 5;
 
-/// How long SQLite itself waits for a lock before we start it again. Its pauses grow to 100 ms, so
-/// in one long wait the process that has waited longest is the least likely to get the lock.
+/// How long SQLite itself waits for a lock before we start it again. In one long wait its pauses
+/// would grow to 100 ms, while this process has the turn and all others wait for it.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(20);
 
 /// The pause before another try, since SQLite refuses some locks without any wait.

@@ -1,0 +1,42 @@
+//! A queue for the processes that share an SQLite file.
+//!
+//! SQLite polls for its lock, so among many processes one can miss it until its time is up. Here
+//! they sleep in the kernel's queue for a lock on the file's folder. The file itself will not do,
+//! since closing it would drop SQLite's locks.
+//!
+//! The queue is only for fairness. SQLite's locks keep the data right without it.
+
+use std::fs::{File, TryLockError};
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+/// The next process goes on when this is dropped.
+pub(super) struct Turn(File);
+
+impl Turn {
+    /// `None` if the folder does not exist yet or cannot be locked, or if `patience` runs out.
+    pub(super) async fn wait(database: &Path, patience: Duration) -> Option<Self> {
+        let folder = File::open(database.parent()?).ok()?;
+        match folder.try_lock() {
+            Ok(()) => return Some(Self(folder)),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(_)) => return None,
+        }
+        // Not a task of tokio's, whose runtime would wait for it as it shuts down.
+        let (sender, turn) = oneshot::channel();
+        let queue = move || drop(sender.send(folder.lock().ok().map(|()| Self(folder))));
+        thread::Builder::new().spawn(queue).ok()?;
+        timeout(patience, turn).await.ok()?.ok()?
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that is just starting has a copy.
+        let _ = self.0.unlock();
+    }
+}
