@@ -98,6 +98,10 @@ impl<R: Read> Reader<R> {
         Self { from, buffer: Vec::new(), number: 0, recognized: false, damage: Damage::default() }
     }
 
+    pub(super) fn into_inner(self) -> R {
+        self.from.into_inner()
+    }
+
     /// Deals with one line, and says whether there was one.
     pub(super) fn step(
         &mut self,

@@ -32,14 +32,29 @@ pub(super) fn numbered(path: &Path, number: u32) -> PathBuf {
     path.with_added_extension(number.to_string())
 }
 
-#[cfg(unix)]
-pub(super) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (a.dev(), a.ino()) == (b.dev(), b.ino())
+/// What a file keeps when it is renamed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct FileId {
+    #[cfg(unix)]
+    device_and_inode: (u64, u64),
+    /// The standard library gives no file's id here.
+    #[cfg(not(unix))]
+    created: Option<std::time::SystemTime>,
 }
 
-/// The standard library gives no file's id here.
-#[cfg(not(unix))]
-pub(super) fn is_same_file(a: &Metadata, b: &Metadata) -> bool {
-    a.created().ok() == b.created().ok() && a.len() >= b.len()
+impl FileId {
+    pub(super) fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        use std::os::unix::fs::MetadataExt;
+        Self {
+            #[cfg(unix)]
+            device_and_inode: (metadata.dev(), metadata.ino()),
+            #[cfg(not(unix))]
+            created: metadata.created().ok(),
+        }
+    }
+}
+
+pub(super) fn is_same_file(now: &Metadata, earlier: &Metadata) -> bool {
+    FileId::of(now) == FileId::of(earlier) && (cfg!(unix) || now.len() >= earlier.len())
 }

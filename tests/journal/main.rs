@@ -25,6 +25,8 @@ mod printing;
 #[cfg(all(feature = "config", feature = "cel"))]
 mod questions;
 mod reading;
+#[cfg(unix)]
+mod reading_rotated;
 mod replay;
 mod report;
 #[cfg(unix)]

@@ -1,113 +1,158 @@
-//! Finding, ordering and opening the files that a user names.
+//! Finding and ordering the files that a user names.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind::NotFound;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+use std::{fs, io, thread};
 
-use super::Stream;
+use indexmap::IndexMap;
+
+use super::listed::{Identity, Listed};
+use super::{HELD_FILES, Source, rotated};
 use crate::journal::error::{Fault, JournalError, JournalErrorKind};
-use crate::journal::reader::Reader;
 
 #[derive(Default)]
 pub(super) struct Found {
-    /// Each with the time of its first event.
-    journals: Vec<(i64, PathBuf)>,
-    seen: HashSet<PathBuf>,
-    skipped: Vec<JournalError>,
-    bytes: u64,
+    /// Each with the time by which it is ordered.
+    sources: Vec<(i64, Source)>,
+    seen: HashSet<Identity>,
+    held_files: usize,
+    pub(super) skipped: Vec<JournalError>,
+    pub(super) bytes: u64,
 }
 
+/// The files of one journal, the newest first.
+#[derive(Default)]
+struct Series(IndexMap<Identity, Listed>);
+
 impl Found {
-    pub(super) fn add(&mut self, path: &Path) -> Result<(), JournalError> {
-        if !path.is_dir() {
-            return self.add_file(path).map_err(|fault| fault.at(Some(path)));
-        }
-        let listing = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let listing = listing.map_err(|error| Fault::Io(error).at(Some(path)))?;
-        let mut files: Vec<_> = listing.iter().map(fs::DirEntry::path).collect();
-        files.retain(|file| file.is_file());
-        files.sort();
-        let mut has_journal = false;
-        for file in files {
-            match self.add_file(&file).map_err(|fault| fault.at(Some(&file))) {
-                Ok(()) => has_journal = true,
-                Err(error) if error.kind() == JournalErrorKind::NotAJournal => {
-                    self.skipped.push(error);
+    pub(super) fn of(paths: Vec<PathBuf>) -> Result<Self, JournalError> {
+        let (mut found, mut named) = (Self::default(), IndexMap::<_, Vec<_>>::new());
+        for path in paths {
+            match fs::metadata(&path) {
+                Ok(metadata) if metadata.is_dir() => found.add_folder(&path)?,
+                // A pipe can be read only once.
+                Ok(metadata) if !metadata.is_file() => {
+                    found.sources.push((i64::MAX, Source::Pipe(path)));
                 }
-                Err(error) => return Err(error),
+                _ => {
+                    let (journal, number) = rotated::origin(&path);
+                    named.entry(journal).or_default().push((number, path));
+                }
             }
         }
-        has_journal.then_some(()).ok_or_else(|| Fault::NoJournalInside.at(Some(path)))
+        named.into_iter().try_for_each(|(journal, files)| found.add_named(&journal, files))?;
+        Ok(found)
     }
 
-    fn add_file(&mut self, path: &Path) -> Result<(), Fault> {
-        let metadata = fs::metadata(path)?;
-        // A pipe can be read only once.
-        let first = if metadata.is_file() { first_time(path)? } else { None };
-        if self.seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())) {
-            self.journals.push((first.unwrap_or(i64::MAX), path.into()));
-            self.bytes += metadata.len();
+    fn add_folder(&mut self, folder: &Path) -> Result<(), JournalError> {
+        let listing = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+        let mut journals = BTreeMap::new();
+        for entry in listing.map_err(|error| Fault::Io(error).at(Some(folder)))? {
+            let (journal, number) = rotated::origin(&entry.path());
+            let highest = journals.entry(journal).or_insert(0);
+            *highest = number.max(*highest);
         }
+        let mut has_journal = false;
+        for (journal, highest) in journals {
+            let mut series = Series::default();
+            for (number, path) in
+                rotated::upward(&journal, 0, highest).filter(|(_, path)| path.is_file())
+            {
+                match Listed::open(&journal, number, &path) {
+                    Ok(file) => {
+                        has_journal = true;
+                        series.add(file);
+                    }
+                    Err(error) => match error.kind() {
+                        JournalErrorKind::Io(NotFound) => {}
+                        JournalErrorKind::NotAJournal => self.skipped.push(error),
+                        _ => return Err(error),
+                    },
+                }
+            }
+            self.add_series(series);
+        }
+        has_journal.then_some(()).ok_or_else(|| Fault::NoJournalInside.at(Some(folder)))
+    }
+
+    fn add_named(
+        &mut self,
+        journal: &Path,
+        mut files: Vec<(u32, PathBuf)>,
+    ) -> Result<(), JournalError> {
+        files.sort();
+        let (mut series, mut number, mut moved) = (Series::default(), 0, 0);
+        for (named_number, path) in files {
+            number = named_number;
+            moved += series.add(patiently(|| Listed::open(journal, number, &path))?);
+        }
+        // A rotation has meanwhile pushed the oldest of the files past the last of the names.
+        while moved > 0 {
+            (number, moved) = (number + 1, moved - 1);
+            for path in rotated::names(journal, number) {
+                match Listed::open(journal, number, &path) {
+                    Err(error) if error.kind() == JournalErrorKind::Io(NotFound) => {}
+                    opened => moved += series.add(opened?),
+                }
+            }
+        }
+        self.add_series(series);
         Ok(())
     }
 
-    /// The journals, what was skipped, and the journals' size.
-    pub(super) fn oldest_first(mut self) -> (Vec<PathBuf>, Vec<JournalError>, u64) {
-        self.journals.sort_by_key(|(first, _)| *first);
-        (self.journals.into_iter().map(|(_, path)| path).collect(), self.skipped, self.bytes)
-    }
-}
-
-fn first_time(path: &Path) -> Result<Option<i64>, Fault> {
-    let (mut reader, mut first) = (Reader::new(open(path, Progress::default())?), None);
-    while first.is_none()
-        && reader.step(|line| {
-            first = Some(line.time_us);
-            Ok(())
-        })?
-    {}
-    Ok(first)
-}
-
-pub(super) fn is_compressed(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
-}
-
-pub(super) fn open(path: &Path, progress: Progress) -> Result<Stream, Fault> {
-    let file = Counted { file: File::open(path)?, progress };
-    match is_compressed(path) {
-        false => Ok(Box::new(file)),
-        #[cfg(feature = "gzip")]
-        true => Ok(Box::new(flate2::read::MultiGzDecoder::new(file))),
-        #[cfg(not(feature = "gzip"))]
-        true => {
-            Err(io::Error::new(io::ErrorKind::Unsupported, "it needs the feature `gzip`").into())
+    fn add_series(&mut self, series: Series) {
+        // The numbers give the order within a series. Times may tie, and a clock may be set back.
+        let mut time = i64::MIN;
+        for (identity, mut file) in series.0.into_iter().rev() {
+            if !self.seen.insert(identity) {
+                continue;
+            }
+            self.held_files += 1;
+            if self.held_files > HELD_FILES {
+                file.release();
+            }
+            time = time.max(identity.first_event_us.unwrap_or(time));
+            self.bytes += file.bytes;
+            self.sources.push((time, Source::File(file)));
         }
     }
-}
 
-#[derive(Clone, Default)]
-pub(super) struct Progress {
-    pub(super) show: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
-    pub(super) total_bytes: u64,
-    read_bytes: Arc<AtomicU64>,
-}
-
-struct Counted {
-    file: File,
-    progress: Progress,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        if let Some(show) = &self.progress.show {
-            let before = self.progress.read_bytes.fetch_add(count as u64, Ordering::Relaxed);
-            show(before + count as u64, self.progress.total_bytes);
-        }
-        Ok(count)
+    pub(super) fn oldest_first(&mut self) -> impl Iterator<Item = Source> {
+        self.sources.sort_by_key(|(time, _)| *time);
+        self.sources.drain(..).map(|(_, source)| source)
     }
+}
+
+impl Series {
+    /// Adds a file that is older than the others. Gives how many numbers it has moved, if it was
+    /// met before.
+    fn add(&mut self, file: Listed) -> u32 {
+        // It has nothing to read, and would seem to be another file once it has a first event.
+        if file.bytes == 0 {
+            return 0;
+        }
+        let earlier = self.0.shift_remove(&file.identity);
+        let moved = earlier.map_or(0, |earlier| file.number - earlier.number);
+        self.0.insert(file.identity, file);
+        // The oldest files are deleted first, so those are the ones to hold.
+        if let Some(newer) = self.0.len().checked_sub(HELD_FILES + 1) {
+            self.0[newer].release();
+        }
+        moved
+    }
+}
+
+/// Tries again if a file is missing, since its name is free for a moment during a rotation.
+pub(super) fn patiently<T>(open: impl Fn() -> Result<T, JournalError>) -> Result<T, JournalError> {
+    for _ in 0..20 {
+        match open() {
+            Err(error) if error.kind() == JournalErrorKind::Io(NotFound) => {
+                thread::sleep(Duration::from_millis(5));
+            }
+            opened => return opened,
+        }
+    }
+    open()
 }

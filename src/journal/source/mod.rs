@@ -3,23 +3,29 @@
 mod files;
 mod filter;
 mod follow;
+mod listed;
+mod rotated;
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::io::Read;
+use std::fs::File;
+use std::io::{self, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use self::files::Progress;
+use self::files::{Found, patiently};
 pub use self::filter::CallFilter;
 use self::filter::Selection;
 use self::follow::Follower;
+use self::listed::{Listed, Progress};
 use super::Calls;
 use super::error::{Fault, JournalError};
 use super::line::{Incomplete, Line};
 use super::reader::{Damage, MAX_LISTED, Reader};
 use crate::util::text::Printable;
 
-type Stream = Box<dyn Read + Send>;
+/// How many files are held open ahead of their turn. Some systems allow a process only 256.
+const HELD_FILES: usize = 100;
 
 /// Reads journals one after the other, for their [calls](Self::calls) or a
 /// [report](super::Report::from_journals).
@@ -48,23 +54,40 @@ pub struct JournalReader {
 }
 
 enum Source {
-    File(PathBuf),
+    File(Listed),
+    Pipe(PathBuf),
     Stream(Option<PathBuf>, Stream),
 }
 
+enum Stream {
+    Finite(Box<dyn Read + Send>),
+    Followed(Follower),
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Finite(stream) => stream.read(buffer),
+            Self::Followed(follower) => follower.read(buffer),
+        }
+    }
+}
+
 impl JournalReader {
-    /// Reads the files, and the journals directly inside the folders, in the order of their first
-    /// events. A name that ends in `.gz` needs the feature `gzip`.
+    /// Reads the files, and the journals directly inside the folders, the oldest first. A name that
+    /// ends in `.gz` needs the feature `gzip`.
+    ///
+    /// It reads the files that are there now, however they are rotated meanwhile. If one of them is
+    /// gone all the same when its turn comes, the reading ends with an error.
     ///
     /// # Errors
     ///
     /// If a path cannot be read, a named file is no journal, or a folder holds none.
     pub fn open(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
-        let mut found = files::Found::default();
-        paths.into_iter().try_for_each(|path| found.add(path.as_ref()))?;
-        let (paths, skipped, total_bytes) = found.oldest_first();
-        let mut reader = Self::of(paths.into_iter().map(Source::File));
-        (reader.skipped, reader.progress.total_bytes) = (skipped, total_bytes);
+        let mut found = Found::of(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
+        let mut reader = Self::of(found.oldest_first());
+        (reader.skipped, reader.progress.total_bytes) = (found.skipped, found.bytes);
+        reader.hold_next(0..HELD_FILES);
         Ok(reader)
     }
 
@@ -74,15 +97,16 @@ impl JournalReader {
     }
 
     /// Reads one file and then waits for more, also after it is rotated. The calls never run out,
-    /// and each comes as soon as it has ended.
+    /// and each comes as soon as it has ended. If files are deleted faster than they are read, it
+    /// [warns](Self::on_warning) and goes on.
     ///
     /// # Errors
     ///
     /// If it cannot be opened, or is not a plain file that holds a journal.
     pub fn follow(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         let path = path.as_ref();
-        let follower = Follower::open(path).map_err(|fault| fault.at(Some(path)))?;
-        let source = Source::Stream(Some(path.into()), Box::new(follower));
+        let follower = patiently(|| Follower::open(path).map_err(|fault| fault.at(Some(path))))?;
+        let source = Source::Stream(Some(path.into()), Stream::Followed(follower));
         Ok(Self { is_following: true, ..Self::of([source]) })
     }
 
@@ -101,7 +125,7 @@ impl JournalReader {
 
     /// Reads `journal` after the others.
     pub fn chain(mut self, journal: impl Read + Send + 'static) -> Self {
-        self.waiting.push_back(Source::Stream(None, Box::new(journal)));
+        self.waiting.push_back(Source::Stream(None, Stream::Finite(Box::new(journal))));
         self
     }
 
@@ -151,9 +175,29 @@ impl JournalReader {
             }
         }
         if !has_more {
-            self.current = None;
+            self.close_current();
         }
         Ok(true)
+    }
+
+    fn close_current(&mut self) {
+        let Some((path, reader)) = self.current.take() else { return };
+        if let Stream::Followed(mut follower) = reader.into_inner() {
+            let has_gap = follower.advance();
+            self.current = Some((path, Reader::new(Stream::Followed(follower))));
+            if has_gap {
+                self.warn(&"rotated files were deleted or compressed faster than they were read, so calls may be missing");
+            }
+        }
+    }
+
+    /// Opens the files at these places in the queue. One that is gone is reported in its turn.
+    fn hold_next(&mut self, places: Range<usize>) {
+        for source in self.waiting.iter_mut().take(places.end).skip(places.start) {
+            if let Source::File(file) = source {
+                let _ = file.hold();
+            }
+        }
     }
 
     /// Warns of something in the file that is being read.
@@ -168,12 +212,18 @@ impl JournalReader {
         let (path, stream) = match self.waiting.pop_front() {
             None => return Ok(false),
             Some(Source::Stream(path, stream)) => (path, stream),
-            Some(Source::File(path)) => {
-                let opened = files::open(&path, self.progress.clone());
-                let stream = opened.map_err(|fault| fault.at(Some(&path)))?;
-                (Some(path), stream)
+            Some(Source::File(file)) => {
+                (Some(file.path.clone()), Stream::Finite(file.read(self.progress.clone())?))
+            }
+            Some(Source::Pipe(path)) => {
+                let pipe = File::open(&path)
+                    .map_err(Fault::Io)
+                    .and_then(|pipe| listed::decoded(&path, pipe));
+                let pipe = pipe.map_err(|fault| fault.at(Some(&path)))?;
+                (Some(path), Stream::Finite(pipe))
             }
         };
+        self.hold_next(HELD_FILES - 1..HELD_FILES);
         self.current = Some((path, Reader::new(stream)));
         Ok(true)
     }
