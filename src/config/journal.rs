@@ -18,7 +18,7 @@ const DEFAULT_KEEP: u32 = 10;
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[journal]` section")]
 pub(super) struct Section {
-    /// Makes the proxy and the hook need `--journal`, and run no call without its record.
+    /// Makes the proxy and the hook need `--journal`, and sync each call's record before it runs.
     #[serde(default)]
     required: bool,
     /// The size in bytes at which the file is rotated. It never is by default.
@@ -57,7 +57,7 @@ pub(super) fn hash(files: &Files) -> String {
 }
 
 impl Config {
-    /// Opens the journal at `path`, if there is one. It rotates as `[journal]` says, and its
+    /// Opens the journal at `path`, if there is one. It rotates and syncs as `[journal]` says, and its
     /// records name the [policy in force](Self::policy_hash).
     ///
     /// # Errors
@@ -71,8 +71,11 @@ impl Config {
             return if required { Err(ConfigError::new(cause)) } else { Ok(None) };
         };
         let journal = Journal::open(path).map_err(ConfigError::new)?;
-        let journal = journal.with_policy(self.in_force.hash.clone());
-        Ok(Some(max_bytes.into_iter().fold(journal, |it, size| it.rotate(size.get(), keep))))
+        let mut journal = journal.with_policy(self.in_force.hash.clone()).synced(required);
+        if let Some(size) = max_bytes {
+            journal = journal.rotate(size.get(), keep);
+        }
+        Ok(Some(journal))
     }
 
     /// Whether any of the files has `required = true` under `[journal]`.
@@ -80,14 +83,15 @@ impl Config {
         self.journal.required
     }
 
-    /// Enforces `required = true` under `[journal]`, so that a call runs only once it is recorded.
+    /// Makes the innermost of the file's [layers](Self::layer) record each call before it goes on,
+    /// with a sync if `[journal]` has `required = true`.
     ///
-    /// Pass it the result of [`open_journal`](Self::open_journal). It adds an [`AuditLayer`] as the
-    /// innermost of the file's layers, and does nothing if the file requires no journal.
+    /// This is for a stack without a runtime. A runtime does the same once it is
+    /// [given the journal](crate::RuntimeBuilder::journal).
     #[must_use]
     pub fn audited(mut self, journal: Option<&Journal>) -> Self {
-        let journal = journal.filter(|_| self.journal.required).cloned();
-        self.layers.audit = journal.map(|journal| BoxLayer::new(AuditLayer::new(journal)));
+        let journal = journal.map(|journal| journal.clone().synced(self.journal.required));
+        self.layers.audit = journal.map(|journal| BoxLayer::new(AuditLayer::of(journal)));
         self
     }
 

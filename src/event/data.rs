@@ -220,7 +220,7 @@ impl<'a> Copier<'a> {
                 Content::Audio { data, mime_type } => {
                     Content::audio(kept(data), self.label(mime_type))
                 }
-                Content::Other(block) => Content::Other(self.content.view(block)),
+                Content::Other(block) => Content::Other(self.content.view_result(block)),
             }
         };
         let mut content: Vec<_> = body.content.iter().take(pieces).map(copy).collect();
@@ -229,7 +229,7 @@ impl<'a> Copier<'a> {
         }
         OutputCopy {
             content,
-            structured: body.structured.as_ref().map(|value| self.content.view(value)),
+            structured: body.structured.as_ref().map(|value| self.content.view_result(value)),
             context: context.iter().take(pieces).map(|note| self.content.view_text(note)).collect(),
         }
     }

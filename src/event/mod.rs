@@ -39,8 +39,9 @@ use crate::util::registration::Registration;
 use crate::util::wakers::Wakers;
 
 /// Only a runtime may say these, or anyone could forge how a call or a session ended.
-const RESERVED: [&str; 23] = [
+const RESERVED: [&str; 24] = [
     "audit.call",
+    "audit.refused",
     payload::ToolRequested::NAME,
     payload::ToolStarted::NAME,
     payload::ToolProgress::NAME,

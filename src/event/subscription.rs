@@ -44,7 +44,7 @@ impl Topic {
         self
     }
 
-    pub(super) fn matches(&self, name: &str) -> bool {
+    pub(crate) fn matches(&self, name: &str) -> bool {
         self.patterns.matches(name)
     }
 }

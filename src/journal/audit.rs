@@ -1,16 +1,20 @@
+use std::future::ready;
 use std::task::{Context, Poll};
 use std::time::SystemTime;
 use std::{io, mem};
 
+use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde_json::Value;
-use tower::{BoxError, Layer, Service};
+use tower::{Layer, Service};
 
 use super::Journal;
-use super::line::{AUDIT_RECORD, Place};
+use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, Place};
 use crate::event::payload::HookFailed;
+use crate::id::CallId;
 use crate::redact::Detail;
 use crate::service::{ResponseFuture, poll_ready};
+use crate::tool::CallRecorder;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 
 /// Lets a call go on only after a record of it has been synced to the disk.
@@ -36,6 +40,10 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
 /// The record shows the call as this layer sees it, so add the layer after any that rewrite or
 /// retry. A record means only that the call got this far. A guard may still refuse it.
 ///
+/// A runtime with a [journal](crate::RuntimeBuilder::journal) writes such a line by itself, with no
+/// sync. Add this layer where the record must also outlast a power cut, or in a stack without a
+/// runtime.
+///
 /// The service passes backpressure on, and holds its permit while it writes.
 #[derive(Clone, Debug)]
 pub struct AuditLayer {
@@ -43,9 +51,38 @@ pub struct AuditLayer {
     detail: Option<Detail>,
 }
 
+/// The `data` of an audit line.
+#[derive(Serialize)]
+struct Record {
+    tool: String,
+    /// The name that the model asked for, if a layer has changed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    original_tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    input: Value,
+    detail: Detail,
+    /// Of a refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<ErrorKind>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    unsynced: bool,
+}
+
+/// Tells the runtime that a layer has recorded the call. A child call inherits it, hence the id.
+struct Recorded {
+    journal: Journal,
+    call: CallId,
+}
+
 impl AuditLayer {
-    /// Writes to the file of `journal`, which may be [attached](Journal::attach) as well.
+    /// Writes to the file of `journal`, which may be the runtime's own as well.
     pub fn new(journal: Journal) -> Self {
+        Self::of(journal.synced(true))
+    }
+
+    /// Syncs only if the journal asks for that.
+    pub(crate) fn of(journal: Journal) -> Self {
         Self { journal, detail: None }
     }
 
@@ -56,24 +93,24 @@ impl AuditLayer {
         self
     }
 
-    fn write(&self, call: &ToolCall) -> io::Result<()> {
-        #[derive(Serialize)]
-        struct Record {
-            tool: String,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            server: Option<String>,
-            input: Value,
-            detail: Detail,
-        }
+    fn write(&self, call: &ToolCall, refusal: Option<ErrorKind>) -> io::Result<()> {
         let events = call.events();
         let redactor = events.redactor();
         let detail = self.detail.unwrap_or(redactor.detail());
         let names = redactor.clone().with_detail(Detail::Summary);
+        let (name, syncs) = match refusal {
+            None => (AUDIT_RECORD, self.journal.syncs),
+            Some(_) => (AUDIT_REFUSAL, false),
+        };
         let record = Record {
             tool: names.view_text(call.name()),
+            original_tool: (call.original_name() != call.name())
+                .then(|| names.view_text(call.original_name())),
             server: call.server().map(|server| names.view_text(server)),
             input: redactor.with_detail(detail).view(call.input()),
             detail,
+            kind: refusal,
+            unsynced: !syncs,
         };
         let place = Place {
             runtime: events.runtime_id().clone(),
@@ -81,26 +118,50 @@ impl AuditLayer {
             time: SystemTime::now(),
         };
         let mut lines = Vec::new();
-        let line = place.line(AUDIT_RECORD, call.ids(), record);
-        self.journal.push(&mut lines, AUDIT_RECORD, place.time, &line)?;
-        self.journal.append(|_| Ok(lines))?.sync()
+        self.journal.push(&mut lines, name, place.time, &place.line(name, call.ids(), record))?;
+        let appended = self.journal.append(|_| Ok(lines))?;
+        if syncs { appended.sync() } else { Ok(()) }
     }
 
-    async fn record(self, call: &ToolCall) -> Result<(), ToolError> {
-        let recorded = call.clone();
+    async fn record(self, call: ToolCall) -> Result<(), ToolError> {
         let write = async {
-            Ok::<_, BoxError>(tokio::task::spawn_blocking(move || self.write(&recorded)).await??)
+            // An append costs less than a trip to another thread, and keeps the calls in order.
+            if !self.journal.syncs && !self.journal.is_stream() {
+                return self.write(&call, None);
+            }
+            let call = call.clone();
+            tokio::task::spawn_blocking(move || self.write(&call, None)).await?
         };
         let written = tokio::select! {
             biased;
-            () = call.cancelled() => return Err(ToolError::cancelled()),
-            written = write => written,
+            () = call.cancelled() => Err(ToolError::cancelled()),
+            written = write => written.map_err(|error| {
+                call.events().publish(HookFailed::new("audit", error.to_string(), false));
+                let message = "The call was refused because its audit record could not be written.";
+                ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(error)
+            }),
         };
-        written.map_err(|error| {
-            call.events().publish(HookFailed::new("audit", error.to_string(), false));
-            let message = "The call was refused because its audit record could not be written.";
-            ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(error)
-        })
+        written.map_err(|error| call.complete_error(error.with_started(false)))
+    }
+}
+
+impl CallRecorder for AuditLayer {
+    fn before_tool(&self, call: &ToolCall) -> BoxFuture<'static, Result<(), ToolError>> {
+        let is_recorded = call.extension::<Recorded>().is_some_and(|recorded| {
+            recorded.call == call.id() && recorded.journal.is_clone_of(&self.journal)
+        });
+        if is_recorded {
+            Box::pin(ready(Ok(())))
+        } else {
+            Box::pin(self.clone().record(call.clone()))
+        }
+    }
+
+    fn refused(&self, call: &ToolCall, error: &ToolError) {
+        // Nothing has run, so this line is not worth a wait or an error. The events still follow.
+        if !self.journal.is_stream() {
+            let _ = self.write(call, Some(error.kind()));
+        }
     }
 }
 
@@ -133,10 +194,9 @@ impl<S: ToolService> Service<ToolCall> for Audit<S> {
         let mut readied = mem::replace(&mut self.inner, fresh);
         let log = self.log.clone();
         ResponseFuture::deferred(async move {
-            log.record(&call)
-                .await
-                .map_err(|error| call.complete_error(error.with_started(false)))?;
-            ResponseFuture::forward(&mut readied, call).await
+            let recorded = Recorded { journal: log.journal.clone(), call: call.id() };
+            log.record(call.clone()).await?;
+            ResponseFuture::forward(&mut readied, call.with_extension(recorded)).await
         })
     }
 }

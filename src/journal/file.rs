@@ -23,6 +23,8 @@ pub(super) struct LineFile {
     path: PathBuf,
     /// Also orders our threads, which a file lock does not.
     state: Mutex<State>,
+    /// It is a pipe or a terminal, so a write waits for as long as nobody reads.
+    pub(super) is_stream: bool,
 }
 
 struct State {
@@ -87,7 +89,8 @@ fn last_bytes(mut file: &File, count: u64) -> io::Result<Vec<u8>> {
 impl LineFile {
     pub(super) fn open(path: &Path) -> Result<Self, Fault> {
         let path = std::path::absolute(path)?;
-        Ok(Self { state: Mutex::new(State::open(&path)?), path })
+        let state = State::open(&path)?;
+        Ok(Self { is_stream: !state.regular, state: Mutex::new(state), path })
     }
 
     /// Appends all of the lines or, as far as the system allows, none. They may depend on what the

@@ -11,8 +11,10 @@ use serde_json::value::RawValue;
 use crate::event::Event;
 use crate::id::{CallId, Ids, RuntimeId};
 
-/// The name of the records that an [`AuditLayer`](super::AuditLayer) writes.
+/// The name of the line that is written before a call goes on to its tool.
 pub(super) const AUDIT_RECORD: &str = "audit.call";
+/// The name of the line that is written before a caller hears that its call was refused.
+pub(super) const AUDIT_REFUSAL: &str = "audit.refused";
 
 /// A line as it is read. The payload is left unparsed, as most of them are never needed.
 #[derive(Deserialize)]

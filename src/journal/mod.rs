@@ -2,6 +2,7 @@
 //!
 //! [configuration-journal]: crate::config#journal
 //! [events]: crate::event
+//! [events-summaries]: crate::event#summaries
 //! [journal]: crate::journal
 //! [journal-format]: crate::journal#the-journals-format
 //! [log]: crate::journal#reading-journals

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 use tower::{Layer, Service};
 
 use super::error::{Fault, JournalError};
-use super::line::{Incomplete, Line};
+use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
 use super::reader;
 use crate::event::payload::{
     EventsDropped, OutputCopy, Payload, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
@@ -174,9 +175,14 @@ impl Recording {
         for damaged in &damage.first {
             tracing::warn!(journal = %Printable(&path.to_string_lossy()), "{damaged}");
         }
-        let Loader { mut recording, has_summaries, .. } = loader;
+        let Loader { mut recording, has_summaries, audited, .. } = loader;
         if has_summaries && recording.endings.is_empty() {
             return Err(Fault::NotReplayable);
+        }
+        for (question, ending) in audited.into_values() {
+            let index = recording.endings.len();
+            recording.endings.push(ending);
+            recording.questions.entry(question).or_default().waiting.push_back(index);
         }
         recording.has_gaps |= damage.count > 0 || has_summaries;
         Ok(recording)
@@ -218,7 +224,15 @@ struct Loader {
     recording: Recording,
     /// The calls that have not ended yet, by runtime and id.
     open: HashMap<(String, CallId), usize>,
+    /// The calls of which there is only an audit record so far.
+    audited: HashMap<(String, CallId), (Question, Ending)>,
     has_summaries: bool,
+}
+
+#[derive(Deserialize)]
+struct AuditRecord {
+    tool: String,
+    input: Value,
 }
 
 impl Loader {
@@ -227,6 +241,7 @@ impl Loader {
         match &*line.event {
             ToolRequested::NAME => {
                 let requested: ToolRequested = line.data()?;
+                self.audited.remove(&key()?);
                 if requested.detail() == Detail::Whole {
                     let index = self.recording.endings.len();
                     self.open.insert(key()?, index);
@@ -247,6 +262,12 @@ impl Loader {
                 self.end(&key()?, Ending::Answer(Ok(restore(finished.output()))));
             }
             ToolFailed::NAME => self.end(&key()?, failure(&line.data()?)),
+            name @ (AUDIT_RECORD | AUDIT_REFUSAL) if !self.open.contains_key(&key()?) => {
+                let AuditRecord { tool, input } = line.data()?;
+                let question = Question { tool, input, nested: line.parent_id.is_some() };
+                let ending = if name == AUDIT_RECORD { Ending::Missing } else { Ending::Refused };
+                self.audited.insert(key()?, (question, ending));
+            }
             EventsDropped::NAME => self.recording.has_gaps = true,
             _ => {}
         }
@@ -263,6 +284,7 @@ impl Loader {
     }
 
     fn end(&mut self, key: &(String, CallId), ending: Ending) {
+        self.audited.remove(key);
         if let Some(index) = self.open.remove(key) {
             self.recording.endings[index] = ending;
         }

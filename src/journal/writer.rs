@@ -6,11 +6,11 @@ use std::{fmt, io};
 
 use serde::Serialize;
 
-use super::PolicyHash;
 use super::error::JournalError;
 use super::file::{Appended, LineFile, Tail};
-use super::line::{self, AUDIT_RECORD, Labelled, Place};
+use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Place};
 use super::rotation::Rotation;
+use super::{AuditLayer, PolicyHash};
 use crate::event::payload::{
     DropCause, EventsDropped, ObserverFailed, Payload, PermissionDenied, PermissionGranted,
     ToolRequested,
@@ -22,12 +22,13 @@ use crate::{Registration, RuntimeBuilder};
 
 /// A file that gets each event as one line of JSON, as it happens. Cheap to clone.
 ///
-/// A thread of its own writes every few milliseconds, so a slow or full disk neither delays nor
-/// fails a call.
-/// What it could not write is counted in [`lost`](Self::lost), reported as `observer.failed` and
-/// marked in the file as `events.dropped`. For "no record, no run" there is
-/// [`AuditLayer`](super::AuditLayer). Several runtimes and processes may share one file. If the file
-/// is renamed or removed, writing continues at its path.
+/// A runtime that is [built with it](RuntimeBuilder::journal) writes each call down before its tool
+/// starts, and refuses a call that it cannot write. So a process that is killed loses no call.
+///
+/// The events follow within milliseconds, from a thread that no call waits for. What that could not
+/// write is counted in [`lost`](Self::lost), reported as `observer.failed` and marked in the file as
+/// `events.dropped`. Several runtimes and processes may share one file. If the file is renamed or
+/// removed, writing continues at its path.
 ///
 /// ```
 /// use tower_tool::journal::{Journal, Report};
@@ -54,6 +55,8 @@ pub struct Journal {
     rotation: Option<Rotation>,
     agent: Option<Arc<str>>,
     policy: Option<PolicyHash>,
+    /// Whether the line before a tool starts must be on the disk, and not only in the file.
+    pub(super) syncs: bool,
 }
 
 struct Shared {
@@ -69,17 +72,24 @@ pub(super) const QUEUED_EVENTS: usize = 1 << 17;
 /// more than all its layers do, but a crash loses what has gathered.
 pub(super) const LINGER: Duration = Duration::from_millis(5);
 
-/// More than the line of a summary takes.
+/// More than nearly any line takes.
 const LONG_LINE_BYTES: u64 = 8 << 10;
 
 impl<L> RuntimeBuilder<L> {
     /// Records the runtime's events in a [`Journal`], or in an optional one.
     /// [`Runtime::shutdown`](crate::Runtime::shutdown) waits for the last line.
+    ///
+    /// Each call is in the file before its tool starts. One that cannot be written is refused as
+    /// [`InterceptorFailed`](crate::ErrorKind::InterceptorFailed). To record without ever holding
+    /// up a call, use [`Journal::attach`] instead.
     pub fn journal(self, journal: impl Into<Option<Journal>>) -> Self {
-        if let Some(journal) = journal.into() {
-            journal.attach(self.events());
+        let Some(journal) = journal.into() else { return self };
+        journal.attach(self.events());
+        if journal.topic.matches(ToolRequested::NAME) || journal.syncs {
+            self.recorder(AuditLayer::of(journal))
+        } else {
+            self
         }
-        self
     }
 }
 
@@ -94,7 +104,7 @@ impl Journal {
         let file = LineFile::open(path).map_err(|fault| fault.at(Some(path)))?;
         let shared = Arc::new(Shared { path: path.into(), file, lost: AtomicU64::new(0) });
         let topic = Topic::new("*").max_events(QUEUED_EVENTS);
-        Ok(Self { shared, topic, rotation: None, agent: None, policy: None })
+        Ok(Self { shared, topic, rotation: None, agent: None, policy: None, syncs: false })
     }
 
     /// Sets which events are recorded, and how many may wait to be written. Without this it is all
@@ -130,7 +140,9 @@ impl Journal {
     /// Records `events` from now until they end or the registration is disposed: those of a running
     /// runtime, of one session, or of a stack without a runtime.
     ///
-    /// [`Runtime::shutdown`](crate::Runtime::shutdown) and [`Events::flush`] wait for the writing.
+    /// This only observes, so a call runs even if it cannot be recorded, and a crash loses the last
+    /// events. [`Runtime::shutdown`](crate::Runtime::shutdown) and [`Events::flush`] wait for the
+    /// writing.
     pub fn attach(&self, events: &Events) -> Registration {
         let mut recorder = Recorder { journal: self.clone(), gap: None };
         events.on_batch(self.topic.clone(), LINGER, move |batch| {
@@ -148,6 +160,18 @@ impl Journal {
         self.shared.lost.load(Ordering::Relaxed)
     }
 
+    pub(crate) fn synced(self, syncs: bool) -> Self {
+        Self { syncs, ..self }
+    }
+
+    pub(super) fn is_stream(&self) -> bool {
+        self.shared.file.is_stream
+    }
+
+    pub(super) fn is_clone_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.shared.path
     }
@@ -161,7 +185,7 @@ impl Journal {
         line: &impl Serialize,
     ) -> io::Result<()> {
         let agent = match name {
-            ToolRequested::NAME | AUDIT_RECORD => self.agent.as_deref(),
+            ToolRequested::NAME | AUDIT_RECORD | AUDIT_REFUSAL => self.agent.as_deref(),
             // The policy may have changed while the call waited.
             PermissionGranted::NAME | PermissionDenied::NAME => None,
             _ => return line::push(lines, line),

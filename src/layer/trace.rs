@@ -204,7 +204,7 @@ impl Traced {
             Ok(output) => {
                 // The conventions ask for an object.
                 let shown = match output.structured() {
-                    Some(object @ Value::Object(_)) => redactor.view(object),
+                    Some(object @ Value::Object(_)) => redactor.view_result(object),
                     _ => json!({ "content": redactor.view_text(&output.to_text()) }),
                 };
                 self.span.record("gen_ai.tool.call.result", shown.to_string());

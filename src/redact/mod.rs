@@ -28,7 +28,10 @@ pub(crate) use self::builtin::dotenv::secrets as dotenv_secrets;
 pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::pieces::Pieces;
 use self::scan::Scanner;
+use self::view::Limits;
 pub(crate) use self::view::STRING_BYTES;
+#[cfg(feature = "rules")]
+pub(crate) use self::view::bulk::{is_shortened, outlined_lines};
 
 /// What stands in place of a secret.
 pub const MARKER: &str = "[REDACTED]";
@@ -39,7 +42,8 @@ pub const MARKER: &str = "[REDACTED]";
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Detail {
-    /// A few kilobytes at most: long strings, lists and objects are shortened.
+    /// Commands, paths, addresses and short values are whole. Bulk, such as a file's content or a
+    /// long result, is shortened.
     #[default]
     Summary,
     /// Everything.
@@ -174,10 +178,23 @@ impl Redactor {
         self.scanner().redact_value(value)
     }
 
-    /// The copy of a value that an event carries.
+    /// The copy of a call's input that an event carries.
+    ///
+    /// A summary shortens only bulk, such as a file's content, and each value by itself. It holds
+    /// about 1 MiB at most.
     pub fn view(&self, value: &Value) -> Value {
+        self.view_within(value, Limits::INPUT)
+    }
+
+    /// The copy of a structured result that an event carries. A summary holds about 4 KiB at most,
+    /// and keeps the short values first.
+    pub fn view_result(&self, value: &Value) -> Value {
+        self.view_within(value, Limits::RESULT)
+    }
+
+    fn view_within(&self, value: &Value, limits: Limits) -> Value {
         match self.detail {
-            Detail::Summary => view::summary(&self.scanner(), value),
+            Detail::Summary => view::summary(&self.scanner(), value, limits),
             Detail::Whole => self.redact_value(value).into_owned(),
             Detail::None => Value::Null,
         }

@@ -1,19 +1,38 @@
 //! The short copies that events carry. Each string is redacted whole before it is cut.
 
-use serde_json::Value;
+pub(crate) mod bulk;
 
+use std::mem;
+
+use serde_json::{Map, Value};
+
+use self::bulk::Role;
 use super::scan::Scanner;
 use super::value::{Fields, name_of};
 
+/// How much of a bulky text a summary shows.
 pub(crate) const STRING_BYTES: usize = 512;
-const KEY_BYTES: usize = 128;
-const LIST_ITEMS: usize = 16;
-const OBJECT_FIELDS: usize = 32;
-const LEVELS: usize = 16;
-/// Once this much is used, lists and objects take no more entries.
-const TOTAL_BYTES: usize = 4096;
 /// What each value counts for beside its text.
 const NODE_BYTES: usize = 16;
+/// A smaller share would say nothing, so entries are left out before their shares fall below this.
+const SMALLEST_SHARE: usize = 256;
+/// The share of an entry that is known to fit.
+const ENOUGH: usize = usize::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    total_bytes: usize,
+    /// A longer text is bulk, unless its name says that it is a command.
+    text_bytes: usize,
+    levels: usize,
+}
+
+impl Limits {
+    /// An input says what was done, so a text is kept unless it is surely bulk.
+    pub(super) const INPUT: Self = Self { total_bytes: 1 << 20, text_bytes: 32 << 10, levels: 64 };
+    pub(super) const RESULT: Self =
+        Self { total_bytes: 4 << 10, text_bytes: STRING_BYTES, levels: 16 };
+}
 
 pub(super) fn shorten(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
@@ -23,71 +42,180 @@ pub(super) fn shorten(text: &str, bytes: usize) -> String {
     format!("{head}… [{} more bytes]", text.len() - head.len())
 }
 
-pub(super) fn summary(scanner: &Scanner<'_>, value: &Value) -> Value {
-    Summary { scanner, used: 0 }.copy("", value, LEVELS)
+pub(super) fn summary(scanner: &Scanner<'_>, value: &Value, limits: Limits) -> Value {
+    Summary { scanner, limits }.copy("", value, limits.total_bytes, limits.levels)
 }
 
 struct Summary<'a> {
     scanner: &'a Scanner<'a>,
-    used: usize,
+    limits: Limits,
 }
 
 impl Summary<'_> {
-    fn copy(&mut self, name: &str, value: &Value, levels: usize) -> Value {
-        self.used += NODE_BYTES;
+    /// Copies the value that stands under `name` into about `room` bytes.
+    fn copy(&self, name: &str, value: &Value, room: usize, levels: usize) -> Value {
         match value {
             Value::String(text) => {
-                self.text(&self.scanner.redact_field(name, text), STRING_BYTES).into()
+                let text = self.scanner.redact_field(name, text);
+                self.shortened(name, &text, room).unwrap_or_else(|| text.into_owned()).into()
             }
-            Value::Array(items) => {
-                let mut copy = Vec::new();
-                for item in items.iter().take(LIST_ITEMS) {
-                    if self.is_full(levels) {
-                        break;
-                    }
-                    copy.push(self.copy(name, item, levels - 1));
-                }
-                if copy.len() < items.len() {
-                    copy.push(
-                        self.text(
-                            &format!("… [{} more items]", items.len() - copy.len()),
-                            KEY_BYTES,
-                        )
-                        .into(),
-                    );
-                }
-                Value::Array(copy)
-            }
-            Value::Object(fields) => {
-                let mut copy = Fields::default();
-                for (key, item) in fields.iter().take(OBJECT_FIELDS) {
-                    if self.is_full(levels) {
-                        break;
-                    }
-                    let key = self.scanner.redact(key);
-                    let name = name_of(&key, fields);
-                    copy.insert(self.text(&key, KEY_BYTES), self.copy(name, item, levels - 1));
-                }
-                if copy.map.len() < fields.len() {
-                    let note = self.text(
-                        &format!("[{} more fields]", fields.len() - copy.map.len()),
-                        KEY_BYTES,
-                    );
-                    copy.insert("…".to_owned(), note.into());
-                }
-                Value::Object(copy.map)
-            }
+            Value::Array(items) => self.copy_items(name, items, room, levels).into(),
+            Value::Object(fields) => self.copy_fields(fields, room, levels).into(),
             _ => self.scanner.changed(name, value).unwrap_or_else(|| value.clone()),
         }
     }
 
-    fn text(&mut self, redacted: &str, bytes: usize) -> String {
-        let short = shorten(redacted, bytes);
-        self.used += short.len();
-        short
+    fn copy_items(&self, name: &str, items: &[Value], room: usize, levels: usize) -> Vec<Value> {
+        let shares = match (levels, room) {
+            (0, _) => Vec::new(),
+            (_, ENOUGH) => vec![Some(ENOUGH); items.len()],
+            _ => {
+                let first = items.iter().take(room / NODE_BYTES);
+                let needs: Vec<_> =
+                    first.map(|item| self.need(name, item, room, levels - 1)).collect();
+                share(room, &needs, 0..needs.len())
+            }
+        };
+        let copy_item =
+            |(item, share): (_, Option<_>)| Some(self.copy(name, item, share?, levels - 1));
+        let mut copy: Vec<_> = items.iter().zip(shares).map_while(copy_item).collect();
+        if copy.len() < items.len() {
+            copy.push(format!("… [{} more items]", items.len() - copy.len()).into());
+        }
+        copy
     }
 
-    fn is_full(&self, levels: usize) -> bool {
-        levels == 0 || self.used >= TOTAL_BYTES
+    fn copy_fields(
+        &self,
+        fields: &Map<String, Value>,
+        room: usize,
+        levels: usize,
+    ) -> Map<String, Value> {
+        let shares = match (levels, room) {
+            (0, _) => Vec::new(),
+            (_, ENOUGH) => vec![Some(ENOUGH); fields.len()],
+            _ => share_among_fields(room, self.field_needs(fields, room, levels).collect(), fields),
+        };
+        let mut copy = Fields::default();
+        for ((key, item), share) in fields.iter().zip(shares) {
+            let Some(share) = share else { continue };
+            let key = self.scanner.redact(key);
+            let shown = shorten(&key, self.limits.text_bytes.min(share / 2));
+            let room = if share == ENOUGH { ENOUGH } else { share.saturating_sub(shown.len()) };
+            copy.insert(shown, self.copy(name_of(&key, fields), item, room, levels - 1));
+        }
+        if copy.map.len() < fields.len() {
+            let note = format!("[{} more fields]", fields.len() - copy.map.len());
+            copy.insert("…".to_owned(), note.into());
+        }
+        copy.map
     }
+
+    /// `None` if the text stays whole.
+    fn shortened(&self, name: &str, text: &str, room: usize) -> Option<String> {
+        let room = room.min(self.limits.total_bytes);
+        if text.len() <= STRING_BYTES.min(room) {
+            return None;
+        }
+        let whole_bytes = match Role::of(name) {
+            Role::Command if !text.starts_with("data:") => {
+                return (text.len() > room).then(|| bulk::ends(text, room));
+            }
+            Role::Command | Role::Content => STRING_BYTES,
+            Role::Unknown => self.limits.text_bytes,
+        };
+        (text.len() > whole_bytes.min(room)).then(|| {
+            let outline = bulk::patch_outline(text).filter(|outline| outline.len() <= room);
+            outline.unwrap_or_else(|| bulk::ends(text, STRING_BYTES.min(room)))
+        })
+    }
+
+    /// The size of a copy that has all the room it wants. Counting stops once it is past `room`.
+    fn need(&self, name: &str, value: &Value, room: usize, levels: usize) -> usize {
+        let content = match value {
+            Value::String(text) => {
+                self.shortened(name, text, ENOUGH).map_or(text.len(), |short| short.len())
+            }
+            Value::Array(items) if levels > 0 => {
+                sum_past(room, items.iter().map(|item| self.need(name, item, room, levels - 1)))
+            }
+            Value::Object(fields) if levels > 0 => {
+                sum_past(room, self.field_needs(fields, room, levels))
+            }
+            _ => 0,
+        };
+        NODE_BYTES + content
+    }
+
+    fn field_needs(
+        &self,
+        fields: &Map<String, Value>,
+        room: usize,
+        levels: usize,
+    ) -> impl Iterator<Item = usize> {
+        fields.iter().map(move |(key, item)| {
+            key.len().min(self.limits.text_bytes)
+                + self.need(name_of(key, fields), item, room, levels - 1)
+        })
+    }
+}
+
+fn sum_past(limit: usize, mut sizes: impl Iterator<Item = usize>) -> usize {
+    let mut sum = 0;
+    while sum <= limit
+        && let Some(size) = sizes.next()
+    {
+        sum += size;
+    }
+    sum
+}
+
+/// Commands are served first, from half of the room. Then the shortest fields come.
+fn share_among_fields(
+    mut room: usize,
+    mut needs: Vec<usize>,
+    fields: &Map<String, Value>,
+) -> Vec<Option<usize>> {
+    if needs.iter().sum::<usize>() <= room {
+        return vec![Some(ENOUGH); needs.len()];
+    }
+    let (commands, mut others): (Vec<_>, Vec<_>) =
+        fields.keys().enumerate().partition(|(_, key)| Role::of(key) == Role::Command);
+    let part = equal_part(room / 2, &Vec::from_iter(commands.iter().map(|(at, _)| needs[*at])));
+    for (at, _) in &commands {
+        if needs[*at] <= part {
+            room -= mem::take(&mut needs[*at]);
+        }
+    }
+    others.sort_by_key(|(at, _)| needs[*at]);
+    share(room, &needs, commands.iter().chain(&others).map(|(at, _)| *at))
+}
+
+/// Gives the small entries all that they need, and the large ones equal parts of the rest. If there
+/// are too many for that, those that come late in `order` get `None`.
+fn share(room: usize, needs: &[usize], order: impl Iterator<Item = usize>) -> Vec<Option<usize>> {
+    let largest = equal_part(room, needs).max(SMALLEST_SHARE.min(room / 2)).max(NODE_BYTES);
+    let (mut shares, mut left) = (vec![None; needs.len()], room);
+    for at in order {
+        if let Some(rest) = left.checked_sub(needs[at].min(largest)) {
+            left = rest;
+            let fits = needs[at] <= largest;
+            shares[at] = Some(if fits { ENOUGH } else { largest.saturating_sub(NODE_BYTES) });
+        }
+    }
+    shares
+}
+
+/// The most that an entry may take, if all of them are to fit.
+fn equal_part(mut room: usize, needs: &[usize]) -> usize {
+    let mut needs = needs.to_vec();
+    needs.sort_unstable();
+    for (served, need) in needs.iter().enumerate() {
+        let part = room / (needs.len() - served);
+        if *need > part {
+            return part;
+        }
+        room -= need;
+    }
+    ENOUGH
 }

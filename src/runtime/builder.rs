@@ -17,7 +17,7 @@ use crate::layer::OptionLayer;
 use crate::policy::{Guard, PermissionLayer, Policy, discover};
 use crate::redact::Redactor;
 use crate::service::{Next, ToolService};
-use crate::tool::{PreparedTool, Registry, SetupError, Tool, Toolbox};
+use crate::tool::{CallRecorder, PreparedTool, Registry, SetupError, Tool, Toolbox};
 use crate::util::sync::Mutex;
 
 /// Puts a [`Runtime`] together. `L` is its stack of layers.
@@ -32,6 +32,7 @@ struct Options {
     tools: Vec<Tool>,
     guards: Vec<Guard>,
     fallback: Option<Tool>,
+    recorders: Vec<Arc<dyn CallRecorder>>,
     plugins: Vec<BoxPlugin>,
     drain_timeout: Duration,
 }
@@ -43,6 +44,7 @@ impl RuntimeBuilder {
             tools: Vec::new(),
             guards: Vec::new(),
             fallback: None,
+            recorders: Vec::new(),
             plugins: Vec::new(),
             drain_timeout: Duration::from_secs(10),
         };
@@ -97,6 +99,11 @@ impl<L> RuntimeBuilder<L> {
     /// failing them.
     pub fn fallback(mut self, service: impl ToolService) -> Self {
         self.options.fallback = Some(Tool::new("fallback", service));
+        self
+    }
+
+    pub(crate) fn recorder(mut self, recorder: impl CallRecorder + 'static) -> Self {
+        self.options.recorders.push(Arc::new(recorder));
         self
     }
 
@@ -159,6 +166,7 @@ impl Options {
             registry.add_guard(guard);
         }
         registry.fallback = self.fallback.map(|tool| PreparedTool::new(&tool)).transpose()?;
+        registry.recorders = self.recorders;
         let parts = Parts { registry, interceptors: Chain::default(), stack: Some(stack) };
         let runtime = Runtime(Arc::new(Shared {
             lanes: Arc::new(Lanes::new(self.events.clone())),

@@ -87,7 +87,10 @@ impl Execution {
 
         match check_entry(&call).and_then(|()| enter_layers(&snapshot, call.clone())) {
             Ok(work) => Self::new(call, work, Stage::NotPolled, Some(snapshot)),
-            Err(error) => Self::ended(call, error, &mut wakers),
+            Err(error) => {
+                snapshot.parts.registry.record_refusal(&call, &error);
+                Self::ended(call, error, &mut wakers)
+            }
         }
     }
 
@@ -130,8 +133,11 @@ impl Execution {
     fn end(&mut self, result: ToolResult) -> ToolResult {
         self.stage = Stage::Ended;
         // The work goes first, so that what it says on being dropped comes before the last event.
-        let (work, _snapshot) = (self.work.take(), self.snapshot.take());
+        let (work, snapshot) = (self.work.take(), self.snapshot.take());
         let _ = unwind::catch(|| drop(work));
+        if let (Err(error), Some(snapshot)) = (&result, &snapshot) {
+            snapshot.parts.registry.record_refusal(&self.call, error);
+        }
         self.call.end(result, &mut Wakers::default())
     }
 }

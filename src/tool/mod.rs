@@ -3,6 +3,7 @@
 mod attempt;
 mod error;
 mod prepared;
+mod recorder;
 mod registry;
 #[cfg(feature = "schema")]
 mod schema;
@@ -23,6 +24,7 @@ use tower::{Layer, Service};
 use self::attempt::Runnable;
 pub use self::error::SetupError;
 pub(crate) use self::prepared::PreparedTool;
+pub(crate) use self::recorder::CallRecorder;
 pub(crate) use self::registry::{Catalog, Registry};
 #[cfg(all(unix, feature = "shell"))]
 pub use self::shell::Shell;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, ready};
 use indexmap::IndexMap;
 
-use super::{PreparedTool, SetupError};
+use super::{CallRecorder, PreparedTool, SetupError};
 use crate::call::{Awaited, ErrorKind, Principal, ToolCall, ToolError, ToolResult, ToolSpec};
 use crate::policy::{Checkpoint, Guard};
 use crate::util::list::SharedList;
@@ -29,6 +29,7 @@ pub(crate) struct Registry {
     tools: IndexMap<String, Entry, foldhash::fast::RandomState>,
     pub(crate) guards: SharedList<Guard>,
     pub(crate) fallback: Option<Arc<PreparedTool>>,
+    pub(crate) recorders: Vec<Arc<dyn CallRecorder>>,
 }
 
 #[inline]
@@ -120,7 +121,9 @@ impl Registry {
 
     #[inline]
     fn has_checks_for(&self, call: &ToolCall) -> bool {
-        self.guards.iter().any(Guard::checks_tools) || call.may_have_stale_grants()
+        !self.recorders.is_empty()
+            || self.guards.iter().any(Guard::checks_tools)
+            || call.may_have_stale_grants()
     }
 
     #[inline(never)]
@@ -131,14 +134,28 @@ impl Registry {
         newer: &[Guard],
     ) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
         let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
-        if awaited.is_empty() {
+        if awaited.is_empty() && self.recorders.is_empty() {
             return start(tool, call);
         }
-        let tool = tool.clone();
+        let (tool, recorders) = (tool.clone(), self.recorders.clone());
         Ok(Box::pin(async move {
             awaited.finish().await?;
+            for recorder in recorders {
+                recorder.before_tool(&call).await?;
+            }
             tool.attempt(call).await
         }))
+    }
+
+    /// Tells the recorders of a call that is about to end with `error`, if that is a refusal.
+    #[cold]
+    pub(crate) fn record_refusal(&self, call: &ToolCall, error: &ToolError) {
+        for recorder in &self.recorders {
+            if error.kind() != ErrorKind::Cancelled && !call.has_tool_started() && call.is_running()
+            {
+                recorder.refused(call, error);
+            }
+        }
     }
 
     /// The call's tool, if the input fits it.

@@ -43,7 +43,7 @@ async fn whole_records_can_share_a_file_with_short_events() {
     let audit = AuditLayer::new(journal.clone()).detail(Detail::Whole);
     let builder = Runtime::builder().journal(journal).layer(audit).fallback(MockTool::new());
     let runtime = builder.start().await.unwrap();
-    let input = json!({ "command": "echo hello; ".repeat(100) });
+    let input = json!({ "content": "echo hello; ".repeat(100) });
     let calls = (0..20).map(|_| runtime.execute(ToolCall::new("bash", input.clone())));
     futures::future::try_join_all(calls).await.unwrap();
     runtime.shutdown().await;

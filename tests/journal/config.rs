@@ -34,7 +34,7 @@ async fn each_call_names_the_policy_that_was_in_force_for_it() {
 
 #[cfg(unix)]
 #[tokio::test]
-async fn only_a_required_journal_stops_a_call_that_it_cannot_record() {
+async fn the_files_layers_stop_a_call_that_they_cannot_record() {
     for required in [true, false] {
         let (file, tool) = (Scratch::new(), MockTool::new());
         let text = format!("{ALLOW}[journal]\nrequired = {required}");
@@ -46,8 +46,8 @@ async fn only_a_required_journal_stops_a_call_that_it_cannot_record() {
         runtime.execute(call("ping")).await.unwrap();
         file.remove_folder();
         let refusal = runtime.execute(call("ping")).await.err().map(|error| error.kind());
-        assert_eq!(refusal, required.then_some(ErrorKind::InterceptorFailed));
-        assert_eq!(tool.call_count(), if required { 1 } else { 2 });
+        assert_eq!(refusal, Some(ErrorKind::InterceptorFailed));
+        assert_eq!(tool.call_count(), 1);
     }
 }
 

@@ -1,6 +1,6 @@
 //! Real processes that write to one file, and are killed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -46,8 +46,9 @@ async fn a_killed_process_leaves_whole_lines_and_a_true_report() {
     let count = |event: &str| lines.iter().filter(|line| line["event"] == event).count() as u64;
     let report = file.report();
     assert!(count("tool.finished") > 50 && count("runtime.stopped") == 0);
-    assert_eq!(report.calls(), count("tool.requested"));
-    assert_eq!(report.unfinished_calls(), count("tool.requested") - count("tool.finished"));
+    let calls: BTreeSet<_> = lines.iter().filter_map(|line| line["call_id"].as_u64()).collect();
+    assert_eq!(report.calls(), calls.len() as u64);
+    assert_eq!(report.unfinished_calls(), report.calls() - count("tool.finished"));
     assert_eq!(figures(&report)["unfinished"]["first"][0]["tool"], "stuck");
     assert!(report.damaged_lines().len() <= 1);
 

@@ -1,5 +1,6 @@
 //! The journal, and what is made of it: audit, reports, comparisons, replay and traces.
 
+mod ahead;
 mod audit;
 mod calls;
 #[cfg(feature = "cli")]
@@ -33,6 +34,7 @@ mod report;
 mod rotation;
 #[cfg(feature = "cli")]
 mod simulate;
+mod summaries;
 mod support;
 mod trace;
 mod version_1;

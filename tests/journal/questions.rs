@@ -70,7 +70,7 @@ async fn the_rule_allows_what_was_approved_and_not_its_neighbours() {
 
 #[tokio::test]
 async fn no_rule_is_offered_after_a_no_for_one_yes_or_for_an_input_that_is_not_whole() {
-    let (ls, long) = (&json!({ "command": "ls" }), &json!({ "command": "ls ".repeat(200) }));
+    let (ls, long) = (&json!({ "command": "ls" }), &json!({ "command": "ls ".repeat(400) }));
     let (folder, inside) = (&json!({ "path": "src" }), &json!({ "path": "./src/key" }));
     for calls in [
         &[("ann", ls)][..],

@@ -76,17 +76,31 @@ async fn it_lists_what_would_change_by_rule_and_nothing_under_the_same_policy() 
 #[tokio::test]
 async fn an_input_that_was_changed_where_it_matters_is_unknown() {
     let (long, secret) = ("echo a; ".repeat(100), format!("ghp_{}", "k7Qz".repeat(9)));
-    let many: Value = (0..40).map(|n| (format!("a{n}"), json!(n))).collect();
+    let many: Value = (0..60_000).map(|n| (format!("a{n}"), json!(n))).collect();
+    let patch = |last: &str| {
+        let file =
+            |name| format!("--- a/{name}\n+++ b/{name}\n@@ -0,0 +1,900 @@\n{}", "+a\n".repeat(900));
+        json!({ "patch": file("first") + &file(last) })
+    };
     let files: Vec<_> = (0..20).map(|n| format!("{n}.txt")).chain([".env".into()]).collect();
     let (unknown, same, changed) = ([0, 1, 0], [0, 0, 1], [1, 0, 0]);
     for (input, rule, expected) in [
-        (json!({ "command": format!("{long} git push") }), "command = 'git push'", unknown),
+        (json!({ "command": format!("{long} git push") }), "command = 'git push'", changed),
         (json!({ "command": format!("run {secret}") }), "command = 'git push'", unknown),
-        (json!({ "command": "sh", "args": [long] }), "command = 'git push'", unknown),
-        (json!({ "command": long }), "path = '.env'", unknown),
+        (
+            json!({ "command": "git", "args": ["-C", long, "push"] }),
+            "command = 'git push'",
+            changed,
+        ),
+        (json!({ "command": "ls; ".repeat(300_000) }), "command = 'git push'", unknown),
+        (patch(".env"), "path = '.env'", changed),
+        (patch("last"), "path = '.env'", same),
+        (patch("last"), "when = 'input.patch.contains(\"z\")'", unknown),
+        (json!({ "patch": format!("a\n{long}") }), "path = '.env'", unknown),
         (json!({ "command": long }), "path = '.env'\nin_commands = false", same),
+        (json!({ "command": long }), "path = '.env'", same),
         (json!({ "command": long }), "tool = 'tool'", changed),
-        (json!({ "paths": files }), "path = '.env'", unknown),
+        (json!({ "paths": files }), "path = '.env'", changed),
         (many.clone(), "path = '.env'", unknown),
         (many, "when = 'has(input.z)'", unknown),
         (json!({ "path": "a", "text": long }), "path = '.env'", same),
@@ -95,14 +109,14 @@ async fn an_input_that_was_changed_where_it_matters_is_unknown() {
         (json!({ "n": 1, "text": long }), "when = 'input.text.contains(\"z\")'", unknown),
     ] {
         let journal = record(ALLOW, &[("tool", input)]).await;
-        assert_eq!(counts(&journal, &deny(rule), &[]), expected, "{rule}: {}", journal.text());
+        assert_eq!(counts(&journal, &deny(rule), &[]), expected, "{rule}: {:.999}", journal.text());
     }
 
     let journal =
         record(ALLOW, &[("bash", json!({ "command": format!("echo {}; rm a", "a".repeat(600)) }))])
             .await;
     let allow = "[permission]\ndefault = 'deny'\n[[permission.allow]]\ncommand = 'echo *'";
-    assert_eq!(counts(&journal, allow, &[]), unknown);
+    assert_eq!(counts(&journal, allow, &[]), changed);
     let hidden = format!("{ALLOW}[redact]\ndetail = 'none'");
     let journal = record(&hidden, &[("read", json!({ "path": "a" }))]).await;
     assert_eq!(counts(&journal, &deny("path = '.env'"), &[]), unknown);

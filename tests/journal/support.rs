@@ -6,6 +6,7 @@ use std::{env, fs, thread};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower_tool::journal::{Journal, Report};
+use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, ToolCall, ToolOutput, tool_fn};
 
 /// Written by the first release. It must never change, and every later release must read it.
@@ -75,6 +76,13 @@ pub fn call(tool: &str) -> ToolCall {
 pub async fn echoing(journal: impl Into<Option<Journal>>) -> Runtime {
     let echo = tool_fn(|call: ToolCall| async move { Ok(ToolOutput::json(call.input().clone())) });
     Runtime::builder().journal(journal).fallback(echo).start().await.unwrap()
+}
+
+/// A runtime whose events go to `journal`, which has no say in its calls.
+pub async fn observed(journal: &Journal) -> Runtime {
+    let builder = Runtime::builder().fallback(MockTool::new());
+    journal.attach(builder.events());
+    builder.start().await.unwrap()
 }
 
 /// A journal's line, `second` seconds into a run.

@@ -9,7 +9,7 @@ use tower_tool::journal::{Journal, JournalErrorKind};
 use tower_tool::layer::ObserveLayer;
 use tower_tool::testing::MockTool;
 
-use crate::support::{PATIENCE, Scratch, call, echoing};
+use crate::support::{PATIENCE, Scratch, call, echoing, observed};
 
 fn names(lines: &[Value]) -> Vec<&str> {
     lines.iter().map(|line| line["event"].as_str().unwrap()).collect()
@@ -22,8 +22,9 @@ async fn shutdown_leaves_every_event_in_the_file() {
     runtime.execute(call("ping")).await.unwrap();
     runtime.shutdown().await;
 
-    let lines = file.lines();
-    let expected = "runtime.starting runtime.started tool.requested tool.started tool.finished \
+    let mut lines = file.lines();
+    lines.sort_by_key(|line| line["seq"].as_u64());
+    let expected = "runtime.starting runtime.started tool.requested audit.call tool.started tool.finished \
                     runtime.stopping runtime.stopped";
     assert_eq!(names(&lines).join(" "), expected);
     for (line, seq) in lines.iter().zip(1..) {
@@ -35,7 +36,7 @@ async fn shutdown_leaves_every_event_in_the_file() {
 #[tokio::test]
 async fn a_burst_is_written_whole_and_in_order() {
     let file = Scratch::new();
-    let runtime = echoing(file.journal()).await;
+    let runtime = observed(&file.journal()).await;
     for n in 0..2000 {
         runtime.execute(ToolCall::new("ping", json!({ "n": n }))).await.unwrap();
     }
@@ -165,7 +166,8 @@ mod unix {
         let whole = Redactor::new().with_detail(Detail::Whole);
         let echo = MockTool::answering(|call| Ok(ToolOutput::json(call.input().clone())));
         let builder = Runtime::builder().redactor(whole).fallback(echo);
-        let runtime = builder.journal(journal.clone()).start().await.unwrap();
+        journal.attach(builder.events());
+        let runtime = builder.start().await.unwrap();
         let seen = EventRecorder::new(runtime.events());
         for size in [1, 200_000, 1] {
             runtime
@@ -184,7 +186,7 @@ mod unix {
     async fn a_deleted_folder_counts_as_loss_and_is_reported_once() {
         let file = Scratch::new();
         let journal = file.journal().topic("tool.*");
-        let runtime = echoing(journal.clone()).await;
+        let runtime = observed(&journal).await;
         let seen = EventRecorder::new(runtime.events());
         file.remove_folder();
         for _ in 0..3 {
@@ -203,7 +205,7 @@ mod unix {
         let file = Scratch::new();
         assert!(Command::new("mkfifo").arg(&file.path).status().unwrap().success());
         let journal = file.journal().topic(Topic::new("tool.*").max_events(64));
-        let runtime = echoing(journal.clone()).await;
+        let runtime = observed(&journal).await;
         // Nobody reads the pipe until all calls are over.
         for _ in 0..CALLS {
             runtime.execute(call("ping")).await.unwrap();

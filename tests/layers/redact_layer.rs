@@ -126,11 +126,11 @@ async fn detail_sets_how_much_an_event_carries() {
         .map(|n| (format!("{n} {}", "k".repeat(200)), json!(vec!["é".repeat(400); 20])))
         .collect();
     let deep = (0..40).fold(json!(1), |inner, _| json!([inner, "x".repeat(600)]));
-    for input in [wide, json!({"deep": deep})] {
+    for (input, most) in [(wide, 1 << 20), (json!({"content": deep}), 22_000)] {
         assert_eq!(input_in_event(Detail::Whole, input.clone()).await, input);
         assert_eq!(input_in_event(Detail::None, input.clone()).await, Value::Null);
         let summary = input_in_event(Detail::Summary, input).await.to_string();
-        assert!(summary.len() < 6000 && summary.contains("more bytes]"), "{summary}");
+        assert!(summary.len() < most && summary.contains("more bytes]"), "{summary}");
     }
     let small = json!({"path": "a.rs", "lines": [1, 2], "all": true});
     assert_eq!(input_in_event(Detail::Summary, small.clone()).await, small);
@@ -139,9 +139,11 @@ async fn detail_sets_how_much_an_event_carries() {
 #[tokio::test]
 async fn no_piece_of_a_secret_survives_the_cut_of_a_summary() {
     let token = made_up_token();
-    for padding in (80..130).chain(465..515) {
-        let text = format!("{}{token}{}", " ".repeat(padding), " ".repeat(100));
-        let summary = input_in_event(Detail::Summary, json!({&text: text})).await.to_string();
+    // The text is cut after its head and before its tail, and a key after its first 32 KiB.
+    for shift in 0..50 {
+        let pad = |before, after| format!("{}{token}{}", " ".repeat(before), " ".repeat(after));
+        let input = json!({"content": [pad(315 + shift, 900), pad(900, 75 + shift)], pad(32_725 + shift, 99): 1});
+        let summary = input_in_event(Detail::Summary, input).await.to_string();
         assert!(summary.contains("more bytes]") && !leaks(&summary, &token), "{summary}");
     }
 }

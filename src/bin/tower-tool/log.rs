@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 use tower_tool::Printable;
 use tower_tool::journal::RecordedCall;
 use tower_tool::policy::Effect;
+use tower_tool::redact::Redactor;
 use unicode_width::UnicodeWidthStr;
 
 use crate::journals::{JournalFlags, clock};
@@ -30,8 +31,8 @@ const OUTCOMES: [&str; 14] = [
     "unfinished",
 ];
 
-/// How much of an input a row shows.
-const INPUT_CHARS: usize = 200;
+/// A longer input may have been recorded whole, and a row then leaves out its bulk.
+const LONG_INPUT_BYTES: usize = 1024;
 
 /// List the calls in journals
 #[derive(Debug, clap::Args)]
@@ -82,10 +83,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 /// One row: who did what, how it ended, and who stopped or approved it.
 pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
-    let input = call.input_json().unwrap_or("(not recorded)");
-    let mut rest = match input.char_indices().nth(INPUT_CHARS) {
-        Some((cut, _)) => format!("{}…", &input[..cut]),
-        None => input.to_owned(),
+    let mut rest = match call.input_json() {
+        None => "(not recorded)".into(),
+        Some(input) if input.len() <= LONG_INPUT_BYTES => input.into(),
+        Some(_) => Redactor::new().view(&call.input()).to_string(),
     };
     if let Some(decision) = call.decision().filter(|it| it.effect() != Effect::Allow) {
         let would = if decision.is_enforced() { "" } else { "would " };

@@ -55,7 +55,6 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));
-    let config = config.audited(journal.as_ref());
     let config = match config.parking_approver() {
         None => config.approver(Elicitation),
         Some(parking) => {

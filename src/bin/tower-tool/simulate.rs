@@ -139,7 +139,8 @@ impl Judge<'_> {
     /// `None` if the call ended before it was judged, or something other than rules decided.
     fn recorded_effect(&self, call: &RecordedCall) -> Option<Effect> {
         let Some(decision) = call.decision() else {
-            let ran = call.started() || call.outcome() == Outcome::Succeeded;
+            let ran =
+                call.started() || matches!(call.outcome(), Outcome::Succeeded | Outcome::Unknown);
             return ran.then_some(Effect::Allow);
         };
         let is_other_check = match decision.rule() {

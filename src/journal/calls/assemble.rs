@@ -12,7 +12,7 @@ use super::call::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 use crate::ErrorKind;
 use crate::event::payload::{self, Payload, Resolution};
 use crate::id::{CallId, RuntimeId};
-use crate::journal::line::{AUDIT_RECORD, Incomplete, Line};
+use crate::journal::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
 use crate::policy::Effect;
 
 /// How the reason of a denial begins if the policy asked and nobody could be asked.
@@ -27,6 +27,7 @@ pub(super) struct Part<'a> {
 enum Stage {
     Requested,
     Audited,
+    Refused,
     Granted,
     Denied,
     Asked,
@@ -41,6 +42,7 @@ enum Stage {
 struct Data<'a> {
     #[serde(borrow)]
     tool: Cow<'a, str>,
+    original_tool: Option<String>,
     server: Option<String>,
     #[serde(borrow)]
     input: Option<&'a RawValue>,
@@ -66,6 +68,7 @@ impl<'a> Part<'a> {
         let stage = match &*line.event {
             payload::ToolRequested::NAME => Stage::Requested,
             AUDIT_RECORD => Stage::Audited,
+            AUDIT_REFUSAL => Stage::Refused,
             payload::PermissionGranted::NAME => Stage::Granted,
             payload::PermissionDenied::NAME => Stage::Denied,
             payload::ApprovalRequested::NAME => Stage::Asked,
@@ -120,19 +123,27 @@ impl RecordedCall {
             context: None,
             started: false,
             is_requested: false,
+            is_handed_off: false,
         }
     }
 
     pub(super) fn take(&mut self, line: &Line<'_>, Part { stage, data }: Part<'_>) {
         self.policy = text(&line.policy).or(self.policy.take());
         if line.handoff.is_some() {
-            self.outcome = Outcome::Unknown;
+            (self.outcome, self.is_handed_off) = (Outcome::Unknown, true);
         }
         let has_content = data.detail.as_deref() != Some("none");
         let input = data.input.filter(|_| has_content);
-        // An audit record may be ahead of the request, and the request may be in a deleted file.
+        // An audit record that is ahead of the request shows the call as it went on to its tool.
+        let audited = (stage == Stage::Requested
+            && self.outcome == Outcome::Unknown
+            && !self.is_handed_off)
+            .then(|| {
+                (self.final_tool.take().unwrap_or_else(|| self.tool.clone()), self.input.clone())
+            });
+        // The request may also be in a deleted file.
         if stage == Stage::Requested || !self.is_requested {
-            self.tool = data.tool.to_string();
+            self.tool = data.original_tool.unwrap_or_else(|| data.tool.to_string());
             self.input = input.map(ToOwned::to_owned).or(self.input.take());
             self.server = data.server.or(self.server.take());
             self.agent = text(&line.agent).or(self.agent.take());
@@ -141,13 +152,18 @@ impl RecordedCall {
             Stage::Requested => {
                 (self.time, self.is_requested) = (line.time(), true);
                 self.context = line.context.and_then(|it| serde_json::from_str(it.get()).ok());
-                if line.handoff.is_none() {
-                    self.outcome = Outcome::Unfinished;
+                if let Some((tool, input)) = audited {
+                    self.went_on_as(&tool, input.as_deref());
                 }
             }
-            // A file of audit records alone has no endings.
-            Stage::Audited if !self.is_requested => self.outcome = Outcome::Unknown,
-            Stage::Audited => {}
+            // These two stand unless the call's ending follows.
+            Stage::Audited => {
+                self.outcome = Outcome::Unknown;
+                self.went_on_as(&data.tool, input);
+            }
+            Stage::Refused => {
+                self.outcome = Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed));
+            }
             Stage::Granted => {
                 let unenforced = named(data.unenforced);
                 let approved = if data.reason.is_some() { Effect::Ask } else { Effect::Allow };
@@ -174,10 +190,8 @@ impl RecordedCall {
                 (question.by, question.comment) = (data.by, data.comment);
             }
             Stage::Started => {
-                let sent = self.input.as_deref().map(RawValue::get);
                 self.started = true;
-                self.final_input = input.filter(|it| Some(it.get()) != sent).map(ToOwned::to_owned);
-                self.final_tool = (data.tool != self.tool).then(|| data.tool.into());
+                self.went_on_as(&data.tool, input);
             }
             Stage::Finished | Stage::Failed => {
                 self.outcome = match stage {
@@ -190,6 +204,12 @@ impl RecordedCall {
                 self.trail = trail.unwrap_or_default();
             }
         }
+    }
+
+    fn went_on_as(&mut self, tool: &str, input: Option<&RawValue>) {
+        let sent = self.input.as_deref().map(RawValue::get);
+        self.final_input = input.filter(|input| Some(input.get()) != sent).map(ToOwned::to_owned);
+        self.final_tool = (tool != self.tool).then(|| tool.into());
     }
 
     /// Of several decisions, the first of the strictest stands.

@@ -51,6 +51,9 @@ pub struct RecordedCall {
     pub(super) started: bool,
     #[serde(skip)]
     pub(super) is_requested: bool,
+    /// Another program was to run it, and may never say how it ended.
+    #[serde(skip)]
+    pub(super) is_handed_off: bool,
 }
 
 /// How a recorded call ended. It displays as `succeeded`, the error's kind, `unknown` or
@@ -62,9 +65,10 @@ pub enum Outcome {
     Succeeded,
     /// It gave an error. A kind that this release does not know is [`ErrorKind::Failed`].
     Failed(ErrorKind),
-    /// Another program took it over and never reported on it, or it has only an audit record.
+    /// It may have run: it went on to its tool or to another program, and the journal has no ending
+    /// for it.
     Unknown,
-    /// The journal has no ending for it.
+    /// The journal has no ending for it, and no audit record.
     Unfinished,
 }
 

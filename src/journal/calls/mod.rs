@@ -18,6 +18,9 @@ use crate::id::{CallId, RuntimeId};
 
 /// How much may wait for an earlier call to end.
 const MAX_WAITING_BYTES: usize = 12 << 20;
+/// How much may wait for its events. A call's audit record is ahead of those by up to a full queue
+/// of the journal's writer.
+const MAX_AHEAD_BYTES: usize = 128 << 20;
 
 /// The iterator of [`JournalReader::calls`]. It ends after its first error.
 ///
@@ -129,12 +132,16 @@ impl CallQueue {
     /// A call that has nothing left to wait for. With `at_once`, none waits for another.
     pub(super) fn pop_ready(&mut self, at_once: bool) -> Option<RecordedCall> {
         let is_full = self.bytes > MAX_WAITING_BYTES;
-        // The result of a call that another program took over may never come.
-        if let Some((&number, oldest)) = self.open.first_key_value()
-            && is_full
-            && (self.ended.is_empty() || oldest.outcome == Outcome::Unknown)
-        {
-            self.end(number);
+        if let Some((&number, oldest)) = self.open.first_key_value() {
+            let is_given_up = match oldest.outcome {
+                // The result of a call that another program took over may never come.
+                _ if oldest.is_handed_off => is_full,
+                Outcome::Unfinished => is_full && self.ended.is_empty(),
+                _ => self.bytes > MAX_AHEAD_BYTES,
+            };
+            if is_given_up {
+                self.end(number);
+            }
         }
         let number = self.ended.keys().next()?;
         let is_oldest = self.open.keys().next().is_none_or(|open| number < open);

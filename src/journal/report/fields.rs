@@ -16,6 +16,11 @@ pub(super) struct Requested<'a> {
     #[serde(default)]
     pub(super) input: Value,
     pub(super) detail: Option<String>,
+    /// These three are on audit lines alone.
+    pub(super) original_tool: Option<String>,
+    pub(super) kind: Option<String>,
+    #[serde(default)]
+    pub(super) unsynced: bool,
 }
 
 #[derive(Deserialize)]

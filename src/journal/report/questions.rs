@@ -11,8 +11,8 @@ use serde_json::Value;
 use super::allow_rule::{Evidence, Subject};
 use super::fields::{Granted, Resolved};
 use super::figures::AlwaysApproved;
+use super::tally::Key;
 use crate::event::payload::{self, Payload};
-use crate::id::CallId;
 use crate::journal::line::Line;
 
 /// One yes is no habit.
@@ -22,9 +22,6 @@ const MAX_LISTED: usize = 100;
 const MAX_SUBJECTS: usize = 5000;
 /// Past this many calls that have neither started nor ended, their inputs are forgotten.
 const MAX_WAITING: usize = 5000;
-
-/// The number of a runtime, and a call of it.
-pub(super) type Key = (usize, CallId);
 
 #[derive(Default)]
 pub(super) struct Questions {

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use super::Report;
 use super::figures::{SUCCEEDED, Stage, UNKNOWN};
-use super::table::Column::{Number, Rest, Text};
+use super::table::Column::{Ends, Number, Rest, Text};
 use super::table::{Table, count, money, plural, time};
 use crate::util::text::Printable;
 
@@ -137,7 +137,7 @@ impl Report {
     }
 
     fn slowest(&self, screen: &mut String) -> fmt::Result {
-        let mut table = Table::new([Text(NAME_WIDTH), Number, Text(18), Rest]);
+        let mut table = Table::new([Text(NAME_WIDTH), Number, Text(18), Ends]);
         table.row(["Slowest calls", "Time", "Outcome", "Input"]);
         for slow in self.slowest.iter().take(OTHER_ROWS) {
             table.row([
@@ -209,7 +209,7 @@ impl Report {
     }
 
     fn unfinished(&self, screen: &mut String) -> fmt::Result {
-        let mut table = Table::new([Text(NAME_WIDTH), Text(18), Rest]);
+        let mut table = Table::new([Text(NAME_WIDTH), Text(18), Ends]);
         let title = if self.unfinished.unknown > 0 { "Result unknown" } else { "Never ended" };
         table.row([title, "Last seen", "Input"]);
         for open in self.unfinished.first.iter().take(OTHER_ROWS) {

@@ -18,6 +18,8 @@ pub(super) enum Column {
     Number,
     /// To the left, and cut at the edge of the screen.
     Rest,
+    /// As `Rest`, but cut in the middle, since the end of a command says as much as its start.
+    Ends,
 }
 
 pub(super) struct Table<const N: usize> {
@@ -33,7 +35,7 @@ impl<const N: usize> Table<N> {
     pub(super) fn row(&mut self, cells: [&str; N]) {
         self.rows.push(std::array::from_fn(|at| match self.columns[at] {
             Column::Text(width) => clip(&Printable(cells[at]).to_string(), width),
-            Column::Number | Column::Rest => Printable(cells[at]).to_string(),
+            Column::Number | Column::Rest | Column::Ends => Printable(cells[at]).to_string(),
         }));
     }
 
@@ -62,6 +64,7 @@ impl<const N: usize> fmt::Display for Table<N> {
                     Column::Text(_) => format!("{cell}{padding}{GUTTER}"),
                     Column::Number => format!("{padding}{cell}{GUTTER}"),
                     Column::Rest => clip(cell, SCREEN_WIDTH.saturating_sub(line.width())),
+                    Column::Ends => ends(cell, SCREEN_WIDTH.saturating_sub(line.width())),
                 };
             }
             writeln!(f, "{}", line.trim_end())?;
@@ -80,6 +83,16 @@ fn clip(text: &str, width: usize) -> String {
         used < width
     };
     text.chars().take_while(fits).chain(['…']).collect()
+}
+
+fn ends(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.into();
+    }
+    let starts = text.char_indices().rev().map(|(at, _)| at).take(width);
+    let tail = starts.map(|at| &text[at..]).take_while(|tail| tail.width() <= width / 2).last();
+    let tail = tail.unwrap_or_default();
+    clip(text, width - tail.width()) + tail
 }
 
 /// With commas between the thousands.

@@ -19,14 +19,16 @@ use super::questions::Questions;
 use super::users::Users;
 use crate::event::payload::{self, Payload};
 use crate::id::CallId;
-use crate::journal::line::{AUDIT_RECORD, Incomplete, Line};
+use crate::journal::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
 use crate::journal::reader::Damage;
+use crate::redact::Redactor;
 
 const SLOWEST: usize = 5;
 const LISTED_UNFINISHED: usize = 100;
-const PREVIEW_CHARS: usize = 80;
-/// Past this many open calls no more previews are kept, to save memory.
-const MAX_PREVIEWS: usize = 50_000;
+/// A longer input may have been recorded whole, and its preview then leaves out its bulk.
+const LONG_INPUT_BYTES: usize = 1024;
+/// While the previews of open calls take this much, no more are kept.
+const MAX_PREVIEW_BYTES: usize = 16 << 20;
 
 /// Events that add no figure, but show that their runtime was alive. Unknown ones do not even do
 /// that, so that a report is the same with and without them.
@@ -51,11 +53,17 @@ const SIGNS_OF_LIFE: &[&str] = &[
 /// Entries in the order of their first use, so that an index can stand for a name.
 type ByName<T> = IndexMap<String, T, foldhash::fast::RandomState>;
 
+/// The number of a runtime, and a call of it.
+pub(super) type Key = (usize, CallId);
+
 #[derive(Default)]
 pub(super) struct Tally {
     runtimes: ByName<Option<Lifetime>>,
     tools: ByName<ToolTally>,
-    open: HashMap<(usize, CallId), OpenCall>,
+    open: HashMap<Key, OpenCall>,
+    preview_bytes: usize,
+    /// The refusals whose endings have not come yet, each with its kind and its user.
+    refusals: IndexMap<Key, (String, Option<String>)>,
     outcomes: ByName<u64>,
     users: Users,
     #[cfg(feature = "rules")]
@@ -93,12 +101,22 @@ struct OpenCall {
     stage: Stage,
     /// Another program was to run it, and may never have said how it ended.
     handed_off: bool,
+    /// An audit record says that it went on to its tool.
+    is_audited: bool,
+    /// Until its request comes, the hash by which it would count as repeated.
+    uncounted: Option<u64>,
+}
+
+impl OpenCall {
+    fn may_have_run(&self) -> bool {
+        self.handed_off || self.is_audited
+    }
 }
 
 impl Tally {
     pub(super) fn add(&mut self, line: &Line<'_>) -> Result<(), Incomplete> {
         match &*line.event {
-            payload::ToolRequested::NAME => self.begin(line, line.call()?, line.data()?),
+            payload::ToolRequested::NAME => self.request(line, line.call()?, line.data()?),
             payload::ToolStarted::NAME => self.advance(line, Stage::Started),
             payload::ToolFinished::NAME => self.end(line, line.call()?, &line.data()?, None),
             payload::ToolFailed::NAME => {
@@ -127,7 +145,7 @@ impl Tally {
             payload::EventsDropped::NAME => {
                 self.lost = self.lost.saturating_add(line.data::<Dropped>()?.count)
             }
-            AUDIT_RECORD => self.audit_records += 1,
+            AUDIT_RECORD | AUDIT_REFUSAL => self.audit(line, line.call()?, line.data()?),
             other if SIGNS_OF_LIFE.contains(&other) => {}
             _ => return Ok(()),
         }
@@ -144,35 +162,91 @@ impl Tally {
         Ok(())
     }
 
-    fn begin(&mut self, line: &Line<'_>, call: CallId, mut requested: Requested<'_>) {
-        let runtime = entry(&mut self.runtimes, &line.runtime).0;
-        let (tool, tally) = entry(&mut self.tools, &requested.tool);
+    fn request(&mut self, line: &Line<'_>, call: CallId, mut requested: Requested<'_>) {
+        let key = (entry(&mut self.runtimes, &line.runtime).0, call);
+        // It has an audit record already, or its id is in use again.
+        let earlier = self.close(key);
+        if earlier.is_some() {
+            let user = self.users.of(line);
+            user.calls = user.calls.saturating_sub(1);
+        }
+        let mut open = self.begin(line, key, &mut requested);
+        open.is_audited = earlier.is_some_and(|call| call.is_audited && call.uncounted.is_some());
+        if open.uncounted.take().is_some_and(|hash| !self.seen.insert(hash)) {
+            self.repeated += 1;
+        }
+        self.open.insert(key, open);
+        #[cfg(feature = "rules")]
+        self.questions.request(key, &requested.tool, requested.server, requested.input);
+    }
+
+    /// An audit line may be ahead of the request, and may be all that a crash left of its call.
+    fn audit(&mut self, line: &Line<'_>, call: CallId, mut record: Requested<'_>) {
+        let key = (entry(&mut self.runtimes, &line.runtime).0, call);
+        self.audit_records += u64::from(!record.unsynced);
+        let mut open = self.open.remove(&key).unwrap_or_else(|| self.begin(line, key, &mut record));
+        match record.kind {
+            None => open.is_audited = true,
+            Some(kind) => {
+                self.refusals.insert(key, (kind, line.principal_id.as_deref().map(Into::into)));
+            }
+        }
+        self.open.insert(key, open);
+    }
+
+    /// Counts a call, which the caller then puts among the open ones.
+    fn begin(&mut self, line: &Line<'_>, key: Key, requested: &mut Requested<'_>) -> OpenCall {
+        let name = requested.original_tool.as_deref().unwrap_or(&requested.tool);
+        let (tool, tally) = entry(&mut self.tools, name);
         tally.open += 1;
         self.users.of(line).calls += 1;
         let hidden = requested.detail.as_deref() == Some("none");
         self.inputs_hidden |= hidden;
-        if !self.seen.insert(self.hasher.hash_one((
-            runtime,
-            &line.session_id,
-            tool,
-            &requested.input,
-        ))) {
-            self.repeated += 1;
-        }
-        let preview = if hidden || self.open.len() > MAX_PREVIEWS {
+        let hash = self.hasher.hash_one((key.0, &line.session_id, tool, &requested.input));
+        let preview = if hidden || self.preview_bytes > MAX_PREVIEW_BYTES {
             Box::default()
         } else {
             preview(&mut requested.input)
         };
-        #[cfg(feature = "rules")]
-        self.questions.request((runtime, call), &requested.tool, requested.server, requested.input);
-        let (time_us, stage) = (line.time_us, Stage::Requested);
-        let open = OpenCall { tool, time_us, preview, stage, handed_off: false };
-        if let Some(same) = self.open.insert((runtime, call), open) {
-            self.tools[same.tool].open -= 1;
-            let user = self.users.of(line);
-            user.calls = user.calls.saturating_sub(1);
+        self.preview_bytes += preview.len();
+        OpenCall {
+            tool,
+            time_us: line.time_us,
+            preview,
+            stage: Stage::Requested,
+            handed_off: false,
+            is_audited: false,
+            uncounted: Some(hash),
         }
+    }
+
+    fn close(&mut self, key: Key) -> Option<OpenCall> {
+        let open = self.open.remove(&key)?;
+        self.tools[open.tool].open -= 1;
+        self.preview_bytes -= open.preview.len();
+        Some(open)
+    }
+
+    /// Counts what audit lines alone tell of their calls, since no event has followed them.
+    fn settle_audited(&mut self) {
+        for hash in self.open.values_mut().filter_map(|open| open.uncounted.take()) {
+            self.repeated += u64::from(!self.seen.insert(hash));
+        }
+        for (key, (kind, user)) in std::mem::take(&mut self.refusals) {
+            if let Some(open) = self.close(key) {
+                self.count_ending(open.tool, user.as_deref(), 0, Some(&kind));
+            }
+        }
+    }
+
+    fn count_ending(&mut self, tool: usize, user: Option<&str>, took_us: u64, error: Option<&str>) {
+        let user = self.users.named(user);
+        user.failures += u64::from(error.is_some());
+        user.refused += u64::from(matches!(error, Some("denied" | "declined")));
+        user.total_us = user.total_us.saturating_add(took_us);
+        self.tools[tool].durations_us.push(took_us);
+        self.tools[tool].failures += u64::from(error.is_some());
+        *entry(&mut self.outcomes, error.unwrap_or(SUCCEEDED)).1 += 1;
     }
 
     fn advance(&mut self, line: &Line<'_>, stage: Stage) {
@@ -186,20 +260,12 @@ impl Tally {
     /// An ending counts even if its beginning was lost.
     fn end(&mut self, line: &Line<'_>, call_id: CallId, ended: &Ended<'_>, error: Option<&str>) {
         let runtime = entry(&mut self.runtimes, &line.runtime).0;
-        let open = self.open.remove(&(runtime, call_id));
-        if let Some(open) = &open {
-            self.tools[open.tool].open -= 1;
-        }
+        let open = self.close((runtime, call_id));
+        self.refusals.swap_remove(&(runtime, call_id));
         let (duration_us, outcome) = (ended.duration_us, error.unwrap_or(SUCCEEDED));
-        let user = self.users.of(line);
-        user.calls += u64::from(open.is_none());
-        user.failures += u64::from(error.is_some());
-        user.refused += u64::from(matches!(error, Some("denied" | "declined")));
-        user.total_us = user.total_us.saturating_add(duration_us);
-        let tally = entry(&mut self.tools, &ended.tool).1;
-        tally.durations_us.push(duration_us);
-        tally.failures += u64::from(error.is_some());
-        *entry(&mut self.outcomes, outcome).1 += 1;
+        self.users.of(line).calls += u64::from(open.is_none());
+        let tool = entry(&mut self.tools, &ended.tool).0;
+        self.count_ending(tool, line.principal_id.as_deref(), duration_us, error);
 
         let rank = self.slowest.partition_point(|slow| slow.duration_us >= duration_us);
         if rank < SLOWEST {
@@ -246,6 +312,7 @@ impl Tally {
     }
 
     pub(super) fn report(&mut self, damaged_lines: Damage) -> Report {
+        self.settle_audited();
         let call_time_us =
             sum(self.tools.values().flat_map(|tally| tally.durations_us.iter().copied()));
         let mut tools: Vec<_> =
@@ -307,11 +374,11 @@ impl Tally {
                     tool: self.tools.keys()[open.tool].clone(),
                     input_preview: open.preview.to_string(),
                 },
-                stage: open.stage,
-                outcome: open.handed_off.then_some(UNKNOWN),
+                stage: if open.is_audited { Stage::Started } else { open.stage },
+                outcome: open.may_have_run().then_some(UNKNOWN),
             }
         });
-        let unknown = open.iter().filter(|(_, call)| call.handed_off).count() as u64;
+        let unknown = open.iter().filter(|(_, call)| call.may_have_run()).count() as u64;
         Unfinished { count: open.len() as u64, unknown, first: listed.collect() }
     }
 }
@@ -343,8 +410,8 @@ fn preview(input: &mut Value) -> Box<str> {
     // So that it does not depend on whether some other crate makes serde_json keep the order.
     input.sort_all_objects();
     let text = input.to_string();
-    match text.char_indices().nth(PREVIEW_CHARS) {
-        Some((cut, _)) => format!("{}…", &text[..cut]).into(),
-        None => text.into(),
+    if text.len() <= LONG_INPUT_BYTES {
+        return text.into();
     }
+    Redactor::new().view(input).to_string().into()
 }

@@ -27,7 +27,11 @@ pub(super) struct Users {
 
 impl Users {
     pub(super) fn of(&mut self, line: &Line<'_>) -> &mut UserFigures {
-        let Some(user) = line.principal_id.as_deref() else { return &mut self.unnamed };
+        self.named(line.principal_id.as_deref())
+    }
+
+    pub(super) fn named(&mut self, user: Option<&str>) -> &mut UserFigures {
+        let Some(user) = user else { return &mut self.unnamed };
         if !self.named.contains_key(user) {
             let figures = UserFigures { user: Some(user.into()), ..UserFigures::default() };
             self.named.insert(user.into(), figures);

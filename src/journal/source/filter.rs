@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use crate::Patterns;
-use crate::event::payload::{EventsDropped, Payload, ToolFailed, ToolFinished};
+use crate::event::payload::{EventsDropped, Payload, ToolFailed, ToolFinished, ToolRequested};
 use crate::journal::line::Line;
 
 /// Past this many calls without an ending, the table of their verdicts starts afresh.
@@ -64,10 +64,14 @@ impl CallFilter {
         struct Named<'a> {
             #[serde(borrow)]
             tool: Cow<'a, str>,
+            original_tool: Option<String>,
         }
         let is_user = |user: &String| line.principal_id.as_deref() == Some(user);
-        let is_tool =
-            |tools: &Patterns| line.data().is_ok_and(|it: Named<'_>| tools.matches(&it.tool));
+        let is_tool = |tools: &Patterns| {
+            line.data().is_ok_and(|named: Named<'_>| {
+                tools.matches(named.original_tool.as_deref().unwrap_or(&named.tool))
+            })
+        };
         self.covers_time(line)
             && (self.users.is_empty() || self.users.iter().any(is_user))
             && self.tools.as_ref().is_none_or(is_tool)
@@ -105,6 +109,11 @@ impl Selection {
         if self.open.len() >= MAX_OPEN {
             self.open.clear();
         }
-        *self.open.entry(key).or_insert_with(|| self.filter.admits(line))
+        let is_admitted = self.open.entry(key).or_insert_with(|| self.filter.admits(line));
+        // An audit record may stand ahead of the request, which came in earlier.
+        if !*is_admitted && line.event == ToolRequested::NAME {
+            *is_admitted = self.filter.admits(line);
+        }
+        *is_admitted
     }
 }

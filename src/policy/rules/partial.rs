@@ -12,7 +12,7 @@ use super::subject::{LISTS, Subject};
 use super::{Rules, names};
 use crate::ToolCall;
 use crate::policy::{Decision, Effect};
-use crate::redact::MARKER;
+use crate::redact::{MARKER, is_shortened, outlined_lines};
 
 /// What is known of a recorded call beyond its record, for [`Rules::decide_recorded`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -176,8 +176,8 @@ fn reads_altered(rule: &Compiled, tool: &str, input: &Value) -> bool {
         || match kind {
             Kind::Command => in_commands(&rule.names),
             Kind::Path => {
-                any(rule.names.find(kind, input))
-                    || any(rule.names.find_patches(input, names::is_patch_tool(tool)))
+                let patches = rule.names.find_patches(input, names::is_patch_tool(tool));
+                any(rule.names.find(kind, input)) || patches.iter().any(lacks_files)
             }
             #[cfg(feature = "hosts")]
             Kind::Host if names::is_fetching_tool(tool) => is_altered(input),
@@ -189,13 +189,20 @@ fn reads_altered(rule: &Compiled, tool: &str, input: &Value) -> bool {
 /// The key under which a summary counts the fields that it left out.
 pub(super) const MORE_FIELDS: &str = "…";
 
+fn is_marked(text: &str) -> bool {
+    text.contains(MARKER) || is_shortened(text)
+}
+
+/// Whether the record of a patch may lack one of its files. An outline names them all.
+fn lacks_files(patch: &Argument<'_>) -> bool {
+    match patch.value.as_str().and_then(outlined_lines) {
+        Some(lines) => is_marked(lines),
+        None => is_altered(patch.value),
+    }
+}
+
 /// Whether the redactor may have changed anything in `value`.
 pub(crate) fn is_altered(value: &Value) -> bool {
-    let is_marked = |text: &str| {
-        text.contains(MARKER)
-            || ((text.ends_with(" more bytes]") || text.ends_with(" more items]"))
-                && text.contains("… ["))
-    };
     match value {
         Value::String(text) => is_marked(text),
         Value::Array(items) => items.iter().any(is_altered),

@@ -11,6 +11,7 @@ mod listing;
 mod no_way_round;
 mod parked;
 mod pins;
+mod record;
 mod resources;
 mod results;
 mod roots;

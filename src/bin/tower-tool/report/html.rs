@@ -11,8 +11,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
+use serde_json::Value;
 use tower_tool::id::{CallId, RuntimeId};
 use tower_tool::journal::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion, Report};
+use tower_tool::redact::Redactor;
 use tower_tool::trail::Revision;
 
 use crate::files::{self, Readers};
@@ -73,6 +75,12 @@ fn clipped(text: &str) -> String {
     }
 }
 
+/// A long input is shortened value by value, so that no command or path is lost from it.
+fn without_bulk(input: &Value) -> String {
+    let text = input.to_string();
+    if text.len() <= MAX_TEXT_BYTES { text } else { Redactor::new().view(input).to_string() }
+}
+
 /// JSON that cannot end the script element around it.
 fn inert(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_else(|_| "null".into()).replace('<', "\\u003c")
@@ -110,9 +118,9 @@ impl Page {
             policy: call.policy(),
             tool: call.tool(),
             outcome: call.outcome(),
-            input: call.input_json().map(clipped),
+            input: call.input_json().map(|_| without_bulk(&call.input())),
             final_tool: call.final_tool(),
-            final_input: call.final_input().map(|input| clipped(&input.to_string())),
+            final_input: call.final_input().as_ref().map(without_bulk),
             result: call.result().map(|result| clipped(&result.to_text())),
             decision: call.decision(),
             question: call.question(),
