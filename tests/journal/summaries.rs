@@ -49,8 +49,8 @@ fn bulk_is_shortened_to_its_ends() {
     ] {
         let summary = view(&json!({ name: text, "path": "z.txt" }));
         let short = summary[name].as_str().unwrap();
-        let (head, rest) = short.split_once("… [").unwrap();
-        let (count, tail) = rest.split_once(" more bytes] …").unwrap();
+        let (head, rest) = short.split_once("[…]").unwrap();
+        let (tail, count) = rest.strip_suffix(" more bytes]").unwrap().split_once("… [").unwrap();
         assert!(short.len() <= 512 && head.contains("first") && tail.ends_with("last"), "{short}");
         assert_eq!(head.len() + count.parse::<usize>().unwrap() + tail.len(), text.len());
         assert_eq!((&summary["path"], &view(&summary)), (&json!("z.txt"), &summary));

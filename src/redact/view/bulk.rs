@@ -4,7 +4,7 @@ use super::STRING_BYTES;
 
 /// How the note ends that follows the outline of a patch.
 const END_OF_OUTLINE: &str = " more bytes of the patch]";
-/// Enough for the note in the middle of any text.
+/// Enough for the note of any text, and the mark at its gap.
 const NOTE_BYTES: usize = 32;
 
 /// What the name of a field says about its text.
@@ -75,7 +75,8 @@ pub(super) fn ends(text: &str, bytes: usize) -> String {
     let kept = bytes.saturating_sub(NOTE_BYTES);
     let head = &text[..text.floor_char_boundary(kept - kept / 4)];
     let tail = &text[text.ceil_char_boundary(text.len() - kept / 4)..];
-    format!("{head}… [{} more bytes] …{tail}", text.len() - head.len() - tail.len())
+    // The note comes last, since that is where readers of journals look for it.
+    format!("{head}[…]{tail}… [{} more bytes]", text.len() - head.len() - tail.len())
 }
 
 /// The first lines of a patch and all that name its files, or `None` for any other text.
@@ -118,7 +119,7 @@ pub(super) fn patch_outline(text: &str) -> Option<String> {
 #[cfg(feature = "rules")]
 pub(crate) fn is_shortened(text: &str) -> bool {
     let notes = [" more bytes]", " more items]", END_OF_OUTLINE];
-    text.contains("… [") && notes.iter().any(|note| text.contains(note))
+    notes.iter().any(|note| text.ends_with(note)) && text.contains("… [")
 }
 
 /// The lines that were kept of a patch, if the text is the outline of one.
