@@ -60,6 +60,7 @@ fn deny_finds_a_command_wherever_it_sits() {
             "touch m\nfi",
             "sh -c '((touch m))'",
             "[[ a || touch m ]]",
+            "echo | time [[ $(echo) || touch m ]]",
             "f()\n\n{ touch m; }",
             "function f\n{ touch m; }",
             "echo &&\n\ntouch m",

@@ -10,9 +10,10 @@ use serde_json::json;
 use tempfile::TempDir;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
+use tower_tool_bash::Line;
 
 use crate::generate;
-use crate::project::answer;
+use crate::project::{answer, everyday_commands};
 
 /// Bash with nothing on its `PATH` but shells and stand-ins that log how they were called.
 struct Bench(TempDir);
@@ -61,9 +62,12 @@ impl Bench {
 }
 
 /// `DIFFERENTIAL_LINES` asks for a longer search.
+fn line_count() -> usize {
+    std::env::var("DIFFERENTIAL_LINES").map_or(400, |count| count.parse().unwrap())
+}
+
 fn allowed_lines(seed: u64, rules: Rules) -> impl Iterator<Item = String> {
-    let count = std::env::var("DIFFERENTIAL_LINES").map_or(400, |count| count.parse().unwrap());
-    let mut rng = Rng::with_seed(seed);
+    let (count, mut rng) = (line_count(), Rng::with_seed(seed));
     let lines = std::iter::repeat_with(move || generate::line(&mut rng)).take(count * 50);
     lines
         .filter(move |line| answer(&rules, "bash", json!({"command": line})) == "allow")
@@ -111,4 +115,31 @@ fn a_line_that_passes_the_deny_rules_runs_nothing_denied() {
         commands += ran.len();
     }
     assert!(commands > 200, "only {commands} commands ran");
+}
+
+/// With `-n`, bash reads the line and runs nothing.
+fn bash_parses(line: &str) -> bool {
+    let output = Command::new("bash").args(["--norc", "-n", "-c", "--", line]).output().unwrap();
+    output.status.success() && output.stderr.is_empty()
+}
+
+#[test]
+fn a_line_that_bash_cannot_parse_is_in_doubt() {
+    // Bash is stricter about the operands of `[[` and about where an array may stand.
+    let is_checked = |line: &String| !line.contains("[[") && !line.contains("=(");
+    let mut rng = Rng::with_seed(3);
+    let lines = std::iter::repeat_with(|| generate::line(&mut rng)).filter(is_checked);
+    let (sure, doubted): (Vec<_>, Vec<_>) =
+        lines.take(line_count() * 2).partition(|line| Line::parse(line).doubt().is_none());
+    assert!(sure.len() > 200 && doubted.len() > 200, "{} and {}", sure.len(), doubted.len());
+    let invalid: Vec<_> = sure.iter().filter(|line| !bash_parses(line)).collect();
+    assert!(invalid.is_empty(), "{invalid:?}");
+}
+
+#[test]
+fn an_everyday_line_is_a_syntax_error_only_if_it_is_one_to_bash() {
+    let syntax_error = Line::parse(")").doubt();
+    for line in ["routine", "needs a question", "forbidden"].map(everyday_commands).concat() {
+        assert_eq!(Line::parse(&line).doubt() != syntax_error, bash_parses(&line), "{line:?}");
+    }
 }

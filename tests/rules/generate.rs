@@ -50,6 +50,14 @@ const COMMANDS: &[&str] = &[
     "printf W W W",
     "declare W",
     "read W <<< W",
+    "C |& C",
+    "C | time C",
+    "if ! C; then C; elif C\nthen C; fi",
+    "for v in W W\n{ C; }",
+    "case W in (W|*) C;& W) C;;& *) C\nesac",
+    "function f (C); f",
+    "{ sh <<E; } <<F\nC\nE\nW\nF\nC",
+    "[[ W || C ]]",
 ];
 const WORDS: &[&str] = &[
     "a",

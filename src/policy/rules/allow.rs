@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use tower_tool_bash::{AllowedPattern, Line};
+
 use super::arguments::{Kind, Names, may_declare};
 use super::compiled::Compiled;
 use super::names::{Vague, handles_files};
 use super::path::Found;
 use super::set::Fitting;
-use super::shell::{Allowing, Line, allowed_by, check_allowed};
+use super::shell;
 use super::subject::Subject;
 use crate::policy::Effect;
 use crate::util::text::quoted;
@@ -133,7 +135,7 @@ fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Out
     }
     let check = |rules: &mut dyn Iterator<Item = &'r Compiled>| {
         let (used, patterns) = command_patterns(rules);
-        check_allowed(line, &patterns).map(|number| used[number])
+        line.check_allowed(&patterns).map(|number| used[number]).map_err(shell::refusal_reason)
     };
     let for_this_tool = check(&mut rules.iter().copied().filter(|rule| rule.tools.is_some()));
     Some(match rules.iter().find(|rule| rule.tools.is_none()) {
@@ -147,16 +149,16 @@ fn commands<'r>(rules: &[&'r Compiled], subject: &mut Subject<'_>) -> Option<Out
 /// For each command of the line, the name of a rule that allows it.
 pub(super) fn each_command<'r>(rules: &[&'r Compiled], line: &Line) -> Vec<Option<&'r Arc<str>>> {
     let (used, patterns) = command_patterns(&mut rules.iter().copied());
-    allowed_by(line, &patterns).into_iter().map(|number| Some(used[number?].1)).collect()
+    line.allowed_by(&patterns).into_iter().map(|number| Some(used[number?].1)).collect()
 }
 
 fn command_patterns<'r>(
     rules: &mut dyn Iterator<Item = &'r Compiled>,
-) -> (Vec<Used<'r>>, Vec<Allowing<'r>>) {
+) -> (Vec<Used<'r>>, Vec<AllowedPattern<'r>>) {
     let of_rule = |rule: &'r Compiled| {
         let (except, env) = (&rule.commands.except[..], &rule.allow_env[..]);
         rule.commands.patterns.iter().map(move |named| {
-            ((rule, &named.name), Allowing { pattern: &named.pattern, except, env })
+            ((rule, &named.name), AllowedPattern { pattern: &named.pattern, except, env })
         })
     };
     rules.flat_map(of_rule).unzip()

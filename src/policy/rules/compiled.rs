@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use tower_tool_bash::CommandPattern;
+
 use super::Fit;
 use super::RulesError;
 use super::arguments::{Kind, Names};
@@ -9,7 +11,7 @@ use super::arguments::{Kind, Names};
 use super::host::HostPattern;
 use super::path::{Folders, PathException, PathPattern};
 use super::rule::{Rule, check_tool_pattern, check_variable_name};
-use super::shell::CommandPattern;
+use super::shell;
 use super::subject::Subject;
 #[cfg(feature = "cel")]
 use super::when::Condition;
@@ -80,8 +82,7 @@ impl Compiled {
             |text| PathPattern::new(text, folders, wide).map(|pattern| [pattern]),
             |text| PathException::new(text, folders, !wide).map(|pattern| [pattern]),
         )?;
-        let commands =
-            List::new(&rule, Kind::Command, CommandPattern::readings, CommandPattern::readings)?;
+        let commands = List::new(&rule, Kind::Command, shell::patterns, shell::patterns)?;
         #[cfg(feature = "hosts")]
         let hosts = {
             let parse = |text: &str| HostPattern::new(text).map(|pattern| [pattern]);
@@ -187,7 +188,8 @@ impl Compiled {
             }
             Some(Kind::Command) => {
                 let line = subject.line(&self.names);
-                self.commands.closest(|pattern| pattern.find_in(line, &self.commands.except))?
+                self.commands
+                    .closest(|pattern| pattern.find_in(line, &self.commands.except).into())?
             }
             #[cfg(feature = "hosts")]
             Some(Kind::Host) => {

@@ -157,8 +157,9 @@ impl Findings {
             let line = subject.line(&rule.names);
             for command in line.commands() {
                 let except = &rule.commands.except;
-                let verdict =
-                    objection(rule, &rule.commands, |pattern| pattern.fit(line, command, except));
+                let verdict = objection(rule, &rule.commands, |pattern| {
+                    pattern.find_in_command(line, command, except).into()
+                });
                 if verdict.is_some() || !command.is_guessed() {
                     self.note(FindingKind::Command, &command.to_string(), verdict);
                 }

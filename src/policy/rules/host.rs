@@ -1,12 +1,12 @@
 //! The hosts of a call's web addresses, and patterns over them.
 
 use serde_json::Value;
+use tower_tool_bash::{Address, Line};
 use url::{Host, Url};
 
 use super::Fit;
 use super::arguments::{Kind, Names};
 use super::names::{self, Holds};
-use super::shell::Line;
 
 /// How many addresses of one call are read.
 const MAX_HOSTS: usize = 1000;
@@ -96,13 +96,14 @@ impl<'a> Hosts<'a> {
     }
 
     pub(super) fn add_line(&mut self, line: &Line) {
-        let (addresses, has_unknown) = line.addresses();
-        for (text, may_be_bare) in addresses {
-            if !self.add_text(None, &text) && may_be_bare && !text.starts_with('-') {
+        let addresses = line.addresses();
+        for Address { text, may_lack_scheme } in addresses.words {
+            if !self.add_text(None, &text) && may_lack_scheme && !text.starts_with('-') {
                 self.add_without_scheme(None, &text);
             }
         }
-        let unknown = has_unknown.then_some("a host is only known when the command runs");
+        let unknown =
+            addresses.has_unknown_host.then_some("a host is only known when the command runs");
         self.doubt = self.doubt.or(line.doubt()).or(unknown);
     }
 

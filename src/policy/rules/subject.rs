@@ -3,6 +3,7 @@
 use std::ptr;
 
 use serde_json::Value;
+use tower_tool_bash::{Line, OTHER_SHELL, is_other_shell};
 
 use super::arguments::{Argument, Kind, Names, may_declare};
 use super::compiled::Compiled;
@@ -11,7 +12,7 @@ use super::host::Hosts;
 use super::names::{self, Holds};
 use super::patch;
 use super::path::{Folders, Lookup, Paths, WorkingFolders, path_arguments};
-use super::shell::{Line, MAX_BYTES, OTHER_SYNTAX, has_other_syntax};
+use super::shell::MAX_BYTES;
 #[cfg(feature = "cel")]
 use super::when::{Condition, Variables};
 use crate::ToolCall;
@@ -181,8 +182,8 @@ pub(super) fn command_line(call: &ToolCall, input: &Value, names: &Names) -> Lin
         }
         // The line is still read as bash, since a plain command means the same in any shell.
         let shell = argument.siblings.get("shell").and_then(Value::as_str);
-        if shell.is_some_and(has_other_syntax) || names::is_other_shell(call.name()) {
-            line.note_doubt(OTHER_SYNTAX);
+        if shell.is_some_and(is_other_shell) || names::is_other_shell(call.name()) {
+            line.note_doubt(OTHER_SHELL);
         }
     }
     line

@@ -8,6 +8,7 @@ use super::Rules;
 use super::arguments::{Kind, Names};
 use super::path::{Lookup, Paths, WorkingFolders};
 use super::set::Scope;
+use super::shell;
 use super::subject::{command_line, names_in};
 use crate::ToolCall;
 
@@ -26,7 +27,7 @@ impl Rules {
         let lookup = Lookup::new(folders, &working);
         let mut paths = Paths::of(call, call.input(), lookup, &names_in(&rules, Kind::Path));
         let line = command_line(call, call.input(), &names_in(&rules, Kind::Command));
-        paths.add_mentions(&line.written(), call.input(), lookup);
+        paths.add_mentions(&shell::written_files(&line), call.input(), lookup);
         let places = paths.targets().flat_map(|target| target.places());
         Written {
             files: places.map(|place| place.path().to_owned()).collect(),

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use tower_tool_bash::{Mention, Mentions};
 
 use super::super::arguments::{Kind, Names};
 use super::super::names;
-use super::super::shell::{Mention, Mentions};
 use super::glob::NameGlob;
 use super::{Lookup, Paths};
 
@@ -33,7 +33,7 @@ impl Paths<'_> {
         let lookup = Lookup { working: &folders, ..lookup };
         let mut search =
             Search { entries_left: MAX_ENTRIES, hidden_files: mentions.globs_hidden_files };
-        for mention in &mentions.files {
+        for mention in mentions.files() {
             match mention {
                 Mention::Path(text) => self.suspect(|| lookup.target(text, false)),
                 Mention::Moved(text) => self.suspect(|| lookup.target(text, true)),

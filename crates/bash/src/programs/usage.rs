@@ -1,6 +1,6 @@
 //! The options of programs that do little else than start a command.
 
-use super::word::{UNKNOWN, Word};
+use crate::word::{UNKNOWN, Word};
 
 /// What stands between a wrapper's name and its command.
 #[derive(Clone, Copy)]
@@ -10,14 +10,15 @@ pub(super) struct Usage {
     short: &'static str,
     /// Separated by spaces. `=` follows those that take the next word as their value.
     long: &'static str,
+    /// How many words, such as the duration of `timeout`, come before the command.
     operands: usize,
 }
 
 /// An option by its letter or its long name, with its value if it has one.
-pub(super) type Given<'a> = (&'a str, &'a str);
+pub(super) type GivenOption<'a> = (&'a str, &'a str);
 
-pub(super) struct Split<'a> {
-    pub(super) options: Vec<Given<'a>>,
+pub(super) struct WrapperArguments<'a> {
+    pub(super) options: Vec<GivenOption<'a>>,
     pub(super) command: &'a [Word],
     /// The command may begin elsewhere, since an option is unknown or a word may become several.
     pub(super) is_unclear: bool,
@@ -96,10 +97,10 @@ impl Usage {
         Some(Self { short, long, operands })
     }
 
-    pub(super) fn split(self, all: &[Word]) -> Split<'_> {
+    pub(super) fn split(self, all: &[Word]) -> WrapperArguments<'_> {
         let (mut words, mut options, mut is_unclear) = (all, Vec::new(), false);
         while let Some((word, rest)) =
-            words.split_first().filter(|(it, _)| it.text.starts_with('-'))
+            words.split_first().filter(|(word, _)| word.text.starts_with('-'))
         {
             words = rest;
             let next = || words.split_off_first().map_or("", |word| &*word.text);
@@ -111,8 +112,8 @@ impl Usage {
         }
         let command = words.get(self.operands..).unwrap_or_default();
         is_unclear |= words.first().is_some_and(|word| self.operands > 0 && word.may_be("-\0"))
-            || all[..all.len() - command.len()].iter().any(|word| word.many);
-        Split { options, command, is_unclear }
+            || all[..all.len() - command.len()].iter().any(|word| word.may_repeat);
+        WrapperArguments { options, command, is_unclear }
     }
 
     /// False if the option is unknown.
@@ -120,13 +121,14 @@ impl Usage {
         self,
         text: &'a str,
         next: impl FnOnce() -> &'a str,
-        options: &mut Vec<Given<'a>>,
+        options: &mut Vec<GivenOption<'a>>,
     ) -> bool {
         let (given, attached) =
             text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
         // A long option may be shortened, and the shortest that begins so is the exact one if any is.
         let known = self.long.split(' ').chain(["help", "version"]);
-        let Some(known) = known.filter(|known| known.starts_with(given)).min_by_key(|it| it.len())
+        let Some(known) =
+            known.filter(|known| known.starts_with(given)).min_by_key(|known| known.len())
         else {
             return attached.is_some() && !given.contains(UNKNOWN);
         };
@@ -142,7 +144,7 @@ impl Usage {
         self,
         group: &'a str,
         next: impl FnOnce() -> &'a str,
-        options: &mut Vec<Given<'a>>,
+        options: &mut Vec<GivenOption<'a>>,
     ) -> bool {
         for (at, letter) in group.char_indices() {
             let (name, attached) = group[at..].split_at(letter.len_utf8());

@@ -1,9 +1,9 @@
 //! What a line may write, as opposed to what it only reads or searches for.
 
-use super::launchers::lists;
-use super::mentions::{Mentions, Use};
-use super::{Command, Line};
-use crate::policy::rules::patch;
+use crate::command::Command;
+use crate::line::Line;
+use crate::mentions::{Mentions, WordRole};
+use crate::programs::is_listed;
 
 /// They look for their arguments.
 const SEARCHERS: &str = "grep egrep fgrep zgrep rg ag ack findstr select-string";
@@ -16,8 +16,8 @@ const COPIERS: &str = "tee mkdir chmod touch";
 
 impl Command {
     fn searches(&self) -> bool {
-        lists(SEARCHERS, &self.name)
-            || (self.name == "git" && lists("grep log", self.first_argument()))
+        is_listed(SEARCHERS, &self.name)
+            || (self.name == "git" && is_listed("grep log", self.first_argument()))
     }
 
     fn only_reads(&self) -> bool {
@@ -28,8 +28,8 @@ impl Command {
         self.words.is_empty()
             || self.searches()
             || self.is_git_query()
-            || lists(READERS, &self.name)
-            || (self.is_inert() && self.name != "mkdir")
+            || is_listed(READERS, &self.name)
+            || (self.ignores_file_contents() && self.name != "mkdir")
             || (self.name == "sed" && !self.words.iter().any(|word| edits_in_place(&word.text)))
     }
 }
@@ -38,20 +38,22 @@ impl Line {
     /// The commands that may have an effect. A wrapper has none beyond those that it starts.
     fn writers(&self) -> impl Iterator<Item = &Command> {
         let mut is_wrapper = vec![false; self.commands.len()];
-        for at in self.commands.iter().filter_map(|command| command.origin.wrapper) {
+        for at in self.commands.iter().filter_map(|command| command.context.wrapper) {
             is_wrapper[at] = true;
         }
         let commands = self.commands.iter().zip(is_wrapper);
-        commands.filter(|(command, wraps)| !wraps && !command.only_reads()).map(|(one, _)| one)
+        commands
+            .filter(|(command, wraps)| !wraps && !command.only_reads())
+            .map(|(command, _)| command)
     }
 
     /// Whether the line surely changes nothing.
-    pub(in super::super) fn only_reads(&self) -> bool {
-        self.doubt().is_none() && self.written.is_empty() && self.writers().next().is_none()
+    pub fn only_reads(&self) -> bool {
+        self.doubt().is_none() && self.write_targets.is_empty() && self.writers().next().is_none()
     }
 
     /// How often `text` stands in what the line searches for, or in a commit's message.
-    pub(in super::super) fn times_only_named(&self, text: &str) -> usize {
+    pub fn times_only_named(&self, text: &str) -> usize {
         let in_command = |command: &Command| -> usize {
             let words = command.words.iter().enumerate();
             let named = words.filter(|(at, _)| command.searches() || command.is_message(*at));
@@ -61,21 +63,24 @@ impl Line {
     }
 
     /// The files that the line may write.
-    pub(in super::super) fn written(&self) -> Mentions {
+    ///
+    /// A here-document may be a patch. `files_in_patch` is given the text of each that a writing
+    /// command could read, and returns the files that it would change.
+    pub fn written(&self, files_in_patch: impl Fn(&str) -> Vec<String>) -> Mentions {
         let mut found = Mentions::for_line(self);
         for command in &self.commands {
             if !command.only_reads() || command.changes_folder() {
-                found.add_command(self, command);
+                found.add_arguments(self, command);
             }
         }
-        for word in &self.written {
-            found.add_word(self, word, Use::OPENED);
+        for word in &self.write_targets {
+            found.add_word(self, word, WordRole::OPENED);
         }
-        if self.writers().any(|command| !lists(COPIERS, &command.name)) {
-            for text in self.texts.iter().map(|word| &word.text) {
+        if self.writers().any(|command| !is_listed(COPIERS, &command.name)) {
+            for text in self.inline_texts.iter().map(|word| &word.text) {
                 found.add_quoted_paths(text);
-                for file in patch::files(text) {
-                    found.add_path(&file.path, Use::default());
+                for file in files_in_patch(text) {
+                    found.add_path(&file, WordRole::default());
                 }
             }
         }

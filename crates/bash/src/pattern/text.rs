@@ -1,8 +1,10 @@
 //! Patterns such as `*DROP TABLE*`, which are looked for in all that a line spells out.
 
-use super::values::Value;
-use super::word::{UNKNOWN, Word, fits, overlap};
-use super::{Command, Line};
+use super::broad::abbreviates;
+use crate::command::Command;
+use crate::line::Line;
+use crate::values::Value;
+use crate::word::{UNKNOWN, Word, fits, overlaps};
 
 #[derive(Clone, Debug)]
 pub(super) struct TextPattern {
@@ -34,7 +36,7 @@ impl TextPattern {
         (inner.trim() == inner).then(|| Self { shape: single_spaced([&*whole]), kind })
     }
 
-    fn inner(&self) -> &str {
+    fn without_stars(&self) -> &str {
         self.shape.trim_matches(UNKNOWN)
     }
 
@@ -45,16 +47,16 @@ impl TextPattern {
             single_spaced(words.iter().map(|word| &**word))
         });
         fits(&self.shape, text)
-            || command.words.iter().any(|word| super::wide::shortens(&word.text, self.inner()))
+            || command.words.iter().any(|word| abbreviates(&word.text, self.without_stars()))
     }
 
     /// Whether it is in a here-document, the target of a redirection or the value of a variable.
-    pub(super) fn is_beside_commands(&self, line: &Line) -> bool {
-        let texts = line.other_text.get_or_init(|| {
+    pub(super) fn is_outside_commands(&self, line: &Line) -> bool {
+        let texts = line.text_outside_commands.get_or_init(|| {
             let words = line
-                .texts
+                .inline_texts
                 .iter()
-                .chain(&line.redirected)
+                .chain(&line.redirect_targets)
                 .map(|word| single_spaced([&*word.whole_text()]));
             let assignments = line.variables.iter().flat_map(|(name, values)| {
                 values
@@ -69,46 +71,52 @@ impl TextPattern {
     /// Whether an expansion may put the text where it would matter. Any `$X` could hold any text,
     /// but `echo $X` does nothing with it, and `*.rs` never becomes an option.
     pub(super) fn may_be_in(&self, line: &Line, command: &Command) -> bool {
-        let (inner, kind) = (self.inner(), self.kind);
-        let matters = |at, value: &Value| match kind {
+        let (inner, kind) = (self.without_stars(), self.kind);
+        let could_take_effect = |at, value: &Value| match kind {
             // As with `grep -r`, a file that a search comes upon is not named by the line.
             Kind::Name if command.runs_nothing() => {
-                value.has_unknown && !command.is_inert() && command.pattern_operand() != Some(at)
+                value.has_unknown
+                    && !command.ignores_file_contents()
+                    && command.pattern_operand() != Some(at)
             }
             _ => !command.runs_nothing(),
         };
-        let may_hold = |at: usize, value: &Value| {
+        let may_match = |at: usize, value: &Value| {
             let name = value.shape.rsplit('/').next().unwrap_or_default();
-            let is_open = value.has_unknown || value.has_listed;
-            let has_room = || match kind {
+            let is_unknown = value.has_unknown || value.has_list_item;
+            let could_hold_text = || match kind {
                 Kind::Argument => {
-                    is_open && (command.words[at].cut.is_some() || overlap(&value.shape, inner))
+                    is_unknown
+                        && (command.words[at].split_suffix.is_some()
+                            || overlaps(&value.shape, inner))
                 }
-                Kind::Phrase => is_open || inner.split(' ').any(|word| value.shape.contains(word)),
-                Kind::Name => is_open,
+                Kind::Phrase => {
+                    is_unknown || inner.split(' ').any(|word| value.shape.contains(word))
+                }
+                Kind::Name => is_unknown,
             };
             fits(&self.shape, &value.shape)
                 || (name.contains(UNKNOWN)
                     && name.contains(|c| c != UNKNOWN)
-                    && overlap(name, inner.rsplit('/').next().unwrap_or(inner)))
-                || (has_room() && matters(at, value))
+                    && overlaps(name, inner.rsplit('/').next().unwrap_or(inner)))
+                || (could_hold_text() && could_take_effect(at, value))
         };
-        let open = command.open_words.get_or_init(|| {
-            let is_open = |(at, word): &(usize, &Word)| {
-                !word.is_literal() && !word.is_rest && !command.is_message(*at)
+        let expanded = command.expanded_words.get_or_init(|| {
+            let is_expanded = |(at, word): &(usize, &Word)| {
+                !word.is_literal() && !word.is_split_tail && !command.is_message(*at)
             };
             command
                 .words
                 .iter()
                 .enumerate()
-                .filter(is_open)
+                .filter(is_expanded)
                 .map(|(at, word)| (at, line.values(word)))
                 .collect()
         });
-        let may_assign = |word: &Word| !word.is_literal() && overlap(&word.text, inner);
+        let may_assign = |word: &Word| !word.is_literal() && overlaps(&word.text, inner);
         (command.has_unknown_input && kind == Kind::Phrase && !command.runs_nothing())
             || command.assignments.iter().any(may_assign)
-            || open.iter().any(|(at, values)| values.iter().any(|value| may_hold(*at, value)))
+            || expanded.iter().any(|(at, values)| values.iter().any(|value| may_match(*at, value)))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Programs that start the command in their arguments.
 
-use super::launchers::lists;
-use super::usage::{Given, Split, Usage};
-use super::word::{Gap, UNKNOWN, Word};
-use super::{Line, Origin};
+use super::is_listed;
+use super::usage::{GivenOption, Usage, WrapperArguments};
+use crate::line::{Context, Doubt, Line};
+use crate::word::{Expansion, UNKNOWN, Word};
 
 const SHELLS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "ash", "mksh", "rbash", "fish", "csh"];
@@ -11,52 +11,62 @@ const SHELLS: [&str; 10] =
 /// Shells whose lines mean something else than they do in bash.
 const OTHER_SHELLS: &str = "powershell pwsh cmd fish csh tcsh nu xonsh elvish";
 
-pub(in super::super) const OTHER_SYNTAX: &str = "the command is for a shell that is not like bash";
+/// The [doubt](Line::doubt) of a line that starts a shell for which [`is_other_shell`] holds.
+pub const OTHER_SHELL: &str = "the command is for a shell that is not like bash";
 
-/// Whether `program`, perhaps with a folder of either system before it, is such a shell.
-pub(in super::super) fn has_other_syntax(program: &str) -> bool {
-    lists(OTHER_SHELLS, &Word::literal(&program.replace('\\', "/")).program_name())
+/// Whether `program` is a shell whose lines cannot be read as bash, such as PowerShell or fish. It
+/// may be a Unix or a Windows path.
+pub fn is_other_shell(program: &str) -> bool {
+    is_listed(OTHER_SHELLS, &Word::literal(&program.replace('\\', "/")).program_name())
 }
+
+const UNCLEAR_START: Doubt = "it is unclear where a wrapped command begins";
 
 /// At how many places the command of a wrapper with an unknown option is looked for.
 const MAX_GUESSES: usize = 8;
 
 impl Line {
-    /// Records what the program `name` would start.
-    pub(super) fn wrapper(
+    /// Adds what the program `name` would start.
+    pub(crate) fn follow_wrapper(
         &mut self,
         name: &str,
         arguments: &[Word],
         input: &mut Option<Word>,
-        inside: Origin,
+        inner: Context,
     ) {
-        self.launcher(name, arguments, input, inside);
-        let runs_nothing = matches!(arguments, [only] if lists("--version --help", &only.text));
-        if lists(OTHER_SHELLS, name) && !runs_nothing && !inside.guessed {
-            self.note_doubt(OTHER_SYNTAX);
+        self.follow_launcher(name, arguments, input, inner);
+        let runs_nothing = matches!(arguments, [only] if is_listed("--version --help", &only.text));
+        if is_listed(OTHER_SHELLS, name) && !runs_nothing && !inner.is_guessed {
+            self.note_doubt(OTHER_SHELL);
         }
         if let Some(usage) = Usage::of(name) {
-            let Split { options, command, is_unclear } = usage.split(arguments);
-            self.wrapped(name, &options, command, input, inside);
+            let WrapperArguments { options, command, is_unclear } = usage.split(arguments);
+            self.follow_wrapped_command(name, &options, command, input, inner);
             if is_unclear {
-                self.note_doubt("it is unclear where a wrapped command begins");
-                let guessed = Origin { guessed: true, ..inside };
+                self.note_doubt(UNCLEAR_START);
+                let guessed = inner.guessed();
                 for other in (0..arguments.len().min(MAX_GUESSES)).map(|at| &arguments[at..]) {
-                    if other.len() < command.len() && self.may_guess(other) {
-                        self.command(Vec::new(), other.to_vec(), &mut None, guessed);
+                    if other.len() < command.len() && self.spend_on_guess(other) {
+                        self.add_command(Vec::new(), other.to_vec(), &mut None, guessed);
                     }
                 }
             }
         } else if SHELLS.contains(&name) {
-            let plain_shell = !matches!(name, "bash" | "rbash" | "zsh");
-            self.shell(arguments, input, Origin { plain_shell, ..inside });
+            let is_for_posix_shell = !matches!(name, "bash" | "rbash" | "zsh");
+            self.follow_shell(arguments, input, Context { is_for_posix_shell, ..inner });
         } else {
             match name {
-                "source" | "." => self.script_file(arguments, input, inside),
-                "find" => self.find(arguments, &["-exec", "-execdir", "-ok", "-okdir"], inside),
-                "fd" | "fdfind" => {
-                    self.find(arguments, &["-x", "-X", "--exec", "--exec-batch"], inside)
-                }
+                "source" | "." => self.follow_script_file(arguments, input, inner),
+                "find" => self.follow_find_actions(
+                    arguments,
+                    &["-exec", "-execdir", "-ok", "-okdir"],
+                    inner,
+                ),
+                "fd" | "fdfind" => self.follow_find_actions(
+                    arguments,
+                    &["-x", "-X", "--exec", "--exec-batch"],
+                    inner,
+                ),
                 "su" | "runuser" | "script" | "sg" | "parallel" => {
                     let is_option = |word: &Word| {
                         word.text == "--command"
@@ -64,8 +74,8 @@ impl Line {
                     };
                     match arguments.iter().rposition(is_option).and_then(|at| arguments.get(at + 1))
                     {
-                        Some(script) => self.script(&script.text, inside),
-                        None => self.note_doubt("it is unclear where a wrapped command begins"),
+                        Some(script) => self.read_script(&script.text, inner),
+                        None => self.note_doubt(UNCLEAR_START),
                     }
                 }
                 _ => {}
@@ -73,25 +83,27 @@ impl Line {
         }
     }
 
-    fn wrapped(
+    fn follow_wrapped_command(
         &mut self,
         name: &str,
-        options: &[Given<'_>],
+        options: &[GivenOption<'_>],
         command: &[Word],
         input: &mut Option<Word>,
-        inside: Origin,
+        inner: Context,
     ) {
         let option = |names: &[&str]| {
             options.iter().rfind(|(name, _)| names.contains(name)).map(|(_, value)| *value)
         };
         match (name, command) {
             ("command", _) if option(&["v", "V"]).is_some() => {}
-            ("watch", _) if option(&["x", "exec"]).is_none() => self.joined_script(command, inside),
+            ("watch", _) if option(&["x", "exec"]).is_none() => {
+                self.read_joined_script(command, inner)
+            }
             ("flock", [flag, script, ..]) if matches!(&*flag.text, "-c" | "--command") => {
-                self.script(&script.text, inside)
+                self.read_script(&script.text, inner)
             }
             ("sudo" | "doas", []) if option(&["s", "i", "shell", "login"]).is_some() => {
-                self.script_file(&[], input, inside)
+                self.follow_script_file(&[], input, inner)
             }
             ("xargs", [_, ..]) => {
                 let words = match option(&["I", "J", "i", "replace"]) {
@@ -101,11 +113,11 @@ impl Line {
                         .collect(),
                     None => command.iter().cloned().chain([Word::anything()]).collect(),
                 };
-                self.command(Vec::new(), words, &mut None, inside);
+                self.add_command(Vec::new(), words, &mut None, inner);
             }
             ("env", _) if let Some(first) = option(&["S", "split-string"]) => {
                 self.note_doubt("`env -S` has a syntax of its own");
-                self.joined_script(&[&[Word::literal(first)], command].concat(), inside);
+                self.read_joined_script(&[&[Word::literal(first)], command].concat(), inner);
             }
             ("env" | "sudo", _) => {
                 let is_assignment = |word: &&Word| {
@@ -113,13 +125,13 @@ impl Line {
                 };
                 let (assignments, command) =
                     command.split_at(command.iter().take_while(is_assignment).count());
-                self.command(assignments.to_vec(), command.to_vec(), input, inside);
+                self.add_command(assignments.to_vec(), command.to_vec(), input, inner);
             }
-            _ => self.command(Vec::new(), command.to_vec(), input, inside),
+            _ => self.add_command(Vec::new(), command.to_vec(), input, inner),
         }
     }
 
-    fn shell(&mut self, mut arguments: &[Word], input: &mut Option<Word>, inside: Origin) {
+    fn follow_shell(&mut self, mut arguments: &[Word], input: &mut Option<Word>, inner: Context) {
         let mut letters = String::new();
         while let Some((option, rest)) =
             arguments.split_first().filter(|(word, _)| word.text.starts_with(['-', '+']))
@@ -129,12 +141,12 @@ impl Line {
                 "--rcfile" | "--init-file" | "--emulate" => 1,
                 // An option that is not known here has a value if another option follows that.
                 long if long.len() > 2 && long.starts_with("--") => {
-                    let is_flag = lists("--norc --noprofile --login --posix --verbose", long);
+                    let is_flag = is_listed("--norc --noprofile --login --posix --verbose", long);
                     let is_option =
                         |at: usize| rest.get(at).is_some_and(|word| word.text.starts_with('-'));
                     let has_value = !is_flag && !is_option(0) && is_option(1);
                     if has_value {
-                        self.note_doubt("it is unclear where a wrapped command begins");
+                        self.note_doubt(UNCLEAR_START);
                     }
                     usize::from(has_value)
                 }
@@ -153,34 +165,30 @@ impl Line {
             }
         }
         match arguments.first() {
-            Some(script) if letters.contains('c') => self.script(&script.text, inside),
-            _ if letters.contains('s') => self.script_file(&[], input, inside),
-            _ => self.script_file(arguments, input, inside),
+            Some(script) if letters.contains('c') => self.read_script(&script.text, inner),
+            _ if letters.contains('s') => self.follow_script_file(&[], input, inner),
+            _ => self.follow_script_file(arguments, input, inner),
         }
     }
 
-    /// A script in a file is a program like any other. One that comes through a pipe is unseen.
-    fn script_file(&mut self, command: &[Word], input: &mut Option<Word>, inside: Origin) {
+    /// A script file counts as a program. A script on the standard input is read if it is `input`, and
+    /// cannot be seen if it comes through a pipe.
+    fn follow_script_file(&mut self, command: &[Word], input: &mut Option<Word>, inner: Context) {
         let is_file = |file: &Word| {
             !["-", "/dev/", "/proc/"].iter().any(|start| file.text.starts_with(start))
         };
         if command.first().is_some_and(is_file) {
-            self.command(
-                Vec::new(),
-                command.to_vec(),
-                &mut None,
-                Origin { guessed: true, ..inside },
-            );
+            self.add_command(Vec::new(), command.to_vec(), &mut None, inner.guessed());
         } else if let Some(script) =
             input.take().filter(|_| command.first().is_none_or(|file| file.text == "/dev/stdin"))
         {
-            self.script(&script.text, inside);
+            self.read_script(&script.text, inner);
         } else {
             self.note_doubt("a shell reads its commands from another program");
         }
     }
 
-    fn find(&mut self, arguments: &[Word], actions: &[&str], inside: Origin) {
+    fn follow_find_actions(&mut self, arguments: &[Word], actions: &[&str], inner: Context) {
         if arguments.iter().any(Word::is_anything) {
             self.note_side_effect("arguments of `find` that may be actions");
         }
@@ -193,7 +201,7 @@ impl Line {
             };
             let command =
                 words.by_ref().take_while(in_command).map(|word| filled_in(word, "{}")).collect();
-            self.command(Vec::new(), command, &mut None, inside);
+            self.add_command(Vec::new(), command, &mut None, inner);
         }
     }
 }
@@ -202,7 +210,7 @@ impl Line {
 fn filled_in(word: &Word, mark: &str) -> Word {
     let mut filled = Word { text: word.text.replace(mark, "\0"), ..word.clone() };
     if word.is_literal() {
-        filled.gaps = vec![Gap::Listed; word.text.matches(mark).count()];
+        filled.expansions = vec![Expansion::ListItem; word.text.matches(mark).count()];
     }
     filled
 }

@@ -1,15 +1,23 @@
-//! What well-known programs do with their arguments. It only ever saves a question or a refusal,
-//! so a program that is missing here is treated with more care.
+//! What is known of particular programs and builtins.
+//!
+//! The submodules find the commands that a program starts. This file says what a program does with
+//! its other arguments. That only ever rules out a match, so a program that is missing here is
+//! treated with more care.
 
-use super::Command;
-use super::launchers::lists;
-use super::word::{Gap, Word};
+mod builtins;
+mod launchers;
+mod usage;
+mod wrappers;
+
+pub use self::wrappers::{OTHER_SHELL, is_other_shell};
+use crate::command::Command;
+use crate::word::{Expansion, Word};
 
 /// They print their arguments.
 const PRINTERS: &str = "echo printf";
 
 /// They neither run their arguments nor show or change what is in a file.
-const INERT: &str = "echo printf ls wc du df stat file test [ [[ cd pushd pwd basename dirname \
+const IGNORE_FILE_CONTENTS: &str = "echo printf ls wc du df stat file test [ [[ cd pushd pwd basename dirname \
     realpath readlink which type sleep seq date kill ps true false : exit mkdir tree find";
 
 /// They read or write the files that they are given, and run nothing.
@@ -26,8 +34,13 @@ const FILTERS: &str = "grep egrep fgrep rg ag sed awk jq yq";
 const GIT_QUERIES: &str =
     "status diff log show blame rev-parse rev-list merge-base describe ls-files shortlog";
 
+/// Whether `word` is in `list`, whose items are separated by spaces.
+pub(crate) fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|item| item == word)
+}
+
 /// What a substitution with this script prints.
-pub(super) fn output_of(script: &str) -> Gap {
+pub(crate) fn output_of(script: &str) -> Expansion {
     let is_plain =
         |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-~^".contains(c));
     let is_format = |format: &str| {
@@ -36,51 +49,51 @@ pub(super) fn output_of(script: &str) -> Gap {
             && fields.all(|field| field.len() <= 2 && !field.contains(['n', 't', '$']))
     };
     match script.splitn(5, ' ').collect::<Vec<_>>()[..] {
-        ["pwd"] | ["git", "rev-parse", "--show-toplevel"] => Gap::Variable("PWD".into()),
+        ["pwd"] | ["git", "rev-parse", "--show-toplevel"] => Expansion::Variable("PWD".into()),
         ["nproc" | "whoami" | "hostname"]
         | ["id", "-u" | "-g"]
         | ["git", "branch", "--show-current"]
         | ["git", "rev-parse", "HEAD"]
-        | ["git", "rev-parse", "--short" | "--abbrev-ref", "HEAD"] => Gap::Token,
-        ["git", "merge-base", a, b] if [a, b].iter().all(is_plain) => Gap::Token,
-        ["date", format] | ["date", "-u", format] if is_format(format) => Gap::Token,
-        _ => Gap::Other,
+        | ["git", "rev-parse", "--short" | "--abbrev-ref", "HEAD"] => Expansion::Scalar,
+        ["git", "merge-base", a, b] if [a, b].iter().all(is_plain) => Expansion::Scalar,
+        ["date", format] | ["date", "-u", format] if is_format(format) => Expansion::Scalar,
+        _ => Expansion::Other,
     }
 }
 
 impl Command {
-    pub(super) fn first_argument(&self) -> &str {
+    pub(crate) fn first_argument(&self) -> &str {
         self.words.get(1).map_or("", |word| &word.text)
     }
 
-    pub(super) fn only_prints(&self) -> bool {
-        lists(PRINTERS, &self.name)
+    pub(crate) fn only_prints(&self) -> bool {
+        is_listed(PRINTERS, &self.name)
     }
 
-    pub(super) fn is_inert(&self) -> bool {
-        lists(INERT, &self.name)
+    pub(crate) fn ignores_file_contents(&self) -> bool {
+        is_listed(IGNORE_FILE_CONTENTS, &self.name)
     }
 
-    pub(super) fn opens_its_arguments(&self) -> bool {
-        lists(FILE_TOOLS, &self.name) || lists(OTHER_READERS, &self.name)
+    pub(crate) fn opens_its_arguments(&self) -> bool {
+        is_listed(FILE_TOOLS, &self.name) || is_listed(OTHER_READERS, &self.name)
     }
 
     /// Whether its arguments are at most names of files or revisions to look at.
-    pub(super) fn runs_nothing(&self) -> bool {
-        self.is_inert() || lists(FILE_TOOLS, &self.name) || self.is_git_query()
+    pub(crate) fn runs_nothing(&self) -> bool {
+        self.ignores_file_contents() || is_listed(FILE_TOOLS, &self.name) || self.is_git_query()
     }
 
-    pub(super) fn is_git_query(&self) -> bool {
-        self.name == "git" && lists(GIT_QUERIES, self.first_argument())
+    pub(crate) fn is_git_query(&self) -> bool {
+        self.name == "git" && is_listed(GIT_QUERIES, self.first_argument())
     }
 
-    pub(super) fn changes_folder(&self) -> bool {
+    pub(crate) fn changes_folder(&self) -> bool {
         matches!(&*self.name, "cd" | "pushd")
     }
 
-    /// Whether word number `at` is a message, and so neither an option nor a file.
-    pub(super) fn is_message(&self, at: usize) -> bool {
-        const TAKES_NONE: &str =
+    /// Whether the word at index `at` is a message, and so neither an option nor a file.
+    pub(crate) fn is_message(&self, at: usize) -> bool {
+        const FLAGS: &str =
             "-a -s -q -u --all --amend --signoff --quiet --allow-empty --draft --fill";
         let options = match (&*self.name, self.first_argument()) {
             ("git", "commit" | "tag" | "merge" | "stash") => "-m -am --message",
@@ -93,28 +106,28 @@ impl Command {
             return false;
         };
         // After an option that takes a value, `-m` would be that value.
-        let is_free = |word: &Word| {
-            !word.many
+        let takes_no_value = |word: &Word| {
+            !word.may_repeat
                 && (!word.may_be("-\0")
                     || word.text.starts_with("- ")
-                    || lists(TAKES_NONE, &word.text))
+                    || is_listed(FLAGS, &word.text))
         };
         let follows_message = !earlier.is_literal()
-            && !earlier.many
+            && !earlier.may_repeat
             && at > 2
-            && lists(options, &self.words[at - 3].text);
-        !word.many
-            && word.cut.is_none()
-            && lists(options, &option.text)
-            && (is_free(earlier) || follows_message)
+            && is_listed(options, &self.words[at - 3].text);
+        !word.may_repeat
+            && word.split_suffix.is_none()
+            && is_listed(options, &option.text)
+            && (takes_no_value(earlier) || follows_message)
     }
 
-    /// The number of the word that is a filter's pattern.
-    pub(super) fn pattern_operand(&self) -> Option<usize> {
+    /// The index of the word that is a filter's pattern.
+    pub(crate) fn pattern_operand(&self) -> Option<usize> {
         let is_plain_flag = |word: &&Word| {
             word.text
                 .strip_prefix('-')
-                .is_some_and(|it| it.chars().all(|c| "rRniIlLvwEFcoqshH".contains(c)))
+                .is_some_and(|flags| flags.chars().all(|c| "rRniIlLvwEFcoqshH".contains(c)))
         };
         let at = 1 + self.words.iter().skip(1).take_while(is_plain_flag).count();
         let gives_pattern = |word: &Word| {
@@ -122,10 +135,10 @@ impl Command {
                 && (word.text.contains(['e', 'f']) && !word.text.starts_with("--")
                     || ["--reg", "--file", "--expr", "--from"]
                         .iter()
-                        .any(|it| word.text.starts_with(it)))
+                        .any(|option| word.text.starts_with(option)))
         };
-        let is_pattern = |word: &Word| !word.many && !word.text.starts_with('-');
-        (lists(FILTERS, &self.name)
+        let is_pattern = |word: &Word| !word.may_repeat && !word.text.starts_with('-');
+        (is_listed(FILTERS, &self.name)
             && self.words.get(at).is_some_and(is_pattern)
             && !self.words.iter().any(gives_pattern))
         .then_some(at)

@@ -1,11 +1,12 @@
 //! Variables, and the shell's own commands that run text or change what a name means.
 
-use super::word::{Gap, Word, is_name};
-use super::{Line, Origin};
+use crate::line::{Context, Line};
+use crate::word::{Expansion, Word, is_name};
 
 impl Line {
-    /// Drops the assignments that only keep a value for later in the line.
-    pub(super) fn significant_assignments(
+    /// Notes the values of `assignments`, and returns those that may change what a program does. If
+    /// they stand `alone`, with no program, one to a script's own variable does not.
+    pub(crate) fn significant_assignments(
         &mut self,
         mut assignments: Vec<Word>,
         alone: bool,
@@ -14,38 +15,40 @@ impl Line {
         for name in assignments.iter().filter_map(Word::assigned_name) {
             self.evaluates |= is_evaluated(name);
         }
-        assignments
-            .retain(|assignment| !(alone && assignment.assigned_name().is_some_and(is_scratch)));
+        assignments.retain(|assignment| {
+            !(alone && assignment.assigned_name().is_some_and(is_script_local))
+        });
         assignments
     }
 
     /// Notes that a variable is set by other means than `name=value`.
-    pub(super) fn note_variable(&mut self, name: &str) {
+    pub(crate) fn note_variable(&mut self, name: &str) {
         if !is_name(name) || is_evaluated(name) {
             self.note_evaluation();
-        } else if !is_scratch(name) {
+        } else if !is_script_local(name) {
             self.note_side_effect("setting a variable that programs may read");
         }
     }
 
-    pub(super) fn builtin(&mut self, name: &str, arguments: &[Word], inside: Origin) {
+    /// Adds what the builtin `name` would run or evaluate.
+    pub(crate) fn follow_builtin(&mut self, name: &str, arguments: &[Word], inner: Context) {
         let operands = || arguments.iter().filter(|word| !word.text.starts_with('-'));
         let has_option = |letters: &[char]| {
             arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
         };
         match name {
-            "eval" => self.joined_script(without_dashes(arguments), inside),
-            "trap" => self.joined_script(
+            "eval" => self.read_joined_script(without_dashes(arguments), inner),
+            "trap" => self.read_joined_script(
                 without_dashes(arguments)
                     .get(..1)
                     .filter(|_| operands().count() > 1)
                     .unwrap_or_default(),
-                inside,
+                inner,
             ),
             "alias" | "enable" | "fc" | "bind" | "complete" if !arguments.is_empty() => {
-                self.note_doubt(RENAMES)
+                self.note_doubt(REDEFINES_NAME)
             }
-            "hash" if has_option(&['p']) => self.note_doubt(RENAMES),
+            "hash" if has_option(&['p']) => self.note_doubt(REDEFINES_NAME),
             "compgen" | "mapfile" | "readarray" | "jobs" if has_option(&['C', 'W', 'F', 'x']) => {
                 self.note_doubt("a builtin runs its argument")
             }
@@ -59,7 +62,7 @@ impl Line {
                 while let Some(word) = words.next() {
                     if !word.text.starts_with('-') {
                         self.note_variable(&word.text);
-                        self.note_value(&word.text, Word::of(Gap::Listed));
+                        self.note_value(&word.text, Word::unknown(Expansion::ListItem));
                     } else if word.text.len() > 2
                         && !word.text[1..].chars().all(|c| c.is_ascii_lowercase())
                     {
@@ -84,13 +87,13 @@ impl Line {
                     self.note_evaluation();
                 }
             }
-            "test" | "[" | "[[" => self.test(name == "[[", arguments),
+            "test" | "[" | "[[" => self.note_test_evaluation(name == "[[", arguments),
             _ => {}
         }
     }
 
     /// `-v` evaluates a subscript, and in `[[` so does a comparison of numbers.
-    fn test(&mut self, extended: bool, arguments: &[Word]) {
+    fn note_test_evaluation(&mut self, extended: bool, arguments: &[Word]) {
         let is_number = |word: &Word| word.text.parse::<i64>().is_ok();
         let compares =
             |word: &Word| matches!(&*word.text, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge");
@@ -107,12 +110,15 @@ impl Line {
     }
 
     /// Reads words as one script, as `eval` does.
-    pub(super) fn joined_script(&mut self, words: &[Word], origin: Origin) {
-        self.script(&words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" "), origin);
+    pub(crate) fn read_joined_script(&mut self, words: &[Word], context: Context) {
+        self.read_script(
+            &words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" "),
+            context,
+        );
     }
 }
 
-const RENAMES: &str = "the command line changes what a command's name means";
+const REDEFINES_NAME: &str = "the command line changes what a command's name means";
 
 fn without_dashes(arguments: &[Word]) -> &[Word] {
     match arguments {
@@ -122,7 +128,7 @@ fn without_dashes(arguments: &[Word]) -> &[Word] {
 }
 
 /// Lower-case names are by convention a script's own, but for zsh's paths, proxies and npm's settings.
-fn is_scratch(name: &str) -> bool {
+fn is_script_local(name: &str) -> bool {
     let is_read_by_others = matches!(name, "path" | "cdpath" | "fpath")
         || name.ends_with("_proxy")
         || name.starts_with("npm_");

@@ -5,8 +5,9 @@
 
 use std::collections::BTreeSet;
 
-use super::word::Word;
-use super::{Line, Origin};
+use super::is_listed;
+use crate::line::{Context, Line, UNKNOWN_PROGRAM};
+use crate::word::Word;
 
 struct Launcher {
     /// Separated by spaces, as are the choices of each subcommand.
@@ -91,112 +92,111 @@ const SCRIPT_OPTIONS: &[(&str, &str, &str)] = &[
 ];
 
 /// Programs whose command is all that follows one of some words.
-const MARKERS: &[(&str, &str)] = &[
+const COMMAND_MARKERS: &[(&str, &str)] = &[
     ("kubectl oc mise dotenv doppler op aws-vault infisical runuser bwrap gcloud vagrant", "--"),
     ("nix", "-c --command"),
     ("gdb", "--args"),
 ];
 
-pub(super) fn lists(words: &str, word: &str) -> bool {
-    words.split(' ').any(|listed| listed == word)
-}
-
 impl Launcher {
-    /// Each place in `arguments` at which the command may begin.
+    /// Each index in `arguments` at which the command may begin.
     fn starts(&self, arguments: &[Word]) -> BTreeSet<usize> {
         let (mut starts, before_command) =
             (BTreeSet::new(), self.subcommands.len() + self.operands);
-        // A place, and how many subcommands and operands lie before it.
-        let mut open = BTreeSet::from([(0, 0)]);
-        while let Some((at, taken)) = open.pop_first() {
+        // An index into `arguments`, and how many subcommands and operands lie before it.
+        let mut pending = BTreeSet::from([(0, 0)]);
+        while let Some((at, taken)) = pending.pop_first() {
             let Some(Word { text, .. }) = arguments.get(at) else { continue };
             if text.starts_with('-') {
-                open.insert((at + 1, taken));
-                if !self.is_complete(text) {
-                    open.insert((at + 2, taken));
+                pending.insert((at + 1, taken));
+                if !self.takes_no_value(text) {
+                    pending.insert((at + 2, taken));
                 }
             } else if taken == before_command {
                 starts.insert(at);
-            } else if self.subcommands.get(taken).is_none_or(|choices| lists(choices, text)) {
-                open.insert((at + 1, taken + 1));
+            } else if self.subcommands.get(taken).is_none_or(|choices| is_listed(choices, text)) {
+                pending.insert((at + 1, taken + 1));
             }
         }
         starts
     }
 
     /// Whether the option surely leaves the next word alone.
-    fn is_complete(&self, option: &str) -> bool {
+    fn takes_no_value(&self, option: &str) -> bool {
         match option.strip_prefix("--") {
-            Some(long) => long.is_empty() || long.contains('=') || lists(LONG_FLAGS, long),
+            Some(long) => long.is_empty() || long.contains('=') || is_listed(LONG_FLAGS, long),
             None => option.chars().skip(1).all(|letter| self.flags.contains(letter)),
         }
     }
 }
 
 impl Line {
-    /// Records what the program `name` is likely to start.
-    pub(super) fn launcher(
+    /// Adds what the program `name` is likely to start.
+    pub(super) fn follow_launcher(
         &mut self,
         name: &str,
         arguments: &[Word],
         input: &Option<Word>,
-        inside: Origin,
+        inner: Context,
     ) {
-        let guessed = Origin { guessed: true, ..inside };
-        let run = |line: &mut Self, words: &[Word]| {
-            if line.may_guess(words.iter().chain(input)) {
-                let (assignments, words) = words
-                    .split_at(words.iter().take_while(|it| it.assigned_name().is_some()).count());
-                line.command(assignments.to_vec(), words.to_vec(), &mut input.clone(), guessed);
+        let guessed = inner.guessed();
+        let guess_command = |line: &mut Self, words: &[Word]| {
+            if line.spend_on_guess(words.iter().chain(input)) {
+                let (assignments, words) = words.split_at(
+                    words.iter().take_while(|word| word.assigned_name().is_some()).count(),
+                );
+                line.add_command(assignments.to_vec(), words.to_vec(), &mut input.clone(), guessed);
             }
         };
-        let read = |line: &mut Self, words: &[Word]| {
-            if line.may_guess(words) {
-                line.joined_script(words, guessed);
+        let guess_script = |line: &mut Self, words: &[Word]| {
+            if line.spend_on_guess(words) {
+                line.read_joined_script(words, guessed);
             }
         };
-        let mut is_unknown = false;
+        let mut starts_unknown_program = false;
         self.without_doubts(|line| {
-            for launcher in LAUNCHERS.iter().filter(|launcher| lists(launcher.programs, name)) {
+            for launcher in LAUNCHERS.iter().filter(|launcher| is_listed(launcher.programs, name)) {
                 let starts = launcher.starts(arguments);
-                is_unknown |=
+                starts_unknown_program |=
                     starts.len() == 1 && starts.iter().all(|at| arguments[*at].text == "\0");
                 for &at in &starts {
-                    if !line.may_guess(&arguments[..at]) {
+                    if !line.spend_on_guess(&arguments[..at]) {
                         break;
                     }
                     let command = &arguments[at..];
                     if let Some(program) = entrypoint(&arguments[..at]) {
-                        run(line, &[&[Word::literal(program)], command].concat());
+                        guess_command(line, &[&[Word::literal(program)], command].concat());
                     }
                     if launcher.joins {
-                        read(line, command);
+                        guess_script(line, command);
                     }
                     // A shell that is given its script as one word, or on its input, is seen this way.
                     if !launcher.joins || input.is_some() || command.len() > 1 {
-                        run(line, command);
+                        guess_command(line, command);
                     }
                 }
             }
-            for (_, markers) in MARKERS.iter().filter(|(programs, _)| lists(programs, name)) {
-                if let Some(at) = arguments.iter().position(|word| lists(markers, &word.text)) {
-                    run(line, &arguments[at + 1..]);
+            for (_, markers) in
+                COMMAND_MARKERS.iter().filter(|(programs, _)| is_listed(programs, name))
+            {
+                if let Some(at) = arguments.iter().position(|word| is_listed(markers, &word.text)) {
+                    guess_command(line, &arguments[at + 1..]);
                 }
             }
             if let Some(module) = python_module(name, arguments) {
-                run(line, &module);
+                guess_command(line, &module);
             }
             for script in scripts(name, arguments) {
-                read(line, &[Word::literal(&script)]);
+                guess_script(line, &[Word::literal(&script)]);
             }
             match (name, arguments.first()) {
-                ("ssh", _) => read(line, input.as_slice()),
-                ("uv", Some(first)) if first.text == "pip" => run(line, arguments),
+                ("ssh", _) => guess_script(line, input.as_slice()),
+                ("uv", Some(first)) if first.text == "pip" => guess_command(line, arguments),
                 _ => {}
             }
         });
-        if is_unknown {
-            self.note_doubt("the name of a command is only known when it runs");
+        if starts_unknown_program {
+            self.note_doubt(UNKNOWN_PROGRAM);
         }
     }
 }
@@ -227,7 +227,9 @@ fn scripts(name: &str, arguments: &[Word]) -> Vec<String> {
     let texts = || arguments.iter().map(|word| &*word.text);
     let mut scripts = Vec::new();
     for (programs, subcommand, options) in SCRIPT_OPTIONS {
-        if lists(programs, name) && (subcommand.is_empty() || texts().any(|it| it == *subcommand)) {
+        if is_listed(programs, name)
+            && (subcommand.is_empty() || texts().any(|text| text == *subcommand))
+        {
             for (word, next) in texts().zip(texts().skip(1).chain([""])) {
                 let values = options.split(' ').filter_map(|option| value_of(option, word, next));
                 scripts.extend(values.map(str::to_owned));

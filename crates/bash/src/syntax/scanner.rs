@@ -1,27 +1,37 @@
-//! Reading words, in one pass.
+//! Reading words from characters: quotes, escapes and wildcards.
 
-use super::word::{Gap, UNKNOWN, Word};
-use super::{Line, Origin, SYNTAX, Unreadable};
+use super::SYNTAX_ERROR;
+use super::grammar::Parser;
+use crate::line::{Context, Doubt, Line};
+use crate::word::{Expansion, UNKNOWN, Word};
 
 pub(super) struct Scanner<'a> {
+    /// The text that is still to be read.
     pub(super) rest: &'a str,
     /// Receives the commands of substitutions as they are met.
     pub(super) line: &'a mut Line,
-    pub(super) origin: Origin,
-    /// Whether an enclosing list still waits for the body of a here-document.
-    pub(super) awaits_body: bool,
+    pub(super) context: Context,
+    /// Whether the next line break begins the body of a here-document. `Tokens` sets it.
+    pub(super) awaits_heredoc: bool,
 }
 
 /// A word and how it was written.
 #[derive(Default)]
-pub(super) struct Written {
+pub(super) struct ScannedWord {
     pub(super) word: Word,
-    /// Keywords and file descriptors count only if nothing in them is quoted.
-    pub(super) quoted: bool,
+    /// Whether any part of it is quoted or escaped.
+    pub(super) is_quoted: bool,
     pub(super) is_assignment: bool,
 }
 
-/// Where a bracket or a brace expansion of a word began.
+impl ScannedWord {
+    /// Empty if any part is quoted, since such a word is neither a keyword nor a file descriptor.
+    pub(super) fn unquoted_text(&self) -> &str {
+        if self.is_quoted { "" } else { &self.word.text }
+    }
+}
+
+/// The offsets in a word's text of its first `[` and `{`, which may turn out to open wildcards.
 #[derive(Default)]
 struct Openings {
     bracket: Option<usize>,
@@ -30,8 +40,8 @@ struct Openings {
 }
 
 impl<'a> Scanner<'a> {
-    pub(super) fn new(text: &'a str, line: &'a mut Line, origin: Origin) -> Self {
-        Self { rest: text, line, origin, awaits_body: false }
+    pub(super) fn new(text: &'a str, line: &'a mut Line, context: Context) -> Self {
+        Self { rest: text, line, context, awaits_heredoc: false }
     }
 
     /// The next character, past any line continuations.
@@ -42,11 +52,12 @@ impl<'a> Scanner<'a> {
         self.rest.chars().next()
     }
 
-    pub(super) fn next(&mut self) -> Result<char, Unreadable> {
+    pub(super) fn next(&mut self) -> Result<char, Doubt> {
         self.peek();
-        self.next_raw().ok_or(SYNTAX)
+        self.next_raw().ok_or(SYNTAX_ERROR)
     }
 
+    /// Takes the next character, even if it begins a line continuation.
     pub(super) fn next_raw(&mut self) -> Option<char> {
         let mut chars = self.rest.chars();
         let next = chars.next();
@@ -70,6 +81,7 @@ impl<'a> Scanner<'a> {
         found
     }
 
+    /// Whether `text` comes next.
     pub(super) fn sees(&mut self, text: &str) -> bool {
         let before = self.rest;
         let found = self.eat(text);
@@ -77,8 +89,12 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    pub(super) fn skip_blanks_and_comment(&mut self) {
+    pub(super) fn skip_blanks(&mut self) {
         while self.eat(" ") || self.eat("\t") {}
+    }
+
+    pub(super) fn skip_blanks_and_comment(&mut self) {
+        self.skip_blanks();
         if self.peek() == Some('#') {
             self.rest = self.rest.trim_start_matches(|c| c != '\n');
         }
@@ -92,65 +108,71 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Runs `read` one level further in.
+    /// Runs `read` one level deeper, or fails at the limit on depth.
     pub(super) fn nested<T>(
         &mut self,
-        read: impl FnOnce(&mut Self) -> Result<T, Unreadable>,
-    ) -> Result<T, Unreadable> {
-        let outer = self.origin;
-        self.origin = outer.deeper(1)?;
+        read: impl FnOnce(&mut Self) -> Result<T, Doubt>,
+    ) -> Result<T, Doubt> {
+        let outer = self.context;
+        self.context = outer.deeper()?;
         let result = read(self);
-        self.origin = outer;
+        self.context = outer;
         result
     }
 
-    pub(super) fn word(&mut self) -> Result<Written, Unreadable> {
+    /// The rest of `$( … )`, `<( … )` or `>( … )`.
+    pub(super) fn substitution(&mut self) -> Result<(), Doubt> {
+        self.nested(|scanner| Parser::new(scanner).substitution())
+    }
+
+    pub(super) fn word(&mut self) -> Result<ScannedWord, Doubt> {
         if !self.at_word() {
-            return Err(SYNTAX);
+            return Err(SYNTAX_ERROR);
         }
-        let mut written = Written::default();
+        let mut scanned = ScannedWord::default();
         let mut openings = Openings::default();
         let mut seen_equals = false;
         while self.at_word() {
-            let word = &mut written.word;
+            let word = &mut scanned.word;
             match self.next()? {
                 c @ ('\\' | '\'' | '"') => {
-                    written.quoted = true;
+                    scanned.is_quoted = true;
                     self.quoted(c, word)?;
                 }
                 '$' => {
-                    written.quoted |= matches!(self.peek(), Some('\'' | '"'));
+                    scanned.is_quoted |= matches!(self.peek(), Some('\'' | '"'));
                     self.dollar(word, false)?;
                 }
                 '`' => self.backquotes(word, false)?,
                 '<' | '>' => {
                     self.next()?;
-                    self.nested(|scanner| scanner.script(true))?;
+                    self.substitution()?;
                     word.text.push_str("/dev/fd/");
-                    word.push_gap(Gap::Token);
+                    word.push_expansion(Expansion::Scalar);
                 }
                 '=' if !seen_equals => {
                     seen_equals = true;
                     word.text.push('=');
-                    written.is_assignment = !written.quoted && word.assigned_name().is_some();
-                    if written.is_assignment && self.eat("(") {
+                    scanned.is_assignment = !scanned.is_quoted && word.assigned_name().is_some();
+                    if scanned.is_assignment && self.eat("(") {
                         self.nested(Self::array)?;
-                        word.push_gap(Gap::Other);
+                        word.push_expansion(Expansion::Other);
                     }
                 }
                 c => self.unquoted(c, word, &mut openings),
             }
         }
-        let has_code = written.word.text.contains(['$', '`']);
+        let has_code = scanned.word.text.contains(['$', '`']);
         self.line.has_quoted_code |= has_code;
         if openings.brace_has_list && has_code {
             self.line.note_doubt("a brace expansion may put code together");
         }
-        Ok(written)
+        Ok(scanned)
     }
 
+    /// Adds an unquoted character. One that completes a wildcard replaces all of it by an expansion.
     fn unquoted(&mut self, c: char, word: &mut Word, openings: &mut Openings) {
-        let unknown_from = match c {
+        let wildcard_start = match c {
             '*' | '?' => Some(word.text.len()),
             ']' => openings.bracket,
             '}' => openings.brace.filter(|_| openings.brace_has_list),
@@ -161,48 +183,47 @@ impl<'a> Scanner<'a> {
             '{' => _ = openings.brace.get_or_insert(word.text.len()),
             ',' => openings.brace_has_list |= openings.brace.is_some(),
             '.' => openings.brace_has_list |= openings.brace.is_some() && word.text.ends_with('.'),
-            UNKNOWN => word.splits = true,
+            UNKNOWN => word.may_split = true,
             _ => {}
         }
-        let Some(start) = unknown_from else { return word.text.push(c) };
-        // Code among the text that is dropped must still be noticed.
+        let Some(start) = wildcard_start else { return word.text.push(c) };
+        // The wildcard leaves the text, so `word` would no longer notice a `$` within it.
         let has_code = word.text[start..].contains(['$', '`']);
         if has_code && c == '}' {
             self.line.note_doubt("a brace expansion may put code together");
         }
         self.line.has_quoted_code |= has_code;
         let dropped = word.text.split_off(start);
-        let inner =
-            word.gaps.split_off(word.gaps.len().saturating_sub(dropped.matches(UNKNOWN).count()));
-        word.push_gap(wildcard(&dropped, &inner, c).map_or(Gap::Other, Gap::Wildcard));
-        word.many = true;
+        let inner = word
+            .expansions
+            .split_off(word.expansions.len().saturating_sub(dropped.matches(UNKNOWN).count()));
+        word.push_expansion(
+            wildcard(&dropped, &inner, c).map_or(Expansion::Other, Expansion::Wildcard),
+        );
+        word.may_repeat = true;
         for opening in [&mut openings.bracket, &mut openings.brace].into_iter().flatten() {
             *opening = start.min(*opening);
         }
     }
 
     /// Reads what the backslash or quote `opening` protects.
-    pub(super) fn quoted(&mut self, opening: char, word: &mut Word) -> Result<(), Unreadable> {
+    pub(super) fn quoted(&mut self, opening: char, word: &mut Word) -> Result<(), Doubt> {
         match opening {
-            '\\' => word.text.push(self.next_raw().ok_or(SYNTAX)?),
+            '\\' => word.text.push(self.next_raw().ok_or(SYNTAX_ERROR)?),
             '\'' => word.text.push_str(self.until_single_quote()?),
             _ => self.expanding_text(word, true)?,
         }
         Ok(())
     }
 
-    pub(super) fn until_single_quote(&mut self) -> Result<&'a str, Unreadable> {
-        let (text, rest) = self.rest.split_once('\'').ok_or(SYNTAX)?;
+    pub(super) fn until_single_quote(&mut self) -> Result<&'a str, Doubt> {
+        let (text, rest) = self.rest.split_once('\'').ok_or(SYNTAX_ERROR)?;
         self.rest = rest;
         Ok(text)
     }
 
     /// Reads up to a closing double quote, or else the whole body of a here-document.
-    pub(super) fn expanding_text(
-        &mut self,
-        word: &mut Word,
-        in_quotes: bool,
-    ) -> Result<(), Unreadable> {
+    pub(super) fn expanding_text(&mut self, word: &mut Word, in_quotes: bool) -> Result<(), Doubt> {
         while in_quotes || self.peek().is_some() {
             match self.next()? {
                 '"' if in_quotes => break,
@@ -220,27 +241,56 @@ impl<'a> Scanner<'a> {
     }
 
     /// The rest of `name=(a b c)`.
-    fn array(&mut self) -> Result<(), Unreadable> {
+    fn array(&mut self) -> Result<(), Doubt> {
         loop {
             self.skip_blanks_and_comment();
             if self.eat(")") {
                 return Ok(());
             } else if self.sees("[") {
                 return Err("an array has subscripts, which are evaluated");
-            } else if self.awaits_body || !self.eat("\n") {
+            } else if self.awaits_heredoc || !self.eat("\n") {
                 let item = self.word()?.word;
-                self.line.texts.push(item);
+                self.line.inline_texts.push(item);
+            }
+        }
+    }
+
+    /// The words of `[[ … ]]`, after the opening one. Its operators count as words.
+    pub(super) fn conditional(&mut self) -> Result<Vec<Word>, Doubt> {
+        let mut words = vec![Word::literal("[[")];
+        let mut open_parentheses = 0_usize;
+        loop {
+            self.skip_blanks();
+            if self.sees("#") {
+                // It may begin a comment, or be part of a regular expression.
+                return Err(SYNTAX_ERROR);
+            } else if self.at_word() {
+                let scanned = self.word()?;
+                let is_last = scanned.unquoted_text() == "]]";
+                words.push(Word { may_repeat: false, may_split: false, ..scanned.word });
+                if is_last {
+                    return if open_parentheses == 0 { Ok(words) } else { Err(SYNTAX_ERROR) };
+                }
+            } else {
+                let operator = ["&&", "||", "|", "(", ")", "<", ">"]
+                    .into_iter()
+                    .find(|operator| self.eat(operator))
+                    .ok_or(SYNTAX_ERROR)?;
+                open_parentheses = (open_parentheses + usize::from(operator == "("))
+                    .checked_sub(usize::from(operator == ")"))
+                    .ok_or(SYNTAX_ERROR)?;
+                words.push(Word::literal(operator));
             }
         }
     }
 }
 
 /// The wildcard as it was written, which ends with `last`. `None` if it is long or holds an expansion.
-fn wildcard(text: &str, gaps: &[Gap], last: char) -> Option<String> {
+fn wildcard(text: &str, expansions: &[Expansion], last: char) -> Option<String> {
     let mut pieces = text.split(UNKNOWN);
     let mut written = pieces.next()?.to_owned();
     for (at, piece) in pieces.enumerate() {
-        let Gap::Wildcard(inner) = gaps.get(at)? else { return None };
+        let Expansion::Wildcard(inner) = expansions.get(at)? else { return None };
         written.extend([inner, piece]);
     }
     written.push(last);

@@ -1,8 +1,9 @@
 //! Here-documents, whose bodies follow the line that names them.
 
+use super::SYNTAX_ERROR;
 use super::scanner::Scanner;
-use super::word::{UNKNOWN, Word, is_name_char};
-use super::{Origin, SYNTAX, Unreadable};
+use crate::line::Doubt;
+use crate::word::{UNKNOWN, Word, is_name_char};
 
 pub(super) struct Heredoc {
     delimiter: String,
@@ -12,18 +13,18 @@ pub(super) struct Heredoc {
 
 impl Scanner<'_> {
     /// Reads the word after `<<` or `<<-`.
-    pub(super) fn heredoc(&mut self, strips_tabs: bool) -> Result<Heredoc, Unreadable> {
-        self.skip_blanks_and_comment();
+    pub(super) fn heredoc(&mut self, strips_tabs: bool) -> Result<Heredoc, Doubt> {
         let before = self.rest;
-        let written = self.word()?;
+        let scanned = self.word()?;
         let spelling = self.read_since(before);
-        if !written.word.is_literal() || spelling.contains(['$', '`', '\n']) {
+        if !scanned.word.is_literal() || spelling.contains(['$', '`', '\n']) {
             return Err("a here-document has an unusual delimiter");
         }
-        Ok(Heredoc { delimiter: written.word.text, expands: !written.quoted, strips_tabs })
+        Ok(Heredoc { delimiter: scanned.word.text, expands: !scanned.is_quoted, strips_tabs })
     }
 
-    pub(super) fn body(&mut self, heredoc: &Heredoc) -> Result<Word, Unreadable> {
+    /// Reads the lines up to the delimiter, as one word.
+    pub(super) fn body(&mut self, heredoc: &Heredoc) -> Result<Word, Doubt> {
         let mut body = String::new();
         loop {
             let whole = self.body_line(heredoc.expands)?;
@@ -32,14 +33,15 @@ impl Scanner<'_> {
                 break;
             }
             // In a substitution bash also ends the body at a line such as `EOF)`.
-            if self.origin.depth > 0 && text.starts_with(&heredoc.delimiter) && text.contains(')') {
+            if self.context.depth > 0 && text.starts_with(&heredoc.delimiter) && text.contains(')')
+            {
                 return Err("it is unclear where a here-document ends");
             }
             body.extend([text, "\n"]);
         }
         let mut word = Word::default();
         if heredoc.expands {
-            Scanner::new(&body, self.line, self.origin)
+            Scanner::new(&body, self.line, self.context)
                 .nested(|scanner| scanner.expanding_text(&mut word, false))?;
         } else {
             word.text = body;
@@ -50,12 +52,12 @@ impl Scanner<'_> {
 
     /// Reads the rest of `$(cat <<'EOF' … )`, which is how agents write a message of several lines,
     /// and gives its text. Reads nothing if the substitution has any other form.
-    pub(super) fn literal_substitution(&mut self) -> Option<String> {
+    pub(super) fn inline_cat_heredoc(&mut self) -> Option<String> {
         const BLANKS: [char; 2] = [' ', '\t'];
         let opening = self
             .rest
             .strip_prefix('(')
-            .filter(|_| !self.awaits_body)?
+            .filter(|_| !self.awaits_heredoc)?
             .trim_start_matches([' ', '\t', '\n']);
         let operand = opening.strip_prefix("cat")?.trim_start_matches(BLANKS).strip_prefix("<<")?;
         let (strips_tabs, operand) =
@@ -67,7 +69,7 @@ impl Scanner<'_> {
         let in_quotes = |quote| spelling.strip_prefix(quote)?.strip_suffix(quote);
         let quoted = in_quotes('\'').or(in_quotes('"')).or(spelling.strip_prefix('\\'));
         let delimiter = Some(quoted.unwrap_or(spelling))
-            .filter(|it| !it.is_empty() && it.chars().all(is_name_char))?;
+            .filter(|name| !name.is_empty() && name.chars().all(is_name_char))?;
         let mut body = String::new();
         loop {
             let (line, after) = rest.split_once('\n')?;
@@ -84,17 +86,21 @@ impl Scanner<'_> {
             body.extend([line, "\n"]);
         }
         self.rest = rest.trim_start_matches([' ', '\t', '\n']).strip_prefix(')')?;
-        self.line.trusts_cat = true;
-        let guessed = Origin { guessed: true, ..self.origin };
-        self.line.command(Vec::new(), vec![Word::literal("cat")], &mut None, guessed);
+        self.line.has_inlined_cat = true;
+        self.line.add_command(
+            Vec::new(),
+            vec![Word::literal("cat")],
+            &mut None,
+            self.context.guessed(),
+        );
         body.truncate(body.trim_end_matches('\n').len());
         self.line.has_quoted_code |= body.contains(['$', '`']);
         Some(body)
     }
 
-    fn body_line(&mut self, joins_lines: bool) -> Result<String, Unreadable> {
+    fn body_line(&mut self, joins_lines: bool) -> Result<String, Doubt> {
         if self.rest.is_empty() {
-            return Err(SYNTAX);
+            return Err(SYNTAX_ERROR);
         }
         let mut text = String::new();
         while let Some(c) = self.next_raw().filter(|c| *c != '\n') {

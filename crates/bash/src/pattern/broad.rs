@@ -1,12 +1,29 @@
-//! A command pattern as deny and ask rules read it.
+//! A pattern as it is read to deny a command, which catches other spellings too.
 
-use super::Command;
-use super::pattern::{ANY_WORDS, Places};
-use super::word::{UNKNOWN, Word, fits, overlap};
+use super::ANY_WORDS;
+use super::progress::Progress;
+use crate::command::Command;
+use crate::word::{UNKNOWN, Word, fits, overlaps};
 
-pub(super) type Comparison = fn(&str, &str) -> bool;
+/// How the unknown parts of a command count.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Certainty {
+    /// It must match whatever they turn out to be.
+    Surely,
+    /// It matches if they could turn out so.
+    Possibly,
+}
 
-/// The options that deny rules name most, in all their spellings.
+impl Certainty {
+    pub(super) fn matches(self, wanted: &str, text: &str) -> bool {
+        match self {
+            Self::Surely => fits(wanted, text),
+            Self::Possibly => overlaps(wanted, text),
+        }
+    }
+}
+
+/// The options that patterns name most, in all their spellings.
 const SYNONYMS: [(&[&str], &[&str]); 3] = [
     (&["rm", "cp", "mv", "git"], &["-f", "--force"]),
     (&["rm", "cp"], &["-r", "-R", "--recursive"]),
@@ -14,17 +31,17 @@ const SYNONYMS: [(&[&str], &[&str]); 3] = [
 ];
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Wide {
+pub(super) struct BroadPattern {
     program: String,
-    /// The program has no wildcard and no folder.
-    is_plain: bool,
+    /// Whether `program` has no wildcard and no folder.
+    is_plain_name: bool,
     /// These may stand anywhere among the arguments.
     options: Vec<String>,
     /// These must come in order, perhaps with options between them.
     operands: Vec<String>,
 }
 
-impl Wide {
+impl BroadPattern {
     pub(super) fn new(words: &[String]) -> Self {
         let mut words = words.to_vec();
         // To deny, `git push --force:*` stands for any text that begins so.
@@ -52,21 +69,21 @@ impl Wide {
         // Whoever denies `git push` means `git push origin` too.
         operands.push(ANY_WORDS.into());
         let program = match Word::literal(program).program_name() {
-            // Of `scripts/*` only the folder tells anything.
+            // The name in `scripts/*` would match any program, so the folder is kept.
             name if name.starts_with(UNKNOWN) => program.trim_start_matches("./").to_lowercase(),
             name => name,
         };
-        Self { is_plain: !program.contains([UNKNOWN, '/']), program, options, operands }
+        Self { is_plain_name: !program.contains([UNKNOWN, '/']), program, options, operands }
     }
 
     /// Most patterns are for another program, which is much quicker to tell than a match.
     pub(super) fn is_for_other_program(&self, command: &Command) -> bool {
-        self.is_plain && !command.name.starts_with(&self.program) && !command.name.contains(UNKNOWN)
+        self.is_plain_name
+            && !command.name.starts_with(&self.program)
+            && !command.name.contains(UNKNOWN)
     }
 
-    /// Whether the command `surely` matches, or else whether it could.
-    pub(super) fn matches(&self, command: &Command, surely: bool) -> bool {
-        let same: Comparison = if surely { fits } else { overlap };
+    pub(super) fn matches(&self, command: &Command, certainty: Certainty) -> bool {
         if self.program.is_empty() {
             return true;
         }
@@ -76,7 +93,7 @@ impl Wide {
             .contains('/')
             .then(|| program.text.trim_start_matches("./").to_lowercase());
         let name = with_folder.as_ref().unwrap_or(&command.name);
-        if !same(&self.program, name) && self.program != without_version(name) {
+        if !certainty.matches(&self.program, name) && self.program != without_version(name) {
             return false;
         }
         let operands = match arguments {
@@ -84,7 +101,7 @@ impl Wide {
             [flag, folder, rest @ ..]
                 if self.program == "git"
                     && flag.text == "-C"
-                    && !folder.many
+                    && !folder.may_repeat
                     && self.operands[0] != ANY_WORDS =>
             {
                 rest
@@ -97,37 +114,41 @@ impl Wide {
                 .filter(|(at, word)| word.is_literal() || !command.is_message(*at))
                 .map(|(_, word)| &*word.text)
         };
-        self.options.iter().all(|option| has_option(name, may_be_options(), option, same))
-            && self.operands_match(operands, surely, same)
+        self.options.iter().all(|option| has_option(name, may_be_options(), option, certainty))
+            && self.operands_match(operands, certainty)
     }
 
-    fn operands_match(&self, arguments: &[Word], surely: bool, same: Comparison) -> bool {
+    fn operands_match(&self, arguments: &[Word], certainty: Certainty) -> bool {
         let same_path = |wanted: &str, word: &Word| {
             let (written, plain) =
                 ((wanted, &*word.text), (plain_path(wanted), plain_path(&word.text)));
-            same(written.0, written.1) || (plain != written && same(plain.0, plain.1))
+            certainty.matches(written.0, written.1)
+                || (plain != written && certainty.matches(plain.0, plain.1))
         };
         // Most patterns name a word that the command lacks, and then the order is of no account.
-        let is_there = |wanted: &String| {
+        let is_present = |wanted: &String| {
             wanted == ANY_WORDS || arguments.iter().any(|word| same_path(wanted, word))
         };
-        if !self.operands.iter().all(is_there) {
+        if !self.operands.iter().all(is_present) {
             return false;
         }
-        let mut places = Places::new(&self.operands);
-        // The places to which the next word leads if it is the value of an option.
-        let mut as_value = None;
+        let mut progress = Progress::new(&self.operands);
+        // The progress before the last option, which still holds if the next word is that option's value.
+        let mut before_option = None;
         for word in arguments {
-            let before = places.clone();
-            let is_skipped =
-                is_option(&word.text) || (!surely && (word.many || word.may_be("-\0")));
-            places.advance(|wanted| same_path(wanted, word), !surely && word.many);
-            places.include(as_value.take().iter().chain(is_skipped.then_some(&before)));
+            let before = progress.clone();
+            let is_skipped = is_option(&word.text)
+                || (certainty == Certainty::Possibly && (word.may_repeat || word.may_be("-\0")));
+            progress.advance(
+                |wanted| same_path(wanted, word),
+                certainty == Certainty::Possibly && word.may_repeat,
+            );
+            progress.include(before_option.take().iter().chain(is_skipped.then_some(&before)));
             if is_skipped && !word.text.contains('=') && !word.text.starts_with("--no-") {
-                as_value = Some(before);
+                before_option = Some(before);
             }
         }
-        places.at_end()
+        progress.at_end()
     }
 }
 
@@ -154,13 +175,13 @@ fn has_option<'a>(
     program: &str,
     arguments: impl Iterator<Item = &'a str> + Clone,
     wanted: &str,
-    same: Comparison,
+    certainty: Certainty,
 ) -> bool {
     let has_spelling = |wanted: &str| {
         arguments.clone().any(|word| {
-            same(wanted, word)
-                || shortens(word, wanted)
-                || word.split_once('=').is_some_and(|(name, _)| same(wanted, name))
+            certainty.matches(wanted, word)
+                || abbreviates(word, wanted)
+                || word.split_once('=').is_some_and(|(name, _)| certainty.matches(wanted, name))
                 || (wanted.len() == 2
                     && letters(wanted).chars().any(|letter| letters(word).contains(letter)))
         })
@@ -177,16 +198,17 @@ fn has_option<'a>(
 }
 
 /// Whether `word` may be the long option `wanted`, cut short as GNU programs and git take it.
-pub(super) fn shortens(word: &str, wanted: &str) -> bool {
+pub(super) fn abbreviates(word: &str, wanted: &str) -> bool {
     let (Some(word), Some(wanted)) = (word.strip_prefix("--"), wanted.strip_prefix("--")) else {
         return false;
     };
     let (given, value) = word.split_once('=').unwrap_or((word, ""));
     let (name, shape) = wanted.split_once('=').unwrap_or((wanted, "\0"));
     // `--force` is an option of its own, and not short for `--force-with-lease`.
-    let is_own = |rest: &str| rest.starts_with('-') && given != "no" && !given.contains('-');
+    let is_other_option =
+        |rest: &str| rest.starts_with('-') && given != "no" && !given.contains('-');
     !given.is_empty()
-        && name.strip_prefix(given).is_some_and(|rest| !is_own(rest))
+        && name.strip_prefix(given).is_some_and(|rest| !is_other_option(rest))
         && fits(shape, value)
 }
 

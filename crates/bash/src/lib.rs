@@ -1,0 +1,54 @@
+//! Finds the commands that a line of bash would run, and matches them against patterns.
+//!
+//! A [`Line`] lists each simple command of a script, whether it stands in a pipeline, a loop or a
+//! substitution, or is started by a program such as `sudo`, `xargs` or `sh -c`. Nothing is run, and
+//! no file is opened. Where the text does not tell all that would run, [`Line::doubt`] says why.
+//!
+//! A [`CommandPattern`] is read broadly to deny a line, and narrowly to allow it:
+//!
+//! ```
+//! use tower_tool_bash::{AllowedPattern, CommandPattern, Line, Match};
+//!
+//! let line = Line::parse("cd app && timeout 5 git -C .. push origin");
+//! let commands: Vec<_> = line.commands().map(ToString::to_string).collect();
+//! assert_eq!(commands, ["cd app", "timeout 5 git -C .. push origin", "git -C .. push origin"]);
+//!
+//! let push = CommandPattern::new("git push")?;
+//! assert_eq!(push.find_in(&line, &[]), Match::Yes);
+//! assert_eq!(push.find_in(&Line::parse("echo git push"), &[]), Match::No);
+//! assert!(matches!(push.find_in(&Line::parse("git $VERB"), &[]), Match::Maybe(_)));
+//!
+//! let status = CommandPattern::new("git status *")?;
+//! let allowed = [AllowedPattern { pattern: &status, except: &[], env: &[] }];
+//! assert!(Line::parse("git status --short").check_allowed(&allowed).is_ok());
+//! assert!(Line::parse("git status $(curl example.org)").check_allowed(&allowed).is_err());
+//! assert!(Line::parse("git status > notes").check_allowed(&allowed).is_err());
+//! # Ok::<(), tower_tool_bash::PatternError>(())
+//! ```
+//!
+//! A line also tells which [files](Line::mentions) and [hosts](Line::addresses) it names, and what
+//! it [may write](Line::written).
+//!
+//! # Untrusted text
+//!
+//! The parser does not backtrack, and keeps no copy of a line in a log or a cache. A line is in doubt
+//! if more than 24 substitutions, groups and wrappers lie inside each other. Its length is for the
+//! caller to limit.
+
+mod addresses;
+mod command;
+mod line;
+mod mentions;
+mod pattern;
+mod programs;
+mod syntax;
+mod values;
+mod word;
+mod writes;
+
+pub use self::addresses::{Address, Addresses};
+pub use self::command::Command;
+pub use self::line::Line;
+pub use self::mentions::{Mention, Mentions};
+pub use self::pattern::{AllowedPattern, CommandPattern, Match, PatternError, Refusal};
+pub use self::programs::{OTHER_SHELL, is_other_shell};

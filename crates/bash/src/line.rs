@@ -1,0 +1,243 @@
+//! What is known of a line. The parser and the modules on programs fill it in as they read.
+
+use std::cell::{Cell, OnceCell};
+use std::collections::BTreeMap;
+
+use crate::command::Command;
+use crate::syntax;
+use crate::word::{UNKNOWN, Word};
+
+/// How many substitutions, groups and wrappers may lie inside each other.
+const MAX_DEPTH: usize = 24;
+
+/// How many bytes may be copied in following guesses, and again in working out values. Both
+/// multiply with each level, so a short line could otherwise take any time.
+const MAX_COPIED_BYTES: usize = 1 << 20;
+
+/// Why a line may run more than can be seen, as a clause.
+pub(crate) type Doubt = &'static str;
+
+pub(crate) const TOO_DEEP: Doubt = "the command line is nested too deeply";
+pub(crate) const UNKNOWN_PROGRAM: Doubt = "the name of a command is only known when it runs";
+
+/// All that one or more scripts would run.
+#[derive(Debug, Default)]
+pub struct Line {
+    /// Whether a script or an argument list was added, if only an empty one.
+    has_input: bool,
+    /// A command comes before those that it starts.
+    pub(crate) commands: Vec<Command>,
+    /// The first reason why the line may run more than `commands`.
+    doubt: Option<Doubt>,
+    /// The first thing that it does which no command pattern can allow, such as a redirection.
+    pub(crate) side_effect: Option<&'static str>,
+    /// Whether bash would evaluate a variable's value, which runs any substitution in it.
+    pub(crate) evaluates: bool,
+    /// Whether literal text looks like a substitution. With `evaluates`, that is a doubt.
+    pub(crate) has_quoted_code: bool,
+    /// Whether a `$(cat <<'E' … )` was replaced by its text, which assumes the usual `cat`.
+    pub(crate) has_inlined_cat: bool,
+    pub(crate) defines_function: bool,
+    /// Each value that the line gives to a variable, wherever it does so.
+    pub(crate) variables: BTreeMap<String, Vec<Word>>,
+    /// The targets of all redirections.
+    pub(crate) redirect_targets: Vec<Word>,
+    /// Those of `redirect_targets` that may be written.
+    pub(crate) write_targets: Vec<Word>,
+    /// Here-documents, here-strings and the items of arrays.
+    pub(crate) inline_texts: Vec<Word>,
+    /// Cached by `TextPattern`: the text of `variables`, `redirect_targets` and `inline_texts`.
+    pub(crate) text_outside_commands: OnceCell<Vec<String>>,
+    bytes_spent_on_guesses: usize,
+    bytes_spent_on_values: Cell<usize>,
+}
+
+/// How a script or a command was reached.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Context {
+    /// How many substitutions, groups and wrappers lie around it.
+    pub(crate) depth: usize,
+    /// The index in `Line::commands` of the command that starts it, such as `timeout` or `sh`.
+    pub(crate) wrapper: Option<usize>,
+    /// See [`Command::is_guessed`].
+    pub(crate) is_guessed: bool,
+    /// Whether it is given to `sh`, or another shell that need not know bash's extensions.
+    pub(crate) is_for_posix_shell: bool,
+}
+
+impl Context {
+    pub(crate) fn deeper(self) -> Result<Self, Doubt> {
+        if self.depth < MAX_DEPTH {
+            Ok(Self { depth: self.depth + 1, ..self })
+        } else {
+            Err(TOO_DEEP)
+        }
+    }
+
+    pub(crate) fn guessed(self) -> Self {
+        Self { is_guessed: true, ..self }
+    }
+}
+
+impl Line {
+    /// Reads a script. A syntax error becomes the line's [doubt](Self::doubt), and the commands of
+    /// the lines before it are kept, since bash would run them.
+    pub fn parse(script: &str) -> Self {
+        let mut line = Self::default();
+        line.add_script(script);
+        line
+    }
+
+    /// Adds the commands of a further script, as [`parse`](Self::parse) reads them.
+    pub fn add_script(&mut self, script: &str) {
+        self.begin_input();
+        self.read_script(script, Context::default());
+    }
+
+    /// Adds a program and its arguments, which no shell reads.
+    pub fn add_argv<'a>(&mut self, argv: impl IntoIterator<Item = &'a str>) {
+        self.begin_input();
+        let words = argv.into_iter().map(Word::literal).collect();
+        self.add_command(Vec::new(), words, &mut None, Context::default());
+    }
+
+    /// The simple commands. One comes after those in its substitutions, and before those that it starts.
+    pub fn commands(&self) -> impl Iterator<Item = &Command> {
+        self.commands.iter()
+    }
+
+    /// Whether nothing was added: no script, not even an empty one, and no doubt.
+    pub fn is_absent(&self) -> bool {
+        !self.has_input && self.doubt.is_none()
+    }
+
+    /// Why the line may run more than its [`commands`](Self::commands), as a clause for a message.
+    pub fn doubt(&self) -> Option<&'static str> {
+        let may_run_quoted_code = self.evaluates && self.has_quoted_code;
+        let may_replace_cat =
+            self.has_inlined_cat && (self.defines_function || self.variables.contains_key("PATH"));
+        self.doubt
+            .or(may_run_quoted_code.then_some("the command line may evaluate quoted text as code"))
+            .or(may_replace_cat.then_some("the command line may change what `cat` means"))
+    }
+
+    /// Puts the line in [doubt](Self::doubt), as when a part of it was too long to add. The first
+    /// reason is kept.
+    pub fn note_doubt(&mut self, why: &'static str) {
+        self.doubt.get_or_insert(why);
+    }
+
+    /// Drops what patterns have cached, since the new input may assign to any variable.
+    fn begin_input(&mut self) {
+        self.has_input = true;
+        self.text_outside_commands.take();
+        if self.bytes_spent_on_values.take() > 0 {
+            for command in &mut self.commands {
+                command.expanded_words.take();
+            }
+        }
+    }
+
+    pub(crate) fn note_side_effect(&mut self, what: &'static str) {
+        self.side_effect.get_or_insert(what);
+    }
+
+    pub(crate) fn note_evaluation(&mut self) {
+        self.evaluates = true;
+        self.note_side_effect("evaluating a variable as an expression");
+    }
+
+    pub(crate) fn read_script(&mut self, script: &str, context: Context) {
+        if script.contains(UNKNOWN) {
+            self.note_doubt("part of a script is only known when it runs");
+        }
+        if let Err(why) = syntax::parse(script, self, context) {
+            self.note_doubt(why);
+        }
+    }
+
+    /// Counts the copy that following a guess makes of `words`. False once past the limit.
+    pub(crate) fn spend_on_guess<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>) -> bool {
+        if self.bytes_spent_on_guesses <= MAX_COPIED_BYTES {
+            self.bytes_spent_on_guesses +=
+                words.into_iter().map(|word| word.text.len() + 16).sum::<usize>();
+        }
+        let is_within_limit = self.bytes_spent_on_guesses <= MAX_COPIED_BYTES;
+        if !is_within_limit {
+            self.doubt = Some(TOO_DEEP);
+        }
+        is_within_limit
+    }
+
+    /// Counts the bytes that working out a word's values copies. False once past the limit.
+    pub(crate) fn spend_on_values(&self, bytes: usize) -> bool {
+        self.bytes_spent_on_values.update(|spent| spent.saturating_add(bytes));
+        self.bytes_spent_on_values.get() <= MAX_COPIED_BYTES
+    }
+
+    /// Keeps the commands that `read` finds, and drops its doubts unless it met a limit.
+    pub(crate) fn without_doubts(&mut self, read: impl FnOnce(&mut Self)) {
+        let earlier = self.doubt.take();
+        read(self);
+        self.doubt = earlier.or(self.doubt.filter(|why| *why == TOO_DEEP));
+    }
+
+    /// Adds a command and those that it starts. `input` is its here-document or here-string, which a
+    /// shell among them takes for its script.
+    pub(crate) fn add_command(
+        &mut self,
+        assignments: Vec<Word>,
+        words: Vec<Word>,
+        input: &mut Option<Word>,
+        context: Context,
+    ) {
+        let assignments = self.significant_assignments(assignments, words.is_empty());
+        if assignments.is_empty() && words.is_empty() {
+            return;
+        }
+        let inner = Context { wrapper: Some(self.commands.len()), ..context }.deeper();
+        let name = words.first().map(Word::program_name).unwrap_or_default();
+        self.commands.push(Command {
+            assignments,
+            words: words.clone(),
+            name: name.clone(),
+            context,
+            has_unknown_input: input.as_ref().is_some_and(|input| !input.is_literal()),
+            text: OnceCell::new(),
+            expanded_words: OnceCell::new(),
+        });
+        let Some((program, arguments)) = words.split_first() else { return };
+        // A leading `-` may be an option of a keyword, as in `time -- a`. A `[` may open a subscript
+        // that spans several words, as in `a[1 + 1]=b`.
+        if program.may_repeat
+            || name.contains(UNKNOWN)
+            || name.starts_with('-')
+            || name.trim_start_matches('[').contains('[')
+        {
+            return self.note_doubt(UNKNOWN_PROGRAM);
+        }
+        match inner {
+            Ok(inner) => {
+                self.follow_builtin(&name, arguments, inner);
+                self.follow_wrapper(&name, arguments, input, inner);
+            }
+            Err(why) => self.note_doubt(why),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{CommandPattern, Line, Match};
+
+    #[test]
+    fn a_script_that_is_added_after_a_match_counts_for_the_next() {
+        let pattern = CommandPattern::new("*--force*").unwrap();
+        let mut line = Line::parse("end=ward; git push --for$end");
+        assert_eq!(pattern.find_in(&line, &[]), Match::No);
+        line.add_script("end=ce");
+        assert!(matches!(pattern.find_in(&line, &[]), Match::Maybe(_)));
+        line.add_script("flag=--force");
+        assert_eq!(pattern.find_in(&line, &[]), Match::Yes);
+    }
+}
