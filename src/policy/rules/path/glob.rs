@@ -3,14 +3,16 @@
 use std::sync::OnceLock;
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
+use wildmatch::WildMatch;
 
-/// Compiling a glob takes far longer than loading a rule. The usual ones need no compiling, and the
-/// others wait for a name to match.
+/// `globset` compiles a glob to a regular expression, which takes longer than loading its rule, and
+/// the hook would pay for that on each call. So it gets only the globs that `wildmatch` cannot read.
 #[derive(Clone, Debug)]
 pub(super) enum NameGlob {
-    /// It has only `*` and at most one `{a,b}`: for each choice, the plain pieces around the stars.
-    Stars(Vec<Vec<String>>),
-    Other(Box<Glob>, OnceLock<Box<GlobMatcher>>),
+    /// It has only `*` and at most one `{a,b}`, whose choices are written out.
+    Simple(Vec<WildMatch>),
+    /// It is compiled when it first meets a name.
+    Full(Box<Glob>, OnceLock<Box<GlobMatcher>>),
 }
 
 impl NameGlob {
@@ -19,37 +21,24 @@ impl NameGlob {
             text.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)));
         let choices: Vec<_> = match braces {
             Some((before, (list, after))) => {
-                list.split(',').map(|one| format!("{before}{one}{after}")).collect()
+                list.split(',').map(|choice| format!("{before}{choice}{after}")).collect()
             }
             None => vec![text.into()],
         };
         if choices.iter().any(|choice| choice.contains(['?', '[', '{', '}', '\\'])) {
             let glob = GlobBuilder::new(text).backslash_escape(true).empty_alternates(true).build();
-            return Ok(Self::Other(
-                glob.map_err(|error| error.kind().to_string())?.into(),
-                OnceLock::new(),
-            ));
+            let glob = glob.map_err(|error| error.kind().to_string())?;
+            return Ok(Self::Full(glob.into(), OnceLock::new()));
         }
-        Ok(Self::Stars(
-            choices.iter().map(|choice| choice.split('*').map(Into::into).collect()).collect(),
-        ))
+        Ok(Self::Simple(choices.iter().map(|choice| WildMatch::new(choice)).collect()))
     }
 
     pub(super) fn matches(&self, name: &str) -> bool {
         match self {
-            Self::Stars(choices) => choices.iter().any(|pieces| has_pieces(name, pieces)),
-            Self::Other(glob, matcher) => {
+            Self::Simple(choices) => choices.iter().any(|choice| choice.matches(name)),
+            Self::Full(glob, matcher) => {
                 matcher.get_or_init(|| glob.compile_matcher().into()).is_match(name)
             }
         }
     }
-}
-
-/// Whether `name` is these pieces with any text between them.
-fn has_pieces(name: &str, pieces: &[String]) -> bool {
-    let [first, middle @ .., last] = pieces else { return pieces == [name] };
-    let inner = name.strip_suffix(last).and_then(|rest| rest.strip_prefix(first));
-    inner.is_some_and(|inner| {
-        middle.iter().try_fold(inner, |left, piece| Some(left.split_once(piece)?.1)).is_some()
-    })
 }
