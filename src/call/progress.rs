@@ -148,8 +148,8 @@ impl PartialOutput {
             if !shown.is_empty() {
                 let pieces =
                     self.pieces.get_or_insert_with(|| Pieces::after(&self.excerpt.recent()));
-                let redacted = pieces.push(&call.redactor(), shown);
-                self.publish(call, &redacted);
+                let redacted = pieces.push(&call.redactor(), shown.as_bytes());
+                self.publish(call, &String::from_utf8_lossy(&redacted));
             }
             if !skipped.is_empty() {
                 let held = self.pieces.take().map_or(0, |pieces| pieces.held());
@@ -191,8 +191,8 @@ impl PartialOutput {
     }
 
     fn flush(&mut self, call: &ToolCall) {
-        if let Some(pieces) = self.pieces.take() {
-            self.publish(call, &pieces.finish(&call.redactor()));
+        if let Some(mut pieces) = self.pieces.take() {
+            self.publish(call, &String::from_utf8_lossy(&pieces.finish(&call.redactor())));
         }
         if self.skipped_bytes > 0 {
             self.announce(call, "");

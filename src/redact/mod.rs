@@ -9,8 +9,10 @@ mod builtin;
 mod excerpt;
 mod pieces;
 mod scan;
+mod unfinished;
 mod value;
 mod view;
+mod writer;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -32,6 +34,7 @@ use self::view::Limits;
 pub(crate) use self::view::STRING_BYTES;
 #[cfg(feature = "rules")]
 pub(crate) use self::view::bulk::{is_shortened, outlined_lines};
+pub use self::writer::RedactWriter;
 
 /// What stands in place of a secret.
 pub const MARKER: &str = "[REDACTED]";

@@ -1,88 +1,148 @@
-//! Redacting a text that arrives in pieces, so that no cut hides a secret.
+//! Redacting output that arrives in pieces, so that no cut hides a secret.
 
+use std::borrow::Cow;
+use std::iter;
 use std::ops::Range;
 
+use super::unfinished::{self, Patterns};
 use super::{MARKER, Redactor};
 
-/// How much earlier text is searched with a piece, for the name or the header before a secret.
-const CONTEXT: usize = 1 << 10;
 /// The longest secret that is still found where text has to be cut without regard to its lines.
+/// As much earlier text is searched with a piece, for the name or the header before a secret.
 pub(super) const MARGIN: usize = 8 << 10;
-/// How much text may wait for the end of its line or of its private key.
+/// How much may wait for the end of its line or of its secret.
 const MAX_HELD: usize = 2 * MARGIN;
-/// How far after the last full line of a private key its next line or its footer may end.
-const KEY_GAP: usize = 200;
 
-/// Gives a text out line by line, since only the rest of a line shows whether it holds a secret.
+/// Gives output out line by line, since only the rest of a line shows whether it holds a secret.
+#[derive(Default)]
 pub(crate) struct Pieces {
-    text: String,
-    /// The text up to here has been given out, and is kept as context.
+    bytes: Vec<u8>,
+    /// The bytes up to here have been given out, and are kept as context.
     given: usize,
+    /// What was given out ends in a marker, which also stands for any more of the same secret.
+    ends_in_marker: bool,
+    patterns: Patterns,
 }
 
 impl Pieces {
     /// For the text that follows `earlier`, which is not given out.
     pub(crate) fn after(earlier: &str) -> Self {
-        Self { text: earlier.to_owned(), given: earlier.len() }
+        Self { bytes: earlier.into(), given: earlier.len(), ..Self::default() }
     }
 
     /// How many bytes have not been given out yet.
     pub(crate) fn held(&self) -> usize {
-        self.text.len() - self.given
+        self.bytes.len() - self.given
     }
 
-    /// Takes the next piece, and gives what is now safe to show.
-    pub(crate) fn push(&mut self, redactor: &Redactor, piece: &str) -> String {
-        let line_end = piece.rfind(['\n', '\r']).map(|at| self.text.len() + at + 1);
-        self.text.push_str(piece);
-        let is_full = self.held() > MAX_HELD;
-        if line_end.is_none() && !is_full {
-            return String::new();
+    /// Takes the next piece, and gives the lines that are now safe to show.
+    pub(crate) fn push(&mut self, redactor: &Redactor, piece: &[u8]) -> Vec<u8> {
+        let line_end = memchr::memrchr2(b'\n', b'\r', piece).map(|at| self.bytes.len() + at + 1);
+        self.bytes.extend_from_slice(piece);
+        if line_end.is_none() && self.held() <= MAX_HELD {
+            return Vec::new();
         }
-        let secrets = redactor.secrets_in(&self.text);
-        let mut end = line_end.map_or(0, |end| self.settled_end(redactor, &secrets, end));
-        if is_full {
-            end = end.max(self.text.floor_char_boundary(self.text.len() - MARGIN));
-        }
-        if end <= self.given {
-            return String::new();
-        }
-        let end = secrets.iter().find(|it| it.start < end && end < it.end).map_or(end, |it| it.end);
-        let shown = without(&secrets, &self.text, self.given..end);
-        let unneeded = self.text.floor_char_boundary(end.saturating_sub(CONTEXT));
-        self.text.drain(..unneeded);
-        self.given = end - unneeded;
-        shown
+        self.give(redactor, Some(line_end.unwrap_or(self.given)))
+    }
+
+    /// Gives an unfinished line too, such as a prompt, apart from what may be the start of a secret.
+    pub(crate) fn pause(&mut self, redactor: &Redactor) -> Vec<u8> {
+        self.give(redactor, Some(self.bytes.len()))
     }
 
     /// Gives the rest.
-    pub(crate) fn finish(self, redactor: &Redactor) -> String {
-        redactor.redact_part(&self.text, self.given..self.text.len())
+    pub(crate) fn finish(&mut self, redactor: &Redactor) -> Vec<u8> {
+        self.give(redactor, None)
     }
 
-    /// Moves `end` back to the start of a secret of several lines that may not be over yet.
-    fn settled_end(&self, redactor: &Redactor, secrets: &[Range<usize>], end: usize) -> usize {
-        let is_open_key = |secret: &&Range<usize>| {
-            let found = &self.text[(*secret).clone()];
-            found.starts_with("-----BEGIN ")
-                && !found.ends_with("-----")
-                && secret.end + KEY_GAP > end
-        };
-        let lines = &self.text[..end];
-        let registered = redactor.secrets.read();
-        let first_lines = registered
-            .spellings
-            .keys()
-            .flat_map(|secret| secret.match_indices(['\n', '\r']).map(|(at, _)| &secret[..=at]));
-        let begun = first_lines.filter(|it| lines.ends_with(it)).map(|it| end - it.len());
-        begun.chain(secrets.iter().filter(is_open_key).map(|it| it.start)).fold(end, usize::min)
+    /// Gives what is settled before `limit`. With no limit the output is over, so all is settled.
+    fn give(&mut self, redactor: &Redactor, limit: Option<usize>) -> Vec<u8> {
+        if self.held() == 0 {
+            return Vec::new();
+        }
+        let text = searchable(&self.bytes);
+        let secrets = redactor.secrets_in(&text);
+        let mut end = text.len();
+        if let Some(limit) = limit {
+            let (lines, given) = (&text[..text.floor_char_boundary(limit)], self.given);
+            end = unfinished::start(redactor, &self.patterns, lines, given, &secrets);
+            if text.len() - end > MAX_HELD {
+                end = text.floor_char_boundary(text.len() - MARGIN);
+            }
+            // A registered value can be longer than the margin, but its length bounds the wait.
+            end = end.min(unfinished::registered_start(redactor, &self.bytes));
+        }
+        let last = secrets.iter().rfind(|secret| secret.start < end.max(self.given));
+        end = last.map_or(end, |secret| secret.end.max(end));
+        if end <= self.given {
+            return Vec::new();
+        }
+
+        let (mut shown, mut done) = (Vec::with_capacity(end - self.given), self.given);
+        for secret in secrets.iter().filter(|secret| secret.end > self.given && secret.start < end)
+        {
+            shown.extend_from_slice(&self.bytes[done..secret.start.max(done)]);
+            if secret.start >= self.given || !self.ends_in_marker {
+                shown.extend_from_slice(MARKER.as_bytes());
+            }
+            done = secret.end;
+        }
+        shown.extend_from_slice(&self.bytes[done..end]);
+        // Removing one secret can uncover another.
+        if done > self.given
+            && let Ok(Cow::Owned(cleaner)) =
+                str::from_utf8(&shown).map(|text| redactor.redact(text))
+        {
+            shown = cleaner.into();
+        }
+        self.ends_in_marker = done == end;
+        let unneeded = unneeded(&text, end, last);
+        self.given = end;
+        for range in unneeded {
+            self.given -= range.len();
+            self.bytes.drain(range);
+        }
+        shown
     }
+}
+
+/// What the search no longer needs once `text` is given out up to `end`, from back to front. The
+/// `last` secret may go on, and is recognized by its start, so only its middle can go.
+fn unneeded(text: &str, end: usize, last: Option<&Range<usize>>) -> [Range<usize>; 2] {
+    let context = |at: usize| text.floor_char_boundary(at.saturating_sub(MARGIN));
+    match last.filter(|secret| secret.end > context(end)) {
+        Some(secret) => {
+            let middle_end = context(secret.end);
+            let middle = text.floor_char_boundary(secret.start + MARGIN).min(middle_end);
+            [middle..middle_end, 0..context(secret.start)]
+        }
+        None => [0..0, 0..context(end)],
+    }
+}
+
+/// The bytes as text with the same offsets: a `?` stands for each byte that is not UTF-8.
+fn searchable(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = str::from_utf8(bytes) {
+        return text.into();
+    }
+    let chunks = bytes.utf8_chunks();
+    let parts = chunks.flat_map(|chunk| {
+        iter::once(chunk.valid()).chain(iter::repeat_n("?", chunk.invalid().len()))
+    });
+    parts.collect::<String>().into()
 }
 
 impl Redactor {
     /// One part of `text`, without the secrets that are found in all of it.
     pub(super) fn redact_part(&self, text: &str, part: Range<usize>) -> String {
-        without(&self.secrets_in(text), text, part)
+        let (mut shown, mut done) = (String::new(), part.start);
+        for secret in self.secrets_in(text) {
+            if secret.end > part.start && secret.start < part.end {
+                shown.extend([&text[done..secret.start.max(done)], MARKER]);
+                done = secret.end.min(part.end);
+            }
+        }
+        shown + &text[done..part.end]
     }
 
     /// In order, and with no two that overlap.
@@ -98,13 +158,4 @@ impl Redactor {
         });
         spans
     }
-}
-
-fn without(secrets: &[Range<usize>], text: &str, part: Range<usize>) -> String {
-    let (mut shown, mut done) = (String::new(), part.start);
-    for secret in secrets.iter().filter(|it| it.end > part.start && it.start < part.end) {
-        shown.extend([&text[done..secret.start.max(done)], MARKER]);
-        done = secret.end.min(part.end);
-    }
-    shown + &text[done..part.end]
 }

@@ -5,6 +5,7 @@ mod batch_approval;
 mod budget;
 mod budget_charges;
 mod redact_layer;
+mod redact_writer;
 mod redactor;
 mod repeat;
 mod retry;

@@ -26,6 +26,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use smallvec::SmallVec;
 
 pub(super) use self::assignment::in_field;
+pub(super) use self::token::may_begin_token;
 
 /// Where in a text a secret lies.
 pub(super) type Span = Range<usize>;
