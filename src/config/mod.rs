@@ -31,6 +31,8 @@ mod source;
 mod stack;
 #[cfg(feature = "store")]
 mod store;
+#[cfg(feature = "store")]
+mod store_variables;
 mod tools;
 
 use std::path::Path;

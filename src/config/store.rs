@@ -39,12 +39,13 @@ pub(super) struct Settings {
     root: PathBuf,
     store: Option<Store>,
     approver: Option<ParkingApprover>,
+    variables: Vec<String>,
 }
 
 impl Settings {
     pub(super) fn none(root: &Path) -> Self {
         let root = root.canonicalize().unwrap_or_else(|_| root.into());
-        Self { root, store: None, approver: None }
+        Self { root, store: None, approver: None, variables: Vec::new() }
     }
 
     /// The file's store, or else the user's default one, which is the file's from then on.
@@ -61,6 +62,12 @@ impl Config {
     /// The store of `[store]`. Loading a file does not connect to it.
     pub fn store(&self) -> Option<&Store> {
         self.store.store.as_ref()
+    }
+
+    /// The environment variables that hold the store's address or a part of it. Keep them from the
+    /// programs that you start, since whoever reaches the store can approve any call.
+    pub fn store_variables(&self) -> &[String] {
+        &self.store.variables
     }
 
     /// The approver that parks questions in the store, if `[store]` has `approvals = true`.
@@ -105,6 +112,9 @@ impl Config {
             return Ok(self);
         };
         let section = written.get_ref();
+        let [url, url_env] =
+            [&section.url, &section.url_env].map(|key| key.as_ref().map(Spanned::get_ref));
+        self.store.variables = super::store_variables::of(url, url_env);
         let mut store = open(written, source, &self.store.root)?.with_redactor(self.redactor());
         if let Some(scope) = &section.scope {
             store = store.with_scope(scope);

@@ -21,6 +21,11 @@ impl Launcher {
         Self(command)
     }
 
+    #[cfg(feature = "mcp")]
+    pub(crate) fn command(&mut self) -> &mut Command {
+        self.0.command_mut()
+    }
+
     pub(crate) fn spawn(&mut self) -> io::Result<Group> {
         self.0.spawn().map(Group)
     }

@@ -1,6 +1,7 @@
 //! MCP as a client, as a server and as a proxy, with real child processes and cargo alone.
 #![cfg(all(feature = "mcp", unix))]
 
+mod child;
 mod client;
 mod client_faults;
 mod fixture;

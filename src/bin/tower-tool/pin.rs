@@ -1,7 +1,7 @@
 //! `tower-tool pin`.
 
 use std::io::Write;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
 use tower_tool::Printable;
@@ -30,7 +30,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = config.pin_file().context(
         "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
     )?;
-    let (server, redactor) = (args.server.server(Stdio::inherit())?, config.redactor());
+    let (server, redactor) = (args.server.server(&config)?, config.redactor());
     let pins = tokio::select! {
         pins = proxy::pin(server, &redactor) => pins.map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.

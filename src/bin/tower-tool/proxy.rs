@@ -4,7 +4,7 @@ mod server;
 mod watch;
 
 use std::path::PathBuf;
-use std::process::{ExitCode, Stdio};
+use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
     let config = args.config.load()?.keep_limits_in_store()?;
-    let (server, name) = (args.server.server(Stdio::piped())?, args.server.name.clone());
+    let (server, name) = (args.server.server(&config)?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));

@@ -4,9 +4,10 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use futures_util::{FutureExt, StreamExt};
 use serde_json::{Map, Value, json};
+use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
@@ -17,6 +18,7 @@ use crate::mcp::peer::Failure;
 use crate::mcp::result::from_mcp;
 use crate::mcp::transport::{Endpoint, TO_OBEY, Transport};
 use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY};
+use crate::redact::Redactor;
 use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
 /// The last protocol version with `initialize`.
@@ -40,10 +42,14 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Tries `initialize` first: some older servers end at any other first request.
-    pub(crate) async fn open(endpoint: &mut Endpoint, offered: Value) -> Result<Self, BoxError> {
+    pub(crate) async fn open(
+        endpoint: &mut Endpoint,
+        offered: Value,
+        redactor: &Redactor,
+    ) -> Result<Self, BoxError> {
         let us = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
         let hello = json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": offered, "clientInfo": us });
-        let mut connection = Self::over(endpoint.open()?);
+        let mut connection = Self::over(endpoint.open(redactor)?);
         let refusal = match connection.greet("initialize", hello).await {
             Ok(()) => {
                 let ready = jsonrpc::notification("notifications/initialized", "{}");
@@ -59,7 +65,7 @@ impl Connection {
         };
         // A server that has refused the first request may not read another.
         connection.close().await;
-        let mut connection = Self::over(endpoint.open()?);
+        let mut connection = Self::over(endpoint.open(redactor)?);
         connection.meta = Some(
             json!({ VERSION_KEY: STATELESS_VERSION, CLIENT_KEY: us, CAPABILITIES_KEY: offered }),
         );
@@ -69,9 +75,14 @@ impl Connection {
         }
     }
 
-    fn over(Transport { outbox, incoming, mut remote, .. }: Transport) -> Self {
+    fn over(Transport { outbox, incoming, log, mut remote }: Transport) -> Self {
         let (reader, closing) = (Arc::new(Reader::new(outbox)), CancellationToken::new());
         let (own, close) = (reader.clone(), closing.clone());
+        let logging = tokio::spawn(log.for_each(async |piece| {
+            let mut stderr = tokio::io::stderr();
+            // The log is still read if nobody reads ours, so that the server never waits.
+            let _ = stderr.write_all(&piece).await.and(stderr.flush().await);
+        }));
         let ended = tokio::spawn(async move {
             let _closed = OnDrop(|| drop(own.server.close()));
             let reading = own.read(incoming).shared();
@@ -83,10 +94,13 @@ impl Connection {
             // Its last answers may still be in the pipe, which its own child may keep open.
             let closing = remote.close(std::future::pending(), reading.clone());
             let mut closing = std::pin::pin!(closing);
-            tokio::select! {
+            let status = tokio::select! {
                 status = &mut closing => timeout(TO_OBEY, reading).map(|_| status).await,
                 () = reading.clone() => closing.await,
-            }
+            };
+            // The last lines of its log may say why it ended.
+            let _ = timeout(TO_OBEY, logging).await;
+            status
         });
         let ended = ended.map(|status| status.ok().flatten()).boxed().shared();
         Self { reader, meta: None, capabilities: Value::Null, closing: closing.drop_guard(), ended }

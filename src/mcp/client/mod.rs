@@ -15,6 +15,7 @@ use tower::BoxError;
 use self::connection::Connection;
 use self::mirror::{Mirror, Options};
 use super::transport::Endpoint;
+use crate::redact::Redactor;
 use crate::{Plugin, Scope};
 
 /// A [`Plugin`] that connects to an MCP server and adds its tools, which follow the server's list
@@ -32,6 +33,10 @@ pub struct McpClient {
 impl McpClient {
     /// Starts `command`, a std or tokio `Command`, and talks to it over its standard input and
     /// output. `name` is the plugin's.
+    ///
+    /// The server gets the variables that `command` sets, and of this process's only `HOME`,
+    /// `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`. Its standard error goes to ours, redacted,
+    /// unless `command` sends it elsewhere.
     pub fn stdio(name: impl Into<String>, command: impl Into<tokio::process::Command>) -> Self {
         Self::new(name.into(), Endpoint::stdio(command.into()))
     }
@@ -96,8 +101,9 @@ impl Plugin for McpClient {
     }
 
     async fn setup(mut self, scope: Scope) -> Result<(), BoxError> {
+        let redactor = scope.events().redactor().clone();
         let (connection, tools) =
-            connect(&mut self.endpoint, json!({}), self.options.patience).await?;
+            connect(&mut self.endpoint, json!({}), self.options.patience, &redactor).await?;
         let mut mirror = Mirror::new(scope.clone(), connection, self.options);
         mirror.fill(tools)?;
         // It ends when the plugin is disposed, and also when the runtime is merely dropped.
@@ -105,7 +111,7 @@ impl Plugin for McpClient {
         let follower = tokio::spawn(async move {
             tokio::select! {
                 _ = plugin_ended => {}
-                () = follow(&mut mirror, &mut self.endpoint) => {}
+                () = follow(&mut mirror, &mut self.endpoint, &redactor) => {}
             }
             mirror.connection().close().await;
         });
@@ -119,9 +125,10 @@ pub(super) async fn connect(
     endpoint: &mut Endpoint,
     offered: Value,
     patience: Duration,
+    redactor: &Redactor,
 ) -> Result<(Connection, Vec<Value>), BoxError> {
     let connecting = async {
-        let connection = Connection::open(endpoint, offered).await?;
+        let connection = Connection::open(endpoint, offered, redactor).await?;
         let tools = connection.tools().await?;
         Ok((connection, tools))
     };
@@ -130,7 +137,7 @@ pub(super) async fn connect(
 }
 
 /// Follows the server's list, across reconnections. Ends if the server is lost for good.
-async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint) {
+async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint, redactor: &Redactor) {
     let mut wait = Duration::ZERO;
     loop {
         let (connection, since) = (mirror.connection(), Instant::now());
@@ -155,7 +162,7 @@ async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint) {
             wait = wait.saturating_mul(2).clamp(first, longest);
             // Spread out, so that the clients of one server do not all return at once.
             sleep(wait - (wait / 4).mul_f64(fastrand::f64())).await;
-            match connect(endpoint, json!({}), mirror.options.patience).await {
+            match connect(endpoint, json!({}), mirror.options.patience, redactor).await {
                 Ok((connection, tools)) => break mirror.reconnected(connection, tools),
                 Err(error) => mirror.report(error.to_string()),
             }

@@ -27,7 +27,6 @@ use futures_util::StreamExt;
 use futures_util::future::{FusedFuture, FutureExt};
 use futures_util::stream::BoxStream;
 use serde_json::json;
-use tokio::io::AsyncReadExt;
 use tokio::time::timeout;
 use tower::layer::util::{Identity, Stack};
 
@@ -85,17 +84,16 @@ pub async fn pin(mut server: McpClient, redactor: &Redactor) -> Result<Pins, tow
     // Servers keep some tools from clients that lack these.
     let offered = json!({ "roots": {}, "sampling": {}, "elicitation": { "form": {}, "url": {} } });
     let (connection, tools) =
-        connect(&mut server.endpoint, offered, Duration::from_secs(60)).await?;
+        connect(&mut server.endpoint, offered, Duration::from_secs(60), redactor).await?;
     connection.close().await;
     Ok(Pins::of(tools))
 }
 
 /// Passes on the server's own log: all of it for as long as someone reads.
-async fn copy_log(from: Option<tokio::process::ChildStderr>, log: Arc<Outbox>) {
-    let (Some(mut from), mut buffer) = (from, vec![0; 16 << 10]) else { return };
-    while let Ok(read @ 1..) = from.read(&mut buffer).await {
+async fn copy_log(mut from: BoxStream<'static, Vec<u8>>, log: Arc<Outbox>) {
+    while let Some(piece) = from.next().await {
         log.room().await;
-        log.offer(buffer[..read].to_vec());
+        log.offer(piece);
     }
 }
 
@@ -116,7 +114,8 @@ pub async fn run(
     let secrets = server.endpoint.secrets();
     secrets.iter().for_each(|secret| calls.events().redactor().add_secret(secret));
     let runtime = calls.journal(journal.clone()).fallback(upstream::service()).start().await?;
-    let Transport { outbox, incoming, stderr, mut remote } = server.endpoint.open()?;
+    let Transport { outbox, incoming, log, mut remote } =
+        server.endpoint.open(&runtime.events().redactor())?;
     let session = Session::begin(&runtime, settings, secrets, outbox).await?;
 
     let failures = runtime.events().subscribe("observer.failed");
@@ -127,7 +126,7 @@ pub async fn run(
     }));
     let watcher = session.clone();
     tokio::spawn(reloads.map(move |reload| watcher.reloaded(reload)).count());
-    let logging = tokio::spawn(copy_log(stderr, session.log.clone()));
+    let logging = tokio::spawn(copy_log(log, session.log.clone()));
     let log_written = tokio::spawn(session.log.clone().drain_into(tokio::io::stderr()));
     let mut writing =
         tokio::spawn(session.client.outbox.clone().drain_into(stdio::output())).fuse();

@@ -1,5 +1,6 @@
 //! Carrying messages to and from a peer, over pipes or Streamable HTTP.
 
+mod child;
 mod headers;
 mod http;
 pub(crate) mod lines;
@@ -13,13 +14,13 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, FutureExt, Shared, join};
-use futures_util::stream::BoxStream;
-use tokio::process::ChildStderr;
+use futures_util::stream::{self, BoxStream};
 use tokio::time::timeout;
 
 pub(crate) use self::outbox::Outbox;
 use super::jsonrpc::{Envelope, Frame, Outline};
 use super::{too_long, withheld};
+use crate::redact::Redactor;
 use crate::util::process::{Group, Launcher};
 use crate::util::text::quoted;
 
@@ -74,14 +75,15 @@ pub(crate) enum Endpoint {
 pub(crate) struct Transport {
     pub(crate) outbox: Arc<Outbox>,
     pub(crate) incoming: BoxStream<'static, Received>,
-    /// If the command asked for one.
-    pub(crate) stderr: Option<ChildStderr>,
+    /// A child's standard error, redacted. It is empty if the command sends that elsewhere.
+    pub(crate) log: BoxStream<'static, Vec<u8>>,
     pub(crate) remote: Remote,
 }
 
 impl Endpoint {
     pub(crate) fn stdio(mut command: tokio::process::Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
+        child::capture_log(command.as_std_mut());
         let program = quoted(&command.as_std().get_program().to_string_lossy());
         Self::Stdio { program, launcher: Box::new(Launcher::new(command)) }
     }
@@ -94,10 +96,11 @@ impl Endpoint {
         values.chain(tokens).map(str::to_owned).collect()
     }
 
-    pub(crate) fn open(&mut self) -> io::Result<Transport> {
+    pub(crate) fn open(&mut self, redactor: &Redactor) -> io::Result<Transport> {
         let outbox = Arc::<Outbox>::default();
         let (sending, incoming, stderr, process) = match self {
             Self::Stdio { program, launcher } => {
+                child::withhold_variables(launcher.command().as_std_mut());
                 let mut process = launcher.spawn().map_err(|error| {
                     io::Error::new(
                         error.kind(),
@@ -118,7 +121,9 @@ impl Endpoint {
         };
         let sending = sending.map(drop).boxed().shared();
         let remote = Remote { outbox: outbox.clone(), sending, process };
-        Ok(Transport { outbox, incoming, stderr, remote })
+        let log = stderr.map(|stderr| child::redacted_log(stderr, redactor.clone()));
+        let log = log.unwrap_or_else(|| stream::empty().boxed());
+        Ok(Transport { outbox, incoming, log, remote })
     }
 }
 

@@ -1,9 +1,10 @@
 //! The flags that say which MCP server is meant.
 
 use std::ffi::OsString;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, ensure};
+use tower_tool::config::Config;
 use tower_tool::mcp::McpClient;
 
 #[derive(Debug, clap::Args)]
@@ -23,12 +24,16 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
-    /// A child process gets `stderr` as its standard error.
-    pub fn server(&self, stderr: Stdio) -> anyhow::Result<McpClient> {
+    pub fn server(&self, config: &Config) -> anyhow::Result<McpClient> {
         let name = self.name.clone().unwrap_or_default();
         let Some(url) = &self.url else {
             let mut command = Command::new(&self.command[0]);
-            command.args(&self.command[1..]).stderr(stderr);
+            command.args(&self.command[1..]);
+            // What the client's configuration gives the server cannot be told from the rest.
+            command.envs(std::env::vars_os());
+            for variable in config.store_variables() {
+                command.env_remove(variable);
+            }
             return Ok(McpClient::stdio(name, command));
         };
         self.header_env.iter().try_fold(McpClient::http(name, url), |server, flag| {
