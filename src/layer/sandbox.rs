@@ -29,7 +29,7 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec};
 ///         status => Err(ToolError::failed(status.to_string())),
 ///     }
 /// });
-/// let tool = Tool::new("bash", shell).layer(SandboxLayer::new().hide("~/.ssh"));
+/// let tool = Tool::new("bash", shell).layer(SandboxLayer::new());
 ///
 /// // No folder was made writable, so the command cannot create a file.
 /// let call = ToolCall::from_json("bash", r#"{"command": "touch scratch.txt"}"#);
@@ -38,10 +38,11 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec};
 /// # Ok(()) }
 /// ```
 ///
-/// The command can read the file system. It can write only in its own `$TMPDIR` and in the folders
-/// that you make [`writable`](Self::writable). It has no network, sees no other process, and finds
-/// `/tmp` and `/run` empty. It gets the tool's environment variables, unless you call
-/// [`clear_env`](Self::clear_env). If bubblewrap is missing or does not work, the call is refused.
+/// The command can read the file system, apart from the well-known credentials in the home folder,
+/// such as `~/.ssh`. It can write only in its own `$TMPDIR` and in the folders that you make
+/// [`writable`](Self::writable). It has no network, sees no other process, and finds `/tmp` and
+/// `/run` empty. Of the tool's environment variables it gets `PATH`, `HOME`, `LANG` and those named
+/// in [`pass_env`](Self::pass_env). If bubblewrap is missing or does not work, the call is refused.
 ///
 /// Add this layer to the [`Tool`](crate::Tool) and not to the runtime, so that rules and people
 /// judge the command as the model wrote it. A command that is a string becomes a line for a POSIX
@@ -55,10 +56,41 @@ pub struct SandboxLayer {
     shell: String,
     arg: String,
     network: bool,
-    /// The variables that are passed on. `None` passes all of them.
-    env: Option<Vec<String>>,
+    /// The variables that are passed on unasked. `None` passes all of them.
+    usual_env: Option<&'static [&'static str]>,
+    passed_env: Vec<String>,
     paths: Vec<(PathBuf, Access)>,
 }
+
+/// Where programs keep a user's keys and tokens, from the home folder.
+const CREDENTIALS: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".cache/huggingface/token",
+    ".cargo/credentials",
+    ".cargo/credentials.toml",
+    ".claude/.credentials.json",
+    ".codex/auth.json",
+    ".config/gcloud",
+    ".config/gh",
+    ".config/git/credentials",
+    ".docker/config.json",
+    ".gem/credentials",
+    ".gemini/oauth_creds.json",
+    ".git-credentials",
+    ".gnupg",
+    ".kube",
+    ".local/share/keyrings",
+    ".my.cnf",
+    ".netrc",
+    ".npmrc",
+    ".password-store",
+    ".pgpass",
+    ".pypirc",
+    ".ssh",
+    ".terraform.d/credentials.tfrc.json",
+    ".vault-token",
+];
 
 /// Ordered from the most access to the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +113,8 @@ impl SandboxLayer {
             shell: "bash".into(),
             arg: "command".into(),
             network: false,
-            env: None,
+            usual_env: Some(&["PATH", "HOME", "LANG"]),
+            passed_env: Vec::new(),
             paths: Vec::new(),
         }
     }
@@ -97,7 +130,8 @@ impl SandboxLayer {
     }
 
     /// Lets the command read a file or folder, but not change, move or remove it. If it lies in a
-    /// writable folder it must exist, or calls are refused.
+    /// writable folder it must exist, or calls are refused. This also shows a credential, such as
+    /// `~/.npmrc`, that is otherwise hidden.
     pub fn protect(self, path: impl AsRef<Path>) -> Self {
         self.with(absolute(path.as_ref()), Access::Read)
     }
@@ -119,18 +153,22 @@ impl SandboxLayer {
         self
     }
 
-    /// Hides the tool's environment variables from the command, except for `PATH` and those named
-    /// in [`pass_env`](Self::pass_env).
-    pub fn clear_env(self) -> Self {
-        self.pass_env::<String>([])
+    /// Hides `HOME` and `LANG` too, which leaves `PATH` and the variables named in
+    /// [`pass_env`](Self::pass_env).
+    pub fn clear_env(mut self) -> Self {
+        self.usual_env = Some(&["PATH"]);
+        self
     }
 
-    /// Passes these of the tool's environment variables to the command, and hides the rest as
-    /// [`clear_env`](Self::clear_env) does.
+    /// Passes these of the tool's environment variables on too.
     pub fn pass_env<N: Into<String>>(mut self, names: impl IntoIterator<Item = N>) -> Self {
-        self.env
-            .get_or_insert_with(|| vec!["PATH".into()])
-            .extend(names.into_iter().map(Into::into));
+        self.passed_env.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Passes on all of the tool's environment variables, for a tool that has chosen them itself.
+    pub fn inherit_env(mut self) -> Self {
+        self.usual_env = None;
         self
     }
 
@@ -167,6 +205,13 @@ impl SandboxLayer {
                 Err(error) => missing.push((path, *access, error)),
             }
         }
+        let home = std::env::home_dir();
+        let credentials =
+            home.iter().flat_map(|home| CREDENTIALS.iter().map(|name| home.join(name)));
+        for real in credentials.filter_map(|path| path.canonicalize().ok()) {
+            // What the host has said of the same path stands.
+            mounts.entry(real).or_insert(Access::Hidden);
+        }
         let is_writable = |path: &Path| {
             path.ancestors().find_map(|folder| mounts.get(folder)) == Some(&Access::Write)
         };
@@ -193,7 +238,11 @@ impl SandboxLayer {
         };
         let program =
             self.program.as_ref().ok_or_else(|| format!("there is no `bwrap`. {INSTALL}"))?;
-        let mut words = self.env.as_deref().map(with_only).transpose()?.unwrap_or_default();
+        let passed = self.passed_env.iter().map(String::as_str);
+        let mut words = match self.usual_env {
+            Some(usual) => with_only(usual.iter().copied().chain(passed))?,
+            None => Vec::new(),
+        };
         words.push(text(program)?);
         let mut add = |more: &[&str]| words.extend(more.iter().map(|word| word.to_string()));
         add(&["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
@@ -270,7 +319,7 @@ fn absolute(path: &Path) -> PathBuf {
 
 /// The words that start a program with only these variables. Bubblewrap's `--clearenv` would leave
 /// all of them readable in `/proc/1/environ`, and their values must stay out of the call's trail.
-fn with_only(names: &[String]) -> Result<Vec<String>, String> {
+fn with_only<'a>(names: impl Iterator<Item = &'a str>) -> Result<Vec<String>, String> {
     let mut script = String::from("exec /usr/bin/env -i");
     for name in names {
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -155,7 +155,10 @@ async fn a_cleared_environment_is_nowhere_to_be_read() {
     }
     let (project, line) = (Project::new(), "env; cat /proc/*/environ; true");
     let sandbox = SandboxLayer::new();
-    assert!(run(&project, &sandbox, line).await.unwrap().to_text().contains("CARGO_MANIFEST_DIR="));
+    let seen = run(&project, &sandbox, line).await.unwrap().to_text();
+    assert!(seen.contains("HOME=") && !seen.contains("CARGO_MANIFEST_DIR"), "{seen}");
+    let seen = run(&project, &sandbox.clone().inherit_env(), line).await.unwrap().to_text();
+    assert!(seen.contains("CARGO_MANIFEST_DIR="), "{seen}");
     let cleared = sandbox.clear_env().pass_env(["CARGO_PKG_DESCRIPTION", "NOT_SET"]);
     for command in [json!(line), json!(["sh", "-c", line])] {
         let seen = run(&project, &cleared, command).await.unwrap().to_text();
@@ -187,4 +190,38 @@ async fn the_shell_tool_starts_in_its_own_folder_or_not_at_all() {
     assert!(!project.root.join("app/new").exists());
     run(SandboxLayer::new().writable(&project.root)).await.unwrap();
     assert!(project.root.join("app/new").exists());
+}
+
+/// Runs itself again with a home folder of its own, which a test cannot set in its own process.
+#[tokio::test]
+async fn credentials_in_the_home_folder_are_hidden_unless_they_are_named() {
+    const IS_CHILD: &str = "TOWER_TOOL_TEST_OWN_HOME";
+    if !bubblewrap_works() {
+        return;
+    }
+    if std::env::var_os(IS_CHILD).is_none() {
+        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        for name in [".ssh/id_ed25519", ".aws/credentials", ".netrc", "dotfiles/npmrc", "notes"] {
+            let file = home.path().join(name);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, format!("{name}\n")).unwrap();
+        }
+        std::os::unix::fs::symlink("dotfiles/npmrc", home.path().join(".npmrc")).unwrap();
+        let mut this_test = Command::new(std::env::current_exe().unwrap());
+        this_test.arg("credentials_in_the_home_folder").env(IS_CHILD, "1").env("HOME", home.path());
+        let output = this_test.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains("1 passed"), "{said}");
+        return;
+    }
+    let project = Project::new();
+    let line = "cd; cat .ssh/* .aws/* .netrc .npmrc dotfiles/* notes; true";
+    for (sandbox, seen) in [
+        (SandboxLayer::new(), "notes\n"),
+        (SandboxLayer::new().writable("~"), "notes\n"),
+        (SandboxLayer::new().protect("~/.netrc"), ".netrc\nnotes\n"),
+        (SandboxLayer::new().protect("~/.ssh/id_ed25519"), ".ssh/id_ed25519\nnotes\n"),
+    ] {
+        assert_eq!(run(&project, &sandbox, line).await.unwrap().to_text(), seen);
+    }
 }
