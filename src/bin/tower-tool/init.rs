@@ -1,6 +1,7 @@
 //! `tower-tool init`.
 
 mod import;
+pub mod prefix;
 mod register;
 mod splice;
 
@@ -19,7 +20,7 @@ use crate::files;
 use crate::hook::agent_parser;
 use crate::output::Output;
 
-const POLICY: &str = "tower-tool.toml";
+pub const POLICY: &str = "tower-tool.toml";
 const STARTER: &str = include_str!("init/starter.toml");
 /// The folder of the journal, which stays out of version control.
 const RECORDS: &str = ".tower-tool";
@@ -79,8 +80,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         out,
         "A hook does not run the tool, so it cannot enforce [timeout], [retry], [truncate], \
          [tools], `concurrency` in [[limits]] or `on_failure` in [[routes]], and it refuses a call \
-         that a route sends to another tool. Under Claude Code it cannot apply [redact] to what \
-         the model reads of a failed call."
+         that a route sends to another tool."
     )?;
     Ok(ExitCode::SUCCESS)
 }

@@ -16,6 +16,8 @@ mod output;
 mod pin;
 mod proxy;
 mod report;
+#[cfg(unix)]
+mod run;
 mod schema;
 mod signals;
 mod simulate;
@@ -34,6 +36,8 @@ enum Command {
     Check(check::Args),
     Test(test::Args),
     Hook(hook::Args),
+    #[cfg(unix)]
+    Run(run::Args),
     Proxy(proxy::Args),
     Pin(pin::Args),
     Approvals(approvals::Args),
@@ -46,11 +50,24 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match parse_arguments() {
+    dispatch().unwrap_or_else(|error| {
+        output::complain(&format!("{error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+fn dispatch() -> anyhow::Result<ExitCode> {
+    #[cfg(unix)]
+    if let Some(line) = run::prefix::line::<Command>() {
+        return run::prefix::run(&line);
+    }
+    match parse_arguments() {
         Command::Init(args) => init::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
         Command::Hook(args) => hook::run(args),
+        #[cfg(unix)]
+        Command::Run(args) => run::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Pin(args) => pin::run(args),
         Command::Approvals(args) => approvals::run(args),
@@ -60,11 +77,7 @@ fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Schema(_) => schema::run(),
         Command::Completions(args) => completions::run(args),
-    };
-    result.unwrap_or_else(|error| {
-        output::complain(&format!("{error:#}"));
-        ExitCode::from(2)
-    })
+    }
 }
 
 fn parse_arguments() -> Command {

@@ -56,9 +56,11 @@ export class Sandbox {
    *
    * @param {string} agent
    * @param {import("./model.mjs").Call[]} calls
+   * @param {{ permissive?: boolean, variables?: string[] }} options The variables are the agent's, as `NAME=VALUE`.
    * @returns {Promise<{ results: string[], request: string }>} Each call's result, and the model's last request.
    */
-  async converse(agent, calls, { permissive = true } = {}) {
-    return JSON.parse(await this.run("node", `${TESTS}/agents/inside.mjs`, JSON.stringify({ agent, calls, permissive })));
+  async converse(agent, calls, { permissive = true, variables = [] } = {}) {
+    const script = JSON.stringify({ agent, calls, permissive });
+    return JSON.parse(await this.run("env", ...variables, "/opt/bin/node", `${TESTS}/agents/inside.mjs`, script));
   }
 }

@@ -41,7 +41,7 @@ const LAUNCHERS: &[Launcher] = &[
     runs("valgrind numactl prlimit pkexec run0 dbus-run-session corepack", &[], "", 0),
     runs("gosu su-exec", &[], "", 1),
     runs("uv poetry pipenv pdm pipx hatch rye pixi conda mamba micromamba", &["run"], "qv", 0),
-    runs("devbox dotenv doppler op infisical", &["run"], "", 0),
+    runs("devbox dotenv doppler op infisical tower-tool", &["run"], "", 0),
     runs("uv", &["tool", "run"], "qv", 0),
     runs("npm pnpm yarn bun bundle composer", &["exec dlx x"], "ry", 0),
     runs("asdf rbenv pyenv nodenv fnm opam cabal stack", &["exec"], "", 0),

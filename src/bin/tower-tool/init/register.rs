@@ -7,10 +7,10 @@ use anyhow::{Context, bail};
 use serde_json::{Value, json};
 use tower_tool::agents::Agent;
 
-use super::{POLICY, RECORDS, splice};
+use super::{POLICY, RECORDS, prefix, splice};
 use crate::files;
 
-const PROGRAM: &str = "tower-tool";
+pub const PROGRAM: &str = "tower-tool";
 
 /// An agent's settings with the hook in them, not yet saved.
 pub struct Registration {
@@ -18,6 +18,8 @@ pub struct Registration {
     file: &'static Path,
     /// `None` if the hook is there already.
     text: Option<String>,
+    /// The new text of the developer's own settings for Claude Code.
+    local_text: Option<String>,
     /// What the user must still do.
     next_step: &'static str,
     /// The settings turn all hooks off.
@@ -28,7 +30,11 @@ impl Registration {
     pub fn prepare(agent: Agent) -> anyhow::Result<Self> {
         // `root` is the shell's way to the project, from wherever the agent starts its hooks.
         let (file, root, next_step) = match agent {
-            Agent::Claude => (".claude/settings.json", r#""${CLAUDE_PROJECT_DIR:-.}""#.into(), ""),
+            Agent::Claude => (
+                prefix::SETTINGS,
+                r#""${CLAUDE_PROJECT_DIR:-.}""#.into(),
+                " Claude Code reads that file only when started in this folder.",
+            ),
             Agent::Codex => (
                 ".codex/hooks.json",
                 codex_root()?,
@@ -41,30 +47,39 @@ impl Registration {
             ),
             _ => bail!("the settings of {agent} are not known"),
         };
+        let program = program()?;
         // Without the last part, a call would go on if the program is missing or is killed.
         let command = format!(
             "{} hook --agent {} --root {root} --config {root}/{POLICY} \
              --journal {root}/{RECORDS}/journal.jsonl || exit 2",
-            program()?,
+            shlex::try_quote(&program)?,
             agent.command(),
         );
         let file = Path::new(file);
         let unchanged =
             || format!("cannot add the hook to {}, so nothing was changed", file.display());
-        let (text, settings) = read(file).with_context(unchanged)?;
-        let text = with_hook(text, &settings, agent, &command).with_context(unchanged)?;
+        let (old, settings) = read(file).with_context(unchanged)?;
+        let mut text =
+            with_hook(old.clone(), &settings, agent, &command).with_context(unchanged)?;
+        let mut local_text = None;
+        if agent == Agent::Claude && cfg!(unix) {
+            text = blocking_on_failure(text).with_context(unchanged)?;
+            local_text = prefix::set_up(&mut text, &program).with_context(unchanged)?;
+        }
+        let text = (text != old).then_some(text);
         let is_off =
             settings["disableAllHooks"] == true || settings["hooksConfig"]["enabled"] == false;
-        Ok(Self { agent, file, text, next_step, is_off })
+        Ok(Self { agent, file, text, local_text, next_step, is_off })
     }
 
     pub fn save(&self) -> anyhow::Result<()> {
-        let Some(text) = &self.text else { return Ok(()) };
-        if let Some(folder) = self.file.parent() {
-            fs::create_dir_all(folder)
-                .with_context(|| format!("cannot create {}", folder.display()))?;
+        if let Some(text) = &self.local_text {
+            if let Some((file, text)) = prefix::ignore_file() {
+                save(file.as_ref(), text)?;
+            }
+            save(prefix::LOCAL_SETTINGS.as_ref(), text)?;
         }
-        files::replace(self.file, text)
+        self.text.as_ref().map_or(Ok(()), |text| save(self.file, text))
     }
 }
 
@@ -79,6 +94,12 @@ impl fmt::Display for Registration {
             )?,
             None => write!(f, "The hook for {agent} is in {file} already.")?,
         }
+        if self.agent == Agent::Claude && cfg!(unix) {
+            f.write_str(" Its commands run through tower-tool, which redacts what they print.")?;
+        }
+        if self.local_text.is_some() {
+            write!(f, " Set up the shell prefix for this machine in {}.", prefix::LOCAL_SETTINGS)?;
+        }
         if self.is_off {
             f.write_str(
                 " That file turns all hooks off, so no call is judged until you change it.",
@@ -88,8 +109,16 @@ impl fmt::Display for Registration {
     }
 }
 
+fn save(file: &Path, text: &str) -> anyhow::Result<()> {
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    files::replace(file, text)
+}
+
 /// The text of the settings, and what it says. A missing or blank file has no settings.
-fn read(file: &Path) -> anyhow::Result<(String, Value)> {
+pub fn read(file: &Path) -> anyhow::Result<(String, Value)> {
     let mut text = match fs::read_to_string(file) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read?,
@@ -102,35 +131,54 @@ fn read(file: &Path) -> anyhow::Result<(String, Value)> {
     Ok((text, settings))
 }
 
-/// The new text of the settings, if any event lacks the hook.
+/// The text of the settings, with the hook for each event that lacks it.
 fn with_hook(
     mut text: String,
     settings: &Value,
     agent: Agent,
     command: &str,
-) -> anyhow::Result<Option<String>> {
-    let mut changed = false;
+) -> anyhow::Result<String> {
     for event in agent.tool_events() {
-        let groups = settings["hooks"][event].as_array().into_iter().flatten();
-        if !groups.into_iter().any(is_ours) {
+        if !items(&settings["hooks"][event]).any(is_ours) {
             let group =
                 json!({ "matcher": "*", "hooks": [{ "type": "command", "command": command }] });
             text = splice::append(&text, &["hooks", event], group)
                 .ok()
                 .with_context(|| format!("`hooks` must be an object, and its `{event}` a list"))?;
-            changed = true;
         }
     }
-    Ok(changed.then_some(text))
+    Ok(text)
+}
+
+/// Claude Code starts a hook through the shell prefix. If that is missing, the hook's own
+/// `|| exit 2` is never reached, and only this setting blocks the call.
+fn blocking_on_failure(mut text: String) -> anyhow::Result<String> {
+    let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    for (group_at, group) in items(&settings["hooks"]["PreToolUse"]).enumerate() {
+        for (hook_at, hook) in items(&group["hooks"]).enumerate() {
+            if runs_our_hook(hook) && hook["onFailure"].is_null() {
+                let (group, hook) = (group_at.to_string(), hook_at.to_string());
+                let keys = ["hooks", "PreToolUse", &group, "hooks", &hook, "onFailure"];
+                text = splice::set(&text, &keys, "block".into())?;
+            }
+        }
+    }
+    Ok(text)
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// Whether a group of hooks runs this program's `hook`, with whatever flags the user gave it.
 pub fn is_ours(group: &Value) -> bool {
-    let hooks = group["hooks"].as_array().into_iter().flatten();
-    hooks.filter_map(|hook| shlex::split(hook["command"].as_str()?)).any(|words| {
-        let is_program = |word: &String| Path::new(word).file_stem() == Some(PROGRAM.as_ref());
-        words.windows(2).any(|pair| is_program(&pair[0]) && pair[1] == "hook")
-    })
+    items(&group["hooks"]).any(runs_our_hook)
+}
+
+fn runs_our_hook(hook: &Value) -> bool {
+    let words = hook["command"].as_str().and_then(shlex::split).unwrap_or_default();
+    let is_program = |word: &String| Path::new(word).file_stem() == Some(PROGRAM.as_ref());
+    words.windows(2).any(|pair| is_program(&pair[0]) && pair[1] == "hook")
 }
 
 /// The bare name where the shell finds it, so that the settings can be shared.
@@ -142,7 +190,7 @@ fn program() -> anyhow::Result<String> {
     if folders.any(|folder| folder.is_absolute() && folder.join(&name).is_file()) {
         return Ok(PROGRAM.into());
     }
-    quote(&env::current_exe().context("cannot find this program's path")?)
+    text_of(&env::current_exe().context("cannot find this program's path")?).map(Into::into)
 }
 
 /// Codex may be started in any folder of a repository, and has no variable for the project.
@@ -150,10 +198,9 @@ fn codex_root() -> anyhow::Result<String> {
     if Path::new(".git").exists() {
         return Ok(r#""$(git rev-parse --show-toplevel)""#.into());
     }
-    quote(&env::current_dir()?)
+    Ok(shlex::try_quote(text_of(&env::current_dir()?)?)?.into())
 }
 
-fn quote(path: &Path) -> anyhow::Result<String> {
-    let text = path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))?;
-    Ok(shlex::try_quote(text)?.into())
+fn text_of(path: &Path) -> anyhow::Result<&str> {
+    path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))
 }

@@ -1,26 +1,57 @@
-//! Adding to JSON text without changing any byte that is there.
+//! Editing JSON text without changing any other byte that is there.
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, de};
 use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 /// Appends `item` to the list that `keys` lead to, and adds any of them that are missing.
 pub fn append(text: &str, keys: &[&str], item: Value) -> serde_json::Result<String> {
+    edit(text, keys, json!([&item]), |list| {
+        serde_json::from_str::<Vec<&RawValue>>(list.get())?;
+        insert(text, list, keys.len(), "", &item)
+    })
+}
+
+/// Sets the value that `keys` lead to, and adds any of them that are missing.
+pub fn set(text: &str, keys: &[&str], value: Value) -> serde_json::Result<String> {
+    edit(text, keys, value.clone(), |old| {
+        let start = offset(text, old);
+        Ok(format!("{}{value}{}", &text[..start], &text[start + old.get().len()..]))
+    })
+}
+
+/// Gives `change` the value that `keys` lead to, or else adds `new` there. A key that is a number
+/// is a place in a list.
+fn edit(
+    text: &str,
+    keys: &[&str],
+    new: Value,
+    change: impl FnOnce(&RawValue) -> serde_json::Result<String>,
+) -> serde_json::Result<String> {
     let mut container: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
     for (depth, key) in keys.iter().enumerate() {
+        if let Ok(place) = key.parse::<usize>() {
+            let items: Vec<&RawValue> = serde_json::from_str(container.get())?;
+            container =
+                items.get(place).ok_or_else(|| de::Error::custom("the list is too short"))?;
+            continue;
+        }
         let members: BTreeMap<String, &RawValue> = serde_json::from_str(container.get())?;
         let Some(inner) = members.get(*key) else {
-            let rest = keys[depth + 1..].iter().rev();
-            let value = rest.fold(json!([item]), |value, key| json!({ *key: value }));
+            let value = keys[depth + 1..].iter().rfold(new, |value, key| json!({ *key: value }));
             return insert(text, container, depth, &format!("{}: ", json!(key)), &value);
         };
         container = inner;
     }
-    serde_json::from_str::<Vec<&RawValue>>(container.get())?;
-    insert(text, container, keys.len(), "", &item)
+    change(container)
+}
+
+/// Where in `text` one of its parts begins.
+fn offset(text: &str, part: &RawValue) -> usize {
+    part.get().as_ptr().addr() - text.as_ptr().addr()
 }
 
 /// Adds a last member to `container`, a part of `text`, with the file's indentation and line ends.
@@ -43,7 +74,7 @@ fn insert(
     let member = member.replace('\n', &new_line(depth + 1));
 
     let whole = container.get();
-    let start = whole.as_ptr().addr() - text.as_ptr().addr();
+    let start = offset(text, container);
     let up_to_last_member = whole[..whole.len() - 1].trim_end();
     let (before, after) = text.split_at(start + up_to_last_member.len());
     let comma = if up_to_last_member.len() > 1 { "," } else { "" };

@@ -1,0 +1,116 @@
+//! `tower-tool run`.
+//!
+//! This process stands in for the command: it takes its signals and ends as it does. The output
+//! goes through relays, which are processes of their own because a background job may go on
+//! printing after the command has ended.
+
+pub mod prefix;
+mod relay;
+mod status;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use rustix::fs::fstat;
+use tower_tool::config::Config;
+
+use self::relay::Relay;
+use self::status::Signals;
+use crate::output::complain;
+
+/// Run a command with the secrets removed from its output
+///
+/// Both outputs are streamed. Signals are passed on, and this program ends as the command does.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    policy: PolicyFlags,
+    /// Be a relay for another process of this program
+    #[arg(long, hide = true, conflicts_with = "command")]
+    relay: bool,
+    /// The program and its arguments
+    #[arg(last = true, required_unless_present = "relay", value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+#[derive(Debug, clap::Args)]
+struct PolicyFlags {
+    /// The configuration file, whose secrets are removed beside the well-known ones
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The folder from which its patterns count [default: the working folder]
+    #[arg(long, value_name = "DIR", requires = "config")]
+    root: Option<PathBuf>,
+}
+
+impl PolicyFlags {
+    fn load(&self) -> anyhow::Result<Option<Config>> {
+        let root = self.root.as_deref().unwrap_or(".".as_ref());
+        Ok(self.config.as_ref().map(|file| Config::load(file, root)).transpose()?)
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.relay {
+        let redactor = args.policy.load()?.map(|config| config.redactor());
+        return relay::serve(redactor.unwrap_or_default());
+    }
+    let mut command = Command::new(&args.command[0]);
+    command.args(&args.command[1..]);
+    redacted(command, &args.policy)
+}
+
+fn redacted(mut command: Command, policy: &PolicyFlags) -> anyhow::Result<ExitCode> {
+    let relays = prepare(&mut command, policy);
+    let mut relays = relays.map_err(|error| error.context("the command was not run"))?;
+    let signals = Signals::listen()?;
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            complain(&format!("cannot start {}: {error}", command.get_program().display()));
+            // These are the statuses that a shell gives.
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    // A pipe ends only when nobody holds it, so this process lets go of all that it handed on.
+    drop(command);
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    rustix::stdio::dup2_stdout(&null)?;
+
+    relays.iter_mut().for_each(|relay| relay.follow(&child));
+    signals.pass_on_until_ended(&child)?;
+    let failures: Vec<_> = relays.into_iter().filter_map(|relay| relay.catch_up().err()).collect();
+    let status = child.wait()?;
+    match failures.into_iter().next() {
+        Some(failure) => Err(failure),
+        None => Ok(status::end_as(status)),
+    }
+}
+
+/// Starts the relays, and leads the command's outputs into them.
+fn prepare(command: &mut Command, policy: &PolicyFlags) -> anyhow::Result<Vec<Relay>> {
+    let (output, errors) = (io::stdout(), io::stderr());
+    let (relay, pipe) = Relay::start(policy, output.as_fd())?;
+    let mut relays = vec![relay];
+    let [first, second] = [fstat(&output)?, fstat(&errors)?].map(|file| (file.st_dev, file.st_ino));
+    if first == second {
+        // One pipe for both keeps their order.
+        command.stderr(pipe.try_clone()?);
+    } else {
+        let (relay, pipe) = Relay::start(policy, errors.as_fd())?;
+        relays.push(relay);
+        command.stderr(pipe);
+    }
+    command.stdout(pipe);
+    for variable in policy.load()?.iter().flat_map(Config::store_variables) {
+        command.env_remove(variable);
+    }
+    // The relays must know the secrets before the command can move or change their files.
+    relays.iter_mut().try_for_each(Relay::answer)?;
+    Ok(relays)
+}

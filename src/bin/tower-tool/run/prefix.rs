@@ -1,0 +1,122 @@
+//! This program as Claude Code's shell prefix.
+//!
+//! Claude Code starts its prefix with one argument, a line for a shell. It does so for the model's
+//! commands, and also for hooks, the status line and MCP servers. The prefix can have no arguments
+//! of its own, since Claude Code takes all of it for a program's name when it starts a server.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::{CommandExt, parent_id};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use anyhow::Context;
+use regex::Regex;
+
+use super::PolicyFlags;
+use crate::init::POLICY;
+use crate::init::prefix::{INNER_PREFIX, PREFIX, SETTINGS, is_this_program, users_prefix};
+
+/// Claude Code ends the line of each of the model's commands with this and a file's name, to learn
+/// where a `cd` has led.
+const COMMAND_END: &str = " pwd -P >| ";
+
+/// The line to run, if Claude Code has started this process as its prefix.
+pub fn line<C: clap::Subcommand>() -> Option<String> {
+    env::var(PREFIX).ok().filter(|prefix| is_this_program(prefix))?;
+    let [line] = <[OsString; 1]>::try_from(env::args_os().skip(1).collect::<Vec<_>>()).ok()?;
+    let line = line.into_string().ok()?;
+    let is_ours = line.starts_with('-') || line == "help" || C::has_subcommand(&line);
+    (!is_ours).then_some(line)
+}
+
+pub fn run(line: &str) -> anyhow::Result<ExitCode> {
+    let inner = inner_prefix();
+    let is_models = line.contains(COMMAND_END);
+    let command = |program: &OsStr, args: &[&str]| {
+        let mut command = Command::new(program);
+        // What runs sees the prefix that it would have seen without us. So a model that types
+        // `tower-tool 'LINE'` gets an error, and no shell that the rules do not know.
+        match &inner {
+            Some(prefix) => command.env(PREFIX, prefix),
+            None => command.env_remove(PREFIX),
+        };
+        command.args(args);
+        command
+    };
+    let line = match &inner {
+        Some(prefix) => behind(prefix, line),
+        None => line.into(),
+    };
+    if is_models {
+        let root = project();
+        let policy = PolicyFlags { config: root.as_ref().map(|root| root.join(POLICY)), root };
+        return super::redacted(command(&shell(), &["-c", &line]), &policy);
+    }
+    // A server must take this process's place, to get its signals and each of its variables.
+    // What cannot be started so is the shell's own word, or is for the shell to report.
+    if let Some([program, args @ ..]) = plain_words(&line).as_deref() {
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        let _ = command(program.as_ref(), &args).exec();
+    }
+    Err(command("/bin/sh".as_ref(), &["-c", &line]).exec()).context("cannot start /bin/sh")
+}
+
+/// The shell that the line is written for, which Claude Code names in `SHELL`.
+fn shell() -> OsString {
+    let is_supported = |shell: &OsString| {
+        let name = Path::new(shell).file_name().unwrap_or_default().to_string_lossy();
+        name.contains("bash") || name.contains("zsh")
+    };
+    env::var_os("SHELL").filter(is_supported).unwrap_or_else(|| "bash".into())
+}
+
+/// The words of a line that only names a program and its arguments.
+fn plain_words(line: &str) -> Option<Vec<String>> {
+    let plain = Regex::new(r#"^([A-Za-z0-9_@%+=:,./ -]|'[^']*'|"'")*$"#).expect("it is valid");
+    let words = shlex::split(line).filter(|_| plain.is_match(line))?;
+    // The shell's own `echo` and `printf` differ from the programs of those names.
+    (!matches!(words.first()?.as_str(), "echo" | "printf")).then_some(words)
+}
+
+/// The line as Claude Code hands it to `prefix`, which is a program up to its last ` -`.
+fn behind(prefix: &str, line: &str) -> String {
+    let (program, flags) = prefix.split_at(prefix.rfind(" -").unwrap_or(prefix.len()));
+    let quote = |word: &str| format!("'{}'", word.replace('\'', r#"'"'"'"#));
+    format!("{}{flags} {}", quote(program), quote(line))
+}
+
+/// The prefix that ours has displaced, from the places that Claude Code reads, in its order.
+fn inner_prefix() -> Option<String> {
+    let agents_own = || {
+        let variables = fs::read(agent_process().join("environ")).ok()?;
+        let mut variables = variables.split(|&byte| byte == 0).flat_map(str::from_utf8);
+        variables.find_map(|pair| Some(pair.strip_prefix(PREFIX)?.strip_prefix('=')?.to_owned()))
+    };
+    let prefix = env::var(INNER_PREFIX).ok().or_else(users_prefix).or_else(agents_own);
+    prefix.filter(|prefix| !prefix.is_empty() && !is_this_program(prefix))
+}
+
+/// Where Linux describes Claude Code's process. Its sandbox hides that.
+fn agent_process() -> PathBuf {
+    let id = env::var("CLAUDE_PID").ok().and_then(|id| id.parse().ok()).unwrap_or_else(parent_id);
+    format!("/proc/{id}").into()
+}
+
+/// The folder in which `init` set this up. Claude Code names it to hooks but not to commands, and
+/// the model may have changed to another folder.
+fn project() -> Option<PathBuf> {
+    let starts = [
+        env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from),
+        env::var_os("CLAUDE_PID").and_then(|_| fs::read_link(agent_process().join("cwd")).ok()),
+        env::current_dir().ok(),
+    ];
+    starts.into_iter().flatten().find_map(|start| {
+        // A worktree under `.claude` has a copy of the policy, but the hook reads the project's.
+        let outside = start.ancestors().find(|folder| folder.ends_with(".claude/worktrees"));
+        let mut folders = outside.unwrap_or(&start).ancestors();
+        let is_set_up =
+            |folder: &&Path| [POLICY, SETTINGS].iter().all(|file| folder.join(file).exists());
+        folders.find(is_set_up).map(Path::to_owned)
+    })
+}
