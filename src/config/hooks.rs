@@ -122,8 +122,7 @@ impl Config {
     pub fn decision_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         let mut config = self.clone();
         config.layers.repeat = config.layers.repeat.map(RepeatLayer::with_separate_results);
-        // The last of them is the `RedactLayer`, which keeps markers from being written back.
-        config.layers.output.drain(..config.layers.output.len() - 1);
+        config.layers.truncate = None;
         config.layers.below_permission.clear();
         config.layers.scripts.after.clear();
         config.builder()

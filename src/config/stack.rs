@@ -18,7 +18,8 @@ use crate::{Patterns, ToolSpec};
 /// In their order, outermost first.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Layers {
-    pub(super) output: Vec<BoxLayer>,
+    pub(super) truncate: Option<BoxLayer>,
+    redact: RedactLayer,
     pub(super) repeat: Option<RepeatLayer>,
     #[cfg(feature = "agents")]
     pub(super) scripts: super::hooks::Scripts,
@@ -39,16 +40,16 @@ impl Layers {
         let exempt: Vec<_> = lists.map(|(tools, source)| reader.at(source).tools(tools)).collect();
         if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
             let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
-            let layer = TruncateLayer::new(section.max_bytes.get()).under(rules);
+            let layer = TruncateLayer::new(section.max_bytes.get()).finding_files_by(rules);
             let layer =
                 section.spill_max_bytes.into_iter().fold(layer, TruncateLayer::spill_max_bytes);
             let layer = section.spill_max_age.iter().fold(layer, |it, age| it.spill_max_age(age.0));
             let layer = exempt.iter().cloned().fold(layer, TruncateLayer::allow_markers_in);
-            layers.output.push(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
+            layers.truncate = Some(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
         }
-        let redact =
-            exempt.into_iter().fold(RedactLayer::new().under(rules), RedactLayer::allow_markers_in);
-        layers.output.push(BoxLayer::new(redact));
+        layers.redact = exempt
+            .into_iter()
+            .fold(RedactLayer::new().finding_files_by(rules), RedactLayer::allow_markers_in);
         if let Some((section, source)) = files.first(|file| file.repeat.as_ref()) {
             layers.repeat = Some(reader.at(source).repeat(section));
         }
@@ -99,11 +100,11 @@ impl Layers {
     }
 
     pub(super) fn output(&self) -> BoxLayer {
-        self.output.iter().cloned().collect()
+        self.truncate.iter().cloned().chain([BoxLayer::new(self.redact.clone())]).collect()
     }
 
     pub(super) fn all(&self, permission: PermissionLayer) -> BoxLayer {
-        let mut all = self.output.clone();
+        let mut all = vec![self.output()];
         all.extend(self.repeat.clone().map(BoxLayer::new));
         #[cfg(feature = "agents")]
         all.extend(self.scripts.layer(&permission));

@@ -62,8 +62,8 @@ impl RedactLayer {
 
     /// Finds the files that a call writes as these rules do.
     #[cfg(feature = "config")]
-    pub(crate) fn under(self, rules: &crate::policy::rules::Rules) -> Self {
-        Self { markers: self.markers.under(rules) }
+    pub(crate) fn finding_files_by(self, rules: &crate::policy::rules::Rules) -> Self {
+        Self { markers: self.markers.finding_files_by(rules) }
     }
 }
 

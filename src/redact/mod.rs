@@ -19,7 +19,6 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use aho_corasick::AhoCorasick;
 use parking_lot::RwLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -29,7 +28,7 @@ use serde_json::Value;
 pub(crate) use self::builtin::dotenv::secrets as dotenv_secrets;
 pub(crate) use self::excerpt::Excerpt;
 pub(crate) use self::pieces::Pieces;
-use self::scan::Scanner;
+use self::scan::{Exact, Scanner};
 use self::view::Limits;
 pub(crate) use self::view::STRING_BYTES;
 #[cfg(feature = "rules")]
@@ -87,7 +86,7 @@ struct Secrets {
     /// Each text to look for, with the length of its label.
     spellings: HashMap<String, usize>,
     /// Built on first use, so that adding many values builds it once.
-    finder: OnceLock<(AhoCorasick, Arc<[usize]>)>,
+    finder: OnceLock<Arc<Exact>>,
 }
 
 /// A value that is known to be a secret.
@@ -214,13 +213,12 @@ impl Redactor {
 
     fn scanner(&self) -> Scanner<'_> {
         let secrets = self.secrets.read();
-        let build = || {
-            let (texts, labels): (Vec<_>, Vec<usize>) = secrets.spellings.iter().unzip();
-            (AhoCorasick::new(texts).expect("secrets total less than 2 GiB"), labels.into())
-        };
-        let finder = (!secrets.spellings.is_empty()).then(|| secrets.finder.get_or_init(build));
-        let (exact, labels) = finder.cloned().unzip();
-        Scanner { patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice), exact, labels }
+        let build = || Arc::new(Exact::new(&secrets.spellings));
+        Scanner {
+            patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice),
+            exact: (!secrets.spellings.is_empty())
+                .then(|| secrets.finder.get_or_init(build).clone()),
+        }
     }
 }
 

@@ -1,9 +1,10 @@
 //! Replacing what the patterns find.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memchr_iter;
 use regex::Regex;
 
@@ -13,9 +14,40 @@ use super::builtin::{self, Span};
 /// What a redactor knows at one moment.
 pub(super) struct Scanner<'a> {
     pub(super) patterns: &'a [Regex],
-    pub(super) exact: Option<AhoCorasick>,
-    /// For each text in `exact`, the length of the label that stays.
-    pub(super) labels: Option<Arc<[usize]>>,
+    pub(super) exact: Option<Arc<Exact>>,
+}
+
+/// The search for the values that are known to be secrets.
+pub(super) struct Exact {
+    finder: AhoCorasick,
+    /// For each text of `finder`, the length of the label that stays.
+    labels: Vec<usize>,
+}
+
+impl Exact {
+    pub(super) fn new(spellings: &HashMap<String, usize>) -> Self {
+        let (texts, labels): (Vec<_>, Vec<usize>) = spellings.iter().unzip();
+        // The default, a full table, takes quadratic time to build for a value that repeats itself.
+        let finder = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(texts);
+        Self { finder: finder.expect("secrets total less than 2 GiB"), labels }
+    }
+
+    fn find(&self, text: &str) -> Vec<Span> {
+        let mut spans: Vec<Span> = Vec::new();
+        for found in self.finder.find_overlapping_iter(text) {
+            let label = self.labels[found.pattern().as_usize()];
+            let secret = found.start() + label..found.end();
+            match spans.last_mut() {
+                // A value that needs a label is a common one, and a longer word is another value.
+                _ if label > 0 && text[secret.end..].starts_with(is_word_char) => {}
+                Some(last) if secret.start < last.end => {
+                    *last = last.start.min(secret.start)..secret.end
+                }
+                _ => spans.push(secret),
+            }
+        }
+        spans
+    }
 }
 
 impl Scanner<'_> {
@@ -71,19 +103,7 @@ impl Scanner<'_> {
 
     /// Each pattern sees the same text, so that where two secrets overlap both go whole.
     pub(super) fn find(&self, name: &str, text: &str) -> Vec<Span> {
-        let mut spans: Vec<Span> = Vec::new();
-        for found in self.exact.iter().flat_map(|exact| exact.find_overlapping_iter(text)) {
-            let label = self.labels.as_ref().map_or(0, |labels| labels[found.pattern().as_usize()]);
-            let secret = found.start() + label..found.end();
-            match spans.last_mut() {
-                // A value that needs a label is a common one, and a longer word is another value.
-                _ if label > 0 && text[secret.end..].starts_with(is_word_char) => {}
-                Some(last) if secret.start < last.end => {
-                    *last = last.start.min(secret.start)..secret.end
-                }
-                _ => spans.push(secret),
-            }
-        }
+        let mut spans = self.exact.as_ref().map(|exact| exact.find(text)).unwrap_or_default();
         builtin::find(text, &mut spans);
         if !name.is_empty() {
             builtin::in_field(name, text, &mut spans);

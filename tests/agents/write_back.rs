@@ -67,6 +67,7 @@ fn a_command_is_checked_wherever_it_names_the_file() {
         format!("echo '{LINE}' | sudo tee link"),
         format!("f=app/settings.yml; printf '{LINE}' > $f"),
         format!("sed -i 's/^port.*/{LINE}/' app/*.yml"),
+        r"sed -i 's/token: .*/token: \[REDACTED\]/' app/settings.yml".into(),
         format!("sh -c \"cd app; echo '{LINE}' > settings.yml\""),
         format!("echo '{LINE}' > new && mv new app/settings.yml"),
         format!("echo '{LINE}' | grep '[REDACTED]' > app/settings.yml"),
@@ -108,6 +109,7 @@ fn searching_for_the_marker_and_printing_it_pass() {
         "grep -c 'token: [REDACTED]' app/settings.yml > count.txt",
         "cd app && rg -nF '[REDACTED]' settings.yml 2>/dev/null || echo 'no [REDACTED]'",
         "find . -name '*.yml' | xargs grep -lF '[REDACTED]'",
+        r"grep -n '\[REDACTED\]' app/settings.yml > found.txt",
         "git log -S '[REDACTED]' -- app/settings.yml",
         "git add app/settings.yml && git commit -m 'Show keys as [REDACTED]'",
         "sed 's/token: .*/token: [REDACTED]/' app/settings.yml",
@@ -120,10 +122,20 @@ fn searching_for_the_marker_and_printing_it_pass() {
             assert_passes(&project, agent, &event);
         }
     }
-    for (tool, field) in [("Grep", "pattern"), ("mcp__code__search_code", "query")] {
+    for (tool, field) in
+        [("Grep", "pattern"), ("mcp__code__search_code", "query"), ("mcp__fs__searchFiles", "text")]
+    {
         let input = json!({ "path": "app/settings.yml", field: LINE });
         assert_passes(&project, "claude", &project.before("claude", tool, input));
     }
+}
+
+#[test]
+fn an_edit_that_only_takes_the_marker_out_passes() {
+    let project = project("");
+    let edit = json!({ "old_string": LINE, "new_string": "token: ${TOKEN}" });
+    let input = json!({ "file_path": "app/settings.yml", "edits": [edit] });
+    assert_passes(&project, "claude", &project.before("claude", "MultiEdit", input));
 }
 
 #[test]

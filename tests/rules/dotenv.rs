@@ -53,6 +53,13 @@ async fn a_search_shows_the_settings_and_none_of_the_secrets() {
         "COPY_PASSWORD=${DB_PASSWORD}",
         "TENANT_ID=7f3a9c1e-52b4-4d86-9e0f-a1c2d3e4f5b6",
         "SMTP_PASSWORD=",
+        "USE_AUTH=oauth2",
+        "NEXT_PUBLIC_TOKEN=access_token",
+        "PASSWORD_HASHER=argon2",
+        "SECRET_MANAGER_REGION=us-east-1",
+        "JWT_SECRET_EXPIRES_IN=7d",
+        "BLANK_PASSWORD=\"      \"",
+        "# Token: GitHub (scope=repo)",
     ];
     // Each `#` stands for what must go.
     let secrets = [
@@ -63,6 +70,10 @@ async fn a_search_shows_the_settings_and_none_of_the_secrets() {
         ("DB_PASSWORD_REPLICA=#", "tr0ub4dor"),
         ("POSTGRES_PASSWORD=#", "postgres"),
         ("PIN=#", "4821"),
+        ("JWT_SECRET=#", "12345678"),
+        ("DB_PASSWORD_READONLY=#", "sunshine"),
+        ("CACHE_PASSWORD=${OTHER:-#}", "fallback9"),
+        ("DSN=\"host=db user=app password=# dbname=app\"", "gopher77"),
         ("SIGNING_KEY=#", "übergeheim"),
         ("QUEUE=amqp://app:#@mq/jobs", "password"),
         ("SQL=Server=db;Pwd=#;Pooling=true", "sesame"),
@@ -96,6 +107,26 @@ async fn a_secret_goes_wherever_it_stands_and_an_everyday_word_only_after_its_na
     let harmless = "postgres serves shopfront on 8080; B_PASSWORD=postgres_password()";
     assert_eq!(echo(&runtime, harmless).await, harmless);
     assert_eq!(echo(&runtime, "C_PASSWORD=shopfront").await, "C_PASSWORD=[REDACTED]");
+}
+
+#[tokio::test]
+async fn a_password_that_is_also_a_name_in_the_code_damages_no_code() {
+    let project = Project::new();
+    let file = "A_PASS=django\nB_PASS=myshop\nURL=mysql://myshop@db/x\nA_KEY=masterKey\nB_SECRET=jwt_secret";
+    project.file(".env", file);
+    let runtime = start(&project, denying_env(&project)).await;
+    let code = "import django, myshop; masterKey = settings.jwt_secret";
+    assert_eq!(echo(&runtime, code).await, code);
+    assert_eq!(run(&runtime, "grep -rh = .").await.matches("[REDACTED]").count(), 4);
+}
+
+#[tokio::test]
+async fn a_file_in_utf_16_is_read() {
+    let project = Project::new();
+    let text = "\u{feff}PASSWORD=hunter2\r\n".encode_utf16().flat_map(u16::to_le_bytes);
+    fs::write(project.root.join(".env"), Vec::from_iter(text)).unwrap();
+    let runtime = start(&project, denying_env(&project)).await;
+    assert_eq!(echo(&runtime, "hunter2").await, "[REDACTED]");
 }
 
 #[tokio::test]

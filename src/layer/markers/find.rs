@@ -9,6 +9,8 @@ use crate::{Content, ToolOutput};
 
 /// How far from a marker its label is looked for.
 const LABEL_BYTES: usize = 128;
+/// The rest of `\[REDACTED\]`, as it is written for a shell or for `sed`.
+const ESCAPED_MARKER: &str = "[REDACTED\\]";
 
 /// A marker as the model would copy it, whatever quotes, case and line numbers it adds or drops.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -61,7 +63,9 @@ fn in_text(field: &str, text: &str, visit: Visit<'_>) {
         let rest = &text[at..];
         if let Some((count, len)) = cut(rest) {
             visit(Marker::Cut { count }, &rest[..len]);
-        } else if let Some(after) = rest.strip_prefix(MARKER) {
+        } else if let Some(after) =
+            rest.strip_prefix(MARKER).or_else(|| rest.strip_prefix(ESCAPED_MARKER))
+        {
             let before = plain(&text[text.ceil_char_boundary(at.saturating_sub(LABEL_BYTES))..at]);
             if let Some(word) = before.rsplit('\n').next().and_then(|line| words(line).next_back())
             {

@@ -25,6 +25,10 @@ const REMEMBERED: usize = 4096;
 /// These fields hold text to search for, which is never written. So they are exempt even if the
 /// tool is not declared read-only.
 const SEARCH_FIELDS: [&str; 2] = ["pattern", "regex"];
+/// These do so in a tool that searches. To any other, a query may be SQL that writes.
+const QUERY_FIELDS: [&str; 5] = ["query", "q", "text", "term", "keyword"];
+/// These hold the text that an edit replaces.
+const REPLACED_FIELDS: [&str; 4] = ["old_string", "old_str", "old_text", "oldText"];
 /// How the notes begin that mark an excerpt: that of the shell tool, and that of a timeout.
 const EXCERPT_NOTES: [&str; 2] = ["Only the start and the end of the output", "The output so far:"];
 
@@ -71,7 +75,7 @@ impl Markers {
 
     /// Returns a new, empty set of markers that finds a call's files as `rules` do.
     #[cfg(feature = "config")]
-    pub(super) fn under(&self, rules: &Rules) -> Self {
+    pub(super) fn finding_files_by(&self, rules: &Rules) -> Self {
         let (exempt, rules) = (self.0.exempt.clone(), Some(rules.clone()));
         Self(Arc::new(Shared { exempt, rules, ..Shared::default() }))
     }
@@ -115,11 +119,11 @@ impl Markers {
 
     /// The refusal for a call that would write a marker over what it stands for.
     pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
-        let (mut markers, mut issued) = (HashSet::new(), None);
+        let (mut markers, mut objection) = (HashSet::new(), None);
         for (name, value) in written_fields(call) {
-            find::in_value(name, value, &mut |marker, spelling| {
-                if issued.is_none() && self.was_issued(call, &marker) {
-                    issued = Some(explain(&marker, spelling));
+            find_written(name, value, &mut |marker, spelling| {
+                if objection.is_none() && self.was_issued(call, &marker) {
+                    objection = Some(explain(&marker, spelling));
                 }
                 markers.insert(marker);
             });
@@ -131,11 +135,11 @@ impl Markers {
             return None;
         }
         #[cfg(feature = "rules")]
-        let issued = match is_shell_search(call, &markers) {
+        let objection = match is_shell_search(call) {
             true => None,
-            false => issued.or_else(|| files::objection(call, &markers, self.0.rules.as_ref())),
+            false => objection.or_else(|| files::objection(call, &markers, self.0.rules.as_ref())),
         };
-        Some(ToolError::new(ErrorKind::Denied, issued?))
+        Some(ToolError::new(ErrorKind::Denied, objection?))
     }
 
     /// A session's set stops growing when it is full. From then on any marker may be one that was
@@ -151,26 +155,41 @@ impl Markers {
 
 /// The arguments whose text may be written somewhere.
 fn written_fields(call: &ToolCall) -> impl Iterator<Item = (&String, &Value)> {
-    // To any other tool, a query may be SQL that writes.
     let is_search_tool = || {
         let tool = call.name().to_ascii_lowercase();
-        let has_any = |verbs: &[&str]| verbs.iter().any(|verb| tool.contains(verb));
-        has_any(&["search", "grep", "find"]) && !has_any(&["replace", "update", "modify"])
+        let mut words = tool.split(|c: char| !c.is_alphabetic());
+        words.any(|word| ["search", "grep", "find"].iter().any(|verb| word.starts_with(verb)))
+            && !["replace", "update", "modify", "edit"].iter().any(|verb| tool.contains(verb))
     };
-    let fields = call.input().as_object().into_iter().flatten();
-    fields.filter(move |(name, _)| {
-        !(SEARCH_FIELDS.contains(&name.as_str()) || (*name == "query" && is_search_tool()))
-    })
+    let is_searched_for = move |name: &str| {
+        SEARCH_FIELDS.contains(&name) || (QUERY_FIELDS.contains(&name) && is_search_tool())
+    };
+    call.input().as_object().into_iter().flatten().filter(move |(name, _)| !is_searched_for(name))
+}
+
+/// Visits the markers in an argument, apart from those in the text that an edit replaces.
+fn find_written(name: &str, value: &Value, visit: find::Visit<'_>) {
+    match value {
+        _ if REPLACED_FIELDS.contains(&name) => {}
+        Value::Array(edits) if name == "edits" => {
+            let fields = edits.iter().filter_map(Value::as_object).flatten();
+            fields.for_each(|(name, value)| find_written(name, value, visit));
+            let others = edits.iter().filter(|edit| !edit.is_object());
+            others.for_each(|other| find::in_value(name, other, visit));
+        }
+        _ => find::in_value(name, value, visit),
+    }
 }
 
 /// Whether the call is a shell command that only searches for its markers, or prints them.
 #[cfg(feature = "rules")]
-fn is_shell_search(call: &ToolCall, markers: &HashSet<Marker>) -> bool {
-    let has_cut = markers.iter().any(|marker| matches!(marker, Marker::Cut { .. }));
+fn is_shell_search(call: &ToolCall) -> bool {
     // The coding agents' shells take a description, which only the user reads.
     let fields = written_fields(call).filter(|(name, _)| *name != "description");
-    let times = fields.map(|(_, value)| value.to_string().matches(MARKER).count()).sum();
-    only_looks_for(call, MARKER, if has_cut { usize::MAX } else { times })
+    let input: String = fields.map(|(_, value)| value.to_string()).collect();
+    // Each kind of marker has one of these, also where its brackets are escaped.
+    let in_input = ["REDACTED", " left out "].map(|text| (text, input.matches(text).count()));
+    only_looks_for(call, &in_input)
 }
 
 fn explain(marker: &Marker, spelling: &str) -> String {

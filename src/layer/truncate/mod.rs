@@ -106,8 +106,8 @@ impl TruncateLayer {
 
     /// Finds the files that a call writes as these rules do.
     #[cfg(feature = "config")]
-    pub(crate) fn under(mut self, rules: &crate::policy::rules::Rules) -> Self {
-        self.markers = self.markers.under(rules);
+    pub(crate) fn finding_files_by(mut self, rules: &crate::policy::rules::Rules) -> Self {
+        self.markers = self.markers.finding_files_by(rules);
         self
     }
 

@@ -63,7 +63,9 @@ impl Search {
             // What we cannot read, a tool with our rights cannot print.
             let _ = File::open(&file)
                 .and_then(|open| open.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-            search.secrets.extend(dotenv_secrets(&String::from_utf8_lossy(&bytes)));
+            // Without its zero bytes, a key in UTF-16 reads as it does in UTF-8.
+            let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+            search.secrets.extend(dotenv_secrets(&text));
             search.watched.extend(file.parent().filter(|folder| *folder != root).map(Into::into));
             search.watched.push(file);
         }

@@ -97,7 +97,7 @@ struct Findings(IndexMap<(FindingKind, String), Option<Verdict>>);
 
 pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
     let mut rules = set.for_call(call, Scope::All);
-    let mut subject = Subject::new(call, call.input(), &set.folders).under(&rules);
+    let mut subject = Subject::new(call, call.input(), &set.folders).with_commands_of(&rules);
     rules.retain(|rule| rule.holds(&mut subject).unwrap_or(rule.effect != Effect::Allow));
     let mut findings = Findings::default();
     findings.commands(&rules, &mut subject);

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::arguments::{Argument, Kind, Names};
 use super::compiled::Compiled;
 use super::set::{RuleSet, Scope};
-use super::subject::{LISTS, Subject};
+use super::subject::{LISTS, Subject, names_in};
 use super::{Rules, names};
 use crate::ToolCall;
 use crate::policy::{Decision, Effect};
@@ -120,8 +120,9 @@ fn decide(
     let mut sure = set.for_call_as(call, Scope::All, read_only);
     let mut unsure = Vec::new();
     let is_changed = is_altered(call.input()) || is_altered(call.original_input());
+    let all = sure.clone();
     sure.retain(|rule| {
-        let missing = missing_for(rule, set, call, known, is_changed);
+        let missing = missing_for(rule, &all, set, call, known, is_changed);
         unsure.extend(missing.map(|missing| (*rule, missing)));
         missing.is_none()
     });
@@ -139,6 +140,7 @@ fn decide(
 #[cfg_attr(not(feature = "cel"), allow(unused_variables))]
 fn missing_for(
     rule: &Compiled,
+    all: &[&Compiled],
     set: &RuleSet,
     call: &ToolCall,
     known: Known,
@@ -152,17 +154,18 @@ fn missing_for(
     };
     #[cfg(not(feature = "cel"))]
     let by_condition: Option<Missing> = None;
-    if is_changed && inputs.iter().any(|input| reads_altered(rule, call.name(), input)) {
+    if is_changed && inputs.iter().any(|input| reads_altered(rule, all, call.name(), input)) {
         return Some(Missing::Input);
     }
     // A condition is of no account where the rule's patterns do not fit.
-    let fits =
-        |input: &&Value| rule.closest(&mut Subject::new(call, input, &set.folders)).is_some();
+    let fits = |input: &&Value| {
+        rule.closest(&mut Subject::new(call, input, &set.folders).with_commands_of(all)).is_some()
+    };
     by_condition.filter(|_| rule.effect == Effect::Allow || inputs.iter().any(fits))
 }
 
 /// Whether the rule's patterns would be matched against anything that is not as it was sent.
-fn reads_altered(rule: &Compiled, tool: &str, input: &Value) -> bool {
+fn reads_altered(rule: &Compiled, all: &[&Compiled], tool: &str, input: &Value) -> bool {
     let Some(kind) = rule.kind() else { return false };
     let any = |found: Vec<Argument<'_>>| found.iter().any(|argument| is_altered(argument.value));
     let in_commands = |names: &Names| {
@@ -172,7 +175,7 @@ fn reads_altered(rule: &Compiled, tool: &str, input: &Value) -> bool {
         })
     };
     lacks_fields(input)
-        || (rule.in_commands && in_commands(&Names::USUAL))
+        || (rule.in_commands && in_commands(&names_in(all, Kind::Command)))
         || match kind {
             Kind::Command => in_commands(&rule.names),
             Kind::Path => {

@@ -65,10 +65,11 @@ impl RuleSet {
             return Decision::deny(fault.to_string()).with_rule("invalid input");
         }
         let default = if call.extension::<OnlyRules>().is_some() { Effect::Allow } else { default };
-        let mut now = Subject::new(call, call.input(), &self.folders).under(rules);
+        let mut now = Subject::new(call, call.input(), &self.folders).with_commands_of(rules);
         let mut refusal = objection(rules, Effect::Deny, &mut now);
         if !ptr::eq(call.input(), call.original_input()) {
-            let mut sent = Subject::new(call, call.original_input(), &self.folders).under(rules);
+            let mut sent =
+                Subject::new(call, call.original_input(), &self.folders).with_commands_of(rules);
             let as_sent = objection(rules, Effect::Deny, &mut sent);
             refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
         }

@@ -57,7 +57,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Takes an argument that a command rule names for a command under the other rules too.
-    pub(super) fn under(self, rules: &[&Compiled]) -> Self {
+    pub(super) fn with_commands_of(self, rules: &[&Compiled]) -> Self {
         Self { command_names: names_in(rules, Kind::Command), ..self }
     }
 

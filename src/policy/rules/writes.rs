@@ -36,8 +36,11 @@ impl Rules {
     }
 }
 
-/// Whether the call is a shell command that writes `text` nowhere. Its input has that `times`.
-pub(crate) fn only_looks_for(call: &ToolCall, text: &str, times: usize) -> bool {
+/// Whether the call is a shell command that writes none of these texts. Each comes with the number
+/// of times that it stands in the input.
+pub(crate) fn only_looks_for(call: &ToolCall, texts: &[(&str, usize)]) -> bool {
     let line = command_line(call, call.input(), &Names::USUAL);
-    !line.is_absent() && (line.only_reads() || line.times_only_named(text) >= times.max(1))
+    let is_only_named = |(text, times): &(&str, usize)| line.times_only_named(text) >= *times;
+    let has_any = texts.iter().any(|(_, times)| *times > 0);
+    !line.is_absent() && (line.only_reads() || (has_any && texts.iter().all(is_only_named)))
 }

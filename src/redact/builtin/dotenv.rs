@@ -21,9 +21,12 @@ const SWITCHES: &str = "true false yes no on off null none nil 0 1";
 /// Passwords that are also everyday words of a project. Removing them everywhere would damage its
 /// files, and would show what the password is.
 const EVERYDAY_WORDS: &str = "password passwd secret postgres postgresql mariadb mongodb rabbitmq \
-    elastic keycloak docker database testing develop development production staging localhost \
-    default example sample changeme placeholder public private server client service session \
-    bearer required optional enabled disabled";
+    elastic keycloak grafana ollama django laravel symfony wordpress drupal strapi airflow docker \
+    database testing develop development production staging localhost default example sample \
+    changeme placeholder undefined public private server client service session bearer required \
+    optional enabled disabled";
+/// What stands between the pairs of a connection string or a query.
+const SEPARATORS: [char; 4] = [';', '?', '&', ' '];
 const KEY_FILE_ENDINGS: [&str; 6] = [".json", ".pem", ".key", ".crt", ".p12", ".pfx"];
 
 /// `NAME=value` in a dotenv file.
@@ -38,8 +41,8 @@ struct Assignment<'a> {
 /// The secrets in the text of a dotenv file.
 pub(crate) fn secrets(text: &str) -> Vec<Secret> {
     let all: Vec<_> = assignments(text).collect();
-    let settings: HashSet<_> =
-        all.iter().filter(|one| one.kind().is_none()).map(|one| one.value).collect();
+    let settings = all.iter().filter(|one| one.kind().is_none());
+    let settings: HashSet<_> = settings.flat_map(Assignment::public_words).collect();
     let mut found = Vec::new();
     for assignment in &all {
         for secret in
@@ -55,9 +58,12 @@ pub(crate) fn secrets(text: &str) -> Vec<Secret> {
 fn assignments(mut text: &str) -> impl Iterator<Item = Assignment<'_>> {
     iter::from_fn(move || {
         while !text.is_empty() {
-            let line = text.trim_start_matches(['\u{feff}', '#', ' ', '\t']);
+            let line = text.trim_start_matches(['\u{feff}', '\u{fffd}', '#', ' ', '\t']);
+            let is_comment = text[..text.len() - line.len()].contains('#');
             let line = line.strip_prefix("export ").unwrap_or(line).trim_start_matches(' ');
-            let assignment = Assignment::read(line);
+            // A comment such as `# Token: GitHub` is prose.
+            let assignment =
+                Assignment::read(line).filter(|one| !is_comment || one.label.contains('='));
             let read = assignment.as_ref().map_or(0, |one| one.label.len() + one.value.len());
             text = line[read..].split_once(['\n', '\r']).map_or("", |(_, rest)| rest);
             if assignment.is_some() {
@@ -86,7 +92,7 @@ impl<'a> Assignment<'a> {
         name::kind_in_dotenv(self.name)
     }
 
-    /// The named pieces of an address or a connection string.
+    /// The pieces of an address or a connection string, and the default in `${OTHER:-default}`.
     fn parts(&self) -> Vec<Self> {
         let mut parts = Vec::new();
         if let Some((_, address)) = self.value.split_once("://") {
@@ -100,8 +106,14 @@ impl<'a> Assignment<'a> {
                 address.split(['/', '?', '&', '=', '@']).filter(|part| !part.contains('.'));
             parts.extend(segments.map(|value| Self { name: "", label: "", value }));
         }
-        if self.value.contains([';', '?', '&']) {
-            parts.extend(self.value.split([';', '?', '&']).filter_map(|pair| {
+        if let Some((_, default)) =
+            self.value.strip_prefix("${").and_then(|inner| inner.split_once(":-"))
+        {
+            let label = &self.value[..self.value.len() - default.len()];
+            parts.push(Self { name: self.name, label, value: default.trim_end_matches('}') });
+        }
+        if self.value.contains(SEPARATORS) {
+            parts.extend(self.value.split(SEPARATORS).filter_map(|pair| {
                 let (name, value) = pair.split_once('=')?;
                 Some(Self { name, label: &pair[..=name.len()], value })
             }));
@@ -109,24 +121,30 @@ impl<'a> Assignment<'a> {
         parts
     }
 
+    /// The value, or the user and the database if it is an address.
+    fn public_words(&self) -> Vec<&'a str> {
+        let Some((_, address)) = self.value.split_once("://") else { return vec![self.value] };
+        let (login, place) = address.rsplit_once('@').unwrap_or(("", address));
+        login.split(':').take(1).chain(place.split(['/', ':', '?']).take(3)).collect()
+    }
+
     fn is_secret(&self) -> bool {
-        let value = self.value;
+        let value = self.value.trim();
         let is_file = KEY_FILE_ENDINGS.iter().any(|ending| value.ends_with(ending));
-        if value.is_empty() || is_file || is_among(value, SWITCHES) || is_reference(value) {
+        if value.is_empty()
+            || is_file
+            || is_among(value, SWITCHES)
+            || is_reference(value)
+            || name::is_setting(self.name)
+        {
             return false;
         }
-        let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
         match self.kind() {
             Some(Kind::Password) => !(value.starts_with(['/', '.', '~']) && is_public(value)),
-            // `MAX_TOKENS=4096`
-            Some(_) => !is_public(value) && (!is_number || value.len() > 9),
-            None if is_public(value) || name::is_about_something_else(self.name) => false,
-            // `DB_PASSWORD_REPLICA=hunter2`, but not `PASSWORD_POLICY=strict`.
-            None if name::mentions_password(self.name) => {
-                value.len() >= SHORTEST_DISTINCT
-                    && !is_number
-                    && value.contains(|c: char| !c.is_alphabetic() && !"_-".contains(c))
-            }
+            _ if is_public(value) => false,
+            Some(_) => true,
+            // `DB_PASSWORD_REPLICA`
+            None if name::mentions_password(self.name) => value.contains(char::is_alphabetic),
             None => {
                 value.len() >= SHORTEST_RANDOM && !value.contains([' ', ';']) && looks_random(value)
             }
@@ -145,6 +163,7 @@ impl<'a> Assignment<'a> {
         }
         let is_distinct = value.len() >= SHORTEST_DISTINCT
             && !is_among(value, EVERYDAY_WORDS)
+            && !name::is_identifier_for_secret(value)
             && !"01234567890".contains(value)
             && !settings.contains(value);
         if is_distinct {

@@ -90,11 +90,24 @@ pub(super) fn mentions_password(name: &str) -> bool {
     words(name).any(|word| of_word(word) == Some(Kind::Password) || ends_with(word, "secret"))
 }
 
-/// Whether the name is that of an id, an address or something else that is not kept secret.
+/// Whether a variable is an id, a limit, a switch or public, whatever other words its name has.
 #[cfg(feature = "rules")]
-pub(super) fn is_about_something_else(name: &str) -> bool {
-    words(name).last().is_some_and(|last| is_among(last, ABOUT))
-        || words(name).any(|word| is_among(word, "public publishable"))
+pub(super) fn is_setting(name: &str) -> bool {
+    const FIRST: &str = "use enable disable require allow skip";
+    const ANYWHERE: &str = "public publishable max min num";
+    const LAST: &str = "policy hasher encoder region expires expiry expiration in ttl timeout \
+        lifetime rounds enabled required strategy mode backend driver manager store header field";
+    let is_last = |word: &str| word != "salt" && (is_among(word, ABOUT) || is_among(word, LAST));
+    words(name).next().is_some_and(|first| is_among(first, FIRST))
+        || words(name).any(|word| is_among(word, ANYWHERE))
+        || words(name).last().is_some_and(|last| is_last(&last.to_ascii_lowercase()))
+}
+
+/// `jwt_secret` or `masterKey`, which code is full of.
+#[cfg(feature = "rules")]
+pub(super) fn is_identifier_for_secret(text: &str) -> bool {
+    text.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
+        && matches!(Vec::from_iter(words(text))[..], [_, last] if of_word(last).is_some())
 }
 
 fn of_word(word: &str) -> Option<Kind> {
