@@ -70,6 +70,7 @@ fn a_command_is_checked_wherever_it_names_the_file() {
         r"sed -i 's/token: .*/token: \[REDACTED\]/' app/settings.yml".into(),
         format!("sh -c \"cd app; echo '{LINE}' > settings.yml\""),
         format!("echo '{LINE}' > new && mv new app/settings.yml"),
+        format!("echo '{LINE}' > settings.yml; cp ./settings.yml app/"),
         format!("echo '{LINE}' | grep '[REDACTED]' > app/settings.yml"),
         format!("python3 -c \"open('app/settings.yml', 'w').write('{LINE}')\""),
         format!("python3 - <<'E'\n# It's short.\nopen('app/settings.yml', 'w').write('{LINE}')\nE"),
@@ -77,8 +78,14 @@ fn a_command_is_checked_wherever_it_names_the_file() {
     ] {
         assert_refused(&project, "claude", &project.shell("claude", &command));
     }
-    let unknown = project.shell("claude", &format!("echo '{LINE}' > \"$CONFIG\""));
-    assert_has(project.judge("claude", &unknown).denial(), "only known when the command runs");
+    for unknown in [
+        format!("echo '{LINE}' > \"$CONFIG\""),
+        format!("find app -name '*.yml' -exec sed -i 's/token.*/{LINE}/' {{}} +"),
+        format!("grep -rl token . | xargs perl -pi -e 's/token.*/{LINE}/'"),
+    ] {
+        let denial = project.judge("claude", &project.shell("claude", &unknown)).denial();
+        assert_has(denial, "may overwrite that text");
+    }
 }
 
 #[test]

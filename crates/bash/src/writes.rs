@@ -20,6 +20,16 @@ impl Command {
             || (self.name == "git" && is_listed("grep log", self.first_argument()))
     }
 
+    /// What `cp a b/` or `mv a b` writes if `b` is a folder.
+    fn paths_in_destination(&self) -> impl Iterator<Item = String> {
+        let is_transfer = is_listed("cp mv install rsync", &self.name);
+        let operands = self.words.split_last().filter(|_| is_transfer);
+        operands.into_iter().flat_map(|(folder, sources)| {
+            let names = sources.iter().skip(1).filter_map(|word| word.text.rsplit('/').next());
+            names.map(|name| format!("{}/{name}", folder.text))
+        })
+    }
+
     fn only_reads(&self) -> bool {
         let edits_in_place = |option: &str| match option.strip_prefix("--") {
             Some(long) => long.starts_with('i'),
@@ -75,6 +85,19 @@ impl Line {
         }
         for word in &self.write_targets {
             found.add_word(self, word, WordRole::OPENED);
+        }
+        for path in self.writers().flat_map(Command::paths_in_destination) {
+            found.add_path(&path, WordRole::default());
+        }
+        let edits_files =
+            |command: &&Command| command.opens_its_arguments() || command.name == "perl";
+        let files = self.writers().filter(edits_files).flat_map(|command| &command.words);
+        if files
+            .chain(&self.write_targets)
+            .flat_map(|word| self.values(word))
+            .any(|value| value.has_list_item)
+        {
+            found.doubt.get_or_insert("another command lists the files that it writes");
         }
         if self.writers().any(|command| !is_listed(COPIERS, &command.name)) {
             for text in self.inline_texts.iter().map(|word| &word.text) {

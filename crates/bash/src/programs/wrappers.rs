@@ -35,7 +35,8 @@ impl Line {
         inner: Context,
     ) {
         self.follow_launcher(name, arguments, input, inner);
-        let runs_nothing = matches!(arguments, [only] if is_listed("--version --help", &only.text));
+        let runs_nothing =
+            matches!(arguments, [only] if is_listed("--version -v --help", &only.text));
         if is_listed(OTHER_SHELLS, name) && !runs_nothing && !inner.is_guessed {
             self.note_doubt(OTHER_SHELL);
         }
