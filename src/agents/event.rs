@@ -1,20 +1,27 @@
 //! What an agent tells its hook.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::{Agent, names};
+use crate::event::structured::Structured;
 use crate::policy::rules::{Aliases, WorkingFolders};
+use crate::util::json_text::{self, Compact, MAX_VALUES, Spelling, field, unquote};
 use crate::util::text::quoted;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// Room for the largest input that a call may have, and as much again for its result.
 const MAX_BYTES: u64 = 64 << 20;
+
+/// Claude Code's event for a call that failed. No answer to it can replace the error.
+pub(super) const FAILURE: &str = "PostToolUseFailure";
 
 /// An agent's event cannot be read, or its protocol cannot say what was decided.
 #[derive(Debug, thiserror::Error)]
@@ -62,10 +69,11 @@ pub(super) struct Origin {
 /// The fields of all three protocols. Agents add fields often, so others are passed over.
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON object")]
-struct Fields {
+struct Fields<'a> {
     hook_event_name: String,
     tool_name: Option<String>,
-    tool_input: Option<Value>,
+    #[serde(borrow)]
+    tool_input: Option<&'a RawValue>,
     tool_use_id: Option<String>,
     session_id: Option<String>,
     turn_id: Option<String>,
@@ -76,9 +84,8 @@ struct Fields {
     permission_mode: Option<String>,
     mcp_server: Option<ClaudeServer>,
     mcp_context: Option<GeminiServer>,
-    #[serde(default)]
-    tool_response: Value,
-    error: Option<String>,
+    tool_response: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
     is_interrupt: Option<bool>,
     duration_ms: Option<f64>,
 }
@@ -100,7 +107,8 @@ impl HookEvent {
     ///
     /// # Errors
     ///
-    /// If it is not that agent's JSON, or is larger than 64 MiB.
+    /// If it is not that agent's JSON, or is larger than 64 MiB, or has a result that nests deeper
+    /// than 128 levels.
     pub fn read(agent: Agent, mut from: impl Read) -> Result<Option<Self>, AgentError> {
         let unreadable =
             |why: &dyn fmt::Display| AgentError(format!("cannot read the event: {why}"));
@@ -111,8 +119,8 @@ impl HookEvent {
             let _ = io::copy(&mut from.take(16 * MAX_BYTES), &mut io::sink());
             return Err(unreadable(&"it is larger than 64 MiB"));
         }
-        let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        let fields: Fields = serde_json::from_slice(text)
+        let text = String::from_utf8_lossy(&bytes);
+        let fields: Fields<'_> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
             .map_err(|why| unreadable(&format_args!("it is not the JSON of {agent}: {why}")))?;
 
         let name = &*fields.hook_event_name;
@@ -125,16 +133,21 @@ impl HookEvent {
             let (name, known) = (quoted(name), agent.tool_events().join(", "));
             return Err(unreadable(&format_args!("it is {name}, and {agent} sends {known}")));
         }
+        // A result can do without such bytes, but a call would not run as it was judged.
+        if name == agent.tool_events()[0] && matches!(text, Cow::Owned(_)) {
+            return Err(unreadable(&"it is not UTF-8"));
+        }
         Self::of(agent, fields).map(Some).map_err(|why| unreadable(&why))
     }
 
-    fn of(agent: Agent, mut fields: Fields) -> Result<Self, &'static str> {
+    fn of(agent: Agent, mut fields: Fields<'_>) -> Result<Self, String> {
         let tool = fields.tool_name.take().filter(|name| !name.is_empty());
         let tool = tool.ok_or("it has no `tool_name`")?;
-        let mut input = match fields.tool_input.take() {
-            Some(Value::Object(input)) => input,
-            _ => return Err("its `tool_input` is missing or is not an object"),
-        };
+        let sent = fields.tool_input.map(RawValue::get).filter(|json| json.starts_with('{'));
+        let sent = sent.ok_or("its `tool_input` is missing or is not an object")?;
+        let is_after = fields.hook_event_name != agent.tool_events()[0];
+        let mut input =
+            read_input(sent, is_after).map_err(|why| format!("its `tool_input`: {why}"))?;
         let readings = match &fields.mcp_context {
             Some(mcp) => vec![(&*mcp.server_name, &*mcp.tool_name)],
             None => {
@@ -145,7 +158,9 @@ impl HookEvent {
         let family = names::family(&tool).filter(|_| readings.is_empty());
         let mut other_names = vec![tool.clone()];
         if let Some(family) = family {
-            names::to_our_arguments(&tool, &mut input);
+            if let Value::Object(input) = &mut input {
+                names::to_our_arguments(&tool, input);
+            }
             other_names.extend(family.synonyms.iter().map(|name| name.to_string()));
             other_names.push(names::in_claude(&tool).into());
         }
@@ -154,11 +169,10 @@ impl HookEvent {
         let aliases = Aliases::new().with_tools(other_names.clone()).with_servers(servers);
 
         let mut call = match readings.first() {
-            Some((server, name)) => ToolCall::new(*name, input.into()).with_server(*server),
-            None => ToolCall::new(family.map_or(&*tool, |family| family.name), input.into()),
+            Some((server, name)) => ToolCall::new(*name, input).with_server(*server),
+            None => ToolCall::new(family.map_or(&*tool, |family| family.name), input),
         };
-        let is_after = fields.hook_event_name != agent.tool_events()[0];
-        let result = is_after.then(|| fields.take_result(agent));
+        let result = is_after.then(|| fields.result(agent)).transpose()?;
         let origin = Origin {
             tool,
             built_in: family.is_some(),
@@ -168,6 +182,7 @@ impl HookEvent {
             permission_mode: fields.permission_mode,
         };
         call = call.with_extension(aliases).with_extension(origin.clone());
+        call = call.with_extension(Spelling::new(sent));
         if let Some(folder) = &origin.cwd {
             call = call.with_extension(WorkingFolders::new([folder]));
         }
@@ -242,40 +257,66 @@ impl Origin {
     }
 }
 
-impl Fields {
-    fn take_result(&mut self, agent: Agent) -> ToolResult {
-        let response = self.tool_response.take();
-        if self.hook_event_name == "PostToolUseFailure" {
-            let interrupted = self.is_interrupt == Some(true);
-            let kind = if interrupted { ErrorKind::Cancelled } else { ErrorKind::Failed };
-            return Err(ToolError::new(kind, self.error.take().unwrap_or_default()));
-        }
-        let failed = response["isError"] == true;
-        let output = match response {
-            Value::String(text) => ToolOutput::text(text),
-            _ if agent == Agent::Gemini && response.get("llmContent").is_some() => {
-                return match response["error"]["message"].as_str() {
-                    Some(message) => Err(ToolError::new(ErrorKind::Failed, message)),
-                    None => Ok(ToolOutput::text(gemini_text(&response["llmContent"]))),
-                };
-            }
-            other => ToolOutput::default().with_structured(other),
-        };
-        if failed { Err(ToolError::from_output(output)) } else { Ok(output) }
+fn read_input(json: &str, is_after: bool) -> Result<Value, String> {
+    if is_after {
+        Ok(json_text::to_value_within_limits(json)?)
+    } else if json_text::has_more_values(json, MAX_VALUES) {
+        // The call refuses this text without building it, and so the refusal is recorded.
+        Ok(json.into())
+    } else {
+        serde_json::from_str(json).map_err(|why| why.to_string())
     }
 }
 
-/// The text of a string, of a part or of a list of either.
-fn gemini_text(content: &Value) -> String {
-    match content {
-        // The process id differs each time, so the repeat guard would take it for progress.
-        Value::String(text) => {
-            let lines = text.split_inclusive('\n');
-            lines.filter(|line| !line.starts_with("Process Group PGID: ")).collect()
+impl Fields<'_> {
+    fn result(&self, agent: Agent) -> Result<ToolResult, String> {
+        if self.hook_event_name == FAILURE {
+            let interrupted = self.is_interrupt == Some(true);
+            let kind = if interrupted { ErrorKind::Cancelled } else { ErrorKind::Failed };
+            return Ok(Err(ToolError::new(kind, unquote(self.error.map_or("", RawValue::get)))));
         }
-        Value::Array(parts) => parts.iter().map(gemini_text).collect::<Vec<_>>().join("\n"),
-        part => part["text"].as_str().unwrap_or_default().into(),
+        let response = self.tool_response.map_or("null", RawValue::get);
+        json_text::check_depth(response)?;
+        if response.starts_with('"') {
+            return Ok(Ok(ToolOutput::text(unquote(response))));
+        } else if agent == Agent::Gemini
+            && let Some(content) = field(response, "llmContent")
+        {
+            return Ok(gemini_result(content, field(response, "error")));
+        }
+        let mut output = ToolOutput::default();
+        output.replace_structured(Some(Structured::text(response)));
+        let failed = field(response, "isError") == Some("true");
+        Ok(if failed { Err(ToolError::from_output(output)) } else { Ok(output) })
     }
+}
+
+fn gemini_result(content: &str, error: Option<&str>) -> ToolResult {
+    let mut text = String::new();
+    add_gemini_text(content, &mut text);
+    text.pop();
+    match error.and_then(|error| field(error, "message")).map(unquote) {
+        None => Ok(ToolOutput::text(text)),
+        Some(message) if message.contains(&text) => Err(ToolError::new(ErrorKind::Failed, message)),
+        // The model may get either of the two.
+        Some(message) => Err(ToolError::new(ErrorKind::Failed, format!("{message}\n{text}"))),
+    }
+}
+
+/// Adds the text of a string, of a part or of a list of either, with a line break after each.
+fn add_gemini_text(content: &str, text: &mut String) {
+    if let Some(parts) = json_text::items(content) {
+        return parts.for_each(|part| add_gemini_text(part, text));
+    } else if content.starts_with('"') {
+        // The process id differs each time, so the repeat guard would take it for progress.
+        let is_kept = |line: &&str| !line.starts_with("Process Group PGID: ");
+        text.extend(unquote(content).split_inclusive('\n').filter(is_kept));
+    } else if let Some(part) = field(content, "text") {
+        text.push_str(&unquote(part));
+    } else if field(content, "inlineData").is_none() {
+        text.push_str(&Compact(content).to_string());
+    }
+    text.push('\n');
 }
 
 /// Shows no input and no result, which may hold secrets.

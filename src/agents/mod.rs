@@ -5,8 +5,10 @@
 mod agent;
 mod event;
 mod names;
+mod outline;
 mod reply;
 mod script;
+mod shape;
 
 pub use self::script::{Script, ScriptLayer};
 // These serve the command. They follow the agents' protocols, so they may change in any release.
@@ -14,5 +16,6 @@ pub use self::script::{Script, ScriptLayer};
 pub use self::{
     agent::Agent,
     event::{AgentError, HookEvent},
+    outline::EventOutline,
     reply::{Clearance, Reply},
 };

@@ -4,12 +4,15 @@ use std::borrow::Cow;
 use std::fmt;
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use serde_json::value::RawValue;
 
-use super::{Agent, AgentError, HookEvent};
+use super::event::FAILURE;
+use super::{Agent, AgentError, HookEvent, shape};
 use crate::service::output_of;
-use crate::util::text::quoted;
-use crate::{ToolOutput, ToolResult};
+use crate::util::json_text::{Spelling, quote};
+use crate::util::text::{Printable, quoted};
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// How far a hook vouches for a call that it lets go on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,12 +35,20 @@ pub struct Reply {
     decision: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
+    /// `false` ends Claude Code's turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    r#continue: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stop_reason: Option<String>,
+    /// For the user, and not for the model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_message: Option<String>,
     #[serde(skip_serializing_if = "Specific::is_empty")]
     hook_specific_output: Specific,
 }
 
 /// Codex takes a field that it does not expect for a crash and goes on, so none is ever `null`.
-#[derive(Clone, Default, PartialEq, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Specific {
     hook_event_name: String,
@@ -46,19 +57,65 @@ struct Specific {
     #[serde(skip_serializing_if = "Option::is_none")]
     permission_decision_reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    updated_input: Option<Map<String, Value>>,
+    updated_input: Option<Box<RawValue>>,
     /// Gemini's `updatedInput`.
     #[serde(rename = "tool_input", skip_serializing_if = "Option::is_none")]
-    tool_input: Option<Map<String, Value>>,
+    tool_input: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    updated_tool_output: Option<Value>,
+    updated_tool_output: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "String::is_empty")]
     additional_context: String,
 }
 
 impl Specific {
     fn is_empty(&self) -> bool {
-        *self == Self { hook_event_name: self.hook_event_name.clone(), ..Self::default() }
+        let replacements = [&self.updated_input, &self.tool_input, &self.updated_tool_output];
+        self.permission_decision.is_none()
+            && self.additional_context.is_empty()
+            && replacements.iter().all(|json| json.is_none())
+    }
+}
+
+impl Reply {
+    fn to(event: &str, context: &[String]) -> Self {
+        let hook_specific_output = Specific {
+            hook_event_name: event.into(),
+            additional_context: context.join("\n"),
+            ..Specific::default()
+        };
+        Self { hook_specific_output, ..Self::default() }
+    }
+
+    /// Gives the model `text` in place of a result. Codex and Gemini CLI need no more for that.
+    /// Claude Code shows the result beside the text, unless it also gets a replacement.
+    fn blocking(agent: Agent, event: &str, text: String) -> Self {
+        let decision = if agent == Agent::Gemini { "deny" } else { "block" };
+        Self { decision: Some(decision), reason: Some(text), ..Self::to(event, &[]) }
+    }
+
+    /// Keeps a result from the model, which reads `message`. `response` is the result's
+    /// [outline](super::outline), if there is one.
+    pub(super) fn withholding(
+        agent: Agent,
+        event: &str,
+        tool: &str,
+        response: Option<&str>,
+        message: String,
+    ) -> Self {
+        let mut reply = Self::blocking(agent, event, message.clone());
+        if agent == Agent::Claude {
+            match shape::stand_in(tool, response) {
+                Some(json) => reply.hook_specific_output.updated_tool_output = Some(raw(json)),
+                // All that is left is to call the model no more.
+                None => (reply.r#continue, reply.stop_reason) = (Some(false), Some(message)),
+            }
+        }
+        reply
+    }
+
+    /// Also shows the user `message`.
+    pub fn with_warning(self, message: &str) -> Self {
+        Self { system_message: Some(format!("tower-tool: {}", Printable(message))), ..self }
     }
 }
 
@@ -102,11 +159,13 @@ impl HookEvent {
         Ok(merged)
     }
 
-    /// Lets a call go on with `input`, and gives the model the notes in `context`. An ask that the
+    /// Lets a call go on as `passed`, and gives the model the notes in `context`. An ask that the
     /// agent cannot put to its user becomes a refusal, and so does an input that it cannot run.
-    pub fn proceed(&self, clearance: Clearance, input: &Value, context: &[String]) -> Reply {
-        let rewritten = match self.input_to_run(input) {
-            Ok(input) => (*input != *self.call().input()).then(|| self.origin.their_input(&input)),
+    pub fn proceed(&self, clearance: Clearance, passed: &ToolCall, context: &[String]) -> Reply {
+        let spelling = passed.extension::<Spelling>().cloned().unwrap_or_default();
+        let rewritten = match self.input_to_run(passed.input()) {
+            Ok(input) if *input == *self.call().input() && !spelling.is_revised() => None,
+            Ok(input) => Some(raw(spelling.write(&self.origin.their_input(&input).into()))),
             Err(why) => return self.refuse(&format!("The call was refused: {why}.")),
         };
         let mut reply = self.reply(context);
@@ -140,69 +199,58 @@ impl HookEvent {
         let output = output_of(result);
         let mut reply = self.reply(output.context());
         let Some(own) = self.result() else { return reply };
-        let (own_output, withheld) = (output_of(own), own.is_ok() && result.is_err());
-        if own_output.content() == output.content()
-            && own_output.structured() == output.structured()
-        {
+        let own_output = output_of(own);
+        if self.name == FAILURE || own_output.body() == output.body() {
             return reply;
         }
-        // Gemini's model gets a replacement as an error, and must not run the call again for that.
-        let is_mislabelled = self.agent == Agent::Gemini && result.is_ok();
-        let label = if is_mislabelled { "The call succeeded. Its result, redacted:\n" } else { "" };
-        let block = |decision| Reply {
-            decision: Some(decision),
-            reason: Some(format!("{label}{}", output.to_text())),
-            ..self.reply(&[])
-        };
-        match self.agent {
-            Agent::Codex => return block("block"),
-            Agent::Gemini => return block("deny"),
-            // Claude Code lets no hook replace an error.
-            Agent::Claude if own.is_err() => {}
-            Agent::Claude if withheld => {
-                reply = block("block");
-                reply.hook_specific_output.updated_tool_output = Some(blank(response(own_output)));
-            }
-            Agent::Claude => {
-                reply.hook_specific_output.updated_tool_output = Some(response(output))
-            }
+        let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
+        let tool = &self.origin.tool;
+        if kind(own) != kind(result) {
+            let outline = super::outline::of(&response(own_output));
+            return Reply::withholding(
+                self.agent,
+                &self.name,
+                tool,
+                Some(&outline),
+                output.to_text(),
+            );
+        } else if self.agent != Agent::Claude {
+            // The model gets this as an error, and must not run the call again for that.
+            let label = if result.is_ok() { self.agent.label_of_success() } else { "" };
+            return Reply::blocking(self.agent, &self.name, format!("{label}{}", output.to_text()));
         }
+        let redacted = shape::keep(tool, &response(own_output), response(output).into_owned());
+        reply.hook_specific_output.updated_tool_output = Some(raw(redacted));
         reply
     }
 
     fn reply(&self, context: &[String]) -> Reply {
-        let hook_specific_output = Specific {
-            hook_event_name: self.name.clone(),
-            additional_context: context.join("\n"),
-            ..Specific::default()
-        };
-        Reply { hook_specific_output, ..Reply::default() }
+        Reply::to(&self.name, context)
     }
 }
 
-/// An output as the `tool_response` of Claude Code's protocol.
-pub(super) fn response(output: &ToolOutput) -> Value {
-    match (output.structured(), output.content()) {
-        (Some(structured), _) => structured.clone(),
-        (None, [only]) if only.as_text().is_some() => only.to_string().into(),
-        (None, blocks) => serde_json::json!(blocks),
+impl Agent {
+    /// What the model reads before a redacted result, which these agents present as a block.
+    fn label_of_success(self) -> &'static str {
+        match self {
+            // Its event does not say how a command ended.
+            Self::Codex => "The call ran. Its result, redacted:\n",
+            _ => "The call succeeded. Its result, redacted:\n",
+        }
     }
 }
 
-/// The same shape with no text, since Claude Code ignores a replacement of another shape.
-fn blank(value: Value) -> Value {
-    match value {
-        Value::String(_) => "".into(),
-        Value::Array(items) => items.into_iter().map(blank).collect(),
-        Value::Object(fields) => fields
-            .into_iter()
-            .map(|(name, value)| {
-                let is_tag = matches!(&*name, "type" | "mode") && value.is_string();
-                (name, if is_tag { value } else { blank(value) })
-            })
-            .collect(),
-        other => other,
+/// An output as the JSON of the `tool_response` in Claude Code's protocol.
+pub(super) fn response(output: &ToolOutput) -> Cow<'_, str> {
+    match (&output.body().structured, output.content()) {
+        (Some(structured), _) => structured.json(),
+        (None, [only]) if let Some(text) = only.as_text() => quote(text).into(),
+        (None, blocks) => serde_json::json!(blocks).to_string().into(),
     }
+}
+
+pub(super) fn raw(json: String) -> Box<RawValue> {
+    RawValue::from_string(json).expect("it was made of valid JSON")
 }
 
 impl fmt::Display for Reply {

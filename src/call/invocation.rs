@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use crate::event::Request;
 use crate::event::id::CallId;
 use crate::util::json::{self, Size};
+use crate::util::json_text::{MAX_VALUES, has_more_values};
 
 pub(crate) const MAX_INPUT_BYTES: usize = 32 << 20;
 pub(crate) const MAX_INPUT_DEPTH: usize = 64;
@@ -111,6 +112,9 @@ fn parse(text: &str) -> Result<Value, String> {
     if text.len() > MAX_INPUT_BYTES {
         return Err(too_large());
     }
+    if has_more_values(text, MAX_VALUES) {
+        return Err(too_many());
+    }
     if text.trim().is_empty() {
         return Ok(Value::Null);
     }
@@ -153,6 +157,10 @@ fn too_large() -> String {
         "The arguments are larger than the limit of {} MiB. Send less in one call.",
         MAX_INPUT_BYTES >> 20
     )
+}
+
+fn too_many() -> String {
+    format!("The arguments hold more than the limit of {MAX_VALUES} values. Send less in one call.")
 }
 
 fn too_deep() -> String {

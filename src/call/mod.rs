@@ -57,6 +57,7 @@ use crate::util::unique;
 /// Making a call never fails. If the input is no JSON object, nests deeper than 64 levels or is
 /// larger than 32 MiB, the call ends as [`InvalidInput`](crate::ErrorKind::InvalidInput) before any
 /// layer of a runtime sees it. The size is that of its strings and keys, plus 8 bytes for each value.
+/// An input that comes as text may also hold no more than 250,000 values, and is not built if it does.
 #[derive(Clone)]
 pub struct ToolCall {
     // Every layer moves a call, so it is kept to what fits into two registers.

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::trail::Trail;
 use crate::event::content::{Body, Content, join};
-use crate::util::json;
+use crate::event::structured::Structured;
 
 /// What a tool gives back: content for the model, perhaps a structured value, and the context
 /// that layers attach beside them.
@@ -58,11 +58,11 @@ impl ToolOutput {
 
     /// An output of one structured value, which the model reads as JSON.
     pub fn json(value: Value) -> Self {
-        Self::of(Body { content: SmallVec::new(), structured: Some(value) })
+        Self::of(Body { content: SmallVec::new(), structured: Some(Structured::Value(value)) })
     }
 
     #[inline]
-    fn of(body: Body) -> Self {
+    pub(crate) fn of(body: Body) -> Self {
         Self(Arc::new(Parts::Bare(body)))
     }
 
@@ -99,12 +99,19 @@ impl ToolOutput {
     }
 
     /// The structured value.
+    ///
+    /// One that came from an MCP server is kept as JSON text, and the first call of this builds the
+    /// `Value`. That takes many times the room, and rounds numbers of more than 64 bits.
     pub fn structured(&self) -> Option<&Value> {
-        self.body().structured.as_ref()
+        self.body().structured.as_ref().map(Structured::value)
     }
 
     /// Replaces or removes the structured value.
     pub fn set_structured(&mut self, structured: Option<Value>) {
+        self.replace_structured(structured.map(Structured::Value));
+    }
+
+    pub(crate) fn replace_structured(&mut self, structured: Option<Structured>) {
         let bare = self.bare_mut();
         match Arc::get_mut(bare) {
             Some(Parts::Bare(body)) => body.structured = structured,
@@ -113,6 +120,11 @@ impl ToolOutput {
                 *bare = Self::of(Body { content, structured }).0;
             }
         }
+    }
+
+    /// Replaces both parts. Each setter would copy the other part of a shared output.
+    pub(crate) fn set_body(&mut self, body: Body) {
+        *self.bare_mut() = Self::of(body).0;
     }
 
     /// The notes that layers attached.
@@ -128,7 +140,7 @@ impl ToolOutput {
     /// All that the model reads, as one text: the content (or, if there is none, the structured
     /// value), then the context, each piece on a new line.
     pub fn to_text(&self) -> String {
-        join(self.content(), self.structured(), self.context())
+        join(self.content(), self.body().structured.as_ref(), self.context())
     }
 
     /// What happened to the call on its way. Present on results that a runtime returns.
@@ -169,7 +181,7 @@ impl ToolOutput {
         self.annotated()?.context.clone()
     }
 
-    fn body(&self) -> &Body {
+    pub(crate) fn body(&self) -> &Body {
         (*self.0).as_ref()
     }
 
@@ -215,7 +227,7 @@ impl fmt::Debug for ToolOutput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ToolOutput")
             .field("content", &self.content())
-            .field("structured_bytes", &self.structured().map(json::size))
+            .field("structured_bytes", &self.body().structured.as_ref().map(Structured::size))
             .field("context_notes", &self.context().len())
             .finish()
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use super::structured::Structured;
 use crate::util::json;
 
 /// One piece of what the model reads. Serializes as an MCP content block; text and media keep no
@@ -105,7 +106,7 @@ impl fmt::Debug for Content {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Body {
     pub(crate) content: SmallVec<[Content; 1]>,
-    pub(crate) structured: Option<Value>,
+    pub(crate) structured: Option<Structured>,
 }
 
 impl Body {
@@ -121,15 +122,19 @@ impl Body {
         size_of::<Self>()
             + self.content.capacity() * size_of::<Content>()
             + self.content.iter().map(piece).sum::<usize>()
-            + self.structured.as_ref().map_or(0, json::heap)
+            + self.structured.as_ref().map_or(0, Structured::heap)
     }
 }
 
-pub(crate) fn join(content: &[Content], structured: Option<&Value>, context: &[String]) -> String {
+pub(crate) fn join(
+    content: &[Content],
+    structured: Option<&impl fmt::Display>,
+    context: &[String],
+) -> String {
     let content_or_structured = content
         .iter()
         .map(Content::to_string)
-        .chain(structured.filter(|_| content.is_empty()).map(Value::to_string));
+        .chain(structured.filter(|_| content.is_empty()).map(ToString::to_string));
     content_or_structured
         .chain(context.iter().cloned())
         .reduce(|all, piece| all + "\n" + &piece)

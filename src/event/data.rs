@@ -229,7 +229,7 @@ impl<'a> Copier<'a> {
         }
         OutputCopy {
             content,
-            structured: body.structured.as_ref().map(|value| self.content.view_result(value)),
+            structured: body.structured.as_ref().map(|value| value.view(self.content)),
             context: context.iter().take(pieces).map(|note| self.content.view_text(note)).collect(),
         }
     }

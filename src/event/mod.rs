@@ -15,6 +15,7 @@ mod owner;
 pub mod payload;
 mod pool;
 mod queue;
+pub(crate) mod structured;
 mod subscription;
 
 use std::fmt;

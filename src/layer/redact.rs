@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use tower::{Layer, Service};
 
 use super::markers::Markers;
+use crate::event::content::Body;
 use crate::redact::Redactor;
 use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready};
 use crate::util::changes::{changed_items, owned};
@@ -191,22 +192,19 @@ fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) ->
         Content::Other(block) => redact_block(redactor, block).map(Content::Other),
         _media => None,
     });
-    let structured = output.structured().and_then(|value| owned(redactor.redact_value(value)));
+    let structured = output.body().structured.as_ref().and_then(|value| value.redacted(redactor));
     let context = changed_items(output.context(), |note| owned(redactor.redact(note)));
     if content.is_none() && structured.is_none() && context.is_none() {
         return false;
     }
     markers.recording(call, output, |output| {
         match (content, structured) {
-            // Each setter would copy the other part of a shared output, only for that to be replaced.
-            (Some(content), Some(structured)) if output.trail().is_none() => {
-                let whole = ToolOutput::new(content).with_structured(structured);
-                *output = output.context().iter().fold(whole, ToolOutput::with_context);
+            (Some(content), None) => output.set_content(content),
+            (Some(content), structured) => {
+                output.set_body(Body { content: content.into(), structured });
             }
-            (content, structured) => {
-                content.into_iter().for_each(|content| output.set_content(content));
-                structured.into_iter().for_each(|value| output.set_structured(Some(value)));
-            }
+            (None, Some(structured)) => output.replace_structured(Some(structured)),
+            (None, None) => {}
         }
         if let Some(context) = context {
             *output.context_mut() = context;

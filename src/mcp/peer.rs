@@ -127,12 +127,22 @@ impl<P> Peer<P> {
         method: &str,
         params: Value,
     ) -> Result<Map<String, Value>, Failure> {
+        self.response(id, method, params).await?.values().map_err(Failure::withheld)
+    }
+
+    /// As [`request`](Self::request), but the result stays text.
+    pub(crate) async fn response(
+        &self,
+        id: Id,
+        method: &str,
+        params: Value,
+    ) -> Result<Message, Failure> {
         self.outbox.room().await;
         let response = self.send(Message::request(id, method, params)).await?;
-        let fields = response.values().map_err(Failure::withheld)?;
+        response.check_body().map_err(Failure::withheld)?;
         match response.kind {
-            Body::Error => Err(Failure::Refused(from_error(fields))),
-            _ => Ok(fields),
+            Body::Error => Err(Failure::Refused(from_error(&response.fields()))),
+            _ => Ok(response),
         }
     }
 

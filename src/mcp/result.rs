@@ -2,49 +2,80 @@
 
 use std::sync::OnceLock;
 
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::jsonrpc::raw::{self, Object};
-use super::jsonrpc::{Message, Patch};
+use super::jsonrpc::raw::Object;
+use crate::event::content::Body;
+use crate::event::structured::Structured;
 use crate::service::{output_of, output_of_mut};
 use crate::tool::validator::Validator;
+use crate::util::json_text::{self, FEW_VALUES, MAX_VALUES, unquote};
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 
 const MISFIT: &str = "The tool succeeded, so do not call it again for this. The result is marked as an error only because, \
     once redacted or shortened, it no longer fits the tool's output schema.";
 
-/// Reads the fields of a `CallToolResult`.
-pub(super) fn from_mcp(mut fields: Map<String, Value>) -> ToolResult {
-    let blocks = match fields.remove("content") {
-        Some(Value::Array(blocks)) => blocks,
-        Some(Value::Null) | None => Vec::new(),
-        Some(lone) => vec![lone],
-    };
-    let mut output = ToolOutput::new(blocks.into_iter().map(content));
-    output.set_structured(fields.remove("structuredContent"));
-    match fields.get("isError") {
-        Some(Value::Bool(true)) => Err(ToolError::from_output(output)),
-        _ => Ok(output),
-    }
+/// The fields of a result or of a block, if every parser reads the same ones.
+pub(super) fn unambiguous(json: &str) -> Result<Object<'_>, String> {
+    let fields = Object::split(json).ok_or("it holds no object")?;
+    if fields.has_repeats() { Err("it repeats a key".into()) } else { Ok(fields) }
 }
 
-/// Reads the fields of a JSON-RPC error.
-pub(super) fn from_error(mut fields: Map<String, Value>) -> ToolError {
-    let message = fields.get("message").and_then(Value::as_str).unwrap_or_default();
-    let mut output = ToolOutput::text(message);
-    output.set_structured(fields.remove("data"));
+/// Reads the fields of a `CallToolResult`, which has passed [`json_text::check_depth`].
+pub(super) fn from_mcp(fields: &Object<'_>) -> Result<ToolResult, String> {
+    let mut values = ValueBudget::new();
+    let content = blocks(fields).map(|block| content(block, &mut values));
+    let output = ToolOutput::of(Body {
+        content: content.collect::<Result<_, _>>()?,
+        structured: fields.get("structuredContent").map(Structured::text),
+    });
+    let is_error = fields.get("isError") == Some("true");
+    Ok(if is_error { Err(ToolError::from_output(output)) } else { Ok(output) })
+}
+
+/// Reads the fields of a JSON-RPC error, which has passed [`json_text::check_depth`].
+pub(super) fn from_error(fields: &Object<'_>) -> ToolError {
+    let mut output = ToolOutput::text(unquote(fields.get("message").unwrap_or_default()));
+    output.replace_structured(fields.get("data").map(Structured::text));
     ToolError::from_output(output)
 }
 
-fn content(mut block: Value) -> Content {
-    // Text, by far the most common, is moved and not copied.
-    if block["type"] == "text"
-        && let Some(Value::String(text)) = block.get_mut("text")
-    {
-        return Content::text(std::mem::take(text));
+/// The text of each content block of a result. Some servers send one block with no list.
+pub(super) fn blocks<'a>(fields: &'a Object<'_>) -> impl Iterator<Item = &'a str> {
+    let content = fields.present("content");
+    let list = content.and_then(json_text::items);
+    let lone = content.filter(|_| list.is_none());
+    list.into_iter().flatten().chain(lone)
+}
+
+fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
+    let fields = if block.starts_with('{') { unambiguous(block)? } else { Object::default() };
+    let string = |key| fields.get(key).filter(|json| json.starts_with('"')).map(unquote);
+    let known = || match &*string("type")? {
+        "text" => Some(Content::text(string("text")?)),
+        "image" => Some(Content::image(string("data")?, string("mimeType")?)),
+        "audio" => Some(Content::audio(string("data")?, string("mimeType")?)),
+        _ => None,
+    };
+    known().map_or_else(|| values.build(block).map(Content::Other), Ok)
+}
+
+/// How many more values may be built for the blocks of one result. [`Content::Other`] holds a
+/// `Value`, so those cannot stay text.
+pub(super) struct ValueBudget(usize);
+
+impl ValueBudget {
+    pub(super) fn new() -> Self {
+        Self(MAX_VALUES)
     }
-    Content::deserialize(&block).unwrap_or(Content::Other(block))
+
+    pub(super) fn build(&mut self, json: &str) -> Result<Value, String> {
+        let values = json_text::values(json).take(self.0 + 1).count();
+        self.0 = self.0.checked_sub(values).ok_or_else(|| {
+            format!("its resources and links hold more than the limit of {MAX_VALUES} values")
+        })?;
+        Ok(json_text::to_value(json))
+    }
 }
 
 /// Writes a `CallToolResult`. Context follows the content, as text.
@@ -68,36 +99,10 @@ pub(super) fn to_mcp(result: &ToolResult) -> Value {
     fields.into()
 }
 
-/// The patch for the `response` that `before` was read from, if only its texts and its structured
-/// value changed. That is what redaction does, and unlike [`to_mcp`] this copies none of them.
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(super) fn patch_texts(
-    response: &Message,
-    before: &ToolResult,
-    after: &ToolResult,
-) -> Option<Patch> {
-    let (before, after) = (before.as_ref().ok()?, after.as_ref().ok()?);
-    let (fields, mut patch) = (response.fields(), Patch::of(response.text()));
-    let blocks = raw::items(fields.get("content")?)?;
-    if fields.has_repeats() || !after.context().is_empty() || after.content().len() != blocks.len()
-    {
-        return None;
-    }
-    let pairs = blocks.into_iter().zip(before.content().iter().zip(after.content()));
-    for (block, (old, new)) in pairs.filter(|(_, (old, new))| old != new) {
-        let block = Object::split(block).filter(|block| !block.has_repeats())?;
-        patch.string(block.get("text")?, old.as_text()?, new.as_text()?);
-    }
-    if before.structured().is_some() || after.structured().is_some() {
-        patch.value(fields.get("structuredContent")?, before.structured()?, after.structured()?);
-    }
-    Some(patch)
-}
-
 /// Repeats a lone structured value as text, since many clients show the model nothing else.
 pub(super) fn spell_out(result: &mut ToolResult) {
     let output = output_of_mut(result);
-    if let ([], Some(value)) = (output.content(), output.structured()) {
+    if let ([], Some(value)) = (output.content(), &output.body().structured) {
         output.set_content([Content::text(value.to_string())]);
     }
 }
@@ -118,8 +123,10 @@ impl OutputSchema {
     /// If the layers' changes to `own` broke the schema, the structured value goes. A client accepts
     /// its absence only from an error.
     pub(super) fn keep_acceptable(&self, own: &ToolOutput, mut result: ToolResult) -> ToolResult {
-        let changed = output_of(&result).structured();
-        if changed == own.structured() || changed.is_some_and(|value| self.admits(value)) {
+        let changed = &output_of(&result).body().structured;
+        if *changed == own.body().structured
+            || changed.as_ref().is_some_and(|value| self.admits(value))
+        {
             return result;
         }
         spell_out(&mut result);
@@ -131,8 +138,10 @@ impl OutputSchema {
         Err(error)
     }
 
-    fn admits(&self, value: &Value) -> bool {
+    /// A check needs a `Value`, so a long text is left for the client to check.
+    fn admits(&self, value: &Structured) -> bool {
+        let Some(value) = value.value_within(FEW_VALUES) else { return true };
         let validator = self.validator.get_or_init(|| Validator::for_output(&self.schema));
-        validator.as_ref().is_none_or(|validator| validator.admits(value))
+        validator.as_ref().is_none_or(|validator| validator.admits(&value))
     }
 }

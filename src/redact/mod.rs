@@ -7,6 +7,7 @@
 
 mod builtin;
 mod excerpt;
+mod json;
 mod pieces;
 mod scan;
 mod unfinished;
@@ -27,6 +28,8 @@ use serde_json::Value;
 #[cfg(feature = "rules")]
 pub(crate) use self::builtin::dotenv::secrets as dotenv_secrets;
 pub(crate) use self::excerpt::Excerpt;
+#[cfg(feature = "cli")]
+pub(crate) use self::json::{Labels, Place, Treatment};
 pub(crate) use self::pieces::Pieces;
 use self::scan::{Exact, Scanner};
 use self::view::Limits;

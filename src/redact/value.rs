@@ -49,12 +49,17 @@ impl Scanner<'_> {
 /// The name that a field's value stands under. In `{"name": "API_KEY", "value": …}` that is the
 /// value of another field.
 pub(super) fn name_of<'a>(key: &'a str, fields: &'a Map<String, Value>) -> &'a str {
-    let labels = match key {
-        "value" => ["name", "key"],
-        "Value" => ["Name", "Key"],
-        _ => return key,
-    };
-    labels.iter().find_map(|label| fields.get(*label)?.as_str()).unwrap_or(key)
+    let mut labels = labels_of(key).into_iter().flatten();
+    labels.find_map(|label| fields.get(label)?.as_str()).unwrap_or(key)
+}
+
+/// The fields that may give the name of the value under `key`.
+pub(super) fn labels_of(key: &str) -> Option<[&'static str; 2]> {
+    match key {
+        "value" => Some(["name", "key"]),
+        "Value" => Some(["Name", "Key"]),
+        _ => None,
+    }
 }
 
 /// An object whose keys were changed, and so may clash. A clash gets a number and loses no field.

@@ -7,6 +7,9 @@ pub(crate) mod changes;
 pub(crate) mod depth;
 pub(crate) mod in_flight;
 pub(crate) mod json;
+// Most of it serves the hook and the proxy.
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+pub(crate) mod json_text;
 pub(crate) mod list;
 pub(crate) mod padded;
 pub(crate) mod pattern;

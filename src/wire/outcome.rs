@@ -53,9 +53,9 @@ impl<'a> Outcome<'a> {
 
     fn add(&mut self, output: &'a ToolOutput) {
         output.content().iter().for_each(|content| self.push(Piece::of(content)));
-        let structured = output.structured().filter(|_| output.content().is_empty());
+        let structured = output.body().structured.as_ref().filter(|_| output.content().is_empty());
         for text in
-            structured.map(Value::to_string).into_iter().chain(output.context().iter().cloned())
+            structured.map(ToString::to_string).into_iter().chain(output.context().iter().cloned())
         {
             self.push(Piece::Text(text));
         }

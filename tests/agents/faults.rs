@@ -39,7 +39,7 @@ fn an_event_that_cannot_be_read_blocks() {
         (b"\xff\xfe{\0}\0".into(), "not the JSON"),
         (b"[]".into(), "a JSON object"),
         (b"{}".into(), "hook_event_name"),
-        (deep.into(), "recursion limit"),
+        (deep.into(), "EOF"),
         (with("tool_name", json!(null)), "tool_name"),
         (with("tool_input", json!("ls")), "tool_input"),
         (project.shell("gemini", "ls").to_string().into(), "`BeforeTool`"),

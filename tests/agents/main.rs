@@ -2,6 +2,8 @@
 
 #![cfg(all(unix, feature = "cli"))]
 
+mod after_faults;
+mod as_written;
 mod decisions;
 mod dotenv;
 mod faults;

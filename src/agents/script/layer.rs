@@ -3,7 +3,6 @@ use std::sync::Arc;
 use tower::Layer;
 
 use super::Script;
-use crate::agents::event::Origin;
 use crate::layer::{Next, PermissionLayer, from_fn};
 use crate::policy::{Decision, Effect, guard_only};
 use crate::service::output_of_mut;
@@ -92,11 +91,8 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
             let own = if effect == Effect::Deny { Decision::deny } else { Decision::ask };
             decision = decision.strictest(own(reason).labelled(format!("hook {}", script.label())));
         }
-        if let Some(mut input) = said.input {
-            if let Some(origin) = call.extension::<Origin>() {
-                input = origin.our_input(input);
-            }
-            call.replace_input(format!("rewritten by the hook {}", script.label()), input.into());
+        if let Some(rewrite) = said.input {
+            call = rewrite.apply(call, format!("rewritten by the hook {}", script.label()));
             call.check_input()?;
         }
     }

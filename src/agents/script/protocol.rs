@@ -5,11 +5,13 @@ use std::path::Path;
 use std::process::Output;
 
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::agents::event::Origin;
 use crate::agents::{names, reply};
 use crate::policy::Effect;
+use crate::util::json_text::{Compact, MAX_VALUES, PastLimit, Spelling, has_more_values};
 use crate::{ToolCall, ToolOutput};
 
 #[derive(Serialize)]
@@ -20,15 +22,21 @@ struct Event<'a> {
     cwd: Cow<'a, str>,
     permission_mode: &'a str,
     tool_name: &'a str,
-    tool_input: Cow<'a, Value>,
+    tool_input: Box<RawValue>,
     tool_use_id: Cow<'a, str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    tool_response: Option<Value>,
+    tool_response: Option<Box<RawValue>>,
 }
 
 /// The `PreToolUse` event of `call`, or with an `output` its `PostToolUse`.
 pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path) -> Vec<u8> {
     let origin = call.extension::<Origin>();
+    let input = origin.map_or(Cow::Borrowed(call.input()), |origin| {
+        Cow::Owned(origin.their_input(call.input()).into())
+    });
+    let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
+    // An event is one line.
+    let response = output.map(|output| Compact(&reply::response(output)).to_string());
     let event = Event {
         hook_event_name: if output.is_some() { "PostToolUse" } else { "PreToolUse" },
         session_id: call.session_id().map_or("", |id| id.as_str()),
@@ -36,11 +44,9 @@ pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path)
         cwd: origin.and_then(|it| it.cwd.as_deref()).unwrap_or(folder).to_string_lossy(),
         permission_mode: origin.and_then(|it| it.permission_mode.as_deref()).unwrap_or("default"),
         tool_name: origin.map_or(call.name(), |origin| names::in_claude(&origin.tool)),
-        tool_input: origin.map_or(Cow::Borrowed(call.input()), |origin| {
-            Cow::Owned(origin.their_input(call.input()).into())
-        }),
+        tool_input: reply::raw(spelling.write(&input)),
         tool_use_id: call.model_call_id().map_or_else(|| call.id().to_string().into(), Cow::from),
-        tool_response: output.map(reply::response),
+        tool_response: response.map(reply::raw),
     };
     let mut line = serde_json::to_vec(&event).expect("it holds only text and JSON");
     line.push(b'\n');
@@ -54,8 +60,37 @@ pub(super) struct Said {
     pub(super) objection: Option<(Effect, String)>,
     /// The script wants the whole run to stop.
     pub(super) stop: bool,
-    pub(super) input: Option<Map<String, Value>>,
+    pub(super) input: Option<Rewrite>,
     pub(super) context: Option<String>,
+}
+
+/// A new input, under the agent's own names for its arguments.
+pub(super) struct Rewrite {
+    json: Box<RawValue>,
+    fields: Map<String, Value>,
+}
+
+impl Rewrite {
+    fn read(json: Box<RawValue>) -> Result<Self, String> {
+        let unusable = |why: String| format!("its `updatedInput` is unusable: {why}");
+        if has_more_values(json.get(), MAX_VALUES) {
+            return Err(unusable(PastLimit::Values.into()));
+        }
+        let fields = serde_json::from_str(json.get()).map_err(|why| unusable(why.to_string()))?;
+        Ok(Self { json, fields })
+    }
+
+    /// The call with this input, which it remembers as it was written.
+    pub(super) fn apply(self, mut call: ToolCall, reason: String) -> ToolCall {
+        let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
+        let spelling = spelling.revised(self.json.get(), &self.fields.clone().into());
+        let input = match call.extension::<Origin>() {
+            Some(origin) => origin.our_input(self.fields),
+            None => self.fields,
+        };
+        call.replace_input(reason, input.into());
+        call.with_extension(spelling)
+    }
 }
 
 #[derive(Deserialize)]
@@ -73,7 +108,7 @@ struct Answer {
 struct Specific {
     permission_decision: Option<Verdict>,
     permission_decision_reason: Option<String>,
-    updated_input: Option<Map<String, Value>>,
+    updated_input: Option<Box<RawValue>>,
     additional_context: Option<String>,
 }
 
@@ -132,7 +167,7 @@ impl Said {
         Ok(Self {
             objection: objections.max_by_key(|(effect, reason)| (*effect, !reason.is_empty())),
             stop,
-            input: specific.updated_input,
+            input: specific.updated_input.map(Rewrite::read).transpose()?,
             context: specific.additional_context.filter(|text| !text.trim().is_empty()),
         })
     }

@@ -1,33 +1,34 @@
 //! `tower-tool hook`.
 
 mod after;
+mod answer;
 mod before;
 mod record;
 
-use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::process::{self, ExitCode};
+use std::pin::pin;
+use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, panic, thread};
+use std::{env, thread};
 
-use anyhow::{Context, anyhow};
+use anyhow::{anyhow, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tower_tool::agents::{Agent, HookEvent, Reply};
 
+use self::answer::Exchange;
 use self::record::Recorder;
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::signals::signals;
-
-/// The exit status on which every agent blocks the call. On any other failure it goes on.
-const BLOCK: i32 = 2;
 
 /// How long after the time limit a hook that is stuck in a system call is ended.
 const GRACE: Duration = Duration::from_secs(1);
 
 /// Judge a coding agent's tool call, as the agent's hook
 ///
-/// Reads the agent's event on standard input and answers in its protocol. On any fault the exit
-/// status is 2, which blocks the call. `tower-tool init --agent` registers this command.
+/// Reads the agent's event on standard input and answers in its protocol. A fault before a call
+/// blocks it, with the exit status 2. A fault after a call withholds its result.
+/// `tower-tool init --agent` registers this command.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The agent that sends the event
@@ -47,7 +48,7 @@ pub struct Args {
     /// Nobody is at the agent, so park or refuse a question even where it could ask
     #[arg(long)]
     unattended: bool,
-    /// Block the call after this long; keep it below the agent's own limit for hooks
+    /// Give up after this long; keep it below the agent's own limit for hooks
     #[arg(long, value_name = "SECONDS", default_value_t = 55)]
     time_limit: u32,
 }
@@ -59,45 +60,75 @@ pub fn agent_parser() -> impl TypedValueParser<Value = Agent> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let answered = panic::catch_unwind(|| answer(&args));
-    let answered = answered.unwrap_or_else(|_| Err(anyhow!("the hook crashed")));
-    answered.context("the call is blocked").map(|()| ExitCode::SUCCESS)
+    let exchange = Exchange::new(args.agent);
+    let reply = panic::catch_unwind(AssertUnwindSafe(|| reply(&args, &exchange)));
+    exchange.end(reply.unwrap_or_else(|_| Err(anyhow!("the hook crashed"))))
 }
 
-fn answer(args: &Args) -> anyhow::Result<()> {
+/// `None` for an event that is about no tool.
+fn reply(args: &Args, exchange: &Exchange) -> anyhow::Result<Option<Reply>> {
     let limit = Duration::from_secs(args.time_limit.into());
     let too_slow = move || anyhow!("the hook did not finish within {limit:?}");
-    // An agent that tires of waiting for its hook runs the call.
+    // An agent that tires of waiting for its hook goes on without it.
+    let watched = exchange.clone();
     thread::Builder::new().spawn(move || {
         thread::sleep(limit + GRACE);
-        let _ = writeln!(io::stderr(), "tower-tool: the call is blocked: {}", too_slow());
-        process::exit(BLOCK);
+        watched.end(Err(too_slow()))
     })?;
     let deadline = tokio::time::Instant::now() + limit;
 
-    // First, since an agent that cannot finish writing may take the hook for crashed.
-    let Some(event) = HookEvent::read(args.agent, io::stdin().lock())? else { return Ok(()) };
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let reply = tokio.block_on(async {
-        let stop = signals()?;
+        const STOPPED: &str = "the hook was told to end";
+        let mut stop = pin!(signals()?);
+        survive_other_signals()?;
+        // First, since an agent that cannot finish writing may take the hook for crashed.
+        let input = exchange.clone();
+        let mut reading = tokio::task::spawn_blocking(move || input.read_event());
+        let event = tokio::select! {
+            event = &mut reading => event??,
+            () = &mut stop => {
+                // The right answer depends on which event it is.
+                let _ = tokio::time::timeout(GRACE, reading).await;
+                bail!(STOPPED)
+            }
+        };
+        let Some(event) = event else { return Ok(None) };
         // Dropping the work kills any script that still runs.
         tokio::select! {
-            reply = judge(args, &event) => reply,
+            reply = judge(args, &event) => reply.map(Some),
             () = tokio::time::sleep_until(deadline) => Err(too_slow()),
-            () = stop => Err(anyhow!("the hook was told to end")),
+            () = stop => bail!(STOPPED),
         }
     });
     tokio.shutdown_background();
-    writeln!(io::stdout(), "{}", reply?).context("cannot write the answer")
+    reply
+}
+
+/// These would end the process with no answer. A handler stays once it is set.
+fn survive_other_signals() -> std::io::Result<()> {
+    #[cfg(unix)]
+    {
+        use tokio::signal::unix::{SignalKind, signal};
+        /// A write past the limit on a file's size raises this, and then fails as on a full disk.
+        const FILE_TOO_LARGE: SignalKind = SignalKind::from_raw(25);
+        let users = [SignalKind::user_defined1(), SignalKind::user_defined2()];
+        for kind in
+            [SignalKind::quit(), SignalKind::alarm(), FILE_TOO_LARGE].into_iter().chain(users)
+        {
+            drop(signal(kind)?);
+        }
+    }
+    Ok(())
 }
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = ConfigFlags { config: args.config.clone(), root: args.root() };
     let config = config.load()?.with_aliases_of(event.call()).keep_state_in_store()?;
-    let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)?;
+    let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config);
     let call = event.call().clone().with_principal(args.principal.or_login());
     let reply = match event.result() {
-        None => before::judge(args, &config, event, call, recorder).await,
+        None => before::judge(args, &config, event, call, recorder?).await,
         Some(result) => after::review(&config, event, call, result, recorder).await,
     };
     if let Some(store) = config.store() {

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
+use crate::event::structured::Structured;
 use crate::redact::MARKER;
+use crate::util::json_text::{Reader, Token, unquote};
 use crate::{Content, ToolOutput};
 
 /// How far from a marker its label is looked for.
@@ -32,8 +34,30 @@ pub(super) fn in_output(output: &ToolOutput, visit: Visit<'_>) {
             _ => in_text("", piece.as_text().unwrap_or_default(), visit),
         }
     }
-    output.structured().into_iter().for_each(|value| in_value("", value, visit));
+    match &output.body().structured {
+        Some(Structured::Value(value)) => in_value("", value, visit),
+        Some(Structured::Text(text)) => _ = in_json("", &mut Reader::new(&text.json), visit),
+        None => {}
+    }
     output.context().iter().for_each(|note| in_text("", note, visit));
+}
+
+/// As [`in_value`], for the reader's next value. `None` at the end of a list.
+fn in_json(field: &str, reader: &mut Reader<'_>, visit: Visit<'_>) -> Option<()> {
+    match reader.next()? {
+        Token::String(json) => in_text(field, &unquote(json), visit),
+        Token::List => while in_json(field, reader, visit).is_some() {},
+        Token::Object => {
+            while let Some(Token::Key(key)) = reader.next() {
+                let key = unquote(key);
+                in_text("", &key, visit);
+                in_json(&key, reader, visit);
+            }
+        }
+        Token::Literal(_) => {}
+        Token::Key(_) | Token::End => return None,
+    }
+    Some(())
 }
 
 pub(super) fn in_value(field: &str, value: &Value, visit: Visit<'_>) {

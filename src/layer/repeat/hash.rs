@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use serde_json::Value;
 
+use crate::event::structured::Structured;
+use crate::util::json_text::{Reader, Token, to_value, unquote};
 use crate::{Content, ToolCall, ToolOutput};
 
 /// The tool and the input as the model sent them, in one run and turn.
@@ -38,7 +40,11 @@ pub(super) fn of_output(output: &ToolOutput, is_error: bool) -> u64 {
             text => hash.text(text.as_text().unwrap_or_default()),
         }
     }
-    output.structured().into_iter().for_each(|value| hash.value(value));
+    match &output.body().structured {
+        Some(Structured::Value(value)) => hash.value(value),
+        Some(Structured::Text(text)) => _ = hash.json(&mut Reader::new(&text.json)),
+        None => {}
+    }
     hash.finish()
 }
 
@@ -93,6 +99,34 @@ impl StableHasher {
                 self.number(field_hashes.fold(0, u64::wrapping_add));
             }
         }
+    }
+
+    /// As [`value`](Self::value), for the reader's next value. `None` at the end of a list.
+    fn json(&mut self, reader: &mut Reader<'_>) -> Option<()> {
+        /// A `Value` may round a number that is longer.
+        const EXACT: usize = 19;
+        match reader.next()? {
+            Token::Literal(json) if json.len() > EXACT => self.text(json),
+            Token::Literal(json) | Token::String(json) => self.value(&to_value(json)),
+            Token::List => {
+                self.0.write(b"[");
+                while self.json(reader).is_some() {}
+                self.0.write(b"]");
+            }
+            Token::Object => {
+                let mut sum = 0_u64;
+                while let Some(Token::Key(key)) = reader.next() {
+                    let mut field = Self::new();
+                    field.text(&unquote(key));
+                    field.json(reader);
+                    sum = sum.wrapping_add(field.finish());
+                }
+                self.0.write(b"{");
+                self.number(sum);
+            }
+            Token::Key(_) | Token::End => return None,
+        }
+        Some(())
     }
 
     fn finish(&self) -> u64 {

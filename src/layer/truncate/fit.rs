@@ -7,9 +7,10 @@ use crate::{Content, ToolOutput};
 
 /// Whether the text and the structured value each take at most `room` bytes.
 pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
-    let structured = output.structured().map_or(0, |value| json_len(value, room));
+    let value = output.body().structured.as_ref();
+    let structured = value.map_or(0, |value| json_len(value, room));
     let body = match output.content() {
-        [] if output.structured().is_some() => structured.saturating_add(1),
+        [] if value.is_some() => structured.saturating_add(1),
         content => content_len(content, room),
     };
     structured <= room && body.saturating_add(lines_len(output.context())).saturating_sub(1) <= room
@@ -32,7 +33,8 @@ fn lines_len(lines: &[String]) -> usize {
 /// A copy that [`fits`], with `last_note` whole at its end.
 pub(super) fn shorten(output: &ToolOutput, limit: usize, last_note: Option<String>) -> ToolOutput {
     let mut room = limit.saturating_sub(lines_len(last_note.as_slice()));
-    let shown_as_json = output.structured().filter(|_| output.content().is_empty());
+    let structured = output.body().structured.as_ref();
+    let shown_as_json = structured.filter(|_| output.content().is_empty());
     let body = shown_as_json
         .map_or_else(|| content_len(output.content(), room), |value| json_len(value, room));
 
@@ -46,7 +48,7 @@ pub(super) fn shorten(output: &ToolOutput, limit: usize, last_note: Option<Strin
     room -= lines_len(&notes);
 
     let mut short = ToolOutput::default();
-    if let Some(whole) = output.structured() {
+    if let Some(whole) = structured {
         let for_value = if shown_as_json.is_some() { room } else { limit };
         let mut shrunk = value::shrink(whole, for_value);
         // A marker inside a list would be of another type than its items, so the count is a note.
@@ -59,7 +61,7 @@ pub(super) fn shorten(output: &ToolOutput, limit: usize, last_note: Option<Strin
             }
             notes.extend(shrunk.as_ref().map(|shrunk| count(shrunk.left_out)));
         }
-        short.set_structured(shrunk.map(|shrunk| shrunk.value));
+        short.replace_structured(shrunk.map(|shrunk| shrunk.value));
     }
     short.set_content(shorten_content(output.content(), room));
     notes.extend(last_note);

@@ -126,14 +126,8 @@ impl TruncateLayer {
         let room = self.room(&result);
         self.markers.recording(call, output_of_mut(&mut result), |output| {
             let short = fit::shorten(output, room, note);
-            // The setters keep a trail, but each copies the other part of a shared output.
-            if output.trail().is_none() {
-                *output = short;
-            } else {
-                output.set_content(short.content().iter().cloned());
-                output.set_structured(short.structured().cloned());
-                *output.context_mut() = short.context().to_vec();
-            }
+            output.set_body(short.body().clone());
+            *output.context_mut() = short.context().to_vec();
         });
         result
     }

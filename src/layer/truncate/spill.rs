@@ -38,7 +38,8 @@ fn write(
     room: usize,
 ) -> io::Result<String> {
     let mut text = output.to_text();
-    if let Some(value) = output.structured().filter(|_| !output.content().is_empty()) {
+    if let Some(value) = output.body().structured.as_ref().filter(|_| !output.content().is_empty())
+    {
         text.push_str(&format!("\n{value}"));
     }
     let left = retention.max_bytes.unwrap_or(u64::MAX).checked_sub(text.len() as u64);

@@ -2,25 +2,29 @@
 //!
 //! One cap holds for all strings, and a matching one for all lists, so the long ones give way and
 //! the short ones stay whole. A binary search finds the largest cap that fits. Each try stops at
-//! the limit, so its cost does not depend on the size of the value.
+//! the limit, and no long part is read twice, so the tries cost little beside one reading.
 
-use std::io;
-
-use serde::Serialize;
-use serde_json::Value;
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::{self, Display, Write};
+use std::rc::Rc;
 
 use super::fit::cut;
+use crate::event::structured::Structured;
+use crate::util::json_text::{Compact, Reader, quote, unquote};
 
 /// A list may have one entry for this many bytes that a string may have.
 const BYTES_FOR_ENTRY: usize = 16;
 /// The smallest cap that leaves something of each string and list.
 const USEFUL_CAP: usize = 48;
+/// A shorter part is read again by each try, since remembering it would take more room than it does.
+const REMEMBERED_BYTES: usize = 1024;
 
-/// The length of the value as JSON, or some number over `most`.
-pub(super) fn json_len(value: &(impl Serialize + ?Sized), most: usize) -> usize {
+/// The length of the JSON that `value` displays as, or some number over `most`.
+pub(super) fn json_len(value: &impl Display, most: usize) -> usize {
     let mut counter = Counter { bytes: 0, most };
     // The only error is the counter's own, which ends the count early.
-    let _ = serde_json::to_writer(&mut counter, value);
+    let _ = write!(counter, "{value}");
     counter.bytes
 }
 
@@ -29,36 +33,32 @@ struct Counter {
     most: usize,
 }
 
-impl io::Write for Counter {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.bytes += bytes.len();
-        if self.bytes > self.most {
-            Err(io::ErrorKind::FileTooLarge.into())
-        } else {
-            Ok(bytes.len())
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+impl Write for Counter {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.bytes += text.len();
+        if self.bytes > self.most { Err(fmt::Error) } else { Ok(()) }
     }
 }
 
 pub(super) struct Shrunk {
-    pub(super) value: Value,
+    pub(super) value: Structured,
     /// How many entries of lists and objects were left out.
     pub(super) left_out: usize,
 }
 
 /// The value in at most `room` bytes of JSON. Objects lose fields only if nothing else helps.
-pub(super) fn shrink(value: &Value, room: usize) -> Option<Shrunk> {
+pub(super) fn shrink(value: &Structured, room: usize) -> Option<Shrunk> {
     if json_len(value, room) <= room {
         return Some(Shrunk { value: value.clone(), left_out: 0 });
     }
-    let largest = |mut fitting: usize, cap_objects: bool| {
-        let with_cap = |cap: usize| {
-            let mut copier = Copier { cap, cap_objects, room, left_out: 0 };
-            copier.copy(value).map(|value| Shrunk { value, left_out: copier.left_out })
+    let (json, mut parts) = (value.json(), Parts::default());
+    let json = json.trim_ascii();
+    let mut largest = |mut fitting: usize, cap_objects: bool| {
+        let mut with_cap = |cap: usize| {
+            let (parts, copy) = (&mut parts, String::new());
+            let mut copier = Copier { parts, cap, cap_objects, room, copy, left_out: 0 };
+            copier.copy(json)?;
+            Some(Shrunk { value: Structured::text(copier.copy), left_out: copier.left_out })
         };
         let mut best = with_cap(fitting)?;
         let mut too_large = room.saturating_mul(BYTES_FOR_ENTRY);
@@ -74,55 +74,86 @@ pub(super) fn shrink(value: &Value, room: usize) -> Option<Shrunk> {
     largest(USEFUL_CAP, false).or_else(|| largest(0, true))
 }
 
-struct Copier {
+/// A value that has been read one level deep.
+enum Part<'a> {
+    Literal,
+    String(Cow<'a, str>),
+    /// Where each entry of a list or an object begins, and where the last one ends.
+    Entries(Vec<u32>),
+}
+
+/// The long parts that have been read, by their address.
+#[derive(Default)]
+struct Parts<'a>(HashMap<usize, Rc<Part<'a>>>);
+
+impl<'a> Parts<'a> {
+    fn get(&mut self, json: &'a str) -> Rc<Part<'a>> {
+        if json.len() < REMEMBERED_BYTES {
+            return Rc::new(Part::read(json));
+        }
+        self.0.entry(json.as_ptr().addr()).or_insert_with(|| Rc::new(Part::read(json))).clone()
+    }
+}
+
+impl<'a> Part<'a> {
+    fn read(json: &'a str) -> Self {
+        if json.starts_with('"') {
+            return Self::String(unquote(json));
+        }
+        let Some(inside) = json.strip_prefix(['[', '{']) else { return Self::Literal };
+        let (mut reader, mut starts) = (Reader::new(inside), Vec::new());
+        while let Ok(start) = u32::try_from(json.len() - reader.rest().len()) {
+            starts.push(start);
+            if reader.value().is_none() {
+                break;
+            } else if json.starts_with('{') {
+                reader.value();
+            }
+        }
+        Self::Entries(starts)
+    }
+}
+
+struct Copier<'a, 'p> {
+    parts: &'p mut Parts<'a>,
     cap: usize,
     cap_objects: bool,
     room: usize,
+    copy: String,
     left_out: usize,
 }
 
-impl Copier {
+impl<'a> Copier<'a, '_> {
     /// `None` once the room is used up.
-    fn copy(&mut self, value: &Value) -> Option<Value> {
-        let entries = self.cap / BYTES_FOR_ENTRY;
-        match value {
-            Value::String(text) => {
-                let short = cut(text, self.cap);
-                self.spend(json_len(&short, self.room))?;
-                Some(short.into())
-            }
-            Value::Array(items) => {
-                self.ends(items.iter(), entries)?.map(|item| self.copy(item)).collect()
-            }
-            Value::Object(fields) => {
-                let entries = if self.cap_objects { entries } else { usize::MAX };
-                let ends = self.ends(fields.iter(), entries)?;
-                ends.map(|(key, item)| {
-                    self.spend(json_len(key, self.room) + ":".len())?;
-                    Some((key.clone(), self.copy(item)?))
-                })
-                .collect()
-            }
-            scalar => self.spend(json_len(scalar, self.room)).map(|()| scalar.clone()),
+    fn copy(&mut self, json: &'a str) -> Option<()> {
+        match &*self.parts.get(json) {
+            Part::Literal => self.push(json),
+            Part::String(text) => self.push(&quote(&cut(text, self.cap))),
+            Part::Entries(starts) => self.copy_ends(json, starts),
         }
     }
 
-    /// Returns the first and the last entries, `most` in all, and takes their brackets and commas
-    /// out of the room.
-    fn ends<I>(&mut self, all: I, most: usize) -> Option<impl Iterator<Item = I::Item> + use<I>>
-    where
-        I: ExactSizeIterator + DoubleEndedIterator,
-    {
-        let kept = all.len().min(most);
-        self.left_out += all.len() - kept;
-        self.spend("[]".len() + kept.saturating_sub(1))?;
-        let mut all = all;
-        let tail: Vec<_> = all.by_ref().rev().take(kept / 2).collect();
-        Some(all.take(kept.div_ceil(2)).chain(tail.into_iter().rev()))
+    /// Copies the first and the last entries of a list or an object.
+    fn copy_ends(&mut self, json: &'a str, starts: &[u32]) -> Option<()> {
+        let (is_object, all) = (json.starts_with('{'), starts.len() - 1);
+        let kept =
+            if is_object && !self.cap_objects { all } else { all.min(self.cap / BYTES_FOR_ENTRY) };
+        self.left_out += all - kept;
+        self.push(&json[..1])?;
+        for index in (0..kept.div_ceil(2)).chain(all - kept / 2..all) {
+            self.push(if index == 0 { "" } else { "," })?;
+            let mut entry = Reader::new(&json[starts[index] as usize..starts[index + 1] as usize]);
+            if is_object {
+                self.push(&format!("{}:", Compact(entry.value()?)))?;
+            }
+            self.copy(entry.rest().trim_end_matches([',', ' ', '\t', '\n', '\r']))?;
+        }
+        self.push(&json[json.len() - 1..])
     }
 
-    fn spend(&mut self, bytes: usize) -> Option<()> {
-        self.room = self.room.checked_sub(bytes)?;
+    fn push(&mut self, json: &str) -> Option<()> {
+        self.room = self.room.checked_sub(json.len())?;
+        self.copy.push_str(json);
         Some(())
     }
 }

@@ -13,9 +13,9 @@ use tokio_util::sync::DropGuard;
 use tower::BoxError;
 
 use super::reader::Reader;
-use crate::mcp::jsonrpc::{self, Id};
+use crate::mcp::jsonrpc::{self, Id, Message, raw};
 use crate::mcp::peer::Failure;
-use crate::mcp::result::from_mcp;
+use crate::mcp::result::{from_mcp, unambiguous};
 use crate::mcp::transport::{Endpoint, TO_OBEY, Transport};
 use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY};
 use crate::redact::Redactor;
@@ -112,11 +112,15 @@ impl Connection {
         Ok(())
     }
 
-    async fn request(&self, id: Id, method: &str, mut params: Value) -> Outcome {
+    async fn request(&self, id: Id, method: &str, params: Value) -> Outcome {
+        self.response(id, method, params).await?.values().map_err(Failure::withheld)
+    }
+
+    async fn response(&self, id: Id, method: &str, mut params: Value) -> Result<Message, Failure> {
         for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
             params["_meta"][key] = value.clone();
         }
-        self.reader.server.request(id, method, params).await
+        self.reader.server.response(id, method, params).await
     }
 
     /// Asks to hear of changes to the tools, where a server does not tell by itself. Never ends.
@@ -154,13 +158,15 @@ impl Connection {
     pub(super) async fn call(&self, name: &str, call: &ToolCall) -> ToolResult {
         tokio::select! {
             outcome = self.call_until_complete(name, call) => {
-                from_mcp(outcome.map_err(Failure::into_tool_error)?)
+                let response = outcome.map_err(Failure::into_tool_error)?;
+                let result = unambiguous(response.body()).and_then(|fields| from_mcp(&fields));
+                result.map_err(|why| Failure::withheld(why).into_tool_error())?
             }
             () = call.cancelled() => Err(ToolError::cancelled()),
         }
     }
 
-    async fn call_until_complete(&self, name: &str, call: &ToolCall) -> Outcome {
+    async fn call_until_complete(&self, name: &str, call: &ToolCall) -> Result<Message, Failure> {
         let mut state = None;
         for round in 0..MAX_ROUNDS {
             let mut params = json!({ "name": name, "arguments": call.input() });
@@ -172,13 +178,16 @@ impl Connection {
             params["_meta"]["progressToken"] = id.to_value();
             self.reader.calls.lock().insert(id.clone(), call.clone());
             let _forget = OnDrop(|| drop(self.reader.calls.lock().remove(&id)));
-            let mut result = self.request(id.clone(), "tools/call", params).await?;
-            if result.get("resultType").is_none_or(|kind| kind != "input_required") {
-                return Ok(result);
+            let response = self.response(id.clone(), "tools/call", params).await?;
+            let result = response.fields();
+            if result.string("resultType").is_none_or(|kind| kind != "input_required") {
+                return Ok(response);
             }
-            let asks = result.get("inputRequests").and_then(Value::as_object);
-            let asks = asks.is_some_and(|requests| !requests.is_empty());
-            state = result.remove("requestState").filter(|_| !asks);
+            let asks = result.object("inputRequests").iter().next().is_some();
+            state = result
+                .get("requestState")
+                .and_then(|json| raw::approximate(json).ok())
+                .filter(|_| !asks);
             if state.is_none() {
                 return Err(Failure::Unusable(
                     "it wants input that this client cannot give".into(),

@@ -7,8 +7,12 @@ use serde::de::{Error, IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::raw::{self, Object};
-use super::{CANCELLED, Envelope, Id, Patch};
+use super::{CANCELLED, Envelope, Id};
+use crate::util::json_text::{self, range_in};
 use crate::util::text::quoted;
+
+/// The most messages in one batch. Each takes a hundred times the room of the shortest text.
+const MAX_BATCH: usize = 10_000;
 
 /// One request, notification or response. A change keeps the bytes of all that it does not touch.
 #[derive(Clone)]
@@ -40,6 +44,11 @@ impl Message {
         Ok(Self { text: text.into(), ..Self::without_text(text)? })
     }
 
+    /// As [`parse`](Self::parse), with no copy.
+    pub(crate) fn of_text(text: String) -> serde_json::Result<Self> {
+        Self::without_text(&text).map(|message| Self { text, ..message })
+    }
+
     fn without_text(text: &str) -> serde_json::Result<Self> {
         serde_json::from_str::<IgnoredAny>(text)?;
         let fields = Object::split(text).ok_or_else(|| Error::custom("expected an object"))?;
@@ -66,7 +75,7 @@ impl Message {
             id: fields.get("id").and_then(Id::parse),
             method,
             kind,
-            body: body.map_or(0..0, |json| raw::range_in(text, json)),
+            body: body.map_or(0..0, |json| range_in(text, json)),
             has_version: fields.get("jsonrpc").is_some(),
             has_repeats: fields.has_repeats(),
             ambiguity,
@@ -111,12 +120,12 @@ impl Message {
         }
     }
 
-    /// Fails if the text may carry a second body, which nothing here would look at.
+    /// Fails if the text may carry a second body, which nothing here would look at, or is too deep.
     pub(crate) fn check_body(&self) -> Result<(), String> {
         match self.kind {
             Body::Both => Err("it holds both a result and an error".into()),
             _ if self.has_repeats => Err("it repeats a key".into()),
-            _ => Ok(()),
+            _ => Ok(json_text::check_depth(&self.text)?),
         }
     }
 
@@ -148,45 +157,17 @@ impl Message {
         Self::parse(&fields.to_string()).expect("made of valid JSON")
     }
 
-    /// Applies a patch of [`text`](Self::text) that changes only the body.
-    pub(crate) fn apply(&mut self, patch: Patch) {
-        let rest = self.text.len() - self.body.end;
-        patch.apply(&mut self.text);
-        self.body.end = self.text.len() - rest;
-    }
-
     /// Replaces a body that is there.
-    pub(crate) fn set_body(&mut self, json: String) {
-        let mut patch = Patch::of(&self.text);
-        patch.replace(self.body(), json);
-        self.apply(patch);
-    }
-
-    /// Carries the change from `before`, which was read from the body, to `after` over to the text.
-    pub(crate) fn patch(&mut self, before: &Value, after: &Value) {
-        let mut patch = Patch::of(&self.text);
-        patch.value(self.body(), before, after);
-        self.apply(patch);
+    pub(crate) fn set_body(&mut self, json: &str) {
+        self.text.replace_range(self.body.clone(), json);
+        self.body.end = self.body.start + json.len();
     }
 
     /// Sets a field of the body, which is an object, to JSON text, or removes it.
     pub(crate) fn set_field(&mut self, key: &str, json: Option<&str>) {
-        let mut fields = self.fields();
-        if fields.get(key) != json {
-            fields.set(key, json);
-            self.set_body(fields.to_string());
+        if self.fields().get(key) != json {
+            self.set_body(&raw::with_fields(self.body(), &[(key, json)]));
         }
-    }
-
-    /// Makes `change` to the body, if there is one. Fails if that nests too deeply to be read.
-    pub(crate) fn edit(&mut self, change: impl FnOnce(&mut Value)) -> Result<(), String> {
-        if !self.body.is_empty() {
-            let before = raw::approximate(self.body())?;
-            let mut after = before.clone();
-            change(&mut after);
-            self.patch(&before, &after);
-        }
-        Ok(())
     }
 }
 
@@ -214,8 +195,15 @@ impl Frame {
                 Err(error) => Err((line, error)),
             };
         }
-        let items = serde_json::from_str::<IgnoredAny>(&line).map(|_| raw::items(&line));
-        match items.and_then(|items| items.into_iter().flatten().map(Message::parse).collect()) {
+        let items = || json_text::items(&line).into_iter().flatten();
+        let messages =
+            serde_json::from_str::<IgnoredAny>(&line).and_then(|_| match items().nth(MAX_BATCH) {
+                Some(_) => Err(Error::custom(format!(
+                    "it has more than the limit of {MAX_BATCH} messages"
+                ))),
+                None => items().map(Message::parse).collect(),
+            });
+        match messages {
             Ok(messages) => Ok(Self { messages, batch: Some(line) }),
             Err(error) => Err((line, error)),
         }
@@ -234,7 +222,7 @@ impl Frame {
     pub(crate) fn into_line(mut self) -> Option<String> {
         let Some(batch) = self.batch else { return self.messages.pop().map(Into::into) };
         let texts: Vec<_> = self.messages.iter().map(Message::text).collect();
-        if raw::items(&batch).is_some_and(|items| items == texts) {
+        if json_text::items(&batch).is_some_and(|items| items.eq(texts.iter().copied())) {
             return Some(batch);
         }
         (!texts.is_empty()).then(|| format!("[{}]", texts.join(",")))

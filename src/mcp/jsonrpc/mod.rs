@@ -5,9 +5,7 @@
 
 mod message;
 mod outline;
-mod patch;
 pub(crate) mod raw;
-mod scan;
 
 use std::fmt::Display;
 
@@ -15,9 +13,6 @@ use serde_json::{Value, json};
 
 pub(crate) use self::message::{Body, Frame, Message};
 pub(crate) use self::outline::Outline;
-pub(crate) use self::patch::Patch;
-#[cfg(feature = "cli")]
-pub(crate) use self::patch::patch;
 
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 

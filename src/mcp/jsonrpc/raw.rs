@@ -2,15 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::ops::Range;
-use std::sync::LazyLock;
 
 use indexmap::IndexMap;
-use regex::{Captures, Regex};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::scan;
+use crate::util::json_text::{self, Splice, quote};
 
 /// An object whose values are still JSON text. Of a repeated key it keeps the last value.
 #[derive(Clone, Default)]
@@ -22,10 +19,10 @@ pub(crate) struct Object<'a> {
 impl<'a> Object<'a> {
     /// Takes valid JSON apart. `None` if it is no object, or a key is not Unicode.
     pub(crate) fn split(json: &'a str) -> Option<Self> {
-        let parts = scan::parts(json, '{')?;
+        let fields = json_text::fields(json)?;
         let mut object = Self::default();
-        object.fields.reserve(parts.len() / 2);
-        for &[key, value] in parts.as_chunks().0 {
+        object.fields.reserve(7);
+        for (key, value) in fields {
             if let (index, Some(_)) = object.fields.insert_full(string(key)?, value.into()) {
                 object.repeated = object.fields.get_index(index).map(|(key, _)| key.to_string());
             }
@@ -85,9 +82,30 @@ impl<'a> Object<'a> {
 
 impl fmt::Display for Object<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields = self.iter().map(|(key, json)| format!("{}:{json}", Value::from(key)));
-        write!(f, "{{{}}}", fields.collect::<Vec<_>>().join(","))
+        f.write_str("{")?;
+        for (index, (key, json)) in self.iter().enumerate() {
+            write!(f, "{}{}:{json}", if index == 0 { "" } else { "," }, quote(key))?;
+        }
+        f.write_str("}")
     }
+}
+
+/// The object `json` with some fields set to JSON text, or removed.
+pub(crate) fn with_fields(json: &str, changes: &[(&str, Option<&str>)]) -> String {
+    let mut fields = Object::split(json).unwrap_or_default();
+    if changes.iter().any(|(key, new)| fields.get(key).is_some() != new.is_some()) {
+        changes.iter().for_each(|(key, new)| fields.set(key, *new));
+        return fields.to_string();
+    }
+    // No field comes or goes, so even the white space can stay.
+    let mut copy = Splice::new(json);
+    for (key, old) in json_text::fields(json).into_iter().flatten() {
+        let key = json_text::unquote(key);
+        if let Some((_, Some(new))) = changes.iter().find(|(changed, _)| *changed == key) {
+            copy.replace(old, new);
+        }
+    }
+    copy.finish().unwrap_or_else(|| json.into())
 }
 
 /// The value of a valid JSON string.
@@ -96,17 +114,6 @@ fn string(json: &str) -> Option<Cow<'_, str>> {
         escaped if escaped.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
         plain => Some(plain.into()),
     }
-}
-
-/// The text of each item of valid JSON, if it is an array.
-pub(crate) fn items(json: &str) -> Option<Vec<&str>> {
-    scan::parts(json, '[')
-}
-
-/// Where `part`, which is a slice of `text`, stands in it.
-pub(crate) fn range_in(text: &str, part: &str) -> Range<usize> {
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    start..start + part.len()
 }
 
 /// Deserializes from any JSON in which no object repeats a key.
@@ -161,22 +168,7 @@ impl<'de> Visitor<'de> for NoRepeats {
     }
 }
 
-/// The value of valid JSON text, with stand-ins for what `Value` cannot hold: half of a surrogate
-/// pair, as JavaScript leaves when it cuts a string, and numbers beyond `f64`.
+/// The value of valid JSON text, as [`json_text::to_value`] gives it, unless that is past a limit.
 pub(crate) fn approximate(text: &str) -> Result<Value, String> {
-    static SCALAR: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|-?[0-9][0-9.eE+-]*"#).expect("valid"));
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)\\ud[89ab]..\\ud[c-f]..|(?<half>\\ud[89a-f]..)|\\.").expect("valid")
-    });
-    let whole =
-        |escape: &Captures<'_>| escape.name("half").map_or(&escape[0], |_| "\u{fffd}").to_owned();
-    let held = |scalar: &Captures<'_>| match &scalar[0] {
-        string if string.starts_with('"') => ESCAPE.replace_all(string, whole).into_owned(),
-        number if serde_json::from_str::<f64>(number).is_ok() => number.to_owned(),
-        _ => "1e308".to_owned(),
-    };
-    serde_json::from_str(text)
-        .or_else(|_| serde_json::from_str(&SCALAR.replace_all(text, held)))
-        .map_err(|error| format!("it cannot be read: {error}"))
+    Ok(json_text::to_value_within_limits(text)?)
 }

@@ -13,6 +13,7 @@ use crate::mcp::jsonrpc;
 use crate::mcp::jsonrpc::raw::{self, Object};
 use crate::mcp::peer::Failure;
 use crate::policy::{Answer, ApprovalRequest, Approver};
+use crate::util::json_text;
 use crate::util::text::Printable;
 
 const ELICIT: &str = "elicitation/create";
@@ -56,8 +57,8 @@ pub fn rounded_numbers(call: &ToolCall) -> String {
             let mut fields: Vec<_> = object.iter().collect();
             fields.sort_unstable();
             fields.into_iter().for_each(|(_, json)| collect(json, found));
-        } else if let Some(items) = raw::items(json) {
-            items.into_iter().for_each(|json| collect(json, found));
+        } else if let Some(items) = json_text::items(json) {
+            items.for_each(|json| collect(json, found));
         } else if json.len() > DIGITS && json.parse::<f64>().is_ok() {
             found.extend([json, " "]);
         }

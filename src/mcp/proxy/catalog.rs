@@ -10,9 +10,10 @@ use serde_json::{Map, Value, json};
 
 use super::session::Session;
 use super::{Pins, resources, upstream};
-use crate::mcp::jsonrpc::{Message, raw};
+use crate::mcp::jsonrpc::Message;
 use crate::mcp::result::OutputSchema;
 use crate::policy::Decision;
+use crate::util::json_text::{self, MAX_VALUES, PastLimit};
 use crate::util::text::quoted;
 use crate::{Registration, Runtime, Tool, ToolCall, ToolSpec};
 
@@ -159,11 +160,19 @@ impl Session {
     }
 
     /// Learns from the response to a `tools/list`, and takes the hidden tools out of it.
-    pub(super) fn screen_list(&self, mut response: Message, is_first: bool) -> Message {
+    pub(super) fn screen_list(
+        &self,
+        mut response: Message,
+        is_first: bool,
+    ) -> Result<Message, String> {
+        if json_text::has_more_values(response.body(), MAX_VALUES) {
+            return Err(PastLimit::Values.into());
+        }
         let page = response.fields();
-        let Some(texts) = page.get("tools").and_then(raw::items) else { return response };
-        let tools: Vec<_> =
-            texts.iter().map(|it| raw::approximate(it).unwrap_or_default()).collect();
+        let Some(texts) = page.get("tools").and_then(json_text::items).map(Vec::from_iter) else {
+            return Ok(response);
+        };
+        let tools: Vec<_> = texts.iter().copied().map(json_text::to_value).collect();
         if is_first {
             self.catalog.lock().seen = Some(HashSet::new());
         }
@@ -183,7 +192,7 @@ impl Session {
         if shown.len() < texts.len() {
             response.set_field("tools", Some(&format!("[{}]", shown.join(","))));
         }
-        response
+        Ok(response)
     }
 
     /// Asks the server for its tools. `meta` is what a request must say of its client, if anything.

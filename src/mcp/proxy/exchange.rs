@@ -170,17 +170,17 @@ impl Exchange {
         let reply = self.progress.lock().reply.take();
         let _ = self.respond(|request| match reply {
             // Not the stack's result, which may be shortened: a resource is a file that must stay whole.
-            Some(Reply { mut message, .. })
+            Some(Reply { message, .. })
                 if request.is_resource() && message.kind == Body::Result =>
             {
-                match result.and_then(|_| session.redact(&mut message).map_err(ToolError::failed)) {
-                    Ok(()) => message.into(),
+                match result {
+                    Ok(_) => session.screen(message).into(),
                     Err(error) => request.respond(&Err(error)),
                 }
             }
             Some(reply) => {
                 let schema = session.catalog.lock().output_schema(&name);
-                reply.revise(result, schema.as_deref()).into()
+                session.screen_rest(reply.revise(result, schema.as_deref())).into()
             }
             None => request.respond(&result),
         });

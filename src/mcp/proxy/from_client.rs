@@ -49,8 +49,11 @@ fn parse(line: Line) -> Result<Frame, (Outline, Code, String)> {
         text = json.replace('\r', " ");
     }
     Frame::parse(text).map_err(|(text, error)| {
-        // Not serde's own words, which may quote the line.
-        let why = format!("the line is not one JSON-RPC message (column {})", error.column());
+        // Not serde's own words, which may quote the line. An error of our own has no line number.
+        let why = match error.line() {
+            0 => format!("the line is not one JSON-RPC message: {error}"),
+            _ => format!("the line is not one JSON-RPC message (column {})", error.column()),
+        };
         (Outline::of(text.as_bytes()), Code::Parse, why)
     })
 }

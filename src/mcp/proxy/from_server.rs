@@ -1,14 +1,13 @@
-//! Messages from the server. Results go to the calls that wait for them, text is redacted, and all
-//! else passes as it is.
+//! Messages from the server. Results go to the calls that wait for them, and all else is redacted
+//! and passed on.
 
 use std::mem;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
-use serde_json::Value;
 
 use super::session::Session;
-use crate::mcp::jsonrpc::raw::Object;
+use crate::mcp::jsonrpc::raw::{Object, with_fields};
 use crate::mcp::jsonrpc::{Body, Envelope, Message};
 use crate::mcp::transport::Received;
 use crate::mcp::{TOOLS_CHANGED, withheld};
@@ -23,8 +22,6 @@ pub(super) enum Expect {
     Tools {
         is_first: bool,
     },
-    /// Text for a model or a person.
-    Prose,
     /// Nothing until the client's subscription to changes of the tools ends.
     ToolChanges,
     /// A task's state, with its result inside once it has one.
@@ -39,7 +36,6 @@ impl Expect {
         match method {
             "initialize" => Self::Greeting,
             "tools/list" => Self::Tools { is_first: params.string("cursor").is_none() },
-            "prompts/get" | "tasks/list" => Self::Prose,
             "subscriptions/listen" if wants_tools() => Self::ToolChanges,
             "tasks/get" | "tasks/cancel" => Self::Task,
             "tasks/result" => Self::TaskResult(params.string("taskId").unwrap_or_default()),
@@ -58,7 +54,8 @@ impl Session {
             match received {
                 Received::Frame(mut frame) => {
                     for message in mem::take(&mut frame.messages) {
-                        frame.messages.extend(self.server_message(message).await);
+                        let message = self.server_message(message).await;
+                        frame.messages.extend(message.map(|message| self.screen(message)));
                     }
                     frame.into_line().into_iter().for_each(|line| self.client.outbox.send(line));
                 }
@@ -92,21 +89,18 @@ impl Session {
 
     /// What goes to the client at once, if anything.
     async fn server_message(&self, mut message: Message) -> Option<Message> {
-        let mut outcome = message.check_body().and_then(|()| self.remove_credentials(&mut message));
+        let mut outcome = message.check_body().map(|()| self.remove_credentials(&mut message));
         if outcome.is_ok() && !message.is_response() {
-            outcome = self.screen_request(&mut message).await;
+            outcome = self.note_request(&mut message).await;
         }
         outcome.map_err(|why| self.lost(message.envelope(), &withheld(&why))).ok()?;
         if message.is_response() { self.response(message).await } else { Some(message) }
     }
 
-    async fn screen_request(&self, message: &mut Message) -> Result<(), String> {
+    async fn note_request(&self, message: &mut Message) -> Result<(), String> {
         match message.method.as_deref().unwrap_or_default() {
             "notifications/tasks" | "notifications/tasks/status" => {
                 self.task_state(message).await?
-            }
-            "notifications/message" | "notifications/progress" | "sampling/createMessage" => {
-                self.redact(message)?;
             }
             TOOLS_CHANGED => self.catalog.lock().outdate(),
             _ => {}
@@ -115,10 +109,9 @@ impl Session {
     }
 
     /// A call takes its response for itself, and one that no request waits for is dropped.
-    async fn response(&self, mut message: Message) -> Option<Message> {
+    async fn response(&self, message: Message) -> Option<Message> {
         let Some(id) = message.id.clone() else {
-            return (message.kind == Body::Error && self.redact(&mut message).is_ok())
-                .then_some(message);
+            return (message.kind == Body::Error).then_some(message);
         };
         if !self.server.is_taken(&id) && !self.server.is_own(&id) {
             self.note("dropped a response that no request waits for");
@@ -126,12 +119,9 @@ impl Session {
         let (expect, mut message) = self.server.settle(message)?;
         let screened = match expect {
             Expect::TaskResult(task) => self.task_result(&task, message).await,
-            _ if message.kind == Body::Error => self.redact(&mut message).map(|()| message),
-            Expect::Greeting if self.settings.is_watching => {
-                message.edit(announce_changes).map(|()| message)
-            }
-            Expect::Tools { is_first } => Ok(self.screen_list(message, is_first)),
-            Expect::Prose => self.redact(&mut message).map(|()| message),
+            _ if message.kind == Body::Error => Ok(message),
+            Expect::Greeting if self.settings.is_watching => Ok(announce_changes(message)),
+            Expect::Tools { is_first } => self.screen_list(message, is_first),
             Expect::Task => self.task_state(&mut message).await.map(|()| message),
             Expect::Anything | Expect::Greeting | Expect::ToolChanges => Ok(message),
         };
@@ -140,8 +130,14 @@ impl Session {
 }
 
 /// A client heeds a notice that the tools changed only if it was told to expect one.
-fn announce_changes(greeting: &mut Value) {
-    if let Some(Value::Object(tools)) = greeting.pointer_mut("/capabilities/tools") {
-        tools.insert("listChanged".into(), true.into());
+fn announce_changes(mut greeting: Message) -> Message {
+    let fields = greeting.fields();
+    let capabilities = fields.object("capabilities");
+    if let Some(tools) = capabilities.get("tools").filter(|json| json.starts_with('{')) {
+        let tools = with_fields(tools, &[("listChanged", Some("true"))]);
+        let all =
+            with_fields(fields.get("capabilities").unwrap_or_default(), &[("tools", Some(&tools))]);
+        greeting.set_field("capabilities", Some(&all));
     }
+    greeting
 }

@@ -9,6 +9,7 @@ mod catalog;
 mod exchange;
 mod from_client;
 mod from_server;
+mod layout;
 mod pins;
 mod redact;
 mod reply;

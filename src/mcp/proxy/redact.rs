@@ -1,43 +1,35 @@
-//! Redacting the messages that are no result of a tool.
+//! The last step of all that goes from the server to the client.
 
-use std::borrow::Cow;
-
-use serde_json::Value;
-
+use super::layout::Part;
 use super::session::Session;
 use crate::mcp::jsonrpc::Message;
 use crate::redact::MARKER;
-
-/// The keys under which the protocol has text for a model or a person. Ids, cursors, tokens and
-/// base64 stand under others, and would break if a chance match changed them.
-const PROSE: [&str; 5] = ["text", "message", "statusMessage", "description", "systemPrompt"];
+use crate::util::json_text::{Reader, Splice, Token, requote, unquote};
 
 /// A shorter header value, such as a version, would also be found in ids and names.
 const SHORTEST_CREDENTIAL: usize = 8;
 
 impl Session {
-    /// Redacts the message's text, and withholds the resources that rules deny.
-    pub(super) fn redact(&self, message: &mut Message) -> Result<(), String> {
-        message.edit(|body| {
-            self.withhold_resources(body);
-            each_string(body, "", &|key, text| {
-                if PROSE.contains(&key)
-                    && let Cow::Owned(redacted) = self.redactor.redact(text)
-                {
-                    *text = redacted;
-                }
-            });
-            // That of an error or of a log message, which can be any value.
-            if let Some(data) = body.get_mut("data")
-                && let Cow::Owned(redacted) = self.redactor.redact_value(data)
-            {
-                *data = redacted;
-            }
-        })
+    /// Redacts the message, and withholds the resources that rules deny.
+    pub(super) fn screen(&self, mut message: Message) -> Message {
+        self.withhold_resources(&mut message);
+        self.redact(message, Part::Message)
     }
 
-    /// Removes the values of our headers, in whatever field the server repeats them.
-    pub(super) fn remove_credentials(&self, message: &mut Message) -> Result<(), String> {
+    /// Redacts those parts of the response to a call that the stack has not seen.
+    pub(super) fn screen_rest(&self, response: Message) -> Message {
+        self.redact(response, Part::CallResponse)
+    }
+
+    fn redact(&self, message: Message, root: Part) -> Message {
+        match self.redactor.redact_document(message.text(), root) {
+            Some(redacted) => Message::of_text(redacted).expect("only strings and numbers changed"),
+            None => message,
+        }
+    }
+
+    /// Removes the values of our headers, even from the fields that are otherwise kept intact.
+    pub(super) fn remove_credentials(&self, message: &mut Message) {
         let credentials = || self.secrets.iter().filter(|it| it.len() >= SHORTEST_CREDENTIAL);
         // JSON has several spellings for some characters, but encoders leave these as they are.
         let may_hold = |secret: &String| {
@@ -45,22 +37,20 @@ impl Session {
             runs.all(|run| message.body().contains(run))
         };
         if !credentials().any(may_hold) {
-            return Ok(());
+            return;
         }
-        let remove = |_: &str, text: &mut String| {
-            credentials().for_each(|secret| *text = text.replace(secret, MARKER));
-        };
-        message.edit(|body| each_string(body, "", &remove))
-    }
-}
-
-fn each_string(value: &mut Value, key: &str, visit: &impl Fn(&str, &mut String)) {
-    match value {
-        Value::String(text) => visit(key, text),
-        Value::Array(items) => items.iter_mut().for_each(|item| each_string(item, key, visit)),
-        Value::Object(fields) => {
-            fields.iter_mut().for_each(|(key, it)| each_string(it, key, visit))
+        let mut copy = Splice::new(message.body());
+        for token in Reader::new(message.body()) {
+            let Token::String(json) = token else { continue };
+            let text = unquote(json);
+            if credentials().any(|secret| text.contains(secret)) {
+                let clean = credentials()
+                    .fold(text.to_string(), |text, secret| text.replace(secret, MARKER));
+                copy.replace(json, &requote(json, &text, &clean, MARKER));
+            }
         }
-        _ => {}
+        if let Some(body) = copy.finish() {
+            message.set_body(&body);
+        }
     }
 }

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::resources;
 use crate::mcp::jsonrpc::raw::{self, NoRepeats, Object};
-use crate::mcp::jsonrpc::{self, Code, Id, Message, patch};
+use crate::mcp::jsonrpc::{self, Code, Id, Message};
 use crate::mcp::result::to_mcp;
 use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, STATELESS_VERSION, VERSION_KEY};
+use crate::util::json_text::{MAX_VALUES, Spelling, has_more_values};
 use crate::util::text::quoted;
 use crate::{ToolCall, ToolError, ToolResult};
 
@@ -51,7 +52,8 @@ fn read_call(params: &Object<'_>, is_resource: bool) -> Result<ToolCall, String>
     } else if arguments.is_some_and(|json| json != "null" && !json.starts_with('{')) {
         Err("the arguments must be a JSON object".into())
     } else {
-        Ok(ToolCall::from_json(name, arguments.unwrap_or_default()))
+        let arguments = arguments.unwrap_or_default();
+        Ok(ToolCall::from_json(name, arguments).with_extension(Spelling::new(arguments)))
     }
 }
 
@@ -62,6 +64,10 @@ impl Request {
         let id = message.id.clone();
         let id =
             id.ok_or_else(|| invalid("the request needs an id, a string or a number".into()))?;
+        if has_more_values(message.text(), MAX_VALUES) {
+            let why = format!("the call holds more than the limit of {MAX_VALUES} values");
+            return Err((Code::InvalidParams, why));
+        }
         serde_json::from_str::<NoRepeats>(message.text())
             .map_err(|error| invalid(format!("the call cannot be judged: {error}")))?;
         let (params, is_resource) = (message.fields(), message.method.as_deref() != Some(CALL));
@@ -93,15 +99,15 @@ impl Request {
     /// The message for the server, with any change that the stack made to the call.
     pub(super) fn message_for(&self, call: &ToolCall) -> Result<Message, ToolError> {
         let mut message = self.message.clone();
-        if call.name() == call.original_name() && call.input() == call.original_input() {
+        let is_as_sent =
+            call.name() == call.original_name() && call.input() == call.original_input();
+        let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
+        if is_as_sent && !spelling.is_revised() {
             return Ok(message);
         } else if self.is_resource() {
             return Err(ToolError::failed("The read of a resource cannot be changed or routed."));
         }
-        let params = self.message.fields();
-        let arguments = params.get("arguments").unwrap_or("{}");
-        message
-            .set_field("arguments", Some(&patch(arguments, call.original_input(), call.input())));
+        message.set_field("arguments", Some(&spelling.write(call.input())));
         message.set_field("name", Some(&json!(call.name()).to_string()));
         Ok(message)
     }

@@ -1,13 +1,15 @@
 //! Reading a resource, as a call that rules can judge.
 
 use percent_encoding::percent_decode_str;
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
 use super::session::Session;
 use super::upstream;
+use crate::mcp::jsonrpc::Message;
 use crate::policy::Effect;
 use crate::policy::rules::{Aliases, OnlyRules};
+use crate::util::json_text::{self, Reader, Splice, Token, unquote};
 use crate::{Tool, ToolCall};
 
 /// The method, and the name of the tool in rules and in the journal.
@@ -52,35 +54,41 @@ pub fn as_judged(read: ToolCall) -> ToolCall {
 }
 
 impl Session {
-    /// Empties the resources anywhere in `value` that a rule denies, such as the files of a folder
-    /// or one that is embedded in a prompt.
-    pub(super) fn withhold_resources(&self, value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(|it| self.withhold_resources(it)),
-            Value::Object(fields) => {
-                for (key, value) in fields {
-                    match (key.as_str(), value) {
-                        ("structuredContent" | "_meta", _) => {}
-                        ("contents", Value::Array(all)) => {
-                            all.iter_mut().for_each(|resource| self.withhold(resource));
-                        }
-                        ("resource", resource) => self.withhold(resource),
-                        (_, value) => self.withhold_resources(value),
-                    }
-                }
+    /// Empties the resources anywhere in the message that a rule denies, such as the files of a
+    /// folder or one that is embedded in a prompt.
+    pub(super) fn withhold_resources(&self, message: &mut Message) {
+        let (mut reader, mut copy) = (Reader::new(message.body()), Splice::new(message.body()));
+        let mut check = |resource: &str| {
+            if let Some(stand_in) = self.stand_in(resource) {
+                copy.replace(resource, &stand_in);
             }
-            _ => {}
+        };
+        while let Some(token) = reader.next() {
+            let Token::Key(key) = token else { continue };
+            match &*unquote(key) {
+                "structuredContent" | "_meta" => _ = reader.value(),
+                "contents" if reader.rest().starts_with('[') => {
+                    let resources = reader.value().and_then(json_text::items);
+                    resources.into_iter().flatten().for_each(&mut check);
+                }
+                "resource" => check(reader.value().unwrap_or_default()),
+                _ => {}
+            }
+        }
+        if let Some(body) = copy.finish() {
+            message.set_body(&body);
         }
     }
 
-    fn withhold(&self, resource: &mut Value) {
-        let Some(uri) = resource["uri"].as_str() else { return };
+    /// The note that takes the place of a resource, if a rule denies it.
+    fn stand_in(&self, resource: &str) -> Option<String> {
+        let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
         let decision =
-            self.settings.policy.decide(&self.describe(call(uri).with_extension(OnlyRules)));
-        if decision.effect() == Effect::Deny {
+            self.settings.policy.decide(&self.describe(call(&uri).with_extension(OnlyRules)));
+        (decision.effect() == Effect::Deny).then(|| {
             self.note(format_args!("withheld a resource: {}", decision.reason()));
             let text = format!("This resource was withheld: {}", decision.reason());
-            *resource = json!({ "uri": uri, "mimeType": "text/plain", "text": text });
-        }
+            json!({ "uri": uri, "mimeType": "text/plain", "text": text }).to_string()
+        })
     }
 }

@@ -7,6 +7,7 @@ use url::Url;
 use crate::mcp::jsonrpc::Message;
 use crate::mcp::jsonrpc::raw::{self, Object};
 use crate::policy::rules::WorkingFolders;
+use crate::util::json_text;
 
 /// Each costs a look-up for each relative path.
 const MAX_ROOTS: usize = 256;
@@ -33,7 +34,7 @@ impl Roots {
         let responses = fields.object("inputResponses");
         let results = responses.iter().filter_map(|(_, json)| Object::split(json));
         for result in results.chain(message.is_response().then(|| fields.clone())) {
-            let roots = result.get("roots").and_then(raw::items);
+            let roots = result.get("roots").and_then(json_text::items);
             for root in roots.into_iter().flatten() {
                 let Some(folder) = folder_of(root).filter(|it| !self.0.contains(it)) else {
                     continue;

@@ -97,17 +97,18 @@ impl Session {
         ending.await.map_err(|_| Failure::Closed.into_tool_error())?
     }
 
-    /// Makes a message that carries a task's state fit for the client.
+    /// Takes note of the task's state in a message, and puts any result in it through the layers.
     pub(super) async fn task_state(&self, message: &mut Message) -> Result<(), String> {
-        let (state, holder) = (message.fields(), Message::parse(message.body()));
+        let state = message.fields();
         if state.present("result").or(state.present("error")).is_none() {
             self.state.lock().tasks.note_status(&state);
         } else {
             let id = state.string("taskId").unwrap_or_default();
-            let holder = self.task_result(&id, holder.map_err(|error| error.to_string())?).await?;
-            message.set_body(holder.into());
+            let holder = Message::parse(message.body()).map_err(|error| error.to_string())?;
+            let holder = self.task_result(&id, holder).await?;
+            message.set_body(holder.text());
         }
-        self.redact(message)
+        Ok(())
     }
 
     /// Ends the task's call, and gives the result as the client may have it. The client can fetch it

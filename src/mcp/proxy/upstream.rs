@@ -28,8 +28,7 @@ async fn forward(call: &ToolCall) -> ToolResult {
         let Some(interim) = reply.interim.take() else {
             return exchange.progress.lock().reply.insert(reply).result.clone();
         };
-        let mut message = reply.message;
-        session.redact(&mut message).map_err(ToolError::failed)?;
+        let message = session.screen(reply.message);
         match interim {
             Interim::Input { state } => drop(exchange.park(call, state, |_| message.into()).await?),
             Interim::Task { id } => {

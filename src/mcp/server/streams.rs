@@ -14,6 +14,7 @@ use tokio::time::timeout;
 use crate::mcp::jsonrpc::{self, Code, Envelope, Outline};
 use crate::mcp::too_long;
 use crate::mcp::transport::{Outbox, TO_FINISH, lines};
+use crate::util::json_text::{MAX_VALUES, PastLimit, has_more_values};
 
 pub(super) struct Streams {
     incoming: BoxStream<'static, lines::Line>,
@@ -53,9 +54,12 @@ impl Transport<RoleServer> for Streams {
             let (outline, problem) = match self.incoming.next().await? {
                 Ok(line) => {
                     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
-                    match serde_json::from_slice(line) {
-                        Ok(message) => return Some(message),
-                        Err(_) => (Outline::of(line), "the request cannot be read".into()),
+                    if str::from_utf8(line).is_ok_and(|text| has_more_values(text, MAX_VALUES)) {
+                        (Outline::of(line), PastLimit::Values.into())
+                    } else if let Ok(message) = serde_json::from_slice(line) {
+                        return Some(message);
+                    } else {
+                        (Outline::of(line), "the request cannot be read".into())
                     }
                 }
                 Err(outline) => (outline, too_long()),

@@ -2,10 +2,12 @@
 
 mod approval;
 mod attempts;
+mod every_message;
 mod faithful;
 mod fuzz;
 mod generated;
 mod http;
+mod large;
 mod lifecycle;
 mod listing;
 mod no_way_round;

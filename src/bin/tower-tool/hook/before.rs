@@ -68,7 +68,7 @@ pub async fn judge(
                 Some(reason) => Clearance::Ask(config.redactor().redact(reason).into()),
                 None => clearance(config, passed),
             };
-            event.proceed(clearance, passed.input(), output.context())
+            event.proceed(clearance, passed, output.context())
         }
         Err(error) => event.refuse(&match error.approval_id() {
             Some(id) => {

@@ -1,0 +1,198 @@
+//! Redacting JSON text in one pass. All that is no secret keeps its bytes.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use super::scan::Scanner;
+use super::value::labels_of;
+use super::{MARKER, Redactor, builtin};
+use crate::util::changes::owned;
+use crate::util::json_text::{self, Reader, Splice, Token, quote, requote, unquote};
+
+/// A host's secret that is shorter than this may be a common word, such as `postgres`.
+const SHORTEST_IN_NAME: usize = 12;
+
+/// What may be removed from a key or a value.
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code))]
+pub(crate) enum Treatment {
+    /// Every secret.
+    Data,
+    /// It is of no use once changed, so only a secret that is no chance match.
+    Name,
+    /// Nothing. The fields of an object still have their own treatment.
+    Keep,
+    /// Nothing, at any depth.
+    Skip,
+}
+
+/// A place in a document whose format is known.
+pub(crate) trait Place: Copy {
+    fn treatment(self) -> Treatment;
+
+    /// How the `key` of an object in this place is treated, and the place of its value.
+    fn field(self, key: &str, object: &Labels<'_>) -> (Treatment, Self);
+
+    /// The place of the items of a list in this place.
+    fn item(self) -> Self;
+}
+
+/// Any place in a user's data.
+#[derive(Clone, Copy)]
+struct Anywhere;
+
+impl Place for Anywhere {
+    fn treatment(self) -> Treatment {
+        Treatment::Data
+    }
+
+    fn field(self, _: &str, _: &Labels<'_>) -> (Treatment, Self) {
+        (Treatment::Data, self)
+    }
+
+    fn item(self) -> Self {
+        self
+    }
+}
+
+/// The fields of an object that say what its other fields hold. They may come after those, so they
+/// are looked up ahead, once and only if needed.
+pub(crate) struct Labels<'a> {
+    object: &'a str,
+    found: OnceCell<[Option<&'a str>; Labels::KEYS.len()]>,
+}
+
+impl<'a> Labels<'a> {
+    const KEYS: [&'static str; 7] = ["name", "key", "Name", "Key", "type", "mode", "uri"];
+
+    /// The string under `key`, which is one of [`KEYS`](Self::KEYS).
+    pub(crate) fn get(&self, key: &str) -> Option<Cow<'a, str>> {
+        let index = |key: &str| Self::KEYS.iter().position(|known| *known == key);
+        let found = self.found.get_or_init(|| {
+            let mut found = [None; Labels::KEYS.len()];
+            for (key, value) in json_text::fields(self.object).into_iter().flatten() {
+                if let Some(index) = index(&unquote(key)) {
+                    found[index] = Some(value).filter(|json| json.starts_with('"'));
+                }
+            }
+            found
+        });
+        found[index(key)?].map(unquote)
+    }
+}
+
+impl Redactor {
+    /// Valid JSON without its secrets, if it has any. It must have passed
+    /// [`json_text::check_depth`].
+    pub(crate) fn redact_json(&self, json: &str) -> Option<String> {
+        self.redact_document(json, Anywhere)
+    }
+
+    /// As [`redact_json`](Self::redact_json), for a document with parts that must stay intact.
+    pub(crate) fn redact_document(&self, json: &str, root: impl Place) -> Option<String> {
+        let (reader, copy) = (Reader::new(json), Splice::new(json));
+        let mut pass = Pass { scanner: self.scanner(), reader, copy };
+        pass.value("", root);
+        pass.copy.finish()
+    }
+}
+
+struct Pass<'a> {
+    scanner: Scanner<'a>,
+    reader: Reader<'a>,
+    copy: Splice<'a>,
+}
+
+impl Pass<'_> {
+    /// Redacts the next value, which stands under `name`. `None` at the end of a list.
+    fn value(&mut self, name: &str, place: impl Place) -> Option<()> {
+        let (treatment, start) = (place.treatment(), self.reader.rest());
+        if treatment == Treatment::Skip {
+            return self.reader.value().map(drop);
+        }
+        match self.reader.next()? {
+            Token::Object => self.object(&Labels { object: start, found: OnceCell::new() }, place),
+            Token::List => while self.value(name, place.item()).is_some() {},
+            Token::String(json) => {
+                let text = unquote(json);
+                let redacted = owned(self.redact(treatment, name, &text));
+                if let Some(new) = redacted.map(|redacted| requote(json, &text, &redacted, MARKER))
+                {
+                    self.copy.replace(json, &new);
+                }
+            }
+            Token::Literal("true" | "false" | "null") => {}
+            // No built-in pattern matches a number, but a PIN that the host registered does.
+            Token::Literal(number) => {
+                if self.scanner.is_extended()
+                    && let Cow::Owned(redacted) = self.redact(treatment, "", number)
+                {
+                    self.copy.replace(number, &quote(&redacted));
+                }
+            }
+            Token::Key(_) | Token::End => return None,
+        }
+        Some(())
+    }
+
+    fn object(&mut self, labels: &Labels<'_>, place: impl Place) {
+        let (mut marked, mut label) = (MarkedKeys::default(), [None, None]);
+        while let Some(Token::Key(json)) = self.reader.next() {
+            let key = unquote(json);
+            let (treatment, inner) = place.field(&key, labels);
+            let redacted = self.redact(treatment, "", &key);
+            if redacted.contains(MARKER) {
+                let free = marked.free(&redacted);
+                if free != key {
+                    self.copy.replace(json, &quote(&free));
+                }
+            }
+            let name = match labels_of(&key) {
+                // Kept for each of the two spellings, or a repeated key would decode it each time.
+                Some(keys) => label[usize::from(key == "value")]
+                    .get_or_insert_with(|| keys.iter().find_map(|key| labels.get(key)))
+                    .as_deref(),
+                None => None,
+            };
+            self.value(name.unwrap_or(&redacted), inner);
+        }
+    }
+
+    fn redact<'t>(&self, treatment: Treatment, name: &str, text: &'t str) -> Cow<'t, str> {
+        match treatment {
+            Treatment::Data => self.scanner.redact_field(name, text),
+            Treatment::Name if self.has_telling_secret(name, text) => {
+                self.scanner.redact_field(name, text)
+            }
+            Treatment::Name | Treatment::Keep | Treatment::Skip => text.into(),
+        }
+    }
+
+    fn has_telling_secret(&self, name: &str, text: &str) -> bool {
+        let mut built_in = Vec::new();
+        builtin::find(text, &mut built_in);
+        !built_in.is_empty()
+            || (text.len() >= SHORTEST_IN_NAME
+                && self.scanner.find(name, text).iter().any(|span| span.len() >= SHORTEST_IN_NAME))
+    }
+}
+
+/// The keys of one object that hold a marker, and so may clash.
+#[derive(Default)]
+struct MarkedKeys {
+    taken: HashSet<String>,
+    clashes: usize,
+}
+
+impl MarkedKeys {
+    /// A clash gets a number, so that no field is lost.
+    fn free(&mut self, key: &str) -> String {
+        let mut free = key.to_owned();
+        while !self.taken.insert(free.clone()) {
+            self.clashes += 1;
+            free = format!("{key} ({})", self.clashes + 1);
+        }
+        free
+    }
+}
