@@ -115,10 +115,7 @@ impl Pass<'_> {
             Token::Object => self.object(&Labels { object: start, found: OnceCell::new() }, place),
             Token::List => while self.value(name, place.item()).is_some() {},
             Token::String(json) => {
-                let text = unquote(json);
-                let redacted = owned(self.redact(treatment, name, &text));
-                if let Some(new) = redacted.map(|redacted| requote(json, &text, &redacted, MARKER))
-                {
+                if let Some(new) = self.redacted_string(treatment, name, json) {
                     self.copy.replace(json, &new);
                 }
             }
@@ -157,6 +154,12 @@ impl Pass<'_> {
             };
             self.value(name.unwrap_or(&redacted), inner);
         }
+    }
+
+    fn redacted_string(&self, treatment: Treatment, name: &str, json: &str) -> Option<String> {
+        let text = unquote(json);
+        let redacted = owned(self.redact(treatment, name, &text))?;
+        Some(requote(json, &text, &redacted, MARKER))
     }
 
     fn redact<'t>(&self, treatment: Treatment, name: &str, text: &'t str) -> Cow<'t, str> {

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::value::{self, json_len};
+use super::value::{self, text_len};
 use crate::{Content, ToolOutput};
 
 /// Whether the text and the structured value each take at most `room` bytes.
 pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
     let value = output.body().structured.as_ref();
-    let structured = value.map_or(0, |value| json_len(value, room));
+    let structured = value.map_or(0, |value| text_len(value, room));
     let body = match output.content() {
         [] if value.is_some() => structured.saturating_add(1),
         content => content_len(content, room),
@@ -20,7 +20,7 @@ pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
 fn content_len(content: &[Content], most: usize) -> usize {
     let len = |piece: &Content| match piece {
         Content::Text { text, .. } => text.len(),
-        Content::Other(block) => json_len(block, most),
+        Content::Other(block) => text_len(block, most),
         media => media.to_string().len(),
     };
     content.iter().map(|piece| len(piece) + 1).sum()
@@ -36,7 +36,7 @@ pub(super) fn shorten(output: &ToolOutput, limit: usize, last_note: Option<Strin
     let structured = output.body().structured.as_ref();
     let shown_as_json = structured.filter(|_| output.content().is_empty());
     let body = shown_as_json
-        .map_or_else(|| content_len(output.content(), room), |value| json_len(value, room));
+        .map_or_else(|| content_len(output.content(), room), |value| text_len(value, room));
 
     // Notes from layers are short and matter, so a long body does not crowd them out.
     let for_notes = room.saturating_sub(body).max(room / 3);

@@ -1,12 +1,14 @@
 //! Saving the whole of a result.
 
 use std::cmp::Reverse;
+use std::fmt::{self, Display};
 use std::fs::{self, DirBuilder, DirEntry};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{self, Path};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::value::text_len;
 use crate::ToolOutput;
 
 const PREFIX: &str = "result-";
@@ -37,12 +39,9 @@ fn write(
     output: &ToolOutput,
     room: usize,
 ) -> io::Result<String> {
-    let mut text = output.to_text();
-    if let Some(value) = output.body().structured.as_ref().filter(|_| !output.content().is_empty())
-    {
-        text.push_str(&format!("\n{value}"));
-    }
-    let left = retention.max_bytes.unwrap_or(u64::MAX).checked_sub(text.len() as u64);
+    let text = Whole(output);
+    let left =
+        retention.max_bytes.unwrap_or(u64::MAX).checked_sub(text_len(&text, usize::MAX) as u64);
     let left =
         left.ok_or_else(|| io::Error::other("it is larger than all saved results may be"))?;
 
@@ -65,9 +64,28 @@ fn write(
     if retention.max_bytes.is_some() || retention.max_age.is_some() {
         remove_old(&folder, file.path(), left, retention.max_age.unwrap_or(Duration::MAX))?;
     }
-    file.write_all(text.as_bytes())?;
+    let mut writer = BufWriter::new(&mut file);
+    write!(writer, "{text}")?;
+    writer.into_inner().map_err(io::IntoInnerError::into_error)?;
     file.keep()?;
     Ok(note)
+}
+
+/// Displays an output's text, and then a structured value that the text leaves out. It makes no copy.
+struct Whole<'a>(&'a ToolOutput);
+
+impl Display for Whole<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (content, context) = (self.0.content(), self.0.context());
+        let value = self.0.body().structured.as_ref().map(|value| value as &dyn Display);
+        let (instead, beside) = if content.is_empty() { (value, None) } else { (None, value) };
+        let content = content.iter().map(|piece| piece as &dyn Display);
+        let context = context.iter().map(|note| note as &dyn Display);
+        for (index, piece) in content.chain(instead).chain(context).chain(beside).enumerate() {
+            write!(f, "{}{piece}", if index == 0 { "" } else { "\n" })?;
+        }
+        Ok(())
+    }
 }
 
 /// Keeps the newest results that fit into `bytes` and are younger than `max_age`.

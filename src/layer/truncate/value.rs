@@ -20,8 +20,8 @@ const USEFUL_CAP: usize = 48;
 /// A shorter part is read again by each try, since remembering it would take more room than it does.
 const REMEMBERED_BYTES: usize = 1024;
 
-/// The length of the JSON that `value` displays as, or some number over `most`.
-pub(super) fn json_len(value: &impl Display, most: usize) -> usize {
+/// The length of the text that `value` displays as, or some number over `most`.
+pub(super) fn text_len(value: &impl Display, most: usize) -> usize {
     let mut counter = Counter { bytes: 0, most };
     // The only error is the counter's own, which ends the count early.
     let _ = write!(counter, "{value}");
@@ -48,7 +48,7 @@ pub(super) struct Shrunk {
 
 /// The value in at most `room` bytes of JSON. Objects lose fields only if nothing else helps.
 pub(super) fn shrink(value: &Structured, room: usize) -> Option<Shrunk> {
-    if json_len(value, room) <= room {
+    if text_len(value, room) <= room {
         return Some(Shrunk { value: value.clone(), left_out: 0 });
     }
     let (json, mut parts) = (value.json(), Parts::default());

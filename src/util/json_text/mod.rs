@@ -110,12 +110,8 @@ impl fmt::Display for Compact<'_> {
             }
             match token {
                 Token::Object | Token::List | Token::End => f.write_str(&rest[..1])?,
-                Token::Key(json) | Token::String(json) if json.contains('\\') => {
-                    f.write_str(&quote(&unquote(json)))?;
-                }
-                Token::Key(json) | Token::String(json) | Token::Literal(json) => {
-                    f.write_str(json)?
-                }
+                Token::Key(json) | Token::String(json) => string::write_plainly(json, f)?,
+                Token::Literal(json) => f.write_str(json)?,
             }
             if let Token::Key(_) = token {
                 f.write_char(':')?;

@@ -1,6 +1,7 @@
 //! Between a JSON string and the text that it spells.
 
 use std::borrow::Cow;
+use std::fmt;
 
 use memchr::{memchr, memmem};
 
@@ -22,6 +23,21 @@ pub(crate) fn unquote(json: &str) -> Cow<'_, str> {
         rest = &rest[at + len..];
     }
     (text + rest).into()
+}
+
+/// Writes a JSON string with only the escapes that it needs. It makes no copy.
+pub(super) fn write_plainly(json: &str, to: &mut impl fmt::Write) -> fmt::Result {
+    let mut rest = json;
+    while let Some(at) = memchr(b'\\', rest.as_bytes()) {
+        let (character, len) = escape(&rest[at..]);
+        to.write_str(&rest[..at])?;
+        match character {
+            '\0'..' ' | '"' | '\\' => to.write_str(&rest[at..at + len])?,
+            plain => to.write_char(plain)?,
+        }
+        rest = &rest[at + len..];
+    }
+    to.write_str(rest)
 }
 
 /// A JSON string for `after`, where `json` spells `before`. If `after` is `before` with some parts
