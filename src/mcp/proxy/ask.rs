@@ -13,7 +13,7 @@ use crate::mcp::jsonrpc;
 use crate::mcp::jsonrpc::raw::{self, Object};
 use crate::mcp::peer::Failure;
 use crate::policy::{Answer, ApprovalRequest, Approver};
-use crate::util::json_text;
+use crate::util::json_text::{self, Spelling};
 use crate::util::text::Printable;
 
 const ELICIT: &str = "elicitation/create";
@@ -108,7 +108,14 @@ fn form(request: &ApprovalRequest) -> Value {
         Printable(call.name()),
         Printable(request.reason())
     );
-    text.extend(format!("{:#}", call.input()).lines().map(|line| format!("\n{}", Printable(line))));
+    // The person must read the numbers that the server will get.
+    let input = match call.extension::<Spelling>() {
+        Some(spelling) if spelling.is_revised() || !rounded_numbers(call).is_empty() => {
+            spelling.write(call.input())
+        }
+        _ => format!("{:#}", call.input()),
+    };
+    text.extend(input.lines().map(|line| format!("\n{}", Printable(line))));
     let field = json!({ "type": "boolean", "title": "Allow this call", "default": false });
     let schema =
         json!({ "type": "object", "properties": { APPROVE: field }, "required": [APPROVE] });

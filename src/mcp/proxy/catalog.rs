@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
+use super::pins::Change;
 use super::session::Session;
 use super::{Pins, resources, upstream};
 use crate::mcp::jsonrpc::Message;
@@ -33,7 +34,7 @@ struct Entry {
     registration: Option<Registration>,
     output_schema: Option<Arc<OutputSchema>>,
     /// How it differs from its pin.
-    change: Option<String>,
+    change: Option<Change>,
 }
 
 impl Catalog {
@@ -51,7 +52,7 @@ impl Catalog {
     fn refusal(&self, name: &str) -> Option<String> {
         self.pins.as_ref().filter(|_| name != resources::READ)?;
         let change = match self.tools.get(name) {
-            Some(entry) => entry.change.as_deref()?,
+            Some(entry) => entry.change.as_ref()?.summary(),
             None => "is not in the server's list",
         };
         Some(format!(

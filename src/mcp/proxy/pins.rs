@@ -1,6 +1,7 @@
 //! The file of reviewed tools. It is stored, so format version 1 must stay readable.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -98,13 +99,37 @@ impl Pins {
         names.into_iter().filter_map(line).collect()
     }
 
-    /// How `tool` differs from its pin, in words that follow its name.
-    pub(super) fn change_of(&self, tool: &Value) -> Option<String> {
-        let Some(pinned) = self.tools.get(tool["name"].as_str().unwrap_or_default()) else {
-            return Some("is new since the tools were pinned".into());
-        };
-        let difference = difference(pinned, &pinned_part(tool))?;
-        Some(format!("has changed since it was pinned: {difference}"))
+    /// How `tool` differs from its pin.
+    pub(super) fn change_of(&self, tool: &Value) -> Option<Change> {
+        match self.tools.get(tool["name"].as_str().unwrap_or_default()) {
+            Some(pinned) => difference(pinned, &pinned_part(tool)).map(Change::Differs),
+            None => Some(Change::New),
+        }
+    }
+}
+
+/// `Display` gives words for the user that follow the tool's name.
+pub(super) enum Change {
+    New,
+    Differs(String),
+}
+
+impl Change {
+    /// The words for the model, which must read none of the text that nobody has reviewed.
+    pub(super) fn summary(&self) -> &'static str {
+        match self {
+            Self::New => "is new since the tools were pinned",
+            Self::Differs(_) => "has changed since it was pinned",
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::New => f.write_str(self.summary()),
+            Self::Differs(difference) => write!(f, "{}: {difference}", self.summary()),
+        }
     }
 }
 

@@ -64,3 +64,12 @@ fn a_rewritten_input_keeps_its_numbers_and_its_order() {
     assert_eq!(rig.server.line(), sent.replace(r#""HERE""#, &new));
     assert!(fs::read_to_string(rig.folder.path().join("got")).unwrap().contains(&old));
 }
+
+#[test]
+fn the_person_is_asked_about_the_number_that_the_server_would_get() {
+    let mut rig = Rig::new();
+    let sent = stateless(call(1, "deploy", json!({ "build": "HERE" }))).to_string();
+    rig.client.send(sent.replace(r#""HERE""#, BIG));
+    let question = rig.client.line();
+    assert!(question.contains("input_required") && question.contains(BIG), "{question}");
+}
