@@ -204,24 +204,26 @@ impl HookEvent {
             return reply;
         }
         let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
-        let tool = &self.origin.tool;
         if kind(own) != kind(result) {
-            let outline = super::outline::of(&response(own_output));
-            return Reply::withholding(
-                self.agent,
-                &self.name,
-                tool,
-                Some(&outline),
-                output.to_text(),
-            );
+            return self.withhold(own_output, output.to_text());
         } else if self.agent != Agent::Claude {
             // The model gets this as an error, and must not run the call again for that.
             let label = if result.is_ok() { self.agent.label_of_success() } else { "" };
             return Reply::blocking(self.agent, &self.name, format!("{label}{}", output.to_text()));
         }
-        let redacted = shape::keep(tool, &response(own_output), response(output).into_owned());
-        reply.hook_specific_output.updated_tool_output = Some(raw(redacted));
+        let new = response(output).into_owned();
+        let Some(new) = shape::fit(&self.origin.tool, &response(own_output), new) else {
+            let message = "The call ran, but its result was withheld: a hook script replaced it \
+                           with one that lacks the shape of this tool's results.";
+            return self.withhold(own_output, message.into());
+        };
+        reply.hook_specific_output.updated_tool_output = Some(raw(new));
         reply
+    }
+
+    fn withhold(&self, own: &ToolOutput, message: String) -> Reply {
+        let outline = super::outline::of(&response(own));
+        Reply::withholding(self.agent, &self.name, &self.origin.tool, Some(&outline), message)
     }
 
     fn reply(&self, context: &[String]) -> Reply {

@@ -4,10 +4,12 @@
 //! the original, so a replacement of the wrong shape is a leak.
 
 use std::iter::zip;
+use std::mem::discriminant;
 
 use serde_json::{Value, json};
 
-use crate::redact::Redactor;
+use super::outline;
+use crate::redact::{MARKER, Redactor};
 use crate::util::json_text::{self, Reader, Splice, Token, unquote};
 
 /// Says in the result's own place that it is not simply empty.
@@ -18,6 +20,8 @@ const WITHHELD: &str = "[The result was withheld.]";
 const TAGS: &str = "action cell_type disabledReason folder_audience kind level mediaType method \
     mode notText old_cell_type outcome rail rel role scope severity status taskType type \
     unanswered verdict";
+
+const BLOCK_WORDS: [&str; 7] = ["type", "text", "image", "source", "base64", "media_type", "data"];
 
 fn is_tag(key: &str, value: &str) -> bool {
     let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'/');
@@ -73,26 +77,41 @@ fn blank(key: &str, value: Value, redactor: &Redactor) -> Value {
     }
 }
 
-/// `redacted` in the shape of `own`, from which it was made token by token.
-///
+/// `new` in a shape that Claude Code takes in place of `own`, if that can be had.
+pub(super) fn fit(tool: &str, own: &str, new: String) -> Option<String> {
+    let is_redaction = |tokens: (Token<'_>, Token<'_>)| match tokens {
+        (Token::Literal(old), Token::String(_)) => old.parse::<f64>().is_ok(),
+        (old, new) => discriminant(&old) == discriminant(&new),
+    };
+    if zip(Reader::new(own), Reader::new(&new)).all(is_redaction) {
+        return Some(undo_chance_matches(tool, own, new));
+    }
+    // A script wrote it.
+    let empty = |json: &str| blank("", json_text::to_value(&outline::of(json)), &Redactor::new());
+    (is_mcp(tool) || empty(own) == empty(&new)).then_some(new)
+}
+
 /// A short secret, such as `1234` or `text`, can match the name of a field, a tag, a count or a piece
 /// of an image. A number that matched becomes 0, and the others are put back.
-pub(super) fn keep(tool: &str, own: &str, redacted: String) -> String {
+fn undo_chance_matches(tool: &str, own: &str, redacted: String) -> String {
     let (mut copy, mut key, built_in) = (Splice::new(&redacted), "", Redactor::new());
-    let is_by_chance = |json: &str| built_in.redact(json) == json;
+    // Of an MCP tool's result, only the words of a content block have a meaning.
+    let is_by_chance = |json: &str| match is_mcp(tool) {
+        true => BLOCK_WORDS.contains(&&*unquote(json)),
+        false => built_in.redact(json) == json,
+    };
     for tokens in zip(Reader::new(own), Reader::new(&redacted)) {
         match tokens {
             (Token::Key(old), Token::Key(new)) => {
                 key = old;
-                if old != new && !is_mcp(tool) && is_field_name(&unquote(old)) && is_by_chance(old)
-                {
+                if new.contains(MARKER) && is_field_name(&unquote(old)) && is_by_chance(old) {
                     copy.replace(new, old);
                 }
             }
-            (Token::String(old), Token::String(new)) if old != new => {
+            (Token::String(old), Token::String(new)) if old != new && new.contains(MARKER) => {
                 let key = unquote(key);
-                let is_shape = !is_mcp(tool) && is_tag(&key, &unquote(old)) && is_by_chance(old);
-                if is_shape || (tool == "Read" && key == "base64") {
+                let is_image = tool == "Read" && key == "base64";
+                if is_image || (is_tag(&key, &unquote(old)) && is_by_chance(old)) {
                     copy.replace(new, old);
                 }
             }

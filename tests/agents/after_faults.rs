@@ -184,6 +184,8 @@ fn a_short_secret_does_not_break_the_shape_of_a_redacted_result() {
     let project = Project::allowing("[redact]\npatterns = ['1234', 'text', 'content']");
     let read = |text: &str, lines: u32| json!({ "type": "text", "file": { "content": text, "numLines": lines } });
     assert_eq!(replacement(&project, "Read", read("pin 1234", 1234)), read("pin [REDACTED]", 0));
+    let blocks = |text: &str| json!([{ "type": "text", "text": text }]);
+    assert_eq!(replacement(&project, "mcp__a__b", blocks("pin 1234")), blocks("pin [REDACTED]"));
 }
 
 #[test]
@@ -214,7 +216,7 @@ fn millions_of_values_fit_in_a_result_and_are_refused_in_an_input() {
     let many = format!(r#""many":[{}0],"#, r#"{"":{"":{"":{"":0}}}},"#.repeat(550_000));
     let run = |event: String, key: &str| {
         let event = event.replace(key, &format!("{many}{key}"));
-        feed(&mut limited(&project, "claude", "-v 2097152"), event)
+        feed(limited(&project, "claude", "-v 2097152").args(["--time-limit", "600"]), event)
     };
     let output = run(event(&project, "claude"), r#""stdout""#);
     assert!(output.status.success(), "{}", stderr(&output));

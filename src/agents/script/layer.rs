@@ -101,7 +101,7 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         Effect::Allow => next.run(call.clone()).await,
         _ => judged.run(call.clone().with_extension(Objection(decision))).await,
     };
-    if let Ok(output) = &result {
+    if let Ok(output) = &mut result {
         context.extend(review(scripts, &call, output).await?);
     }
     if !context.is_empty() {
@@ -111,12 +111,12 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
     result.map_err(|error| if stop { error.fatal() } else { error })
 }
 
-/// The notes of the `PostToolUse` scripts. As in Claude Code, a block leaves the result in place,
-/// since the tool has run, and tells the model why.
+/// Runs the `PostToolUse` scripts, and gives their notes. As in Claude Code, a block leaves the
+/// result in place, since the tool has run, and tells the model why.
 async fn review(
     scripts: &[Script],
     call: &ToolCall,
-    output: &ToolOutput,
+    output: &mut ToolOutput,
 ) -> Result<Vec<String>, ToolError> {
     let mut notes = Vec::new();
     for script in scripts.iter().filter(|script| script.is_after && script.fits(call)) {
@@ -125,6 +125,10 @@ async fn review(
         if let Some(reason) = reason.as_deref().filter(|_| said.stop) {
             let message = format!("The tool ran, and then a hook stopped the run: {reason}");
             return Err(call.complete_error(ToolError::failed(message).fatal()));
+        }
+        if let Some(body) = said.output {
+            call.explain_result(format!("replaced by the hook {}", script.label()));
+            output.set_body(body);
         }
         notes.extend(reason.into_iter().chain(said.context));
     }

@@ -41,7 +41,7 @@ impl Script {
         }
     }
 
-    /// A `PostToolUse` script, which sees each successful result and may add context to it.
+    /// A `PostToolUse` script, which sees each successful result and may replace it or add context.
     pub fn post_tool_use(command: impl Into<String>) -> Self {
         Self { is_after: true, ..Self::pre_tool_use(command) }
     }

@@ -10,9 +10,13 @@ use serde_json::{Map, Value};
 
 use crate::agents::event::Origin;
 use crate::agents::{names, reply};
+use crate::event::content::Body;
+use crate::event::structured::Structured;
 use crate::policy::Effect;
-use crate::util::json_text::{Compact, MAX_VALUES, PastLimit, Spelling, has_more_values};
-use crate::{ToolCall, ToolOutput};
+use crate::util::json_text::{
+    Compact, MAX_VALUES, PastLimit, Spelling, check_depth, has_more_values, unquote,
+};
+use crate::{Content, ToolCall, ToolOutput};
 
 #[derive(Serialize)]
 struct Event<'a> {
@@ -61,6 +65,8 @@ pub(super) struct Said {
     /// The script wants the whole run to stop.
     pub(super) stop: bool,
     pub(super) input: Option<Rewrite>,
+    /// What the model gets in place of the result.
+    pub(super) output: Option<Body>,
     pub(super) context: Option<String>,
 }
 
@@ -93,6 +99,15 @@ impl Rewrite {
     }
 }
 
+/// A string becomes the result's text, and anything else its structured value.
+fn replacement(json: &str) -> Result<Body, String> {
+    check_depth(json).map_err(|why| format!("its `updatedToolOutput` is unusable: {why}"))?;
+    Ok(match json.starts_with('"') {
+        true => Body { content: [Content::text(unquote(json))].into(), structured: None },
+        false => Body { structured: Some(Structured::text(json)), ..Body::default() },
+    })
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Answer {
@@ -109,6 +124,9 @@ struct Specific {
     permission_decision: Option<Verdict>,
     permission_decision_reason: Option<String>,
     updated_input: Option<Box<RawValue>>,
+    updated_tool_output: Option<Box<RawValue>>,
+    #[serde(rename = "updatedMCPToolOutput")]
+    updated_mcp_tool_output: Option<Box<RawValue>>,
     additional_context: Option<String>,
 }
 
@@ -164,7 +182,9 @@ impl Said {
             };
             Some((effect, reason.unwrap_or_default()))
         });
+        let output = specific.updated_tool_output.or(specific.updated_mcp_tool_output);
         Ok(Self {
+            output: output.map(|json| replacement(json.get())).transpose()?,
             objection: objections.max_by_key(|(effect, reason)| (*effect, !reason.is_empty())),
             stop,
             input: specific.updated_input.map(Rewrite::read).transpose()?,

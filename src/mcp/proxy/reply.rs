@@ -6,7 +6,9 @@ use super::session::Session;
 use crate::event::structured::Structured;
 use crate::mcp::jsonrpc::raw::{Object, with_fields};
 use crate::mcp::jsonrpc::{Body, Id, Message};
-use crate::mcp::result::{OutputSchema, ValueBudget, blocks, from_error, from_mcp, unambiguous};
+use crate::mcp::result::{
+    OutputSchema, ValueBudget, blocks, from_error, from_mcp, spell_out, unambiguous,
+};
 use crate::redact::MARKER;
 use crate::service::output_of;
 use crate::util::json_text::{self, Spelling, Splice, requote, unquote};
@@ -83,6 +85,10 @@ impl Reply {
     ) -> Message {
         if self.result.is_ok() == result.is_ok() && output_of(&self.result) == output_of(&result) {
             return self.message;
+        }
+        // A script's replacement has no text, without which many clients show the model nothing.
+        if !output_of(&self.result).content().is_empty() {
+            spell_out(&mut result);
         }
         if let Some(schema) = schema.filter(|_| self.message.kind == Body::Result) {
             result = schema.keep_acceptable(output_of(&self.result), result);

@@ -39,6 +39,20 @@ fn redaction_changes_the_secrets_and_nothing_else() {
 }
 
 #[test]
+fn a_script_replaces_both_copies_of_a_result() {
+    let script = "[[hooks]]\nevent = 'PostToolUse'\ncommand = 'cat said'";
+    let mut rig = Rig::with(&format!("{CONFIG}\n{script}"));
+    let said = json!({ "hookSpecificOutput": { "updatedToolOutput": { "who": secret() } } });
+    fs::write(rig.folder.path().join("said"), said.to_string()).unwrap();
+    let result = |who: &str| {
+        let mut result = text(&json!({ "who": who }).to_string());
+        result["structuredContent"] = json!({ "who": who });
+        result
+    };
+    assert_eq!(parsed(&rig.relayed("read", result("a customer")))["result"], result("[REDACTED]"));
+}
+
+#[test]
 fn errors_are_redacted_and_keep_their_form() {
     let mut rig = Rig::new();
     let failed = rig.relayed(
