@@ -168,7 +168,9 @@ fn the_script_runs_with_all_four_plugins_and_fills_the_journal() {
     assert_eq!(log.lines().count(), names.iter().filter(|name| name.starts_with("tool.")).count());
 
     let journal = place.0.path().join("run.jsonl");
-    assert_eq!(fs::read_to_string(&journal).unwrap().lines().count(), names.len());
+    let lines = fs::read_to_string(&journal).unwrap();
+    let events = lines.lines().filter(|line| !line.contains(r#""event":"audit."#));
+    assert_eq!(events.count(), names.len());
     assert_eq!(Report::read(&journal).unwrap().calls(), 6);
 }
 

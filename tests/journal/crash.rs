@@ -29,7 +29,8 @@ async fn a_killed_process_leaves_whole_lines_and_a_true_report() {
         let (began, mut ready) = (std::time::Instant::now(), false);
         while began.elapsed() < PATIENCE {
             runtime.execute(ToolCall::new("ping", json!({ "é": "ü".repeat(200) }))).await.unwrap();
-            if !ready && fs::metadata(&path).unwrap().len() > 300_000 {
+            let written = || String::from_utf8_lossy(&fs::read(&path).unwrap()).into_owned();
+            if !ready && written().matches("tool.finished").count() > 100 {
                 eprintln!("ready");
                 ready = true;
             }

@@ -53,7 +53,7 @@ pub async fn judge(
     // The model reads the answer, so the store's own words go to the agent's log of its hooks.
     let cause = result.as_ref().err().and_then(ToolError::cause);
     if let Some(error) = cause.and_then(|cause| cause.downcast_ref::<StoreError>()) {
-        eprintln!("tower-tool: {error}");
+        crate::output::complain(&error.to_string());
     }
     let passed = passed.get().unwrap_or(&call);
     if let Some(recorder) = recorder {
