@@ -155,3 +155,12 @@ fn settings_of_an_earlier_release_get_the_prefix_without_this_machines_path() {
     assert_has(project.read(".claude/.gitignore"), "settings.local.json");
     assert_eq!(printed(&mut models(&project, "cat key; false")), "[REDACTED]");
 }
+
+#[test]
+fn a_program_that_was_renamed_knows_itself_as_the_prefix() {
+    let (project, folder) = (project(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let renamed = folder.path().join("tower-tool-1");
+    fs::hard_link(env!("CARGO_BIN_EXE_tower-tool"), &renamed).unwrap();
+    printed(project.program(renamed.to_str().unwrap()).args(["init", "--agent", "claude"]));
+    assert_eq!(printed(&mut models(&project, "cat key; false")), "[REDACTED]");
+}

@@ -19,6 +19,7 @@ pub const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 
 pub fn is_this_program(prefix: &str) -> bool {
     Path::new(prefix).file_name() == Some(PROGRAM.as_ref())
+        || env::current_exe().is_ok_and(|own| own == Path::new(prefix))
 }
 
 /// The prefix in the user's settings for all projects. It is looked up for each command, so that

@@ -33,7 +33,7 @@ impl Registration {
             Agent::Claude => (
                 prefix::SETTINGS,
                 r#""${CLAUDE_PROJECT_DIR:-.}""#.into(),
-                " Claude Code reads that file only when started in this folder.",
+                " Claude Code reads the project's settings only when started in this folder.",
             ),
             Agent::Codex => (
                 ".codex/hooks.json",
