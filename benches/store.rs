@@ -1,7 +1,7 @@
 //! The store on both databases: a counted call beside its statement run by hand, and look-ups
 //! among many rows beside those among few.
 
-#[allow(dead_code, reason = "only the tests crash the server")]
+#[allow(dead_code, reason = "only the tests crash the server, or use its port")]
 #[path = "../tests/store/cluster.rs"]
 mod cluster;
 
@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteSynchronous};
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
+use sqlx::{Connection, Executor, SqliteConnection};
+use tokio_postgres::types::Type;
 use tower::{Layer, ServiceExt};
 use tower_tool::layer::{BudgetLayer, Permission, PermissionLayer};
 use tower_tool::policy::Decision;
@@ -46,16 +47,16 @@ const FILL: &str = "
 /// One bare connection, with the settings that the store has for counts.
 enum ByHand {
     Sqlite(SqliteConnection),
-    Postgres(PgConnection),
+    Postgres(tokio_postgres::Client),
 }
 
 impl ByHand {
     async fn connect(url: &str) -> sqlx::Result<Self> {
         let Some(file) = url.strip_prefix("sqlite:") else {
-            return PgConnection::connect(url).await.map(Self::Postgres);
+            return Ok(Self::Postgres(cluster::connect(url).await));
         };
         let options = SqliteConnectOptions::new().filename(file);
-        let options = options.synchronous(SqliteSynchronous::Normal);
+        let options = options.synchronous(SqliteSynchronous::Full);
         SqliteConnection::connect_with(&options).await.map(Self::Sqlite)
     }
 
@@ -72,28 +73,35 @@ impl ByHand {
         sql.replace("NOW", now).replace("HASH", hash).leak()
     }
 
-    async fn fill(&mut self, rows: usize) -> sqlx::Result<()> {
+    async fn fill(&mut self, rows: usize) -> anyhow::Result<()> {
         let sql = self.in_dialect(&FILL.replace("ROWS", &rows.to_string()));
         match self {
-            Self::Sqlite(db) => db.execute(sql).await.map(drop),
-            Self::Postgres(db) => {
-                db.execute(AssertSqlSafe(format!("{sql}; ANALYZE"))).await.map(drop)
-            }
+            Self::Sqlite(db) => drop(db.execute(sql).await?),
+            Self::Postgres(db) => db.batch_execute(&format!("{sql}; ANALYZE")).await?,
         }
+        Ok(())
     }
 
     async fn spend(&mut self, sql: &'static str, account: &str) {
-        macro_rules! spend {
-            ($db:expr) => {{
-                let query = sqlx::query_scalar(sql).bind(account).bind(1_i64);
-                query.bind(i64::MAX / 2).bind(3_600_000_i64).fetch_all($db).await
-            }};
-        }
-        let spent: sqlx::Result<Vec<i64>> = match self {
-            Self::Sqlite(db) => spend!(db),
-            Self::Postgres(db) => spend!(db),
+        let [cost, limit, lifetime] = [1, i64::MAX / 2, 3_600_000];
+        let rows = match self {
+            Self::Sqlite(db) => {
+                let query = sqlx::query(sql).bind(account).bind(cost).bind(limit).bind(lifetime);
+                let rows = query.fetch_all(&mut *db).await.unwrap();
+                db.execute("PRAGMA wal_checkpoint(PASSIVE)").await.unwrap();
+                rows.len()
+            }
+            Self::Postgres(db) => {
+                let params = [
+                    (&account as _, Type::TEXT),
+                    (&cost as _, Type::INT8),
+                    (&limit as _, Type::INT8),
+                    (&lifetime as _, Type::INT8),
+                ];
+                db.query_typed(sql, &params).await.unwrap().len()
+            }
         };
-        assert_eq!(spent.unwrap().len(), 1);
+        assert_eq!(rows, 1);
     }
 }
 

@@ -149,7 +149,7 @@ impl CancelScope {
 
     /// How many times a tool has started for the call, in any scope. Without a
     /// [`Toolbox`](crate::Toolbox) to tell, it is `None`.
-    pub fn attempts(&self) -> Option<u32> {
+    pub(crate) fn attempts(&self) -> Option<u32> {
         self.call.record()?.attempts_if_tracked()
     }
 

@@ -50,6 +50,9 @@ pub struct Store {
 impl Store {
     /// The store at `sqlite:PATH` or `postgres://user:password@host:port/database`.
     ///
+    /// A PostgreSQL server on another machine must have a valid certificate, unless the address has
+    /// [another `sslmode`](crate::store#tls).
+    ///
     /// # Errors
     ///
     /// If `url` is neither.

@@ -174,6 +174,25 @@ async fn a_server_that_never_answers_is_given_up_on() {
 }
 
 #[tokio::test]
+async fn connect_timeout_ends_the_wait_before_the_time_limit() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://agent@{}/a?connect_timeout=2", silent.local_addr().unwrap());
+    tokio::time::pause();
+    let error = Store::new(&url).unwrap().with_time_limit(HOUR).connect().await.unwrap_err();
+    assert!(error.to_string().contains("did not answer within 2s"), "{error}");
+}
+
+#[tokio::test]
+async fn a_parameter_takes_the_place_of_a_part_of_the_address() {
+    let Some(db) = Db::postgres().await else { return };
+    let (socket, database) = db.url.split_once('@').unwrap().1.split_once(":5432/").unwrap();
+    let query = format!("host={socket}&port=5432&dbname={database}&user=agent&password={PASSWORD}");
+    let store = Store::new(&format!("postgres://a:b@localhost:1/c?{query}")).unwrap();
+    store.with_time_limit(PATIENCE).connect().await.unwrap();
+    assert_ne!(db.rows("schema").await, 0);
+}
+
+#[tokio::test]
 async fn a_wrong_password_is_named_and_not_shown() {
     let Some(db) = Db::postgres().await else { return };
     let store = Store::new(&db.url.replace(PASSWORD, &format!("{PASSWORD}-not"))).unwrap();
@@ -197,6 +216,8 @@ fn a_wrong_address_is_refused_without_being_quoted() {
         ("postgres://agent:a@hunter2#b@db/x", "percent-encode"),
         ("postgres://db/x?sslmode=hunter2", "wrong value"),
         ("postgres://db/x?password=a&hunter2=b", "a parameter other than"),
+        ("postgres://db/x?channel_binding=hunter2", "wrong value from `channel_binding`"),
+        ("postgres://db/x?password=hunter2&sslcert=a", "both `sslcert` and `sslkey`"),
         ("sqlite:", "must name a file"),
         ("sqlite::memory:", "must name a file"),
         ("sqlite:a.db?key=hunter2", "no options"),

@@ -38,5 +38,7 @@ mod questions;
 mod repeats;
 mod schema;
 mod support;
+#[cfg(feature = "cli")]
+mod tls;
 mod version_1;
 mod worker;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, Executor, SqliteConnection};
 use tempfile::TempDir;
 use tower_tool::layer::PermissionLayer;
 use tower_tool::policy::{Answer, Approver, Decision, Policy};
@@ -12,7 +12,7 @@ use tower_tool::store::{ApprovalState, Store};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, Runtime, Tool, ToolCall, ToolError, ToolResult};
 
-use crate::cluster::Cluster;
+use crate::cluster::{self, Cluster};
 
 /// The store's time limit where a test expects no fault. The machine may be busy.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -66,7 +66,7 @@ impl Db {
     /// A connection past the library.
     pub async fn direct(&self) -> Direct {
         let Some(file) = self.file() else {
-            return Direct::Postgres(PgConnection::connect(&self.url).await.unwrap());
+            return Direct::Postgres(cluster::connect(&self.url).await);
         };
         std::fs::create_dir_all(file.parent().unwrap()).unwrap();
         let options = SqliteConnectOptions::new().filename(file).create_if_missing(true);
@@ -99,23 +99,24 @@ impl Db {
 
 pub enum Direct {
     Sqlite(SqliteConnection),
-    Postgres(PgConnection),
+    Postgres(tokio_postgres::Client),
 }
 
 impl Direct {
     pub async fn execute(&mut self, sql: &str) {
         match self {
             Self::Sqlite(db) => db.execute(AssertSqlSafe(sql)).await.map(drop).unwrap(),
-            Self::Postgres(db) => db.execute(AssertSqlSafe(sql)).await.map(drop).unwrap(),
+            Self::Postgres(db) => db.batch_execute(sql).await.unwrap(),
         }
     }
 
     pub async fn texts(&mut self, sql: &str) -> Vec<String> {
         match self {
-            Self::Sqlite(db) => sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(db).await,
-            Self::Postgres(db) => sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(db).await,
+            Self::Sqlite(db) => sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(db).await.unwrap(),
+            Self::Postgres(db) => {
+                db.query(sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect()
+            }
         }
-        .unwrap()
     }
 }
 

@@ -3,34 +3,17 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use sqlx::postgres::PgConnectOptions;
-
+use super::postgres;
 use crate::store::{StoreError, StoreErrorKind};
-
-/// The driver ignores any other parameter and logs its value, which may be a password.
-const PARAMETERS: [&str; 12] = [
-    "application_name",
-    "dbname",
-    "host",
-    "hostaddr",
-    "options",
-    "password",
-    "port",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "sslrootcert",
-    "user",
-];
 
 #[derive(Clone)]
 pub(in crate::store) enum Address {
     Sqlite(PathBuf),
-    Postgres(Box<PgConnectOptions>),
+    Postgres(Box<postgres::Address>),
 }
 
 /// `why` must not quote the address, since any part of a malformed one may be the password.
-fn invalid(why: impl fmt::Display) -> StoreError {
+pub(super) fn invalid(why: impl fmt::Display) -> StoreError {
     StoreError::new(StoreErrorKind::InvalidAddress, format_args!("the store's address {why}"))
 }
 
@@ -39,7 +22,7 @@ impl Address {
         match url.trim().split_once(':') {
             Some(("sqlite", path)) => Self::parse_sqlite(path, base),
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                Self::parse_postgres(&rest[2..])
+                Ok(Self::Postgres(Box::new(postgres::Address::parse(&rest[2..], base)?)))
             }
             _ => Err(invalid("must begin with `sqlite:` or `postgres://`")),
         }
@@ -70,44 +53,13 @@ impl Address {
             _ => Self::sqlite(&base.join(path)),
         })
     }
-
-    fn parse_postgres(rest: &str) -> Result<Self, StoreError> {
-        // With one of these characters in the password, the rest of it would be read as the host
-        // or the database, and so be shown.
-        if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
-            return Err(invalid(
-                "has an `@` after its host: percent-encode each `@`, `/`, `?` and `#` in the \
-                 user's name and password",
-            ));
-        }
-        let query = rest.split_once('?').map_or("", |(_, query)| query);
-        let mut names = query.split_terminator('&').filter_map(|pair| pair.split('=').next());
-        if !names.all(|name| PARAMETERS.contains(&name)) {
-            return Err(invalid(format_args!(
-                "has a parameter other than {}",
-                PARAMETERS.join(", ")
-            )));
-        }
-        match format!("postgres://{rest}").parse() {
-            Ok(options) => Ok(Self::Postgres(Box::new(options))),
-            Err(_) => Err(invalid(
-                "is not of the form `postgres://user:password@host:port/database`, or a \
-                 parameter has a wrong value",
-            )),
-        }
-    }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let options = match self {
-            Self::Sqlite(path) => return write!(f, "sqlite:{}", path.display()),
-            Self::Postgres(options) => options,
-        };
-        match options.get_socket() {
-            Some(folder) => write!(f, "postgres://{}", folder.display())?,
-            None => write!(f, "postgres://{}", options.get_host())?,
+        match self {
+            Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
+            Self::Postgres(address) => address.fmt(f),
         }
-        write!(f, ":{}/{}", options.get_port(), options.get_database().unwrap_or_default())
     }
 }

@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::PgConnection;
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection as _, Executor, Postgres};
-
-use super::sql::{Param, Row, Sql, arguments, sql};
-use super::{Address, Fault, sqlite};
+use super::sql::{Param, Row, Sql, sql};
+use super::{Address, Fault, postgres, sqlite};
 
 /// What a commit to SQLite must survive. In PostgreSQL the server's settings decide.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,28 +24,18 @@ pub(in crate::store) struct Connection {
 
 enum Driver {
     Sqlite(sqlite::Connection),
-    Postgres(PgConnection),
+    Postgres(postgres::Connection),
 }
 
 impl Connection {
     /// The database itself gives up on a lock after `patience`, and then says why.
     pub(super) async fn open(address: &Address, patience: Duration) -> Result<Self, Fault> {
-        let millis = patience.as_millis().clamp(1, i32::MAX as u128) as u64;
         let driver = match address {
             Address::Sqlite(path) => {
                 Driver::Sqlite(sqlite::Connection::open(path, patience).await?)
             }
-            Address::Postgres(options) => {
-                let mut connection = options.clone().disable_statement_logging().connect().await?;
-                // The second setting frees the locks of a client that hangs or loses its network.
-                let settings = format!(
-                    "SET statement_timeout = {millis};
-                     SET idle_in_transaction_session_timeout = {millis};
-                     SET default_transaction_isolation = 'read committed';
-                     SET client_min_messages = warning"
-                );
-                connection.execute(AssertSqlSafe(settings)).await?;
-                Driver::Postgres(connection)
+            Address::Postgres(address) => {
+                Driver::Postgres(postgres::Connection::open(address, patience).await?)
             }
         };
         Ok(Self {
@@ -93,10 +80,10 @@ impl Connection {
         self.in_doubt = true;
         let rows = match &mut self.driver {
             Driver::Sqlite(connection) => connection.fetch(sql.sqlite, params).await?,
-            Driver::Postgres(connection) => {
-                let query = sqlx::query_as_with(sql.postgres, arguments::<Postgres>(params)?);
-                query.fetch_all(connection).await?
+            Driver::Postgres(connection) if self.in_transaction => {
+                connection.fetch(sql.postgres, params).await?
             }
+            Driver::Postgres(connection) => connection.fetch_alone(sql.postgres, params).await?,
         };
         self.in_doubt = false;
         Ok(rows)
@@ -125,7 +112,7 @@ impl Connection {
         self.in_doubt = true;
         match &mut self.driver {
             Driver::Sqlite(connection) => connection.script(sql.sqlite).await?,
-            Driver::Postgres(connection) => connection.execute(sql.postgres).await.map(drop)?,
+            Driver::Postgres(connection) => connection.script(sql.postgres).await?,
         }
         self.in_doubt = false;
         Ok(())
@@ -134,7 +121,10 @@ impl Connection {
     /// Begins a transaction that will write. Without a commit it ends with the connection.
     pub(in crate::store) async fn begin(&mut self) -> Result<(), Fault> {
         self.in_transaction = true;
-        self.script(Sql { sqlite: "BEGIN IMMEDIATE", postgres: "BEGIN" }).await
+        match &mut self.driver {
+            Driver::Sqlite(connection) => Ok(connection.script("BEGIN IMMEDIATE").await?),
+            Driver::Postgres(connection) => connection.begin().await,
+        }
     }
 
     pub(in crate::store) async fn commit(&mut self) -> Result<(), Fault> {
@@ -151,15 +141,14 @@ impl Connection {
     pub(super) async fn is_alive(&mut self) -> bool {
         match &mut self.driver {
             Driver::Sqlite(connection) => connection.is_in_place(),
-            Driver::Postgres(connection) => connection.ping().await.is_ok(),
+            Driver::Postgres(connection) => connection.is_alive().await,
         }
     }
 
     pub(super) async fn close(self) {
-        // All that matters was committed before.
-        let _ = match self.driver {
+        match self.driver {
             Driver::Sqlite(connection) => connection.close().await,
             Driver::Postgres(connection) => connection.close().await,
-        };
+        }
     }
 }

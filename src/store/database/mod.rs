@@ -7,6 +7,7 @@
 mod address;
 mod connection;
 mod file;
+mod postgres;
 mod schema;
 mod sql;
 mod sqlite;
@@ -26,6 +27,7 @@ use self::connection::Durability;
 pub(super) use self::sql::{Param, Sql, sql};
 use self::turn::Turn;
 use super::{StoreError, StoreErrorKind};
+use crate::call::error::describe;
 
 const POSTGRES_CONNECTIONS: usize = 8;
 
@@ -35,8 +37,14 @@ const TRUSTED_FOR: Duration = Duration::from_millis(50);
 /// Why some work on the database failed.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Fault {
-    #[error("{}", describe(.0))]
-    Driver(#[from] sqlx::Error),
+    #[error("{}", describe_sqlite(.0))]
+    Sqlite(#[from] sqlx::Error),
+    #[error("{}", describe_postgres(.0))]
+    Postgres(#[from] tokio_postgres::Error),
+    #[error(transparent)]
+    Tls(#[from] postgres::TlsError),
+    #[error("error communicating with database: {0}")]
+    Network(io::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("a row is corrupt")]
@@ -47,12 +55,20 @@ pub(super) enum Fault {
     NewerSchema(i64),
 }
 
-fn describe(error: &sqlx::Error) -> String {
+fn describe_sqlite(error: &sqlx::Error) -> String {
     match error.as_database_error().map(|error| error.message()) {
         // SQLite says no more than this if it has no room for the index of its log.
         Some("disk I/O error") => "disk I/O error, so the disk may be full".into(),
         Some(message) => message.into(),
         None => error.to_string(),
+    }
+}
+
+fn describe_postgres(error: &tokio_postgres::Error) -> String {
+    match error.as_db_error() {
+        // Without its details, which can quote a row.
+        Some(refusal) => refusal.message().into(),
+        None => format!("error communicating with database: {}", describe(error)),
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use sqlx::postgres::PgRow;
+use sqlx::FromRow;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{Arguments, Database, Encode, FromRow, Type};
+use tokio_postgres::types::FromSqlOwned;
 
 /// A statement in each dialect. Made by [`sql!`].
 #[derive(Clone, Copy)]
@@ -43,27 +43,35 @@ impl Param<'_> {
     }
 }
 
-pub(super) fn arguments<D: Database>(params: &[Param<'_>]) -> sqlx::Result<D::Arguments>
-where
-    for<'a> i64: Encode<'a, D> + Type<D>,
-    for<'a> &'a str: Encode<'a, D> + Type<D>,
-{
-    let mut arguments = D::Arguments::default();
-    for param in params {
-        match *param {
-            Param::Int(number) => arguments.add(number),
-            Param::Text(text) => arguments.add(text),
-        }
-        .map_err(sqlx::Error::Encode)?;
-    }
-    Ok(arguments)
-}
-
 /// A row that both drivers can read: a tuple of `i64`, `String` and options of them.
 pub(in crate::store) trait Row:
-    for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin
+    for<'r> FromRow<'r, SqliteRow> + Send + Unpin
 {
+    fn from_postgres(row: &tokio_postgres::Row) -> Result<Self, tokio_postgres::Error>;
 }
 
-impl<T> Row for T where T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin
-{}
+impl Row for () {
+    fn from_postgres(_: &tokio_postgres::Row) -> Result<Self, tokio_postgres::Error> {
+        Ok(())
+    }
+}
+
+/// Implements [`Row`] for the tuple of these columns, and for each shorter one.
+macro_rules! tuple_rows {
+    () => {};
+    ($first:ident $($column:ident)*) => {
+        impl<$first: FromSqlOwned, $($column: FromSqlOwned),*> Row for ($first, $($column),*)
+        where
+            Self: for<'r> FromRow<'r, SqliteRow> + Send + Unpin,
+        {
+            fn from_postgres(row: &tokio_postgres::Row) -> Result<Self, tokio_postgres::Error> {
+                let mut indices = 0_usize..;
+                let mut next = || indices.next().expect("the range has no end");
+                Ok((row.try_get(next())?, $(row.try_get::<_, $column>(next())?),*))
+            }
+        }
+        tuple_rows!($($column)*);
+    };
+}
+
+tuple_rows!(A B C D E F G H I J);

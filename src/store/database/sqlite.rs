@@ -4,12 +4,12 @@ use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
-use sqlx::{ConnectOptions, Connection as _, Sqlite};
+use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection};
+use sqlx::{Arguments, ConnectOptions, Connection as _};
 
 use super::Fault;
 use super::file::File;
-use super::sql::{Param, Row, arguments};
+use super::sql::{Param, Row};
 
 /// The low byte of SQLite's code for "another connection holds the lock".
 const SQLITE_BUSY: u32 = 5;
@@ -82,7 +82,7 @@ impl Connection {
     ) -> sqlx::Result<Vec<T>> {
         let wait = Wait::new(self.patience);
         loop {
-            let query = sqlx::query_as_with(sql, arguments::<Sqlite>(params)?);
+            let query = sqlx::query_as_with(sql, arguments(params)?);
             match query.fetch_all(&mut self.driver).await {
                 Ok(rows) => return Ok(rows),
                 Err(error) => wait.or_fail(error).await?,
@@ -116,7 +116,20 @@ impl Connection {
         self.file.is_in_place()
     }
 
-    pub(super) async fn close(self) -> sqlx::Result<()> {
-        self.driver.close().await
+    pub(super) async fn close(self) {
+        // All that matters was committed before.
+        let _ = self.driver.close().await;
     }
+}
+
+fn arguments(params: &[Param<'_>]) -> sqlx::Result<SqliteArguments> {
+    let mut arguments = SqliteArguments::default();
+    for param in params {
+        match *param {
+            Param::Int(number) => arguments.add(number),
+            Param::Text(text) => arguments.add(text),
+        }
+        .map_err(sqlx::Error::Encode)?;
+    }
+    Ok(arguments)
 }
