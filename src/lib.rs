@@ -53,6 +53,7 @@ pub mod guides {
     /// [journal]: crate::journal
     /// [store]: crate::store
     /// [store-at-most-once]: crate::store#at-most-once
+    /// [store-tls]: crate::store#tls
     ///
     #[cfg(feature = "store")]
     #[doc = include_str!("../docs/guides/backend.md")]

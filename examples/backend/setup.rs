@@ -28,7 +28,7 @@ impl Backend {
             .counted_in(store.clone(), "refunds");
         let runtime = Runtime::builder()
             .permission(permission.approver(store.approver()))
-            // Beneath the permission layer, a refund that is refused or waits costs nothing.
+            // A refund that times out counts, since it may have been paid.
             .layer(only("refund", cents_a_day))
             .layer(TimeoutLayer::new(Duration::from_secs(30)))
             .plugin(Metrics::new())

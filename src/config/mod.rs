@@ -13,6 +13,7 @@
 //! [redaction]: crate::redact
 //! [redaction-markers-are-not-written-back]: crate::redact#markers-are-not-written-back
 //! [store]: crate::store
+//! [store-tls]: crate::store#tls
 //!
 #![doc = include_str!("../../docs/configuration.md")]
 
