@@ -76,7 +76,7 @@ impl ByHand {
     async fn fill(&mut self, rows: usize) -> anyhow::Result<()> {
         let sql = self.in_dialect(&FILL.replace("ROWS", &rows.to_string()));
         match self {
-            Self::Sqlite(db) => drop(db.execute(sql).await?),
+            Self::Sqlite(db) => db.execute(sql).await.map(drop)?,
             Self::Postgres(db) => db.batch_execute(&format!("{sql}; ANALYZE")).await?,
         }
         Ok(())
