@@ -32,7 +32,7 @@ impl Structured {
         Self::Text(Arc::new(JsonText { json: json.into(), value: OnceLock::new() }))
     }
 
-    /// For users. It can take 250 times the room of the text.
+    /// For users. It can take over 100 times the room of the text.
     pub(crate) fn value(&self) -> &Value {
         match self {
             Self::Value(value) => value,

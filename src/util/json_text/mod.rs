@@ -1,6 +1,6 @@
 //! Reading and changing JSON as text.
 //!
-//! A `Value` takes up to 250 times the room of its text. It also rounds large numbers, sorts keys,
+//! A `Value` can take over 100 times the room of its text. It also rounds large numbers, sorts keys,
 //! drops repeated ones and cannot hold half of a surrogate pair. So what a peer sends stays text.
 //!
 //! Nothing here checks the syntax, which is left to `serde_json`. On broken text these functions
