@@ -27,12 +27,21 @@ fn the_starter_protects_secrets_itself_and_the_agents_settings() {
     let at_home = project.path("home/.claude/settings.json").display().to_string();
     let mut protected = vec![".env", "a/.env.local", "tower-tool.toml", &at_home];
     protected.extend([".claude/settings.local.json", ".codex/config.toml", ".git/hooks/pre-push"]);
-    protected.extend([".tower-tool/journal.jsonl"].iter().chain(&SETTINGS));
+    protected.extend([".tower-tool/journal.jsonl", ".claude/.gitignore"].iter().chain(&SETTINGS));
     for (path, agent) in protected.into_iter().zip(AGENTS.into_iter().cycle()) {
         project.judge(agent, &project.edit(agent, path)).denial();
         project.judge(agent, &project.shell(agent, &format!("echo x > {path}"))).denial();
     }
-    for command in ["cat .env", "rm -r .claude", "mv .codex x", "tower-tool approvals approve 1"] {
+    for command in [
+        "cat .env",
+        "rm -r .claude",
+        "mv .codex x",
+        "tower-tool approvals approve 1",
+        "tower-tool run -- cat .env",
+        "tower-tool run -- rm -r .claude",
+        "CLAUDE_CODE_SHELL_PREFIX=tower-tool tower-tool 'cat .env'",
+        "CLAUDE_CODE_SHELL_PREFIX=./mine tower-tool init --agent claude",
+    ] {
         project.judge("codex", &project.shell("codex", command)).denial();
     }
 }

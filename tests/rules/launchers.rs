@@ -35,6 +35,7 @@ fn no_option_hides_what_follows_it() {
             "uv tool run pip install a",
             "poetry -C a run git push",
             "tower-tool run --config a.toml -- git push",
+            "CLAUDE_CODE_SHELL_PREFIX=tower-tool tower-tool 'cd a && git push'",
             "conda run -n base --no-capture-output pip install a",
             "npx -c 'git push'",
             "npx --call='git push'",

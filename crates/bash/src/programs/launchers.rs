@@ -191,6 +191,8 @@ impl Line {
             }
             match (name, arguments.first()) {
                 ("ssh", _) => guess_script(line, input.as_slice()),
+                // As Claude Code's shell prefix it takes one line for a shell.
+                ("tower-tool", _) if arguments.len() == 1 => guess_script(line, arguments),
                 ("uv", Some(first)) if first.text == "pip" => guess_command(line, arguments),
                 _ => {}
             }
