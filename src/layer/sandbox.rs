@@ -208,7 +208,9 @@ impl SandboxLayer {
         let home = std::env::home_dir();
         let credentials =
             home.iter().flat_map(|home| CREDENTIALS.iter().map(|name| home.join(name)));
-        for real in credentials.filter_map(|path| path.canonicalize().ok()) {
+        let credentials = credentials.filter_map(|path| path.canonicalize().ok());
+        // One may be a link to `/dev/null`, which would no longer open if it were hidden.
+        for real in credentials.filter(|real| real.is_file() || real.is_dir()) {
             // What the host has said of the same path stands.
             mounts.entry(real).or_insert(Access::Hidden);
         }

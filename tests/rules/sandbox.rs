@@ -207,6 +207,7 @@ async fn credentials_in_the_home_folder_are_hidden_unless_they_are_named() {
             fs::write(file, format!("{name}\n")).unwrap();
         }
         std::os::unix::fs::symlink("dotfiles/npmrc", home.path().join(".npmrc")).unwrap();
+        std::os::unix::fs::symlink("/dev/null", home.path().join(".pgpass")).unwrap();
         let mut this_test = Command::new(std::env::current_exe().unwrap());
         this_test.arg("credentials_in_the_home_folder").env(IS_CHILD, "1").env("HOME", home.path());
         let output = this_test.output().unwrap();
@@ -215,7 +216,7 @@ async fn credentials_in_the_home_folder_are_hidden_unless_they_are_named() {
         return;
     }
     let project = Project::new();
-    let line = "cd; cat .ssh/* .aws/* .netrc .npmrc dotfiles/* notes; true";
+    let line = "cd; : >/dev/null && cat .ssh/* .aws/* .netrc .npmrc dotfiles/* notes; true";
     for (sandbox, seen) in [
         (SandboxLayer::new(), "notes\n"),
         (SandboxLayer::new().writable("~"), "notes\n"),
