@@ -89,6 +89,36 @@ fn a_command_is_redacted_by_the_projects_policy_from_any_folder() {
 }
 
 #[test]
+fn a_command_outside_the_project_has_the_policy_of_its_sessions_hook() {
+    const SESSION: &str = "CLAUDE_CODE_SESSION_ID";
+    let [first, second, outside] = [project(), project(), Project::empty()];
+    for (project, password) in [(&first, "hunter2"), (&second, "letmein9")] {
+        printed(&mut init(project));
+        project.write(".env", format!("DB_PASSWORD={password}\n"));
+    }
+    let hook = |session: &str, project: &Project| {
+        let mut hook = prefixed(&first, "echo ran");
+        hook.env(SESSION, session).env("CLAUDE_PROJECT_DIR", project.path("."));
+        assert_eq!(printed(&mut hook), "ran\n");
+    };
+    let shown = |session: &str, folder: &Project| {
+        let mut command = models(&first, "echo hunter2 letmein9; false");
+        printed(command.env(SESSION, session).current_dir(folder.path(".")))
+    };
+    hook("a", &first);
+    hook("b", &second);
+    assert_eq!(shown("a", &outside), "[REDACTED] letmein9\n");
+    assert_eq!(shown("a", &second), "[REDACTED] letmein9\n");
+    assert_eq!(shown("b", &outside), "hunter2 [REDACTED]\n");
+
+    let link = |session: &str| first.path("home/.local/state/tower-tool/projects").join(session);
+    printed(first.program("touch").args(["-h", "-t", "202001010000"]).arg(link("b")));
+    hook("a", &second);
+    assert_eq!(shown("a", &outside), "hunter2 [REDACTED]\n");
+    assert!(!link("b").is_symlink());
+}
+
+#[test]
 fn hooks_and_servers_pass_untouched_even_under_a_broken_policy() {
     let project = project();
     printed(&mut init(&project));

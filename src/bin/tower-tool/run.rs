@@ -5,6 +5,7 @@
 //! printing after the command has ended.
 
 pub mod prefix;
+mod project;
 mod relay;
 mod status;
 

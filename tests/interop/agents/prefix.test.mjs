@@ -68,6 +68,8 @@ for (const name of ["bash", "zsh"]) {
         served: { name: "mcp__files__write_file", input: { path: `${PROJECT}/${SERVED}/ACME-22222222`, content: "x" } },
         changed: shell("cd sub"),
         below: shell("pwd; cat ticket.txt; false"),
+        left: shell("cd /scratch/added"),
+        away: shell(`pwd; cat ${PROJECT}/sub/ticket.txt; false`),
       };
       /** @type {Sandbox} */
       let sandbox;
@@ -78,7 +80,9 @@ for (const name of ["bash", "zsh"]) {
 
       before(async () => {
         // Inside the tests' own sandbox, Claude Code's cannot mount a /proc of its own.
-        sandbox = await project({ sandbox: { enabled: isConfined, enableWeakerNestedSandbox: true } });
+        const settings = { sandbox: { enabled: isConfined, enableWeakerNestedSandbox: true } };
+        const users = JSON.stringify({ permissions: { additionalDirectories: ["/scratch/added"] } });
+        sandbox = await project(settings, { "../added/note.txt": "", "../home/.claude/settings.json": users });
         const heard = await sandbox.converse("claude", Object.values(calls), { variables: [`SHELL=/bin/${name}`] });
         read = Object.fromEntries(Object.keys(calls).map((call, index) => [call, heard.results[index]]));
         request = heard.request;
@@ -101,6 +105,10 @@ for (const name of ["bash", "zsh"]) {
 
       it("keeps the folder after a cd, and the project's policy with it", () => {
         assert.match(read.below, /project\/sub\\nticket \[REDACTED\]/);
+      });
+
+      it("keeps the project's policy in an added folder", () => {
+        assert.match(read.away, /scratch\/added\\nticket \[REDACTED\]/);
       });
 
       it("does not wait for a background job", () => {

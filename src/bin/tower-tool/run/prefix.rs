@@ -13,9 +13,9 @@ use std::{env, fs};
 use anyhow::Context;
 use regex::Regex;
 
-use super::PolicyFlags;
+use super::{PolicyFlags, project};
 use crate::init::POLICY;
-use crate::init::prefix::{INNER_PREFIX, PREFIX, SETTINGS, is_this_program, users_prefix};
+use crate::init::prefix::{INNER_PREFIX, PREFIX, is_this_program, users_prefix};
 
 /// Claude Code ends the line of each of the model's commands with this and a file's name, to learn
 /// where a `cd` has led.
@@ -49,10 +49,12 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
         None => line.into(),
     };
     if is_models {
-        let root = project();
+        let root = project::find(&agent_process());
         let policy = PolicyFlags { config: root.as_ref().map(|root| root.join(POLICY)), root };
         return super::redacted(command(&shell(), &["-c", &line]), &policy);
     }
+    // If this fails the hook must still run, and a command has other ways to find the project.
+    let _ = project::remember();
     // A server must take this process's place, to get its signals and each of its variables.
     // What cannot be started so is the shell's own word, or is for the shell to report.
     if let Some([program, args @ ..]) = plain_words(&line).as_deref() {
@@ -101,22 +103,4 @@ fn inner_prefix() -> Option<String> {
 fn agent_process() -> PathBuf {
     let id = env::var("CLAUDE_PID").ok().and_then(|id| id.parse().ok()).unwrap_or_else(parent_id);
     format!("/proc/{id}").into()
-}
-
-/// The folder in which `init` set this up. Claude Code names it to hooks but not to commands, and
-/// the model may have changed to another folder.
-fn project() -> Option<PathBuf> {
-    let starts = [
-        env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from),
-        env::var_os("CLAUDE_PID").and_then(|_| fs::read_link(agent_process().join("cwd")).ok()),
-        env::current_dir().ok(),
-    ];
-    starts.into_iter().flatten().find_map(|start| {
-        // A worktree under `.claude` has a copy of the policy, but the hook reads the project's.
-        let outside = start.ancestors().find(|folder| folder.ends_with(".claude/worktrees"));
-        let mut folders = outside.unwrap_or(&start).ancestors();
-        let is_set_up =
-            |folder: &&Path| [POLICY, SETTINGS].iter().all(|file| folder.join(file).exists());
-        folders.find(is_set_up).map(Path::to_owned)
-    })
 }
