@@ -67,9 +67,24 @@ fn files_are_read_by_their_numbers_whatever_their_times() {
 #[test]
 fn files_with_dates_for_numbers_are_read_by_their_times() {
     let on = |day| call_lines(day, &format!("2026-01-0{day}T00:00:00Z"), "ann", "read", None);
-    let file = Scratch::holding(on(3));
-    (1..3).for_each(|day| fs::write(numbered(&file, 20260100 + day), on(day)).unwrap());
-    assert_eq!(numbers(JournalReader::open([folder(&file)]).unwrap()), [1, 2, 3]);
+    for endings in [
+        &[20260101, 20260102][..],
+        &[2025, 2026],
+        &[25, 26],
+        &[4000, 8000, 612],
+        &[2025, 2026, 2, 1],
+    ] {
+        let today = endings.len() as u64 + 1;
+        let file = Scratch::holding(on(today));
+        let mut named = vec![file.path.clone()];
+        for (day, ending) in (1..).zip(endings) {
+            fs::write(numbered(&file, *ending), on(day)).unwrap();
+            named.push(numbered(&file, *ending));
+        }
+        for reader in [JournalReader::open([folder(&file)]), JournalReader::open(named)] {
+            assert_eq!(numbers(reader.unwrap()), Vec::from_iter(1..=today), "{endings:?}");
+        }
+    }
 }
 
 #[test]

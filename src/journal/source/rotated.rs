@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use crate::journal::rotation::numbered;
 
-/// A larger number is a date, as in `run.jsonl.20260331`.
+/// Bounds a walk through the numbers.
 const MAX_NUMBER: u32 = 99_999;
 
 pub(super) fn is_compressed(path: &Path) -> bool {
@@ -21,7 +21,15 @@ pub(super) fn is_compressed(path: &Path) -> bool {
 pub(super) fn origin(path: &Path) -> (PathBuf, u32) {
     let is_journal =
         |journal: &Path| journal.exists() || (journal.extension().is_some() && exists(journal, 1));
-    split(path).filter(|(journal, _)| is_journal(journal)).unwrap_or_else(|| (path.into(), 0))
+    split(path)
+        .filter(|(journal, number)| is_journal(journal) && rotation_reaches(journal, *number))
+        .unwrap_or_else(|| (path.into(), 0))
+}
+
+/// A rotation fills the numbers from 1 upward, which tells them from a year or a process id, as in
+/// `run.jsonl.2026`. Two places are sampled, and either may be free while a rotation is under way.
+fn rotation_reaches(journal: &Path, number: u32) -> bool {
+    [1, number / 2].into_iter().all(|lower| exists(journal, lower) || exists(journal, lower + 1))
 }
 
 fn split(path: &Path) -> Option<(PathBuf, u32)> {
@@ -68,5 +76,6 @@ fn highest(journal: &Path) -> u32 {
     let entries = fs::read_dir(journal.with_file_name(".")).into_iter().flatten().flatten();
     let rotated = entries.filter_map(|entry| split(entry.file_name().as_ref()));
     let ours = rotated.filter(|(name, _)| name.file_name() == journal.file_name());
-    ours.map(|(_, number)| number).max().unwrap_or(0)
+    let numbers = ours.map(|(_, number)| number);
+    numbers.filter(|number| rotation_reaches(journal, *number)).max().unwrap_or(0)
 }
