@@ -194,6 +194,12 @@ async fn a_large_input_says_that_it_is_not_whole(db: Db) {
     let edit = approvals.answer(cut.id(), Answer::Edit(json!({}))).await;
     assert_eq!(edit.unwrap_err().kind(), StoreErrorKind::InvalidAnswer);
     assert_ne!(host.park(call(300_000, "b")).await, cut.id());
+
+    // A command is no bulk, so its summary lacks nothing.
+    let input = json!({ "command": "true; ".repeat(50_000) });
+    let long = approvals.get(&host.park(refund_with(input.clone())).await).await.unwrap();
+    assert!(long.input_is_whole() && *long.input() == input);
+    approvals.answer(long.id(), Answer::Edit(json!({ "command": "true" }))).await.unwrap();
 }
 
 async fn any_text_stays_text(db: Db) {

@@ -13,7 +13,7 @@ use crate::redact::Detail;
 use crate::store::database::Fault;
 use crate::util::json;
 
-/// The largest input that is kept whole. Of a larger one a summary is kept.
+/// An input up to this size is kept whole. A larger one loses its bulk, if it has any.
 pub(super) const WHOLE_BYTES: usize = 256 << 10;
 
 /// A question that was parked in a [`Store`](crate::store::Store), and what has become of it.
@@ -117,12 +117,14 @@ impl Question {
         let redactor = call.redactor().with_detail(Detail::Summary);
         let text = |text: &str| redactor.redact(text).into_owned();
         let redacted = redactor.redact_value(call.input());
-        let input_is_whole = json::size(&redacted) <= WHOLE_BYTES;
+        let summary = (json::size(&redacted) > WHOLE_BYTES)
+            .then(|| redactor.view(&redacted))
+            .filter(|summary| *summary != *redacted);
         Self {
             tool: redactor.view_text(call.name()),
-            input_is_whole,
+            input_is_whole: summary.is_none(),
             input_is_redacted: *redacted != *call.input(),
-            input: if input_is_whole { redacted.into_owned() } else { redactor.view(&redacted) },
+            input: summary.unwrap_or_else(|| redacted.into_owned()),
             user: call.principal().map(|principal| principal.id().to_owned()),
             server: call.server().map(text),
             scope: scope.map(text),
@@ -200,7 +202,7 @@ impl Approval {
         &self.question.input
     }
 
-    /// False if the input is larger than 256 KiB, so that [`input`](Self::input) is a summary.
+    /// False if a part is left out of [`input`](Self::input), which happens only above 256 KiB.
     pub fn input_is_whole(&self) -> bool {
         self.question.input_is_whole
     }
