@@ -2,6 +2,8 @@
 
 pub(crate) mod bulk;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::mem;
 
 use serde_json::{Map, Value};
@@ -43,12 +45,15 @@ pub(super) fn shorten(text: &str, bytes: usize) -> String {
 }
 
 pub(super) fn summary(scanner: &Scanner<'_>, value: &Value, limits: Limits) -> Value {
-    Summary { scanner, limits }.copy("", value, limits.total_bytes, limits.levels)
+    let summary = Summary { scanner, limits, measured: RefCell::default() };
+    summary.copy("", value, limits.total_bytes, limits.levels)
 }
 
 struct Summary<'a> {
     scanner: &'a Scanner<'a>,
     limits: Limits,
+    /// The needs of long texts, by their addresses. Each level above a text may ask for its need.
+    measured: RefCell<HashMap<*const u8, usize>>,
 }
 
 impl Summary<'_> {
@@ -118,10 +123,13 @@ impl Summary<'_> {
             return None;
         }
         let whole_bytes = match Role::of(name) {
-            Role::Command if !text.starts_with("data:") => {
+            Role::Address if text.starts_with("data:") => STRING_BYTES,
+            // Codex sends a patch as a command. Its two ends would lack the files in between.
+            Role::Command if text.starts_with(bulk::BEGIN_PATCH) => room,
+            Role::Command | Role::Address => {
                 return (text.len() > room).then(|| bulk::ends(text, room));
             }
-            Role::Command | Role::Content => STRING_BYTES,
+            Role::Content => STRING_BYTES,
             Role::Unknown => self.limits.text_bytes,
         };
         (text.len() > whole_bytes.min(room)).then(|| {
@@ -133,8 +141,11 @@ impl Summary<'_> {
     /// The size of a copy that has all the room it wants. Counting stops once it is past `room`.
     fn need(&self, name: &str, value: &Value, room: usize, levels: usize) -> usize {
         let content = match value {
+            Value::String(text) if text.len() <= STRING_BYTES => text.len(),
             Value::String(text) => {
-                self.shortened(name, text, ENOUGH).map_or(text.len(), |short| short.len())
+                let measure =
+                    || self.shortened(name, text, ENOUGH).map_or(text.len(), |short| short.len());
+                *self.measured.borrow_mut().entry(text.as_ptr()).or_insert_with(measure)
             }
             Value::Array(items) if levels > 0 => {
                 sum_past(room, items.iter().map(|item| self.need(name, item, room, levels - 1)))
@@ -170,7 +181,7 @@ fn sum_past(limit: usize, mut sizes: impl Iterator<Item = usize>) -> usize {
     sum
 }
 
-/// Commands are served first, from half of the room. Then the shortest fields come.
+/// Commands and addresses are served first, from half of the room. Then the shortest fields come.
 fn share_among_fields(
     mut room: usize,
     mut needs: Vec<usize>,
@@ -179,8 +190,10 @@ fn share_among_fields(
     if needs.iter().sum::<usize>() <= room {
         return vec![Some(ENOUGH); needs.len()];
     }
-    let (commands, mut others): (Vec<_>, Vec<_>) =
-        fields.keys().enumerate().partition(|(_, key)| Role::of(key) == Role::Command);
+    let (commands, mut others): (Vec<_>, Vec<_>) = fields
+        .keys()
+        .enumerate()
+        .partition(|(_, key)| matches!(Role::of(key), Role::Command | Role::Address));
     let part = equal_part(room / 2, &Vec::from_iter(commands.iter().map(|(at, _)| needs[*at])));
     for (at, _) in &commands {
         if needs[*at] <= part {

@@ -25,6 +25,7 @@ fn commands_paths_addresses_and_short_values_are_whole() {
         (0..100).map(|n| (format!("{}{n}", "dir/".repeat(200)), json!(n))).collect();
     for input in [
         json!({ "command": long_command(600) }),
+        json!({ "command": format!("data:; {}", long_command(600).repeat(2)) }),
         json!({ "commandLine": long_command(500_000) }),
         json!({ "argv": ["sh", "-c", long_command(100_000)] }),
         json!({ "sql_text": format!("DELETE FROM t WHERE id IN ({}1)", "7, ".repeat(50_000)) }),
@@ -35,6 +36,22 @@ fn commands_paths_addresses_and_short_values_are_whole() {
     ] {
         assert!(view(&input) == input, "{:.200}", input.to_string());
     }
+}
+
+#[test]
+fn a_key_that_is_itself_a_long_text_says_nothing_about_its_value() {
+    let input = json!({ "a note about the ".repeat(20) + "text": vec!["word ".repeat(200); 3] });
+    assert_eq!(view(&input), input);
+}
+
+#[test]
+fn a_patch_that_is_too_long_for_a_command_still_names_its_files() {
+    let lines = "+a line\n".repeat(MIB / 8);
+    let patch = format!(
+        "*** Begin Patch\n*** Add File: a\n{lines}*** Delete File: b\n*** Add File: c\n{lines}*** End Patch"
+    );
+    let summary = view(&json!({ "command": patch }));
+    assert!(summary["command"].as_str().unwrap().contains("\n*** Delete File: b\n"));
 }
 
 #[test]

@@ -2,16 +2,19 @@
 
 use super::STRING_BYTES;
 
+pub(super) const BEGIN_PATCH: &str = "*** Begin Patch";
 /// How the note ends that follows the outline of a patch.
 const END_OF_OUTLINE: &str = " more bytes of the patch]";
 /// Enough for the note of any text, and the mark at its gap.
 const NOTE_BYTES: usize = 32;
+const LONGEST_NAME: usize = 128;
 
 /// What the name of a field says about its text.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Role {
-    /// It says what to do or where: a command, a query or an address.
+    /// It says what to do, as a command or a query does.
     Command,
+    Address,
     /// A file's content, or the like.
     Content,
     Unknown,
@@ -19,7 +22,7 @@ pub(super) enum Role {
 
 impl Role {
     pub(super) fn of(name: &str) -> Self {
-        const COMMAND: [&str; 19] = [
+        const COMMAND: [&str; 16] = [
             "command",
             "commandline",
             "cmd",
@@ -36,19 +39,22 @@ impl Role {
             "querie",
             "statement",
             "expression",
-            "url",
-            "uri",
-            "href",
         ];
+        const ADDRESS: [&str; 3] = ["url", "uri", "href"];
         const CONTENT: [&str; 15] = [
             "content", "text", "body", "data", "patch", "diff", "html", "markdown", "base64",
             "blob", "image", "byte", "stdout", "stderr", "stdin",
         ];
+        // Such a key is itself data, and would be read again for each item of a list under it.
+        if name.len() > LONGEST_NAME {
+            return Self::Unknown;
+        }
         let spaced = with_spaces(name);
         let words: Vec<_> =
             spaced.split_whitespace().map(|word| word.strip_suffix('s').unwrap_or(word)).collect();
         match words[..] {
             _ if words.iter().any(|word| COMMAND.contains(word)) => Self::Command,
+            _ if words.iter().any(|word| ADDRESS.contains(word)) => Self::Address,
             [.., last] if CONTENT.contains(&last) => Self::Content,
             ["old" | "new", "string" | "str" | "source"] => Self::Content,
             _ => Self::Unknown,
@@ -81,7 +87,7 @@ pub(super) fn ends(text: &str, bytes: usize) -> String {
 
 /// The first lines of a patch and all that name its files, or `None` for any other text.
 pub(super) fn patch_outline(text: &str) -> Option<String> {
-    const OPENINGS: [&str; 2] = ["*** Begin Patch", "diff --git "];
+    const OPENINGS: [&str; 2] = [BEGIN_PATCH, "diff --git "];
     const HEADERS: [&str; 8] =
         ["*** ", "--- ", "+++ ", "Index: ", "rename from ", "rename to ", "copy from ", "copy to "];
     let opens = |text: &str| OPENINGS.iter().any(|opening| text.contains(opening));
