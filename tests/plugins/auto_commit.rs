@@ -94,6 +94,21 @@ async fn a_file_that_gains_a_secret_is_left_out() {
 }
 
 #[tokio::test]
+async fn a_committed_secret_that_only_moves_leaves_nothing_out() {
+    let key = |part: &str| format!("ghp_{}", part.repeat(9));
+    let (renamed, moved, indented, new) = (key("k7Qz"), key("m3Xy"), key("p9Rs"), key("a1B2"));
+    let repo = Repo::new();
+    repo.sh(&format!(
+        "echo {renamed} > before; echo {moved} > from; echo {indented} > nested
+         git add .; git commit -m Keys
+         mv before after; mv from to; echo plain > from; echo '  {indented}' > nested
+         echo {new} > leak"
+    ));
+    commit(&repo).await.unwrap();
+    assert_eq!(repo.status(), "?? leak\n");
+}
+
+#[tokio::test]
 async fn the_commit_holds_what_git_add_all_would_stage() {
     let scripts = [
         r#"touch -- '*' ':(top)x' --force 'two words' 'é' '"' "$(printf 'two\nlines')""#,

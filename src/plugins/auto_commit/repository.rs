@@ -1,5 +1,6 @@
 //! Finding a work tree's changes, and committing some of them.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ pub(super) struct Repository<'a> {
     git: Git<'a>,
     top: PathBuf,
     git_dir: PathBuf,
+    removed_lines: OnceCell<HashSet<String>>,
 }
 
 pub(super) struct Change {
@@ -41,6 +43,7 @@ impl<'a> Repository<'a> {
             git,
             top: git.path("--show-toplevel")?,
             git_dir: git.path("--absolute-git-dir")?,
+            removed_lines: OnceCell::new(),
         })
     }
 
@@ -48,7 +51,8 @@ impl<'a> Repository<'a> {
         self.top.join(&*String::from_utf8_lossy(&change.path))
     }
 
-    /// Whether the file has a line with a secret that its last commit does not have.
+    /// Whether the file has a line with a secret that is new: neither in its last commit, nor moved
+    /// here from another file. Indentation does not count.
     pub(super) fn adds_secret(&self, change: &Change, redactor: &Redactor) -> bool {
         let path = self.path_of(change);
         let is_searched = |file: fs::Metadata| file.is_file() && file.len() <= SEARCHED_BYTES;
@@ -66,8 +70,21 @@ impl<'a> Repository<'a> {
         let object = format!("HEAD:{}", String::from_utf8_lossy(&change.path));
         let committed = self.git.run(&["cat-file", "blob", &object]).unwrap_or_default();
         let committed = String::from_utf8_lossy(&committed);
-        let harmless: HashSet<_> = redacted.lines().chain(committed.lines()).collect();
-        text.lines().any(|line| !harmless.contains(line))
+        let harmless: HashSet<_> =
+            redacted.lines().chain(committed.lines()).map(str::trim).collect();
+        let is_new = |line| !harmless.contains(line) && !self.removed_lines().contains(line);
+        text.lines().map(str::trim).any(is_new)
+    }
+
+    /// The lines that the files under the folder have lost since the last commit, trimmed.
+    fn removed_lines(&self) -> &HashSet<String> {
+        self.removed_lines.get_or_init(|| {
+            // This fails before the first commit, when there is nothing to lose.
+            let diff = self.git.run(&["diff-index", "--patch", "--unified=0", "HEAD", "--", "."]);
+            let diff = diff.unwrap_or_default();
+            let diff = String::from_utf8_lossy(&diff);
+            diff.lines().filter_map(|line| Some(line.strip_prefix('-')?.trim().into())).collect()
+        })
     }
 
     /// The changes under the folder, staged or not.
