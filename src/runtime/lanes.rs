@@ -10,7 +10,7 @@ use crate::util::in_flight::{InFlight, Phase};
 use crate::util::padded::CachePadded;
 
 /// A model check tries every order of every lock, so it gets two lanes.
-const LANES: usize = if cfg!(test) { 2 } else { 16 };
+const LANES: usize = if cfg!(all(test, loom)) { 2 } else { 16 };
 
 /// The calls that entered on some of the threads, and the snapshot for the next one.
 pub(super) type Lane = InFlight<ToolCall, Option<Arc<Snapshot>>>;

@@ -6,7 +6,7 @@ mod execute;
 mod intercept;
 mod lanes;
 pub mod lifecycle;
-#[cfg(test)]
+#[cfg(all(test, loom))]
 mod models;
 mod plugin;
 mod session;

@@ -1,5 +1,5 @@
 //! Model checks: loom runs each of these in every order in which its threads can take the engine's
-//! locks. They need its locks in place of ours, so they are the only tests inside the library.
+//! locks. They need its locks in place of ours, so `.ci/models` builds them with `--cfg loom`.
 
 use std::pin::Pin;
 use std::sync::Arc;

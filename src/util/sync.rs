@@ -1,19 +1,19 @@
-//! The locks and flags of the engine. The library's own tests swap them for loom's, which tries
-//! every order in which threads can take them.
+//! The locks and flags of the engine. Under `--cfg loom` the model checks swap them for loom's,
+//! which tries every order in which threads can take them.
 
-#[cfg(not(test))]
+#[cfg(not(all(test, loom)))]
 pub(crate) use std::sync::atomic::AtomicBool;
 
-#[cfg(test)]
+#[cfg(all(test, loom))]
 pub(crate) use loom::sync::{MutexGuard, atomic::AtomicBool};
-#[cfg(not(test))]
+#[cfg(not(all(test, loom)))]
 pub(crate) use parking_lot::{Mutex, MutexGuard, RwLock};
 
-#[cfg(test)]
+#[cfg(all(test, loom))]
 pub(crate) use self::modelled::{Mutex, RwLock};
 
 /// Loom's locks with the signatures of parking_lot's.
-#[cfg(test)]
+#[cfg(all(test, loom))]
 mod modelled {
     use loom::sync::{MutexGuard, RwLockReadGuard, RwLockWriteGuard};
 
