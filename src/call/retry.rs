@@ -89,14 +89,17 @@ impl Attempt {
         self.log.0.seen.lock().started
     }
 
-    /// The tools that a toolbox started for it and that are not declared idempotent.
-    pub fn non_idempotent_tools(&self) -> Vec<String> {
-        self.log.0.seen.lock().acted.clone()
-    }
-
-    /// Whether a layer sent it to another tool.
-    pub fn was_redirected(&self) -> bool {
-        self.whole.redirects() != self.redirects_before
+    /// Whether each tool that ran for it is declared idempotent, or is `assumed` to be.
+    pub(crate) fn ran_only_idempotent_tools(&self, assumed: impl Fn(&str) -> bool) -> bool {
+        let seen = self.log.0.seen.lock();
+        if seen.started {
+            return seen.acted.iter().all(|tool| assumed(tool));
+        }
+        drop(seen);
+        // No toolbox tells which tool ran, so the name counts only if no layer changed it.
+        let call = &self.whole;
+        (call.spec().is_some_and(ToolSpec::is_idempotent) || assumed(call.name()))
+            && call.redirects() == self.redirects_before
     }
 
     /// Whether it was refused because a person would have been asked a second time.

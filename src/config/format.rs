@@ -201,7 +201,7 @@ pub(super) struct Route {
     pub(super) tool: Spanned<Tools>,
     /// The tool that always runs in their place. Give this or `on_failure`.
     pub(super) to: Option<Spanned<String>>,
-    /// The tool that runs after a failure or a timeout, and never after a refusal.
+    /// The tool that runs after a failure, or after a timeout of a tool that is safe to repeat.
     pub(super) on_failure: Option<Spanned<String>>,
 }
 

@@ -72,6 +72,11 @@ impl Layers {
             routes =
                 Some(reader.at(source).route(routes.unwrap_or_else(RouteLayer::new), section)?);
         }
+        if let Some((section, _)) = files.first(|file| file.retry.as_ref())
+            && let Some(tools) = &section.assume_idempotent
+        {
+            routes = routes.map(|routes| routes.assume_idempotent(tools.get_ref().0.clone()));
+        }
         layers.above_permission.extend(routes.map(BoxLayer::new));
         if let Some((section, source)) = files.first(|file| file.retry.as_ref()) {
             layers.below_permission.push(reader.at(source).retry(section));

@@ -7,9 +7,7 @@ use tower::{Layer, Service};
 
 use crate::service::{Attempt, ResponseFuture, poll_ready, ready_then_call};
 use crate::util::unwind;
-use crate::{
-    ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
-};
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
 
@@ -141,14 +139,8 @@ impl RetryLayer {
             if attempt.needed_second_question() && error.kind() == ErrorKind::Denied {
                 break last_error.unwrap_or(error);
             }
-            let safe = if toolbox_beneath {
-                attempt.non_idempotent_tools().iter().all(|tool| self.assumes(tool))
-            } else {
-                // Nothing tells which tool ran, so the name counts only if no layer changed it.
-                let idempotent =
-                    call.spec().is_some_and(ToolSpec::is_idempotent) || self.assumes(call.name());
-                !error.started() || (idempotent && !attempt.was_redirected())
-            };
+            let has_run = if toolbox_beneath { attempt.started_tool() } else { error.started() };
+            let safe = !has_run || attempt.ran_only_idempotent_tools(|tool| self.assumes(tool));
             if failures >= self.attempts || !safe || !self.wants(&call, &error) {
                 break error;
             }

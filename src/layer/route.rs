@@ -4,11 +4,11 @@ use std::task::{Context, Poll};
 use tower::{Layer, Service};
 
 use crate::policy::note_routes;
-use crate::service::{CancelScope, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
-use crate::util::text::quoted;
-use crate::{
-    ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService, ToolSpec,
+use crate::service::{
+    Attempt, CancelScope, ResponseFuture, output_of_mut, poll_ready, ready_then_call,
 };
+use crate::util::text::quoted;
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Sends a call to another tool, either always or when its own tool fails.
 ///
@@ -41,6 +41,7 @@ use crate::{
 pub struct RouteLayer {
     always: Vec<(Patterns, String)>,
     on_failure: Vec<(Patterns, String)>,
+    idempotent: Vec<Patterns>,
 }
 
 impl RouteLayer {
@@ -58,8 +59,10 @@ impl RouteLayer {
 
     /// Runs `stand_in` when a matching tool fails, panics, times out, is overloaded or is missing.
     ///
-    /// The stand-in runs even if the first tool has already had an effect. It never runs after a
-    /// refusal, bad input, a cancellation or a fatal error.
+    /// A tool that timed out or panicked may have had its effect. So the stand-in then runs only if
+    /// that tool is [idempotent](crate::Tool::idempotent), [read-only](crate::Tool::read_only) or
+    /// [assumed](Self::assume_idempotent) to be. It never runs after a refusal, bad input, a
+    /// cancellation or a fatal error.
     ///
     /// If a tool has several stand-ins, they are tried in order. If the last one fails too, the
     /// earlier errors are attached to its error. The patterns see the name that
@@ -68,6 +71,18 @@ impl RouteLayer {
     pub fn on_failure(mut self, tools: impl Into<Patterns>, stand_in: impl Into<String>) -> Self {
         self.on_failure.push((tools.into(), stand_in.into()));
         self
+    }
+
+    /// Also falls back from the tools whose names match when their outcome is unknown, though they do
+    /// not declare that it is safe.
+    #[must_use]
+    pub fn assume_idempotent(mut self, tools: impl Into<Patterns>) -> Self {
+        self.idempotent.push(tools.into());
+        self
+    }
+
+    fn assumes(&self, tool: &str) -> bool {
+        self.idempotent.iter().any(|tools| tools.matches(tool))
     }
 
     fn stand_in(&self, tool: &str) -> Option<&str> {
@@ -87,7 +102,7 @@ impl RouteLayer {
         &self,
         service: S,
         call: ToolCall,
-        mut tried: CancelScope,
+        mut tried: Attempt,
         mut result: ToolResult,
     ) -> ToolResult {
         use ErrorKind::{Failed, Overloaded, Panicked, TimedOut, UnknownTool};
@@ -106,9 +121,11 @@ impl RouteLayer {
             let error = call.complete_error(error.clone());
             started |= error.started();
             let failed = quoted(tried.call().name());
-            if !error.effect_warning().is_empty()
-                && !tried.call().spec().is_some_and(ToolSpec::is_idempotent)
-            {
+            let is_outcome_unknown = error.started() && matches!(error.kind(), TimedOut | Panicked);
+            if is_outcome_unknown && !tried.ran_only_idempotent_tools(|_| false) {
+                if !tried.ran_only_idempotent_tools(|tool| self.assumes(tool)) {
+                    break;
+                }
                 warnings.push(format!(
                     "{failed} was cut short, so its effect may have happened. \
                      A stand-in was called."
@@ -121,7 +138,7 @@ impl RouteLayer {
             ));
             let mut redirected = call.clone();
             redirected.redirect(format!("stand-in after {failed} failed"), stand_in);
-            tried = CancelScope::new(redirected);
+            tried = Attempt::first(redirected);
             result = ready_then_call(service.clone(), tried.call().clone()).await;
         }
         let notes = if result.is_ok() { warnings } else { failures };
@@ -174,7 +191,7 @@ impl<S: ToolService> Service<ToolCall> for Route<S> {
         }
         // The outer scope gives all tries one record, also in a stack that has none yet.
         let call = CancelScope::new(call).call().clone();
-        let tried = CancelScope::new(call.clone());
+        let tried = Attempt::first(call.clone());
         let first = ResponseFuture::forward(&mut self.inner, tried.call().clone());
         let (inner, routes) = (self.inner.clone(), self.routes.clone());
         ResponseFuture::deferred(async move {

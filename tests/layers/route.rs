@@ -74,7 +74,7 @@ async fn stand_ins_are_tried_in_order_and_routes_do_not_loop() {
 #[tokio::test(start_paused = true)]
 async fn the_model_hears_of_a_first_tool_that_was_cut_short() {
     let layers = [
-        BoxLayer::new(RouteLayer::new().on_failure("first", "second")),
+        BoxLayer::new(RouteLayer::new().on_failure("first", "second").assume_idempotent("first")),
         BoxLayer::new(TimeoutLayer::new(SECOND)),
     ];
     let result = run(layers, &MockTool::new().delay(5 * SECOND), &saying("second")).await;
@@ -82,6 +82,63 @@ async fn the_model_hears_of_a_first_tool_that_was_cut_short() {
         text(&result),
         "second\n`first` was cut short, so its effect may have happened. A stand-in was called."
     );
+}
+
+fn cut_short() -> [(MockTool, ErrorKind); 2] {
+    [
+        (MockTool::new().delay(5 * SECOND), ErrorKind::TimedOut),
+        (MockTool::answering(|_| panic!("half way")), ErrorKind::Panicked),
+    ]
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_stand_in_repeats_an_effect_that_may_have_happened() {
+    for (first, ending) in cut_short() {
+        let second = MockTool::new();
+        let layers = [
+            BoxLayer::new(RouteLayer::new().on_failure("first", "second")),
+            BoxLayer::new(TimeoutLayer::new(SECOND)),
+        ];
+        let error = run(layers, &first, &second).await.unwrap_err();
+        assert_eq!((error.kind(), second.call_count()), (ending, 0));
+        assert!(error.to_string().ends_with("its effect may have happened."), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tool_that_really_ran_decides_whether_an_unknown_outcome_is_safe() {
+    for (ran, stand_in_runs) in [("get", 1), ("put", 1), ("pay", 0)] {
+        for (tool, _) in cut_short() {
+            let second = MockTool::new();
+            let runtime = Runtime::builder()
+                .layer(RouteLayer::new().on_failure("get", "second"))
+                .layer(RouteLayer::new().always("get", ran))
+                .layer(TimeoutLayer::new(SECOND))
+                .tool(Tool::new("get", tool.clone()).read_only())
+                .tool(Tool::new("put", tool.clone()).idempotent())
+                .tools([Tool::new("pay", tool), Tool::new("second", second.clone())])
+                .start()
+                .await
+                .unwrap();
+            let _ = runtime.execute(call("get")).await;
+            assert_eq!(second.call_count(), stand_in_runs, "{ran}");
+        }
+    }
+}
+
+#[cfg(feature = "config")]
+#[tokio::test(start_paused = true)]
+async fn a_file_says_under_retry_that_falling_back_is_safe() {
+    const FILE: &str = "[permission]\ndefault = 'allow'\n[timeout]\ndefault = '1s'\n\
+                        [[routes]]\ntool = 'first'\non_failure = 'second'\n";
+    for (retry, stand_in_runs) in
+        [("", 0), ("[retry]\nattempts = 1\nassume_idempotent = 'first'", 1)]
+    {
+        let config = tower_tool::config::Config::from_toml(&format!("{FILE}{retry}"), ".").unwrap();
+        let second = MockTool::new();
+        let _ = run([config.layer()], &MockTool::new().delay(5 * SECOND), &second).await;
+        assert_eq!(second.call_count(), stand_in_runs);
+    }
 }
 
 fn for_second(decision: Decision) -> impl Fn(&ToolCall) -> Decision {
