@@ -9,6 +9,7 @@ fn main() {
     for work in [Work::Instant, Work::Waits] {
         let runtime = executor.block_on(runtime(work));
         count(&executor, work, "tower-tool", ours(&runtime));
+        count(&executor, work, "our layers alone", our_layers(work));
         count(&executor, work, "tower by hand", by_hand(work));
         count(&executor, work, "tower-mcp", tower_mcp(work));
         count(&executor, work, "synaptic-middleware", synaptic(work));

@@ -14,7 +14,7 @@ use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 use tower_tool::layer::{BoxLayer, PermissionLayer, TimeoutLayer};
 use tower_tool::policy::Decision;
-use tower_tool::{Runtime, Tool, ToolCall, ToolOutput, tool_fn};
+use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolService, tool_fn};
 
 pub const LIMIT: Duration = Duration::from_secs(30);
 
@@ -51,12 +51,15 @@ fn check(input: &Value) -> Result<(), String> {
     if input["path"] == ".env" { Err("protected".into()) } else { Ok(()) }
 }
 
-pub fn tool(name: &str, work: Work) -> Tool {
-    let answer = move |_| async move {
+fn answering(work: Work) -> impl ToolService<Error = ToolError> {
+    tool_fn(move |_| async move {
         work.run().await;
         Ok(ToolOutput::text("ok"))
-    };
-    Tool::new(name, tool_fn(answer))
+    })
+}
+
+pub fn tool(name: &str, work: Work) -> Tool {
+    Tool::new(name, answering(work))
 }
 
 pub fn policy(call: &ToolCall) -> Decision {
@@ -64,7 +67,7 @@ pub fn policy(call: &ToolCall) -> Decision {
 }
 
 pub async fn runtime(work: Work) -> Runtime {
-    let builder = Runtime::builder().permission(PermissionLayer::new(policy));
+    let builder = Runtime::builder().layer(PermissionLayer::new(policy));
     builder.layer(TimeoutLayer::new(LIMIT)).tool(tool("read", work)).start().await.unwrap()
 }
 
@@ -83,6 +86,18 @@ pub async fn from_fn_layers(count: usize) -> Runtime {
 
 pub fn ours(runtime: &Runtime) -> impl AsyncFn() {
     async || drop(black_box(runtime.execute(ToolCall::new("read", input())).await.unwrap()))
+}
+
+/// Our permission and timeout layers with no runtime, boxed once as the stack by hand is.
+pub fn our_layers(work: Work) -> impl AsyncFn() {
+    let stack = ServiceBuilder::new()
+        .layer(PermissionLayer::new(policy))
+        .layer(TimeoutLayer::new(LIMIT))
+        .service(answering(work));
+    let stack = BoxCloneSyncService::new(stack);
+    async move || {
+        black_box(stack.clone().oneshot(ToolCall::new("read", input())).await.unwrap());
+    }
 }
 
 pub fn by_hand(work: Work) -> impl AsyncFn() {

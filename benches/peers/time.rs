@@ -105,13 +105,14 @@ fn main() {
     for (work, runtime) in [(Work::Instant, &plain), (Work::Waits, &waiting)] {
         let name = |library| format!("{work:?}/{library}");
         cases.insert(name("tower-tool"), repeated(ours(runtime)));
+        cases.insert(name("our layers alone"), repeated(our_layers(work)));
         for (peer, case) in [
             ("tower by hand", repeated(by_hand(work))),
             ("tower-mcp", repeated(tower_mcp(work))),
             ("synaptic-middleware", repeated(synaptic(work))),
         ] {
             cases.insert(name(peer), case);
-            pairs.push((name("tower-tool"), name(peer)));
+            pairs.extend(["tower-tool", "our layers alone"].map(|ours| (name(ours), name(peer))));
         }
     }
     let sessions = |live, busy, watched| repeated(setup.block_on(in_sessions(live, busy, watched)));
