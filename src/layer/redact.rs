@@ -7,6 +7,7 @@ use tower::{Layer, Service};
 
 use super::markers::Markers;
 use crate::event::content::Body;
+use crate::policy::note_redaction;
 use crate::redact::Redactor;
 use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready};
 use crate::util::changes::{changed_items, owned};
@@ -34,6 +35,9 @@ use crate::{
 /// they are. It uses the [`Redactor`] of the call's runtime or
 /// [`ObserveLayer`](super::ObserveLayer), or the built-in patterns if there is neither. To add
 /// patterns of your own, use [`RuntimeBuilder::redactor`](crate::RuntimeBuilder::redactor).
+///
+/// In a runtime, the layer also covers what [interceptors](crate::Runtime::add_interceptor) add to a
+/// result, although they stand outside it.
 ///
 /// A model that reads `KEY=[REDACTED]` and writes the file back would destroy the key. So the layer
 /// remembers the word next to each marker that it puts into a session's results. A later call whose
@@ -72,6 +76,8 @@ impl<S> Layer<S> for RedactLayer {
     type Service = Redact<S>;
 
     fn layer(&self, inner: S) -> Redact<S> {
+        let markers = self.markers.clone();
+        note_redaction(move |call, result| redact_result(call, result, &markers));
         Redact { inner: DeferErrors::new(inner), markers: self.markers.clone() }
     }
 }

@@ -1,29 +1,104 @@
-//! Finding the permission layers of a stack, so that its runtime can make guards of them.
+//! Finding the layers of a stack whose checks its runtime extends: each permission layer becomes a
+//! guard, and each redacting layer also covers what interceptors add.
 //!
 //! Tower's `Layer` has no way to look inside a `ServiceBuilder`, a tuple or a box. But a stack is
-//! applied in one synchronous call, from the innermost layer to the outermost. So each permission
-//! layer notes itself in a thread-local list as it is applied.
+//! applied in one synchronous call, from the innermost layer to the outermost. So each of these
+//! layers notes itself in a thread-local list as it is applied.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::guard::{Guard, LayerGuard, Step};
+use super::guard::{Guard, LayerGuard};
+use super::permission::Settings;
+use crate::call::{ToolCall, ToolResult};
 use crate::util::pattern::Patterns;
 
 thread_local! {
     /// The layers that have been applied so far, outermost first. `None` unless `collect` runs.
-    static FOUND: RefCell<Option<Vec<LayerGuard>>> = const { RefCell::new(None) };
+    static FOUND: RefCell<Option<Vec<(Found, Placement)>>> = const { RefCell::new(None) };
 }
 
-/// Runs `apply`, and gives a guard for each permission layer that it applied, outermost first.
-pub(crate) fn discover<S>(apply: impl FnOnce() -> S) -> (S, Vec<Guard>) {
+enum Found {
+    Permission(Arc<Settings>),
+    Redaction(Arc<RedactFn>),
+}
+
+type RedactFn = dyn Fn(&ToolCall, ToolResult) -> ToolResult + Send + Sync;
+type StandInFn = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+/// What the layers above a layer are known to do with a tool's name, outermost first.
+#[derive(Clone, Default)]
+pub(super) struct Placement(Vec<Step>);
+
+#[derive(Clone)]
+enum Step {
+    /// Other tools go around the layer.
+    Only(Patterns),
+    Route(Arc<StandInFn>),
+}
+
+impl Placement {
+    /// The name under which a call of `tool` reaches the layer, if it does.
+    pub(super) fn name_seen<'a>(&self, tool: &'a str) -> Option<Cow<'a, str>> {
+        let mut name = Cow::Borrowed(tool);
+        for step in &self.0 {
+            match step {
+                Step::Only(tools) if tools.matches(&name) => {}
+                Step::Only(_) => return None,
+                Step::Route(stand_in) => name = stand_in(&name).map_or(name, Cow::Owned),
+            }
+        }
+        Some(name)
+    }
+
+    pub(super) fn sees_all_tools(&self) -> bool {
+        !self.0.iter().any(|step| matches!(step, Step::Only(_)))
+    }
+}
+
+/// What a redacting layer does to a result.
+#[derive(Clone)]
+pub(crate) struct Redaction {
+    redact: Arc<RedactFn>,
+    placement: Placement,
+}
+
+impl Redaction {
+    pub(crate) fn covers(&self, tool: &str) -> bool {
+        self.placement.name_seen(tool).is_some()
+    }
+
+    pub(crate) fn apply(&self, call: &ToolCall, result: ToolResult) -> ToolResult {
+        (self.redact)(call, result)
+    }
+}
+
+/// The checks of one stack, outermost first.
+#[derive(Clone, Default)]
+pub(crate) struct Checks {
+    pub(crate) guards: Vec<Guard>,
+    pub(crate) redactions: Vec<Redaction>,
+}
+
+/// Runs `apply`, and gives the checks of the layers that it applied.
+pub(crate) fn discover<S>(apply: impl FnOnce() -> S) -> (S, Checks) {
     let (service, layers) = collect(apply);
-    (service, layers.into_iter().map(Guard::Layer).collect())
+    let mut checks = Checks::default();
+    for (layer, placement) in layers {
+        match layer {
+            Found::Permission(settings) => {
+                checks.guards.push(Guard::Layer(LayerGuard { settings, placement }));
+            }
+            Found::Redaction(redact) => checks.redactions.push(Redaction { redact, placement }),
+        }
+    }
+    (service, checks)
 }
 
-fn collect<S>(apply: impl FnOnce() -> S) -> (S, Vec<LayerGuard>) {
+fn collect<S>(apply: impl FnOnce() -> S) -> (S, Vec<(Found, Placement)>) {
     /// Puts the list of an outer `collect` back, also if `apply` panics.
-    struct Restore(Option<Vec<LayerGuard>>);
+    struct Restore(Option<Vec<(Found, Placement)>>);
 
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -37,12 +112,22 @@ fn collect<S>(apply: impl FnOnce() -> S) -> (S, Vec<LayerGuard>) {
 }
 
 /// Notes a layer that stands above those noted earlier.
-pub(super) fn note(layer: LayerGuard) {
+fn note(layer: Found, placement: Placement) {
     FOUND.with_borrow_mut(|found| {
         if let Some(found) = found {
-            found.insert(0, layer);
+            found.insert(0, (layer, placement));
         }
     });
+}
+
+pub(super) fn note_permission(settings: Arc<Settings>) {
+    note(Found::Permission(settings), Placement::default());
+}
+
+pub(crate) fn note_redaction(
+    redact: impl Fn(&ToolCall, ToolResult) -> ToolResult + Send + Sync + 'static,
+) {
+    note(Found::Redaction(Arc::new(redact)), Placement::default());
 }
 
 /// For a layer that sends only some tools through the layers that it holds, as
@@ -53,9 +138,9 @@ pub(super) fn note(layer: LayerGuard) {
 pub fn guard_only<S>(tools: impl Into<Patterns>, apply: impl FnOnce() -> S) -> S {
     let (service, layers) = collect(apply);
     let step = Step::Only(tools.into());
-    for mut layer in layers.into_iter().rev() {
-        layer.steps.insert(0, step.clone());
-        note(layer);
+    for (layer, mut placement) in layers.into_iter().rev() {
+        placement.0.insert(0, step.clone());
+        note(layer, placement);
     }
     service
 }
@@ -67,8 +152,8 @@ pub fn guard_only<S>(tools: impl Into<Patterns>, apply: impl FnOnce() -> S) -> S
 pub(crate) fn note_routes(stand_in: impl Fn(&str) -> Option<String> + Send + Sync + 'static) {
     let step = Step::Route(Arc::new(stand_in));
     FOUND.with_borrow_mut(|found| {
-        for layer in found.iter_mut().flatten() {
-            layer.steps.insert(0, step.clone());
+        for (_, placement) in found.iter_mut().flatten() {
+            placement.0.insert(0, step.clone());
         }
     });
 }

@@ -1,12 +1,11 @@
 //! Policies that hold whatever the layers do.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::discover::Placement;
 use super::permission::Settings;
 use super::{Decision, Policy, enforce};
 use crate::call::{Awaited, Concern, Judge, Principal, ToolCall, ToolError, ToolSpec};
-use crate::util::pattern::Patterns;
 
 #[derive(Clone)]
 pub(crate) enum Guard {
@@ -18,18 +17,8 @@ pub(crate) enum Guard {
 #[derive(Clone)]
 pub(crate) struct LayerGuard {
     pub(super) settings: Arc<Settings>,
-    /// What the layers above it are known to do with a tool's name, outermost first.
-    pub(super) steps: Vec<Step>,
+    pub(super) placement: Placement,
 }
-
-#[derive(Clone)]
-pub(super) enum Step {
-    /// Other tools go around the permission layer.
-    Only(Patterns),
-    Route(Arc<StandIn>),
-}
-
-type StandIn = dyn Fn(&str) -> Option<String> + Send + Sync;
 
 /// When a guard is asked.
 #[derive(Clone, Copy)]
@@ -80,7 +69,7 @@ impl Guard {
             Self::Policy(policy) => (policy, Some(tool)),
             Self::Layer(layer) => (
                 &layer.settings.policy,
-                layer.name_seen(tool.name()).and_then(|name| spec_of(&name)),
+                layer.placement.name_seen(tool.name()).and_then(|name| spec_of(&name)),
             ),
         };
         judged.is_some_and(|tool| match principal {
@@ -102,7 +91,10 @@ impl Guard {
             Self::Layer(layer)
                 if layer.settings.family == family
                     && !layer.has_judged(call, asker)
-                    && layer.name_seen(call.name()).is_some_and(|name| name == call.name()) =>
+                    && layer
+                        .placement
+                        .name_seen(call.name())
+                        .is_some_and(|name| name == call.name()) =>
             {
                 &layer.settings.policy
             }
@@ -116,27 +108,14 @@ impl Guard {
     pub(crate) fn parking_family(&self, tool: Option<&str>) -> Option<u64> {
         let Self::Layer(layer) = self else { return None };
         let is_reached = match tool {
-            Some(tool) => layer.name_seen(tool).is_some(),
-            None => !layer.steps.iter().any(|step| matches!(step, Step::Only(_))),
+            Some(tool) => layer.placement.name_seen(tool).is_some(),
+            None => layer.placement.sees_all_tools(),
         };
         (is_reached && layer.settings.parks()).then_some(layer.settings.family)
     }
 }
 
 impl LayerGuard {
-    /// The name under which a call of `tool` reaches the permission layer, if it does.
-    fn name_seen<'a>(&self, tool: &'a str) -> Option<Cow<'a, str>> {
-        let mut name = Cow::Borrowed(tool);
-        for step in &self.steps {
-            match step {
-                Step::Only(tools) if tools.matches(&name) => {}
-                Step::Only(_) => return None,
-                Step::Route(stand_in) => name = stand_in(&name).map_or(name, Cow::Owned),
-            }
-        }
-        Some(name)
-    }
-
     /// Whether the permission layer is `asker`, or has let the call pass as it now is.
     fn has_judged(&self, call: &ToolCall, asker: &dyn Judge) -> bool {
         std::ptr::addr_eq(&*self.settings, asker) || call.is_granted_by(&*self.settings)
@@ -145,11 +124,11 @@ impl LayerGuard {
     /// The call as the permission layer would get it.
     fn call_seen(&self, call: &ToolCall) -> Option<ToolCall> {
         let is_routed =
-            self.name_seen(call.original_name()).is_some_and(|name| name == call.name());
+            self.placement.name_seen(call.original_name()).is_some_and(|name| name == call.name());
         if is_routed {
             return Some(call.clone());
         }
-        Some(call.as_call_of(&self.name_seen(call.name())?))
+        Some(call.as_call_of(&self.placement.name_seen(call.name())?))
     }
 
     fn check(

@@ -14,11 +14,12 @@ use crate::event::Events;
 use crate::event::payload::{RuntimeStarted, RuntimeStarting};
 use crate::hook::{Chain, Hooks};
 use crate::layer::OptionLayer;
-use crate::policy::{Guard, PermissionLayer, Policy, discover};
+use crate::policy::{Checks, Guard, PermissionLayer, Policy, discover};
 use crate::redact::Redactor;
 use crate::service::{Next, ToolService};
 use crate::tool::{CallRecorder, PreparedTool, Registry, SetupError, Tool, Toolbox};
 use crate::util::sync::Mutex;
+use crate::util::unique;
 
 /// Puts a [`Runtime`] together. `L` is its stack of layers.
 #[must_use]
@@ -143,19 +144,18 @@ impl<L> RuntimeBuilder<L> {
     /// # Panics
     ///
     /// Outside a tokio runtime.
-    pub async fn start(mut self) -> Result<Runtime, SetupError>
+    pub async fn start(self) -> Result<Runtime, SetupError>
     where
         L: Layer<Toolbox, Service: ToolService>,
     {
-        let (service, guards) = discover(|| self.layers.layer(Toolbox::of_runtime()));
-        self.options.guards.extend(guards);
+        let (service, checks) = discover(|| self.layers.layer(Toolbox::of_runtime()));
         let (beneath_interceptors, direct) = (Next::new(service.clone()), Next::unchecked(service));
-        self.options.start(snapshot::Stack { beneath_interceptors, direct }).await
+        self.options.start(snapshot::Stack { beneath_interceptors, direct }, checks).await
     }
 }
 
 impl Options {
-    async fn start(self, stack: snapshot::Stack) -> Result<Runtime, SetupError> {
+    async fn start(self, stack: snapshot::Stack, checks: Checks) -> Result<Runtime, SetupError> {
         // First, so that a failure below ends the subscriptions by dropping it.
         let keep_open = Arc::new(KeepOpen(self.events.clone()));
         let mut registry = Registry::default();
@@ -165,6 +165,7 @@ impl Options {
         for guard in self.guards {
             registry.add_guard(guard);
         }
+        registry.add_checks(unique(), &checks);
         registry.fallback = self.fallback.map(|tool| PreparedTool::new(&tool)).transpose()?;
         registry.recorders = self.recorders;
         let parts = Parts { registry, interceptors: Chain::default(), stack: Some(stack) };

@@ -228,6 +228,8 @@ impl Future for Execution {
         }
         let level = this.call.nesting().saturating_add(1);
         let result = ready!(Depth::Calls.within(level, || this.poll_work(cx)));
+        let snapshot = this.snapshot.as_ref().expect("the run has not ended");
+        let result = snapshot.redact_after_interceptors(&this.call, result);
         Poll::Ready(this.end(result))
     }
 }

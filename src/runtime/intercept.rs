@@ -36,9 +36,8 @@ where
         };
         Box::pin(ready(Err(error)))
     });
-    let (service, guards) = discover(|| Next::new(layer.layer(onward)));
-    let guard_ids: Vec<u64> = guards.iter().map(|_| unique()).collect();
-    let guards: Vec<_> = guard_ids.iter().copied().zip(guards).collect();
+    let (service, checks) = discover(|| Next::new(layer.layer(onward)));
+    let checks_id = unique();
     let wrap: Wrap<ToolCalls> = Box::new(move |call, next| {
         let next = Arc::new(next);
         let running = service.run(call.with_extension(Beneath(Arc::downgrade(&next))));
@@ -46,17 +45,11 @@ where
     });
     let weak = runtime.downgrade();
     let handler = Handler::new(hook, events, wrap, move |id| {
-        weak.edit(|parts| {
-            let guards: Vec<_> =
-                guard_ids.iter().map(|id| parts.registry.guards.remove(*id)).collect();
-            (parts.interceptors.remove(id), guards)
-        })
+        weak.edit(|parts| (parts.interceptors.remove(id), parts.registry.remove_checks(checks_id)))
     });
     runtime.edit(|parts| {
         handler.clone().add_to(&mut parts.interceptors);
-        for (id, guard) in &guards {
-            parts.registry.guards.insert(*id, 0, guard.clone());
-        }
+        parts.registry.add_checks(checks_id, &checks);
     });
     events.hold(handler.registration.clone())
 }

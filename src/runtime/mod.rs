@@ -146,8 +146,8 @@ impl Runtime {
     /// Adds any layer, outside those of the builder, for the calls that begin from now on.
     ///
     /// The layer is applied once, so it keeps its state while others come and go. It sees a call
-    /// before the builder's permission check and a result after the builder's redaction, so text
-    /// that it adds is not redacted.
+    /// before the builder's permission check, and a result after the builder's redaction. If the
+    /// runtime has a [`RedactLayer`](crate::layer::RedactLayer), what it adds is redacted too.
     pub fn add_interceptor<L>(&self, hook: impl Into<Hook>, layer: L) -> Registration
     where
         L: Layer<Next, Service: ToolService>,

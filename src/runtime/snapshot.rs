@@ -108,6 +108,23 @@ impl Snapshot {
         runtime.parts().registry.guards.added_since(&self.parts.registry.guards)
     }
 
+    /// Interceptors stand outside the builder's layers, so what they add has passed no redacting layer.
+    pub(super) fn redact_after_interceptors(
+        &self,
+        call: &ToolCall,
+        result: ToolResult,
+    ) -> ToolResult {
+        if self.parts.interceptors.is_empty() {
+            return result;
+        }
+        let latest = call.latest();
+        let mut tools = [call.name(), latest.name()].into_iter();
+        match tools.find_map(|tool| self.parts.registry.redaction_of(tool)) {
+            Some(redaction) => redaction.apply(call, result),
+            None => result,
+        }
+    }
+
     /// Checks a call that a layer answered by itself, as the toolbox would have checked it.
     pub(super) fn check_answer(
         &self,

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use super::attempt::Runnable;
 use super::{SetupError, Tool};
 use crate::call::{Awaited, ErrorKind, ToolCall, ToolError, ToolResult, ToolSpec};
-use crate::policy::{Guard, discover};
+use crate::policy::{Checks, discover};
 use crate::service::Next;
 use crate::util::text::quoted;
 
@@ -13,8 +13,8 @@ use crate::util::text::quoted;
 pub(crate) struct PreparedTool {
     pub(crate) spec: ToolSpec,
     service: Arc<dyn Runnable>,
-    /// Those of the permission layers among its own.
-    pub(super) guards: Vec<Guard>,
+    /// Those of its own layers.
+    pub(super) checks: Checks,
     #[cfg(feature = "schema")]
     validator: Option<super::validator::Validator>,
     #[cfg(feature = "schema")]
@@ -27,12 +27,12 @@ impl PreparedTool {
             return Err(SetupError::UnnamedTool);
         }
         let layers = tool.layers.iter().rev();
-        let (service, guards) =
+        let (service, checks) =
             discover(|| layers.fold(tool.service.clone(), |service, layer| layer(service.boxed())));
         Ok(Arc::new(Self {
             spec: tool.spec.clone(),
             service,
-            guards,
+            checks,
             #[cfg(feature = "schema")]
             validator: (tool.spec.input_schema())
                 .map(|schema| super::validator::Validator::compile(tool.spec.name(), schema))

@@ -1,5 +1,6 @@
 //! The tools and guards of a toolbox at one moment.
 
+use std::iter;
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, ready};
@@ -7,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::{CallRecorder, PreparedTool, SetupError};
 use crate::call::{Awaited, ErrorKind, Principal, ToolCall, ToolError, ToolResult, ToolSpec};
-use crate::policy::{Checkpoint, Guard};
+use crate::policy::{Checkpoint, Checks, Guard, Redaction};
 use crate::util::list::SharedList;
 use crate::util::text::quoted;
 use crate::util::{unique, unwind};
@@ -28,6 +29,7 @@ pub(crate) struct Registry {
     /// In the order added, so that the definitions in a prompt stay the same.
     tools: IndexMap<String, Entry, foldhash::fast::RandomState>,
     pub(crate) guards: SharedList<Guard>,
+    redactions: SharedList<Redaction>,
     pub(crate) fallback: Option<Arc<PreparedTool>>,
     pub(crate) recorders: Vec<Arc<dyn CallRecorder>>,
 }
@@ -73,6 +75,30 @@ impl Registry {
         id
     }
 
+    /// Adds the checks of a stack, all under one `id`.
+    pub(crate) fn add_checks(&mut self, id: u64, checks: &Checks) {
+        for guard in &checks.guards {
+            self.guards.insert(id, 0, guard.clone());
+        }
+        for redaction in &checks.redactions {
+            self.redactions.insert(id, 0, redaction.clone());
+        }
+    }
+
+    pub(crate) fn remove_checks(&mut self, id: u64) -> Checks {
+        Checks {
+            guards: iter::from_fn(|| self.guards.remove(id)).collect(),
+            redactions: iter::from_fn(|| self.redactions.remove(id)).collect(),
+        }
+    }
+
+    /// A redacting layer that the results of `tool` pass.
+    pub(crate) fn redaction_of(&self, tool: &str) -> Option<&Redaction> {
+        let own = self.tools.get(tool).map(|entry| &entry.tool.checks.redactions);
+        let mut all = self.redactions.iter().chain(own.into_iter().flatten());
+        all.find(|redaction| redaction.covers(tool))
+    }
+
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
         self.tools.values().filter(|entry| entry.visible).map(|entry| &entry.tool.spec)
     }
@@ -88,7 +114,7 @@ impl Registry {
 
     /// The guards of all tools, and those of this tool's own permission layers.
     pub(crate) fn guards_of(&self, tool: &str) -> impl Iterator<Item = &Guard> {
-        let own = self.tools.get(tool).map(|entry| &entry.tool.guards);
+        let own = self.tools.get(tool).map(|entry| &entry.tool.checks.guards);
         self.guards.iter().chain(own.into_iter().flatten())
     }
 

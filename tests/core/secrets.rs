@@ -121,3 +121,66 @@ async fn promise_08_debug_of_an_error_hides_a_registered_secret() {
         assert!(shown.contains("log in with [REDACTED]"), "{shown}");
     }
 }
+
+/// Interceptors that put a secret into a note, into the content and into a refusal.
+fn leaking() -> [BoxLayer; 3] {
+    let note =
+        from_fn(|call, next: Next| async move { Ok(next.run(call).await?.with_context(secret())) });
+    let content = from_fn(|_, _: Next| async { Ok(ToolOutput::text(secret())) });
+    [
+        BoxLayer::new(note),
+        BoxLayer::new(content),
+        BoxLayer::new(before(|_| Verdict::block(secret()))),
+    ]
+}
+
+async fn text_of(runtime: &Runtime, tool: &str) -> String {
+    let result = runtime.execute(ToolCall::new(tool, json!({}))).await;
+    result.map_or_else(|error| error.to_string(), |output| output.to_text())
+}
+
+#[tokio::test]
+async fn promise_08_what_an_interceptor_adds_is_redacted_wherever_the_layer_stands() {
+    for leak in leaking() {
+        let tool = || Tool::new("t", MockTool::new());
+        let in_stack = Runtime::builder().layer(RedactLayer::new()).tool(tool());
+        let in_tool = Runtime::builder().tool(tool().layer(RedactLayer::new()));
+        let added_later = Runtime::builder().tool(tool()).start().await.unwrap();
+        let runtimes =
+            [in_stack.start().await.unwrap(), in_tool.start().await.unwrap(), added_later];
+        for runtime in &runtimes {
+            runtime.add_interceptor("leak", leak.clone());
+        }
+        let redaction = runtimes[2].add_interceptor("redact", RedactLayer::new());
+        for runtime in &runtimes {
+            let text = text_of(runtime, "t").await;
+            assert!(text.contains("[REDACTED]") && !text.contains(&secret()), "{text}");
+        }
+        redaction.dispose();
+        assert!(text_of(&runtimes[2], "t").await.contains(&secret()));
+    }
+}
+
+#[tokio::test]
+async fn a_layer_for_some_tools_redacts_what_a_plugin_adds_for_those_and_guards_its_markers() {
+    let plugin = tower_tool::plugin_fn("leak", |scope| async move {
+        let note = format!("API_KEY={}", secret());
+        let add =
+            from_fn(|call, next: Next| async move { Ok(next.run(call).await?.with_context(note)) });
+        scope.add_interceptor("leak", add);
+        Ok(())
+    });
+    let write = MockTool::new();
+    let runtime = Runtime::builder()
+        .layer(only(["read", "write"], RedactLayer::new()))
+        .tools(["read", "raw"].map(|name| Tool::new(name, MockTool::new())))
+        .tool(Tool::new("write", write.clone()))
+        .plugin(plugin)
+        .start()
+        .await
+        .unwrap();
+    assert!(text_of(&runtime, "raw").await.contains(&secret()));
+    assert_eq!(text_of(&runtime, "read").await, "ok\nAPI_KEY=[REDACTED]");
+    let written = runtime.execute(ToolCall::new("write", json!({"text": "API_KEY=[REDACTED]"})));
+    assert!(written.await.is_err() && write.call_count() == 0);
+}

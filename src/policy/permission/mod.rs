@@ -12,7 +12,6 @@ use self::ask::{Mode, OpenQuestions, Remembered};
 pub use self::lookup::IntoDecision;
 use self::lookup::Lookup;
 pub use self::service::Permission;
-use super::guard::LayerGuard;
 use super::{Approver, Decision, Effect, Policy, discover, enforce};
 use crate::call::{Awaited, Judge, PerSession, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
@@ -191,7 +190,7 @@ impl<S> Layer<S> for PermissionLayer {
     type Service = Permission<S>;
 
     fn layer(&self, inner: S) -> Permission<S> {
-        discover::note(LayerGuard { settings: self.0.clone(), steps: Vec::new() });
+        discover::note_permission(self.0.clone());
         Permission { inner, settings: self.0.clone() }
     }
 }
