@@ -85,6 +85,18 @@ impl Rig {
         assert!(error.contains(refusal) && !error.contains(PASSWORD), "{host} {case}: {error}");
     }
 
+    /// What the store says with these variables, when its root is not the working folder.
+    fn error_with(&self, query: &str, variables: &[(&str, &str)]) -> Option<String> {
+        let (folder, port) = (self.folder.path(), self.cluster.port());
+        fs::create_dir_all(folder.join("root")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+        command.args(["approvals", "list", "--config", "tower-tool.toml", "--root", "root"]);
+        command.current_dir(folder).env_clear().env("HOME", folder).envs(variables.iter().copied());
+        let address = format!("postgres:///postgres?user=agent&hostaddr=127.0.0.1&port={port}");
+        let output = command.env("ADDRESS", address + query).output().unwrap();
+        (!output.status.success()).then(|| String::from_utf8(output.stderr).unwrap())
+    }
+
     #[track_caller]
     fn assert_both(&self, host: &str, case: &str, refusal: &str) {
         self.assert_store(host, case, refusal);
@@ -206,4 +218,68 @@ fn a_client_logs_in_with_its_certificate_or_its_password_file() {
         fs::set_permissions(&file, fs::Permissions::from_mode(mode)).unwrap();
         rig.assert_both(host, "sslmode=require PGPASSWORD=", refusal);
     }
+}
+
+#[test]
+fn a_variable_holds_a_path_or_the_text_itself_and_no_error_shows_a_key() {
+    let Some(rig) = Rig::new(Server::SignedByOurs) else { return };
+    let log_in = |root: &str, certificate: &str, key: &str| {
+        let variables = [("PGSSLROOTCERT", root), ("PGSSLCERT", certificate), ("PGSSLKEY", key)];
+        rig.error_with("&sslmode=verify-ca&dbname=template1", &variables)
+    };
+    let [root, other, certificate, key] = ["ours.crt", "other.crt", "client.crt", "client.key"]
+        .map(|name| fs::read_to_string(rig.folder.path().join(name)).unwrap());
+    assert_eq!(log_in("ours.crt", "client.crt", "client.key"), None);
+    assert_eq!(log_in(&root, &certificate, &key), None);
+    assert!(log_in(&other, &certificate, &key).unwrap().contains(UNTRUSTED));
+
+    let (secret, escaped) = (key.lines().nth(2).unwrap(), key.replace('\n', "\\n"));
+    for (certificate, key) in [(&*certificate, &*escaped), (&certificate, secret), (&key, &key)] {
+        let error = log_in(&root, certificate, key).unwrap();
+        assert!(error.contains("as PEM") && !error.contains(secret), "{error}");
+    }
+}
+
+#[test]
+fn a_client_certificate_without_sslkey_takes_the_default_key() {
+    let Some(rig) = Rig::new(Server::SignedByOurs) else { return };
+    let certified = "sslmode=require dbname=template1 PGSSLCERT=client.crt";
+    rig.assert_both(REMOTE, "sslmode=disable PGSSLCERT=client.crt", "");
+    rig.assert_both(REMOTE, certified, "`sslkey`");
+    rig.set_default_root("ours.crt");
+    let folder = rig.folder.path();
+    fs::copy(folder.join("client.key"), folder.join(".postgresql/postgresql.key")).unwrap();
+    rig.assert_both(REMOTE, certified, "");
+}
+
+#[test]
+fn the_password_file_is_read_past_what_does_not_fit() {
+    let Some(rig) = Rig::new(Server::Plain) else { return };
+    let file = rig.folder.path().join(".pgpass");
+    let write = |password: &str| {
+        let line = format!("localhost:*:*:agent:{password}\n");
+        fs::write(&file, [&b"# caf\xe9\n"[..], line.as_bytes()].concat()).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o600)).unwrap();
+    };
+    write(PASSWORD);
+    for other_file in ["", "missing"] {
+        assert_eq!(rig.error_with("", &[("PGPASSFILE", other_file)]), None);
+    }
+    // A colon does not end the password.
+    write(&format!("{PASSWORD}:more"));
+    assert!(rig.error_with("", &[]).unwrap().contains("authentication failed"));
+}
+
+#[test]
+fn the_options_of_the_variable_and_of_the_address_add_up() {
+    let Some(rig) = Rig::new(Server::Plain) else { return };
+    let (nowhere, other) = ("&options=-c%20search_path%3Dnowhere", "&options=-c%20work_mem%3D5MB");
+    let variables = [("PGPASSWORD", PASSWORD), ("PGOPTIONS", "-c search_path=nowhere")];
+    for error in [
+        rig.error_with(other, &variables),
+        rig.error_with(&[nowhere, other].concat(), &variables[..1]),
+    ] {
+        assert!(error.unwrap().contains("no schema has been selected"));
+    }
+    assert_eq!(rig.error_with("&options=-c%20search_path%3Dpublic", &variables), None);
 }

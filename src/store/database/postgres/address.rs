@@ -13,6 +13,7 @@ use tokio_postgres::config::ChannelBinding;
 use url::Url;
 
 use super::password;
+use super::pem::Pem;
 use super::tls::{Mode, Roots, Tls};
 use crate::store::StoreError;
 use crate::store::database::address::invalid;
@@ -124,7 +125,12 @@ impl Parameters {
             let value = percent_decode_str(value).decode_utf8().map_err(|_| malformed())?;
             values.insert(name.to_owned(), value.into_owned());
         }
-        values.extend(url.query_pairs().into_owned());
+        for (name, value) in url.query_pairs().into_owned() {
+            match values.get_mut(&name) {
+                Some(earlier) if name == "options" => *earlier = format!("{earlier} {value}"),
+                _ => drop(values.insert(name, value)),
+            }
+        }
 
         let names = PARAMETERS.map(|(name, _)| name);
         if !values.keys().all(|name| names.contains(&name.as_str())) {
@@ -136,8 +142,7 @@ impl Parameters {
 
     /// The address's value, or else the variable's.
     fn get(&self, name: &str) -> Option<String> {
-        let from_variable = || env::var(variable_of(name)).ok().filter(|value| !value.is_empty());
-        self.0.get(name).cloned().or_else(from_variable)
+        self.0.get(name).cloned().or_else(|| from_variable(name))
     }
 
     fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, StoreError> {
@@ -149,16 +154,16 @@ impl Parameters {
         invalid(format_args!("gets a wrong value from `{place}`"))
     }
 
-    /// The path is made absolute now, so that a later change of directory does not swap the file.
-    fn file(&self, name: &str, base: &Path) -> Option<PathBuf> {
-        let path = base.join(self.get(name)?);
-        Some(std::path::absolute(&path).unwrap_or(path))
+    /// A path in a variable counts from the working folder, since other programs read it too.
+    fn pem(&self, name: &str, base: &Path) -> Option<Pem> {
+        let base = if self.0.contains_key(name) { base } else { Path::new("") };
+        Some(Pem::new(self.get(name)?, base))
     }
 
     fn tls(&self, is_local: bool, base: &Path) -> Result<Tls, StoreError> {
         let roots = match self.get("sslrootcert").as_deref() {
             Some("system") => Roots::System,
-            _ => self.file("sslrootcert", base).map_or(Roots::Default, Roots::File),
+            _ => self.pem("sslrootcert", base).map_or(Roots::Default, Roots::Given),
         };
         // `PGSSLMODE` may have been set for another program, so it cannot weaken a remote connection.
         let is_chosen = is_local || self.0.contains_key("sslmode");
@@ -171,11 +176,8 @@ impl Parameters {
             (None, _) if is_local => Mode::Prefer,
             (None, _) => Mode::VerifyFull,
         };
-        let identity = match (self.file("sslcert", base), self.file("sslkey", base)) {
-            (Some(certificate), Some(key)) => Some((certificate, key)),
-            (None, None) => None,
-            _ => return Err(invalid("needs both `sslcert` and `sslkey`, or neither")),
-        };
+        let default_key = || password::user_file("postgresql.key").map(Pem::File);
+        let identity = self.pem("sslcert", base).zip(self.pem("sslkey", base).or_else(default_key));
         Ok(Tls { mode, roots, identity })
     }
 
@@ -184,16 +186,22 @@ impl Parameters {
         let user = self.get("user").or_else(|| whoami::username().ok());
         let user = user.ok_or_else(|| invalid("must name a user"))?;
         let database = self.get("dbname").unwrap_or_else(|| user.clone());
+        let is_localhost =
+            host.starts_with('/') || (self.get("host").is_none() && is_loopback(host));
+        let hosts: &[&str] = if is_localhost { &[host, "localhost"] } else { &[host] };
         let password =
-            self.get("password").or_else(|| password::find(host, port, &database, &user));
+            self.get("password").or_else(|| password::find(hosts, port, &database, &user));
         if let Some(password) = password {
             login.password(password);
         }
         if let Some(name) = self.get("application_name") {
             login.application_name(name);
         }
-        if let Some(options) = self.get("options") {
-            login.options(options);
+        // Each may set `search_path`, which decides where the tables are. The later setting wins.
+        let options = [from_variable("options"), self.0.get("options").cloned()];
+        let options: Vec<_> = options.into_iter().flatten().collect();
+        if !options.is_empty() {
+            login.options(options.join(" "));
         }
         login.user(user).dbname(database).channel_binding(
             match self.get("channel_binding").as_deref() {
@@ -205,6 +213,10 @@ impl Parameters {
         );
         Ok(login)
     }
+}
+
+fn from_variable(parameter: &str) -> Option<String> {
+    env::var(variable_of(parameter)).ok().filter(|value| !value.is_empty())
 }
 
 fn variable_of(parameter: &str) -> &'static str {

@@ -8,6 +8,7 @@
 
 mod address;
 mod password;
+mod pem;
 mod tls;
 
 use std::time::Duration;

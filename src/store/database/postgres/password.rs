@@ -1,27 +1,32 @@
 //! libpq's password file, whose lines are `host:port:database:user:password`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-/// The password of the first line that fits, in `$PGPASSFILE` or `~/.pgpass`.
-pub(super) fn find(host: &str, port: u16, database: &str, user: &str) -> Option<String> {
-    let file = env::var_os("PGPASSFILE").map(PathBuf::from).or_else(default_file)?;
+/// The password of the first line that fits, in `$PGPASSFILE` or else in `~/.pgpass`. `hosts` are
+/// the names of one server.
+pub(super) fn find(hosts: &[&str], port: u16, database: &str, user: &str) -> Option<String> {
+    let fits = |field: &str, value: &str| field == "*" || field == value;
+    let password_in = |line: &str| {
+        let [for_host, for_port, for_database, for_user, password] =
+            fields(line).try_into().ok()?;
+        let is_ours = hosts.iter().any(|host| fits(&for_host, host))
+            && fits(&for_port, &port.to_string())
+            && fits(&for_database, database)
+            && fits(&for_user, user);
+        is_ours.then_some(password)
+    };
+    let files = [env::var_os("PGPASSFILE").map(PathBuf::from), default_file()];
+    files.iter().flatten().find_map(|file| read_private(file)?.lines().find_map(password_in))
+}
+
+fn read_private(file: &Path) -> Option<String> {
     #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&file).ok()?) & 0o077 != 0 {
+    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(file).ok()?) & 0o077 != 0 {
         tracing::warn!(?file, "the password file is ignored, since others have access to it");
         return None;
     }
-    let fits = |field: &str, value: &str| field == "*" || field == value;
-    fs::read_to_string(file).ok()?.lines().find_map(|line| {
-        let [for_host, for_port, for_database, for_user, password, ..] = &fields(line)[..] else {
-            return None;
-        };
-        let is_ours = (fits(for_host, host) || (host.starts_with('/') && for_host == "localhost"))
-            && fits(for_port, &port.to_string())
-            && fits(for_database, database)
-            && fits(for_user, user);
-        is_ours.then(|| password.clone())
-    })
+    Some(String::from_utf8_lossy(&fs::read(file).ok()?).into_owned())
 }
 
 fn default_file() -> Option<PathBuf> {
@@ -38,12 +43,12 @@ pub(super) fn user_file(name: &str) -> Option<PathBuf> {
     Some(folder.join(name))
 }
 
-/// Splits a line at each colon. A backslash makes the next character an ordinary one.
+/// Splits a line at its first four colons. A backslash makes the next character an ordinary one.
 fn fields(line: &str) -> Vec<String> {
     let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
     while let Some(character) = characters.next() {
         match character {
-            ':' => fields.push(std::mem::take(&mut field)),
+            ':' if fields.len() < 4 => fields.push(std::mem::take(&mut field)),
             '\\' => field.push(characters.next().unwrap_or('\\')),
             other => field.push(other),
         }

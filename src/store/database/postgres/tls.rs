@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -11,8 +10,7 @@ use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_na
 use rustls::crypto::{
     WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
 };
-use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime, pem};
 use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
@@ -22,6 +20,7 @@ use tokio::net::TcpStream;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::password::user_file;
+use super::pem::Pem;
 use crate::store::database::Fault;
 
 /// The protocol's `SSLRequest`: its length, and the code 80877103.
@@ -41,8 +40,8 @@ pub(in crate::store) enum TlsError {
     Untrusted(CertificateError),
     #[error("`sslmode=verify-ca` needs `sslrootcert=FILE`, or a file ~/.postgresql/root.crt")]
     NoRootFile,
-    #[error("cannot read {0:?} as PEM: {1}")]
-    Unreadable(PathBuf, pem::Error),
+    #[error("cannot read {0} as PEM: {1}")]
+    Unreadable(String, pem::Error),
     #[error("cannot set up TLS: {0}")]
     Setup(#[from] rustls::Error),
 }
@@ -79,15 +78,15 @@ pub(super) enum Roots {
     /// `~/.postgresql/root.crt` if it exists, or else the system's.
     Default,
     System,
-    File(PathBuf),
+    Given(Pem),
 }
 
 #[derive(Clone)]
 pub(super) struct Tls {
     pub(super) mode: Mode,
     pub(super) roots: Roots,
-    /// The files of the client's certificate and of its key.
-    pub(super) identity: Option<(PathBuf, PathBuf)>,
+    /// The client's certificate and its key.
+    pub(super) identity: Option<(Pem, Pem)>,
 }
 
 impl Tls {
@@ -130,40 +129,24 @@ impl Tls {
         let Some((certificate, key)) = &self.identity else {
             return Ok(config.with_no_client_auth());
         };
-        let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-        Ok(config.with_client_auth_cert(read_certificates(certificate)?, key)?)
+        Ok(config.with_client_auth_cert(certificate.certificates()?, key.key()?)?)
     }
 
     /// The only roots that the server's certificate may lead to. `None` accepts any certificate.
     fn trusted(&self) -> Result<Option<Vec<CertificateDer<'static>>>, TlsError> {
-        let file = match &self.roots {
-            Roots::Default => user_file("root.crt").filter(|file| file.exists()),
+        let roots = match &self.roots {
+            Roots::Default => user_file("root.crt").filter(|file| file.exists()).map(Pem::File),
             Roots::System => None,
-            Roots::File(file) => Some(file.clone()),
+            Roots::Given(roots) => Some(roots.clone()),
         };
-        match (self.mode, file) {
+        match (self.mode, roots) {
             (Mode::Disable | Mode::Prefer, _) | (Mode::Require, None) => Ok(None),
-            (_, Some(file)) => read_certificates(&file).map(Some),
+            (_, Some(roots)) => roots.certificates().map(Some),
             // Anybody can get a public certificate for some name.
             (Mode::VerifyCa, None) => Err(TlsError::NoRootFile),
             (Mode::VerifyFull, None) => Ok(Some(rustls_native_certs::load_native_certs().certs)),
         }
     }
-}
-
-fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
-        Ok(certificates) if certificates.is_empty() => {
-            Err(unreadable(file, pem::Error::NoItemsFound))
-        }
-        read => read.map_err(|error| unreadable(file, error)),
-    }
-}
-
-fn unreadable(file: &Path, error: pem::Error) -> TlsError {
-    // The parser's other errors quote a line, which may be part of a key.
-    let error = if matches!(error, pem::Error::Io(_)) { error } else { pem::Error::NoItemsFound };
-    TlsError::Unreadable(file.to_owned(), error)
 }
 
 /// Says what to do if `error` is about the server's certificate.
