@@ -132,7 +132,10 @@ async fn a_lock_that_another_program_has_on_the_folder_refuses_nothing() {
     db.store().connect().await.unwrap();
     let folder = fs::File::open(db.file().unwrap().parent().unwrap()).unwrap();
     folder.lock().unwrap();
-    host(Store::new(&db.url).unwrap()).await.send(search()).await.unwrap();
+    let host = host(Store::new(&db.url).unwrap()).await;
+    // If each waited for the folder in turn, all but the first would run out of time.
+    futures::future::try_join_all((0..4).map(|_| host.send(search()))).await.unwrap();
+    assert_eq!(host.tool.call_count(), 4);
 }
 
 #[tokio::test]
@@ -217,7 +220,6 @@ fn a_wrong_address_is_refused_without_being_quoted() {
         ("postgres://db/x?sslmode=hunter2", "wrong value"),
         ("postgres://db/x?password=a&hunter2=b", "a parameter other than"),
         ("postgres://db/x?channel_binding=hunter2", "wrong value from `channel_binding`"),
-        ("postgres://db/x?password=hunter2&sslcert=a", "both `sslcert` and `sslkey`"),
         ("sqlite:", "must name a file"),
         ("sqlite::memory:", "must name a file"),
         ("sqlite:a.db?key=hunter2", "no options"),

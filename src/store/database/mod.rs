@@ -1,8 +1,7 @@
 //! SQLite and PostgreSQL behind one interface: connections, the time limit and the schema.
 //!
-//! The pool here is not sqlx's. That one reports a refused connection as a bare timeout, and keeps
-//! a connection whose statement hangs. This one closes any connection on which something went
-//! wrong, which also rolls its transaction back.
+//! The pool closes a connection on which something went wrong as soon as it is given back, which
+//! rolls its transaction back. deadpool would keep it, with its locks, until it is next asked for one.
 
 mod address;
 mod connection;
@@ -25,7 +24,7 @@ pub(super) use self::address::Address;
 pub(super) use self::connection::Connection;
 use self::connection::Durability;
 pub(super) use self::sql::{Param, Sql, sql};
-use self::turn::Turn;
+use self::turn::{Queue, Turn};
 use super::{StoreError, StoreErrorKind};
 use crate::call::error::describe;
 
@@ -83,6 +82,7 @@ pub(super) struct Database {
     pub(super) address: Address,
     time_limit: Duration,
     permits: Semaphore,
+    queue: Queue,
     idle: Mutex<Vec<(Connection, Instant)>>,
 }
 
@@ -93,7 +93,8 @@ impl Database {
             Address::Sqlite(_) => 1,
             Address::Postgres(_) => POSTGRES_CONNECTIONS,
         };
-        Self { address, time_limit, permits: Semaphore::new(connections), idle: Mutex::default() }
+        let permits = Semaphore::new(connections);
+        Self { address, time_limit, permits, queue: Queue::default(), idle: Mutex::default() }
     }
 
     /// Runs `work` within the time limit. Its errors get the database's name.
@@ -158,7 +159,7 @@ impl Database {
         let permit = self.permit().await;
         let turn = match &self.address {
             // Another program may have locked the folder for good, so leave time to go on without.
-            Address::Sqlite(file) => Turn::wait(file, self.time_limit / 2).await,
+            Address::Sqlite(file) => self.queue.wait(file, self.time_limit / 2).await,
             Address::Postgres(_) => None,
         };
         let mut lease = self.lease(permit, turn).await?;
