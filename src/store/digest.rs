@@ -2,8 +2,6 @@
 //!
 //! They are part of the schema: a change here loses every parked approval and every count.
 
-use std::hash::{BuildHasher, RandomState};
-
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
@@ -74,7 +72,7 @@ impl Digest {
     }
 }
 
-/// A number that other processes will not pick too. The operating system seeds it.
+/// A number that other processes will not pick too.
 pub(super) fn random() -> u64 {
-    RandomState::new().hash_one(())
+    getrandom::u64().expect("the system has a source of random numbers")
 }

@@ -1,6 +1,5 @@
 //! Counting somewhere other than in this process's memory.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,7 +62,7 @@ impl Charge {
     ) -> Self {
         let tool = if budget.per_tool && has_plausible_name(call) { call.name() } else { "" };
         Self {
-            id: RandomState::new().hash_one(()),
+            id: getrandom::u64().expect("the system has a source of random numbers"),
             budget: name,
             key: format!("{} {tool}{key}", tool.len()),
             cost,
