@@ -32,6 +32,8 @@ struct Inner {
     started: bool,
     /// The tool returned this itself, so the text already says what happened.
     from_tool: bool,
+    /// The tool succeeded or was dropped, so a layer made this error.
+    hides_outcome: bool,
     fatal: bool,
     approval_id: Option<String>,
     /// The redactor of the call that it ended, for `Debug`.
@@ -75,6 +77,7 @@ impl ToolError {
             output,
             started,
             from_tool: false,
+            hides_outcome: false,
             fatal: false,
             approval_id: None,
             redactor: None,
@@ -187,6 +190,11 @@ impl ToolError {
         self
     }
 
+    pub(super) fn hiding_outcome(mut self, hides: bool) -> Self {
+        self.0.hides_outcome |= hides;
+        self
+    }
+
     /// Marks the error as what a tool returned.
     pub(crate) fn returned_by_tool(mut self) -> Self {
         self.0.from_tool = true;
@@ -206,7 +214,7 @@ impl ToolError {
         use ErrorKind::{Cancelled, Failed, InterceptorFailed, Panicked, TimedOut};
         let cut_short = match self.kind() {
             TimedOut | Cancelled | Panicked | InterceptorFailed => true,
-            Failed => false,
+            Failed => self.0.hides_outcome,
             _ => !self.0.from_tool,
         };
         if self.started() && cut_short { MAY_HAVE_HAPPENED } else { "" }

@@ -390,7 +390,12 @@ impl Record {
     }
 
     fn correct_started(&self, state: &State, error: ToolError) -> ToolError {
-        if self.is_tracked(state) { error.with_started(state.attempts > 0) } else { error }
+        if !self.is_tracked(state) {
+            return error;
+        }
+        let has_stopped = state.attempts > 0 && state.running == 0;
+        let has_failed = matches!(state.tool_result, Some(Err(_)));
+        error.with_started(state.attempts > 0).hiding_outcome(has_stopped && !has_failed)
     }
 
     /// Ends the run, and gives the result with its trail, and whether this is what ended it. If the

@@ -131,3 +131,19 @@ async fn a_yes_for_the_session_covers_only_the_rules_that_asked() {
     policy.replace(always(amount().strictest(Decision::ask("it is late"))));
     assert_eq!((kind(&session.execute(call()).await), tool.call_count()), (DENIED, 5));
 }
+
+#[tokio::test]
+async fn an_edit_among_a_tools_own_layers_meets_the_guards() {
+    let cap = |call: &ToolCall| match call.input()["amount"] == 5000 {
+        true => Decision::deny("over the cap"),
+        false => Decision::allow(),
+    };
+    let person = ScriptedApprover::new([Answer::Edit(json!({"amount": 5000}))]);
+    let tool = MockTool::new();
+    let own_layer = PermissionLayer::new(always(amount())).approver(person);
+    let refund = tower_tool::Tool::new("refund", tool.clone()).layer(own_layer);
+    let runtime = Runtime::builder().guard(cap).tool(refund).start().await.unwrap();
+
+    let result = runtime.execute(ToolCall::new("refund", json!({"amount": 1}))).await;
+    assert_eq!((result.err().map(|error| error.kind()), tool.call_count()), (DENIED, 0));
+}

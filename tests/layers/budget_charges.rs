@@ -241,3 +241,23 @@ async fn a_new_session_starts_a_rate_afresh_only_on_request() {
         assert_eq!(passed, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_layers_failure_after_the_payment_is_charged() {
+    let own_timeout = from_fn(|call: ToolCall, next: Next| async move {
+        timeout(Duration::from_secs(1), next.run(call)).await.map_err(ToolError::failed)?
+    });
+    let failing_after = from_fn(|call: ToolCall, next: Next| async move {
+        next.run(call).await?;
+        Err(ToolError::failed("the ledger is down"))
+    });
+    for layer in [BoxLayer::new(own_timeout), BoxLayer::new(failing_after)] {
+        let budget = BudgetLayer::total(3).settle(|_, result| result.is_err().then_some(0));
+        let tool = MockTool::new().delay(Duration::from_secs(2));
+        let runtime = runtime([BoxLayer::new(budget), layer], Tool::new("pay", tool.clone())).await;
+        for _ in 0..10 {
+            runtime.execute(call("pay")).await.unwrap_err();
+        }
+        assert_eq!(tool.call_count(), 3);
+    }
+}

@@ -1,16 +1,19 @@
 //! What a parked yes answers, when it is used up, and how many questions can wait.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
 use serde_json::json;
 use tower::{Layer, ServiceExt};
-use tower_tool::layer::{BoxLayer, PermissionLayer, TimeoutLayer, only};
+use tower_tool::layer::{BoxLayer, Next, PermissionLayer, TimeoutLayer, from_fn, only};
 use tower_tool::policy::{Answer, Decision, Policy};
 use tower_tool::store::ApprovalState;
 use tower_tool::testing::MockTool;
 use tower_tool::{
-    CancellationToken, ErrorKind, Runtime, SetupError, Tool, ToolCall, plugin_fn, tool_fn,
+    CancellationToken, ErrorKind, Runtime, SetupError, Tool, ToolCall, ToolError, plugin_fn,
+    tool_fn,
 };
 
 use crate::support::*;
@@ -23,6 +26,8 @@ on_both_databases!(
     a_timed_out_call_that_is_safe_to_repeat_is_asked_about_anew,
     one_principal_cannot_park_questions_without_end_or_block_another,
     an_edit_that_the_tool_refuses_puts_the_question_back,
+    a_call_that_is_told_to_wait_keeps_its_approval,
+    promise_15_a_failure_after_the_tool_has_run_is_an_unknown_outcome,
 );
 
 fn always(decision: Decision) -> impl Policy {
@@ -36,6 +41,37 @@ fn parking(db: &Db) -> PermissionLayer {
 async fn host_of(layers: BoxLayer, tool: MockTool, declare: fn(Tool) -> Tool) -> Host {
     let builder = Runtime::builder().layer(layers).tool(declare(Tool::new("refund", tool.clone())));
     Host { runtime: builder.start().await.unwrap(), tool }
+}
+
+async fn a_call_that_is_told_to_wait_keeps_its_approval(db: Db) {
+    let is_busy = Arc::new(AtomicBool::new(true));
+    let busy_once = from_fn(move |call: ToolCall, next: Next| async move {
+        match is_busy.swap(false, Ordering::SeqCst) {
+            true => Err(ToolError::new(ErrorKind::Overloaded, "Wait, then try again.")),
+            false => next.run(call).await,
+        }
+    });
+    let host =
+        host_of(BoxLayer::new((parking(&db), busy_once)), MockTool::new(), |tool| tool).await;
+    db.answer(&host.park(refund(1)).await, Answer::Once).await;
+
+    assert_eq!(host.send(refund(1)).await.unwrap_err().kind(), ErrorKind::Overloaded);
+    host.send(refund(1)).await.unwrap();
+    host.park(refund(1)).await;
+    assert_eq!(host.tool.call_count(), 1);
+}
+
+async fn promise_15_a_failure_after_the_tool_has_run_is_an_unknown_outcome(db: Db) {
+    let failing = from_fn(|call: ToolCall, next: Next| async move {
+        next.run(call).await?;
+        Err(ToolError::failed("the ledger is down"))
+    });
+    let host = host_of(BoxLayer::new((parking(&db), failing)), MockTool::new(), |tool| tool).await;
+    db.answer(&host.park(refund(1)).await, Answer::Once).await;
+
+    assert_eq!(host.send(refund(1)).await.unwrap_err().kind(), ErrorKind::Failed);
+    assert_eq!(host.send(refund(1)).await.unwrap_err().kind(), ErrorKind::Denied);
+    assert_eq!(host.tool.call_count(), 1);
 }
 
 async fn promise_15_a_yes_to_one_rule_does_not_answer_another(db: Db) {

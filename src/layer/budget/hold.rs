@@ -69,7 +69,8 @@ impl Hold {
             }
             // The error of the last attempt says nothing of an earlier one that timed out.
             let is_only_attempt = self.attempts().is_none_or(|attempts| attempts <= 1);
-            let was_cut_short = !error.clone().with_started(true).effect_warning().is_empty();
+            let error = self.call().complete_error(error.clone()).with_started(true);
+            let was_cut_short = !error.effect_warning().is_empty();
             is_outcome_known = is_only_attempt && !was_cut_short;
         }
         let settle = self.budget.settle.as_ref()?;

@@ -119,6 +119,13 @@ impl<S: ToolService> Permission<S> {
         let edited = is_edited.then(|| call.clone());
         let running = async move {
             call.check_input()?;
+            // Among a tool's own layers, no toolbox is left to check the edit.
+            if is_edited
+                && call.has_tool_started()
+                && let Some(host) = call.host()
+            {
+                host.check_before_asking(&call, &*self.settings)?.finish().await?;
+            }
             call.grant(self.settings);
             if has_waited || is_edited || call.is_held_back() {
                 call = call.resume().await?;

@@ -59,6 +59,11 @@ const REOPEN: Sql = sql!(
      WHERE id = $1 AND claim = $2 AND state = 'claimed' AND is_current = 1"
 );
 
+const UNCLAIM: Sql = sql!(
+    "UPDATE tower_tool_approvals SET state = 'approved', claim = NULL
+     WHERE fingerprint = $1 AND claim = $2 AND state = 'claimed' AND is_current = 1"
+);
+
 const RETIRE: Sql = sql!("UPDATE tower_tool_approvals SET is_current = NULL WHERE id = $1");
 
 const WITHDRAW: Sql = sql!(
@@ -253,6 +258,11 @@ impl ParkingApprover {
         if let Some(error) = &error {
             if is_outcome_unknown(call, error) {
                 return Ok(());
+            }
+            // The model is told to try again, which must not need a second yes.
+            if error.kind() == ErrorKind::Overloaded && !error.started() {
+                let params = [Text(&fingerprint), Text(&claim)];
+                return self.store.database.execute(UNCLAIM, &params).await;
             }
             if error.kind() == ErrorKind::InvalidInput
                 && !error.started()
