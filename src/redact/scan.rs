@@ -9,7 +9,7 @@ use memchr::memchr_iter;
 use regex::Regex;
 
 use super::MARKER;
-use super::builtin::{self, Span};
+use super::builtin::{self, Span, color};
 
 /// What a redactor knows at one moment.
 pub(super) struct Scanner<'a> {
@@ -103,11 +103,21 @@ impl Scanner<'_> {
 
     /// Each pattern sees the same text, so that where two secrets overlap both go whole.
     pub(super) fn find(&self, name: &str, text: &str) -> Vec<Span> {
-        let mut spans = self.exact.as_ref().map(|exact| exact.find(text)).unwrap_or_default();
+        let mut spans = Vec::new();
         builtin::find(text, &mut spans);
         if !name.is_empty() {
             builtin::in_field(name, text, &mut spans);
         }
+        self.find_added(text, &mut spans);
+        if self.is_extended() && color::is_in(text) {
+            color::find_in_lines(text, &mut spans, |line, spans| self.find_added(line, spans));
+        }
+        spans
+    }
+
+    /// Adds what the host's own values and patterns find.
+    fn find_added(&self, text: &str, spans: &mut Vec<Span>) {
+        spans.extend(self.exact.iter().flat_map(|exact| exact.find(text)));
         // Looking for groups allocates, while most patterns have none and most texts hold no match.
         for pattern in self.patterns {
             if pattern.captures_len() == 1 {
@@ -120,7 +130,6 @@ impl Scanner<'_> {
                 spans.extend(parts.map(|part| part.range()).filter(|span| !span.is_empty()));
             }
         }
-        spans
     }
 }
 

@@ -121,6 +121,16 @@ async fn a_password_that_is_also_a_name_in_the_code_damages_no_code() {
 }
 
 #[tokio::test]
+async fn the_colours_of_a_search_hide_no_secret() {
+    let project = Project::new();
+    project.file(".env", "KEY_PASSWORD=admin\nDB_PASSWORD=hunter2\n");
+    let runtime = start(&project, denying_env(&project)).await;
+    let shown = run(&runtime, "grep -rhE --color=always 'KEY|nt' .").await;
+    assert_eq!(shown.matches("[REDACTED]").count(), 2, "{shown:?}");
+    assert!(!shown.contains("admin") && !shown.contains("er2"), "{shown:?}");
+}
+
+#[tokio::test]
 async fn a_file_in_utf_16_is_read() {
     let project = Project::new();
     let text = "\u{feff}PASSWORD=hunter2\r\n".encode_utf16().flat_map(u16::to_le_bytes);

@@ -4,8 +4,16 @@ use super::{Span, head, leading};
 
 pub(super) const ESCAPE: char = '\x1b';
 
+pub(crate) fn is_in(text: &str) -> bool {
+    codes(text).next().is_some()
+}
+
 /// Runs `find` on each coloured line without its codes.
-pub(super) fn find_in_lines(text: &str, spans: &mut Vec<Span>, find: fn(&str, &mut Vec<Span>)) {
+pub(crate) fn find_in_lines(
+    text: &str,
+    spans: &mut Vec<Span>,
+    find: impl Fn(&str, &mut Vec<Span>),
+) {
     let mut plain = String::new();
     // Where each stretch between two codes starts, in `plain` and in `text`.
     let mut stretches: Vec<(usize, usize)> = Vec::new();

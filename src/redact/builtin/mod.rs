@@ -6,7 +6,7 @@
 //! search goes on after a secret, so the time is linear.
 
 mod assignment;
-mod color;
+pub(super) mod color;
 mod command;
 #[cfg(feature = "rules")]
 pub(super) mod dotenv;
