@@ -15,7 +15,9 @@ pub(super) enum Part {
     CallBlock,
     /// What the stack has redacted already.
     Redacted,
-    /// An object that the protocol defines, or a list of them.
+    /// A content block, an object that the protocol defines in one, or a list of either.
+    Content,
+    /// Any other object that the protocol defines, or a list of them.
     Protocol,
     /// An error, whose `data` is only partly the protocol's.
     Error,
@@ -59,7 +61,7 @@ impl Place for Part {
     fn item(self) -> Self {
         match self {
             Self::CallContent => Self::CallBlock,
-            Self::CallResult | Self::CallBlock => Self::Protocol,
+            Self::CallResult | Self::CallBlock => Self::Content,
             other => other,
         }
     }
@@ -76,7 +78,11 @@ impl Part {
             }
             (Self::CallResult, "structuredContent") => Self::Redacted,
             (Self::CallResult, "content") => Self::CallContent,
+            (Self::CallResult, "_meta" | "isError" | "resultType" | "contents") => {
+                in_protocol(key, object)?
+            }
             (Self::CallBlock, "text") if is_text() => Self::Redacted,
+            (Self::Error, "code" | "message") => in_protocol(key, object)?,
             (Self::Error, "data") => Self::ErrorData,
             (Self::ErrorData, "elicitations") => Self::Protocol,
             (Self::ErrorData, "supported" | "requested") => Self::Name,
@@ -86,47 +92,44 @@ impl Part {
             }
             (Self::Meta, "io.modelcontextprotocol/related-task") => Self::Protocol,
             (Self::Meta, "io.modelcontextprotocol/serverInfo") => Self::Protocol,
-            (
-                Self::CallResult
-                | Self::CallContent
-                | Self::CallBlock
-                | Self::Protocol
-                | Self::Error,
-                _,
-            ) => in_protocol(key, object)?,
+            (Self::CallContent | Self::CallBlock | Self::Content, _) => in_content(key, object)?,
+            (Self::Protocol, _) => in_protocol(key, object)?,
             _ => return None,
         })
     }
 }
 
+fn in_content(key: &str, object: &Labels<'_>) -> Option<Part> {
+    let is_type = |words: &[&str]| object.get("type").is_some_and(|word| words.contains(&&*word));
+    Some(match key {
+        "id" if is_type(&["tool_use"]) => Part::Opaque,
+        "toolUseId" if is_type(&["tool_result"]) => Part::Opaque,
+        "data" if is_type(&["image", "audio"]) => Part::Opaque,
+        "blob" if object.get("uri").is_some() => Part::Opaque,
+        "type" | "name" | "uri" | "src" | "mimeType" | "size" | "sizes" | "theme" | "audience"
+        | "priority" | "lastModified" | "isError" => Part::Name,
+        "content" | "contents" | "resource" | "annotations" | "icons" => Part::Content,
+        "text" | "title" | "description" | "data" | "input" | "structuredContent" => Part::Data,
+        "_meta" => Part::Meta,
+        _ => return None,
+    })
+}
+
 fn in_protocol(key: &str, object: &Labels<'_>) -> Option<Part> {
-    let is =
-        |label: &str, words: &[&str]| object.get(label).is_some_and(|word| words.contains(&&*word));
     Some(match key {
         "nextCursor" | "cursor" | "progressToken" | "requestId" | "requestState" | "taskId"
-        | "elicitationId" | "toolUseId" => Part::Opaque,
-        "id" if is("type", &["tool_use"]) => Part::Opaque,
-        "data" if is("type", &["image", "audio"]) => Part::Opaque,
-        "blob" if object.get("uri").is_some() => Part::Opaque,
+        | "elicitationId" => Part::Opaque,
         // The person opens it to log in, and it carries the state of that login.
-        "url" if is("mode", &["url"]) => Part::Opaque,
+        "url" if object.get("mode").is_some_and(|mode| mode == "url") => Part::Opaque,
 
         "method"
-        | "name"
-        | "uri"
         | "uriTemplate"
-        | "src"
-        | "mimeType"
-        | "type"
         | "role"
-        | "audience"
         | "level"
         | "status"
         | "mode"
         | "resultType"
         | "cacheScope"
-        | "theme"
-        | "sizes"
         | "includeContext"
         | "taskSupport"
         | "protocolVersion"
@@ -134,12 +137,9 @@ fn in_protocol(key: &str, object: &Labels<'_>) -> Option<Part> {
         | "resourceSubscriptions"
         | "createdAt"
         | "lastUpdatedAt"
-        | "lastModified"
         | "code"
         | "progress"
         | "total"
-        | "size"
-        | "priority"
         | "ttl"
         | "ttlMs"
         | "pollInterval"
@@ -149,25 +149,21 @@ fn in_protocol(key: &str, object: &Labels<'_>) -> Option<Part> {
         | "costPriority"
         | "speedPriority"
         | "intelligencePriority"
-        | "isError"
         | "required"
         | "hasMore" => Part::Name,
 
-        "params" | "result" | "content" | "contents" | "resource" | "messages" | "tools"
-        | "prompts" | "arguments" | "resources" | "resourceTemplates" | "task" | "tasks"
-        | "annotations" | "icons" | "execution" | "serverInfo" | "completion" | "notifications"
-        | "modelPreferences" | "hints" | "toolChoice" => Part::Protocol,
+        "params" | "result" | "messages" | "tools" | "prompts" | "arguments" | "resources"
+        | "resourceTemplates" | "task" | "tasks" | "execution" | "serverInfo" | "completion"
+        | "notifications" | "modelPreferences" | "hints" | "toolChoice" => Part::Protocol,
 
-        "text" | "message" | "statusMessage" | "title" | "description" | "instructions"
-        | "systemPrompt" | "version" | "values" | "data" | "input" | "structuredContent" => {
+        "message" | "statusMessage" | "instructions" | "systemPrompt" | "version" | "values" => {
             Part::Data
         }
 
         "error" => Part::Error,
         "inputRequests" => Part::Requests,
-        "_meta" => Part::Meta,
         "inputSchema" | "outputSchema" | "requestedSchema" | "capabilities" => Part::Schema,
-        _ => return None,
+        _ => return in_content(key, object),
     })
 }
 

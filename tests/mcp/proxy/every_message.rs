@@ -47,6 +47,23 @@ fn the_rest_of_a_tools_result_is_redacted() {
 }
 
 #[test]
+fn a_key_that_the_protocol_has_elsewhere_hides_no_secret_in_a_result() {
+    let mut rig = Rig::new();
+    for key in ["requestId", "nextCursor", "cursor", "taskId", "progressToken", "toolUseId"] {
+        let block = json!({ "type": "text", "text": "a", key: GONE, "annotations": { key: GONE } });
+        let result = json!({ "content": [block], key: GONE, "result": { key: GONE } });
+        let error = json!({ "code": 1, "message": "no", key: GONE });
+        for message in [response(1, result), json!({ "jsonrpc": "2.0", "id": 1, "error": error })] {
+            rig.passes_up(call(1, "read", json!({})));
+            assert_redacts(&mut rig, &message, &secret());
+        }
+        rig.passes_up(request(1, "prompts/get", json!({})));
+        let prompt = json!({ "messages": [{ "content": block }] });
+        assert_redacts(&mut rig, &response(1, prompt), &secret());
+    }
+}
+
+#[test]
 fn every_other_response_is_redacted() {
     let mut rig = Rig::new();
     let schema = json!({ "properties": { "key": { "default": GONE, "enum": [GONE] } } });
