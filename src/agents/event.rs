@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
 use super::{Agent, names};
 use crate::event::structured::Structured;
@@ -235,12 +235,13 @@ impl HookEvent {
 
 impl Origin {
     /// A call's input as the agent's tool takes it.
-    pub(super) fn their_input(&self, input: &Value) -> Map<String, Value> {
-        let mut input = input.as_object().cloned().unwrap_or_default();
-        if self.built_in {
-            names::to_their_arguments(&self.tool, &mut input);
+    pub(super) fn their_input<'a>(&self, input: &'a Value) -> Cow<'a, Value> {
+        if !self.built_in && input.is_object() {
+            return Cow::Borrowed(input);
         }
-        input
+        let mut input = input.as_object().cloned().unwrap_or_default();
+        names::to_their_arguments(&self.tool, &mut input);
+        Cow::Owned(input.into())
     }
 
     /// What the agent's tool calls one argument of a call's input.
@@ -249,9 +250,11 @@ impl Origin {
     }
 
     /// The reverse of [`their_input`](Self::their_input).
-    pub(super) fn our_input(&self, mut input: Map<String, Value>) -> Map<String, Value> {
-        if self.built_in {
-            names::to_our_arguments(&self.tool, &mut input);
+    pub(super) fn our_input(&self, mut input: Value) -> Value {
+        if self.built_in
+            && let Value::Object(fields) = &mut input
+        {
+            names::to_our_arguments(&self.tool, fields);
         }
         input
     }

@@ -165,7 +165,7 @@ impl HookEvent {
         let spelling = passed.extension::<Spelling>().cloned().unwrap_or_default();
         let rewritten = match self.input_to_run(passed.input()) {
             Ok(input) if *input == *self.call().input() && !spelling.is_revised() => None,
-            Ok(input) => Some(raw(spelling.write(&self.origin.their_input(&input).into()))),
+            Ok(input) => Some(raw(spelling.write(&self.origin.their_input(&input)))),
             Err(why) => return self.refuse(&format!("The call was refused: {why}.")),
         };
         let mut reply = self.reply(context);

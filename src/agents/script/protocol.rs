@@ -35,9 +35,8 @@ struct Event<'a> {
 /// The `PreToolUse` event of `call`, or with an `output` its `PostToolUse`.
 pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path) -> Vec<u8> {
     let origin = call.extension::<Origin>();
-    let input = origin.map_or(Cow::Borrowed(call.input()), |origin| {
-        Cow::Owned(origin.their_input(call.input()).into())
-    });
+    let input =
+        origin.map_or(Cow::Borrowed(call.input()), |origin| origin.their_input(call.input()));
     let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
     // An event is one line.
     let response = output.map(|output| Compact(&reply::response(output)).to_string());
@@ -73,7 +72,7 @@ pub(super) struct Said {
 /// A new input, under the agent's own names for its arguments.
 pub(super) struct Rewrite {
     json: Box<RawValue>,
-    fields: Map<String, Value>,
+    input: Value,
 }
 
 impl Rewrite {
@@ -82,19 +81,20 @@ impl Rewrite {
         if has_more_values(json.get(), MAX_VALUES) {
             return Err(unusable(PastLimit::Values.into()));
         }
-        let fields = serde_json::from_str(json.get()).map_err(|why| unusable(why.to_string()))?;
-        Ok(Self { json, fields })
+        let fields: Map<_, _> =
+            serde_json::from_str(json.get()).map_err(|why| unusable(why.to_string()))?;
+        Ok(Self { json, input: fields.into() })
     }
 
     /// The call with this input, which it remembers as it was written.
     pub(super) fn apply(self, mut call: ToolCall, reason: String) -> ToolCall {
         let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
-        let spelling = spelling.revised(self.json.get(), &self.fields.clone().into());
+        let spelling = spelling.revised(self.json.get(), &self.input);
         let input = match call.extension::<Origin>() {
-            Some(origin) => origin.our_input(self.fields),
-            None => self.fields,
+            Some(origin) => origin.our_input(self.input),
+            None => self.input,
         };
-        call.replace_input(reason, input.into());
+        call.replace_input(reason, input);
         call.with_extension(spelling)
     }
 }
