@@ -88,6 +88,36 @@ fn the_registered_command_blocks_where_the_program_is_missing() {
 }
 
 #[test]
+fn a_hook_that_is_killed_after_a_call_ends_claude_codes_turn() {
+    let earlier = json!({ "type": "command", "command": "tower-tool hook --user ann || exit 2" });
+    let earlier = json!({ "hooks": { "PostToolUse": [{ "hooks": [earlier] }] } }).to_string();
+    for old in ["", &earlier] {
+        let project = Project::empty();
+        project.write(SETTINGS[0], old);
+        project.write("bin/tower-tool", "#!/bin/sh\nkill -KILL $$\n");
+        fs::set_permissions(project.path("bin/tower-tool"), PermissionsExt::from_mode(0o755))
+            .unwrap();
+        let init = || {
+            let mut init = project.command(&["init", "--agent", "claude"]);
+            assert!(init.env("PATH", project.path("bin")).output().unwrap().status.success());
+            project.read(SETTINGS[0])
+        };
+        assert_eq!(init(), init());
+
+        let groups = &settings(&project, SETTINGS[0])["hooks"]["PostToolUse"];
+        assert_eq!(groups.as_array().unwrap().len(), 1);
+        let command = groups[0]["hooks"][0]["command"].as_str().unwrap();
+        assert_eq!(command.contains("--user ann"), !old.is_empty());
+        let mut shell = project.program("/bin/sh");
+        let output = feed(shell.env("PATH", project.path("bin")).args(["-c", command]), "");
+        assert!(output.status.success());
+        let answer: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(answer["continue"], false);
+        assert_has(&answer["stopReason"], "The call ran");
+    }
+}
+
+#[test]
 fn a_program_in_a_virtual_environment_is_registered_by_its_path() {
     let project = Project::empty();
     project.write("venv/pyvenv.cfg", "");

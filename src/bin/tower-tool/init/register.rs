@@ -12,6 +12,16 @@ use crate::files;
 
 pub const PROGRAM: &str = "tower-tool";
 
+/// Ends the hook's command. Without it, a call would go on if the program is missing or is killed.
+const OR_BLOCK: &str = "|| exit 2";
+
+/// Takes its place after a call, where that status does not keep a result from Claude Code's model.
+const OR_STOP: &str = concat!(
+    r#"|| echo '{"continue":false,"stopReason":"The call ran, but tower-tool could not check its "#,
+    r#"result for secrets. The model reads that result if you go on, unless you use /rewind or "#,
+    r#"/clear."}'"#,
+);
+
 /// An agent's settings with the hook in them, not yet saved.
 pub struct Registration {
     agent: Agent,
@@ -48,10 +58,9 @@ impl Registration {
             _ => bail!("the settings of {agent} are not known"),
         };
         let program = program()?;
-        // Without the last part, a call would go on if the program is missing or is killed.
         let command = format!(
             "{} hook --agent {} --root {root} --config {root}/{POLICY} \
-             --journal {root}/{RECORDS}/journal.jsonl || exit 2",
+             --journal {root}/{RECORDS}/journal.jsonl {OR_BLOCK}",
             shlex::try_quote(&program)?,
             agent.command(),
         );
@@ -61,6 +70,9 @@ impl Registration {
         let (old, settings) = read(file).with_context(unchanged)?;
         let mut text =
             with_hook(old.clone(), &settings, agent, &command).with_context(unchanged)?;
+        if agent == Agent::Claude {
+            text = stopping_on_failure(text).with_context(unchanged)?;
+        }
         let mut local_text = None;
         if agent == Agent::Claude && cfg!(unix) {
             text = blocking_on_failure(text).with_context(unchanged)?;
@@ -152,14 +164,33 @@ fn with_hook(
 
 /// Claude Code starts a hook through the shell prefix. If that is missing, the hook's own
 /// `|| exit 2` is never reached, and only this setting blocks the call.
-fn blocking_on_failure(mut text: String) -> anyhow::Result<String> {
+fn blocking_on_failure(text: String) -> anyhow::Result<String> {
+    set_in_our_hooks(text, "PreToolUse", "onFailure", |old| old.is_null().then(|| "block".into()))
+}
+
+/// A command with an ending of the user's own stays as it is.
+fn stopping_on_failure(text: String) -> anyhow::Result<String> {
+    set_in_our_hooks(text, "PostToolUse", "command", |old| {
+        Some(format!("{}{OR_STOP}", old.as_str()?.strip_suffix(OR_BLOCK)?))
+    })
+}
+
+/// Sets `key` in each of our hooks for `event`, where `change` gives a new value for the old one.
+fn set_in_our_hooks(
+    mut text: String,
+    event: &str,
+    key: &str,
+    change: impl Fn(&Value) -> Option<String>,
+) -> anyhow::Result<String> {
     let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
-    for (group_at, group) in items(&settings["hooks"]["PreToolUse"]).enumerate() {
+    for (group_at, group) in items(&settings["hooks"][event]).enumerate() {
         for (hook_at, hook) in items(&group["hooks"]).enumerate() {
-            if runs_our_hook(hook) && hook["onFailure"].is_null() {
+            if runs_our_hook(hook)
+                && let Some(new) = change(&hook[key])
+            {
                 let (group, hook) = (group_at.to_string(), hook_at.to_string());
-                let keys = ["hooks", "PreToolUse", &group, "hooks", &hook, "onFailure"];
-                text = splice::set(&text, &keys, "block".into())?;
+                let keys = ["hooks", event, &group, "hooks", &hook, key];
+                text = splice::set(&text, &keys, new.into())?;
             }
         }
     }
