@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::trail::Changed;
 use super::{Approval, ToolCall, ToolError};
+use crate::event::outcome::DecisionSource;
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, Resolution};
 use crate::event::{CallEvent, Data};
 use crate::util::unique;
@@ -147,11 +148,16 @@ impl ToolCall {
 
     /// As [`grant`](Self::grant), and publishes a plain `permission.granted`.
     #[inline]
-    pub(crate) fn grant_by_rule(&mut self, judge: Arc<dyn Judge>, rule: &Option<Arc<str>>) {
+    pub(crate) fn grant_by_rule(
+        &mut self,
+        judge: Arc<dyn Judge>,
+        rule: &Option<Arc<str>>,
+        source: DecisionSource,
+    ) {
         self.open_record();
         let mut wakers = Wakers::default();
         self.record_or_blank().grant(judge, self.current().revision, || {
-            let data = || Data::Granted(self.current().clone(), rule.clone());
+            let data = || Data::Granted(self.current().clone(), rule.clone(), source);
             self.announce_call_event(CallEvent::Granted, &mut wakers, data);
         });
     }
@@ -213,7 +219,12 @@ impl ToolCall {
     }
 
     /// Publishes `approval.requested`. Its `approval.resolved` follows however the call ends.
-    pub(crate) fn open_question(&self, rule: Option<&str>, reason: &str) -> OpenQuestion<'_> {
+    pub(crate) fn open_question(
+        &self,
+        rule: Option<&str>,
+        source: DecisionSource,
+        reason: &str,
+    ) -> OpenQuestion<'_> {
         let (id, mut wakers) = (unique(), Wakers::default());
         if let Some(record) = self.record() {
             let question = Question { id, tool: self.name().into(), since: Instant::now() };
@@ -221,6 +232,7 @@ impl ToolCall {
                 tool: self.name().into(),
                 rule: rule.map(Into::into),
                 reason: reason.into(),
+                source: Some(source),
             };
             record.open_question(question, || self.announce_locked(&mut wakers, requested));
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::content::{Body, Content};
-use super::outcome::{ErrorKind, Revision, ToolStatus};
+use super::outcome::{DecisionSource, Effect, ErrorKind, Revision, ToolStatus};
 use super::payload::{
     OutputCopy, Payload, PermissionGranted, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
 };
@@ -23,7 +23,7 @@ pub(crate) enum Data {
     /// With the server.
     Requested(Arc<dyn Request>, Option<Arc<str>>),
     /// With the rule.
-    Granted(Arc<dyn Request>, Option<Arc<str>>),
+    Granted(Arc<dyn Request>, Option<Arc<str>>, DecisionSource),
     /// With the number of the attempt.
     Started(Arc<dyn Request>, u32),
     Ended(Ending),
@@ -124,9 +124,9 @@ impl Data {
     pub(super) fn heap(&self) -> usize {
         match self {
             Self::Json(name, data, _) => name.len() + json::heap(data),
-            Self::Requested(request, _) | Self::Granted(request, _) | Self::Started(request, _) => {
-                request.heap()
-            }
+            Self::Requested(request, _)
+            | Self::Granted(request, ..)
+            | Self::Started(request, _) => request.heap(),
             Self::Ended(ending) => ending.heap(),
         }
     }
@@ -143,11 +143,13 @@ impl Data {
                 input: redactor.view(request.input()),
                 detail,
             }),
-            Self::Granted(request, rule) => to_json(&PermissionGranted {
+            Self::Granted(request, rule, source) => to_json(&PermissionGranted {
                 tool: copier.label(request.tool()),
                 rule: rule.as_deref().map(|rule| copier.label(rule)),
                 reason: None,
                 unenforced: None,
+                effect: Some(Effect::Allow),
+                source: Some(*source),
             }),
             Self::Started(request, attempt) => to_json(&ToolStarted {
                 tool: copier.label(request.tool()),

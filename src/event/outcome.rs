@@ -127,3 +127,28 @@ impl fmt::Display for Effect {
         })
     }
 }
+
+/// Where a [`Decision`](crate::policy::Decision) came from. A rule's name says nothing of that,
+/// since a rule may have any name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum DecisionSource {
+    /// A rule that matched.
+    Rule,
+    /// The rules' default, since none matched.
+    Default,
+    /// A hook script.
+    Script,
+    /// The tool is not as it was pinned.
+    Pin,
+    /// A built-in check that no rule changes, such as that of a rewrite which an agent cannot run.
+    Guard,
+    /// The input cannot be judged: it is no JSON object, or is past a limit.
+    InvalidInput,
+    /// A policy or an approver failed.
+    Failure,
+    /// A policy that named no rule. A source that this release does not know is read as this.
+    #[serde(other)]
+    Policy,
+}

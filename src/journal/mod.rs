@@ -31,6 +31,7 @@ mod report;
 mod rotation;
 mod source;
 mod split;
+mod untyped;
 mod writer;
 
 pub use self::audit::{Audit, AuditLayer};

@@ -106,9 +106,7 @@ impl SplitCall {
         if is_open && awaits_approval {
             let question = entries.iter().position(|entry| entry.name == ApprovalRequested::NAME);
             if let Some(at) = question {
-                // Only the stand-in's grant may name the rule that asks.
-                let rule = entries.drain(at + 1..).find_map(|it| it.data.get("rule").cloned());
-                rule.into_iter().for_each(|rule| entries[at].data["rule"] = rule);
+                entries.truncate(at + 1);
             }
         }
         self.append(|tail| self.lines(&entries, None, tail.first_seq(), is_open))
@@ -244,7 +242,7 @@ impl<'a> Entry<'a> {
         if let Some(user) = self.event.ids().principal_id() {
             resolved["by"] = user.into();
         }
-        let granted = json!({ "tool": tool, "reason": "approved by a person" });
+        let granted = json!({ "tool": tool, "reason": "approved by a person", "effect": "ask" });
         [(ApprovalResolved::NAME, resolved), (PermissionGranted::NAME, granted)]
             .map(|(name, data)| Self { name, data, ..*self })
     }

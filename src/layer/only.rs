@@ -1,6 +1,6 @@
 use tower::Layer;
 
-use crate::policy::{Decision, Enforcer, guard_only};
+use crate::policy::{Decision, DecisionSource, Enforcer, guard_only};
 use crate::service::Next;
 use crate::util::text::quoted;
 use crate::{Patterns, ToolCall, ToolService};
@@ -88,6 +88,8 @@ fn keep_away_from(tools: Patterns) -> Enforcer {
             "the call reached {} without passing the layer that is set for that tool",
             quoted(call.name())
         );
-        Decision::deny(reason).with_rule(format!("only({tools})"))
+        Decision::deny(reason)
+            .with_rule(format!("only({tools})"))
+            .with_source(DecisionSource::Guard)
     })
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::Effect;
+use super::{DecisionSource, Effect};
 use crate::call::{Authority, Concern, Ground};
 
 /// A [`Policy`](super::Policy)'s answer, with its reason and the rule behind it.
@@ -13,6 +13,7 @@ pub struct Decision {
     would_have: Option<Effect>,
     reason: String,
     pub(crate) rule: Option<Arc<str>>,
+    source: DecisionSource,
     /// All that an approval must answer. Empty unless the effect is an ask.
     pub(super) concerns: Vec<Concern>,
 }
@@ -49,8 +50,8 @@ impl Decision {
     }
 
     fn new(effect: Effect, reason: String) -> Self {
-        let needs = Authority::Automatic;
-        Self { effect, needs, would_have: None, reason, rule: None, concerns: Vec::new() }
+        let (needs, source) = (Authority::Automatic, DecisionSource::Policy);
+        Self { effect, needs, would_have: None, reason, rule: None, source, concerns: Vec::new() }
     }
 
     fn question(reason: String, needs: Authority) -> Self {
@@ -72,7 +73,15 @@ impl Decision {
     /// Names the rule for events and reports, with no effect on what a yes answers.
     pub(crate) fn labelled(mut self, rule: impl Into<Arc<str>>) -> Self {
         self.rule = Some(rule.into());
+        if self.source == DecisionSource::Policy {
+            self.source = DecisionSource::Rule;
+        }
         self
+    }
+
+    /// Says where the decision came from, if that is neither a rule nor a policy of your own.
+    pub fn with_source(self, source: DecisionSource) -> Self {
+        Self { source, ..self }
     }
 
     /// Binds a yes to the rule that `rule` identifies.
@@ -128,6 +137,11 @@ impl Decision {
         self.rule.as_deref()
     }
 
+    /// What kind of check decided. If several ask, it is that of [`rule`](Self::rule).
+    pub fn source(&self) -> DecisionSource {
+        self.source
+    }
+
     /// The stricter of the two, or `self` if they are equally strict. Two asks become one that
     /// gives both reasons.
     pub fn strictest(self, other: Self) -> Self {
@@ -163,7 +177,7 @@ impl Decision {
     }
 }
 
-/// Compares what the methods show, so that a test can spell out the decision that it expects.
+/// Compares what the methods show, apart from the source, so that a test can spell out the decision that it expects.
 impl PartialEq for Decision {
     fn eq(&self, other: &Self) -> bool {
         (self.effect, self.needs, self.would_have) == (other.effect, other.needs, other.would_have)

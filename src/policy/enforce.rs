@@ -2,7 +2,7 @@
 
 use tower::BoxError;
 
-use super::{Decision, Effect, Policy};
+use super::{Decision, DecisionSource, Effect, Policy};
 use crate::call::error::describe;
 use crate::call::{Approval, ErrorKind, Recheck, ToolCall, ToolError};
 use crate::event::payload::{HookFailed, PermissionDenied, PermissionGranted};
@@ -54,38 +54,43 @@ pub(super) fn announce_grant(call: &ToolCall, decision: &Decision, reason: &str)
         rule: decision.rule().map(Into::into),
         reason: Some(reason.into()),
         unenforced: decision.would_have(),
+        effect: Some(decision.would_have().unwrap_or(decision.effect())),
+        source: Some(decision.source()),
     });
 }
 
 pub(super) fn deny(call: &ToolCall, decision: &Decision) -> ToolError {
     let message = format!("Permission denied: {}", decision.reason());
-    refuse(call, ErrorKind::Denied, decision.rule(), decision.reason(), message)
+    refuse(call, ErrorKind::Denied, decision, decision.reason(), message)
 }
 
 pub(super) fn unapproved(call: &ToolCall, decision: &Decision, why_not: &str) -> ToolError {
     let reason = format!("the call needs approval ({}), but {why_not}", decision.reason());
     let message = format!("Permission denied: {reason}.");
-    refuse(call, ErrorKind::Denied, decision.rule(), &reason, message)
+    refuse(call, ErrorKind::Denied, decision, &reason, message)
 }
 
 pub(super) fn decider_failed(call: &ToolCall, name: &str, error: BoxError) -> ToolError {
     call.announce(|| HookFailed { name: name.into(), error: describe(&*error), advisory: false });
     let reason = format!("the {name} failed");
     let message = format!("The call was refused because {reason}.");
-    refuse(call, ErrorKind::InterceptorFailed, None, &reason, message).with_cause(error)
+    let decision = Decision::deny(&*reason).with_source(DecisionSource::Failure);
+    refuse(call, ErrorKind::InterceptorFailed, &decision, &reason, message).with_cause(error)
 }
 
 pub(super) fn refuse(
     call: &ToolCall,
     kind: ErrorKind,
-    rule: Option<&str>,
+    decision: &Decision,
     reason: &str,
     message: String,
 ) -> ToolError {
     call.announce(|| PermissionDenied {
         tool: call.name().into(),
-        rule: rule.map(Into::into),
+        rule: decision.rule().map(Into::into),
         reason: reason.into(),
+        effect: Some(decision.effect()),
+        source: Some(decision.source()),
     });
     call.complete_error(ToolError::new(kind, message).with_started(false))
 }

@@ -51,7 +51,7 @@ pub use self::replaceable::Replaceable;
 pub use self::request::ApprovalRequest;
 pub use self::terminal::TerminalApprover;
 use crate::call::{Principal, ToolCall, ToolSpec};
-pub use crate::event::outcome::Effect;
+pub use crate::event::outcome::{DecisionSource, Effect};
 
 /// Decides about calls. Any `fn(&ToolCall) -> Decision` is one, and so is an `Arc<dyn Policy>`.
 ///

@@ -4,7 +4,7 @@ use tower::Layer;
 
 use super::Script;
 use crate::layer::{Next, PermissionLayer, from_fn};
-use crate::policy::{Decision, Effect, guard_only};
+use crate::policy::{Decision, DecisionSource, Effect, guard_only};
 use crate::service::output_of_mut;
 use crate::util::text::quoted;
 use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
@@ -89,7 +89,8 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         if let Some((effect, reason)) = said.objection {
             let reason = reason_or_name(reason, script);
             let own = if effect == Effect::Deny { Decision::deny } else { Decision::ask };
-            decision = decision.strictest(own(reason).labelled(format!("hook {}", script.label())));
+            let objection = own(reason).labelled(format!("hook {}", script.label()));
+            decision = decision.strictest(objection.with_source(DecisionSource::Script));
         }
         if let Some(rewrite) = said.input {
             call = rewrite.apply(call, format!("rewritten by the hook {}", script.label()));

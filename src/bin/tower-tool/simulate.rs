@@ -12,8 +12,8 @@ use tower_tool::config::Config;
 use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
 use tower_tool::mcp::proxy::{READ_RESOURCE, as_judged};
-use tower_tool::policy::Effect;
 use tower_tool::policy::rules::Known;
+use tower_tool::policy::{DecisionSource, Effect};
 use tower_tool::{Patterns, Principal, Printable};
 
 use self::findings::{Finding, Findings};
@@ -143,14 +143,11 @@ impl Judge<'_> {
                 call.started() || matches!(call.outcome(), Outcome::Succeeded | Outcome::Unknown);
             return ran.then_some(Effect::Allow);
         };
-        let is_other_check = match decision.rule() {
-            Some(rule) => {
-                matches!(rule, "redaction marker" | "pin")
-                    || rule.starts_with("hook ")
-                    || rule.starts_with("only(")
-            }
-            // The rules of a file always name themselves when they deny.
-            None => call.policy().is_some() && decision.effect() == Effect::Deny,
+        let is_other_check = match decision.source() {
+            DecisionSource::Rule | DecisionSource::Default => false,
+            // Only a file's policy has a hash, and its rules are never this source.
+            DecisionSource::Policy => call.policy().is_some() && decision.effect() == Effect::Deny,
+            _ => true,
         };
         // Turning enforcement on stops calls that ran, although the rules say what they said.
         let ran_anyway = !decision.is_enforced() && self.config.rules().is_enforced();

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::define::micros;
 use crate::event::content::{self, Content};
-use crate::event::outcome::{Effect, ErrorKind, Revision, ToolStatus};
+use crate::event::outcome::{DecisionSource, Effect, ErrorKind, Revision, ToolStatus};
 use crate::redact::Detail;
 
 payloads! {
@@ -107,6 +107,10 @@ payloads! {
         [skip_serializing_if = "Option::is_none"] reason: Option<String> => Option<&str>,
         /// The ask or the deny that the policy would have given, if it is not enforced.
         [skip_serializing_if = "Option::is_none"] unenforced: Option<Effect> => Option<Effect>,
+        /// What the policy said, enforced or not: an ask, if the call was approved. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] effect: Option<Effect> => Option<Effect>,
+        /// Where the decision came from. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] source: Option<DecisionSource> => Option<DecisionSource>,
     }
 
     /// a permission layer, a guard or a person refused a call.
@@ -117,6 +121,10 @@ payloads! {
         [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
         /// Why.
         reason: String => &str,
+        /// What the policy said: an ask, if the call was not approved. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] effect: Option<Effect> => Option<Effect>,
+        /// Where the decision came from. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] source: Option<DecisionSource> => Option<DecisionSource>,
     }
 
     /// a call needs someone's approval.
@@ -127,6 +135,8 @@ payloads! {
         [skip_serializing_if = "Option::is_none"] rule: Option<String> => Option<&str>,
         /// Why the policy asks.
         reason: String => &str,
+        /// Where the decision came from. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] source: Option<DecisionSource> => Option<DecisionSource>,
     }
 
     /// the wait for an approval is over.

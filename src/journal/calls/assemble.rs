@@ -13,10 +13,8 @@ use crate::ErrorKind;
 use crate::event::payload::{self, Payload, Resolution};
 use crate::id::{CallId, RuntimeId};
 use crate::journal::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
-use crate::policy::Effect;
-
-/// How the reason of a denial begins if the policy asked and nobody could be asked.
-const UNANSWERED: &str = "the call needs approval (";
+use crate::journal::untyped;
+use crate::policy::{DecisionSource, Effect};
 
 pub(super) struct Part<'a> {
     stage: Stage,
@@ -52,6 +50,8 @@ struct Data<'a> {
     rule: Option<String>,
     reason: Option<String>,
     unenforced: Option<String>,
+    effect: Option<String>,
+    source: Option<DecisionSource>,
     answer: Option<String>,
     by: Option<String>,
     comment: Option<String>,
@@ -134,6 +134,15 @@ impl RecordedCall {
         }
         let has_content = data.detail.as_deref() != Some("none");
         let input = data.input.filter(|_| has_content);
+        let (effect, reason) = (named(data.effect), data.reason.as_deref());
+        let source = || data.source.unwrap_or_else(|| untyped::source(data.rule.as_deref()));
+        let decision = |effect, enforced| RecordedDecision {
+            effect,
+            source: source(),
+            rule: data.rule.clone(),
+            reason: data.reason.clone(),
+            enforced,
+        };
         // An audit record that is ahead of the request shows the call as it went on to its tool.
         let audited = (stage == Stage::Requested
             && self.outcome == Outcome::Unknown
@@ -166,22 +175,24 @@ impl RecordedCall {
             }
             Stage::Granted => {
                 let unenforced = named(data.unenforced);
-                let approved = if data.reason.is_some() { Effect::Ask } else { Effect::Allow };
-                let effect = unenforced.unwrap_or(approved);
-                self.decide(effect, unenforced.is_none(), data.rule, data.reason);
+                let effect =
+                    effect.or(unenforced).unwrap_or_else(|| untyped::effect_of_grant(reason));
+                self.decide(decision(effect, unenforced.is_none()));
             }
             Stage::Denied => {
-                // A person's no ends a question. A yes can still be overruled by a fresh denial.
-                let is_unanswered =
-                    data.reason.as_ref().is_some_and(|it| it.starts_with(UNANSWERED));
-                let answer = self.question.as_ref().map(|question| question.answer);
-                let is_no = answer.is_some_and(|answer| !answer.is_some_and(lets_run));
-                let effect = if is_unanswered || is_no { Effect::Ask } else { Effect::Deny };
-                self.decide(effect, true, data.rule, data.reason);
+                // An approver's failure, or any answer but a yes, ends the question and decides nothing.
+                // A yes can still be overruled by a fresh denial.
+                let is_no = self.question.as_ref().is_some_and(|question| !question.is_approved());
+                let effect = if is_no {
+                    Effect::Ask
+                } else {
+                    effect.unwrap_or_else(|| untyped::effect_of_denial(reason))
+                };
+                self.decide(decision(effect, true));
             }
             Stage::Asked => {
                 self.question = Some(RecordedQuestion::at(line.time()));
-                self.decide(Effect::Ask, true, data.rule, data.reason);
+                self.decide(decision(Effect::Ask, true));
             }
             Stage::Answered => {
                 let question = self.question.get_or_insert(RecordedQuestion::at(line.time()));
@@ -213,20 +224,18 @@ impl RecordedCall {
     }
 
     /// Of several decisions, the first of the strictest stands.
-    fn decide(
-        &mut self,
-        effect: Effect,
-        enforced: bool,
-        rule: Option<String>,
-        why: Option<String>,
-    ) {
-        let strictness = |effect, enforced| (enforced && effect != Effect::Allow, effect);
+    fn decide(&mut self, new: RecordedDecision) {
+        let strictness = |decision: &RecordedDecision| {
+            (decision.enforced && decision.effect != Effect::Allow, decision.effect)
+        };
         match &mut self.decision {
-            Some(old) if strictness(old.effect, old.enforced) > strictness(effect, enforced) => {}
-            Some(old) if (old.effect, old.enforced) == (effect, enforced) => {
-                old.rule = old.rule.take().or(rule);
+            Some(old) if strictness(old) > strictness(&new) => {}
+            Some(old) if (old.effect, old.enforced) == (new.effect, new.enforced) => {
+                if old.rule.is_none() && new.rule.is_some() {
+                    (old.rule, old.source) = (new.rule, new.source);
+                }
             }
-            slot => *slot = Some(RecordedDecision { effect, enforced, rule, reason: why }),
+            slot => *slot = Some(new),
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::ErrorKind;
 use crate::event::payload::{OutputCopy, Resolution};
 use crate::id::{CallId, RuntimeId};
 use crate::journal::line::{CallContext, rfc_3339};
-use crate::policy::Effect;
+use crate::policy::{DecisionSource, Effect};
 use crate::trail::Revision;
 
 /// A call, put together from its lines. Its texts are the journal's: redacted, and shortened
@@ -76,6 +76,7 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RecordedDecision {
     pub(super) effect: Effect,
+    pub(super) source: DecisionSource,
     pub(super) rule: Option<String>,
     pub(super) reason: Option<String>,
     pub(super) enforced: bool,
@@ -266,6 +267,11 @@ impl RecordedDecision {
     /// Whether the policy allowed, asked or denied. A person's answer does not change this.
     pub fn effect(&self) -> Effect {
         self.effect
+    }
+
+    /// Where it came from. For a line that does not say, it is guessed from the rule's name.
+    pub fn source(&self) -> DecisionSource {
+        self.source
     }
 
     /// False if the policy was only tried out, and the call ran whatever it said.

@@ -37,6 +37,8 @@ pub(super) struct Granted<'a> {
     pub(super) rule: Option<Cow<'a, str>>,
     pub(super) reason: Option<String>,
     pub(super) unenforced: Option<String>,
+    #[cfg(feature = "rules")]
+    pub(super) source: Option<crate::policy::DecisionSource>,
 }
 
 #[derive(Deserialize)]

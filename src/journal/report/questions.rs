@@ -14,6 +14,8 @@ use super::figures::AlwaysApproved;
 use super::tally::Key;
 use crate::event::payload::{self, Payload};
 use crate::journal::line::Line;
+use crate::journal::untyped;
+use crate::policy::DecisionSource;
 
 /// One yes is no habit.
 const MIN_APPROVALS: u64 = 2;
@@ -66,7 +68,7 @@ impl Questions {
 
     /// Takes note of any line of a call after its request.
     pub(super) fn follow(&mut self, key: Key, line: &Line<'_>) {
-        let rule = || line.data().ok().and_then(|it: Granted<'_>| it.rule).map(Into::into);
+        let rule = || asking_rule(line.data().ok()?);
         let Some(waiting) = self.waiting.get_mut(&key) else { return };
         match &*line.event {
             payload::ApprovalRequested::NAME => {
@@ -139,12 +141,18 @@ impl Questions {
                 tool: subject.tool.clone(),
                 server: subject.server.clone(),
                 approvals: approvals.count,
-                asked_by: approvals.asked_by.clone().filter(|rule| rule != "default"),
+                asked_by: approvals.asked_by.clone(),
                 rule: approvals.evidence.allow_rule(subject)?,
             })
         });
         listed.collect()
     }
+}
+
+/// The name of what asked, unless that was the default, which an allow rule overrules.
+fn asking_rule(asked: Granted<'_>) -> Option<String> {
+    let source = asked.source.unwrap_or_else(|| untyped::source(asked.rule.as_deref()));
+    asked.rule.filter(|_| source != DecisionSource::Default).map(Into::into)
 }
 
 impl Waiting {

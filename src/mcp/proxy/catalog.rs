@@ -13,7 +13,7 @@ use super::session::Session;
 use super::{Pins, resources, upstream};
 use crate::mcp::jsonrpc::Message;
 use crate::mcp::result::OutputSchema;
-use crate::policy::Decision;
+use crate::policy::{Decision, DecisionSource};
 use crate::util::json_text::{self, MAX_VALUES, PastLimit};
 use crate::util::text::quoted;
 use crate::{Registration, Runtime, Tool, ToolCall, ToolSpec};
@@ -43,7 +43,9 @@ impl Catalog {
         let catalog = Arc::new(Mutex::new(Self { pins, ..Self::default() }));
         let guarded = catalog.clone();
         runtime.add_guard(move |call: &ToolCall| match guarded.lock().refusal(call.name()) {
-            Some(reason) => Decision::deny(reason).with_rule("pin"),
+            Some(reason) => {
+                Decision::deny(reason).with_rule("pin").with_source(DecisionSource::Pin)
+            }
             None => Decision::allow(),
         });
         catalog

@@ -153,7 +153,7 @@ impl Settings {
                 Err(enforce::unapproved(call, decision, "only a person may give it"))
             }
             (None, Mode::Approve) => {
-                call.open_question(decision.rule(), decision.reason())
+                call.open_question(decision.rule(), decision.source(), decision.reason())
                     .resolve(|it| it.answer = Resolution::Automatic);
                 let approval = self.approval(call, decision, Authority::Automatic);
                 Ok(Some((approval, "approved automatically")))
@@ -244,7 +244,7 @@ impl Settings {
             let why = format!("{} questions are waiting already", self.open_questions.limit);
             return Err(enforce::unapproved(call, decision, &why));
         };
-        let question = call.open_question(decision.rule(), decision.reason());
+        let question = call.open_question(decision.rule(), decision.source(), decision.reason());
         let _pause = call.pause();
         let asking =
             Depth::Calls.around(level, unwind::catch_async(approver.answer(request.clone())));
@@ -299,8 +299,8 @@ impl Settings {
                 } else {
                     format!("The user declined this call: {message}")
                 };
-                let (kind, rule) = (ErrorKind::Declined, decision.rule());
-                return Err(enforce::refuse(call, kind, rule, &reason, reason.clone()));
+                let kind = ErrorKind::Declined;
+                return Err(enforce::refuse(call, kind, decision, &reason, reason.clone()));
             }
             Choice::Unavailable { message } => {
                 return Err(enforce::unapproved(call, decision, &message));

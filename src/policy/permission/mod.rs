@@ -255,7 +255,7 @@ impl Judge for Settings {
 #[inline]
 pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
     if decision.would_have().is_none() {
-        return call.grant_by_rule(judge, &decision.rule);
+        return call.grant_by_rule(judge, &decision.rule, decision.source());
     }
     enforce::announce_grant(call, decision, decision.reason());
     call.grant(judge);

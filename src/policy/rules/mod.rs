@@ -113,12 +113,6 @@ impl Rules {
         explain::explain(&self.set, call)
     }
 
-    /// Whether no rule matched, so that the default gave this decision.
-    #[doc(hidden)] // For the command.
-    pub fn is_default(decision: &Decision) -> bool {
-        decision.rule() == Some(DEFAULT)
-    }
-
     /// Whether all the rules are enforced, and none is only [tried out](RulesBuilder::enforce).
     pub fn is_enforced(&self) -> bool {
         self.set.enforced_default.is_none()

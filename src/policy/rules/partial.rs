@@ -11,7 +11,7 @@ use super::set::{RuleSet, Scope};
 use super::subject::{LISTS, Subject, names_in};
 use super::{Rules, names};
 use crate::ToolCall;
-use crate::policy::{Decision, Effect};
+use crate::policy::{Decision, DecisionSource, Effect};
 use crate::redact::{MARKER, is_shortened, outlined_lines};
 
 /// What is known of a recorded call beyond its record, for [`Rules::decide_recorded`].
@@ -129,7 +129,7 @@ fn decide(
     let decision = set.judge_by(&sure, set.default, call, false);
     let could_overrule = |rule: &Compiled| {
         rule.effect > decision.effect()
-            || (rule.effect != decision.effect() && Rules::is_default(&decision))
+            || (rule.effect != decision.effect() && decision.source() == DecisionSource::Default)
     };
     match unsure.into_iter().find(|(rule, _)| could_overrule(rule)) {
         Some((rule, missing)) => Err(Undecided { rule: rule.name.clone(), missing }),

@@ -14,7 +14,7 @@ use super::index::ToolIndex;
 use super::path::Folders;
 use super::subject::Subject;
 use super::{Aliases, DEFAULT, Fit, OnlyRules, allow, names};
-use crate::policy::{Decision, Effect};
+use crate::policy::{Decision, DecisionSource, Effect};
 use crate::redact::Redactor;
 use crate::{Principal, ToolCall, ToolSpec};
 
@@ -62,7 +62,8 @@ impl RuleSet {
         only_refuses: bool,
     ) -> Decision {
         if let Err(fault) = call.check_input() {
-            return Decision::deny(fault.to_string()).with_rule("invalid input");
+            let denial = Decision::deny(fault.to_string()).with_rule("invalid input");
+            return denial.with_source(DecisionSource::InvalidInput);
         }
         let default = if call.extension::<OnlyRules>().is_some() { Effect::Allow } else { default };
         let mut now = Subject::new(call, call.input(), &self.folders).with_commands_of(rules);
@@ -75,12 +76,13 @@ impl RuleSet {
         }
         let mut by_other_rules = || {
             objection(rules, Effect::Ask, &mut now).unwrap_or_else(|| {
-                match (allow::check(rules, &mut now), default) {
-                    (Ok(rule), _) => Decision::allow().with_rule(rule),
-                    (Err(_), Effect::Allow) => Decision::allow().with_rule(DEFAULT),
-                    (Err(why), Effect::Ask) => Decision::ask(why).labelled(DEFAULT),
-                    (Err(why), Effect::Deny) => Decision::deny(why).with_rule(DEFAULT),
-                }
+                let by_default = match (allow::check(rules, &mut now), default) {
+                    (Ok(rule), _) => return Decision::allow().with_rule(rule),
+                    (Err(_), Effect::Allow) => Decision::allow(),
+                    (Err(why), Effect::Ask) => Decision::ask(why),
+                    (Err(why), Effect::Deny) => Decision::deny(why),
+                };
+                by_default.labelled(DEFAULT).with_source(DecisionSource::Default)
             })
         };
         match refusal {

@@ -1,14 +1,18 @@
 //! The event before a call: the file's layers run, and the tool beneath them only says "go ahead".
 
 use std::future::ready;
+use std::iter;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tower::BoxError;
 use tower_tool::agents::{Agent, Clearance, HookEvent, Reply};
 use tower_tool::config::Config;
-use tower_tool::policy::rules::Rules;
-use tower_tool::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, Policy};
+use tower_tool::event::payload::{Payload, PermissionGranted};
+use tower_tool::event::{Subscription, Topic};
+use tower_tool::policy::{
+    Answer, ApprovalRequest, Approver, Decision, DecisionSource, Effect, Policy,
+};
 use tower_tool::store::{ParkingApprover, StoreError};
 use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
@@ -29,7 +33,6 @@ pub async fn judge(
     let prompt = AgentPrompt {
         parking: config.parking_approver().map(|approver| approver.bound_to(&folder)),
         agent: args.agent,
-        rules: config.rules().clone(),
         question: (event.can_ask() && !args.unattended).then(|| question.clone()),
     };
     let passed = Arc::new(OnceLock::new());
@@ -48,6 +51,9 @@ pub async fn judge(
         .start()
         .await?;
     recorder.iter_mut().for_each(|recorder| recorder.listen(runtime.events()));
+    // A grant shares the input of its call, which may be larger than the usual bound.
+    let grants =
+        runtime.events().subscribe(Topic::new(PermissionGranted::NAME).max_bytes(usize::MAX));
 
     let result = runtime.execute(call.clone()).await;
     // The model reads the answer, so the store's own words go to the agent's log of its hooks.
@@ -66,7 +72,7 @@ pub async fn judge(
         Ok(output) => {
             let clearance = match question.get() {
                 Some(reason) => Clearance::Ask(config.redactor().redact(reason).into()),
-                None => clearance(config, passed),
+                None => clearance(config, grants),
             };
             event.proceed(clearance, passed, output.context())
         }
@@ -81,13 +87,17 @@ pub async fn judge(
 }
 
 /// Only a rule that is in force, or a person's answer to one, lifts the agent's own prompts.
-fn clearance(config: &Config, passed: &ToolCall) -> Clearance {
-    let decision = config.rules().decide(passed);
-    let by_default = decision.effect() == Effect::Allow && Rules::is_default(&decision);
-    if by_default || !config.rules().is_enforced() {
-        Clearance::NoObjection
-    } else {
+fn clearance(config: &Config, mut grants: Subscription) -> Clearance {
+    let lifts = |grant: PermissionGranted| match grant.source() {
+        Some(DecisionSource::Rule) => true,
+        Some(DecisionSource::Default) => grant.effect() == Some(Effect::Ask),
+        _ => false,
+    };
+    let mut grants = iter::from_fn(|| grants.try_recv()).filter_map(|event| event.payload());
+    if config.rules().is_enforced() && grants.any(lifts) {
         Clearance::Allowed
+    } else {
+        Clearance::NoObjection
     }
 }
 
@@ -95,7 +105,7 @@ fn clearance(config: &Config, passed: &ToolCall) -> Clearance {
 fn rewrite_guard(event: HookEvent) -> impl Policy {
     move |call: &ToolCall| match event.input_to_run(call.input()) {
         Ok(_) => Decision::allow(),
-        Err(why) => Decision::deny(why.to_string()),
+        Err(why) => Decision::deny(why.to_string()).with_source(DecisionSource::Guard),
     }
 }
 
@@ -108,7 +118,6 @@ fn cannot_route(call: &ToolCall) -> ToolError {
 /// Leaves a question to the agent, which asks after the hook has ended, or else parks it.
 struct AgentPrompt {
     agent: Agent,
-    rules: Rules,
     /// Where the question's reason goes, if the agent can ask.
     question: Option<Arc<OnceLock<String>>>,
     parking: Option<ParkingApprover>,
@@ -117,7 +126,7 @@ struct AgentPrompt {
 impl Approver for AgentPrompt {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         // The person at the agent is the call's own principal.
-        let needs_another = self.rules.decide(request.call()).needs_another_person();
+        let needs_another = request.decision().needs_another_person();
         if let Some(question) = self.question.as_ref().filter(|_| !needs_another) {
             question.get_or_init(|| request.reason().into());
             // So that the guard and the limits have their say before anyone is asked.
