@@ -93,7 +93,6 @@ impl Config {
     ///
     /// The layers do not read aliases themselves, because the proxy gives a resource the aliases of
     /// the tools that read files, and a route for such a tool must not catch a resource.
-    #[doc(hidden)] // For the command.
     #[must_use]
     pub fn with_aliases_of(mut self, call: &ToolCall) -> Self {
         let Some(aliases) = call.extension::<Aliases>() else { return self };
@@ -102,10 +101,9 @@ impl Config {
         for limit in &mut layers.limits {
             limit.tools.take_if(|tools| names_it(tools));
         }
-        if let Some((_, stand_in)) = layers.stand_ins.iter().find(|(it, _)| names_it(it)).cloned() {
-            let route = RouteLayer::new().always(call.name(), &stand_in);
+        if let Some(stand_in) = layers.stand_in(call) {
+            let route = RouteLayer::new().always(call.name(), stand_in);
             layers.above_permission.push(BoxLayer::new(route));
-            layers.stand_ins.push((call.name().into(), stand_in));
         }
         if self.repeat_except.as_ref().is_some_and(names_it) {
             layers.repeat = layers.repeat.take().map(|layer| layer.except(call.name()));

@@ -172,16 +172,11 @@ impl Config {
         &self.rules
     }
 
-    /// The tool that `[[routes]]` always runs in place of `tool`, and which the rules then judge.
-    #[doc(hidden)] // For the command.
-    pub fn stand_in(&self, tool: &str) -> Option<&str> {
-        self.layers.stand_in(tool)
-    }
-
     /// Sends `call` to its stand-in, if `[[routes]]` has one, so that you can judge it as the rules
-    /// in a runtime would.
+    /// in a runtime would. A route also catches a tool by its [`Aliases`](crate::policy::rules::Aliases),
+    /// as it does in a runtime from `with_aliases_of`.
     pub fn routed(&self, mut call: ToolCall) -> ToolCall {
-        if let Some(stand_in) = self.stand_in(call.name()) {
+        if let Some(stand_in) = self.layers.stand_in(&call) {
             call.redirect("routed", stand_in);
         }
         call

@@ -11,9 +11,9 @@ use crate::layer::{
     BoxLayer, PermissionLayer, RedactLayer, RepeatLayer, RetryLayer, RouteLayer, TimeoutLayer,
     TruncateLayer,
 };
-use crate::policy::rules::{Rules, check_tool_pattern};
+use crate::policy::rules::{Aliases, Rules, check_tool_pattern};
 use crate::redact::Redactor;
-use crate::{Patterns, ToolSpec};
+use crate::{Patterns, ToolCall, ToolSpec};
 
 /// In their order, outermost first.
 #[derive(Clone, Debug, Default)]
@@ -27,7 +27,7 @@ pub(super) struct Layers {
     pub(super) below_permission: Vec<BoxLayer>,
     pub(super) limits: Vec<Limit>,
     pub(super) audit: Option<BoxLayer>,
-    pub(super) stand_ins: Vec<(Patterns, String)>,
+    stand_ins: Vec<(Patterns, String)>,
     /// The tools that settings name, and where.
     named: Vec<(Patterns, String)>,
 }
@@ -97,11 +97,13 @@ impl Layers {
         Ok(Self { stand_ins: routes.filter_map(always).collect(), named: reader.named, ..layers })
     }
 
-    pub(super) fn stand_in(&self, tool: &str) -> Option<&str> {
-        self.stand_ins
-            .iter()
-            .find(|(tools, _)| tools.matches(tool))
-            .map(|(_, stand_in)| &**stand_in)
+    /// The tool that always runs in place of that of `call`. A route for its own name comes first.
+    pub(super) fn stand_in(&self, call: &ToolCall) -> Option<&str> {
+        let aliases = || call.extension::<Aliases>().into_iter().flat_map(Aliases::tools);
+        let routes = || self.stand_ins.iter();
+        let by_name = routes().find(|(tools, _)| tools.matches(call.name()));
+        let by_alias = || routes().find(|(tools, _)| aliases().any(|alias| tools.matches(alias)));
+        by_name.or_else(by_alias).map(|(_, stand_in)| &**stand_in)
     }
 
     pub(super) fn output(&self) -> BoxLayer {

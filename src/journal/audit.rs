@@ -9,7 +9,7 @@ use serde_json::Value;
 use tower::{Layer, Service};
 
 use super::Journal;
-use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, Place};
+use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, CallContext, Place};
 use crate::event::payload::HookFailed;
 use crate::id::CallId;
 use crate::redact::Detail;
@@ -118,7 +118,8 @@ impl AuditLayer {
             time: SystemTime::now(),
         };
         let mut lines = Vec::new();
-        self.journal.push(&mut lines, name, place.time, &place.line(name, call.ids(), record))?;
+        let line = place.line(name, call.ids(), record).with_context(context_of(call));
+        self.journal.push(&mut lines, name, place.time, &line)?;
         let appended = self.journal.append(|_| Ok(lines))?;
         if syncs { appended.sync() } else { Ok(()) }
     }
@@ -143,6 +144,26 @@ impl AuditLayer {
         };
         written.map_err(|error| call.complete_error(error.with_started(false)))
     }
+}
+
+/// The folders from which the call's relative paths count, if it names any, so that another policy
+/// can be tried on its record.
+#[cfg(feature = "rules")]
+fn context_of(call: &ToolCall) -> Option<CallContext> {
+    let folders = call.extension::<crate::policy::rules::WorkingFolders>()?.iter();
+    let redactor = call.redactor();
+    Some(CallContext {
+        working_folders: folders
+            .map(|folder| redactor.redact(&folder.to_string_lossy()).into())
+            .collect(),
+        read_only: call.spec().is_some_and(crate::ToolSpec::is_read_only),
+        ..CallContext::default()
+    })
+}
+
+#[cfg(not(feature = "rules"))]
+fn context_of(_: &ToolCall) -> Option<CallContext> {
+    None
 }
 
 impl CallRecorder for AuditLayer {

@@ -78,7 +78,15 @@ pub(super) struct OwnLine<'a, T> {
     event: &'static str,
     #[serde(flatten)]
     ids: Ids,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    context: Option<CallContext>,
     data: T,
+}
+
+impl<T> OwnLine<'_, T> {
+    pub(super) fn with_context(self, context: Option<CallContext>) -> Self {
+        Self { context, ..self }
+    }
 }
 
 /// Where a line stands among the events of its runtime.
@@ -96,7 +104,7 @@ impl Place {
     }
 
     pub(super) fn line<T>(&self, event: &'static str, ids: Ids, data: T) -> OwnLine<'_, T> {
-        OwnLine { v: Event::FORMAT_VERSION, place: self, event, ids, data }
+        OwnLine { v: Event::FORMAT_VERSION, place: self, event, ids, context: None, data }
     }
 }
 

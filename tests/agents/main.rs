@@ -5,6 +5,7 @@
 mod after_faults;
 mod as_written;
 mod decisions;
+mod doors;
 mod dotenv;
 mod faults;
 mod import;

@@ -9,12 +9,12 @@ use serde_json::Value;
 use tower_tool::agents::Agent;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Explanation, Finding};
-use tower_tool::testing::MockTool;
-use tower_tool::{Printable, Tool, ToolCall};
+use tower_tool::{Printable, ToolCall};
 
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::hook::agent_parser;
 use crate::output::Output;
+use crate::prepare::{Setting, prepare};
 
 /// Explain what the rules say about a call, without running anything
 ///
@@ -67,18 +67,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .context("the input is not valid JSON")?;
     ensure!(input.is_object(), r#"the input must be a JSON object, such as {{"command": "ls"}}"#);
     let event = args.agent.map(|agent| agent.event_before(&args.tool, &input)).transpose()?;
-    let (mut call, read_only) = match event {
+    let (call, read_only) = match event {
         Some(event) => (event.call().clone(), event.is_read_only()),
         None => (ToolCall::new(&args.tool, input), false),
     };
     call.check_input()?;
-    let config = config.with_aliases_of(&call);
-    call = args.principal.principal().into_iter().fold(call, ToolCall::with_principal);
-    call = config.routed(args.server.iter().fold(call, ToolCall::with_server));
-    if args.read_only || read_only {
-        let tool = Tool::new(call.name(), MockTool::new()).read_only();
-        call = call.with_spec(tool.spec().clone());
-    }
+    let (principal, server) = (args.principal.principal(), args.server.as_deref());
+    let read_only = read_only || args.read_only;
+    let call = prepare(call, Setting { principal, server, read_only, routes: Some(&config) });
     let explanation = config.rules().explain(&call);
     let answer = Answer::new(&call, &explanation);
 

@@ -19,6 +19,7 @@ use tower_tool::agents::{Agent, HookEvent, Reply};
 use self::answer::Exchange;
 use self::record::Recorder;
 use crate::flags::{ConfigFlags, PrincipalFlags};
+use crate::prepare::{Setting, prepare};
 use crate::signals::signals;
 
 /// How long after the time limit a hook that is stuck in a system call is ended.
@@ -126,7 +127,9 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = ConfigFlags { config: args.config.clone(), root: args.root() };
     let config = config.load()?.with_aliases_of(event.call()).keep_state_in_store()?;
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config);
-    let call = event.call().clone().with_principal(args.principal.or_login());
+    let (principal, read_only) = (Some(args.principal.or_login()), event.is_read_only());
+    let call =
+        prepare(event.call().clone(), Setting { principal, read_only, ..Setting::default() });
     let reply = match event.result() {
         None => before::judge(args, &config, event, call, recorder?).await,
         Some(result) => after::review(&config, event, call, result, recorder).await,

@@ -14,6 +14,7 @@ mod journals;
 mod log;
 mod output;
 mod pin;
+mod prepare;
 mod proxy;
 mod report;
 #[cfg(unix)]

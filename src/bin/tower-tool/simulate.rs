@@ -11,15 +11,15 @@ use anyhow::Context;
 use tower_tool::config::Config;
 use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
-use tower_tool::mcp::proxy::{READ_RESOURCE, as_judged};
 use tower_tool::policy::rules::Known;
 use tower_tool::policy::{DecisionSource, Effect};
-use tower_tool::{Patterns, Principal, Printable};
+use tower_tool::{Patterns, Principal, Printable, ToolSpec};
 
 use self::findings::{Finding, Findings};
 use crate::flags::ConfigFlags;
 use crate::journals::{JournalFlags, with_progress};
 use crate::output::Output;
+use crate::prepare::{Setting, prepare};
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);
@@ -110,21 +110,19 @@ impl Judge<'_> {
     fn judge(&self, recorded: &RecordedCall) -> Finding {
         let Some(was) = self.recorded_effect(recorded) else { return Finding::NotJudged };
         let mut call = recorded.to_call();
-        if let Some(user) = recorded.user() {
-            call = call.with_principal(self.principal(user));
-        }
         // Under the new policy nobody may be asked, and so nobody may edit the call.
         let is_edited =
             recorded.question().is_some_and(|it| it.answer() == Some(Resolution::Edited));
         if let Some(input) = recorded.final_input().filter(|_| !is_edited) {
             call.replace_input("as recorded", input);
         }
-        let is_proxied = recorded.agent() == Some("mcp");
-        let is_resource = is_proxied && call.name() == READ_RESOURCE;
-        let call = self.config.routed(if is_resource { as_judged(call) } else { call });
+        let principal = recorded.user().map(|user| self.principal(user));
+        let call =
+            prepare(call, Setting { principal, routes: Some(&self.config), ..Setting::default() });
         let by_flag = || self.read_only.as_ref().map(|tools| tools.matches(call.name()));
-        // The proxy does not take a server's word, so only its own tool is read-only.
-        let by_proxy = || is_proxied.then_some(is_resource);
+        // The proxy does not take a server's word, so only the read of a resource is read-only.
+        let is_proxied = recorded.agent() == Some("mcp");
+        let by_proxy = || is_proxied.then(|| call.spec().is_some_and(ToolSpec::is_read_only));
         let known = Known::new()
             .groups(!self.args.groups.is_empty())
             .attributes(!self.args.attributes.is_empty())

@@ -8,6 +8,7 @@ use tower_tool::Printable;
 use crate::check::Answer;
 use crate::flags::ConfigFlags;
 use crate::output::Output;
+use crate::prepare::{Setting, prepare};
 
 /// Run the configuration's [[test]] sections, without running any tool
 ///
@@ -22,8 +23,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     let (mut out, mut failed) = (Output::lock(), 0);
     for test in config.tests() {
-        let call = test.call();
-        let call = config.clone().with_aliases_of(&call).routed(call);
+        let call = prepare(test.call(), Setting { routes: Some(&config), ..Setting::default() });
         let explanation = config.rules().explain(&call);
         let decision = explanation.decision();
         let (found, expected) =

@@ -132,6 +132,9 @@ impl RecordedCall {
         if line.handoff.is_some() {
             (self.outcome, self.is_handed_off) = (Outcome::Unknown, true);
         }
+        if let Some(context) = line.context {
+            self.context = serde_json::from_str(context.get()).ok();
+        }
         let has_content = data.detail.as_deref() != Some("none");
         let input = data.input.filter(|_| has_content);
         let (effect, reason) = (named(data.effect), data.reason.as_deref());
@@ -160,7 +163,6 @@ impl RecordedCall {
         match stage {
             Stage::Requested => {
                 (self.time, self.is_requested) = (line.time(), true);
-                self.context = line.context.and_then(|it| serde_json::from_str(it.get()).ok());
                 if let Some((tool, input)) = audited {
                     self.went_on_as(&tool, input.as_deref());
                 }

@@ -225,11 +225,16 @@ impl RecordedCall {
         // As a summary says that it has left fields out.
         let unrecorded = || serde_json::json!({ "…": "[not recorded]" });
         let input = Some(self.input()).filter(|it| !it.is_null()).unwrap_or_else(unrecorded);
-        let call = self.server.iter().fold(ToolCall::new(&self.tool, input), ToolCall::with_server);
+        let mut call = ToolCall::new(&self.tool, input);
+        if let Some(server) = &self.server {
+            call = call.with_server(server);
+        }
         let Some(context) = &self.context else { return call };
-        let aliases = Aliases::new().with_tools(&context.tool_aliases);
-        call.with_extension(aliases.with_servers(&context.server_aliases))
-            .with_extension(WorkingFolders::new(&context.working_folders))
+        if !context.tool_aliases.is_empty() || !context.server_aliases.is_empty() {
+            let aliases = Aliases::new().with_tools(&context.tool_aliases);
+            call = call.with_extension(aliases.with_servers(&context.server_aliases));
+        }
+        call.with_extension(WorkingFolders::new(&context.working_folders))
     }
 
     /// About how much memory it takes. Names and reasons are short, so they count as a constant.

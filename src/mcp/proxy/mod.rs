@@ -33,7 +33,7 @@ use tower::layer::util::{Identity, Stack};
 
 pub use self::ask::{Elicitation, rounded_numbers};
 pub use self::pins::{PinFile, Pins};
-pub use self::resources::{READ as READ_RESOURCE, as_judged};
+pub use self::resources::{READ as READ_RESOURCE, call as read_of_resource};
 use self::session::Session;
 use super::McpClient;
 use super::client::connect;
@@ -43,7 +43,7 @@ use crate::journal::Journal;
 use crate::layer::BoxLayer;
 use crate::policy::Policy;
 use crate::redact::Redactor;
-use crate::{Principal, RuntimeBuilder, ToolSpec};
+use crate::{Principal, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// Says which rules fit none of the server's tools.
 pub type Warnings = Box<dyn Fn(&[ToolSpec]) -> Vec<String> + Send + Sync>;
@@ -54,6 +54,8 @@ pub struct Settings {
     pub output_layer: BoxLayer,
     /// The stack's policy, for the resources that a server sends unasked.
     pub policy: Arc<dyn Policy>,
+    /// Makes a call ready for the rules.
+    pub prepare: Box<dyn Fn(ToolCall) -> ToolCall + Send + Sync>,
     /// Shown once, for the first list of tools.
     pub warnings: Warnings,
     /// The flags with which `tower-tool approvals` finds the same store.

@@ -8,15 +8,12 @@ use super::session::Session;
 use super::upstream;
 use crate::mcp::jsonrpc::Message;
 use crate::policy::Effect;
-use crate::policy::rules::{Aliases, OnlyRules};
+use crate::policy::rules::OnlyRules;
 use crate::util::json_text::{self, Reader, Splice, Token, unquote};
 use crate::{Tool, ToolCall};
 
 /// The method, and the name of the tool in rules and in the journal.
 pub const READ: &str = "resources/read";
-
-/// A rule that keeps a file from these tools also keeps it from leaving as a resource.
-const READING_TOOLS: [&str; 4] = ["read", "Read", "read_file", "read_text_file"];
 
 pub(super) fn tool() -> Tool {
     let schema = json!({ "properties": { "uri": {}, "path": {} } });
@@ -25,12 +22,12 @@ pub(super) fn tool() -> Tool {
 
 /// A file is given to the rules as its path. Any other address may name a file too, as
 /// `repo://acme/app/.env` does, so its path is given beside it.
-pub(super) fn call(uri: &str) -> ToolCall {
+pub fn call(uri: &str) -> ToolCall {
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let paths = match Url::parse(uri) {
         Ok(url) if url.scheme() != "file" => {
             let path = decoded(&[url.host_str().unwrap_or_default(), url.path()].concat());
-            return as_judged(ToolCall::new(READ, json!({ "uri": uri, "path": path })));
+            return ToolCall::new(READ, json!({ "uri": uri, "path": path }));
         }
         Ok(url) => {
             // Some servers parse the address, and others only cut off its scheme.
@@ -41,16 +38,7 @@ pub(super) fn call(uri: &str) -> ToolCall {
         }
         Err(_) => json!(uri),
     };
-    as_judged(ToolCall::new(READ, json!({ "path": paths })))
-}
-
-/// Tells the rules how to take the read of a resource. Their default is written for tools and
-/// files, so any other resource is read unless a rule objects.
-pub fn as_judged(read: ToolCall) -> ToolCall {
-    match read.input().get("uri") {
-        None => read.with_extension(Aliases::new().with_tools(READING_TOOLS)),
-        Some(_) => read.with_extension(OnlyRules),
-    }
+    ToolCall::new(READ, json!({ "path": paths }))
 }
 
 impl Session {

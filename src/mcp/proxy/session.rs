@@ -79,9 +79,7 @@ impl Session {
 
     /// Says on the call who makes it, to which server, and where its relative paths count from.
     pub(super) fn describe(&self, call: ToolCall) -> ToolCall {
-        let call = call.with_principal(self.settings.principal.clone());
-        let call = call.with_session_id(self.calls.id().clone());
-        let call = self.settings.name.iter().fold(call, ToolCall::with_server);
+        let call = (self.settings.prepare)(call).with_session_id(self.calls.id().clone());
         let folders = self.state.lock().roots.working_folders();
         folders.into_iter().fold(call, ToolCall::with_extension)
     }
