@@ -1,23 +1,19 @@
 use std::collections::{HashMap, VecDeque};
-use std::fmt;
 use std::fs::File;
 use std::future::{Ready, ready};
 use std::path::Path;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::{fmt, iter};
 
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::Value;
 use tower::{Layer, Service};
 
+use super::calls::{CallQueue, parse};
 use super::error::{Fault, JournalError};
-use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
-use super::reader;
-use crate::event::payload::{
-    EventsDropped, OutputCopy, Payload, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
-};
-use crate::id::CallId;
+use super::{Outcome, RecordedCall, reader};
+use crate::event::payload::{EventsDropped, OutputCopy, Payload};
 use crate::redact::Detail;
 use crate::util::text::{Printable, quoted};
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
@@ -170,22 +166,48 @@ struct Candidates {
 
 impl Recording {
     fn load(path: &Path) -> Result<Self, Fault> {
-        let mut loader = Loader::default();
-        let damage = reader::read(File::open(path)?, |line| loader.take(line))?;
+        let (mut queue, mut has_gaps) = (CallQueue::default(), false);
+        let damage = reader::read(File::open(path)?, |line| {
+            has_gaps |= line.event == EventsDropped::NAME;
+            queue.add(line)
+        })?;
         for damaged in &damage.first {
             tracing::warn!(journal = %Printable(&path.to_string_lossy()), "{damaged}");
         }
-        let Loader { mut recording, has_summaries, audited, .. } = loader;
-        if has_summaries && recording.endings.is_empty() {
+        let mut calls: Vec<_> = iter::from_fn(|| queue.pop_oldest()).collect();
+        let is_summary = |call: &RecordedCall| call.is_requested && !call.for_replay.is_whole;
+        let has_summaries = calls.iter().any(is_summary);
+        if has_summaries && !calls.iter().any(|call| call.for_replay.is_whole) {
             return Err(Fault::NotReplayable);
         }
-        for (question, ending) in audited.into_values() {
-            let index = recording.endings.len();
-            recording.endings.push(ending);
-            recording.questions.entry(question).or_default().waiting.push_back(index);
-        }
-        recording.has_gaps |= damage.count > 0 || has_summaries;
+        calls.retain(|call| !is_summary(call) && call.input_json().is_some());
+        // The queue goes by first lines, and an audit record can be ahead of an earlier call's request.
+        calls.sort_by_key(|call| (call.time(), call.id()));
+
+        has_gaps |= damage.count > 0 || has_summaries;
+        let mut recording = Self { has_gaps, ..Self::default() };
+        calls.into_iter().for_each(|call| recording.add(&call));
         Ok(recording)
+    }
+
+    /// Files the call as the model sent it, and as each of its attempts went on to a tool.
+    fn add(&mut self, call: &RecordedCall) {
+        let index = self.endings.len();
+        self.endings.push(Ending::of(call));
+        let earlier = call.for_replay.earlier_attempts.iter();
+        let earlier = earlier.map(|(tool, input)| (tool.as_deref(), input.as_deref().map(parse)));
+        for (tool, input) in earlier.chain([(None, None), (call.final_tool(), call.final_input())])
+        {
+            let question = Question {
+                tool: tool.unwrap_or(call.tool()).into(),
+                input: input.unwrap_or_else(|| call.input()),
+                nested: call.parent_id().is_some(),
+            };
+            let waiting = &mut self.questions.entry(question).or_default().waiting;
+            if waiting.back() != Some(&index) {
+                waiting.push_back(index);
+            }
+        }
     }
 
     fn answer(&mut self, question: &Question) -> Result<ToolResult, String> {
@@ -219,85 +241,25 @@ impl Recording {
     }
 }
 
-#[derive(Default)]
-struct Loader {
-    recording: Recording,
-    /// The calls that have not ended yet, by runtime and id.
-    open: HashMap<(String, CallId), usize>,
-    /// The calls of which there is only an audit record so far.
-    audited: HashMap<(String, CallId), (Question, Ending)>,
-    has_summaries: bool,
-}
-
-#[derive(Deserialize)]
-struct AuditRecord {
-    tool: String,
-    input: Value,
-}
-
-impl Loader {
-    fn take(&mut self, line: &Line<'_>) -> Result<(), Incomplete> {
-        let key = || line.call().map(|call| (line.runtime.to_string(), call));
-        match &*line.event {
-            ToolRequested::NAME => {
-                let requested: ToolRequested = line.data()?;
-                self.audited.remove(&key()?);
-                if requested.detail() == Detail::Whole {
-                    let index = self.recording.endings.len();
-                    self.open.insert(key()?, index);
-                    self.recording.endings.push(Ending::Missing);
-                    self.file_under(line, requested.tool(), requested.input(), index);
-                } else {
-                    self.has_summaries = true;
-                }
+impl Ending {
+    fn of(call: &RecordedCall) -> Self {
+        let started = call.for_replay.error_started;
+        // Without its request, nothing says that the result was recorded whole.
+        match (call.outcome(), call.result().filter(|_| call.is_requested)) {
+            (Outcome::Failed(ErrorKind::Denied | ErrorKind::Declined), _) if !started => {
+                Self::Refused
             }
-            ToolStarted::NAME => {
-                let started: ToolStarted = line.data()?;
-                if let Some(&index) = self.open.get(&key()?) {
-                    self.file_under(line, started.tool(), started.input(), index);
-                }
+            // Only an `audit.refused` tells of it.
+            (Outcome::Failed(_), None) if call.duration().is_none() => Self::Refused,
+            (Outcome::Failed(kind), Some(message)) => {
+                let mut error = ToolError::new(kind, "").with_started(started);
+                *error.output_mut() = restore(&message);
+                Self::Answer(Err(if call.for_replay.error_fatal { error.fatal() } else { error }))
             }
-            ToolFinished::NAME => {
-                let finished: ToolFinished = line.data()?;
-                self.end(&key()?, Ending::Answer(Ok(restore(finished.output()))));
-            }
-            ToolFailed::NAME => self.end(&key()?, failure(&line.data()?)),
-            name @ (AUDIT_RECORD | AUDIT_REFUSAL) if !self.open.contains_key(&key()?) => {
-                let AuditRecord { tool, input } = line.data()?;
-                let question = Question { tool, input, nested: line.parent_id.is_some() };
-                let ending = if name == AUDIT_RECORD { Ending::Missing } else { Ending::Refused };
-                self.audited.insert(key()?, (question, ending));
-            }
-            EventsDropped::NAME => self.recording.has_gaps = true,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn file_under(&mut self, line: &Line<'_>, tool: &str, input: &Value, index: usize) {
-        let question =
-            Question { tool: tool.into(), input: input.clone(), nested: line.parent_id.is_some() };
-        let waiting = &mut self.recording.questions.entry(question).or_default().waiting;
-        if let Err(place) = waiting.binary_search(&index) {
-            waiting.insert(place, index);
+            (Outcome::Succeeded, Some(output)) => Self::Answer(Ok(restore(&output))),
+            _ => Self::Missing,
         }
     }
-
-    fn end(&mut self, key: &(String, CallId), ending: Ending) {
-        self.audited.remove(key);
-        if let Some(index) = self.open.remove(key) {
-            self.recording.endings[index] = ending;
-        }
-    }
-}
-
-fn failure(failed: &ToolFailed) -> Ending {
-    if matches!(failed.kind(), ErrorKind::Denied | ErrorKind::Declined) && !failed.started() {
-        return Ending::Refused;
-    }
-    let mut error = ToolError::new(failed.kind(), "").with_started(failed.started());
-    *error.output_mut() = restore(failed.error());
-    Ending::Answer(Err(if failed.fatal() { error.fatal() } else { error }))
 }
 
 fn restore(copy: &OutputCopy) -> ToolOutput {

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 use serde_json::value::RawValue;
 
-use super::call::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
+use super::call::{ForReplay, Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 use crate::ErrorKind;
 use crate::event::payload::{self, Payload, Resolution};
 use crate::id::{CallId, RuntimeId};
@@ -58,6 +58,10 @@ struct Data<'a> {
     waited_us: Option<u64>,
     duration_us: Option<u64>,
     kind: Option<String>,
+    #[serde(default)]
+    started: bool,
+    #[serde(default)]
+    fatal: bool,
     #[serde(borrow)]
     trail: Option<&'a RawValue>,
 }
@@ -123,6 +127,7 @@ impl RecordedCall {
             context: None,
             started: false,
             is_requested: false,
+            for_replay: ForReplay::default(),
             is_handed_off: false,
         }
     }
@@ -163,6 +168,7 @@ impl RecordedCall {
         match stage {
             Stage::Requested => {
                 (self.time, self.is_requested) = (line.time(), true);
+                self.for_replay.is_whole = data.detail.as_deref() == Some("whole");
                 if let Some((tool, input)) = audited {
                     self.went_on_as(&tool, input.as_deref());
                 }
@@ -211,6 +217,8 @@ impl RecordedCall {
                     Stage::Finished => Outcome::Succeeded,
                     _ => Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed)),
                 };
+                self.for_replay.error_started = data.started;
+                self.for_replay.error_fatal = data.fatal;
                 self.duration = data.duration_us.map(Duration::from_micros);
                 self.result = data.output.filter(|_| has_content).map(ToOwned::to_owned);
                 let trail = data.trail.and_then(|trail| serde_json::from_str(trail.get()).ok());
@@ -221,8 +229,17 @@ impl RecordedCall {
 
     fn went_on_as(&mut self, tool: &str, input: Option<&RawValue>) {
         let sent = self.input.as_deref().map(RawValue::get);
-        self.final_input = input.filter(|input| Some(input.get()) != sent).map(ToOwned::to_owned);
-        self.final_tool = (tool != self.tool).then(|| tool.into());
+        let input = input.filter(|input| Some(input.get()) != sent);
+        let tool = (tool != self.tool).then_some(tool);
+        let last = (self.final_tool.as_deref(), self.final_input.as_deref().map(RawValue::get));
+        if last == (tool, input.map(RawValue::get)) {
+            return;
+        }
+        let earlier = (self.final_tool.take(), self.final_input.take());
+        if earlier.0.is_some() || earlier.1.is_some() {
+            self.for_replay.earlier_attempts.push(earlier);
+        }
+        (self.final_tool, self.final_input) = (tool.map(Into::into), input.map(ToOwned::to_owned));
     }
 
     /// Of several decisions, the first of the strictest stands.

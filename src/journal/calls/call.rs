@@ -50,10 +50,24 @@ pub struct RecordedCall {
     #[serde(skip)]
     pub(super) started: bool,
     #[serde(skip)]
-    pub(super) is_requested: bool,
+    pub(in crate::journal) is_requested: bool,
+    #[serde(skip)]
+    pub(in crate::journal) for_replay: ForReplay,
     /// Another program was to run it, and may never say how it ended.
     #[serde(skip)]
     pub(super) is_handed_off: bool,
+}
+
+/// What only a replay needs of a call.
+#[derive(Clone, Debug, Default)]
+pub(in crate::journal) struct ForReplay {
+    /// Whether its request was recorded with `Detail::Whole`.
+    pub(in crate::journal) is_whole: bool,
+    /// The tools and inputs that `final_tool` and `final_input` held before a later attempt.
+    pub(in crate::journal) earlier_attempts: Vec<(Option<String>, Option<Box<RawValue>>)>,
+    /// What its error said of itself.
+    pub(in crate::journal) error_started: bool,
+    pub(in crate::journal) error_fatal: bool,
 }
 
 /// How a recorded call ended. It displays as `succeeded`, the error's kind, `unknown` or
@@ -98,7 +112,7 @@ fn micros<S: Serializer>(duration: &Option<Duration>, to: S) -> Result<S::Ok, S:
     duration.map(|duration| duration.as_micros() as u64).serialize(to)
 }
 
-fn parse(raw: &RawValue) -> Value {
+pub(in crate::journal) fn parse(raw: &RawValue) -> Value {
     serde_json::from_str(raw.get()).unwrap_or_default()
 }
 
@@ -240,7 +254,13 @@ impl RecordedCall {
     /// About how much memory it takes. Names and reasons are short, so they count as a constant.
     pub(super) fn size(&self) -> usize {
         let payloads = [&self.input, &self.final_input, &self.result];
-        1024 + payloads.into_iter().flatten().map(|raw| raw.get().len()).sum::<usize>()
+        let earlier = self.for_replay.earlier_attempts.iter().map(|(_, input)| input);
+        1024 + payloads
+            .into_iter()
+            .chain(earlier)
+            .flatten()
+            .map(|raw| raw.get().len())
+            .sum::<usize>()
     }
 }
 

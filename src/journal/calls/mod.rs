@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use self::assemble::Part;
+pub(super) use self::call::parse;
 pub use self::call::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 use super::line::{Incomplete, Line};
 use super::{JournalError, JournalReader};
