@@ -1,6 +1,5 @@
 //! One call whose beginning and ending are seen by different processes.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::time::{Duration, SystemTime};
 
@@ -53,12 +52,10 @@ struct Beginning {
 }
 
 impl SplitCall {
-    /// The lines go to `journal` as those of `runtime`. `key` tells the call from the runtime's
-    /// other open calls, and must be equal in both processes. A hash of it is recorded.
-    pub fn new(journal: Journal, runtime: RuntimeId, key: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (&runtime, key).hash(&mut hasher);
-        let key = format!("{:016x}", hasher.finish());
+    /// The lines go to `journal` as those of `runtime`. `key` tells the call from all other open
+    /// calls, and must be equal in both processes. It is recorded, and holds only letters and digits.
+    pub fn new(journal: Journal, runtime: RuntimeId, key: impl Into<String>) -> Self {
+        let key = key.into();
         Self { journal, runtime, key, context: None, synced: false }
     }
 

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::{fs, iter};
 
 use anyhow::Context;
-use serde_json::Value;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tower_tool::ToolCall;
 use tower_tool::agents::Agent;
 use tower_tool::config::Config;
@@ -52,7 +53,14 @@ impl Recorder {
         let runtime = format!("{}:{session}", self.agent.command());
         // Gemini CLI gives calls no id. The input is redacted, since its hash is recorded.
         let by_input = call.model_call_id().is_none().then(|| self.redactor.view(input));
-        let key = (call.name(), call.model_call_id(), by_input);
+        let key = digest(json!([runtime, call.name(), call.model_call_id(), by_input]));
         (SplitCall::new(self.journal, runtime.into(), key).synced(self.synced), events)
     }
+}
+
+/// The same in every release, since the command may be upgraded between a call and its result.
+fn digest(mut key: Value) -> String {
+    // An agent's two events may give the fields of one input in different orders.
+    key.sort_all_objects();
+    Sha256::digest(key.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
