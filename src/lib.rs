@@ -28,7 +28,7 @@ pub mod event;
 #[doc = include_str!("../docs/guarantees.md")]
 pub mod guarantees {}
 /// Step-by-step guides, each of which starts from an empty folder.
-#[cfg(all(doc, feature = "rules", feature = "schema"))]
+#[cfg(all(doc, feature = "rules", feature = "schema", feature = "wire"))]
 pub mod guides {
     /// [configuration]: crate::config
     /// [layers]: crate::layer
@@ -60,10 +60,12 @@ pub mod guides {
     pub mod backend {}
 }
 pub mod hook;
+#[cfg(feature = "journal")]
 pub mod journal;
 pub mod layer;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+#[cfg(feature = "plugins")]
 pub mod plugins;
 pub mod policy;
 pub mod redact;
@@ -73,6 +75,7 @@ pub mod service;
 pub mod store;
 pub mod testing;
 mod tool;
+#[cfg(feature = "wire")]
 pub mod wire;
 
 /// The ids that tie calls and events together.

@@ -60,6 +60,7 @@ pub(super) fn add(
     register(bus, topic, Box::new(drain))
 }
 
+#[cfg(feature = "journal")]
 pub(super) fn add_batched(
     bus: &Arc<Bus>,
     topic: Topic,

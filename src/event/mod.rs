@@ -169,6 +169,7 @@ impl Events {
 
     /// Like [`on`](Self::on), but once woken it lets events gather for `linger`, during which
     /// publishing wakes nobody. A failure that `handler` returns is published.
+    #[cfg(feature = "journal")]
     pub(crate) fn on_batch(
         &self,
         topic: Topic,
@@ -179,6 +180,7 @@ impl Events {
     }
 
     /// A sequence number for a record that is stored beside the events, but not published.
+    #[cfg(feature = "journal")]
     pub(crate) fn next_seq(&self) -> u64 {
         self.bus.source.next_seq()
     }

@@ -103,6 +103,7 @@ impl<L> RuntimeBuilder<L> {
         self
     }
 
+    #[cfg(feature = "journal")]
     pub(crate) fn recorder(mut self, recorder: impl CallRecorder + 'static) -> Self {
         self.options.recorders.push(Arc::new(recorder));
         self

@@ -9,6 +9,7 @@ use tower::limit::ConcurrencyLimit;
 use tower::{Layer, Service, ServiceExt};
 use tower_test::mock;
 use tower_tool::event::Events;
+#[cfg(feature = "journal")]
 use tower_tool::journal::{AuditLayer, Journal};
 use tower_tool::layer::*;
 use tower_tool::policy::{Answer, ApprovalRequest, ChannelApprover, Decision};
@@ -72,6 +73,7 @@ async fn waits_for_the_mock(layer: impl Layer<Mocked, Service: ToolService>, rea
     assert_eq!(waiting.await.unwrap().unwrap().to_text(), "late");
 }
 
+#[cfg(feature = "journal")]
 fn audit() -> AuditLayer {
     let file = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("contract.jsonl");
     AuditLayer::new(Journal::open(file).unwrap())
@@ -102,7 +104,6 @@ contract! {
     of_after: PassedOn, after(|_, _| Verdict::pass());
     of_approval: PassedOn,
         PermissionLayer::new(always_ask).approver(|_: ApprovalRequest| async { Answer::Once });
-    of_audit: PassedOn, audit();
     of_before: PassedOn, before(|_| Verdict::pass());
     of_box: Always, BoxLayer::new(before(|_| Verdict::pass()));
     of_budget: PassedOn, BudgetLayer::total(100);
@@ -121,6 +122,11 @@ contract! {
     of_timeout: Always, TimeoutLayer::new(HOUR);
     of_trace: PassedOn, TraceLayer::new();
     of_truncate: PassedOn, TruncateLayer::new(1000);
+}
+
+#[cfg(feature = "journal")]
+contract! {
+    of_audit: PassedOn, audit();
 }
 
 async fn frees_its_permit_on_refusing(layer: impl Layer<Limited, Service: ToolService>) {

@@ -1,6 +1,6 @@
 //! The examples, run as a user runs them.
 
-#![cfg(all(unix, feature = "cli"))]
+#![cfg(all(unix, feature = "cli", feature = "plugins", feature = "wire"))]
 
 mod agent;
 mod backend;

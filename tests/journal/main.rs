@@ -1,5 +1,7 @@
 //! The journal, and what is made of it: audit, reports, comparisons, replay and traces.
 
+#![cfg(feature = "journal")]
+
 mod ahead;
 mod audit;
 mod calls;

@@ -1,6 +1,6 @@
 //! The plugins that come with the crate.
 
-#![cfg(all(unix, feature = "rules"))]
+#![cfg(all(unix, feature = "plugins", feature = "rules"))]
 
 mod auto_commit;
 mod logger;

@@ -1,5 +1,7 @@
 //! The providers' formats. The expected shapes follow the types of their official Python SDKs.
 
+#![cfg(feature = "wire")]
+
 mod answers;
 mod chat_streams;
 mod cut_off;
