@@ -1,7 +1,7 @@
 //! Redacting and truncating: how many secrets are found, how many harmless texts and files of our
 //! dependencies are changed, how fast that is, and how the time grows with the text.
 
-#[path = "../tests/layers/samples.rs"]
+#[path = "../crates/redact/tests/redact/samples.rs"]
 mod samples;
 
 use std::borrow::Cow;

@@ -210,7 +210,7 @@ impl<'a> Copier<'a> {
         let (pieces, media) = match self.content.detail() {
             Detail::Whole => (usize::MAX, true),
             Detail::Summary => (Self::SUMMARY_PIECES, false),
-            Detail::None => return OutputCopy::default(),
+            _ => return OutputCopy::default(),
         };
         let copy = |piece: &Content| {
             let kept = |data: &str| if media { data.to_owned() } else { String::new() };

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::data::Data;
 use super::id::{CallId, Ids, RuntimeId};
 use super::payload::Payload;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, add_secrets_of};
 use crate::util::padded::CachePadded;
 use crate::util::text::Printable;
 
@@ -41,7 +41,7 @@ impl Source {
 
     pub(super) fn set_redactor(&self, redactor: Redactor) {
         let mut current = self.redactor.write();
-        redactor.add_secrets_of(&current);
+        add_secrets_of(&redactor, &current);
         *current = redactor;
     }
 }

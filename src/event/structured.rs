@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::redact::{Detail, Redactor};
+use crate::redact::{Detail, Redactor, redact_json};
 use crate::util::json;
 use crate::util::json_text::{self, Compact, FEW_VALUES, MAX_VALUES};
 
@@ -64,7 +64,7 @@ impl Structured {
                 Cow::Owned(redacted) => Some(Self::Value(redacted)),
                 Cow::Borrowed(_) => None,
             },
-            Self::Text(text) => redactor.redact_json(&text.json).map(Self::text),
+            Self::Text(text) => redact_json(redactor, &text.json).map(Self::text),
         }
     }
 

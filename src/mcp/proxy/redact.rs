@@ -3,7 +3,7 @@
 use super::layout::Part;
 use super::session::Session;
 use crate::mcp::jsonrpc::Message;
-use crate::redact::MARKER;
+use crate::redact::{MARKER, redact_document};
 use crate::util::json_text::{Reader, Splice, Token, requote, unquote};
 
 /// A shorter header value, such as a version, would also be found in ids and names.
@@ -22,7 +22,7 @@ impl Session {
     }
 
     fn redact(&self, message: Message, root: Part) -> Message {
-        match self.redactor.redact_document(message.text(), root) {
+        match redact_document(&self.redactor, message.text(), root) {
             Some(redacted) => Message::of_text(redacted).expect("only strings and numbers changed"),
             None => message,
         }

@@ -12,7 +12,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 
-use crate::redact::{Redactor, Secret, dotenv_secrets};
+use crate::redact::{Redactor, Secret, add_secrets, dotenv_secrets};
 
 /// The hook searches once for each event, so a large tree is searched only in part, nearest first.
 const MAX_FOLDERS: usize = 500;
@@ -50,7 +50,7 @@ impl DotenvFiles {
     ) {
         let mut last = self.0.lock();
         last.take_if(|search| search.is_stale());
-        redactor.add_secrets(&last.get_or_insert_with(|| Search::new(root, is_denied)).secrets);
+        add_secrets(redactor, &last.get_or_insert_with(|| Search::new(root, is_denied)).secrets);
     }
 }
 

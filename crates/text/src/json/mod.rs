@@ -15,25 +15,27 @@ use std::fmt::{self, Write};
 
 use serde_json::{Map, Value};
 
-pub(crate) use self::reader::{Reader, Token, field, fields, items};
-pub(crate) use self::spelling::Spelling;
-pub(crate) use self::splice::{Splice, range_in};
-pub(crate) use self::string::{quote, requote, unquote};
+pub use self::reader::{Reader, Token, field, fields, items};
+pub use self::spelling::Spelling;
+pub use self::splice::{Splice, range_in};
+pub use self::string::{quote, requote, unquote};
 
 /// The deepest text that is given to code which recurses.
-pub(crate) const MAX_DEPTH: usize = 128;
+pub const MAX_DEPTH: usize = 128;
 
 /// The most values of which a `Value` is built. They take up to 170 MB.
-pub(crate) const MAX_VALUES: usize = 250_000;
+pub const MAX_VALUES: usize = 250_000;
 
 /// So few values take a few megabytes, which is worth it for a mere convenience.
-pub(crate) const FEW_VALUES: usize = 25_000;
+pub const FEW_VALUES: usize = 25_000;
 
 /// A text is past a limit. `Display` gives a clause about it.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum PastLimit {
+pub enum PastLimit {
+    /// [`MAX_DEPTH`].
     #[error("it nests deeper than the limit of {MAX_DEPTH} levels")]
     Depth,
+    /// [`MAX_VALUES`].
     #[error("it holds more than the limit of {MAX_VALUES} values")]
     Values,
 }
@@ -44,7 +46,8 @@ impl From<PastLimit> for String {
     }
 }
 
-pub(crate) fn check_depth(json: &str) -> Result<(), PastLimit> {
+/// Fails if the text nests deeper than [`MAX_DEPTH`].
+pub fn check_depth(json: &str) -> Result<(), PastLimit> {
     if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(MAX_DEPTH).is_none() {
         return Ok(());
     }
@@ -61,16 +64,17 @@ pub(crate) fn check_depth(json: &str) -> Result<(), PastLimit> {
 }
 
 /// One item for each object, list, string, number, boolean and null, at any depth.
-pub(crate) fn values(json: &str) -> impl Iterator<Item = Token<'_>> {
+pub fn values(json: &str) -> impl Iterator<Item = Token<'_>> {
     Reader::new(json).filter(|token| !matches!(token, Token::End | Token::Key(_)))
 }
 
-pub(crate) fn has_more_values(json: &str, than: usize) -> bool {
+/// Whether the text has more [`values`] than `than`. It reads no further.
+pub fn has_more_values(json: &str, than: usize) -> bool {
     json.len() > than && values(json).nth(than).is_some()
 }
 
 /// As [`to_value`], for a text of any size and depth.
-pub(crate) fn to_value_within_limits(json: &str) -> Result<Value, PastLimit> {
+pub fn to_value_within_limits(json: &str) -> Result<Value, PastLimit> {
     if has_more_values(json, MAX_VALUES) {
         return Err(PastLimit::Values);
     }
@@ -79,7 +83,7 @@ pub(crate) fn to_value_within_limits(json: &str) -> Result<Value, PastLimit> {
 
 /// The value, with stand-ins for what `Value` cannot hold: half of a surrogate pair, as JavaScript
 /// leaves when it cuts a string, and numbers beyond `f64`.
-pub(crate) fn to_value(json: &str) -> Value {
+pub fn to_value(json: &str) -> Value {
     fn next(reader: &mut Reader<'_>) -> Option<Value> {
         Some(match reader.next()? {
             Token::List => std::iter::from_fn(|| next(reader)).collect(),
@@ -99,7 +103,8 @@ pub(crate) fn to_value(json: &str) -> Value {
 }
 
 /// Shows JSON without white space and needless escapes. Numbers and the order of keys stay.
-pub(crate) struct Compact<'a>(pub(crate) &'a str);
+#[derive(Debug)]
+pub struct Compact<'a>(pub &'a str);
 
 impl fmt::Display for Compact<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,31 +13,32 @@ const FLOAT_DIGITS: usize = 17;
 
 /// The text from which a `Value` was read. It has the order of the keys, and the digits that a float
 /// loses. A call carries that of its input as an extension.
-#[derive(Clone, Default)]
-pub(crate) struct Spelling {
+#[derive(Clone, Debug, Default)]
+pub struct Spelling {
     json: Arc<str>,
     is_revised: bool,
 }
 
 impl Spelling {
-    pub(crate) fn new(json: &str) -> Self {
+    /// Keeps a copy of `json`.
+    pub fn new(json: &str) -> Self {
         Self { json: json.into(), is_revised: false }
     }
 
     /// Whether a rewrite has changed the text in a way that its `Value` may not show.
-    pub(crate) fn is_revised(&self) -> bool {
+    pub fn is_revised(&self) -> bool {
         self.is_revised
     }
 
     /// `value` as JSON, in which all that has not changed is spelled as it was.
-    pub(crate) fn write(&self, value: &Value) -> String {
+    pub fn write(&self, value: &Value) -> String {
         let mut json = String::new();
         write(value, Sources { old: Some(&self.json), new: None }, &mut json);
         json
     }
 
     /// The spelling after a program has rewritten the text to `new`, which reads as `value`.
-    pub(crate) fn revised(&self, new: &str, value: &Value) -> Self {
+    pub fn revised(&self, new: &str, value: &Value) -> Self {
         let mut json = String::new();
         write(value, Sources { old: Some(&self.json), new: Some(new) }, &mut json);
         Self { is_revised: self.is_revised || json != self.write(value), json: json.into() }

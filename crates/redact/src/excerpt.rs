@@ -4,7 +4,7 @@ use super::Redactor;
 use super::pieces::MARGIN;
 
 /// Keeps a margin beside each cut, in which a secret that lies across the cut is still found.
-pub(crate) struct Excerpt {
+pub struct Excerpt {
     /// How many bytes are shown of each end.
     half: usize,
     head: String,
@@ -13,12 +13,21 @@ pub(crate) struct Excerpt {
     total: u64,
 }
 
+/// Shows none of the text, which is not redacted yet.
+impl std::fmt::Debug for Excerpt {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Excerpt").finish_non_exhaustive()
+    }
+}
+
 impl Excerpt {
-    pub(crate) fn new(max_bytes: usize) -> Self {
+    /// An empty one, which will show about `max_bytes` at most.
+    pub fn new(max_bytes: usize) -> Self {
         Self { half: max_bytes / 2, head: String::new(), tail: String::new(), total: 0 }
     }
 
-    pub(crate) fn push(&mut self, mut text: &str) {
+    /// Takes the next piece of the text.
+    pub fn push(&mut self, mut text: &str) {
         let kept = self.half + MARGIN;
         self.total += text.len() as u64;
         if self.tail.is_empty() {
@@ -35,13 +44,13 @@ impl Excerpt {
     }
 
     /// The last few kilobytes.
-    pub(crate) fn recent(&self) -> String {
+    pub fn recent(&self) -> String {
         let tail = end_of(&self.tail, MARGIN);
         [end_of(&self.head, MARGIN - tail.len()), tail].concat()
     }
 
     /// The whole text as it came, if it fits. Otherwise its two ends, redacted, around a count.
-    pub(crate) fn to_text(&self, redactor: &Redactor) -> String {
+    pub fn to_text(&self, redactor: &Redactor) -> String {
         let whole = (self.total == (self.head.len() + self.tail.len()) as u64)
             .then(|| [&*self.head, &self.tail].concat());
         let (head, tail) = match &whole {

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, Write};
 
-use tower_tool::redact::{RedactWriter, Redactor};
+use tower_tool_redact::{RedactWriter, Redactor};
 
 use crate::samples::{HARMLESS, SECRETS, Sample, forms};
 

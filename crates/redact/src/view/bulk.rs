@@ -122,14 +122,12 @@ pub(super) fn patch_outline(text: &str) -> Option<String> {
 }
 
 /// Whether a summary may have left something out of this text, or put it in place of a list's end.
-#[cfg(feature = "rules")]
-pub(crate) fn is_shortened(text: &str) -> bool {
+pub fn is_shortened(text: &str) -> bool {
     let notes = [" more bytes]", " more items]", END_OF_OUTLINE];
     notes.iter().any(|note| text.ends_with(note)) && text.contains("… [")
 }
 
 /// The lines that were kept of a patch, if the text is the outline of one.
-#[cfg(feature = "rules")]
-pub(crate) fn outlined_lines(text: &str) -> Option<&str> {
+pub fn outlined_lines(text: &str) -> Option<&str> {
     Some(text.strip_suffix(END_OF_OUTLINE)?.rsplit_once('\n')?.0)
 }

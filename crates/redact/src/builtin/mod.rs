@@ -8,7 +8,6 @@
 mod assignment;
 pub(super) mod color;
 mod command;
-#[cfg(feature = "rules")]
 pub(super) mod dotenv;
 mod join;
 mod name;

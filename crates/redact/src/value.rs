@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use serde_json::{Map, Value};
+use tower_tool_text::changes::{changed_items, owned};
 
 use super::scan::Scanner;
-use crate::util::changes::{changed_items, owned};
 
 impl Scanner<'_> {
     pub(super) fn redact_value<'v>(&self, value: &'v Value) -> Cow<'v, Value> {

@@ -71,7 +71,7 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
 }
 
 /// Adds the secrets in the string of a JSON field.
-pub(in crate::redact) fn in_field(name: &str, text: &str, spans: &mut Vec<Span>) {
+pub(crate) fn in_field(name: &str, text: &str, spans: &mut Vec<Span>) {
     let name = tail(name, 2 * NAME_BYTES);
     if could_hold_secret(text)
         && !is_among(name, "key keys")

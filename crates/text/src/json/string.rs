@@ -5,12 +5,13 @@ use std::fmt;
 
 use memchr::{memchr, memmem};
 
-pub(crate) fn quote(text: &str) -> String {
+/// The JSON string that spells `text`.
+pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("any text can be written")
 }
 
 /// The text of a JSON string, with U+FFFD for half of a surrogate pair.
-pub(crate) fn unquote(json: &str) -> Cow<'_, str> {
+pub fn unquote(json: &str) -> Cow<'_, str> {
     let mut rest = inside(json);
     if memchr(b'\\', rest.as_bytes()).is_none() {
         return rest.into();
@@ -42,7 +43,7 @@ pub(super) fn write_plainly(json: &str, to: &mut impl fmt::Write) -> fmt::Result
 
 /// A JSON string for `after`, where `json` spells `before`. If `after` is `before` with some parts
 /// replaced by `marker`, which needs no escapes, then all else keeps its spelling.
-pub(crate) fn requote(json: &str, before: &str, after: &str, marker: &str) -> String {
+pub fn requote(json: &str, before: &str, after: &str, marker: &str) -> String {
     let respelled = || {
         let (kept, last) = after.rsplit_once(marker)?;
         let end = before.strip_suffix(last)?.len();

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 /// A copy of a text that is made only once a part of it is replaced.
-pub(crate) struct Splice<'a> {
+#[derive(Debug)]
+pub struct Splice<'a> {
     text: &'a str,
     copy: Option<String>,
     /// How much of `text` is in `copy`, or was replaced.
@@ -11,12 +12,13 @@ pub(crate) struct Splice<'a> {
 }
 
 impl<'a> Splice<'a> {
-    pub(crate) fn new(text: &'a str) -> Self {
+    /// Starts with nothing replaced.
+    pub fn new(text: &'a str) -> Self {
         Self { text, copy: None, done: 0 }
     }
 
     /// `part` is a slice of the text, which lies after those that were replaced earlier.
-    pub(crate) fn replace(&mut self, part: &str, replacement: &str) {
+    pub fn replace(&mut self, part: &str, replacement: &str) {
         let part = range_in(self.text, part);
         let copy = self.copy.get_or_insert_with(|| {
             // One spare byte, for the line break that a message gets.
@@ -27,13 +29,13 @@ impl<'a> Splice<'a> {
     }
 
     /// The new text, if anything was replaced.
-    pub(crate) fn finish(self) -> Option<String> {
+    pub fn finish(self) -> Option<String> {
         Some(self.copy? + &self.text[self.done..])
     }
 }
 
 /// Where `part`, which is a slice of `text`, stands in it.
-pub(crate) fn range_in(text: &str, part: &str) -> Range<usize> {
+pub fn range_in(text: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - text.as_ptr().addr();
     start..start + part.len()
 }

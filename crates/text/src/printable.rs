@@ -13,8 +13,7 @@ use regex::Regex;
 /// Use it wherever a person reads what a model or a tool wrote, as in an approver of your own.
 ///
 /// ```
-/// use tower_tool::Printable;
-///
+/// # use tower_tool_text::Printable;
 /// assert_eq!(Printable("कृपया\u{1b}[2J\n").to_string(), r"कृपया\u{1b}[2J\n");
 /// assert_eq!(Printable("\"\u{202e}é\"").as_json(), r#""\u202eé""#);
 /// ```
@@ -39,8 +38,9 @@ impl<'a> Printable<'a> {
         })
     }
 
-    /// The text with each hidden character replaced by its spelling.
-    pub(crate) fn spell_with(self, spell: impl Fn(char) -> String) -> Cow<'a, str> {
+    /// The text with each hidden character replaced by what `spell` gives for it, for a format that
+    /// has escapes of its own.
+    pub fn spell_with(self, spell: impl Fn(char) -> String) -> Cow<'a, str> {
         let text = self.0;
         if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
             return text.into();
@@ -111,7 +111,7 @@ fn is_in_word(before: Option<char>, invisible: char, after: Option<char>) -> boo
 
 /// A name from the model, fit to quote in a message. An overlong one is left out whole, since a
 /// cut could split a secret and hide it from the redactor.
-pub(crate) fn quoted(name: &str) -> String {
+pub fn quoted(name: &str) -> String {
     const LONGEST: usize = 200;
     if name.len() > LONGEST {
         format!("(a name of {} bytes)", name.len())

@@ -1,6 +1,6 @@
 //! The short copies that events carry. Each string is redacted whole before it is cut.
 
-pub(crate) mod bulk;
+pub mod bulk;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -13,7 +13,7 @@ use super::scan::Scanner;
 use super::value::{Fields, name_of};
 
 /// How much of a bulky text a summary shows.
-pub(crate) const STRING_BYTES: usize = 512;
+pub const STRING_BYTES: usize = 512;
 /// What each value counts for beside its text.
 const NODE_BYTES: usize = 16;
 /// A smaller share would say nothing, so entries are left out before their shares fall below this.

@@ -7,38 +7,47 @@ use memchr::memchr;
 use super::unquote;
 
 /// Each text is a slice of the JSON, with its quotes and escapes.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Token<'a> {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Token<'a> {
+    /// The start of an object.
     Object,
+    /// The start of a list.
     List,
     /// Of an object or a list.
     End,
+    /// A string before a colon.
     Key(&'a str),
+    /// Any other string.
     String(&'a str),
     /// A number, `true`, `false` or `null`.
     Literal(&'a str),
 }
 
-pub(crate) struct Reader<'a> {
+/// An iterator over the tokens of JSON text.
+#[derive(Debug)]
+pub struct Reader<'a> {
     /// Begins with a token, unless it is empty.
     rest: &'a str,
 }
 
 impl<'a> Reader<'a> {
-    pub(crate) fn new(json: &'a str) -> Self {
+    /// Starts at the first token.
+    #[inline]
+    pub fn new(json: &'a str) -> Self {
         let mut reader = Self { rest: json };
         reader.advance(0);
         reader
     }
 
     /// The text from the next token on.
-    pub(crate) fn rest(&self) -> &'a str {
+    #[inline]
+    pub fn rest(&self) -> &'a str {
         self.rest
     }
 
     /// The text of the next key or whole value. At the end of an object or a list, it passes that
     /// end and gives `None`.
-    pub(crate) fn value(&mut self) -> Option<&'a str> {
+    pub fn value(&mut self) -> Option<&'a str> {
         if self.rest.starts_with(['{', '[']) {
             return Some(self.advance(container_len(self.rest.as_bytes())?));
         }
@@ -89,19 +98,19 @@ impl<'a> Iterator for Reader<'a> {
 }
 
 /// The text of each item, if `json` begins with a list.
-pub(crate) fn items(json: &str) -> Option<impl Iterator<Item = &str>> {
+pub fn items(json: &str) -> Option<impl Iterator<Item = &str>> {
     let mut reader = Reader::new(json.trim_ascii_start().strip_prefix('[')?);
     Some(iter::from_fn(move || reader.value()).fuse())
 }
 
 /// The text of each key and value, if `json` begins with an object.
-pub(crate) fn fields(json: &str) -> Option<impl Iterator<Item = (&str, &str)>> {
+pub fn fields(json: &str) -> Option<impl Iterator<Item = (&str, &str)>> {
     let mut reader = Reader::new(json.trim_ascii_start().strip_prefix('{')?);
     Some(iter::from_fn(move || Some((reader.value()?, reader.value()?))).fuse())
 }
 
 /// The text of the last value under `key`, which is the one that most parsers keep.
-pub(crate) fn field<'a>(json: &'a str, key: &str) -> Option<&'a str> {
+pub fn field<'a>(json: &'a str, key: &str) -> Option<&'a str> {
     fields(json)?.filter(|(name, _)| unquote(name) == key).last().map(|(_, value)| value)
 }
 

@@ -138,7 +138,7 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
 }
 
 /// Whether a word has a token's prefix at its start, or is the start of such a prefix.
-pub(in crate::redact) fn may_begin_token(word: &str) -> bool {
+pub(crate) fn may_begin_token(word: &str) -> bool {
     let mut prefixes = FORMATS.iter().flat_map(|(_, _, prefixes)| *prefixes);
     word.len() > 1 && prefixes.any(|prefix| word.starts_with(prefix) || prefix.starts_with(word))
 }

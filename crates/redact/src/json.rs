@@ -4,19 +4,19 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 
+use tower_tool_text::changes::owned;
+use tower_tool_text::json::{self as json_text, Reader, Splice, Token, quote, requote, unquote};
+
 use super::scan::Scanner;
 use super::value::labels_of;
 use super::{MARKER, Redactor, builtin};
-use crate::util::changes::owned;
-use crate::util::json_text::{self, Reader, Splice, Token, quote, requote, unquote};
 
 /// A host's secret that is shorter than this may be a common word, such as `postgres`.
 const SHORTEST_IN_NAME: usize = 12;
 
 /// What may be removed from a key or a value.
-#[derive(Clone, Copy, PartialEq)]
-#[cfg_attr(not(feature = "cli"), expect(dead_code))]
-pub(crate) enum Treatment {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Treatment {
     /// Every secret.
     Data,
     /// It is of no use once changed, so only a secret that is no chance match.
@@ -28,7 +28,8 @@ pub(crate) enum Treatment {
 }
 
 /// A place in a document whose format is known.
-pub(crate) trait Place: Copy {
+pub trait Place: Copy {
+    /// How a value in this place is treated.
     fn treatment(self) -> Treatment;
 
     /// How the `key` of an object in this place is treated, and the place of its value.
@@ -58,7 +59,8 @@ impl Place for Anywhere {
 
 /// The fields of an object that say what its other fields hold. They may come after those, so they
 /// are looked up ahead, once and only if needed.
-pub(crate) struct Labels<'a> {
+#[derive(Debug)]
+pub struct Labels<'a> {
     object: &'a str,
     found: OnceCell<[Option<&'a str>; Labels::KEYS.len()]>,
 }
@@ -66,8 +68,8 @@ pub(crate) struct Labels<'a> {
 impl<'a> Labels<'a> {
     const KEYS: [&'static str; 7] = ["name", "key", "Name", "Key", "type", "mode", "uri"];
 
-    /// The string under `key`, which is one of [`KEYS`](Self::KEYS).
-    pub(crate) fn get(&self, key: &str) -> Option<Cow<'a, str>> {
+    /// The string under `key`, which is one of `KEYS`.
+    pub fn get(&self, key: &str) -> Option<Cow<'a, str>> {
         let index = |key: &str| Self::KEYS.iter().position(|known| *known == key);
         let found = self.found.get_or_init(|| {
             let mut found = [None; Labels::KEYS.len()];
@@ -82,20 +84,18 @@ impl<'a> Labels<'a> {
     }
 }
 
-impl Redactor {
-    /// Valid JSON without its secrets, if it has any. It must have passed
-    /// [`json_text::check_depth`].
-    pub(crate) fn redact_json(&self, json: &str) -> Option<String> {
-        self.redact_document(json, Anywhere)
-    }
+/// Valid JSON without its secrets, if it has any. It must have passed
+/// [`json_text::check_depth`].
+pub fn redact_json(redactor: &Redactor, json: &str) -> Option<String> {
+    redact_document(redactor, json, Anywhere)
+}
 
-    /// As [`redact_json`](Self::redact_json), for a document with parts that must stay intact.
-    pub(crate) fn redact_document(&self, json: &str, root: impl Place) -> Option<String> {
-        let (reader, copy) = (Reader::new(json), Splice::new(json));
-        let mut pass = Pass { scanner: self.scanner(), reader, copy };
-        pass.value("", root);
-        pass.copy.finish()
-    }
+/// As [`redact_json`], for a document with parts that must stay intact.
+pub fn redact_document(redactor: &Redactor, json: &str, root: impl Place) -> Option<String> {
+    let (reader, copy) = (Reader::new(json), Splice::new(json));
+    let mut pass = Pass { scanner: redactor.scanner(), reader, copy };
+    pass.value("", root);
+    pass.copy.finish()
 }
 
 struct Pass<'a> {

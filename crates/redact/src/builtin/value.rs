@@ -3,7 +3,7 @@
 use super::name::Kind;
 use super::random::{has_unusual_pairs, is_filler, is_made_of_words, is_symbol, looks_random};
 use super::{Span, head, is_word_byte, leading};
-use crate::redact::MARKER;
+use crate::MARKER;
 
 /// How much of a value is read to judge it.
 const SAMPLE: usize = 128;

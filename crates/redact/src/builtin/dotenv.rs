@@ -10,7 +10,7 @@ use super::is_among;
 use super::name::{self, Kind};
 use super::random::looks_random;
 use super::value::is_public;
-use crate::redact::Secret;
+use crate::Secret;
 
 /// A shorter value turns up by chance in other text.
 const SHORTEST_DISTINCT: usize = 6;
@@ -39,7 +39,7 @@ struct Assignment<'a> {
 }
 
 /// The secrets in the text of a dotenv file.
-pub(crate) fn secrets(text: &str) -> Vec<Secret> {
+pub fn secrets(text: &str) -> Vec<Secret> {
     let all: Vec<_> = assignments(text).collect();
     let settings = all.iter().filter(|one| one.kind().is_none());
     let settings: HashSet<_> = settings.flat_map(Assignment::public_words).collect();

@@ -15,7 +15,7 @@ const MAX_HELD: usize = 2 * MARGIN;
 
 /// Gives output out line by line, since only the rest of a line shows whether it holds a secret.
 #[derive(Default)]
-pub(crate) struct Pieces {
+pub struct Pieces {
     bytes: Vec<u8>,
     /// The bytes up to here have been given out, and are kept as context.
     given: usize,
@@ -24,19 +24,26 @@ pub(crate) struct Pieces {
     patterns: Patterns,
 }
 
+/// Shows none of the text, which is not redacted yet.
+impl std::fmt::Debug for Pieces {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pieces").finish_non_exhaustive()
+    }
+}
+
 impl Pieces {
     /// For the text that follows `earlier`, which is not given out.
-    pub(crate) fn after(earlier: &str) -> Self {
+    pub fn after(earlier: &str) -> Self {
         Self { bytes: earlier.into(), given: earlier.len(), ..Self::default() }
     }
 
     /// How many bytes have not been given out yet.
-    pub(crate) fn held(&self) -> usize {
+    pub fn held(&self) -> usize {
         self.bytes.len() - self.given
     }
 
     /// Takes the next piece, and gives the lines that are now safe to show.
-    pub(crate) fn push(&mut self, redactor: &Redactor, piece: &[u8]) -> Vec<u8> {
+    pub fn push(&mut self, redactor: &Redactor, piece: &[u8]) -> Vec<u8> {
         let line_end = memchr::memrchr2(b'\n', b'\r', piece).map(|at| self.bytes.len() + at + 1);
         self.bytes.extend_from_slice(piece);
         if line_end.is_none() && self.held() <= MAX_HELD {
@@ -46,12 +53,12 @@ impl Pieces {
     }
 
     /// Gives an unfinished line too, such as a prompt, apart from what may be the start of a secret.
-    pub(crate) fn pause(&mut self, redactor: &Redactor) -> Vec<u8> {
+    pub fn pause(&mut self, redactor: &Redactor) -> Vec<u8> {
         self.give(redactor, Some(self.bytes.len()))
     }
 
     /// Gives the rest.
-    pub(crate) fn finish(&mut self, redactor: &Redactor) -> Vec<u8> {
+    pub fn finish(&mut self, redactor: &Redactor) -> Vec<u8> {
         self.give(redactor, None)
     }
 

@@ -13,8 +13,7 @@ use super::{Pieces, Redactor};
 ///
 /// ```
 /// use std::io::Write;
-/// use tower_tool::redact::{RedactWriter, Redactor};
-///
+/// # use tower_tool_redact::{RedactWriter, Redactor};
 /// let redactor = Redactor::new();
 /// redactor.add_secret("correct horse");
 ///

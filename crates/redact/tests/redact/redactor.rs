@@ -3,7 +3,7 @@ use std::fs;
 use std::path::Path;
 
 use serde_json::json;
-use tower_tool::redact::Redactor;
+use tower_tool_redact::Redactor;
 
 use crate::samples::{HARMLESS, SECRETS, Sample, forms};
 use crate::support::{leaks, made_up_token, noise};
@@ -259,8 +259,12 @@ fn real_source_files_come_back_unchanged() {
         assert!(redact(&code) == code, "{} was changed", path.display());
         1
     }
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    assert!(["redact", "call", "runtime"].iter().all(|folder| check(&source.join(folder)) > 3));
+    let source = Path::new(env!("CARGO_MANIFEST_DIR"));
+    assert!(
+        ["src", "../../src/call", "../../src/runtime"]
+            .iter()
+            .all(|folder| check(&source.join(folder)) > 3)
+    );
 }
 
 #[test]

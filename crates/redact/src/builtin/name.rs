@@ -74,7 +74,6 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
 
 /// The kind of a variable in a dotenv file, if its name ends in a word for a secret. The name of a
 /// stage may follow that word.
-#[cfg(feature = "rules")]
 pub(super) fn kind_in_dotenv(name: &str) -> Option<Kind> {
     const STAGES: &str = "prod production dev development test staging local live old new value v";
     let last = words(name).filter(|word| !is_among(word, STAGES)).last()?;
@@ -85,13 +84,11 @@ pub(super) fn kind_in_dotenv(name: &str) -> Option<Kind> {
     of_word(last).filter(|own| *own != Kind::AnyKey || kind(name, "").is_some())
 }
 
-#[cfg(feature = "rules")]
 pub(super) fn mentions_password(name: &str) -> bool {
     words(name).any(|word| of_word(word) == Some(Kind::Password) || ends_with(word, "secret"))
 }
 
 /// Whether a variable is an id, a limit, a switch or public, whatever other words its name has.
-#[cfg(feature = "rules")]
 pub(super) fn is_setting(name: &str) -> bool {
     const FIRST: &str = "use enable disable require allow skip";
     const ANYWHERE: &str = "public publishable max min num";
@@ -104,7 +101,6 @@ pub(super) fn is_setting(name: &str) -> bool {
 }
 
 /// `jwt_secret` or `masterKey`, which code is full of.
-#[cfg(feature = "rules")]
 pub(super) fn is_identifier_for_secret(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphabetic() || c == '_')
         && matches!(Vec::from_iter(words(text))[..], [_, last] if of_word(last).is_some())

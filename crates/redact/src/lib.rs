@@ -1,0 +1,240 @@
+//! Finds secrets, and removes them from text, JSON and streams. Start with [`Redactor`].
+//!
+//! `tower_tool::redact` re-exports what its users need, and has the guide.
+
+#![forbid(unsafe_code)]
+
+mod builtin;
+mod excerpt;
+mod json;
+mod pieces;
+mod scan;
+mod unfinished;
+mod value;
+mod view;
+mod writer;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::RwLock;
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::builtin::dotenv::secrets as dotenv_secrets;
+pub use self::excerpt::Excerpt;
+pub use self::json::{Labels, Place, Treatment, redact_document, redact_json};
+pub use self::pieces::Pieces;
+use self::scan::{Exact, Scanner};
+use self::view::Limits;
+pub use self::view::STRING_BYTES;
+pub use self::view::bulk::{is_shortened, outlined_lines};
+pub use self::writer::RedactWriter;
+
+/// What stands in place of a secret.
+pub const MARKER: &str = "[REDACTED]";
+
+/// How much of a call's input and result its events carry. What they carry is always redacted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Detail {
+    /// Commands, paths, addresses and short values are whole. Bulk, such as a file's content or a
+    /// long result, is shortened.
+    #[default]
+    Summary,
+    /// Everything.
+    Whole,
+    /// Nothing.
+    None,
+}
+
+/// Replaces secrets with `[REDACTED]`.
+///
+/// It knows well-known key and token formats, private key blocks, passwords in URLs, credentials in
+/// headers and flags, and values that look like secrets under names such as `api_key`. Add
+/// your own formats with [`with_pattern`](Self::with_pattern) and the values that you hold with
+/// [`add_secret`](Self::add_secret). Code that only mentions a secret stays as it is, and redacting
+/// twice equals redacting once.
+///
+/// It guards against accidents. A secret that was encoded or split up is not found.
+///
+/// ```
+/// # use tower_tool_redact::Redactor;
+/// let redactor = Redactor::new().with_pattern("ACME-[0-9]{8}")?;
+/// redactor.add_secret("correct horse");
+///
+/// assert_eq!(redactor.redact("ACME-12345678, correct horse"), "[REDACTED], [REDACTED]");
+/// assert_eq!(redactor.redact("token = cfg.token"), "token = cfg.token");
+/// # Ok::<(), tower_tool_redact::InvalidPattern>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Redactor {
+    patterns: Option<Arc<Vec<Regex>>>,
+    secrets: Arc<RwLock<Secrets>>,
+    detail: Detail,
+}
+
+#[derive(Default)]
+struct Secrets {
+    /// Each text to look for, with the length of its label.
+    spellings: HashMap<String, usize>,
+    /// Built on first use, so that adding many values builds it once.
+    finder: OnceLock<Arc<Exact>>,
+}
+
+/// A value that is known to be a secret.
+pub struct Secret {
+    /// The label and the value, plain and as they are spelled inside a JSON string.
+    spellings: [(String, usize); 2],
+}
+
+/// Shows nothing of it.
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secret").finish_non_exhaustive()
+    }
+}
+
+impl Secret {
+    fn anywhere(value: &str) -> Self {
+        Self::after("", value)
+    }
+
+    /// A value that is removed only where `label` stands just before it.
+    fn after(label: &str, value: &str) -> Self {
+        let in_json = |text: &str| {
+            let quoted = Value::from(text).to_string();
+            quoted[1..quoted.len() - 1].to_owned()
+        };
+        let (plain, label_in_json) = (format!("{label}{value}"), in_json(label));
+        Self { spellings: [(in_json(&plain), label_in_json.len()), (plain, label.len())] }
+    }
+}
+
+/// A pattern for a [`Redactor`] is not a regular expression.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("invalid redaction pattern: {0}")]
+pub struct InvalidPattern(String);
+
+impl Redactor {
+    /// A redactor with the built-in patterns.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also removes what a [regular expression](https://docs.rs/regex/1/regex/#syntax) matches. If
+    /// it has a group named `secret`, as in `pin=(?<secret>[0-9]+)`, only that part is removed.
+    pub fn with_pattern(mut self, pattern: &str) -> Result<Self, InvalidPattern> {
+        let pattern = Regex::new(pattern).map_err(|error| InvalidPattern(error.to_string()))?;
+        Arc::make_mut(self.patterns.get_or_insert_default()).push(pattern);
+        Ok(self)
+    }
+
+    /// Sets how much events carry. It has no effect on what the model reads.
+    #[must_use]
+    pub fn with_detail(mut self, detail: Detail) -> Self {
+        self.detail = detail;
+        self
+    }
+
+    /// How much events carry.
+    pub fn detail(&self) -> Detail {
+        self.detail
+    }
+
+    /// From now on, this redactor and all its clones remove this exact value, also as it is
+    /// spelled inside a JSON string. White space around it is ignored, and so is a blank value.
+    pub fn add_secret(&self, value: impl AsRef<str>) {
+        let value = value.as_ref().trim();
+        if !value.is_empty() {
+            add_secrets(self, &[Secret::anywhere(value)]);
+        }
+    }
+
+    /// The text without its secrets. It is borrowed if there were none.
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.scanner().redact(text)
+    }
+
+    /// The value without the secrets in its keys and values. It is borrowed if there were none.
+    pub fn redact_value<'a>(&self, value: &'a Value) -> Cow<'a, Value> {
+        self.scanner().redact_value(value)
+    }
+
+    /// The copy of a call's input that an event carries.
+    ///
+    /// A summary shortens only bulk, such as a file's content, and each value by itself. It holds
+    /// about 1 MiB at most.
+    pub fn view(&self, value: &Value) -> Value {
+        self.view_within(value, Limits::INPUT)
+    }
+
+    /// The copy of a structured result that an event carries. A summary holds about 4 KiB at most,
+    /// and keeps the short values first.
+    pub fn view_result(&self, value: &Value) -> Value {
+        self.view_within(value, Limits::RESULT)
+    }
+
+    fn view_within(&self, value: &Value, limits: Limits) -> Value {
+        match self.detail {
+            Detail::Summary => view::summary(&self.scanner(), value, limits),
+            Detail::Whole => self.redact_value(value).into_owned(),
+            Detail::None => Value::Null,
+        }
+    }
+
+    /// The copy of a text that an event carries.
+    pub fn view_text(&self, text: &str) -> String {
+        match self.detail {
+            Detail::Summary => view::shorten(&self.redact(text), view::STRING_BYTES),
+            Detail::Whole => self.redact(text).into_owned(),
+            Detail::None => String::new(),
+        }
+    }
+
+    fn scanner(&self) -> Scanner<'_> {
+        let secrets = self.secrets.read();
+        let build = || Arc::new(Exact::new(&secrets.spellings));
+        Scanner {
+            patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice),
+            exact: (!secrets.spellings.is_empty())
+                .then(|| secrets.finder.get_or_init(build).clone()),
+        }
+    }
+}
+
+/// As [`Redactor::add_secret`], for the secrets of a file.
+pub fn add_secrets(redactor: &Redactor, added: &[Secret]) {
+    let spellings = || added.iter().flat_map(|secret| &secret.spellings);
+    let known = redactor.secrets.read();
+    if spellings().all(|(text, _)| known.spellings.contains_key(text)) {
+        return;
+    }
+    drop(known);
+    let mut secrets = redactor.secrets.write();
+    secrets.spellings.extend(spellings().cloned());
+    secrets.finder.take();
+}
+
+/// Teaches `redactor` the values that `other` has been given so far.
+pub fn add_secrets_of(redactor: &Redactor, other: &Redactor) {
+    let spellings = other.secrets.read().spellings.clone();
+    let mut secrets = redactor.secrets.write();
+    secrets.spellings.extend(spellings);
+    secrets.finder.take();
+}
+
+/// Shows counts only, since a pattern can give a secret away too.
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redactor")
+            .field("patterns", &self.patterns.as_deref().map_or(0, Vec::len))
+            .field("detail", &self.detail)
+            .finish_non_exhaustive()
+    }
+}
