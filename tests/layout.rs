@@ -2,6 +2,7 @@
 //!
 //! A module may import from the rows above its own. It may also import from its own row, as long as
 //! no circle results. Nothing can import the command in `bin`, which comes last, so it is not read.
+//! Nor are the leaves in `crates`, whose manifests keep them from importing the library.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -203,6 +204,16 @@ fn the_source_keeps_to_the_layout() {
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "", &mut sources);
     let faults = Vec::from_iter(faults(&sources));
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
+/// Cargo refuses a circle of dependencies, but not one through a dependency of tests.
+#[test]
+fn no_leaf_depends_on_the_library() {
+    let leaves = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("crates")).unwrap();
+    for leaf in leaves.map(|entry| entry.unwrap().path()) {
+        let manifest = fs::read_to_string(leaf.join("Cargo.toml")).unwrap();
+        assert!(!manifest.contains(r#"path = "../..""#), "{}", leaf.display());
+    }
 }
 
 /// The faults of a small crate that has these files beside its lib.rs.

@@ -106,6 +106,11 @@ impl ToolOutput {
         self.body().structured.as_ref().map(Structured::value)
     }
 
+    /// The structured value as JSON. One that came from an MCP server is as the server wrote it.
+    pub fn structured_json(&self) -> Option<std::borrow::Cow<'_, str>> {
+        self.body().structured.as_ref().map(Structured::json)
+    }
+
     /// Replaces or removes the structured value.
     pub fn set_structured(&mut self, structured: Option<Value>) {
         self.replace_structured(structured.map(Structured::Value));

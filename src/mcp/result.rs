@@ -2,28 +2,59 @@
 
 use std::sync::OnceLock;
 
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use tower::BoxError;
+use tower_tool_mcp_transport::jsonrpc::raw::Object;
+use tower_tool_mcp_transport::peer::Failure;
+use tower_tool_mcp_transport::result::{ValueBudget, blocks, unambiguous};
 
-use super::jsonrpc::raw::Object;
 use crate::event::content::Body;
 use crate::event::structured::Structured;
 use crate::service::{output_of, output_of_mut};
 use crate::tool::validator::Validator;
-use crate::util::json_text::{self, FEW_VALUES, MAX_VALUES, unquote};
+use crate::util::json_text::{FEW_VALUES, check_depth, unquote};
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 
 const MISFIT: &str = "The tool succeeded, so do not call it again for this. The result is marked as an error only because, \
     once redacted or shortened, it no longer fits the tool's output schema.";
 
-/// The fields of a result or of a block, if every parser reads the same ones.
-pub(super) fn unambiguous(json: &str) -> Result<Object<'_>, String> {
-    let fields = Object::split(json).ok_or("it holds no object")?;
-    if fields.has_repeats() { Err("it repeats a key".into()) } else { Ok(fields) }
+/// Reads the JSON of a `CallToolResult`, for a program that has its own connection to a server. The
+/// inner error is the tool's own. The structured value keeps its text, and so all its digits.
+///
+/// ```
+/// let json = r#"{"content": [], "structuredContent": {"id": 123456789012345678901}}"#;
+/// let output = tower_tool::mcp::read_result(json).unwrap().unwrap();
+///
+/// assert_eq!(output.structured_json().unwrap(), r#"{"id": 123456789012345678901}"#);
+/// assert!(tower_tool::mcp::read_result(r#"{"isError": true, "isError": false}"#).is_err());
+/// ```
+///
+/// # Errors
+///
+/// If it is no JSON object, repeats a key, or is past the limits on depth and on values.
+pub fn read_result(json: &str) -> Result<ToolResult, BoxError> {
+    Ok(from_mcp(&checked_fields(json)?)?)
 }
 
-/// Reads the fields of a `CallToolResult`, which has passed [`json_text::check_depth`].
+/// As [`read_result`], for the `error` of a JSON-RPC response. Its `data` is the structured value.
+///
+/// # Errors
+///
+/// If it is no JSON object, repeats a key, or is past the limit on depth.
+pub fn read_error(json: &str) -> Result<ToolError, BoxError> {
+    Ok(from_error(&checked_fields(json)?))
+}
+
+fn checked_fields(json: &str) -> Result<Object<'_>, BoxError> {
+    check_depth(json)?;
+    let json = serde_json::from_str::<&RawValue>(json)?.get();
+    Ok(unambiguous(json)?)
+}
+
+/// Reads the fields of a `CallToolResult`, which has passed [`check_depth`].
 pub(super) fn from_mcp(fields: &Object<'_>) -> Result<ToolResult, String> {
-    let mut values = ValueBudget::new();
+    let mut values = ValueBudget::default();
     let content = blocks(fields).map(|block| content(block, &mut values));
     let output = ToolOutput::of(Body {
         content: content.collect::<Result<_, _>>()?,
@@ -33,19 +64,11 @@ pub(super) fn from_mcp(fields: &Object<'_>) -> Result<ToolResult, String> {
     Ok(if is_error { Err(ToolError::from_output(output)) } else { Ok(output) })
 }
 
-/// Reads the fields of a JSON-RPC error, which has passed [`json_text::check_depth`].
+/// Reads the fields of a JSON-RPC error, which has passed [`check_depth`].
 pub(super) fn from_error(fields: &Object<'_>) -> ToolError {
     let mut output = ToolOutput::text(unquote(fields.get("message").unwrap_or_default()));
     output.replace_structured(fields.get("data").map(Structured::text));
     ToolError::from_output(output)
-}
-
-/// The text of each content block of a result. Some servers send one block with no list.
-pub(super) fn blocks<'a>(fields: &'a Object<'_>) -> impl Iterator<Item = &'a str> {
-    let content = fields.present("content");
-    let list = content.and_then(json_text::items);
-    let lone = content.filter(|_| list.is_none());
-    list.into_iter().flatten().chain(lone)
 }
 
 fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
@@ -60,26 +83,16 @@ fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
     known().map_or_else(|| values.build(block).map(Content::Other), Ok)
 }
 
-/// How many more values may be built for the blocks of one result. [`Content::Other`] holds a
-/// `Value`, so those cannot stay text.
-pub(super) struct ValueBudget(usize);
-
-impl ValueBudget {
-    pub(super) fn new() -> Self {
-        Self(MAX_VALUES)
-    }
-
-    pub(super) fn build(&mut self, json: &str) -> Result<Value, String> {
-        let values = json_text::values(json).take(self.0 + 1).count();
-        self.0 = self.0.checked_sub(values).ok_or_else(|| {
-            format!("its resources and links hold more than the limit of {MAX_VALUES} values")
-        })?;
-        Ok(json_text::to_value(json))
+/// As the ending of a call that was sent to a server.
+pub(super) fn from_failure(failure: Failure) -> ToolError {
+    match failure {
+        Failure::Refused(response) => from_error(&response.fields()),
+        failure => ToolError::failed(failure.consequence()),
     }
 }
 
 /// Writes a `CallToolResult`. Context follows the content, as text.
-pub(super) fn to_mcp(result: &ToolResult) -> Value {
+pub fn write_result(result: &ToolResult) -> Value {
     let output = match result {
         Ok(output) => output,
         Err(error) if error.kind() == ErrorKind::Failed => error.output(),
@@ -100,7 +113,7 @@ pub(super) fn to_mcp(result: &ToolResult) -> Value {
 }
 
 /// Repeats a lone structured value as text, since many clients show the model nothing else.
-pub(super) fn spell_out(result: &mut ToolResult) {
+pub fn spell_out(result: &mut ToolResult) {
     let output = output_of_mut(result);
     if let ([], Some(value)) = (output.content(), &output.body().structured) {
         output.set_content([Content::text(value.to_string())]);
@@ -108,13 +121,14 @@ pub(super) fn spell_out(result: &mut ToolResult) {
 }
 
 /// A tool's output schema. Most results never need it, so it is compiled on first use.
-pub(super) struct OutputSchema {
+pub struct OutputSchema {
     schema: Value,
     validator: OnceLock<Option<Validator>>,
 }
 
 impl OutputSchema {
-    pub(super) fn new(schema: Value) -> Self {
+    /// A schema that cannot be compiled admits every result.
+    pub fn new(schema: Value) -> Self {
         Self { schema, validator: OnceLock::new() }
     }
 
@@ -122,7 +136,7 @@ impl OutputSchema {
     ///
     /// If the layers' changes to `own` broke the schema, the structured value goes. A client accepts
     /// its absence only from an error.
-    pub(super) fn keep_acceptable(&self, own: &ToolOutput, mut result: ToolResult) -> ToolResult {
+    pub fn keep_acceptable(&self, own: &ToolOutput, mut result: ToolResult) -> ToolResult {
         let changed = &output_of(&result).body().structured;
         if *changed == own.body().structured
             || changed.as_ref().is_some_and(|value| self.admits(value))
@@ -145,3 +159,5 @@ impl OutputSchema {
         validator.as_ref().is_none_or(|validator| validator.admits(&value))
     }
 }
+
+opaque_debug!(OutputSchema);

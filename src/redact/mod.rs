@@ -7,8 +7,6 @@
 
 pub use tower_tool_redact::{Detail, InvalidPattern, MARKER, RedactWriter, Redactor};
 pub(crate) use tower_tool_redact::{Excerpt, Pieces, STRING_BYTES, add_secrets_of, redact_json};
-#[cfg(feature = "cli")]
-pub(crate) use tower_tool_redact::{Labels, Place, Treatment, redact_document};
 #[cfg(feature = "rules")]
 pub(crate) use tower_tool_redact::{
     Secret, add_secrets, dotenv_secrets, is_shortened, outlined_lines,

@@ -9,8 +9,6 @@ pub(crate) mod json;
 pub(crate) mod list;
 pub(crate) mod padded;
 pub(crate) mod pattern;
-#[cfg(any(feature = "agents", feature = "mcp", all(unix, feature = "shell")))]
-pub(crate) mod process;
 pub(crate) mod rare;
 pub(crate) mod registration;
 pub(crate) mod sync;
@@ -18,6 +16,8 @@ mod unique;
 pub(crate) mod unwind;
 pub(crate) mod wakers;
 
+#[cfg(any(feature = "agents", all(unix, feature = "shell")))]
+pub(crate) use tower_tool_process as process;
 pub(crate) use tower_tool_text::{self as text, changes, json as json_text};
 
 pub(crate) use self::unique::unique;

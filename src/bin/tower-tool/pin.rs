@@ -5,11 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
 use tower_tool::Printable;
-use tower_tool::mcp::proxy::{self, PinFile};
 
 use crate::files;
 use crate::flags::ConfigFlags;
-use crate::proxy::ServerFlags;
+use crate::proxy::{PinFile, Pins, ServerFlags};
 use crate::signals::signals;
 
 /// Record an MCP server's tools as reviewed, in the file that [tools] names
@@ -30,9 +29,9 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = config.pin_file().context(
         "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
     )?;
-    let (server, redactor) = (args.server.server(&config)?, config.redactor());
+    let (server, redactor) = (args.server.client(&config)?, config.redactor());
     let pins = tokio::select! {
-        pins = proxy::pin(server, &redactor) => pins.map_err(anyhow::Error::from_boxed),
+        tools = server.definitions(&redactor) => tools.map(Pins::of).map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };

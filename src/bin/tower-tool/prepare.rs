@@ -2,10 +2,11 @@
 //! give the same answer.
 
 use tower_tool::config::Config;
-use tower_tool::mcp::proxy::{READ_RESOURCE, read_of_resource};
 use tower_tool::policy::rules::{Aliases, OnlyRules};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, Tool, ToolCall};
+
+use crate::proxy::{READ_RESOURCE, read_of_resource};
 
 /// A rule that keeps a file from these tools also keeps it from leaving as a resource.
 const READING_TOOLS: [&str; 4] = ["read", "Read", "read_file", "read_text_file"];

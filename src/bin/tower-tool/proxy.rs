@@ -1,6 +1,22 @@
 //! `tower-tool proxy`.
 
+mod ask;
+mod catalog;
+mod exchange;
+mod from_client;
+mod from_server;
+mod layout;
+mod pins;
+mod redact;
+mod relay;
+mod reply;
+mod request;
+mod resources;
+mod roots;
 mod server;
+mod session;
+mod tasks;
+mod upstream;
 mod watch;
 
 use std::path::PathBuf;
@@ -12,10 +28,13 @@ use futures_util::{StreamExt, stream};
 use tower::BoxError;
 use tower_tool::ToolResult;
 use tower_tool::config::Config;
-use tower_tool::mcp::proxy::{self, Elicitation, PinFile, Pins, Settings};
 use tower_tool::policy::{Answer, ApprovalRequest, Approver};
 use tower_tool::store::ParkingApprover;
 
+use self::ask::{Elicitation, rounded_numbers};
+pub use self::pins::{PinFile, Pins};
+use self::relay::{Reloads, Settings};
+pub use self::resources::{READ as READ_RESOURCE, call as read_of_resource};
 pub use self::server::ServerFlags;
 use crate::flags::{ConfigFlags, PrincipalFlags, config_flags};
 use crate::prepare::{Setting, prepare};
@@ -52,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
     let config = args.config.load()?.keep_limits_in_store()?;
-    let (server, name) = (args.server.server(&config)?, args.server.name.clone());
+    let (server, name) = (args.server.endpoint(&config)?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));
@@ -81,7 +100,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
         is_watching: args.watch,
         warnings: Box::new(move |tools| config.warnings(tools)),
     };
-    proxy::run(calls, settings, reloads, journal, server, stop).await
+    relay::run(calls, settings, reloads, journal, server, stop).await
 }
 
 /// The pins of `server`, if the configuration wants tools pinned.
@@ -99,7 +118,7 @@ struct AskOrPark(ParkingApprover);
 
 impl AskOrPark {
     fn parking(&self, request: &ApprovalRequest) -> Option<ParkingApprover> {
-        let exact = || self.0.clone().bound_to(&proxy::rounded_numbers(request.call()));
+        let exact = || self.0.clone().bound_to(&rounded_numbers(request.call()));
         (!Elicitation.can_ask(request)).then(exact)
     }
 }

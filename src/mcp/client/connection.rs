@@ -11,13 +11,16 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
+use tower_tool_mcp_transport::jsonrpc::{self, Id, Message, raw};
+use tower_tool_mcp_transport::peer::Failure;
+use tower_tool_mcp_transport::result::unambiguous;
+use tower_tool_mcp_transport::transport::{Endpoint, TO_OBEY, Transport};
+use tower_tool_mcp_transport::{
+    CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY,
+};
 
 use super::reader::Reader;
-use crate::mcp::jsonrpc::{self, Id, Message, raw};
-use crate::mcp::peer::Failure;
-use crate::mcp::result::{from_mcp, unambiguous};
-use crate::mcp::transport::{Endpoint, TO_OBEY, Transport};
-use crate::mcp::{CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY};
+use crate::mcp::result::{from_failure, from_mcp};
 use crate::redact::Redactor;
 use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
@@ -30,7 +33,7 @@ const MAX_ROUNDS: u32 = 10;
 type Outcome = Result<Map<String, Value>, Failure>;
 
 /// Dropping it closes it too, without waiting.
-pub(crate) struct Connection {
+pub(super) struct Connection {
     reader: Arc<Reader>,
     /// What each request says of us, where there is no `initialize`.
     meta: Option<Value>,
@@ -42,7 +45,7 @@ pub(crate) struct Connection {
 
 impl Connection {
     /// Tries `initialize` first: some older servers end at any other first request.
-    pub(crate) async fn open(
+    pub(super) async fn open(
         endpoint: &mut Endpoint,
         offered: Value,
         redactor: &Redactor,
@@ -146,7 +149,7 @@ impl Connection {
     }
 
     /// The tools of all pages, as the server describes them.
-    pub(crate) async fn tools(&self) -> Result<Vec<Value>, BoxError> {
+    pub(super) async fn tools(&self) -> Result<Vec<Value>, BoxError> {
         if self.capabilities["tools"].is_null() {
             return Ok(Vec::new());
         }
@@ -158,9 +161,9 @@ impl Connection {
     pub(super) async fn call(&self, name: &str, call: &ToolCall) -> ToolResult {
         tokio::select! {
             outcome = self.call_until_complete(name, call) => {
-                let response = outcome.map_err(Failure::into_tool_error)?;
+                let response = outcome.map_err(from_failure)?;
                 let result = unambiguous(response.body()).and_then(|fields| from_mcp(&fields));
-                result.map_err(|why| Failure::withheld(why).into_tool_error())?
+                result.map_err(|why| from_failure(Failure::withheld(why)))?
             }
             () = call.cancelled() => Err(ToolError::cancelled()),
         }
@@ -203,7 +206,7 @@ impl Connection {
     }
 
     /// Pending calls fail. Gives the status of a child process.
-    pub(crate) async fn close(&self) -> Option<ExitStatus> {
+    pub(super) async fn close(&self) -> Option<ExitStatus> {
         self.closing.token().cancel();
         self.ended.clone().await
     }

@@ -11,10 +11,10 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
+use tower_tool_mcp_transport::transport::Endpoint;
 
 use self::connection::Connection;
 use self::mirror::{Mirror, Options};
-use super::transport::Endpoint;
 use crate::redact::Redactor;
 use crate::{Plugin, Scope};
 
@@ -26,7 +26,7 @@ use crate::{Plugin, Scope};
 #[must_use]
 pub struct McpClient {
     name: String,
-    pub(super) endpoint: Endpoint,
+    endpoint: Endpoint,
     options: Options,
 }
 
@@ -93,6 +93,23 @@ impl McpClient {
         self.options.backoff = Some((first, longest.max(first)));
         self
     }
+
+    /// Connects only to list the tools, each whole and as the server describes it, so that they can
+    /// be reviewed before a model reads them. `redactor` learns the headers, and serves the log.
+    ///
+    /// # Errors
+    ///
+    /// If the server cannot be reached, or does not list its tools in time.
+    pub async fn definitions(mut self, redactor: &Redactor) -> Result<Vec<Value>, BoxError> {
+        self.endpoint.secrets().iter().for_each(|secret| redactor.add_secret(secret));
+        // Servers keep some tools from clients that lack these.
+        let offered =
+            json!({ "roots": {}, "sampling": {}, "elicitation": { "form": {}, "url": {} } });
+        let (connection, tools) =
+            connect(&mut self.endpoint, offered, self.options.patience, redactor).await?;
+        connection.close().await;
+        Ok(tools)
+    }
 }
 
 impl Plugin for McpClient {
@@ -121,7 +138,7 @@ impl Plugin for McpClient {
 }
 
 /// Connects with the capabilities that are `offered`, and lists the tools.
-pub(super) async fn connect(
+async fn connect(
     endpoint: &mut Endpoint,
     offered: Value,
     patience: Duration,

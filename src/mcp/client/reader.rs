@@ -8,12 +8,12 @@ use futures_util::stream::BoxStream;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::Notify;
+use tower_tool_mcp_transport::TOOLS_CHANGED;
+use tower_tool_mcp_transport::jsonrpc::{self, Code, Envelope, Id, Message, raw};
+use tower_tool_mcp_transport::peer::Peer;
+use tower_tool_mcp_transport::transport::{Outbox, Received};
 
 use crate::ToolCall;
-use crate::mcp::TOOLS_CHANGED;
-use crate::mcp::jsonrpc::{self, Code, Envelope, Id, Message, raw};
-use crate::mcp::peer::Peer;
-use crate::mcp::transport::{Outbox, Received};
 
 pub(super) struct Reader {
     pub(super) server: Peer,

@@ -18,7 +18,7 @@ use tokio_util::sync::DropGuard;
 use super::McpServer;
 use crate::event::Event;
 use crate::event::payload::ToolProgress;
-use crate::mcp::result::{OutputSchema, spell_out, to_mcp};
+use crate::mcp::result::{OutputSchema, spell_out, write_result};
 use crate::service::output_of;
 use crate::{CancellationToken, ErrorKind, Principal, Session, ToolCall, ToolResult, ToolSpec};
 
@@ -197,7 +197,7 @@ fn listed(spec: &ToolSpec) -> rmcp::model::Tool {
 }
 
 fn response(result: &ToolResult) -> CallToolResult {
-    let mut fields = to_mcp(result);
+    let mut fields = write_result(result);
     // A block that the protocol does not know would make the client refuse them all.
     let known = |block: &Value| {
         ContentBlock::deserialize(block).unwrap_or_else(|_| ContentBlock::text(block.to_string()))

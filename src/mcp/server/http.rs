@@ -15,11 +15,11 @@ use http_body::{Body, Frame};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tower::Service;
+use tower_tool_mcp_transport::MAX_MESSAGE_BYTES;
 
 use super::McpServer;
 use super::handler::Handler;
 use crate::Principal;
-use crate::mcp::MAX_MESSAGE_BYTES;
 
 const SESSION: &str = "mcp-session-id";
 

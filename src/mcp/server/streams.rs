@@ -10,10 +10,10 @@ use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::timeout;
+use tower_tool_mcp_transport::jsonrpc::{self, Code, Envelope, Outline};
+use tower_tool_mcp_transport::too_long;
+use tower_tool_mcp_transport::transport::{Outbox, TO_FINISH, lines};
 
-use crate::mcp::jsonrpc::{self, Code, Envelope, Outline};
-use crate::mcp::too_long;
-use crate::mcp::transport::{Outbox, TO_FINISH, lines};
 use crate::util::json_text::{MAX_VALUES, PastLimit, has_more_values};
 
 pub(super) struct Streams {

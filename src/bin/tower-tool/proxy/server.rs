@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, ensure};
 use tower_tool::config::Config;
 use tower_tool::mcp::McpClient;
+use tower_tool_mcp_transport::transport::Endpoint;
 
 #[derive(Debug, clap::Args)]
 pub struct ServerFlags {
@@ -24,21 +25,36 @@ pub struct ServerFlags {
 }
 
 impl ServerFlags {
-    pub fn server(&self, config: &Config) -> anyhow::Result<McpClient> {
-        let name = self.name.clone().unwrap_or_default();
-        let Some(url) = &self.url else {
-            let mut command = Command::new(&self.command[0]);
-            command.args(&self.command[1..]);
-            // What the client's configuration gives the server cannot be told from the rest.
-            command.envs(std::env::vars_os());
-            for variable in config.store_variables() {
-                command.env_remove(variable);
-            }
-            return Ok(McpClient::stdio(name, command));
-        };
-        self.header_env.iter().try_fold(McpClient::http(name, url), |server, flag| {
-            header(flag).map(|(name, value)| server.header(name, value))
+    /// For relaying the server's messages.
+    pub fn endpoint(&self, config: &Config) -> anyhow::Result<Endpoint> {
+        Ok(match &self.url {
+            None => Endpoint::stdio(self.command(config).into()),
+            Some(url) => Endpoint::Http { url: url.clone(), headers: self.headers()? },
         })
+    }
+
+    /// For asking the server in our own name.
+    pub fn client(&self, config: &Config) -> anyhow::Result<McpClient> {
+        let name = self.name.clone().unwrap_or_default();
+        let Some(url) = &self.url else { return Ok(McpClient::stdio(name, self.command(config))) };
+        let headers = self.headers()?.into_iter();
+        Ok(headers
+            .fold(McpClient::http(name, url), |client, (name, value)| client.header(name, value)))
+    }
+
+    fn command(&self, config: &Config) -> Command {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]);
+        // What the client's configuration gives the server cannot be told from the rest.
+        command.envs(std::env::vars_os());
+        for variable in config.store_variables() {
+            command.env_remove(variable);
+        }
+        command
+    }
+
+    fn headers(&self) -> anyhow::Result<Vec<(String, String)>> {
+        self.header_env.iter().map(|flag| header(flag)).collect()
     }
 
     /// What tells this server from others, if it has no name.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures_util::{StreamExt, stream};
 use tower_tool::config::Config;
-use tower_tool::mcp::proxy::{Pins, Reloads};
 
 use super::pins;
+use super::{Pins, Reloads};
 
 /// The files are small, and reading them works however an editor or a mount replaces them.
 const INTERVAL: Duration = Duration::from_millis(250);

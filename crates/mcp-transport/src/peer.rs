@@ -1,0 +1,242 @@
+//! The other side of a connection, and the requests that it has yet to answer.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tower_tool_text::json::unquote;
+
+use super::jsonrpc::{self, Body, Code, Envelope, Id, Message};
+use super::transport::Outbox;
+use super::{OnDrop, withheld};
+
+/// How many ids of abandoned requests are remembered. A peer need never answer them.
+const MAX_ABANDONED: usize = 10_000;
+
+const MAX_PAGES: usize = 1000;
+
+/// Why a request has no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The peer answered with an error.
+    #[error("{}", unquote(.0.fields().get("message").unwrap_or_default()))]
+    Refused(Box<Message>),
+    /// Why its answer cannot be used.
+    #[error("{0}")]
+    Unusable(String),
+    /// The connection ended after the request was sent.
+    #[error("it closed the connection")]
+    Closed,
+    /// The connection had ended before.
+    #[error("it has closed the connection")]
+    NotSent,
+}
+
+impl Failure {
+    /// The answer is kept from its reader, for this reason.
+    pub fn withheld(why: String) -> Self {
+        Self::Unusable(withheld(&why))
+    }
+
+    /// What it means for a call that was sent to a server, in words for the model.
+    pub fn consequence(&self) -> String {
+        let doubt = "so the call's effect may have happened";
+        match self {
+            Self::Refused(_) => self.to_string(),
+            Self::Unusable(why) => format!("The MCP server gave no usable answer, {doubt}: {why}."),
+            Self::Closed => format!("The MCP server ended before it answered, {doubt}."),
+            Self::NotSent => "The MCP server has ended, so the call was not sent.".into(),
+        }
+    }
+}
+
+/// `P` is what a proxy remembers of a request that it passed on for somebody else.
+pub struct Peer<P = Infallible> {
+    /// The messages on their way to it.
+    pub outbox: Arc<Outbox>,
+    /// Fires once no more responses will come.
+    pub closed: CancellationToken,
+    /// Begins the ids of our own requests. Without one they are numbers.
+    prefix: Option<String>,
+    requests: Mutex<Requests<P>>,
+}
+
+struct Requests<P> {
+    ids_given: u64,
+    open: HashMap<Id, Waiter<P>>,
+    /// Oldest first. These ids stay taken, or a late response could pass for that of a new request.
+    abandoned: IndexSet<Id>,
+}
+
+enum Waiter<P> {
+    Future(oneshot::Sender<Result<Message, Failure>>),
+    Passed(P),
+}
+
+impl<P> Peer<P> {
+    /// `prefix` begins the ids of our own requests, which are otherwise numbers.
+    pub fn new(outbox: Arc<Outbox>, prefix: Option<String>) -> Self {
+        let requests =
+            Requests { ids_given: 0, open: HashMap::default(), abandoned: IndexSet::new() };
+        Self { outbox, closed: CancellationToken::new(), prefix, requests: requests.into() }
+    }
+
+    /// An id for a request of our own.
+    pub fn new_id(&self) -> Id {
+        let mut requests = self.requests.lock();
+        requests.ids_given += 1;
+        match &self.prefix {
+            Some(prefix) => Id::String(format!("{prefix}{}", requests.ids_given)),
+            None => Id::Number(requests.ids_given.to_string()),
+        }
+    }
+
+    /// Whether `id` has our prefix.
+    pub fn is_own(&self, id: &Id) -> bool {
+        matches!((id, &self.prefix), (Id::String(id), Some(prefix)) if id.starts_with(prefix))
+    }
+
+    /// Whether a response with this id may yet come.
+    pub fn is_taken(&self, id: &Id) -> bool {
+        let requests = self.requests.lock();
+        requests.open.contains_key(id) || requests.abandoned.contains(id)
+    }
+
+    /// How many responses are awaited.
+    pub fn open_requests(&self) -> usize {
+        self.requests.lock().open.len()
+    }
+
+    /// Sends a request and waits for its response. Dropping the future tells the peer to stop.
+    pub async fn send(&self, request: Message) -> Result<Message, Failure> {
+        let id = request.id.clone().expect("a request has an id");
+        let may_cancel = request.method.as_deref() != Some("initialize");
+        let (waiter, response) = oneshot::channel();
+        self.open(id.clone(), Waiter::Future(waiter))?;
+        self.outbox.send(request);
+        let _abandon = OnDrop(|| {
+            if self.abandon(&id) && may_cancel {
+                self.outbox.send(jsonrpc::cancellation(&id, "the call timed out or was stopped"));
+            }
+        });
+        response.await.unwrap_or(Err(Failure::Closed))
+    }
+
+    /// As [`send`](Self::send), for a request of our own. Gives the fields of its result.
+    pub async fn request(
+        &self,
+        id: Id,
+        method: &str,
+        params: Value,
+    ) -> Result<Map<String, Value>, Failure> {
+        self.response(id, method, params).await?.values().map_err(Failure::withheld)
+    }
+
+    /// As [`request`](Self::request), but the result stays text.
+    pub async fn response(&self, id: Id, method: &str, params: Value) -> Result<Message, Failure> {
+        self.outbox.room().await;
+        let response = self.send(Message::request(id, method, params)).await?;
+        response.check_body().map_err(Failure::withheld)?;
+        match response.kind {
+            Body::Error => Err(Failure::Refused(response.into())),
+            _ => Ok(response),
+        }
+    }
+
+    /// A server's tools, from all pages. `meta` is what a request must say of its client, if anything.
+    pub async fn list_tools(&self, meta: Option<Value>) -> Result<Vec<Value>, Failure> {
+        let mut params = meta.map_or(json!({}), |meta| json!({ "_meta": meta }));
+        let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
+        loop {
+            let mut page = self.request(self.new_id(), "tools/list", params.clone()).await?;
+            if let Some(Value::Array(listed)) = page.remove("tools") {
+                tools.extend(listed);
+            }
+            let Some(Value::String(cursor)) = page.remove("nextCursor") else { return Ok(tools) };
+            params["cursor"] = cursor.clone().into();
+            if !cursors.insert(cursor) || cursors.len() == MAX_PAGES {
+                return Err(Failure::Unusable("the list does not end".into()));
+            }
+        }
+    }
+
+    /// Takes note of somebody else's request, which the caller sends.
+    pub fn pass(&self, id: Id, note: P) -> Result<(), Failure> {
+        self.open(id, Waiter::Passed(note))
+    }
+
+    fn open(&self, id: Id, waiter: Waiter<P>) -> Result<(), Failure> {
+        let mut requests = self.requests.lock();
+        if self.closed.is_cancelled() {
+            return Err(Failure::NotSent);
+        }
+        requests.open.insert(id, waiter);
+        Ok(())
+    }
+
+    /// The passed requests that are open and whose notes are `wanted`.
+    pub fn passed(&self, wanted: impl Fn(&P) -> bool) -> Vec<Id> {
+        let is_wanted = |waiter: &Waiter<P>| matches!(waiter, Waiter::Passed(note) if wanted(note));
+        let requests = self.requests.lock();
+        requests.open.iter().filter(|(_, it)| is_wanted(it)).map(|(id, _)| id.clone()).collect()
+    }
+
+    /// Stops waiting for a response. Says whether it was being waited for.
+    pub fn abandon(&self, id: &Id) -> bool {
+        let mut requests = self.requests.lock();
+        let was_open = requests.open.remove(id).is_some();
+        if was_open
+            && requests.abandoned.insert(id.clone())
+            && requests.abandoned.len() > MAX_ABANDONED
+        {
+            requests.abandoned.shift_remove_index(0);
+        }
+        was_open
+    }
+
+    fn claim(&self, id: &Id) -> Option<Waiter<P>> {
+        let mut requests = self.requests.lock();
+        requests.abandoned.shift_remove(id);
+        requests.open.remove(id)
+    }
+
+    /// Gives a response to the future that waits for it. That to a passed request comes back.
+    pub fn settle(&self, response: Message) -> Option<(P, Message)> {
+        match self.claim(response.id.as_ref()?)? {
+            Waiter::Passed(note) => return Some((note, response)),
+            Waiter::Future(waiter) => drop(waiter.send(Ok(response))),
+        }
+        None
+    }
+
+    /// Tells whoever waits because of a message of the peer's that it is lost. The id of a passed
+    /// request comes back.
+    pub fn fail(&self, lost: Envelope, why: &str) -> Option<Id> {
+        match lost {
+            Envelope::Request(id) => {
+                self.outbox.send(jsonrpc::error(Some(&id), Code::InvalidRequest, why));
+            }
+            Envelope::Response(id) => match self.claim(&id)? {
+                Waiter::Passed(_) => return Some(id),
+                Waiter::Future(waiter) => drop(waiter.send(Err(Failure::Unusable(why.into())))),
+            },
+        }
+        None
+    }
+
+    /// Fails all that wait, now or later. The ids of passed requests come back.
+    pub fn close(&self) -> Vec<Id> {
+        self.closed.cancel();
+        let passed = self.passed(|_| true);
+        self.requests.lock().open.clear();
+        passed
+    }
+}
+
+opaque_debug!(Peer<P>);

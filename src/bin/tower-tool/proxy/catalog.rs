@@ -1,0 +1,216 @@
+//! The server's tools, as its lists describe them.
+
+use std::collections::HashSet;
+use std::mem;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use tower_tool::mcp::OutputSchema;
+use tower_tool::policy::{Decision, DecisionSource};
+use tower_tool::{Registration, Runtime, Tool, ToolCall, ToolSpec};
+use tower_tool_mcp_transport::jsonrpc::Message;
+use tower_tool_text::json::{self as json_text, MAX_VALUES, PastLimit};
+use tower_tool_text::quoted;
+
+use super::pins::Change;
+use super::session::Session;
+use super::{Pins, resources, upstream};
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    tools: HashMap<String, Entry>,
+    /// The names so far of a list that is being read from its first page.
+    seen: Option<HashSet<String>>,
+    /// Whether we have had a whole list since the server last said that it changed.
+    is_current: bool,
+    has_warned: bool,
+    pins: Option<Pins>,
+}
+
+struct Entry {
+    definition: Value,
+    registration: Option<Registration>,
+    output_schema: Option<Arc<OutputSchema>>,
+    /// How it differs from its pin.
+    change: Option<Change>,
+}
+
+impl Catalog {
+    /// An empty catalog, with a guard on `runtime` that refuses the tools that are not as pinned.
+    pub(super) fn guarding(runtime: &Runtime, pins: Option<Pins>) -> Arc<Mutex<Self>> {
+        let catalog = Arc::new(Mutex::new(Self { pins, ..Self::default() }));
+        let guarded = catalog.clone();
+        runtime.add_guard(move |call: &ToolCall| match guarded.lock().refusal(call.name()) {
+            Some(reason) => {
+                Decision::deny(reason).with_rule("pin").with_source(DecisionSource::Pin)
+            }
+            None => Decision::allow(),
+        });
+        catalog
+    }
+
+    fn refusal(&self, name: &str) -> Option<String> {
+        self.pins.as_ref().filter(|_| name != resources::READ)?;
+        let change = match self.tools.get(name) {
+            Some(entry) => entry.change.as_ref()?.summary(),
+            None => "is not in the server's list",
+        };
+        Some(format!(
+            "the tool {} {change}. The user can review it and run `tower-tool pin`.",
+            quoted(name)
+        ))
+    }
+
+    pub(super) fn set_pins(&mut self, pins: Option<Pins>) {
+        for entry in self.tools.values_mut() {
+            entry.change = pins.as_ref().and_then(|pins| pins.change_of(&entry.definition));
+        }
+        self.pins = pins;
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        self.is_current
+    }
+
+    pub(super) fn outdate(&mut self) {
+        (self.is_current, self.seen) = (false, None);
+    }
+
+    pub(super) fn output_schema(&self, tool: &str) -> Option<Arc<OutputSchema>> {
+        self.tools.get(tool)?.output_schema.clone()
+    }
+}
+
+/// The names of the arguments at any depth of `schema`.
+fn collect_arguments(schema: &Value, names: &mut Map<String, Value>) {
+    match schema {
+        Value::Array(items) => items.iter().for_each(|item| collect_arguments(item, names)),
+        Value::Object(keywords) => {
+            let declared = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+            names.extend(declared.map(|name| (name.clone(), json!({}))));
+            keywords.values().for_each(|inner| collect_arguments(inner, names));
+        }
+        _ => {}
+    }
+}
+
+impl Session {
+    /// Rules need the names of the arguments. Their values are left for the server to check, so
+    /// that the proxy refuses no input that the server would take.
+    fn register(&self, name: &str, schema: &Value) -> Option<Registration> {
+        let mut arguments = Map::new();
+        collect_arguments(schema, &mut arguments);
+        let tool = Tool::new(name, upstream::service());
+        let tool = self.settings.name.iter().fold(tool, Tool::server);
+        self.calls.runtime().add_tool(tool.input_schema(json!({ "properties": arguments }))).ok()
+    }
+
+    /// Makes a name that the server has not listed a tool with no arguments, so that none can earn
+    /// its call a pass. A call keeps the tools with which it began, so this can be undone at once.
+    pub(super) fn register_unlisted(&self, name: &str) -> Option<Registration> {
+        let is_known = name == resources::READ || self.catalog.lock().tools.contains_key(name);
+        if is_known { None } else { self.register(name, &Value::Null) }
+    }
+
+    /// Takes in a page of the list.
+    fn learn(&self, tools: &[Value], is_last: bool) {
+        let catalog = &mut *self.catalog.lock();
+        tools.iter().for_each(|tool| self.learn_tool(catalog, tool));
+        if let Some(seen) = catalog.seen.take_if(|_| is_last) {
+            let gone = catalog.tools.extract_if(|name, _| !seen.contains(name));
+            gone.filter_map(|(_, entry)| entry.registration).for_each(|it| it.dispose());
+            catalog.is_current = true;
+            if !catalog.tools.is_empty() && !mem::replace(&mut catalog.has_warned, true) {
+                self.warn_of_rules();
+            }
+        }
+    }
+
+    fn warn_of_rules(&self) {
+        let warnings = &self.settings.warnings;
+        let mut tools = self.calls.runtime().tools();
+        // A rule is fine if it fits either the server's tools or a read of its resources.
+        let with_resources = warnings(&tools);
+        tools.retain(|tool| tool.name() != resources::READ);
+        for warning in warnings(&tools).iter().filter(|it| with_resources.contains(it)) {
+            self.note(format_args!("warning: {warning}"));
+        }
+    }
+
+    fn learn_tool(&self, catalog: &mut Catalog, definition: &Value) {
+        let Some(name) = definition["name"].as_str() else { return };
+        if let Some(seen) = &mut catalog.seen {
+            seen.insert(name.into());
+        }
+        if catalog.tools.get(name).is_some_and(|entry| entry.definition == *definition) {
+            return;
+        }
+        catalog.tools.remove(name).and_then(|it| it.registration).inspect(|it| it.dispose());
+        let change = catalog.pins.as_ref().and_then(|pins| pins.change_of(definition));
+        if let Some(change) = &change {
+            self.note(format_args!("hid the tool {}, which {change}", quoted(name)));
+        }
+        let output_schema = definition.get("outputSchema").filter(|schema| schema.is_object());
+        let entry = Entry {
+            registration: self.register(name, &definition["inputSchema"]),
+            output_schema: output_schema.map(|it| Arc::new(OutputSchema::new(it.clone()))),
+            change,
+            definition: definition.clone(),
+        };
+        catalog.tools.insert(name.into(), entry);
+    }
+
+    /// Learns from the response to a `tools/list`, and takes the hidden tools out of it.
+    pub(super) fn screen_list(
+        &self,
+        mut response: Message,
+        is_first: bool,
+    ) -> Result<Message, String> {
+        if json_text::has_more_values(response.body(), MAX_VALUES) {
+            return Err(PastLimit::Values.into());
+        }
+        let page = response.fields();
+        let Some(texts) = page.get("tools").and_then(json_text::items).map(Vec::from_iter) else {
+            return Ok(response);
+        };
+        let tools: Vec<_> = texts.iter().copied().map(json_text::to_value).collect();
+        if is_first {
+            self.catalog.lock().seen = Some(HashSet::new());
+        }
+        self.learn(&tools, page.string("nextCursor").is_none());
+
+        let offered = self.settings.hide_denied.then(|| self.calls.offered_tools());
+        let offered: Option<HashSet<_>> =
+            offered.as_ref().map(|all| all.iter().map(ToolSpec::name).collect());
+        let is_shown = |tool: &Value| {
+            self.catalog.lock().pins.as_ref().is_none_or(|pins| pins.change_of(tool).is_none())
+                && offered
+                    .as_ref()
+                    .is_none_or(|names| names.contains(tool["name"].as_str().unwrap_or("")))
+        };
+        let shown: Vec<_> =
+            texts.iter().zip(&tools).filter(|(_, it)| is_shown(it)).map(|it| *it.0).collect();
+        if shown.len() < texts.len() {
+            response.set_field("tools", Some(&format!("[{}]", shown.join(","))));
+        }
+        Ok(response)
+    }
+
+    /// Asks the server for its tools. `meta` is what a request must say of its client, if anything.
+    pub(super) async fn fetch_list(&self, meta: Option<Value>) {
+        self.catalog.lock().seen = Some(HashSet::new());
+        match self.server.list_tools(meta).await {
+            Ok(tools) => self.learn(&tools, true),
+            Err(failure) => self.note(format_args!("cannot list the server's tools: {failure}")),
+        }
+    }
+
+    /// Not every later call should wait as long. With pins they must, or all would be refused.
+    pub(super) fn give_up_on_list(&self) {
+        self.note("the server did not list its tools in time");
+        let mut catalog = self.catalog.lock();
+        catalog.is_current = catalog.pins.is_none();
+    }
+}

@@ -1,0 +1,82 @@
+//! Reading a resource, as a call that rules can judge.
+
+use percent_encoding::percent_decode_str;
+use serde_json::json;
+use tower_tool::policy::Effect;
+use tower_tool::policy::rules::OnlyRules;
+use tower_tool::{Tool, ToolCall};
+use tower_tool_mcp_transport::jsonrpc::Message;
+use tower_tool_text::json::{self as json_text, Reader, Splice, Token, unquote};
+use url::Url;
+
+use super::session::Session;
+use super::upstream;
+
+/// The method, and the name of the tool in rules and in the journal.
+pub const READ: &str = "resources/read";
+
+pub(super) fn tool() -> Tool {
+    let schema = json!({ "properties": { "uri": {}, "path": {} } });
+    Tool::new(READ, upstream::service()).input_schema(schema).read_only()
+}
+
+/// A file is given to the rules as its path. Any other address may name a file too, as
+/// `repo://acme/app/.env` does, so its path is given beside it.
+pub fn call(uri: &str) -> ToolCall {
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let paths = match Url::parse(uri) {
+        Ok(url) if url.scheme() != "file" => {
+            let path = decoded(&[url.host_str().unwrap_or_default(), url.path()].concat());
+            return ToolCall::new(READ, json!({ "uri": uri, "path": path }));
+        }
+        Ok(url) => {
+            // Some servers parse the address, and others only cut off its scheme.
+            let rest = uri.split_once(':').map_or(uri, |(_, rest)| rest);
+            let cut = rest.strip_prefix("//").map_or(rest, |it| it.trim_start_matches("localhost"));
+            let (parsed, cut) = (decoded(url.path()), decoded(cut));
+            if parsed == cut { json!(parsed) } else { json!([parsed, cut]) }
+        }
+        Err(_) => json!(uri),
+    };
+    ToolCall::new(READ, json!({ "path": paths }))
+}
+
+impl Session {
+    /// Empties the resources anywhere in the message that a rule denies, such as the files of a
+    /// folder or one that is embedded in a prompt.
+    pub(super) fn withhold_resources(&self, message: &mut Message) {
+        let (mut reader, mut copy) = (Reader::new(message.body()), Splice::new(message.body()));
+        let mut check = |resource: &str| {
+            if let Some(stand_in) = self.stand_in(resource) {
+                copy.replace(resource, &stand_in);
+            }
+        };
+        while let Some(token) = reader.next() {
+            let Token::Key(key) = token else { continue };
+            match &*unquote(key) {
+                "structuredContent" | "_meta" => _ = reader.value(),
+                "contents" if reader.rest().starts_with('[') => {
+                    let resources = reader.value().and_then(json_text::items);
+                    resources.into_iter().flatten().for_each(&mut check);
+                }
+                "resource" => check(reader.value().unwrap_or_default()),
+                _ => {}
+            }
+        }
+        if let Some(body) = copy.finish() {
+            message.set_body(&body);
+        }
+    }
+
+    /// The note that takes the place of a resource, if a rule denies it.
+    fn stand_in(&self, resource: &str) -> Option<String> {
+        let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
+        let decision =
+            self.settings.policy.decide(&self.describe(call(&uri).with_extension(OnlyRules)));
+        (decision.effect() == Effect::Deny).then(|| {
+            self.note(format_args!("withheld a resource: {}", decision.reason()));
+            let text = format!("This resource was withheld: {}", decision.reason());
+            json!({ "uri": uri, "mimeType": "text/plain", "text": text }).to_string()
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! What the two directions share.
+
+use std::fmt::Display;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+use tower_tool::redact::Redactor;
+use tower_tool::{CancellationToken, Printable, Runtime, ToolCall};
+use tower_tool_mcp_transport::TOOLS_CHANGED;
+use tower_tool_mcp_transport::jsonrpc::{self, Code, Id};
+use tower_tool_mcp_transport::peer::Peer;
+use tower_tool_mcp_transport::transport::Outbox;
+
+use super::catalog::Catalog;
+use super::exchange::Parked;
+use super::from_server::Expect;
+use super::roots::Roots;
+use super::tasks::Tasks;
+use super::{Pins, Settings, resources};
+
+pub(super) struct Session {
+    pub(super) settings: Settings,
+    pub(super) calls: tower_tool::Session,
+    pub(super) redactor: Redactor,
+    /// The values of the headers that the server gets.
+    pub(super) secrets: Vec<String>,
+    /// The server never learns the ids of our questions to the client, so it cannot ask in our name.
+    pub(super) client: Peer,
+    pub(super) server: Peer<Expect>,
+    /// Standard error, which the client may never read.
+    pub(super) log: Arc<Outbox>,
+    pub(super) running: TaskTracker,
+    pub(super) catalog: Arc<Mutex<Catalog>>,
+    pub(super) state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    /// The calls for which the client awaits our response, with what cancels them.
+    pub(super) calls: HashMap<Id, CancellationToken>,
+    /// Calls that wait for the client to repeat them with more input.
+    pub(super) parked: Vec<Parked>,
+    pub(super) tasks: Tasks,
+    pub(super) roots: Roots,
+    /// As the client said in `initialize`, if it has sent one.
+    pub(super) client_has_forms: Option<bool>,
+}
+
+impl Session {
+    pub(super) async fn begin(
+        runtime: &Runtime,
+        mut settings: Settings,
+        secrets: Vec<String>,
+        to_server: Arc<Outbox>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let prefix = || Some(format!("tower-tool-{:016x}-", RandomState::new().hash_one(())));
+        runtime.add_tool(resources::tool())?;
+        Ok(Arc::new(Self {
+            catalog: Catalog::guarding(runtime, settings.pins.take()),
+            calls: runtime.session_for(settings.principal.clone()).await?,
+            settings,
+            redactor: runtime.events().redactor(),
+            secrets,
+            client: Peer::new(Arc::default(), prefix()),
+            server: Peer::new(to_server, prefix()),
+            log: Arc::default(),
+            running: TaskTracker::new(),
+            state: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn note(&self, note: impl Display) {
+        let note = note.to_string();
+        self.log.offer(format!("tower-tool: {}\n", Printable(&self.redactor.redact(&note))).into());
+    }
+
+    /// Says on the call who makes it, to which server, and where its relative paths count from.
+    pub(super) fn describe(&self, call: ToolCall) -> ToolCall {
+        let call = (self.settings.prepare)(call).with_session_id(self.calls.id().clone());
+        let folders = self.state.lock().roots.working_folders();
+        folders.into_iter().fold(call, ToolCall::with_extension)
+    }
+
+    /// Answers a request that was passed on, in place of the server.
+    pub(super) fn fail_passed(&self, id: &Id, why: &str) {
+        self.client.outbox.send(jsonrpc::error(Some(id), Code::Internal, why));
+    }
+
+    /// Takes the new pins, and tells the client to list the tools again.
+    pub(super) fn reloaded(&self, reload: Result<Option<Pins>, String>) {
+        match reload {
+            Ok(pins) => self.catalog.lock().set_pins(pins),
+            Err(problem) => return self.note(format_args!("the old rules stay: {problem}")),
+        }
+        self.note("reloaded the rules");
+        if self.state.lock().client_has_forms.is_some() {
+            self.client.outbox.send(jsonrpc::notification(TOOLS_CHANGED, "{}"));
+        }
+        for id in self.server.passed(|expect| matches!(expect, Expect::ToolChanges)) {
+            let meta = format!(r#"{{"io.modelcontextprotocol/subscriptionId":{}}}"#, id.json());
+            let params = format!(r#"{{"_meta":{meta}}}"#);
+            self.client.outbox.send(jsonrpc::notification(TOOLS_CHANGED, params));
+        }
+    }
+}
