@@ -11,6 +11,7 @@ use tower_tool::config::Config;
 use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
 
+use crate::files::parse_json;
 use crate::flags::login_name;
 use crate::output::Output;
 
@@ -104,8 +105,7 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
         Action::List(list) => return list.print(store).await,
         Action::Approve { reply, edit: None } => reply.give(Answer::Once, &approvals).await?,
         Action::Approve { reply, edit: Some(input) } => {
-            let input = serde_json::from_str(input.trim_start_matches('\u{feff}'))
-                .context("the edit is not valid JSON")?;
+            let input = parse_json(&input).context("the edit is not valid JSON")?;
             reply.give(Answer::Edit(input), &approvals).await?
         }
         Action::Decline { reply, message } => {

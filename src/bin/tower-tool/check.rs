@@ -11,6 +11,7 @@ use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Explanation, Finding};
 use tower_tool::{Printable, ToolCall};
 
+use crate::files::parse_json;
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::hook::agent_parser;
 use crate::output::Output;
@@ -63,8 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "-" => io::read_to_string(io::stdin()).context("cannot read standard input")?,
         _ => args.input,
     };
-    let input: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .context("the input is not valid JSON")?;
+    let input: Value = parse_json(&text).context("the input is not valid JSON")?;
     ensure!(input.is_object(), r#"the input must be a JSON object, such as {{"command": "ls"}}"#);
     let event = args.agent.map(|agent| agent.event_before(&args.tool, &input)).transpose()?;
     let (call, read_only) = match event {

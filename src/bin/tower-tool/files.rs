@@ -103,3 +103,8 @@ fn take_over(new: &File, old: &Metadata) -> io::Result<()> {
     }
     new.set_permissions(old.permissions())
 }
+
+/// Reads JSON that a person has saved, which some editors begin with a byte-order mark.
+pub fn parse_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+}

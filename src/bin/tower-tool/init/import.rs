@@ -15,6 +15,7 @@ use tower_tool::config::Config;
 use tower_tool::policy::Effect;
 
 use self::entry::Rule;
+use crate::files::parse_json;
 
 #[derive(Deserialize)]
 #[serde(expecting = "a JSON object")]
@@ -47,10 +48,9 @@ impl Import {
     pub fn read(file: &Path) -> anyhow::Result<Self> {
         let text =
             fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        let settings: Settings = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .with_context(|| {
-                format!("{} is not the JSON of Claude Code's settings", file.display())
-            })?;
+        let settings: Settings = parse_json(&text).with_context(|| {
+            format!("{} is not the JSON of Claude Code's settings", file.display())
+        })?;
         let Permissions { deny, ask, allow, others } = settings.permissions;
 
         let mut import = Self::default();

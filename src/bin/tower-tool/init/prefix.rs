@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::register::{PROGRAM, read};
 use super::splice;
+use crate::files::parse_json;
 
 pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Holds the prefix that ours has displaced.
@@ -80,7 +81,7 @@ fn take_over(settings: &mut String, program: &str) -> anyhow::Result<()> {
 }
 
 fn variable(settings: &str, name: &str) -> Option<String> {
-    let settings: Value = serde_json::from_str(settings.trim_start_matches('\u{feff}')).ok()?;
+    let settings: Value = parse_json(settings).ok()?;
     settings["env"][name].as_str().map(str::to_owned)
 }
 

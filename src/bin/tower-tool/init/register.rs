@@ -9,6 +9,7 @@ use tower_tool::agents::Agent;
 
 use super::{POLICY, RECORDS, prefix, splice};
 use crate::files;
+use crate::files::parse_json;
 
 pub const PROGRAM: &str = "tower-tool";
 
@@ -138,7 +139,7 @@ pub fn read(file: &Path) -> anyhow::Result<(String, Value)> {
     if text.trim_start_matches('\u{feff}').trim().is_empty() {
         text = "{}\n".into();
     }
-    let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    let settings: Value = parse_json(&text)
         .context("it is not plain JSON, which has no comments and no trailing commas")?;
     Ok((text, settings))
 }
@@ -182,7 +183,7 @@ fn set_in_our_hooks(
     key: &str,
     change: impl Fn(&Value) -> Option<String>,
 ) -> anyhow::Result<String> {
-    let settings: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let settings: Value = parse_json(&text)?;
     for (group_at, group) in items(&settings["hooks"][event]).enumerate() {
         for (hook_at, hook) in items(&group["hooks"]).enumerate() {
             if runs_our_hook(hook)

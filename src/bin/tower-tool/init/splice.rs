@@ -7,6 +7,8 @@ use serde_json::ser::{PrettyFormatter, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use crate::files::parse_json;
+
 /// Appends `item` to the list that `keys` lead to, and adds any of them that are missing.
 pub fn append(text: &str, keys: &[&str], item: Value) -> serde_json::Result<String> {
     edit(text, keys, json!([&item]), |list| {
@@ -31,7 +33,7 @@ fn edit(
     new: Value,
     change: impl FnOnce(&RawValue) -> serde_json::Result<String>,
 ) -> serde_json::Result<String> {
-    let mut container: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+    let mut container: &RawValue = parse_json(text)?;
     for (depth, key) in keys.iter().enumerate() {
         if let Ok(place) = key.parse::<usize>() {
             let items: Vec<&RawValue> = serde_json::from_str(container.get())?;

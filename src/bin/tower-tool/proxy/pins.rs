@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tower_tool_text::{Printable, quoted};
 
+use crate::files::parse_json;
+
 const VERSION: u64 = 1;
 
 /// The name under which a server with no `--name` is kept.
@@ -43,8 +45,7 @@ impl PinFile {
     /// If it cannot be read, is damaged or has a newer format.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let parse = |text: &str| {
-            let file: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .context("it is not valid JSON")?;
+            let file: Value = parse_json(text).context("it is not valid JSON")?;
             if let Some(version) = file["version"].as_u64().filter(|it| *it != VERSION) {
                 bail!("this release reads format version {VERSION}, not {version}");
             }
