@@ -2,18 +2,20 @@
 
 use std::convert::Infallible;
 use std::fmt::Display;
-use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use hmac::{Hmac, KeyInit, Mac};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::{Body, Frame};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::json;
+use sha2::Sha256;
 use tower::Service;
 use tower_tool_mcp_transport::MAX_MESSAGE_BYTES;
 
@@ -35,7 +37,7 @@ pub struct McpService {
     inner: StreamableHttpService<Handler, LocalSessionManager>,
     identify: Identify,
     /// Signs session ids.
-    key: RandomState,
+    key: Hmac<Sha256>,
 }
 
 impl McpService {
@@ -45,7 +47,9 @@ impl McpService {
             .with_allowed_hosts([""; 0]);
         let handler = move || Ok(Handler::new(server.clone(), None));
         let inner = StreamableHttpService::new(handler, Arc::default(), config);
-        let service = Self { inner, identify, key: RandomState::new() };
+        let mut key = [0; 64];
+        getrandom::fill(&mut key).expect("the system has a source of random bytes");
+        let service = Self { inner, identify, key: Hmac::new(&key.into()) };
         ["localhost", "127.0.0.1", "[::1]"].into_iter().fold(service, Self::allow_host)
     }
 
@@ -62,11 +66,25 @@ impl McpService {
         self
     }
 
+    fn mac(&self, session: &str, principal: &Principal) -> Hmac<Sha256> {
+        let attributes = Vec::from_iter(principal.attributes());
+        let signed = json!([session, principal.id(), principal.groups(), attributes]);
+        self.key.clone().chain_update(signed.to_string())
+    }
+
     /// The id as the client has it, which is of no use to any other principal.
     fn signed(&self, session: &str, principal: &Principal) -> String {
-        let groups = Vec::from_iter(principal.groups());
-        let whose = (principal.id(), groups, Vec::from_iter(principal.attributes()));
-        format!("{session}.{:016x}", self.key.hash_one((session, whose)))
+        let tag = self.mac(session, principal).finalize().into_bytes();
+        let tag = u128::from_be_bytes(*tag.first_chunk().expect("SHA-256 has 32 bytes"));
+        format!("{session}.{tag:032x}")
+    }
+
+    /// The session in an id that was signed for this principal.
+    fn verified(&self, id: &HeaderValue, principal: &Principal) -> Option<HeaderValue> {
+        let (session, tag) = id.to_str().ok()?.rsplit_once('.')?;
+        let tag = u128::from_str_radix(tag, 16).ok()?.to_be_bytes();
+        self.mac(session, principal).verify_truncated_left(&tag).ok()?;
+        session.try_into().ok()
     }
 
     async fn respond<B>(self, request: Request<B>) -> Result<Response<McpBody>, StatusCode>
@@ -76,9 +94,7 @@ impl McpService {
         let (mut parts, body) = request.into_parts();
         let principal = (self.identify)(&parts).ok_or(StatusCode::UNAUTHORIZED)?;
         if let Some(given) = parts.headers.remove(SESSION) {
-            let session = given.to_str().ok().and_then(|it| Some(it.rsplit_once('.')?.0));
-            let session = session.filter(|session| given == self.signed(session, &principal));
-            let session = session.and_then(|session| HeaderValue::try_from(session).ok());
+            let session = self.verified(&given, &principal);
             parts.headers.insert(SESSION, session.ok_or(StatusCode::NOT_FOUND)?);
         }
         parts.extensions.insert(principal.clone());

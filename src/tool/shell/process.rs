@@ -38,12 +38,20 @@ impl Process {
     }
 
     /// Waits for the command itself, and gives `print` the output as it comes.
-    pub(super) async fn finish(mut self, print: impl FnMut(&str)) -> io::Result<ExitStatus> {
-        let mut decoder = Decoder { bytes: Vec::with_capacity(READ_BYTES), print };
+    pub(super) async fn finish(mut self, mut print: impl FnMut(&str)) -> io::Result<ExitStatus> {
+        let mut decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
+        let mut print_and_clear = |bytes: &mut Vec<u8>, is_last| {
+            let room = decoder.max_utf8_buffer_length(bytes.len()).expect("a read is short");
+            let mut text = String::with_capacity(room);
+            let _all_fits = decoder.decode_to_string(bytes, &mut text, is_last);
+            print(&text);
+            bytes.clear();
+        };
+        let mut bytes = Vec::with_capacity(READ_BYTES);
         let status = {
             let mut reading = std::pin::pin!(async {
-                while self.output.read_buf(&mut decoder.bytes).await? > 0 {
-                    decoder.print_whole_characters();
+                while self.output.read_buf(&mut bytes).await? > 0 {
+                    print_and_clear(&mut bytes, false);
                     // A fast writer must not keep this thread from its timers and other tasks.
                     tokio::task::yield_now().await;
                 }
@@ -58,8 +66,8 @@ impl Process {
         drop((self.group, self._watchdog));
         // A process that left the group may hold the pipe for good, so take only what is in it now.
         let rest = File::from(self.output.into_nonblocking_fd()?);
-        let _would_block = rest.take(PIPE_BYTES).read_to_end(&mut decoder.bytes);
-        (decoder.print)(&String::from_utf8_lossy(&decoder.bytes));
+        let _would_block = rest.take(PIPE_BYTES).read_to_end(&mut bytes);
+        print_and_clear(&mut bytes, true);
         Ok(status)
     }
 }
@@ -71,23 +79,4 @@ fn watchdog(group: u32) -> io::Result<Child> {
     watchdog.args(["-c", &format!("read _; kill -KILL -{group}")]).env_clear();
     watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     watchdog.process_group(0).kill_on_drop(true).spawn()
-}
-
-struct Decoder<F> {
-    bytes: Vec<u8>,
-    print: F,
-}
-
-impl<F: FnMut(&str)> Decoder<F> {
-    /// Keeps the start of a character whose rest comes with the next read.
-    fn print_whole_characters(&mut self) {
-        let is_unfinished = |start: &usize| {
-            let error = str::from_utf8(&self.bytes[*start..]).err();
-            error.is_some_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
-        };
-        let length = self.bytes.len();
-        let end = (length.saturating_sub(3)..length).find(is_unfinished).unwrap_or(length);
-        (self.print)(&String::from_utf8_lossy(&self.bytes[..end]));
-        self.bytes.drain(..end);
-    }
 }

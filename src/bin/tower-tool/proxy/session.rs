@@ -1,7 +1,6 @@
 //! What the two directions share.
 
 use std::fmt::Display;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -56,7 +55,7 @@ impl Session {
         secrets: Vec<String>,
         to_server: Arc<Outbox>,
     ) -> anyhow::Result<Arc<Self>> {
-        let prefix = || Some(format!("tower-tool-{:016x}-", RandomState::new().hash_one(())));
+        let prefix = || getrandom::u64().map(|random| Some(format!("tower-tool-{random:016x}-")));
         runtime.add_tool(resources::tool())?;
         Ok(Arc::new(Self {
             catalog: Catalog::guarding(runtime, settings.pins.take()),
@@ -64,8 +63,8 @@ impl Session {
             settings,
             redactor: runtime.events().redactor(),
             secrets,
-            client: Peer::new(Arc::default(), prefix()),
-            server: Peer::new(to_server, prefix()),
+            client: Peer::new(Arc::default(), prefix()?),
+            server: Peer::new(to_server, prefix()?),
             log: Arc::default(),
             running: TaskTracker::new(),
             state: Mutex::default(),
