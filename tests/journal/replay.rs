@@ -155,3 +155,23 @@ async fn a_journal_of_summaries_is_refused_with_the_remedy() {
     assert_eq!(error.kind(), JournalErrorKind::NotReplayable);
     assert!(error.to_string().contains("Detail::Whole"), "{error}");
 }
+
+#[tokio::test]
+async fn a_call_is_found_by_the_input_of_any_of_its_attempts() {
+    let file = Scratch::new();
+    let twice = from_fn(|mut call: ToolCall, next: Next| async move {
+        call.replace_input("first", json!({ "n": 1 }));
+        next.clone().run(call.clone()).await?;
+        call.replace_input("second", json!({ "n": 2 }));
+        next.run(call).await
+    });
+    let recorded = recording(&file).layer(twice).tool(Tool::new("t", counter()));
+    let recorded = recorded.start().await.unwrap();
+    assert_eq!(said(&recorded, ToolCall::new("t", json!({ "n": 0 }))).await, "2");
+    recorded.shutdown().await;
+
+    for n in 0..3 {
+        let (runtime, _) = replaying(&file).await;
+        assert_eq!(said(&runtime, ToolCall::new("t", json!({ "n": n }))).await, "2", "{n}");
+    }
+}
