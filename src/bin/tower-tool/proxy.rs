@@ -37,7 +37,6 @@ use self::relay::{Reloads, Settings};
 pub use self::resources::{READ as READ_RESOURCE, call as read_of_resource};
 pub use self::server::ServerFlags;
 use crate::flags::{ConfigFlags, PrincipalFlags, config_flags};
-use crate::prepare::{Setting, prepare};
 use crate::signals::signals;
 
 /// Stand between an MCP client and a server, and put every tool call through the configured stack
@@ -84,14 +83,9 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     };
     let reloads = args.watch.then(|| watch::reloads(config.clone(), name.clone()));
     let (calls, reloads) = (config.builder(), reloads.unwrap_or_else(|| stream::empty().boxed()));
-    let principal = args.principal.or_login();
     let settings = Settings {
-        principal: principal.clone(),
-        name: name.clone(),
-        prepare: Box::new(move |call| {
-            let (principal, server) = (Some(principal.clone()), name.as_deref());
-            prepare(call, Setting { principal, server, ..Setting::default() })
-        }),
+        principal: args.principal.or_login(),
+        name,
         output_layer: config.output_layer(),
         policy: Arc::new(config.policy()),
         approval_flags: config_flags(&args.config.config, &args.config.root),

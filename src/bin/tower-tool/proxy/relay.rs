@@ -16,7 +16,7 @@ use tower_tool::event::payload::ObserverFailed;
 use tower_tool::journal::Journal;
 use tower_tool::layer::BoxLayer;
 use tower_tool::policy::Policy;
-use tower_tool::{Principal, RuntimeBuilder, ToolCall, ToolSpec};
+use tower_tool::{Principal, RuntimeBuilder, ToolSpec};
 use tower_tool_mcp_transport::transport::{
     Endpoint, Outbox, TO_FINISH, TO_OBEY, Transport, lines, stdio,
 };
@@ -33,8 +33,6 @@ pub struct Settings {
     pub output_layer: BoxLayer,
     /// The stack's policy, for the resources that a server sends unasked.
     pub policy: Arc<dyn Policy>,
-    /// Makes a call ready for the rules.
-    pub prepare: Box<dyn Fn(ToolCall) -> ToolCall + Send + Sync>,
     /// Shown once, for the first list of tools.
     pub warnings: Warnings,
     /// The flags with which `tower-tool approvals` finds the same store.

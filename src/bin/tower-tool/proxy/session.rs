@@ -19,6 +19,7 @@ use super::from_server::Expect;
 use super::roots::Roots;
 use super::tasks::Tasks;
 use super::{Pins, Settings, resources};
+use crate::prepare::{Setting, prepare};
 
 pub(super) struct Session {
     pub(super) settings: Settings,
@@ -78,7 +79,10 @@ impl Session {
 
     /// Says on the call who makes it, to which server, and where its relative paths count from.
     pub(super) fn describe(&self, call: ToolCall) -> ToolCall {
-        let call = (self.settings.prepare)(call).with_session_id(self.calls.id().clone());
+        let (principal, server) =
+            (Some(self.settings.principal.clone()), self.settings.name.as_deref());
+        let call = prepare(call, Setting { principal, server, ..Setting::default() });
+        let call = call.with_session_id(self.calls.id().clone());
         let folders = self.state.lock().roots.working_folders();
         folders.into_iter().fold(call, ToolCall::with_extension)
     }
