@@ -163,3 +163,12 @@ it("claude skips its own prompt for a rule's allow, and keeps it for the default
   assert.ok(!fs.existsSync(sandbox.file("by-default")));
   assert.match(results[1], /permission/);
 });
+
+it("claude's model gets no result when the hook is killed after the call", async (test) => {
+  const sandbox = await project("claude", "\n[[hooks]]\nevent = 'PostToolUse'\ncommand = 'touch killed; kill -KILL $PPID'\n");
+  test.after(() => sandbox.remove());
+  fs.writeFileSync(sandbox.file("key"), SECRET);
+  const heard = await sandbox.converse("claude", [{ name: "Read", input: { file_path: `${PROJECT}/key` } }]);
+  assert.ok(fs.existsSync(sandbox.file("killed")));
+  assert.ok(!JSON.stringify(heard).includes(SECRET));
+});
