@@ -91,6 +91,19 @@ async fn a_request_needs_a_principal_a_known_host_and_a_session_of_its_own() {
 }
 
 #[tokio::test]
+async fn a_request_with_too_many_values_is_refused() {
+    let (_runtime, url) = serve().await;
+    for (values, status) in [(1000, StatusCode::OK), (250_001, StatusCode::PAYLOAD_TOO_LARGE)] {
+        let client = json!({ "name": "a", "version": "1" });
+        let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client, "_meta": { "rows": vec![0; values] } });
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello });
+        let request = reqwest::Client::new().post(&url).bearer_auth("u-1").json(&message);
+        let response = request.header("accept", "application/json, text/event-stream").send().await;
+        assert_eq!(response.unwrap().status(), status);
+    }
+}
+
+#[tokio::test]
 async fn a_client_follows_the_runtimes_tools() {
     let (served, url) = serve().await;
     let client = start(McpClient::http("demo", url).header("Authorization", "Bearer u-3")).await;

@@ -6,12 +6,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use crate::util::json_text::{MAX_VALUES, has_more_values};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hmac::{Hmac, KeyInit, Mac};
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::{Body, Frame};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::json;
@@ -98,6 +100,7 @@ impl McpService {
             parts.headers.insert(SESSION, session.ok_or(StatusCode::NOT_FOUND)?);
         }
         parts.extensions.insert(principal.clone());
+        let body = Full::new(read_within_limits(body).await?);
         let mut response = self.inner.handle(Request::from_parts(parts, body)).await;
         if let Some(session) = response.headers_mut().get_mut(SESSION) {
             let signed = self.signed(session.to_str().unwrap_or_default(), &principal);
@@ -105,6 +108,20 @@ impl McpService {
         }
         Ok(response.map(|body| McpBody(Box::pin(body))))
     }
+}
+
+/// rmcp limits only the bytes, and their values can take over 100 times as much room.
+async fn read_within_limits(body: impl Body<Error: Display>) -> Result<Bytes, StatusCode> {
+    let body = Limited::new(body.map_err(|error| error.to_string()), MAX_MESSAGE_BYTES);
+    let bytes = match body.collect().await {
+        Ok(collected) => collected.to_bytes(),
+        Err(error) if error.is::<LengthLimitError>() => return Err(StatusCode::PAYLOAD_TOO_LARGE),
+        Err(_) => return Err(StatusCode::BAD_REQUEST),
+    };
+    if has_more_values(&String::from_utf8_lossy(&bytes), MAX_VALUES) {
+        return Err(StatusCode::PAYLOAD_TOO_LARGE);
+    }
+    Ok(bytes)
 }
 
 impl<B: Body<Data: Send, Error: Display> + Send + 'static> Service<Request<B>> for McpService {
