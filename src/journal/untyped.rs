@@ -7,7 +7,6 @@ pub(super) fn source(rule: Option<&str>) -> DecisionSource {
     match rule {
         None => DecisionSource::Policy,
         Some("default") => DecisionSource::Default,
-        Some("invalid input") => DecisionSource::InvalidInput,
         Some("pin") => DecisionSource::Pin,
         Some("redaction marker") => DecisionSource::Guard,
         Some(name) if name.starts_with("only(") => DecisionSource::Guard,

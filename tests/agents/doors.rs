@@ -136,6 +136,16 @@ fn promise_16_an_agents_reading_tools_are_read_only() {
 }
 
 #[test]
+fn promise_16_the_stand_in_for_a_read_only_tool_is_not_read_only() {
+    let doors = Doors::new(
+        "[permission]\ndefault = 'deny'\nallow = [{ read_only = true }]\n\
+         [[routes]]\ntool = ['Read', 'resources/read']\nto = 'jail'",
+    );
+    let read = Case::Agent("Read", json!({ "file_path": "a" }));
+    assert_eq!(doors.common_answers(&[read, Case::Resource("file:///a".into())]), [Deny, Deny]);
+}
+
+#[test]
 fn promise_16_simulate_counts_paths_from_the_roots_that_the_proxy_was_given() {
     let doors = Doors::new(&format!("{ALLOW_ALL}deny = [{{ path = 'private/**' }}]"));
     let case = Case::tool("read", json!({ "path": "notes.md" }));

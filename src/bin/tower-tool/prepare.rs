@@ -35,6 +35,11 @@ pub fn prepare(mut call: ToolCall, setting: Setting<'_>) -> ToolCall {
     if let Some(server) = setting.server {
         call = call.with_server(server);
     }
+    // Before the route, since a stand-in is not read-only for being one.
+    if setting.read_only || is_resource {
+        let tool = Tool::new(call.name(), MockTool::new()).read_only();
+        call = call.with_spec(tool.spec().clone());
+    }
     // Before a resource gets its aliases, since a route for `read_file` must not catch it.
     if let Some(config) = setting.routes {
         call = config.routed(call);
@@ -45,10 +50,6 @@ pub fn prepare(mut call: ToolCall, setting: Setting<'_>) -> ToolCall {
             None => call.with_extension(Aliases::new().with_tools(READING_TOOLS)),
             Some(_) => call.with_extension(OnlyRules),
         };
-    }
-    if setting.read_only || is_resource {
-        let tool = Tool::new(call.name(), MockTool::new()).read_only();
-        call = call.with_spec(tool.spec().clone());
     }
     call
 }

@@ -123,10 +123,12 @@ impl Judge<'_> {
         // The proxy does not take a server's word, so only the read of a resource is read-only.
         let is_proxied = recorded.agent() == Some("mcp");
         let by_proxy = || is_proxied.then(|| call.spec().is_some_and(ToolSpec::is_read_only));
+        let as_recorded =
+            recorded.is_read_only().map(|was| was && call.name() == call.original_name());
         let known = Known::new()
             .groups(!self.args.groups.is_empty())
             .attributes(!self.args.attributes.is_empty())
-            .read_only(recorded.is_read_only().or_else(by_proxy).or_else(by_flag));
+            .read_only(as_recorded.or_else(by_proxy).or_else(by_flag));
         match self.config.rules().decide_recorded(&call, known) {
             Ok(decision) if decision.effect() == was => Finding::Same,
             Ok(decision) => Finding::Changed { was, decision },
