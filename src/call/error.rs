@@ -57,7 +57,7 @@ impl ToolError {
         let error = error.into();
         let nested = chain(&*error).find_map(|error| error.downcast_ref::<Self>());
         let (kind, fatal) =
-            nested.map_or((ErrorKind::Failed, false), |it| (it.kind(), it.is_fatal()));
+            nested.map_or((ErrorKind::Failed, false), |nested| (nested.kind(), nested.is_fatal()));
         let mut failure = Self::new(kind, describe(&*error)).with_cause(error);
         failure.0.fatal = fatal;
         failure
@@ -176,7 +176,7 @@ impl ToolError {
     }
 
     /// Says whether the tool started, for a layer that knows. A runtime or a toolbox corrects it
-    /// from the call's record, so it cannot be forged there.
+    /// from the call's state, so it cannot be forged there.
     #[must_use]
     pub fn with_started(mut self, started: bool) -> Self {
         self.0.started = started;
@@ -343,7 +343,6 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
 }
 
 /// What the model reads of a result, whether it succeeded or not.
-#[inline]
 pub fn output_of(result: &ToolResult) -> &ToolOutput {
     result.as_ref().unwrap_or_else(ToolError::output)
 }

@@ -1,24 +1,21 @@
-//! A call, its result, and the record of its run.
+//! A call, its state and its result.
 
 mod approval;
 mod cancel;
-mod entry;
+mod context;
 pub(crate) mod error;
-mod grant;
-mod host;
 pub(crate) mod invocation;
-mod order;
+mod link;
+pub(crate) mod order;
 pub(crate) mod output;
 mod pause;
 mod principal;
 mod progress;
-mod record;
+mod request;
 mod retry;
-mod run;
-mod scope;
 mod session;
-mod shared;
 pub(crate) mod spec;
+mod state;
 pub mod trail;
 
 use std::fmt;
@@ -28,25 +25,26 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::approval::{Approval, Authority, Concern, Ground};
-pub(crate) use self::cancel::Watch;
-pub use self::cancel::{CancelScope, Outcome};
+pub(crate) use self::cancel::{CancelScope, CancelWatch, ScopeOutcome};
 pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
-pub(crate) use self::grant::{Awaited, Judge, Recheck};
-pub(crate) use self::host::{Host, Keys, Origin, ToolRunner};
 use self::invocation::Invocation;
+pub(crate) use self::link::{EntryPoint, InFlightKeys, RuntimeLink, ToolRunner};
 pub(crate) use self::order::StartSignal;
 pub use self::output::ToolOutput;
+pub(crate) use self::pause::Pause;
 pub use self::principal::Principal;
-pub use self::retry::Attempt;
-use self::scope::ScopeId;
+use self::request::{CallRequest, Options};
+pub(crate) use self::retry::Attempt;
 pub use self::session::PerSession;
 pub(crate) use self::session::SessionLink;
-use self::shared::Shared;
 pub use self::spec::ToolSpec;
-use self::trail::{Changed, Revision};
-use crate::event::Events;
-use crate::event::id::{CallId, Ids, RunId, RuntimeId, SessionId, StepId, TurnId};
-use crate::redact::Redactor;
+use self::state::ScopeId;
+pub(crate) use self::state::{
+    CallState, EnteredCall, Judge, OpenQuestion, PendingChecks, Recheck, RunningTool,
+    replace_principal,
+};
+use self::trail::Changed;
+use crate::event::id::{CallId, Ids, RunId, SessionId, StepId, TurnId};
 use crate::util::unique;
 
 /// A model's request to run a tool.
@@ -60,9 +58,8 @@ use crate::util::unique;
 /// An input that comes as text may also hold no more than 250,000 values, and is not built if it does.
 #[derive(Clone)]
 pub struct ToolCall {
-    // Every layer moves a call, so it is kept to what fits into two registers.
-    shared: Arc<Shared>,
-    /// Which of the record's cancellation scopes this clone is in.
+    request: Arc<CallRequest>,
+    /// The cancel scope that this clone is in.
     scope: ScopeId,
 }
 
@@ -91,41 +88,40 @@ impl ToolCall {
     /// Sets the id that the model gave the call, under which it expects the result.
     #[must_use]
     pub fn with_model_call_id(self, id: impl Into<String>) -> Self {
-        self.with(|extra| extra.ids.model_call_id = Some(id.into().into()))
+        self.with(|options| options.ids.model_call_id = Some(id.into().into()))
     }
 
     /// Sets the session id. A [`Session`](crate::Session) does this, and unlike a bare id it frees
     /// what layers keep for the session when it closes.
     #[must_use]
     pub fn with_session_id(self, id: impl Into<SessionId>) -> Self {
-        self.with(|extra| extra.ids.session_id = Some(id.into()))
+        self.with(|options| options.ids.session_id = Some(id.into()))
     }
 
     /// Sets the run id.
     #[must_use]
     pub fn with_run_id(self, id: impl Into<RunId>) -> Self {
-        self.with(|extra| extra.ids.run_id = Some(id.into()))
+        self.with(|options| options.ids.run_id = Some(id.into()))
     }
 
     /// Sets the turn id.
     #[must_use]
     pub fn with_turn_id(self, id: impl Into<TurnId>) -> Self {
-        self.with(|extra| extra.ids.turn_id = Some(id.into()))
+        self.with(|options| options.ids.turn_id = Some(id.into()))
     }
 
     /// Sets the step id.
     #[must_use]
     pub fn with_step_id(self, id: impl Into<StepId>) -> Self {
-        self.with(|extra| extra.ids.step_id = Some(id.into()))
+        self.with(|options| options.ids.step_id = Some(id.into()))
     }
 
     /// Says on whose behalf the call is made. Only the host can: this does nothing once the call
     /// has entered a runtime or an [`ObserveLayer`](crate::layer::ObserveLayer), or has been judged.
     #[must_use]
-    #[inline]
     pub fn with_principal(mut self, principal: Principal) -> Self {
-        if self.observed_by().is_none() && !self.record().is_some_and(|it| it.is_judged()) {
-            self.shared_mut().principal = Some(principal);
+        if self.state().is_none_or(CallState::may_set_principal) {
+            self.request_mut().principal = Some(principal);
         }
         self
     }
@@ -133,38 +129,40 @@ impl ToolCall {
     /// Names the MCP server that the call goes to, for a tool that does not declare one.
     #[must_use]
     pub fn with_server(self, server: impl Into<String>) -> Self {
-        self.with(|extra| extra.server = Some(server.into().into()))
+        self.with(|options| options.server = Some(server.into().into()))
     }
 
     /// On whose behalf the call is made.
     pub fn principal(&self) -> Option<&Principal> {
-        self.shared.principal.as_ref()
+        self.request.principal.as_ref()
     }
 
     /// The MCP server that the call goes to.
     pub fn server(&self) -> Option<&str> {
-        self.spec().and_then(ToolSpec::server).or_else(|| self.extra()?.server.as_deref())
+        self.spec()
+            .and_then(ToolSpec::server)
+            .or_else(|| self.request.options.get()?.server.as_deref())
     }
 
     /// Adds a token that cancels the call. Those added earlier still do.
     #[must_use]
     pub fn with_cancellation(self, token: CancellationToken) -> Self {
-        self.with(|extra| extra.tokens.push(token))
+        self.with(|options| options.tokens.push(token))
     }
 
     /// Supplies the tool's spec in a stack without a runtime, such as a policy's test. A runtime
     /// ignores it and attaches its own.
     #[must_use]
     pub fn with_spec(self, spec: ToolSpec) -> Self {
-        self.with(|extra| extra.spec = Some(spec))
+        self.with(|options| options.spec = Some(spec))
     }
 
     /// Attaches a value for layers and tools further in, in place of any other of its type.
     #[must_use]
     pub fn with_extension<T: Send + Sync + 'static>(self, value: T) -> Self {
-        self.with(|extra| {
-            extra.extensions.retain(|other| !other.is::<T>());
-            extra.extensions.push(Arc::new(value));
+        self.with(|options| {
+            options.extensions.retain(|other| !other.is::<T>());
+            options.extensions.push(Arc::new(value));
         })
     }
 
@@ -174,7 +172,7 @@ impl ToolCall {
         if let (Some(sent), Some(id)) = (Arc::get_mut(&mut sent), ids.call_id()) {
             sent.call_id = id;
         }
-        Self::of(sent).with(|extra| extra.ids = ids)
+        Self::of(sent).with(|options| options.ids = ids)
     }
 
     /// The tool's name.
@@ -191,80 +189,72 @@ impl ToolCall {
 
     /// The name that the model asked for, before any redirect.
     pub fn original_name(&self) -> &str {
-        &self.sent().tool
+        &self.request.sent.tool
     }
 
     /// The input as the model sent it, before any rewrite.
     pub fn original_input(&self) -> &Value {
-        &self.sent().input
+        &self.request.sent.input
     }
 
     /// Our own id for the call. If clones are executed, each run after the first gets a new one.
     #[inline]
     pub fn id(&self) -> CallId {
-        self.entry().id.unwrap_or(self.sent().call_id)
+        self.state().and_then(CallState::id).unwrap_or(self.request.sent.call_id)
     }
 
     /// The id that the model gave the call. Models repeat and omit them.
     pub fn model_call_id(&self) -> Option<&str> {
-        self.extra()?.ids.model_call_id()
+        self.request.options.get()?.ids.model_call_id()
     }
 
     /// The call whose tool made this one.
     pub fn parent_id(&self) -> Option<CallId> {
-        self.extra()?.ids.parent_id()
+        self.request.options.get()?.ids.parent_id()
     }
 
     /// The session.
     pub fn session_id(&self) -> Option<&SessionId> {
-        self.extra()?.ids.session_id()
+        self.request.options.get()?.ids.session_id()
     }
 
     /// The run.
     pub fn run_id(&self) -> Option<&RunId> {
-        self.extra()?.ids.run_id()
+        self.request.options.get()?.ids.run_id()
     }
 
     /// The turn.
     pub fn turn_id(&self) -> Option<&TurnId> {
-        self.extra()?.ids.turn_id()
+        self.request.options.get()?.ids.turn_id()
     }
 
     /// The step.
     pub fn step_id(&self) -> Option<&StepId> {
-        self.extra()?.ids.step_id()
+        self.request.options.get()?.ids.step_id()
     }
 
     /// All of the call's ids, as its events carry them.
     pub fn ids(&self) -> Ids {
-        let ids = self.extra().map(|extra| extra.ids.clone());
         Ids {
             call_id: Some(self.id()),
             principal_id: self.principal().map(Principal::shared_id),
-            ..ids.unwrap_or_default()
+            ..self.request.options.get().map(|options| options.ids.clone()).unwrap_or_default()
         }
     }
 
     /// What the tool declares, if there is a tool of this name. It follows a redirect.
     pub fn spec(&self) -> Option<&ToolSpec> {
-        match self.host() {
-            Some(host) => host.spec(self.name()),
-            None => self.extra()?.spec.as_ref().filter(|spec| spec.name() == self.name()),
+        match self.runtime() {
+            Some(runtime) => runtime.spec(self.name()),
+            None => {
+                self.request.options.get()?.spec.as_ref().filter(|spec| spec.name() == self.name())
+            }
         }
     }
 
     /// The attached value of type `T`.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        self.extra()?.extensions.iter().find_map(|value| value.downcast_ref())
-    }
-
-    /// The observer channel, stamping this call's ids. In a stack that nothing observes, what is
-    /// published there goes nowhere.
-    pub fn events(&self) -> Events {
-        match self.observed_by() {
-            Some(events) => events.with(self.ids(), self.event_depth()),
-            None => Events::default(),
-        }
+        self.request.options.get()?.extensions.iter().find_map(|value| value.downcast_ref())
     }
 
     /// Changes the input. The original stays in the trail, beside `reason`.
@@ -294,14 +284,7 @@ impl ToolCall {
             return self.clone();
         }
         let renamed = Invocation::new(tool.into(), self.input().clone(), unique());
-        self.clone().with(|extra| extra.revised = Some(renamed))
-    }
-
-    /// Puts a reason into the trail for a change that a layer made to this call's result.
-    pub fn explain_result(&self, reason: impl Into<String>) {
-        if let Some(record) = self.record() {
-            record.revise(Revision { changed: Changed::Result, reason: reason.into() }, None);
-        }
+        self.clone().with(|options| options.revised = Some(renamed))
     }
 
     /// Replaces the whole input. It has the effect of [`rewrite`](Self::rewrite), and does not copy
@@ -313,46 +296,51 @@ impl ToolCall {
         }
     }
 
+    /// Makes `next` the call's tool and input, and puts `reason` into the trail.
     fn revise(&mut self, changed: Changed, reason: String, next: Arc<Invocation>) {
-        self.extra_mut().revised = Some(next.clone());
-        self.open_record().revise(Revision { changed, reason }, Some(next));
-    }
-
-    #[inline]
-    fn sent(&self) -> &Arc<Invocation> {
-        &self.shared.sent
-    }
-
-    #[inline]
-    pub(crate) fn current(&self) -> &Arc<Invocation> {
-        self.revised().unwrap_or_else(|| self.sent())
-    }
-
-    #[inline]
-    fn revised(&self) -> Option<&Arc<Invocation>> {
-        self.extra()?.revised.as_ref()
+        self.options_mut().revised = Some(next);
+        self.open_state().note_revision(changed, reason);
     }
 
     /// Refuses an input that is not JSON, is no object or is past a limit.
     #[inline]
     pub fn check_input(&self) -> Result<(), ToolError> {
-        self.current().fault.as_deref().map_or(Ok(()), |fault| Err(self.invalid_input(fault)))
+        match self.current().fault.as_deref() {
+            Some(fault) => Err(self.complete_error(ToolError::new(ErrorKind::InvalidInput, fault))),
+            None => Ok(()),
+        }
     }
 
-    #[cold]
-    fn invalid_input(&self, fault: &str) -> ToolError {
-        self.complete_error(ToolError::new(ErrorKind::InvalidInput, fault))
+    /// The tool and the input as they now are.
+    #[inline]
+    pub(crate) fn current(&self) -> &Arc<Invocation> {
+        self.request.revised().unwrap_or(&self.request.sent)
     }
 
-    /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that the call has
-    /// entered. If it is `None`, all clones of the call share one [`id`](Self::id).
-    pub fn runtime_id(&self) -> Option<&RuntimeId> {
-        self.observed_by().map(Events::runtime_id)
+    /// Whether it is part of work that began earlier, and so may run while that work is ending.
+    pub(crate) fn is_follow_up(&self) -> bool {
+        self.request.options.get().is_some_and(|options| options.is_follow_up)
     }
 
-    /// The one redactor of the call's runtime, or the built-in one in a bare stack.
-    pub fn redactor(&self) -> Redactor {
-        self.observed_by().map_or_else(Redactor::new, Events::redactor)
+    #[inline]
+    fn of(sent: Arc<Invocation>) -> Self {
+        Self { request: Arc::new(CallRequest::new(sent)), scope: ScopeId::WHOLE_CALL }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
+        change(self.options_mut());
+        self
+    }
+
+    fn options_mut(&mut self) -> &mut Options {
+        self.request_mut().options.get_or_default()
+    }
+
+    #[inline]
+    fn request_mut(&mut self) -> &mut CallRequest {
+        let request = Arc::make_mut(&mut self.request);
+        request.event_ids.take();
+        request
     }
 }
 

@@ -15,7 +15,6 @@ use crate::event::structured::Structured;
 #[derive(Clone, Default)]
 pub struct ToolOutput(Arc<Parts>);
 
-/// One pointer leads to all of it, so that a result is returned in registers.
 #[derive(Clone)]
 enum Parts {
     Bare(Body),
@@ -134,7 +133,9 @@ impl ToolOutput {
 
     /// The notes that layers attached.
     pub fn context(&self) -> &[String] {
-        self.annotated().and_then(|it| it.context.as_deref()).map_or(&[], Vec::as_slice)
+        self.annotated()
+            .and_then(|annotated| annotated.context.as_deref())
+            .map_or(&[], Vec::as_slice)
     }
 
     /// The notes that layers attached, to add to or change.
@@ -149,7 +150,6 @@ impl ToolOutput {
     }
 
     /// What happened to the call on its way. Present on results that a runtime returns.
-    #[inline]
     pub fn trail(&self) -> Option<&Trail> {
         self.annotated()?.trail.as_ref()
     }
@@ -179,7 +179,7 @@ impl ToolOutput {
 
     /// The body, for an event. It keeps no trail alive.
     pub(super) fn shared_body(&self) -> Arc<dyn AsRef<Body> + Send + Sync> {
-        self.annotated().map_or(&self.0, |it| &it.bare).clone()
+        self.annotated().map_or(&self.0, |annotated| &annotated.bare).clone()
     }
 
     pub(super) fn shared_context(&self) -> Option<Arc<Vec<String>>> {
@@ -215,7 +215,7 @@ impl ToolOutput {
 
     /// Whether `other` is a clone of this, and neither has changed since.
     #[inline]
-    pub(super) fn is(&self, other: &Self) -> bool {
+    pub(super) fn ptr_eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 /// let call = ToolCall::new("refund", json!({"amount": 20})).with_principal(principal);
 ///
 /// assert_eq!(call.principal().map(Principal::id), Some("u-17"));
-/// assert_eq!(call.principal().and_then(|it| it.attribute("tenant")), Some("acme"));
+/// assert_eq!(call.principal().and_then(|principal| principal.attribute("tenant")), Some("acme"));
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Principal(Arc<Fields>);

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{ErrorKind, ToolCall, ToolError, ToolResult};
-use crate::event::payload::{Payload, ToolProgress};
+use super::{ErrorKind, ToolCall, ToolError};
+use crate::event::payload::ToolProgress;
 use crate::redact::{Excerpt, Pieces, STRING_BYTES};
 
 /// How much of the output so far the model gets.
@@ -16,99 +16,9 @@ const BURST: u32 = 4096;
 /// The time in which it earns one more. A flood would crowd out other events and fill journals.
 const INTERVAL: Duration = Duration::from_millis(10);
 
-impl ToolCall {
-    /// Publishes `tool.progress`: `done` steps of `total` are over. `message` may be empty.
-    ///
-    /// It never waits, and does nothing if nobody listens or the call has ended.
-    pub fn report_progress(&self, done: f64, total: Option<f64>, message: &str) {
-        if self.has_progress_listener() {
-            self.announce(|| ToolProgress {
-                done: Some(done),
-                total,
-                message: (!message.is_empty()).then(|| message.to_owned()),
-                ..self.no_progress()
-            });
-        }
-    }
-
-    /// Reports the next piece of the tool's output. It never waits.
-    ///
-    /// Listeners get the output as `tool.progress` events, redacted. It goes out in whole lines,
-    /// so that a secret is found although it spans two pieces. If the call times out or is
-    /// cancelled, the error gives the model the first and the last 4 KiB, also redacted. The
-    /// pieces are no part of any other result, so return the whole output as usual.
-    ///
-    /// ```
-    /// use std::time::Duration;
-    /// use tower_tool::{Runtime, Tool, ToolCall, layer::TimeoutLayer, tool_fn};
-    ///
-    /// # #[tokio::main(flavor = "current_thread", start_paused = true)]
-    /// # async fn main() -> Result<(), tower::BoxError> {
-    /// let build = tool_fn(|call: ToolCall| async move {
-    ///     call.report_output("Compiling app\n");
-    ///     std::future::pending().await
-    /// });
-    /// let builder = Runtime::builder().layer(TimeoutLayer::new(Duration::from_secs(60)));
-    /// let runtime = builder.tool(Tool::new("build", build)).start().await?;
-    ///
-    /// let error = runtime.execute(ToolCall::from_json("build", "{}")).await.unwrap_err();
-    /// assert!(error.to_string().contains("Compiling app"));
-    /// # Ok(()) }
-    /// ```
-    pub fn report_output(&self, text: &str) {
-        let record = self.record().filter(|_| !text.is_empty());
-        let Some((record, attempt)) = record.zip(record.and_then(|it| it.attempts_if_open()))
-        else {
-            return;
-        };
-        let mut output = record.output.get_or_init(Box::default).lock();
-        if output.attempt != attempt {
-            output.flush(self);
-            *output = PartialOutput { attempt, ..PartialOutput::default() };
-        }
-        output.push(self, text);
-    }
-
-    /// Whether anyone listens to `tool.progress` now, for a tool whose reports take work to make.
-    pub fn has_progress_listener(&self) -> bool {
-        self.observed_by().is_some_and(|it| it.is_heard(ToolProgress::NAME, self.session_id()))
-    }
-
-    fn no_progress(&self) -> ToolProgress {
-        let (done, total, message, output, skipped_bytes) = Default::default();
-        ToolProgress { tool: self.name().to_owned(), done, total, message, output, skipped_bytes }
-    }
-
-    /// Adds the output so far to a timeout as soon as it arises, so that the layers above see it.
-    pub(super) fn with_output_if_timed_out(&self, error: ToolError) -> ToolError {
-        if error.kind() == ErrorKind::TimedOut { self.with_output_so_far(error) } else { error }
-    }
-
-    /// Publishes the output that was held back, before the call's last event.
-    pub(super) fn end_progress(&self, result: ToolResult) -> ToolResult {
-        if let Some(output) = self.record().and_then(|record| record.output.get()) {
-            output.lock().flush(self);
-        }
-        result.map_err(|error| match error.kind() {
-            ErrorKind::TimedOut | ErrorKind::Cancelled => self.with_output_so_far(error),
-            _ => error,
-        })
-    }
-
-    fn with_output_so_far(&self, mut error: ToolError) -> ToolError {
-        let reported =
-            self.record().and_then(|it| Some((it.output.get()?, it.attempts_if_open()?)));
-        let Some((output, attempt)) = reported else { return error };
-        let mut output = output.lock();
-        if output.attempt == attempt && output.shown_in.replace(error.kind()) != Some(error.kind())
-        {
-            let redactor = self.redactor();
-            let text = output.excerpt.to_text(&redactor);
-            let note = format!("The output so far:\n{}", redactor.redact(text.trim_end()));
-            error.output_mut().context_mut().push(note);
-        }
-        error
-    }
+pub(super) fn empty_report(call: &ToolCall) -> ToolProgress {
+    let (done, total, message, output, skipped_bytes) = Default::default();
+    ToolProgress { tool: call.name().to_owned(), done, total, message, output, skipped_bytes }
 }
 
 /// The output that the tool of one attempt has reported.
@@ -140,7 +50,12 @@ impl Default for PartialOutput {
 }
 
 impl PartialOutput {
-    fn push(&mut self, call: &ToolCall, text: &str) {
+    /// Adds `text`, and forgets what an earlier attempt reported.
+    pub(super) fn push(&mut self, call: &ToolCall, attempt: u32, text: &str) {
+        if self.attempt != attempt {
+            self.flush(call);
+            *self = Self { attempt, ..Self::default() };
+        }
         if call.has_progress_listener() {
             self.earn_events();
             let room = self.events_left as usize * STRING_BYTES;
@@ -159,6 +74,16 @@ impl PartialOutput {
             self.pieces = None;
         }
         self.excerpt.push(text);
+    }
+
+    /// Gives `error` an excerpt of what `attempt` has reported, once for each kind of error.
+    pub(super) fn attach_to(&mut self, call: &ToolCall, attempt: u32, error: &mut ToolError) {
+        if self.attempt == attempt && self.shown_in.replace(error.kind()) != Some(error.kind()) {
+            let redactor = call.redactor();
+            let text = self.excerpt.to_text(&redactor);
+            let note = format!("The output so far:\n{}", redactor.redact(text.trim_end()));
+            error.output_mut().context_mut().push(note);
+        }
     }
 
     fn earn_events(&mut self) {
@@ -186,11 +111,12 @@ impl PartialOutput {
         call.announce(|| ToolProgress {
             output: output.to_owned(),
             skipped_bytes,
-            ..call.no_progress()
+            ..empty_report(call)
         });
     }
 
-    fn flush(&mut self, call: &ToolCall) {
+    /// Publishes what was held back.
+    pub(super) fn flush(&mut self, call: &ToolCall) {
         if let Some(mut pieces) = self.pieces.take() {
             self.publish(call, &String::from_utf8_lossy(&pieces.finish(&call.redactor())));
         }

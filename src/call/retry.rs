@@ -1,7 +1,7 @@
 //! What one attempt of a retrying layer led to further in.
 //!
-//! Its log travels as an extension and not in the record, so that it also sees into a runtime
-//! beneath the layer and into nested calls, which have records of their own.
+//! Its log travels as an extension and not in the call's state, so that it also sees into a runtime
+//! beneath the layer and into nested calls, which have states of their own.
 
 use std::iter;
 use std::sync::Arc;
@@ -9,13 +9,13 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::invocation::Invocation;
-use super::{CancelScope, ToolCall, ToolSpec};
+use super::{CallState, CancelScope, ToolCall, ToolSpec};
 
 /// One try at a call, for a layer that may make another and must know whether that is safe.
 ///
 /// Hand a clone of its [`call`](Self::call) to the inner service. Nobody is asked for approval
 /// twice: once an attempt has put a question to a person, a later one that needs another is denied.
-pub struct Attempt {
+pub(crate) struct Attempt {
     scope: CancelScope,
     /// The call outside all attempts.
     whole: ToolCall,
@@ -33,59 +33,59 @@ struct Log {
     outer: Option<SharedLog>,
     is_repeat: bool,
     asked_earlier: bool,
-    seen: Mutex<Seen>,
+    seen: Mutex<Observations>,
 }
 
 #[derive(Default)]
-struct Seen {
+struct Observations {
     started: bool,
-    acted: Vec<String>,
+    non_idempotent_tools: Vec<String>,
     asked: bool,
 }
 
 impl Attempt {
     /// The first attempt at `call`.
-    pub fn first(mut call: ToolCall) -> Self {
-        call.open_record();
+    pub(crate) fn first(mut call: ToolCall) -> Self {
+        call.open_state();
         Self::new(call, None)
     }
 
     /// The attempt that follows this one.
     #[must_use]
-    pub fn again(&self) -> Self {
+    pub(crate) fn again(&self) -> Self {
         Self::new(self.whole.clone(), Some(&self.log.0))
     }
 
     fn new(whole: ToolCall, earlier: Option<&Log>) -> Self {
         let log = SharedLog(Arc::new(Log {
-            sent: whole.sent().clone(),
+            sent: whole.request.sent.clone(),
             outer: whole.extension().cloned(),
             is_repeat: earlier.is_some(),
             asked_earlier: earlier.is_some_and(|log| log.asked_earlier || log.seen.lock().asked),
             seen: Mutex::default(),
         }));
         let scope = CancelScope::new(whole.clone().with_extension(log.clone()));
-        Self { scope, redirects_before: whole.redirects(), whole, log }
+        Self { scope, redirects_before: redirects(&whole), whole, log }
     }
 
     /// The call, inside this attempt.
-    pub fn call(&self) -> &ToolCall {
+    pub(crate) fn call(&self) -> &ToolCall {
         self.scope.call()
     }
 
     /// The call outside all attempts, which [`cancel`](Self::cancel) leaves alone.
-    pub fn whole_call(&self) -> &ToolCall {
+    pub(crate) fn whole_call(&self) -> &ToolCall {
         &self.whole
     }
 
     /// Cancels what is left of this attempt. Do so before you ask what it did, or a tool that is
     /// still queued somewhere could start after the answer.
-    pub fn cancel(&self) {
+    pub(crate) fn cancel(&self) {
         self.scope.cancel();
     }
 
     /// Whether a [`Toolbox`](crate::Toolbox) started a tool for it.
-    pub fn started_tool(&self) -> bool {
+    pub(crate) fn started_tool(&self) -> bool {
         self.log.0.seen.lock().started
     }
 
@@ -93,52 +93,46 @@ impl Attempt {
     pub(crate) fn ran_only_idempotent_tools(&self, assumed: impl Fn(&str) -> bool) -> bool {
         let seen = self.log.0.seen.lock();
         if seen.started {
-            return seen.acted.iter().all(|tool| assumed(tool));
+            return seen.non_idempotent_tools.iter().all(|tool| assumed(tool));
         }
         drop(seen);
         // No toolbox tells which tool ran, so the name counts only if no layer changed it.
         let call = &self.whole;
         (call.spec().is_some_and(ToolSpec::is_idempotent) || assumed(call.name()))
-            && call.redirects() == self.redirects_before
+            && redirects(call) == self.redirects_before
     }
 
     /// Whether it was refused because a person would have been asked a second time.
-    pub fn needed_second_question(&self) -> bool {
-        self.log.0.seen.lock().asked && self.call().logs().any(|log| log.asked_earlier)
+    pub(crate) fn needed_second_question(&self) -> bool {
+        self.log.0.seen.lock().asked && logs(self.call()).any(|log| log.asked_earlier)
+    }
+
+    /// Notes a question to a person about `call`. Says no if an earlier attempt put one already.
+    pub(crate) fn may_ask_person(call: &ToolCall) -> bool {
+        logs(call).for_each(|log| log.seen.lock().asked = true);
+        !logs(call).any(|log| log.asked_earlier)
     }
 }
 
-opaque_debug!(Attempt);
+/// The logs of the attempts that `call` is part of, innermost first.
+fn logs(call: &ToolCall) -> impl Iterator<Item = &Log> {
+    iter::successors(call.extension::<SharedLog>(), |log| log.0.outer.as_ref()).map(|log| &*log.0)
+}
 
-impl ToolCall {
-    /// Whether a retrying layer sent this, and not the model.
-    pub fn is_retry(&self) -> bool {
-        self.logs().any(|log| log.is_repeat)
-    }
+fn redirects(call: &ToolCall) -> usize {
+    call.state().map_or(0, CallState::redirects)
+}
 
-    #[inline]
-    fn logs(&self) -> impl Iterator<Item = &Log> {
-        iter::successors(self.extension::<SharedLog>(), |log| log.0.outer.as_ref())
-            .map(|log| &*log.0)
-    }
+pub(super) fn is_repeat(call: &ToolCall) -> bool {
+    logs(call).any(|log| log.is_repeat)
+}
 
-    fn redirects(&self) -> usize {
-        self.record().map_or(0, |record| record.redirects())
-    }
-
-    pub(super) fn note_tool_start(&self) {
-        for log in self.logs().filter(|log| Arc::ptr_eq(&log.sent, self.sent())) {
-            let mut seen = log.seen.lock();
-            seen.started = true;
-            if !self.spec().is_some_and(ToolSpec::is_idempotent) {
-                seen.acted.push(self.name().to_owned());
-            }
+pub(super) fn note_tool_start(call: &ToolCall) {
+    for log in logs(call).filter(|log| Arc::ptr_eq(&log.sent, &call.request.sent)) {
+        let mut seen = log.seen.lock();
+        seen.started = true;
+        if !call.spec().is_some_and(ToolSpec::is_idempotent) {
+            seen.non_idempotent_tools.push(call.name().to_owned());
         }
-    }
-
-    /// Notes a question to a person. Says no if an earlier attempt put one already.
-    pub(crate) fn may_ask_person(&self) -> bool {
-        self.logs().for_each(|log| log.seen.lock().asked = true);
-        !self.logs().any(|log| log.asked_earlier)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::ToolCall;
+use super::{EnteredCall, ToolCall};
 use crate::event::id::{Ids, SessionId};
 use crate::util::in_flight::InFlight;
 
@@ -15,7 +15,7 @@ type Cleanup = Box<dyn FnOnce() + Send>;
 
 /// The part of a session that its calls keep alive.
 pub(crate) struct SessionLink {
-    pub(crate) calls: InFlight<ToolCall>,
+    pub(crate) calls: InFlight<EnteredCall>,
     /// Fires when the session is cancelled or has closed.
     pub(crate) cancelled: CancellationToken,
     /// What frees the state that layers keep for the session, or `None` once that has run.
@@ -28,6 +28,27 @@ impl SessionLink {
         Self { calls, cancelled, cleanups: Mutex::new(Some(Vec::new())) }
     }
 
+    #[inline]
+    pub(crate) fn of(call: &ToolCall) -> Option<&Arc<Self>> {
+        call.request.session()
+    }
+
+    /// Makes `call` one of this session. A shutdown hook's call comes with a token, since the
+    /// session's own has fired by then.
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        call: ToolCall,
+        ids: &Ids,
+        shutdown_token: Option<CancellationToken>,
+    ) -> ToolCall {
+        call.with(|options| {
+            options.session = Some(self.clone());
+            options.ids.join(ids);
+            options.is_follow_up = shutdown_token.is_some();
+            options.tokens.extend(shutdown_token);
+        })
+    }
+
     pub(crate) fn free_layer_state(&self) {
         let cleanups = self.cleanups.lock().take();
         cleanups.into_iter().flatten().for_each(|cleanup| cleanup());
@@ -36,33 +57,6 @@ impl SessionLink {
     /// Says no if the session has closed already.
     fn on_close(&self, cleanup: impl FnOnce() + Send + 'static) -> bool {
         self.cleanups.lock().as_mut().map(|cleanups| cleanups.push(Box::new(cleanup))).is_some()
-    }
-}
-
-impl ToolCall {
-    #[inline]
-    pub(crate) fn session(&self) -> Option<&Arc<SessionLink>> {
-        self.extra()?.session.as_ref()
-    }
-
-    /// Whether it is part of work that began earlier, and so may run while that work is ending.
-    pub(crate) fn is_follow_up(&self) -> bool {
-        self.extra().is_some_and(|extra| extra.follow_up)
-    }
-
-    /// A shutdown hook's call comes with a token, since the session's own has fired by then.
-    pub(crate) fn join_session(
-        self,
-        link: Arc<SessionLink>,
-        ids: &Ids,
-        shutdown_token: Option<CancellationToken>,
-    ) -> Self {
-        self.with(|extra| {
-            extra.session = Some(link);
-            extra.ids.join(ids);
-            extra.follow_up = shutdown_token.is_some();
-            extra.tokens.extend(shutdown_token);
-        })
     }
 }
 
@@ -83,7 +77,7 @@ impl<T: Default + Send + 'static> PerSession<T> {
         let key = call.session_id().cloned();
         let mut states = self.0.lock();
         if !states.get(&key).is_some_and(|kept| kept.ends_with_session)
-            && let Some(session) = call.session()
+            && let Some(session) = SessionLink::of(call)
         {
             let (states, key) = (Arc::downgrade(&self.0), key.clone());
             let forget = move || {
@@ -96,7 +90,7 @@ impl<T: Default + Send + 'static> PerSession<T> {
             }
         }
         let kept = states.entry(key).or_default();
-        kept.ends_with_session |= call.session().is_some();
+        kept.ends_with_session |= SessionLink::of(call).is_some();
         use_state(&mut kept.state)
     }
 }

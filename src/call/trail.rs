@@ -1,4 +1,4 @@
-//! The record of what happened to a call between the model and its tool.
+//! What happened to a call between the model and its tool.
 
 use std::fmt;
 use std::sync::Arc;
@@ -6,41 +6,25 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::invocation::Invocation;
-use super::{ErrorKind, ToolCall, ToolError, ToolResult, output_of};
+use super::{ErrorKind, ToolError, ToolResult, output_of};
 use crate::event::id::CallId;
 pub use crate::event::outcome::{Changed, Revision, ToolStatus};
-use crate::util::rare::Rare;
 
 /// What happened to a call between the model and its tool, for the host's eyes: nothing in it is
 /// redacted. Get it from [`ToolOutput::trail`](crate::ToolOutput::trail) or
 /// [`ToolError::trail`](crate::ToolError::trail).
 #[derive(Clone)]
 pub struct Trail {
-    call_id: CallId,
-    sent: Arc<Invocation>,
-    attempts: u32,
-    tool_result: Option<ToolResult>,
-    changes: Rare<Changes>,
-}
-
-#[derive(Clone, Default)]
-struct Changes {
+    pub(super) call_id: CallId,
+    pub(super) sent: Arc<Invocation>,
     /// What the last attempt ran, if that was not the call as sent.
-    ran: Option<Arc<Invocation>>,
-    revisions: Vec<Revision>,
+    pub(super) ran: Option<Arc<Invocation>>,
+    pub(super) attempts: u32,
+    pub(super) tool_result: Option<ToolResult>,
+    pub(super) revisions: Vec<Revision>,
 }
 
 impl Trail {
-    #[inline]
-    pub(super) fn new(call: &ToolCall, attempts: u32, tool_result: Option<ToolResult>) -> Self {
-        let (call_id, sent) = (call.id(), call.sent().clone());
-        Self { call_id, sent, attempts, tool_result, changes: Rare::default() }
-    }
-
-    pub(super) fn set_changes(&mut self, ran: Option<Arc<Invocation>>, revisions: Vec<Revision>) {
-        *self.changes.get_or_default() = Changes { ran, revisions };
-    }
-
     /// The id that the call's events carry.
     pub fn call_id(&self) -> CallId {
         self.call_id
@@ -58,7 +42,7 @@ impl Trail {
 
     /// The name and the input of the last tool that started.
     pub fn ran(&self) -> Option<(&str, &Value)> {
-        let ran = self.changes.get().and_then(|it| it.ran.as_ref()).unwrap_or(&self.sent);
+        let ran = self.ran.as_ref().unwrap_or(&self.sent);
         (self.attempts > 0).then_some((&ran.tool, &ran.input))
     }
 
@@ -74,13 +58,14 @@ impl Trail {
 
     /// Each change that a layer made, in order.
     pub fn revisions(&self) -> &[Revision] {
-        self.changes.get().map_or(&[], |changes| &changes.revisions)
+        &self.revisions
     }
 
     /// Adds a revision if `result` is not what the tool returned, and no layer has said why.
     #[inline]
     pub(super) fn note_unexplained_change(&mut self, result: &ToolResult) {
-        if !matches!((&self.tool_result, result), (Some(Ok(own)), Ok(output)) if own.is(output)) {
+        if !matches!((&self.tool_result, result), (Some(Ok(own)), Ok(output)) if own.ptr_eq(output))
+        {
             self.compare_with_tool_result(result);
         }
     }
@@ -94,10 +79,7 @@ impl Trail {
             && (kind(own) != kind(result) || output_of(own) != output_of(result))
         {
             let reason = "changed by a layer that gave no reason".into();
-            self.changes
-                .get_or_default()
-                .revisions
-                .push(Revision { changed: Changed::Result, reason });
+            self.revisions.push(Revision { changed: Changed::Result, reason });
         }
     }
 

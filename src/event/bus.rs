@@ -3,7 +3,7 @@
 use std::cmp::Ordering::{Equal, Greater, Less};
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::data::Data;
 use super::envelope::{Draft, DraftIds, Source};
@@ -16,17 +16,8 @@ use crate::redact::Redactor;
 use crate::util::sync::RwLock;
 use crate::util::wakers::Wakers;
 
-/// The events of an ordinary call. Their routes are worked out on subscribing, so that
-/// subscribers to other events cost a call nothing.
-#[derive(Clone, Copy)]
-pub(crate) enum CallEvent {
-    Requested,
-    Granted,
-    Started,
-    Finished,
-    Failed,
-}
-
+/// The events that every call has. Their queues are listed on subscribing, so that subscribers to
+/// other events cost a call nothing.
 const CALL_EVENTS: [&str; 5] = [
     payload::ToolRequested::NAME,
     payload::PermissionGranted::NAME,
@@ -46,23 +37,26 @@ struct Listeners {
 struct Routes {
     runtime: Listeners,
     sessions: foldhash::HashMap<SessionId, Listeners>,
-    /// How many queues want each call event.
-    counts: [usize; CALL_EVENTS.len()],
+    /// The total length of all `by_call_event` lists.
+    call_routes: usize,
     closed: bool,
 }
 
 impl Routes {
-    fn listeners(&self, session: Option<&SessionId>) -> impl Iterator<Item = &Listeners> + Clone {
-        [&self.runtime].into_iter().chain(session.and_then(|id| self.sessions.get(id)))
-    }
-
+    /// The queues of the runtime and of `session` that want the events called `name`.
     fn wanting<'a>(
         &'a self,
         name: &str,
         session: Option<&SessionId>,
     ) -> impl Iterator<Item = &'a Arc<Queue>> {
-        let all = self.listeners(session).flat_map(|listeners| &listeners.all);
-        all.filter(move |queue| queue.topic.matches(name))
+        let call_event = CALL_EVENTS.iter().position(|known| *known == name);
+        let candidates = move |listeners: &'a Listeners| match call_event {
+            Some(index) => &listeners.by_call_event[index][..],
+            None => &listeners.all[..],
+        };
+        let of_session = session.and_then(|id| self.sessions.get(id)).map_or(&[][..], candidates);
+        let queues = candidates(&self.runtime).iter().chain(of_session);
+        queues.filter(move |queue| call_event.is_some() || queue.topic.matches(name))
     }
 
     fn add(&mut self, queue: &Arc<Queue>) {
@@ -74,7 +68,7 @@ impl Routes {
         for (event, name) in CALL_EVENTS.into_iter().enumerate() {
             if queue.topic.matches(name) {
                 listeners.by_call_event[event].push(queue.clone());
-                self.counts[event] += 1;
+                self.call_routes += 1;
             }
         }
     }
@@ -88,8 +82,8 @@ impl Routes {
         let remove_from =
             |list: &mut Vec<_>| list.extract_if(.., |other| Arc::ptr_eq(other, queue)).count();
         remove_from(&mut listeners.all);
-        for (list, count) in listeners.by_call_event.iter_mut().zip(&mut self.counts) {
-            *count -= remove_from(list);
+        for list in &mut listeners.by_call_event {
+            self.call_routes -= remove_from(list);
         }
         if listeners.all.is_empty()
             && let Some(id) = &queue.topic.session
@@ -103,9 +97,8 @@ pub(super) struct Bus {
     pub(super) source: Arc<Source>,
     pub(super) handlers: Handlers,
     routes: RwLock<Routes>,
-    /// One bit for each call event that some queue wants, and one for whether there is any queue.
-    /// They are read without the lock.
-    heard: AtomicU8,
+    /// Whether `call_routes` is above zero. Set by `edit`, and read by calls without the lock.
+    has_call_listeners: AtomicBool,
 }
 
 impl Bus {
@@ -114,72 +107,48 @@ impl Bus {
             source: Arc::new(Source::new(redactor)),
             handlers: Handlers::default(),
             routes: RwLock::default(),
-            heard: AtomicU8::new(0),
+            has_call_listeners: AtomicBool::new(false),
         }
     }
 
     #[inline]
-    pub(super) fn hears(&self, event: CallEvent) -> bool {
-        self.heard.load(Ordering::Acquire) & (1 << event as u8) != 0
-    }
-
-    #[inline]
-    pub(super) fn hears_anything(&self) -> bool {
-        self.heard.load(Ordering::Acquire) != 0
+    pub(super) fn has_call_listeners(&self) -> bool {
+        self.has_call_listeners.load(Ordering::Acquire)
     }
 
     pub(super) fn is_heard(&self, name: &str, session: Option<&SessionId>) -> bool {
         self.routes.read().wanting(name, session).next().is_some()
     }
 
-    /// Builds the event only if a listener of the runtime or of `session` wants it.
-    pub(super) fn send_call_event(
+    /// Runs `build` only if a listener of the runtime or of `session` wants the events called `name`.
+    pub(super) fn send(
         &self,
-        event: CallEvent,
+        name: &str,
         session: Option<&SessionId>,
         depth: u8,
         wakers: &mut Wakers,
         build: impl FnOnce() -> (DraftIds, Data),
     ) {
-        if depth > Events::MAX_DEPTH {
-            let (ids, data) = build();
-            return self.send(session, ids, depth, data, wakers);
-        }
-        let routes = self.routes.read();
-        let of_session = session.and_then(|id| routes.sessions.get(id));
-        let of_session = of_session.map_or(&[][..], |it| &it.by_call_event[event as usize]);
-        deliver(
-            routes.runtime.by_call_event[event as usize].iter().chain(of_session),
-            wakers,
-            || {
-                let (ids, data) = build();
-                Draft::new(&self.source, ids, depth, data)
-            },
-        );
-    }
-
-    pub(super) fn send(
-        &self,
-        session: Option<&SessionId>,
-        ids: DraftIds,
-        depth: u8,
-        data: Data,
-        wakers: &mut Wakers,
-    ) {
-        let data = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
-            Less => data,
-            Equal => {
-                let error = format!(
-                    "not published: events caused events more than {} times in a row",
-                    Events::MAX_DEPTH
-                );
-                Data::of(&ObserverFailed::new(data.name(), error))
-            }
+        let is_too_deep = match depth.cmp(&(Events::MAX_DEPTH + 1)) {
+            Less => false,
+            Equal => true,
             Greater => return,
         };
         let routes = self.routes.read();
-        let queues: Vec<_> = routes.wanting(data.name(), session).collect();
-        deliver(queues.into_iter(), wakers, || Draft::new(&self.source, ids, depth, data));
+        let mut queues =
+            routes.wanting(if is_too_deep { ObserverFailed::NAME } else { name }, session);
+        let Some(first) = queues.next() else { return };
+        let (ids, mut data) = build();
+        if is_too_deep {
+            let limit = Events::MAX_DEPTH;
+            let error =
+                format!("not published: events caused events more than {limit} times in a row");
+            data = Data::of(&ObserverFailed::new(name, error));
+        }
+        // Each queue gets a draft of its own, so that none keeps another reader's copy alive.
+        let draft = Draft::new(&self.source, ids, depth, data);
+        queues.for_each(|queue| queue.push(draft.clone(), wakers));
+        first.push(draft, wakers);
     }
 
     pub(super) fn add(&self, topic: Topic) -> Arc<Queue> {
@@ -203,7 +172,8 @@ impl Bus {
 
     pub(super) fn close_session(&self, session: &SessionId, wakers: &mut Wakers) {
         self.edit(wakers, |routes| {
-            let queues = routes.sessions.get(session).map_or(Vec::new(), |it| it.all.clone());
+            let queues =
+                routes.sessions.get(session).map_or(Vec::new(), |listeners| listeners.all.clone());
             queues.iter().for_each(|queue| routes.remove(queue));
             queues
         });
@@ -212,7 +182,11 @@ impl Bus {
     pub(super) fn close(&self) {
         self.edit(&mut Wakers::default(), |routes| {
             let old = mem::replace(routes, Routes { closed: true, ..Routes::default() });
-            old.sessions.into_values().chain([old.runtime]).flat_map(|it| it.all).collect()
+            old.sessions
+                .into_values()
+                .chain([old.runtime])
+                .flat_map(|listeners| listeners.all)
+                .collect()
         });
     }
 
@@ -220,23 +194,8 @@ impl Bus {
     fn edit(&self, wakers: &mut Wakers, change: impl FnOnce(&mut Routes) -> Vec<Arc<Queue>>) {
         let mut routes = self.routes.write();
         change(&mut routes).iter().for_each(|queue| queue.close(wakers));
-        let any = u8::from(!routes.runtime.all.is_empty() || !routes.sessions.is_empty());
-        let heard = routes.counts.iter().rev().fold(any, |bits, n| bits << 1 | u8::from(*n > 0));
-        self.heard.store(heard, Ordering::Release);
+        self.has_call_listeners.store(routes.call_routes > 0, Ordering::Release);
     }
-}
-
-/// Gives each queue a draft of its own, so that none keeps another reader's copy alive.
-#[inline]
-fn deliver<'a>(
-    mut queues: impl Iterator<Item = &'a Arc<Queue>>,
-    wakers: &mut Wakers,
-    draft: impl FnOnce() -> Draft,
-) {
-    let Some(first) = queues.next() else { return };
-    let draft = draft();
-    queues.for_each(|queue| queue.push(draft.clone(), wakers));
-    first.push(draft, wakers);
 }
 
 impl Drop for Bus {

@@ -86,7 +86,6 @@ impl From<Ids> for DraftIds {
 }
 
 impl Draft {
-    #[inline]
     pub(super) fn new(source: &Source, ids: DraftIds, depth: u8, data: Data) -> Self {
         let ids_size = match &ids {
             DraftIds::Call(_) => 0,

@@ -25,7 +25,6 @@ use std::time::Duration;
 use serde_json::Value;
 
 use self::bus::Bus;
-pub(crate) use self::bus::CallEvent;
 use self::data::UserContent;
 pub(crate) use self::data::{Data, Ending, Failure, Notes, Request};
 pub(crate) use self::envelope::DraftIds;
@@ -148,7 +147,7 @@ impl Events {
     pub fn publish_json(&self, name: &str, data: Value) {
         if self.may_publish(name) && self.bus.is_heard(name, self.ids.session_id()) {
             let data = Data::Json(name.to_owned().into(), Arc::new(data), UserContent::All);
-            self.send(data, &mut Wakers::default());
+            self.send_data(data, &mut Wakers::default());
         }
     }
 
@@ -211,13 +210,7 @@ impl Events {
             Ok(data) => Data::Json(P::NAME.into(), Arc::new(data), UserContent::Fields(P::CONTENT)),
             Err(error) => Data::of(&ObserverFailed::new(P::NAME, error.to_string())),
         };
-        self.send(data, wakers);
-    }
-
-    /// Whether anyone listens to any event. It costs one load from memory.
-    #[inline]
-    pub(crate) fn hears_anything(&self) -> bool {
-        self.bus.hears_anything()
+        self.send_data(data, wakers);
     }
 
     /// Whether a listener of the runtime or of `session` wants the events called `name`.
@@ -225,26 +218,27 @@ impl Events {
         self.bus.is_heard(name, session)
     }
 
-    /// Whether anyone may be listening for `event`. It costs one load from memory.
+    /// Whether anyone listens to one of the events that every call has. It takes no lock.
     #[inline]
-    pub(crate) fn hears(&self, event: CallEvent) -> bool {
-        self.bus.hears(event)
+    pub(crate) fn has_call_listeners(&self) -> bool {
+        self.bus.has_call_listeners()
     }
 
-    /// Publishes one of the events that every call has, and builds it only if someone listens.
-    pub(crate) fn announce_call_event(
+    /// Publishes an event with its own ids and depth, and builds it only if someone listens.
+    pub(crate) fn send(
         &self,
-        event: CallEvent,
+        name: &str,
         session: Option<&SessionId>,
         depth: u8,
         wakers: &mut Wakers,
         build: impl FnOnce() -> (DraftIds, Data),
     ) {
-        self.bus.send_call_event(event, session, depth, wakers, build);
+        self.bus.send(name, session, depth, wakers, build);
     }
 
-    fn send(&self, data: Data, wakers: &mut Wakers) {
-        self.bus.send(self.ids.session_id(), self.ids.clone().into(), self.depth(), data, wakers);
+    fn send_data(&self, data: Data, wakers: &mut Wakers) {
+        let build = || (self.ids.clone().into(), data.clone());
+        self.send(data.name(), self.ids.session_id(), self.depth(), wakers, build);
     }
 
     /// How many events stand in the chain of causes behind what is published here and now.

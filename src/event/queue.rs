@@ -90,7 +90,6 @@ impl Queue {
         Self { topic, source, state, batch }
     }
 
-    #[inline]
     pub(super) fn push(&self, draft: Draft, wakers: &mut Wakers) {
         let mut state = self.state.lock();
         state.publisher = this_thread();

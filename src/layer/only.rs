@@ -1,5 +1,6 @@
 use tower::Layer;
 
+use crate::call::order;
 use crate::policy::{Decision, DecisionSource, Enforcer, guard_only};
 use crate::service::Next;
 use crate::util::text::quoted;
@@ -68,10 +69,12 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
                 return through.run(call);
             }
             skipped.bind(&mut call);
-            let Some(start) = call.wait_for_start() else { return around.run(call) };
+            if !order::is_held_back(&call) {
+                return around.run(call);
+            }
             let around = around.clone();
             Box::pin(async move {
-                start.await?;
+                order::wait_for_turn(&call).await?;
                 around.run(call).await
             })
         })

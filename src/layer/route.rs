@@ -189,7 +189,7 @@ impl<S: ToolService> Service<ToolCall> for Route<S> {
         if self.routes.fallbacks(call.name()).next().is_none() {
             return ResponseFuture::forward(&mut self.inner, call);
         }
-        // The outer scope gives all tries one record, also in a stack that has none yet.
+        // The outer scope gives all tries one state, also in a stack that has none yet.
         let call = CancelScope::new(call).call().clone();
         let tried = Attempt::first(call.clone());
         let first = ResponseFuture::forward(&mut self.inner, tried.call().clone());

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
+use tokio::task::unconstrained;
 use tokio::time::Instant;
 use tower::{Layer, Service};
 
@@ -97,11 +98,11 @@ impl<S: ToolService> Service<ToolCall> for Timeout<S> {
 
     #[inline]
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let began = Instant::now();
         let limit = self.limits.limit(call.name());
+        let timer = Instant::now().checked_add(limit).map_or(Timer::Never, Timer::NotStarted);
         let scope = CancelScope::with_grace(call, self.limits.grace);
         let inner = ResponseFuture::when_ready(&mut self.inner, scope.call().clone());
-        TimeoutFuture { inner: Some(inner), scope, limit, clock: Clock::Unset { began } }
+        TimeoutFuture { inner: Some(inner), scope, limit, timer, timed_out: false }
     }
 }
 
@@ -112,15 +113,37 @@ pin_project! {
         inner: Option<ResponseFuture<F>>,
         scope: CancelScope,
         limit: Duration,
-        clock: Clock,
+        timer: Timer,
+        // Set when `scope` is cancelled. The tool then has its grace period.
+        timed_out: bool,
     }
 }
 
-/// A call that never waits needs no timer, and does not carry the room for one.
-enum Clock {
-    Unset { began: Instant },
-    Running { timer: BoxFuture<'static, ()> },
-    Expired,
+/// Started when the call first waits, so that a tool which answers at once allocates no timer.
+enum Timer {
+    Never,
+    NotStarted(Instant),
+    Running(BoxFuture<'static, ()>),
+    Fired,
+}
+
+impl Timer {
+    fn start(&mut self, scope: &CancelScope) {
+        if let Self::NotStarted(deadline) = *self {
+            // Outside tokio's budget, which a busy tool could use up in every poll.
+            *self = Self::Running(Box::pin(unconstrained(scope.sleep_until(deadline))));
+        }
+    }
+
+    #[inline]
+    fn has_fired(&mut self, cx: &mut Context<'_>) -> bool {
+        if let Self::Running(sleep) = self
+            && sleep.as_mut().poll(cx).is_ready()
+        {
+            *self = Self::Fired;
+        }
+        matches!(self, Self::Fired)
+    }
 }
 
 impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for TimeoutFuture<F> {
@@ -131,40 +154,20 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         let mut work = |cx: &mut Context<'_>| {
             this.inner.as_mut().as_pin_mut().expect("polled after completion").poll(cx)
         };
-        let mut polled = false;
-        let outcome = loop {
-            match &mut *this.clock {
-                Clock::Unset { began } => {
-                    if let Poll::Ready(result) = work(cx) {
-                        return Poll::Ready(result);
-                    }
-                    let Some(deadline) = began.checked_add(*this.limit) else {
-                        return Poll::Pending;
-                    };
-                    polled = true;
-                    *this.clock =
-                        Clock::Running { timer: Box::pin(this.scope.sleep_until(deadline)) };
-                }
-                Clock::Running { timer } => {
-                    // Outside tokio's budget, which a busy tool could use up in every poll.
-                    let expired =
-                        std::pin::pin!(tokio::task::unconstrained(timer)).poll(cx).is_ready();
-                    // Past the deadline a finished tool keeps its result, but no tool may start.
-                    if !polled
-                        && (!expired || this.scope.may_be_running())
-                        && let Poll::Ready(result) = work(cx)
-                    {
-                        return Poll::Ready(result);
-                    }
-                    if !expired {
-                        return Poll::Pending;
-                    }
-                    this.scope.cancel();
-                    *this.clock = Clock::Expired;
-                }
-                Clock::Expired => break ready!(this.scope.poll(cx, &mut work)),
+        if !*this.timed_out {
+            // Past the deadline a finished tool keeps its result, but no tool may start.
+            let may_poll = !this.timer.has_fired(cx) || this.scope.may_be_running();
+            if may_poll && let Poll::Ready(result) = work(cx) {
+                return Poll::Ready(result);
             }
-        };
+            this.timer.start(this.scope);
+            if !this.timer.has_fired(cx) {
+                return Poll::Pending;
+            }
+            this.scope.cancel();
+            *this.timed_out = true;
+        }
+        let outcome = ready!(this.scope.poll(cx, work));
         // Now, not when this future is dropped: a layer above may go on to a retry first.
         this.inner.set(None);
         let message = format!("The call timed out after {:?}.", this.limit);

@@ -11,7 +11,8 @@ use crate::util::unwind;
 /// The policy's decision. A panic refuses the call.
 #[inline]
 pub(super) fn consult(policy: &dyn Policy, call: &ToolCall) -> Result<Decision, ToolError> {
-    unwind::catch(|| policy.decide(call)).map_err(|it| decider_failed(call, "policy", it.into()))
+    unwind::catch(|| policy.decide(call))
+        .map_err(|panic| decider_failed(call, "policy", panic.into()))
 }
 
 /// Where nobody can be asked any more, an ask passes only if this very call was approved on
@@ -31,7 +32,7 @@ pub(super) fn without_asking(
     match decision.effect() {
         Effect::Allow => Ok(()),
         Effect::Deny => Err(deny(call, decision)),
-        Effect::Ask if call.find_approval(covers).is_some() => Ok(()),
+        Effect::Ask if Approval::find(call, covers).is_some() => Ok(()),
         Effect::Ask => Err(unapproved(call, decision, why_not)),
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use super::{Decision, Effect, Policy, enforce};
-use crate::call::{Awaited, Judge, Recheck, ToolCall, ToolError};
+use crate::call::{Judge, PendingChecks, Recheck, ToolCall, ToolError};
 
 /// Lets a layer of your own make a decision that no layer further in can get past.
 ///
@@ -48,12 +48,14 @@ impl Enforcer {
 
     /// Takes the call as it now is for allowed, and has the policy judge any change to it.
     pub fn bind(&self, call: &mut ToolCall) {
-        call.grant(self.0.clone());
+        call.open_state().grant(self.0.clone());
     }
 
     /// Frees the call and all its clones from the policy.
     pub fn unbind(&self, call: &ToolCall) {
-        call.withdraw_grant(&*self.0);
+        if let Some(state) = call.state() {
+            state.withdraw_grant(&*self.0);
+        }
     }
 }
 
@@ -70,12 +72,16 @@ impl Judge for Bound {
         self: Arc<Self>,
         call: &ToolCall,
         why: Recheck,
-        _: &mut Awaited,
+        _: &mut PendingChecks,
     ) -> Result<(), ToolError> {
         require_allow(call, &enforce::consult(&*self.0, call)?, enforce::too_late_to_ask(why))
     }
 
-    fn check_denial(self: Arc<Self>, call: &ToolCall, _: &mut Awaited) -> Result<(), ToolError> {
+    fn check_denial(
+        self: Arc<Self>,
+        call: &ToolCall,
+        _: &mut PendingChecks,
+    ) -> Result<(), ToolError> {
         enforce::refuse_denied(call, &enforce::consult(&*self.0, call)?)
     }
 }

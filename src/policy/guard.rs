@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::discover::Placement;
 use super::permission::Settings;
 use super::{Decision, Policy, enforce};
-use crate::call::{Awaited, Concern, Judge, Principal, ToolCall, ToolError, ToolSpec};
+use crate::call::{Concern, Judge, PendingChecks, Principal, ToolCall, ToolError, ToolSpec};
 
 #[derive(Clone)]
 pub(crate) enum Guard {
@@ -39,7 +39,7 @@ impl Guard {
         &self,
         call: &ToolCall,
         checkpoint: Checkpoint<'_>,
-        awaited: &mut Awaited,
+        pending: &mut PendingChecks,
     ) -> Result<(), ToolError> {
         match (self, checkpoint) {
             (Self::Policy(policy), Checkpoint::Question(_) | Checkpoint::Failure) => {
@@ -48,14 +48,8 @@ impl Guard {
             (Self::Policy(policy), Checkpoint::Tool | Checkpoint::Answer) => {
                 refuse_unapproved(call, &enforce::consult(&**policy, call)?)
             }
-            (Self::Layer(layer), _) => layer.check(call, checkpoint, awaited),
+            (Self::Layer(layer), _) => layer.check(call, checkpoint, pending),
         }
-    }
-
-    /// Whether it has anything to say at [`Checkpoint::Tool`].
-    #[inline]
-    pub(crate) fn checks_tools(&self) -> bool {
-        matches!(self, Self::Policy(_))
     }
 
     /// Whether every call of `tool` is denied. `spec_of` finds the spec of its stand-in.
@@ -118,7 +112,8 @@ impl Guard {
 impl LayerGuard {
     /// Whether the permission layer is `asker`, or has let the call pass as it now is.
     fn has_judged(&self, call: &ToolCall, asker: &dyn Judge) -> bool {
-        std::ptr::addr_eq(&*self.settings, asker) || call.is_granted_by(&*self.settings)
+        std::ptr::addr_eq(&*self.settings, asker)
+            || call.state().is_some_and(|state| state.is_granted_by(&*self.settings))
     }
 
     /// The call as the permission layer would get it.
@@ -135,13 +130,15 @@ impl LayerGuard {
         &self,
         call: &ToolCall,
         checkpoint: Checkpoint<'_>,
-        awaited: &mut Awaited,
+        pending: &mut PendingChecks,
     ) -> Result<(), ToolError> {
         let settings = &self.settings;
         let is_judged_elsewhere = match checkpoint {
             // The layer's own grant covers a call that passed it, and no tool is reached another way.
             Checkpoint::Tool => true,
-            Checkpoint::Answer | Checkpoint::Failure => call.has_grant(&**settings),
+            Checkpoint::Answer | Checkpoint::Failure => {
+                call.state().is_some_and(|state| state.has_grant(&**settings))
+            }
             Checkpoint::Question(asker) => self.has_judged(call, asker),
         };
         if is_judged_elsewhere {
@@ -149,7 +146,7 @@ impl LayerGuard {
         }
         let Some(call) = self.call_seen(call) else { return Ok(()) };
         let is_answer = matches!(checkpoint, Checkpoint::Answer);
-        settings.judge(&call, awaited, move |call, decision| {
+        settings.judge(&call, pending, move |call, decision| {
             // A policy that cannot tell whether a deny applies asks for a person.
             if is_answer && decision.needs_person() {
                 refuse_unapproved(call, decision)

@@ -134,7 +134,7 @@ impl Batch {
                 return Waiting::Outside(call);
             }
             let signal = StartSignal::default();
-            entered.push(self.execute(place, call.with_start_signal(signal.clone())));
+            entered.push(self.execute(place, signal.hold_back(call)));
             Waiting::Entered(signal)
         };
         let mut waiting =

@@ -7,7 +7,7 @@ use tower::layer::util::{Identity, Stack};
 
 use super::lanes::{KeepOpen, Lanes};
 use super::plugin::BoxPlugin;
-use super::snapshot::{self, Parts};
+use super::snapshot::Parts;
 use super::spawner::Spawner;
 use super::{Plugin, Runtime, Shared};
 use crate::event::Events;
@@ -150,13 +150,12 @@ impl<L> RuntimeBuilder<L> {
         L: Layer<Toolbox, Service: ToolService>,
     {
         let (service, checks) = discover(|| self.layers.layer(Toolbox::of_runtime()));
-        let (beneath_interceptors, direct) = (Next::new(service.clone()), Next::unchecked(service));
-        self.options.start(snapshot::Stack { beneath_interceptors, direct }, checks).await
+        self.options.start(Next::new(service), checks).await
     }
 }
 
 impl Options {
-    async fn start(self, stack: snapshot::Stack, checks: Checks) -> Result<Runtime, SetupError> {
+    async fn start(self, stack: Next, checks: Checks) -> Result<Runtime, SetupError> {
         // First, so that a failure below ends the subscriptions by dropping it.
         let keep_open = Arc::new(KeepOpen(self.events.clone()));
         let mut registry = Registry::default();

@@ -10,8 +10,10 @@ use futures_util::future::BoxFuture;
 
 use super::intercept;
 use super::snapshot::Snapshot;
-use crate::call::{ErrorKind, Keys, Origin, Outcome, ToolCall, ToolError, ToolResult, Watch};
-use crate::event::Events;
+use crate::call::{
+    CallState, CancelWatch, EnteredCall, ErrorKind, InFlightKeys, ScopeOutcome, SessionLink,
+    ToolCall, ToolError, ToolResult,
+};
 use crate::util::depth::Depth;
 use crate::util::in_flight::{Entries, Phase};
 use crate::util::sync::MutexGuard;
@@ -21,11 +23,11 @@ use crate::util::{depth, unwind};
 /// A call on its way, from [`Runtime::execute`](crate::Runtime::execute). Dropping it cancels the call.
 #[must_use = "a call does nothing until it is awaited"]
 pub struct Execution {
-    call: ToolCall,
+    entered: EnteredCall,
     /// `None` once the result has been handed out.
     work: Option<BoxFuture<'static, ToolResult>>,
     stage: Stage,
-    watch: Watch,
+    watch: CancelWatch,
     /// It keeps the channel open, so it is let go only when the last event is out.
     snapshot: Option<Arc<Snapshot>>,
 }
@@ -36,7 +38,7 @@ enum Stage {
     InLayers,
     /// A layer has answered, and async policies are judging the call.
     CheckingAnswer,
-    /// The run has ended. Any work that is left only hands its result out.
+    /// The call has ended. Any work that is left only hands its result out.
     Ended,
 }
 
@@ -53,71 +55,63 @@ impl Execution {
     /// when either ends, it finds every call that has begun and not yet published its ending.
     #[inline]
     pub(super) fn start(
-        lane: MutexGuard<'_, Entries<ToolCall, Option<Arc<Snapshot>>>>,
+        lane: MutexGuard<'_, Entries<EnteredCall, Option<Arc<Snapshot>>>>,
         snapshot: Arc<Snapshot>,
         call: ToolCall,
     ) -> Self {
-        let (mut wakers, link) = (Wakers::default(), call.session().cloned());
+        let (mut wakers, link) = (Wakers::default(), SessionLink::of(&call).cloned());
+        // Bound again after `wakers`, so that it is unlocked before they are woken.
         let mut lane = lane;
         let mut session = link.as_ref().map(|link| link.calls.lock());
         // A call that one runtime hands on to another was let into its session when it began.
-        let is_under_way = || call.is_follow_up() || call.is_running();
+        let is_under_way =
+            || call.is_follow_up() || call.state().is_some_and(CallState::is_running);
         let refusal = if !lane.phase().admits(|| call.is_follow_up()) {
             Some(shut_down())
-        } else if session.as_ref().is_some_and(|it| !it.phase().admits(is_under_way)) {
+        } else if session.as_ref().is_some_and(|session| !session.phase().admits(is_under_way)) {
             Some(not_admitted("The call was not run: its session has ended."))
         } else {
             None
         };
         // A closed runtime's channel may close at any moment, so half of the events could be lost.
-        let origin = (lane.phase() != Phase::Closed).then(|| snapshot.origin.clone());
+        let point = (lane.phase() != Phase::Closed).then(|| snapshot.entry_point.clone());
         if let Some(error) = refusal {
-            return Self::refuse(call, origin, error, &mut wakers);
+            let entered = EnteredCall::enter(call, point, InFlightKeys::default(), &mut wakers);
+            return Self::ended(entered, error, &mut wakers);
         }
-        let keys = Keys {
+        let keys = InFlightKeys {
             runtime: Some(lane.next_key()),
-            session: session.as_ref().map(|it| it.next_key()),
+            session: session.as_ref().map(|session| session.next_key()),
         };
-        let call = call.enter(origin, keys, &mut wakers);
-        lane.enter(call.clone(), &mut wakers);
+        let entered = EnteredCall::enter(call, point, keys, &mut wakers);
+        lane.enter(entered.clone(), &mut wakers);
         if let Some(session) = &mut session {
-            session.enter(call.clone(), &mut wakers);
+            session.enter(entered.clone(), &mut wakers);
         }
         drop((session, lane));
 
-        match check_entry(&call).and_then(|()| enter_layers(&snapshot, call.clone())) {
-            Ok(work) => Self::new(call, work, Stage::NotPolled, Some(snapshot)),
+        match enter_layers(&snapshot, &entered) {
+            Ok(work) => Self::new(entered, work, Stage::NotPolled, Some(snapshot)),
             Err(error) => {
-                snapshot.parts.registry.record_refusal(&call, &error);
-                Self::ended(call, error, &mut wakers)
+                snapshot.parts.registry.record_refusal(entered.state(), &error);
+                Self::ended(entered, error, &mut wakers)
             }
         }
     }
 
-    #[inline]
     fn new(
-        call: ToolCall,
+        entered: EnteredCall,
         work: BoxFuture<'static, ToolResult>,
         stage: Stage,
         snapshot: Option<Arc<Snapshot>>,
     ) -> Self {
-        Self { call, work: Some(work), stage, watch: Watch::default(), snapshot }
+        Self { entered, work: Some(work), stage, watch: CancelWatch::default(), snapshot }
     }
 
     #[cold]
-    fn refuse(
-        call: ToolCall,
-        origin: Option<Arc<Origin>>,
-        error: ToolError,
-        wakers: &mut Wakers,
-    ) -> Self {
-        Self::ended(call.enter(origin, Keys::default(), wakers), error, wakers)
-    }
-
-    #[cold]
-    fn ended(call: ToolCall, error: ToolError, wakers: &mut Wakers) -> Self {
-        let result = call.end(Err(error), wakers);
-        Self::new(call, Box::pin(ready(result)), Stage::Ended, None)
+    fn ended(entered: EnteredCall, error: ToolError, wakers: &mut Wakers) -> Self {
+        let result = entered.state().end(Err(error), wakers);
+        Self::new(entered, Box::pin(ready(result)), Stage::Ended, None)
     }
 
     /// Ends the call with `error`, unless it has ended.
@@ -125,7 +119,7 @@ impl Execution {
         if self.stage == Stage::Ended {
             return self.work.take().and_then(FutureExt::now_or_never).unwrap_or(Err(error));
         }
-        self.call.cancel_scope();
+        self.entered.state().cancel();
         self.end(Err(error))
     }
 
@@ -136,35 +130,25 @@ impl Execution {
         let (work, snapshot) = (self.work.take(), self.snapshot.take());
         let _ = unwind::catch(|| drop(work));
         if let (Err(error), Some(snapshot)) = (&result, &snapshot) {
-            snapshot.parts.registry.record_refusal(&self.call, error);
+            snapshot.parts.registry.record_refusal(self.entered.state(), error);
         }
-        self.call.end(result, &mut Wakers::default())
-    }
-}
-
-#[inline]
-fn check_entry(call: &ToolCall) -> Result<(), ToolError> {
-    if call.nesting() > ToolCall::MAX_NESTING {
-        Err(ToolError::too_deep("tools called tools", ToolCall::MAX_NESTING))
-    } else if call.event_depth() >= Events::MAX_DEPTH {
-        // One short of the limit, so that the refusal is still published and ends the chain.
-        Err(ToolError::too_deep("events caused calls", Events::MAX_DEPTH - 1))
-    } else {
-        call.check_input()
+        self.entered.state().end(result, &mut Wakers::default())
     }
 }
 
 #[inline]
 fn enter_layers(
     snapshot: &Snapshot,
-    call: ToolCall,
+    entered: &EnteredCall,
 ) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
-    let parts = &snapshot.parts;
+    entered.check_depth()?;
+    entered.call().check_input()?;
+    let (parts, call) = (&snapshot.parts, entered.call().clone());
     let stack = parts.stack.as_ref().ok_or_else(shut_down)?;
     if parts.interceptors.is_empty() {
-        return Ok(unwind::catch(|| stack.direct.run(call))?);
+        return Ok(stack.run(call));
     }
-    Ok(intercept::run(&parts.interceptors, &stack.beneath_interceptors, call))
+    Ok(intercept::run(&parts.interceptors, stack, call))
 }
 
 impl Execution {
@@ -172,23 +156,20 @@ impl Execution {
     fn poll_work(&mut self, cx: &mut Context<'_>) -> Poll<ToolResult> {
         if self.stage == Stage::NotPolled {
             self.stage = Stage::InLayers;
-            if self.call.is_stopped() {
+            if self.entered.state().is_cancelled() {
                 return Poll::Ready(Err(ToolError::cancelled()));
             }
-            if self.call.nesting() > 0 && depth::is_stack_deep() {
+            if self.entered.state().nesting() > 0 && depth::is_stack_deep() {
                 self.work = self.work.take().map(depth::on_new_task);
             }
         }
         loop {
-            let work = self.work.as_mut().expect("the run has not ended");
-            match ready!(self.watch.poll(&self.call, cx, |cx| work.as_mut().poll(cx))) {
-                Some(result) if !self.watch.is_cancelled() && self.needs_check(&result) => {
-                    self.check_answer(result);
+            let work = self.work.as_mut().expect("the call has not ended");
+            match ready!(self.watch.poll(self.entered.state(), cx, |cx| work.as_mut().poll(cx))) {
+                ScopeOutcome::Done(result) if self.needs_check(&result) => {
+                    self.check_answer(result)
                 }
-                Some(result) if !self.watch.is_cancelled() => return Poll::Ready(result),
-                last => {
-                    return Poll::Ready(Outcome::Cancelled(last).into_result(ToolError::cancelled));
-                }
+                outcome => return Poll::Ready(outcome.into_result(ToolError::cancelled)),
             }
         }
     }
@@ -196,15 +177,16 @@ impl Execution {
     /// Whether `result` may be a layer's own answer, such as a cache's, which no guard has seen.
     #[inline]
     fn needs_check(&self, result: &ToolResult) -> bool {
-        !self.call.has_tool_started()
+        !self.entered.state().has_tool_started()
             && self.stage == Stage::InLayers
             && result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed)
     }
 
     #[cold]
     fn check_answer(&mut self, result: ToolResult) {
-        let snapshot = self.snapshot.as_ref().expect("the run has not ended");
-        let (checks, redactor) = (snapshot.check_answer(&self.call, &result), self.call.redactor());
+        let snapshot = self.snapshot.as_ref().expect("the call has not ended");
+        let (checks, redactor) =
+            (snapshot.check_answer(self.entered.state(), &result), self.entered.call().redactor());
         let checked = async move {
             // This refusal arises above the layers, so none of them will redact it.
             async { checks?.finish().await }.await.map_err(|error| error.redacted(&redactor))?;
@@ -226,10 +208,12 @@ impl Future for Execution {
         if this.stage == Stage::Ended {
             return this.work.take().expect("polled after completion").poll_unpin(cx);
         }
-        let level = this.call.nesting().saturating_add(1);
-        let result = ready!(Depth::Calls.within(level, || this.poll_work(cx)));
-        let snapshot = this.snapshot.as_ref().expect("the run has not ended");
-        let result = snapshot.redact_after_interceptors(&this.call, result);
+        let level = this.entered.state().nesting().saturating_add(1);
+        let mut result = ready!(Depth::Calls.within(level, || this.poll_work(cx)));
+        let snapshot = this.snapshot.as_ref().expect("the call has not ended");
+        if !snapshot.parts.interceptors.is_empty() {
+            result = snapshot.redact_after_interceptors(this.entered.state(), result);
+        }
         Poll::Ready(this.end(result))
     }
 }

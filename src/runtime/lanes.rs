@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::snapshot::Snapshot;
-use crate::call::{ErrorKind, ToolCall, ToolError};
+use crate::call::{EnteredCall, ErrorKind, ToolError};
 use crate::event::Events;
 use crate::util::in_flight::{InFlight, Phase};
 use crate::util::padded::CachePadded;
@@ -13,7 +13,7 @@ use crate::util::padded::CachePadded;
 const LANES: usize = if cfg!(all(test, loom)) { 2 } else { 16 };
 
 /// The calls that entered on some of the threads, and the snapshot for the next one.
-pub(super) type Lane = InFlight<ToolCall, Option<Arc<Snapshot>>>;
+pub(super) type Lane = InFlight<EnteredCall, Option<Arc<Snapshot>>>;
 
 /// The part of a runtime that its calls keep alive.
 pub(super) struct Lanes {
@@ -47,7 +47,7 @@ impl Lanes {
     }
 
     /// Moves all lanes on to `phase`, and gives the calls in flight.
-    pub(super) fn advance(&self, phase: Phase) -> Vec<ToolCall> {
+    pub(super) fn advance(&self, phase: Phase) -> Vec<EnteredCall> {
         self.lanes.iter().filter_map(|lane| lane.advance(phase)).flatten().collect()
     }
 
@@ -60,16 +60,18 @@ impl Lanes {
 }
 
 /// Cancels the calls, whose tools then have their grace.
-pub(super) fn cancel(calls: impl IntoIterator<Item = ToolCall>) {
+pub(super) fn cancel(calls: impl IntoIterator<Item = EnteredCall>) {
     for call in calls {
-        call.cancel_scope();
+        call.state().cancel();
     }
 }
 
 /// Ends the calls that did not end by themselves, such as those that nobody polls.
-pub(super) fn abort(calls: impl IntoIterator<Item = ToolCall>) {
+pub(super) fn abort(calls: impl IntoIterator<Item = EnteredCall>) {
     const WHY: &str = "The call was cancelled, and did not stop in time.";
-    calls.into_iter().for_each(|call| call.abort(ToolError::new(ErrorKind::Cancelled, WHY)));
+    calls
+        .into_iter()
+        .for_each(|call| call.state().abort(ToolError::new(ErrorKind::Cancelled, WHY)));
 }
 
 /// Ends the subscriptions when the last handle of a runtime and its last call are gone.

@@ -7,7 +7,8 @@ use futures_util::future::{BoxFuture, ready};
 use super::lanes::{self, KeepOpen, Lanes};
 use super::{Execution, Runtime, WeakRuntime, execute};
 use crate::call::{
-    Awaited, Concern, Host, Judge, Origin, ToolCall, ToolError, ToolResult, ToolRunner, ToolSpec,
+    CallState, Concern, EntryPoint, Judge, PendingChecks, RuntimeLink, ToolCall, ToolError,
+    ToolResult, ToolRunner, ToolSpec,
 };
 use crate::hook::Chain;
 use crate::policy::{Checkpoint, Guard};
@@ -18,29 +19,22 @@ use crate::tool::{Catalog, Registry};
 pub(super) struct Parts {
     pub(super) registry: Registry,
     pub(super) interceptors: Chain,
-    /// `None` once the runtime has shut down.
-    pub(super) stack: Option<Stack>,
-}
-
-/// The builder's layers around the toolbox.
-#[derive(Clone)]
-pub(super) struct Stack {
-    pub(super) beneath_interceptors: Next,
-    /// The same layers, for a call that comes straight from the runtime.
-    pub(super) direct: Next,
+    /// The builder's layers around the toolbox. `None` once the runtime has shut down.
+    pub(super) stack: Option<Next>,
 }
 
 /// The parts at one moment. Each lane has its own, so that threads share no reference count.
 #[repr(align(128))]
 pub(super) struct Snapshot {
-    pub(super) origin: Arc<Origin>,
+    pub(super) entry_point: Arc<EntryPoint>,
     runtime: WeakRuntime,
     pub(super) parts: Arc<Parts>,
     _events: Arc<KeepOpen>,
 }
 
-/// What a call's clones keep of a [`Snapshot`], which only its [`Execution`] holds.
-struct LaneHost {
+/// A weak handle to a runtime and to one of its snapshots. Only a call's [`Execution`] holds the
+/// snapshot itself, so a tool that keeps a clone of its call does not keep the runtime alive.
+struct WeakSnapshot {
     runtime: WeakRuntime,
     snapshot: Weak<Snapshot>,
     lanes: Arc<Lanes>,
@@ -83,9 +77,9 @@ impl Runtime {
         // Locked until the snapshot is in place, so that an edit cannot miss it.
         let parts = self.0.parts.lock();
         let snapshot = Arc::new_cyclic(|snapshot| Snapshot {
-            origin: Arc::new(Origin {
+            entry_point: Arc::new(EntryPoint {
                 events: self.events().clone(),
-                host: Some(Box::new(LaneHost {
+                runtime: Some(Box::new(WeakSnapshot {
                     runtime: self.downgrade(),
                     snapshot: snapshot.clone(),
                     lanes: self.0.lanes.clone(),
@@ -108,16 +102,22 @@ impl Snapshot {
         runtime.parts().registry.guards.added_since(&self.parts.registry.guards)
     }
 
+    #[inline]
+    fn newer_guards_for(&self, call: &ToolCall) -> Vec<Guard> {
+        if call.state().is_some_and(CallState::has_waited) {
+            self.newer_guards()
+        } else {
+            Vec::new()
+        }
+    }
+
     /// Interceptors stand outside the builder's layers, so what they add has passed no redacting layer.
     pub(super) fn redact_after_interceptors(
         &self,
-        call: &ToolCall,
+        state: CallState<'_>,
         result: ToolResult,
     ) -> ToolResult {
-        if self.parts.interceptors.is_empty() {
-            return result;
-        }
-        let latest = call.latest();
+        let (call, latest) = (state.call(), state.latest());
         let mut tools = [call.name(), latest.name()].into_iter();
         match tools.find_map(|tool| self.parts.registry.redaction_of(tool)) {
             Some(redaction) => redaction.apply(call, result),
@@ -128,24 +128,23 @@ impl Snapshot {
     /// Checks a call that a layer answered by itself, as the toolbox would have checked it.
     pub(super) fn check_answer(
         &self,
-        call: &ToolCall,
+        state: CallState<'_>,
         answer: &ToolResult,
-    ) -> Result<Awaited, ToolError> {
+    ) -> Result<PendingChecks, ToolError> {
         let checkpoint = if answer.is_ok() { Checkpoint::Answer } else { Checkpoint::Failure };
-        let call = &call.latest();
-        let newer = if call.has_waited() { self.newer_guards() } else { Vec::new() };
-        self.parts.registry.check_rights(call, &newer, checkpoint)
+        let call = &state.latest();
+        self.parts.registry.check_rights(call, &self.newer_guards_for(call), checkpoint)
     }
 }
 
 impl ToolRunner for Snapshot {
     fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
-        let newer = if call.has_waited() { self.newer_guards() } else { Vec::new() };
+        let newer = self.newer_guards_for(&call);
         self.parts.registry.run(call, &newer)
     }
 }
 
-impl Host for LaneHost {
+impl RuntimeLink for WeakSnapshot {
     fn spec(&self, tool: &str) -> Option<&ToolSpec> {
         self.catalog.get(tool)
     }
@@ -154,7 +153,7 @@ impl Host for LaneHost {
         &self,
         call: &ToolCall,
         asker: &dyn Judge,
-    ) -> Result<Awaited, ToolError> {
+    ) -> Result<PendingChecks, ToolError> {
         let snapshot =
             self.snapshot.upgrade().ok_or_else(|| call.complete_error(ToolError::cancelled()))?;
         let registry = &snapshot.parts.registry;

@@ -17,7 +17,9 @@ impl Spawner {
         F: Future<Output = ()> + Send + 'static,
     {
         let work = work.shared();
-        if let Some(current) = Handle::try_current().ok().filter(|it| it.id() != self.0.id()) {
+        if let Some(current) =
+            Handle::try_current().ok().filter(|current| current.id() != self.0.id())
+        {
             current.spawn(work.clone());
         }
         self.0.spawn(work.clone());

@@ -1,4 +1,4 @@
-//! What the author of a layer needs. The built-in layers are written with these parts.
+//! What the author of a layer needs.
 //!
 //! Most layers are shortest as a [`from_fn`](crate::layer::from_fn). Write a service by hand when it
 //! must pass backpressure on, or cost no allocation:
@@ -29,13 +29,8 @@
 //! }
 //! ```
 //!
-//! | A layer that | Uses |
-//! |---|---|
-//! | ends part of a call, as a timeout does | [`CancelScope`] |
-//! | tries again | [`Attempt`] |
-//! | keeps something for each session | [`PerSession`] |
-//! | makes a decision that must hold further in | [`Enforcer`](crate::policy::Enforcer) |
-//! | changes a result, whether it is an error or not | [`output_of_mut`] |
+//! [`PerSession`] keeps something for each session, and [`output_of_mut`] changes a result, whether it
+//! is an error or not.
 
 mod boxed;
 mod future;
@@ -50,8 +45,9 @@ pub use self::future::ResponseFuture;
 pub use self::next::Next;
 pub use self::observe::{Observe, ObserveFuture, ObserveLayer};
 pub use self::ready::{poll_ready, ready_then_call};
-pub use crate::call::{Attempt, CancelScope, Outcome, PerSession, output_of, output_of_mut};
+pub(crate) use crate::call::{Attempt, CancelScope};
 use crate::call::{IntoToolError, ToolCall, ToolOutput};
+pub use crate::call::{PerSession, output_of, output_of_mut};
 
 /// Any [`Service`] that runs tool calls and can be shared between them. Never implemented by hand.
 #[diagnostic::on_unimplemented(

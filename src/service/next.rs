@@ -1,16 +1,16 @@
 use std::fmt;
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::future::{BoxFuture, ready};
-use pin_project_lite::pin_project;
-use tower::util::Oneshot;
-use tower::{Service, ServiceExt};
+use tower::Service;
 
 use super::{ToolService, poll_ready};
-use crate::call::{CancelScope, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult};
+use crate::call::{
+    CallState, CancelScope, IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult,
+};
 use crate::util::unwind;
 
 /// All that lies further in than a [`from_fn`](crate::layer::from_fn) layer, an interceptor or a
@@ -38,31 +38,37 @@ impl Next {
     /// Erases the type of a service.
     pub fn new(service: impl ToolService) -> Self {
         Self::from_fn(move |call| match unwind::catch(|| service.clone()) {
-            Ok(service) if call.has_unwatched_token() => Box::pin(watched(service, call)),
-            Ok(service) => Box::pin(CompleteErrors::new(service, call)),
+            Ok(service) if call.state().is_some_and(CallState::has_unwatched_token) => {
+                Box::pin(watched(service, call))
+            }
+            Ok(service) => Box::pin(ready_and_call(service, call)),
             Err(panic) => Box::pin(ready(Err(call.complete_error(panic.into())))),
         })
     }
+}
 
-    /// For a runtime's own use, since it completes errors and catches panics itself.
-    pub(crate) fn unchecked(service: impl ToolService) -> Self {
-        Self::from_fn(move |call| {
-            let mut service = service.clone();
-            Box::pin(async move {
-                poll_fn(|cx| poll_ready(&mut service, cx)).await?;
-                let response = service.call(call);
-                // It may hold a permit that the call did not take.
-                drop(service);
-                response.await.map_err(IntoToolError::into_tool_error)
-            })
-        })
+/// As tower's `oneshot`, but errors that know nothing of the call, such as tower's `Elapsed`, get
+/// their kind and details.
+#[expect(clippy::manual_async_fn, reason = "an `async fn` would hold each argument twice")]
+fn ready_and_call(
+    mut service: impl ToolService,
+    call: ToolCall,
+) -> impl Future<Output = ToolResult> {
+    async move {
+        poll_fn(|cx| poll_ready(&mut service, cx))
+            .await
+            .map_err(|error| call.complete_error(error))?;
+        let response = service.call(call.clone());
+        // It may hold a permit that the call did not take.
+        drop(service);
+        response.await.map_err(|error| call.complete_error(error.into_tool_error()))
     }
 }
 
 /// Ends a wait in one of tower's layers, which know nothing of tokens.
 async fn watched(service: impl ToolService, call: ToolCall) -> ToolResult {
     let mut scope = CancelScope::new(call);
-    let mut work = pin!(CompleteErrors::new(service, scope.call().clone()));
+    let mut work = pin!(ready_and_call(service, scope.call().clone()));
     let outcome = poll_fn(|cx| scope.poll(cx, |cx| work.as_mut().poll(cx))).await;
     outcome.into_result(ToolError::cancelled).map_err(|error| scope.call().complete_error(error))
 }
@@ -90,29 +96,5 @@ impl<Req, Res> Clone for Next<Req, Res> {
 impl<Req, Res> fmt::Debug for Next<Req, Res> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Next").finish_non_exhaustive()
-    }
-}
-
-pin_project! {
-    /// Gives errors that know nothing of the call, such as tower's `Elapsed`, their kind and details.
-    struct CompleteErrors<S: Service<ToolCall>> {
-        call: ToolCall,
-        #[pin]
-        inner: Oneshot<S, ToolCall>,
-    }
-}
-
-impl<S: ToolService> CompleteErrors<S> {
-    fn new(service: S, call: ToolCall) -> Self {
-        Self { call: call.clone(), inner: service.oneshot(call) }
-    }
-}
-
-impl<S: ToolService> Future for CompleteErrors<S> {
-    type Output = ToolResult;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
-        let this = self.project();
-        this.inner.poll(cx).map_err(|error| this.call.complete_error(error.into_tool_error()))
     }
 }

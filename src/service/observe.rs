@@ -6,7 +6,9 @@ use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
 use super::{ResponseFuture, ToolService, poll_ready};
-use crate::call::{Keys, Origin, ToolCall, ToolError, ToolOutput, ToolResult};
+use crate::call::{
+    EnteredCall, EntryPoint, InFlightKeys, ToolCall, ToolError, ToolOutput, ToolResult,
+};
 use crate::event::Events;
 use crate::util::unwind;
 use crate::util::wakers::Wakers;
@@ -38,13 +40,13 @@ use crate::util::wakers::Wakers;
 /// The service passes backpressure on.
 #[derive(Clone, Debug)]
 pub struct ObserveLayer {
-    origin: Arc<Origin>,
+    entry_point: Arc<EntryPoint>,
 }
 
 impl ObserveLayer {
     /// Publishes on `events`.
     pub fn new(events: Events) -> Self {
-        Self { origin: Arc::new(Origin { events, host: None }) }
+        Self { entry_point: Arc::new(EntryPoint { events, runtime: None }) }
     }
 }
 
@@ -52,7 +54,7 @@ impl<S> Layer<S> for ObserveLayer {
     type Service = Observe<S>;
 
     fn layer(&self, inner: S) -> Observe<S> {
-        Observe { inner, origin: self.origin.clone() }
+        Observe { inner, entry_point: self.entry_point.clone() }
     }
 }
 
@@ -60,7 +62,7 @@ impl<S> Layer<S> for ObserveLayer {
 #[derive(Clone, Debug)]
 pub struct Observe<S> {
     inner: S,
-    origin: Arc<Origin>,
+    entry_point: Arc<EntryPoint>,
 }
 
 impl<S: ToolService> Service<ToolCall> for Observe<S> {
@@ -73,8 +75,11 @@ impl<S: ToolService> Service<ToolCall> for Observe<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let call = call.enter(Some(self.origin.clone()), Keys::default(), &mut Wakers::default());
-        ObserveFuture { inner: Some(ResponseFuture::forward(&mut self.inner, call.clone())), call }
+        let point = Some(self.entry_point.clone());
+        let entered =
+            EnteredCall::enter(call, point, InFlightKeys::default(), &mut Wakers::default());
+        let inner = ResponseFuture::forward(&mut self.inner, entered.call().clone());
+        ObserveFuture { inner: Some(inner), entered }
     }
 }
 
@@ -84,13 +89,13 @@ pin_project! {
         // `None` once the call has ended.
         #[pin]
         inner: Option<F>,
-        call: ToolCall,
+        entered: EnteredCall,
     }
 
     impl<F> PinnedDrop for ObserveFuture<F> {
         fn drop(this: Pin<&mut Self>) {
             if this.inner.is_some() {
-                this.call.cancel_scope();
+                this.entered.state().cancel();
                 let _ = this.end(Err(ToolError::dropped()));
             }
         }
@@ -102,7 +107,7 @@ impl<F> ObserveFuture<F> {
         let mut this = self.project();
         // The work goes first, so that what it says on being dropped comes before the last event.
         let _ = unwind::catch(|| this.inner.set(None));
-        this.call.end(result, &mut Wakers::default())
+        this.entered.state().end(result, &mut Wakers::default())
     }
 }
 
@@ -112,7 +117,7 @@ impl<F: Future<Output = ToolResult>> Future for ObserveFuture<F> {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.as_mut().project();
         let inner = this.inner.as_pin_mut().expect("polled after completion");
-        let poll = this.call.nested(|| unwind::catch(|| inner.poll(cx)));
+        let poll = this.entered.within_nesting(|| unwind::catch(|| inner.poll(cx)));
         // A panic that no supervisor caught is an ending too.
         let result = ready!(poll.unwrap_or_else(|panic| Poll::Ready(Err(panic.into()))));
         Poll::Ready(self.end(result))

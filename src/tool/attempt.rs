@@ -6,7 +6,9 @@ use std::task::{Context, Poll};
 
 use futures_util::future::BoxFuture;
 
-use crate::call::{IntoToolError, ToolCall, ToolError, ToolResult, Watch};
+use crate::call::{
+    CancelWatch, IntoToolError, RunningTool, ScopeOutcome, ToolCall, ToolError, ToolResult,
+};
 use crate::service::{BoxService, ToolService, poll_ready};
 use crate::util::unwind;
 
@@ -38,21 +40,26 @@ async fn attempt<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
 
     // Declared first and so dropped last: the tool's token fires before the tool is dropped.
     let mut future = pin!(None);
-    let mut running = call.start_tool()?;
+    let mut running = RunningTool::start(call)?;
     // The watch turns a panic into an error here, so that the layers see it as one.
-    let mut watch = Watch::default();
-    let last = poll_fn(|cx| {
-        watch.poll(&running.call, cx, |cx| {
+    let mut watch = CancelWatch::default();
+    let outcome = poll_fn(|cx| {
+        watch.poll(running.state(), cx, |cx| {
             if future.is_none() {
-                future.set(Some(service.call(running.call.clone())));
+                future.set(Some(service.call(running.call().clone())));
             }
             let tool = future.as_mut().as_pin_mut().expect("it was just set");
             tool.poll(cx).map_err(IntoToolError::into_tool_error)
         })
     });
-    match last.await.map(|result| running.returned(result)) {
-        Some(result) if !watch.is_cancelled() => result,
-        _ => Err(ToolError::cancelled()),
+    match outcome.await {
+        ScopeOutcome::Done(result) => running.returned(result),
+        ScopeOutcome::Cancelled(last) => {
+            if let Some(result) = last {
+                let _ = running.returned(result);
+            }
+            Err(ToolError::cancelled())
+        }
     }
 }
 

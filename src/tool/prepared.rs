@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 
 use super::attempt::Runnable;
 use super::{SetupError, Tool};
-use crate::call::{Awaited, ErrorKind, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::call::{ErrorKind, PendingChecks, ToolCall, ToolError, ToolResult, ToolSpec};
 use crate::policy::{Checks, discover};
 use crate::service::Next;
 use crate::util::text::quoted;
@@ -52,7 +52,7 @@ impl PreparedTool {
         Ok(())
     }
 
-    /// Runs the tool as one attempt on the call's record.
+    /// Runs the tool as one attempt of the call.
     pub(super) fn attempt(&self, call: ToolCall) -> BoxFuture<'static, ToolResult> {
         self.service.attempt(call)
     }
@@ -64,11 +64,11 @@ impl PreparedTool {
         Next::from_fn(move |call: ToolCall| {
             let call = call.with_spec(self.spec.clone());
             match self.check_alone(&call) {
-                Ok(awaited) if awaited.is_empty() => inner.run(call),
-                Ok(awaited) => {
+                Ok(pending) if pending.is_empty() => inner.run(call),
+                Ok(pending) => {
                     let inner = inner.clone();
                     Box::pin(async move {
-                        awaited.finish().await?;
+                        pending.finish().await?;
                         inner.run(call).await
                     })
                 }
@@ -77,7 +77,7 @@ impl PreparedTool {
         })
     }
 
-    fn check_alone(&self, call: &ToolCall) -> Result<Awaited, ToolError> {
+    fn check_alone(&self, call: &ToolCall) -> Result<PendingChecks, ToolError> {
         // The layers above went by the call's name, so a policy has judged another tool.
         if call.name() != self.spec.name() {
             let (named, own) = (quoted(call.name()), quoted(self.spec.name()));
@@ -85,11 +85,11 @@ impl PreparedTool {
             return Err(ToolError::new(ErrorKind::UnknownTool, message));
         }
         self.check_input(call)?;
-        let mut awaited = Awaited::default();
+        let mut pending = PendingChecks::default();
         // Otherwise a toolbox has checked the call, and this tool is a part of the one that it started.
-        if !call.has_tool_started() {
-            call.check_grants(&mut awaited)?;
+        if let Some(state) = call.state().filter(|state| !state.has_tool_started()) {
+            state.check_grants(&mut pending)?;
         }
-        Ok(awaited)
+        Ok(pending)
     }
 }

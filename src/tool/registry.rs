@@ -7,7 +7,9 @@ use futures_util::future::{BoxFuture, ready};
 use indexmap::IndexMap;
 
 use super::{CallRecorder, PreparedTool, SetupError};
-use crate::call::{Awaited, ErrorKind, Principal, ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::call::{
+    CallState, ErrorKind, PendingChecks, Principal, ToolCall, ToolError, ToolResult, ToolSpec,
+};
 use crate::policy::{Checkpoint, Checks, Guard, Redaction};
 use crate::util::list::SharedList;
 use crate::util::text::quoted;
@@ -32,11 +34,6 @@ pub(crate) struct Registry {
     redactions: SharedList<Redaction>,
     pub(crate) fallback: Option<Arc<PreparedTool>>,
     pub(crate) recorders: Vec<Arc<dyn CallRecorder>>,
-}
-
-#[inline]
-fn start(tool: &PreparedTool, call: ToolCall) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
-    Ok(unwind::catch(|| tool.attempt(call))?)
 }
 
 impl Registry {
@@ -137,19 +134,20 @@ impl Registry {
     /// Checks the call, and only then lets its tool run. `newer` are guards beside its own.
     #[inline]
     pub(crate) fn run(&self, call: ToolCall, newer: &[Guard]) -> BoxFuture<'static, ToolResult> {
-        let started = match self.find(&call) {
-            Ok(tool) if newer.is_empty() && !self.has_checks_for(&call) => start(tool, call),
-            Ok(tool) => self.check_then_start(tool, call, newer),
-            Err(refusal) => Err(refusal),
-        };
+        let started = self.find(&call).and_then(|tool| match self.has_checks_for(&call, newer) {
+            true => self.check_then_start(tool, call, newer),
+            false => Ok(unwind::catch(|| tool.attempt(call))?),
+        });
         started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
     }
 
     #[inline]
-    fn has_checks_for(&self, call: &ToolCall) -> bool {
-        !self.recorders.is_empty()
-            || self.guards.iter().any(Guard::checks_tools)
-            || call.may_have_stale_grants()
+    fn has_checks_for(&self, call: &ToolCall, newer: &[Guard]) -> bool {
+        // A permission layer's guard has nothing to say here, since its grant covers the call.
+        self.guards.iter().any(|guard| matches!(guard, Guard::Policy(_)))
+            || !newer.is_empty()
+            || !self.recorders.is_empty()
+            || call.state().is_some_and(CallState::is_disturbed)
     }
 
     #[inline(never)]
@@ -159,13 +157,13 @@ impl Registry {
         call: ToolCall,
         newer: &[Guard],
     ) -> Result<BoxFuture<'static, ToolResult>, ToolError> {
-        let awaited = self.check_rights(&call, newer, Checkpoint::Tool)?;
-        if awaited.is_empty() && self.recorders.is_empty() {
-            return start(tool, call);
+        let pending = self.check_rights(&call, newer, Checkpoint::Tool)?;
+        if pending.is_empty() && self.recorders.is_empty() {
+            return Ok(unwind::catch(|| tool.attempt(call))?);
         }
         let (tool, recorders) = (tool.clone(), self.recorders.clone());
         Ok(Box::pin(async move {
-            awaited.finish().await?;
+            pending.finish().await?;
             for recorder in recorders {
                 recorder.before_tool(&call).await?;
             }
@@ -175,11 +173,13 @@ impl Registry {
 
     /// Tells the recorders of a call that is about to end with `error`, if that is a refusal.
     #[cold]
-    pub(crate) fn record_refusal(&self, call: &ToolCall, error: &ToolError) {
+    pub(crate) fn record_refusal(&self, state: CallState<'_>, error: &ToolError) {
         for recorder in &self.recorders {
-            if error.kind() != ErrorKind::Cancelled && !call.has_tool_started() && call.is_running()
+            if error.kind() != ErrorKind::Cancelled
+                && !state.has_tool_started()
+                && state.is_running()
             {
-                recorder.refused(call, error);
+                recorder.refused(state.call(), error);
             }
         }
     }
@@ -203,13 +203,14 @@ impl Registry {
         call: &ToolCall,
         newer: &[Guard],
         checkpoint: Checkpoint<'_>,
-    ) -> Result<Awaited, ToolError> {
-        let mut awaited = self.check_guards(call, newer, checkpoint)?;
-        match checkpoint {
-            Checkpoint::Failure => call.check_denials(&mut awaited)?,
-            _ => call.check_grants(&mut awaited)?,
+    ) -> Result<PendingChecks, ToolError> {
+        let mut pending = self.check_guards(call, newer, checkpoint)?;
+        match (call.state(), checkpoint) {
+            (Some(state), Checkpoint::Failure) => state.check_denials(&mut pending)?,
+            (Some(state), _) => state.check_grants(&mut pending)?,
+            (None, _) => {}
         }
-        Ok(awaited)
+        Ok(pending)
     }
 
     pub(crate) fn check_guards(
@@ -217,12 +218,12 @@ impl Registry {
         call: &ToolCall,
         newer: &[Guard],
         checkpoint: Checkpoint<'_>,
-    ) -> Result<Awaited, ToolError> {
-        let mut awaited = Awaited::default();
+    ) -> Result<PendingChecks, ToolError> {
+        let mut pending = PendingChecks::default();
         for guard in self.guards_of(call.name()).chain(newer) {
-            guard.check(call, checkpoint, &mut awaited)?;
+            guard.check(call, checkpoint, &mut pending)?;
         }
-        Ok(awaited)
+        Ok(pending)
     }
 
     #[cold]

@@ -5,7 +5,7 @@ use futures_util::future::{BoxFuture, ready};
 use tower::Service;
 
 use super::{PreparedTool, Registry, SetupError, Tool};
-use crate::call::{ToolCall, ToolError, ToolOutput, ToolResult};
+use crate::call::{ToolCall, ToolError, ToolOutput, ToolResult, order};
 use crate::policy::{Guard, Policy};
 
 /// The innermost service: it finds the tool, checks the schema, the guards and the grants of all
@@ -57,13 +57,13 @@ impl Toolbox {
     #[inline]
     fn run(&self, mut call: ToolCall) -> BoxFuture<'static, ToolResult> {
         if let Some(registry) = &self.own {
-            call.track();
+            call.open_state().enter_toolbox();
             if let Some(spec) = registry.catalog.get(call.name()) {
                 call = call.with_spec(spec.clone());
             }
             return registry.run(call, &[]);
         }
-        match call.host().map(|host| host.tools()) {
+        match call.runtime().map(|runtime| runtime.tools()) {
             Some(Some(tools)) => tools.run(call),
             Some(None) => Box::pin(ready(Err(call.complete_error(ToolError::cancelled())))),
             None => Box::pin(ready(Err(ToolError::stray()))),
@@ -76,18 +76,17 @@ impl Service<ToolCall> for Toolbox {
     type Error = ToolError;
     type Future = BoxFuture<'static, ToolResult>;
 
-    #[inline]
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ToolError>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        if !call.is_held_back() {
+        if !order::is_held_back(&call) {
             return self.run(call);
         }
         // The call met no permission layer, where it would have waited.
         let toolbox = self.clone();
-        Box::pin(async move { toolbox.run(call.resume().await?).await })
+        Box::pin(async move { toolbox.run(order::resume(call).await?).await })
     }
 }
 

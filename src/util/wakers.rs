@@ -1,6 +1,6 @@
 use std::task::Waker;
 
-use super::rare::Rare;
+use super::lazy_box::LazyBox;
 use super::unwind;
 
 /// Wakers that are woken when this is dropped.
@@ -8,7 +8,7 @@ use super::unwind;
 /// Waking runs an executor's code, which may come back for a lock that we hold. So declare this
 /// before taking the lock, and it is dropped after the lock is released.
 #[derive(Default)]
-pub(crate) struct Wakers(Rare<WakeOnDrop>);
+pub(crate) struct Wakers(LazyBox<WakeOnDrop>);
 
 #[derive(Default)]
 struct WakeOnDrop(Vec<Waker>);

@@ -13,7 +13,8 @@ use tower::BoxError;
 use super::Settings;
 use crate::call::invocation::Invocation;
 use crate::call::{
-    Approval, Authority, ErrorKind, Ground, Principal, Recheck, ToolCall, ToolError, ToolResult,
+    Approval, Attempt, Authority, ErrorKind, Ground, OpenQuestion, Pause, Principal, Recheck,
+    ToolCall, ToolError, ToolResult, order,
 };
 use crate::event::id::{RuntimeId, SessionId};
 use crate::event::payload::Resolution;
@@ -60,10 +61,10 @@ impl<A: Approver> DynApprover for A {
 }
 
 /// The inputs that a person allowed for a whole session.
-pub(super) type Remembered = HashMap<Subject, HashMap<Value, Vec<Yes>>>;
+pub(super) type Remembered = HashMap<Subject, HashMap<Value, Vec<SessionApproval>>>;
 
 /// Who allowed an input for a session, and to which question.
-pub(super) struct Yes {
+pub(super) struct SessionApproval {
     authority: Authority,
     grounds: Vec<Ground>,
 }
@@ -93,29 +94,29 @@ type Asker = (Option<SessionId>, Option<Principal>);
 /// Counts the questions that wait. An approver can answer on a task of its own, where no depth
 /// follows it, so only their number shows that it is in a loop.
 #[derive(Clone)]
-pub(super) struct OpenQuestions {
+pub(super) struct QuestionLimit {
     pub(super) limit: usize,
     counts: Arc<Mutex<HashMap<Asker, usize>>>,
 }
 
-impl Default for OpenQuestions {
+impl Default for QuestionLimit {
     fn default() -> Self {
         Self { limit: 1024, counts: Arc::default() }
     }
 }
 
-struct Counted<'a>(&'a OpenQuestions, Asker);
+struct QuestionPermit<'a>(&'a QuestionLimit, Asker);
 
-impl OpenQuestions {
-    fn count(&self, call: &ToolCall) -> Option<Counted<'_>> {
-        let counted = Counted(self, (call.session_id().cloned(), call.principal().cloned()));
+impl QuestionLimit {
+    fn count(&self, call: &ToolCall) -> Option<QuestionPermit<'_>> {
+        let counted = QuestionPermit(self, (call.session_id().cloned(), call.principal().cloned()));
         let count =
             *self.counts.lock().entry(counted.1.clone()).and_modify(|n| *n += 1).or_insert(1);
         (count <= self.limit).then_some(counted)
     }
 }
 
-impl Drop for Counted<'_> {
+impl Drop for QuestionPermit<'_> {
     fn drop(&mut self) {
         if let Entry::Occupied(mut count) = self.0.counts.lock().entry(self.1.clone()) {
             *count.get_mut() -= 1;
@@ -133,9 +134,9 @@ impl Settings {
         call: &ToolCall,
         decision: Decision,
     ) -> Result<Decision, ToolError> {
-        match (call.host(), &self.mode) {
-            (Some(host), Mode::Interactive(_)) => {
-                Ok(decision.with_concerns(host.guard_concerns(call, self, self.family)?))
+        match (call.runtime(), &self.mode) {
+            (Some(runtime), Mode::Interactive(_)) => {
+                Ok(decision.with_concerns(runtime.guard_concerns(call, self, self.family)?))
             }
             _ => Ok(decision),
         }
@@ -153,8 +154,8 @@ impl Settings {
                 Err(enforce::unapproved(call, decision, "only a person may give it"))
             }
             (None, Mode::Approve) => {
-                call.open_question(decision.rule(), decision.source(), decision.reason())
-                    .resolve(|it| it.answer = Resolution::Automatic);
+                OpenQuestion::new(call, decision.rule(), decision.source(), decision.reason())
+                    .resolve(|resolved| resolved.answer = Resolution::Automatic);
                 let approval = self.approval(call, decision, Authority::Automatic);
                 Ok(Some((approval, "approved automatically")))
             }
@@ -165,16 +166,17 @@ impl Settings {
     /// In an earlier attempt of this call, or for its session.
     fn approved_earlier(&self, call: &ToolCall, decision: &Decision) -> Option<Approval> {
         let grounds = decision.grounds();
-        let this_run = call.find_approval(|approval| {
+        let of_this_call = Approval::find(call, |approval| {
             approval.family == self.family
                 && approval.answers(&grounds, decision.needs)
                 && (approval.asked.same_as(call.current())
                     || approval.approved.same_as(call.current()))
         });
         // The call as it is now was asked about, so only a difference from it counts as an edit.
-        let this_run = this_run.map(|it| Approval { asked: call.current().clone(), ..it });
-        this_run.or_else(|| {
-            let covers = |yes: &&Yes| {
+        let of_this_call =
+            of_this_call.map(|earlier| Approval { asked: call.current().clone(), ..earlier });
+        of_this_call.or_else(|| {
+            let covers = |yes: &&SessionApproval| {
                 yes.authority >= decision.needs
                     && grounds.iter().all(|ground| yes.grounds.contains(ground))
             };
@@ -217,7 +219,7 @@ impl Settings {
     fn check_sole_parker(&self, call: &ToolCall) -> Result<(), ToolError> {
         let is_anothers =
             |approval: &Approval| approval.was_parked && approval.family != self.family;
-        if self.parks() && call.find_approval(is_anothers).is_some() {
+        if self.parks() && Approval::find(call, is_anothers).is_some() {
             let error = "two permission layers park their questions, so each would use up the \
                          other's approval: join their policies with `PermissionLayer::and`";
             return Err(enforce::decider_failed(call, "approver", error.into()));
@@ -233,25 +235,26 @@ impl Settings {
     ) -> Result<Approval, ToolError> {
         let ApprovalRequest { call, decision } = request;
         let level = super::nested_level(call)?;
-        if let Some(host) = call.host() {
-            host.check_before_asking(call, self)?.finish().await?;
+        if let Some(runtime) = call.runtime() {
+            runtime.check_before_asking(call, self)?.finish().await?;
         }
         self.check_sole_parker(call)?;
-        if !call.may_ask_person() {
+        if !Attempt::may_ask_person(call) {
             return Err(enforce::unapproved(call, decision, "a retry may not ask a person again"));
         }
         let Some(_counted) = self.open_questions.count(call) else {
             let why = format!("{} questions are waiting already", self.open_questions.limit);
             return Err(enforce::unapproved(call, decision, &why));
         };
-        let question = call.open_question(decision.rule(), decision.source(), decision.reason());
-        let _pause = call.pause();
+        let question =
+            OpenQuestion::new(call, decision.rule(), decision.source(), decision.reason());
+        let _pause = Pause::begin(call);
         let asking =
             Depth::Calls.around(level, unwind::catch_async(approver.answer(request.clone())));
         let outcome = tokio::select! {
             biased;
             () = call.cancelled() => return Err(enforce::cancelled(call)),
-            error = call.given_up() => return Err(error),
+            error = order::given_up(call) => return Err(error),
             outcome = timeout(self.answer_within, asking) => outcome,
         };
         match outcome.map(|answer| answer.unwrap_or_else(|panic| Err(panic.into()))) {
@@ -287,7 +290,7 @@ impl Settings {
             Choice::ForSession if authority < decision.needs => {}
             Choice::ForSession => self.remembered.with(call, |known| {
                 let inputs = known.entry(Subject::of(call)).or_default();
-                let yes = Yes { authority, grounds: decision.grounds() };
+                let yes = SessionApproval { authority, grounds: decision.grounds() };
                 inputs.entry(call.input().clone()).or_default().push(yes);
             }),
             Choice::Edit { input } => {
@@ -322,7 +325,7 @@ impl Settings {
 
 /// The model reads the text of a [`ToolError`], which was written for it, and of no other error.
 fn approver_failed(call: &ToolCall, error: BoxError) -> ToolError {
-    let told = error.downcast_ref::<ToolError>().map(|it| it.output().clone());
+    let told = error.downcast_ref::<ToolError>().map(|error| error.output().clone());
     let mut refusal = enforce::decider_failed(call, "approver", error);
     if let Some(output) = told {
         *refusal.output_mut() = output;

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use tower::Layer;
 
-use self::ask::{Mode, OpenQuestions, Remembered};
+use self::ask::{Mode, QuestionLimit, Remembered};
 pub use self::lookup::IntoDecision;
 use self::lookup::Lookup;
 pub use self::service::Permission;
 use super::{Approver, Decision, Effect, Policy, discover, enforce};
-use crate::call::{Awaited, Judge, PerSession, Recheck, ToolCall, ToolError};
+use crate::call::{Judge, PendingChecks, PerSession, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
 use crate::util::unique;
 
@@ -82,7 +82,7 @@ pub(crate) struct Settings {
     /// False for the delegate of a layer that does not approve automatically.
     may_automate: bool,
     remembered: PerSession<Remembered>,
-    open_questions: OpenQuestions,
+    open_questions: QuestionLimit,
 }
 
 impl PermissionLayer {
@@ -97,7 +97,7 @@ impl PermissionLayer {
             family: unique(),
             may_automate: true,
             remembered: PerSession::default(),
-            open_questions: OpenQuestions::default(),
+            open_questions: QuestionLimit::default(),
         }))
     }
 
@@ -127,46 +127,49 @@ impl PermissionLayer {
         F: FnOnce(ToolCall) -> Fut + Clone + Send + Sync + 'static,
         Fut: Future<Output: IntoDecision> + Send + 'static,
     {
-        Self::new(|_: &ToolCall| Decision::allow()).with(|it| it.lookup = Some(Lookup::new(decide)))
+        Self::new(|_: &ToolCall| Decision::allow())
+            .with(|settings| settings.lookup = Some(Lookup::new(decide)))
     }
 
     /// Also enforces `policy`: deny beats ask, and ask beats allow. What it denies is never put to
     /// an async policy.
     #[must_use]
     pub fn and(self, policy: impl Policy) -> Self {
-        self.with(|it| it.policy = Arc::new(it.policy.clone().and(policy)))
+        self.with(|settings| settings.policy = Arc::new(settings.policy.clone().and(policy)))
     }
 
     /// How long an async policy may take before the call is refused. 10 seconds by default.
     #[must_use]
     pub fn decide_within(self, limit: Duration) -> Self {
-        self.with(|it| it.decide_within = limit)
+        self.with(|settings| settings.decide_within = limit)
     }
 
     /// Puts the policy's questions to `approver`.
     #[must_use]
     pub fn approver(self, approver: impl Approver) -> Self {
-        self.with(|it| it.mode = Mode::Interactive(Arc::new(approver)))
+        self.with(|settings| settings.mode = Mode::Interactive(Arc::new(approver)))
     }
 
     /// How long the approver may take before the call is refused. 15 minutes by default.
     #[must_use]
     pub fn answer_within(self, limit: Duration) -> Self {
-        self.with(|it| it.answer_within = limit)
+        self.with(|settings| settings.answer_within = limit)
     }
 
     /// How many questions may wait at once for one session and principal. A call that needs one more
     /// is refused, which ends an approver that keeps making calls that need approval. 1,024 by default.
     #[must_use]
     pub fn max_open_questions(self, questions: usize) -> Self {
-        self.with(|it| it.open_questions.limit = questions)
+        self.with(|settings| settings.open_questions.limit = questions)
     }
 
     /// Approves what the policy asks about without asking anyone, and publishes that it did.
     /// A [`Decision::ask_person`] is refused.
     #[must_use]
     pub fn approve_automatically(self) -> Self {
-        self.with(|it| it.mode = if it.may_automate { Mode::Approve } else { Mode::Refuse })
+        self.with(|settings| {
+            settings.mode = if settings.may_automate { Mode::Approve } else { Mode::Refuse }
+        })
     }
 
     /// A layer for a sub-agent, which allows only what both this layer and `rights` allow.
@@ -174,9 +177,9 @@ impl PermissionLayer {
     /// It inherits no approvals, and cannot approve automatically unless this layer does. Put it
     /// into the sub-agent's runtime, or around the parent's: there it binds nested calls too.
     pub fn delegate(&self, rights: impl Policy) -> Self {
-        self.clone().and(rights).with(|it| {
-            it.may_automate = matches!(it.mode, Mode::Approve);
-            it.remembered = PerSession::default();
+        self.clone().and(rights).with(|settings| {
+            settings.may_automate = matches!(settings.mode, Mode::Approve);
+            settings.remembered = PerSession::default();
         })
     }
 
@@ -212,11 +215,11 @@ impl Settings {
         self.lookup.as_ref().filter(|_| decision.effect() != Effect::Deny)
     }
 
-    /// Gives the decision to `enforce`, now or as one of the `awaited` checks.
+    /// Gives the decision to `enforce`, now or as one of the `pending` checks.
     pub(super) fn judge(
         self: &Arc<Self>,
         call: &ToolCall,
-        awaited: &mut Awaited,
+        pending: &mut PendingChecks,
         enforce: impl FnOnce(&ToolCall, &Decision) -> Result<(), ToolError> + Send + 'static,
     ) -> Result<(), ToolError> {
         let decision = enforce::consult(&*self.policy, call)?;
@@ -224,7 +227,7 @@ impl Settings {
             return enforce(call, &decision);
         }
         let (settings, call) = (self.clone(), call.clone());
-        awaited.push(async move { enforce(&call, &settings.complete(&call, decision).await?) });
+        pending.push(async move { enforce(&call, &settings.complete(&call, decision).await?) });
         Ok(())
     }
 }
@@ -234,10 +237,10 @@ impl Judge for Settings {
         self: Arc<Self>,
         call: &ToolCall,
         why: Recheck,
-        awaited: &mut Awaited,
+        pending: &mut PendingChecks,
     ) -> Result<(), ToolError> {
         let (family, why_not) = (Some(self.family), enforce::too_late_to_ask(why));
-        self.judge(call, awaited, move |call, decision| {
+        self.judge(call, pending, move |call, decision| {
             enforce::without_asking(call, decision, family, why_not)
         })
     }
@@ -245,9 +248,9 @@ impl Judge for Settings {
     fn check_denial(
         self: Arc<Self>,
         call: &ToolCall,
-        awaited: &mut Awaited,
+        pending: &mut PendingChecks,
     ) -> Result<(), ToolError> {
-        self.judge(call, awaited, enforce::refuse_denied)
+        self.judge(call, pending, enforce::refuse_denied)
     }
 }
 
@@ -255,17 +258,17 @@ impl Judge for Settings {
 #[inline]
 pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
     if decision.would_have().is_none() {
-        return call.grant_by_rule(judge, &decision.rule, decision.source());
+        return call.open_state().grant_by_rule(judge, &decision.rule, decision.source());
     }
     enforce::announce_grant(call, decision, decision.reason());
-    call.grant(judge);
+    call.open_state().grant(judge);
 }
 
 /// The depth at which an approver or an async policy runs. Either can make a call that comes back
 /// to it, and in a stack without a runtime nothing else counts that.
 fn nested_level(call: &ToolCall) -> Result<u8, ToolError> {
     let counted = Depth::Calls.current();
-    if call.host().is_some() {
+    if call.runtime().is_some() {
         return Ok(counted);
     }
     if counted > ToolCall::MAX_NESTING {

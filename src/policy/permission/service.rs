@@ -5,7 +5,9 @@ use tower::Service;
 
 use super::ask::Mode;
 use super::{Settings, grant};
-use crate::call::{Approval, ToolCall, ToolError, ToolOutput, ToolResult, output_of_mut};
+use crate::call::{
+    Approval, CallState, ToolCall, ToolError, ToolOutput, ToolResult, order, output_of_mut,
+};
 use crate::policy::{ApprovalRequest, Decision, Effect, enforce};
 use crate::redact::Detail;
 use crate::service::{ResponseFuture, ToolService, poll_ready, ready_then_call};
@@ -39,7 +41,7 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
             Effect::Deny => {
                 ResponseFuture::refuse(&mut self.inner, enforce::deny(&call, &decision))
             }
-            Effect::Allow if self.settings.lookup.is_none() && !call.is_held_back() => {
+            Effect::Allow if self.settings.lookup.is_none() && !order::is_held_back(&call) => {
                 grant(&mut call, self.settings.clone(), &decision);
                 ResponseFuture::forward(&mut self.inner, call)
             }
@@ -73,8 +75,8 @@ impl<S: ToolService> Permission<S> {
 
     async fn run_allowed(self, mut call: ToolCall, decision: Decision) -> ToolResult {
         grant(&mut call, self.settings, &decision);
-        if call.is_held_back() {
-            call = call.resume().await?;
+        if order::is_held_back(&call) {
+            call = order::resume(call).await?;
         }
         ready_then_call(self.inner, call).await
     }
@@ -115,20 +117,20 @@ impl<S: ToolService> Permission<S> {
         has_waited: bool,
     ) -> ToolResult {
         let is_edited = approval.is_edited();
-        call.accept_approval(approval);
+        approval.apply_to(&mut call);
         let edited = is_edited.then(|| call.clone());
         let running = async move {
             call.check_input()?;
             // Among a tool's own layers, no toolbox is left to check the edit.
             if is_edited
-                && call.has_tool_started()
-                && let Some(host) = call.host()
+                && call.state().is_some_and(CallState::has_tool_started)
+                && let Some(runtime) = call.runtime()
             {
-                host.check_before_asking(&call, &*self.settings)?.finish().await?;
+                runtime.check_before_asking(&call, &*self.settings)?.finish().await?;
             }
-            call.grant(self.settings);
-            if has_waited || is_edited || call.is_held_back() {
-                call = call.resume().await?;
+            call.open_state().grant(self.settings);
+            if has_waited || is_edited || order::is_held_back(&call) {
+                call = order::resume(call).await?;
             }
             enforce::announce_grant(&call, decision, how);
             ready_then_call(self.inner, call).await

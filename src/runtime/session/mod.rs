@@ -13,7 +13,9 @@ pub use self::begin::SessionError;
 use self::close::CloseOnDrop;
 use super::turn::Position;
 use super::{Execution, Runtime};
-use crate::call::{Principal, SessionLink, ToolCall, ToolError, ToolOutput, ToolSpec};
+use crate::call::{
+    Principal, SessionLink, ToolCall, ToolError, ToolOutput, ToolSpec, replace_principal,
+};
 use crate::event::id::SessionId;
 use crate::event::{Events, Owner};
 use crate::hook::Hooks;
@@ -102,14 +104,13 @@ impl Session {
     /// the session has a principal, that replaces the call's own.
     pub fn execute(&self, mut call: ToolCall) -> Execution {
         if let Some(principal) = self.principal() {
-            call.set_principal(Some(principal.clone()));
+            replace_principal(&mut call, Some(principal.clone()));
         }
         let shutdown_token = match &self.role {
             Role::Shutdown(token) => Some(token.clone()),
             Role::Host { .. } | Role::Borrowed => None,
         };
-        let link = self.state.link.clone();
-        let call = call.join_session(link, self.state.position.lock().ids(), shutdown_token);
+        let call = self.state.link.join(call, self.state.position.lock().ids(), shutdown_token);
         self.runtime.execute(call)
     }
 

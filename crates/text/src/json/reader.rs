@@ -58,7 +58,6 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes `len` bytes, and passes the separators after them.
-    #[inline]
     fn advance(&mut self, len: usize) -> &'a str {
         let (text, mut next) = (self.rest, len);
         while let Some(b',' | b':' | b' ' | b'\t' | b'\n' | b'\r') = text.as_bytes().get(next) {
@@ -72,7 +71,6 @@ impl<'a> Reader<'a> {
 impl<'a> Iterator for Reader<'a> {
     type Item = Token<'a>;
 
-    #[inline]
     fn next(&mut self) -> Option<Token<'a>> {
         let bytes = self.rest.as_bytes();
         let bracket = match bytes.first()? {

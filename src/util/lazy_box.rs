@@ -1,13 +1,13 @@
 use std::mem::ManuallyDrop;
 
-/// A value that most calls do without. Absent, it is one null pointer to make, move and drop.
+/// An `Option<Box<T>>` that is filled on the first write, for the parts that most calls never use.
 ///
 /// The compiler does not inline the drop of an `Option<Box<T>>` whose `T` is large, so even an
 /// absent one would cost a function call.
 #[derive(Clone)]
-pub(crate) struct Rare<T>(ManuallyDrop<Option<Box<T>>>);
+pub(crate) struct LazyBox<T>(ManuallyDrop<Option<Box<T>>>);
 
-impl<T> Rare<T> {
+impl<T> LazyBox<T> {
     #[inline]
     pub(crate) fn get(&self) -> Option<&T> {
         self.0.as_deref()
@@ -31,14 +31,14 @@ impl<T> Rare<T> {
     }
 }
 
-impl<T> Default for Rare<T> {
+impl<T> Default for LazyBox<T> {
     #[inline]
     fn default() -> Self {
         Self(ManuallyDrop::new(None))
     }
 }
 
-impl<T> Drop for Rare<T> {
+impl<T> Drop for LazyBox<T> {
     #[inline]
     fn drop(&mut self) {
         if self.0.is_some() {

@@ -1,20 +1,25 @@
+//! The runtime as a call sees it. `runtime` imports `call`, so here it is a trait.
+
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Awaited, Concern, Judge, ToolCall, ToolError, ToolResult, ToolSpec};
+use super::{Concern, Judge, PendingChecks, ToolCall, ToolError, ToolResult, ToolSpec};
 use crate::event::Events;
 
 /// What a call can ask of the runtime that it entered.
 ///
-/// It holds users' tools and layers only weakly, so one that keeps a call does not keep itself alive.
-pub(crate) trait Host: Send + Sync {
+/// It holds the host's tools and layers only weakly, so one that keeps a call does not keep itself alive.
+pub(crate) trait RuntimeLink: Send + Sync {
     /// The spec of a tool, as it was when the call entered.
     fn spec(&self, tool: &str) -> Option<&ToolSpec>;
 
     /// Checks the name, the input and the guards' denials before `asker` asks a person.
-    fn check_before_asking(&self, call: &ToolCall, asker: &dyn Judge)
-    -> Result<Awaited, ToolError>;
+    fn check_before_asking(
+        &self,
+        call: &ToolCall,
+        asker: &dyn Judge,
+    ) -> Result<PendingChecks, ToolError>;
 
     /// What the guards want approved beside the question of `asker`, whose family this is.
     fn guard_concerns(
@@ -39,20 +44,20 @@ pub(crate) trait ToolRunner: Send + Sync {
     fn run(&self, call: ToolCall) -> BoxFuture<'static, ToolResult>;
 }
 
-/// The runtime or the observer that a call has entered.
+/// The runtime or the `ObserveLayer` that a call has entered.
+// Each lane of a runtime has one, and the alignment keeps their reference counts apart.
 #[repr(align(128))]
-pub(crate) struct Origin {
-    /// A call asks this at every step whether anyone listens.
+pub(crate) struct EntryPoint {
     pub(crate) events: Events,
-    /// `None` for an observer in a stack without a runtime.
-    pub(crate) host: Option<Box<dyn Host>>,
+    /// `None` for an `ObserveLayer`.
+    pub(crate) runtime: Option<Box<dyn RuntimeLink>>,
 }
 
-opaque_debug!(Origin);
+opaque_debug!(EntryPoint);
 
 /// A call's keys among the calls in flight of its runtime and of its session.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Keys {
+pub(crate) struct InFlightKeys {
     pub(crate) runtime: Option<u32>,
     pub(crate) session: Option<u32>,
 }

@@ -1,4 +1,4 @@
-//! The cancellation scopes of one run. A timeout or an attempt opens one, which is only a flag
+//! The cancel scopes of one call. A timeout or an attempt opens one, which is only a flag
 //! until someone wants a token for it.
 
 use std::task::Waker;
@@ -7,47 +7,47 @@ use std::{iter, mem};
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
-use crate::util::rare::Rare;
+use crate::util::lazy_box::LazyBox;
 use crate::util::wakers::Wakers;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct ScopeId(usize);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::call) struct ScopeId(usize);
 
 impl ScopeId {
     /// The root of the tree.
-    pub(super) const WHOLE_CALL: Self = Self(0);
+    pub(in crate::call) const WHOLE_CALL: Self = Self(0);
 }
 
 /// How the work in a scope stands.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Status {
+pub(in crate::call) enum Status {
     Live,
     Cancelled,
-    /// The run has ended, so there is no grace left.
-    Over,
+    /// The call has ended, so there is no grace left.
+    Ended,
 }
 
-/// A watcher's place in the list, which holds until the next cancellation empties that.
+/// An index into `ScopeTree::watchers`. It is valid until `wake_watchers` empties that list.
 #[derive(Clone, Copy)]
-pub(super) struct Slot {
+pub(in crate::call) struct WatcherKey {
     generation: u32,
     index: u32,
 }
 
 /// A tree of scopes, in which cancelling one cancels those inside it.
 #[derive(Default)]
-pub(super) struct Scopes {
+pub(super) struct ScopeTree {
     is_root_cancelled: bool,
     /// All but the root. The scope with the id `n` is at index `n - 1`.
-    inner: SmallVec<[Scope; 6]>,
-    issued: Rare<Vec<Issued>>,
+    nodes: SmallVec<[Node; 6]>,
+    issued: LazyBox<Vec<IssuedToken>>,
     /// Those who wait for any scope. There are few, so a cancellation wakes them all.
     watchers: SmallVec<[Option<Waker>; 2]>,
     /// How often `watchers` has been emptied.
     generation: u32,
 }
 
-struct Scope {
+struct Node {
     /// The id of the scope around it.
     parent: u32,
     cancelled: bool,
@@ -55,26 +55,27 @@ struct Scope {
 
 /// A token that fires with its scope, and with the caller's token if there is one. Clones in one
 /// scope can differ in that token, since a layer can add one.
-struct Issued {
+struct IssuedToken {
     scope: ScopeId,
     parent: Option<CancellationToken>,
     token: CancellationToken,
 }
 
-impl Scopes {
+impl ScopeTree {
     #[inline]
     pub(super) fn open(&mut self, parent: ScopeId) -> ScopeId {
-        self.inner.push(Scope { parent: parent.0 as u32, cancelled: false });
-        ScopeId(self.inner.len())
+        self.nodes.push(Node { parent: parent.0 as u32, cancelled: false });
+        ScopeId(self.nodes.len())
     }
 
-    /// A token of the asker's own, which fires with the scope and cancels nothing.
+    /// A new child token, which fires with `scope`. Cancelling it cancels nothing else.
     pub(super) fn token(
         &mut self,
         scope: ScopeId,
         parent: Option<&CancellationToken>,
     ) -> CancellationToken {
-        let fits = |issued: &&Issued| issued.scope == scope && issued.parent.as_ref() == parent;
+        let fits =
+            |issued: &&IssuedToken| issued.scope == scope && issued.parent.as_ref() == parent;
         if let Some(issued) = self.issued.get_or_default().iter().rfind(fits) {
             return issued.token.child_token();
         }
@@ -83,45 +84,48 @@ impl Scopes {
         if self.is_cancelled(scope) {
             own.cancel();
         } else {
-            self.issued.get_or_default().push(Issued { scope, parent: parent.cloned(), token });
+            self.issued.get_or_default().push(IssuedToken {
+                scope,
+                parent: parent.cloned(),
+                token,
+            });
         }
         own
     }
 
     /// `scope` and the scopes around it, apart from the root.
     pub(super) fn enclosing(&self, scope: ScopeId) -> impl Iterator<Item = ScopeId> {
-        let parent = |id: &ScopeId| Some(ScopeId(self.inner[id.0.checked_sub(1)?].parent as usize));
+        let parent = |id: &ScopeId| Some(ScopeId(self.nodes[id.0.checked_sub(1)?].parent as usize));
         iter::successors(Some(scope), parent).take_while(|id| *id != ScopeId::WHOLE_CALL)
     }
 
     pub(super) fn is_cancelled(&self, scope: ScopeId) -> bool {
-        self.is_root_cancelled || self.enclosing(scope).any(|id| self.inner[id.0 - 1].cancelled)
+        self.is_root_cancelled || self.enclosing(scope).any(|id| self.nodes[id.0 - 1].cancelled)
     }
 
-    /// Gives the tokens that must be cancelled once the record is unlocked.
+    /// Gives the tokens that must be cancelled once the state is unlocked.
     #[must_use]
     pub(super) fn cancel(&mut self, scope: ScopeId, wakers: &mut Wakers) -> Vec<CancellationToken> {
         match scope.0.checked_sub(1) {
-            Some(index) => self.inner[index].cancelled = true,
+            Some(index) => self.nodes[index].cancelled = true,
             None => self.is_root_cancelled = true,
         }
-        wakers.add(self.take_watchers());
-        let mut issued = mem::take(&mut self.issued);
-        let fired =
-            issued.get_mut().map(|all| all.extract_if(.., |it| self.is_cancelled(it.scope)));
-        let tokens = fired.into_iter().flatten().map(|issued| issued.token).collect();
-        self.issued = issued;
-        tokens
+        self.wake_watchers(wakers);
+        let (fired, live): (Vec<_>, _) = mem::take(self.issued.get_or_default())
+            .into_iter()
+            .partition(|issued| self.is_cancelled(issued.scope));
+        *self.issued.get_or_default() = live;
+        fired.into_iter().map(|issued| issued.token).collect()
     }
 
-    pub(super) fn watch(&mut self, slot: &mut Option<Slot>, waker: &Waker) {
-        slot.take_if(|slot| slot.generation != self.generation);
-        let Slot { index, .. } = *slot.get_or_insert_with(|| {
+    pub(super) fn watch(&mut self, key: &mut Option<WatcherKey>, waker: &Waker) {
+        key.take_if(|key| key.generation != self.generation);
+        let WatcherKey { index, .. } = *key.get_or_insert_with(|| {
             let free = self.watchers.iter().position(Option::is_none).unwrap_or_else(|| {
                 self.watchers.push(None);
                 self.watchers.len() - 1
             });
-            Slot { generation: self.generation, index: free as u32 }
+            WatcherKey { generation: self.generation, index: free as u32 }
         });
         match &mut self.watchers[index as usize] {
             Some(known) => known.clone_from(waker),
@@ -129,8 +133,8 @@ impl Scopes {
         }
     }
 
-    pub(super) fn unwatch(&mut self, slot: Slot) -> Option<Waker> {
-        (slot.generation == self.generation).then(|| self.watchers[slot.index as usize].take())?
+    pub(super) fn unwatch(&mut self, key: WatcherKey) -> Option<Waker> {
+        (key.generation == self.generation).then(|| self.watchers[key.index as usize].take())?
     }
 
     #[inline]
@@ -138,10 +142,11 @@ impl Scopes {
         !self.watchers.is_empty()
     }
 
-    /// The end of the run does this too, since wakers keep tasks alive that may hold the call.
-    #[inline]
-    pub(super) fn take_watchers(&mut self) -> impl Iterator<Item = Waker> + use<> {
+    /// The end of the call does this too, since wakers keep tasks alive that may hold the call.
+    pub(super) fn wake_watchers(&mut self, wakers: &mut Wakers) {
         self.generation = self.generation.wrapping_add(1);
-        mem::take(&mut self.watchers).into_iter().flatten()
+        while let Some(watcher) = self.watchers.pop() {
+            wakers.add(watcher);
+        }
     }
 }

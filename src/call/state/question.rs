@@ -1,0 +1,106 @@
+//! The questions that are put about a call, and the approvals that answer them.
+
+use tokio::time::Instant;
+
+use super::CallState;
+use crate::call::trail::Changed;
+use crate::call::{Approval, ToolCall};
+use crate::event::outcome::DecisionSource;
+use crate::event::payload::{ApprovalRequested, ApprovalResolved, Resolution};
+use crate::util::unique;
+use crate::util::wakers::Wakers;
+
+/// An `approval.requested` that still lacks its `approval.resolved`.
+pub(super) struct Question {
+    id: u64,
+    tool: String,
+    since: Instant,
+}
+
+impl Question {
+    /// The event for a question that nobody answered.
+    pub(super) fn withdrawn(self) -> ApprovalResolved {
+        ApprovalResolved {
+            tool: self.tool,
+            answer: Resolution::Cancelled,
+            waited: self.since.elapsed(),
+            by: None,
+            comment: None,
+            approval_id: None,
+        }
+    }
+}
+
+/// A question among a call's `open_questions`. Dropping it unresolved withdraws it.
+pub(crate) struct OpenQuestion<'a> {
+    state: Option<CallState<'a>>,
+    id: u64,
+}
+
+impl<'a> OpenQuestion<'a> {
+    /// Publishes `approval.requested`. Its `approval.resolved` follows however the call ends.
+    pub(crate) fn new(
+        call: &'a ToolCall,
+        rule: Option<&str>,
+        source: DecisionSource,
+        reason: &str,
+    ) -> Self {
+        let (id, mut wakers) = (unique(), Wakers::default());
+        if let Some(state) = call.state() {
+            let mut inner = state.lock();
+            if inner.is_open() {
+                let question = Question { id, tool: call.name().into(), since: Instant::now() };
+                inner.history_mut().open_questions.push(question);
+                state.announce_locked(&mut wakers, || ApprovalRequested {
+                    tool: call.name().into(),
+                    rule: rule.map(Into::into),
+                    reason: reason.into(),
+                    source: Some(source),
+                });
+            }
+        }
+        Self { state: call.state(), id }
+    }
+
+    /// Publishes `approval.resolved`, as `describe` completes it. It does nothing a second time, or
+    /// if the end of the call has withdrawn the question.
+    pub(crate) fn resolve(&self, describe: impl FnOnce(&mut ApprovalResolved)) {
+        let Some(state) = self.state else { return };
+        let mut wakers = Wakers::default();
+        let mut inner = state.lock();
+        let questions = &mut inner.history_mut().open_questions;
+        if let Some(place) = questions.iter().position(|open| open.id == self.id) {
+            let mut resolved = questions.remove(place).withdrawn();
+            describe(&mut resolved);
+            state.announce_locked(&mut wakers, || resolved);
+        }
+    }
+}
+
+impl Drop for OpenQuestion<'_> {
+    fn drop(&mut self) {
+        self.resolve(|_| {});
+    }
+}
+
+impl Approval {
+    /// Notes the approval in the call's state, and gives the call its input if a person edited that.
+    pub(crate) fn apply_to(self, call: &mut ToolCall) {
+        if !self.approved.same_as(call.current()) {
+            call.revise(Changed::Input, "edited by the approver".into(), self.approved.clone());
+        }
+        call.open_state().lock().history_mut().approvals.push(self);
+    }
+
+    /// The first approval of `call` that `fits`.
+    pub(crate) fn find(call: &ToolCall, fits: impl Fn(&Self) -> bool) -> Option<Self> {
+        call.state()?
+            .lock()
+            .history
+            .get()?
+            .approvals
+            .iter()
+            .find(|approval| fits(approval))
+            .cloned()
+    }
+}
