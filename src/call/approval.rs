@@ -68,3 +68,46 @@ impl Approval {
         added.len() <= gone && added.iter().all(|new| matches!(new, Ground::Reason(_)))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn rule(name: &str) -> Ground {
+        Ground::Rule(name.into())
+    }
+
+    fn reason(text: &str) -> Ground {
+        Ground::Reason(text.into())
+    }
+
+    /// A person's yes to a question on the grounds of one rule and one reason.
+    fn approval(is_edited: bool) -> Approval {
+        let refund = |amount| Invocation::new("refund".into(), json!({ "amount": amount }), 0);
+        Approval {
+            family: 0,
+            asked: refund(90),
+            approved: refund(if is_edited { 50 } else { 90 }),
+            authority: Authority::Person,
+            grounds: vec![rule("refunds"), reason("it refunds 90")],
+            was_parked: false,
+        }
+    }
+
+    #[test]
+    fn only_after_an_edit_may_a_new_reason_replace_a_ground_that_is_gone() {
+        for (grounds, as_asked, edited) in [
+            (vec![rule("refunds")], true, true),
+            (vec![rule("refunds"), reason("it refunds 50")], false, true),
+            (vec![rule("refunds"), rule("new customers")], false, false),
+            (vec![rule("refunds"), reason("it refunds 90"), reason("it is late")], false, false),
+            (vec![rule("refunds"), reason("it refunds 50"), reason("it is late")], false, false),
+        ] {
+            let answers = |is_edited| approval(is_edited).answers(&grounds, Authority::Person);
+            assert_eq!((answers(false), answers(true)), (as_asked, edited), "{grounds:?}");
+            assert!(!approval(false).answers(&grounds, Authority::AnotherPerson));
+        }
+    }
+}

@@ -150,3 +150,50 @@ impl ScopeTree {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::task::Wake;
+
+    use super::*;
+
+    #[derive(Default)]
+    struct WakeCount(AtomicUsize);
+
+    impl Wake for WakeCount {
+        fn wake(self: Arc<Self>) {
+            self.0.fetch_add(1, SeqCst);
+        }
+    }
+
+    #[test]
+    fn a_cancellation_reaches_the_scopes_inside_and_no_others() {
+        let mut tree = ScopeTree::default();
+        let [cancelled, sibling] = [(); 2].map(|()| tree.open(ScopeId::WHOLE_CALL));
+        let inside = tree.open(cancelled);
+        let tokens = [cancelled, inside, sibling].map(|scope| tree.token(scope, None));
+
+        tree.cancel(cancelled, &mut Wakers::default()).iter().for_each(CancellationToken::cancel);
+
+        assert_eq!(tokens.map(|token| token.is_cancelled()), [true, true, false]);
+        assert!(!tree.is_cancelled(ScopeId::WHOLE_CALL));
+        let opened_later = tree.open(inside);
+        assert!(tree.token(opened_later, None).is_cancelled());
+    }
+
+    #[test]
+    fn a_key_from_before_a_cancellation_does_not_remove_a_later_watcher() {
+        let (mut tree, count) = (ScopeTree::default(), Arc::new(WakeCount::default()));
+        let scope = tree.open(ScopeId::WHOLE_CALL);
+        let (mut old, mut new) = (None, None);
+        tree.watch(&mut old, Waker::noop());
+        let _ = tree.cancel(scope, &mut Wakers::default());
+        tree.watch(&mut new, &count.clone().into());
+
+        assert!(tree.unwatch(old.unwrap()).is_none());
+        tree.wake_watchers(&mut Wakers::default());
+        assert_eq!(count.0.load(SeqCst), 1);
+    }
+}
