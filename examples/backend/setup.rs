@@ -27,7 +27,7 @@ impl Backend {
             .cost(|call| call.input()["cents"].as_u64().unwrap_or(u64::MAX))
             .counted_in(store.clone(), "refunds");
         let runtime = Runtime::builder()
-            .permission(permission.approver(store.approver()))
+            .layer(permission.approver(store.approver()))
             // A refund that times out counts, since it may have been paid.
             .layer(only("refund", cents_a_day))
             .layer(TimeoutLayer::new(Duration::from_secs(30)))

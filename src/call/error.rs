@@ -178,7 +178,7 @@ impl ToolError {
     /// Says whether the tool started, for a layer that knows. A runtime or a toolbox corrects it
     /// from the call's state, so it cannot be forged there.
     #[must_use]
-    pub fn with_started(mut self, started: bool) -> Self {
+    pub(crate) fn with_started(mut self, started: bool) -> Self {
         self.0.started = started;
         self
     }

@@ -148,14 +148,16 @@ impl Config {
     /// The runtimes of one `Config` and its clones spend from the same `calls` of `[[limits]]`. Load
     /// the file again for budgets of their own, unless they count in a store.
     pub fn builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
-        Runtime::builder().redactor(self.redactor()).guard(self.guard()).layer(self.layer())
+        // The guard holds even if `map_permission` has replaced the permission layer.
+        let guard = self.in_force.guard.clone();
+        Runtime::builder().redactor(self.redactor()).guard(guard).layer(self.layer())
     }
 
     /// The file's layers as one, outermost first: truncate, redact, repeat, hooks, routes, permission,
     /// retry, timeout, limits.
     ///
-    /// The file's redaction patterns and its guard are not in it: give [`redactor`](Self::redactor)
-    /// and [`guard`](Self::guard) to the runtime, as [`builder`](Self::builder) does.
+    /// The file's redaction patterns are not in it: give [`redactor`](Self::redactor) to the runtime,
+    /// as [`builder`](Self::builder) does.
     pub fn layer(&self) -> BoxLayer {
         self.layers.all(self.permission.clone())
     }

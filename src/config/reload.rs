@@ -104,11 +104,6 @@ impl Config {
         self.in_force.policy.clone()
     }
 
-    /// The rules in force as a [guard](Rules::to_guard). It too follows each reload.
-    pub fn guard(&self) -> impl Policy + Clone + use<> {
-        self.in_force.guard.clone()
-    }
-
     /// The files that the rules in force were read from, for a host that watches them.
     pub fn files(&self) -> Vec<PathBuf> {
         self.in_force.summary.lock().files.clone()

@@ -20,5 +20,4 @@ pub(crate) use self::handler::{Chain, Handler};
 pub use self::handler::{HandlerInfo, Hook};
 pub use self::point::{Bail, Parallel, Serial};
 pub use self::registry::Hooks;
-pub use self::verdict::Action;
 pub use self::waterfall::Waterfall;

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use tower::BoxError;
 
 use super::dispatch::Function;
-use super::verdict::{Action, Verdict};
+use super::verdict::Verdict;
 use super::{Dispatch, Hook, HookError, HookErrorKind, Hooks};
 use crate::util::registration::Registration;
 
@@ -127,14 +127,10 @@ impl<T: Clone + Send + 'static> Serial<T> {
         let dispatch = &Dispatch::of(hooks.into(), self.name);
         let work = async move {
             for handler in dispatch.handlers() {
-                match dispatch
-                    .call::<T, Verdict<T>>(handler, payload.clone())
-                    .await?
-                    .map(Verdict::into_action)
-                {
-                    None | Some(Action::Pass) => {}
-                    Some(Action::Modify { value, .. }) => payload = value,
-                    Some(Action::Block { reason }) => {
+                match dispatch.call::<T, Verdict<T>>(handler, payload.clone()).await? {
+                    None | Some(Verdict::Pass) => {}
+                    Some(Verdict::Modify { value, .. }) => payload = value,
+                    Some(Verdict::Block { reason }) => {
                         return Err(dispatch.error(
                             HookErrorKind::Blocked,
                             &handler.hook.name,

@@ -72,7 +72,10 @@ impl Hooks {
 
     pub(crate) fn list(&self) -> Vec<HandlerInfo> {
         let points = self.points.lock();
-        points.iter().flat_map(|(point, chain)| chain.iter().map(|it| it.info(point))).collect()
+        points
+            .iter()
+            .flat_map(|(point, chain)| chain.iter().map(|handler| handler.info(point)))
+            .collect()
     }
 
     pub(crate) fn clear(&self) {

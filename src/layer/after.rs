@@ -5,7 +5,6 @@ use std::task::{Context, Poll, ready};
 use pin_project_lite::pin_project;
 use tower::{Layer, Service};
 
-use crate::hook::Action;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 use crate::{
@@ -123,19 +122,11 @@ where
         let call = &*this.call;
         let result = ready!(this.inner.poll(cx)).map_err(|error| call.complete_error(error));
         let started = result.as_ref().err().is_none_or(ToolError::started);
-        let (reason, changed) = match unwind::catch(|| (this.f)(call, &result).into_action()) {
-            Ok(Action::Pass) => return Poll::Ready(result),
-            Ok(Action::Modify { reason, value }) => (reason, value),
-            Ok(Action::Block { reason }) => {
+        let (reason, changed) = match unwind::catch(|| (this.f)(call, &result)) {
+            Ok(Verdict::Pass) => return Poll::Ready(result),
+            Ok(Verdict::Modify { reason, value }) => (reason, value),
+            Ok(Verdict::Block { reason }) => {
                 (reason.clone(), Err(ToolError::new(ErrorKind::Denied, reason)))
-            }
-            #[allow(
-                unreachable_patterns,
-                reason = "outside this crate, `Action` may have more variants"
-            )]
-            Ok(_) => {
-                let reason = "A check on the result withheld it.";
-                (reason.to_owned(), Err(ToolError::new(ErrorKind::Denied, reason)))
             }
             Err(panic) => {
                 let error = ToolError::new(

@@ -4,7 +4,6 @@ use std::task::{Context, Poll};
 use serde_json::Value;
 use tower::{Layer, Service};
 
-use crate::hook::Action;
 use crate::service::{ResponseFuture, poll_ready};
 use crate::util::unwind;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, Verdict};
@@ -92,22 +91,17 @@ impl<S: ToolService, F: Fn(&ToolCall) -> Verdict<Value>> Service<ToolCall> for B
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
-        let refusal = match unwind::catch(|| (self.f)(&call).into_action()) {
+        let refusal = match unwind::catch(|| (self.f)(&call)) {
             // The function cannot have seen what a broken input means, so its pass does not count.
-            Ok(Action::Pass) => match call.check_input() {
+            Ok(Verdict::Pass) => match call.check_input() {
                 Ok(()) => return ResponseFuture::forward(&mut self.inner, call),
                 Err(error) => error,
             },
-            Ok(Action::Modify { reason, value }) => {
+            Ok(Verdict::Modify { reason, value }) => {
                 call.replace_input(reason, value);
                 return ResponseFuture::forward(&mut self.inner, call);
             }
-            Ok(Action::Block { reason }) => ToolError::new(ErrorKind::Denied, reason),
-            #[allow(
-                unreachable_patterns,
-                reason = "outside this crate, `Action` may have more variants"
-            )]
-            Ok(_) => ToolError::new(ErrorKind::Denied, "A check on the call refused it."),
+            Ok(Verdict::Block { reason }) => ToolError::new(ErrorKind::Denied, reason),
             Err(panic) => ToolError::new(
                 ErrorKind::InterceptorFailed,
                 "The call was refused because a check on it failed.",

@@ -7,4 +7,4 @@ pub use super::supervise::SuperviseFuture;
 pub use super::timeout::TimeoutFuture;
 pub use super::trace::TraceFuture;
 pub use super::truncate::TruncateFuture;
-pub use crate::service::{ObserveFuture, ResponseFuture};
+pub use crate::service::observe::ObserveFuture;

@@ -49,7 +49,7 @@ pub use self::supervise::{Supervise, SuperviseLayer};
 pub use self::timeout::{Timeout, TimeoutLayer};
 pub use self::trace::{Trace, TraceLayer};
 pub use self::truncate::{Truncate, TruncateLayer};
-#[doc(inline)]
-pub use crate::policy::{Permission, PermissionLayer};
-#[doc(inline)]
-pub use crate::service::{BoxService, Next, Observe, ObserveLayer};
+pub use crate::policy::permission::{Permission, PermissionLayer};
+pub use crate::service::boxed::BoxService;
+pub use crate::service::next::Next;
+pub use crate::service::observe::{Observe, ObserveLayer};

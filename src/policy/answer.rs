@@ -19,7 +19,7 @@ use crate::util::json;
 /// assert_eq!((answer.unsigned(), answer.person()), (&Answer::Once, Some("u-2")));
 /// ```
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Reply", into = "Reply")]
+#[serde(from = "FlatAnswer", into = "FlatAnswer")]
 #[non_exhaustive]
 pub enum Answer {
     /// Run this call.
@@ -105,9 +105,9 @@ impl Answer {
     }
 }
 
-/// An answer with its signature set apart.
+/// An [`Answer`] as it is stored, with `by` and `comment` beside the choice and not around it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Reply {
+pub(super) struct FlatAnswer {
     #[serde(flatten)]
     pub(super) choice: Choice,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,7 +136,7 @@ pub(super) enum Choice {
     },
 }
 
-impl Reply {
+impl FlatAnswer {
     pub(super) fn describe(&self, resolved: &mut ApprovalResolved) {
         (resolved.by, resolved.comment) = (self.by.clone(), self.comment.clone());
         resolved.answer = match &self.choice {
@@ -153,7 +153,7 @@ impl Reply {
     }
 }
 
-impl From<Answer> for Reply {
+impl From<Answer> for FlatAnswer {
     fn from(answer: Answer) -> Self {
         let choice = match answer {
             Answer::Signed { answer, by, comment } => {
@@ -170,8 +170,8 @@ impl From<Answer> for Reply {
     }
 }
 
-impl From<Reply> for Answer {
-    fn from(Reply { choice, by, comment }: Reply) -> Self {
+impl From<FlatAnswer> for Answer {
+    fn from(FlatAnswer { choice, by, comment }: FlatAnswer) -> Self {
         let answer = match choice {
             Choice::Once => Self::Once,
             Choice::ForSession => Self::ForSession,

@@ -66,10 +66,7 @@ impl Guard {
                 layer.placement.name_seen(tool.name()).and_then(|name| spec_of(&name)),
             ),
         };
-        judged.is_some_and(|tool| match principal {
-            Some(principal) => policy.always_denies_for(tool, principal),
-            None => policy.always_denies(tool),
-        })
+        judged.is_some_and(|tool| policy.always_denies(tool, principal))
     }
 
     /// What it will expect the answer to `asker` to cover. A permission layer that is not of

@@ -29,7 +29,7 @@ mod discover;
 mod enforce;
 mod enforcer;
 mod guard;
-mod permission;
+pub(crate) mod permission;
 mod replaceable;
 mod request;
 #[cfg(feature = "rules")]
@@ -44,9 +44,10 @@ pub use self::channel::{ChannelApprover, Question, Questions};
 pub use self::decision::Decision;
 pub use self::discover::guard_only;
 pub(crate) use self::discover::{Checks, Redaction, discover, note_redaction, note_routes};
-pub use self::enforcer::Enforcer;
+pub(crate) use self::enforcer::Enforcer;
 pub(crate) use self::guard::{Checkpoint, Guard};
-pub use self::permission::{IntoDecision, Permission, PermissionLayer};
+pub use self::permission::IntoDecision;
+pub(crate) use self::permission::PermissionLayer;
 pub use self::replaceable::Replaceable;
 pub use self::request::ApprovalRequest;
 pub use self::terminal::TerminalApprover;
@@ -66,17 +67,11 @@ pub trait Policy: Send + Sync + 'static {
     /// Allows the call, denies it, or wants someone asked.
     fn decide(&self, call: &ToolCall) -> Decision;
 
-    /// Whether every call of `tool` is denied, so that the model need not hear of it.
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
-        let _ = tool;
+    /// Whether every call of `tool` is denied, so that the model need not hear of it. `principal` is
+    /// that of the model's session, if it has one.
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        let _ = (tool, principal);
         false
-    }
-
-    /// Whether every call of `tool` by `principal` is denied, so that the model of that principal's
-    /// session need not hear of it.
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        let _ = principal;
-        self.always_denies(tool)
     }
 
     /// Both policies together: deny beats ask, and ask beats allow.
@@ -100,12 +95,8 @@ impl<P: Policy + ?Sized> Policy for Arc<P> {
         P::decide(self, call)
     }
 
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
-        P::always_denies(self, tool)
-    }
-
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        P::always_denies_for(self, tool, principal)
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        P::always_denies(self, tool, principal)
     }
 }
 
@@ -123,11 +114,7 @@ impl<A: Policy, B: Policy> Policy for And<A, B> {
         self.0.decide(call).strictest(self.1.decide(call))
     }
 
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
-        self.0.always_denies(tool) || self.1.always_denies(tool)
-    }
-
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        self.0.always_denies_for(tool, principal) || self.1.always_denies_for(tool, principal)
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        self.0.always_denies(tool, principal) || self.1.always_denies(tool, principal)
     }
 }

@@ -45,12 +45,8 @@ impl Policy for Replaceable {
         self.current().decide(call)
     }
 
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
-        self.current().always_denies(tool)
-    }
-
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        self.current().always_denies_for(tool, principal)
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        self.current().always_denies(tool, principal)
     }
 }
 

@@ -24,7 +24,7 @@ pub(super) const POINT: &str = "tool.call";
 /// Weak, since it leads back to the interceptor, which may keep the call.
 struct Beneath(Weak<Next>);
 
-pub(super) fn add<L>(runtime: &Runtime, events: &Events, hook: Hook, layer: L) -> Registration
+pub(super) fn add<L>(runtime: &Runtime, events: &Events, options: Hook, layer: L) -> Registration
 where
     L: Layer<Next, Service: ToolService>,
 {
@@ -41,10 +41,14 @@ where
     let wrap: Wrap<ToolCalls> = Box::new(move |call, next| {
         let next = Arc::new(next);
         let running = service.run(call.with_extension(Beneath(Arc::downgrade(&next))));
-        Box::pin(async move { (running.await, next).0 })
+        Box::pin(async move {
+            // `Beneath` is weak, so this keeps it alive until the interceptor has answered.
+            let _next = next;
+            running.await
+        })
     });
     let weak = runtime.downgrade();
-    let handler = Handler::new(hook, events, wrap, move |id| {
+    let handler = Handler::new(options, events, wrap, move |id| {
         weak.edit(|parts| (parts.interceptors.remove(id), parts.registry.remove_checks(checks_id)))
     });
     runtime.edit(|parts| {

@@ -148,11 +148,11 @@ impl Runtime {
     /// The layer is applied once, so it keeps its state while others come and go. It sees a call
     /// before the builder's permission check, and a result after the builder's redaction. If the
     /// runtime has a [`RedactLayer`](crate::layer::RedactLayer), what it adds is redacted too.
-    pub fn add_interceptor<L>(&self, hook: impl Into<Hook>, layer: L) -> Registration
+    pub fn add_interceptor<L>(&self, name: impl Into<Hook>, layer: L) -> Registration
     where
         L: Layer<Next, Service: ToolService>,
     {
-        intercept::add(self, self.events(), hook.into(), layer)
+        intercept::add(self, self.events(), name.into(), layer)
     }
 
     fn downgrade(&self) -> WeakRuntime {

@@ -241,11 +241,11 @@ impl Scope {
     }
 
     /// As [`Runtime::add_interceptor`].
-    pub fn add_interceptor<L>(&self, hook: impl Into<Hook>, layer: L) -> Registration
+    pub fn add_interceptor<L>(&self, name: impl Into<Hook>, layer: L) -> Registration
     where
         L: Layer<Next, Service: ToolService>,
     {
-        self.register(|runtime| intercept::add(runtime, &self.0.events, hook.into(), layer))
+        self.register(|runtime| intercept::add(runtime, &self.0.events, name.into(), layer))
     }
 
     fn register(&self, add: impl FnOnce(&Runtime) -> Registration) -> Registration {

@@ -33,7 +33,7 @@ impl<F> ResponseFuture<F> {
     /// Runs code that makes a future, and turns its panic into the call's error. A panic must not
     /// leave `Service::call`, because it would end a `Buffer` for good.
     #[inline(always)]
-    pub fn catching(make: impl FnOnce() -> F) -> Self {
+    pub(crate) fn catching(make: impl FnOnce() -> F) -> Self {
         unwind::catch(|| Self { state: State::Called { future: make() } })
             .unwrap_or_else(|panic| Self::failed(panic.into()))
     }
@@ -53,7 +53,7 @@ impl<F> ResponseFuture<F> {
     /// Hands the call on for a layer that is always ready. If the service has capacity, that costs
     /// no clone and no allocation. Otherwise the future waits for it.
     #[inline(always)]
-    pub fn when_ready<S: ToolService<Future = F>>(service: &mut S, call: ToolCall) -> Self {
+    pub(crate) fn when_ready<S: ToolService<Future = F>>(service: &mut S, call: ToolCall) -> Self {
         let mut no_waker = Context::from_waker(Waker::noop());
         match unwind::catch(|| service.poll_ready(&mut no_waker)) {
             Ok(Poll::Ready(Ok(()))) => Self::forward(service, call),

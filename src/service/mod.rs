@@ -32,19 +32,19 @@
 //! [`PerSession`] keeps something for each session, and [`output_of_mut`] changes a result, whether it
 //! is an error or not.
 
-mod boxed;
+pub(crate) mod boxed;
 mod future;
-mod next;
-mod observe;
+pub(crate) mod next;
+pub(crate) mod observe;
 mod ready;
 
 use tower::Service;
 
-pub use self::boxed::BoxService;
+pub(crate) use self::boxed::BoxService;
 pub use self::future::ResponseFuture;
-pub use self::next::Next;
-pub use self::observe::{Observe, ObserveFuture, ObserveLayer};
-pub use self::ready::{poll_ready, ready_then_call};
+pub(crate) use self::next::Next;
+pub use self::ready::poll_ready;
+pub(crate) use self::ready::ready_then_call;
 pub(crate) use crate::call::{Attempt, CancelScope};
 use crate::call::{IntoToolError, ToolCall, ToolOutput};
 pub use crate::call::{PerSession, output_of, output_of_mut};

@@ -16,7 +16,7 @@ pub fn poll_ready<S: ToolService>(
 }
 
 /// Waits until `service` is ready, and calls it. A cancellation of the call ends the wait.
-pub async fn ready_then_call<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
+pub(crate) async fn ready_then_call<S: ToolService>(mut service: S, call: ToolCall) -> ToolResult {
     let not_started = |error: ToolError| call.complete_error(error.with_started(false));
     let ready = poll_fn(|cx| poll_ready(&mut service, cx));
     tokio::select! {

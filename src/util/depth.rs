@@ -84,10 +84,12 @@ pub(crate) fn is_stack_deep() -> bool {
 
 /// Runs `work` on a task of its own, at the present levels but on an empty stack. Dropping the
 /// future aborts the task.
-pub(crate) fn on_new_task<T: Send + 'static>(work: BoxFuture<'static, T>) -> BoxFuture<'static, T> {
-    let work = [Depth::Calls, Depth::Hooks, Depth::Events]
-        .into_iter()
-        .fold(work, |work, depth| Box::pin(depth.around(depth.current(), work)));
+pub(crate) fn on_new_task<T: Send + 'static>(
+    mut work: BoxFuture<'static, T>,
+) -> BoxFuture<'static, T> {
+    for depth in [Depth::Calls, Depth::Hooks, Depth::Events] {
+        work = Box::pin(depth.around(depth.current(), work));
+    }
     let mut task = JoinSet::new();
     task.spawn(work.in_current_span());
     Box::pin(async move {

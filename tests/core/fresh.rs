@@ -3,7 +3,7 @@
 use serde_json::json;
 use tower::{ServiceBuilder, ServiceExt};
 use tower_tool::layer::{BoxLayer, Next, PermissionLayer, from_fn};
-use tower_tool::policy::{Answer, ChannelApprover, Decision, Enforcer, Replaceable};
+use tower_tool::policy::{Answer, ChannelApprover, Decision, Replaceable};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
@@ -141,10 +141,9 @@ async fn promise_08_a_guards_refusal_of_a_cached_answer_is_redacted() {
 
 #[tokio::test]
 async fn promise_04_a_layer_of_ones_own_can_bind_its_decision() {
-    let enforcer = Enforcer::new(no_env);
-    let own = from_fn(move |mut call: ToolCall, next: Next| async move {
-        enforcer.check(&mut call)?;
-        next.run(call).await
+    let own = tower::layer::layer_fn(|inner| {
+        let judged = tower::Layer::layer(&PermissionLayer::new(no_env), inner);
+        tower::Layer::layer(&from_fn(|call, next: Next| next.run(call)), judged)
     });
     let tool = MockTool::new();
     let (runtime, events) = start((own, set_path(".env")), tool.clone()).await;

@@ -19,7 +19,7 @@ impl Policy for Denies {
         if self.0.contains(&call.name()) { Decision::deny("listed") } else { Decision::allow() }
     }
 
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
+    fn always_denies(&self, tool: &ToolSpec, _: Option<&tower_tool::Principal>) -> bool {
         self.0.contains(&tool.name())
     }
 }

@@ -125,8 +125,8 @@ impl Policy for FinanceOnly {
         if call.name() != "refund" || is_finance { Decision::allow() } else { Decision::deny("no") }
     }
 
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        tool.name() == "refund" && !principal.is_in("finance")
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        tool.name() == "refund" && principal.is_some_and(|principal| !principal.is_in("finance"))
     }
 }
 

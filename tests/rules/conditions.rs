@@ -128,9 +128,9 @@ fn a_tool_is_hidden_from_those_who_are_always_denied_it() {
         (only(Effect::Allow, Rule::deny().when(format!("input.n > 1 && !({in_finance})"))), false),
         (only(Effect::Allow, Rule::deny().when("principal.attributes.plan == 'free'")), false),
     ] {
-        assert_eq!(rules.always_denies_for(&spec, &guest), hidden_from_guest);
-        assert_eq!(rules.to_guard().always_denies_for(&spec, &guest), hidden_from_guest);
-        assert!(!rules.always_denies_for(&spec, &clerk) && !rules.always_denies(&spec));
+        assert_eq!(rules.always_denies(&spec, Some(&guest)), hidden_from_guest);
+        assert_eq!(rules.to_guard().always_denies(&spec, Some(&guest)), hidden_from_guest);
+        assert!(!rules.always_denies(&spec, Some(&clerk)) && !rules.always_denies(&spec, None));
     }
 }
 
@@ -146,7 +146,7 @@ fn an_ask_rule_can_need_another_person_even_where_it_cannot_be_evaluated() {
 fn a_server_is_known_from_the_call_its_tool_or_an_alias() {
     let rules = only(Effect::Allow, Rule::deny().servers("prod-*").tools("*").except("list*"));
     let spec = Tool::new("query", MockTool::new()).server("prod-db").spec().clone();
-    assert!(rules.always_denies(&spec));
+    assert!(rules.always_denies(&spec, None));
     let call = |tool| ToolCall::new(tool, json!({}));
     let alias = Aliases::new().with_servers(["prod-db"]);
     for (call, expected) in [

@@ -124,7 +124,7 @@ async fn a_reload_reaches_the_layer_and_the_guard_and_a_broken_file_changes_noth
     let config = load(&project, "include = \"company.toml\"\n[permission]\ndefault = \"allow\"");
     let both = config.clone().builder().fallback(tool.clone()).start().await.unwrap();
     let guarded =
-        Runtime::builder().guard(config.guard()).fallback(tool.clone()).start().await.unwrap();
+        Runtime::builder().guard(config.policy()).fallback(tool.clone()).start().await.unwrap();
     let expect = async |denied, allowed| {
         for runtime in [&both, &guarded] {
             let before = tool.call_count();

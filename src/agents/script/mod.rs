@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use self::layer::ScriptLayer;
-use self::protocol::Said;
+use self::protocol::ScriptReply;
 use super::event::Origin;
 use crate::event::payload::HookFailed;
 use crate::redact::Detail;
@@ -97,7 +97,7 @@ impl Script {
         &self,
         call: &ToolCall,
         output: Option<&ToolOutput>,
-    ) -> Result<Said, ToolError> {
+    ) -> Result<ScriptReply, ToolError> {
         let ended = |error: ToolError| call.complete_error(error.with_started(output.is_some()));
         let outcome = tokio::select! {
             biased;
@@ -111,7 +111,7 @@ impl Script {
         };
         call.events().publish(HookFailed::new(self.label(), &why, self.advisory));
         if self.advisory {
-            return Ok(Said::default());
+            return Ok(ScriptReply::default());
         }
         let effect = if output.is_some() { "result was withheld" } else { "call was refused" };
         // What a failed script prints can hold anything, as a panic's message can.
@@ -121,10 +121,14 @@ impl Script {
         Err(ended(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(why)))
     }
 
-    async fn run(&self, call: &ToolCall, output: Option<&ToolOutput>) -> Result<Said, String> {
+    async fn run(
+        &self,
+        call: &ToolCall,
+        output: Option<&ToolOutput>,
+    ) -> Result<ScriptReply, String> {
         let folder = std::path::absolute(&self.folder).map_err(|why| why.to_string())?;
         let event = protocol::event(call, output, &folder);
         let output = process::run(&self.command, &folder, &event).await;
-        Said::of(&output.map_err(|why| why.to_string())?)
+        ScriptReply::of(&output.map_err(|why| why.to_string())?)
     }
 }

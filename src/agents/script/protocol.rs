@@ -58,7 +58,7 @@ pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path)
 
 /// What a script said.
 #[derive(Default)]
-pub(super) struct Said {
+pub(super) struct ScriptReply {
     /// An ask or a deny, with its reason, which may be empty.
     pub(super) objection: Option<(Effect, String)>,
     /// The script wants the whole run to stop.
@@ -142,7 +142,7 @@ enum Verdict {
     Deny,
 }
 
-impl Said {
+impl ScriptReply {
     /// The error is a clause that says how the script failed.
     pub(super) fn of(output: &Output) -> Result<Self, String> {
         let stderr = String::from_utf8_lossy(&output.stderr);

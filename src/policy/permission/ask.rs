@@ -18,7 +18,7 @@ use crate::call::{
 };
 use crate::event::id::{RuntimeId, SessionId};
 use crate::event::payload::Resolution;
-use crate::policy::answer::{Choice, Reply};
+use crate::policy::answer::{Choice, FlatAnswer};
 use crate::policy::{Answer, ApprovalRequest, Approver, Decision, Effect, enforce};
 use crate::util::depth::Depth;
 use crate::util::text::quoted;
@@ -259,7 +259,7 @@ impl Settings {
         };
         match outcome.map(|answer| answer.unwrap_or_else(|panic| Err(panic.into()))) {
             Ok(Ok(answer)) => {
-                let reply = Reply::from(answer);
+                let reply = FlatAnswer::from(answer);
                 question.resolve(|resolved| reply.describe(resolved));
                 self.read_reply(call, decision, reply)
             }
@@ -279,7 +279,7 @@ impl Settings {
         &self,
         call: &ToolCall,
         decision: &Decision,
-        reply: Reply,
+        reply: FlatAnswer,
     ) -> Result<Approval, ToolError> {
         let caller = call.principal().map(Principal::id);
         let is_another = reply.by.as_deref().is_some_and(|by| !by.is_empty() && Some(by) != caller);

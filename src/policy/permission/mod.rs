@@ -256,7 +256,7 @@ impl Judge for Settings {
 
 /// Binds an allow to the call, and publishes it.
 #[inline]
-pub(super) fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
+fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
     if decision.would_have().is_none() {
         return call.open_state().grant_by_rule(judge, &decision.rule, decision.source());
     }

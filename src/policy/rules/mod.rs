@@ -142,11 +142,7 @@ impl Policy for Rules {
         }
     }
 
-    fn always_denies(&self, tool: &ToolSpec) -> bool {
-        self.set.always_denies(tool, None)
-    }
-
-    fn always_denies_for(&self, tool: &ToolSpec, principal: &Principal) -> bool {
-        self.set.always_denies(tool, Some(principal))
+    fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
+        self.set.always_denies(tool, principal)
     }
 }

@@ -95,7 +95,7 @@ impl Session {
     }
 
     /// The tools to tell the model of: all but those that a guard
-    /// [always denies](crate::policy::Policy::always_denies_for) to the session's principal.
+    /// [always denies](crate::policy::Policy::always_denies) to the session's principal.
     pub fn offered_tools(&self) -> Vec<ToolSpec> {
         self.runtime.parts().registry.offered(self.principal()).cloned().collect()
     }
