@@ -1,4 +1,4 @@
-use tower_tool::layer::{BoxLayer, PermissionLayer, RouteLayer, TimeoutLayer};
+use tower_tool::layer::{BoxLayer, Next, PermissionLayer, RouteLayer, TimeoutLayer, from_fn};
 use tower_tool::policy::Decision;
 use tower_tool::testing::MockTool;
 use tower_tool::trail::Changed;
@@ -103,6 +103,18 @@ async fn no_stand_in_repeats_an_effect_that_may_have_happened() {
         assert_eq!((error.kind(), second.call_count()), (ending, 0));
         assert!(error.to_string().ends_with("its effect may have happened."), "{error}");
     }
+}
+
+#[tokio::test]
+async fn no_stand_in_follows_a_layers_failure_that_hides_the_tools_success() {
+    let failing_after = from_fn(|call, next: Next| async move {
+        next.run(call).await?;
+        Err(ToolError::failed("the ledger is down"))
+    });
+    let route = RouteLayer::new().on_failure("first", "second");
+    let (first, second) = (MockTool::new(), MockTool::new());
+    let result = run([BoxLayer::new(route), BoxLayer::new(failing_after)], &first, &second).await;
+    assert_eq!((kind(&result), second.call_count()), (Some(ErrorKind::Failed), 0));
 }
 
 #[tokio::test(start_paused = true)]
