@@ -5,7 +5,7 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, Project, after, assert_has, feed, reply, secret, stderr};
+use crate::agents::support::{AGENTS, Project, after, assert_has, feed, reply, secret, stderr};
 
 /// A secret that only the policy knows.
 const OWN: &str = "ACME-12345678";

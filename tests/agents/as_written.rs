@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, Project, after, assert_has, feed, secret, stderr};
+use crate::agents::support::{AGENTS, Project, after, assert_has, feed, secret, stderr};
 
 const NUMBERS: &str =
     r#""z":123456789012345678901234567890,"y":[1.10,-0,1E2],"a":9007199254740993"#;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{AGENTS, Project, Verdict, assert_has, feed, reply, stderr};
+use crate::agents::support::{AGENTS, Project, Verdict, assert_has, feed, reply, stderr};
 
 const POLICY: &str = r#"
 [[permission.deny]]

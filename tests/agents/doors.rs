@@ -11,7 +11,7 @@ use tower_tool::policy::Effect::{self, Allow, Ask, Deny};
 
 use self::each::{Case, Doors};
 use self::mcp_client::McpClient;
-use crate::support::{ALLOW_ALL, Project, Verdict, feed};
+use crate::agents::support::{ALLOW_ALL, Project, Verdict, feed};
 
 /// A model-labelled row of `rules/cases/decisions.jsonl`.
 #[derive(Deserialize)]

@@ -1,6 +1,6 @@
 //! What a search prints of a denied `.env`.
 
-use crate::support::{AGENTS, Project, after, assert_has};
+use crate::agents::support::{AGENTS, Project, after, assert_has};
 
 #[test]
 fn under_the_starter_its_secrets_reach_neither_the_model_nor_the_journal() {

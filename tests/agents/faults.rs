@@ -4,7 +4,7 @@ use std::process::{Output, Stdio};
 
 use serde_json::json;
 
-use crate::support::{AGENTS, Project, assert_has, feed, reply, stderr};
+use crate::agents::support::{AGENTS, Project, assert_has, feed, reply, stderr};
 
 #[track_caller]
 fn assert_blocks(output: Output, cause: &str) {

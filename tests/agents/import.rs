@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{ALLOW_ALL, Project, Verdict, assert_has, stderr};
+use crate::agents::support::{ALLOW_ALL, Project, Verdict, assert_has, stderr};
 
 const INIT: [&str; 3] = ["init", "--from", "settings.json"];
 

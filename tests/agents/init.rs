@@ -5,7 +5,9 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, ALLOW_ALL, Project, Verdict, assert_has, feed, reply, stderr};
+use crate::agents::support::{
+    AGENTS, ALLOW_ALL, Project, Verdict, assert_has, feed, reply, stderr,
+};
 
 const SETTINGS: [&str; 3] = [".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json"];
 

@@ -5,7 +5,7 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, Project, after, assert_has, secret};
+use crate::agents::support::{AGENTS, Project, after, assert_has, secret};
 
 fn names(lines: &[Value]) -> Vec<&str> {
     lines.iter().map(|line| line["event"].as_str().unwrap()).collect()

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Verdict, after, assert_has, stderr};
+use crate::agents::support::{Project, Verdict, after, assert_has, stderr};
 
 #[test]
 fn a_limit_counts_the_tool_that_it_names_and_no_other_of_its_kind() {

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{ALLOW_ALL, Project, assert_has, secret, stderr};
+use crate::agents::support::{ALLOW_ALL, Project, assert_has, secret, stderr};
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 const SHARED: &str = ".claude/settings.json";

@@ -1,6 +1,6 @@
 //! The agent's prompt shows why each rule and script asks.
 
-use crate::support::{Project, Verdict, assert_has};
+use crate::agents::support::{Project, Verdict, assert_has};
 
 #[test]
 fn the_agents_prompt_has_every_reason() {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{AGENTS, Project, after, assert_has, secret};
+use crate::agents::support::{AGENTS, Project, after, assert_has, secret};
 
 #[test]
 fn a_result_without_secrets_is_left_alone() {

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{Project, assert_has, feed, secret, stderr};
+use crate::agents::support::{Project, assert_has, feed, secret, stderr};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_tower-tool");
 

@@ -9,7 +9,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolResult};
 
-use crate::support::{Project, assert_has};
+use crate::agents::support::{Project, assert_has};
 
 struct Stack {
     runtime: Runtime,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tower_tool::config::Config;
 use tower_tool::{Tool, ToolCall, testing::MockTool};
 
-use crate::support::{
+use crate::agents::support::{
     AGENTS, ALLOW_ALL, Project, Verdict, after, assert_has, feed, secret, stderr,
 };
 

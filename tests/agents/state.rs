@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, Project, Verdict, after, assert_has};
+use crate::agents::support::{AGENTS, Project, Verdict, after, assert_has};
 
 const PARKING: &str = r#"
 [[permission.ask]]

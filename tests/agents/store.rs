@@ -6,7 +6,7 @@ use serde_json::Value;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteConnection};
 use sqlx::{AssertSqlSafe, Connection};
 
-use crate::support::{Project, Verdict, after, assert_has, feed, reply, stderr};
+use crate::agents::support::{Project, Verdict, after, assert_has, feed, reply, stderr};
 
 const STORE: &str = "[store]\nurl = 'sqlite:state.db'\n";
 

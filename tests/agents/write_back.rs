@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{AGENTS, Project, assert_has, secret};
+use crate::agents::support::{AGENTS, Project, assert_has, secret};
 
 const LINE: &str = "token: [REDACTED]";
 

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Principal, ToolCall};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn asking(answers: impl IntoIterator<Item = Answer>) -> PermissionLayer {
     PermissionLayer::new(always_ask).approver(ScriptedApprover::new(answers))

@@ -9,7 +9,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, ChannelApprover, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Tool, ToolCall, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn by_path(call: &ToolCall) -> Decision {
     match call.input()["path"].as_str() {

@@ -9,7 +9,7 @@ use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolOutput};
 
-use crate::support::*;
+use crate::core::support::*;
 
 /// `no_env` after a second, with each path that it was asked about.
 fn slow_no_env() -> (PermissionLayer, Log) {

@@ -9,7 +9,7 @@ use tower_tool::{
     CancellationToken, ErrorKind, Runtime, ToolCall, ToolError, ToolOutput, ToolService, tool_fn,
 };
 
-use crate::support::*;
+use crate::core::support::*;
 
 /// Cancels a call after a second, and gives its error and how much longer it took.
 async fn cancel_soon(runtime: &Runtime) -> (ToolError, std::time::Duration) {

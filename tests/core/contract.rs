@@ -19,7 +19,7 @@ use tower_tool::{
     tool_fn,
 };
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Readiness {

@@ -12,7 +12,7 @@ use tower_tool::policy::{Answer, ApprovalRequest};
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{ErrorKind, ToolCall, ToolError, ToolOutput, Verdict, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn assert_one_ending(events: &EventRecorder, last: &str) {
     let names = events.names();

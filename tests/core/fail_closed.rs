@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, ChannelApprover, Decision, Eff
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, ToolCall, ToolError, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn broken_policy(_: &ToolCall) -> Decision {
     panic!("a broken policy")

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ChannelApprover, Decision, Replaceable};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn revoked(_: &ToolCall) -> Decision {
     Decision::deny("revoked")

@@ -8,7 +8,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision, Policy};
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, Toolbox};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn permission(policy: impl Policy) -> BoxLayer {
     BoxLayer::new(PermissionLayer::new(policy))

@@ -7,7 +7,7 @@ use tower_tool::hook::{Bail, Hook, HookErrorKind, Hooks, Parallel, Serial, Water
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 const SAVE: Parallel<u32> = Parallel::new("save");
 const PROMPT: Serial<String> = Serial::new("prompt");

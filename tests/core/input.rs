@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, SetupError, Tool, ToolCall};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn missing_arguments_mean_an_empty_object() {

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, Decision, Policy};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolSpec};
 
-use crate::support::*;
+use crate::core::support::*;
 
 const TOOLS: [&str; 3] = ["read", "rm", "safe_rm"];
 

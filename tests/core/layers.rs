@@ -8,7 +8,7 @@ use tower_tool::layer::*;
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn the_first_layer_added_is_outermost() {

@@ -9,7 +9,7 @@ use tower_tool::hook::Parallel;
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{Runtime, ToolCall, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn promise_12_events_that_cause_events_stop_with_an_event() {

@@ -9,7 +9,7 @@ use tower_tool::event::payload::{self, DropCause, EventsDropped, ObserverFailed}
 use tower_tool::event::{Events, Topic};
 use tower_tool::testing::{EventRecorder, MockTool};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn promise_02_a_stalled_or_panicking_observer_affects_no_call_and_no_other_observer() {

@@ -11,7 +11,7 @@ use tower_tool::{
     ErrorKind, Plugin, Runtime, Scope, SetupError, Tool, ToolCall, ToolOutput, Verdict, plugin_fn,
 };
 
-use crate::support::*;
+use crate::core::support::*;
 
 const POINT: Parallel<()> = Parallel::new("point");
 

@@ -6,7 +6,7 @@ use tower_tool::policy::{Answer, Decision, Policy};
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Principal, Runtime, Tool, ToolCall, ToolSpec, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn user(id: &str) -> Principal {
     Principal::new(id).with_group("support").with_attribute("tenant", "acme")

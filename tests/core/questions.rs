@@ -6,7 +6,7 @@ use tower_tool::policy::{Answer, ChannelApprover, Decision, Policy, Replaceable}
 use tower_tool::testing::{MockTool, ScriptedApprover};
 use tower_tool::{ErrorKind, Runtime, ToolCall};
 
-use crate::support::*;
+use crate::core::support::*;
 
 const DENIED: Option<ErrorKind> = Some(ErrorKind::Denied);
 

@@ -11,7 +11,7 @@ use tower_tool::policy::{Answer, ApprovalRequest};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolOutput, ToolService, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 fn add_interceptors(runtime: &Runtime, count: usize) {
     for index in 0..count {

@@ -7,7 +7,7 @@ use tower_tool::layer::{Next, PermissionLayer, before, from_fn};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Tool, ToolCall, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn promise_11_a_call_runs_on_the_chain_as_it_was_when_it_began() {

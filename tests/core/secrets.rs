@@ -8,7 +8,7 @@ use tower_tool::redact::{Detail, Redactor};
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn promise_08_no_event_or_debug_text_shows_a_secret_but_the_tool_gets_it() {

@@ -11,7 +11,7 @@ use tower_tool::lifecycle::{SESSION_SHUTDOWN, SESSION_START};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, SessionError, Tool, ToolCall, Verdict, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn a_session_stamps_its_ids_and_marks_turns_and_steps() {

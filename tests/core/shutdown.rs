@@ -9,7 +9,7 @@ use tower_tool::policy::{Answer, ApprovalRequest};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool};
 
-use crate::support::*;
+use crate::core::support::*;
 
 async fn names(events: Subscription) -> Vec<String> {
     events.map(|event| event.name().to_owned()).collect().await

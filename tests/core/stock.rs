@@ -10,7 +10,7 @@ use tower_tool::layer::{PermissionLayer, TimeoutLayer};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::support::*;
+use crate::core::support::*;
 
 async fn spawned(runtime: &Runtime, calls: impl IntoIterator<Item = ToolCall>) -> Vec<ToolResult> {
     let tasks = calls.into_iter().map(|call| tokio::spawn(runtime.execute(call)));

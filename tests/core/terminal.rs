@@ -8,7 +8,7 @@ use tower_tool::policy::TerminalApprover;
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Runtime};
 
-use crate::support::*;
+use crate::core::support::*;
 
 struct Person {
     keyboard: PipeWriter,

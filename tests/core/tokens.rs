@@ -13,7 +13,7 @@ use tower_tool::layer::*;
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Tool, ToolCall, ToolOutput, ToolService, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 /// Works for two seconds, and notes if its token fires first.
 fn watchful(log: &Log) -> impl ToolService {

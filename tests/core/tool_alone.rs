@@ -7,7 +7,7 @@ use tower_tool::policy::Decision;
 use tower_tool::testing::{MockTool, assert_allows, assert_denies};
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_tool_is_a_service_that_runs_its_own_layers() {

@@ -7,7 +7,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::trail::{Changed, ToolStatus};
 use tower_tool::{Content, ErrorKind, ToolCall, ToolError, ToolOutput, Verdict};
 
-use crate::support::*;
+use crate::core::support::*;
 
 #[tokio::test]
 async fn promise_07_the_original_input_and_result_stay_with_the_reasons() {

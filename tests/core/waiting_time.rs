@@ -10,7 +10,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, Runtime, Tool, ToolCall, ToolResult, tool_fn};
 
-use crate::support::*;
+use crate::core::support::*;
 
 const LIMIT: Duration = Duration::from_secs(60);
 const THINKING: Duration = Duration::from_secs(300);

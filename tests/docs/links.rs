@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use pulldown_cmark::{Event, LinkType, Tag, TagEnd};
 
-use crate::page::{self, Page};
+use crate::docs::page::{self, Page};
 
 /// The anchors that GitHub gives to the page's headings.
 fn anchors(page: &Page) -> HashSet<String> {

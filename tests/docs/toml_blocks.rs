@@ -14,7 +14,7 @@ use std::process::Command;
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 use toml::Table;
 
-use crate::page::{self, Page};
+use crate::docs::page::{self, Page};
 
 const OTHER_PROGRAMS_FILES: [&str; 3] = ["pyproject.toml", ".codex/config.toml", "taplo.toml"];
 const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "dev-dependencies"];

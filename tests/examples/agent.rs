@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 use tower_tool::journal::Report;
 
-use crate::{Ran, example, run};
+use crate::examples::{Ran, example, run};
 
 const KEY: &str = "key-of-the-test-server";
 

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 
-use crate::example;
+use crate::examples::example;
 
 const USERS: &str = include_str!("../../examples/backend/users.json");
 

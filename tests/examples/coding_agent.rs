@@ -4,8 +4,8 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tower_tool::journal::Report;
 
-use crate::agent::{Server, says};
-use crate::{example, run};
+use crate::examples::agent::{Server, says};
+use crate::examples::{example, run};
 
 #[test]
 fn it_has_at_most_100_lines() {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::{BUILT, run};
+use crate::examples::{BUILT, run};
 
 const AGENT: &str = include_str!("../../docs/guides/rust-agent.md");
 const LAYERS: &str = include_str!("../../docs/guides/layers-and-policies.md");

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::{BUILT, run};
+use crate::examples::{BUILT, run};
 
 fn complaint(mistake: &str) -> String {
     let folder = tempfile::tempdir().unwrap();

@@ -2,7 +2,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{Ran, example, run};
+use crate::examples::{Ran, example, run};
 
 const BUNDLED: &str = include_str!("../../examples/quickstart/message.json");
 

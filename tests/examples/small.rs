@@ -1,4 +1,4 @@
-use crate::{example, run};
+use crate::examples::{example, run};
 
 fn lines(name: &str) -> Vec<String> {
     run(&mut example(name)).success().stdout.lines().map(str::to_owned).collect()

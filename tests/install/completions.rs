@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{PROGRAM, printed};
+use crate::install::{PROGRAM, printed};
 
 /// What bash offers for the last word of `line`, in a folder with one file.
 fn offered(line: &str) -> Vec<String> {

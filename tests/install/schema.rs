@@ -3,7 +3,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tower_tool::config::Config;
 
-use crate::{PROGRAM, printed};
+use crate::install::{PROGRAM, printed};
 
 const FILES: [&str; 7] = [
     include_str!("../../src/bin/tower-tool/init/starter.toml"),

@@ -10,7 +10,7 @@ use tower_tool::redact::{Detail, Redactor};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, Runtime, ToolCall, ToolOutput};
 
-use crate::support::{Scratch, call, figures, parse};
+use crate::journal::support::{Scratch, call, figures, parse};
 
 #[tokio::test]
 async fn the_tool_finds_its_call_in_the_file() {
@@ -150,7 +150,13 @@ async fn a_replay_says_that_an_ending_was_lost() {
 #[test]
 fn records_that_are_far_ahead_of_their_events_double_no_call() {
     let line = |event, id| {
-        crate::support::line("a", 0, event, id, json!({ "tool": "t", "input": { "n": id } }))
+        crate::journal::support::line(
+            "a",
+            0,
+            event,
+            id,
+            json!({ "tool": "t", "input": { "n": id } }),
+        )
     };
     let audited = (0..15_000).map(|id| line("audit.call", id));
     let events = (0..15_000).map(|id| line("tool.requested", id) + &line("tool.finished", id));

@@ -9,7 +9,7 @@ use tower_tool::redact::Detail;
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Runtime, ToolCall, ToolOutput};
 
-use crate::support::{Scratch, call, figures, parse};
+use crate::journal::support::{Scratch, call, figures, parse};
 
 #[tokio::test]
 async fn the_tool_finds_its_own_record_in_the_file() {
@@ -63,7 +63,7 @@ async fn on_a_full_disk_no_call_runs_without_its_record() {
     use tower_tool::journal::Journal;
     use tower_tool::testing::EventRecorder;
 
-    use crate::support::{as_child_on_small_disk, child_argument};
+    use crate::journal::support::{as_child_on_small_disk, child_argument};
 
     let Some(path) = child_argument() else {
         let file = Scratch::new();

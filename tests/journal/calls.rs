@@ -14,7 +14,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision, Effect};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, Runtime, ToolCall, ToolOutput};
 
-use crate::support::{Scratch, VERSION_1, call, call_lines, line};
+use crate::journal::support::{Scratch, VERSION_1, call, call_lines, line};
 
 fn all(reader: JournalReader) -> Vec<RecordedCall> {
     reader.calls().collect::<Result<_, _>>().unwrap()

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 use tower_tool::journal::{Comparison, Report};
 
-use crate::support::{Scratch, VERSION_1, line};
+use crate::journal::support::{Scratch, VERSION_1, line};
 
 /// The exit code, standard output and standard error.
 pub fn run_on(input: impl Into<Stdio>, arguments: &[&str]) -> (i32, String, String) {

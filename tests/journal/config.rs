@@ -6,7 +6,7 @@ use tower_tool::ErrorKind;
 use tower_tool::config::Config;
 use tower_tool::testing::MockTool;
 
-use crate::support::{Scratch, call};
+use crate::journal::support::{Scratch, call};
 
 const ALLOW: &str = "[permission]\ndefault = \"allow\"\n";
 

@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 use tower_tool::journal::{AuditLayer, Journal};
 use tower_tool::{Runtime, Tool, ToolCall, tool_fn};
 
-use crate::support::{PATIENCE, Scratch, as_child, call, child_argument, echoing, figures, parse};
+use crate::journal::support::{
+    PATIENCE, Scratch, as_child, call, child_argument, echoing, figures, parse,
+};
 
 /// Runs the child until it says that it is ready, and kills it as `kill -9` does.
 fn kill_when_ready(file: &Scratch) {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use crate::support::VERSION_1;
+use crate::journal::support::VERSION_1;
 
 const REPORT: [&str; 4] = ["report", VERSION_1, "--html", "page.html"];
 

@@ -8,8 +8,8 @@ use serde_json::Value;
 use tower_tool::journal::{Comparison, Journal, ReplayLayer, Report};
 use tower_tool::{Runtime, ToolCall};
 
+use crate::journal::support::{PATIENCE, Scratch, VERSION_1, figures, parse};
 use crate::mutator::{mutate, seeds};
-use crate::support::{PATIENCE, Scratch, VERSION_1, figures, parse};
 
 /// Some of the lines are changed, lost or out of place.
 fn damaged(random: &mut Rng, lines: &[Value]) -> Vec<u8> {

@@ -7,8 +7,8 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
-use crate::command::{json_of, path, run, run_on};
-use crate::support::{PATIENCE, Scratch, VERSION_1, call_lines, parse};
+use crate::journal::command::{json_of, path, run, run_on};
+use crate::journal::support::{PATIENCE, Scratch, VERSION_1, call_lines, parse};
 
 fn week() -> Scratch {
     let now = jiff::Timestamp::now().to_string();

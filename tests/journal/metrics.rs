@@ -12,7 +12,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, Tool, ToolCall};
 
-use crate::support::{Scratch, as_child, call, child_argument};
+use crate::journal::support::{Scratch, as_child, call, child_argument};
 
 /// The value of each counter, and the number of samples of each histogram.
 static SERIES: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());

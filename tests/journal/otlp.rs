@@ -7,7 +7,7 @@ use axum::body::Bytes;
 use axum::routing::post;
 use clap::Parser;
 
-use crate::support::{as_child, child_argument};
+use crate::journal::support::{as_child, child_argument};
 
 #[allow(dead_code, reason = "its `main`")]
 #[path = "../../examples/otlp.rs"]

@@ -5,8 +5,8 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::command::{path, run};
-use crate::support::{Scratch, call_lines};
+use crate::journal::command::{path, run};
+use crate::journal::support::{Scratch, call_lines};
 
 /// The page, its data, and what the command said.
 fn page_of(journal: &Scratch) -> (String, Value, String) {

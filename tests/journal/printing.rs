@@ -7,8 +7,8 @@ use tower_tool::config::Config;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Printable, ToolCall};
 
-use crate::command::{path, run};
-use crate::support::{Scratch, call_lines};
+use crate::journal::command::{path, run};
+use crate::journal::support::{Scratch, call_lines};
 
 const WORDS: [&str; 14] = [
     "कृपया",

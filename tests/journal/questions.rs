@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Effect, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, ToolCall};
 
-use crate::support::{Scratch, figures, line};
+use crate::journal::support::{Scratch, figures, line};
 
 const ASK: &str = "[permission]\ndefault = 'ask'\n";
 

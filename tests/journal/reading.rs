@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use serde_json::{Value, json};
 use tower_tool::journal::{Comparison, JournalErrorKind, Report};
 
-use crate::support::{VERSION_1, figures, line, parse};
+use crate::journal::support::{VERSION_1, figures, line, parse};
 
 fn sample() -> String {
     fs::read_to_string(VERSION_1).unwrap()

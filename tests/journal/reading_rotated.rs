@@ -12,7 +12,7 @@ use serde_json::json;
 use tower_tool::ToolCall;
 use tower_tool::journal::{Calls, JournalError, JournalReader, RecordedCall, Report};
 
-use crate::support::{PATIENCE, Scratch, call_lines, echoing};
+use crate::journal::support::{PATIENCE, Scratch, call_lines, echoing};
 
 /// All have one time, so that only the names of their files can order them.
 fn lines(id: u64) -> String {

@@ -10,7 +10,7 @@ use tower_tool::{
     Content, ErrorKind, Runtime, RuntimeBuilder, Tool, ToolCall, ToolError, ToolOutput, tool_fn,
 };
 
-use crate::support::{PATIENCE, Scratch, call, echoing};
+use crate::journal::support::{PATIENCE, Scratch, call, echoing};
 
 fn recording(file: &Scratch) -> RuntimeBuilder {
     Runtime::builder().redactor(Redactor::new().with_detail(Detail::Whole)).journal(file.journal())

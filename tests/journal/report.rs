@@ -14,7 +14,7 @@ use tower_tool::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::support::{PATIENCE, Scratch, call, echoing, figures, line};
+use crate::journal::support::{PATIENCE, Scratch, call, echoing, figures, line};
 
 fn policy(call: &ToolCall) -> Decision {
     match call.name() {

@@ -10,7 +10,7 @@ use tower_tool::journal::{AuditLayer, Journal, SplitCall};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, ToolCall};
 
-use crate::support::{PATIENCE, Scratch, call, echoing, parse};
+use crate::journal::support::{PATIENCE, Scratch, call, echoing, parse};
 
 async fn make_calls(runtime: &Runtime, numbers: Range<u64>) {
     for n in numbers {

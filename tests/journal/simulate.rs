@@ -8,8 +8,8 @@ use tower_tool::policy::{Answer, ApprovalRequest};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, ToolCall};
 
-use crate::command::{path, run, run_on};
-use crate::support::{Scratch, line};
+use crate::journal::command::{path, run, run_on};
+use crate::journal::support::{Scratch, line};
 
 const ALLOW: &str = "[permission]\ndefault = 'allow'\n";
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tower_tool::ToolCall;
 use tower_tool::redact::Redactor;
 
-use crate::support::{Scratch, echoing};
+use crate::journal::support::{Scratch, echoing};
 
 const MIB: usize = 1 << 20;
 
@@ -131,7 +131,7 @@ async fn the_log_and_the_report_show_the_end_of_a_long_command() {
     use tower_tool::redact::Detail;
     use tower_tool::testing::MockTool;
 
-    use crate::command::{path, run};
+    use crate::journal::command::{path, run};
 
     for detail in [Detail::Summary, Detail::Whole] {
         let file = Scratch::new();

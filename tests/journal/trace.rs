@@ -10,7 +10,7 @@ use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput, tool_fn};
 use tracing::Instrument;
 use tracing_subscriber::prelude::*;
 
-use crate::support::call;
+use crate::journal::support::call;
 
 /// The spans of `work` on a runtime with `layer`, in the order in which they ended.
 async fn spans(layer: TraceLayer, work: impl AsyncFnOnce(&Runtime)) -> Vec<SpanData> {

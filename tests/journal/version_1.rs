@@ -9,7 +9,7 @@ use tower_tool::event::payload::Usage;
 use tower_tool::journal::{ReplayLayer, Report};
 use tower_tool::{Content, ErrorKind, Runtime, ToolCall};
 
-use crate::support::{Scratch, VERSION_1, call, echoing, figures, parse};
+use crate::journal::support::{Scratch, VERSION_1, call, echoing, figures, parse};
 
 #[test]
 fn it_gives_its_report() {

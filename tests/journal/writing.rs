@@ -9,7 +9,7 @@ use tower_tool::journal::{Journal, JournalErrorKind};
 use tower_tool::layer::ObserveLayer;
 use tower_tool::testing::MockTool;
 
-use crate::support::{PATIENCE, Scratch, call, echoing, observed};
+use crate::journal::support::{PATIENCE, Scratch, call, echoing, observed};
 
 fn names(lines: &[Value]) -> Vec<&str> {
     lines.iter().map(|line| line["event"].as_str().unwrap()).collect()
@@ -137,7 +137,7 @@ mod unix {
     use tower_tool::{Runtime, ToolOutput};
 
     use super::*;
-    use crate::support::{as_child_on_small_disk, child_argument};
+    use crate::journal::support::{as_child_on_small_disk, child_argument};
 
     #[test]
     fn only_the_owner_can_read_it() {

@@ -7,7 +7,7 @@ use tower_tool::{
     CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, tool_fn,
 };
 
-use crate::support::*;
+use crate::layers::support::*;
 
 type Starts = Arc<Mutex<Vec<u64>>>;
 

@@ -9,7 +9,7 @@ use tower_tool::layer::{BudgetLayer, BudgetStore, Charge, Spend};
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Principal, Runtime, Tool, ToolCall, ToolError};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 /// Which of the calls, each a session and a tool, get through.
 async fn passing<const N: usize>(layer: BudgetLayer, calls: [(&str, &str); N]) -> [bool; N] {

@@ -18,7 +18,7 @@ use tower_tool::{
     ToolResult, ToolService, Toolbox, tool_fn,
 };
 
-use crate::support::*;
+use crate::layers::support::*;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 

@@ -6,7 +6,7 @@ use tower_tool::redact::{Detail, Redactor};
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{Content, ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 #[tokio::test]
 async fn every_part_of_an_output_is_redacted() {

@@ -8,7 +8,7 @@ use tower_tool::layer::{RepeatHistory, RepeatLayer, RepeatStore, RetryLayer};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 /// `.` passed, `w` warned, `x` refused.
 fn fate(result: &ToolResult) -> char {

@@ -10,7 +10,7 @@ use tower_tool::layer::{
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolError, Toolbox};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 async fn retrying(layer: RetryLayer, tool: Tool) -> Runtime {
     Runtime::builder().layer(layer).tool(tool).start().await.unwrap()

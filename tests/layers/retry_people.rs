@@ -11,7 +11,7 @@ use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, Verdict, tool_fn};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 fn asking(person: &Person) -> PermissionLayer {
     let policy = |call: &ToolCall| {

@@ -4,7 +4,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::trail::Changed;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolResult};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 fn both_ways() -> [RouteLayer; 2] {
     [RouteLayer::new().always("first", "second"), RouteLayer::new().on_failure("first", "second")]

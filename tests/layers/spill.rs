@@ -7,7 +7,7 @@ use tower_tool::redact::{Detail, Redactor};
 use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 fn named_file(text: &str) -> &Path {
     Path::new(text.split_once("The whole result is in ").expect("the model is told where").1)

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tower_tool::layer::TruncateLayer;
 use tower_tool::{Content, ErrorKind, ToolError, ToolOutput};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 async fn truncate(limit: usize, output: ToolOutput) -> ToolOutput {
     through(&TruncateLayer::new(limit), Ok(output)).await.unwrap()

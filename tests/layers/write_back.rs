@@ -7,7 +7,7 @@ use tower_tool::layer::{RedactLayer, TruncateLayer};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Session, Tool, ToolCall, ToolOutput, ToolResult};
 
-use crate::support::*;
+use crate::layers::support::*;
 
 /// A session whose `read` gives back its input's `text` or else its `value`.
 struct Agent {

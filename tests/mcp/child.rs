@@ -7,7 +7,7 @@ use tower_tool::Runtime;
 use tower_tool::mcp::McpClient;
 use tower_tool::redact::Redactor;
 
-use crate::secret;
+use crate::mcp::secret;
 
 /// A server that notes its variables, logs secrets in pieces, and ends before it has answered.
 fn server() -> [String; 3] {

@@ -12,9 +12,9 @@ use tower_tool::mcp::McpClient;
 use tower_tool::policy::Decision;
 use tower_tool::{CancellationToken, Content, ErrorKind, Runtime, ToolCall, ToolResult, ToolSpec};
 
-use crate::fixture;
-use crate::remote::Http;
-use crate::{PATIENCE, eventually, is_running};
+use crate::mcp::fixture;
+use crate::mcp::remote::Http;
+use crate::mcp::{PATIENCE, eventually, is_running};
 
 /// One for each family of protocol versions.
 const ROLES: [&str; 2] = ["files", "stateless-files"];

@@ -9,8 +9,8 @@ use tower_tool::Runtime;
 use tower_tool::event::payload::PluginFailed;
 use tower_tool::mcp::McpClient;
 
-use crate::client::{run, script, start};
-use crate::eventually;
+use crate::mcp::client::{run, script, start};
+use crate::mcp::eventually;
 
 /// A server that lists `tools`, and answers the first call, whose id is 3, with `lines`.
 fn answering(folder: &Path, tools: Value, lines: &[&str]) -> McpClient {

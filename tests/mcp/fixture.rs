@@ -28,7 +28,7 @@ pub fn words(role: &str) -> Vec<String> {
         &role,
         exe.to_str().unwrap(),
         "--exact",
-        "fixture::this_binary_serves_as_a_child_process",
+        "mcp::fixture::this_binary_serves_as_a_child_process",
         "--quiet",
     ]
     .map(Into::into)
@@ -74,7 +74,7 @@ async fn this_binary_serves_as_a_child_process() {
 
 async fn play(role: &str) {
     match role.split_once(' ').unwrap_or((role, "")) {
-        ("runtime", _) => crate::server::serve().await,
+        ("runtime", _) => crate::mcp::server::serve().await,
         // Lets a test be the server, byte by byte.
         ("bridge", port) => {
             let socket = tokio::net::TcpStream::connect(format!("127.0.0.1:{port}")).await.unwrap();

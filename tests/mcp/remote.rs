@@ -11,7 +11,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tower_tool::mcp::McpClient;
 
-use crate::fixture::Files;
+use crate::mcp::fixture::Files;
 
 /// A server on threads of its own, so that dropping it cuts every connection as a crash would.
 pub struct Http {

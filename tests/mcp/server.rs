@@ -12,8 +12,8 @@ use tower_tool::mcp::McpServer;
 use tower_tool::policy::Decision;
 use tower_tool::{Content, ErrorKind, Runtime, Tool, ToolCall, ToolOutput, tool_fn};
 
-use crate::fixture::{self, call, child, parse};
-use crate::secret;
+use crate::mcp::fixture::{self, call, child, parse};
+use crate::mcp::secret;
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 /// Makes an empty file.

@@ -11,9 +11,9 @@ use tower_tool::event::payload::ToolProgress;
 use tower_tool::mcp::{McpClient, McpServer};
 use tower_tool::{Principal, Runtime, Tool, ToolCall, ToolOutput, tool_fn};
 
-use crate::client::{run, start};
-use crate::eventually;
-use crate::fixture::call;
+use crate::mcp::client::{run, start};
+use crate::mcp::eventually;
+use crate::mcp::fixture::call;
 
 fn whoami(name: &str) -> Tool {
     let id = |call: ToolCall| async move { Ok(ToolOutput::text(call.principal().unwrap().id())) };
@@ -85,7 +85,7 @@ async fn a_request_needs_a_principal_a_known_host_and_a_session_of_its_own() {
     let delete = reqwest::Client::new().delete(&url).header(owner.0, owner.1);
     assert!(delete.header(session.0, session.1).send().await.unwrap().status().is_success());
     for name in ["tool.started", "session.closed"] {
-        let event = tokio::time::timeout(crate::PATIENCE, started.recv()).await.unwrap();
+        let event = tokio::time::timeout(crate::mcp::PATIENCE, started.recv()).await.unwrap();
         assert_eq!(event.unwrap().name(), name);
     }
 }
@@ -118,7 +118,7 @@ async fn a_client_follows_the_runtimes_tools() {
 async fn a_tools_progress_reaches_the_call_in_the_clients_runtime() {
     let (served, url) = serve().await;
     let build = tool_fn(|call: ToolCall| async move {
-        call.report_progress(1.0, Some(2.0), &crate::secret());
+        call.report_progress(1.0, Some(2.0), &crate::mcp::secret());
         call.report_progress(2.0, None, "");
         Ok(ToolOutput::text("built"))
     });

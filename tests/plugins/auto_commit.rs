@@ -5,7 +5,7 @@ use tower_tool::event::payload::{CloseReason, HookFailed};
 use tower_tool::plugins::{AutoCommit, Committed, ProtectedFiles};
 use tower_tool::testing::EventRecorder;
 
-use crate::repo::{Repo, isolated};
+use crate::plugins::repo::{Repo, isolated};
 
 /// What the plugin publishes when one session ends.
 async fn end_session(plugin: AutoCommit) -> Result<Option<Committed>, String> {

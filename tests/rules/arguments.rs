@@ -4,7 +4,7 @@ use serde_json::json;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::Rule;
 
-use crate::project::{Project, answer, sample_rules};
+use crate::rules::project::{Project, answer, sample_rules};
 
 #[test]
 fn every_path_argument_counts() {

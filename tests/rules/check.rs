@@ -3,7 +3,7 @@ use std::process::{Command, Output};
 
 use serde_json::{Value, from_str, json};
 
-use crate::project::{Case, Project};
+use crate::rules::project::{Case, Project};
 
 fn subcommand(name: &str, project: &Project, config: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));

@@ -2,7 +2,7 @@ use serde_json::json;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
 
-use crate::project::{Project, answer, sample_rules};
+use crate::rules::project::{Project, answer, sample_rules};
 
 #[track_caller]
 pub fn expect(rules: &Rules, expected: &str, lines: &[&str]) {

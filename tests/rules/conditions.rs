@@ -6,8 +6,8 @@ use tower_tool::policy::{Effect, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, Tool, ToolCall};
 
-use crate::commands::only;
-use crate::project::answer;
+use crate::rules::commands::only;
+use crate::rules::project::answer;
 
 /// What a deny rule and an allow rule make of the condition: true, false or neither.
 fn value(condition: &str, input: &Value) -> Option<bool> {

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::project::{Project, answer};
+use crate::rules::project::{Project, answer};
 
 const VERSION_1: &str = include_str!("cases/version-1.toml");
 const HEAD: &str = "[permission]\ndefault = \"allow\"\n";

@@ -12,8 +12,8 @@ use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
 use tower_tool_bash::Line;
 
-use crate::generate;
-use crate::project::{answer, everyday_commands};
+use crate::rules::generate;
+use crate::rules::project::{answer, everyday_commands};
 
 /// Bash with nothing on its `PATH` but shells and stand-ins that log how they were called.
 struct Bench(TempDir);

@@ -10,7 +10,7 @@ use tower_tool::policy::rules::{Rule, Rules};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, Tool, ToolCall, ToolOutput};
 
-use crate::project::Project;
+use crate::rules::project::Project;
 
 fn denying_env(project: &Project) -> Rules {
     project.rules(Effect::Allow, [Rule::deny().paths([".env", ".env.*", "*.env"])])

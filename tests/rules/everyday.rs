@@ -1,10 +1,10 @@
 //! How often a typical policy asks about ordinary commands. To see the figures, run
-//! `cargo test --all-features --test rules everyday -- --nocapture`.
+//! `cargo test --all-features --test library rules::everyday -- --nocapture`.
 
 use serde_json::json;
 use tower_tool::config::Config;
 
-use crate::project::{Project, answer, everyday_commands};
+use crate::rules::project::{Project, answer, everyday_commands};
 
 /// How many commands are under `heading`, and those whose answer is not among `wanted`.
 fn misjudged(heading: &str, wanted: &[&str]) -> (usize, Vec<(String, String)>) {

@@ -5,8 +5,8 @@ use tower_tool::ToolCall;
 use tower_tool::policy::rules::{Rule, WorkingFolders};
 use tower_tool::policy::{Effect, Policy};
 
-use crate::commands::expect;
-use crate::project::{Project, answer};
+use crate::rules::commands::expect;
+use crate::rules::project::{Project, answer};
 
 fn secrets() -> Rule {
     Rule::deny().paths([".env*", "~/keys", "config/prod.yml"]).except(".env.example")

@@ -4,8 +4,8 @@ use serde_json::json;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
 
-use crate::commands::{expect, only};
-use crate::project::answer;
+use crate::rules::commands::{expect, only};
+use crate::rules::project::answer;
 
 #[track_caller]
 fn fetch(rules: &Rules, expected: &str, addresses: &[&str]) {

@@ -9,7 +9,7 @@ use tower_tool::policy::{Effect, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, ToolCall};
 
-use crate::project::{Project, answer};
+use crate::rules::project::{Project, answer};
 
 const COMPANY: &str = r#"
 [permission]

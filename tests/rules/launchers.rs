@@ -3,7 +3,7 @@
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
 
-use crate::commands::{expect, only};
+use crate::rules::commands::{expect, only};
 
 fn denying(patterns: &[&str]) -> Rules {
     only(Effect::Allow, Rule::deny().commands(patterns))

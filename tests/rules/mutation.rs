@@ -6,7 +6,7 @@ use tower_tool::ToolCall;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::Rule;
 
-use crate::project::{Project, answer, everyday_commands};
+use crate::rules::project::{Project, answer, everyday_commands};
 
 const PIECES: [&str; 36] = [
     "$(",

@@ -4,8 +4,8 @@ use serde_json::json;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::Rule;
 
-use crate::commands::expect;
-use crate::project::{Project, answer};
+use crate::rules::commands::expect;
+use crate::rules::project::{Project, answer};
 
 #[test]
 fn rules_for_bash_send_another_shells_tool_to_a_person() {

@@ -4,8 +4,8 @@ use serde_json::json;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Rule, Rules};
 
-use crate::commands::{expect, only};
-use crate::project::answer;
+use crate::rules::commands::{expect, only};
+use crate::rules::project::answer;
 
 #[test]
 fn an_allow_pattern_without_a_star_is_exact() {

@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, ApprovalRequest, Effect, Policy};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall};
 
-use crate::project::{Case, Project, answer, sample_rules};
+use crate::rules::project::{Case, Project, answer, sample_rules};
 
 #[tokio::test]
 async fn every_case_gets_its_answer_and_only_the_allowed_ones_run() {

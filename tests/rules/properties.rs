@@ -4,8 +4,8 @@ use tower_tool::ToolCall;
 use tower_tool::policy::rules::{Rule, Rules};
 use tower_tool::policy::{Effect, Policy};
 
-use crate::generate;
-use crate::project::{Case, Project};
+use crate::rules::generate;
+use crate::rules::project::{Case, Project};
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())].clone()

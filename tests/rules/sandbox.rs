@@ -9,7 +9,7 @@ use tower_tool::layer::SandboxLayer;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::project::Project;
+use crate::rules::project::Project;
 
 fn bubblewrap_works() -> bool {
     let trial = Command::new("bwrap")

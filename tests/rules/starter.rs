@@ -6,7 +6,7 @@ use tower_tool::policy::Policy;
 use tower_tool::testing::MockTool;
 use tower_tool::{Tool, ToolCall};
 
-use crate::project::{Project, answer};
+use crate::rules::project::{Project, answer};
 
 const STARTER: &str = include_str!("../../examples/tower-tool.toml");
 const READS: [&str; 10] = [

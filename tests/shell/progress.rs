@@ -12,7 +12,7 @@ use tower_tool::{
     CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolOutput, ToolService, tool_fn,
 };
 
-use crate::{joined, reports, token};
+use crate::shell::{joined, reports, token};
 
 const MINUTE: Duration = Duration::from_secs(60);
 

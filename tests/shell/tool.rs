@@ -10,7 +10,7 @@ use tokio::net::unix::pipe;
 use tower_tool::layer::TimeoutLayer;
 use tower_tool::{CancellationToken, ErrorKind, Runtime, Shell, ToolCall, ToolResult};
 
-use crate::{joined, reports, token};
+use crate::shell::{joined, reports, token};
 
 const HOUR: Duration = Duration::from_secs(3600);
 /// Starts children that hold the pipe `alive` open, and then says so.

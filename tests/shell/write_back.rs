@@ -8,7 +8,7 @@ use tower_tool::layer::{BoxLayer, RedactLayer, TimeoutLayer, TruncateLayer};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Shell, Tool, ToolCall, ToolResult, tool_fn};
 
-use crate::token;
+use crate::shell::token;
 
 /// A runtime with `tool` and with a tool `write`, which is given back too.
 async fn start(layer: BoxLayer, tool: Tool) -> (Runtime, MockTool) {

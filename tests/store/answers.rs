@@ -7,7 +7,7 @@ use tower_tool::policy::{Answer, Decision};
 use tower_tool::store::{Approval, ApprovalState, StoreErrorKind};
 use tower_tool::testing::MockTool;
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     a_question_shows_its_call_and_who_answered,

@@ -11,7 +11,7 @@ use tower_tool::store::{ApprovalState, StoreErrorKind};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, ToolCall, ToolError};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     promise_15_a_yes_serves_one_call_in_whichever_runtime_gets_it,

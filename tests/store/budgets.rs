@@ -7,7 +7,7 @@ use tower_tool::layer::BudgetLayer;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, ToolCall, ToolResult};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     a_total_holds_over_a_restart_and_follows_a_new_limit,

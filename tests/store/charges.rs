@@ -14,7 +14,7 @@ use tower_tool::store::{Store, StoreError};
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolResult};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     a_call_that_is_refused_later_costs_nothing,

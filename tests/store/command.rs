@@ -9,7 +9,7 @@ use tower_tool::policy::Answer;
 use tower_tool::store::Store;
 use tower_tool::testing::MockTool;
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(a_person_lists_approves_declines_and_withdraws);
 

@@ -6,7 +6,7 @@ use tower_tool::policy::Answer;
 use tower_tool::store::StoreErrorKind;
 use tower_tool::{ErrorKind, Principal, ToolCall};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     promise_15_a_file_parks_questions_and_a_new_load_claims_them,

@@ -5,8 +5,8 @@ use std::fs;
 use tower_tool::policy::Answer;
 use tower_tool::store::ApprovalState;
 
-use crate::support::*;
-use crate::worker::{Job, Step, Task, Worker};
+use crate::store::support::*;
+use crate::store::worker::{Job, Step, Task, Worker};
 
 fn copy_of(db: &Db) -> Db {
     let folder = tempfile::tempdir().unwrap();

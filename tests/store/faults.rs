@@ -10,8 +10,8 @@ use tower_tool::store::{ApprovalState, Store, StoreError, StoreErrorKind};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, ToolCall};
 
-use crate::cluster::{Cluster, PASSWORD};
-use crate::support::*;
+use crate::store::cluster::{Cluster, PASSWORD};
+use crate::store::support::*;
 
 on_both_databases!(
     a_locked_store_refuses_and_keeps_the_approval,

@@ -6,8 +6,8 @@ use tower_tool::ErrorKind;
 use tower_tool::policy::Answer;
 use tower_tool::store::ApprovalState::{Approved, Claimed, Ended};
 
-use crate::support::*;
-use crate::worker::{Step, Task, Worker, race, runs};
+use crate::store::support::*;
+use crate::store::worker::{Step, Task, Worker, race, runs};
 
 on_both_databases!(
     promise_15_sixteen_processes_race_for_one_approval_and_one_runs,

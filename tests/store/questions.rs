@@ -16,7 +16,7 @@ use tower_tool::{
     tool_fn,
 };
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(
     promise_15_a_yes_to_one_rule_does_not_answer_another,

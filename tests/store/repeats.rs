@@ -6,7 +6,7 @@ use tower_tool::layer::RepeatLayer;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, ToolResult};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(a_loop_is_seen_across_stores_and_forgotten_after_a_day);
 

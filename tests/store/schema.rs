@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 use tower_tool::store::StoreErrorKind;
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(a_newer_schema_is_refused_untouched, the_tables_can_share_a_database);
 

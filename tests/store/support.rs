@@ -12,7 +12,7 @@ use tower_tool::store::{ApprovalState, Store};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, Runtime, Tool, ToolCall, ToolError, ToolResult};
 
-use crate::cluster::{self, Cluster};
+use crate::store::cluster::{self, Cluster};
 
 /// The store's time limit where a test expects no fault. The machine may be busy.
 pub const PATIENCE: Duration = Duration::from_secs(60);

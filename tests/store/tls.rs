@@ -10,7 +10,7 @@ use std::process::{Command, Output};
 
 use tempfile::TempDir;
 
-use crate::cluster::{Cluster, PASSWORD};
+use crate::store::cluster::{Cluster, PASSWORD};
 
 const REMOTE: &str = "db.test";
 const UNTRUSTED: &str = "certificate is not trusted";

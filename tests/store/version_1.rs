@@ -7,7 +7,7 @@ use tower_tool::store::ApprovalState;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, ToolCall};
 
-use crate::support::*;
+use crate::store::support::*;
 
 on_both_databases!(its_approvals_are_read_and_claimed, its_counts_still_hold);
 

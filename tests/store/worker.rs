@@ -13,7 +13,7 @@ use tower_tool::store::Store;
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, Tool, ToolCall, ToolOutput};
 
-use crate::support::*;
+use crate::store::support::*;
 
 const JOB: &str = "TOWER_TOOL_STORE_JOB";
 

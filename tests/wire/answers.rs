@@ -6,7 +6,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::wire::Format;
 use tower_tool::{Content, ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
-use crate::{FORMATS, reply_with_ids, results_in};
+use crate::wire::{FORMATS, reply_with_ids, results_in};
 
 const URL: &str = "data:image/png;base64,AAAA";
 

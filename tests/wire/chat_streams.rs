@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use tower_tool::wire::{Format, Reply};
 
-use crate::samples::chunk;
-use crate::{call_ids, join};
+use crate::wire::samples::chunk;
+use crate::wire::{call_ids, join};
 
 fn reply_of(deltas: impl IntoIterator<Item = Value>) -> Reply {
     let end = json!({"choices": [{"delta": {}, "finish_reason": "stop"}]});

@@ -3,8 +3,8 @@ use tower_tool::testing::MockTool;
 use tower_tool::wire::{Format, Reply};
 use tower_tool::{ErrorKind, Runtime, Tool};
 
-use crate::samples::sample;
-use crate::{ALL_FORMATS, body, join};
+use crate::wire::samples::sample;
+use crate::wire::{ALL_FORMATS, body, join};
 
 /// Where each format says why it stopped, and its words for a limit and for a filter.
 fn stopped_early(format: Format, body: &Value) -> [(&'static str, Value); 2] {

@@ -3,7 +3,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::wire::Format;
 use tower_tool::{Tool, ToolSpec};
 
-use crate::{ALL_FORMATS, FORMATS, body};
+use crate::wire::{ALL_FORMATS, FORMATS, body};
 
 fn named(name: &str) -> [ToolSpec; 1] {
     [Tool::new(name, MockTool::new()).spec().clone()]

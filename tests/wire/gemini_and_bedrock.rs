@@ -3,7 +3,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::wire::Format;
 use tower_tool::{Content, Tool, ToolError, ToolOutput, ToolResult};
 
-use crate::{call_ids, reply_with_ids};
+use crate::wire::{call_ids, reply_with_ids};
 
 fn results() -> [ToolResult; 3] {
     let image = ToolOutput::new([Content::text("Seen."), Content::image("aGk=", "image/png")]);

@@ -3,8 +3,8 @@ use std::collections::HashSet;
 use fastrand::Rng;
 use serde_json::Value;
 
-use crate::samples::sample;
-use crate::{ALL_FORMATS, FORMATS, body, call_ids, join, results_in};
+use crate::wire::samples::sample;
+use crate::wire::{ALL_FORMATS, FORMATS, body, call_ids, join, results_in};
 
 const WORDS: [&str; 20] = [
     "",

@@ -5,7 +5,7 @@ use tower_tool::testing::{EventRecorder, MockTool};
 use tower_tool::wire::Format;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolError, ToolOutput};
 
-use crate::{ALL_FORMATS, FORMATS, body, call_ids, reply_with_ids, results_in};
+use crate::wire::{ALL_FORMATS, FORMATS, body, call_ids, reply_with_ids, results_in};
 
 fn one_call(format: Format) -> Value {
     let input = json!({"path": "a.txt"});
@@ -277,7 +277,7 @@ fn an_empty_custom_call_beside_a_function_does_not_hide_it() {
     let call = json!({"id": "c", "type": "function", "function": function, "custom": {"name": "", "input": ""}});
     let chunk =
         json!({"choices": [{"delta": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]});
-    let (_, joined) = crate::join(Format::OpenAiChat, &[chunk]).unwrap();
+    let (_, joined) = crate::wire::join(Format::OpenAiChat, &[chunk]).unwrap();
     for reply in [Format::OpenAiChat.read(call).unwrap(), joined] {
         assert_eq!((reply.calls()[0].name(), reply.calls()[0].input()), ("read", &json!({"n": 1})));
     }

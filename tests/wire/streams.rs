@@ -3,8 +3,8 @@ use tower_tool::event::Events;
 use tower_tool::event::payload::{LlmResponse, Usage};
 use tower_tool::wire::{Format, Reply, WireError};
 
-use crate::samples::sample;
-use crate::{ALL_FORMATS, join};
+use crate::wire::samples::sample;
+use crate::wire::{ALL_FORMATS, join};
 
 /// All that a caller can learn from a reply.
 fn facts(reply: &Reply) -> Value {

@@ -4,7 +4,7 @@ use serde_json::{Value, from_str, from_value, json};
 use tower_tool::policy::Effect;
 
 use super::mcp_client::McpClient;
-use crate::support::{ALLOW_ALL, Project, Verdict, feed, reply, stderr};
+use crate::agents::support::{ALLOW_ALL, Project, Verdict, feed, reply, stderr};
 
 const POLICY: &str = "tower-tool.toml";
 /// A policy that allows everything.

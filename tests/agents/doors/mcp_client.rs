@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use tower_tool::policy::Effect;
 
 use super::each::Case;
-use crate::support::Project;
+use crate::agents::support::Project;
 
 /// It lists the tools in `tools.json`, asks for the roots when they change, and says "served" to all else.
 const SERVER: &str = r#"

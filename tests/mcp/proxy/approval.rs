@@ -154,7 +154,7 @@ fn a_stateless_client_is_asked_in_the_result_and_only_once_for_all_rounds() {
     own["requestState"] = "the server's".into();
     rig.passes_down(response(3, own.clone()));
     rig.passes_up(repeat(4, &response(3, own), "accept"));
-    rig.server.send(response(4, text(&crate::secret())));
+    rig.server.send(response(4, text(&crate::mcp::secret())));
     assert!(rig.client.line().contains("REDACTED"));
     let journal = rig.finish();
     assert_eq!(

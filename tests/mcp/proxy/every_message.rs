@@ -1,7 +1,7 @@
 //! All that the server sends is redacted, apart from what the protocol needs intact.
 
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 /// Where the samples have a secret that must go.
 const GONE: &str = "<secret>";

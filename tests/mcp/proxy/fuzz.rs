@@ -4,8 +4,8 @@ use fastrand::Rng;
 use serde_json::value::RawValue;
 
 use super::*;
+use crate::mcp::secret;
 use crate::mutator::{mutate, seeds};
-use crate::secret;
 
 #[derive(Clone, Copy)]
 enum Side {

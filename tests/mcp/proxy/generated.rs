@@ -1,7 +1,7 @@
 //! Damaged messages from both sides: no panic, no hang, and nothing gets through.
 
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 fn damaged(random: &mut fastrand::Rng, message: &Value) -> Vec<u8> {
     const PIECES: [&str; 14] = [

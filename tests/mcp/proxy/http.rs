@@ -7,8 +7,8 @@ use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
 
 use super::*;
-use crate::remote::Http;
-use crate::{eventually, fixture};
+use crate::mcp::remote::Http;
+use crate::mcp::{eventually, fixture};
 
 const KEY: &str = "open sesame";
 

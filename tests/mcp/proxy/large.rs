@@ -1,7 +1,7 @@
 //! Results and inputs with very many values, or with numbers that a float would round.
 
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 const BIG: &str = "123456789012345678901234567890";
 

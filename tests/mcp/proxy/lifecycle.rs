@@ -1,7 +1,7 @@
 use std::process::Output;
 
 use super::*;
-use crate::{eventually, is_running};
+use crate::mcp::{eventually, is_running};
 
 /// A proxy whose client has listed the tools, after which the server runs `script`.
 pub(super) fn start(folder: &Path, script: &str) -> (Child, End) {

@@ -35,7 +35,7 @@ use std::{fs, thread};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{PATIENCE, fixture};
+use crate::mcp::{PATIENCE, fixture};
 
 const CONFIG: &str = r#"
 [permission]

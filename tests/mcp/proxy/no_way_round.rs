@@ -108,7 +108,7 @@ fn carriage_returns_cannot_set_a_call_on_a_line_of_its_own() {
 #[test]
 fn a_result_cannot_pass_the_stack_under_another_id() {
     let mut rig = Rig::new();
-    let secret = text(&crate::secret());
+    let secret = text(&crate::mcp::secret());
     rig.passes_up(call(7, "read", json!({})));
     rig.client.send(request(7, "ping", json!({})));
     assert_eq!(rig.client.json()["error"]["code"], -32600);

@@ -1,7 +1,7 @@
 //! Resources, prompts and notifications.
 
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 const NO_ENV: &str = "[[permission.deny]]\npath = '.env'\nreason = 'keys'";
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 fn parsed(line: &str) -> Value {
     serde_json::from_str(line).unwrap()

@@ -30,7 +30,8 @@ fn flooded(folder: &Path, count: usize) -> Child {
 async fn a_client_that_stops_reading_is_still_heard_and_can_end() {
     let folder = tempfile::tempdir().unwrap();
     let mut proxy = flooded(folder.path(), 4);
-    crate::eventually("the flood was taken", async || folder.path().join("sent").exists()).await;
+    crate::mcp::eventually("the flood was taken", async || folder.path().join("sent").exists())
+        .await;
     let lines = format!("{MARK}\n").repeat(3);
     proxy.stdin.take().unwrap().write_all(lines.as_bytes()).unwrap();
     assert!(proxy.wait().unwrap().success());

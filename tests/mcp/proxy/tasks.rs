@@ -1,7 +1,7 @@
 //! Calls that the server turns into tasks.
 
 use super::*;
-use crate::secret;
+use crate::mcp::secret;
 
 fn with_task(config: &str) -> Rig {
     let mut rig = Rig::with(config);

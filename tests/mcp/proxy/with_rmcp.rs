@@ -6,8 +6,8 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RequestContext};
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 
 use super::*;
-use crate::fixture::{call, child, parse};
-use crate::secret;
+use crate::mcp::fixture::{call, child, parse};
+use crate::mcp::secret;
 
 /// Approves what mentions `approved.txt`.
 struct Person;

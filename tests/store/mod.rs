@@ -12,9 +12,9 @@ macro_rules! on_both_databases {
         mod $database {$(
             #[tokio::test]
             async fn $test() {
-                if let Some(job) = crate::worker::Job::of_this_process() {
+                if let Some(job) = crate::store::worker::Job::of_this_process() {
                     job.run().await;
-                } else if let Some(db) = crate::support::Db::$database().await {
+                } else if let Some(db) = crate::store::support::Db::$database().await {
                     super::$test(db).await;
                 }
             }

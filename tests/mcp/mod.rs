@@ -6,9 +6,6 @@ mod client;
 mod client_faults;
 mod fixture;
 #[cfg(feature = "cli")]
-#[path = "../fuzz/mutator.rs"]
-mod mutator;
-#[cfg(feature = "cli")]
 mod proxy;
 mod remote;
 mod server;

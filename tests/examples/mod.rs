@@ -32,7 +32,7 @@ const EXAMPLES: [&str; 9] = [
 
 /// The examples and the libraries beneath them, by name.
 ///
-/// `cargo test` has built them already, but `cargo test --test examples` would leave stale ones.
+/// `cargo test` has built them already, but `cargo test --test command` would leave stale ones.
 static BUILT: LazyLock<HashMap<String, PathBuf>> = LazyLock::new(|| {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));

@@ -18,8 +18,6 @@ mod fuzz;
 mod log;
 #[cfg(all(unix, feature = "metrics"))]
 mod metrics;
-#[path = "../fuzz/mutator.rs"]
-mod mutator;
 mod otlp;
 #[cfg(feature = "cli")]
 mod page;

@@ -1,0 +1,10 @@
+//! The tests that are mostly of the library. They share one binary, because each binary is slow to link.
+
+mod core;
+mod layers;
+mod layout;
+mod plugins;
+mod rules;
+mod shell;
+mod store;
+mod wire;
