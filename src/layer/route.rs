@@ -121,7 +121,8 @@ impl RouteLayer {
             let error = call.complete_error(error.clone());
             started |= error.started();
             let failed = quoted(tried.call().name());
-            let is_outcome_unknown = !error.effect_warning().is_empty();
+            let is_outcome_unknown = matches!(error.kind(), Failed | Panicked | TimedOut)
+                && !error.effect_warning().is_empty();
             if is_outcome_unknown && !tried.ran_only_idempotent_tools(|_| false) {
                 if !tried.ran_only_idempotent_tools(|tool| self.assumes(tool)) {
                     break;
