@@ -48,6 +48,7 @@ pub use self::builder::{RulesBuilder, RulesError};
 pub use self::explain::{Explanation, Finding, FindingKind};
 #[doc(hidden)] // For the command.
 pub use self::partial::{Known, Missing, Undecided};
+#[cfg(feature = "journal")]
 pub(crate) use self::partial::{is_altered, lacks_fields};
 pub use self::path::WorkingFolders;
 pub use self::rule::Rule;
