@@ -53,7 +53,7 @@ pub fn requote(json: &str, before: &str, after: &str, marker: &str) -> String {
         // A piece may be found earlier than it stood, but is the same text there.
         for piece in kept.split(marker) {
             let unread = before.get(spelling.place..end)?;
-            let start = spelling.place + memmem::find(unread.as_bytes(), piece.as_bytes())?;
+            let start = spelling.place + find(unread.as_bytes(), piece.as_bytes())?;
             spelling.up_to(start)?;
             new.extend([spelling.up_to(start + piece.len())?, marker]);
         }
@@ -62,6 +62,13 @@ pub fn requote(json: &str, before: &str, after: &str, marker: &str) -> String {
         Some(new)
     };
     respelled().unwrap_or_else(|| quote(after))
+}
+
+/// Where `piece` first stands in `text`. Preparing a search for a piece of megabytes takes longer
+/// than all the rest, and its start is nearly always enough to find it.
+fn find(text: &[u8], piece: &[u8]) -> Option<usize> {
+    let at = memmem::find(text, &piece[..piece.len().min(64)])?;
+    if text[at..].starts_with(piece) { Some(at) } else { memmem::find(text, piece) }
 }
 
 /// A walk through the spelling of a string.
