@@ -200,7 +200,8 @@ async fn credentials_in_the_home_folder_are_hidden_unless_they_are_named() {
         return;
     }
     if std::env::var_os(IS_CHILD).is_none() {
-        let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        // The sandbox hides `/tmp`, where the checkout and its target folder may be.
+        let home = tempfile::tempdir_in("/var/tmp").unwrap();
         for name in [".ssh/id_ed25519", ".aws/credentials", ".netrc", "dotfiles/npmrc", "notes"] {
             let file = home.path().join(name);
             fs::create_dir_all(file.parent().unwrap()).unwrap();
