@@ -10,7 +10,7 @@ use std::path::Path;
 use super::find::{self, Marker};
 use crate::ToolCall;
 use crate::policy::Effect;
-use crate::policy::rules::Rules;
+use crate::policy::rules::{Rules, searchable_text};
 use crate::redact::{MARKER, Redactor};
 use crate::util::text::quoted;
 
@@ -39,9 +39,7 @@ pub(super) fn objection(
         bytes_left = left;
         // What we cannot read, no tool has shown to the model.
         let Ok(bytes) = fs::read(file) else { continue };
-        // Without its zero bytes, a key in UTF-16 reads as it does in UTF-8.
-        let text = String::from_utf8_lossy(&bytes).replace('\0', "");
-        if let Some(objection) = loss(file, &text, markers, &redactor) {
+        if let Some(objection) = loss(file, &searchable_text(&bytes), markers, &redactor) {
             return Some(objection);
         }
     }

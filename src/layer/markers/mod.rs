@@ -119,6 +119,11 @@ impl Markers {
 
     /// The refusal for a call that would write a marker over what it stands for.
     pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
+        if call.spec().is_some_and(|spec| spec.is_read_only())
+            || self.0.exempt.iter().any(|tools| tools.matches(call.name()))
+        {
+            return None;
+        }
         let (mut markers, mut objection) = (HashSet::new(), None);
         for (name, value) in written_fields(call) {
             find_written(name, value, &mut |marker, spelling| {
@@ -128,10 +133,7 @@ impl Markers {
                 markers.insert(marker);
             });
         }
-        if markers.is_empty()
-            || call.spec().is_some_and(|spec| spec.is_read_only())
-            || self.0.exempt.iter().any(|tools| tools.matches(call.name()))
-        {
+        if markers.is_empty() {
             return None;
         }
         #[cfg(feature = "rules")]

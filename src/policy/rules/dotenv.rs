@@ -63,9 +63,7 @@ impl Search {
             // What we cannot read, a tool with our rights cannot print.
             let _ = File::open(&file)
                 .and_then(|open| open.take(MAX_FILE_BYTES).read_to_end(&mut bytes));
-            // Without its zero bytes, a key in UTF-16 reads as it does in UTF-8.
-            let text = String::from_utf8_lossy(&bytes).replace('\0', "");
-            search.secrets.extend(dotenv_secrets(&text));
+            search.secrets.extend(dotenv_secrets(&searchable_text(&bytes)));
             search.watched.extend(file.parent().filter(|folder| *folder != root).map(Into::into));
             search.watched.push(file);
         }
@@ -85,6 +83,12 @@ impl Search {
         now.duration_since(self.began).is_ok_and(|age| age > SEARCH_AGAIN_AFTER)
             || self.watched.iter().any(has_changed)
     }
+}
+
+/// A file's text, to search for secrets. Without its zero bytes, a key in UTF-16 reads as it does
+/// in UTF-8.
+pub(crate) fn searchable_text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).replace('\0', "")
 }
 
 /// The dotenv files at or under `root`. Links to folders are not followed, as in `grep -r`.

@@ -45,6 +45,7 @@ use std::sync::Arc;
 
 pub use self::aliases::Aliases;
 pub use self::builder::{RulesBuilder, RulesError};
+pub(crate) use self::dotenv::searchable_text;
 pub use self::explain::{Explanation, Finding, FindingKind};
 #[doc(hidden)] // For the command.
 pub use self::partial::{Known, Missing, Undecided};
