@@ -28,7 +28,10 @@ pub(super) fn objection(
 ) -> Option<String> {
     let written = match rules {
         Some(rules) => rules.written_by(call),
-        None => Rules::builder(Effect::Allow).build().ok()?.written_by(call),
+        None => match Rules::builder(Effect::Allow).build() {
+            Ok(rules) => rules.written_by(call),
+            Err(_) => return Some(unknown("the working folder cannot be read")),
+        },
     };
     let (redactor, mut bytes_left) = (call.redactor(), MAX_BYTES);
     for file in &written.files {
