@@ -1,21 +1,13 @@
-//! The hooks of coding agents.
+//! Scripts that were written for Claude Code's hooks, as a layer.
 //!
 #![doc = include_str!("../../docs/hook-scripts.md")]
 
-mod agent;
-mod event;
-mod names;
-mod outline;
-mod reply;
+mod layer;
+mod process;
+mod protocol;
 mod script;
-mod shape;
+mod view;
 
-pub use self::script::{Script, ScriptLayer};
-// These serve the command. They follow the agents' protocols, so they may change in any release.
-#[doc(hidden)]
-pub use self::{
-    agent::Agent,
-    event::{AgentError, HookEvent},
-    outline::EventOutline,
-    reply::{Clearance, Reply},
-};
+pub use self::layer::ScriptLayer;
+pub use self::script::Script;
+pub use self::view::ScriptView;

@@ -60,6 +60,17 @@ impl ToolOutput {
         Self::of(Body { content: SmallVec::new(), structured: Some(Structured::Value(value)) })
     }
 
+    /// As [`json`](Self::json), for a value that another program wrote. It keeps its text, and so
+    /// the order of its keys and all its digits.
+    ///
+    /// # Errors
+    ///
+    /// If it nests deeper than 128 levels.
+    pub fn raw_json(json: &serde_json::value::RawValue) -> Result<Self, tower::BoxError> {
+        crate::util::json_text::check_depth(json.get())?;
+        Ok(Self::of(Body { structured: Some(Structured::text(json.get())), ..Body::default() }))
+    }
+
     #[inline]
     pub(crate) fn of(body: Body) -> Self {
         Self(Arc::new(Parts::Bare(body)))

@@ -101,7 +101,7 @@ impl Config {
             layers: Layers::new(files, root, &rules)?,
             rules,
             in_force,
-            tests: tests.collect::<Result<_, _>>()?,
+            tests: tests.collect(),
             permission,
             redactor: stack::redactor(files)?,
             #[cfg(feature = "agents")]

@@ -1,12 +1,12 @@
 //! The `[[test]]` sections. Their keys belong to format version 1, and may only be added to.
 
+use std::fmt::Display;
+
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::format::Texts;
-use super::source::{ConfigError, Source, Spanned};
-#[cfg(feature = "agents")]
-use crate::agents::Agent;
+use super::source::{ConfigError, Line, Source, Spanned};
 use crate::policy::Effect;
 use crate::testing::MockTool;
 use crate::{Principal, Tool, ToolCall};
@@ -20,10 +20,7 @@ pub(super) struct Written {
     /// The tool's name.
     tool: String,
     /// `claude`, `codex` or `gemini`, if `tool` is that agent's own name for the tool.
-    #[cfg_attr(
-        all(test, feature = "agents"),
-        schemars(extend("enum" = Vec::from_iter(Agent::ALL.iter().map(|agent| agent.command()))))
-    )]
+    #[cfg_attr(test, schemars(extend("enum" = ["claude", "codex", "gemini"])))]
     agent: Option<Spanned<String>>,
     /// The call's arguments, as in `{ command = "cat .env" }`.
     #[serde(default)]
@@ -41,20 +38,6 @@ pub(super) struct Written {
     read_only: bool,
 }
 
-#[cfg(feature = "agents")]
-impl Written {
-    /// The agent that the section names, once it is known to have such a call.
-    fn agent(&self, source: &Source) -> Result<Option<Agent>, ConfigError> {
-        let Some(name) = &self.agent else { return Ok(None) };
-        let Some(agent) = Agent::ALL.iter().find(|agent| agent.command() == name.get_ref()) else {
-            let known: Vec<_> = Agent::ALL.iter().map(|agent| agent.command()).collect();
-            return Err(source.error(name, format!("`agent` must be one of {}", known.join(", "))));
-        };
-        let event = agent.event_before(&self.tool, &self.input.clone().into());
-        event.map(|_| Some(*agent)).map_err(|why| source.error(name, why))
-    }
-}
-
 /// A `[[test]]` section: a call, and what the rules must say about it.
 ///
 /// ```
@@ -62,7 +45,7 @@ impl Written {
 /// use tower_tool::policy::Policy;
 ///
 /// let config = Config::load("examples/tower-tool.toml", ".")?;
-/// for test in config.tests() {
+/// for test in config.tests().iter().filter(|test| test.agent().is_none()) {
 ///     let decision = config.rules().decide(&config.routed(test.call()));
 ///     assert_eq!(decision.effect(), test.expected(), "{}", test.place());
 /// }
@@ -74,8 +57,7 @@ pub struct RuleTest {
     place: String,
     tool: String,
     input: Value,
-    #[cfg(feature = "agents")]
-    agent: Option<Agent>,
+    agent: Option<(String, Line)>,
     expected: Effect,
     principal: Option<Principal>,
     server: Option<String>,
@@ -83,50 +65,74 @@ pub struct RuleTest {
 }
 
 impl RuleTest {
-    pub(super) fn new(at: &Spanned<Written>, source: &Source) -> Result<Self, ConfigError> {
-        let written = at.get_ref();
+    pub(super) fn new(section: &Spanned<Written>, source: &Source) -> Self {
+        let written = section.get_ref();
         let principal = (written.user.is_some() || written.groups.is_some()).then(|| {
             let user = Principal::new(written.user.clone().unwrap_or_default());
             written.groups.iter().flat_map(|list| &list.items).fold(user, Principal::with_group)
         });
-        #[cfg(not(feature = "agents"))]
-        if let Some(agent) = &written.agent {
-            return Err(source.error(agent, "`agent` needs tower-tool's feature `agents`"));
-        }
-        Ok(Self {
-            #[cfg(feature = "agents")]
-            agent: written.agent(source)?,
+        Self {
+            agent: written
+                .agent
+                .as_ref()
+                .map(|name| (name.get_ref().clone(), source.line_of(name))),
             name: written.name.clone(),
-            place: source.place(at),
+            place: source.place(section),
             tool: written.tool.clone(),
             input: written.input.clone().into(),
             expected: written.expect,
             principal,
             server: written.server.clone(),
             read_only: written.read_only,
-        })
+        }
     }
 
     /// The call, with the principal and the server that the section gives.
+    ///
+    /// # Panics
+    ///
+    /// If the section names an [`agent`](Self::agent), since the rules would misread that agent's
+    /// name for the tool. Leave such a test to `tower-tool test`, or use
+    /// [`call_with`](Self::call_with).
     pub fn call(&self) -> ToolCall {
-        let (mut call, read_only) = self.bare_call();
-        call = self.principal.iter().cloned().fold(call, ToolCall::with_principal);
-        call = self.server.iter().fold(call, ToolCall::with_server);
-        if read_only {
+        let call = self.call_with(|agent, _, _| {
+            Err(format!("only `tower-tool test` knows the tools of the agent `{agent}`"))
+        });
+        call.unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// As [`call`](Self::call). If the section names an agent, `translate` makes the call from the
+    /// agent's name, its name for the tool, and the input.
+    ///
+    /// # Errors
+    ///
+    /// The error of `translate`, with the file and the line.
+    pub fn call_with<E: Display>(
+        &self,
+        translate: impl FnOnce(&str, &str, &Value) -> Result<ToolCall, E>,
+    ) -> Result<ToolCall, ConfigError> {
+        let mut call = match &self.agent {
+            Some((agent, line)) => {
+                translate(agent, &self.tool, &self.input).map_err(|why| line.error(why))?
+            }
+            None => ToolCall::new(&self.tool, self.input.clone()),
+        };
+        if let Some(principal) = &self.principal {
+            call = call.with_principal(principal.clone());
+        }
+        if let Some(server) = &self.server {
+            call = call.with_server(server);
+        }
+        if self.read_only {
             let tool = Tool::new(call.name(), MockTool::new()).read_only();
             call = call.with_spec(tool.spec().clone());
         }
-        call
+        Ok(call)
     }
 
-    /// The call of the tool with its input, and whether that tool is read-only.
-    fn bare_call(&self) -> (ToolCall, bool) {
-        #[cfg(feature = "agents")]
-        if let Some(agent) = self.agent {
-            let event = agent.event_before(&self.tool, &self.input).expect("it was read at load");
-            return (event.call().clone(), self.read_only || event.is_read_only());
-        }
-        (ToolCall::new(&self.tool, self.input.clone()), self.read_only)
+    /// The section's `agent`: the coding agent under whose own name the tool is written.
+    pub fn agent(&self) -> Option<&str> {
+        self.agent.as_ref().map(|(name, _)| name.as_str())
     }
 
     /// What the rules must say, or would say if they were enforced.

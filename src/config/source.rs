@@ -88,10 +88,28 @@ impl Source {
     }
 
     pub(super) fn error_at(&self, offset: usize, cause: impl Display) -> ConfigError {
-        let line = self.line(offset);
-        ConfigError {
-            message: format!("{}:{line}: {cause}", self.file.display()),
-            line: Some(line),
-        }
+        self.line_at(offset).error(cause)
+    }
+
+    pub(super) fn line_of<T>(&self, value: &Spanned<T>) -> Line {
+        self.line_at(value.span().start)
+    }
+
+    fn line_at(&self, offset: usize) -> Line {
+        Line { file: self.file.clone(), number: self.line(offset) }
+    }
+}
+
+/// A line of a file, for a fault that shows only once the text is gone.
+#[derive(Clone, Debug)]
+pub(super) struct Line {
+    file: PathBuf,
+    number: usize,
+}
+
+impl Line {
+    pub(super) fn error(&self, cause: impl Display) -> ConfigError {
+        let message = format!("{}:{}: {cause}", self.file.display(), self.number);
+        ConfigError { message, line: Some(self.number) }
     }
 }

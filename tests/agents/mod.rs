@@ -15,6 +15,7 @@ mod own_names;
 mod prefix;
 mod reasons;
 mod results;
+mod rule_tests;
 mod run;
 mod scripts;
 mod sections;

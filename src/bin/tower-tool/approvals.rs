@@ -7,7 +7,6 @@ use std::time::SystemTime;
 
 use anyhow::Context;
 use tower_tool::Printable;
-use tower_tool::config::Config;
 use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
 
@@ -88,7 +87,7 @@ struct Reply {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let store = match &args.config {
         None => Store::in_state_folder()?,
-        Some(file) => Config::load(file, &args.root)?
+        Some(file) => crate::flags::load_config(file, &args.root)?
             .store()
             .with_context(|| format!("{} has no [store] section", file.display()))?
             .clone(),

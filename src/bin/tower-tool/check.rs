@@ -6,14 +6,13 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use serde::Serialize;
 use serde_json::Value;
-use tower_tool::agents::Agent;
 use tower_tool::policy::Effect;
 use tower_tool::policy::rules::{Explanation, Finding};
 use tower_tool::{Printable, ToolCall};
 
+use crate::agents::{Agent, HookEvent, agent_parser};
 use crate::files::parse_json;
 use crate::flags::{ConfigFlags, PrincipalFlags};
-use crate::hook::agent_parser;
 use crate::output::Output;
 use crate::prepare::{Setting, prepare};
 
@@ -66,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let input: Value = parse_json(&text).context("the input is not valid JSON")?;
     ensure!(input.is_object(), r#"the input must be a JSON object, such as {{"command": "ls"}}"#);
-    let event = args.agent.map(|agent| agent.event_before(&args.tool, &input)).transpose()?;
+    let event = args.agent.map(|agent| HookEvent::before(agent, &args.tool, &input)).transpose()?;
     let (call, read_only) = match event {
         Some(event) => (event.call().clone(), event.is_read_only()),
         None => (ToolCall::new(&args.tool, input), false),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use tower_tool::Principal;
-use tower_tool::config::Config;
+use tower_tool::config::{Config, ConfigError};
 
 use crate::output::complain;
 
@@ -20,12 +20,21 @@ pub struct ConfigFlags {
 impl ConfigFlags {
     /// Says on standard error if enforcement is off.
     pub fn load(&self) -> anyhow::Result<Config> {
-        let config = Config::load(&self.config, &self.root)?;
+        let config = load_config(&self.config, &self.root)?;
         if let Some(notice) = config.enforcement_notice() {
             complain(&notice);
         }
         Ok(config)
     }
+}
+
+/// As `Config::load`, which cannot check what a `[[test]]` says of an agent.
+pub fn load_config(file: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Config, ConfigError> {
+    let config = Config::load(file, root)?;
+    for test in config.tests().iter().filter(|test| test.agent().is_some()) {
+        crate::test::call_of(test)?;
+    }
+    Ok(config)
 }
 
 /// `--config` and `--root` as a person can paste them into a shell, in any folder.

@@ -9,15 +9,14 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitCode;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{anyhow, bail};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tower_tool::agents::{Agent, HookEvent, Reply};
 
 use self::answer::Exchange;
 use self::record::Recorder;
+use crate::agents::{Agent, HookEvent, Reply, agent_parser};
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::prepare::{Setting, prepare};
 use crate::signals::signals;
@@ -52,12 +51,6 @@ pub struct Args {
     /// Give up after this long; keep it below the agent's own limit for hooks
     #[arg(long, value_name = "SECONDS", default_value_t = 55)]
     time_limit: u32,
-}
-
-pub fn agent_parser() -> impl TypedValueParser<Value = Agent> {
-    PossibleValuesParser::new(Agent::ALL.iter().map(|agent| agent.command())).try_map(|name| {
-        Agent::ALL.iter().copied().find(|agent| agent.command() == name).ok_or("no such agent")
-    })
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -143,7 +136,6 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
 impl Args {
     /// Claude Code starts a hook wherever the model last changed to, which must not move the rules.
     fn root(&self) -> PathBuf {
-        let project = || env::var_os("CLAUDE_PROJECT_DIR").filter(|_| self.agent == Agent::Claude);
-        self.root.clone().or_else(|| project().map(Into::into)).unwrap_or_else(|| ".".into())
+        self.root.clone().or_else(|| self.agent.project_folder()).unwrap_or_else(|| ".".into())
     }
 }

@@ -11,13 +11,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use tower_tool::agents::Agent;
 use tower_tool::config::Config;
 
 use self::import::Import;
 use self::register::Registration;
+use crate::agents::{Agent, agent_parser};
 use crate::files;
-use crate::hook::agent_parser;
+use crate::flags::load_config;
 use crate::output::Output;
 
 pub const POLICY: &str = "tower-tool.toml";
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
              an empty folder and copy the rules over"
         );
         // A hook with a broken policy would block every call.
-        Config::load(POLICY, ".")?;
+        load_config(POLICY, ".")?;
     } else {
         Config::from_toml(&text, ".")?;
     }

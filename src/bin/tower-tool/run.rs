@@ -51,7 +51,7 @@ struct PolicyFlags {
 impl PolicyFlags {
     fn load(&self) -> anyhow::Result<Option<Config>> {
         let root = self.root.as_deref().unwrap_or(".".as_ref());
-        Ok(self.config.as_ref().map(|file| Config::load(file, root)).transpose()?)
+        Ok(self.config.as_ref().map(|file| crate::flags::load_config(file, root)).transpose()?)
     }
 }
 

@@ -59,7 +59,7 @@ fn attribute(text: &str) -> Result<(String, String), &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let read_only = (!args.read_only.is_empty()).then(|| args.read_only[..].into());
-    let config = Config::load(&args.config.config, &args.config.root)?;
+    let config = crate::flags::load_config(&args.config.config, &args.config.root)?;
     let judge = Judge { args: &args, config, read_only };
     let calls = with_progress(args.journals.open()?)?.calls();
     let mut findings = Findings::new(args.limit);

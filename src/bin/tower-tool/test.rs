@@ -3,8 +3,10 @@
 use std::io::Write;
 use std::process::ExitCode;
 
-use tower_tool::Printable;
+use tower_tool::config::{ConfigError, RuleTest};
+use tower_tool::{Printable, ToolCall};
 
+use crate::agents::{self, AgentError, HookEvent};
 use crate::check::Answer;
 use crate::flags::ConfigFlags;
 use crate::output::Output;
@@ -23,7 +25,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     let (mut out, mut failed) = (Output::lock(), 0);
     for test in config.tests() {
-        let call = prepare(test.call(), Setting { routes: Some(&config), ..Setting::default() });
+        let call = prepare(call_of(test)?, Setting { routes: Some(&config), ..Setting::default() });
         let explanation = config.rules().explain(&call);
         let decision = explanation.decision();
         let (found, expected) =
@@ -41,4 +43,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     writeln!(out, "{} passed, {failed} failed", config.tests().len() - failed)?;
     Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The call of `test`. One that names an agent is read as that agent's hook would read it.
+pub fn call_of(test: &RuleTest) -> Result<ToolCall, ConfigError> {
+    test.call_with(|agent, tool, input| {
+        let event = HookEvent::before(agents::find(agent)?, tool, input)?;
+        let setting = Setting { read_only: event.is_read_only(), ..Setting::default() };
+        Ok::<_, AgentError>(prepare(event.call().clone(), setting))
+    })
 }

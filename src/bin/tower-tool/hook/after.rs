@@ -2,11 +2,11 @@
 
 use std::future::ready;
 
-use tower_tool::agents::{HookEvent, Reply};
 use tower_tool::config::Config;
 use tower_tool::{ToolCall, ToolResult, tool_fn};
 
 use super::record::Recorder;
+use crate::agents::{HookEvent, Reply};
 use crate::output::complain;
 
 /// The call has run, so a journal that fails is no reason to keep its result from the model.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use tower_tool::agents::{Agent, AgentError, EventOutline, HookEvent, Reply};
 
+use crate::agents::{Agent, AgentError, EventOutline, HookEvent, Reply};
 use crate::output::complain;
 
 /// The exit status on which every agent blocks a call. On any other failure it goes on.

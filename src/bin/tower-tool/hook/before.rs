@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use tower::BoxError;
-use tower_tool::agents::{Agent, Clearance, HookEvent, Reply};
 use tower_tool::config::Config;
 use tower_tool::event::payload::{Payload, PermissionGranted};
 use tower_tool::event::{Subscription, Topic};
@@ -18,6 +17,7 @@ use tower_tool::{ErrorKind, Tool, ToolCall, ToolError, ToolOutput, ToolResult, t
 
 use super::Args;
 use super::record::Recorder;
+use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::flags::config_flags;
 
 pub async fn judge(

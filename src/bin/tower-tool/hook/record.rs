@@ -7,11 +7,12 @@ use anyhow::Context;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tower_tool::ToolCall;
-use tower_tool::agents::Agent;
 use tower_tool::config::Config;
 use tower_tool::event::{Event, Events, Subscription, Topic};
 use tower_tool::journal::{Journal, SplitCall};
 use tower_tool::redact::Redactor;
+
+use crate::agents::Agent;
 
 pub struct Recorder {
     journal: Journal,

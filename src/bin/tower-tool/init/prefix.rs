@@ -14,7 +14,6 @@ use crate::files::parse_json;
 pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Holds the prefix that ours has displaced.
 pub const INNER_PREFIX: &str = "TOWER_TOOL_SHELL_PREFIX";
-pub const SETTINGS: &str = ".claude/settings.json";
 /// One developer's settings for the project, which override the shared ones.
 pub const LOCAL_SETTINGS: &str = ".claude/settings.local.json";
 

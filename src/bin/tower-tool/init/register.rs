@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::{env, fmt, fs, io};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde_json::{Value, json};
-use tower_tool::agents::Agent;
 
 use super::{POLICY, RECORDS, prefix, splice};
+use crate::agents::{Agent, Claude, Settings};
 use crate::files;
 use crate::files::parse_json;
 
@@ -39,25 +39,8 @@ pub struct Registration {
 
 impl Registration {
     pub fn prepare(agent: Agent) -> anyhow::Result<Self> {
-        // `root` is the shell's way to the project, from wherever the agent starts its hooks.
-        let (file, root, next_step) = match agent {
-            Agent::Claude => (
-                prefix::SETTINGS,
-                r#""${CLAUDE_PROJECT_DIR:-.}""#.into(),
-                " Claude Code reads the project's settings only when started in this folder.",
-            ),
-            Agent::Codex => (
-                ".codex/hooks.json",
-                codex_root()?,
-                " Codex skips it until you trust the project, and the hook with /hooks.",
-            ),
-            Agent::Gemini => (
-                ".gemini/settings.json",
-                ".".into(),
-                " Gemini CLI runs it only when started in this folder, once you trust the folder.",
-            ),
-            _ => bail!("the settings of {agent} are not known"),
-        };
+        let Settings { file, root, next_step } = agent.settings()?;
+        let is_claude = file == Claude::SETTINGS;
         let program = program()?;
         let command = format!(
             "{} hook --agent {} --root {root} --config {root}/{POLICY} \
@@ -71,11 +54,11 @@ impl Registration {
         let (old, settings) = read(file).with_context(unchanged)?;
         let mut text =
             with_hook(old.clone(), &settings, agent, &command).with_context(unchanged)?;
-        if agent == Agent::Claude {
+        if is_claude {
             text = stopping_on_failure(text).with_context(unchanged)?;
         }
         let mut local_text = None;
-        if agent == Agent::Claude && cfg!(unix) {
+        if is_claude && cfg!(unix) {
             text = blocking_on_failure(text).with_context(unchanged)?;
             local_text = prefix::set_up(&mut text, &program).with_context(unchanged)?;
         }
@@ -107,7 +90,7 @@ impl fmt::Display for Registration {
             )?,
             None => write!(f, "The hook for {agent} is in {file} already.")?,
         }
-        if self.agent == Agent::Claude && cfg!(unix) {
+        if self.file == Path::new(Claude::SETTINGS) && cfg!(unix) {
             f.write_str(" Its commands run through tower-tool, which redacts what they print.")?;
         }
         if self.local_text.is_some() {
@@ -118,7 +101,7 @@ impl fmt::Display for Registration {
                 " That file turns all hooks off, so no call is judged until you change it.",
             )?;
         }
-        f.write_str(next_step)
+        write!(f, " {next_step}")
     }
 }
 
@@ -218,21 +201,10 @@ fn program() -> anyhow::Result<String> {
     let (path, name) = (env::var_os("PATH"), format!("{PROGRAM}{}", env::consts::EXE_SUFFIX));
     // The agent will not have a Python virtual environment on its PATH, such as the one of `uvx`.
     let is_temporary = |folder: &Path| folder.with_file_name("pyvenv.cfg").exists();
-    let mut folders = path.iter().flat_map(env::split_paths).filter(|it| !is_temporary(it));
+    let mut folders = path.iter().flat_map(env::split_paths).filter(|folder| !is_temporary(folder));
     if folders.any(|folder| folder.is_absolute() && folder.join(&name).is_file()) {
         return Ok(PROGRAM.into());
     }
-    text_of(&env::current_exe().context("cannot find this program's path")?).map(Into::into)
-}
-
-/// Codex may be started in any folder of a repository, and has no variable for the project.
-fn codex_root() -> anyhow::Result<String> {
-    if Path::new(".git").exists() {
-        return Ok(r#""$(git rev-parse --show-toplevel)""#.into());
-    }
-    Ok(shlex::try_quote(text_of(&env::current_dir()?)?)?.into())
-}
-
-fn text_of(path: &Path) -> anyhow::Result<&str> {
-    path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))
+    let path = env::current_exe().context("cannot find this program's path")?;
+    Ok(path.to_str().with_context(|| format!("the path {path:?} is not UTF-8"))?.into())
 }

@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
+use crate::agents::Claude;
 use crate::init::POLICY;
-use crate::init::prefix::SETTINGS;
 
 const PROJECT: &str = "CLAUDE_PROJECT_DIR";
 /// A session that lasts longer gets a new link from its next hook.
@@ -30,8 +30,9 @@ pub fn find(agent: &Path) -> Option<PathBuf> {
         // A worktree under `.claude` has a copy of the policy, but the hook reads the project's.
         let outside = start.ancestors().find(|folder| folder.ends_with(".claude/worktrees"));
         let mut folders = outside.unwrap_or(&start).ancestors();
-        let is_set_up =
-            |folder: &&Path| [POLICY, SETTINGS].iter().all(|file| folder.join(file).exists());
+        let is_set_up = |folder: &&Path| {
+            [POLICY, Claude::SETTINGS].iter().all(|file| folder.join(file).exists())
+        };
         folders.find(is_set_up).map(Path::to_owned)
     })
 }

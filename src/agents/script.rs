@@ -1,26 +1,20 @@
-//! Scripts that were written for Claude Code's hooks, as a layer.
-
-mod layer;
-mod process;
-mod protocol;
-
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use self::layer::ScriptLayer;
-use self::protocol::ScriptReply;
-use super::event::Origin;
+use super::protocol::{self, ScriptReply};
+use super::{ScriptView, process};
 use crate::event::payload::HookFailed;
+use crate::policy::rules::Aliases;
 use crate::redact::Detail;
 use crate::util::text::quoted;
 use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
 
-/// A shell command that speaks Claude Code's hook protocol, for a [`ScriptLayer`].
+/// A shell command that speaks Claude Code's hook protocol, for a [`ScriptLayer`](super::ScriptLayer).
 #[derive(Clone, Debug)]
 pub struct Script {
     command: String,
     name: Option<String>,
-    is_after: bool,
+    pub(super) is_after: bool,
     tools: Option<Patterns>,
     folder: PathBuf,
     time_limit: Duration,
@@ -81,19 +75,20 @@ impl Script {
         self
     }
 
-    fn label(&self) -> &str {
+    pub(super) fn label(&self) -> &str {
         self.name.as_deref().unwrap_or(&self.command)
     }
 
-    fn fits(&self, call: &ToolCall) -> bool {
-        self.tools.as_ref().is_none_or(|tools| {
-            let mut others = call.extension::<Origin>().into_iter().flat_map(|it| &it.other_names);
-            tools.matches(call.name()) || others.any(|name| tools.matches(name))
-        })
+    pub(super) fn applies_to(&self, call: &ToolCall) -> bool {
+        let Some(tools) = &self.tools else { return true };
+        // The proxy gives a resource the aliases of the tools that read files, for the rules alone.
+        let aliases = call.extension::<ScriptView>().and(call.extension::<Aliases>());
+        let mut aliases = aliases.into_iter().flat_map(Aliases::tools);
+        tools.matches(call.name()) || aliases.any(|name| tools.matches(name))
     }
 
     /// What the script says about `call`, or about its `output`.
-    async fn consult(
+    pub(super) async fn consult(
         &self,
         call: &ToolCall,
         output: Option<&ToolOutput>,
@@ -105,7 +100,7 @@ impl Script {
             outcome = tokio::time::timeout(self.time_limit, self.run(call, output)) => outcome,
         };
         let why = match outcome {
-            Ok(Ok(said)) => return Ok(said),
+            Ok(Ok(reply)) => return Ok(reply),
             Ok(Err(why)) => why,
             Err(_) => format!("it did not end within {:?}", self.time_limit),
         };

@@ -1,11 +1,10 @@
 //! As much of an event as the answer to a fault needs, however large, deep or broken the event is.
 
 use serde::de::IgnoredAny;
+use tower_tool::redact::Redactor;
+use tower_tool_text::json::{field, unquote};
 
-use super::event::FAILURE;
 use super::{Agent, Reply};
-use crate::redact::Redactor;
-use crate::util::json_text::{field, unquote};
 
 /// Room for a tool's name.
 const STRING_BYTES: usize = 256;
@@ -106,7 +105,7 @@ impl EventOutline {
         agent.tool_events()[1..].contains(&&*name).then_some(())?;
         // The fault may quote a line of the policy.
         let why = Redactor::new().redact(why);
-        if name == FAILURE {
+        if !agent.can_replace_result(&name) {
             let warning = format!("the call failed, and that was not recorded: {why}");
             return Some(Reply::default().with_warning(&warning));
         }
@@ -117,7 +116,7 @@ impl EventOutline {
         let tool = unquote(get("tool_name").unwrap_or_default());
         let response =
             get("tool_response").filter(|json| serde_json::from_str::<IgnoredAny>(json).is_ok());
-        Some(Reply::withholding(agent, &name, &tool, response, message))
+        Some(agent.withhold(&name, &tool, response, message))
     }
 }
 
@@ -127,5 +126,3 @@ pub(super) fn of(response: &str) -> String {
     outline.feed(response.as_bytes());
     String::from_utf8_lossy(&outline.kept).into()
 }
-
-opaque_debug!(EventOutline);

@@ -8,13 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use crate::agents::event::Origin;
-use crate::agents::{names, reply};
+use super::ScriptView;
 use crate::event::content::Body;
 use crate::event::structured::Structured;
 use crate::policy::Effect;
 use crate::util::json_text::{
-    Compact, MAX_VALUES, PastLimit, Spelling, check_depth, has_more_values, unquote,
+    Compact, MAX_VALUES, PastLimit, Spelling, check_depth, has_more_values, quote, unquote,
 };
 use crate::{Content, ToolCall, ToolOutput};
 
@@ -34,26 +33,37 @@ struct Event<'a> {
 
 /// The `PreToolUse` event of `call`, or with an `output` its `PostToolUse`.
 pub(super) fn event(call: &ToolCall, output: Option<&ToolOutput>, folder: &Path) -> Vec<u8> {
-    let origin = call.extension::<Origin>();
-    let input =
-        origin.map_or(Cow::Borrowed(call.input()), |origin| origin.their_input(call.input()));
+    let plain = ScriptView::new(call.name());
+    let view = call.extension::<ScriptView>().unwrap_or(&plain);
     let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
     // An event is one line.
-    let response = output.map(|output| Compact(&reply::response(output)).to_string());
+    let response = output.map(|output| Compact(&tool_response(output)).to_string());
     let event = Event {
         hook_event_name: if output.is_some() { "PostToolUse" } else { "PreToolUse" },
         session_id: call.session_id().map_or("", |id| id.as_str()),
-        transcript_path: origin.and_then(|it| it.transcript_path.as_deref()).unwrap_or_default(),
-        cwd: origin.and_then(|it| it.cwd.as_deref()).unwrap_or(folder).to_string_lossy(),
-        permission_mode: origin.and_then(|it| it.permission_mode.as_deref()).unwrap_or("default"),
-        tool_name: origin.map_or(call.name(), |origin| names::in_claude(&origin.tool)),
-        tool_input: reply::raw(spelling.write(&input)),
+        transcript_path: view.transcript_path.as_deref().unwrap_or_default(),
+        cwd: view.cwd.as_deref().unwrap_or(folder).to_string_lossy(),
+        permission_mode: view.permission_mode.as_deref().unwrap_or("default"),
+        tool_name: &view.tool_name,
+        tool_input: raw(spelling.write(&view.input_for_script(call.input()))),
         tool_use_id: call.model_call_id().map_or_else(|| call.id().to_string().into(), Cow::from),
-        tool_response: response.map(reply::raw),
+        tool_response: response.map(raw),
     };
     let mut line = serde_json::to_vec(&event).expect("it holds only text and JSON");
     line.push(b'\n');
     line
+}
+
+fn tool_response(output: &ToolOutput) -> Cow<'_, str> {
+    match (output.structured_json(), output.content()) {
+        (Some(json), _) => json,
+        (None, [only]) if let Some(text) = only.as_text() => quote(text).into(),
+        (None, blocks) => serde_json::json!(blocks).to_string().into(),
+    }
+}
+
+fn raw(json: String) -> Box<RawValue> {
+    RawValue::from_string(json).expect("it was made of valid JSON")
 }
 
 /// What a script said.
@@ -69,7 +79,7 @@ pub(super) struct ScriptReply {
     pub(super) context: Option<String>,
 }
 
-/// A new input, under the agent's own names for its arguments.
+/// A new input, as a [`ScriptView`] shows it to scripts.
 pub(super) struct Rewrite {
     json: Box<RawValue>,
     input: Value,
@@ -90,8 +100,8 @@ impl Rewrite {
     pub(super) fn apply(self, mut call: ToolCall, reason: String) -> ToolCall {
         let spelling = call.extension::<Spelling>().cloned().unwrap_or_default();
         let spelling = spelling.revised(self.json.get(), &self.input);
-        let input = match call.extension::<Origin>() {
-            Some(origin) => origin.our_input(self.input),
+        let input = match call.extension::<ScriptView>() {
+            Some(view) => view.input_from_script(self.input),
             None => self.input,
         };
         call.replace_input(reason, input);
@@ -153,7 +163,7 @@ impl ScriptReply {
                 return Ok(Self { objection, ..Self::default() });
             }
             (_, "") => return Err(format!("it ended with {}", output.status)),
-            (_, said) => return Err(format!("it ended with {}: {said}", output.status)),
+            (_, message) => return Err(format!("it ended with {}: {message}", output.status)),
         }
         let stdout = String::from_utf8_lossy(&output.stdout);
         let text = stdout.trim_start_matches('\u{feff}').trim();

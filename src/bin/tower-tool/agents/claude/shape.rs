@@ -7,10 +7,10 @@ use std::iter::zip;
 use std::mem::discriminant;
 
 use serde_json::{Value, json};
+use tower_tool::redact::{MARKER, Redactor};
+use tower_tool_text::json::{self as json_text, Reader, Splice, Token, unquote};
 
-use super::outline;
-use crate::redact::{MARKER, Redactor};
-use crate::util::json_text::{self, Reader, Splice, Token, unquote};
+use crate::agents::outline;
 
 /// Says in the result's own place that it is not simply empty.
 const WITHHELD: &str = "[The result was withheld.]";

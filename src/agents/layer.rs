@@ -66,7 +66,8 @@ impl<S: ToolService> Layer<S> for ScriptLayer {
 
     fn layer(&self, inner: S) -> Next {
         let objections = self.permission.delegate(|call: &ToolCall| {
-            call.extension::<Objection>().map_or_else(Decision::allow, |it| it.0.clone())
+            call.extension::<Objection>()
+                .map_or_else(Decision::allow, |objection| objection.0.clone())
         });
         // Only a call that a script objects to meets this layer, so it guards no tool.
         let judged = guard_only(Vec::<&str>::new(), || Next::new(objections.layer(inner.clone())));
@@ -80,19 +81,19 @@ impl<S: ToolService> Layer<S> for ScriptLayer {
 async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -> ToolResult {
     let (mut decision, mut context, mut stop) = (Decision::allow(), Vec::new(), false);
     for script in scripts.iter().filter(|script| !script.is_after) {
-        if decision.effect() == Effect::Deny || !script.fits(&call) {
+        if decision.effect() == Effect::Deny || !script.applies_to(&call) {
             continue;
         }
-        let said = script.consult(&call, None).await?;
-        context.extend(said.context);
-        stop |= said.stop;
-        if let Some((effect, reason)) = said.objection {
+        let reply = script.consult(&call, None).await?;
+        context.extend(reply.context);
+        stop |= reply.stop;
+        if let Some((effect, reason)) = reply.objection {
             let reason = reason_or_name(reason, script);
             let own = if effect == Effect::Deny { Decision::deny } else { Decision::ask };
             let objection = own(reason).labelled(format!("hook {}", script.label()));
             decision = decision.strictest(objection.with_source(DecisionSource::Script));
         }
-        if let Some(rewrite) = said.input {
+        if let Some(rewrite) = reply.input {
             call = rewrite.apply(call, format!("rewritten by the hook {}", script.label()));
             call.check_input()?;
         }
@@ -120,18 +121,18 @@ async fn review(
     output: &mut ToolOutput,
 ) -> Result<Vec<String>, ToolError> {
     let mut notes = Vec::new();
-    for script in scripts.iter().filter(|script| script.is_after && script.fits(call)) {
-        let said = script.consult(call, Some(output)).await?;
-        let reason = said.objection.map(|(_, reason)| reason_or_name(reason, script));
-        if let Some(reason) = reason.as_deref().filter(|_| said.stop) {
+    for script in scripts.iter().filter(|script| script.is_after && script.applies_to(call)) {
+        let reply = script.consult(call, Some(output)).await?;
+        let reason = reply.objection.map(|(_, reason)| reason_or_name(reason, script));
+        if let Some(reason) = reason.as_deref().filter(|_| reply.stop) {
             let message = format!("The tool ran, and then a hook stopped the run: {reason}");
             return Err(call.complete_error(ToolError::failed(message).fatal()));
         }
-        if let Some(body) = said.output {
+        if let Some(body) = reply.output {
             call.explain_result(format!("replaced by the hook {}", script.label()));
             output.set_body(body);
         }
-        notes.extend(reason.into_iter().chain(said.context));
+        notes.extend(reason.into_iter().chain(reply.context));
     }
     Ok(notes)
 }

@@ -1,0 +1,127 @@
+//! Anthropic's Claude Code.
+
+mod shape;
+
+use std::env;
+use std::path::PathBuf;
+
+use serde_json::value::RawValue;
+use tower_tool::service::output_of;
+use tower_tool::{ErrorKind, ToolError, ToolResult};
+use tower_tool_text::json::unquote;
+
+use super::names::{BASH, BuiltIn, EDIT, READ, SEARCH, WEB_FETCH, WEB_SEARCH};
+use super::reply::{raw, tool_response};
+use super::{Clearance, Fields, HookEvent, Protocol, Reply, Settings};
+
+/// The event for a call that failed. No answer to it can replace the error.
+const FAILURE: &str = "PostToolUseFailure";
+
+const TOOLS: &[BuiltIn] = &[
+    BASH.tool("Bash"),
+    BASH.tool("Monitor"),
+    READ.tool("Read"),
+    EDIT.tool("Edit"),
+    EDIT.tool("Write"),
+    EDIT.tool("MultiEdit"),
+    EDIT.tool("NotebookEdit"),
+    // Each word of this filter is a pattern of its own.
+    SEARCH.tool("Grep").renaming_words("glob", "files"),
+    SEARCH.tool("Glob"),
+    SEARCH.tool("LS"),
+    WEB_FETCH.tool("WebFetch"),
+    WEB_SEARCH.tool("WebSearch"),
+];
+
+#[derive(Debug)]
+pub struct Claude;
+
+impl Claude {
+    /// The settings that a project's developers share.
+    pub const SETTINGS: &str = ".claude/settings.json";
+}
+
+impl Protocol for Claude {
+    fn command(&self) -> &'static str {
+        "claude"
+    }
+
+    fn product(&self) -> &'static str {
+        "Claude Code"
+    }
+
+    fn tool_events(&self) -> &'static [&'static str] {
+        &["PreToolUse", "PostToolUse", FAILURE]
+    }
+
+    fn tools(&self) -> &'static [BuiltIn] {
+        TOOLS
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            file: Self::SETTINGS,
+            root: r#""${CLAUDE_PROJECT_DIR:-.}""#.into(),
+            next_step: "Claude Code reads the project's settings only when started in this folder.",
+        })
+    }
+
+    fn project_folder(&self) -> Option<PathBuf> {
+        env::var_os("CLAUDE_PROJECT_DIR").map(Into::into)
+    }
+
+    fn result(&self, fields: &Fields<'_>) -> Result<ToolResult, String> {
+        if fields.hook_event_name != FAILURE {
+            return fields.result();
+        }
+        let interrupted = fields.is_interrupt == Some(true);
+        let kind = if interrupted { ErrorKind::Cancelled } else { ErrorKind::Failed };
+        Ok(Err(ToolError::new(kind, unquote(fields.error.map_or("", RawValue::get)))))
+    }
+
+    fn can_ask(&self, permission_mode: Option<&str>) -> bool {
+        permission_mode != Some("dontAsk")
+    }
+
+    fn proceed(
+        &self,
+        mut reply: Reply,
+        clearance: Clearance,
+        rewritten: Option<Box<RawValue>>,
+    ) -> Reply {
+        reply.specific.updated_input = rewritten;
+        match clearance {
+            Clearance::NoObjection => reply,
+            Clearance::Allowed => reply.with_permission("allow", None),
+            Clearance::Ask(reason) => reply.with_permission("ask", Some(reason)),
+        }
+    }
+
+    fn can_replace_result(&self, event: &str) -> bool {
+        event != FAILURE
+    }
+
+    fn replace_result(&self, event: &HookEvent, own: &ToolResult, result: &ToolResult) -> Reply {
+        let (own, output) = (output_of(own), output_of(result));
+        let new = tool_response(output).into_owned();
+        let Some(new) = shape::fit(&event.tool, &tool_response(own), new) else {
+            let message = "The call ran, but its result was withheld: a hook script replaced it \
+                           with one that lacks the shape of this tool's results.";
+            return event.withhold(own, message.into());
+        };
+        let mut reply = Reply::to(&event.name).with_context(output.context());
+        reply.specific.updated_tool_output = Some(raw(new));
+        reply
+    }
+
+    /// Claude Code shows the result beside the reason of a block, unless it also gets a replacement.
+    fn withhold(&self, event: &str, tool: &str, outline: Option<&str>, message: String) -> Reply {
+        let mut reply = Reply::to(event).with_decision("block", Some(message.clone()));
+        match shape::stand_in(tool, outline) {
+            Some(json) => reply.specific.updated_tool_output = Some(raw(json)),
+            // All that is left is to call the model no more.
+            None => (reply.r#continue, reply.stop_reason) = (Some(false), Some(message)),
+        }
+        reply
+    }
+}

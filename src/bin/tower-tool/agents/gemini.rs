@@ -1,0 +1,120 @@
+//! Google's Gemini CLI. It is given no question, since it would hang if it has no terminal.
+
+use serde_json::value::RawValue;
+use tower_tool::{ErrorKind, ToolError, ToolOutput, ToolResult};
+use tower_tool_text::json::{Compact, check_depth, field, items, unquote};
+
+use super::names::{BASH, BuiltIn, EDIT, READ, SEARCH, WEB_FETCH, WEB_SEARCH};
+use super::reply::labelled_text;
+use super::{Clearance, Fields, HookEvent, Protocol, Reply, Settings};
+
+const TOOLS: &[BuiltIn] = &[
+    BASH.tool("run_shell_command").like_claudes("Bash").renaming("dir_path", "cwd"),
+    READ.tool("read_file").like_claudes("Read"),
+    READ.tool("read_many_files").renaming("include", "paths"),
+    EDIT.tool("replace").like_claudes("Edit"),
+    EDIT.tool("write_file").like_claudes("Write"),
+    SEARCH.tool("grep_search").renaming("include_pattern", "files"),
+    // Gemini CLI still runs `grep_search` under its former name, and tells the hook that name.
+    SEARCH.tool("search_file_content").renaming("include_pattern", "files"),
+    SEARCH.tool("glob"),
+    SEARCH.tool("list_directory"),
+    WEB_FETCH.tool("web_fetch"),
+    WEB_SEARCH.tool("google_web_search"),
+];
+
+#[derive(Debug)]
+pub struct Gemini;
+
+impl Protocol for Gemini {
+    fn command(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn product(&self) -> &'static str {
+        "Gemini CLI"
+    }
+
+    fn tool_events(&self) -> &'static [&'static str] {
+        &["BeforeTool", "AfterTool"]
+    }
+
+    fn tools(&self) -> &'static [BuiltIn] {
+        TOOLS
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        Ok(Settings {
+            file: ".gemini/settings.json",
+            root: ".".into(),
+            next_step: "Gemini CLI runs it only when started in this folder, once you trust the folder.",
+        })
+    }
+
+    fn fields<'a>(&self, json: &'a str) -> serde_json::Result<Fields<'a>> {
+        let mut fields: Fields<'_> = serde_json::from_str(json)?;
+        if let Some(context) = field(json, "mcp_context") {
+            fields.mcp_tool = serde_json::from_str(context)?;
+        }
+        Ok(fields)
+    }
+
+    fn result(&self, fields: &Fields<'_>) -> Result<ToolResult, String> {
+        let response = fields.tool_response.map_or("null", RawValue::get);
+        let Some(content) = field(response, "llmContent") else { return fields.result() };
+        check_depth(response)?;
+        let mut text = String::new();
+        add_text(content, &mut text);
+        text.pop();
+        let message = field(response, "error").and_then(|error| field(error, "message"));
+        let failed = |message: String| Err(ToolError::new(ErrorKind::Failed, message));
+        Ok(match message.map(unquote) {
+            None => Ok(ToolOutput::text(text)),
+            Some(message) if message.contains(&text) => failed(message.into()),
+            // The model may get either of the two.
+            Some(message) => failed(format!("{message}\n{text}")),
+        })
+    }
+
+    fn merges_rewrites(&self) -> bool {
+        true
+    }
+
+    fn refuse(&self, event: &str, reason: &str) -> Reply {
+        Reply::to(event).with_decision("deny", Some(reason.into()))
+    }
+
+    fn proceed(
+        &self,
+        mut reply: Reply,
+        clearance: Clearance,
+        rewritten: Option<Box<RawValue>>,
+    ) -> Reply {
+        reply.specific.tool_input = rewritten;
+        if clearance == Clearance::Allowed { reply.with_decision("allow", None) } else { reply }
+    }
+
+    fn replace_result(&self, event: &HookEvent, _: &ToolResult, result: &ToolResult) -> Reply {
+        self.withhold(&event.name, &event.tool, None, labelled_text("The call succeeded.", result))
+    }
+
+    fn withhold(&self, event: &str, _: &str, _: Option<&str>, message: String) -> Reply {
+        Reply::to(event).with_decision("deny", Some(message))
+    }
+}
+
+/// Adds the text of a string, of a part or of a list of either, with a line break after each.
+fn add_text(content: &str, text: &mut String) {
+    if let Some(parts) = items(content) {
+        return parts.for_each(|part| add_text(part, text));
+    } else if content.starts_with('"') {
+        // The process id differs each time, so the repeat guard would take it for progress.
+        let is_kept = |line: &&str| !line.starts_with("Process Group PGID: ");
+        text.extend(unquote(content).split_inclusive('\n').filter(is_kept));
+    } else if let Some(part) = field(content, "text") {
+        text.push_str(&unquote(part));
+    } else if field(content, "inlineData").is_none() {
+        text.push_str(&Compact(content).to_string());
+    }
+    text.push('\n');
+}
