@@ -88,7 +88,7 @@ pub use tokio_util::sync::CancellationToken;
 pub use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
 pub use crate::call::output::ToolOutput;
 pub use crate::call::spec::ToolSpec;
-pub use crate::call::{Principal, ToolCall, trail};
+pub use crate::call::{Principal, SessionState, ToolCall, trail};
 pub use crate::event::content::Content;
 pub use crate::hook::verdict::Verdict;
 pub use crate::runtime::{

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 
-use super::{Concern, Judge, PendingChecks, ToolCall, ToolError, ToolResult, ToolSpec};
+use super::{Concern, Judge, PendingChecks, StateStore, ToolCall, ToolError, ToolResult, ToolSpec};
 use crate::event::Events;
 
 /// What a call can ask of the runtime that it entered.
@@ -31,6 +31,9 @@ pub(crate) trait RuntimeLink: Send + Sync {
 
     /// The tools as they were when the call entered, unless its future has been dropped.
     fn tools(&self) -> Option<Arc<dyn ToolRunner>>;
+
+    /// Where the state of sessions is kept, if not in memory.
+    fn state_store(&self) -> Option<&Arc<dyn StateStore>>;
 
     /// Runs a new call through the whole stack.
     fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult>;

@@ -35,8 +35,8 @@ pub(crate) use self::pause::Pause;
 pub use self::principal::Principal;
 use self::request::{CallRequest, Options};
 pub(crate) use self::retry::Attempt;
-pub use self::session::PerSession;
-pub(crate) use self::session::SessionLink;
+pub(crate) use self::session::{Memory, Owner, SessionLink};
+pub use self::session::{SessionState, StateKey, StateStore};
 pub use self::spec::ToolSpec;
 use self::state::ScopeId;
 pub(crate) use self::state::{
@@ -91,8 +91,8 @@ impl ToolCall {
         self.with(|options| options.ids.model_call_id = Some(id.into().into()))
     }
 
-    /// Sets the session id. A [`Session`](crate::Session) does this, and unlike a bare id it frees
-    /// what layers keep for the session when it closes.
+    /// Sets the session id. A [`Session`](crate::Session) does this, and tells the layers when it
+    /// closes. What they keep in memory for a bare id lives as long as they do.
     #[must_use]
     pub fn with_session_id(self, id: impl Into<SessionId>) -> Self {
         self.with(|options| options.ids.session_id = Some(id.into()))

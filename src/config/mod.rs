@@ -150,7 +150,12 @@ impl Config {
     pub fn builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
         // The guard holds even if `map_permission` has replaced the permission layer.
         let guard = self.in_force.guard.clone();
-        Runtime::builder().redactor(self.redactor()).guard(guard).layer(self.layer())
+        let builder = Runtime::builder().redactor(self.redactor()).guard(guard).layer(self.layer());
+        #[cfg(feature = "store")]
+        if let Some(store) = &self.store.for_state {
+            return builder.state_store(store.clone());
+        }
+        builder
     }
 
     /// The file's layers as one, outermost first: truncate, redact, repeat, hooks, routes, permission,

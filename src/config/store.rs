@@ -40,12 +40,14 @@ pub(super) struct Settings {
     store: Option<Store>,
     approver: Option<ParkingApprover>,
     variables: Vec<String>,
+    /// The store, after `keep_state_in_store`.
+    pub(super) for_state: Option<Store>,
 }
 
 impl Settings {
     pub(super) fn none(root: &Path) -> Self {
         let root = root.canonicalize().unwrap_or_else(|_| root.into());
-        Self { root, store: None, approver: None, variables: Vec::new() }
+        Self { root, store: None, approver: None, variables: Vec::new(), for_state: None }
     }
 
     /// The file's store, or else the user's default one, which is the file's from then on.
@@ -79,8 +81,11 @@ impl Config {
     }
 
     /// Moves all that the layers remember into the store, for a host that runs one process for each
-    /// call. That is each session's count of `[[limits]]` and the history of `[repeat]`, beside the
-    /// counts that are there anyway. Without `[store]` it takes the user's default store.
+    /// call. That is each session's count of `[[limits]]`, the history of `[repeat]`, and every other
+    /// [`SessionState`](crate::SessionState) in a runtime from [`builder`](Self::builder).
+    ///
+    /// Without `[store]`, a file with one of those two sections takes the user's default store. Any
+    /// other file has no store then, and its state stays in memory.
     ///
     /// # Errors
     ///
@@ -91,6 +96,7 @@ impl Config {
             self.layers.limits.iter_mut().for_each(|limit| limit.count_in(&store));
             self.layers.repeat = self.layers.repeat.map(|layer| layer.with_store(store));
         }
+        self.store.for_state = self.store.store.clone();
         Ok(self)
     }
 

@@ -41,7 +41,9 @@ pub use self::from_fn::{FromFn, FromFnLayer, from_fn};
 pub use self::only::{OnlyLayer, only};
 pub use self::option::{OptionLayer, Optional};
 pub use self::redact::{Redact, RedactLayer};
-pub use self::repeat::{Repeat, RepeatHistory, RepeatLayer, RepeatStore};
+#[cfg(feature = "store")]
+pub(crate) use self::repeat::REPEAT_STATE;
+pub use self::repeat::{Repeat, RepeatLayer};
 pub use self::retry::{Retry, RetryLayer};
 pub use self::route::{Route, RouteLayer};
 pub use self::sandbox::{Sandbox, SandboxLayer};

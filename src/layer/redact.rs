@@ -1,6 +1,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use serde_json::{Map, Value};
 use tower::{Layer, Service};
@@ -9,7 +10,7 @@ use super::markers::Markers;
 use crate::event::content::Body;
 use crate::policy::note_redaction;
 use crate::redact::Redactor;
-use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready};
+use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready, ready_then_call};
 use crate::util::changes::{changed_items, owned};
 use crate::util::unwind;
 use crate::{
@@ -47,7 +48,7 @@ use crate::{
 ///
 /// The service passes backpressure on. An error from the inner service's `poll_ready` becomes the
 /// result of the next call, so that it is redacted too.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct RedactLayer {
     markers: Markers,
 }
@@ -55,7 +56,7 @@ pub struct RedactLayer {
 impl RedactLayer {
     /// Creates the layer.
     pub fn new() -> Self {
-        Self::default()
+        Self { markers: Markers::new("tower_tool.redact") }
     }
 
     /// Accepts markers in the input of the tools whose names match. Use this for a tool that
@@ -69,6 +70,12 @@ impl RedactLayer {
     #[cfg(feature = "config")]
     pub(crate) fn finding_files_by(self, rules: &crate::policy::rules::Rules) -> Self {
         Self { markers: self.markers.finding_files_by(rules) }
+    }
+}
+
+impl Default for RedactLayer {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -100,7 +107,7 @@ impl<S: ToolService> Service<ToolCall> for Redact<S> {
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
         let inner = self.inner.call(call.clone(), &self.markers);
-        RedactFuture { inner, call, markers: self.markers.clone() }
+        RedactFuture { inner, call, markers: self.markers.clone(), saving: None }
     }
 }
 
@@ -111,6 +118,7 @@ pin_project! {
         inner: ResponseFuture<F>,
         call: ToolCall,
         markers: Markers,
+        saving: Option<BoxFuture<'static, ToolResult>>,
     }
 }
 
@@ -119,10 +127,17 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Red
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
+        if let Some(saving) = this.saving {
+            return saving.as_mut().poll(cx);
+        }
         let result = ready!(this.inner.poll(cx));
         let result = redact_result(this.call, result, this.markers);
         this.markers.record_excerpt(this.call, output_of(&result));
-        Poll::Ready(result)
+        if !this.markers.are_stored(this.call) {
+            return Poll::Ready(result);
+        }
+        let saving = this.markers.clone().save(this.call.clone(), result);
+        this.saving.insert(Box::pin(saving)).as_mut().poll(cx)
     }
 }
 
@@ -158,12 +173,25 @@ impl<S: ToolService> DeferErrors<S> {
 
     /// Hands the call on, unless the service has failed or the call would write back a marker.
     pub(super) fn call(&mut self, call: ToolCall, markers: &Markers) -> ResponseFuture<S::Future> {
-        match self.unready.take().or_else(|| markers.refusal(&call)) {
-            Some(error) => ResponseFuture::refuse(
-                &mut self.service,
-                call.complete_error(error.with_started(false)),
-            ),
-            None => ResponseFuture::forward(&mut self.service, call),
+        let refusal =
+            |call: &ToolCall, error: ToolError| call.complete_error(error.with_started(false));
+        match self.unready.take().map_or_else(|| markers.check(&call), Err) {
+            Ok(None) => ResponseFuture::forward(&mut self.service, call),
+            Err(error) => ResponseFuture::refuse(&mut self.service, refusal(&call, error)),
+            Ok(Some(store_check)) => {
+                // Replacing the readied service gives its permit back for the wait.
+                self.service = self.service.clone();
+                let service = self.service.clone();
+                ResponseFuture::deferred(async move {
+                    let checked = tokio::select! {
+                        biased;
+                        () = call.cancelled() => Err(ToolError::cancelled()),
+                        checked = store_check => checked,
+                    };
+                    checked.map_err(|error| refusal(&call, error))?;
+                    ready_then_call(service, call).await
+                })
+            }
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Finding the layers of a stack whose checks its runtime extends: each permission layer becomes a
-//! guard, and each redacting layer also covers what interceptors add.
+//! guard, each redacting layer also covers what interceptors add, and a budget hears of forks.
 //!
 //! Tower's `Layer` has no way to look inside a `ServiceBuilder`, a tuple or a box. But a stack is
 //! applied in one synchronous call, from the innermost layer to the outermost. So each of these
@@ -9,9 +9,12 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+
 use super::guard::{Guard, LayerGuard};
 use super::permission::Settings;
-use crate::call::{ToolCall, ToolResult};
+use crate::call::{ToolCall, ToolError, ToolResult, ToolSpec};
+use crate::event::id::SessionId;
 use crate::util::pattern::Patterns;
 
 thread_local! {
@@ -22,7 +25,15 @@ thread_local! {
 enum Found {
     Permission(Arc<Settings>),
     Redaction(Arc<RedactFn>),
+    Fork(ForkHandler),
 }
+
+/// Copies what a layer has in a store of its own. It takes the parent, the fork and the tools.
+pub(crate) type ForkHandler = Arc<
+    dyn Fn(&SessionId, &SessionId, &[ToolSpec]) -> BoxFuture<'static, Result<(), ToolError>>
+        + Send
+        + Sync,
+>;
 
 type RedactFn = dyn Fn(&ToolCall, ToolResult) -> ToolResult + Send + Sync;
 type StandInFn = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -79,6 +90,7 @@ impl Redaction {
 pub(crate) struct Checks {
     pub(crate) guards: Vec<Guard>,
     pub(crate) redactions: Vec<Redaction>,
+    pub(crate) forks: Vec<ForkHandler>,
 }
 
 /// Runs `apply`, and gives the checks of the layers that it applied.
@@ -91,6 +103,7 @@ pub(crate) fn discover<S>(apply: impl FnOnce() -> S) -> (S, Checks) {
                 checks.guards.push(Guard::Layer(LayerGuard { settings, placement }));
             }
             Found::Redaction(redact) => checks.redactions.push(Redaction { redact, placement }),
+            Found::Fork(handler) => checks.forks.push(handler),
         }
     }
     (service, checks)
@@ -128,6 +141,10 @@ pub(crate) fn note_redaction(
     redact: impl Fn(&ToolCall, ToolResult) -> ToolResult + Send + Sync + 'static,
 ) {
     note(Found::Redaction(Arc::new(redact)), Placement::default());
+}
+
+pub(crate) fn note_fork_handler(handler: ForkHandler) {
+    note(Found::Fork(handler), Placement::default());
 }
 
 /// For a layer that sends only some tools through the layers that it holds, as

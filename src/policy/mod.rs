@@ -43,7 +43,9 @@ pub use self::approver::Approver;
 pub use self::channel::{ChannelApprover, Question, Questions};
 pub use self::decision::Decision;
 pub use self::discover::guard_only;
-pub(crate) use self::discover::{Checks, Redaction, discover, note_redaction, note_routes};
+pub(crate) use self::discover::{
+    Checks, ForkHandler, Redaction, discover, note_fork_handler, note_redaction, note_routes,
+};
 pub(crate) use self::enforcer::Enforcer;
 pub(crate) use self::guard::{Checkpoint, Guard};
 pub use self::permission::IntoDecision;

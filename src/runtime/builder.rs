@@ -16,7 +16,7 @@ use crate::hook::{Chain, Hooks};
 use crate::layer::OptionLayer;
 use crate::policy::{Checks, Guard, PermissionLayer, Policy, discover};
 use crate::redact::Redactor;
-use crate::service::{Next, ToolService};
+use crate::service::{Next, StateStore, ToolService};
 use crate::tool::{CallRecorder, PreparedTool, Registry, SetupError, Tool, Toolbox};
 use crate::util::sync::Mutex;
 use crate::util::unique;
@@ -35,6 +35,7 @@ struct Options {
     fallback: Option<Tool>,
     recorders: Vec<Arc<dyn CallRecorder>>,
     plugins: Vec<BoxPlugin>,
+    state_store: Option<Arc<dyn StateStore>>,
     drain_timeout: Duration,
 }
 
@@ -47,6 +48,7 @@ impl RuntimeBuilder {
             fallback: None,
             recorders: Vec::new(),
             plugins: Vec::new(),
+            state_store: None,
             drain_timeout: Duration::from_secs(10),
         };
         Self { layers: Identity::new(), options }
@@ -117,6 +119,15 @@ impl<L> RuntimeBuilder<L> {
         self
     }
 
+    /// Keeps each [`SessionState`](crate::SessionState) in `store` instead of memory, so that it
+    /// survives a restart and several processes can serve one session. That includes the repeat
+    /// guard's history and the markers of redaction and truncation. A budget needs a name, which
+    /// [`counted_in`](crate::layer::BudgetLayer::counted_in) gives it.
+    pub fn state_store(mut self, store: impl StateStore) -> Self {
+        self.options.state_store = Some(Arc::new(store));
+        self
+    }
+
     /// Adds a plugin. Plugins are set up in order, and disposed in reverse.
     pub fn plugin(mut self, plugin: impl Plugin) -> Self {
         self.options.plugins.push(BoxPlugin::new(plugin));
@@ -176,6 +187,7 @@ impl Options {
             hooks: Hooks::new(self.events.clone()),
             plugins: Mutex::default(),
             sessions: Mutex::default(),
+            state_store: self.state_store,
             drain_timeout: self.drain_timeout,
             spawner: Spawner::current(),
             is_stopping: false.into(),

@@ -34,7 +34,7 @@ pub use self::session::{Session, SessionError};
 use self::snapshot::Parts;
 use self::spawner::Spawner;
 pub use self::turn::{Step, Turn};
-use crate::call::{ToolCall, ToolError, ToolOutput, ToolSpec};
+use crate::call::{StateStore, ToolCall, ToolError, ToolOutput, ToolSpec};
 use crate::event::Events;
 use crate::event::id::SessionId;
 use crate::hook::{HandlerInfo, Hook, Hooks};
@@ -74,6 +74,7 @@ struct Shared {
     hooks: Hooks,
     plugins: Mutex<Vec<Scope>>,
     sessions: Mutex<HashMap<SessionId, Arc<session::State>>>,
+    state_store: Option<Arc<dyn StateStore>>,
     drain_timeout: Duration,
     spawner: Spawner,
     is_stopping: AtomicBool,

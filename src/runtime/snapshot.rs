@@ -7,8 +7,8 @@ use futures_util::future::{BoxFuture, ready};
 use super::lanes::{self, KeepOpen, Lanes};
 use super::{Execution, Runtime, WeakRuntime, execute};
 use crate::call::{
-    CallState, Concern, EntryPoint, Judge, PendingChecks, RuntimeLink, ToolCall, ToolError,
-    ToolResult, ToolRunner, ToolSpec,
+    CallState, Concern, EntryPoint, Judge, PendingChecks, RuntimeLink, StateStore, ToolCall,
+    ToolError, ToolResult, ToolRunner, ToolSpec,
 };
 use crate::hook::Chain;
 use crate::policy::{Checkpoint, Guard};
@@ -40,6 +40,7 @@ struct WeakSnapshot {
     lanes: Arc<Lanes>,
     lane: usize,
     catalog: Catalog,
+    state_store: Option<Arc<dyn StateStore>>,
 }
 
 impl Runtime {
@@ -85,6 +86,7 @@ impl Runtime {
                     lanes: self.0.lanes.clone(),
                     lane,
                     catalog: parts.registry.catalog.clone(),
+                    state_store: self.0.state_store.clone(),
                 })),
             }),
             runtime: self.downgrade(),
@@ -178,6 +180,10 @@ impl RuntimeLink for WeakSnapshot {
 
     fn tools(&self) -> Option<Arc<dyn ToolRunner>> {
         Some(self.snapshot.upgrade()?)
+    }
+
+    fn state_store(&self) -> Option<&Arc<dyn StateStore>> {
+        self.state_store.as_ref()
     }
 
     fn execute(&self, child: ToolCall) -> BoxFuture<'static, ToolResult> {

@@ -49,6 +49,21 @@ const TIME_TO_FREE: Sql = sql!(
      ) AS charges WHERE freed >= $2 LIMIT 1"
 );
 
+const LOCK: Sql =
+    sql!("UPDATE tower_tool_budgets SET spent = spent WHERE account = $1 RETURNING spent");
+
+const COPY_ACCOUNT: Sql = sql!(
+    "INSERT INTO tower_tool_budgets
+     SELECT CAST($2 AS TEXT), spent, expires_at FROM tower_tool_budgets WHERE account = $1
+     ON CONFLICT DO NOTHING"
+);
+
+const COPY_CHARGES: Sql = sql!(
+    "INSERT INTO tower_tool_charges
+     SELECT CAST($2 AS TEXT), id, cost, expires_at FROM tower_tool_charges WHERE account = $1
+     ON CONFLICT DO NOTHING"
+);
+
 /// The outer test spares an account that another process has just used.
 const CLEAN_UP: Sql = sql!(
     "DELETE FROM tower_tool_budgets WHERE expires_at <= " now " AND account IN (
@@ -83,6 +98,23 @@ impl BudgetStore for Store {
                 None => account.adjust(db, amount(cost) - amount(charge.cost())).await.map(drop),
                 Some(_) => account.replace_charge(db, amount(cost)).await,
             }
+        };
+        self.database.run(work).await.map_err(StoreError::into_refusal)
+    }
+
+    async fn copy(&self, counts: &[[Charge; 2]]) -> Result<(), ToolError> {
+        let work = async {
+            let mut db = self.database.connection().await?;
+            db.begin().await?;
+            for count in counts {
+                let [from, to] = count.each_ref().map(|charge| Account::of(self, charge).hash);
+                // Locked, so that a rate's sum and its charges are those of one moment.
+                if db.number(LOCK, &[Text(&from)]).await?.is_some() {
+                    db.execute(COPY_ACCOUNT, &[Text(&from), Text(&to)]).await?;
+                    db.execute(COPY_CHARGES, &[Text(&from), Text(&to)]).await?;
+                }
+            }
+            db.commit().await
         };
         self.database.run(work).await.map_err(StoreError::into_refusal)
     }

@@ -1,4 +1,4 @@
-//! Approvals and budgets that survive a restart and are shared between processes.
+//! Approvals, budgets and the state of sessions that survive a restart and are shared between processes.
 //!
 //! [backend]: crate::guides::backend
 //! [configuration-store]: crate::config#store
@@ -11,7 +11,7 @@ mod budget;
 mod database;
 mod digest;
 mod error;
-mod repeat;
+mod state;
 
 use std::fmt;
 use std::path::Path;

@@ -10,7 +10,7 @@ use super::{CallRecorder, PreparedTool, SetupError};
 use crate::call::{
     CallState, ErrorKind, PendingChecks, Principal, ToolCall, ToolError, ToolResult, ToolSpec,
 };
-use crate::policy::{Checkpoint, Checks, Guard, Redaction};
+use crate::policy::{Checkpoint, Checks, ForkHandler, Guard, Redaction};
 use crate::util::list::SharedList;
 use crate::util::text::quoted;
 use crate::util::{unique, unwind};
@@ -32,6 +32,7 @@ pub(crate) struct Registry {
     tools: IndexMap<String, Entry, foldhash::fast::RandomState>,
     pub(crate) guards: SharedList<Guard>,
     redactions: SharedList<Redaction>,
+    forks: SharedList<ForkHandler>,
     pub(crate) fallback: Option<Arc<PreparedTool>>,
     pub(crate) recorders: Vec<Arc<dyn CallRecorder>>,
 }
@@ -80,12 +81,16 @@ impl Registry {
         for redaction in &checks.redactions {
             self.redactions.insert(id, 0, redaction.clone());
         }
+        for handler in &checks.forks {
+            self.forks.insert(id, 0, handler.clone());
+        }
     }
 
     pub(crate) fn remove_checks(&mut self, id: u64) -> Checks {
         Checks {
             guards: iter::from_fn(|| self.guards.remove(id)).collect(),
             redactions: iter::from_fn(|| self.redactions.remove(id)).collect(),
+            forks: iter::from_fn(|| self.forks.remove(id)).collect(),
         }
     }
 
@@ -94,6 +99,12 @@ impl Registry {
         let own = self.tools.get(tool).map(|entry| &entry.tool.checks.redactions);
         let mut all = self.redactions.iter().chain(own.into_iter().flatten());
         all.find(|redaction| redaction.covers(tool))
+    }
+
+    /// Those of the stack, and of each tool's own layers.
+    pub(crate) fn fork_handlers(&self) -> Vec<ForkHandler> {
+        let own = self.tools.values().flat_map(|entry| &entry.tool.checks.forks);
+        self.forks.iter().chain(own).cloned().collect()
     }
 
     pub(crate) fn specs(&self) -> impl Iterator<Item = &ToolSpec> {

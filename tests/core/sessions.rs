@@ -12,6 +12,7 @@ use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, SessionError, Tool, ToolCall, Verdict, tool_fn};
 
 use crate::core::support::*;
+use crate::layers::session_state::close_sessions;
 
 #[tokio::test]
 async fn a_session_stamps_its_ids_and_marks_turns_and_steps() {
@@ -205,6 +206,7 @@ async fn closing_frees_what_a_layer_began_to_keep_under_the_bare_id() {
     session.execute(call()).await.unwrap();
     assert_eq!(kind(&session.execute(call()).await), Some(ErrorKind::Denied));
     session.close(CloseReason::Finished).await;
+    close_sessions(&runtime, call().name(), 4096).await;
     let again = runtime.session_with_id("s").await.unwrap();
     assert_eq!(kind(&again.execute(call()).await), None);
 }

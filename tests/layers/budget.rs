@@ -9,6 +9,7 @@ use tower_tool::layer::{BudgetLayer, BudgetStore, Charge, Spend};
 use tower_tool::testing::MockTool;
 use tower_tool::{CancellationToken, ErrorKind, Principal, Runtime, Tool, ToolCall, ToolError};
 
+use crate::layers::session_state::close_sessions;
 use crate::layers::support::*;
 
 /// Which of the calls, each a session and a tool, get through.
@@ -87,7 +88,7 @@ async fn racing_clones_spend_exactly_the_budget() {
 }
 
 #[tokio::test]
-async fn closing_a_session_frees_its_count() {
+async fn the_count_of_a_closed_session_is_freed_when_4096_more_have_closed() {
     let runtime = Runtime::builder()
         .layer(BudgetLayer::total(1))
         .tool(Tool::new("a", MockTool::new()))
@@ -99,6 +100,7 @@ async fn closing_a_session_frees_its_count() {
         assert_eq!(kind(&session.execute(call("a")).await), None);
         assert_eq!(kind(&session.execute(call("a")).await), Some(ErrorKind::Denied));
         session.close(CloseReason::Finished).await;
+        close_sessions(&runtime, "a", 4096).await;
     }
 }
 

@@ -9,6 +9,7 @@ mod repeat;
 mod retry;
 mod retry_people;
 mod route;
+pub mod session_state;
 mod spill;
 mod support;
 mod truncate;

@@ -2,9 +2,12 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tower::{BoxError, Layer, ServiceExt};
-use tower_tool::layer::{RepeatHistory, RepeatLayer, RepeatStore, RetryLayer};
+use tower_tool::id::SessionId;
+use tower_tool::layer::{RepeatLayer, RetryLayer};
+use tower_tool::service::{StateKey, StateStore};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult, tool_fn};
 
@@ -148,22 +151,34 @@ struct Rows {
     is_down: Arc<AtomicBool>,
 }
 
-impl RepeatStore for Rows {
-    async fn update(
-        &self,
-        call: &ToolCall,
-        mut change: impl FnMut(&mut RepeatHistory) + Send,
-    ) -> Result<(), BoxError> {
-        if self.is_down.load(Ordering::SeqCst) {
-            return Err("the disk is full".into());
-        }
-        let session = call.session_id().map(ToString::to_string).unwrap_or_default();
-        let mut rows = self.by_session.lock().unwrap();
-        let row = rows.get(&session).map(|row| serde_json::from_str(row));
-        let mut history = row.transpose()?.unwrap_or_default();
-        change(&mut history);
-        rows.insert(session, serde_json::to_string(&history)?);
-        Ok(())
+impl StateStore for Rows {
+    fn load<'a>(&'a self, _: StateKey<'a>) -> BoxFuture<'a, Result<Option<String>, BoxError>> {
+        unreachable!("the repeat guard only updates")
+    }
+
+    fn update<'a>(
+        &'a self,
+        key: StateKey<'a>,
+        change: Box<dyn FnOnce(Option<&str>) -> Result<String, BoxError> + Send + 'a>,
+    ) -> BoxFuture<'a, Result<(), BoxError>> {
+        Box::pin(async move {
+            if self.is_down.load(Ordering::SeqCst) {
+                return Err("the disk is full".into());
+            }
+            let session = key.session.map(ToString::to_string).unwrap_or_default();
+            let mut rows = self.by_session.lock().unwrap();
+            let row = change(rows.get(&session).map(String::as_str))?;
+            rows.insert(session, row);
+            Ok(())
+        })
+    }
+
+    fn fork<'a>(
+        &'a self,
+        _: &'a SessionId,
+        _: &'a SessionId,
+    ) -> BoxFuture<'a, Result<(), BoxError>> {
+        unreachable!("these tests fork no session")
     }
 }
 

@@ -7,6 +7,7 @@ use tower_tool::layer::{RedactLayer, TruncateLayer};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Session, Tool, ToolCall, ToolOutput, ToolResult};
 
+use crate::layers::session_state::close_sessions;
 use crate::layers::support::*;
 
 /// A session whose `read` gives back its input's `text` or else its `value`.
@@ -178,7 +179,7 @@ async fn a_session_with_too_many_markers_to_remember_refuses_them_all() {
 }
 
 #[tokio::test]
-async fn markers_are_forgotten_when_their_session_closes() {
+async fn the_markers_of_a_closed_session_are_forgotten_when_4096_more_have_closed() {
     let layer = RedactLayer::new();
     let read = Tool::new("read", saying(&made_up_token()));
     let runtime = Runtime::builder().layer(layer.clone()).tool(read).start().await.unwrap();
@@ -190,6 +191,7 @@ async fn markers_are_forgotten_when_their_session_closes() {
     let attempt = || layer.layer(MockTool::new()).oneshot(write.clone());
     assert_eq!(kind(&attempt().await), Some(ErrorKind::Denied));
     session.close(CloseReason::Finished).await;
+    close_sessions(&runtime, "read", 4096).await;
     assert_eq!(kind(&attempt().await), None);
 }
 

@@ -37,6 +37,7 @@ mod processes;
 mod questions;
 mod repeats;
 mod schema;
+mod state;
 mod support;
 #[cfg(feature = "cli")]
 mod tls;

@@ -11,7 +11,7 @@ use tower_tool::layer::{BudgetLayer, Next, PermissionLayer, from_fn};
 use tower_tool::policy::Answer;
 use tower_tool::store::Store;
 use tower_tool::testing::MockTool;
-use tower_tool::{Runtime, Tool, ToolCall, ToolOutput};
+use tower_tool::{Runtime, SessionState, Tool, ToolCall, ToolOutput};
 
 use crate::store::support::*;
 
@@ -25,6 +25,8 @@ pub enum Task {
     Approve(String),
     /// Sends this many calls under a budget of 100 in all, or in an hour.
     Spend { calls: usize, is_rate: bool },
+    /// Adds one to a session's state this many times.
+    Count(usize),
 }
 
 /// Where a worker says "stopped" and goes no further.
@@ -85,6 +87,16 @@ impl Job {
         let calls = match self.task {
             Task::Refund(amount) => vec![refund(amount)],
             Task::Spend { calls, .. } => vec![ToolCall::from_json("read", "{}"); calls],
+            Task::Count(times) => {
+                let call = ToolCall::from_json("read", "{}").with_session_id("s");
+                let (call, state) =
+                    (call.with_state_store(store), SessionState::<u32>::new("calls"));
+                for _ in 0..times {
+                    state.update(&call, |count| *count += 1).await.unwrap();
+                    eprintln!("ok");
+                }
+                Vec::new()
+            }
             Task::Approve(id) => {
                 store.approvals().answer(&id, Answer::Once).await.unwrap();
                 Vec::new()

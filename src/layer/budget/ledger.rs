@@ -11,14 +11,14 @@ use tokio::time::Instant;
 use super::key::{Key, has_plausible_name};
 use super::{BudgetLayer, Spend};
 use crate::ToolCall;
-use crate::service::PerSession;
+use crate::call::{Memory, Owner};
 
 /// A model can make up names without end, so only so many unknown ones are counted apart.
 const UNKNOWN_NAMES: usize = 4096;
 
 #[derive(Clone)]
 pub(super) enum Ledgers {
-    PerSession(PerSession<Ledger>),
+    PerSession(Memory<Ledger>),
     One(Arc<Mutex<Ledger>>),
     PerKey(Arc<Mutex<Keys>>),
 }
@@ -32,7 +32,7 @@ pub(super) struct Keys {
     last_sweep: Option<Instant>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Count {
     /// For a rate, the sum of `recent`.
     spent: u64,
@@ -45,7 +45,7 @@ pub(super) struct Count {
 impl Ledgers {
     pub(super) fn new(key: &Key) -> Self {
         match key {
-            Key::Session => Self::PerSession(PerSession::default()),
+            Key::Session => Self::PerSession(Memory::lasting(Owner::Session)),
             Key::All => Self::One(Arc::default()),
             _ => Self::PerKey(Arc::default()),
         }
@@ -69,7 +69,7 @@ impl BudgetLayer {
             })
         };
         match &self.ledgers {
-            Ledgers::PerSession(sessions) => sessions.with(call, in_ledger),
+            Ledgers::PerSession(sessions) => sessions.update(call, in_ledger),
             Ledgers::One(ledger) => in_ledger(&mut ledger.lock()),
             Ledgers::PerKey(keys) => {
                 let mut keys = keys.lock();

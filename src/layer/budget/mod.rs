@@ -17,6 +17,7 @@ use self::ledger::Ledgers;
 pub use self::service::Budget;
 use self::shared::Shared;
 pub use self::store::{BudgetStore, Charge, Spend};
+use crate::policy::note_fork_handler;
 use crate::{ToolCall, ToolResult};
 
 type Estimate = dyn Fn(&ToolCall) -> u64 + Send + Sync;
@@ -43,6 +44,7 @@ type Settle = dyn Fn(&ToolCall, &ToolResult) -> Option<u64> + Send + Sync;
 ///
 /// A total counts for each session, and a rate for each principal. All clones of the layer and of
 /// its services count together. Beneath a [`RetryLayer`](super::RetryLayer) each attempt counts.
+/// A fork begins with its parent's count, and a session that is opened again goes on with its own.
 ///
 /// A call is charged before it goes on, and gets the charge back if it fails or is dropped before
 /// its tool has started. Without a runtime or a [`Toolbox`](crate::Toolbox) to tell, the layer goes
@@ -118,7 +120,7 @@ impl BudgetLayer {
     }
 
     /// Keeps a separate count for each session, as a total does by default. Whoever can open a
-    /// session then gets a new count. Calls without a session share one.
+    /// session with a new id then gets a new count. Calls without a session share one.
     #[must_use]
     pub fn per_session(self) -> Self {
         self.keyed_by(Key::Session)
@@ -232,6 +234,9 @@ impl<S> Layer<S> for BudgetLayer {
     type Service = Budget<S>;
 
     fn layer(&self, inner: S) -> Budget<S> {
+        if let (Some(shared), Key::Session) = (&self.shared, &self.key) {
+            note_fork_handler(shared.fork_handler(self));
+        }
         Budget::new(inner, self.clone())
     }
 }

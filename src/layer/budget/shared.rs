@@ -10,12 +10,14 @@ use tokio::sync::watch;
 
 use super::refusal::failed;
 use super::{BudgetLayer, BudgetStore, Charge, Spend};
-use crate::{ToolCall, ToolError};
+use crate::policy::ForkHandler;
+use crate::{ToolCall, ToolError, ToolSpec};
 
 /// [`BudgetStore`] as a trait object, whose panics are errors.
 trait DynStore: Send + Sync {
     fn spend<'a>(&'a self, charge: &'a Charge) -> BoxFuture<'a, Result<Spend, ToolError>>;
     fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>>;
+    fn copy<'a>(&'a self, counts: &'a [[Charge; 2]]) -> BoxFuture<'a, Result<(), ToolError>>;
 }
 
 impl<S: BudgetStore> DynStore for S {
@@ -25,6 +27,10 @@ impl<S: BudgetStore> DynStore for S {
 
     fn settle<'a>(&'a self, charge: &'a Charge, cost: u64) -> BoxFuture<'a, Result<(), ToolError>> {
         Box::pin(catching(async move { BudgetStore::settle(self, charge, cost).await }))
+    }
+
+    fn copy<'a>(&'a self, counts: &'a [[Charge; 2]]) -> BoxFuture<'a, Result<(), ToolError>> {
+        Box::pin(catching(async move { BudgetStore::copy(self, counts).await }))
     }
 }
 
@@ -45,6 +51,23 @@ pub(super) struct Shared {
 impl Shared {
     pub(super) fn new(store: impl BudgetStore, name: String) -> Self {
         Self { store: Arc::new(store), name: name.into(), corrections: watch::Sender::new(()) }
+    }
+
+    /// Copies a session's counts. A store cannot list them, so this names each that may exist.
+    pub(super) fn fork_handler(&self, budget: &BudgetLayer) -> ForkHandler {
+        let (shared, budget) = (self.clone(), budget.clone());
+        Arc::new(move |parent, fork, tools| {
+            let counts_of = |tool: &str| {
+                [parent, fork].map(|session| {
+                    let call = ToolCall::from_json(tool, "{}").with_session_id(session.clone());
+                    Charge::new(shared.name.clone(), &budget, &call, &budget.key.of(&call), 0)
+                })
+            };
+            let apart = tools.iter().filter(|_| budget.per_tool).map(ToolSpec::name);
+            let counts: Vec<_> = apart.chain([""]).map(counts_of).collect();
+            let store = shared.store.clone();
+            Box::pin(async move { store.copy(&counts).await })
+        })
     }
 
     pub(super) fn charge(

@@ -10,7 +10,7 @@ use crate::{ToolCall, ToolError};
 /// Keeps the counts of a [`BudgetLayer`] outside the process; see
 /// [`counted_in`](BudgetLayer::counted_in). The `store` feature has one for SQLite and PostgreSQL.
 ///
-/// There is one count for each [`budget`](Charge::budget) and [`key`](Charge::key). Both methods
+/// There is one count for each [`budget`](Charge::budget) and [`key`](Charge::key). All methods
 /// must be atomic, and must end within a time limit of their own.
 pub trait BudgetStore: Send + Sync + 'static {
     /// Adds the charge to its count, unless the sum would be above the limit. An error refuses the
@@ -26,6 +26,15 @@ pub trait BudgetStore: Send + Sync + 'static {
         charge: &Charge,
         cost: u64,
     ) -> impl Future<Output = Result<(), ToolError>> + Send;
+
+    /// Gives a [fork](crate::Session::fork) what its parent has spent. In each pair, the first
+    /// charge names a count that may not exist, and the second names its copy.
+    ///
+    /// An error keeps the fork from beginning. This fails by default, so that no fork gets a new
+    /// budget.
+    fn copy(&self, _counts: &[[Charge; 2]]) -> impl Future<Output = Result<(), ToolError>> + Send {
+        async { Err(ToolError::failed("The budget's store cannot copy a count.")) }
+    }
 }
 
 /// What a [`BudgetStore`] says to a [`Charge`].

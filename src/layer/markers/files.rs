@@ -1,12 +1,12 @@
 //! Looking into the files that a call would write.
 //!
-//! A session's memory of its markers ends with its process, and a hook's process ends after each
-//! event. The files themselves always tell what a marker would replace.
+//! Without a store, a session's memory of its markers ends with its process, and a hook's process
+//! ends after each event. The files themselves always tell what a marker would replace.
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
+use super::Written;
 use super::find::{self, Marker};
 use crate::ToolCall;
 use crate::policy::Effect;
@@ -23,7 +23,7 @@ const MAX_BYTES: u64 = 64 << 20;
 /// count, from the working folder.
 pub(super) fn objection(
     call: &ToolCall,
-    markers: &HashSet<Marker>,
+    markers: &Written,
     rules: Option<&Rules>,
 ) -> Option<String> {
     let written = match rules {
@@ -49,14 +49,14 @@ pub(super) fn objection(
     written.doubt.map(unknown)
 }
 
-fn loss(file: &Path, text: &str, markers: &HashSet<Marker>, redactor: &Redactor) -> Option<String> {
+fn loss(file: &Path, text: &str, markers: &Written, redactor: &Redactor) -> Option<String> {
     let name = quoted(&file.file_name()?.to_string_lossy());
     let own = find::counted(text);
     let is_cut_from_it = |marker: &Marker| match marker {
         Marker::Cut { count } => *count < text.len() as u64 && !own.contains_key(marker),
         Marker::Secret { .. } => false,
     };
-    if markers.iter().any(is_cut_from_it) {
+    if markers.keys().any(is_cut_from_it) {
         return Some(format!(
             "The call was refused: its input has a marker for text that was left out, so writing \
              it would lose a part of {name}. Read the missing part in smaller pieces first, or make \
@@ -71,7 +71,7 @@ fn loss(file: &Path, text: &str, markers: &HashSet<Marker>, redactor: &Redactor)
     let shown = find::counted(&redacted);
     let is_own =
         |marker: &Marker| own.get(marker).is_some_and(|times| shown.get(marker) == Some(times));
-    let mut secrets = markers.iter().filter(|marker| matches!(marker, Marker::Secret { .. }));
+    let mut secrets = markers.keys().filter(|marker| matches!(marker, Marker::Secret { .. }));
     secrets.any(|marker| !is_own(marker)).then(|| {
         format!(
             "The call was refused: {name} holds a secret that results show as {MARKER}, and \

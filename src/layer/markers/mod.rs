@@ -6,19 +6,23 @@ mod find;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use siphasher::sip::SipHasher24;
 
 use self::find::Marker;
+use crate::call::{Owner, SessionState};
 #[cfg(feature = "rules")]
 use crate::policy::rules::{Rules, only_looks_for};
 use crate::redact::MARKER;
-use crate::service::PerSession;
+use crate::service::output_of;
 use crate::util::text::quoted;
-use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput};
+use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// How many different markers of one kind a session remembers.
 const REMEMBERED: usize = 4096;
@@ -33,51 +37,102 @@ const REPLACED_FIELDS: [&str; 4] = ["old_string", "old_str", "old_text", "oldTex
 const EXCERPT_NOTES: [&str; 2] = ["Only the start and the end of the output", "The output so far:"];
 
 /// The markers that one layer has put into results. Clones share them.
-#[derive(Clone, Default)]
+///
+/// They are always noted in memory, since redaction cannot await. Where the call has a store,
+/// [`save`](Self::save) then adds those of a result to it.
+#[derive(Clone)]
 pub(super) struct Markers(Arc<Shared>);
 
-#[derive(Default)]
+#[derive(Clone)]
 struct Shared {
-    sessions: PerSession<Issued>,
-    hasher: RandomState,
+    name: &'static str,
+    issued: SessionState<Issued>,
     exempt: Vec<Patterns>,
     #[cfg(feature = "rules")]
     rules: Option<Rules>,
 }
 
-/// Hashes of one session's markers, so that no text of a result is kept.
-#[derive(Default)]
+/// Hashes of one session's markers, so that no text of a result is kept. Stores keep its JSON.
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Issued {
     secrets: HashSet<u64>,
     cuts: HashSet<u64>,
 }
 
+/// The markers in a call's input, each as it is first spelled there.
+type Written = IndexMap<Marker, String>;
+
+/// A question to a store, which refuses a call by failing.
+type StoreCheck = BoxFuture<'static, Result<(), ToolError>>;
+
 impl Issued {
-    fn like(&mut self, marker: &Marker) -> &mut HashSet<u64> {
-        match marker {
-            Marker::Secret { .. } => &mut self.secrets,
-            Marker::Cut { .. } => &mut self.cuts,
+    fn add(&mut self, markers: impl IntoIterator<Item = Marker>) {
+        for marker in markers {
+            let hashes = match marker {
+                Marker::Secret { .. } => &mut self.secrets,
+                Marker::Cut { .. } => &mut self.cuts,
+            };
+            if hashes.len() < REMEMBERED {
+                hashes.insert(hash(&marker));
+            }
+        }
+    }
+
+    /// A set stops growing when it is full. From then on any marker may be one that was not
+    /// recorded, so all of them count as issued.
+    fn has(&self, marker: &Marker) -> bool {
+        let hashes = match marker {
+            Marker::Secret { .. } => &self.secrets,
+            Marker::Cut { .. } => &self.cuts,
+        };
+        hashes.len() >= REMEMBERED || hashes.contains(&hash(marker))
+    }
+
+    fn check(&self, written: &Written) -> Result<(), ToolError> {
+        match written.iter().find(|(marker, _)| self.has(marker)) {
+            Some((marker, spelling)) => {
+                Err(ToolError::new(ErrorKind::Denied, explain(marker, spelling)))
+            }
+            None => Ok(()),
         }
     }
 }
 
+/// The same in every process and release.
+fn hash(marker: &Marker) -> u64 {
+    match marker {
+        Marker::Secret { label } => SipHasher24::new().hash(label.as_bytes()),
+        Marker::Cut { count } => *count,
+    }
+}
+
 impl Markers {
+    /// `name` is that of their [`SessionState`].
+    pub(super) fn new(name: &'static str) -> Self {
+        Self(Arc::new(Shared {
+            name,
+            issued: SessionState::owned_by(Owner::Session, name),
+            exempt: Vec::new(),
+            #[cfg(feature = "rules")]
+            rules: None,
+        }))
+    }
+
     /// Returns a new, empty set of markers that also exempts these tools.
     pub(super) fn exempting(&self, tools: Patterns) -> Self {
-        let exempt = self.0.exempt.iter().cloned().chain([tools]).collect();
-        Self(Arc::new(Shared {
-            exempt,
-            #[cfg(feature = "rules")]
-            rules: self.0.rules.clone(),
-            ..Shared::default()
-        }))
+        let mut shared = self.emptied();
+        shared.exempt.push(tools);
+        Self(Arc::new(shared))
     }
 
     /// Returns a new, empty set of markers that finds a call's files as `rules` do.
     #[cfg(feature = "config")]
     pub(super) fn finding_files_by(&self, rules: &Rules) -> Self {
-        let (exempt, rules) = (self.0.exempt.clone(), Some(rules.clone()));
-        Self(Arc::new(Shared { exempt, rules, ..Shared::default() }))
+        Self(Arc::new(Shared { rules: Some(rules.clone()), ..self.emptied() }))
+    }
+
+    fn emptied(&self) -> Shared {
+        Shared { issued: SessionState::owned_by(Owner::Session, self.0.name), ..(*self.0).clone() }
     }
 
     /// Runs `change`, and remembers the markers that it adds to the output. Those that the tool
@@ -92,7 +147,8 @@ impl Markers {
         find::in_output(output, &mut |marker, _| *added.entry(marker).or_default() -= 1);
         change(output);
         find::in_output(output, &mut |marker, _| *added.entry(marker).or_default() += 1);
-        self.remember(call, added.into_iter().filter(|(_, count)| *count > 0).map(|(it, _)| it));
+        added.retain(|_, count| *count > 0);
+        self.remember(call, added.into_keys());
     }
 
     /// Remembers all markers of an excerpt. It was cut and redacted further in, so its markers
@@ -100,59 +156,73 @@ impl Markers {
     pub(super) fn record_excerpt(&self, call: &ToolCall, output: &ToolOutput) {
         let is_excerpt = |note: &String| EXCERPT_NOTES.iter().any(|start| note.starts_with(start));
         if output.context().iter().any(is_excerpt) {
-            let mut found = HashSet::new();
-            find::in_output(output, &mut |marker, _| _ = found.insert(marker));
-            self.remember(call, found);
+            self.remember(call, markers_in(output));
         }
     }
 
     fn remember(&self, call: &ToolCall, markers: impl IntoIterator<Item = Marker>) {
-        self.0.sessions.with(call, |issued| {
-            for marker in markers {
-                let hashes = issued.like(&marker);
-                if hashes.len() < REMEMBERED {
-                    hashes.insert(self.0.hasher.hash_one(marker));
-                }
-            }
-        });
+        self.0.issued.memory().update(call, |issued| issued.add(markers));
     }
 
-    /// The refusal for a call that would write a marker over what it stands for.
-    pub(super) fn refusal(&self, call: &ToolCall) -> Option<ToolError> {
+    /// Whether the call's result must pass through [`save`](Self::save).
+    pub(super) fn are_stored(&self, call: &ToolCall) -> bool {
+        self.0.issued.is_stored(call)
+    }
+
+    /// Adds the result's remembered markers to the call's store, or else withholds the result.
+    pub(super) async fn save(self, call: ToolCall, result: ToolResult) -> ToolResult {
+        if !self.are_stored(&call) {
+            return result;
+        }
+        let (state, mut shown) = (&self.0.issued, markers_in(output_of(&result)));
+        state.memory().read(&call, |issued| shown.retain(|marker| issued.has(marker)));
+        if !shown.is_empty()
+            && let Err(error) = state.update(&call, |issued| issued.add(shown)).await
+        {
+            call.explain_result("withheld: its markers could not be saved");
+            return Err(error.with_started(result.as_ref().err().is_none_or(ToolError::started)));
+        }
+        result
+    }
+
+    /// Refuses a call that would write a marker over what it stands for. If the call's store may
+    /// know more, this gives the rest of the check.
+    pub(super) fn check(&self, call: &ToolCall) -> Result<Option<StoreCheck>, ToolError> {
         if call.spec().is_some_and(|spec| spec.is_read_only())
             || self.0.exempt.iter().any(|tools| tools.matches(call.name()))
         {
-            return None;
+            return Ok(None);
         }
-        let (mut markers, mut objection) = (HashSet::new(), None);
+        let mut written = Written::new();
         for (name, value) in written_fields(call) {
             find_written(name, value, &mut |marker, spelling| {
-                if objection.is_none() && self.was_issued(call, &marker) {
-                    objection = Some(explain(&marker, spelling));
-                }
-                markers.insert(marker);
+                written.entry(marker).or_insert_with(|| spelling.into());
             });
         }
-        if markers.is_empty() {
-            return None;
+        if written.is_empty() {
+            return Ok(None);
         }
         #[cfg(feature = "rules")]
-        let objection = match is_shell_search(call) {
-            true => None,
-            false => objection.or_else(|| files::objection(call, &markers, self.0.rules.as_ref())),
-        };
-        Some(ToolError::new(ErrorKind::Denied, objection?))
+        if is_shell_search(call) {
+            return Ok(None);
+        }
+        self.0.issued.memory().read(call, |issued| issued.check(&written))?;
+        #[cfg(feature = "rules")]
+        if let Some(objection) = files::objection(call, &written, self.0.rules.as_ref()) {
+            return Err(ToolError::new(ErrorKind::Denied, objection));
+        }
+        if !self.are_stored(call) {
+            return Ok(None);
+        }
+        let (state, call) = (self.0.issued.clone(), call.clone());
+        Ok(Some(Box::pin(async move { state.read(&call, |issued| issued.check(&written)).await? })))
     }
+}
 
-    /// A session's set stops growing when it is full. From then on any marker may be one that was
-    /// not recorded, so all of them count as issued.
-    fn was_issued(&self, call: &ToolCall, marker: &Marker) -> bool {
-        let hash = self.0.hasher.hash_one(marker);
-        self.0.sessions.with(call, |issued| {
-            let hashes = issued.like(marker);
-            hashes.len() >= REMEMBERED || hashes.contains(&hash)
-        })
-    }
+fn markers_in(output: &ToolOutput) -> HashSet<Marker> {
+    let mut found = HashSet::new();
+    find::in_output(output, &mut |marker, _| _ = found.insert(marker));
+    found
 }
 
 /// The arguments whose text may be written somewhere.
@@ -222,6 +292,6 @@ impl RefUnwindSafe for Markers {}
 
 impl fmt::Debug for Markers {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Markers").field("sessions", &self.0.sessions).finish_non_exhaustive()
+        f.debug_struct("Markers").field("issued", &self.0.issued).finish_non_exhaustive()
     }
 }

@@ -4,6 +4,7 @@
 use std::hash::{Hash, Hasher};
 
 use serde_json::Value;
+use siphasher::sip::SipHasher24;
 
 use crate::event::structured::Structured;
 use crate::util::json_text::{Reader, Token, to_value, unquote};
@@ -48,15 +49,12 @@ pub(super) fn of_output(output: &ToolOutput, is_error: bool) -> u64 {
     hash.finish()
 }
 
-#[expect(deprecated, reason = "it is the only hasher in `std` whose algorithm is specified")]
-type SipHash = std::hash::SipHasher;
-
 /// Writes its own bytes, since what `Hash` writes may differ between platforms and versions.
-struct StableHasher(SipHash);
+struct StableHasher(SipHasher24);
 
 impl StableHasher {
     fn new() -> Self {
-        Self(SipHash::default())
+        Self(SipHasher24::new())
     }
 
     fn number(&mut self, number: u64) {

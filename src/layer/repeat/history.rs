@@ -1,10 +1,6 @@
-//! The rule for what counts as a repeat, and where the counts are kept.
+//! The rule for what counts as a repeat.
 
-use std::fmt;
-
-use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use tower::BoxError;
 
 use super::hash;
 use crate::{ErrorKind, ToolCall, ToolResult};
@@ -15,9 +11,9 @@ const LONGEST_LOOP: usize = 8;
 /// What a [`RepeatLayer`](super::RepeatLayer) remembers of one session.
 ///
 /// It holds counts and hashes for the last eight different calls, and no inputs or results. Its
-/// JSON takes under a kilobyte, and later releases can read it.
+/// JSON takes under a kilobyte, and stores keep it, so its form must not change.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RepeatHistory {
+pub(super) struct History {
     /// The newest first.
     calls: Vec<Entry>,
 }
@@ -66,7 +62,7 @@ impl Outcome {
     }
 }
 
-impl RepeatHistory {
+impl History {
     /// Counts a call, and says how many times the model has now made it.
     pub(super) fn begin(&mut self, attempt: Attempt) -> u32 {
         let Attempt { call, run, is_retry } = attempt;
@@ -108,73 +104,5 @@ impl RepeatHistory {
 
     fn start_afresh(&mut self) {
         self.calls.iter_mut().for_each(|entry| entry.times = 0);
-    }
-}
-
-/// Keeps each session's [`RepeatHistory`] outside the process.
-///
-/// Pass it to [`RepeatLayer::with_store`](super::RepeatLayer::with_store). The layer decides what
-/// counts as a repeat, so the store only has to load and save.
-///
-/// ```
-/// use std::collections::HashMap;
-/// use std::sync::Mutex;
-///
-/// use tower::BoxError;
-/// use tower_tool::ToolCall;
-/// use tower_tool::id::SessionId;
-/// use tower_tool::layer::{RepeatHistory, RepeatLayer, RepeatStore};
-///
-/// #[derive(Default)]
-/// struct Table(Mutex<HashMap<Option<SessionId>, RepeatHistory>>);
-///
-/// impl RepeatStore for Table {
-///     async fn update(
-///         &self,
-///         call: &ToolCall,
-///         mut change: impl FnMut(&mut RepeatHistory) + Send,
-///     ) -> Result<(), BoxError> {
-///         change(self.0.lock().unwrap().entry(call.session_id().cloned()).or_default());
-///         Ok(())
-///     }
-/// }
-///
-/// let layer = RepeatLayer::new().with_store(Table::default());
-/// ```
-pub trait RepeatStore: Send + Sync + 'static {
-    /// Loads the history of the call's session, applies `change` to it and saves it, in one atomic
-    /// step.
-    ///
-    /// Use the default history if the session has none yet. To retry after a conflict, load the
-    /// history again and call `change` again.
-    fn update(
-        &self,
-        call: &ToolCall,
-        change: impl FnMut(&mut RepeatHistory) + Send,
-    ) -> impl Future<Output = Result<(), BoxError>> + Send;
-}
-
-/// [`RepeatStore`] as a trait object.
-pub(super) trait DynStore: Send + Sync {
-    fn update<'a>(
-        &'a self,
-        call: &'a ToolCall,
-        change: &'a mut (dyn FnMut(&mut RepeatHistory) + Send),
-    ) -> BoxFuture<'a, Result<(), BoxError>>;
-}
-
-impl<S: RepeatStore> DynStore for S {
-    fn update<'a>(
-        &'a self,
-        call: &'a ToolCall,
-        change: &'a mut (dyn FnMut(&mut RepeatHistory) + Send),
-    ) -> BoxFuture<'a, Result<(), BoxError>> {
-        Box::pin(RepeatStore::update(self, call, change))
-    }
-}
-
-impl fmt::Debug for dyn DynStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("RepeatStore")
     }
 }

@@ -6,10 +6,13 @@ use std::task::{Context, Poll};
 
 use tower::{BoxError, Layer, Service};
 
-use self::history::{Attempt, DynStore, Outcome};
-pub use self::history::{RepeatHistory, RepeatStore};
-use crate::service::{PerSession, ResponseFuture, output_of_mut, poll_ready, ready_then_call};
+use self::history::{Attempt, History, Outcome};
+use crate::call::{Owner, SessionState};
+use crate::service::{ResponseFuture, StateStore, output_of_mut, poll_ready, ready_then_call};
 use crate::{ErrorKind, Patterns, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+
+/// The name of the histories in a store.
+pub(crate) const REPEAT_STATE: &str = "tower_tool.repeat";
 
 const ADVICE: &str = "Use the result that you have, try another way, or ask the user.";
 
@@ -45,14 +48,8 @@ pub struct RepeatLayer {
     warn_at: u32,
     refuse_at: u32,
     exempt: Vec<Patterns>,
-    histories: Histories,
+    histories: SessionState<History>,
     has_separate_results: bool,
-}
-
-#[derive(Clone, Debug)]
-enum Histories {
-    InMemory(PerSession<RepeatHistory>),
-    InStore(Arc<dyn DynStore>),
 }
 
 impl RepeatLayer {
@@ -62,7 +59,8 @@ impl RepeatLayer {
             warn_at: 3,
             refuse_at: 5,
             exempt: Vec::new(),
-            histories: Histories::InMemory(PerSession::default()),
+            // Losing a history only delays the end of a loop.
+            histories: SessionState::owned_by(Owner::Session, REPEAT_STATE).expendable(),
             has_separate_results: false,
         }
     }
@@ -91,14 +89,15 @@ impl RepeatLayer {
         self
     }
 
-    /// Keeps the histories in `store`, so that several processes can serve one session.
+    /// Keeps the histories in `store`, so that several processes can serve one session. By
+    /// default they are where the [`SessionState`] of the call is.
     ///
     /// If the store fails before a call, the call ends as
     /// [`InterceptorFailed`](ErrorKind::InterceptorFailed) with the store's error as its cause. If it fails
     /// after one, the result goes on as it is.
     #[must_use]
-    pub fn with_store(mut self, store: impl RepeatStore) -> Self {
-        self.histories = Histories::InStore(Arc::new(store));
+    pub fn with_store(mut self, store: impl StateStore) -> Self {
+        self.histories = self.histories.in_store(store);
         self
     }
 
@@ -126,28 +125,13 @@ impl RepeatLayer {
             return Ok(None);
         }
         let (attempt, outcome) = (Attempt::new(call), Outcome::new(result));
-        Ok(self.warning(self.update(call, |history| history.end(attempt, outcome)).await?))
+        Ok(self
+            .warning(self.histories.update(call, |history| history.end(attempt, outcome)).await?))
     }
 
     fn ignores(&self, call: &ToolCall) -> bool {
         call.parent_id().is_some()
             || self.exempt.iter().any(|tools| tools.matches(call.original_name()))
-    }
-
-    /// Changes the history of the call's session, and gives the count that `change` gave.
-    async fn update(
-        &self,
-        call: &ToolCall,
-        change: impl Fn(&mut RepeatHistory) -> u32 + Sync,
-    ) -> Result<u32, BoxError> {
-        match &self.histories {
-            Histories::InMemory(histories) => Ok(histories.with(call, change)),
-            Histories::InStore(store) => {
-                let mut times = 0;
-                store.update(call, &mut |history| times = change(history)).await?;
-                Ok(times)
-            }
-        }
     }
 
     fn refusal(&self, call: &ToolCall, times: u32) -> Option<ToolError> {
@@ -173,12 +157,9 @@ impl RepeatLayer {
         let counted = tokio::select! {
             biased;
             () = call.cancelled() => return Err(not_started(ToolError::cancelled())),
-            counted = self.update(call, |history| history.begin(attempt)) => counted,
+            counted = self.histories.update(call, |history| history.begin(attempt)) => counted,
         };
-        let times = counted.map_err(|cause| {
-            let message = "The call was refused because the check for repeats failed.";
-            not_started(ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(cause))
-        })?;
+        let times = counted.map_err(not_started)?;
         self.refusal(call, times).map_or(Ok(times), Err)
     }
 
@@ -194,9 +175,10 @@ impl RepeatLayer {
             return result;
         }
         let outcome = Outcome::new(&result);
-        let counted = self.update(call, |history| history.end(attempt, outcome)).await;
+        let counted = self.histories.update(call, |history| history.end(attempt, outcome)).await;
         let now = counted.unwrap_or_else(|error| {
-            tracing::warn!(%error, "could not record a result for the repeat guard");
+            let cause = error.cause().map(tracing::field::display);
+            tracing::warn!(cause, "could not record a result for the repeat guard");
             0
         });
         // The later calls of a batch have been counted by now, and are not this one's fault.
@@ -243,7 +225,7 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
             return ResponseFuture::forward(&mut self.inner, call);
         }
         let (guard, attempt) = (self.guard.clone(), Attempt::new(&call));
-        let Histories::InMemory(histories) = &guard.histories else {
+        if guard.histories.is_stored(&call) {
             // Replacing the readied service gives its permit back for the wait.
             self.inner = self.inner.clone();
             let inner = self.inner.clone();
@@ -252,8 +234,8 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
                 let result = ready_then_call(inner, call.clone()).await;
                 guard.finish(&call, attempt, times, result).await
             });
-        };
-        let times = histories.with(&call, |history| history.begin(attempt));
+        }
+        let times = guard.histories.memory().update(&call, |history| history.begin(attempt));
         if let Some(refusal) = guard.refusal(&call, times) {
             return ResponseFuture::refuse(&mut self.inner, refusal);
         }

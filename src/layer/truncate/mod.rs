@@ -60,7 +60,12 @@ pub struct TruncateLayer {
 impl TruncateLayer {
     /// Creates a layer with this limit, in bytes of UTF-8.
     pub fn new(max_bytes: usize) -> Self {
-        Self { max_bytes, folder: None, retention: None, markers: Markers::default() }
+        Self {
+            max_bytes,
+            folder: None,
+            retention: None,
+            markers: Markers::new("tower_tool.truncate"),
+        }
     }
 
     /// Saves the whole redacted text of each shortened result to a new file in `folder`, and tells
@@ -132,21 +137,28 @@ impl TruncateLayer {
         result
     }
 
-    async fn spill_and_cut(
-        self,
-        folder: Arc<Path>,
-        call: ToolCall,
-        result: ToolResult,
-    ) -> ToolResult {
+    /// Saves the whole result if there is a folder, and gives the note that says where.
+    async fn spill(&self, call: &ToolCall, result: &ToolResult) -> Option<String> {
+        let folder = self.folder.clone()?;
         let retention = self.retention.as_deref().copied().unwrap_or_default();
         let note =
-            spill::save(folder, retention, output_of(&result).clone(), self.room(&result) / 2)
-                .await;
+            spill::save(folder, retention, output_of(result).clone(), self.room(result) / 2).await;
         if let Err(error) = &note {
             tracing::warn!(%error, "could not save a truncated result");
             call.explain_result(format!("could not save the whole result: {error}"));
         }
-        self.cut(&call, result, note.ok())
+        note.ok()
+    }
+
+    async fn finish(self, call: ToolCall, mut result: ToolResult) -> ToolResult {
+        if !self.allows(&result) {
+            result = redact_result(&call, result, &self.markers);
+        }
+        if !self.allows(&result) {
+            let note = self.spill(&call, &result).await;
+            result = self.cut(&call, result, note);
+        }
+        self.markers.save(call, result).await
     }
 }
 
@@ -179,7 +191,7 @@ impl<S: ToolService> Service<ToolCall> for Truncate<S> {
             inner: self.inner.call(call.clone(), &self.limit.markers),
             call,
             limit: self.limit.clone(),
-            spilling: None,
+            finishing: None,
         }
     }
 }
@@ -191,7 +203,7 @@ pin_project! {
         inner: ResponseFuture<F>,
         call: ToolCall,
         limit: TruncateLayer,
-        spilling: Option<BoxFuture<'static, ToolResult>>,
+        finishing: Option<BoxFuture<'static, ToolResult>>,
     }
 }
 
@@ -200,24 +212,17 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tru
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
         let this = self.project();
-        if let Some(spilling) = this.spilling {
-            return spilling.as_mut().poll(cx);
+        if let Some(finishing) = this.finishing {
+            return finishing.as_mut().poll(cx);
         }
         let (call, limit) = (&*this.call, &*this.limit);
         let result = ready!(this.inner.poll(cx)).map_err(|error| call.complete_error(error));
         limit.markers.record_excerpt(call, output_of(&result));
-        if limit.allows(&result) {
+        if limit.allows(&result) && !limit.markers.are_stored(call) {
             return Poll::Ready(result);
         }
-        let result = redact_result(call, result, &limit.markers);
-        if limit.allows(&result) {
-            return Poll::Ready(result);
-        }
-        let Some(folder) = limit.folder.clone() else {
-            return Poll::Ready(limit.cut(call, result, None));
-        };
-        let spilling = limit.clone().spill_and_cut(folder, call.clone(), result);
-        this.spilling.insert(Box::pin(spilling)).as_mut().poll(cx)
+        let finishing = limit.clone().finish(call.clone(), result);
+        this.finishing.insert(Box::pin(finishing)).as_mut().poll(cx)
     }
 }
 

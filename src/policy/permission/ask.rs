@@ -180,7 +180,7 @@ impl Settings {
                 yes.authority >= decision.needs
                     && grounds.iter().all(|ground| yes.grounds.contains(ground))
             };
-            let authority = self.remembered.with(call, |known| {
+            let authority = self.remembered.read(call, |known| {
                 let given = known.get(&Subject::of(call))?.get(call.input())?;
                 Some(given.iter().find(covers)?.authority)
             })?;
@@ -288,7 +288,7 @@ impl Settings {
         match reply.choice {
             Choice::Once => {}
             Choice::ForSession if authority < decision.needs => {}
-            Choice::ForSession => self.remembered.with(call, |known| {
+            Choice::ForSession => self.remembered.update(call, |known| {
                 let inputs = known.entry(Subject::of(call)).or_default();
                 let yes = SessionApproval { authority, grounds: decision.grounds() };
                 inputs.entry(call.input().clone()).or_default().push(yes);

@@ -13,7 +13,7 @@ pub use self::lookup::IntoDecision;
 use self::lookup::Lookup;
 pub use self::service::Permission;
 use super::{Approver, Decision, Effect, Policy, discover, enforce};
-use crate::call::{Judge, PendingChecks, PerSession, Recheck, ToolCall, ToolError};
+use crate::call::{Judge, Memory, PendingChecks, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
 use crate::util::unique;
 
@@ -81,7 +81,7 @@ pub(crate) struct Settings {
     pub(super) family: u64,
     /// False for the delegate of a layer that does not approve automatically.
     may_automate: bool,
-    remembered: PerSession<Remembered>,
+    remembered: Memory<Remembered>,
     open_questions: QuestionLimit,
 }
 
@@ -96,7 +96,7 @@ impl PermissionLayer {
             answer_within: Duration::from_secs(15 * 60),
             family: unique(),
             may_automate: true,
-            remembered: PerSession::default(),
+            remembered: Memory::until_close(),
             open_questions: QuestionLimit::default(),
         }))
     }
@@ -179,7 +179,7 @@ impl PermissionLayer {
     pub fn delegate(&self, rights: impl Policy) -> Self {
         self.clone().and(rights).with(|settings| {
             settings.may_automate = matches!(settings.mode, Mode::Approve);
-            settings.remembered = PerSession::default();
+            settings.remembered = Memory::until_close();
         })
     }
 

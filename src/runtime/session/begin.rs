@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
+use tower::BoxError;
 
 use super::{CloseOnDrop, Role, Session, State};
 use crate::call::{Principal, SessionLink};
@@ -29,6 +30,9 @@ pub enum SessionError {
     /// The runtime has shut down, or the session ended before it began.
     #[error("the session did not begin: it or its runtime has ended")]
     Ended,
+    /// A store failed to copy the parent's state or counts for a fork.
+    #[error("the fork did not begin: its parent's state could not be copied")]
+    State(#[source] BoxError),
 }
 
 impl Runtime {
@@ -51,7 +55,7 @@ impl Runtime {
     }
 
     /// Begins a session under the host's own id. If an earlier one with that id is still closing,
-    /// this waits for it.
+    /// this waits for it. It goes on with that session's [state](crate::SessionState) and budgets.
     ///
     /// # Errors
     ///
@@ -74,6 +78,21 @@ impl Runtime {
         Session::begin(self, id.into(), Some(principal), None).await
     }
 
+    async fn copy_stored_state(
+        &self,
+        parent: &SessionId,
+        fork: &SessionId,
+    ) -> Result<(), BoxError> {
+        if let Some(store) = &self.0.state_store {
+            store.fork(parent, fork).await?;
+        }
+        let (parts, tools) = (self.parts(), self.tools());
+        for copy in parts.registry.fork_handlers() {
+            copy(parent, fork, &tools).await?;
+        }
+        Ok(())
+    }
+
     async fn list_session(&self, state: &Arc<State>) -> Result<(), SessionError> {
         loop {
             // Checked under the lock, so that a shutdown either finds the session or refuses it.
@@ -94,12 +113,13 @@ impl Runtime {
 }
 
 impl Session {
-    /// Begins a new session that goes on from this one's turns, for the same principal. It has its
-    /// own approvals, budgets and cancellation, and may outlive this one.
+    /// Begins a new session that goes on from this one's turns, for the same principal. It gets a
+    /// copy of this one's [state](crate::SessionState) and of what it has spent from budgets. It has
+    /// its own approvals and cancellation, and may outlive this one.
     ///
     /// # Errors
     ///
-    /// As [`Runtime::session`].
+    /// As [`Runtime::session`], and if a store fails.
     pub async fn fork(&self) -> Result<Session, SessionError> {
         let forked =
             SessionForked { parent: self.id().clone(), turns: self.state.position.lock().turns() };
@@ -120,8 +140,7 @@ impl Session {
         let turns = forked.as_ref().map_or(0, SessionForked::turns);
         let state = Arc::new(State {
             id,
-            link: Arc::new(SessionLink::new()),
-            principal,
+            link: Arc::new(SessionLink::new(principal)),
             registrations,
             position: Mutex::new(Position::new(events, ids, turns)),
             begun: Mutex::new(false),
@@ -133,6 +152,14 @@ impl Session {
         let session = Self { role, ..borrowed.clone() };
 
         let parent = forked.as_ref().map(|fork| fork.parent.clone());
+        // Before the hooks, which may make calls.
+        state.link.take_up(parent.as_ref().unwrap_or(&state.id), &state.id);
+        if let Some(parent) = &parent
+            && let Err(error) = runtime.copy_stored_state(parent, &state.id).await
+        {
+            session.close(CloseReason::Cancelled).await;
+            return Err(SessionError::State(error));
+        }
         let start = SessionStart { session: borrowed, parent };
         if let Err(error) = SESSION_START.dispatch(&session, start).await {
             session.close(CloseReason::Cancelled).await;

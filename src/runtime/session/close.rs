@@ -21,7 +21,8 @@ impl Session {
 
     /// Takes no new calls, waits for those in flight up to the
     /// [drain timeout](crate::RuntimeBuilder::drain_timeout) and then cancels them, runs the
-    /// shutdown hooks, and frees all that was kept for the session.
+    /// shutdown hooks, and ends its approvals. What layers [remember](crate::SessionState) of it
+    /// stays, in case it is opened again.
     ///
     /// [`CloseReason::Cancelled`] cancels at once. The first reason counts. The close goes on if
     /// this future is dropped, and a second call waits for the first.
@@ -71,7 +72,7 @@ impl Session {
             self.run_shutdown_hooks(reason).await;
         }
         lanes::abort(calls.advance(Phase::Closed).unwrap_or_default());
-        state.link.free_layer_state();
+        state.link.release_layer_state();
         if has_begun {
             self.events().announce(|| SessionClosed { reason });
         }

@@ -21,8 +21,8 @@ use crate::event::{Events, Owner};
 use crate::hook::Hooks;
 use crate::util::in_flight::Phase;
 
-/// One conversation. It stamps its ids and its principal on calls and events, and bounds the life of what layers keep
-/// for it, such as approvals and budgets. Cheap to clone, and a [`Service`] that is always ready.
+/// One conversation. It stamps its ids and its principal on calls and events, and bounds the life of
+/// the approvals that were given for it. Cheap to clone, and a [`Service`] that is always ready.
 ///
 /// Dropping the last handle queues its close. Awaiting [`close`](Self::close) or
 /// [`Runtime::shutdown`] guarantees it.
@@ -60,7 +60,6 @@ enum Role {
 pub(super) struct State {
     id: SessionId,
     link: Arc<SessionLink>,
-    principal: Option<Principal>,
     registrations: Arc<Owner>,
     pub(super) position: Mutex<Position>,
     /// Whether the start hooks let it begin.
@@ -91,7 +90,7 @@ impl Session {
 
     /// On whose behalf its calls are made, if it was begun [for someone](Runtime::session_for).
     pub fn principal(&self) -> Option<&Principal> {
-        self.state.principal.as_ref()
+        self.state.link.principal.as_ref()
     }
 
     /// The tools to tell the model of: all but those that a guard
