@@ -2,6 +2,7 @@
 // those before each page send the same links to modules in rustdoc.
 //! [approvals]: crate::policy#principals-and-approvals
 //! [events]: crate::event
+//! [external-tools]: crate::external_tools
 //! [guarantees]: crate::guarantees
 //! [hooks]: crate::hook
 //! [layers]: crate::layer
@@ -24,6 +25,9 @@ mod call;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod event;
+#[cfg(doc)]
+#[doc = include_str!("../docs/external-tools.md")]
+pub mod external_tools {}
 #[cfg(doc)]
 #[doc = include_str!("../docs/guarantees.md")]
 pub mod guarantees {}
@@ -88,12 +92,12 @@ pub use tokio_util::sync::CancellationToken;
 pub use crate::call::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
 pub use crate::call::output::ToolOutput;
 pub use crate::call::spec::ToolSpec;
-pub use crate::call::{Principal, SessionState, ToolCall, trail};
+pub use crate::call::{Principal, SessionState, Ticket, ToolCall, trail};
 pub use crate::event::content::Content;
 pub use crate::hook::verdict::Verdict;
 pub use crate::runtime::{
-    Batch, Execution, Plugin, PluginFn, Runtime, RuntimeBuilder, Scope, Session, SessionError,
-    Step, Turn, lifecycle, plugin_fn,
+    Admission, Batch, Execution, HandOff, Plugin, PluginFn, Runtime, RuntimeBuilder, Scope,
+    Session, SessionError, Step, Turn, lifecycle, plugin_fn,
 };
 pub use crate::service::ToolService;
 #[cfg(all(unix, feature = "shell"))]

@@ -80,7 +80,8 @@ impl<S: ToolService> Layer<S> for ScriptLayer {
 /// `judged` is `next` behind a permission layer that enforces an [`Objection`].
 async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -> ToolResult {
     let (mut decision, mut context, mut stop) = (Decision::allow(), Vec::new(), false);
-    for script in scripts.iter().filter(|script| !script.is_after) {
+    let is_before_run = !call.has_run();
+    for script in scripts.iter().filter(|script| !script.is_after && is_before_run) {
         if decision.effect() == Effect::Deny || !script.applies_to(&call) {
             continue;
         }
@@ -99,6 +100,9 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         }
     }
 
+    if let Some(step) = call.external_step() {
+        context.iter().for_each(|note| step.leave_note(note));
+    }
     let mut result = match decision.effect() {
         Effect::Allow => next.run(call.clone()).await,
         _ => judged.run(call.clone().with_extension(Objection(decision))).await,

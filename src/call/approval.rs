@@ -43,6 +43,8 @@ pub(crate) struct Approval {
     pub(crate) grounds: Vec<Ground>,
     /// Whether it came from an approver that parks its questions.
     pub(crate) was_parked: bool,
+    /// Whether the yes is still to come, from the user of the program that runs the tool.
+    pub(crate) is_deferred: bool,
 }
 
 impl Approval {
@@ -93,6 +95,7 @@ mod tests {
             authority: Authority::Person,
             grounds: vec![rule("refunds"), reason("it refunds 90")],
             was_parked: false,
+            is_deferred: false,
         }
     }
 

@@ -4,7 +4,8 @@ use futures_util::future::{BoxFuture, ready};
 use tokio_util::sync::CancellationToken;
 
 use super::trail::Changed;
-use super::{CallState, RuntimeLink, ToolCall, ToolError, ToolResult, cancel, progress, retry};
+use super::{CallState, ExternalStep, RuntimeLink, ToolCall, ToolError, ToolResult, ToolSpec};
+use super::{cancel, progress, retry};
 use crate::event::Events;
 use crate::event::id::RuntimeId;
 use crate::event::payload::{Payload, ToolProgress};
@@ -52,6 +53,27 @@ impl ToolCall {
     /// Whether a retrying layer sent this, and not the model.
     pub fn is_retry(&self) -> bool {
         retry::is_repeat(self)
+    }
+
+    /// Whether the call only comes to fetch a result that [another program](crate::Runtime::complete)
+    /// has reported. It was judged before, so a layer that decides or counts should pass it on.
+    #[inline]
+    pub fn has_run(&self) -> bool {
+        self.external_step().is_some_and(|step| step.result().is_some())
+    }
+
+    /// Whether another program runs the call's tool, so that no layer can time or repeat it.
+    #[inline]
+    pub(crate) fn runs_elsewhere(&self) -> bool {
+        self.external_step().is_some_and(|step| {
+            step.result().is_some() || self.spec().is_some_and(ToolSpec::is_external)
+        })
+    }
+
+    /// `None` unless the call came through `Runtime::admit` or `complete`.
+    #[inline]
+    pub(crate) fn external_step(&self) -> Option<&ExternalStep> {
+        self.state()?.external_step()
     }
 
     /// Publishes `tool.progress`: `done` steps of `total` are over. `message` may be empty.

@@ -16,6 +16,7 @@ mod retry;
 mod session;
 pub(crate) mod spec;
 mod state;
+mod ticket;
 pub mod trail;
 
 use std::fmt;
@@ -40,9 +41,11 @@ pub use self::session::{SessionState, StateKey, StateStore};
 pub use self::spec::ToolSpec;
 use self::state::ScopeId;
 pub(crate) use self::state::{
-    CallState, EnteredCall, Judge, OpenQuestion, PendingChecks, Recheck, RunningTool,
-    replace_principal,
+    CallState, EnteredCall, ExternalStep, HandedOff, Judge, OpenQuestion, PendingChecks, Recheck,
+    RunningTool, replace_principal,
 };
+pub use self::ticket::Ticket;
+pub(crate) use self::ticket::{DeferredQuestion, OpenCharge};
 use self::trail::Changed;
 use crate::event::id::{CallId, Ids, RunId, SessionId, StepId, TurnId};
 use crate::util::unique;

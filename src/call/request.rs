@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::invocation::Invocation;
 use super::state::SharedState;
-use super::{Principal, SessionLink, StartSignal, ToolSpec};
+use super::{ExternalStep, Principal, SessionLink, StartSignal, ToolSpec};
 use crate::event::id::Ids;
 use crate::util::lazy_box::LazyBox;
 
@@ -41,6 +41,8 @@ pub(super) struct Options {
     pub(super) is_follow_up: bool,
     /// Set by a batch that asks together, and cleared when the call's turn has come.
     pub(super) start_signal: Option<StartSignal>,
+    /// Set by `Runtime::admit` or `complete`, and moved to the state on entry.
+    pub(super) next_step: Option<Arc<ExternalStep>>,
 }
 
 impl CallRequest {

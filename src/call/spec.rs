@@ -17,6 +17,7 @@ pub(crate) struct Declared {
     pub(crate) working_folder: Option<PathBuf>,
     pub(crate) read_only: bool,
     pub(crate) idempotent: bool,
+    pub(crate) external: bool,
 }
 
 impl ToolSpec {
@@ -56,6 +57,11 @@ impl ToolSpec {
     /// The JSON Schema of the structured output.
     pub fn output_schema(&self) -> Option<&Value> {
         self.0.output_schema.as_ref()
+    }
+
+    /// Whether [another program](crate::Tool::external) runs the tool.
+    pub fn is_external(&self) -> bool {
+        self.0.external
     }
 
     /// Whether the tool changes nothing.

@@ -3,18 +3,14 @@
 use std::path::Path;
 
 use serde::Deserialize;
-use tower::layer::util::{Identity, Stack};
 
 use super::Config;
 use super::format::{Time, Tools};
 use super::source::Spanned;
 use crate::agents::{Script, ScriptLayer};
-use crate::layer::{
-    BoxLayer, Next, PermissionLayer, RedactLayer, RepeatLayer, RouteLayer, from_fn,
-};
+use crate::layer::{BoxLayer, PermissionLayer, RouteLayer};
 use crate::policy::rules::Aliases;
-use crate::service::output_of_mut;
-use crate::{Patterns, Runtime, RuntimeBuilder, ToolCall};
+use crate::{Patterns, ToolCall};
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -111,43 +107,10 @@ impl Config {
         self
     }
 
-    /// As [`builder`](Self::builder), for a host that only decides about a call which another
-    /// program then runs. Its tools stand in for the real ones, and their success means "go ahead".
-    ///
-    /// It leaves out truncate, retry, timeout and the `PostToolUse` scripts. Give the result to a
-    /// runtime from [`result_builder`](Self::result_builder).
-    #[doc(hidden)] // For the command.
-    pub fn decision_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
-        let mut config = self.clone();
-        config.layers.repeat = config.layers.repeat.map(RepeatLayer::with_separate_results);
-        config.layers.truncate = None;
-        config.layers.below_permission.clear();
-        config.layers.scripts.after.clear();
-        config.builder()
+    /// Leaves `[truncate]` out, for a host that cannot put a shorter result in place of the tool's.
+    #[must_use]
+    pub fn without_truncation(mut self) -> Self {
+        self.layers.truncate = None;
+        self
     }
-
-    /// A runtime for the result of a call that another program has run. Its tools give back that
-    /// result, which `[repeat]` notes, the `PostToolUse` scripts see and the redactor cleans.
-    #[doc(hidden)] // For the command.
-    pub fn result_builder(&self) -> RuntimeBuilder<Stack<BoxLayer, Identity>> {
-        let scripts = Scripts { before: Vec::new(), after: self.layers.scripts.after.clone() };
-        let layers = [
-            Some(BoxLayer::new(RedactLayer::new())),
-            scripts.layer(&self.permission),
-            self.layers.repeat.clone().map(noting_results),
-        ];
-        Runtime::builder().redactor(self.redactor()).layer(layers.into_iter().flatten().collect())
-    }
-}
-
-fn noting_results(repeat: RepeatLayer) -> BoxLayer {
-    BoxLayer::new(from_fn(|call: ToolCall, next: Next| async move {
-        let mut result = next.run(call.clone()).await;
-        match repeat.record_result(&call, &result).await {
-            Ok(warning) => output_of_mut(&mut result).context_mut().extend(warning),
-            // The tool has run, and the next call is refused if the store is still down.
-            Err(error) => tracing::warn!(%error, "the repeat guard missed a result"),
-        }
-        result
-    }))
 }

@@ -16,6 +16,13 @@ impl CallId {
     pub(crate) fn next() -> Self {
         Self(unique())
     }
+
+    /// An id for a call that another process may complete. It fits a JavaScript number, and lies
+    /// above the ids that are counted.
+    pub(crate) fn random() -> Self {
+        let bits = getrandom::u64().expect("the system has a source of random numbers");
+        Self(bits >> 11 | 1 << 48)
+    }
 }
 
 impl fmt::Display for CallId {

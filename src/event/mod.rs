@@ -39,11 +39,12 @@ use crate::util::registration::Registration;
 use crate::util::wakers::Wakers;
 
 /// Only a runtime may say these, or anyone could forge how a call or a session ended.
-const RESERVED: [&str; 24] = [
+const RESERVED: [&str; 25] = [
     "audit.call",
     "audit.refused",
     payload::ToolRequested::NAME,
     payload::ToolStarted::NAME,
+    payload::ToolHandedOff::NAME,
     payload::ToolProgress::NAME,
     payload::ToolFinished::NAME,
     payload::ToolFailed::NAME,

@@ -211,6 +211,9 @@ impl<S: ToolService> Service<ToolCall> for Audit<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
         let fresh = self.inner.clone();
         let mut readied = mem::replace(&mut self.inner, fresh);
         let log = self.log.clone();

@@ -93,6 +93,15 @@ impl LineFile {
         Ok(Self { is_stream: !state.regular, state: Mutex::new(state), path })
     }
 
+    pub(super) fn read_tail<T>(
+        &self,
+        read: impl FnOnce(&Tail<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let (mut state, path) = (self.state.lock(), &*self.path);
+        let claim = state.regular.then(|| state.claim(path)).transpose()?;
+        read(&Tail { path, file: claim.as_ref().map(|claim| &*claim.file) })
+    }
+
     /// Appends all of the lines or, as far as the system allows, none. They may depend on what the
     /// journal holds by then.
     pub(super) fn append<L: AsRef<[u8]>>(

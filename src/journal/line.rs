@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::Ticket;
 use crate::event::Event;
 use crate::id::{CallId, Ids, RuntimeId};
 
@@ -42,6 +43,9 @@ pub(super) struct Line<'a> {
     /// On the line at which another program took the call over, and on that call's ending.
     #[serde(borrow, default)]
     pub(super) handoff: Option<Cow<'a, str>>,
+    /// A [`Ticket`], on the first of those two lines.
+    #[serde(borrow)]
+    pub(super) ticket: Option<&'a RawValue>,
     #[serde(borrow)]
     data: Option<&'a RawValue>,
 }
@@ -69,17 +73,22 @@ fn unix_micros<'de, D: serde::Deserializer<'de>>(from: D) -> Result<i64, D::Erro
     Ok(time.as_microsecond())
 }
 
-/// A line that no channel carried: a gap left by a failed write, or an audit record.
+/// A line whose place the journal chooses: a gap left by a failed write, an audit record, or an event
+/// of a runtime that several processes stand for.
 #[derive(Serialize)]
 pub(super) struct OwnLine<'a, T> {
     v: u32,
     #[serde(flatten)]
     place: &'a Place,
-    event: &'static str,
+    event: &'a str,
     #[serde(flatten)]
     ids: Ids,
     #[serde(skip_serializing_if = "Option::is_none")]
-    context: Option<CallContext>,
+    pub(super) handoff: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) ticket: Option<&'a Ticket>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) context: Option<CallContext>,
     data: T,
 }
 
@@ -103,8 +112,18 @@ impl Place {
         Self { runtime: event.runtime_id().clone(), seq: event.seq(), time: event.time() }
     }
 
-    pub(super) fn line<T>(&self, event: &'static str, ids: Ids, data: T) -> OwnLine<'_, T> {
-        OwnLine { v: Event::FORMAT_VERSION, place: self, event, ids, context: None, data }
+    pub(super) fn line<'a, T>(&'a self, event: &'a str, ids: Ids, data: T) -> OwnLine<'a, T> {
+        let (handoff, ticket, context) = (None, None, None);
+        OwnLine {
+            v: Event::FORMAT_VERSION,
+            place: self,
+            event,
+            ids,
+            handoff,
+            ticket,
+            context,
+            data,
+        }
     }
 }
 

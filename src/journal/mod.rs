@@ -30,7 +30,7 @@ mod replay;
 mod report;
 mod rotation;
 mod source;
-mod split;
+mod steps;
 mod untyped;
 mod writer;
 
@@ -42,6 +42,4 @@ pub use self::reader::DamagedLine;
 pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};
 pub use self::source::{CallFilter, JournalReader};
-#[doc(hidden)] // For the command.
-pub use self::split::SplitCall;
 pub use self::writer::Journal;

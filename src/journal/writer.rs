@@ -172,6 +172,17 @@ impl Journal {
         Arc::ptr_eq(&self.shared, &other.shared)
     }
 
+    pub(super) fn agent(&self) -> Option<&str> {
+        self.agent.as_deref()
+    }
+
+    pub(super) fn read_tail<T>(
+        &self,
+        read: impl FnOnce(&Tail<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.shared.file.read_tail(read)
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.shared.path
     }

@@ -91,6 +91,9 @@ impl<S: ToolService, F: Fn(&ToolCall) -> Verdict<Value>> Service<ToolCall> for B
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
         let refusal = match unwind::catch(|| (self.f)(&call)) {
             // The function cannot have seen what a broken input means, so its pass does not count.
             Ok(Verdict::Pass) => match call.check_input() {

@@ -119,6 +119,9 @@ impl<S: ToolService> Service<ToolCall> for Concurrency<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
+        if call.runs_elsewhere() {
+            return ResponseFuture::when_ready(&mut self.inner, call);
+        }
         ResponseFuture::deferred(run(self.inner.clone(), self.limit.clone(), call))
     }
 }

@@ -182,6 +182,9 @@ impl<S: ToolService> Service<ToolCall> for Retry<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
+        if call.runs_elsewhere() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
         let attempt = Attempt::first(call);
         let first = ResponseFuture::forward(&mut self.inner, attempt.call().clone());
         let (inner, settings) = (self.inner.clone(), self.settings.clone());

@@ -184,6 +184,9 @@ impl<S: ToolService> Service<ToolCall> for Route<S> {
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
         if let Some(stand_in) = self.routes.stand_in(call.name()) {
             call.redirect("routed to a stand-in", stand_in);
         }

@@ -411,6 +411,9 @@ impl<S: ToolService> Service<ToolCall> for Sandbox<S> {
     }
 
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return ResponseFuture::forward(&mut self.inner, call);
+        }
         let clone = self.inner.clone();
         let (readied, shared) = (std::mem::replace(&mut self.inner, clone), self.shared.clone());
         ResponseFuture::deferred(async move {

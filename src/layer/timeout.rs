@@ -98,7 +98,8 @@ impl<S: ToolService> Service<ToolCall> for Timeout<S> {
 
     #[inline]
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let limit = self.limits.limit(call.name());
+        let limit =
+            if call.runs_elsewhere() { Duration::MAX } else { self.limits.limit(call.name()) };
         let timer = Instant::now().checked_add(limit).map_or(Timer::Never, Timer::NotStarted);
         let scope = CancelScope::with_grace(call, self.limits.grace);
         let inner = ResponseFuture::when_ready(&mut self.inner, scope.call().clone());

@@ -105,7 +105,9 @@ impl<S: ToolService> Service<ToolCall> for Trace<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let span = open(&call, self.shown.agent.as_deref());
+        // A call that is handed off has its span when it is completed, where its outcome is known.
+        let is_traced = call.has_run() || !call.runs_elsewhere();
+        let span = if is_traced { open(&call, self.shown.agent.as_deref()) } else { Span::none() };
         if span.is_disabled() {
             return TraceFuture {
                 inner: ResponseFuture::forward(&mut self.inner, call),

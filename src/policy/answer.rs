@@ -36,6 +36,10 @@ pub enum Answer {
     /// The question is kept under this id and has no answer yet. The call ends as
     /// [`Pending`](crate::ErrorKind::Pending), and the model is told to send it again later.
     Pending(String),
+    /// The program that runs the tool will ask its own user, who is the call's principal. The call
+    /// is [handed off](crate::Runtime::admit) with its [question](crate::HandOff::question) open.
+    /// If its tool is not external, or it needs another person, it is denied.
+    Deferred,
     /// Another answer, with who gave it. Made by [`by`](Self::by) and
     /// [`with_comment`](Self::with_comment).
     #[non_exhaustive]
@@ -134,6 +138,7 @@ pub(super) enum Choice {
     Pending {
         id: String,
     },
+    Deferred,
 }
 
 impl FlatAnswer {
@@ -144,7 +149,7 @@ impl FlatAnswer {
             Choice::ForSession => Resolution::ForSession,
             Choice::Edit { .. } => Resolution::Edited,
             Choice::Decline { .. } => Resolution::Declined,
-            Choice::Unavailable { .. } => Resolution::Failed,
+            Choice::Unavailable { .. } | Choice::Deferred => Resolution::Failed,
             Choice::Pending { id } => {
                 resolved.approval_id = Some(id.clone());
                 Resolution::Pending
@@ -165,6 +170,7 @@ impl From<Answer> for FlatAnswer {
             Answer::Decline(message) => Choice::Decline { message },
             Answer::Unavailable(message) => Choice::Unavailable { message },
             Answer::Pending(id) => Choice::Pending { id },
+            Answer::Deferred => Choice::Deferred,
         };
         Self { choice, by: None, comment: None }
     }
@@ -179,6 +185,7 @@ impl From<FlatAnswer> for Answer {
             Choice::Decline { message } => Self::Decline(message),
             Choice::Unavailable { message } => Self::Unavailable(message),
             Choice::Pending { id } => Self::Pending(id),
+            Choice::Deferred => Self::Deferred,
         };
         Self::signed(answer, by, comment)
     }
@@ -193,6 +200,7 @@ impl fmt::Debug for Answer {
             Self::Decline(message) => f.debug_tuple("Decline").field(message).finish(),
             Self::Unavailable(why) => f.debug_tuple("Unavailable").field(why).finish(),
             Self::Pending(id) => f.debug_tuple("Pending").field(id).finish(),
+            Self::Deferred => f.write_str("Deferred"),
             Self::Signed { answer, by, .. } => write!(f, "{answer:?} by {by:?}"),
         }
     }

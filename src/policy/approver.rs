@@ -22,7 +22,9 @@ pub trait Approver: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Answer, BoxError>> + Send;
 
     /// Hears how a call that it approved has ended, also if a check refused it after the answer.
-    /// The result waits for this. It is not called if the call is dropped.
+    /// The result waits for this. It is not called if the call is dropped. Of a call that is
+    /// [handed off](crate::Runtime::admit), only an approver that [parks](Self::parks) hears, when
+    /// the call is completed. It knows the call by its [id](crate::ToolCall::id).
     fn call_ended(
         &self,
         request: &ApprovalRequest,

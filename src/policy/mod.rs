@@ -49,7 +49,7 @@ pub(crate) use self::discover::{
 pub(crate) use self::enforcer::Enforcer;
 pub(crate) use self::guard::{Checkpoint, Guard};
 pub use self::permission::IntoDecision;
-pub(crate) use self::permission::PermissionLayer;
+pub(crate) use self::permission::{Passed, PermissionLayer};
 pub use self::replaceable::Replaceable;
 pub use self::request::ApprovalRequest;
 pub use self::terminal::TerminalApprover;

@@ -1,5 +1,6 @@
 //! Assembly: the runtime, its sessions and its plugins.
 
+mod admit;
 mod batch;
 mod builder;
 mod execute;
@@ -25,6 +26,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 use tower::{Layer, Service};
 
+pub use self::admit::{Admission, HandOff};
 pub use self::batch::Batch;
 pub use self::builder::RuntimeBuilder;
 pub use self::execute::Execution;

@@ -2,6 +2,7 @@
 
 mod attempt;
 mod error;
+mod external;
 mod prepared;
 mod recorder;
 mod registry;

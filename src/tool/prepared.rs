@@ -44,6 +44,9 @@ impl PreparedTool {
 
     pub(super) fn check_input(&self, call: &ToolCall) -> Result<(), ToolError> {
         call.check_input()?;
+        if self.spec.is_external() && call.external_step().is_none() {
+            return Err(super::external::not_admitted(call));
+        }
         #[cfg(feature = "schema")]
         {
             self.validator.iter().try_for_each(|validator| validator.check(call))?;
@@ -78,6 +81,9 @@ impl PreparedTool {
     }
 
     fn check_alone(&self, call: &ToolCall) -> Result<PendingChecks, ToolError> {
+        if call.has_run() && !self.spec.is_external() {
+            return Err(ToolError::stray());
+        }
         // The layers above went by the call's name, so a policy has judged another tool.
         if call.name() != self.spec.name() {
             let (named, own) = (quoted(call.name()), quoted(self.spec.name()));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, ready};
 use indexmap::IndexMap;
 
-use super::{CallRecorder, PreparedTool, SetupError};
+use super::attempt::Runnable;
+use super::{CallRecorder, PreparedTool, SetupError, external};
 use crate::call::{
     CallState, ErrorKind, PendingChecks, Principal, ToolCall, ToolError, ToolResult, ToolSpec,
 };
@@ -145,11 +146,25 @@ impl Registry {
     /// Checks the call, and only then lets its tool run. `newer` are guards beside its own.
     #[inline]
     pub(crate) fn run(&self, call: ToolCall, newer: &[Guard]) -> BoxFuture<'static, ToolResult> {
+        if let Some(result) = call.external_step().and_then(|step| step.result()) {
+            return self.deliver(call.clone(), result);
+        }
         let started = self.find(&call).and_then(|tool| match self.has_checks_for(&call, newer) {
             true => self.check_then_start(tool, call, newer),
             false => Ok(unwind::catch(|| tool.attempt(call))?),
         });
         started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
+    }
+
+    /// Answers a call that has run elsewhere. It is past all checks, so no other tool may get it.
+    fn deliver(&self, call: ToolCall, result: &ToolResult) -> BoxFuture<'static, ToolResult> {
+        if result.as_ref().is_err_and(|error| !error.started()) {
+            return Box::pin(ready(result.clone()));
+        }
+        match self.tools.get(call.name()).filter(|entry| entry.tool.spec.is_external()) {
+            Some(entry) => entry.tool.attempt(call),
+            None => external::service().attempt(call),
+        }
     }
 
     #[inline]

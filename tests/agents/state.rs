@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::agents::support::{AGENTS, Project, Verdict, after, assert_has};
+use crate::agents::support::{AGENTS, Project, Verdict, after, assert_has, feed, reply};
 
 const PARKING: &str = r#"
 [[permission.ask]]
@@ -41,6 +41,33 @@ fn promise_15_an_approval_lets_one_try_through_in_the_same_folder() {
 
         assert!(matches!(project.judge(agent, &deploy), Verdict::Silent | Verdict::Allow));
         assert_has(project.judge(agent, &deploy).denial(), "approvals approve");
+    }
+}
+
+#[test]
+fn a_parked_approval_ends_only_when_its_tool_has_and_shows_how() {
+    const CONFIG: [&str; 2] = ["--config", "tower-tool.toml"];
+    for has_journal in [true, false] {
+        let project = Project::allowing(PARKING);
+        let send = |event: &Value| {
+            let mut hook = project.command(
+                &[&["hook", "--agent", "gemini", "--user", "tester"], &CONFIG[..]].concat(),
+            );
+            hook.args(has_journal.then_some("--journal=journal.jsonl"));
+            reply(feed(&mut hook, event.to_string()))
+        };
+        let mut deploy = project.shell("gemini", "make deploy");
+        send(&deploy);
+        let id = waiting(&project);
+        project.run(&[&["approvals", "approve", &id], &CONFIG[..]].concat());
+        let shown = || project.run(&[&["approvals", "list", "--all"], &CONFIG[..]].concat());
+
+        send(&deploy);
+        assert_has(shown(), "claimed");
+        deploy["hook_event_name"] = "AfterTool".into();
+        deploy["tool_response"] = json!({ "llmContent": "No.", "error": { "message": "No rule" } });
+        send(&deploy);
+        assert_has(shown(), "failed");
     }
 }
 

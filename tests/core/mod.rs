@@ -6,6 +6,7 @@ mod async_policies;
 mod cancellation;
 mod contract;
 mod endings;
+mod external;
 mod fail_closed;
 mod fresh;
 mod grants;

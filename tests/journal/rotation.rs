@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
-use tower_tool::journal::{AuditLayer, Journal, SplitCall};
+use tower_tool::journal::{AuditLayer, Journal};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, ToolCall};
 
@@ -102,19 +102,29 @@ async fn writers_that_rotate_one_path_lose_no_line() {
 }
 
 #[tokio::test]
-async fn a_split_call_finds_its_beginning_in_the_rotated_file() {
-    let (file, runtime) = (Scratch::new(), echoing(None).await);
+async fn a_ticket_is_found_in_the_rotated_file_until_its_call_has_ended() {
+    let file = Scratch::new();
+    let runtime = tower_tool::Runtime::builder().tool(tower_tool::Tool::external("bash"));
+    let runtime = runtime.start().await.unwrap();
     let mut heard = runtime.events().subscribe("tool.*");
-    runtime.execute(call("bash")).await.unwrap();
-    let events: Vec<_> = std::iter::from_fn(|| heard.try_recv()).collect();
-    let split = |key| SplitCall::new(file.journal(), "agent".into(), key);
-    split("first").record_decision(&events, false).unwrap();
-    let first = file.lines()[0]["call_id"].clone();
+    let mut record = |key, ticket| {
+        let events: Vec<_> = std::iter::from_fn(|| heard.try_recv()).collect();
+        file.journal().record_step(&call("bash"), &events, key, ticket).unwrap();
+    };
+    let admit = async || match runtime.admit(call("bash")).await {
+        tower_tool::Admission::HandedOff(admitted) => admitted.ticket().clone(),
+        tower_tool::Admission::Ended(result) => panic!("{result:?}"),
+    };
+    let first = admit().await;
+    record("first", Some(&first));
+    let first_id = file.lines()[0]["call_id"].clone();
     fs::rename(&file.path, file.path.with_added_extension("1")).unwrap();
-    split("second").record_decision(&events, false).unwrap();
-    split("first").record_result(&events, None).unwrap();
+    let second = admit().await;
+    record("second", Some(&second));
 
-    let [second] = &file.named("tool.requested")[..] else { panic!("{}", file.text()) };
-    assert_ne!(second["call_id"], first);
-    assert_eq!(file.named("tool.finished")[0]["call_id"], first);
+    assert_eq!(file.journal().find_ticket("first").unwrap().as_ref(), Some(&first));
+    runtime.complete(call("bash"), first.clone(), Ok(Default::default())).await.unwrap();
+    record("first", None);
+    assert_eq!(file.named("tool.finished")[0]["call_id"], first_id);
+    assert_eq!(file.journal().find_ticket("first").unwrap(), None);
 }

@@ -185,17 +185,22 @@ impl StateStore for Rows {
 #[tokio::test]
 async fn layers_that_share_only_a_store_judge_results_that_arrive_separately() {
     let rows = Rows::default();
-    let layer = || RepeatLayer::new().with_store(rows.clone()).with_separate_results();
+    let process = async || {
+        let builder = Runtime::builder().layer(RepeatLayer::new().with_store(rows.clone()));
+        builder.tool(Tool::external("poll")).start().await.unwrap()
+    };
     let poll =
         || ToolCall::new("poll", json!({"job": [7, true], "on": "prod"})).with_session_id("s");
     let mut fates = String::new();
     for answer in ["1", "2", "3", "4", "5", "5", "5", "5", "5"] {
-        if fate(&layer().layer(saying("go ahead")).oneshot(poll()).await) == 'x' {
-            fates.push('x');
-            continue;
-        }
-        let warning = layer().record_result(&poll(), &Ok(ToolOutput::text(answer))).await.unwrap();
-        fates.push(if warning.is_some() { 'w' } else { '.' });
+        let result = match process().await.admit(poll()).await {
+            tower_tool::Admission::Ended(result) => result,
+            tower_tool::Admission::HandedOff(admitted) => {
+                let answer = Ok(ToolOutput::text(answer));
+                process().await.complete(poll(), admitted.ticket().clone(), answer).await
+            }
+        };
+        fates.push(fate(&result));
     }
     assert_eq!(fates, "......wwx");
     // Other processes and later releases must come to the same hashes.
@@ -205,7 +210,9 @@ async fn layers_that_share_only_a_store_judge_results_that_arrive_separately() {
         "last_run": null,
         "last_result": 9482718182207918903_u64,
     });
-    let row: Value = serde_json::from_str(&rows.by_session.lock().unwrap()["s"]).unwrap();
+    let mut row: Value = serde_json::from_str(&rows.by_session.lock().unwrap()["s"]).unwrap();
+    // It holds the random id of a runtime.
+    assert!(row["calls"][0]["last_run"].take().is_u64());
     assert_eq!(row, json!({"calls": [entry]}));
 }
 

@@ -32,6 +32,7 @@ mod command;
 #[cfg(feature = "config")]
 mod config;
 mod copies;
+mod external;
 mod faults;
 mod processes;
 mod questions;

@@ -4,6 +4,7 @@ mod after;
 mod answer;
 mod before;
 mod record;
+mod tickets;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
@@ -13,6 +14,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
+use tower_tool::Tool;
 
 use self::answer::Exchange;
 use self::record::Recorder;
@@ -118,19 +120,26 @@ fn survive_other_signals() -> std::io::Result<()> {
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = ConfigFlags { config: args.config.clone(), root: args.root() };
-    let config = config.load()?.with_aliases_of(event.call()).keep_state_in_store()?;
+    let config =
+        config.load()?.without_truncation().with_aliases_of(event.call()).keep_state_in_store()?;
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config);
     let (principal, read_only) = (Some(args.principal.or_login()), event.is_read_only());
     let call =
         prepare(event.call().clone(), Setting { principal, read_only, ..Setting::default() });
     let reply = match event.result() {
-        None => before::judge(args, &config, event, call, recorder?).await,
-        Some(result) => after::review(&config, event, call, result, recorder).await,
+        None => before::admit(args, &config, event, call, recorder?).await,
+        Some(result) => after::complete(&config, event, call, result, recorder).await,
     };
     if let Some(store) = config.store() {
         store.close().await;
     }
     reply
+}
+
+/// The agent runs it.
+fn tool_of(event: &HookEvent) -> Tool {
+    let tool = Tool::external(event.call().name());
+    if event.is_read_only() { tool.read_only() } else { tool }
 }
 
 impl Args {

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use super::{CallState, Inner, ScopeId, Status};
+use super::{CallState, ExternalStep, Inner, ScopeId, Status};
 use crate::call::{ToolCall, ToolError, ToolResult, retry};
 use crate::event::Data;
 use crate::event::payload::{Payload, ToolStarted};
@@ -72,7 +72,8 @@ impl CallState<'_> {
         if self.is_disturbed() && inner.status(call.scope) != Status::Live {
             return None;
         }
-        inner.attempts += 1;
+        // The second step of an external call has counted its one attempt on entry.
+        inner.attempts += u32::from(!call.has_run());
         inner.running += 1;
         if call.request.revised().is_some() || inner.history.get().is_some() {
             inner.history_mut().ran = call.request.revised().cloned();
@@ -81,8 +82,14 @@ impl CallState<'_> {
         if call.request.options.get().is_some() {
             retry::note_tool_start(call);
         }
-        let data = || Data::Started(call.current().clone(), inner.attempts);
-        self.announce_step(ToolStarted::NAME, &mut wakers, data);
+        if self
+            .external_step()
+            .filter(|_| call.runs_elsewhere())
+            .is_none_or(ExternalStep::claim_start)
+        {
+            let data = || Data::Started(call.current().clone(), inner.attempts);
+            self.announce_step(ToolStarted::NAME, &mut wakers, data);
+        }
         Some(inner.scopes.open(call.scope))
     }
 

@@ -139,7 +139,10 @@ impl CallState<'_> {
                 request: self.call.request.sent.clone(),
                 body: output.shared_body(),
                 notes: Notes::of(output.shared_context(), trail.revisions(), failure),
-                duration: inner.began.map_or(Duration::ZERO, |began| began.elapsed()),
+                duration: match self.external_step().filter(|step| step.result().is_some()) {
+                    Some(step) => step.age(),
+                    None => inner.began.map_or(Duration::ZERO, |began| began.elapsed()),
+                },
                 attempts: trail.attempts(),
                 tool_status: if is_start_assumed {
                     ToolStatus::Unknown
@@ -152,7 +155,7 @@ impl CallState<'_> {
 
     /// Takes the call off its session's and its runtime's lists of calls in flight.
     #[inline]
-    fn leave_lists(self) {
+    pub(super) fn leave_lists(self) {
         let InFlightKeys { runtime, session } = self.shared.entry.keys;
         if let (Some(key), Some(session)) = (session, self.call.request.session()) {
             session.calls.leave(key);

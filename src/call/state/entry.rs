@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use tokio::time::Instant;
 
 use super::grant::Grant;
-use super::{CallState, History, ScopeId};
+use super::{CallState, ExternalStep, History, ScopeId};
 use crate::call::pause::PauseClock;
 use crate::call::trail::Revision;
 use crate::call::{Approval, EntryPoint, InFlightKeys, Principal, ToolCall, ToolError};
@@ -30,6 +30,7 @@ pub(super) struct Entry {
     pub(super) event_depth: u8,
     /// How many tools stand above the call.
     pub(super) nesting: u8,
+    pub(super) step: Option<Arc<ExternalStep>>,
 }
 
 /// What a call keeps when it gets a new state.
@@ -65,13 +66,18 @@ impl EnteredCall {
         let events = point.as_ref().map(|point| &point.events);
         let is_in_runtime = point.as_ref().is_some_and(|point| point.runtime.is_some());
         let is_timed = !is_in_runtime || events.is_some_and(Events::has_call_listeners);
+        let has_step =
+            call.request.options.get().is_some_and(|options| options.next_step.is_some());
+        let step = if has_step { call.options_mut().next_step.take() } else { None };
+        let own_id = call.request.sent.executed.swap(true, Relaxed).then(CallId::next);
         let mut entry = Entry {
-            id: call.request.sent.executed.swap(true, Relaxed).then(CallId::next),
+            id: step.as_deref().map(ExternalStep::call_id).or(own_id),
             event_depth: events.map_or(0, Events::depth),
             nesting: Depth::Calls.current(),
             watched_tokens: 0,
             point,
             keys,
+            step,
         };
         let inherited = call.state().is_some().then(|| leave_state(&mut call, &mut entry));
         if is_in_runtime {
@@ -87,9 +93,15 @@ impl EnteredCall {
         if is_timed {
             state.lock().began = Some(Instant::now());
         }
-        state.announce_step(ToolRequested::NAME, wakers, || {
-            Data::Requested(call.request.sent.clone(), call.server().map(Arc::from))
-        });
+        let step = state.external_step();
+        if !step.is_some_and(ExternalStep::was_requested) {
+            state.announce_step(ToolRequested::NAME, wakers, || {
+                Data::Requested(call.request.sent.clone(), call.server().map(Arc::from))
+            });
+        }
+        if let Some(step) = step {
+            state.resume(step, wakers);
+        }
         entered
     }
 
@@ -220,6 +232,16 @@ pub(crate) fn replace_principal(call: &mut ToolCall, principal: Option<Principal
         call.open_state().inherit(inherited);
     }
     call.request_mut().principal = principal;
+}
+
+/// A copy of a call that has been handed off, which the end of its execution does not cancel.
+pub(super) fn detach(call: &ToolCall) -> ToolCall {
+    let mut copy = call.clone().with(|options| options.tokens.clear());
+    replace_state(&mut copy, Entry { id: Some(call.id()), ..Entry::default() });
+    match call.spec() {
+        Some(spec) => copy.with_spec(spec.clone()),
+        None => copy,
+    }
 }
 
 /// Prepares a call that has a state to enter again with `next`.

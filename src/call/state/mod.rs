@@ -1,7 +1,7 @@
 //! The state of one execution of a call, and the engine's steps, which alone change it.
 //!
 //! ```text
-//! Open ──end──> Ended      the call's future gave its result, or was dropped
+//! Open ──end──> Ended      the call's future gave its result or was dropped, or the call was handed off
 //!   └──abort──> Aborted    its session or runtime gave up waiting; the result waits for the future
 //! ```
 //!
@@ -13,6 +13,7 @@ mod attempt;
 mod cancel;
 mod end;
 mod entry;
+mod external;
 mod grant;
 mod question;
 mod scope;
@@ -27,6 +28,7 @@ use tokio::time::Instant;
 pub(crate) use self::attempt::RunningTool;
 use self::entry::Entry;
 pub(crate) use self::entry::{EnteredCall, replace_principal};
+pub(crate) use self::external::{ExternalStep, HandedOff};
 use self::grant::Grant;
 pub(crate) use self::grant::{Judge, PendingChecks, Recheck};
 pub(crate) use self::question::OpenQuestion;

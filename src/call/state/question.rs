@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use super::CallState;
 use crate::call::trail::Changed;
-use crate::call::{Approval, ToolCall};
+use crate::call::{Approval, DeferredQuestion, ToolCall};
 use crate::event::outcome::DecisionSource;
 use crate::event::payload::{ApprovalRequested, ApprovalResolved, Resolution};
 use crate::util::unique;
@@ -60,6 +60,14 @@ impl<'a> OpenQuestion<'a> {
             }
         }
         Self { state: call.state(), id }
+    }
+
+    /// Leaves the question open for the other program. If the call ends before it is handed off,
+    /// that withdraws the question.
+    pub(crate) fn defer(mut self, question: DeferredQuestion) {
+        if let Some(step) = self.state.take().and_then(CallState::external_step) {
+            step.with_ticket(|ticket| ticket.questions.push(question));
+        }
     }
 
     /// Publishes `approval.resolved`, as `describe` completes it. It does nothing a second time, or

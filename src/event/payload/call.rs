@@ -35,6 +35,12 @@ payloads! {
         [default] detail: Detail => Detail,
     }
 
+    /// a call was handed off to the program that runs its tool. Its ending follows when it is completed.
+    ToolHandedOff = "tool.handed_off" {
+        /// The tool that runs, after any redirect.
+        tool: String => &str,
+    }
+
     /// a running tool reported how far it is, or a piece of its output.
     ToolProgress = "tool.progress" content ["message", "output"] {
         /// The tool that runs.

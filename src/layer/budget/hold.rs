@@ -1,12 +1,14 @@
 //! A charge whose call has not ended, and what that call costs in the end.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::ready;
 use tokio::time::Instant;
 
 use super::shared::StoredCharge;
 use super::{BudgetLayer, Spend};
+use crate::call::OpenCharge;
 use crate::service::CancelScope;
 use crate::util::unwind;
 use crate::{ToolCall, ToolResult};
@@ -28,6 +30,8 @@ pub(super) struct Hold {
     earlier_attempts: u32,
     /// The layer is among a tool's own layers, so the tool has started.
     is_inside_tool: bool,
+    /// Its entry in the ticket of a call that may be handed off.
+    in_ticket: Option<OpenCharge>,
 }
 
 impl Hold {
@@ -40,7 +44,45 @@ impl Hold {
         let scope = CancelScope::new(call);
         let earlier_attempts = scope.attempts().unwrap_or(0);
         let is_inside_tool = earlier_attempts > 0 && scope.may_be_running();
-        Self { budget, scope, estimate, receipt: Some(receipt), earlier_attempts, is_inside_tool }
+        let in_ticket = scope.call().external_step().map(|step| {
+            let id = match &receipt {
+                Receipt::InMemory { at, .. } => {
+                    at.map_or(0, |at| (at - budget.made_at).as_nanos() as u64)
+                }
+                Receipt::InStore(charge) => charge.id(),
+            };
+            let charge = OpenCharge { budget: budget.name(), cost: estimate, id: id.to_string() };
+            step.with_ticket(|ticket| ticket.charges.push(charge.clone()));
+            charge
+        });
+        let receipt = Some(receipt);
+        Self { budget, scope, estimate, receipt, earlier_attempts, is_inside_tool, in_ticket }
+    }
+
+    /// The hold of a call that has run elsewhere, if this budget charged it when it was admitted.
+    pub(super) fn resume(budget: &Arc<BudgetLayer>, call: &ToolCall) -> Option<Self> {
+        let name = budget.name();
+        let OpenCharge { cost, id, .. } = call.external_step()?.with_ticket(|ticket| {
+            let place = ticket.charges.iter().position(|charge| charge.budget == name)?;
+            Some(ticket.charges.remove(place))
+        })?;
+        let (id, key) = (id.parse().ok()?, unwind::catch(|| budget.key_of(call)).ok()?);
+        let receipt = match budget.shared.clone() {
+            Some(shared) => Receipt::InStore(shared.charge(budget, call, &key, cost, id)),
+            None => {
+                let at = budget.made_at.checked_add(Duration::from_nanos(id));
+                Receipt::InMemory { key, at }
+            }
+        };
+        Some(Self {
+            budget: budget.clone(),
+            scope: CancelScope::new(call.clone()),
+            estimate: cost,
+            receipt: Some(receipt),
+            earlier_attempts: 0,
+            is_inside_tool: false,
+            in_ticket: None,
+        })
     }
 
     /// The call to hand to the inner service.
@@ -100,6 +142,10 @@ impl Hold {
 
 impl Drop for Hold {
     fn drop(&mut self) {
+        // A ticket that was handed out has its own copy.
+        if let (Some(own), Some(step)) = (&self.in_ticket, self.call().external_step()) {
+            step.with_ticket(|ticket| ticket.charges.retain(|charge| charge != own));
+        }
         match self.receipt.take().filter(|_| self.never_started() == Some(true)) {
             Some(Receipt::InMemory { key, at }) => self.correct(&key, at, 0),
             Some(Receipt::InStore(charge)) => charge.give_back(Box::pin(ready(Ok(Spend::Granted)))),

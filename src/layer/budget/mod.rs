@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::Instant;
 use tower::Layer;
 
 use self::key::Key;
@@ -80,6 +81,10 @@ pub struct BudgetLayer {
     estimate: Option<Arc<Estimate>>,
     settle: Option<Arc<Settle>>,
     ledgers: Ledgers,
+    /// Names `ledgers` in a ticket. Another process has other ledgers, which were never charged.
+    ledgers_id: u64,
+    /// A ticket counts the time of a charge in `ledgers` from here.
+    made_at: Instant,
     /// Takes the place of `ledgers`.
     shared: Option<Shared>,
 }
@@ -98,6 +103,8 @@ impl BudgetLayer {
             estimate: None,
             settle: None,
             ledgers: Ledgers::new(&Key::Session),
+            ledgers_id: random(),
+            made_at: Instant::now(),
             shared: None,
         }
     }
@@ -163,7 +170,7 @@ impl BudgetLayer {
     }
 
     fn keyed_by(self, key: Key) -> Self {
-        Self { ledgers: Ledgers::new(&key), key, is_key_chosen: true, ..self }
+        Self { ledgers: Ledgers::new(&key), ledgers_id: random(), key, is_key_chosen: true, ..self }
     }
 
     /// Forgets the count of a [`total`](Self::total) after no call has come for `idle`, so that it
@@ -220,6 +227,14 @@ impl BudgetLayer {
         self
     }
 
+    /// By which the budget finds its charge in a ticket.
+    fn name(&self) -> String {
+        match &self.shared {
+            Some(shared) => shared.name.to_string(),
+            None => format!("in memory {}", self.ledgers_id),
+        }
+    }
+
     /// How long a count is kept after its last call. `None` keeps it for ever.
     fn lifetime(&self) -> Option<Duration> {
         const DEFAULT: Duration = Duration::from_secs(30 * 24 * 60 * 60);
@@ -228,6 +243,10 @@ impl BudgetLayer {
             || (self.shared.is_some() && matches!(self.key, Key::Session));
         self.window.or(self.forget_after).or(piles_up.then_some(DEFAULT))
     }
+}
+
+fn random() -> u64 {
+    getrandom::u64().expect("the system has a source of random numbers")
 }
 
 impl<S> Layer<S> for BudgetLayer {

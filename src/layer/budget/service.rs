@@ -36,6 +36,12 @@ impl<S: ToolService> Service<ToolCall> for Budget<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return match Hold::resume(&self.budget, &call) {
+                Some(hold) => self.run_held(hold),
+                None => ResponseFuture::forward(&mut self.inner, call),
+            };
+        }
         let (key, cost) = match self.budget.price(&call) {
             Ok(price) => price,
             Err(error) => return ResponseFuture::refuse(&mut self.inner, refusal(&call, error)),
@@ -61,7 +67,10 @@ impl<S: ToolService> Budget<S> {
         if let Err(error) = budget.verdict(&call, cost, spend) {
             return ResponseFuture::refuse(&mut self.inner, refusal(&call, error));
         }
-        let hold = Hold::new(budget.clone(), call, cost, Receipt::InMemory { key, at });
+        self.run_held(Hold::new(budget.clone(), call, cost, Receipt::InMemory { key, at }))
+    }
+
+    fn run_held(&mut self, hold: Hold) -> ResponseFuture<S::Future> {
         let running = ResponseFuture::forward(&mut self.inner, hold.call().clone());
         ResponseFuture::deferred(async move {
             let result = running.await;
@@ -80,7 +89,7 @@ impl<S: ToolService> Budget<S> {
         // A fresh clone holds no permit while the store is asked.
         self.inner = self.inner.clone();
         let (inner, budget) = (self.inner.clone(), self.budget.clone());
-        let charge = shared.charge(&budget, &call, key, cost);
+        let charge = shared.charge(&budget, &call, key, cost, super::random());
         ResponseFuture::deferred(async move {
             let spend = tokio::select! {
                 biased;
@@ -99,12 +108,16 @@ impl<S: ToolService> Budget<S> {
 }
 
 impl BudgetLayer {
-    /// The call's key and its cost. The key is empty where the ledgers in memory need none.
-    fn price(&self, call: &ToolCall) -> Result<(String, u64), ToolError> {
+    /// It is empty where the ledgers in memory need none.
+    pub(super) fn key_of(&self, call: &ToolCall) -> String {
         let needs_key = self.shared.is_some() || self.key.has_many_values();
+        if needs_key { self.key.of(call) } else { String::new() }
+    }
+
+    /// The call's key and its cost.
+    fn price(&self, call: &ToolCall) -> Result<(String, u64), ToolError> {
         let (key, cost) = unwind::catch(|| {
-            let key = if needs_key { self.key.of(call) } else { String::new() };
-            (key, self.estimate.as_ref().map_or(1, |estimate| estimate(call)))
+            (self.key_of(call), self.estimate.as_ref().map_or(1, |estimate| estimate(call)))
         })
         .map_err(failed)?;
         if cost > self.limit {

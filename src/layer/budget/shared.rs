@@ -43,7 +43,7 @@ async fn catching<T>(work: impl Future<Output = Result<T, ToolError>>) -> Result
 #[derive(Clone)]
 pub(super) struct Shared {
     store: Arc<dyn DynStore>,
-    name: Arc<str>,
+    pub(super) name: Arc<str>,
     /// Each task that corrects the charge of a dropped call holds a receiver.
     corrections: watch::Sender<()>,
 }
@@ -60,7 +60,14 @@ impl Shared {
             let counts_of = |tool: &str| {
                 [parent, fork].map(|session| {
                     let call = ToolCall::from_json(tool, "{}").with_session_id(session.clone());
-                    Charge::new(shared.name.clone(), &budget, &call, &budget.key.of(&call), 0)
+                    Charge::new(
+                        shared.name.clone(),
+                        &budget,
+                        &call,
+                        &budget.key.of(&call),
+                        0,
+                        super::random(),
+                    )
                 })
             };
             let apart = tools.iter().filter(|_| budget.per_tool).map(ToolSpec::name);
@@ -76,8 +83,9 @@ impl Shared {
         call: &ToolCall,
         key: &str,
         cost: u64,
+        id: u64,
     ) -> StoredCharge {
-        let charge = Arc::new(Charge::new(self.name.clone(), budget, call, key, cost));
+        let charge = Arc::new(Charge::new(self.name.clone(), budget, call, key, cost, id));
         StoredCharge { shared: self, charge }
     }
 }
@@ -90,6 +98,10 @@ pub(super) struct StoredCharge {
 }
 
 impl StoredCharge {
+    pub(super) fn id(&self) -> u64 {
+        self.charge.id()
+    }
+
     pub(super) async fn spend(&self) -> Result<Spend, ToolError> {
         let may_get_room = !self.shared.corrections.is_closed();
         let spend = self.ask().await?;

@@ -68,10 +68,11 @@ impl Charge {
         call: &ToolCall,
         key: &str,
         cost: u64,
+        id: u64,
     ) -> Self {
         let tool = if budget.per_tool && has_plausible_name(call) { call.name() } else { "" };
         Self {
-            id: getrandom::u64().expect("the system has a source of random numbers"),
+            id,
             budget: name,
             key: format!("{} {tool}{key}", tool.len()),
             cost,

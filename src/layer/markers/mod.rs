@@ -188,7 +188,8 @@ impl Markers {
     /// Refuses a call that would write a marker over what it stands for. If the call's store may
     /// know more, this gives the rest of the check.
     pub(super) fn check(&self, call: &ToolCall) -> Result<Option<StoreCheck>, ToolError> {
-        if call.spec().is_some_and(|spec| spec.is_read_only())
+        if call.has_run()
+            || call.spec().is_some_and(|spec| spec.is_read_only())
             || self.0.exempt.iter().any(|tools| tools.matches(call.name()))
         {
             return Ok(None);

@@ -4,7 +4,7 @@ mod history;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use tower::{BoxError, Layer, Service};
+use tower::{Layer, Service};
 
 use self::history::{Attempt, History, Outcome};
 use crate::call::{Owner, SessionState};
@@ -49,7 +49,6 @@ pub struct RepeatLayer {
     refuse_at: u32,
     exempt: Vec<Patterns>,
     histories: SessionState<History>,
-    has_separate_results: bool,
 }
 
 impl RepeatLayer {
@@ -61,7 +60,6 @@ impl RepeatLayer {
             exempt: Vec::new(),
             // Losing a history only delays the end of a loop.
             histories: SessionState::owned_by(Owner::Session, REPEAT_STATE).expendable(),
-            has_separate_results: false,
         }
     }
 
@@ -99,34 +97,6 @@ impl RepeatLayer {
     pub fn with_store(mut self, store: impl StateStore) -> Self {
         self.histories = self.histories.in_store(store);
         self
-    }
-
-    /// For a stack that only decides, while something else runs the tool. A success from beneath is
-    /// then not taken for the tool's result, which you give to
-    /// [`record_result`](Self::record_result).
-    #[must_use]
-    #[doc(hidden)] // For the command.
-    pub fn with_separate_results(mut self) -> Self {
-        self.has_separate_results = true;
-        self
-    }
-
-    /// Notes the result of a call that passed a layer
-    /// [`with_separate_results`](Self::with_separate_results), and gives the warning for the model
-    /// if one is due. The call may be made anew, from the same tool, input and ids of session, run
-    /// and turn. Only a store can fail.
-    #[doc(hidden)] // For the command.
-    pub async fn record_result(
-        &self,
-        call: &ToolCall,
-        result: &ToolResult,
-    ) -> Result<Option<String>, BoxError> {
-        if self.ignores(call) {
-            return Ok(None);
-        }
-        let (attempt, outcome) = (Attempt::new(call), Outcome::new(result));
-        Ok(self
-            .warning(self.histories.update(call, |history| history.end(attempt, outcome)).await?))
     }
 
     fn ignores(&self, call: &ToolCall) -> bool {
@@ -171,9 +141,6 @@ impl RepeatLayer {
         times: u32,
         mut result: ToolResult,
     ) -> ToolResult {
-        if self.has_separate_results && result.is_ok() {
-            return result;
-        }
         let outcome = Outcome::new(&result);
         let counted = self.histories.update(call, |history| history.end(attempt, outcome)).await;
         let now = counted.unwrap_or_else(|error| {
@@ -225,6 +192,13 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
             return ResponseFuture::forward(&mut self.inner, call);
         }
         let (guard, attempt) = (self.guard.clone(), Attempt::new(&call));
+        if call.has_run() {
+            // It was counted when it was admitted.
+            let inner = ResponseFuture::forward(&mut self.inner, call.clone());
+            return ResponseFuture::deferred(async move {
+                guard.finish(&call, attempt, u32::MAX, inner.await).await
+            });
+        }
         if guard.histories.is_stored(&call) {
             // Replacing the readied service gives its permit back for the wait.
             self.inner = self.inner.clone();

@@ -13,8 +13,8 @@ use tower::BoxError;
 use super::Settings;
 use crate::call::invocation::Invocation;
 use crate::call::{
-    Approval, Attempt, Authority, ErrorKind, Ground, OpenQuestion, Pause, Principal, Recheck,
-    ToolCall, ToolError, ToolResult, order,
+    Approval, Attempt, Authority, DeferredQuestion, ErrorKind, Ground, OpenQuestion, Pause,
+    Principal, Recheck, ToolCall, ToolError, ToolResult, order,
 };
 use crate::event::id::{RuntimeId, SessionId};
 use crate::event::payload::Resolution;
@@ -196,6 +196,7 @@ impl Settings {
             authority,
             grounds: decision.grounds(),
             was_parked: self.parks(),
+            is_deferred: false,
         }
     }
 
@@ -260,6 +261,16 @@ impl Settings {
         match outcome.map(|answer| answer.unwrap_or_else(|panic| Err(panic.into()))) {
             Ok(Ok(answer)) => {
                 let reply = FlatAnswer::from(answer);
+                if matches!(reply.choice, Choice::Deferred)
+                    && call.runs_elsewhere()
+                    && !decision.needs_another_person()
+                {
+                    // A ticket may be stored, and the rule of a script is its command.
+                    let rule = decision.rule().map(|rule| call.redactor().redact(rule).into());
+                    question.defer(DeferredQuestion { rule, source: decision.source() });
+                    let approval = self.approval(call, decision, Authority::Person);
+                    return Ok(Approval { is_deferred: true, was_parked: false, ..approval });
+                }
                 question.resolve(|resolved| reply.describe(resolved));
                 self.read_reply(call, decision, reply)
             }
@@ -307,6 +318,10 @@ impl Settings {
             }
             Choice::Unavailable { message } => {
                 return Err(enforce::unapproved(call, decision, &message));
+            }
+            Choice::Deferred => {
+                let why = "no program that runs it can ask for that";
+                return Err(enforce::unapproved(call, decision, why));
             }
             Choice::Pending { id } => {
                 let message = format!(

@@ -254,9 +254,33 @@ impl Judge for Settings {
     }
 }
 
+/// The decisions on which a call that may be handed off has come this far. It is an extension, so
+/// that it holds nothing of an attempt that took another way.
+#[derive(Clone, Default)]
+pub(crate) struct Passed {
+    pub(crate) decisions: Vec<Decision>,
+    /// All the deferred questions, as one.
+    pub(crate) deferred: Option<Decision>,
+}
+
+impl Passed {
+    fn note(call: &mut ToolCall, decision: &Decision, is_deferred: bool) {
+        let mut passed = call.extension::<Self>().cloned().unwrap_or_default();
+        passed.decisions.push(decision.clone());
+        if is_deferred {
+            let earlier = passed.deferred.unwrap_or_else(Decision::allow);
+            passed.deferred = Some(earlier.strictest(decision.clone()));
+        }
+        *call = call.clone().with_extension(passed);
+    }
+}
+
 /// Binds an allow to the call, and publishes it.
 #[inline]
 fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
+    if call.external_step().is_some() {
+        Passed::note(call, decision, false);
+    }
     if decision.would_have().is_none() {
         return call.open_state().grant_by_rule(judge, &decision.rule, decision.source());
     }

@@ -4,9 +4,10 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use super::ask::Mode;
-use super::{Settings, grant};
+use super::{Passed, Settings, grant};
 use crate::call::{
-    Approval, CallState, ToolCall, ToolError, ToolOutput, ToolResult, order, output_of_mut,
+    Approval, CallState, ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult, order,
+    output_of_mut,
 };
 use crate::policy::{ApprovalRequest, Decision, Effect, enforce};
 use crate::redact::Detail;
@@ -31,6 +32,9 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
 
     #[inline]
     fn call(&mut self, mut call: ToolCall) -> Self::Future {
+        if call.has_run() {
+            return self.pass_result_on(call);
+        }
         let decided =
             call.check_input().and_then(|()| enforce::consult(&*self.settings.policy, &call));
         let decision = match decided {
@@ -55,6 +59,23 @@ impl<S: ToolService> Service<ToolCall> for Permission<S> {
 }
 
 impl<S: ToolService> Permission<S> {
+    /// The way of a call that was judged when it was admitted. A parked approval waits to hear of it.
+    fn pass_result_on(&mut self, call: ToolCall) -> ResponseFuture<S::Future> {
+        let running = ResponseFuture::forward(&mut self.inner, call.clone());
+        let step = call.external_step().filter(|_| self.settings.parks());
+        let was_parked =
+            step.is_some_and(|step| step.with_ticket(|ticket| ticket.parked.is_some()));
+        let (Mode::Interactive(approver), true) = (self.settings.mode.clone(), was_parked) else {
+            return running;
+        };
+        ResponseFuture::deferred(async move {
+            let result = running.await;
+            let request = ApprovalRequest { call, decision: Decision::ask("approved earlier") };
+            let _ = unwind::catch_async(approver.hear_ending(&request, &result)).await;
+            result
+        })
+    }
+
     /// The way of a call that must wait: for an async policy, a person or its place in a batch.
     async fn wait_then_call(self, call: ToolCall, decision: Decision) -> ToolResult {
         let decision = self.settings.complete(&call, decision).await?;
@@ -90,6 +111,9 @@ impl<S: ToolService> Permission<S> {
             ));
         };
         let approval = self.settings.ask(&*approver, &request).await?;
+        if approval.is_deferred {
+            return self.run_answered(&request, approval).await;
+        }
         let result = self.run_answered(&request, approval).await;
         // What has happened stands, whatever the approver does with the news.
         let _ = unwind::catch_async(approver.hear_ending(&request, &result)).await;
@@ -116,9 +140,19 @@ impl<S: ToolService> Permission<S> {
         how: &str,
         has_waited: bool,
     ) -> ToolResult {
-        let is_edited = approval.is_edited();
+        let (is_edited, is_deferred) = (approval.is_edited(), approval.is_deferred);
+        let was_parked = approval.was_parked;
         approval.apply_to(&mut call);
-        let edited = is_edited.then(|| call.clone());
+        if let Some(step) = call.external_step() {
+            if was_parked {
+                step.with_ticket(|ticket| _ = ticket.parked.get_or_insert_default());
+            }
+            if is_edited {
+                step.leave_note(&note_of_edit(&call, true));
+            }
+            Passed::note(&mut call, decision, is_deferred);
+        }
+        let approved = call.clone();
         let running = async move {
             call.check_input()?;
             // Among a tool's own layers, no toolbox is left to check the edit.
@@ -132,31 +166,41 @@ impl<S: ToolService> Permission<S> {
             if has_waited || is_edited || order::is_held_back(&call) {
                 call = order::resume(call).await?;
             }
-            enforce::announce_grant(&call, decision, how);
+            if !is_deferred {
+                enforce::announce_grant(&call, decision, how);
+            }
             ready_then_call(self.inner, call).await
         };
         let mut result = running.await;
-        if let Some(call) = edited {
-            tell_of_edit(&call, &mut result);
+        // A call that is handed off never comes back here, so nobody will be asked about this one.
+        if is_deferred
+            && result.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Failed)
+        {
+            let why = "it was answered before anyone was asked";
+            return Err(enforce::unapproved(&approved, decision, why));
+        }
+        if is_edited {
+            let note =
+                note_of_edit(&approved, result.as_ref().err().is_none_or(ToolError::started));
+            approved.explain_result("told the model of the edit");
+            output_of_mut(&mut result).context_mut().push(note);
         }
         result
     }
 }
 
 /// Without this, a model reports that it did what it had proposed.
-fn tell_of_edit(call: &ToolCall, result: &mut ToolResult) {
+fn note_of_edit(call: &ToolCall, has_started: bool) -> String {
     const WHOLE_INPUT_BYTES: usize = 8 << 10;
     let is_short = call.current().size.content <= WHOLE_INPUT_BYTES;
     let redactor =
         call.redactor().with_detail(if is_short { Detail::Whole } else { Detail::Summary });
     let input = redactor.view(call.input());
-    let note = if result.as_ref().err().is_none_or(ToolError::started) {
+    if has_started {
         format!("A person edited this call. It ran with this input in place of yours: {input}")
     } else {
         format!("A person edited this call, and it did not run. The edited input was: {input}")
-    };
-    call.explain_result("told the model of the edit");
-    output_of_mut(result).context_mut().push(note);
+    }
 }
 
 opaque_debug!(Permission<S>);

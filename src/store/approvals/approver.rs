@@ -66,6 +66,12 @@ const UNCLAIM: Sql = sql!(
 
 const RETIRE: Sql = sql!("UPDATE tower_tool_approvals SET is_current = NULL WHERE id = $1");
 
+/// Another program often reports no result, as when its own user says no. That must not block the call.
+const RETIRE_EXTERNAL: Sql = sql!(
+    "UPDATE tower_tool_approvals SET is_current = NULL
+     WHERE id = $1 AND claim LIKE 'external %' RETURNING asked_at"
+);
+
 const WITHDRAW: Sql = sql!(
     "UPDATE tower_tool_approvals SET state = 'withdrawn', is_current = NULL
      WHERE id = $1 AND state IN ('pending', 'approved')"
@@ -146,8 +152,8 @@ impl ParkingApprover {
     ) -> Result<Answer, StoreError> {
         loop {
             let answer = match self.find(fingerprint).await? {
-                None => self.park(request, fingerprint).await?,
-                Some(approval) => self.follow(request, &approval).await?,
+                None => self.park(request, fingerprint, None).await?,
+                Some(approval) => self.follow(request, fingerprint, &approval).await?,
             };
             if let Some(answer) = answer {
                 return Ok(answer);
@@ -169,13 +175,14 @@ impl ParkingApprover {
         &self,
         request: &ApprovalRequest,
         fingerprint: &str,
+        note: Option<&str>,
     ) -> Result<Option<Answer>, StoreError> {
         let database = &self.store.database;
         let id = format!("{:016x}", random());
         let scope = self.store.scope.as_deref();
         let labels = label::column(request.call().principal(), scope);
         let work = async {
-            let question = question_column(request, scope, None)?;
+            let question = question_column(request, scope, note)?;
             let (lifetime, limit) = (Param::millis(self.lifetime), Int(self.max_pending.into()));
             let params =
                 [Text(&id), Text(fingerprint), lifetime, Text(&labels), Text(&question), limit];
@@ -210,6 +217,7 @@ impl ParkingApprover {
     async fn follow(
         &self,
         request: &ApprovalRequest,
+        fingerprint: &str,
         approval: &Approval,
     ) -> Result<Option<Answer>, StoreError> {
         let (database, id) = (&self.store.database, approval.id());
@@ -217,6 +225,13 @@ impl ParkingApprover {
             _ if approval.has_expired => RETIRE,
             (ApprovalState::Declined, Some(no)) => return Ok(Some(no.clone())),
             (ApprovalState::Claimed, _) => {
+                let work = async {
+                    database.connection().await?.number(RETIRE_EXTERNAL, &[Text(id)]).await
+                };
+                if database.run(work).await?.is_some() {
+                    let note = format!("the same call was approved as {id}, and may have run");
+                    return self.park(request, fingerprint, Some(&note)).await;
+                }
                 return Ok(Some(Answer::Unavailable(format!(
                     "an earlier call has claimed approval {id} and its outcome is unknown. Find \
                      out whether that call took effect. If it did not, a person can withdraw the \
@@ -227,6 +242,12 @@ impl ParkingApprover {
             (ApprovalState::Pending, _) => return Ok(Some(Answer::Pending(id.to_owned()))),
             (ApprovalState::Approved, Some(yes)) => {
                 let is_ours = self.claim(id, request.call()).await?;
+                if let Some(step) = request.call().external_step().filter(|_| is_ours) {
+                    let fingerprint = Some(self.fingerprint(request.call()));
+                    step.with_ticket(|ticket| {
+                        ticket.parked.get_or_insert_default().fingerprint = fingerprint
+                    });
+                }
                 return Ok(is_ours.then(|| with_secrets(yes, approval, request.call())));
             }
             _ => RETIRE,
@@ -253,7 +274,11 @@ impl ParkingApprover {
         result: &ToolResult,
     ) -> Result<(), StoreError> {
         let call = request.call();
-        let (fingerprint, claim) = (self.fingerprint(call), claim_of(call));
+        let step = call.external_step().filter(|_| call.has_run());
+        let admitted =
+            step.and_then(|step| step.with_ticket(|ticket| ticket.parked.clone()?.fingerprint));
+        let (fingerprint, claim) =
+            (admitted.unwrap_or_else(|| self.fingerprint(call)), claim_of(call));
         let error = result.as_ref().err().map(|error| call.complete_error(error.clone()));
         if let Some(error) = &error {
             if is_outcome_unknown(call, error) {
@@ -266,6 +291,7 @@ impl ParkingApprover {
             }
             if error.kind() == ErrorKind::InvalidInput
                 && !error.started()
+                && !call.has_run()
                 && let Some(approval) = self.find(&fingerprint).await?
                 && matches!(approval.answer().map(Answer::unsigned), Some(Answer::Edit(_)))
             {
@@ -327,7 +353,11 @@ fn is_outcome_unknown(call: &ToolCall, error: &ToolError) -> bool {
 /// Tells a call from all others, also from those of other processes.
 fn claim_of(call: &ToolCall) -> String {
     static PROCESS: LazyLock<u64> = LazyLock::new(random);
-    format!("{:016x} {}", *PROCESS, call.id())
+    match call.external_step() {
+        // Its id is random, and the process that completes it has the same one.
+        Some(_) => format!("external {}", call.id()),
+        None => format!("{:016x} {}", *PROCESS, call.id()),
+    }
 }
 
 /// Whether the policy has come to ask something else since, or to want another person where none

@@ -1,37 +1,40 @@
-//! The event after a call: the agent's result goes up through the layers that read results.
-
-use std::future::ready;
+//! The event after a call: the runtime completes it with the agent's result.
 
 use tower_tool::config::Config;
-use tower_tool::{ToolCall, ToolResult, tool_fn};
+use tower_tool::{ToolCall, ToolResult};
 
 use super::record::Recorder;
 use crate::agents::{HookEvent, Reply};
 use crate::output::complain;
 
 /// The call has run, so a journal that fails is no reason to keep its result from the model.
-pub async fn review(
+pub async fn complete(
     config: &Config,
     event: &HookEvent,
     call: ToolCall,
     result: &ToolResult,
-    mut recorder: anyhow::Result<Option<Recorder>>,
+    mut recorder: anyhow::Result<Recorder>,
 ) -> anyhow::Result<Reply> {
-    let result = result.clone();
-    let runtime =
-        config.result_builder().fallback(tool_fn(move |_| ready(result.clone()))).start().await?;
-    if let Ok(Some(recorder)) = &mut recorder {
-        recorder.listen(runtime.events());
+    let runtime = config.builder().tool(super::tool_of(event)).start().await?;
+    let mut ticket = None;
+    if let Ok(open) = &mut recorder {
+        open.listen(runtime.events());
+        match open.take_ticket(&call).await {
+            Ok(found) => ticket = found,
+            Err(why) => recorder = Err(why),
+        }
+    }
+    let mut ticket = ticket.unwrap_or_default();
+    if let Some(time) = event.duration() {
+        ticket = ticket.ran_for(time);
     }
 
-    let result = runtime.execute(call.clone()).await;
-    let recorded = recorder.and_then(|recorder| {
-        let Some(recorder) = recorder else { return Ok(()) };
-        let (record, events) = recorder.finish(&call, call.input());
-        let record = record.with_context(&call, event.is_read_only());
-        Ok(record.record_result(&events, event.duration())?)
-    });
+    let result = runtime.complete(call.clone(), ticket, result.clone()).await;
     let reply = event.conclude(&result);
+    let recorded = match recorder {
+        Ok(recorder) => recorder.record(&call, call.input(), None).await,
+        Err(why) => Err(why),
+    };
     let Err(why) = recorded else { return Ok(reply) };
     let warning = format!("the call ran, but its result was not recorded: {why:#}");
     complain(&warning);

@@ -1,4 +1,4 @@
-//! Getting the events of the hook's one call into the journal.
+//! Keeping what one process of the hook leaves for the journal, and for the next process.
 
 use std::path::Path;
 use std::{fs, iter};
@@ -6,56 +6,91 @@ use std::{fs, iter};
 use anyhow::Context;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tower_tool::ToolCall;
 use tower_tool::config::Config;
-use tower_tool::event::{Event, Events, Subscription, Topic};
-use tower_tool::journal::{Journal, SplitCall};
+use tower_tool::event::{Events, Subscription, Topic};
+use tower_tool::journal::Journal;
+use tower_tool::policy::Effect;
 use tower_tool::redact::Redactor;
+use tower_tool::{HandOff, Ticket, ToolCall};
 
+use super::tickets::StoredTickets;
 use crate::agents::Agent;
 
 pub struct Recorder {
-    journal: Journal,
+    journal: Option<Journal>,
+    /// Takes the tickets if there is no journal.
+    stored: Option<StoredTickets>,
     agent: Agent,
     redactor: Redactor,
-    synced: bool,
     events: Option<Subscription>,
 }
 
 impl Recorder {
-    pub fn open(
-        path: Option<&Path>,
-        agent: Agent,
-        config: &Config,
-    ) -> anyhow::Result<Option<Self>> {
+    pub fn open(path: Option<&Path>, agent: Agent, config: &Config) -> anyhow::Result<Self> {
         if let Some(folder) = path.and_then(Path::parent) {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        Ok(config.open_journal(path)?.map(|journal| Self {
-            journal: journal.with_agent(agent.command()),
+        let journal = config.open_journal(path)?.map(|journal| journal.with_agent(agent.command()));
+        Ok(Self {
+            journal,
+            stored: StoredTickets::of(config),
             agent,
             redactor: config.redactor(),
-            synced: config.requires_journal(),
             events: None,
-        }))
+        })
     }
 
     pub fn listen(&mut self, events: &Events) {
-        // The events of one large call share its input, but each counts it in full.
-        self.events = Some(events.subscribe(Topic::new("*").max_bytes(usize::MAX)));
+        if self.journal.is_some() {
+            // The events of one large call share its input, but each counts it in full.
+            self.events = Some(events.subscribe(Topic::new("*").max_bytes(usize::MAX)));
+        }
     }
 
-    /// The call's place in the journal, and its events. `input` is the one that the tool gets.
-    pub fn finish(mut self, call: &ToolCall, input: &Value) -> (SplitCall, Vec<Event>) {
+    /// The ticket that the process before the call has left.
+    pub async fn take_ticket(&self, call: &ToolCall) -> anyhow::Result<Option<Ticket>> {
+        let key = || self.key(call, call.input());
+        Ok(match (&self.journal, &self.stored) {
+            (Some(journal), _) => journal.find_ticket(&key())?,
+            (None, Some(stored)) => stored.take(call, &key()).await?,
+            (None, None) => None,
+        })
+    }
+
+    /// Writes the call's events, and its ticket if it was handed off. `input` is the one that the
+    /// tool gets.
+    pub async fn record(
+        mut self,
+        call: &ToolCall,
+        input: &Value,
+        admitted: Option<&HandOff>,
+    ) -> anyhow::Result<()> {
         let events = iter::from_fn(|| self.events.as_mut()?.try_recv());
-        let events = events.filter(|event| event.ids().call_id().is_some()).collect();
+        let events: Vec<_> = events.filter(|event| event.ids().call_id().is_some()).collect();
+        if let Some(journal) = &self.journal {
+            journal.record_step(
+                call,
+                &events,
+                &self.key(call, input),
+                admitted.map(HandOff::ticket),
+            )?;
+        } else if let (Some(stored), Some(admitted)) = (&self.stored, admitted)
+            && admitted.decisions().iter().any(|decision| decision.effect() == Effect::Ask)
+            && admitted.question().is_none()
+        {
+            stored.keep(call, self.key(call, input), admitted.ticket().clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// Is equal in the two events of a call.
+    fn key(&self, call: &ToolCall, input: &Value) -> String {
         let session = call.session_id().map_or("", |id| id.as_str());
         let runtime = format!("{}:{session}", self.agent.command());
         // Gemini CLI gives calls no id. The input is redacted, since its hash is recorded.
         let by_input = call.model_call_id().is_none().then(|| self.redactor.view(input));
-        let key = digest(json!([runtime, call.name(), call.model_call_id(), by_input]));
-        (SplitCall::new(self.journal, runtime.into(), key).synced(self.synced), events)
+        digest(json!([runtime, call.name(), call.model_call_id(), by_input]))
     }
 }
 

@@ -1,0 +1,72 @@
+//! What the second step of a call needs to know of the first.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::id::CallId;
+use crate::event::outcome::DecisionSource;
+
+/// Ties [`Runtime::complete`](crate::Runtime::complete) to the [`admit`](crate::Runtime::admit) of
+/// the same call.
+///
+/// It is a small serde value that holds no input, so another process can complete the call. Keep it
+/// on your side and use it once: each use ends the call, and may give its cost back to a budget.
+///
+/// The default ticket is for a call that nobody admitted. Its result is checked all the same, and
+/// its events show a whole call.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ticket {
+    /// `None` if nobody admitted the call.
+    pub(crate) call_id: Option<CallId>,
+    pub(crate) admitted_at: Option<SystemTime>,
+    /// Whether `tool.started` has been published. An open question holds it back.
+    pub(crate) has_started: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) questions: Vec<DeferredQuestion>,
+    /// Set if an approver that parks has said yes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) parked: Option<ParkedApproval>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) charges: Vec<OpenCharge>,
+    #[serde(skip)]
+    pub(crate) ran_for: Option<Duration>,
+}
+
+impl Ticket {
+    /// Says how long the tool itself took, so that this does not count as a wait for approval.
+    #[must_use]
+    pub fn ran_for(self, time: Duration) -> Self {
+        Self { ran_for: Some(time), ..self }
+    }
+
+    /// The time since the call came in.
+    pub(crate) fn age(&self) -> Duration {
+        let since_admission = self.admitted_at.and_then(|time| time.elapsed().ok());
+        since_admission.or(self.ran_for).unwrap_or_default()
+    }
+}
+
+/// A question that the other program puts to its user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct DeferredQuestion {
+    pub(crate) rule: Option<String>,
+    pub(crate) source: DecisionSource,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ParkedApproval {
+    /// By which a `ParkingApprover` finds its row. The call cannot tell after an edit or a rewrite.
+    pub(crate) fingerprint: Option<String>,
+}
+
+/// What a budget has charged, and may have to correct.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OpenCharge {
+    /// Tells the budget from the others that the call passes.
+    pub(crate) budget: String,
+    pub(crate) cost: u64,
+    /// Tells the charge from the budget's others. As text, since JavaScript would round a number.
+    pub(crate) id: String,
+}
