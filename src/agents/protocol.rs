@@ -15,6 +15,7 @@ use crate::policy::Effect;
 use crate::util::json_text::{
     Compact, MAX_VALUES, PastLimit, Spelling, check_depth, has_more_values, quote, unquote,
 };
+use crate::util::text::strip_bom;
 use crate::{Content, ToolCall, ToolOutput};
 
 #[derive(Serialize)]
@@ -166,7 +167,7 @@ impl ScriptReply {
             (_, message) => return Err(format!("it ended with {}: {message}", output.status)),
         }
         let stdout = String::from_utf8_lossy(&output.stdout);
-        let text = stdout.trim_start_matches('\u{feff}').trim();
+        let text = strip_bom(&stdout).trim();
         if !text.starts_with('{') {
             // Plain text is a log. But a decision after a stray line must not pass for one.
             return match text.contains("\"hookSpecificOutput\"") || text.contains("\"decision\"") {

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::error::Fault;
 use super::line::{Incomplete, Line};
 use crate::event::Event;
+use crate::util::text::strip_bom_bytes;
 
 /// How every line that we write begins, so that even a torn one can be recognized.
 const OPENING: &[u8] = br#"{"v":1,"runtime":"#;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_LINE_BYTES: u64 = 256 << 20;
 /// A longer line is read on only if it begins as an event might.
 const FIRST_LOOK_BYTES: u64 = 64 << 10;
@@ -168,7 +168,7 @@ impl<R: Read> Reader<R> {
 
 /// Any line may have a byte-order mark, since files get joined.
 fn trim(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line).trim_ascii()
+    strip_bom_bytes(line).trim_ascii()
 }
 
 fn begins_with_event(text: &[u8]) -> bool {

@@ -3,8 +3,10 @@
 
 #![forbid(unsafe_code)]
 
+mod bom;
 pub mod changes;
 pub mod json;
 mod printable;
 
+pub use self::bom::{strip_bom, strip_bom_bytes};
 pub use self::printable::{Printable, quoted};

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use tempfile::NamedTempFile;
+use tower_tool_text::strip_bom;
 
 /// Who may read a new file. One that is replaced keeps its mode.
 #[derive(Clone, Copy)]
@@ -106,5 +107,5 @@ fn take_over(new: &File, old: &Metadata) -> io::Result<()> {
 
 /// Reads JSON that a person has saved, which some editors begin with a byte-order mark.
 pub fn parse_json<'a, T: serde::Deserialize<'a>>(text: &'a str) -> serde_json::Result<T> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    serde_json::from_str(strip_bom(text))
 }

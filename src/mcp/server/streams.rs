@@ -15,6 +15,7 @@ use tower_tool_mcp_transport::too_long;
 use tower_tool_mcp_transport::transport::{Outbox, TO_FINISH, lines};
 
 use crate::util::json_text::{MAX_VALUES, PastLimit, has_more_values};
+use crate::util::text::strip_bom_bytes;
 
 pub(super) struct Streams {
     incoming: BoxStream<'static, lines::Line>,
@@ -53,7 +54,7 @@ impl Transport<RoleServer> for Streams {
             self.outbox.room().await;
             let (outline, problem) = match self.incoming.next().await? {
                 Ok(line) => {
-                    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+                    let line = strip_bom_bytes(&line);
                     if str::from_utf8(line).is_ok_and(|text| has_more_values(text, MAX_VALUES)) {
                         (Outline::of(line), PastLimit::Values.into())
                     } else if let Ok(message) = serde_json::from_slice(line) {

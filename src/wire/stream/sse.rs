@@ -4,6 +4,8 @@ use std::mem;
 
 use serde::de::IgnoredAny;
 
+use crate::util::text::strip_bom_bytes;
+
 #[derive(Default)]
 pub(super) struct Decoder {
     line: Vec<u8>,
@@ -62,7 +64,7 @@ impl Decoder {
 
     fn end_line(&mut self) -> Option<Event> {
         let line = mem::take(&mut self.line);
-        let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
+        let line = strip_bom_bytes(&line);
         if line.is_empty() {
             return mem::take(&mut self.event).unless_blank();
         }

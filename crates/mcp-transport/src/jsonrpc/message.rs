@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::de::{Error, IgnoredAny};
 use serde_json::{Map, Value};
 use tower_tool_text::json::{self as json_text, range_in};
-use tower_tool_text::quoted;
+use tower_tool_text::{quoted, strip_bom};
 
 use super::raw::{self, Object};
 use super::{CANCELLED, Envelope, Id};
@@ -200,7 +200,7 @@ pub struct Frame {
 impl Frame {
     /// Takes the line and does not copy it, so an error gives it back.
     pub fn parse(mut line: String) -> Result<Self, (String, serde_json::Error)> {
-        line.drain(..line.len() - line.trim_start_matches('\u{feff}').len());
+        line.drain(..line.len() - strip_bom(&line).len());
         if !line.trim_start().starts_with('[') {
             return match Message::without_text(&line) {
                 Ok(it) => Ok(Self { messages: vec![Message { text: line, ..it }], batch: None }),

@@ -13,7 +13,7 @@ use tower_tool::agents::ScriptView;
 use tower_tool::policy::rules::{Aliases, WorkingFolders};
 use tower_tool::{ToolCall, ToolError, ToolOutput, ToolResult};
 use tower_tool_text::json::{self as json_text, MAX_VALUES, Spelling, field, unquote};
-use tower_tool_text::quoted;
+use tower_tool_text::{quoted, strip_bom};
 
 use super::names::{self, BuiltIn};
 use super::{ALL, Agent};
@@ -93,7 +93,7 @@ impl HookEvent {
         }
         let text = String::from_utf8_lossy(&bytes);
         let fields = agent
-            .fields(text.trim_start_matches('\u{feff}'))
+            .fields(strip_bom(&text))
             .map_err(|why| unreadable(&format_args!("it is not the JSON of {agent}: {why}")))?;
 
         let name = &*fields.hook_event_name;

@@ -3,6 +3,7 @@
 use serde::de::IgnoredAny;
 use tower_tool::redact::Redactor;
 use tower_tool_text::json::{field, unquote};
+use tower_tool_text::strip_bom;
 
 use super::{Agent, Reply};
 
@@ -100,7 +101,7 @@ impl EventOutline {
     /// The built-in patterns alone would not do, as the policy may name other secrets.
     pub fn reply_to_fault(&self, agent: Agent, why: &str) -> Option<Reply> {
         let event = String::from_utf8_lossy(&self.kept);
-        let get = |key| field(event.trim_start_matches('\u{feff}'), key);
+        let get = |key| field(strip_bom(&event), key);
         let name = unquote(get("hook_event_name")?);
         agent.tool_events()[1..].contains(&&*name).then_some(())?;
         // The fault may quote a line of the policy.

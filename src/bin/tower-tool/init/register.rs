@@ -5,6 +5,7 @@ use std::{env, fmt, fs, io};
 
 use anyhow::Context;
 use serde_json::{Value, json};
+use tower_tool_text::strip_bom;
 
 use super::{POLICY, RECORDS, prefix, splice};
 use crate::agents::{Agent, Claude, Settings};
@@ -119,7 +120,7 @@ pub fn read(file: &Path) -> anyhow::Result<(String, Value)> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
         read => read?,
     };
-    if text.trim_start_matches('\u{feff}').trim().is_empty() {
+    if strip_bom(&text).trim().is_empty() {
         text = "{}\n".into();
     }
     let settings: Value = parse_json(&text)

@@ -13,7 +13,7 @@ use tower_tool::{CancellationToken, ToolCall};
 use tower_tool_mcp_transport::jsonrpc::{self, Code, Envelope, Frame, Id, Message, Outline};
 use tower_tool_mcp_transport::transport::{TO_FINISH, lines::Line};
 use tower_tool_mcp_transport::{MAX_MESSAGE_BYTES, too_long};
-use tower_tool_text::quoted;
+use tower_tool_text::{quoted, strip_bom};
 
 use super::exchange::Exchange;
 use super::from_server::Expect;
@@ -42,7 +42,7 @@ fn parse(line: Line) -> Result<Frame, (Outline, Code, String)> {
     })?;
     // In JSON a carriage return is white space, but to Python and Node it ends the line, and what
     // follows would be a message of its own.
-    let json = text.trim_start_matches('\u{feff}').trim_end();
+    let json = strip_bom(&text).trim_end();
     if json.is_empty() {
         return Ok(Frame::default());
     } else if json.contains('\r') && serde_json::from_str::<IgnoredAny>(json).is_ok() {
