@@ -41,8 +41,8 @@ macro_rules! text_ids {
         impl $name {
             /// A new id of 64 random bits.
             pub fn random() -> Self {
-                use std::hash::{BuildHasher, RandomState};
-                Self(format!("{:016x}", RandomState::new().hash_one(unique())).into())
+                let bits = getrandom::u64().expect("the system has a source of random numbers");
+                Self(format!("{bits:016x}").into())
             }
 
             /// The id as text.

@@ -1,7 +1,8 @@
 //! The threads on which handlers run. On an executor's worker, one that blocks would delay calls.
 //!
 //! A job never waits for another, since that one may block for ever. So there is a thread for each
-//! job that is running, and none for a handler that has no events.
+//! job that is running, and none for a handler that has no events. The pools of tokio
+//! and of `blocking` have a cap that the whole process shares, so stalled handlers would stop others.
 
 use std::collections::VecDeque;
 use std::thread;
