@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use wildmatch::WildMatchPattern;
+
 /// Stands for any text: an expansion in a command, or `*` in a pattern. No argument can hold it.
 pub(crate) const UNKNOWN: char = '\0';
 
@@ -114,15 +116,12 @@ pub(crate) fn is_name_char(c: char) -> bool {
 
 /// Whether `text` matches `shape`, whatever its own unknown parts turn out to be.
 pub(crate) fn fits(shape: &str, text: &str) -> bool {
-    let Some((prefix, rest)) = shape.split_once(UNKNOWN) else { return shape == text };
-    let (middle, suffix) = rest.rsplit_once(UNKNOWN).unwrap_or(("", rest));
-    let inner = text.strip_prefix(prefix).and_then(|text| text.strip_suffix(suffix));
-    inner.is_some_and(|inner| {
-        middle
-            .split(UNKNOWN)
-            .try_fold(inner, |left, piece| Some(left.split_once(piece)?.1))
-            .is_some()
-    })
+    if !shape.contains(UNKNOWN) {
+        return shape == text;
+    }
+    // `wildmatch` also wants a wildcard for one character, so it gets one that is no character. In
+    // a command's word that widens only what the word may be, which never allows more.
+    WildMatchPattern::<UNKNOWN, { char::MAX }>::new(shape).matches(text)
 }
 
 /// Whether some text fits both shapes.
