@@ -11,5 +11,5 @@ mod result;
 mod server;
 
 pub use self::client::McpClient;
-pub use self::result::{OutputSchema, read_error, read_result, spell_out, write_result};
+pub use self::result::{OutputSchema, add_text_fallback, read_error, read_result, write_result};
 pub use self::server::{McpBody, McpServer, McpService};

@@ -16,7 +16,7 @@ use crate::tool::validator::Validator;
 use crate::util::json_text::{FEW_VALUES, check_depth, unquote};
 use crate::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 
-const MISFIT: &str = "The tool succeeded, so do not call it again for this. The result is marked as an error only because, \
+const SCHEMA_MISMATCH: &str = "The tool succeeded, so do not call it again for this. The result is marked as an error only because, \
     once redacted or shortened, it no longer fits the tool's output schema.";
 
 /// Reads the JSON of a `CallToolResult`, for a program that has its own connection to a server. The
@@ -113,7 +113,7 @@ pub fn write_result(result: &ToolResult) -> Value {
 }
 
 /// Repeats a lone structured value as text, since many clients show the model nothing else.
-pub fn spell_out(result: &mut ToolResult) {
+pub fn add_text_fallback(result: &mut ToolResult) {
     let output = output_of_mut(result);
     if let ([], Some(value)) = (output.content(), &output.body().structured) {
         output.set_content([Content::text(value.to_string())]);
@@ -143,11 +143,11 @@ impl OutputSchema {
         {
             return result;
         }
-        spell_out(&mut result);
-        let mut error = result.map_or_else(
-            |error| error,
-            |output| ToolError::from_output(output.with_context(MISFIT)),
-        );
+        add_text_fallback(&mut result);
+        let mut error = match result {
+            Ok(output) => ToolError::from_output(output.with_context(SCHEMA_MISMATCH)),
+            Err(error) => error,
+        };
         error.output_mut().set_structured(None);
         Err(error)
     }

@@ -35,7 +35,7 @@ impl Reader {
         while let Some(received) = incoming.next().await {
             match received {
                 Received::Frame(frame) => {
-                    frame.messages.into_iter().for_each(|it| self.receive(it))
+                    frame.messages.into_iter().for_each(|message| self.receive(message))
                 }
                 Received::Lost(Some(envelope), why) => drop(self.server.fail(envelope, &why)),
                 Received::Lost(None, why) => tracing::debug!(why, "an MCP message was lost"),

@@ -18,7 +18,7 @@ use tokio_util::sync::DropGuard;
 use super::McpServer;
 use crate::event::Event;
 use crate::event::payload::ToolProgress;
-use crate::mcp::result::{OutputSchema, spell_out, write_result};
+use crate::mcp::result::{OutputSchema, add_text_fallback, write_result};
 use crate::service::output_of;
 use crate::{CancellationToken, ErrorKind, Principal, Session, ToolCall, ToolResult, ToolSpec};
 
@@ -77,7 +77,9 @@ async fn execute(
     let notify = async |event: Event| {
         let progress =
             event.payload::<ToolProgress>().filter(|_| event.ids().call_id() == Some(id));
-        if let Some((done, progress)) = progress.and_then(|it| Some((it.done()?, it))) {
+        if let Some(progress) = progress
+            && let Some(done) = progress.done()
+        {
             let mut params = ProgressNotificationParam::new(token.clone(), done);
             (params.total, params.message) = (progress.total(), progress.message().map(Into::into));
             let _ = context.peer.notify_progress(params).await;
@@ -154,7 +156,7 @@ impl ServerHandler for Handler {
             }
             result => self.keep_acceptable(result),
         };
-        spell_out(&mut result);
+        add_text_fallback(&mut result);
         Ok(response(&result).into())
     }
 }

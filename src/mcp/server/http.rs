@@ -61,9 +61,12 @@ impl McpService {
     /// on its visitor's machine.
     pub fn allow_host(mut self, host: impl Into<String>) -> Self {
         let (host, config) = (host.into(), &mut self.inner.config);
-        let has_port = host.parse::<http::uri::Authority>().is_ok_and(|it| it.port().is_some());
+        let has_port =
+            host.parse::<http::uri::Authority>().is_ok_and(|authority| authority.port().is_some());
         let port = if has_port { "" } else { ":*" };
-        config.allowed_origins.extend(["http", "https"].map(|it| format!("{it}://{host}{port}")));
+        config
+            .allowed_origins
+            .extend(["http", "https"].map(|scheme| format!("{scheme}://{host}{port}")));
         config.allowed_hosts.push(host);
         self
     }

@@ -1,7 +1,7 @@
 //! A result or an error as the server sent it, and as it goes on to the client.
 
 use serde_json::json;
-use tower_tool::mcp::{OutputSchema, read_error, read_result, spell_out};
+use tower_tool::mcp::{OutputSchema, add_text_fallback, read_error, read_result};
 use tower_tool::redact::MARKER;
 use tower_tool::service::output_of;
 use tower_tool::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
@@ -87,7 +87,7 @@ impl Reply {
         }
         // A script's replacement has no text, without which many clients show the model nothing.
         if !output_of(&self.result).content().is_empty() {
-            spell_out(&mut result);
+            add_text_fallback(&mut result);
         }
         if let Some(schema) = schema.filter(|_| self.message.kind == Body::Result) {
             result = schema.keep_acceptable(output_of(&self.result), result);
