@@ -70,7 +70,7 @@ pub(super) struct File {
     pub(super) routes: Vec<Spanned<Route>>,
     /// Calls, and what the rules must say about them. `tower-tool test` checks these.
     #[serde(default)]
-    pub(super) test: Vec<Spanned<rule_test::Written>>,
+    pub(super) test: Vec<Spanned<rule_test::Section>>,
 }
 
 impl File {

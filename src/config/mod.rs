@@ -48,14 +48,12 @@ pub use self::source::ConfigError;
 use self::stack::Layers;
 use crate::layer::{BoxLayer, PermissionLayer};
 use crate::policy::Approver;
-use crate::policy::rules::Rules;
 use crate::redact::Redactor;
 use crate::{Runtime, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// A configuration file, read and checked.
 #[derive(Clone, Debug)]
 pub struct Config {
-    rules: Rules,
     in_force: Arc<InForce>,
     tests: Vec<RuleTest>,
     permission: PermissionLayer,
@@ -99,7 +97,6 @@ impl Config {
         let tests = files.each(|file| &file.test).map(|(test, source)| RuleTest::new(test, source));
         let config = Self {
             layers: Layers::new(files, root, &rules)?,
-            rules,
             in_force,
             tests: tests.collect(),
             permission,
@@ -167,16 +164,11 @@ impl Config {
         self.layers.all(self.permission.clone())
     }
 
-    /// Only truncate and redact, for results that arrive outside a call. They use the redactor of
-    /// the runtime or `ObserveLayer` around them, so give that [`redactor`](Self::redactor).
-    #[doc(hidden)] // For the command.
+    /// Only truncate and redact, for a result that arrives outside a call, as that of a background
+    /// task does. Put it inside a runtime or an `ObserveLayer` that has the
+    /// [`redactor`](Self::redactor).
     pub fn output_layer(&self) -> BoxLayer {
         self.layers.output()
-    }
-
-    /// The rules of `[permission]`, as they were first loaded.
-    pub fn rules(&self) -> &Rules {
-        &self.rules
     }
 
     /// Sends `call` to its stand-in, if `[[routes]]` has one, so that you can judge it as the rules
@@ -196,14 +188,14 @@ impl Config {
 
     /// The built-in patterns, those of `[redact]`, and the secrets in the root's denied dotenv files.
     pub fn redactor(&self) -> Redactor {
-        self.rules.add_secrets_to(&self.redactor);
+        self.rules().add_secrets_to(&self.redactor);
         self.redactor.clone()
     }
 
     /// A sentence for each rule that fits none of `tools` or none of their arguments, and for each
     /// other setting that names no tool among them.
     pub fn warnings(&self, tools: &[ToolSpec]) -> Vec<String> {
-        let mut warnings = self.rules.warnings(tools);
+        let mut warnings = self.rules().warnings(tools);
         warnings.extend(self.layers.warnings(tools));
         warnings
     }

@@ -24,19 +24,19 @@ pub(super) struct Permission {
     pub(super) answer_within: Option<Time>,
     /// Calls that never run, whoever approves.
     #[serde(default)]
-    deny: Vec<Spanned<Written>>,
+    deny: Vec<Spanned<RuleSection>>,
     /// Calls that run only if they are approved.
     #[serde(default)]
-    ask: Vec<Spanned<Written>>,
+    ask: Vec<Spanned<RuleSection>>,
     /// Calls that run without a question, unless a deny or ask rule also matches.
     #[serde(default)]
-    allow: Vec<Spanned<Written>>,
+    allow: Vec<Spanned<RuleSection>>,
 }
 
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a rule, such as a `[[permission.deny]]` section")]
-struct Written {
+struct RuleSection {
     /// The tools that the rule applies to, with `*` and `?` as wildcards. All by default.
     tool: Option<Spanned<Tools>>,
     /// The MCP servers that the rule applies to, with `*` and `?` as wildcards.
@@ -83,7 +83,7 @@ pub(super) fn rules(files: &Files, root: &Path) -> Result<Rules, ConfigError> {
         builder = builder.include(file.permission.builder(source)?);
     }
     builder.build().map_err(|error| {
-        let mut all = files.each(|file| file.permission.written());
+        let mut all = files.each(|file| file.permission.sections());
         match error.rule_index().and_then(|index| all.nth(index)) {
             Some(((_, rule), source)) => source.error_at(offset_of(&error, rule), error),
             None => ConfigError::new(error),
@@ -104,7 +104,7 @@ pub(super) fn enforcement_notice(files: &Files) -> Option<String> {
 }
 
 impl Permission {
-    fn written(&self) -> impl Iterator<Item = (Effect, &Spanned<Written>)> {
+    fn sections(&self) -> impl Iterator<Item = (Effect, &Spanned<RuleSection>)> {
         let lists =
             [(Effect::Deny, &self.deny), (Effect::Ask, &self.ask), (Effect::Allow, &self.allow)];
         lists.into_iter().flat_map(|(effect, list)| list.iter().map(move |rule| (effect, rule)))
@@ -113,53 +113,82 @@ impl Permission {
     fn builder(&self, source: &Source) -> Result<RulesBuilder, ConfigError> {
         // The strictest default applies, so `allow` leaves the choice to the other files.
         let builder = Rules::builder(self.default.unwrap_or(Effect::Allow));
-        self.written().try_fold(
+        self.sections().try_fold(
             builder.enforce(self.enforce.unwrap_or(true)),
             |builder, (effect, written)| Ok(builder.rule(rule(effect, written, source)?)),
         )
     }
 }
 
-fn rule(effect: Effect, at: &Spanned<Written>, source: &Source) -> Result<Rule, ConfigError> {
-    fn items(list: &Option<Spanned<Texts>>) -> impl Iterator<Item = &[String]> {
-        list.iter().map(|list| &*list.get_ref().items)
+fn rule(
+    effect: Effect,
+    section: &Spanned<RuleSection>,
+    source: &Source,
+) -> Result<Rule, ConfigError> {
+    fn items(list: &Option<Spanned<Texts>>) -> Option<&[String]> {
+        list.as_ref().map(|list| &*list.get_ref().items)
     }
-    let written = at.get_ref();
+    let written = section.get_ref();
     if let Some(list) = written.arg.as_ref().filter(|list| list.get_ref().items.is_empty()) {
         return Err(source.error(list, "the list of arguments is empty, so it would match nothing"));
     }
     let mut rule =
-        Rule::new(effect).defined_at(source.place(at)).another_person(written.another_person);
+        Rule::new(effect).defined_at(source.place(section)).another_person(written.another_person);
     if let Some(in_commands) = written.in_commands {
         rule = rule.in_commands(in_commands);
     }
-    rule = written.tool.iter().fold(rule, |rule, tools| rule.tools(tools.get_ref().0.clone()));
-    rule = written.server.iter().map(|list| &*list.items).fold(rule, Rule::servers);
-    rule = written.read_only.into_iter().fold(rule, Rule::read_only);
-    rule = items(&written.path).fold(rule, Rule::paths);
-    rule = items(&written.command).fold(rule, Rule::commands);
-    rule = items(&written.except).fold(rule, Rule::except);
-    rule = items(&written.allow_env).fold(rule, Rule::allow_env);
-    rule = items(&written.arg).flatten().fold(rule, Rule::arg);
+    if let Some(tools) = &written.tool {
+        rule = rule.tools(tools.get_ref().0.clone());
+    }
+    if let Some(servers) = &written.server {
+        rule = rule.servers(&*servers.items);
+    }
+    if let Some(read_only) = written.read_only {
+        rule = rule.read_only(read_only);
+    }
+    if let Some(paths) = items(&written.path) {
+        rule = rule.paths(paths);
+    }
+    if let Some(commands) = items(&written.command) {
+        rule = rule.commands(commands);
+    }
+    if let Some(patterns) = items(&written.except) {
+        rule = rule.except(patterns);
+    }
+    if let Some(variables) = items(&written.allow_env) {
+        rule = rule.allow_env(variables);
+    }
+    for name in items(&written.arg).unwrap_or_default() {
+        rule = rule.arg(name);
+    }
     #[cfg(feature = "hosts")]
-    let rule = items(&written.host).fold(rule, Rule::hosts);
+    if let Some(hosts) = items(&written.host) {
+        rule = rule.hosts(hosts);
+    }
     #[cfg(not(feature = "hosts"))]
     if let Some(host) = &written.host {
         return Err(source.error(host, "`host` needs the `hosts` feature of tower-tool"));
     }
     #[cfg(feature = "cel")]
-    let rule = written.when.iter().map(Spanned::get_ref).fold(rule, Rule::when);
+    if let Some(condition) = &written.when {
+        rule = rule.when(condition.get_ref());
+    }
     #[cfg(not(feature = "cel"))]
     if let Some(when) = &written.when {
         return Err(source.error(when, "`when` needs the `cel` feature of tower-tool"));
     }
-    let rule = written.reason.iter().fold(rule, Rule::reason);
-    Ok(written.name.iter().fold(rule, Rule::name))
+    if let Some(reason) = &written.reason {
+        rule = rule.reason(reason);
+    }
+    if let Some(name) = &written.name {
+        rule = rule.name(name);
+    }
+    Ok(rule)
 }
 
 /// Where the pattern or condition at fault is written, or else the rule.
-fn offset_of(error: &RulesError, rule: &Spanned<Written>) -> usize {
-    let Written { path, command, host, except, allow_env, when, .. } = rule.get_ref();
+fn offset_of(error: &RulesError, rule: &Spanned<RuleSection>) -> usize {
+    let RuleSection { path, command, host, except, allow_env, when, .. } = rule.get_ref();
     let find = |pattern: &str| {
         let mut lists = [path, command, host, except, allow_env].into_iter().flatten();
         match lists.find(|list| list.get_ref().items.iter().any(|item| item == pattern)) {

@@ -20,7 +20,7 @@ pub(super) struct InForce {
     pub(super) guard: Replaceable,
     pub(super) hash: PolicyHash,
     /// Held throughout a reload, so that an older reading never replaces a newer one.
-    summary: Mutex<Summary>,
+    loaded: Mutex<Loaded>,
 }
 
 #[derive(Clone)]
@@ -33,7 +33,8 @@ pub(super) enum Origin {
 opaque_debug!(Origin);
 
 #[derive(Debug)]
-struct Summary {
+struct Loaded {
+    rules: Rules,
     files: Vec<PathBuf>,
     notice: Option<String>,
 }
@@ -54,18 +55,18 @@ impl Origin {
     }
 }
 
-impl Summary {
-    fn of(files: &Files, origin: &Origin) -> Self {
+impl Loaded {
+    fn of(files: &Files, origin: &Origin, rules: Rules) -> Self {
         let on_disk = files.iter().skip(usize::from(matches!(origin, Origin::Text(_))));
         let paths = on_disk.map(|(_, source)| absolute(source.file())).collect();
-        Self { files: paths, notice: permission::enforcement_notice(files) }
+        Self { rules, files: paths, notice: permission::enforcement_notice(files) }
     }
 }
 
 impl InForce {
     pub(super) fn new(origin: Origin, root: &Path, files: &Files, rules: &Rules) -> Self {
         Self {
-            summary: Mutex::new(Summary::of(files, &origin)),
+            loaded: Mutex::new(Loaded::of(files, &origin, rules.clone())),
             origin: match origin {
                 Origin::File(file) => Origin::File(absolute(&file)),
                 text => text,
@@ -86,31 +87,36 @@ impl Config {
     ///
     /// If a file cannot be read or has any fault. The rules in force then stay.
     pub fn reload(&self) -> Result<(), ConfigError> {
-        let InForce { origin, root, policy, guard, hash, summary } = &*self.in_force;
-        let mut summary = summary.lock();
+        let InForce { origin, root, policy, guard, hash, loaded } = &*self.in_force;
+        let mut loaded = loaded.lock();
         let files = origin.read(root)?;
         // All of it is checked, so that a file that passes here would also pass at the next start.
-        let rules = Self::of(origin.clone(), &files, root)?.rules;
+        let rules = Self::of(origin.clone(), &files, root)?.rules();
         guard.replace(rules.to_guard());
-        policy.replace(rules);
+        policy.replace(rules.clone());
         hash.replace(journal::hash(&files));
-        *summary = Summary::of(&files, origin);
+        *loaded = Loaded::of(&files, origin, rules);
         Ok(())
     }
 
-    /// The rules in force as a policy. Unlike [`rules`](Self::rules), it follows each
-    /// [`reload`](Self::reload).
+    /// The rules of `[permission]` that are in force at this moment, to [explain](Rules::explain) a
+    /// call. Give a layer or a guard the [`policy`](Self::policy).
+    pub fn rules(&self) -> Rules {
+        self.in_force.loaded.lock().rules.clone()
+    }
+
+    /// The rules as a policy that follows each [`reload`](Self::reload).
     pub fn policy(&self) -> impl Policy + Clone + use<> {
         self.in_force.policy.clone()
     }
 
     /// The files that the rules in force were read from, for a host that watches them.
     pub fn files(&self) -> Vec<PathBuf> {
-        self.in_force.summary.lock().files.clone()
+        self.in_force.loaded.lock().files.clone()
     }
 
     /// If a file has `enforce = false`, a sentence that says so. Show it at start-up.
     pub fn enforcement_notice(&self) -> Option<String> {
-        self.in_force.summary.lock().notice.clone()
+        self.in_force.loaded.lock().notice.clone()
     }
 }

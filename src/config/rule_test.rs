@@ -14,7 +14,7 @@ use crate::{Principal, Tool, ToolCall};
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[test]]` section")]
-pub(super) struct Written {
+pub(super) struct Section {
     /// What the output calls this test.
     name: Option<String>,
     /// The tool's name.
@@ -65,7 +65,7 @@ pub struct RuleTest {
 }
 
 impl RuleTest {
-    pub(super) fn new(section: &Spanned<Written>, source: &Source) -> Self {
+    pub(super) fn new(section: &Spanned<Section>, source: &Source) -> Self {
         let written = section.get_ref();
         let principal = (written.user.is_some() || written.groups.is_some()).then(|| {
             let user = Principal::new(written.user.clone().unwrap_or_default());

@@ -39,13 +39,18 @@ impl Layers {
         let lists = files.each(|file| &file.redact.allow_markers_in);
         let exempt: Vec<_> = lists.map(|(tools, source)| reader.at(source).tools(tools)).collect();
         if let Some((section, _)) = files.first(|file| file.truncate.as_ref()) {
-            let folder = section.spill_to.iter().map(|folder| from_folder(root, folder));
-            let layer = TruncateLayer::new(section.max_bytes.get()).finding_files_by(rules);
-            let layer =
-                section.spill_max_bytes.into_iter().fold(layer, TruncateLayer::spill_max_bytes);
-            let layer = section.spill_max_age.iter().fold(layer, |it, age| it.spill_max_age(age.0));
+            let mut layer = TruncateLayer::new(section.max_bytes.get()).finding_files_by(rules);
+            if let Some(bytes) = section.spill_max_bytes {
+                layer = layer.spill_max_bytes(bytes);
+            }
+            if let Some(age) = section.spill_max_age {
+                layer = layer.spill_max_age(age.0);
+            }
+            if let Some(folder) = &section.spill_to {
+                layer = layer.spill_to(from_folder(root, folder));
+            }
             let layer = exempt.iter().cloned().fold(layer, TruncateLayer::allow_markers_in);
-            layers.truncate = Some(BoxLayer::new(folder.fold(layer, TruncateLayer::spill_to)));
+            layers.truncate = Some(BoxLayer::new(layer));
         }
         layers.redact = exempt
             .into_iter()
@@ -169,9 +174,16 @@ impl<'a> Reader<'a> {
 
     fn repeat(&mut self, section: &Repeat) -> RepeatLayer {
         let mut layer = RepeatLayer::new();
-        layer = section.warn_at.iter().fold(layer, |layer, time| layer.warn_at(time.get()));
-        layer = section.refuse_at.iter().fold(layer, |layer, time| layer.refuse_at(time.get()));
-        section.except.iter().fold(layer, |layer, tools| layer.except(self.tools(tools)))
+        if let Some(count) = section.warn_at {
+            layer = layer.warn_at(count.get());
+        }
+        if let Some(count) = section.refuse_at {
+            layer = layer.refuse_at(count.get());
+        }
+        if let Some(tools) = &section.except {
+            layer = layer.except(self.tools(tools));
+        }
+        layer
     }
 
     fn route(
@@ -195,11 +207,11 @@ impl<'a> Reader<'a> {
         let longest = section.max_backoff.map(|time| time.0);
         let first = section.backoff.map_or(Duration::from_millis(200), |time| time.0);
         let longest = longest.unwrap_or(first.max(Duration::from_secs(10)));
-        let layer = RetryLayer::new(section.attempts.get()).backoff(first, longest);
-        let assumed = section.assume_idempotent.iter();
-        BoxLayer::new(
-            assumed.fold(layer, |layer, tools| layer.assume_idempotent(self.tools(tools))),
-        )
+        let mut layer = RetryLayer::new(section.attempts.get()).backoff(first, longest);
+        if let Some(tools) = &section.assume_idempotent {
+            layer = layer.assume_idempotent(self.tools(tools));
+        }
+        BoxLayer::new(layer)
     }
 
     fn timeout(&mut self, section: &Timeout) -> Result<BoxLayer, ConfigError> {

@@ -26,7 +26,7 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(files: &Files) -> Self {
-        let hide_denied = files.first(|file| file.tools.hide_denied).is_some_and(|(it, _)| it);
+        let hide_denied = files.first(|file| file.tools.hide_denied).is_some_and(|(hide, _)| hide);
         // Not from the root: the pins are reviewed with the file, and serve whatever the project.
         let pin = files
             .first(|file| file.tools.pin.as_ref())
@@ -37,13 +37,16 @@ impl Settings {
 
 impl Config {
     /// Whether `[tools]` wants the tools that are always denied left out of a server's list.
-    #[doc(hidden)]
+    ///
+    /// The file's layers do not act on it. A host that lists tools asks the
+    /// [`policy`](Self::policy) which it [always denies](crate::policy::Policy::always_denies).
     pub fn hides_denied_tools(&self) -> bool {
         self.tools.hide_denied
     }
 
     /// The file of reviewed tools that `[tools]` names.
-    #[doc(hidden)]
+    ///
+    /// Only `tower-tool proxy` enforces it, so a host that shares the file can tell its user that.
     pub fn pin_file(&self) -> Option<&Path> {
         self.tools.pin.as_deref()
     }

@@ -36,7 +36,7 @@ fn version_1_decides_as_the_first_release_did() {
         let now = json!({
             "tool": tool,
             "input": input,
-            "answer": answer(config.rules(), tool, input.clone()),
+            "answer": answer(&config.rules(), tool, input.clone()),
             "rule": decision.rule(),
             "reason": decision.reason(),
         });

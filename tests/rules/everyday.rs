@@ -16,7 +16,7 @@ fn misjudged(heading: &str, wanted: &[&str]) -> (usize, Vec<(String, String)>) {
     let commands = everyday_commands(heading);
     let judge = |line: &String| {
         let line = line.replace("$HOME/keys", "~/keys").replace(" ~", &format!(" {home}"));
-        (answer(config.rules(), "bash", json!({"command": line})), line)
+        (answer(&config.rules(), "bash", json!({"command": line})), line)
     };
     let wrong = commands.iter().map(judge).filter(|(answer, _)| !wanted.contains(&&**answer));
     (commands.len(), wrong.collect())

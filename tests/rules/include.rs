@@ -23,7 +23,7 @@ fn load(project: &Project, text: &str) -> Config {
 }
 
 fn answers<const N: usize>(config: &Config, tools: [&str; N]) -> [String; N] {
-    tools.map(|tool| answer(config.rules(), tool, json!({})))
+    tools.map(|tool| answer(&config.rules(), tool, json!({})))
 }
 
 async fn outcome(runtime: &Runtime, tool: &str) -> Result<(), ErrorKind> {
@@ -48,7 +48,7 @@ fn rules_add_up_and_no_file_loosens_another() {
             answers(&config, ["drop", "send", "other", "read"]),
             ["deny", "ask", "ask", read]
         );
-        assert_eq!(answer(config.rules(), "read", json!({"path": "config/prod.yml"})), "deny");
+        assert_eq!(answer(&config.rules(), "read", json!({"path": "config/prod.yml"})), "deny");
     }
 }
 
@@ -132,6 +132,7 @@ async fn a_reload_reaches_the_layer_and_the_guard_and_a_broken_file_changes_noth
             assert_eq!(outcome(runtime, allowed).await, Ok(()));
             assert_eq!(tool.call_count(), before + 1);
         }
+        assert_eq!(answers(&config, [denied, allowed]), ["deny", "allow"]);
     };
     expect("a", "b").await;
 

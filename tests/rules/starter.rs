@@ -48,11 +48,11 @@ fn it_allows_reads_denies_secrets_and_asks_about_changes() {
                         "move_file" => json!({"source": "a", "destination": path}),
                         _ => json!({"path": path}),
                     };
-                    assert_eq!(answer(config.rules(), tool, input), expected, "{tool} {path}");
+                    assert_eq!(answer(&config.rules(), tool, input), expected, "{tool} {path}");
                 }
             }
         }
-        assert_eq!(answer(config.rules(), "read_email", json!({})), "ask");
+        assert_eq!(answer(&config.rules(), "read_email", json!({})), "ask");
     }
 }
 
