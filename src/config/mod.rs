@@ -98,7 +98,7 @@ impl Config {
         let config = Self {
             layers: Layers::new(files, root, &rules)?,
             in_force,
-            tests: tests.collect(),
+            tests: tests.collect::<Result<_, _>>()?,
             permission,
             redactor: stack::redactor(files)?,
             #[cfg(feature = "agents")]

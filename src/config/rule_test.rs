@@ -11,6 +11,9 @@ use crate::policy::Effect;
 use crate::testing::MockTool;
 use crate::{Principal, Tool, ToolCall};
 
+/// The choices of the key `agent`. What each calls its tools is known only to the command.
+const AGENTS: &[&str] = &["claude", "codex", "gemini"];
+
 #[derive(Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, expecting = "a `[[test]]` section")]
@@ -20,7 +23,7 @@ pub(super) struct Section {
     /// The tool's name.
     tool: String,
     /// `claude`, `codex` or `gemini`, if `tool` is that agent's own name for the tool.
-    #[cfg_attr(test, schemars(extend("enum" = ["claude", "codex", "gemini"])))]
+    #[cfg_attr(test, schemars(extend("enum" = AGENTS)))]
     agent: Option<Spanned<String>>,
     /// The call's arguments, as in `{ command = "cat .env" }`.
     #[serde(default)]
@@ -65,13 +68,20 @@ pub struct RuleTest {
 }
 
 impl RuleTest {
-    pub(super) fn new(section: &Spanned<Section>, source: &Source) -> Self {
+    pub(super) fn new(section: &Spanned<Section>, source: &Source) -> Result<Self, ConfigError> {
         let written = section.get_ref();
+        if let Some(agent) = &written.agent
+            && !AGENTS.contains(&agent.get_ref().as_str())
+        {
+            return Err(
+                source.error(agent, format!("`agent` must be one of {}", AGENTS.join(", ")))
+            );
+        }
         let principal = (written.user.is_some() || written.groups.is_some()).then(|| {
             let user = Principal::new(written.user.clone().unwrap_or_default());
             written.groups.iter().flat_map(|list| &list.items).fold(user, Principal::with_group)
         });
-        Self {
+        Ok(Self {
             agent: written
                 .agent
                 .as_ref()
@@ -84,7 +94,7 @@ impl RuleTest {
             principal,
             server: written.server.clone(),
             read_only: written.read_only,
-        }
+        })
     }
 
     /// The call, with the principal and the server that the section gives.

@@ -28,12 +28,12 @@ fn a_host_can_translate_the_call_itself() {
 }
 
 #[test]
-fn an_unknown_agent_is_a_fault_of_the_file_for_the_hook_too() {
-    let project = Project::new(&TEST.replace("claude", "clod"));
+fn a_name_that_no_agent_uses_is_a_fault_of_the_file_for_the_hook_too() {
+    let project = Project::new(&TEST.replace("Write", "edit"));
     let mut hook = project.command(&["hook", "--agent", "claude", "--config", "tower-tool.toml"]);
     let output = feed(&mut hook, project.shell("claude", "ls").to_string());
     assert_eq!(output.status.code(), Some(2));
-    assert_has(stderr(&output), "`agent` must be one of claude");
+    assert_has(stderr(&output), "tower-tool.toml:4: no agent calls a tool `edit`");
 }
 
 #[test]

@@ -29,10 +29,8 @@ const ALL: &[Agent] = &[&Claude, &codex::Codex, &gemini::Gemini];
 
 /// The agent whose command is `name`.
 pub fn find(name: &str) -> Result<Agent, AgentError> {
-    ALL.iter().copied().find(|agent| agent.command() == name).ok_or_else(|| {
-        let known: Vec<_> = ALL.iter().map(|agent| agent.command()).collect();
-        AgentError(format!("`agent` must be one of {}", known.join(", ")))
-    })
+    let agent = ALL.iter().copied().find(|agent| agent.command() == name);
+    agent.ok_or_else(|| AgentError(format!("there is no agent `{name}`")))
 }
 
 /// Reads the flag `--agent`.

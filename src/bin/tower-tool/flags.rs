@@ -28,7 +28,7 @@ impl ConfigFlags {
     }
 }
 
-/// As `Config::load`, which cannot check what a `[[test]]` says of an agent.
+/// As `Config::load`, which cannot check a `[[test]]` against its agent's tools.
 pub fn load_config(file: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Config, ConfigError> {
     let config = Config::load(file, root)?;
     for test in config.tests().iter().filter(|test| test.agent().is_some()) {
