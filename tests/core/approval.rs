@@ -62,6 +62,18 @@ async fn for_session_covers_that_same_call_in_that_session_only() {
 }
 
 #[tokio::test]
+async fn an_approval_under_a_bare_id_ends_with_the_session_that_used_it() {
+    let log = Log::default();
+    let (runtime, _) = start(answering(Answer::ForSession, &log), MockTool::new()).await;
+    runtime.execute(at("a").with_session_id("s")).await.unwrap();
+    for asked in [1, 2] {
+        let session = runtime.session_with_id("s").await.unwrap();
+        session.execute(at("a")).await.unwrap();
+        assert_eq!(log.entries().len(), asked);
+    }
+}
+
+#[tokio::test]
 async fn an_edit_is_judged_again() {
     for (edit, ending) in [
         (json!({"path": "b"}), None),

@@ -4,8 +4,10 @@ use serde_json::json;
 use tower_tool::config::Config;
 use tower_tool::policy::Answer;
 use tower_tool::store::StoreErrorKind;
+use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Principal, ToolCall};
 
+use crate::layers::session_state::noting;
 use crate::store::support::*;
 
 on_both_databases!(
@@ -13,6 +15,7 @@ on_both_databases!(
     limits_across_sessions_hold_over_a_new_load,
     editing_other_sections_or_the_number_of_calls_keeps_a_count,
     a_host_of_short_processes_keeps_each_session_in_the_store,
+    a_host_of_short_processes_keeps_its_own_layers_state_there_too,
 );
 
 fn search(principal: Principal) -> ToolCall {
@@ -91,6 +94,15 @@ async fn a_host_of_short_processes_keeps_each_session_in_the_store(db: Db) {
         assert_eq!(running(|| db.config(sections), &TWICE).await, "yy");
         let in_store = || db.config(sections).keep_state_in_store().unwrap();
         assert_eq!(running(in_store, &TWICE).await, "yn");
+    }
+}
+
+async fn a_host_of_short_processes_keeps_its_own_layers_state_there_too(db: Db) {
+    for expected in ["search", "searchsearch"] {
+        let builder = db.config("").keep_state_in_store().unwrap().builder().layer(noting());
+        let runtime = builder.fallback(MockTool::new()).start().await.unwrap();
+        let output = runtime.execute(search(member("u-1", "acme"))).await.unwrap();
+        assert_eq!(output.to_text(), expected);
     }
 }
 

@@ -177,9 +177,9 @@ impl BudgetLayer {
     /// starts again from zero.
     ///
     /// The default is 30 days for a count by principal, attribute or key, and for a session's count
-    /// that is [kept in a store](Self::counted_in). Other totals are not forgotten by default. Pass
-    /// `Duration::MAX` to keep any total for ever. A rate's count is always forgotten once its
-    /// window is empty.
+    /// that is [kept in a store](Self::counted_in). Other totals are not forgotten for being idle.
+    /// Pass `Duration::MAX` to turn that off for any total. A rate's count is always forgotten once
+    /// its window is empty, and memory keeps the counts of only 4,096 closed sessions.
     #[must_use]
     pub fn forget_after(mut self, idle: Duration) -> Self {
         self.forget_after = Some(idle);

@@ -180,7 +180,8 @@ impl Settings {
                 yes.authority >= decision.needs
                     && grounds.iter().all(|ground| yes.grounds.contains(ground))
             };
-            let authority = self.remembered.read(call, |known| {
+            // Not `read`: this also ends with the session what was allowed under its bare id.
+            let authority = self.remembered.update(call, |known| {
                 let given = known.get(&Subject::of(call))?.get(call.input())?;
                 Some(given.iter().find(covers)?.authority)
             })?;

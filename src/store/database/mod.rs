@@ -1,7 +1,8 @@
 //! SQLite and PostgreSQL behind one interface: connections, the time limit and the schema.
 //!
 //! The pool closes a connection on which something went wrong as soon as it is given back, which
-//! rolls its transaction back. deadpool would keep it, with its locks, until it is next asked for one.
+//! rolls its transaction back. deadpool does that only through a wrapper like `Lease`, and its
+//! `Manager` would be as long as the code that it replaced.
 
 mod address;
 mod connection;
