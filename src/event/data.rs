@@ -137,12 +137,16 @@ impl Data {
         match self {
             Self::Json(_, data, UserContent::All) => redactor.view(data),
             Self::Json(_, data, UserContent::Fields(content)) => copier.typed(data, content),
-            Self::Requested(request, server) => to_json(&ToolRequested {
-                server: server.as_deref().map(|server| copier.label(server)),
-                tool: copier.label(request.tool()),
-                input: redactor.view(request.input()),
-                detail,
-            }),
+            Self::Requested(request, server) => {
+                let (input, altered) = redactor.view_with_alterations(request.input());
+                to_json(&ToolRequested {
+                    server: server.as_deref().map(|server| copier.label(server)),
+                    tool: copier.label(request.tool()),
+                    input,
+                    altered: Some(altered),
+                    detail,
+                })
+            }
             Self::Granted(request, rule, source) => to_json(&PermissionGranted {
                 tool: copier.label(request.tool()),
                 rule: rule.as_deref().map(|rule| copier.label(rule)),
@@ -151,12 +155,16 @@ impl Data {
                 effect: Some(Effect::Allow),
                 source: Some(*source),
             }),
-            Self::Started(request, attempt) => to_json(&ToolStarted {
-                tool: copier.label(request.tool()),
-                input: redactor.view(request.input()),
-                attempt: *attempt,
-                detail,
-            }),
+            Self::Started(request, attempt) => {
+                let (input, altered) = redactor.view_with_alterations(request.input());
+                to_json(&ToolStarted {
+                    tool: copier.label(request.tool()),
+                    input,
+                    altered: Some(altered),
+                    attempt: *attempt,
+                    detail,
+                })
+            }
             Self::Ended(ending) => copier.ending(ending),
         }
     }

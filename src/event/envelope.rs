@@ -188,7 +188,7 @@ impl fmt::Display for Event {
             return write!(f, " {}", Printable(&self.data().to_string()));
         };
         let shown = |(key, value): &(&String, &Value)| {
-            *key != "detail"
+            !matches!(key.as_str(), "detail" | "altered")
                 && !value.is_null()
                 && value.as_array().is_none_or(|list| !list.is_empty())
         };

@@ -31,6 +31,14 @@ impl fmt::Display for CallId {
     }
 }
 
+#[cfg(feature = "journal")]
+impl CallId {
+    /// Whether it is too high to have been counted, as the id of a call that is handed off is.
+    pub(crate) fn may_be_random(self) -> bool {
+        self.0 >= 1 << 32
+    }
+}
+
 macro_rules! text_ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*

@@ -12,7 +12,7 @@ use super::Journal;
 use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, CallContext, Place};
 use crate::event::payload::HookFailed;
 use crate::id::CallId;
-use crate::redact::Detail;
+use crate::redact::{Alterations, Detail};
 use crate::service::{ResponseFuture, poll_ready};
 use crate::tool::CallRecorder;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService};
@@ -61,6 +61,7 @@ struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     server: Option<String>,
     input: Value,
+    altered: Alterations,
     detail: Detail,
     /// Of a refusal.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -102,12 +103,14 @@ impl AuditLayer {
             None => (AUDIT_RECORD, self.journal.syncs),
             Some(_) => (AUDIT_REFUSAL, false),
         };
+        let (input, altered) = redactor.with_detail(detail).view_with_alterations(call.input());
         let record = Record {
             tool: names.view_text(call.name()),
             original_tool: (call.original_name() != call.name())
                 .then(|| names.view_text(call.original_name())),
             server: call.server().map(|server| names.view_text(server)),
-            input: redactor.with_detail(detail).view(call.input()),
+            input,
+            altered,
             detail,
             kind: refusal,
             unsynced: !syncs,

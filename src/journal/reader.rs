@@ -67,16 +67,6 @@ pub(super) struct Damage {
     pub(super) first: Vec<DamagedLine>,
 }
 
-/// Shows `visit` each event. A line that it finds incomplete counts as damaged.
-pub(super) fn read(
-    from: impl Read,
-    mut visit: impl FnMut(&Line<'_>) -> Result<(), Incomplete>,
-) -> Result<Damage, Fault> {
-    let mut reader = Reader::new(from);
-    while reader.step(&mut visit)? {}
-    Ok(reader.damage)
-}
-
 /// Reads just far enough to know that this is a journal, or empty.
 pub(super) fn recognize(from: impl Read) -> Result<(), Fault> {
     let mut reader = Reader::new(from);

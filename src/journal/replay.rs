@@ -1,5 +1,4 @@
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
 use std::future::{Ready, ready};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,12 +9,12 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tower::{Layer, Service};
 
-use super::calls::{CallQueue, parse};
+use super::calls::{OpenCalls, Part, lost_events, parse};
 use super::error::{Fault, JournalError};
-use super::{Outcome, RecordedCall, reader};
-use crate::event::payload::{EventsDropped, OutputCopy, Payload};
+use super::{JournalReader, Outcome, RecordedCall};
+use crate::event::payload::OutputCopy;
 use crate::redact::Detail;
-use crate::util::text::{Printable, quoted};
+use crate::util::text::quoted;
 use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 
 /// Answers calls from a recorded journal, without running the inner service.
@@ -65,8 +64,7 @@ impl ReplayLayer {
     ///
     /// If it cannot be read, is no journal, or was recorded without whole payloads.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        let path = path.as_ref();
-        let recording = Recording::load(path).map_err(|fault| fault.at(Some(path)))?;
+        let recording = Recording::load(path.as_ref())?;
         Ok(Self(Replay(Arc::new(Mutex::new(recording)))))
     }
 
@@ -165,26 +163,30 @@ struct Candidates {
 }
 
 impl Recording {
-    fn load(path: &Path) -> Result<Self, Fault> {
-        let (mut queue, mut has_gaps) = (CallQueue::default(), false);
-        let damage = reader::read(File::open(path)?, |line| {
-            has_gaps |= line.event == EventsDropped::NAME;
-            queue.add(line)
-        })?;
-        for damaged in &damage.first {
-            tracing::warn!(journal = %Printable(&path.to_string_lossy()), "{damaged}");
-        }
-        let mut calls: Vec<_> = iter::from_fn(|| queue.pop_oldest()).collect();
-        let is_summary = |call: &RecordedCall| call.is_requested && !call.for_replay.is_whole;
-        let has_summaries = calls.iter().any(is_summary);
-        if has_summaries && !calls.iter().any(|call| call.for_replay.is_whole) {
-            return Err(Fault::NotReplayable);
+    fn load(path: &Path) -> Result<Self, JournalError> {
+        let mut journal = JournalReader::open([path])?;
+        let (mut open, mut calls, mut has_gaps) = (OpenCalls::default(), Vec::new(), false);
+        // All calls are kept anyway, so none is given up as in `Calls`.
+        while journal.step(|line| {
+            has_gaps |= lost_events(line)?.is_some();
+            calls.extend(Part::of(line)?.and_then(|part| open.add(line, part)));
+            Ok(())
+        })? {}
+        calls.extend(iter::from_fn(|| open.pop_oldest()));
+
+        let is_whole = |call: &RecordedCall| {
+            call.notes.is_requested && call.notes.detail == Some(Detail::Whole)
+        };
+        let is_summary = |call: &RecordedCall| call.notes.is_requested && !is_whole(call);
+        let has_summaries = calls.iter().any(|call| is_summary(call));
+        if has_summaries && !calls.iter().any(|call| is_whole(call)) {
+            return Err(Fault::NotReplayable.at(Some(path)));
         }
         calls.retain(|call| !is_summary(call) && call.input_json().is_some());
-        // The queue goes by first lines, and an audit record can be ahead of an earlier call's request.
-        calls.sort_by_key(|call| (call.time(), call.id()));
+        // Not by their first lines, since an audit record can be ahead of an earlier call's request.
+        calls.sort_by_key(|call| (call.time(), call.id(), call.notes.number));
 
-        has_gaps |= damage.count > 0 || has_summaries;
+        has_gaps |= journal.damage.count > 0 || has_summaries;
         let mut recording = Self { has_gaps, ..Self::default() };
         calls.into_iter().for_each(|call| recording.add(&call));
         Ok(recording)
@@ -194,7 +196,7 @@ impl Recording {
     fn add(&mut self, call: &RecordedCall) {
         let index = self.endings.len();
         self.endings.push(Ending::of(call));
-        let earlier = call.for_replay.earlier_attempts.iter();
+        let earlier = call.notes.earlier_attempts.iter();
         let earlier = earlier.map(|(tool, input)| (tool.as_deref(), input.as_deref().map(parse)));
         for (tool, input) in earlier.chain([(None, None), (call.final_tool(), call.final_input())])
         {
@@ -243,9 +245,9 @@ impl Recording {
 
 impl Ending {
     fn of(call: &RecordedCall) -> Self {
-        let started = call.for_replay.error_started;
+        let started = call.notes.error_started;
         // Without its request, nothing says that the result was recorded whole.
-        match (call.outcome(), call.result().filter(|_| call.is_requested)) {
+        match (call.outcome(), call.result().filter(|_| call.notes.is_requested)) {
             (Outcome::Failed(ErrorKind::Denied | ErrorKind::Declined), _) if !started => {
                 Self::Refused
             }
@@ -254,7 +256,7 @@ impl Ending {
             (Outcome::Failed(kind), Some(message)) => {
                 let mut error = ToolError::new(kind, "").with_started(started);
                 *error.output_mut() = restore(&message);
-                Self::Answer(Err(if call.for_replay.error_fatal { error.fatal() } else { error }))
+                Self::Answer(Err(if call.notes.error_fatal { error.fatal() } else { error }))
             }
             (Outcome::Succeeded, Some(output)) => Self::Answer(Ok(restore(&output))),
             _ => Self::Missing,

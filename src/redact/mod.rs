@@ -5,9 +5,9 @@
 //!
 #![doc = include_str!("../../docs/redaction.md")]
 
-pub use tower_tool_redact::{Detail, InvalidPattern, MARKER, RedactWriter, Redactor};
+pub use tower_tool_redact::{
+    Alteration, Alterations, Detail, InvalidPattern, MARKER, RedactWriter, Redactor,
+};
 pub(crate) use tower_tool_redact::{Excerpt, Pieces, STRING_BYTES, add_secrets_of, redact_json};
 #[cfg(feature = "rules")]
-pub(crate) use tower_tool_redact::{
-    Secret, add_secrets, dotenv_secrets, is_shortened, outlined_lines,
-};
+pub(crate) use tower_tool_redact::{Secret, add_secrets, dotenv_secrets};

@@ -33,7 +33,11 @@ async fn the_tool_finds_its_own_record_in_the_file() {
     let [record] = &found[..] else { panic!("{found:?}") };
     assert_eq!((&record["event"], &record["call_id"]), (&json!("audit.call"), &json!(id)));
     let input = json!({ "target": "staging", "as": "[REDACTED]" });
-    assert_eq!(record["data"], json!({ "tool": "deploy", "input": input, "detail": "summary" }));
+    let altered = json!({ "/as": "redacted" });
+    assert_eq!(
+        record["data"],
+        json!({ "tool": "deploy", "input": input, "altered": altered, "detail": "summary" })
+    );
 }
 
 #[tokio::test]

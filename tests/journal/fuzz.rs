@@ -8,7 +8,7 @@ use serde_json::Value;
 use tower_tool::journal::{Comparison, Journal, ReplayLayer, Report};
 use tower_tool::{Runtime, ToolCall};
 
-use crate::journal::support::{PATIENCE, Scratch, VERSION_1, figures, parse};
+use crate::journal::support::{PATIENCE, Scratch, VERSION_1, figures, parse, report_of};
 use crate::mutator::{mutate, seeds};
 
 /// Some of the lines are changed, lost or out of place.
@@ -43,7 +43,7 @@ async fn use_in_every_way(journal: &[u8], clean: &Report, lines: &[Value]) -> bo
         }
     }
 
-    let Ok(report) = Report::from_reader(journal) else { return false };
+    let Ok(report) = report_of(journal) else { return false };
     let report = report.with_price("small-model", 0.5, 4.0);
     assert!(figures(&report).is_object());
     let screens =

@@ -3,6 +3,7 @@
 #![cfg(feature = "journal")]
 
 mod ahead;
+mod altered;
 mod audit;
 mod calls;
 #[cfg(feature = "cli")]
@@ -14,10 +15,12 @@ mod crash;
 #[cfg(all(unix, feature = "cli"))]
 mod files;
 mod fuzz;
+mod handed_off;
 #[cfg(feature = "cli")]
 mod log;
 #[cfg(all(unix, feature = "metrics"))]
 mod metrics;
+mod one_reader;
 mod otlp;
 #[cfg(feature = "cli")]
 mod page;

@@ -2,16 +2,16 @@ use std::fs;
 use std::io::{self, Read};
 
 use serde_json::{Value, json};
-use tower_tool::journal::{Comparison, JournalErrorKind, Report};
+use tower_tool::journal::{Comparison, JournalErrorKind, JournalReader, Report};
 
-use crate::journal::support::{VERSION_1, figures, line, parse};
+use crate::journal::support::{VERSION_1, figures, line, parse, report_of};
 
 fn sample() -> String {
     fs::read_to_string(VERSION_1).unwrap()
 }
 
 fn read(journal: impl AsRef<[u8]>) -> Report {
-    Report::from_reader(journal.as_ref()).unwrap()
+    report_of(journal).unwrap()
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn a_journal_cut_anywhere_is_still_read() {
 fn a_newer_format_is_refused_wherever_it_begins() {
     let newer = "{\"v\":2,\"all\":\"different\"}\n";
     for (before, number) in [(String::new(), 1), (sample(), sample().lines().count() + 1)] {
-        let error = Report::from_reader((before + newer).as_bytes()).unwrap_err();
+        let error = report_of(before + newer).unwrap_err();
         assert_eq!(error.kind(), JournalErrorKind::NewerFormat);
         assert!(error.to_string().starts_with(&format!("line {number} is in journal format 2")));
     }
@@ -94,13 +94,18 @@ fn other_files_are_refused() {
     let others: [&[u8]; 5] =
         [b"hello\n", b"a,b\n1,2\n", b"{\"level\":\"info\"}\n", b"{\n  \"v\": 1\n}\n", &utf_16];
     for other in others {
-        assert_eq!(Report::from_reader(other).unwrap_err().kind(), JournalErrorKind::NotAJournal);
+        assert_eq!(report_of(other).unwrap_err().kind(), JournalErrorKind::NotAJournal);
     }
-    let retyped = Report::from_reader(sample().replace(r#""v":1"#, r#""v":"1""#).as_bytes());
+    let retyped = report_of(sample().replace(r#""v":1"#, r#""v":"1""#));
     assert!(retyped.unwrap_err().to_string().contains("line 1: a field of its event"));
-    let mut huge = io::repeat(0).take(1 << 40);
-    assert_eq!(Report::from_reader(&mut huge).unwrap_err().kind(), JournalErrorKind::NotAJournal);
-    assert!((1 << 40) - huge.limit() < 1 << 20, "it was refused early");
+    struct Unreached;
+    impl Read for Unreached {
+        fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+            panic!("it was not refused early")
+        }
+    }
+    let huge = JournalReader::from_reader(io::repeat(0).take(1 << 20).chain(Unreached));
+    assert_eq!(Report::from_journals(huge).unwrap_err().kind(), JournalErrorKind::NotAJournal);
 }
 
 #[test]

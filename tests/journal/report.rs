@@ -14,7 +14,7 @@ use tower_tool::{
 };
 use unicode_width::UnicodeWidthStr;
 
-use crate::journal::support::{PATIENCE, Scratch, call, echoing, figures, line};
+use crate::journal::support::{PATIENCE, Scratch, call, echoing, figures, line, report_of};
 
 fn policy(call: &ToolCall) -> Decision {
     match call.name() {
@@ -161,7 +161,7 @@ async fn repeats_are_unknown_without_inputs() {
 }
 
 fn report_on(lines: impl IntoIterator<Item = String>) -> Report {
-    Report::from_reader(String::from_iter(lines).as_bytes()).unwrap()
+    report_of(String::from_iter(lines)).unwrap()
 }
 
 #[test]

@@ -1,3 +1,4 @@
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -5,7 +6,7 @@ use std::{env, fs, thread};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use tower_tool::journal::{Journal, Report};
+use tower_tool::journal::{Journal, JournalError, JournalReader, Report};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, ToolCall, ToolOutput, tool_fn};
 
@@ -62,6 +63,10 @@ impl Scratch {
 
 pub fn parse(lines: &str) -> Vec<Value> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn report_of(journal: impl AsRef<[u8]>) -> Result<Report, JournalError> {
+    Report::from_journals(JournalReader::from_reader(Cursor::new(journal.as_ref().to_vec())))
 }
 
 pub fn figures(report: &Report) -> Value {

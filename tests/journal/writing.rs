@@ -131,7 +131,6 @@ mod unix {
 
     use tower_tool::event::Topic;
     use tower_tool::event::payload::ObserverFailed;
-    use tower_tool::journal::Report;
     use tower_tool::redact::{Detail, Redactor};
     use tower_tool::testing::EventRecorder;
     use tower_tool::{Runtime, ToolOutput};
@@ -220,6 +219,9 @@ mod unix {
         let written = lines.iter().filter(|line| line.contains(r#""event":"tool."#)).count() as u64;
         assert!(lost > 0);
         assert_eq!(written + lost, 3 * CALLS);
-        assert_eq!(Report::from_reader(lines.join("\n").as_bytes()).unwrap().lost_events(), lost);
+        assert_eq!(
+            crate::journal::support::report_of(lines.join("\n")).unwrap().lost_events(),
+            lost
+        );
     }
 }

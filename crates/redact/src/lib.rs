@@ -31,7 +31,7 @@ pub use self::pieces::Pieces;
 use self::scan::{Exact, Scanner};
 use self::view::Limits;
 pub use self::view::STRING_BYTES;
-pub use self::view::bulk::{is_shortened, outlined_lines};
+pub use self::view::altered::{Alteration, Alterations};
 pub use self::writer::RedactWriter;
 
 /// What stands in place of a secret.
@@ -171,20 +171,33 @@ impl Redactor {
     /// A summary shortens only bulk, such as a file's content, and each value by itself. It holds
     /// about 1 MiB at most.
     pub fn view(&self, value: &Value) -> Value {
+        self.view_with_alterations(value).0
+    }
+
+    /// Like [`view`](Self::view), and says where the copy differs from `value`. The copy alone cannot
+    /// tell, since an input may hold the words that mark a gap.
+    ///
+    /// ```
+    /// # use tower_tool_redact::{Alteration, Redactor};
+    /// let input = serde_json::json!({ "note": "[REDACTED]", "content": "a".repeat(9000) });
+    /// let (_, altered) = Redactor::new().view_with_alterations(&input);
+    /// assert_eq!(altered, [("/content".into(), Alteration::Shortened)].into());
+    /// ```
+    pub fn view_with_alterations(&self, value: &Value) -> (Value, Alterations) {
         self.view_within(value, Limits::INPUT)
     }
 
     /// The copy of a structured result that an event carries. A summary holds about 4 KiB at most,
     /// and keeps the short values first.
     pub fn view_result(&self, value: &Value) -> Value {
-        self.view_within(value, Limits::RESULT)
+        self.view_within(value, Limits::RESULT).0
     }
 
-    fn view_within(&self, value: &Value, limits: Limits) -> Value {
+    fn view_within(&self, value: &Value, limits: Limits) -> (Value, Alterations) {
         match self.detail {
             Detail::Summary => view::summary(&self.scanner(), value, limits),
-            Detail::Whole => self.redact_value(value).into_owned(),
-            Detail::None => Value::Null,
+            Detail::Whole => view::summary(&self.scanner(), value, Limits::NONE),
+            Detail::None => (Value::Null, view::altered::everywhere()),
         }
     }
 

@@ -71,11 +71,20 @@ pub(super) struct Fields {
 
 impl Fields {
     pub(super) fn insert(&mut self, key: String, item: Value) {
-        let mut free = key.clone();
-        while self.map.contains_key(&free) {
-            self.clashes += 1;
-            free = format!("{key} ({})", self.clashes + 1);
+        let key = self.free_key(key);
+        self.map.insert(key, item);
+    }
+
+    pub(super) fn free_key(&mut self, key: String) -> String {
+        if !self.map.contains_key(&key) {
+            return key;
         }
-        self.map.insert(free, item);
+        loop {
+            self.clashes += 1;
+            let numbered = format!("{key} ({})", self.clashes + 1);
+            if !self.map.contains_key(&numbered) {
+                return numbered;
+            }
+        }
     }
 }

@@ -1,14 +1,18 @@
 //! The short copies that events carry. Each string is redacted whole before it is cut.
 
-pub mod bulk;
+pub mod altered;
+mod bulk;
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::mem;
 
 use serde_json::{Map, Value};
 
+use self::altered::{Alteration, AlterationList, Alterations, Place};
 use self::bulk::Role;
+use super::MARKER;
 use super::scan::Scanner;
 use super::value::{Fields, name_of};
 
@@ -34,6 +38,8 @@ impl Limits {
     pub(super) const INPUT: Self = Self { total_bytes: 1 << 20, text_bytes: 32 << 10, levels: 64 };
     pub(super) const RESULT: Self =
         Self { total_bytes: 4 << 10, text_bytes: STRING_BYTES, levels: 16 };
+    /// For a copy that is only redacted.
+    pub(super) const NONE: Self = Self { total_bytes: ENOUGH, text_bytes: ENOUGH, levels: ENOUGH };
 }
 
 pub(super) fn shorten(text: &str, bytes: usize) -> String {
@@ -44,33 +50,74 @@ pub(super) fn shorten(text: &str, bytes: usize) -> String {
     format!("{head}… [{} more bytes]", text.len() - head.len())
 }
 
-pub(super) fn summary(scanner: &Scanner<'_>, value: &Value, limits: Limits) -> Value {
-    let summary = Summary { scanner, limits, measured: RefCell::default() };
-    summary.copy("", value, limits.total_bytes, limits.levels)
+pub(super) fn summary(
+    scanner: &Scanner<'_>,
+    value: &Value,
+    limits: Limits,
+) -> (Value, Alterations) {
+    let summary =
+        Summary { scanner, limits, measured: RefCell::default(), altered: RefCell::default() };
+    let copy = summary.copy(&Place::Root, "", value, limits.total_bytes, limits.levels);
+    (copy, summary.altered.into_inner().finish())
 }
+
+/// A copy, and what was done to the value itself, apart from the values inside it.
+type Copied = (Value, Option<Alteration>);
 
 struct Summary<'a> {
     scanner: &'a Scanner<'a>,
     limits: Limits,
     /// The needs of long texts, by their addresses. Each level above a text may ask for its need.
     measured: RefCell<HashMap<*const u8, usize>>,
+    altered: RefCell<AlterationList>,
 }
 
 impl Summary<'_> {
     /// Copies the value that stands under `name` into about `room` bytes.
-    fn copy(&self, name: &str, value: &Value, room: usize, levels: usize) -> Value {
-        match value {
-            Value::String(text) => {
-                let text = self.scanner.redact_field(name, text);
-                self.shortened(name, &text, room).unwrap_or_else(|| text.into_owned()).into()
+    fn copy(
+        &self,
+        place: &Place<'_>,
+        name: &str,
+        value: &Value,
+        room: usize,
+        levels: usize,
+    ) -> Value {
+        let (copy, alteration) = match value {
+            Value::String(text) => self.copy_text(name, text, room),
+            Value::Array(items) => self.copy_items(place, name, items, room, levels),
+            Value::Object(fields) => self.copy_fields(place, fields, room, levels),
+            _ => match self.scanner.changed(name, value) {
+                Some(redacted) => (redacted, Some(Alteration::Redacted)),
+                None => (value.clone(), None),
+            },
+        };
+        if let Some(alteration) = alteration {
+            self.altered.borrow_mut().add(place, alteration);
+        }
+        copy
+    }
+
+    fn copy_text(&self, name: &str, text: &str, room: usize) -> Copied {
+        let redacted = self.scanner.redact_field(name, text);
+        let is_redacted = matches!(&redacted, Cow::Owned(changed) if changed != text);
+        match self.shortened(name, &redacted, room).filter(|(short, _)| *short != redacted) {
+            // The secret may have been the name of a file.
+            Some((short, _)) if is_redacted && short.contains(MARKER) => {
+                (short.into(), Some(Alteration::Shortened))
             }
-            Value::Array(items) => self.copy_items(name, items, room, levels).into(),
-            Value::Object(fields) => self.copy_fields(fields, room, levels).into(),
-            _ => self.scanner.changed(name, value).unwrap_or_else(|| value.clone()),
+            Some((short, alteration)) => (short.into(), Some(alteration)),
+            None => (redacted.into(), is_redacted.then_some(Alteration::Redacted)),
         }
     }
 
-    fn copy_items(&self, name: &str, items: &[Value], room: usize, levels: usize) -> Vec<Value> {
+    fn copy_items(
+        &self,
+        place: &Place<'_>,
+        name: &str,
+        items: &[Value],
+        room: usize,
+        levels: usize,
+    ) -> Copied {
         let shares = match (levels, room) {
             (0, _) => Vec::new(),
             (_, ENOUGH) => vec![Some(ENOUGH); items.len()],
@@ -81,45 +128,60 @@ impl Summary<'_> {
                 share(room, &needs, 0..needs.len())
             }
         };
-        let copy_item =
-            |(item, share): (_, Option<_>)| Some(self.copy(name, item, share?, levels - 1));
-        let mut copy: Vec<_> = items.iter().zip(shares).map_while(copy_item).collect();
-        if copy.len() < items.len() {
-            copy.push(format!("… [{} more items]", items.len() - copy.len()).into());
+        let copy_item = |(index, (item, share)): (_, (_, Option<_>))| {
+            Some(self.copy(&Place::Item(place, index), name, item, share?, levels - 1))
+        };
+        let mut copy: Vec<_> = items.iter().zip(shares).enumerate().map_while(copy_item).collect();
+        let left_out = items.len() - copy.len();
+        if left_out > 0 {
+            copy.push(format!("… [{left_out} more items]").into());
         }
-        copy
+        (copy.into(), (left_out > 0).then_some(Alteration::Incomplete))
     }
 
     fn copy_fields(
         &self,
+        place: &Place<'_>,
         fields: &Map<String, Value>,
         room: usize,
         levels: usize,
-    ) -> Map<String, Value> {
+    ) -> Copied {
         let shares = match (levels, room) {
             (0, _) => Vec::new(),
             (_, ENOUGH) => vec![Some(ENOUGH); fields.len()],
             _ => share_among_fields(room, self.field_needs(fields, room, levels).collect(), fields),
         };
-        let mut copy = Fields::default();
-        for ((key, item), share) in fields.iter().zip(shares) {
+        let (mut copy, mut alteration) = (Fields::default(), None);
+        for ((sent_key, item), share) in fields.iter().zip(shares) {
             let Some(share) = share else { continue };
-            let key = self.scanner.redact(key);
+            let key = self.scanner.redact(sent_key);
             let shown = shorten(&key, self.limits.text_bytes.min(share / 2));
             let room = if share == ENOUGH { ENOUGH } else { share.saturating_sub(shown.len()) };
-            copy.insert(shown, self.copy(name_of(&key, fields), item, room, levels - 1));
+            let shown = copy.free_key(shown);
+            if shown != *sent_key {
+                alteration = Some(Alteration::Keys);
+            }
+            let item = self.copy(
+                &Place::Field(place, &shown),
+                name_of(&key, fields),
+                item,
+                room,
+                levels - 1,
+            );
+            copy.map.insert(shown, item);
         }
         if copy.map.len() < fields.len() {
             let note = format!("[{} more fields]", fields.len() - copy.map.len());
             copy.insert("…".to_owned(), note.into());
+            alteration = Some(Alteration::Incomplete);
         }
-        copy.map
+        (copy.map.into(), alteration)
     }
 
     /// `None` if the text stays whole.
-    fn shortened(&self, name: &str, text: &str, room: usize) -> Option<String> {
+    fn shortened(&self, name: &str, text: &str, room: usize) -> Option<(String, Alteration)> {
         let room = room.min(self.limits.total_bytes);
-        if text.len() <= STRING_BYTES.min(room) {
+        if text.len() <= STRING_BYTES.min(room) || self.limits.text_bytes == ENOUGH {
             return None;
         }
         let whole_bytes = match Role::of(name) {
@@ -127,14 +189,17 @@ impl Summary<'_> {
             // Codex sends a patch as a command. Its two ends would lack the files in between.
             Role::Command if text.starts_with(bulk::BEGIN_PATCH) => room,
             Role::Command | Role::Address => {
-                return (text.len() > room).then(|| bulk::ends(text, room));
+                return (text.len() > room)
+                    .then(|| (bulk::ends(text, room), Alteration::Shortened));
             }
             Role::Content => STRING_BYTES,
             Role::Unknown => self.limits.text_bytes,
         };
         (text.len() > whole_bytes.min(room)).then(|| {
-            let outline = bulk::patch_outline(text).filter(|outline| outline.len() <= room);
-            outline.unwrap_or_else(|| bulk::ends(text, STRING_BYTES.min(room)))
+            match bulk::patch_outline(text).filter(|outline| outline.len() <= room) {
+                Some(outline) => (outline, Alteration::Outlined),
+                None => (bulk::ends(text, STRING_BYTES.min(room)), Alteration::Shortened),
+            }
         })
     }
 
@@ -143,8 +208,9 @@ impl Summary<'_> {
         let content = match value {
             Value::String(text) if text.len() <= STRING_BYTES => text.len(),
             Value::String(text) => {
-                let measure =
-                    || self.shortened(name, text, ENOUGH).map_or(text.len(), |short| short.len());
+                let measure = || {
+                    self.shortened(name, text, ENOUGH).map_or(text.len(), |(short, _)| short.len())
+                };
                 *self.measured.borrow_mut().entry(text.as_ptr()).or_insert_with(measure)
             }
             Value::Array(items) if levels > 0 => {

@@ -53,8 +53,12 @@ impl JournalFlags {
         let is_empty = self.since.zip(self.until).is_some_and(|(since, until)| since >= until);
         ensure!(!is_empty, "--since must be earlier than --until");
         let mut filter = self.users.iter().fold(CallFilter::new(), CallFilter::user);
-        filter = self.since.into_iter().fold(filter, CallFilter::since);
-        filter = self.until.into_iter().fold(filter, CallFilter::until);
+        if let Some(since) = self.since {
+            filter = filter.since(since);
+        }
+        if let Some(until) = self.until {
+            filter = filter.until(until);
+        }
         Ok(if self.tools.is_empty() { filter } else { filter.tools(&self.tools[..]) })
     }
 }

@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for call in reader.calls() {
         let call = call?;
         if !args.outcomes.is_empty()
-            && !args.outcomes.iter().any(|it| it == call.outcome().as_str())
+            && !args.outcomes.iter().any(|wanted| wanted == call.outcome().as_str())
         {
             continue;
         }
@@ -88,12 +88,14 @@ pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
         Some(input) if input.len() <= LONG_INPUT_BYTES => input.into(),
         Some(_) => Redactor::new().view(&call.input()).to_string(),
     };
-    if let Some(decision) = call.decision().filter(|it| it.effect() != Effect::Allow) {
+    if let Some(decision) = call.decision().filter(|decision| decision.effect() != Effect::Allow) {
         let would = if decision.is_enforced() { "" } else { "would " };
         rest +=
             &format!("  [{would}{}: {}]", decision.effect(), decision.rule().unwrap_or("no rule"));
     }
-    if let Some((question, person)) = call.question().and_then(|it| Some((it, it.by()?))) {
+    if let Some(question) = call.question()
+        && let Some(person) = question.by()
+    {
         let verb = if question.is_approved() { "approved" } else { "answered" };
         rest += &format!("  [{verb} by {person}]");
     }

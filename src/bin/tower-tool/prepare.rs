@@ -2,7 +2,7 @@
 //! give the same answer.
 
 use tower_tool::config::Config;
-use tower_tool::policy::rules::{Aliases, OnlyRules};
+use tower_tool::policy::rules::{Aliases, AllowByDefault};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, Tool, ToolCall};
 
@@ -48,7 +48,7 @@ pub fn prepare(mut call: ToolCall, setting: Setting<'_>) -> ToolCall {
         // The default is written for tools and files, so another resource is read unless a rule objects.
         call = match call.input().get("uri") {
             None => call.with_extension(Aliases::new().with_tools(READING_TOOLS)),
-            Some(_) => call.with_extension(OnlyRules),
+            Some(_) => call.with_extension(AllowByDefault),
         };
     }
     call

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(path) = args.html else { return options.print(&options.read(journals)?) };
     Page::check_target(&path)?;
     let mut page = Page::default();
-    let report = Report::with_calls(with_progress(journals)?, |call| page.add(&call))?;
+    let report = Report::from_journals_with(with_progress(journals)?, |call| page.add(&call))?;
     page.write(&options.priced(report), &path)?;
     Ok(ExitCode::SUCCESS)
 }

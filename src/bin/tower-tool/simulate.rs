@@ -9,9 +9,7 @@ use std::thread;
 
 use anyhow::Context;
 use tower_tool::config::Config;
-use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Calls, JournalError, Outcome, RecordedCall};
-use tower_tool::policy::rules::Known;
 use tower_tool::policy::{DecisionSource, Effect};
 use tower_tool::{Patterns, Principal, Printable, ToolSpec};
 
@@ -109,30 +107,26 @@ struct Judge<'a> {
 impl Judge<'_> {
     fn judge(&self, recorded: &RecordedCall) -> Finding {
         let Some(was) = self.recorded_effect(recorded) else { return Finding::NotJudged };
-        let mut call = recorded.to_call();
-        // Under the new policy nobody may be asked, and so nobody may edit the call.
-        let is_edited =
-            recorded.question().is_some_and(|it| it.answer() == Some(Resolution::Edited));
-        if let Some(input) = recorded.final_input().filter(|_| !is_edited) {
-            call.replace_input("as recorded", input);
-        }
         let principal = recorded.user().map(|user| self.principal(user));
-        let call =
-            prepare(call, Setting { principal, routes: Some(&self.config), ..Setting::default() });
+        let call = prepare(
+            recorded.to_call(),
+            Setting { principal, routes: Some(&self.config), ..Setting::default() },
+        );
         let by_flag = || self.read_only.as_ref().map(|tools| tools.matches(call.name()));
         // The proxy does not take a server's word, so only the read of a resource is read-only.
         let is_proxied = recorded.agent() == Some("mcp");
         let by_proxy = || is_proxied.then(|| call.spec().is_some_and(ToolSpec::is_read_only));
         let as_recorded =
             recorded.is_read_only().map(|was| was && call.name() == call.original_name());
-        let known = Known::new()
-            .groups(!self.args.groups.is_empty())
-            .attributes(!self.args.attributes.is_empty())
-            .read_only(as_recorded.or_else(by_proxy).or_else(by_flag));
-        match self.config.rules().decide_recorded(&call, known) {
+        let gaps = recorded
+            .gaps()
+            .with_known_groups(!self.args.groups.is_empty())
+            .with_known_attributes(!self.args.attributes.is_empty())
+            .with_read_only(as_recorded.or_else(by_proxy).or_else(by_flag));
+        match self.config.rules().decide_recorded(&call, &gaps) {
             Ok(decision) if decision.effect() == was => Finding::Same,
             Ok(decision) => Finding::Changed { was, decision },
-            Err(undecided) => Finding::Unknown(undecided),
+            Err(incomplete) => Finding::Unknown(incomplete),
         }
     }
 
@@ -160,6 +154,6 @@ impl Judge<'_> {
         self.args
             .attributes
             .iter()
-            .fold(principal, |it, (name, value)| it.with_attribute(name, value))
+            .fold(principal, |principal, (name, value)| principal.with_attribute(name, value))
     }
 }

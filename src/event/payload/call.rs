@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::define::micros;
 use crate::event::content::{self, Content};
 use crate::event::outcome::{DecisionSource, Effect, ErrorKind, Revision, ToolStatus};
-use crate::redact::Detail;
+use crate::redact::{Alterations, Detail};
 
 payloads! {
     /// a call came in.
@@ -19,6 +19,8 @@ payloads! {
         [skip_serializing_if = "Option::is_none"] server: Option<String> => Option<&str>,
         /// The input as the model sent it.
         [default] input: Value => &Value,
+        /// Where the input is shortened or redacted. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] altered: Option<Alterations> => Option<&Alterations>,
         /// How much of the input is shown.
         [default] detail: Detail => Detail,
     }
@@ -31,6 +33,8 @@ payloads! {
         [default] input: Value => &Value,
         /// 1 for the call's first attempt.
         attempt: u32 => u32,
+        /// Where the input is shortened or redacted. Older journals lack it.
+        [skip_serializing_if = "Option::is_none"] altered: Option<Alterations> => Option<&Alterations>,
         /// How much of the input is shown.
         [default] detail: Detail => Detail,
     }

@@ -73,6 +73,12 @@ impl<'a> Lend<'a, Option<&'a str>> for Option<String> {
     }
 }
 
+impl<'a, T> Lend<'a, Option<&'a T>> for Option<T> {
+    fn lend(&'a self) -> Option<&'a T> {
+        self.as_ref()
+    }
+}
+
 impl<'a, T> Lend<'a, &'a [T]> for Vec<T> {
     fn lend(&'a self) -> &'a [T] {
         self

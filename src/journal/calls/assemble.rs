@@ -1,101 +1,24 @@
-//! What each line adds to its call. Kinds are read as text, since a later release may add some.
+//! What each line adds to its call.
 
 use std::borrow::Cow;
+use std::mem;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 use serde_json::value::RawValue;
 
-use super::call::{ForReplay, Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
+use super::call::{Notes, Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
+use super::part::{Part, Step};
 use crate::ErrorKind;
-use crate::event::payload::{self, Payload, Resolution};
 use crate::id::{CallId, RuntimeId};
-use crate::journal::line::{AUDIT_RECORD, AUDIT_REFUSAL, Incomplete, Line};
+use crate::journal::line::Line;
 use crate::journal::untyped;
 use crate::policy::{DecisionSource, Effect};
+use crate::redact::Detail;
 
-pub(super) struct Part<'a> {
-    stage: Stage,
-    data: Data<'a>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Stage {
-    Requested,
-    Audited,
-    Refused,
-    Granted,
-    Denied,
-    Asked,
-    Answered,
-    Started,
-    Finished,
-    Failed,
-}
-
-/// The fields of all the payloads of a call.
-#[derive(Deserialize)]
-struct Data<'a> {
-    #[serde(borrow)]
-    tool: Cow<'a, str>,
-    original_tool: Option<String>,
-    server: Option<String>,
-    #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    #[serde(borrow, alias = "error")]
-    output: Option<&'a RawValue>,
-    detail: Option<String>,
-    rule: Option<String>,
-    reason: Option<String>,
-    unenforced: Option<String>,
-    effect: Option<String>,
-    source: Option<DecisionSource>,
-    answer: Option<String>,
-    by: Option<String>,
-    comment: Option<String>,
-    waited_us: Option<u64>,
-    duration_us: Option<u64>,
-    kind: Option<String>,
-    #[serde(default)]
-    started: bool,
-    #[serde(default)]
-    fatal: bool,
-    #[serde(borrow)]
-    trail: Option<&'a RawValue>,
-}
-
-impl<'a> Part<'a> {
-    /// `None` for a line that adds nothing to a call.
-    pub(super) fn of(line: &Line<'a>) -> Result<Option<Self>, Incomplete> {
-        let stage = match &*line.event {
-            payload::ToolRequested::NAME => Stage::Requested,
-            AUDIT_RECORD => Stage::Audited,
-            AUDIT_REFUSAL => Stage::Refused,
-            payload::PermissionGranted::NAME => Stage::Granted,
-            payload::PermissionDenied::NAME => Stage::Denied,
-            payload::ApprovalRequested::NAME => Stage::Asked,
-            payload::ApprovalResolved::NAME => Stage::Answered,
-            payload::ToolStarted::NAME => Stage::Started,
-            payload::ToolFinished::NAME => Stage::Finished,
-            payload::ToolFailed::NAME => Stage::Failed,
-            _ => return Ok(None),
-        };
-        Ok(Some(Self { stage, data: line.data()? }))
-    }
-
-    pub(super) fn is_request(&self) -> bool {
-        self.stage == Stage::Requested
-    }
-
-    pub(super) fn is_ending(&self) -> bool {
-        matches!(self.stage, Stage::Finished | Stage::Failed)
-    }
-}
-
-fn named<T: DeserializeOwned>(name: Option<String>) -> Option<T> {
-    T::deserialize(StrDeserializer::<Error>::new(&name?)).ok()
+fn named<T: DeserializeOwned>(name: &Option<String>) -> Option<T> {
+    T::deserialize(StrDeserializer::<Error>::new(name.as_ref()?)).ok()
 }
 
 fn text(field: &Option<Cow<'_, str>>) -> Option<String> {
@@ -103,7 +26,12 @@ fn text(field: &Option<Cow<'_, str>>) -> Option<String> {
 }
 
 impl RecordedCall {
-    pub(super) fn beginning_with(line: &Line<'_>, (runtime, call_id): (RuntimeId, CallId)) -> Self {
+    pub(super) fn beginning_with(
+        line: &Line<'_>,
+        number: u64,
+        runtime: RuntimeId,
+        call_id: CallId,
+    ) -> Self {
         Self {
             time: line.time(),
             user: text(&line.principal_id),
@@ -126,23 +54,22 @@ impl RecordedCall {
             parent_id: line.parent_id,
             context: None,
             started: false,
-            is_requested: false,
-            for_replay: ForReplay::default(),
-            is_handed_off: false,
+            notes: Notes { number, ..Notes::default() },
         }
     }
 
-    pub(super) fn take(&mut self, line: &Line<'_>, Part { stage, data }: Part<'_>) {
+    pub(super) fn take(&mut self, line: &Line<'_>, Part { step, data, .. }: Part<'_>) {
         self.policy = text(&line.policy).or(self.policy.take());
         if line.handoff.is_some() {
-            (self.outcome, self.is_handed_off) = (Outcome::Unknown, true);
+            (self.outcome, self.notes.is_from_hook) = (Outcome::Unknown, true);
         }
         if let Some(context) = line.context {
             self.context = serde_json::from_str(context.get()).ok();
         }
-        let has_content = data.detail.as_deref() != Some("none");
+        let detail = named(&data.detail);
+        let has_content = detail != Some(Detail::None);
         let input = data.input.filter(|_| has_content);
-        let (effect, reason) = (named(data.effect), data.reason.as_deref());
+        let (effect, reason) = (named(&data.effect), data.reason.as_deref());
         let source = || data.source.unwrap_or_else(|| untyped::source(data.rule.as_deref()));
         let decision = |effect, enforced| RecordedDecision {
             effect,
@@ -151,43 +78,56 @@ impl RecordedCall {
             reason: data.reason.clone(),
             enforced,
         };
+        let asking_rule = || data.rule.clone().filter(|_| source() != DecisionSource::Default);
         // An audit record that is ahead of the request shows the call as it went on to its tool.
-        let audited = (stage == Stage::Requested
-            && self.outcome == Outcome::Unknown
-            && !self.is_handed_off)
-            .then(|| {
-                (self.final_tool.take().unwrap_or_else(|| self.tool.clone()), self.input.clone())
-            });
-        // The request may also be in a deleted file.
-        if stage == Stage::Requested || !self.is_requested {
-            self.tool = data.original_tool.unwrap_or_else(|| data.tool.to_string());
-            self.input = input.map(ToOwned::to_owned).or(self.input.take());
+        let audited = (step == Step::Requested && self.notes.is_audited).then(|| {
+            (self.final_tool.take().unwrap_or_else(|| self.tool.clone()), self.input.clone())
+        });
+        // The request may also be lost, or in a deleted file.
+        if step == Step::Requested || !self.notes.is_requested {
+            // The lines in between name the tool after any redirect.
+            if step.is_beginning() || step.is_ending() || !self.notes.is_audited {
+                let asked_for = data.original_tool.unwrap_or_else(|| data.tool.to_string());
+                let ran = mem::replace(&mut self.tool, asked_for);
+                if self.started && self.final_tool.is_none() && ran != self.tool {
+                    self.final_tool = Some(ran);
+                }
+            }
+            if let Some(input) = input {
+                (self.input, self.notes.altered) = (Some(input.to_owned()), data.altered.clone());
+            }
+            if step.is_beginning() {
+                self.notes.detail = detail;
+            }
             self.server = data.server.or(self.server.take());
             self.agent = text(&line.agent).or(self.agent.take());
         }
-        match stage {
-            Stage::Requested => {
-                (self.time, self.is_requested) = (line.time(), true);
-                self.for_replay.is_whole = data.detail.as_deref() == Some("whole");
+        match step {
+            Step::Requested => {
+                (self.time, self.notes.is_requested) = (line.time(), true);
                 if let Some((tool, input)) = audited {
                     self.went_on_as(&tool, input.as_deref());
                 }
             }
-            // These two stand unless the call's ending follows.
-            Stage::Audited => {
-                self.outcome = Outcome::Unknown;
+            // These three outcomes stand unless the call's ending follows.
+            Step::Audited => {
+                (self.outcome, self.notes.is_audited) = (Outcome::Unknown, true);
                 self.went_on_as(&data.tool, input);
+                self.notes.final_altered = data.altered.filter(|_| has_content);
             }
-            Stage::Refused => {
-                self.outcome = Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed));
-            }
-            Stage::Granted => {
-                let unenforced = named(data.unenforced);
+            Step::Refused => self.fail(data.kind),
+            Step::HandedOff => (self.outcome, self.notes.is_handed_off) = (Outcome::Unknown, true),
+            Step::Granted => {
+                let unenforced = named(&data.unenforced);
                 let effect =
                     effect.or(unenforced).unwrap_or_else(|| untyped::effect_of_grant(reason));
                 self.decide(decision(effect, unenforced.is_none()));
+                // In older lines only the grant names the rule that asked.
+                if let Some(question) = &mut self.question {
+                    question.rule = question.rule.take().or_else(asking_rule);
+                }
             }
-            Stage::Denied => {
+            Step::Denied => {
                 // An approver's failure, or any answer but a yes, ends the question and decides nothing.
                 // A yes can still be overruled by a fresh denial.
                 let is_no = self.question.as_ref().is_some_and(|question| !question.is_approved());
@@ -198,33 +138,68 @@ impl RecordedCall {
                 };
                 self.decide(decision(effect, true));
             }
-            Stage::Asked => {
-                self.question = Some(RecordedQuestion::at(line.time()));
+            Step::Asked => {
+                self.question = Some(RecordedQuestion::new(line.time(), asking_rule()));
                 self.decide(decision(Effect::Ask, true));
             }
-            Stage::Answered => {
-                let question = self.question.get_or_insert(RecordedQuestion::at(line.time()));
-                question.answer = named(data.answer);
+            Step::Answered => {
+                let question =
+                    self.question.get_or_insert(RecordedQuestion::new(line.time(), None));
+                question.answer = named(&data.answer);
                 question.waited = data.waited_us.map(Duration::from_micros);
                 (question.by, question.comment) = (data.by, data.comment);
             }
-            Stage::Started => {
+            Step::Started => {
                 self.started = true;
                 self.went_on_as(&data.tool, input);
+                self.notes.final_altered = data.altered.filter(|_| has_content);
             }
-            Stage::Finished | Stage::Failed => {
-                self.outcome = match stage {
-                    Stage::Finished => Outcome::Succeeded,
-                    _ => Outcome::Failed(named(data.kind).unwrap_or(ErrorKind::Failed)),
-                };
-                self.for_replay.error_started = data.started;
-                self.for_replay.error_fatal = data.fatal;
+            Step::Finished | Step::Failed => {
+                if step == Step::Finished {
+                    (self.outcome, self.notes.error_kind) = (Outcome::Succeeded, None);
+                } else {
+                    self.fail(data.kind);
+                }
+                self.notes.has_ending = true;
+                (self.notes.error_started, self.notes.error_fatal) = (data.started, data.fatal);
                 self.duration = data.duration_us.map(Duration::from_micros);
                 self.result = data.output.filter(|_| has_content).map(ToOwned::to_owned);
                 let trail = data.trail.and_then(|trail| serde_json::from_str(trail.get()).ok());
                 self.trail = trail.unwrap_or_default();
             }
         }
+    }
+
+    /// Takes what the lines after the handoff said, which were read ahead of this call's own.
+    pub(super) fn complete_with(&mut self, later: Self) {
+        if later.started {
+            self.started = true;
+            self.went_on_as(later.final_tool().unwrap_or(later.tool()), later.input.as_deref());
+            self.notes.final_altered = later.notes.final_altered;
+        }
+        if let Some(decision) = later.decision {
+            self.decide(decision);
+        }
+        if let Some(mut answered) = later.question {
+            if let Some(asked) = self.question.take() {
+                (answered.time, answered.rule) = (asked.time, asked.rule);
+            }
+            self.question = Some(answered);
+        }
+        self.policy = later.policy.or(self.policy.take());
+        if matches!(later.outcome, Outcome::Succeeded | Outcome::Failed(_)) {
+            (self.outcome, self.duration) = (later.outcome, later.duration);
+            (self.result, self.trail) = (later.result, later.trail);
+            self.notes.has_ending = later.notes.has_ending;
+            self.notes.error_kind = later.notes.error_kind;
+            self.notes.error_started = later.notes.error_started;
+            self.notes.error_fatal = later.notes.error_fatal;
+        }
+    }
+
+    fn fail(&mut self, kind: Option<String>) {
+        self.outcome = Outcome::Failed(named(&kind).unwrap_or(ErrorKind::Failed));
+        self.notes.error_kind = kind;
     }
 
     fn went_on_as(&mut self, tool: &str, input: Option<&RawValue>) {
@@ -237,7 +212,7 @@ impl RecordedCall {
         }
         let earlier = (self.final_tool.take(), self.final_input.take());
         if earlier.0.is_some() || earlier.1.is_some() {
-            self.for_replay.earlier_attempts.push(earlier);
+            self.notes.earlier_attempts.push(earlier);
         }
         (self.final_tool, self.final_input) = (tool.map(Into::into), input.map(ToOwned::to_owned));
     }
@@ -257,9 +232,4 @@ impl RecordedCall {
             slot => *slot = Some(new),
         }
     }
-}
-
-pub(super) fn lets_run(answer: Resolution) -> bool {
-    use Resolution::{Automatic, Edited, ForSession, Once};
-    matches!(answer, Once | ForSession | Edited | Automatic)
 }

@@ -7,12 +7,12 @@ use serde::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::assemble::lets_run;
 use crate::ErrorKind;
 use crate::event::payload::{OutputCopy, Resolution};
 use crate::id::{CallId, RuntimeId};
 use crate::journal::line::{CallContext, rfc_3339};
 use crate::policy::{DecisionSource, Effect};
+use crate::redact::{Alterations, Detail};
 use crate::trail::Revision;
 
 /// A call, put together from its lines. Its texts are the journal's: redacted, and shortened
@@ -50,24 +50,31 @@ pub struct RecordedCall {
     #[serde(skip)]
     pub(super) started: bool,
     #[serde(skip)]
-    pub(in crate::journal) is_requested: bool,
-    #[serde(skip)]
-    pub(in crate::journal) for_replay: ForReplay,
-    /// Another program was to run it, and may never say how it ended.
-    #[serde(skip)]
-    pub(super) is_handed_off: bool,
+    pub(in crate::journal) notes: Notes,
 }
 
-/// What only a replay needs of a call.
+/// What the readers of this module need of a call, and `tower-tool log` does not show.
 #[derive(Clone, Debug, Default)]
-pub(in crate::journal) struct ForReplay {
-    /// Whether its request was recorded with `Detail::Whole`.
-    pub(in crate::journal) is_whole: bool,
+pub(in crate::journal) struct Notes {
+    /// Counts the calls by their first lines.
+    pub number: u64,
+    pub is_requested: bool,
+    pub is_audited: bool,
+    pub is_handed_off: bool,
+    /// A coding agent was to run it, and may never say how it ended.
+    pub is_from_hook: bool,
+    pub has_ending: bool,
+    /// That of its request, or else of its audit line.
+    pub detail: Option<Detail>,
+    /// Where `input` is not as it was sent, and where that of the last attempt is not.
+    pub altered: Option<Alterations>,
+    pub final_altered: Option<Alterations>,
     /// The tools and inputs that `final_tool` and `final_input` held before a later attempt.
-    pub(in crate::journal) earlier_attempts: Vec<(Option<String>, Option<Box<RawValue>>)>,
-    /// What its error said of itself.
-    pub(in crate::journal) error_started: bool,
-    pub(in crate::journal) error_fatal: bool,
+    pub earlier_attempts: Vec<(Option<String>, Option<Box<RawValue>>)>,
+    /// As it is written, also if this release does not know it.
+    pub error_kind: Option<String>,
+    pub error_started: bool,
+    pub error_fatal: bool,
 }
 
 /// How a recorded call ended. It displays as `succeeded`, the error's kind, `unknown` or
@@ -100,7 +107,10 @@ pub struct RecordedDecision {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RecordedQuestion {
     #[serde(serialize_with = "rfc_3339")]
-    time: SystemTime,
+    pub(super) time: SystemTime,
+    /// What asked, unless that was the rules' default.
+    #[serde(skip)]
+    pub(in crate::journal) rule: Option<String>,
     pub(super) answer: Option<Resolution>,
     pub(super) by: Option<String>,
     pub(super) comment: Option<String>,
@@ -228,39 +238,13 @@ impl RecordedCall {
         self.context.as_ref().map(|context| context.read_only)
     }
 
-    /// The call as the model sent it, for
-    /// [`Rules::decide_recorded`](crate::policy::rules::Rules::decide_recorded). It has no principal,
-    /// since the journal has only the user's id.
-    #[cfg(feature = "rules")]
-    #[doc(hidden)] // For the command.
-    pub fn to_call(&self) -> crate::ToolCall {
-        use crate::ToolCall;
-        use crate::policy::rules::{Aliases, WorkingFolders};
-        // As a summary says that it has left fields out.
-        let unrecorded = || serde_json::json!({ "…": "[not recorded]" });
-        let input = Some(self.input()).filter(|it| !it.is_null()).unwrap_or_else(unrecorded);
-        let mut call = ToolCall::new(&self.tool, input);
-        if let Some(server) = &self.server {
-            call = call.with_server(server);
-        }
-        let Some(context) = &self.context else { return call };
-        if !context.tool_aliases.is_empty() || !context.server_aliases.is_empty() {
-            let aliases = Aliases::new().with_tools(&context.tool_aliases);
-            call = call.with_extension(aliases.with_servers(&context.server_aliases));
-        }
-        call.with_extension(WorkingFolders::new(&context.working_folders))
-    }
-
     /// About how much memory it takes. Names and reasons are short, so they count as a constant.
     pub(super) fn size(&self) -> usize {
-        let payloads = [&self.input, &self.final_input, &self.result];
-        let earlier = self.for_replay.earlier_attempts.iter().map(|(_, input)| input);
-        1024 + payloads
-            .into_iter()
-            .chain(earlier)
-            .flatten()
-            .map(|raw| raw.get().len())
-            .sum::<usize>()
+        let earlier = self.notes.earlier_attempts.iter().map(|(_, input)| input);
+        let payloads = [&self.input, &self.final_input, &self.result].into_iter().chain(earlier);
+        let places = self.notes.altered.iter().chain(&self.notes.final_altered).flatten();
+        1024 + payloads.flatten().map(|raw| raw.get().len()).sum::<usize>()
+            + places.map(|(place, _)| place.len()).sum::<usize>()
     }
 }
 
@@ -316,8 +300,8 @@ impl RecordedDecision {
 }
 
 impl RecordedQuestion {
-    pub(super) fn at(time: SystemTime) -> Self {
-        Self { time, answer: None, by: None, comment: None, waited: None }
+    pub(super) fn new(time: SystemTime, rule: Option<String>) -> Self {
+        Self { time, rule, answer: None, by: None, comment: None, waited: None }
     }
 
     /// When it was asked.
@@ -332,7 +316,8 @@ impl RecordedQuestion {
 
     /// Whether the answer let the call go on.
     pub fn is_approved(&self) -> bool {
-        self.answer.is_some_and(lets_run)
+        use Resolution::{Automatic, Edited, ForSession, Once};
+        matches!(self.answer, Some(Once | ForSession | Edited | Automatic))
     }
 
     /// The person who answered, if the answer named one.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::ToolCall;
-use crate::policy::rules::{Rule, Rules, is_altered, lacks_fields};
+use crate::policy::rules::{AlteredValues, Rule, Rules};
 use crate::policy::{Effect, Policy};
 use crate::util::text::Printable;
 
@@ -17,7 +17,7 @@ const MAX_SETTING_BYTES: usize = 128;
 const MAX_SETTINGS: usize = 8;
 
 /// What makes two questions the same.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Subject {
     pub(super) tool: String,
     pub(super) server: Option<String>,
@@ -28,12 +28,21 @@ pub(super) struct Subject {
 
 impl Subject {
     /// `None` if the record does not show what the question was about.
-    pub(super) fn of(tool: &str, server: Option<&str>, input: &Value) -> Option<Self> {
+    pub(super) fn of(
+        tool: &str,
+        server: Option<&str>,
+        input: &Value,
+        altered: &AlteredValues<'_>,
+    ) -> Option<Self> {
         let field = MAIN_FIELDS.into_iter().find(|field| input[field].is_string());
-        let mut main = field.map_or(input, |field| &input[field]).clone();
+        let main = field.map_or(input, |field| &input[field]);
+        let is_whole = input.is_object()
+            && altered.at(input).is_none()
+            && !altered.any_in(main)
+            && !altered.lacks_fields(input);
+        let mut main = main.clone();
         main.sort_all_objects();
         let text = main.as_str().map_or_else(|| main.to_string(), Into::into);
-        let is_whole = input.is_object() && !is_altered(&main) && !lacks_fields(input);
         (is_whole && text.len() <= MAX_SUBJECT_BYTES).then(|| Self {
             tool: tool.into(),
             server: server.map(Into::into),
@@ -64,24 +73,27 @@ impl Subject {
 }
 
 /// The other arguments that were equal in all the approved calls.
+#[derive(Clone)]
 pub(super) struct Evidence(BTreeMap<String, Value>);
 
 impl Evidence {
-    pub(super) fn new(subject: &Subject, input: &Value) -> Self {
+    pub(super) fn new(subject: &Subject, input: &Value, altered: &AlteredValues<'_>) -> Self {
         let is_setting = |(name, value): &(&String, &Value)| {
             let text = value.to_string();
             subject.field.is_some_and(|field| field != *name)
                 && text.len() + name.len() <= MAX_SETTING_BYTES
                 && !text.contains([' ', '\\'])
-                && !is_altered(value)
+                && !altered.any_in(value)
         };
         let settings =
             input.as_object().into_iter().flatten().filter(is_setting).take(MAX_SETTINGS);
         Self(settings.map(|(name, value)| (name.clone(), value.clone())).collect())
     }
 
-    pub(super) fn add(&mut self, input: &Value) {
-        self.0.retain(|name, value| input.get(name) == Some(value));
+    pub(super) fn add(&mut self, input: &Value, altered: &AlteredValues<'_>) {
+        self.0.retain(|name, value| {
+            input.get(name).is_some_and(|again| again == value && !altered.any_in(again))
+        });
     }
 
     /// A rule is only offered once it has been seen to load, and to allow the call.
@@ -90,16 +102,20 @@ impl Evidence {
         if names.into_iter().any(|name| name.contains(['*', '?'])) {
             return None;
         }
-        let by_pattern = subject.pattern().and_then(|it| self.checked(subject, Some(&it)));
+        let by_pattern =
+            subject.pattern().and_then(|pattern| self.checked(subject, Some(&pattern)));
         by_pattern.or_else(|| self.checked(subject, None))
     }
 
     fn checked(&self, subject: &Subject, pattern: Option<&str>) -> Option<String> {
-        let mut rule =
-            subject.server.iter().fold(Rule::allow().tools(&subject.tool), Rule::servers);
+        let mut rule = Rule::allow().tools(&subject.tool);
         let mut lines = vec![("tool", subject.tool.clone())];
-        lines.extend(subject.server.clone().map(|server| ("server", server)));
-        let mut conditions: Vec<_> = self.0.iter().map(|(name, it)| equals(name, it)).collect();
+        if let Some(server) = &subject.server {
+            rule = rule.servers(server);
+            lines.push(("server", server.clone()));
+        }
+        let mut conditions: Vec<_> =
+            self.0.iter().map(|(name, value)| equals(name, value)).collect();
         match (pattern, subject.field) {
             (Some(pattern), _) if subject.is_path() => {
                 rule = rule.paths(pattern);
@@ -128,8 +144,10 @@ impl Evidence {
             }
             None => serde_json::from_str(&subject.text).ok()?,
         };
-        let call = ToolCall::new(&subject.tool, input);
-        let call = subject.server.iter().fold(call, ToolCall::with_server);
+        let mut call = ToolCall::new(&subject.tool, input);
+        if let Some(server) = &subject.server {
+            call = call.with_server(server);
+        }
         let rules = Rules::builder(Effect::Ask).rule(rule).build().ok()?;
         let lines = lines.iter().map(|(key, text)| format!("\n{key} = {}", toml_string(text)));
         (rules.decide(&call).effect() == Effect::Allow)

@@ -38,7 +38,7 @@ pub struct LiveReport {
 impl LiveReport {
     /// Counts `events` from now on: a runtime's, or [one session's](crate::Session::events).
     pub fn new(events: &Events) -> Self {
-        let tally = Arc::new(Mutex::new(Tally::default()));
+        let tally = Arc::new(Mutex::new(Tally::new(true)));
         let counting = tally.clone();
         let everything = Topic::new("*").max_events(QUEUED_EVENTS);
         let registration = events.on_batch(everything, LINGER, move |batch| {
@@ -46,7 +46,7 @@ impl LiveReport {
             for text in batch.iter().flat_map(serde_json::to_vec) {
                 if let Ok(line) = serde_json::from_slice(&text) {
                     // Only a host's own JSON under a known name can be incomplete.
-                    let _ = counting.lock().add(&line);
+                    let _ = counting.lock().add(&line, drop);
                 }
             }
             Ok(())
@@ -58,7 +58,8 @@ impl LiveReport {
     /// observers to catch up, and it works after a shutdown too.
     pub async fn report(&self) -> Report {
         self.events.flush(Duration::from_secs(5)).await;
-        self.tally.lock().report(Damage::default())
+        let tally = self.tally.lock().clone();
+        tally.finish(Damage::default(), drop)
     }
 }
 

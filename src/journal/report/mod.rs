@@ -2,8 +2,8 @@
 
 #[cfg(feature = "rules")]
 mod allow_rule;
+mod calls;
 mod comparison;
-mod fields;
 mod figures;
 mod live;
 #[cfg(feature = "rules")]
@@ -13,9 +13,6 @@ mod table;
 mod tally;
 mod users;
 
-use std::fs::File;
-use std::io::Read;
-use std::iter;
 use std::path::Path;
 use std::time::Duration;
 
@@ -29,9 +26,8 @@ use self::figures::{
 pub use self::live::LiveReport;
 use self::tally::Tally;
 use self::users::UserFigures;
-use super::calls::CallQueue;
-use super::error::{Fault, JournalError};
-use super::reader::{self, Damage, DamagedLine};
+use super::error::JournalError;
+use super::reader::{Damage, DamagedLine};
 use super::{JournalReader, RecordedCall};
 use crate::event::payload::Usage;
 
@@ -82,20 +78,7 @@ impl Report {
     /// If it cannot be read, is no journal, or is in a newer format. A damaged line is no error:
     /// see [`damaged_lines`](Self::damaged_lines).
     pub fn read(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        let path = path.as_ref();
-        File::open(path)
-            .map_err(Fault::Io)
-            .and_then(Self::count)
-            .map_err(|fault| fault.at(Some(path)))
-    }
-
-    /// Like [`read`](Self::read), from any source. It does its own buffering.
-    ///
-    /// # Errors
-    ///
-    /// As for [`read`](Self::read).
-    pub fn from_reader(journal: impl Read) -> Result<Self, JournalError> {
-        Self::count(journal).map_err(|fault| fault.at(None))
+        Self::from_journals(JournalReader::open([path])?)
     }
 
     /// Reports on all that `journals` reads.
@@ -103,34 +86,25 @@ impl Report {
     /// # Errors
     ///
     /// As for [`read`](Self::read).
-    pub fn from_journals(mut journals: JournalReader) -> Result<Self, JournalError> {
-        let mut tally = Tally::default();
-        while journals.step(|line| tally.add(line))? {}
-        Ok(tally.report(journals.damage))
+    pub fn from_journals(journals: JournalReader) -> Result<Self, JournalError> {
+        Self::from_journals_with(journals, drop)
     }
 
-    /// Like [`from_journals`](Self::from_journals), and in the same pass gives `visit` each [call](JournalReader::calls).
+    /// Like [`from_journals`](Self::from_journals), and gives `visit` each call that it counts. So
+    /// one pass serves both, which is all that a pipe allows.
+    ///
+    /// The calls come as they end, and those without an ending come last.
     ///
     /// # Errors
     ///
     /// As for [`read`](Self::read).
-    #[doc(hidden)] // For the command.
-    pub fn with_calls(
+    pub fn from_journals_with(
         mut journals: JournalReader,
         mut visit: impl FnMut(RecordedCall),
     ) -> Result<Self, JournalError> {
-        let (mut tally, mut calls) = (Tally::default(), CallQueue::default());
-        while journals.step(|line| tally.add(line).and(calls.add(line)))? {
-            iter::from_fn(|| calls.pop_ready(false)).for_each(&mut visit);
-        }
-        iter::from_fn(|| calls.pop_oldest()).for_each(visit);
-        Ok(tally.report(journals.damage))
-    }
-
-    fn count(journal: impl Read) -> Result<Self, Fault> {
-        let mut tally = Tally::default();
-        let damage = reader::read(journal, |line| tally.add(line))?;
-        Ok(tally.report(damage))
+        let mut tally = Tally::new(journals.is_following);
+        while journals.step(|line| tally.add(line, &mut visit))? {}
+        Ok(tally.finish(journals.damage, visit))
     }
 
     /// Sets what a million input tokens and a million output tokens of `model` cost, in any currency.

@@ -4,111 +4,69 @@ use std::cmp::Reverse;
 use std::hash::BuildHasher;
 use std::path::Path;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::allow_rule::{Evidence, Subject};
-use super::fields::{Granted, Resolved};
 use super::figures::AlwaysApproved;
-use super::tally::Key;
-use crate::event::payload::{self, Payload};
-use crate::journal::line::Line;
-use crate::journal::untyped;
-use crate::policy::DecisionSource;
+use crate::event::payload::Resolution::{Automatic, Cancelled, Failed, ForSession, Once, Pending};
+use crate::journal::RecordedCall;
+use crate::policy::rules::AlteredValues;
 
 /// One yes is no habit.
 const MIN_APPROVALS: u64 = 2;
 const MAX_LISTED: usize = 100;
 /// Past this many different questions, new ones are not counted.
 const MAX_SUBJECTS: usize = 5000;
-/// Past this many calls that have neither started nor ended, their inputs are forgotten.
-const MAX_WAITING: usize = 5000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Questions {
-    waiting: HashMap<Key, Waiting>,
     approved: IndexMap<Subject, Approvals>,
     /// Hashes of what was at least once not approved.
     refused: HashSet<u64>,
     hasher: foldhash::quality::RandomState,
 }
 
-struct Waiting {
-    tool: String,
-    server: Option<String>,
-    input: Value,
-    rule: Option<String>,
-    /// `None` until a question is asked.
-    verdict: Option<Verdict>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Verdict {
-    Approved,
-    /// Also a question with no answer, since an agent does not report its user's no.
-    NotApproved,
-}
-
+#[derive(Clone)]
 struct Approvals {
+    /// The number of the first call, which orders the questions that tie.
+    first_call: u64,
     count: u64,
     asked_by: Option<String>,
     evidence: Evidence,
 }
 
 impl Questions {
-    pub(super) fn request(&mut self, key: Key, tool: &str, server: Option<String>, input: Value) {
-        if self.waiting.len() >= MAX_WAITING {
-            let all: Vec<_> = self.waiting.keys().copied().collect();
-            all.into_iter().for_each(|key| self.close(key));
-        }
-        let waiting = Waiting { tool: tool.into(), server, input, rule: None, verdict: None };
-        self.waiting.insert(key, waiting);
-    }
-
-    /// Takes note of any line of a call after its request.
-    pub(super) fn follow(&mut self, key: Key, line: &Line<'_>) {
-        let rule = || asking_rule(line.data().ok()?);
-        let Some(waiting) = self.waiting.get_mut(&key) else { return };
-        match &*line.event {
-            payload::ApprovalRequested::NAME => {
-                (waiting.verdict, waiting.rule) = (Some(Verdict::NotApproved), rule());
-            }
-            payload::ApprovalResolved::NAME => {
-                waiting.verdict = match line.data().map(|it: Resolved| it.answer).as_deref() {
-                    Ok("once" | "for_session") => Some(Verdict::Approved),
-                    // No person has had a say.
-                    Ok("automatic" | "pending" | "cancelled" | "failed") => None,
-                    _ => Some(Verdict::NotApproved),
-                };
-            }
-            payload::PermissionGranted::NAME if waiting.verdict.is_some() => {
-                waiting.rule = waiting.rule.take().or_else(rule);
-            }
-            payload::ToolStarted::NAME
-            | payload::ToolFinished::NAME
-            | payload::ToolFailed::NAME => {
-                self.close(key);
-            }
-            _ => {}
-        }
-    }
-
-    /// The call has started or ended, so its question is over.
-    fn close(&mut self, key: Key) {
-        let Some(waiting) = self.waiting.remove(&key).filter(|it| it.verdict.is_some()) else {
+    /// `input` is that of `call`.
+    pub(super) fn add(&mut self, call: &RecordedCall, input: &Value) {
+        let Some(question) = call.question().filter(|_| call.notes.is_requested) else { return };
+        let is_approved = match question.answer() {
+            Some(Once | ForSession) => true,
+            // No person has had a say.
+            Some(Automatic | Pending | Cancelled | Failed) => return,
+            // Also a question with no answer, since an agent does not report its user's no.
+            _ => false,
+        };
+        let altered = AlteredValues::of([(input, &call.input_gaps())]);
+        let Some(subject) = Subject::of(call.tool(), call.server(), input, &altered) else {
             return;
         };
-        let Some(subject) = waiting.subject() else { return };
-        if waiting.verdict == Some(Verdict::NotApproved) {
+        if !is_approved {
             let hashes: Vec<_> = self.refusal(&subject).collect();
             self.refused.extend(hashes);
         } else if let Some(approvals) = self.approved.get_mut(&subject) {
+            approvals.first_call = approvals.first_call.min(call.notes.number);
             approvals.count += 1;
-            approvals.evidence.add(&waiting.input);
+            approvals.evidence.add(input, &altered);
         } else if self.approved.len() < MAX_SUBJECTS {
-            let evidence = Evidence::new(&subject, &waiting.input);
-            self.approved.insert(subject, Approvals { count: 1, asked_by: waiting.rule, evidence });
+            let approvals = Approvals {
+                first_call: call.notes.number,
+                count: 1,
+                asked_by: question.rule.clone(),
+                evidence: Evidence::new(&subject, input, &altered),
+            };
+            self.approved.insert(subject, approvals);
         }
     }
 
@@ -125,17 +83,12 @@ impl Questions {
     }
 
     pub(super) fn always_approved(&self) -> Vec<AlwaysApproved> {
-        let open = self.waiting.values().filter(|it| it.verdict == Some(Verdict::NotApproved));
-        let open: Vec<_> = open.filter_map(Waiting::subject).collect();
-        let unanswered: HashSet<_> = open.iter().flat_map(|it| self.refusal(it)).collect();
         let mut habits: Vec<_> = self.approved.iter().collect();
         habits.retain(|(subject, approvals)| {
             let hash = self.hash(subject, &subject.text);
-            approvals.count >= MIN_APPROVALS
-                && !self.refused.contains(&hash)
-                && !unanswered.contains(&hash)
+            approvals.count >= MIN_APPROVALS && !self.refused.contains(&hash)
         });
-        habits.sort_by_key(|(_, approvals)| Reverse(approvals.count));
+        habits.sort_by_key(|(_, approvals)| (Reverse(approvals.count), approvals.first_call));
         let listed = habits.into_iter().take(MAX_LISTED).filter_map(|(subject, approvals)| {
             Some(AlwaysApproved {
                 tool: subject.tool.clone(),
@@ -146,17 +99,5 @@ impl Questions {
             })
         });
         listed.collect()
-    }
-}
-
-/// The name of what asked, unless that was the default, which an allow rule overrules.
-fn asking_rule(asked: Granted<'_>) -> Option<String> {
-    let source = asked.source.unwrap_or_else(|| untyped::source(asked.rule.as_deref()));
-    asked.rule.filter(|_| source != DecisionSource::Default).map(Into::into)
-}
-
-impl Waiting {
-    fn subject(&self) -> Option<Subject> {
-        Subject::of(&self.tool, self.server.as_deref(), &self.input)
     }
 }

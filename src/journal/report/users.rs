@@ -5,8 +5,6 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use crate::journal::line::Line;
-
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct UserFigures {
     /// `None` stands for the calls without a principal.
@@ -19,18 +17,14 @@ pub(super) struct UserFigures {
     pub(super) total_us: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Users {
     named: HashMap<String, UserFigures, foldhash::fast::RandomState>,
     unnamed: UserFigures,
 }
 
 impl Users {
-    pub(super) fn of(&mut self, line: &Line<'_>) -> &mut UserFigures {
-        self.named(line.principal_id.as_deref())
-    }
-
-    pub(super) fn named(&mut self, user: Option<&str>) -> &mut UserFigures {
+    pub(super) fn of(&mut self, user: Option<&str>) -> &mut UserFigures {
         let Some(user) = user else { return &mut self.unnamed };
         if !self.named.contains_key(user) {
             let figures = UserFigures { user: Some(user.into()), ..UserFigures::default() };
@@ -41,7 +35,8 @@ impl Users {
 
     /// The busiest first. Empty if no call names a user.
     pub(super) fn figures(&self) -> Vec<UserFigures> {
-        let unnamed = Some(&self.unnamed).filter(|it| it.calls > 0 && !self.named.is_empty());
+        let unnamed =
+            Some(&self.unnamed).filter(|unnamed| unnamed.calls > 0 && !self.named.is_empty());
         let mut all: Vec<_> = self.named.values().chain(unnamed).cloned().collect();
         all.sort_by(|a, b| (Reverse(a.calls), &a.user).cmp(&(Reverse(b.calls), &b.user)));
         all

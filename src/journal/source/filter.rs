@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 use serde::Deserialize;
 
 use crate::Patterns;
-use crate::event::payload::{EventsDropped, Payload, ToolFailed, ToolFinished, ToolRequested};
+use crate::event::payload::{EventsDropped, Payload};
+use crate::id::CallId;
+use crate::journal::calls::Step;
 use crate::journal::line::Line;
 
 /// Past this many calls without an ending, the table of their verdicts starts afresh.
@@ -54,9 +56,8 @@ impl CallFilter {
         self
     }
 
-    fn covers_time(&self, line: &Line<'_>) -> bool {
-        self.since.is_none_or(|since| since <= line.time())
-            && self.until.is_none_or(|until| line.time() < until)
+    fn covers(&self, time: SystemTime) -> bool {
+        self.since.is_none_or(|since| since <= time) && self.until.is_none_or(|until| time < until)
     }
 
     fn admits(&self, line: &Line<'_>) -> bool {
@@ -72,15 +73,32 @@ impl CallFilter {
                 tools.matches(named.original_tool.as_deref().unwrap_or(&named.tool))
             })
         };
-        self.covers_time(line)
+        self.covers(came_in(line))
             && (self.users.is_empty() || self.users.iter().any(is_user))
             && self.tools.as_ref().is_none_or(is_tool)
     }
 }
 
+/// About when the call came in whose first line this is. The completion of a call that was handed
+/// off may be read before its request, and must get the same verdict.
+fn came_in(line: &Line<'_>) -> SystemTime {
+    #[derive(Deserialize)]
+    struct Elapsed {
+        #[serde(alias = "waited_us")]
+        duration_us: u64,
+    }
+    let may_complete = line.call_id.is_some_and(CallId::may_be_random)
+        && line.handoff.is_none()
+        && Step::of(line).is_some_and(|step| step == Step::Answered || step.is_ending());
+    let elapsed = may_complete.then(|| line.data::<Elapsed>().ok()).flatten();
+    let elapsed = Duration::from_micros(elapsed.map_or(0, |elapsed| elapsed.duration_us));
+    line.time().checked_sub(elapsed).unwrap_or(line.time())
+}
+
 pub(super) struct Selection {
     filter: CallFilter,
-    /// Whether each open call was let through, by a hash of its runtime and id.
+    /// Whether each open call was let through, by a hash of its runtime and id. Once it is handed
+    /// off, any runtime may complete it, and the hash is of its id alone.
     open: HashMap<u64, bool>,
     hasher: foldhash::quality::RandomState,
 }
@@ -100,20 +118,29 @@ impl Selection {
         let Some(call) = line.call_id else {
             // Nobody knows whose events were lost.
             let is_gap = line.event == EventsDropped::NAME;
-            return if is_gap { self.filter.covers_time(line) } else { self.filter.admits(line) };
+            return if is_gap { self.filter.covers(line.time()) } else { self.filter.admits(line) };
         };
-        let key = self.hasher.hash_one((&line.runtime, call));
-        if [ToolFinished::NAME, ToolFailed::NAME].contains(&&*line.event) {
-            return self.open.remove(&key).unwrap_or_else(|| self.filter.admits(line));
+        let step = Step::of(line);
+        let (mut key, handed_off) =
+            (self.hasher.hash_one((&line.runtime, call)), self.hasher.hash_one(call));
+        let may_complete =
+            step.is_none_or(|step| step.may_complete(call)) && !self.open.contains_key(&key);
+        if may_complete && self.open.contains_key(&handed_off) {
+            key = handed_off;
         }
-        if self.open.len() >= MAX_OPEN {
-            self.open.clear();
+        let is_admitted = match self.open.remove(&key) {
+            // An audit record may stand ahead of the request, which came in earlier.
+            Some(false) if step == Some(Step::Requested) => self.filter.admits(line),
+            Some(is_admitted) => is_admitted,
+            None => self.filter.admits(line),
+        };
+        if !step.is_some_and(Step::is_ending) {
+            if self.open.len() >= MAX_OPEN {
+                self.open.clear();
+            }
+            self.open
+                .insert(if step == Some(Step::HandedOff) { handed_off } else { key }, is_admitted);
         }
-        let is_admitted = self.open.entry(key).or_insert_with(|| self.filter.admits(line));
-        // An audit record may stand ahead of the request, which came in earlier.
-        if !*is_admitted && line.event == ToolRequested::NAME {
-            *is_admitted = self.filter.admits(line);
-        }
-        *is_admitted
+        is_admitted
     }
 }

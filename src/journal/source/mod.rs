@@ -161,7 +161,8 @@ impl JournalReader {
         let Some((path, reader)) = &mut self.current else { return self.open_next() };
         let (selection, damaged) = (&mut self.selection, reader.damage.count);
         let stepped = reader.step(|line| {
-            if selection.as_mut().is_none_or(|it| it.admits(line)) { visit(line) } else { Ok(()) }
+            let is_admitted = selection.as_mut().is_none_or(|selection| selection.admits(line));
+            if is_admitted { visit(line) } else { Ok(()) }
         });
         let has_more = stepped.map_err(|fault: Fault| fault.at(path.as_deref()))?;
         self.damage.count += reader.damage.count - damaged;

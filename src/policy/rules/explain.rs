@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::arguments::{Kind, Names};
 use super::compiled::{Compiled, List};
-use super::set::{RuleSet, Scope};
+use super::set::{RuleSet, Subset};
 use super::subject::Subject;
 use super::{DEFAULT, Fit, allow};
 use crate::ToolCall;
@@ -96,7 +96,7 @@ type Verdict = (Effect, Arc<str>);
 struct Findings(IndexMap<(FindingKind, String), Option<Verdict>>);
 
 pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
-    let mut rules = set.for_call(call, Scope::All);
+    let mut rules = set.for_call(call, Subset::All);
     let mut subject = Subject::new(call, call.input(), &set.folders).with_commands_of(&rules);
     rules.retain(|rule| rule.holds(&mut subject).unwrap_or(rule.effect != Effect::Allow));
     let mut findings = Findings::default();

@@ -21,6 +21,8 @@
 
 mod aliases;
 mod allow;
+#[cfg(feature = "journal")]
+mod altered;
 mod arguments;
 mod builder;
 mod compiled;
@@ -30,6 +32,7 @@ mod explain;
 mod host;
 mod index;
 mod names;
+#[cfg(feature = "journal")]
 mod partial;
 mod patch;
 mod path;
@@ -44,18 +47,18 @@ mod writes;
 use std::sync::Arc;
 
 pub use self::aliases::Aliases;
+#[cfg(feature = "journal")]
+pub(crate) use self::altered::{AlteredValues, InputGaps};
 pub use self::builder::{RulesBuilder, RulesError};
 pub(crate) use self::dotenv::searchable_text;
 pub use self::explain::{Explanation, Finding, FindingKind};
-#[doc(hidden)] // For the command.
-pub use self::partial::{Known, Missing, Undecided};
 #[cfg(feature = "journal")]
-pub(crate) use self::partial::{is_altered, lacks_fields};
+pub use self::partial::{IncompleteRecord, MissingFact, RecordGaps};
 pub use self::path::WorkingFolders;
 pub use self::rule::Rule;
 #[cfg(feature = "config")]
 pub(crate) use self::rule::check_tool_pattern;
-use self::set::{RuleSet, Scope};
+use self::set::{RuleSet, Subset};
 pub(crate) use self::writes::only_looks_for;
 use super::{Decision, Effect, Policy};
 use crate::{Principal, ToolCall, ToolSpec};
@@ -80,11 +83,13 @@ pub struct Rules {
     only_refuses: bool,
 }
 
-/// The extension of a call that the default does not apply to: it is allowed unless a rule objects.
-/// It serves the proxy, for resources that are no files.
-#[doc(hidden)]
+/// An [extension](ToolCall::with_extension) that puts allow in place of the rules' default, for one
+/// call. Deny and ask rules still apply to it.
+///
+/// It is for a request that a host puts to the rules although they were not written for its kind, as
+/// the proxy does with the read of a resource that is no file. A model cannot set an extension.
 #[derive(Clone, Copy, Debug)]
-pub struct OnlyRules;
+pub struct AllowByDefault;
 
 /// Whether a deny or ask rule matches, from no to yes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,7 +143,7 @@ impl Policy for Rules {
             self.set.add_secrets_to(&events.redactor());
         }
         if self.only_refuses {
-            self.set.judge(call, Scope::Enforced, true)
+            self.set.judge(call, Subset::Enforced, true)
         } else {
             self.set.decide(call)
         }

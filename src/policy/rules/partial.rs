@@ -5,43 +5,48 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::altered::{AlteredValues, InputGaps};
 use super::arguments::{Argument, Kind, Names};
 use super::compiled::Compiled;
-use super::set::{RuleSet, Scope};
+use super::set::{RuleSet, Subset};
 use super::subject::{LISTS, Subject, names_in};
 use super::{Rules, names};
 use crate::ToolCall;
 use crate::policy::{Decision, DecisionSource, Effect};
-use crate::redact::{MARKER, is_shortened, outlined_lines};
+use crate::redact::Alteration;
 
-/// What is known of a recorded call beyond its record, for [`Rules::decide_recorded`].
-#[derive(Clone, Copy, Debug, Default)]
+/// What the record of a call lacks of the things that rules look at, for [`Rules::decide_recorded`].
+///
+/// It comes from [`RecordedCall::gaps`](crate::journal::RecordedCall::gaps). Its methods close the
+/// gaps that you can fill from elsewhere.
+#[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "cel"), allow(dead_code, reason = "only conditions read the principal"))]
 #[must_use]
-pub struct Known {
-    pub(super) groups: bool,
-    pub(super) attributes: bool,
+pub struct RecordGaps {
+    sent: InputGaps,
+    rewritten: InputGaps,
+    pub(super) knows_groups: bool,
+    pub(super) knows_attributes: bool,
     read_only: Option<bool>,
 }
 
-impl Known {
-    /// Nothing.
-    pub fn new() -> Self {
-        Self::default()
+impl RecordGaps {
+    pub(crate) fn in_inputs(sent: InputGaps, rewritten: InputGaps) -> Self {
+        Self { sent, rewritten, knows_groups: false, knows_attributes: false, read_only: None }
     }
 
-    /// Whether the call's principal has all the groups that it had then.
-    pub fn groups(self, groups: bool) -> Self {
-        Self { groups, ..self }
+    /// Whether you gave the call a principal with all the groups that it had then.
+    pub fn with_known_groups(self, knows_groups: bool) -> Self {
+        Self { knows_groups, ..self }
     }
 
-    /// Whether the call's principal has all the attributes that it had then.
-    pub fn attributes(self, attributes: bool) -> Self {
-        Self { attributes, ..self }
+    /// Whether you gave the call a principal with all the attributes that it had then.
+    pub fn with_known_attributes(self, knows_attributes: bool) -> Self {
+        Self { knows_attributes, ..self }
     }
 
-    /// Whether the tool was declared read-only, if that is known.
-    pub fn read_only(self, read_only: Option<bool>) -> Self {
+    /// Whether the tool was declared read-only, or `None` if that is not known.
+    pub fn with_read_only(self, read_only: Option<bool>) -> Self {
         Self { read_only, ..self }
     }
 }
@@ -49,19 +54,19 @@ impl Known {
 /// The decision about a recorded call depends on something that is not known.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the rule `{rule}` needs {missing}")]
-pub struct Undecided {
+pub struct IncompleteRecord {
     rule: Arc<str>,
-    missing: Missing,
+    missing: MissingFact,
 }
 
-impl Undecided {
+impl IncompleteRecord {
     /// A rule that may or may not apply.
     pub fn rule(&self) -> &str {
         &self.rule
     }
 
     /// What that rule needs.
-    pub fn missing(&self) -> Missing {
+    pub fn missing(&self) -> MissingFact {
         self.missing
     }
 }
@@ -70,7 +75,7 @@ impl Undecided {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum Missing {
+pub enum MissingFact {
     /// A part of the input that was shortened, redacted or not recorded.
     Input,
     /// The principal's groups or attributes.
@@ -79,7 +84,7 @@ pub enum Missing {
     ReadOnly,
 }
 
-impl fmt::Display for Missing {
+impl fmt::Display for MissingFact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Input => "a part of the input that was shortened, redacted or not recorded",
@@ -90,72 +95,99 @@ impl fmt::Display for Missing {
 }
 
 impl Rules {
-    /// What the rules, enforced or not, say about a call whose input is the redacted and perhaps
-    /// shortened copy that a journal has.
+    /// What the rules, enforced or not, say about a call of which a journal has a redacted and
+    /// perhaps shortened copy.
+    ///
+    /// ```
+    /// use tower_tool::journal::JournalReader;
+    /// use tower_tool::policy::Effect;
+    /// use tower_tool::policy::rules::{Rule, Rules};
+    ///
+    /// let rules = Rules::builder(Effect::Allow).rule(Rule::deny().commands("make deploy")).build()?;
+    /// for recorded in JournalReader::open(["tests/journal/version_1.jsonl"])?.calls() {
+    ///     let recorded = recorded?;
+    ///     match rules.decide_recorded(&recorded.to_call(), &recorded.gaps()) {
+    ///         Ok(decision) => println!("{}: {}", recorded.tool(), decision.effect()),
+    ///         Err(incomplete) => println!("{}: {incomplete}", recorded.tool()),
+    ///     }
+    /// }
+    /// # anyhow::Ok(())
+    /// ```
     ///
     /// # Errors
     ///
     /// If a rule that could change the answer looks at something that is not known.
-    #[doc(hidden)] // For the command.
-    pub fn decide_recorded(&self, call: &ToolCall, known: Known) -> Result<Decision, Undecided> {
-        let decide = |read_only| decide(&self.set, call, known, read_only);
-        let decision = decide(known.read_only.unwrap_or(false))?;
-        if known.read_only.is_none()
+    pub fn decide_recorded(
+        &self,
+        call: &ToolCall,
+        gaps: &RecordGaps,
+    ) -> Result<Decision, IncompleteRecord> {
+        let inputs = [(call.original_input(), &gaps.sent), (call.input(), &gaps.rewritten)];
+        let record = Record { call, gaps, altered: AlteredValues::of(inputs) };
+        let decision = decide(&self.set, &record, gaps.read_only.unwrap_or(false))?;
+        if gaps.read_only.is_none()
             && let Some(rule) = self.set.rules.iter().find(|rule| rule.read_only.is_some())
-            && decide(true)?.effect() != decision.effect()
+            && decide(&self.set, &record, true)?.effect() != decision.effect()
         {
-            return Err(Undecided { rule: rule.name.clone(), missing: Missing::ReadOnly });
+            return Err(IncompleteRecord {
+                rule: rule.name.clone(),
+                missing: MissingFact::ReadOnly,
+            });
         }
         Ok(decision)
     }
 }
 
+#[cfg_attr(not(feature = "cel"), allow(dead_code, reason = "only conditions read the principal"))]
+pub(super) struct Record<'a> {
+    pub(super) call: &'a ToolCall,
+    pub(super) gaps: &'a RecordGaps,
+    pub(super) altered: AlteredValues<'a>,
+}
+
 /// Decides by the rules that can be evaluated, and then asks whether any other could overrule them.
 fn decide(
     set: &RuleSet,
-    call: &ToolCall,
-    known: Known,
+    record: &Record<'_>,
     read_only: bool,
-) -> Result<Decision, Undecided> {
-    let mut sure = set.for_call_as(call, Scope::All, read_only);
+) -> Result<Decision, IncompleteRecord> {
+    let mut sure = set.for_call_as(record.call, Subset::All, read_only);
     let mut unsure = Vec::new();
-    let is_changed = is_altered(call.input()) || is_altered(call.original_input());
     let all = sure.clone();
     sure.retain(|rule| {
-        let missing = missing_for(rule, &all, set, call, known, is_changed);
+        let missing = missing_for(rule, &all, set, record);
         unsure.extend(missing.map(|missing| (*rule, missing)));
         missing.is_none()
     });
-    let decision = set.judge_by(&sure, set.default, call, false);
+    let decision = set.judge_by(&sure, set.default, record.call, false);
     let could_overrule = |rule: &Compiled| {
         rule.effect > decision.effect()
             || (rule.effect != decision.effect() && decision.source() == DecisionSource::Default)
     };
     match unsure.into_iter().find(|(rule, _)| could_overrule(rule)) {
-        Some((rule, missing)) => Err(Undecided { rule: rule.name.clone(), missing }),
+        Some((rule, missing)) => Err(IncompleteRecord { rule: rule.name.clone(), missing }),
         None => Ok(decision),
     }
 }
 
-#[cfg_attr(not(feature = "cel"), allow(unused_variables))]
 fn missing_for(
     rule: &Compiled,
     all: &[&Compiled],
     set: &RuleSet,
-    call: &ToolCall,
-    known: Known,
-    is_changed: bool,
-) -> Option<Missing> {
+    record: &Record<'_>,
+) -> Option<MissingFact> {
+    let Record { call, altered, .. } = record;
     let inputs = [call.input(), call.original_input()];
     #[cfg(feature = "cel")]
-    let by_condition = match rule.when.as_ref().map(|when| when.on_record(call, known)) {
+    let by_condition = match rule.when.as_ref().map(|when| when.on_record(record)) {
         Some(Ok(Some(false))) if call.name() == call.original_name() => return None,
         value => value.and_then(Result::err),
     };
     #[cfg(not(feature = "cel"))]
-    let by_condition: Option<Missing> = None;
-    if is_changed && inputs.iter().any(|input| reads_altered(rule, all, call.name(), input)) {
-        return Some(Missing::Input);
+    let by_condition: Option<MissingFact> = None;
+    let reads_gap = |input: &&Value| reads_altered(rule, all, call.name(), input, altered);
+    if !altered.is_empty() && inputs.iter().any(reads_gap) {
+        return Some(MissingFact::Input);
     }
     // A condition is of no account where the rule's patterns do not fit.
     let fits = |input: &&Value| {
@@ -165,16 +197,26 @@ fn missing_for(
 }
 
 /// Whether the rule's patterns would be matched against anything that is not as it was sent.
-fn reads_altered(rule: &Compiled, all: &[&Compiled], tool: &str, input: &Value) -> bool {
+fn reads_altered(
+    rule: &Compiled,
+    all: &[&Compiled],
+    tool: &str,
+    input: &Value,
+    altered: &AlteredValues<'_>,
+) -> bool {
     let Some(kind) = rule.kind() else { return false };
-    let any = |found: Vec<Argument<'_>>| found.iter().any(|argument| is_altered(argument.value));
+    let any =
+        |found: Vec<Argument<'_>>| found.iter().any(|argument| altered.any_in(argument.value));
     let in_commands = |names: &Names| {
         names.find(Kind::Command, input).iter().any(|command| {
             let lists = LISTS.iter().filter_map(|name| command.siblings.get(*name));
-            lists.chain([command.value]).any(is_altered)
+            lists.chain([command.value]).any(|value| altered.any_in(value))
         })
     };
-    lacks_fields(input)
+    let lacks_files = |patch: &Argument<'_>| {
+        altered.at(patch.value) != Some(Alteration::Outlined) && altered.any_in(patch.value)
+    };
+    altered.lacks_fields(input)
         || (rule.in_commands && in_commands(&names_in(all, Kind::Command)))
         || match kind {
             Kind::Command => in_commands(&rule.names),
@@ -183,51 +225,8 @@ fn reads_altered(rule: &Compiled, all: &[&Compiled], tool: &str, input: &Value) 
                 any(rule.names.find(kind, input)) || patches.iter().any(lacks_files)
             }
             #[cfg(feature = "hosts")]
-            Kind::Host if names::is_fetching_tool(tool) => is_altered(input),
+            Kind::Host if names::is_fetching_tool(tool) => altered.any_in(input),
             #[cfg(feature = "hosts")]
             Kind::Host => any(rule.names.find(kind, input)),
         }
-}
-
-/// The key under which a summary counts the fields that it left out.
-pub(super) const MORE_FIELDS: &str = "…";
-
-fn is_marked(text: &str) -> bool {
-    text.contains(MARKER) || is_shortened(text)
-}
-
-/// Whether the record of a patch may lack one of its files. An outline names them all.
-fn lacks_files(patch: &Argument<'_>) -> bool {
-    match patch.value.as_str().and_then(outlined_lines) {
-        Some(lines) => is_marked(lines),
-        None => is_altered(patch.value),
-    }
-}
-
-/// Whether the redactor may have changed anything in `value`.
-pub(crate) fn is_altered(value: &Value) -> bool {
-    match value {
-        Value::String(text) => is_marked(text),
-        Value::Array(items) => items.iter().any(is_altered),
-        Value::Object(fields) => fields
-            .iter()
-            .any(|(key, value)| key == MORE_FIELDS || is_marked(key) || is_altered(value)),
-        _ => false,
-    }
-}
-
-/// Whether a summary may have left out an argument altogether, at any depth.
-pub(crate) fn lacks_fields(value: &Value) -> bool {
-    match value {
-        Value::Object(fields) => {
-            fields.contains_key(MORE_FIELDS) || fields.values().any(lacks_fields)
-        }
-        Value::Array(items) => match items.split_last() {
-            Some((Value::String(last), rest)) if last.ends_with(" more items]") => {
-                rest.is_empty() || rest.iter().any(|item| item.is_object() || item.is_array())
-            }
-            _ => items.iter().any(lacks_fields),
-        },
-        _ => false,
-    }
 }

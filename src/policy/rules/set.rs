@@ -13,7 +13,7 @@ use super::dotenv::DotenvFiles;
 use super::index::ToolIndex;
 use super::path::Folders;
 use super::subject::Subject;
-use super::{Aliases, DEFAULT, Fit, OnlyRules, allow, names};
+use super::{Aliases, AllowByDefault, DEFAULT, Fit, allow, names};
 use crate::policy::{Decision, DecisionSource, Effect};
 use crate::redact::Redactor;
 use crate::{Principal, ToolCall, ToolSpec};
@@ -32,7 +32,7 @@ pub(super) struct RuleSet {
 
 /// Which rules take part in a decision.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Scope {
+pub(super) enum Subset {
     All,
     Enforced,
 }
@@ -42,16 +42,16 @@ pub(super) type Fitting<'r> = SmallVec<[&'r Compiled; 16]>;
 
 impl RuleSet {
     pub(super) fn decide(&self, call: &ToolCall) -> Decision {
-        let enforced = self.judge(call, Scope::Enforced, false);
+        let enforced = self.judge(call, Subset::Enforced, false);
         if self.enforced_default.is_none() || enforced.effect() != Effect::Allow {
             return enforced;
         }
-        self.judge(call, Scope::All, false).unenforced()
+        self.judge(call, Subset::All, false).unenforced()
     }
 
     /// With `only_refuses`, the questions of ask rules and of the default are left out.
-    pub(super) fn judge(&self, call: &ToolCall, scope: Scope, only_refuses: bool) -> Decision {
-        self.judge_by(&self.for_call(call, scope), self.default_in(scope), call, only_refuses)
+    pub(super) fn judge(&self, call: &ToolCall, subset: Subset, only_refuses: bool) -> Decision {
+        self.judge_by(&self.for_call(call, subset), self.default_in(subset), call, only_refuses)
     }
 
     pub(super) fn judge_by(
@@ -65,7 +65,8 @@ impl RuleSet {
             let denial = Decision::deny(fault.to_string()).with_rule("invalid input");
             return denial.with_source(DecisionSource::InvalidInput);
         }
-        let default = if call.extension::<OnlyRules>().is_some() { Effect::Allow } else { default };
+        let default =
+            if call.extension::<AllowByDefault>().is_some() { Effect::Allow } else { default };
         let mut now = Subject::new(call, call.input(), &self.folders).with_commands_of(rules);
         let mut refusal = objection(rules, Effect::Deny, &mut now);
         if !ptr::eq(call.input(), call.original_input()) {
@@ -97,21 +98,21 @@ impl RuleSet {
     }
 
     /// After a redirect, the deny and ask rules of the tool that the model named apply too.
-    pub(super) fn for_call(&self, call: &ToolCall, scope: Scope) -> Fitting<'_> {
-        self.for_call_as(call, scope, call.spec().is_some_and(ToolSpec::is_read_only))
+    pub(super) fn for_call(&self, call: &ToolCall, subset: Subset) -> Fitting<'_> {
+        self.for_call_as(call, subset, call.spec().is_some_and(ToolSpec::is_read_only))
     }
 
     pub(super) fn for_call_as(
         &self,
         call: &ToolCall,
-        scope: Scope,
+        subset: Subset,
         read_only: bool,
     ) -> Fitting<'_> {
         static NONE: Aliases = Aliases::new();
         let aliases = call.extension::<Aliases>().unwrap_or(&NONE);
         let server = call.server();
         let applies = |rule: &Compiled| {
-            (rule.is_enforced || scope == Scope::All)
+            (rule.is_enforced || subset == Subset::All)
                 && (rule.fits_server(server)
                     || aliases.servers().any(|it| rule.fits_server(Some(it))))
         };
@@ -157,7 +158,7 @@ impl RuleSet {
             rule.effect == Effect::Deny && matches!(closest, Some((Fit::Yes, ..)))
         };
         rules.iter().any(denies_it)
-            || (self.default_in(Scope::Enforced) == Effect::Deny
+            || (self.default_in(Subset::Enforced) == Effect::Deny
                 && allow::check(&rules, &mut subject).is_err())
     }
 
@@ -192,11 +193,11 @@ impl RuleSet {
                 && holds(rule) != Some(false)
         };
         rules.iter().any(denies_all)
-            || (self.default_in(Scope::Enforced) == Effect::Deny && !rules.iter().any(may_pass))
+            || (self.default_in(Subset::Enforced) == Effect::Deny && !rules.iter().any(may_pass))
     }
 
-    fn default_in(&self, scope: Scope) -> Effect {
-        self.enforced_default.filter(|_| scope == Scope::Enforced).unwrap_or(self.default)
+    fn default_in(&self, subset: Subset) -> Effect {
+        self.enforced_default.filter(|_| subset == Subset::Enforced).unwrap_or(self.default)
     }
 }
 

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::Rules;
 use super::arguments::{Kind, Names};
 use super::path::{Lookup, Paths, WorkingFolders};
-use super::set::Scope;
+use super::set::Subset;
 use super::shell;
 use super::subject::{command_line, names_in};
 use crate::ToolCall;
@@ -22,7 +22,7 @@ pub(crate) struct Written {
 
 impl Rules {
     pub(crate) fn written_by(&self, call: &ToolCall) -> Written {
-        let (rules, folders) = (self.set.for_call(call, Scope::All), &self.set.folders);
+        let (rules, folders) = (self.set.for_call(call, Subset::All), &self.set.folders);
         let working = folders.working(call.extension::<WorkingFolders>());
         let lookup = Lookup::new(folders, &working);
         let mut paths = Paths::of(call, call.input(), lookup, &names_in(&rules, Kind::Path));

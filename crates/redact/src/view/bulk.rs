@@ -81,7 +81,7 @@ pub(super) fn ends(text: &str, bytes: usize) -> String {
     let kept = bytes.saturating_sub(NOTE_BYTES);
     let head = &text[..text.floor_char_boundary(kept - kept / 4)];
     let tail = &text[text.ceil_char_boundary(text.len() - kept / 4)..];
-    // The note comes last, since that is where readers of journals look for it.
+    // The note comes last, since that is where older readers of journals look for it.
     format!("{head}[…]{tail}… [{} more bytes]", text.len() - head.len() - tail.len())
 }
 
@@ -119,15 +119,4 @@ pub(super) fn patch_outline(text: &str) -> Option<String> {
         outline += &format!("… [{left_out}{END_OF_OUTLINE}");
     }
     Some(outline)
-}
-
-/// Whether a summary may have left something out of this text, or put it in place of a list's end.
-pub fn is_shortened(text: &str) -> bool {
-    let notes = [" more bytes]", " more items]", END_OF_OUTLINE];
-    notes.iter().any(|note| text.ends_with(note)) && text.contains("… [")
-}
-
-/// The lines that were kept of a patch, if the text is the outline of one.
-pub fn outlined_lines(text: &str) -> Option<&str> {
-    Some(text.strip_suffix(END_OF_OUTLINE)?.rsplit_once('\n')?.0)
 }

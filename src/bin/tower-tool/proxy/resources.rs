@@ -3,7 +3,7 @@
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tower_tool::policy::Effect;
-use tower_tool::policy::rules::OnlyRules;
+use tower_tool::policy::rules::AllowByDefault;
 use tower_tool::{Tool, ToolCall};
 use tower_tool_mcp_transport::jsonrpc::Message;
 use tower_tool_text::json::{self as json_text, Reader, Splice, Token, unquote};
@@ -72,7 +72,7 @@ impl Session {
     fn stand_in(&self, resource: &str) -> Option<String> {
         let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
         let decision =
-            self.settings.policy.decide(&self.describe(call(&uri).with_extension(OnlyRules)));
+            self.settings.policy.decide(&self.describe(call(&uri).with_extension(AllowByDefault)));
         (decision.effect() == Effect::Deny).then(|| {
             self.note(format_args!("withheld a resource: {}", decision.reason()));
             let text = format!("This resource was withheld: {}", decision.reason());

@@ -3,7 +3,7 @@
 //! Recorded text reaches the page only as JSON in which `<` is escaped, and the page's script shows
 //! it only as text nodes. So there is no template in which a value could go unescaped.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -32,11 +32,11 @@ const HEAD_BYTES: u64 = 64 << 10;
 /// The latest calls, each as JSON.
 #[derive(Default)]
 pub struct Page {
-    calls: VecDeque<String>,
+    /// By the time at which each came in, and then by the order in which they were added.
+    calls: BTreeMap<(SystemTime, u64), String>,
     bytes: usize,
     left_out: u64,
     last_left_out: Option<SystemTime>,
-    times: VecDeque<SystemTime>,
 }
 
 /// The `Call` of page.js.
@@ -127,11 +127,12 @@ impl Page {
             trail: call.trail(),
         });
         self.bytes += row.len();
-        self.calls.push_back(row);
-        self.times.push_back(call.time());
-        while self.calls.len() > MAX_CALLS || self.bytes > MAX_BYTES {
-            self.bytes -= self.calls.pop_front().map_or(0, |row| row.len());
-            self.last_left_out = self.last_left_out.max(self.times.pop_front());
+        self.calls.insert((call.time(), self.left_out + self.calls.len() as u64), row);
+        while (self.calls.len() > MAX_CALLS || self.bytes > MAX_BYTES)
+            && let Some(((time, _), earliest)) = self.calls.pop_first()
+        {
+            self.bytes -= earliest.len();
+            self.last_left_out = self.last_left_out.max(Some(time));
             self.left_out += 1;
         }
     }
@@ -147,7 +148,9 @@ impl Page {
                 MAX_BYTES >> 20
             )
         });
-        notice.iter().for_each(|notice| warn(notice));
+        if let Some(notice) = &notice {
+            warn(notice);
+        }
         files::replace_with(path, Readers::OwnerOnly, |out| {
             let nonce = RuntimeId::random();
             write!(
@@ -161,7 +164,7 @@ impl Page {
                 inert(&notice),
                 inert(report),
             )?;
-            for (index, row) in self.calls.iter().enumerate() {
+            for (index, row) in self.calls.values().enumerate() {
                 write!(out, "{}\n{row}", if index > 0 { "," } else { "" })?;
             }
             let script = include_str!("page.js");

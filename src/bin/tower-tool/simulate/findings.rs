@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 use tower_tool::Printable;
 use tower_tool::journal::RecordedCall;
-use tower_tool::policy::rules::{Missing, Undecided};
+use tower_tool::policy::rules::{IncompleteRecord, MissingFact};
 use tower_tool::policy::{Decision, Effect};
 
 use crate::log::write_call;
@@ -16,7 +16,7 @@ use crate::log::write_call;
 pub enum Finding {
     Same,
     Changed { was: Effect, decision: Decision },
-    Unknown(Undecided),
+    Unknown(IncompleteRecord),
     NotJudged,
 }
 
@@ -39,7 +39,7 @@ struct Change {
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct Unknown {
     rule: String,
-    missing: Missing,
+    missing: MissingFact,
 }
 
 #[derive(Default, Serialize)]
@@ -126,8 +126,8 @@ impl Summary<'_> {
         }
         for Group { key: Unknown { rule, missing }, listed } in &self.unknowns {
             let remedy = match missing {
-                Missing::Principal => " (give --group or --attribute)",
-                Missing::ReadOnly => " (give --read-only)",
+                MissingFact::Principal => " (give --group or --attribute)",
+                MissingFact::ReadOnly => " (give --read-only)",
                 _ => "",
             };
             let count = calls(listed.count);

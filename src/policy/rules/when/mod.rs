@@ -1,6 +1,7 @@
 //! Conditions in the Common Expression Language.
 
 mod checker;
+#[cfg(feature = "journal")]
 mod partial;
 
 use std::collections::HashMap;

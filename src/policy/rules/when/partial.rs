@@ -4,30 +4,33 @@ use cel::common::ast::{EntryExpr, Expr};
 use cel::{IdedExpr, Value};
 
 use super::{Condition, Variables, describe};
-use crate::ToolCall;
-use crate::policy::rules::partial::{Known, MORE_FIELDS, Missing, is_altered};
+use crate::policy::rules::partial::{MissingFact, Record};
 
 impl Condition {
     /// Its value, or `None` if it would have had none on the real call either.
     pub(in crate::policy::rules) fn on_record(
         &self,
-        call: &ToolCall,
-        known: Known,
-    ) -> Result<Option<bool>, Missing> {
-        for input in [call.input(), call.original_input()].into_iter().filter(|it| is_altered(it)) {
-            let is_missing =
-                |field: &str| input.get(field).map_or(input.get(MORE_FIELDS).is_some(), is_altered);
+        record: &Record<'_>,
+    ) -> Result<Option<bool>, MissingFact> {
+        let Record { call, gaps, altered } = record;
+        for input in
+            [call.input(), call.original_input()].into_iter().filter(|input| altered.any_in(input))
+        {
+            let is_missing = |field: &str| match input.get(field) {
+                Some(value) => altered.any_in(value),
+                None => altered.at(input).is_some(),
+            };
             if reads(&self.expression, "input", &is_missing) {
-                return Err(Missing::Input);
+                return Err(MissingFact::Input);
             }
         }
         let is_missing = |field: &str| match field {
-            "groups" => !known.groups,
-            "attributes" => !known.attributes,
+            "groups" => !gaps.knows_groups,
+            "attributes" => !gaps.knows_attributes,
             _ => false,
         };
         let is_partial = call.principal().is_some()
-            && !(known.groups && known.attributes)
+            && !(gaps.knows_groups && gaps.knows_attributes)
             && reads(&self.expression, "principal", &is_missing);
         let mut variables = Variables::new();
         // With the unknown fields taken away, `&&` and `||` still give a value if one side settles it.
@@ -39,7 +42,7 @@ impl Condition {
             variables.converted.principal = true;
         }
         match variables.evaluate(self, call.name(), call.input(), call.principal()) {
-            Err(_) if is_partial => Err(Missing::Principal),
+            Err(_) if is_partial => Err(MissingFact::Principal),
             value => Ok(value.ok()),
         }
     }
@@ -55,8 +58,10 @@ fn reads(node: &IdedExpr, variable: &str, wanted: &dyn Fn(&str) -> bool) -> bool
             _ => inside(&select.operand),
         },
         Expr::Call(called) => called.target.as_deref().into_iter().chain(&called.args).any(inside),
-        Expr::Comprehension(it) => {
-            [&it.iter_range, &it.loop_cond, &it.loop_step, &it.result].into_iter().any(inside)
+        Expr::Comprehension(each) => {
+            [&each.iter_range, &each.loop_cond, &each.loop_step, &each.result]
+                .into_iter()
+                .any(inside)
         }
         Expr::List(list) => list.elements.iter().any(inside),
         Expr::Map(map) => map.entries.iter().any(|entry| match &entry.expr {
