@@ -207,7 +207,7 @@ impl Doors {
     fn log(&self, journal: &str) -> Vec<Value> {
         let log = self.project.run(&["log", journal, "--json"]);
         let mut calls: Vec<Value> = log.lines().map(|line| from_str(line).unwrap()).collect();
-        calls.sort_by_key(|call| call["call_id"].as_u64());
+        calls.sort_by_key(|call| call["time"].to_string());
         calls
     }
 }
