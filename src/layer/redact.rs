@@ -221,12 +221,13 @@ pub(super) fn redact_result(
 /// Redacts the output, and returns whether that changed anything.
 fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) -> bool {
     let redactor = &call.redactor();
+    // First, since it takes the most room while it works.
+    let structured = output.body().structured.as_ref().and_then(|value| value.redacted(redactor));
     let content = changed_items(output.content(), |piece| match piece {
         Content::Text { text, .. } => owned(redactor.redact(text)).map(Content::text),
         Content::Other(block) => redact_block(redactor, block).map(Content::Other),
         _media => None,
     });
-    let structured = output.body().structured.as_ref().and_then(|value| value.redacted(redactor));
     let context = changed_items(output.context(), |note| owned(redactor.redact(note)));
     if content.is_none() && structured.is_none() && context.is_none() {
         return false;

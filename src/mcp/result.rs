@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 use tower::BoxError;
 use tower_tool_mcp_transport::jsonrpc::raw::Object;
@@ -48,7 +48,7 @@ pub fn read_error(json: &str) -> Result<ToolError, BoxError> {
 
 fn checked_fields(json: &str) -> Result<Object<'_>, BoxError> {
     check_depth(json)?;
-    let json = serde_json::from_str::<&RawValue>(json)?.get();
+    serde_json::from_str::<IgnoredAny>(json)?;
     Ok(unambiguous(json)?)
 }
 

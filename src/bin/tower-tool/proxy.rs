@@ -5,6 +5,7 @@ mod catalog;
 mod exchange;
 mod from_client;
 mod from_server;
+mod heap;
 mod layout;
 mod pins;
 mod redact;

@@ -45,7 +45,7 @@ pub(super) fn in_output(output: &ToolOutput, visit: Visit<'_>) {
 /// As [`in_value`], for the reader's next value. `None` at the end of a list.
 fn in_json(field: &str, reader: &mut Reader<'_>, visit: Visit<'_>) -> Option<()> {
     match reader.next()? {
-        Token::String(json) => in_text(field, &unquote(json), visit),
+        Token::String(json) if may_spell_marker(json) => in_text(field, &unquote(json), visit),
         Token::List => while in_json(field, reader, visit).is_some() {},
         Token::Object => {
             while let Some(Token::Key(key)) = reader.next() {
@@ -54,10 +54,15 @@ fn in_json(field: &str, reader: &mut Reader<'_>, visit: Visit<'_>) -> Option<()>
                 in_json(&key, reader, visit);
             }
         }
-        Token::Literal(_) => {}
+        Token::String(_) | Token::Literal(_) => {}
         Token::Key(_) | Token::End => return None,
     }
     Some(())
+}
+
+/// Saves decoding a string, which copies it.
+fn may_spell_marker(json: &str) -> bool {
+    ["REDACTED", " left out ", "\\u"].iter().any(|part| json.contains(part))
 }
 
 pub(super) fn in_value(field: &str, value: &Value, visit: Visit<'_>) {

@@ -3,12 +3,17 @@
 use std::borrow::Cow;
 
 use super::value::{self, text_len};
+use crate::event::structured::Structured;
 use crate::{Content, ToolOutput};
 
 /// Whether the text and the structured value each take at most `room` bytes.
 pub(super) fn fits(output: &ToolOutput, room: usize) -> bool {
     let value = output.body().structured.as_ref();
-    let structured = value.map_or(0, |value| text_len(value, room));
+    let structured = value.map_or(0, |value| match value {
+        // Its compact form is no longer, and beside content the exact length is of no account.
+        Structured::Text(text) if text.json.len() <= room && !output.content().is_empty() => 0,
+        value => text_len(value, room),
+    });
     let body = match output.content() {
         [] if value.is_some() => structured.saturating_add(1),
         content => content_len(content, room),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::de::{Error, IgnoredAny};
 use serde_json::{Map, Value};
-use tower_tool_text::json::{self as json_text, range_in};
+use tower_tool_text::json::{self as json_text, PastLimit, range_in};
 use tower_tool_text::{quoted, strip_bom};
 
 use super::raw::{self, Object};
@@ -15,7 +15,6 @@ use super::{CANCELLED, Envelope, Id};
 const MAX_BATCH: usize = 10_000;
 
 /// One request, notification or response. A change keeps the bytes of all that it does not touch.
-/// A request, a notification or a response, with the text that it came as.
 #[derive(Clone)]
 pub struct Message {
     text: String,
@@ -29,6 +28,8 @@ pub struct Message {
     body: Range<usize>,
     has_version: bool,
     has_repeats: bool,
+    /// As it was read. `check_body` may be asked several times, and this takes a pass over the text.
+    depth: Result<(), PastLimit>,
     /// Why another parser might take it for another message.
     pub ambiguity: Option<String>,
 }
@@ -86,6 +87,7 @@ impl Message {
             body: body.map_or(0..0, |json| range_in(text, json)),
             has_version: fields.get("jsonrpc").is_some(),
             has_repeats: fields.has_repeats(),
+            depth: json_text::check_depth(text),
             ambiguity,
         })
     }
@@ -102,6 +104,7 @@ impl Message {
             kind: Body::Params,
             has_version: true,
             has_repeats: false,
+            depth: Ok(()),
             ambiguity: None,
         }
     }
@@ -135,7 +138,7 @@ impl Message {
         match self.kind {
             Body::Both => Err("it holds both a result and an error".into()),
             _ if self.has_repeats => Err("it repeats a key".into()),
-            _ => Ok(json_text::check_depth(&self.text)?),
+            _ => Ok(self.depth?),
         }
     }
 
@@ -170,15 +173,29 @@ impl Message {
 
     /// Replaces a body that is there.
     pub fn set_body(&mut self, json: &str) {
-        self.text.replace_range(self.body.clone(), json);
-        self.body.end = self.body.start + json.len();
+        self.replace_in_body(self.body.clone(), json);
     }
 
     /// Sets a field of the body, which is an object, to JSON text, or removes it.
     pub fn set_field(&mut self, key: &str, json: Option<&str>) {
-        if self.fields().get(key) != json {
-            self.set_body(&raw::with_fields(self.body(), &[(key, json)]));
+        let fields = self.fields();
+        if fields.get(key) == json {
+            return;
         }
+        let old = fields.get(key).filter(|_| !fields.has_repeats());
+        let old = old.map(|old| range_in(&self.text, old));
+        drop(fields);
+        match (old, json) {
+            (Some(old), Some(json)) => self.replace_in_body(old, json),
+            _ => self.set_body(&raw::with_fields(self.body(), &[(key, json)])),
+        }
+    }
+
+    fn replace_in_body(&mut self, old: Range<usize>, json: &str) {
+        self.body.end = self.body.end - old.len() + json.len();
+        // `replace_range` copies one byte at a time.
+        self.text.drain(old.clone());
+        self.text.insert_str(old.start, json);
     }
 }
 

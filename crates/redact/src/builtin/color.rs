@@ -1,8 +1,13 @@
 //! Terminal colour codes, which can stand anywhere: `grep --color` puts them inside a name.
 
+use memchr::{memchr, memchr_iter};
+
 use super::{Span, head, leading};
 
-pub(super) const ESCAPE: char = '\x1b';
+/// Whether the text has the character with which a code begins, unless that is spelled out.
+pub(super) fn has_escape(text: &str) -> bool {
+    memchr(0x1b, text.as_bytes()).is_some()
+}
 
 pub(crate) fn is_in(text: &str) -> bool {
     codes(text).next().is_some()
@@ -48,7 +53,7 @@ pub(crate) fn find_in_lines(
 }
 
 fn codes(line: &str) -> impl Iterator<Item = Span> {
-    line.match_indices('[').filter_map(|(bracket, _)| {
+    memchr_iter(b'[', line.as_bytes()).filter_map(|bracket| {
         let escapes = ["\x1b", "\\u001b", "\\u001B", "\\x1b", "\\x1B", "\\033"];
         let escape = escapes.iter().find(|escape| line[..bracket].ends_with(**escape))?;
         let rest = head(&line[bracket + 1..], 32);

@@ -83,7 +83,7 @@ static SEARCHES: LazyLock<[(AhoCorasick, Vec<Keyword>); 3]> = LazyLock::new(|| {
 
 /// Adds the secrets of the text to `spans`. They may overlap.
 pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
-    if text.len() >= SHORTEST && (find_as_is(text, spans) || text.contains(color::ESCAPE)) {
+    if text.len() >= SHORTEST && (find_as_is(text, spans) || color::has_escape(text)) {
         color::find_in_lines(text, spans, |line, spans| _ = find_as_is(line, spans));
     }
 }

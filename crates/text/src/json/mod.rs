@@ -30,7 +30,7 @@ pub const MAX_VALUES: usize = 250_000;
 pub const FEW_VALUES: usize = 25_000;
 
 /// A text is past a limit. `Display` gives a clause about it.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum PastLimit {
     /// [`MAX_DEPTH`].
     #[error("it nests deeper than the limit of {MAX_DEPTH} levels")]

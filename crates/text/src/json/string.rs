@@ -67,6 +67,9 @@ pub fn requote(json: &str, before: &str, after: &str, marker: &str) -> String {
 /// Where `piece` first stands in `text`. Preparing a search for a piece of megabytes takes longer
 /// than all the rest, and its start is nearly always enough to find it.
 fn find(text: &[u8], piece: &[u8]) -> Option<usize> {
+    if text.starts_with(piece) {
+        return Some(0);
+    }
     let at = memmem::find(text, &piece[..piece.len().min(64)])?;
     if text[at..].starts_with(piece) { Some(at) } else { memmem::find(text, piece) }
 }

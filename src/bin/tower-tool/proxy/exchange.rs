@@ -16,6 +16,7 @@ use tower_tool::{CancellationToken, ErrorKind, ToolCall, ToolError, ToolResult};
 use tower_tool_mcp_transport::OnDrop;
 use tower_tool_mcp_transport::jsonrpc::{Body, Id};
 
+use super::heap;
 use super::reply::Reply;
 use super::request::Request;
 use super::session::Session;
@@ -142,7 +143,9 @@ impl Exchange {
         let request = self.progress.lock().awaited.take().filter(|_| !self.cancel.is_cancelled());
         let request = request.ok_or_else(ToolError::cancelled)?;
         self.session.state.lock().calls.remove(&request.id);
-        self.session.client.outbox.send(response(&request));
+        let response = response(&request);
+        heap::note_response(response.len());
+        self.session.client.outbox.send(response);
         Ok(request)
     }
 

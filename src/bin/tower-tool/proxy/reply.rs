@@ -5,7 +5,7 @@ use tower_tool::mcp::{OutputSchema, add_text_fallback, read_error, read_result};
 use tower_tool::redact::MARKER;
 use tower_tool::service::output_of;
 use tower_tool::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
-use tower_tool_mcp_transport::jsonrpc::raw::{Object, with_fields};
+use tower_tool_mcp_transport::jsonrpc::raw::Object;
 use tower_tool_mcp_transport::jsonrpc::{Body, Id, Message};
 use tower_tool_mcp_transport::result::{ValueBudget, blocks, unambiguous};
 use tower_tool_text::json::{self as json_text, Spelling, Splice, requote, unquote};
@@ -92,38 +92,32 @@ impl Reply {
         if let Some(schema) = schema.filter(|_| self.message.kind == Body::Result) {
             result = schema.keep_acceptable(output_of(&self.result), result);
         }
-        let body = match result {
-            _ if self.message.kind == Body::Error => self.revised_error(output_of(&result)),
+        match result {
+            _ if self.message.kind == Body::Error => self.revise_error(output_of(&result)),
             // Only `Display` says whether the tool may have had its effect.
             Err(error) if error.kind() != ErrorKind::Failed => self
-                .revised_result(&Err(ToolError::from_output(ToolOutput::text(error.to_string())))),
-            result => self.revised_result(&result),
-        };
-        self.message.set_body(&body);
+                .revise_result(&Err(ToolError::from_output(ToolOutput::text(error.to_string())))),
+            result => self.revise_result(&result),
+        }
         self.message
     }
 
-    fn revised_error(&self, output: &ToolOutput) -> String {
-        let error = self.message.body();
-        let old = json_text::field(error, "message").unwrap_or_default();
-        let message = requote(old, &unquote(old), &output.to_text(), MARKER);
-        let data = output.structured_json();
-        with_fields(error, &[("message", Some(&message)), ("data", data.as_deref())])
+    fn revise_error(&mut self, output: &ToolOutput) {
+        let old = json_text::field(self.message.body(), "message").unwrap_or_default();
+        let text = requote(old, &unquote(old), &output.to_text(), MARKER);
+        self.message.set_field("message", Some(&text));
+        self.message.set_field("data", output.structured_json().as_deref());
     }
 
-    fn revised_result(&self, result: &ToolResult) -> String {
+    fn revise_result(&mut self, result: &ToolResult) {
         let (own, output) = (output_of(&self.result), output_of(result));
-        let is_content_same = own.content() == output.content() && output.context().is_empty();
-        let content = (!is_content_same).then(|| self.revised_content(output));
-        let structured = output.structured_json();
-        let mut changes = vec![("structuredContent", structured.as_deref())];
-        if let Some(content) = &content {
-            changes.push(("content", Some(content)));
+        self.message.set_field("structuredContent", output.structured_json().as_deref());
+        if own.content() != output.content() || !output.context().is_empty() {
+            self.message.set_field("content", Some(&self.revised_content(output)));
         }
         if self.result.is_ok() != result.is_ok() {
-            changes.push(("isError", result.is_err().then_some("true")));
+            self.message.set_field("isError", result.is_err().then_some("true"));
         }
-        with_fields(self.message.body(), &changes)
     }
 
     /// The list of blocks. The context follows the content, as text.
@@ -136,15 +130,17 @@ impl Reply {
             && output.context().is_empty()
         {
             let mut copy = Splice::new(list);
-            for ((json, old), new) in
-                sent.zip(output.content()).filter(|((_, old), new)| old != new)
-            {
-                copy.replace(json, &revised_block(json, old, new));
+            for ((json, old), new) in sent.zip(output.content()) {
+                revise_block(&mut copy, json, old, new);
             }
             return copy.finish().unwrap_or_else(|| list.into());
         }
         let content = output.content().iter().map(|new| match sent.next() {
-            Some((json, old)) => revised_block(json, old, new),
+            Some((json, old)) => {
+                let mut copy = Splice::new(json);
+                revise_block(&mut copy, json, old, new);
+                copy.finish().unwrap_or_else(|| json.into())
+            }
             None => json!(new).to_string(),
         });
         let notes = output.context().iter().map(|note| json!(Content::text(note)).to_string());
@@ -152,16 +148,16 @@ impl Reply {
     }
 }
 
-/// `old` was read from `json`. A block of the same kind keeps the fields that the stack never saw.
-fn revised_block(json: &str, old: &Content, new: &Content) -> String {
+/// `old` was read from `json`, which is a part of `copy`. A block of the same kind keeps the fields
+/// that the stack never saw.
+fn revise_block(copy: &mut Splice<'_>, json: &str, old: &Content, new: &Content) {
     match (old, new) {
-        _ if old == new => json.into(),
+        _ if old == new => {}
         (Content::Text { text: old, .. }, Content::Text { text: new, .. }) => {
-            let text =
-                requote(json_text::field(json, "text").unwrap_or_default(), old, new, MARKER);
-            with_fields(json, &[("text", Some(&text))])
+            let text = json_text::field(json, "text").expect("`old` was read from it");
+            copy.replace(text, &requote(text, old, new, MARKER));
         }
-        (_, Content::Other(block)) => Spelling::new(json).write(block),
-        _ => json!(new).to_string(),
+        (_, Content::Other(block)) => copy.replace(json, &Spelling::new(json).write(block)),
+        _ => copy.replace(json, &json!(new).to_string()),
     }
 }
