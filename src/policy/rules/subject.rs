@@ -100,6 +100,7 @@ impl<'a> Subject<'a> {
     }
 
     pub(super) fn paths(&mut self, names: &Names, in_commands: bool) -> &Paths<'a> {
+        let in_commands = in_commands && self.has_line();
         cached(&mut self.paths, names, in_commands, || {
             let working = self.folders.working(self.call.extension::<WorkingFolders>());
             let lookup = Lookup::new(self.folders, &working);
@@ -114,6 +115,7 @@ impl<'a> Subject<'a> {
 
     #[cfg(feature = "hosts")]
     pub(super) fn hosts(&mut self, names: &Names, in_commands: bool) -> &Hosts<'a> {
+        let in_commands = in_commands && self.has_line();
         cached(&mut self.hosts, names, in_commands, || {
             let mut hosts = Hosts::of(self.call.name(), self.input, names);
             if in_commands {
@@ -132,6 +134,11 @@ impl<'a> Subject<'a> {
     pub(super) fn evaluate(&mut self, condition: &Condition, tool: &str) -> Result<bool, String> {
         let variables = self.variables.get_or_insert_with(Variables::new);
         variables.evaluate(condition, tool, self.input, self.call.principal())
+    }
+
+    /// If not, the rules that look into commands share their paths and hosts with those that do not.
+    fn has_line(&mut self) -> bool {
+        !read_line(&mut self.lines, self.call, self.input, &self.command_names).is_absent()
     }
 
     pub(super) fn line(&mut self, names: &Names) -> &Line {
