@@ -70,13 +70,14 @@ impl Drop for Pause {
 }
 
 impl CancelScope {
-    /// A timer for a time limit on this scope. It moves `deadline` back by the time that the call, or
-    /// a child of it, waits inside the scope for a person or for its turn in a batch.
-    pub(crate) fn sleep_until(&self, deadline: Instant) -> impl Future<Output = ()> + Send + use<> {
-        let call = self.call().clone();
+    /// For a time limit on this scope, whose `deadline` has passed. Waits as much longer as the call,
+    /// or a child of it, waits inside the scope for a person or for its turn in a batch.
+    pub(crate) fn extend_by_pauses(
+        &self,
+        deadline: Instant,
+    ) -> impl Future<Output = ()> + Send + use<> {
+        let clock = self.call().state().expect("a scope has a state").pause_clock();
         async move {
-            sleep_until(deadline).await;
-            let clock = call.state().expect("a scope has a state").pause_clock();
             let mut added = Duration::ZERO;
             loop {
                 let paused = clock.total().await;

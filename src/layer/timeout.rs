@@ -3,10 +3,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pin_project_lite::pin_project;
 use tokio::task::unconstrained;
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep, sleep_until};
 use tower::{Layer, Service};
 
 use crate::service::{CancelScope, ResponseFuture};
@@ -120,30 +121,42 @@ pin_project! {
     }
 }
 
-/// Started when the call first waits, so that a tool which answers at once allocates no timer.
 enum Timer {
     Never,
+    /// Until the call first waits. A `Sleep` can only be made inside a runtime, which `call` need not be.
     NotStarted(Instant),
-    Running(BoxFuture<'static, ()>),
+    Sleeping(Pin<Box<Sleep>>),
+    /// The deadline has passed, and the time that the call has waited for people is added to it.
+    Extended(BoxFuture<'static, ()>),
     Fired,
 }
 
 impl Timer {
-    fn start(&mut self, scope: &CancelScope) {
-        if let Self::NotStarted(deadline) = *self {
+    fn poll(&mut self, scope: &CancelScope, cx: &mut Context<'_>) -> Poll<()> {
+        loop {
             // Outside tokio's budget, which a busy tool could use up in every poll.
-            *self = Self::Running(Box::pin(unconstrained(scope.sleep_until(deadline))));
+            *self = match self {
+                Self::Never => return Poll::Pending,
+                Self::NotStarted(deadline) => Self::Sleeping(Box::pin(sleep_until(*deadline))),
+                Self::Sleeping(sleep) => {
+                    ready!(unconstrained(sleep.as_mut()).poll_unpin(cx));
+                    Self::Extended(Box::pin(scope.extend_by_pauses(sleep.deadline())))
+                }
+                Self::Extended(extension) => {
+                    ready!(unconstrained(extension).poll_unpin(cx));
+                    Self::Fired
+                }
+                Self::Fired => return Poll::Ready(()),
+            };
         }
     }
 
-    #[inline]
-    fn has_fired(&mut self, cx: &mut Context<'_>) -> bool {
-        if let Self::Running(sleep) = self
-            && sleep.as_mut().poll(cx).is_ready()
-        {
-            *self = Self::Fired;
+    fn is_past_deadline(&self) -> bool {
+        match self {
+            Self::Never | Self::NotStarted(_) => false,
+            Self::Sleeping(sleep) => sleep.is_elapsed(),
+            Self::Extended(_) | Self::Fired => true,
         }
-        matches!(self, Self::Fired)
     }
 }
 
@@ -157,14 +170,13 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         };
         if !*this.timed_out {
             // Past the deadline a finished tool keeps its result, but no tool may start.
-            let may_poll = !this.timer.has_fired(cx) || this.scope.may_be_running();
+            let is_late =
+                this.timer.is_past_deadline() && this.timer.poll(this.scope, cx).is_ready();
+            let may_poll = !is_late || this.scope.may_be_running();
             if may_poll && let Poll::Ready(result) = work(cx) {
                 return Poll::Ready(result);
             }
-            this.timer.start(this.scope);
-            if !this.timer.has_fired(cx) {
-                return Poll::Pending;
-            }
+            ready!(this.timer.poll(this.scope, cx));
             this.scope.cancel();
             *this.timed_out = true;
         }
