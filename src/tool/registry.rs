@@ -149,10 +149,7 @@ impl Registry {
         if let Some(result) = call.external_step().and_then(|step| step.result()) {
             return self.deliver(call.clone(), result);
         }
-        let started = self.find(&call).and_then(|tool| match self.has_checks_for(&call, newer) {
-            true => self.check_then_start(tool, call, newer),
-            false => Ok(unwind::catch(|| tool.attempt(call))?),
-        });
+        let started = self.find(&call).and_then(|tool| self.check_then_start(tool, call, newer));
         started.unwrap_or_else(|refusal| Box::pin(ready(Err(refusal))))
     }
 
@@ -167,16 +164,6 @@ impl Registry {
         }
     }
 
-    #[inline]
-    fn has_checks_for(&self, call: &ToolCall, newer: &[Guard]) -> bool {
-        // A permission layer's guard has nothing to say here, since its grant covers the call.
-        self.guards.iter().any(|guard| matches!(guard, Guard::Policy(_)))
-            || !newer.is_empty()
-            || !self.recorders.is_empty()
-            || call.state().is_some_and(CallState::is_disturbed)
-    }
-
-    #[inline(never)]
     fn check_then_start(
         &self,
         tool: &Arc<PreparedTool>,
