@@ -11,7 +11,6 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::state::{ScopeId, Status, WatcherKey};
 use super::{CallState, ToolCall, ToolError, ToolResult};
-use crate::util::lazy_box::LazyBox;
 use crate::util::unwind;
 
 /// A part of a call that a layer can cancel without cancelling the rest, as a timeout does.
@@ -20,7 +19,7 @@ use crate::util::unwind;
 pub(crate) struct CancelScope {
     call: ToolCall,
     /// Made by the first `poll`, which a timeout comes to only when its time is up.
-    watch: LazyBox<CancelWatch>,
+    watch: Option<Box<CancelWatch>>,
 }
 
 impl CancelScope {
@@ -33,8 +32,8 @@ impl CancelScope {
     /// then cancels the call, its tool is still polled for at least `grace`.
     #[inline]
     pub(crate) fn with_grace(mut call: ToolCall, grace: Duration) -> Self {
-        call.scope = call.open_state().open_scope(grace);
-        Self { call, watch: LazyBox::default() }
+        CallState::enter_scope(&mut call, grace);
+        Self { call, watch: None }
     }
 
     /// The call, inside the scope.
@@ -71,7 +70,7 @@ impl CancelScope {
         work: impl FnMut(&mut Context<'_>) -> Poll<ToolResult>,
     ) -> Poll<ScopeOutcome> {
         let state = self.call.state().expect("`with_grace` opened the state");
-        self.watch.get_or_default().poll(state, cx, work)
+        self.watch.get_or_insert_default().poll(state, cx, work)
     }
 }
 
@@ -105,7 +104,7 @@ pub(crate) struct CancelWatch {
     listener: Listener,
     is_cancelled: bool,
     /// The time that a cancelled tool has left to stop. Set by `begin_grace`, if there is any.
-    grace: LazyBox<Option<Pin<Box<Sleep>>>>,
+    grace: Option<Pin<Box<Sleep>>>,
 }
 
 impl CancelWatch {
@@ -145,13 +144,13 @@ impl CancelWatch {
         let grace = state.cancel();
         self.is_cancelled = true;
         if !grace.is_zero() {
-            *self.grace.get_or_default() = Some(Box::pin(sleep(grace)));
+            self.grace = Some(Box::pin(sleep(grace)));
         }
     }
 
     #[cold]
     fn poll_grace(&mut self, state: CallState<'_>, cx: &mut Context<'_>) -> Poll<()> {
-        let Some(Some(timer)) = self.grace.get_mut() else { return Poll::Ready(()) };
+        let Some(timer) = &mut self.grace else { return Poll::Ready(()) };
         if !state.may_be_running()
             || state.watch(&mut self.listener.key, cx.waker()) == Status::Ended
         {
@@ -184,7 +183,7 @@ pub(super) async fn wait_for_cancellation(call: &ToolCall) {
 #[derive(Default)]
 struct Listener {
     /// Filled by the first `listen`, so work that never waits allocates nothing.
-    tokens: LazyBox<Vec<Pin<Box<WaitForCancellationFutureOwned>>>>,
+    tokens: Vec<Pin<Box<WaitForCancellationFutureOwned>>>,
     /// Set by `listen`, and taken by `stop`.
     key: Option<WatcherKey>,
 }
@@ -208,12 +207,10 @@ impl Listener {
                 tokens = &tokens[state.watched_tokens()..];
             }
         }
-        if tokens.is_empty() || self.tokens.get().is_some() {
+        if tokens.is_empty() || !self.tokens.is_empty() {
             return false;
         }
-        self.tokens
-            .get_or_default()
-            .extend(tokens.iter().map(|token| Box::pin(token.clone().cancelled_owned())));
+        self.tokens.extend(tokens.iter().map(|token| Box::pin(token.clone().cancelled_owned())));
         self.poll_tokens(cx)
     }
 
@@ -228,7 +225,6 @@ impl Listener {
 
     #[inline]
     fn poll_tokens(&mut self, cx: &mut Context<'_>) -> bool {
-        let Some(tokens) = self.tokens.get_mut() else { return false };
-        tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready())
+        self.tokens.iter_mut().any(|token| token.as_mut().poll(cx).is_ready())
     }
 }

@@ -61,7 +61,7 @@ use crate::util::unique;
 /// An input that comes as text may also hold no more than 250,000 values, and is not built if it does.
 #[derive(Clone)]
 pub struct ToolCall {
-    request: Arc<CallRequest>,
+    request: triomphe::Arc<CallRequest>,
     /// The cancel scope that this clone is in.
     scope: ScopeId,
 }
@@ -144,7 +144,7 @@ impl ToolCall {
     pub fn server(&self) -> Option<&str> {
         self.spec()
             .and_then(ToolSpec::server)
-            .or_else(|| self.request.options.get()?.server.as_deref())
+            .or_else(|| self.request.options.as_ref()?.server.as_deref())
     }
 
     /// Adds a token that cancels the call. Those added earlier still do.
@@ -208,32 +208,32 @@ impl ToolCall {
 
     /// The id that the model gave the call. Models repeat and omit them.
     pub fn model_call_id(&self) -> Option<&str> {
-        self.request.options.get()?.ids.model_call_id()
+        self.request.options.as_ref()?.ids.model_call_id()
     }
 
     /// The call whose tool made this one.
     pub fn parent_id(&self) -> Option<CallId> {
-        self.request.options.get()?.ids.parent_id()
+        self.request.options.as_ref()?.ids.parent_id()
     }
 
     /// The session.
     pub fn session_id(&self) -> Option<&SessionId> {
-        self.request.options.get()?.ids.session_id()
+        self.request.options.as_ref()?.ids.session_id()
     }
 
     /// The run.
     pub fn run_id(&self) -> Option<&RunId> {
-        self.request.options.get()?.ids.run_id()
+        self.request.options.as_ref()?.ids.run_id()
     }
 
     /// The turn.
     pub fn turn_id(&self) -> Option<&TurnId> {
-        self.request.options.get()?.ids.turn_id()
+        self.request.options.as_ref()?.ids.turn_id()
     }
 
     /// The step.
     pub fn step_id(&self) -> Option<&StepId> {
-        self.request.options.get()?.ids.step_id()
+        self.request.options.as_ref()?.ids.step_id()
     }
 
     /// All of the call's ids, as its events carry them.
@@ -241,7 +241,7 @@ impl ToolCall {
         Ids {
             call_id: Some(self.id()),
             principal_id: self.principal().map(Principal::shared_id),
-            ..self.request.options.get().map(|options| options.ids.clone()).unwrap_or_default()
+            ..self.request.options.as_ref().map(|options| options.ids.clone()).unwrap_or_default()
         }
     }
 
@@ -249,15 +249,19 @@ impl ToolCall {
     pub fn spec(&self) -> Option<&ToolSpec> {
         match self.runtime() {
             Some(runtime) => runtime.spec(self.name()),
-            None => {
-                self.request.options.get()?.spec.as_ref().filter(|spec| spec.name() == self.name())
-            }
+            None => self
+                .request
+                .options
+                .as_ref()?
+                .spec
+                .as_ref()
+                .filter(|spec| spec.name() == self.name()),
         }
     }
 
     /// The attached value of type `T`.
     pub fn extension<T: Send + Sync + 'static>(&self) -> Option<&T> {
-        self.request.options.get()?.extensions.iter().find_map(|value| value.downcast_ref())
+        self.request.options.as_ref()?.extensions.iter().find_map(|value| value.downcast_ref())
     }
 
     /// Changes the input. The original stays in the trail, beside `reason`.
@@ -322,12 +326,12 @@ impl ToolCall {
 
     /// Whether it is part of work that began earlier, and so may run while that work is ending.
     pub(crate) fn is_follow_up(&self) -> bool {
-        self.request.options.get().is_some_and(|options| options.is_follow_up)
+        self.request.options.as_ref().is_some_and(|options| options.is_follow_up)
     }
 
     #[inline]
     fn of(sent: Arc<Invocation>) -> Self {
-        Self { request: Arc::new(CallRequest::new(sent)), scope: ScopeId::WHOLE_CALL }
+        Self { request: CallRequest::new(sent).into(), scope: ScopeId::WHOLE_CALL }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
@@ -336,12 +340,12 @@ impl ToolCall {
     }
 
     fn options_mut(&mut self) -> &mut Options {
-        self.request_mut().options.get_or_default()
+        self.request_mut().options.get_or_insert_default()
     }
 
     #[inline]
     fn request_mut(&mut self) -> &mut CallRequest {
-        let request = Arc::make_mut(&mut self.request);
+        let request = triomphe::Arc::make_mut(&mut self.request);
         request.event_ids.take();
         request
     }

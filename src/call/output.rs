@@ -13,35 +13,16 @@ use crate::event::structured::Structured;
 ///
 /// Clones share their data until one is changed. `Debug` shows sizes only.
 #[derive(Clone, Default)]
-pub struct ToolOutput(Arc<Parts>);
-
-#[derive(Clone)]
-enum Parts {
-    Bare(Body),
-    Annotated(Annotated),
+pub struct ToolOutput {
+    body: triomphe::Arc<Body>,
+    /// Apart from `body`, so that attaching a note copies no large result.
+    attached: Option<Box<Attached>>,
 }
 
-/// What is attached to a body. It lies apart, so that attaching a note copies no large result.
-#[derive(Clone)]
-struct Annotated {
-    bare: Arc<Parts>,
+#[derive(Clone, Default)]
+struct Attached {
     context: Option<Arc<Vec<String>>>,
     trail: Option<Trail>,
-}
-
-impl Default for Parts {
-    fn default() -> Self {
-        Self::Bare(Body::default())
-    }
-}
-
-impl AsRef<Body> for Parts {
-    fn as_ref(&self) -> &Body {
-        match self {
-            Self::Bare(body) => body,
-            Self::Annotated(annotated) => (*annotated.bare).as_ref(),
-        }
-    }
 }
 
 impl ToolOutput {
@@ -73,7 +54,7 @@ impl ToolOutput {
 
     #[inline]
     pub(crate) fn of(body: Body) -> Self {
-        Self(Arc::new(Parts::Bare(body)))
+        Self { body: body.into(), attached: None }
     }
 
     /// Sets the structured value beside the content.
@@ -98,13 +79,9 @@ impl ToolOutput {
     /// Replaces the pieces that the model reads.
     pub fn set_content(&mut self, content: impl IntoIterator<Item = Content>) {
         let content = content.into_iter().collect();
-        let bare = self.bare_mut();
-        match Arc::get_mut(bare) {
-            Some(Parts::Bare(body)) => body.content = content,
-            _ => {
-                let structured = (**bare).as_ref().structured.clone();
-                *bare = Self::of(Body { content, structured }).0;
-            }
+        match triomphe::Arc::get_mut(&mut self.body) {
+            Some(body) => body.content = content,
+            None => self.set_body(Body { content, structured: self.body.structured.clone() }),
         }
     }
 
@@ -127,31 +104,26 @@ impl ToolOutput {
     }
 
     pub(crate) fn replace_structured(&mut self, structured: Option<Structured>) {
-        let bare = self.bare_mut();
-        match Arc::get_mut(bare) {
-            Some(Parts::Bare(body)) => body.structured = structured,
-            _ => {
-                let content = (**bare).as_ref().content.clone();
-                *bare = Self::of(Body { content, structured }).0;
-            }
+        match triomphe::Arc::get_mut(&mut self.body) {
+            Some(body) => body.structured = structured,
+            None => self.set_body(Body { content: self.body.content.clone(), structured }),
         }
     }
 
     /// Replaces both parts. Each setter would copy the other part of a shared output.
     pub(crate) fn set_body(&mut self, body: Body) {
-        *self.bare_mut() = Self::of(body).0;
+        self.body = body.into();
     }
 
     /// The notes that layers attached.
     pub fn context(&self) -> &[String] {
-        self.annotated()
-            .and_then(|annotated| annotated.context.as_deref())
-            .map_or(&[], Vec::as_slice)
+        let context = self.attached.as_ref().and_then(|attached| attached.context.as_deref());
+        context.map_or(&[], Vec::as_slice)
     }
 
     /// The notes that layers attached, to add to or change.
     pub fn context_mut(&mut self) -> &mut Vec<String> {
-        Arc::make_mut(self.annotated_mut().context.get_or_insert_default())
+        Arc::make_mut(self.attached.get_or_insert_default().context.get_or_insert_default())
     }
 
     /// All that the model reads, as one text: the content (or, if there is none, the structured
@@ -162,80 +134,41 @@ impl ToolOutput {
 
     /// What happened to the call on its way. Present on results that a runtime returns.
     pub fn trail(&self) -> Option<&Trail> {
-        self.annotated()?.trail.as_ref()
-    }
-
-    /// Whether it has neither notes nor a trail.
-    #[inline]
-    pub(super) fn is_bare(&self) -> bool {
-        self.annotated().is_none()
+        self.attached.as_ref()?.trail.as_ref()
     }
 
     #[inline]
     pub(super) fn with_trail(mut self, trail: Trail) -> Self {
-        if self.is_bare() {
-            let annotated = Annotated { bare: self.0, context: None, trail: Some(trail) };
-            return Self(Arc::new(Parts::Annotated(annotated)));
-        }
-        self.annotated_mut().trail = Some(trail);
+        self.attached.get_or_insert_default().trail = Some(trail);
         self
     }
 
     #[inline]
     pub(super) fn remove_trail(&mut self) {
-        if self.trail().is_some() {
-            self.annotated_mut().trail = None;
+        if let Some(attached) = &mut self.attached {
+            attached.trail = None;
         }
     }
 
     /// The body, for an event. It keeps no trail alive.
-    pub(super) fn shared_body(&self) -> Arc<dyn AsRef<Body> + Send + Sync> {
-        self.annotated().map_or(&self.0, |annotated| &annotated.bare).clone()
+    pub(super) fn shared_body(&self) -> triomphe::Arc<Body> {
+        self.body.clone()
     }
 
     pub(super) fn shared_context(&self) -> Option<Arc<Vec<String>>> {
-        self.annotated()?.context.clone()
+        self.attached.as_ref()?.context.clone()
     }
 
     pub(crate) fn body(&self) -> &Body {
-        (*self.0).as_ref()
-    }
-
-    fn bare_mut(&mut self) -> &mut Arc<Parts> {
-        if self.is_bare() { &mut self.0 } else { &mut self.annotated_mut().bare }
-    }
-
-    #[inline]
-    fn annotated(&self) -> Option<&Annotated> {
-        match &*self.0 {
-            Parts::Bare(_) => None,
-            Parts::Annotated(annotated) => Some(annotated),
-        }
-    }
-
-    fn annotated_mut(&mut self) -> &mut Annotated {
-        if self.is_bare() {
-            let annotated = Annotated { bare: self.0.clone(), context: None, trail: None };
-            self.0 = Arc::new(Parts::Annotated(annotated));
-        }
-        match Arc::make_mut(&mut self.0) {
-            Parts::Annotated(annotated) => annotated,
-            Parts::Bare(_) => unreachable!("it was just annotated"),
-        }
-    }
-
-    /// Whether `other` is a clone of this, and neither has changed since.
-    #[inline]
-    pub(super) fn ptr_eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        &self.body
     }
 }
 
 /// Compares what the model reads, not the trail.
 impl PartialEq for ToolOutput {
     fn eq(&self, other: &Self) -> bool {
-        let (body, other_body) = (self.body(), other.body());
-        (std::ptr::eq(body, other_body) || body == other_body) && self.context() == other.context()
+        // `Arc` compares its pointers first.
+        self.body == other.body && self.context() == other.context()
     }
 }
 

@@ -10,7 +10,6 @@ use super::invocation::Invocation;
 use super::state::SharedState;
 use super::{ExternalStep, Principal, SessionLink, StartSignal, ToolSpec};
 use crate::event::id::Ids;
-use crate::util::lazy_box::LazyBox;
 
 /// Copied on write, so a layer that changes its clone of a call leaves the other clones as they are.
 #[derive(Clone)]
@@ -18,12 +17,12 @@ pub(super) struct CallRequest {
     /// The tool and the input as the model sent them.
     pub(super) sent: Arc<Invocation>,
     pub(super) principal: Option<Principal>,
-    pub(super) options: LazyBox<Options>,
+    pub(super) options: Option<Box<Options>>,
     /// `ToolCall::ids`, cached by the call's first event and cleared by `ToolCall::request_mut`.
     pub(super) event_ids: OnceLock<Arc<Ids>>,
     /// `None` until the call enters a runtime, or a layer has something to note. Copies of the
     /// request point to the same state.
-    pub(super) state: Option<Arc<SharedState>>,
+    pub(super) state: Option<triomphe::Arc<SharedState>>,
 }
 
 /// What the `with_` methods, sessions, batches and layers add to a request.
@@ -54,22 +53,22 @@ impl CallRequest {
 
     #[inline]
     pub(super) fn revised(&self) -> Option<&Arc<Invocation>> {
-        self.options.get()?.revised.as_ref()
+        self.options.as_ref()?.revised.as_ref()
     }
 
     #[inline]
     pub(super) fn session(&self) -> Option<&Arc<SessionLink>> {
-        self.options.get()?.session.as_ref()
+        self.options.as_ref()?.session.as_ref()
     }
 
     #[inline]
     pub(super) fn start_signal(&self) -> Option<&StartSignal> {
-        self.options.get()?.start_signal.as_ref()
+        self.options.as_ref()?.start_signal.as_ref()
     }
 
     #[inline]
     pub(super) fn tokens(&self) -> &[CancellationToken] {
-        self.options.get().map_or(&[], |options| &options.tokens)
+        self.options.as_ref().map_or(&[], |options| &options.tokens)
     }
 
     #[inline]

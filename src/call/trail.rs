@@ -62,15 +62,7 @@ impl Trail {
     }
 
     /// Adds a revision if `result` is not what the tool returned, and no layer has said why.
-    #[inline]
     pub(super) fn note_unexplained_change(&mut self, result: &ToolResult) {
-        if !matches!((&self.tool_result, result), (Some(Ok(own)), Ok(output)) if own.ptr_eq(output))
-        {
-            self.compare_with_tool_result(result);
-        }
-    }
-
-    fn compare_with_tool_result(&mut self, result: &ToolResult) {
         let kind = |result: &ToolResult| result.as_ref().err().map(ToolError::kind);
         let cut_off = matches!(kind(result), Some(ErrorKind::TimedOut | ErrorKind::Cancelled));
         if let Some(own) = &self.tool_result

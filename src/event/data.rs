@@ -47,7 +47,7 @@ pub(crate) trait Request: Send + Sync {
 #[derive(Clone)]
 pub(crate) struct Ending {
     pub(crate) request: Arc<dyn Request>,
-    pub(crate) body: Arc<dyn AsRef<Body> + Send + Sync>,
+    pub(crate) body: triomphe::Arc<Body>,
     pub(crate) notes: Option<Box<Notes>>,
     pub(crate) duration: Duration,
     pub(crate) attempts: u32,
@@ -99,7 +99,7 @@ impl Ending {
         let cause = self.failure().and_then(|failure| failure.cause.as_ref());
         let texts = self.context().iter().chain(reasons).chain(cause);
         let texts: usize = texts.map(|text| size_of::<Revision>() + json::text_heap(text)).sum();
-        self.request.heap() + (*self.body).as_ref().heap() + texts
+        self.request.heap() + self.body.heap() + texts
     }
 }
 
@@ -254,7 +254,7 @@ impl<'a> Copier<'a> {
             reason: self.label(&revision.reason),
         };
         let trail = ending.revisions().iter().map(redacted).collect();
-        let output = self.output((*ending.body).as_ref(), ending.context());
+        let output = self.output(&ending.body, ending.context());
         match ending.failure() {
             None => to_json(&ToolFinished {
                 tool,

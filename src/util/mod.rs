@@ -6,7 +6,6 @@ mod debug;
 pub(crate) mod depth;
 pub(crate) mod in_flight;
 pub(crate) mod json;
-pub(crate) mod lazy_box;
 pub(crate) mod list;
 pub(crate) mod padded;
 pub(crate) mod pattern;

@@ -1,6 +1,5 @@
 use std::task::Waker;
 
-use super::lazy_box::LazyBox;
 use super::unwind;
 
 /// Wakers that are woken when this is dropped.
@@ -8,19 +7,17 @@ use super::unwind;
 /// Waking runs an executor's code, which may come back for a lock that we hold. So declare this
 /// before taking the lock, and it is dropped after the lock is released.
 #[derive(Default)]
-pub(crate) struct Wakers(LazyBox<WakeOnDrop>);
-
-#[derive(Default)]
-struct WakeOnDrop(Vec<Waker>);
+pub(crate) struct Wakers(Vec<Waker>);
 
 impl Wakers {
     #[inline]
     pub(crate) fn add(&mut self, wakers: impl IntoIterator<Item = Waker>) {
-        wakers.into_iter().for_each(|waker| self.0.get_or_default().0.push(waker));
+        self.0.extend(wakers);
     }
 }
 
-impl Drop for WakeOnDrop {
+impl Drop for Wakers {
+    #[inline]
     fn drop(&mut self) {
         for waker in self.0.drain(..) {
             // A fault in an observer's executor must not reach the call that woke it.

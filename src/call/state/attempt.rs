@@ -75,11 +75,11 @@ impl CallState<'_> {
         // The second step of an external call has counted its one attempt on entry.
         inner.attempts += u32::from(!call.has_run());
         inner.running += 1;
-        if call.request.revised().is_some() || inner.history.get().is_some() {
+        if call.request.revised().is_some() || inner.history.is_some() {
             inner.history_mut().ran = call.request.revised().cloned();
         }
         _earlier_result = inner.tool_result.take();
-        if call.request.options.get().is_some() {
+        if call.request.options.is_some() {
             retry::note_tool_start(call);
         }
         if self

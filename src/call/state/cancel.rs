@@ -7,6 +7,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{CallState, Inner, ScopeId, Status, WatcherKey};
+use crate::call::ToolCall;
 use crate::call::pause::PauseClock;
 use crate::util::wakers::Wakers;
 
@@ -33,15 +34,18 @@ impl Inner {
 }
 
 impl CallState<'_> {
-    /// Opens a scope inside this clone's. From now on a cancelled tool gets at least `grace` to stop.
+    /// Moves `call` into a new scope inside its own. From now on a cancelled tool gets at least
+    /// `grace` to stop.
     #[inline]
-    pub(in crate::call) fn open_scope(self, grace: Duration) -> ScopeId {
-        let mut inner = self.lock();
-        if !grace.is_zero() {
-            let history = inner.history_mut();
-            history.grace = history.grace.max(grace);
-        }
-        inner.scopes.open(self.call.scope)
+    pub(in crate::call) fn enter_scope(call: &mut ToolCall, grace: Duration) {
+        let outer = call.scope;
+        call.scope = Self::change(call, |inner| {
+            if !grace.is_zero() {
+                let history = inner.history_mut();
+                history.grace = history.grace.max(grace);
+            }
+            inner.scopes.open(outer)
+        });
     }
 
     /// Cancels this clone's scope and those inside it, and gives the grace that a tool has.
@@ -53,7 +57,7 @@ impl CallState<'_> {
         let mut wakers = Wakers::default();
         let mut inner = self.disturb();
         let tokens = inner.scopes.cancel(scope, &mut wakers);
-        let grace = inner.history.get().map_or(Duration::ZERO, |history| history.grace);
+        let grace = inner.history.as_ref().map_or(Duration::ZERO, |history| history.grace);
         drop(inner);
         tokens.iter().for_each(CancellationToken::cancel);
         grace

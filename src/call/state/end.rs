@@ -82,7 +82,7 @@ impl CallState<'_> {
             tool_result: inner.tool_result.take(),
             revisions: Vec::new(),
         };
-        if let Some(history) = inner.history.get_mut() {
+        if let Some(history) = &mut inner.history {
             (trail.ran, trail.revisions) = (history.ran.take(), mem::take(&mut history.revisions));
             for question in history.open_questions.drain(..) {
                 self.announce_locked(wakers, || question.withdrawn());

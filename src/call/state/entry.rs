@@ -67,7 +67,7 @@ impl EnteredCall {
         let is_in_runtime = point.as_ref().is_some_and(|point| point.runtime.is_some());
         let is_timed = !is_in_runtime || events.is_some_and(Events::has_call_listeners);
         let has_step =
-            call.request.options.get().is_some_and(|options| options.next_step.is_some());
+            call.request.options.as_ref().is_some_and(|options| options.next_step.is_some());
         let step = if has_step { call.options_mut().next_step.take() } else { None };
         let own_id = call.request.sent.executed.swap(true, Relaxed).then(CallId::next);
         let mut entry = Entry {
@@ -138,7 +138,7 @@ impl<'a> CallState<'a> {
     #[inline]
     pub(in crate::call) fn open(call: &'a mut ToolCall) -> Self {
         if call.state().is_none() {
-            call.request_mut().state = Some(Arc::default());
+            call.request_mut().state = Some(triomphe::Arc::default());
         }
         call.state().expect("the state was just made")
     }
@@ -148,7 +148,7 @@ impl<'a> CallState<'a> {
         let mut child = child.with_cancellation(self.call.cancellation()).with(|options| {
             options.ids.parent_id = Some(self.call.id());
             options.is_follow_up = self.is_running();
-            if let Some(parent) = self.call.request.options.get() {
+            if let Some(parent) = &self.call.request.options {
                 options.ids.join(&parent.ids);
                 options.session.clone_from(&parent.session);
                 // The parent stops watching them when it ends, which its child may outlive.
@@ -188,7 +188,7 @@ impl<'a> CallState<'a> {
         let mut inherited = Inherited { outer_clocks: self.pause_clocks(), ..Inherited::default() };
         let inner = self.lock();
         inherited.grants = inner.grants.to_vec();
-        if let Some(history) = inner.history.get() {
+        if let Some(history) = &inner.history {
             inherited.revisions.clone_from(&history.revisions);
             inherited.approvals.clone_from(&history.approvals);
         }
@@ -268,8 +268,7 @@ fn leave_state(call: &mut ToolCall, next: &mut Entry) -> Inherited {
 /// Gives this clone a new state. The other clones keep the one that they have.
 #[inline]
 fn replace_state(call: &mut ToolCall, entry: Entry) {
-    // `Arc::default` builds the state in place, where `Arc::new` would copy it there.
-    let state = call.request_mut().state.insert(Arc::default());
-    Arc::get_mut(state).expect("it is new").entry = entry;
+    let state = call.request_mut().state.insert(triomphe::Arc::default());
+    triomphe::Arc::get_mut(state).expect("it is new").entry = entry;
     call.scope = ScopeId::WHOLE_CALL;
 }

@@ -99,17 +99,21 @@ impl CallState<'_> {
     /// As [`grant`](Self::grant), and publishes a plain `permission.granted`.
     #[inline]
     pub(crate) fn grant_by_rule(
-        self,
+        call: &mut ToolCall,
         judge: Arc<dyn Judge>,
         rule: &Option<Arc<str>>,
         source: DecisionSource,
     ) {
-        let (current, mut wakers) = (self.call.current(), Wakers::default());
-        let mut inner = self.lock();
-        inner.grant(judge, current.revision);
+        let revision = call.current().revision;
+        if call.observed_by().is_none() {
+            return Self::change(call, |inner| inner.grant(judge, revision));
+        }
+        let (state, mut wakers) = (call.open_state(), Wakers::default());
+        let mut inner = state.lock();
+        inner.grant(judge, revision);
         if inner.is_open() {
-            let data = || Data::Granted(current.clone(), rule.clone(), source);
-            self.announce_step(PermissionGranted::NAME, &mut wakers, data);
+            let data = || Data::Granted(state.call.current().clone(), rule.clone(), source);
+            state.announce_step(PermissionGranted::NAME, &mut wakers, data);
         }
     }
 
@@ -161,7 +165,8 @@ impl CallState<'_> {
     /// Whether [`renew_grants`](Self::renew_grants) has run, so that newer guards apply too.
     #[inline]
     pub(crate) fn has_waited(self) -> bool {
-        self.is_disturbed() && self.lock().history.get().is_some_and(|history| history.has_waited)
+        self.is_disturbed()
+            && self.lock().history.as_ref().is_some_and(|history| history.has_waited)
     }
 
     fn stale_grants(self) -> Vec<(Arc<dyn Judge>, Recheck)> {

@@ -43,7 +43,6 @@ use super::{Approval, RuntimeLink, ToolCall, ToolResult};
 use crate::event::id::CallId;
 use crate::event::payload::Payload;
 use crate::event::{Data, DraftIds, Events};
-use crate::util::lazy_box::LazyBox;
 use crate::util::sync::{AtomicBool, Mutex, MutexGuard};
 use crate::util::wakers::Wakers;
 
@@ -82,7 +81,7 @@ struct Inner {
     tool_result: Option<ToolResult>,
     grants: SmallVec<[Grant; 4]>,
     scopes: ScopeTree,
-    history: LazyBox<History>,
+    history: Option<Box<History>>,
 }
 
 /// What only a call has that was changed, asked about, or held up.
@@ -118,7 +117,7 @@ impl Inner {
     }
 
     fn history_mut(&mut self) -> &mut History {
-        self.history.get_or_default()
+        self.history.get_or_insert_default()
     }
 }
 
@@ -135,6 +134,18 @@ impl<'a> CallState<'a> {
     #[inline]
     fn lock(self) -> MutexGuard<'a, Inner> {
         self.shared.inner.lock()
+    }
+
+    /// Takes a step on the state of `call`, which is made if there is none. A call that has no clones
+    /// needs no lock.
+    #[inline]
+    fn change<T>(call: &mut ToolCall, step: impl FnOnce(&mut Inner) -> T) -> T {
+        call.open_state();
+        let request = triomphe::Arc::get_mut(&mut call.request);
+        match request.and_then(|request| triomphe::Arc::get_mut(request.state.as_mut()?)) {
+            Some(shared) => step(shared.inner.get_mut()),
+            None => step(&mut call.open_state().lock()),
+        }
     }
 
     /// Locks the state for a step that cancels, ends or revises the call, or expires its grants.
@@ -191,7 +202,7 @@ impl<'a> CallState<'a> {
 
     /// The call as a layer last changed it, in any clone.
     pub(crate) fn latest(self) -> ToolCall {
-        let latest = self.lock().history.get().and_then(|history| history.latest.clone());
+        let latest = self.lock().history.as_ref().and_then(|history| history.latest.clone());
         match latest {
             Some(latest) => self.call.clone().with(|options| options.revised = Some(latest)),
             None => self.call.clone(),
@@ -200,7 +211,7 @@ impl<'a> CallState<'a> {
 
     pub(super) fn redirects(self) -> usize {
         let inner = self.lock();
-        let revisions = inner.history.get().map_or(&[][..], |history| &history.revisions);
+        let revisions = inner.history.as_ref().map_or(&[][..], |history| &history.revisions);
         revisions.iter().filter(|revision| revision.changed == Changed::Tool).count()
     }
 
@@ -235,7 +246,7 @@ impl<'a> CallState<'a> {
 
     fn event_ids(self) -> DraftIds {
         let request = &self.call.request;
-        if request.principal.is_none() && request.options.get().is_none() {
+        if request.principal.is_none() && request.options.is_none() {
             return DraftIds::Call(self.call.id());
         }
         DraftIds::All(request.event_ids.get_or_init(|| Arc::new(self.call.ids())).clone())

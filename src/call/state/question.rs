@@ -105,7 +105,7 @@ impl Approval {
         call.state()?
             .lock()
             .history
-            .get()?
+            .as_ref()?
             .approvals
             .iter()
             .find(|approval| fits(approval))

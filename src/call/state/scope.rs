@@ -7,7 +7,6 @@ use std::{iter, mem};
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
-use crate::util::lazy_box::LazyBox;
 use crate::util::wakers::Wakers;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,7 +39,7 @@ pub(super) struct ScopeTree {
     is_root_cancelled: bool,
     /// All but the root. The scope with the id `n` is at index `n - 1`.
     nodes: SmallVec<[Node; 6]>,
-    issued: LazyBox<Vec<IssuedToken>>,
+    issued: Vec<IssuedToken>,
     /// Those who wait for any scope. There are few, so a cancellation wakes them all.
     watchers: SmallVec<[Option<Waker>; 2]>,
     /// How often `watchers` has been emptied.
@@ -76,7 +75,7 @@ impl ScopeTree {
     ) -> CancellationToken {
         let fits =
             |issued: &&IssuedToken| issued.scope == scope && issued.parent.as_ref() == parent;
-        if let Some(issued) = self.issued.get_or_default().iter().rfind(fits) {
+        if let Some(issued) = self.issued.iter().rfind(fits) {
             return issued.token.child_token();
         }
         let token = parent.map(CancellationToken::child_token).unwrap_or_default();
@@ -84,11 +83,7 @@ impl ScopeTree {
         if self.is_cancelled(scope) {
             own.cancel();
         } else {
-            self.issued.get_or_default().push(IssuedToken {
-                scope,
-                parent: parent.cloned(),
-                token,
-            });
+            self.issued.push(IssuedToken { scope, parent: parent.cloned(), token });
         }
         own
     }
@@ -111,10 +106,10 @@ impl ScopeTree {
             None => self.is_root_cancelled = true,
         }
         self.wake_watchers(wakers);
-        let (fired, live): (Vec<_>, _) = mem::take(self.issued.get_or_default())
+        let (fired, live): (Vec<_>, _) = mem::take(&mut self.issued)
             .into_iter()
             .partition(|issued| self.is_cancelled(issued.scope));
-        *self.issued.get_or_default() = live;
+        self.issued = live;
         fired.into_iter().map(|issued| issued.token).collect()
     }
 

@@ -13,7 +13,7 @@ pub use self::lookup::IntoDecision;
 use self::lookup::Lookup;
 pub use self::service::Permission;
 use super::{Approver, Decision, Effect, Policy, discover, enforce};
-use crate::call::{Judge, Memory, PendingChecks, Recheck, ToolCall, ToolError};
+use crate::call::{CallState, Judge, Memory, PendingChecks, Recheck, ToolCall, ToolError};
 use crate::util::depth::Depth;
 use crate::util::unique;
 
@@ -282,7 +282,7 @@ fn grant(call: &mut ToolCall, judge: Arc<dyn Judge>, decision: &Decision) {
         Passed::note(call, decision, false);
     }
     if decision.would_have().is_none() {
-        return call.open_state().grant_by_rule(judge, &decision.rule, decision.source());
+        return CallState::grant_by_rule(call, judge, &decision.rule, decision.source());
     }
     enforce::announce_grant(call, decision, decision.reason());
     call.open_state().grant(judge);
