@@ -48,8 +48,8 @@ pub(super) struct Section {
 /// use tower_tool::policy::Policy;
 ///
 /// let config = Config::load("examples/tower-tool.toml", ".")?;
-/// for test in config.tests().iter().filter(|test| test.agent().is_none()) {
-///     let decision = config.rules().decide(&config.routed(test.call()));
+/// for test in config.tests() {
+///     let decision = config.rules().decide(&config.routed(test.call()?));
 ///     assert_eq!(decision.effect(), test.expected(), "{}", test.place());
 /// }
 /// # Ok::<(), tower_tool::config::ConfigError>(())
@@ -99,16 +99,15 @@ impl RuleTest {
 
     /// The call, with the principal and the server that the section gives.
     ///
-    /// # Panics
+    /// # Errors
     ///
     /// If the section names an [`agent`](Self::agent), since the rules would misread that agent's
     /// name for the tool. Leave such a test to `tower-tool test`, or use
     /// [`call_with`](Self::call_with).
-    pub fn call(&self) -> ToolCall {
-        let call = self.call_with(|agent, _, _| {
+    pub fn call(&self) -> Result<ToolCall, ConfigError> {
+        self.call_with(|agent, _, _| {
             Err(format!("only `tower-tool test` knows the tools of the agent `{agent}`"))
-        });
-        call.unwrap_or_else(|error| panic!("{error}"))
+        })
     }
 
     /// As [`call`](Self::call). If the section names an agent, `translate` makes the call from the

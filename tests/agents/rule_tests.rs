@@ -10,9 +10,11 @@ const TEST: &str = "permission.default = 'allow'\n\
                     [[test]]\ntool = 'Write'\nagent = 'claude'\nuser = 'ann'\nexpect = 'deny'";
 
 #[test]
-#[should_panic(expected = "configuration:4: only `tower-tool test` knows the tools of")]
 fn the_library_does_not_take_an_agents_name_for_the_tools() {
-    let _ = Config::from_toml(TEST, ".").unwrap().tests()[0].call();
+    let call_in = |text: &str| Config::from_toml(text, ".").unwrap().tests()[0].call();
+    let error = call_in(TEST).unwrap_err().to_string();
+    assert_has(error, "configuration:4: only `tower-tool test` knows the tools of");
+    assert_eq!(call_in(&TEST.replace("agent = 'claude'", "")).unwrap().name(), "Write");
 }
 
 #[test]
