@@ -51,7 +51,7 @@ impl ToolCall {
     }
 
     /// Whether a retrying layer sent this, and not the model.
-    pub fn is_retry(&self) -> bool {
+    pub(crate) fn is_retry(&self) -> bool {
         retry::is_repeat(self)
     }
 
@@ -121,7 +121,7 @@ impl ToolCall {
     }
 
     /// Whether anyone listens to `tool.progress` now, for a tool whose reports take work to make.
-    pub fn has_progress_listener(&self) -> bool {
+    pub(crate) fn has_progress_listener(&self) -> bool {
         let is_heard = |events: &Events| events.is_heard(ToolProgress::NAME, self.session_id());
         self.observed_by().is_some_and(is_heard)
     }
@@ -141,7 +141,7 @@ impl ToolCall {
 
     /// The id of the runtime or the [`ObserveLayer`](crate::layer::ObserveLayer) that the call has
     /// entered. If it is `None`, all clones of the call share one [`id`](Self::id).
-    pub fn runtime_id(&self) -> Option<&RuntimeId> {
+    pub(crate) fn runtime_id(&self) -> Option<&RuntimeId> {
         self.observed_by().map(Events::runtime_id)
     }
 

@@ -222,18 +222,13 @@ impl ToolCall {
     }
 
     /// The run.
-    pub fn run_id(&self) -> Option<&RunId> {
+    pub(crate) fn run_id(&self) -> Option<&RunId> {
         self.request.options.as_ref()?.ids.run_id()
     }
 
     /// The turn.
-    pub fn turn_id(&self) -> Option<&TurnId> {
+    pub(crate) fn turn_id(&self) -> Option<&TurnId> {
         self.request.options.as_ref()?.ids.turn_id()
-    }
-
-    /// The step.
-    pub fn step_id(&self) -> Option<&StepId> {
-        self.request.options.as_ref()?.ids.step_id()
     }
 
     /// All of the call's ids, as its events carry them.
@@ -296,7 +291,7 @@ impl ToolCall {
 
     /// Replaces the whole input. It has the effect of [`rewrite`](Self::rewrite), and does not copy
     /// the old input first.
-    pub fn replace_input(&mut self, reason: impl Into<String>, input: Value) {
+    pub(crate) fn replace_input(&mut self, reason: impl Into<String>, input: Value) {
         if input != *self.input() {
             let next = Invocation::new(self.name().to_owned(), input, unique());
             self.revise(Changed::Input, reason.into(), next);

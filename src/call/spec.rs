@@ -60,7 +60,7 @@ impl ToolSpec {
     }
 
     /// Whether [another program](crate::Tool::external) runs the tool.
-    pub fn is_external(&self) -> bool {
+    pub(crate) fn is_external(&self) -> bool {
         self.0.external
     }
 

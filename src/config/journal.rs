@@ -62,7 +62,7 @@ impl Config {
     ///
     /// # Errors
     ///
-    /// If it cannot be opened, or the file [requires](Self::requires_journal) one and there is none.
+    /// If it cannot be opened, or the file requires one and there is none.
     pub fn open_journal(&self, path: Option<&Path>) -> Result<Option<Journal>, ConfigError> {
         let Settings { required, max_bytes, keep } = self.journal;
         let Some(path) = path else {
@@ -76,11 +76,6 @@ impl Config {
             journal = journal.rotate(size.get(), keep);
         }
         Ok(Some(journal))
-    }
-
-    /// Whether any of the files has `required = true` under `[journal]`.
-    pub fn requires_journal(&self) -> bool {
-        self.journal.required
     }
 
     /// Makes the innermost of the file's [layers](Self::layer) record each call before it goes on,

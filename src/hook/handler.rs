@@ -89,11 +89,6 @@ impl HandlerInfo {
         self.hook.priority
     }
 
-    /// Whether the work goes on when it fails.
-    pub fn is_advisory(&self) -> bool {
-        self.hook.advisory
-    }
-
     /// The plugin that registered it.
     pub fn plugin(&self) -> Option<&str> {
         self.plugin.as_deref()

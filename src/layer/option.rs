@@ -32,8 +32,7 @@ use crate::{IntoToolError, ToolCall, ToolError, ToolOutput, ToolResult, ToolServ
 pub struct OptionLayer<L>(Option<L>);
 
 impl<L> OptionLayer<L> {
-    /// Applies the layer if there is one, as
-    /// [`RuntimeBuilder::option_layer`](crate::RuntimeBuilder::option_layer) does.
+    /// Applies the layer if there is one.
     pub fn new(layer: Option<L>) -> Self {
         Self(layer)
     }

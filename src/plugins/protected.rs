@@ -54,7 +54,7 @@ impl ProtectedFiles {
     }
 
     /// Whether `path` is protected, or cannot be told from a path that is.
-    pub fn covers(&self, path: impl AsRef<Path>) -> bool {
+    pub(super) fn covers(&self, path: impl AsRef<Path>) -> bool {
         let call = ToolCall::new(NAME, json!({"path": path.as_ref().to_string_lossy()}));
         self.rules.decide(&call).effect() != Effect::Allow
     }

@@ -13,7 +13,6 @@ use super::{Plugin, Runtime, Shared};
 use crate::event::Events;
 use crate::event::payload::{RuntimeStarted, RuntimeStarting};
 use crate::hook::{Chain, Hooks};
-use crate::layer::OptionLayer;
 use crate::policy::{Checks, Guard, PermissionLayer, Policy, discover};
 use crate::redact::Redactor;
 use crate::service::{Next, StateStore, ToolService};
@@ -65,11 +64,6 @@ impl<L> RuntimeBuilder<L> {
     /// layer is still judged only once.
     pub fn layer<T>(self, layer: T) -> RuntimeBuilder<Stack<T, L>> {
         RuntimeBuilder { layers: Stack::new(layer, self.layers), options: self.options }
-    }
-
-    /// Adds the layer if there is one.
-    pub fn option_layer<T>(self, layer: Option<T>) -> RuntimeBuilder<Stack<OptionLayer<T>, L>> {
-        self.layer(OptionLayer::new(layer))
     }
 
     /// Adds a permission layer here, as [`layer`](Self::layer) does.

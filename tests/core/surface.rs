@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use serde_json::json;
 use tower::{Layer, ServiceExt};
-use tower_tool::layer::{Next, PermissionLayer, TimeoutLayer, from_fn};
+use tower_tool::layer::{Next, OptionLayer, PermissionLayer, TimeoutLayer, from_fn};
 use tower_tool::policy::Decision;
 use tower_tool::{
     CancellationToken, ErrorKind, Runtime, Tool, ToolCall, ToolOutput, ToolResult, tool_fn,
@@ -61,8 +61,8 @@ async fn a_runtime_is_a_service_whose_setup_and_calls_can_be_spawned() -> anyhow
         .layer(PermissionLayer::new(tower_tool::policy::from_fn(|call| {
             no_env(call).with_rule(call.name())
         })))
-        .option_layer(Some(tower::timeout::TimeoutLayer::new(Duration::from_secs(5))))
-        .option_layer(None::<TimeoutLayer>)
+        .layer(OptionLayer::new(Some(tower::timeout::TimeoutLayer::new(Duration::from_secs(5)))))
+        .layer(OptionLayer::new(None::<TimeoutLayer>))
         .tool(Tool::new("shout", tool_fn(shout)));
     let runtime = tokio::spawn(builder.start()).await??;
 

@@ -55,7 +55,8 @@ async fn the_files_layers_stop_a_call_that_they_cannot_record() {
 fn no_file_lifts_what_an_included_one_requires() {
     let company = Scratch::holding("[journal]\nrequired = true");
     let text = format!("include = ['run.jsonl']\n{ALLOW}[journal]\nrequired = false");
-    assert!(Config::from_toml(&text, company.path.parent().unwrap()).unwrap().requires_journal());
+    let config = Config::from_toml(&text, company.path.parent().unwrap()).unwrap();
+    assert!(config.open_journal(None).unwrap_err().to_string().contains("`required = true`"));
 }
 
 #[tokio::test]

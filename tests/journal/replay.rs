@@ -160,9 +160,9 @@ async fn a_journal_of_summaries_is_refused_with_the_remedy() {
 async fn a_call_is_found_by_the_input_of_any_of_its_attempts() {
     let file = Scratch::new();
     let twice = from_fn(|mut call: ToolCall, next: Next| async move {
-        call.replace_input("first", json!({ "n": 1 }));
+        call.rewrite("first", |input| *input = json!({ "n": 1 }));
         next.clone().run(call.clone()).await?;
-        call.replace_input("second", json!({ "n": 2 }));
+        call.rewrite("second", |input| *input = json!({ "n": 2 }));
         next.run(call).await
     });
     let recorded = recording(&file).layer(twice).tool(Tool::new("t", counter()));

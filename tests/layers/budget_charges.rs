@@ -1,6 +1,8 @@
 //! Which calls a budget in memory charges for. `tests/store/charges.rs` has the same for a store.
 
+use std::collections::HashSet;
 use std::future::pending;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -188,9 +190,13 @@ async fn settling_cannot_lower_the_cost_of_a_call_whose_outcome_is_unknown() {
     let limit = |time| BoxLayer::new(TimeoutLayer::new(time));
     let hanging = MockTool::new().delay(DAY);
     let crashing = MockTool::answering(|_| panic!("after the payment"));
-    let slow_then_broken = tool_fn(|call: ToolCall| async move {
-        sleep(if call.is_retry() { Duration::ZERO } else { DAY }).await;
-        Err(ToolError::failed("it was paid already"))
+    let tried = Arc::new(Mutex::new(HashSet::new()));
+    let slow_then_broken = tool_fn(move |call: ToolCall| {
+        let is_first_attempt = tried.lock().unwrap().insert(call.id());
+        async move {
+            sleep(if is_first_attempt { DAY } else { Duration::ZERO }).await;
+            Err(ToolError::failed("it was paid already"))
+        }
     });
     let retrying = [BoxLayer::new(RetryLayer::new(2)), limit(SECOND)].into_iter().collect();
 

@@ -32,16 +32,10 @@ async fn a_protected_file_is_refused_however_it_is_named() {
 
     let absolute = root.path().join(".env");
     for path in [".env", "a/../.ENV", "link", "loop", "keys/a.pem", absolute.to_str().unwrap()] {
-        assert!(
-            files.covers(path) && !runs(&files, "write", json!({"path": path})).await,
-            "{path}"
-        );
+        assert!(!runs(&files, "write", json!({"path": path})).await, "{path}");
     }
     assert!(!runs(&files, "move", json!({"source": "a.txt", "destination": ".env"})).await);
-    assert!(
-        !files.covers(".env.example")
-            && runs(&files, "write", json!({"path": ".env.example"})).await
-    );
+    assert!(runs(&files, "write", json!({"path": ".env.example"})).await);
 }
 
 #[tokio::test]

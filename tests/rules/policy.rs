@@ -1,7 +1,7 @@
 //! Rules as a policy: in a runtime, as a guard, and when they are built.
 
 use serde_json::json;
-use tower_tool::layer::PermissionLayer;
+use tower_tool::layer::{OptionLayer, PermissionLayer};
 use tower_tool::policy::rules::Rule;
 use tower_tool::policy::{Answer, ApprovalRequest, Effect, Policy};
 use tower_tool::testing::MockTool;
@@ -44,7 +44,7 @@ async fn only_a_person_approves_what_a_deny_rule_cannot_evaluate() {
     let person = layer.clone().approver(|_: ApprovalRequest| async { Answer::Once });
     for (layer, runs) in [(None, 0), (Some(layer.approve_automatically()), 0), (Some(person), 1)] {
         let tool = MockTool::new();
-        let builder = Runtime::builder().guard(rules.to_guard()).option_layer(layer);
+        let builder = Runtime::builder().guard(rules.to_guard()).layer(OptionLayer::new(layer));
         let runtime = builder.tool(Tool::new("bash", tool.clone())).start().await.unwrap();
         let run = |line| runtime.execute(ToolCall::new("bash", json!({"command": line})));
         assert_eq!(run("$CMD push").await.is_ok(), runs == 1);

@@ -114,7 +114,6 @@ async fn no_line_of_a_private_key_gets_out() {
 #[tokio::test]
 async fn a_listener_that_comes_in_the_middle_of_a_secret_does_not_see_its_rest() {
     let tool = tool_fn(|call: ToolCall| async move {
-        assert!(!call.has_progress_listener());
         call.report_output(&token()[..10]);
         let mut events = call.events().subscribe("tool.progress");
         call.report_output(&format!("{} ok\n", &token()[10..]));

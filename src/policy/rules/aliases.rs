@@ -41,12 +41,12 @@ impl Aliases {
     }
 
     /// The tool's other names.
-    pub fn tools(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &str> + Clone {
         self.tools.iter().map(String::as_str)
     }
 
     /// The server's other names.
-    pub fn servers(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &str> + Clone {
         self.servers.iter().map(String::as_str)
     }
 }

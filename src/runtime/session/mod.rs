@@ -132,7 +132,7 @@ impl Session {
     }
 
     /// Whether it still takes calls.
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.state.is_open()
     }
 }
