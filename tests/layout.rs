@@ -90,7 +90,8 @@ fn read_path<'a>(
     match tokens {
         [TokenTree::Group(group), after @ ..] if group.delimiter() == Delimiter::Brace => {
             let branches: Vec<_> = group.stream().into_iter().collect();
-            for branch in branches.split(|token| is(token, ",")).filter(|it| !it.is_empty()) {
+            for branch in branches.split(|token| is(token, ",")).filter(|branch| !branch.is_empty())
+            {
                 read_path(branch, target.clone(), module, found);
             }
             return after;

@@ -126,12 +126,12 @@ struct Answer {
     stop_reason: Option<String>,
     decision: Option<Verdict>,
     reason: Option<String>,
-    hook_specific_output: Option<Specific>,
+    hook_specific_output: Option<HookSpecificOutput>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Specific {
+struct HookSpecificOutput {
     permission_decision: Option<Verdict>,
     permission_decision_reason: Option<String>,
     updated_input: Option<Box<RawValue>>,

@@ -68,9 +68,15 @@ impl Scripts {
         };
         // The host may change its working folder after it has loaded the file.
         script = script.folder(std::path::absolute(root).as_deref().unwrap_or(root));
-        script = tools.into_iter().fold(script, Script::tools);
-        script = section.name.iter().fold(script, Script::name);
-        script = section.timeout.iter().fold(script, |script, time| script.timeout(time.0));
+        if let Some(tools) = tools {
+            script = script.tools(tools);
+        }
+        if let Some(name) = &section.name {
+            script = script.name(name);
+        }
+        if let Some(time) = &section.timeout {
+            script = script.timeout(time.0);
+        }
         list.push(if section.advisory { script.advisory() } else { script });
         Ok(())
     }

@@ -175,7 +175,8 @@ impl Handlers {
         if behind.is_empty() {
             return true;
         }
-        let wait = move || behind.iter().all(|(it, goal)| it.wait_until_handled(*goal, deadline));
+        let wait =
+            move || behind.iter().all(|(queue, goal)| queue.wait_until_handled(*goal, deadline));
         tokio::task::spawn_blocking(wait).await.unwrap_or(false)
     }
 }

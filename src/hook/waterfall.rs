@@ -182,7 +182,7 @@ impl<F: WaterfallTypes> ChainRun<F> {
         let spare = handler.hook.advisory.then(|| request.clone());
         let tracker = Arc::new(NextTracker::<F> {
             keeps: spare.is_some(),
-            seen: Mutex::new(Seen::Nothing),
+            state: Mutex::new(NextState::Nothing),
             runs: limit.map(|_| InFlight::default()),
         });
         let (run, watched) = (self.clone(), tracker.clone());
@@ -197,7 +197,9 @@ impl<F: WaterfallTypes> ChainRun<F> {
             limit = unconstrained(tracker.overrun(limit)) => Err(overran(limit)),
         };
         let (why, returned) = match outcome {
-            Ok(Err(error)) if !matches!(*tracker.seen.lock(), Seen::Ended { failed: true, .. }) => {
+            Ok(Err(error))
+                if !matches!(*tracker.state.lock(), NextState::Ended { failed: true, .. }) =>
+            {
                 match F::as_failure(&error) {
                     Some(why) => (why, Some(error)),
                     None => return Err(error),
@@ -207,10 +209,11 @@ impl<F: WaterfallTypes> ChainRun<F> {
             Err(why) => (why, None),
         };
         let failure = self.dispatch.failed(handler, &why);
-        let seen = std::mem::replace(&mut *tracker.seen.lock(), Seen::Failed(failure.clone()));
-        match (spare, seen) {
-            (Some(request), Seen::Nothing) => self.clone().run(inner, request).await,
-            (_, Seen::Ended { kept: Some(answer), .. }) => answer,
+        let state =
+            std::mem::replace(&mut *tracker.state.lock(), NextState::Failed(failure.clone()));
+        match (spare, state) {
+            (Some(request), NextState::Nothing) => self.clone().run(inner, request).await,
+            (_, NextState::Ended { kept: Some(answer), .. }) => answer,
             // Work that has begun is never repeated on a failed handler's behalf.
             _ => Err(F::stopped(failure, returned)),
         }
@@ -220,12 +223,12 @@ impl<F: WaterfallTypes> ChainRun<F> {
 /// Watches what one handler does with its `next`.
 struct NextTracker<F: WaterfallTypes> {
     keeps: bool,
-    seen: Mutex<Seen<F>>,
+    state: Mutex<NextState<F>>,
     /// The runs of `next` that are under way, if the handler has a time limit.
     runs: Option<InFlight<()>>,
 }
 
-enum Seen<F: WaterfallTypes> {
+enum NextState<F: WaterfallTypes> {
     Nothing,
     Begun,
     /// Whether any run failed, and the last one's result.
@@ -239,19 +242,19 @@ enum Seen<F: WaterfallTypes> {
 
 impl<F: WaterfallTypes> NextTracker<F> {
     async fn watch(self: Arc<Self>, run: BoxFuture<'static, Answer<F>>) -> Answer<F> {
-        match &mut *self.seen.lock() {
-            seen @ Seen::Nothing => *seen = Seen::Begun,
-            Seen::Failed(failure) => return Err(F::stopped(failure.clone(), None)),
+        match &mut *self.state.lock() {
+            state @ NextState::Nothing => *state = NextState::Begun,
+            NextState::Failed(failure) => return Err(F::stopped(failure.clone(), None)),
             _ => {}
         }
         let under_way = self.runs.as_ref().map(UnderWay::begin);
         let answer = run.await;
         drop(under_way);
         let kept = if self.keeps { F::keep(&answer) } else { None };
-        let mut seen = self.seen.lock();
-        if !matches!(*seen, Seen::Failed(_)) {
-            let failed = answer.is_err() || matches!(*seen, Seen::Ended { failed: true, .. });
-            *seen = Seen::Ended { failed, kept };
+        let mut state = self.state.lock();
+        if !matches!(*state, NextState::Failed(_)) {
+            let failed = answer.is_err() || matches!(*state, NextState::Ended { failed: true, .. });
+            *state = NextState::Ended { failed, kept };
         }
         answer
     }

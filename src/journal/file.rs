@@ -119,7 +119,9 @@ impl LineFile {
         let lines = lines.as_ref();
         // Without the lock, two writers could both rotate.
         let may_rotate = claim.locked || cfg!(not(unix));
-        if let Some(rotation) = rotation.filter(|it| may_rotate && it.is_due(claim.end, lines)) {
+        if let Some(rotation) =
+            rotation.filter(|rotation| may_rotate && rotation.is_due(claim.end, lines))
+        {
             match rotation.rotate(path) {
                 Ok(()) => {
                     drop(claim);

@@ -253,7 +253,7 @@ impl SandboxLayer {
         // `/tmp` and `/run` are hidden below, because sockets live there and a read-only mount does
         // not stop a connection to a socket.
         let mut mounts = self.mounts()?;
-        let is_chosen = |folder: &Path| folder.ancestors().any(|it| mounts.contains_key(it));
+        let is_chosen = |folder: &Path| folder.ancestors().any(|above| mounts.contains_key(above));
         let mut unchosen = None;
         if let Some(folder) = working_folder {
             let folder = folder
@@ -266,8 +266,8 @@ impl SandboxLayer {
         for folder in
             ["/tmp", "/run"].into_iter().filter_map(|name| Path::new(name).canonicalize().ok())
         {
-            let beneath = unchosen.take_if(|it| *it != folder && it.starts_with(&folder));
-            mounts.extend(beneath.map(|it| (it, Access::Read)));
+            let beneath = unchosen.take_if(|path| *path != folder && path.starts_with(&folder));
+            mounts.extend(beneath.map(|path| (path, Access::Read)));
             mounts.entry(folder).or_insert(Access::Hidden);
         }
         if self.network {

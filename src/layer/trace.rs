@@ -213,13 +213,13 @@ impl Traced {
             }
             Err(error) => {
                 // The description comes second, since the code resets it.
-                self.record_failure();
+                self.mark_failed();
                 self.span.record("otel.status_description", redactor.view_text(&error.to_string()));
             }
         }
     }
 
-    fn record_failure(&mut self) {
+    fn mark_failed(&mut self) {
         if let Some(kind) = self.failure.take() {
             self.span.record("error.type", kind.as_str()).record("otel.status_code", "error");
         }
@@ -228,7 +228,7 @@ impl Traced {
 
 impl Drop for Traced {
     fn drop(&mut self) {
-        self.record_failure();
+        self.mark_failed();
     }
 }
 

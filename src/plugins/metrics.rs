@@ -80,7 +80,7 @@ impl Metrics {
         let mut meter = Meter { working: labels(), failing: labels(), rules: labels() };
         let names =
             [ToolFinished::NAME, ToolFailed::NAME, PermissionDenied::NAME, ApprovalResolved::NAME];
-        events.on(names, move |event| meter.record(&event))
+        events.on(names, move |event| meter.measure(&event))
     }
 }
 
@@ -102,23 +102,25 @@ struct Meter {
 }
 
 impl Meter {
-    fn record(&mut self, event: &Event) {
+    fn measure(&mut self, event: &Event) {
         if let Some(finished) = event.payload::<ToolFinished>() {
             let name = finished.tool();
             let tool = self.working.admit(name).or_else(|| self.failing.find(name));
-            record_call(tool, "succeeded", finished.duration());
+            measure_call(tool, "succeeded", finished.duration());
         } else if let Some(failed) = event.payload::<ToolFailed>() {
             let (name, kind) = (failed.tool(), failed.kind());
             let may_exist = kind != crate::ErrorKind::UnknownTool;
             let tool =
                 self.working.find(name).or_else(|| may_exist.then(|| self.failing.admit(name))?);
-            record_call(tool, kind.as_str(), failed.duration());
+            measure_call(tool, kind.as_str(), failed.duration());
         } else if let Some(denied) = event.payload::<PermissionDenied>() {
             let rule = denied.rule().and_then(|rule| self.rules.admit(rule));
             counter!(DENIALS, "rule" => rule.unwrap_or_else(|| OTHER.into())).increment(1);
         } else if let Some(resolved) = event.payload::<ApprovalResolved>() {
             // It has parsed, so it is one of the few names of `Resolution`.
-            if let Some(answer) = event.data()["answer"].as_str().filter(|it| *it != "automatic") {
+            if let Some(answer) =
+                event.data()["answer"].as_str().filter(|answer| *answer != "automatic")
+            {
                 histogram!(WAITS, "answer" => answer.to_owned()).record(resolved.waited());
             }
         } else if let Some(dropped) = event.payload::<EventsDropped>() {
@@ -127,7 +129,7 @@ impl Meter {
     }
 }
 
-fn record_call(tool: Option<Arc<str>>, outcome: &'static str, duration: Duration) {
+fn measure_call(tool: Option<Arc<str>>, outcome: &'static str, duration: Duration) {
     let tool = tool.unwrap_or_else(|| OTHER.into());
     counter!(CALLS, "tool" => tool.clone(), "outcome" => outcome).increment(1);
     histogram!(DURATION, "tool" => tool).record(duration);

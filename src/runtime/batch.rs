@@ -100,12 +100,12 @@ impl Batch {
         self.runtime.parts().registry.catalog.get(tool).is_some_and(ToolSpec::is_read_only)
     }
 
-    fn execute(&self, place: usize, call: ToolCall) -> Placed {
+    fn execute(&self, place: usize, call: ToolCall) -> NumberedExecution {
         let execution = match &self.session {
             Some(session) => session.execute(call),
             None => self.runtime.execute(call),
         };
-        Placed { place, execution }
+        NumberedExecution { place, execution }
     }
 
     /// The error for the calls after one that ended with `result`, if they must not run.
@@ -197,12 +197,12 @@ enum Waiting {
 }
 
 /// A call on its way, with its place in the model's order.
-struct Placed {
+struct NumberedExecution {
     place: usize,
     execution: Execution,
 }
 
-impl Future for Placed {
+impl Future for NumberedExecution {
     type Output = (usize, ToolResult);
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {

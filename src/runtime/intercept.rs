@@ -22,14 +22,14 @@ pub(super) const POINT: &str = "tool.call";
 
 /// What lies beneath an interceptor differs from call to call, so it travels with the call.
 /// Weak, since it leads back to the interceptor, which may keep the call.
-struct Beneath(Weak<Next>);
+struct InnerService(Weak<Next>);
 
 pub(super) fn add<L>(runtime: &Runtime, events: &Events, options: Hook, layer: L) -> Registration
 where
     L: Layer<Next, Service: ToolService>,
 {
     let onward = Next::from_fn(|call: ToolCall| {
-        let error = match call.extension().map(|Beneath(next)| next.upgrade()) {
+        let error = match call.extension().map(|InnerService(next)| next.upgrade()) {
             Some(Some(next)) => return next.run(call),
             Some(None) => call.complete_error(ToolError::cancelled()),
             None => ToolError::stray(),
@@ -40,9 +40,9 @@ where
     let checks_id = unique();
     let wrap: Wrap<ToolCalls> = Box::new(move |call, next| {
         let next = Arc::new(next);
-        let running = service.run(call.with_extension(Beneath(Arc::downgrade(&next))));
+        let running = service.run(call.with_extension(InnerService(Arc::downgrade(&next))));
         Box::pin(async move {
-            // `Beneath` is weak, so this keeps it alive until the interceptor has answered.
+            // `InnerService` is weak, so this keeps it alive until the interceptor has answered.
             let _next = next;
             running.await
         })

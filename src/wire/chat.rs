@@ -26,7 +26,8 @@ pub(super) fn read(reply: Value) -> Result<Parts, WireError> {
         Some(_) => return Err(WireError::new("`tool_calls` is not a list")),
     };
     // Some servers fill this field with empty values in every answer.
-    let is_nameless = |call: &Value| call["name"].as_str().is_none_or(|it| it.trim().is_empty());
+    let is_nameless =
+        |call: &Value| call["name"].as_str().is_none_or(|name| name.trim().is_empty());
     if message.get("function_call").is_some_and(|call| call.is_object() && is_nameless(call)) {
         message.remove("function_call");
     }
@@ -40,7 +41,8 @@ pub(super) fn read(reply: Value) -> Result<Parts, WireError> {
     let ended = |place: usize, entry: &Value| {
         place < list.len() && entry["function"]["arguments"].is_object()
     };
-    let calls = (1..).zip(&list).map(|(place, it)| call(it).ended(ended(place, it))).collect();
+    let calls =
+        (1..).zip(&list).map(|(place, entry)| call(entry).ended(ended(place, entry))).collect();
 
     let mut message = Value::Object(message);
     message["role"] = "assistant".into();

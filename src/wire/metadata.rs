@@ -55,7 +55,11 @@ impl Metadata {
             // Its list of filters grows often, and all else has these two words.
             Format::Gemini => !matches!(reason, "STOP" | "FINISH_REASON_UNSPECIFIED"),
             // A response that runs in the background can be fetched before it has ended.
-            Format::OpenAiResponses if UNFINISHED.iter().any(|it| body["status"] == *it) => true,
+            Format::OpenAiResponses
+                if UNFINISHED.iter().any(|status| body["status"] == *status) =>
+            {
+                true
+            }
             _ => CUT_OFF.iter().any(|known| known.eq_ignore_ascii_case(reason)),
         });
         let model = text(&["/model", "/modelVersion"]);

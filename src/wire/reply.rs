@@ -175,7 +175,7 @@ impl SentCall {
         let mut call = to_call(real_names.get(&self.name).unwrap_or(&self.name), self.arguments);
         if is_cut_off {
             let reason = metadata.finish_reason.as_deref().filter(|_| metadata.is_cut_off);
-            let reason = reason.map(|it| format!(" ({})", quoted(it))).unwrap_or_default();
+            let reason = reason.map(|reason| format!(" ({})", quoted(reason))).unwrap_or_default();
             let why = format!(
                 "The reply was cut off{reason}, so the arguments of this call may be incomplete \
                  and it was not run. Send it again, in smaller parts if it was long."

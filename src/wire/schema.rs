@@ -71,7 +71,8 @@ impl<'a> Search<'a> {
         let list = |keyword| schema[keyword].as_array().into_iter().flatten();
         let mut required: IndexSet<_> = list("required").filter_map(Value::as_str).collect();
         let reference = schema["$ref"].as_str().filter(|reference| self.seen.insert(reference));
-        let target = reference.and_then(|it| self.root.pointer(it.strip_prefix('#')?));
+        let target =
+            reference.and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
         for part in list("allOf").chain(target) {
             required.extend(self.required_by(part, depth + 1));
         }
@@ -122,7 +123,9 @@ fn give_array_items(schema: &mut Map<String, Value>) {
 /// Visits `schema` and those inside it, but no value such as a `default` that only looks like one.
 fn for_each_schema(schema: &mut Value, visit: &impl Fn(&mut Map<String, Value>)) {
     match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|it| for_each_schema(it, visit)),
+        Value::Array(schemas) => {
+            schemas.iter_mut().for_each(|schema| for_each_schema(schema, visit))
+        }
         Value::Object(keywords) => {
             visit(keywords);
             for (keyword, value) in keywords {
@@ -132,7 +135,7 @@ fn for_each_schema(schema: &mut Value, visit: &impl Fn(&mut Map<String, Value>))
                         "properties" | "patternProperties" | "dependentSchemas" | "$defs"
                         | "definitions",
                         Value::Object(by_name),
-                    ) => by_name.values_mut().for_each(|it| for_each_schema(it, visit)),
+                    ) => by_name.values_mut().for_each(|schema| for_each_schema(schema, visit)),
                     (_, value) => for_each_schema(value, visit),
                 }
             }

@@ -43,7 +43,8 @@ impl ToolSet {
         let names: BTreeSet<&str> = tools.iter().map(ToolSpec::name).collect();
         let mut real_names = RealNames::new();
         for name in names.iter().filter(|name| !format.takes_name(name)) {
-            let is_free = |it: &String| !names.contains(&**it) && !real_names.contains_key(it);
+            let is_free =
+                |name: &String| !names.contains(&**name) && !real_names.contains_key(name);
             let alias = (0..).map(|attempt| alias(format, name, attempt)).find(is_free);
             real_names.insert(alias.expect("there are more hashes than tools"), name.to_string());
         }
@@ -51,7 +52,8 @@ impl ToolSet {
         let aliases = aliases.collect();
         let mut set =
             Self { format, definitions: Vec::new(), aliases, real_names: real_names.into() };
-        set.definitions = format.define(tools.iter().map(|it| (set.offered_name(it.name()), it)));
+        set.definitions =
+            format.define(tools.iter().map(|tool| (set.offered_name(tool.name()), tool)));
         set
     }
 

@@ -80,7 +80,7 @@ fn each_entry_without_a_rule_is_listed_and_noted_in_the_file() {
     }));
     let left_out = odd.map(|entry| format!("deny {entry}: "));
     for line in
-        left_out.iter().map(|it| &**it).chain(["allow Bash(a && b)", "allow 7", "defaultMode"])
+        left_out.iter().map(|rule| &**rule).chain(["allow Bash(a && b)", "allow 7", "defaultMode"])
     {
         assert_has(&said, line);
         assert_has(project.read("tower-tool.toml"), &format!("# Not translated: {line}"));

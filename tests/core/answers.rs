@@ -23,9 +23,12 @@ async fn the_record_names_who_answered_and_the_model_does_not_read_the_comment()
     assert_eq!(refusal.to_string(), "The user declined this call: no");
 
     let resolved = events.payloads::<ApprovalResolved>();
-    let seen: Vec<_> = resolved.iter().map(|it| (it.answer(), it.by(), it.comment())).collect();
+    let seen: Vec<_> = resolved
+        .iter()
+        .map(|resolved| (resolved.answer(), resolved.by(), resolved.comment()))
+        .collect();
     let expected = [Resolution::Once, Resolution::Declined]
-        .map(|it| (it, Some("u-2"), Some("see the ticket")));
+        .map(|answer| (answer, Some("u-2"), Some("see the ticket")));
     assert_eq!(seen, expected);
 }
 

@@ -62,7 +62,7 @@ async fn promise_06_an_async_policy_that_fails_panics_or_hangs_refuses_the_call(
         assert_eq!(error.to_string(), "The call was refused because the policy failed.");
     }
     let causes: Vec<_> =
-        events.payloads::<HookFailed>().iter().map(|it| it.error().to_owned()).collect();
+        events.payloads::<HookFailed>().iter().map(|failed| failed.error().to_owned()).collect();
     assert_eq!(
         causes,
         ["the database is down", "panicked: boom", "it overran its time limit of 3s"]

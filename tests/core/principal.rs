@@ -121,7 +121,7 @@ struct FinanceOnly;
 
 impl Policy for FinanceOnly {
     fn decide(&self, call: &ToolCall) -> Decision {
-        let is_finance = call.principal().is_some_and(|it| it.is_in("finance"));
+        let is_finance = call.principal().is_some_and(|user| user.is_in("finance"));
         if call.name() != "refund" || is_finance { Decision::allow() } else { Decision::deny("no") }
     }
 

@@ -100,7 +100,7 @@ async fn promise_01_every_question_is_resolved_before_its_call_ends() {
     drop(held);
 
     let names: Vec<_> =
-        events.names().into_iter().filter(|it| !it.starts_with("runtime")).collect();
+        events.names().into_iter().filter(|name| !name.starts_with("runtime")).collect();
     assert_eq!(
         names,
         ["tool.requested", "approval.requested", "approval.resolved", "tool.failed"].repeat(2)

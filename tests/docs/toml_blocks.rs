@@ -32,7 +32,7 @@ impl Block {
 
     fn is_for_another_program(&self) -> bool {
         self.file_name()
-            .is_some_and(|name| OTHER_PROGRAMS_FILES.iter().any(|it| name.ends_with(it)))
+            .is_some_and(|name| OTHER_PROGRAMS_FILES.iter().any(|file| name.ends_with(file)))
     }
 }
 
@@ -107,7 +107,7 @@ fn faults(page: &Page) -> Vec<String> {
                 let name = block.file_name().map_or(format!("block-{number}.toml"), Into::into);
                 let is_inside = Path::new(&name).is_relative() && !name.contains("..");
                 assert!(is_inside, "{}: name the file by a path inside one folder", block.place);
-                files.entry(name).and_modify(|it| it.text += &block.text).or_insert(block);
+                files.entry(name).and_modify(|file| file.text += &block.text).or_insert(block);
             }
         }
     }

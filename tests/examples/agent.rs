@@ -103,7 +103,7 @@ fn streamed(completion: &Value) -> String {
         json!({"delta": choice["message"]}),
         json!({"delta": {}, "finish_reason": choice["finish_reason"]}),
     ];
-    choices.map(|it| format!("data: {}\n\n", json!({"choices": [it]}))).concat()
+    choices.map(|choice| format!("data: {}\n\n", json!({"choices": [choice]}))).concat()
         + "data: [DONE]\n\n"
 }
 

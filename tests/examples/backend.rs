@@ -144,7 +144,7 @@ async fn a_tenant_hears_only_its_own_events() {
     for (stream, user, calls) in [(acme, "acme-agent", 1), (globex, "globex-agent", 2)] {
         let events = until_a_call_finishes(stream).await;
         assert!(events.iter().all(|event| event["principal_id"] == user), "{events:#?}");
-        assert_eq!(events.iter().filter(|it| it["event"] == "tool.requested").count(), calls);
+        assert_eq!(events.iter().filter(|event| event["event"] == "tool.requested").count(), calls);
     }
     assert_eq!(backend.get("nobody", "/events").await.status(), StatusCode::UNAUTHORIZED);
 }
@@ -159,7 +159,8 @@ async fn a_tenant_cannot_see_answer_or_use_the_approvals_of_another() {
         [("acme-manager", &acme, &globex), ("globex-manager", &globex, &acme)]
     {
         let listed = body(backend.get(manager, "/approvals").await).await;
-        let ids: Vec<_> = listed.as_array().unwrap().iter().map(|it| &it["id"]).collect();
+        let ids: Vec<_> =
+            listed.as_array().unwrap().iter().map(|approval| &approval["id"]).collect();
         assert_eq!(ids, [own.as_str()]);
         assert_eq!(backend.approve(manager, other).await, StatusCode::NOT_FOUND);
     }
@@ -226,7 +227,11 @@ async fn a_refund_that_is_approved_after_a_kill_runs_once() {
 
     let backend = backend.kill_and_restart().await;
     let results = join_all((0..4).map(|_| backend.refund("acme-agent", "A-1", 9000))).await;
-    assert_eq!(results.iter().filter(|it| it["error"].is_null()).count(), 1, "{results:#?}");
+    assert_eq!(
+        results.iter().filter(|result| result["error"].is_null()).count(),
+        1,
+        "{results:#?}"
+    );
 
     let backend = backend.kill_and_restart().await;
     assert_ne!(backend.park("acme-agent", "A-1", 9000).await, id);

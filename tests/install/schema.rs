@@ -44,11 +44,12 @@ fn schema() -> Value {
 
 /// Each value in `value`, with its JSON pointer.
 fn parts(value: &Value, pointer: String) -> Vec<(String, &Value)> {
-    let members = value.as_object().into_iter().flatten().map(|(key, it)| (key.clone(), it));
+    let members =
+        value.as_object().into_iter().flatten().map(|(key, member)| (key.clone(), member));
     let items = value.as_array().into_iter().flatten().enumerate();
-    let inner = members.chain(items.map(|(index, it)| (index.to_string(), it)));
+    let inner = members.chain(items.map(|(index, item)| (index.to_string(), item)));
     let mut all: Vec<_> =
-        inner.flat_map(|(key, it)| parts(it, format!("{pointer}/{key}"))).collect();
+        inner.flat_map(|(key, inner)| parts(inner, format!("{pointer}/{key}"))).collect();
     all.push((pointer, value));
     all
 }
@@ -98,7 +99,7 @@ fn it_refuses_a_value_of_the_wrong_type_wherever_the_loader_does() {
 #[test]
 fn it_refuses_a_misspelt_choice() {
     let is_choice =
-        |part: &Value| ["ask", "none", "PreToolUse", "claude"].iter().any(|it| part == it);
+        |part: &Value| ["ask", "none", "PreToolUse", "claude"].iter().any(|word| part == word);
     assert_eq!(accepted_changes(|part| is_choice(part).then(|| json!("aks"))), [""; 0]);
 }
 

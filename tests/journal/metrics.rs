@@ -22,7 +22,7 @@ struct Series(String);
 impl Series {
     fn of(key: &Key) -> Arc<Self> {
         let labels: Vec<_> =
-            key.labels().map(|it| format!("{}={}", it.key(), it.value())).collect();
+            key.labels().map(|label| format!("{}={}", label.key(), label.value())).collect();
         Arc::new(Self(format!("{} {}", key.name(), labels.join(" "))))
     }
 }

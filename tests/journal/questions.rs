@@ -32,7 +32,8 @@ async fn report_on(policy: &str, calls: &[(&str, &Value)]) -> Report {
 async fn calls_are_counted_by_user() {
     let input = &json!({});
     let report = report_on(ASK, &[("eve", input), ("ann", input), ("ann", input)]).await;
-    let row = |it: &Value| json!([it["user"], it["calls"], it["refused"], it["questions"]]);
+    let row =
+        |user: &Value| json!([user["user"], user["calls"], user["refused"], user["questions"]]);
     let rows: Vec<_> = figures(&report)["users"].as_array().unwrap().iter().map(row).collect();
     assert_eq!(json!(rows), json!([["ann", 2, 0, 2], ["eve", 1, 1, 1]]));
     assert!(report.to_string().contains("\nUser  Calls  Errors  Refused  Questions"), "{report}");
@@ -88,7 +89,10 @@ fn a_question_without_an_answer_counts_as_a_no() {
         json!({ "tool": "bash", "input": { "command": "ls" }, "answer": "once", "waited_us": 1 });
     let events = ["tool.requested", "approval.requested", "approval.resolved", "tool.started"];
     let call = |id, lines| {
-        events[..lines].iter().map(|it| line("a", 0, it, id, data.clone())).collect::<String>()
+        events[..lines]
+            .iter()
+            .map(|event| line("a", 0, event, id, data.clone()))
+            .collect::<String>()
     };
     let offers =
         |text: String| figures(&Scratch::holding(text).report()).get("always_approved").is_some();

@@ -61,7 +61,7 @@ async fn it_lists_what_would_change_by_rule_and_nothing_under_the_same_policy() 
 
     let new = old.replace("path = '.env'", "command = 'git push'").replace("secrets", "no-push");
     let (code, found) = simulate(&journal, &new, &[]);
-    let group = |it: &Value| json!([it["rule"], it["was"], it["now"], it["count"]]);
+    let group = |group: &Value| json!([group["rule"], group["was"], group["now"], group["count"]]);
     let groups: Vec<_> = found["changes"].as_array().unwrap().iter().map(group).collect();
     let expected = json!([["no-push", "allow", "deny", 2], ["default", "deny", "ask", 1]]);
     assert_eq!((code, json!(groups)), (1, expected));
@@ -155,7 +155,8 @@ async fn turning_enforcement_on_is_a_change() {
 fn a_resource_is_judged_as_the_proxy_judges_it() {
     let read = |input: Value| {
         let data = json!({ "tool": "resources/read", "input": input });
-        let lines = ["tool.requested", "tool.finished"].map(|it| line("a", 0, it, 1, data.clone()));
+        let lines =
+            ["tool.requested", "tool.finished"].map(|event| line("a", 0, event, 1, data.clone()));
         Scratch::holding(lines.concat().replacen('{', r#"{"agent":"mcp","#, 1))
     };
     let (file, page) =

@@ -67,7 +67,7 @@ async fn questions_that_are_put_together_leave_the_order_and_the_timeouts_alone(
 
     let asked = questions.recv_all().await;
     assert_eq!(
-        asked.iter().map(|it| it.request().call().name()).collect::<Vec<_>>(),
+        asked.iter().map(|question| question.request().call().name()).collect::<Vec<_>>(),
         ["write", "move"]
     );
     for question in asked.into_iter().rev() {

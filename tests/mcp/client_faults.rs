@@ -66,7 +66,10 @@ async fn a_tool_with_an_odd_schema_costs_no_other_tool() {
     let mut failures = builder.events().subscribe("plugin.failed");
     let client = answering(folder.path(), tools, &[]).trust_hints();
     let runtime = builder.plugin(client).start().await.unwrap();
-    assert_eq!(Vec::from_iter(runtime.tools().iter().map(|it| it.name())), ["anything", "bare"]);
+    assert_eq!(
+        Vec::from_iter(runtime.tools().iter().map(|tool| tool.name())),
+        ["anything", "bare"]
+    );
     assert_eq!(runtime.tools()[0].server(), Some("script"));
     for name in ["`nothing`", "`text`", "`list`"] {
         let failure = failures.next().await.unwrap();

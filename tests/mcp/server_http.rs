@@ -56,7 +56,8 @@ async fn a_request_needs_a_principal_a_known_host_and_a_session_of_its_own() {
     let mut started = runtime.events().subscribe(["tool.started", "session.closed"]);
     let post = async |method: &str, params, headers: &[(&str, &str)]| {
         let request = reqwest::Client::new().post(&url);
-        let request = headers.iter().fold(request, |it, (name, value)| it.header(*name, *value));
+        let request =
+            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
         let request = request.header("accept", "application/json, text/event-stream");
         request.json(&message).send().await.unwrap()

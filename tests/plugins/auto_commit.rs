@@ -279,11 +279,11 @@ async fn no_hook_runs_that_the_session_could_have_changed() {
 #[tokio::test]
 async fn unchanged_hooks_outside_the_work_tree_run_unless_they_are_turned_off() {
     let (outcome, ran) =
-        commit_after(|it| it, "plant .git/hooks", "git config color.ui never").await;
+        commit_after(|plugin| plugin, "plant .git/hooks", "git config color.ui never").await;
     assert!(!outcome.unwrap().unwrap().hooks_skipped() && ran);
     let (outcome, ran) = commit_after(AutoCommit::without_hooks, "plant .git/hooks", "").await;
     assert!(outcome.unwrap().unwrap().hooks_skipped() && !ran);
-    assert!(!commit_after(|it| it, "", "").await.0.unwrap().unwrap().hooks_skipped());
+    assert!(!commit_after(|plugin| plugin, "", "").await.0.unwrap().unwrap().hooks_skipped());
 }
 
 #[tokio::test]

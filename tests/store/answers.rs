@@ -80,7 +80,10 @@ async fn a_filter_holds_for_listing_reading_and_answering(db: Db) {
     for id in [&*theirs, &nobody, "no such id", "\0"] {
         let attempts =
             [acme.get(id).await, acme.answer(id, Answer::Once).await, acme.withdraw(id).await];
-        assert_eq!(attempts.map(|it| it.unwrap_err().kind()), [StoreErrorKind::NotFound; 3]);
+        assert_eq!(
+            attempts.map(|attempt| attempt.unwrap_err().kind()),
+            [StoreErrorKind::NotFound; 3]
+        );
     }
     assert_eq!(db.state(&theirs).await, ApprovalState::Pending);
 }

@@ -101,9 +101,10 @@ async fn a_rate_holds_in_any_window_and_names_the_wait(db: Db) {
 async fn racing_stores_spend_exactly_a_rate(db: Db) {
     let (tool, rate) = (MockTool::new(), BudgetLayer::rate(25, HOUR).across_sessions());
     let services = [(); 4].map(|()| rate.clone().counted_in(db.store(), "n").layer(tool.clone()));
-    let calls = services.iter().cycle().take(60).map(|it| it.clone().oneshot(refund(1)));
+    let calls = services.iter().cycle().take(60).map(|service| service.clone().oneshot(refund(1)));
     let results = join_all(calls).await;
-    let refused = results.iter().filter(|it| kind(it) == Some(ErrorKind::Overloaded)).count();
+    let refused =
+        results.iter().filter(|result| kind(result) == Some(ErrorKind::Overloaded)).count();
     assert_eq!((tool.call_count(), refused), (25, 35));
 }
 

@@ -147,7 +147,8 @@ pub async fn connect(url: &str) -> Client {
 fn find_programs() -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let mut folders = env::split_paths(&path).chain(versions.map(|it| it.path().join("bin")));
+    let mut folders =
+        env::split_paths(&path).chain(versions.map(|version| version.path().join("bin")));
     folders.find(|folder| folder.join("initdb").exists() && folder.join("pg_ctl").exists())
 }
 

@@ -17,7 +17,7 @@ async fn a_loop_is_seen_across_stores_and_forgotten_after_a_day(db: Db) {
         service.oneshot(refund(1).with_session_id(session)).await
     };
     let results = join_all(["s1"; 6].map(&send)).await;
-    let refused = results.iter().filter(|it| kind(it) == Some(ErrorKind::Denied)).count();
+    let refused = results.iter().filter(|result| kind(result) == Some(ErrorKind::Denied)).count();
     assert_eq!((tool.call_count(), refused), (4, 2));
     send("s2").await.unwrap();
 

@@ -46,7 +46,8 @@ async fn the_file_its_log_and_its_folder_are_private() {
 
     let folder = file.parent().unwrap();
     let mode = |path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
-    let modes = || Vec::from_iter(fs::read_dir(folder).unwrap().map(|it| mode(it.unwrap().path())));
+    let modes =
+        || Vec::from_iter(fs::read_dir(folder).unwrap().map(|entry| mode(entry.unwrap().path())));
     assert_eq!((mode(folder.into()), modes()), (0o700, vec![0o600; 3]));
     store.close().await;
     assert_eq!(modes(), [0o600]);

@@ -18,7 +18,7 @@ fn reply_of(deltas: impl IntoIterator<Item = Value>) -> Reply {
 #[track_caller]
 fn assert_calls(pieces: &[&str], expected: Value) {
     let reply = reply_of(pieces.iter().map(|piece| {
-        let fields: Vec<_> = piece.split('|').map(|it| (!it.is_empty()).then_some(it)).collect();
+        let fields: Vec<_> = piece.split('|').map(|field| (!field.is_empty()).then_some(field)).collect();
         let index = fields[0].map(|index| index.parse::<u64>().unwrap());
         json!({"tool_calls": [{"index": index, "id": fields[1], "function": {"name": fields[2], "arguments": fields[3]}}]})
     }));
@@ -44,7 +44,7 @@ fn two_calls_stay_apart_whatever_is_left_out_or_repeated() {
         &["0|a|f|", r#"0|||{"n":1}"#, "0|a|f|", r#"0|||{"n":2}"#],
         &[r#"18446744073709551615|a|f|{"n":1}"#, r#"18446744073709551615|b|f|{"n":2}"#],
     ];
-    cases.iter().for_each(|it| assert_calls(it, json!([["f", {"n": 1}], ["f", {"n": 2}]])));
+    cases.iter().for_each(|case| assert_calls(case, json!([["f", {"n": 1}], ["f", {"n": 2}]])));
     assert_calls(&["||f|", "||g|"], json!([["f", {}], ["g", {}]]));
     assert_calls(&["0||f|{}", "0||g|{}"], json!([["f", {}], ["g", {}]]));
 }
@@ -59,7 +59,7 @@ fn one_call_does_not_become_two() {
         &[r#"0|a|read|{"n":"#, r#"0|||{"m":"}\"}"}}"#, r#"0|a|read|{"n":{"m":"}\"}"}}"#],
         &[r#"0|a|read|{"n":{"m":"}\"}"}}"#, "1|||"],
     ];
-    cases.iter().for_each(|it| assert_calls(it, json!([["read", {"n": {"m": "}\"}"}}]])));
+    cases.iter().for_each(|case| assert_calls(case, json!([["read", {"n": {"m": "}\"}"}}]])));
 }
 
 #[test]

@@ -34,7 +34,7 @@ async fn run(reply: &Reply) -> (Vec<Value>, Vec<String>) {
     let runtime = Runtime::builder().tool(Tool::new("read", tool.clone())).start().await.unwrap();
     let results = runtime.batch(reply.calls().to_vec()).await;
     let errors: Vec<_> = results.into_iter().filter_map(Result::err).collect();
-    assert!(errors.iter().all(|it| it.kind() == ErrorKind::InvalidInput && !it.started()));
+    assert!(errors.iter().all(|error| error.kind() == ErrorKind::InvalidInput && !error.started()));
     (tool.inputs(), errors.iter().map(ToString::to_string).collect())
 }
 

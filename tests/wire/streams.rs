@@ -8,7 +8,8 @@ use crate::wire::{ALL_FORMATS, join};
 
 /// All that a caller can learn from a reply.
 fn facts(reply: &Reply) -> Value {
-    let calls = reply.calls().iter().map(|it| json!([it.model_call_id(), it.name(), it.input()]));
+    let calls =
+        reply.calls().iter().map(|call| json!([call.model_call_id(), call.name(), call.input()]));
     json!([reply.messages(), reply.text(), Value::from_iter(calls), reply.to_event("r")])
 }
 

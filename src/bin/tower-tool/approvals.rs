@@ -117,15 +117,20 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
 
 impl Reply {
     async fn give(self, answer: Answer, approvals: &Approvals) -> anyhow::Result<Approval> {
-        let answer = answer.by(self.user.unwrap_or_else(login_name));
-        let answer = self.comment.into_iter().fold(answer, Answer::with_comment);
+        let mut answer = answer.by(self.user.unwrap_or_else(login_name));
+        if let Some(comment) = self.comment {
+            answer = answer.with_comment(comment);
+        }
         Ok(approvals.answer(self.id.trim(), answer).await?)
     }
 }
 
 impl List {
     async fn print(self, store: &Store) -> anyhow::Result<()> {
-        let mut approvals = self.user.iter().fold(store.approvals(), |it, id| it.of_user(id));
+        let mut approvals = store.approvals();
+        if let Some(id) = &self.user {
+            approvals = approvals.of_user(id);
+        }
         for attribute in &self.attributes {
             let (name, value) =
                 attribute.split_once('=').context("--attribute takes NAME=VALUE")?;

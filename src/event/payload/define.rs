@@ -25,7 +25,7 @@ macro_rules! payloads {
         impl $name {$(
             $(#[doc = $field_doc])*
             pub fn $field(&self) -> $returned {
-                super::define::Lend::lend(&self.$field)
+                super::define::FieldAs::field_as(&self.$field)
             }
         )*}
     )*};
@@ -45,42 +45,42 @@ macro_rules! constructors {
 }
 
 /// How a getter hands out its field.
-pub(super) trait Lend<'a, T> {
-    fn lend(&'a self) -> T;
+pub(super) trait FieldAs<'a, T> {
+    fn field_as(&'a self) -> T;
 }
 
-impl<T: Copy> Lend<'_, T> for T {
-    fn lend(&self) -> T {
+impl<T: Copy> FieldAs<'_, T> for T {
+    fn field_as(&self) -> T {
         *self
     }
 }
 
-impl<'a, T> Lend<'a, &'a T> for T {
-    fn lend(&'a self) -> &'a T {
+impl<'a, T> FieldAs<'a, &'a T> for T {
+    fn field_as(&'a self) -> &'a T {
         self
     }
 }
 
-impl<'a> Lend<'a, &'a str> for String {
-    fn lend(&'a self) -> &'a str {
+impl<'a> FieldAs<'a, &'a str> for String {
+    fn field_as(&'a self) -> &'a str {
         self
     }
 }
 
-impl<'a> Lend<'a, Option<&'a str>> for Option<String> {
-    fn lend(&'a self) -> Option<&'a str> {
+impl<'a> FieldAs<'a, Option<&'a str>> for Option<String> {
+    fn field_as(&'a self) -> Option<&'a str> {
         self.as_deref()
     }
 }
 
-impl<'a, T> Lend<'a, Option<&'a T>> for Option<T> {
-    fn lend(&'a self) -> Option<&'a T> {
+impl<'a, T> FieldAs<'a, Option<&'a T>> for Option<T> {
+    fn field_as(&'a self) -> Option<&'a T> {
         self.as_ref()
     }
 }
 
-impl<'a, T> Lend<'a, &'a [T]> for Vec<T> {
-    fn lend(&'a self) -> &'a [T] {
+impl<'a, T> FieldAs<'a, &'a [T]> for Vec<T> {
+    fn field_as(&'a self) -> &'a [T] {
         self
     }
 }

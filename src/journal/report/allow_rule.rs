@@ -74,9 +74,9 @@ impl Subject {
 
 /// The other arguments that were equal in all the approved calls.
 #[derive(Clone)]
-pub(super) struct Evidence(BTreeMap<String, Value>);
+pub(super) struct CommonArguments(BTreeMap<String, Value>);
 
-impl Evidence {
+impl CommonArguments {
     pub(super) fn new(subject: &Subject, input: &Value, altered: &AlteredValues<'_>) -> Self {
         let is_setting = |(name, value): &(&String, &Value)| {
             let text = value.to_string();

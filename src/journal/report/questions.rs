@@ -8,7 +8,7 @@ use foldhash::HashSet;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::allow_rule::{Evidence, Subject};
+use super::allow_rule::{CommonArguments, Subject};
 use super::figures::AlwaysApproved;
 use crate::event::payload::Resolution::{Automatic, Cancelled, Failed, ForSession, Once, Pending};
 use crate::journal::RecordedCall;
@@ -34,7 +34,7 @@ struct Approvals {
     first_call: u64,
     count: u64,
     asked_by: Option<String>,
-    evidence: Evidence,
+    common_arguments: CommonArguments,
 }
 
 impl Questions {
@@ -58,13 +58,13 @@ impl Questions {
         } else if let Some(approvals) = self.approved.get_mut(&subject) {
             approvals.first_call = approvals.first_call.min(call.notes.number);
             approvals.count += 1;
-            approvals.evidence.add(input, &altered);
+            approvals.common_arguments.add(input, &altered);
         } else if self.approved.len() < MAX_SUBJECTS {
             let approvals = Approvals {
                 first_call: call.notes.number,
                 count: 1,
                 asked_by: question.rule.clone(),
-                evidence: Evidence::new(&subject, input, &altered),
+                common_arguments: CommonArguments::new(&subject, input, &altered),
             };
             self.approved.insert(subject, approvals);
         }
@@ -95,7 +95,7 @@ impl Questions {
                 server: subject.server.clone(),
                 approvals: approvals.count,
                 asked_by: approvals.asked_by.clone(),
-                rule: approvals.evidence.allow_rule(subject)?,
+                rule: approvals.common_arguments.allow_rule(subject)?,
             })
         });
         listed.collect()

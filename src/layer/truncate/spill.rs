@@ -39,7 +39,7 @@ fn write(
     output: &ToolOutput,
     room: usize,
 ) -> io::Result<String> {
-    let text = Whole(output);
+    let text = FullText(output);
     let left =
         retention.max_bytes.unwrap_or(u64::MAX).checked_sub(text_len(&text, usize::MAX) as u64);
     let left =
@@ -72,9 +72,9 @@ fn write(
 }
 
 /// Displays an output's text, and then a structured value that the text leaves out. It makes no copy.
-struct Whole<'a>(&'a ToolOutput);
+struct FullText<'a>(&'a ToolOutput);
 
-impl Display for Whole<'_> {
+impl Display for FullText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (content, context) = (self.0.content(), self.0.context());
         let value = self.0.body().structured.as_ref().map(|value| value as &dyn Display);
@@ -91,7 +91,8 @@ impl Display for Whole<'_> {
 /// Keeps the newest results that fit into `bytes` and are younger than `max_age`.
 fn remove_old(folder: &Path, new: &Path, bytes: u64, max_age: Duration) -> io::Result<()> {
     let describe = |entry: DirEntry| {
-        let metadata = entry.metadata().ok().filter(|it| it.is_file() && is_ours(&entry))?;
+        let metadata =
+            entry.metadata().ok().filter(|metadata| metadata.is_file() && is_ours(&entry))?;
         Some((metadata.modified().ok()?, metadata.len(), entry.path()))
     };
     let mut files: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
@@ -110,7 +111,7 @@ fn remove_old(folder: &Path, new: &Path, bytes: u64, max_age: Duration) -> io::R
 fn is_ours(entry: &DirEntry) -> bool {
     let name = entry.file_name();
     let random = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
-    random.is_some_and(|it| {
-        it.len() == RANDOM_CHARACTERS && it.bytes().all(|it| it.is_ascii_alphanumeric())
+    random.is_some_and(|random| {
+        random.len() == RANDOM_CHARACTERS && random.bytes().all(|byte| byte.is_ascii_alphanumeric())
     })
 }

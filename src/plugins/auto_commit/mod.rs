@@ -13,7 +13,7 @@ use tower::BoxError;
 
 use self::git::Git;
 use self::repository::Repository;
-use self::trust::{HookUse, Programs};
+use self::trust::{GitHooks, Programs};
 #[cfg(feature = "rules")]
 use super::ProtectedFiles;
 use crate::event::payload::Payload;
@@ -96,10 +96,10 @@ impl AutoCommit {
         at_start: &Programs,
         redactor: &Redactor,
     ) -> Result<Option<Committed>, BoxError> {
-        let hook_use = at_start.check(&self.folder)?;
-        let (hooks, hooks_skipped) = match &hook_use {
-            HookUse::RunFrom(folder) if self.runs_hooks => (folder.as_path(), false),
-            _ => (Path::new("/dev/null"), !matches!(hook_use, HookUse::NoHooks)),
+        let git_hooks = at_start.check(&self.folder)?;
+        let (hooks, hooks_skipped) = match &git_hooks {
+            GitHooks::RunFrom(folder) if self.runs_hooks => (folder.as_path(), false),
+            _ => (Path::new("/dev/null"), !matches!(git_hooks, GitHooks::NoHooks)),
         };
         let repository = Repository::around(Git::new(&self.folder, hooks))?;
         let (left_out, changes): (Vec<_>, Vec<_>) =

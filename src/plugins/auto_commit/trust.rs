@@ -30,7 +30,7 @@ struct Hooks {
 }
 
 /// Whether hooks run.
-pub(super) enum HookUse {
+pub(super) enum GitHooks {
     RunFrom(PathBuf),
     NoHooks,
     Skip,
@@ -39,30 +39,34 @@ pub(super) enum HookUse {
 impl Programs {
     pub(super) fn of(folder: &Path) -> Self {
         // The folder may be made later. The user's own settings are known already.
-        let git = Git::for_reading(folder.ancestors().find(|it| it.is_dir()).unwrap_or(folder));
+        let git =
+            Git::for_reading(folder.ancestors().find(|above| above.is_dir()).unwrap_or(folder));
         let all = git.run(&["config", "--list", "-z"]).unwrap_or_default();
         let all = String::from_utf8_lossy(&all);
-        let names_program = |it: &&str| PROGRAM_SECTIONS.iter().any(|name| it.starts_with(name));
+        let names_program =
+            |setting: &&str| PROGRAM_SECTIONS.iter().any(|name| setting.starts_with(name));
         let settings = all.split('\0').filter(names_program).map(str::to_owned).collect();
         Self { settings, hooks: Hooks::of(&git).ok() }
     }
 
     /// Compares today's programs with these.
-    pub(super) fn check(&self, folder: &Path) -> Result<HookUse, BoxError> {
+    pub(super) fn check(&self, folder: &Path) -> Result<GitHooks, BoxError> {
         let now = Self::of(folder);
         // A commit without its filter or its signature would be wrong, so these are not skipped.
-        if let Some(setting) = now.settings.iter().find(|it| !self.settings.contains(it)) {
+        if let Some(setting) = now.settings.iter().find(|setting| !self.settings.contains(setting))
+        {
             let key = crate::Printable(setting.lines().next().unwrap_or_default());
             let why = format!("git's setting `{key}` changed since the plugin started");
             return Err(format!("{why}, so nothing was committed").into());
         }
-        let has_none = |it: &Self| it.hooks.as_ref().is_some_and(|hooks| hooks.files.is_empty());
+        let has_none =
+            |programs: &Self| programs.hooks.as_ref().is_some_and(|hooks| hooks.files.is_empty());
         Ok(match &now.hooks {
-            _ if has_none(&now) && (self.hooks.is_none() || has_none(self)) => HookUse::NoHooks,
+            _ if has_none(&now) && (self.hooks.is_none() || has_none(self)) => GitHooks::NoHooks,
             Some(hooks) if !hooks.in_work_tree && now.hooks == self.hooks => {
-                HookUse::RunFrom(hooks.folder.clone())
+                GitHooks::RunFrom(hooks.folder.clone())
             }
-            _ => HookUse::Skip,
+            _ => GitHooks::Skip,
         })
     }
 }
@@ -86,7 +90,7 @@ impl Hooks {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
             let path = entry.path();
-            if path.extension().is_some_and(|it| it == "sample") {
+            if path.extension().is_some_and(|extension| extension == "sample") {
                 continue;
             }
             let real = path.canonicalize()?;

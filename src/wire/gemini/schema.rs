@@ -46,7 +46,7 @@ fn add(kept: &mut Map<String, Value>, schema: &Value) {
         match (kept.get_mut(keyword), value) {
             (None, value) => _ = kept.insert(keyword.to_owned(), value),
             (Some(Value::Object(all)), Value::Object(more)) if keyword != "default" => {
-                more.into_iter().for_each(|(name, it)| _ = all.entry(name).or_insert(it));
+                more.into_iter().for_each(|(name, schema)| _ = all.entry(name).or_insert(schema));
             }
             (Some(Value::Array(all)), Value::Array(mut more)) if keyword == "required" => {
                 more.retain(|name| !all.contains(name));
@@ -64,7 +64,7 @@ fn translate<'a>(keyword: &'a str, value: &Value) -> Option<(&'a str, Value)> {
         let schemas = value.as_object().into_iter().flatten();
         schemas.map(|(name, schema)| (name.clone(), supported(schema))).collect()
     };
-    let is_choice = |it: &Value| it.is_string() || it.is_number();
+    let is_choice = |choice: &Value| choice.is_string() || choice.is_number();
     Some(match keyword {
         "properties" => (keyword, by_name()),
         "$defs" | "definitions" => ("$defs", by_name()),
@@ -74,8 +74,13 @@ fn translate<'a>(keyword: &'a str, value: &Value) -> Option<(&'a str, Value)> {
         "items" | "additionalProperties" => (keyword, supported(value)),
         "const" if is_choice(value) => ("enum", json!([value])),
         "enum" => {
-            let choices = entries(value).iter().filter(|it| !it.is_null());
-            (keyword, choices.map(|it| is_choice(it).then(|| it.clone())).collect::<Option<_>>()?)
+            let choices = entries(value).iter().filter(|choice| !choice.is_null());
+            (
+                keyword,
+                choices
+                    .map(|choice| is_choice(choice).then(|| choice.clone()))
+                    .collect::<Option<_>>()?,
+            )
         }
         "$ref" => {
             let target = value.as_str()?.replace("/definitions/", "/$defs/");

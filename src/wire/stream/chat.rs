@@ -72,7 +72,9 @@ fn merge(all: &mut Value, key: &str, more: Value) {
         (all, Value::Object(fields)) => {
             fields.into_iter().for_each(|(key, value)| merge(field(all, &key), &key, value));
         }
-        (Value::Array(parts), Value::Array(more)) => more.into_iter().for_each(|it| add(parts, it)),
+        (Value::Array(parts), Value::Array(more)) => {
+            more.into_iter().for_each(|part| add(parts, part))
+        }
         // Mistral's `content` changes between text and a list of parts.
         (Value::Array(parts), Value::String(text)) => add(parts, text_part(text)),
         (all @ Value::String(_), more @ Value::Array(_)) => {

@@ -39,7 +39,8 @@ impl Join for Response {
     }
 
     fn into_body(self: Box<Self>) -> Option<Value> {
-        let reason = self.finish_reason.as_str().filter(|it| *it != "FINISH_REASON_UNSPECIFIED")?;
+        let reason =
+            self.finish_reason.as_str().filter(|reason| *reason != "FINISH_REASON_UNSPECIFIED")?;
         let mut body = self.body;
         *field(&mut body, "candidates") = json!([{"finishReason": reason}]);
         body["candidates"][0]["content"]["parts"] = self.parts.into();

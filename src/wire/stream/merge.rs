@@ -51,5 +51,5 @@ pub(super) fn parse_arguments(text: String) -> Value {
 
 /// The entry of a list of choices or candidates that belongs to the first one.
 pub(super) fn first_choice(event: &mut Value, key: &str) -> Option<Value> {
-    take_list(event, key).into_iter().find(|it| it["index"].as_u64().unwrap_or(0) == 0)
+    take_list(event, key).into_iter().find(|item| item["index"].as_u64().unwrap_or(0) == 0)
 }

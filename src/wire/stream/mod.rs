@@ -100,12 +100,14 @@ impl Joiner {
         let ended_early = || WireError::new("the stream ended before the reply was complete");
         self.step(|_| Ok(()))?;
         match std::mem::take(&mut self.decoder).finish() {
-            sse::Rest::Nothing => {}
-            sse::Rest::Event(event) if !event.is_whole() => return Err(ended_early()),
-            sse::Rest::Event(event) => self.take_sent(&event)?,
+            sse::Leftover::Nothing => {}
+            sse::Leftover::Event(event) if !event.is_whole() => return Err(ended_early()),
+            sse::Leftover::Event(event) => self.take_sent(&event)?,
             // A server that refuses a request, or does not stream, answers with plain JSON.
-            sse::Rest::NoStream(body) => match serde_json::from_slice(&body) {
-                Ok(Value::Array(events)) => events.into_iter().try_for_each(|it| self.take(it))?,
+            sse::Leftover::NoStream(body) => match serde_json::from_slice(&body) {
+                Ok(Value::Array(events)) => {
+                    events.into_iter().try_for_each(|event| self.take(event))?
+                }
                 Ok(body) => return self.format.read_with(body, &self.real_names),
                 Err(_) => return Err(WireError::new("the body is neither a stream nor JSON")),
             },

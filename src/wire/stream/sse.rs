@@ -24,7 +24,7 @@ pub(super) struct Event {
 }
 
 /// What is left when the body ends.
-pub(super) enum Rest {
+pub(super) enum Leftover {
     Nothing,
     /// An event with no blank line after it, which may be cut short.
     Event(Event),
@@ -81,11 +81,11 @@ impl Decoder {
         None
     }
 
-    pub(super) fn finish(mut self) -> Rest {
+    pub(super) fn finish(mut self) -> Leftover {
         match self.end_line().or(self.event.unless_blank()) {
-            Some(event) => Rest::Event(event),
-            None if self.is_stream || self.other_lines.is_empty() => Rest::Nothing,
-            None => Rest::NoStream(self.other_lines),
+            Some(event) => Leftover::Event(event),
+            None if self.is_stream || self.other_lines.is_empty() => Leftover::Nothing,
+            None => Leftover::NoStream(self.other_lines),
         }
     }
 }

@@ -78,7 +78,7 @@ fn a_denied_file_is_withheld_from_a_folder_a_prompt_and_a_tools_result() {
     let mut rig = Rig::with(&format!("{CONFIG}\n{NO_ENV}"));
     let env = json!({ "uri": file(&rig, ".env"), "blob": "aGlkZGVu" });
     let other = json!({ "uri": file(&rig, "notes"), "text": "shown" });
-    let blocks = [&env, &other].map(|it| json!({ "type": "resource", "resource": it }));
+    let blocks = [&env, &other].map(|resource| json!({ "type": "resource", "resource": resource }));
     let messages = blocks.clone().map(|block| json!({ "role": "user", "content": block }));
     for (asked, result) in [
         (read("folder:all"), json!({ "contents": [env, other] })),

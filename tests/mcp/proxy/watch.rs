@@ -24,7 +24,11 @@ fn new_rules_hold_and_the_client_is_told_while_a_broken_file_changes_nothing() {
     assert_eq!(rig.list(tools.clone()), json!([]));
     for (broken, cause) in [("", "is empty"), ("[permission]\ndefault = 'perhaps'", "perhaps")] {
         fs::write(&file, broken).unwrap();
-        while !log.line().split_once("the old rules stay").is_some_and(|it| it.1.contains(cause)) {}
+        while !log
+            .line()
+            .split_once("the old rules stay")
+            .is_some_and(|halves| halves.1.contains(cause))
+        {}
         rig.client.send(call(1, "drop", json!({})));
         assert_tool_error(&rig.client.json(), "denied");
         rig.assert_quiet();

@@ -96,14 +96,14 @@ async fn a_rig_agent_calls_both_kinds_of_tool_through_the_layers() {
     assert_eq!(*refund.0.lock().unwrap(), [5]);
     let requested = recorder.payloads::<ToolRequested>();
     assert_eq!(
-        Vec::from_iter(requested.iter().map(|it| it.tool())),
+        Vec::from_iter(requested.iter().map(|request| request.tool())),
         ["refund", "refund", "files.read"]
     );
     let requests = server.requests();
     assert!(requests[0]["tools"].to_string().contains("Pays money back."));
     let messages = requests[1]["messages"].as_array().unwrap();
     let results: Vec<_> =
-        messages.iter().filter(|it| it["role"] == "tool").map(|it| &it["content"]).collect();
+        messages.iter().filter(|message| message["role"] == "tool").map(|message| &message["content"]).collect();
     assert_eq!(results, [r#"{"paid":5}"#, "Permission denied: too much", "Text.\nA note."]);
 }
 

@@ -41,14 +41,14 @@ pub struct Reply {
     /// For the user, and not for the model.
     #[serde(skip_serializing_if = "Option::is_none")]
     system_message: Option<String>,
-    #[serde(rename = "hookSpecificOutput", skip_serializing_if = "Specific::is_empty")]
-    pub(super) specific: Specific,
+    #[serde(rename = "hookSpecificOutput", skip_serializing_if = "HookSpecificOutput::is_empty")]
+    pub(super) specific: HookSpecificOutput,
 }
 
 /// Codex takes a field that it does not expect for a crash and goes on, so none is ever `null`.
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Specific {
+pub(super) struct HookSpecificOutput {
     hook_event_name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     permission_decision: Option<&'static str>,
@@ -65,7 +65,7 @@ pub(super) struct Specific {
     additional_context: String,
 }
 
-impl Specific {
+impl HookSpecificOutput {
     fn is_empty(&self) -> bool {
         let replacements = [&self.updated_input, &self.tool_input, &self.updated_tool_output];
         self.permission_decision.is_none()
@@ -77,7 +77,8 @@ impl Specific {
 impl Reply {
     /// An answer to `event` that changes nothing.
     pub(super) fn to(event: &str) -> Self {
-        let specific = Specific { hook_event_name: event.into(), ..Specific::default() };
+        let specific =
+            HookSpecificOutput { hook_event_name: event.into(), ..HookSpecificOutput::default() };
         Self { specific, ..Self::default() }
     }
 
