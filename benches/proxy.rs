@@ -212,7 +212,10 @@ async fn watch_memory(server: &[&str], calls: usize) -> Result<()> {
         for _ in 0..calls / 5 / AT_ONCE {
             let calls = (0..AT_ONCE).map(|_| client.call_tool(request.clone()));
             let results = futures::future::try_join_all(calls).await?;
-            ensure!(results.iter().all(|it| it.is_error != Some(true)), "a call was refused");
+            ensure!(
+                results.iter().all(|result| result.is_error != Some(true)),
+                "a call was refused"
+            );
         }
         let size = Command::new("ps").args(["-o", "rss=", "-p", &pid]).output()?.stdout;
         sizes.push(String::from_utf8(size)?.trim().to_owned());

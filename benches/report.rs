@@ -59,7 +59,9 @@ async fn main() -> anyhow::Result<()> {
                 command.split(" --config").next().unwrap_or(command),
                 round.time.as_secs_f64(),
                 round.time.div_duration_f64(best[0].time),
-                round.peak_bytes.map_or("unknown".into(), |it| format!("{:.1}", it as f64 / 1e6)),
+                round
+                    .peak_bytes
+                    .map_or("unknown".into(), |bytes| format!("{:.1}", bytes as f64 / 1e6)),
             );
         }
         println!(

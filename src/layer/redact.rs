@@ -132,7 +132,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Red
         }
         let result = ready!(this.inner.poll(cx));
         let result = redact_result(this.call, result, this.markers);
-        this.markers.record_excerpt(this.call, output_of(&result));
+        this.markers.remember_excerpt(this.call, output_of(&result));
         if !this.markers.are_stored(this.call) {
             return Poll::Ready(result);
         }
@@ -232,7 +232,7 @@ fn redact_output(call: &ToolCall, output: &mut ToolOutput, markers: &Markers) ->
     if content.is_none() && structured.is_none() && context.is_none() {
         return false;
     }
-    markers.recording(call, output, |output| {
+    markers.remember_added(call, output, |output| {
         match (content, structured) {
             (Some(content), None) => output.set_content(content),
             (Some(content), structured) => {

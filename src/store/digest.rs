@@ -28,7 +28,10 @@ impl Digest {
     }
 
     pub(super) fn optional(self, text: Option<&str>) -> Self {
-        text.into_iter().fold(self.count(text.is_some().into()), Self::text)
+        match text {
+            Some(text) => self.count(1).text(text),
+            None => self.count(0),
+        }
     }
 
     pub(super) fn principal(self, principal: Option<&Principal>) -> Self {

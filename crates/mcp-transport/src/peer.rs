@@ -184,7 +184,12 @@ impl<P> Peer<P> {
     pub fn passed(&self, wanted: impl Fn(&P) -> bool) -> Vec<Id> {
         let is_wanted = |waiter: &Waiter<P>| matches!(waiter, Waiter::Passed(note) if wanted(note));
         let requests = self.requests.lock();
-        requests.open.iter().filter(|(_, it)| is_wanted(it)).map(|(id, _)| id.clone()).collect()
+        requests
+            .open
+            .iter()
+            .filter(|(_, request)| is_wanted(request))
+            .map(|(id, _)| id.clone())
+            .collect()
     }
 
     /// Stops waiting for a response. Says whether it was being waited for.

@@ -122,11 +122,15 @@ impl Scanner<'_> {
         for pattern in self.patterns {
             if pattern.captures_len() == 1 {
                 spans.extend(
-                    pattern.find_iter(text).filter(|it| !it.is_empty()).map(|it| it.range()),
+                    pattern
+                        .find_iter(text)
+                        .filter(|found| !found.is_empty())
+                        .map(|found| found.range()),
                 );
             } else if pattern.is_match(text) {
-                let parts =
-                    pattern.captures_iter(text).filter_map(|it| it.name("secret").or(it.get(0)));
+                let parts = pattern
+                    .captures_iter(text)
+                    .filter_map(|groups| groups.name("secret").or(groups.get(0)));
                 spans.extend(parts.map(|part| part.range()).filter(|span| !span.is_empty()));
             }
         }

@@ -78,7 +78,8 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let config = match config.parking_approver() {
         None => config.approver(Elicitation),
         Some(parking) => {
-            let parking = args.server.identity().fold(parking, |it, word| it.bound_to(&word));
+            let parking =
+                args.server.identity().fold(parking, |parking, word| parking.bound_to(&word));
             config.approver(AskOrPark(parking))
         }
     };

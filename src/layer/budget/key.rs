@@ -28,11 +28,12 @@ impl Key {
             Self::All => String::new(),
             Self::Session => json!(["session", call.session_id()]).to_string(),
             Self::Principal => {
-                let fields = principal.map(|it| (it.id(), Vec::from_iter(it.attributes())));
+                let fields = principal
+                    .map(|principal| (principal.id(), Vec::from_iter(principal.attributes())));
                 json!(["principal", fields]).to_string()
             }
             Self::Attribute(name) => {
-                let value = principal.and_then(|it| it.attribute(name));
+                let value = principal.and_then(|principal| principal.attribute(name));
                 json!(["attribute", &**name, value]).to_string()
             }
             Self::Custom(key) => key(call),

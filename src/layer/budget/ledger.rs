@@ -156,7 +156,8 @@ impl Count {
     ) {
         let still_counts = window.is_none() || {
             let first = self.recent.partition_point(|(then, _)| Some(*then) < at);
-            let mut same_time = self.recent.range(first..).take_while(|(it, _)| Some(*it) == at);
+            let mut same_time =
+                self.recent.range(first..).take_while(|(time, _)| Some(*time) == at);
             let place = same_time.position(|(_, cost)| *cost == estimate);
             place.and_then(|place| self.recent.remove(first + place)).is_some()
         };

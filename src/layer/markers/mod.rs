@@ -137,7 +137,7 @@ impl Markers {
 
     /// Runs `change`, and remembers the markers that it adds to the output. Those that the tool
     /// wrote itself are there before and after.
-    pub(super) fn recording(
+    pub(super) fn remember_added(
         &self,
         call: &ToolCall,
         output: &mut ToolOutput,
@@ -153,7 +153,7 @@ impl Markers {
 
     /// Remembers all markers of an excerpt. It was cut and redacted further in, so its markers
     /// would otherwise pass for the tool's own text.
-    pub(super) fn record_excerpt(&self, call: &ToolCall, output: &ToolOutput) {
+    pub(super) fn remember_excerpt(&self, call: &ToolCall, output: &ToolOutput) {
         let is_excerpt = |note: &String| EXCERPT_NOTES.iter().any(|start| note.starts_with(start));
         if output.context().iter().any(is_excerpt) {
             self.remember(call, markers_in(output));

@@ -129,7 +129,7 @@ impl TruncateLayer {
     fn cut(&self, call: &ToolCall, mut result: ToolResult, note: Option<String>) -> ToolResult {
         call.explain_result(format!("truncated to {} bytes", self.max_bytes));
         let room = self.room(&result);
-        self.markers.recording(call, output_of_mut(&mut result), |output| {
+        self.markers.remember_added(call, output_of_mut(&mut result), |output| {
             let short = fit::shorten(output, room, note);
             output.set_body(short.body().clone());
             *output.context_mut() = short.context().to_vec();
@@ -217,7 +217,7 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tru
         }
         let (call, limit) = (&*this.call, &*this.limit);
         let result = ready!(this.inner.poll(cx)).map_err(|error| call.complete_error(error));
-        limit.markers.record_excerpt(call, output_of(&result));
+        limit.markers.remember_excerpt(call, output_of(&result));
         if limit.allows(&result) && !limit.markers.are_stored(call) {
             return Poll::Ready(result);
         }

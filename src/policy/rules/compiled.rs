@@ -124,7 +124,7 @@ impl Compiled {
     }
 
     pub(super) fn fits_server(&self, server: Option<&str>) -> bool {
-        self.servers.as_ref().is_none_or(|servers| server.is_some_and(|it| servers.matches(it)))
+        self.servers.as_ref().is_none_or(|servers| server.is_some_and(|name| servers.matches(name)))
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {

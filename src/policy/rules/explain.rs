@@ -105,7 +105,8 @@ pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
     #[cfg(feature = "hosts")]
     findings.hosts(&rules, &mut subject);
     let about_tool = rules.iter().filter(|rule| rule.kind().is_none()).map(|rule| {
-        let effect = rule.objection(&mut subject).map_or(rule.effect, |it| it.effect());
+        let effect =
+            rule.objection(&mut subject).map_or(rule.effect, |objection| objection.effect());
         (effect.min(rule.effect), rule.name.clone())
     });
     let about_tool = about_tool.max_by_key(|(effect, _)| *effect);
@@ -140,7 +141,7 @@ impl Findings {
     /// `None` lists the thing and leaves its verdict as it is.
     fn note(&mut self, kind: FindingKind, text: &str, verdict: Option<Verdict>) {
         let known = self.0.entry((kind, text.into())).or_default();
-        if verdict.as_ref().map(|it| it.0) > known.as_ref().map(|it| it.0) {
+        if verdict.as_ref().map(|judged| judged.0) > known.as_ref().map(|judged| judged.0) {
             *known = verdict;
         }
     }

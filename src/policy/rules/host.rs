@@ -118,7 +118,7 @@ impl<'a> Hosts<'a> {
                     return;
                 }
                 let is_local =
-                    |scheme| text.get(..5).is_some_and(|it| it.eq_ignore_ascii_case(scheme));
+                    |scheme| text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
                 let has_no_host = text.is_empty()
                     || (text.starts_with('/') && !text[1..].starts_with(['/', '\\']))
                     || ["file:", "data:", "about"].into_iter().any(is_local) && text.contains(':');
@@ -176,8 +176,8 @@ impl<'a> Hosts<'a> {
         }
         // As in `view-source:https://…`, where the host is that of the inner address.
         let inner = || Url::parse(url.path()).ok().filter(|_| url.cannot_be_a_base());
-        let found =
-            self.add_host(argument, &url) || inner().is_some_and(|it| self.add_host(argument, &it));
+        let found = self.add_host(argument, &url)
+            || inner().is_some_and(|inner| self.add_host(argument, &inner));
         // Browsers end the host at a backslash, where curl and Python read on to an `@`.
         if found && let Some((_, rest)) = text.split_once("//") {
             let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);

@@ -39,7 +39,8 @@ pub(super) fn files(text: &str) -> Vec<Changed> {
             // Where the two names differ, the lines that follow give them one by one.
             let (old, new) = both.split_at(both.floor_char_boundary(both.len() / 2));
             if new.starts_with(' ')
-                && old.split_once('/').map(|it| it.1) == new.split_once('/').map(|it| it.1)
+                && old.split_once('/').map(|halves| halves.1)
+                    == new.split_once('/').map(|halves| halves.1)
             {
                 [old, &new[1..]].into_iter().for_each(|name| add_header(&mut files, name));
             }

@@ -114,7 +114,7 @@ impl RuleSet {
         let applies = |rule: &Compiled| {
             (rule.is_enforced || subset == Subset::All)
                 && (rule.fits_server(server)
-                    || aliases.servers().any(|it| rule.fits_server(Some(it))))
+                    || aliases.servers().any(|server| rule.fits_server(Some(server))))
         };
         let as_called = once(call.original_name()).chain(aliases.tools());
         let objects = |rule: &Compiled| rule.effect != Effect::Allow && applies(rule);

@@ -215,8 +215,14 @@ impl Approvals {
     }
 }
 
-fn signed(answer: Answer, person: Option<&str>, comment: Option<&str>) -> Answer {
-    comment.into_iter().fold(person.into_iter().fold(answer, Answer::by), Answer::with_comment)
+fn signed(mut answer: Answer, person: Option<&str>, comment: Option<&str>) -> Answer {
+    if let Some(person) = person {
+        answer = answer.by(person);
+    }
+    if let Some(comment) = comment {
+        answer = answer.with_comment(comment);
+    }
+    answer
 }
 
 fn not_found(id: &str) -> StoreError {

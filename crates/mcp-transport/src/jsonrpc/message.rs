@@ -220,7 +220,9 @@ impl Frame {
         line.drain(..line.len() - strip_bom(&line).len());
         if !line.trim_start().starts_with('[') {
             return match Message::without_text(&line) {
-                Ok(it) => Ok(Self { messages: vec![Message { text: line, ..it }], batch: None }),
+                Ok(message) => {
+                    Ok(Self { messages: vec![Message { text: line, ..message }], batch: None })
+                }
                 Err(error) => Err((line, error)),
             };
         }

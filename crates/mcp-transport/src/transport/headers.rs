@@ -70,7 +70,8 @@ impl Headers {
             _ => None,
         };
         name.iter().for_each(|name| insert(&mut headers, "mcp-name", name));
-        let wanted = name.filter(|_| method == "tools/call").and_then(|it| self.arguments.get(&it));
+        let wanted =
+            name.filter(|_| method == "tools/call").and_then(|tool| self.arguments.get(&tool));
         if let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty())
             && let Some(Ok(arguments)) = params.get("arguments").map(raw::approximate)
         {

@@ -194,7 +194,10 @@ impl Http {
     fn get(&self, exchange: &Exchange) -> RequestBuilder {
         let request = self.client.get(self.url.clone()).headers(self.headers.lock().of_session());
         let request = request.header(ACCEPT, EVENTS);
-        exchange.last_event.iter().fold(request, |request, id| request.header("last-event-id", id))
+        match &exchange.last_event {
+            Some(id) => request.header("last-event-id", id),
+            None => request,
+        }
     }
 
     /// Makes one HTTP request, and passes on the messages of its response.

@@ -57,7 +57,7 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
         Some(Kind::Password) if name == "PASS" && join != Join::Tight => Kind::AnyKey,
         Some(Kind::Authorization) if name == "auth" && join == Join::Space => Kind::AnyKey,
         Some(Kind::Password) if name == "sshpass" => {
-            let flag = text[start..].strip_prefix("-p").map(|it| it.trim_start_matches(' '));
+            let flag = text[start..].strip_prefix("-p").map(|rest| rest.trim_start_matches(' '));
             spans.extend(flag.and_then(|rest| command::argument(text, text.len() - rest.len())));
             return name_end;
         }
@@ -148,7 +148,8 @@ fn cookies(text: &str, mut at: usize, spans: &mut Vec<Span>) -> usize {
     let is_value = |byte: u8| byte.is_ascii_graphic() && !b";,\"'\\".contains(&byte);
     let first = at;
     loop {
-        let name = leading(head(&text[at..], NAME_BYTES), |it| is_word_byte(it) || it == b'.');
+        let name =
+            leading(head(&text[at..], NAME_BYTES), |byte| is_word_byte(byte) || byte == b'.');
         let Some(rest) = text[at + name..].strip_prefix('=') else {
             // A setting such as `COOKIE` holds one value.
             spans.extend(

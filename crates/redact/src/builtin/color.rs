@@ -43,7 +43,8 @@ pub(crate) fn find_in_lines(
         let before = spans.len();
         find(&plain, spans);
         let in_text = |at: usize| {
-            let (in_plain, in_text) = stretches[stretches.partition_point(|it| it.0 <= at) - 1];
+            let (in_plain, in_text) =
+                stretches[stretches.partition_point(|stretch| stretch.0 <= at) - 1];
             in_text + at - in_plain
         };
         for span in &mut spans[before..] {

@@ -83,7 +83,8 @@ fn after_type(rest: &str) -> Option<&str> {
 /// Formatters and YAML's `|` and `>-` move a long value to the next line, indented.
 fn after_break(rest: &str) -> &str {
     let line = rest.trim_start_matches(['|', '>', '-', '\r']).strip_prefix('\n');
-    line.filter(|line| line.starts_with(BLANKS)).map_or(rest, |it| it.trim_start_matches(BLANKS))
+    line.filter(|line| line.starts_with(BLANKS))
+        .map_or(rest, |line| line.trim_start_matches(BLANKS))
 }
 
 /// The string in `Some("…")`, `b"…"` or `["…"]`, and the value after Markdown's `**`.

@@ -137,7 +137,8 @@ fn tail(text: &str, bytes: usize) -> &str {
 fn is_among(word: &str, list: &str) -> bool {
     let lower: SmallVec<[u8; 32]> = word.bytes().map(|byte| byte.to_ascii_lowercase()).collect();
     // Most words are not in the list, and a search says so much sooner than a walk.
-    str::from_utf8(&lower).is_ok_and(|it| list.contains(it) && list.split(' ').any(|own| own == it))
+    str::from_utf8(&lower)
+        .is_ok_and(|lower| list.contains(lower) && list.split(' ').any(|own| own == lower))
 }
 
 fn is_word_byte(byte: u8) -> bool {

@@ -64,7 +64,7 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
         Kind::AnyKey if is_variable && after.is_empty() && at > first => Some(Kind::Token),
         Kind::AnyKey => after.is_empty().then_some(kind),
         Kind::Password | Kind::Cookies
-            if after.iter().any(|it| !is_among(it, "prod dev value")) =>
+            if after.iter().any(|word| !is_among(word, "prod dev value")) =>
         {
             Some(Kind::Token)
         }

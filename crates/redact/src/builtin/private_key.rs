@@ -63,7 +63,7 @@ fn full_lines_len(body: &str) -> usize {
 fn bare_line_len(text: &str) -> Option<usize> {
     let mut rest = text;
     while let Some(after) =
-        ["\n", "\r\n", "\\n", "\\r\\n"].iter().find_map(|it| rest.strip_prefix(it))
+        ["\n", "\r\n", "\\n", "\\r\\n"].iter().find_map(|ending| rest.strip_prefix(ending))
     {
         rest = after;
     }

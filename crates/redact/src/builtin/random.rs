@@ -54,7 +54,8 @@ fn is_unusual(first: u8, second: u8) -> Option<bool> {
 /// text about three quarters are, and in a name with acronyms and numbers about a quarter.
 pub(super) fn has_unusual_pairs(text: &str, least: usize) -> bool {
     let pairs = text.as_bytes().array_windows().filter_map(|&[a, b]| is_unusual(a, b));
-    let (all, unusual) = pairs.fold((0, 0), |(all, count), it| (all + 1, count + usize::from(it)));
+    let (all, unusual) =
+        pairs.fold((0, 0), |(all, count), is_unusual| (all + 1, count + usize::from(is_unusual)));
     unusual >= least && unusual * 5 > all * 2 && !is_filler(text)
 }
 

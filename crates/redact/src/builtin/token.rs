@@ -243,7 +243,8 @@ impl Body {
             Self::Capitals => plain.len() == least && !plain.contains(char::is_lowercase),
             _ => {
                 let mut parts = sample.split(['-', '_', '.', '/']);
-                sample.len() >= least && (parts.any(|it| it.len() >= 20) || looks_random(sample))
+                sample.len() >= least
+                    && (parts.any(|part| part.len() >= 20) || looks_random(sample))
             }
         };
         match self {

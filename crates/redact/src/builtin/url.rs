@@ -33,7 +33,8 @@ pub(super) fn credentials(text: &str, start: usize) -> Option<Span> {
 /// The password in `user:password@tcp(host)`, as Go's MySQL driver has it, whose `@` is at `end`.
 pub(super) fn go_password(text: &str, end: usize) -> Option<Span> {
     let before = tail(&text[..end], 128);
-    let (_, password) = tail(before, trailing(before, |it| !ends_address(it))).rsplit_once(':')?;
+    let (_, password) =
+        tail(before, trailing(before, |byte| !ends_address(byte))).rsplit_once(':')?;
     (!is_sample(password) && !password.contains(')')).then_some(end - password.len()..end)
 }
 

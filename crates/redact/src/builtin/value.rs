@@ -101,7 +101,8 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
         Kind::Password => {
             looks_random(word)
                 || is_chosen_password(word, is_literal)
-                || phrase.is_some_and(|it| it.contains(char::is_numeric) && looks_random(it))
+                || phrase
+                    .is_some_and(|phrase| phrase.contains(char::is_numeric) && looks_random(phrase))
         }
         // Hashes and ids are mostly in hexadecimal.
         Kind::AnyKey => {
@@ -161,13 +162,15 @@ pub(super) fn is_public(word: &str) -> bool {
     let is_number = |byte: u8| byte.is_ascii_hexdigit() || b"_ui".contains(&byte);
     let folder = word.strip_prefix('/').and_then(|path| path.split_once('/'));
     starts.iter().any(|start| word.starts_with(start))
-        || word.strip_prefix("0x").is_some_and(|it| it.len() <= 40 && it.bytes().all(is_number))
+        || word
+            .strip_prefix("0x")
+            .is_some_and(|digits| digits.len() <= 40 && digits.bytes().all(is_number))
         || word.contains("::")
         || is_version(word)
         || head(word, 16).contains("://")
         || word.get(1..3) == Some(":\\")
         || folder.is_some_and(|(folder, _)| {
-            folder.len() >= 3 && folder.bytes().all(|it| it.is_ascii_lowercase())
+            folder.len() >= 3 && folder.bytes().all(|byte| byte.is_ascii_lowercase())
         })
 }
 
@@ -208,7 +211,7 @@ pub(super) fn is_placeholder(value: &str) -> bool {
         value.match_indices(open).take(4).any(|(at, _)| {
             let (before, inner) = (&value[..at], &value[at + open.len()..]);
             let (inner, after) = inner.split_once(close).unwrap_or((inner, ""));
-            let is_readable = [before, inner, after].iter().all(|it| !has_unusual_pairs(it, 3));
+            let is_readable = [before, inner, after].iter().all(|part| !has_unusual_pairs(part, 3));
             is_readable && (at == 0 || value.contains(close) || before.ends_with('$'))
         })
     };
@@ -222,7 +225,7 @@ pub(super) fn is_placeholder(value: &str) -> bool {
         || value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).is_some_and(is_name)
         || value
             .strip_prefix(['$', '%', '+'])
-            .is_some_and(|it| is_name(it.trim_end_matches(['%', '+'])))
+            .is_some_and(|name| is_name(name.trim_end_matches(['%', '+'])))
         || value.bytes().all(|byte| byte == b'*' || byte == b'.')
         || value.contains("***")
         || value.contains("...")

@@ -138,7 +138,9 @@ async fn by_result(exchange: &Arc<Exchange>, call: &ToolCall, mut form: Value) -
         "inputRequests": { KEY: { "method": ELICIT, "params": form } },
         "requestState": state.to_value(),
     });
-    let repeat =
-        exchange.park(call, Some(state), |it| jsonrpc::response(&it.id, &result)).await.ok()?;
+    let repeat = exchange
+        .park(call, Some(state), |request| jsonrpc::response(&request.id, &result))
+        .await
+        .ok()?;
     Some(raw::approximate(repeat.as_deref().unwrap_or_default()).unwrap_or_default()[KEY].clone())
 }

@@ -102,8 +102,10 @@ impl Session {
     fn register(&self, name: &str, schema: &Value) -> Option<Registration> {
         let mut arguments = Map::new();
         collect_arguments(schema, &mut arguments);
-        let tool = Tool::new(name, upstream::service());
-        let tool = self.settings.name.iter().fold(tool, Tool::server);
+        let mut tool = Tool::new(name, upstream::service());
+        if let Some(server) = &self.settings.name {
+            tool = tool.server(server);
+        }
         self.calls.runtime().add_tool(tool.input_schema(json!({ "properties": arguments }))).ok()
     }
 
@@ -120,7 +122,7 @@ impl Session {
         tools.iter().for_each(|tool| self.learn_tool(catalog, tool));
         if let Some(seen) = catalog.seen.take_if(|_| is_last) {
             let gone = catalog.tools.extract_if(|name, _| !seen.contains(name));
-            gone.filter_map(|(_, entry)| entry.registration).for_each(|it| it.dispose());
+            gone.filter_map(|(_, entry)| entry.registration).for_each(|added| added.dispose());
             catalog.is_current = true;
             if !catalog.tools.is_empty() && !mem::replace(&mut catalog.has_warned, true) {
                 self.warn_of_rules();
@@ -134,7 +136,7 @@ impl Session {
         // A rule is fine if it fits either the server's tools or a read of its resources.
         let with_resources = warnings(&tools);
         tools.retain(|tool| tool.name() != resources::READ);
-        for warning in warnings(&tools).iter().filter(|it| with_resources.contains(it)) {
+        for warning in warnings(&tools).iter().filter(|warning| with_resources.contains(warning)) {
             self.note(format_args!("warning: {warning}"));
         }
     }
@@ -147,7 +149,11 @@ impl Session {
         if catalog.tools.get(name).is_some_and(|entry| entry.definition == *definition) {
             return;
         }
-        catalog.tools.remove(name).and_then(|it| it.registration).inspect(|it| it.dispose());
+        catalog
+            .tools
+            .remove(name)
+            .and_then(|entry| entry.registration)
+            .inspect(|added| added.dispose());
         let change = catalog.pins.as_ref().and_then(|pins| pins.change_of(definition));
         if let Some(change) = &change {
             self.note(format_args!("hid the tool {}, which {change}", quoted(name)));
@@ -155,7 +161,7 @@ impl Session {
         let output_schema = definition.get("outputSchema").filter(|schema| schema.is_object());
         let entry = Entry {
             registration: self.register(name, &definition["inputSchema"]),
-            output_schema: output_schema.map(|it| Arc::new(OutputSchema::new(it.clone()))),
+            output_schema: output_schema.map(|schema| Arc::new(OutputSchema::new(schema.clone()))),
             change,
             definition: definition.clone(),
         };
@@ -190,8 +196,12 @@ impl Session {
                     .as_ref()
                     .is_none_or(|names| names.contains(tool["name"].as_str().unwrap_or("")))
         };
-        let shown: Vec<_> =
-            texts.iter().zip(&tools).filter(|(_, it)| is_shown(it)).map(|it| *it.0).collect();
+        let shown: Vec<_> = texts
+            .iter()
+            .zip(&tools)
+            .filter(|(_, tool)| is_shown(tool))
+            .map(|(text, _)| *text)
+            .collect();
         if shown.len() < texts.len() {
             response.set_field("tools", Some(&format!("[{}]", shown.join(","))));
         }

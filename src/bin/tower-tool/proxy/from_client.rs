@@ -108,7 +108,7 @@ impl Session {
     /// Passes on or refuses what came, or gives the call that it asks for.
     fn client_line(&self, line: Line) -> Option<(Request, ToolCall)> {
         let mut frame =
-            parse(line).map_err(|(it, code, why)| self.refuse_line(&it, code, &why)).ok()?;
+            parse(line).map_err(|(id, code, why)| self.refuse_line(&id, code, &why)).ok()?;
         match frame.single() {
             Some(message) => {
                 self.check(message)
@@ -135,7 +135,7 @@ impl Session {
         let method = message.method.as_deref().unwrap_or_default();
         let trimmed = method.trim_matches(|c: char| c <= ' ');
         if let Some(judged) =
-            JUDGED.iter().find(|it| trimmed.eq_ignore_ascii_case(it) && method != **it)
+            JUDGED.iter().find(|judged| trimmed.eq_ignore_ascii_case(judged) && method != **judged)
         {
             return Err(format!("the method {} is a misspelt `{judged}`", quoted(method)));
         }
@@ -152,7 +152,10 @@ impl Session {
         });
         let Some(why) = fault else { return Some(()) };
         self.note(format_args!("refused a batch: {why}"));
-        let ids = batch.iter().filter(|it| !it.is_response()).filter_map(|it| it.id.as_ref());
+        let ids = batch
+            .iter()
+            .filter(|message| !message.is_response())
+            .filter_map(|message| message.id.as_ref());
         let errors: Vec<_> =
             ids.map(|id| jsonrpc::error(Some(id), Code::InvalidRequest, &why)).collect();
         if !errors.is_empty() {

@@ -84,7 +84,7 @@ impl Session {
     fn lost(&self, waiting: Option<Envelope>, why: &str) {
         let why = self.redactor.redact(why);
         self.note(&why);
-        waiting.and_then(|it| self.server.fail(it, &why)).inspect(|id| self.fail_passed(id, &why));
+        waiting.and_then(|id| self.server.fail(id, &why)).inspect(|id| self.fail_passed(id, &why));
     }
 
     /// What goes to the client at once, if anything.

@@ -46,7 +46,7 @@ impl PinFile {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
         let parse = |text: &str| {
             let file: Value = parse_json(text).context("it is not valid JSON")?;
-            if let Some(version) = file["version"].as_u64().filter(|it| *it != VERSION) {
+            if let Some(version) = file["version"].as_u64().filter(|version| *version != VERSION) {
                 bail!("this release reads format version {VERSION}, not {version}");
             }
             Ok(Self::deserialize(file)?)
@@ -160,7 +160,7 @@ fn compare(place: &str, before: Option<&Value>, now: Option<&Value>, found: &mut
         }
         _ => {
             let [before, now] =
-                [before, now].map(|it| it.map_or("absent".into(), Value::to_string));
+                [before, now].map(|value| value.map_or("absent".into(), Value::to_string));
             let same = before.chars().zip(now.chars()).take_while(|(a, b)| a == b).count();
             // Long texts are shown from a little before the place where they part.
             let from = same.saturating_sub(EXCERPT / 4);

@@ -32,7 +32,8 @@ pub fn call(uri: &str) -> ToolCall {
         Ok(url) => {
             // Some servers parse the address, and others only cut off its scheme.
             let rest = uri.split_once(':').map_or(uri, |(_, rest)| rest);
-            let cut = rest.strip_prefix("//").map_or(rest, |it| it.trim_start_matches("localhost"));
+            let cut =
+                rest.strip_prefix("//").map_or(rest, |rest| rest.trim_start_matches("localhost"));
             let (parsed, cut) = (decoded(url.path()), decoded(cut));
             if parsed == cut { json!(parsed) } else { json!([parsed, cut]) }
         }

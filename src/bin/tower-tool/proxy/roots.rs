@@ -35,7 +35,7 @@ impl Roots {
         for result in results.chain(message.is_response().then(|| fields.clone())) {
             let roots = result.get("roots").and_then(json_text::items);
             for root in roots.into_iter().flatten() {
-                let Some(folder) = folder_of(root).filter(|it| !self.0.contains(it)) else {
+                let Some(folder) = folder_of(root).filter(|folder| !self.0.contains(folder)) else {
                     continue;
                 };
                 if self.0.len() == MAX_ROOTS {

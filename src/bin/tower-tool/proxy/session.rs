@@ -84,7 +84,10 @@ impl Session {
         let call = prepare(call, Setting { principal, server, ..Setting::default() });
         let call = call.with_session_id(self.calls.id().clone());
         let folders = self.state.lock().roots.working_folders();
-        folders.into_iter().fold(call, ToolCall::with_extension)
+        match folders {
+            Some(folders) => call.with_extension(folders),
+            None => call,
+        }
     }
 
     /// Answers a request that was passed on, in place of the server.

@@ -50,10 +50,14 @@ async fn attempt(exchange: &Exchange, call: &ToolCall) -> Result<Reply, ToolErro
     let (server, message) = (&session.server, request.message_for(call)?);
     let response = if was_sent {
         // A retry or a fallback. An id serves once, and the earlier attempt may yet be answered.
-        server.send(message.with_id(&server.new_id())).await.map(|it| it.with_id(&request.id))
+        server
+            .send(message.with_id(&server.new_id()))
+            .await
+            .map(|response| response.with_id(&request.id))
     } else {
         server.send(message).await
     };
-    let reply = response.and_then(|it| session.read_reply(it).map_err(Failure::withheld));
+    let reply =
+        response.and_then(|response| session.read_reply(response).map_err(Failure::withheld));
     reply.map_err(|failure| ToolError::failed(failure.consequence()))
 }

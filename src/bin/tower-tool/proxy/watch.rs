@@ -31,7 +31,8 @@ pub fn reloads(config: Config, server: Option<String>) -> Reloads {
             if !is_still || (seen == loaded && fault.is_none()) {
                 continue;
             }
-            let reload = reload(&config, server.as_deref(), &seen).map_err(|it| format!("{it:#}"));
+            let reload =
+                reload(&config, server.as_deref(), &seen).map_err(|error| format!("{error:#}"));
             let earlier = std::mem::replace(&mut fault, reload.as_ref().err().cloned());
             if fault.is_none() || fault != earlier {
                 let _ = sender.blocking_send(reload);
@@ -50,7 +51,7 @@ fn contents(config: &Config) -> Contents {
 fn reload(config: &Config, server: Option<&str>, files: &Contents) -> anyhow::Result<Option<Pins>> {
     for (file, bytes) in files {
         ensure!(
-            bytes.as_ref().is_none_or(|it| !it.trim_ascii().is_empty()),
+            bytes.as_ref().is_none_or(|bytes| !bytes.trim_ascii().is_empty()),
             "{} is empty",
             file.display()
         );

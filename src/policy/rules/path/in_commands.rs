@@ -60,8 +60,10 @@ impl Paths<'_> {
             let places = Lookup { working: &folders, ..lookup }.target(change, false).places;
             let last = places.len().saturating_sub(1);
             // The line may make the folder that it changes to.
-            let likely =
-                places.into_iter().enumerate().filter(|(at, it)| *at == last || it.path.is_dir());
+            let likely = places
+                .into_iter()
+                .enumerate()
+                .filter(|(at, place)| *at == last || place.path.is_dir());
             for (_, place) in likely {
                 if !folders.contains(&place.path) {
                     folders.push(place.path);

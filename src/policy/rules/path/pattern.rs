@@ -282,7 +282,9 @@ impl Shape {
             for entry in entries.flatten() {
                 let next = self.step(&reached, &fold(&entry.file_name().to_string_lossy()));
                 seen += 1;
-                if next[self.parts.len()] && !except.iter().any(|it| it.holds(&entry.path())) {
+                if next[self.parts.len()]
+                    && !except.iter().any(|exception| exception.holds(&entry.path()))
+                {
                     return Fit::Yes;
                 } else if seen > MAX_ENTRIES {
                     return Fit::Unknown("a folder has more than 10000 entries");

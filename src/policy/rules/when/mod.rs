@@ -28,7 +28,7 @@ const MAX_BRACKETS: usize = 8;
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// Building the functions costs forty times as much as a scope inside them.
-static FUNCTION_SCOPE: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+static FUNCTION_CONTEXT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     let extended = env.add_extension(cel::extensions::strings);
     let mut context = Context::with_env(Arc::new(env));
@@ -114,7 +114,7 @@ impl Condition {
 
 impl Variables {
     pub(super) fn new() -> Self {
-        let mut scope = FUNCTION_SCOPE.new_inner_scope();
+        let mut scope = FUNCTION_CONTEXT.new_inner_scope();
         scope.add_variable_from_value(DEADLINE, (EPOCH.elapsed() + TIME_LIMIT).as_secs_f64());
         Self { scope, converted: Reads::default(), tool: None }
     }

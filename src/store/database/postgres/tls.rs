@@ -118,7 +118,7 @@ impl Tls {
     fn client_config(&self) -> Result<ClientConfig, TlsError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let verifier = Verifier {
-            trusted: self.trusted()?.map(Trusted::new),
+            trusted: self.trusted()?.map(TrustedRoots::new),
             checks_name: self.mode == Mode::VerifyFull,
             algorithms: provider.signature_verification_algorithms,
         };
@@ -159,12 +159,12 @@ pub(super) fn explain(error: tokio_postgres::Error) -> Fault {
 }
 
 #[derive(Debug)]
-struct Trusted {
+struct TrustedRoots {
     certificates: Vec<CertificateDer<'static>>,
     roots: RootCertStore,
 }
 
-impl Trusted {
+impl TrustedRoots {
     fn new(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates.iter().cloned());
@@ -175,7 +175,7 @@ impl Trusted {
 /// rustls has no verifier of its own that leaves out the name, or the chain.
 #[derive(Debug)]
 struct Verifier {
-    trusted: Option<Trusted>,
+    trusted: Option<TrustedRoots>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
@@ -189,7 +189,7 @@ impl ServerCertVerifier for Verifier {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let Some(Trusted { certificates, roots }) = &self.trusted else {
+        let Some(TrustedRoots { certificates, roots }) = &self.trusted else {
             return Ok(ServerCertVerified::assertion());
         };
         let (parsed, algorithms) = (ParsedCertificate::try_from(certificate)?, self.algorithms.all);
