@@ -50,7 +50,9 @@ pub async fn run(
         let messages = request["messages"].as_array_mut().expect("it was checked above");
         messages.extend_from_slice(reply.messages());
         messages.extend(reply.answer(&results));
-        if let Some(fatal) = results.into_iter().filter_map(Result::err).find(|error| error.is_fatal()) {
+        if let Some(fatal) =
+            results.into_iter().filter_map(Result::err).find(|error| error.is_fatal())
+        {
             return Err(fatal.into());
         }
         if reply.calls().is_empty() {

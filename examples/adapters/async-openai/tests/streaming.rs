@@ -47,7 +47,8 @@ async fn the_loop_streams_text_runs_calls_and_sends_their_results() {
         calls() + &chunk(json!({}), Some("tool_calls")),
         chunk(json!({"content": "Done."}), Some("stop")),
     ];
-    let (server, client, runtime, _) = start(script.map(|body| body + "data: [DONE]\n\n").into()).await;
+    let (server, client, runtime, _) =
+        start(script.map(|body| body + "data: [DONE]\n\n").into()).await;
     let (recorder, session) =
         (EventRecorder::new(runtime.events()), runtime.session().await.unwrap());
     let mut shown = String::new();

@@ -102,8 +102,11 @@ async fn a_rig_agent_calls_both_kinds_of_tool_through_the_layers() {
     let requests = server.requests();
     assert!(requests[0]["tools"].to_string().contains("Pays money back."));
     let messages = requests[1]["messages"].as_array().unwrap();
-    let results: Vec<_> =
-        messages.iter().filter(|message| message["role"] == "tool").map(|message| &message["content"]).collect();
+    let results: Vec<_> = messages
+        .iter()
+        .filter(|message| message["role"] == "tool")
+        .map(|message| &message["content"])
+        .collect();
     assert_eq!(results, [r#"{"paid":5}"#, "Permission denied: too much", "Text.\nA note."]);
 }
 
