@@ -227,3 +227,23 @@ fn millions_of_values_fit_in_a_result_and_are_refused_in_an_input() {
     assert_eq!(refusal["hookSpecificOutput"]["permissionDecision"], "deny");
     assert_has(refusal, "250000 values");
 }
+
+#[test]
+fn a_store_that_is_down_costs_no_result_and_warns_only_in_the_log() {
+    for agent in AGENTS {
+        let project = Project::allowing("[store]\nurl = 'sqlite:notes/state.db'\napprovals = true");
+        project.write("notes", "not a folder");
+        let run = |event: String| {
+            feed(
+                &mut project.command(&["hook", "--agent", agent, "--config", "tower-tool.toml"]),
+                event,
+            )
+        };
+        let plain = run(after(agent, &project.shell(agent, "ls"), "src").to_string());
+        assert_eq!(reply(plain), json!({}));
+
+        let with_secret = run(after(agent, &project.shell(agent, "env"), &secret()).to_string());
+        assert_has(stderr(&with_secret), "notes/state.db");
+        assert_has(shown(agent, with_secret), "[REDACTED]");
+    }
+}

@@ -14,12 +14,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use tower_tool::Tool;
+use tower_tool::store::StoreError;
+use tower_tool::{Tool, ToolError};
 
 use self::answer::Exchange;
 use self::record::Recorder;
 use crate::agents::{Agent, HookEvent, Reply, agent_parser};
 use crate::flags::{ConfigFlags, PrincipalFlags};
+use crate::output::complain;
 use crate::prepare::{Setting, prepare};
 use crate::signals::signals;
 
@@ -134,6 +136,13 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
         store.close().await;
     }
     reply
+}
+
+/// The model reads the answer, so the store's own words go to the agent's log of its hooks.
+fn log_store_fault(error: &ToolError) {
+    if let Some(cause) = error.cause().and_then(|cause| cause.downcast_ref::<StoreError>()) {
+        complain(&cause.to_string());
+    }
 }
 
 /// The agent runs it.

@@ -8,14 +8,13 @@ use tower_tool::config::Config;
 use tower_tool::policy::{
     Answer, ApprovalRequest, Approver, Decision, DecisionSource, Effect, Policy,
 };
-use tower_tool::store::{ParkingApprover, StoreError};
+use tower_tool::store::ParkingApprover;
 use tower_tool::{Admission, ErrorKind, HandOff, ToolCall, ToolError, ToolResult, tool_fn};
 
 use super::Args;
 use super::record::Recorder;
 use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::flags::config_flags;
-use crate::output::complain;
 
 pub async fn admit(
     args: &Args,
@@ -54,10 +53,7 @@ pub async fn admit(
 }
 
 fn refusal(args: &Args, error: &ToolError) -> String {
-    // The model reads the answer, so the store's own words go to the agent's log of its hooks.
-    if let Some(cause) = error.cause().and_then(|cause| cause.downcast_ref::<StoreError>()) {
-        complain(&cause.to_string());
-    }
+    super::log_store_fault(error);
     let Some(id) = error.approval_id() else { return error.to_string() };
     let flags = config_flags(&args.config, &args.root());
     format!("{error}\nTo approve it, the user runs: tower-tool approvals approve {id} {flags}")

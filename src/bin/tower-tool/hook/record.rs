@@ -53,7 +53,12 @@ impl Recorder {
         let key = || self.key(call, call.input());
         Ok(match (&self.journal, &self.stored) {
             (Some(journal), _) => journal.find_ticket(&key())?,
-            (None, Some(stored)) => stored.take(call, &key()).await?,
+            // Few calls have one there, so a store that is down is not worth a warning for each.
+            (None, Some(stored)) => stored
+                .take(call, &key())
+                .await
+                .inspect_err(super::log_store_fault)
+                .unwrap_or_default(),
             (None, None) => None,
         })
     }

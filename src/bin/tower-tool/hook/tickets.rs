@@ -39,7 +39,7 @@ impl StoredTickets {
     pub async fn take(&self, call: &ToolCall, key: &str) -> Result<Option<Ticket>, ToolError> {
         let call = call.clone().with_state_store(self.store.clone());
         let place = |tickets: &Vec<(String, _)>| tickets.iter().position(|(own, _)| own == key);
-        // Most calls have none, and a read does not wait for other writers.
+        // Most calls have none, and a read makes no row.
         if self.by_key.read(&call, place).await?.is_none() {
             return Ok(None);
         }
