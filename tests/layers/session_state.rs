@@ -271,3 +271,29 @@ async fn a_stack_without_a_runtime_keeps_state_by_the_calls_id() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_session_of_another_runtime_does_not_renew_a_budget() {
+    let start =
+        || Runtime::builder().layer(BudgetLayer::total(1)).fallback(MockTool::new()).start();
+    let (ours, theirs) = (start().await.unwrap(), start().await.unwrap());
+    let send = || ours.execute(ToolCall::from_json("t", "{}").with_session_id("in both runtimes"));
+    send().await.unwrap();
+
+    let _open =
+        theirs.session_with_id_for("in both runtimes", Principal::new("u-2")).await.unwrap();
+    assert_eq!(send().await.unwrap_err().kind(), ErrorKind::Denied);
+}
+
+#[tokio::test]
+async fn a_call_with_the_id_of_its_closed_session_finds_the_budget_spent() {
+    let builder = Runtime::builder().layer(BudgetLayer::total(1)).fallback(MockTool::new());
+    let (runtime, user) = (builder.start().await.unwrap(), Principal::new("u-1"));
+    let session = runtime.session_for(user.clone()).await.unwrap();
+    let call =
+        ToolCall::from_json("t", "{}").with_session_id(session.id().clone()).with_principal(user);
+    session.execute(call.clone()).await.unwrap();
+    session.close(CloseReason::Finished).await;
+
+    assert_eq!(runtime.execute(call).await.unwrap_err().kind(), ErrorKind::Denied);
+}

@@ -157,12 +157,17 @@ impl<T> Entry<T> {
     fn identity(&self, owner: Owner, call: &ToolCall) -> Identity {
         Identity(match owner {
             Owner::Caller => call.principal().cloned(),
-            // A call with a bare id belongs to the open session of that id.
-            Owner::Session => {
-                let session = SessionLink::of(call).or(self.open.first());
-                session.and_then(|session| session.principal.clone())
-            }
+            // A call with a bare id belongs to the open session of that id, or else to a closed
+            // one of its own principal.
+            Owner::Session => match SessionLink::of(call).or(self.open.first()) {
+                Some(session) => session.principal.clone(),
+                None => call.principal().filter(|&own| self.has_value_of(Some(own))).cloned(),
+            },
         })
+    }
+
+    fn has_value_of(&self, principal: Option<&Principal>) -> bool {
+        self.values.contains_key(&Identity(principal.cloned()))
     }
 }
 
@@ -178,6 +183,11 @@ impl<T: Default + Send + 'static> Lasting for Mutex<Table<T>> {
         else {
             return;
         };
+        // The session may be of another runtime, and must not decide whose value a bare id gets.
+        if matches!(table.owner, Owner::Session) && !entry.has_value_of(session.principal.as_ref())
+        {
+            return;
+        }
         if from != to {
             let copies = entry.values.iter().map(|(owner, value)| (owner.clone(), copy(value)));
             let entry = Entry { values: copies.collect(), ..Entry::default() };
