@@ -10,8 +10,9 @@ use crate::event::outcome::DecisionSource;
 /// Ties [`Runtime::complete`](crate::Runtime::complete) to the [`admit`](crate::Runtime::admit) of
 /// the same call.
 ///
-/// It is a small serde value that holds no input, so another process can complete the call. Keep it
-/// on your side and use it once: each use ends the call, and may give its cost back to a budget.
+/// It is a small serde value, so another process can complete the call. It holds no input, apart
+/// from what a budget's [`per_key`](crate::layer::BudgetLayer::per_key) returns. Keep it on your
+/// side and use it once: each use ends the call, and may give its cost back to a budget.
 ///
 /// The default ticket is for a call that nobody admitted. Its result is checked all the same, and
 /// its events show a whole call.
@@ -30,6 +31,10 @@ pub struct Ticket {
     pub(crate) parked: Option<ParkedApproval>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) charges: Vec<OpenCharge>,
+    /// The patterns of each `only` whose layer the call went through. After a redirect, its name
+    /// cannot tell.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) matched: Vec<String>,
     #[serde(skip)]
     pub(crate) ran_for: Option<Duration>,
 }
@@ -66,6 +71,12 @@ pub(crate) struct ParkedApproval {
 pub(crate) struct OpenCharge {
     /// Tells the budget from the others that the call passes.
     pub(crate) budget: String,
+    /// Empty unless the budget counts each tool apart. A later layer may redirect the call.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) tool: String,
+    /// Set for a key of the host's own, which may rest on an input that a later layer rewrites.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
     pub(crate) cost: u64,
     /// Tells the charge from the budget's others. As text, since JavaScript would round a number.
     pub(crate) id: String,

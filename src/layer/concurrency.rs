@@ -119,7 +119,8 @@ impl<S: ToolService> Service<ToolCall> for Concurrency<S> {
     }
 
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        if call.runs_elsewhere() {
+        // An external call takes a place until it is handed off, since a local tool may stand in.
+        if call.has_run() {
             return ResponseFuture::when_ready(&mut self.inner, call);
         }
         ResponseFuture::deferred(run(self.inner.clone(), self.limit.clone(), call))

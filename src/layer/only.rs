@@ -63,7 +63,7 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
         let around = Next::new(inner);
         let (tools, skipped) = (self.tools.clone(), keep_away_from(self.tools.clone()));
         Next::from_fn(move |mut call: ToolCall| {
-            if tools.matches(call.name()) {
+            if applies_to(&tools, &call) {
                 // An earlier attempt may have named another tool, and so have skipped the layer.
                 skipped.unbind(&call);
                 return through.run(call);
@@ -79,6 +79,20 @@ impl<S: ToolService, L: Layer<S, Service: ToolService>> Layer<S> for OnlyLayer<L
             })
         })
     }
+}
+
+/// A call that is completed goes through the layer if it did so when it was admitted.
+fn applies_to(tools: &Patterns, call: &ToolCall) -> bool {
+    let matches = tools.matches(call.name());
+    let Some(step) = call.external_step() else { return matches };
+    let patterns = tools.to_string();
+    step.with_ticket(|ticket| {
+        let has_matched = ticket.matched.contains(&patterns);
+        if matches && !has_matched {
+            ticket.matched.push(patterns);
+        }
+        matches || (has_matched && step.result().is_some())
+    })
 }
 
 /// Refuses a call that skipped the layer and was then redirected to one of `tools`.

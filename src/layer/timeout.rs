@@ -99,8 +99,7 @@ impl<S: ToolService> Service<ToolCall> for Timeout<S> {
 
     #[inline]
     fn call(&mut self, call: ToolCall) -> Self::Future {
-        let limit =
-            if call.runs_elsewhere() { Duration::MAX } else { self.limits.limit(call.name()) };
+        let limit = if call.has_run() { Duration::MAX } else { self.limits.limit(call.name()) };
         let timer = Instant::now().checked_add(limit).map_or(Timer::Never, Timer::NotStarted);
         let scope = CancelScope::with_grace(call, self.limits.grace);
         let inner = ResponseFuture::when_ready(&mut self.inner, scope.call().clone());
@@ -172,11 +171,14 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
             // Past the deadline a finished tool keeps its result, but no tool may start.
             let is_late =
                 this.timer.is_past_deadline() && this.timer.poll(this.scope, cx).is_ready();
-            let may_poll = !is_late || this.scope.may_be_running();
+            let may_poll = !is_late || this.scope.may_be_running() || is_external(this.scope);
             if may_poll && let Poll::Ready(result) = work(cx) {
                 return Poll::Ready(result);
             }
             ready!(this.timer.poll(this.scope, cx));
+            if is_external(this.scope) {
+                return Poll::Pending;
+            }
             this.scope.cancel();
             *this.timed_out = true;
         }
@@ -187,6 +189,11 @@ impl<F: Future<Output = Result<ToolOutput, E>>, E: IntoToolError> Future for Tim
         let result = outcome.into_result(|| ToolError::new(ErrorKind::TimedOut, message));
         Poll::Ready(result.map_err(|error| this.scope.call().complete_error(error)))
     }
+}
+
+/// Goes by the call as it is now, since a layer beneath may have put a local tool in its place.
+fn is_external(scope: &CancelScope) -> bool {
+    scope.call().state().is_some_and(|state| state.latest().runs_elsewhere())
 }
 
 opaque_debug!(TimeoutFuture<F>);

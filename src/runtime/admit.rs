@@ -118,9 +118,10 @@ async fn admit(call: ToolCall, execute: impl FnOnce(ToolCall) -> Execution) -> A
             Some(arrived) = arrivals.recv() => arrived,
             result = &mut execution => return Admission::Ended(result),
         };
+        let passed = arrived.extension::<Passed>().cloned().unwrap_or_default();
+        let will_ask = passed.deferred.is_some();
         // A layer may have given this attempt up, and go on to another.
-        if let Some(handed_off) = arrived.state().and_then(|state| state.hand_off()) {
-            let passed = arrived.extension::<Passed>().cloned().unwrap_or_default();
+        if let Some(handed_off) = arrived.state().and_then(|state| state.hand_off(will_ask)) {
             return Admission::HandedOff(Box::new(HandOff { handed_off, passed }));
         }
     }

@@ -7,18 +7,18 @@ use tower::{Layer, ServiceBuilder};
 use tower_tool::event::payload::{ApprovalResolved, CloseReason, Resolution, ToolFailed};
 use tower_tool::layer::{
     BoxLayer, BudgetLayer, ConcurrencyLayer, Next, PermissionLayer, RedactLayer, RepeatLayer,
-    RetryLayer, RouteLayer, TimeoutLayer, after, before, from_fn,
+    RetryLayer, RouteLayer, TimeoutLayer, after, before, from_fn, only,
 };
 use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::{EventRecorder, MockTool, ScriptedApprover};
 use tower_tool::{
     Admission, ErrorKind, HandOff, Principal, Runtime, Ticket, Tool, ToolCall, ToolError,
-    ToolOutput, ToolResult, ToolService, Toolbox, Verdict,
+    ToolOutput, ToolResult, ToolService, Toolbox, Verdict, tool_fn,
 };
 
 use crate::core::support::*;
 
-/// A runtime with the external tool `t` and the tool `local`.
+/// A runtime with the external tools `t` and `other`, and the tool `local`.
 struct Host {
     runtime: Runtime,
     events: EventRecorder,
@@ -28,7 +28,11 @@ struct Host {
 impl Host {
     async fn new(layer: impl Layer<Toolbox, Service: ToolService>) -> Self {
         let local = MockTool::new();
-        let tools = [Tool::external("t").idempotent(), Tool::new("local", local.clone())];
+        let tools = [
+            Tool::external("t").idempotent(),
+            Tool::external("other"),
+            Tool::new("local", local.clone()),
+        ];
         let runtime = Runtime::builder().layer(layer).tools(tools).start().await.unwrap();
         Self { events: EventRecorder::new(runtime.events()), runtime, local }
     }
@@ -297,4 +301,113 @@ async fn a_session_names_its_principal_in_both_steps_and_closes_without_waiting(
     events.retain(|event| event.ids().call_id().is_some());
     assert!(events.iter().all(|event| event.ids().principal_id() == Some("u-1")));
     assert_eq!(["tool.finished", "tool.failed"].map(|name| count(&host.events, name)), [1, 0]);
+}
+
+#[tokio::test]
+async fn promise_08_a_layer_for_one_tool_reads_the_result_of_its_stand_in() {
+    let host = Host::new(stack([
+        BoxLayer::new(only("fetch", RedactLayer::new())),
+        BoxLayer::new(RouteLayer::new().always("fetch", "t")),
+    ]))
+    .await;
+    let admitted = host.hand_off(ToolCall::new("fetch", json!({}))).await;
+    assert_eq!(host.complete(&admitted, text(&secret())).await.unwrap().to_text(), "[REDACTED]");
+
+    let direct = host.hand_off(call()).await;
+    assert_eq!(host.complete(&direct, text(&secret())).await.unwrap().to_text(), secret());
+}
+
+#[tokio::test]
+async fn a_charge_goes_back_to_the_count_that_paid_it() {
+    let by_path = |call: &ToolCall| call.input()["path"].to_string();
+    let fetch = || ToolCall::new("fetch", json!({ "path": "a" }));
+    for budget in [BudgetLayer::total(1).per_tool(), BudgetLayer::total(1).per_key(by_path)] {
+        let route = BoxLayer::new(RouteLayer::new().always("fetch", "t"));
+        let host = Host::new(stack([BoxLayer::new(budget), route, set_path("b")])).await;
+        host.hand_off(at("b")).await;
+        let _ = host.complete(&*host.hand_off(fetch()).await, declined()).await;
+
+        assert_eq!(kind(&host.ended(at("b")).await), Some(ErrorKind::Denied));
+        host.hand_off(fetch()).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_local_stand_in_for_an_external_tool_is_timed_and_limited() {
+    let start = async |layer: BoxLayer| {
+        let slow = tool_fn(|_| async {
+            tokio::time::sleep(HOUR).await;
+            text("late")
+        });
+        let builder = Runtime::builder().layer(layer).layer(RouteLayer::new().always("t", "slow"));
+        builder.tools([Tool::external("t"), Tool::new("slow", slow)]).start().await.unwrap()
+    };
+    let runtime = start(BoxLayer::new(TimeoutLayer::new(SECOND))).await;
+    let Admission::Ended(result) = runtime.admit(call()).await else { panic!("handed off") };
+    assert_eq!(kind(&result), Some(ErrorKind::TimedOut));
+
+    let runtime = start(BoxLayer::new(ConcurrencyLayer::new(1))).await;
+    let began = tokio::time::Instant::now();
+    let _ = tokio::join!(runtime.admit(call()), runtime.admit(call()));
+    assert_eq!(began.elapsed(), 2 * HOUR);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_timeout_does_not_cut_the_checks_of_an_external_call_short() {
+    let slow_check = from_fn(|call: ToolCall, next: Next| async move {
+        tokio::time::sleep(HOUR).await;
+        next.run(call).await
+    });
+    let layers = stack([BoxLayer::new(TimeoutLayer::new(SECOND)), BoxLayer::new(slow_check)]);
+    let host = Host::new(layers).await;
+    host.complete(&*host.hand_off(call()).await, text("done")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_call_is_completed_after_its_session_has_closed() {
+    let host = Host::new(BudgetLayer::total(2)).await;
+    let open = || host.runtime.session_with_id_for("chat", Principal::new("u-1"));
+    let session = open().await.unwrap();
+    let Admission::HandedOff(ran) = session.admit(call()).await else { panic!() };
+    let Admission::HandedOff(never_ran) = session.admit(call()).await else { panic!() };
+    session.close(CloseReason::Finished).await;
+
+    assert_eq!(host.complete(&ran, text("done")).await.unwrap().to_text(), "done");
+    assert_eq!(kind(&host.complete(&never_ran, declined()).await), Some(ErrorKind::Declined));
+    let session = open().await.unwrap();
+    assert!(matches!(session.admit(call()).await, Admission::HandedOff(_)));
+    assert!(matches!(session.admit(call()).await, Admission::Ended(_)));
+}
+
+#[tokio::test]
+async fn a_question_of_an_attempt_that_was_given_up_is_not_shown_as_approved() {
+    let or_else = from_fn(|mut call: ToolCall, next: Next| async move {
+        if !call.has_run() && next.run(call.clone()).await.is_err() {
+            call.redirect("it has no budget", "other");
+        }
+        next.run(call).await
+    });
+    let policy = |call: &ToolCall| match call.name() {
+        "t" => Decision::ask("it writes"),
+        _ => Decision::allow(),
+    };
+    let host = Host::new(stack([
+        BoxLayer::new(or_else),
+        BoxLayer::new(PermissionLayer::new(policy).approver(|_| async { Answer::Deferred })),
+        BoxLayer::new(only("t", BudgetLayer::total(0))),
+    ]))
+    .await;
+    let admitted = host.hand_off(call()).await;
+    assert_eq!(admitted.question(), None);
+    host.complete(&admitted, text("done")).await.unwrap();
+
+    let resolved = host.events.payloads::<ApprovalResolved>();
+    assert_eq!(
+        Vec::from_iter(resolved.iter().map(|event| event.answer())),
+        [Resolution::Cancelled]
+    );
+    assert_eq!(
+        ["permission.granted", "tool.started"].map(|name| count(&host.events, name)),
+        [1, 1]
+    );
 }

@@ -1,14 +1,22 @@
 //! A call that one replica admits and another completes.
 
 use serde_json::json;
-use tower_tool::layer::{BudgetLayer, PermissionLayer};
+use tower_tool::layer::{BudgetLayer, PermissionLayer, RouteLayer};
 use tower_tool::policy::Answer;
 use tower_tool::store::ApprovalState;
-use tower_tool::{Admission, ErrorKind, Runtime, Ticket, Tool, ToolCall, ToolError, ToolOutput};
+use tower_tool::{
+    Admission, ErrorKind, Runtime, Ticket, Tool, ToolCall, ToolError, ToolOutput, ToolResult,
+    tool_fn,
+};
 
 use crate::store::support::*;
 
-on_both_databases!(a_parked_approval_ends_as_its_call_does, a_call_that_never_ran_costs_nothing);
+on_both_databases!(
+    a_parked_approval_ends_as_its_call_does,
+    a_call_that_never_ran_costs_nothing,
+    a_charge_goes_back_to_the_tool_that_was_named,
+    promise_15_a_local_tool_keeps_its_claim_in_admit
+);
 
 async fn ticket(runtime: &Runtime, call: ToolCall) -> Result<Ticket, ToolError> {
     match runtime.admit(call).await {
@@ -63,4 +71,32 @@ async fn a_call_that_never_ran_costs_nothing(db: Db) {
         second.complete(refund(1), admitted, Ok(ToolOutput::text("paid"))).await.unwrap();
         assert!(ticket(&first, refund(1)).await.is_err());
     }
+}
+
+async fn a_charge_goes_back_to_the_tool_that_was_named(db: Db) {
+    let budget = BudgetLayer::total(1).per_tool().counted_in(db.store(), "calls");
+    let builder = Runtime::builder().layer(budget).layer(RouteLayer::new().always("refund", "pay"));
+    let runtime = builder.tool(Tool::external("pay")).start().await.unwrap();
+    let pay = || ToolCall::from_json("pay", "{}");
+    ticket(&runtime, pay()).await.unwrap();
+    let routed = ticket(&runtime, ToolCall::from_json("refund", "{}")).await.unwrap();
+    let declined = Err(ToolError::new(ErrorKind::Declined, "no"));
+    runtime.complete(pay(), routed, declined).await.unwrap_err();
+
+    assert!(ticket(&runtime, pay()).await.is_err());
+    ticket(&runtime, ToolCall::from_json("refund", "{}")).await.unwrap();
+}
+
+async fn promise_15_a_local_tool_keeps_its_claim_in_admit(db: Db) {
+    let cut_short =
+        tool_fn(|_| async { ToolResult::Err(ToolError::new(ErrorKind::TimedOut, "slow")) });
+    let permission = PermissionLayer::new(asking).approver(db.store().approver());
+    let builder = Runtime::builder().layer(permission).tool(Tool::new("refund", cut_short));
+    let runtime = builder.start().await.unwrap();
+    let parked = ticket(&runtime, refund(90)).await.unwrap_err();
+    db.answer(parked.approval_id().unwrap(), Answer::Once).await;
+    assert!(ticket(&runtime, refund(90)).await.unwrap_err().started());
+
+    let again = ticket(&runtime, refund(90)).await.unwrap_err();
+    assert_eq!((again.kind(), again.started()), (ErrorKind::Denied, false), "{again}");
 }

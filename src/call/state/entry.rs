@@ -234,9 +234,12 @@ pub(crate) fn replace_principal(call: &mut ToolCall, principal: Option<Principal
     call.request_mut().principal = principal;
 }
 
-/// A copy of a call that has been handed off, which the end of its execution does not cancel.
+/// A copy of a call that has been handed off, which outlives its execution and its session.
 pub(super) fn detach(call: &ToolCall) -> ToolCall {
-    let mut copy = call.clone().with(|options| options.tokens.clear());
+    let mut copy = call.clone().with(|options| {
+        options.tokens.clear();
+        options.session = None;
+    });
     replace_state(&mut copy, Entry { id: Some(call.id()), ..Entry::default() });
     match call.spec() {
         Some(spec) => copy.with_spec(spec.clone()),

@@ -123,13 +123,20 @@ impl<'a> CallState<'a> {
     }
 
     /// Ends the first step and publishes `tool.handed_off`, unless the call has been cancelled since
-    /// it came to its tool.
-    pub(crate) fn hand_off(self) -> Option<HandedOff> {
+    /// it came to its tool. `will_ask` says whether the other program gets a question.
+    pub(crate) fn hand_off(self, will_ask: bool) -> Option<HandedOff> {
         let (step, mut wakers) = (self.external_step()?, Wakers::default());
         let StepKind::Admit { notes, .. } = &step.kind else { return None };
         let mut inner = self.disturb();
         if self.call.request.has_fired_token() || inner.status(self.call.scope) != Status::Live {
             return None;
+        }
+        if !will_ask {
+            // Any that are open belong to attempts that a layer has given up.
+            step.ticket.lock().questions.clear();
+            for question in inner.history_mut().open_questions.drain(..) {
+                self.announce_locked(&mut wakers, || question.withdrawn());
+            }
         }
         inner.stage = Stage::Ended;
         self.announce_locked(&mut wakers, || ToolHandedOff { tool: self.call.name().into() });

@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::future::ready;
 use tokio::time::Instant;
 
+use super::key::Key;
 use super::shared::StoredCharge;
 use super::{BudgetLayer, Spend};
 use crate::call::OpenCharge;
@@ -15,7 +16,7 @@ use crate::{ToolCall, ToolResult};
 
 /// Finds a charge again, to change it.
 pub(super) enum Receipt {
-    InMemory { key: String, at: Option<Instant> },
+    InMemory { tool: String, key: String, at: Option<Instant> },
     InStore(StoredCharge),
 }
 
@@ -51,7 +52,14 @@ impl Hold {
                 }
                 Receipt::InStore(charge) => charge.id(),
             };
-            let charge = OpenCharge { budget: budget.name(), cost: estimate, id: id.to_string() };
+            let (call, is_custom) = (scope.call(), matches!(budget.key, Key::Custom(_)));
+            let charge = OpenCharge {
+                budget: budget.name(),
+                tool: budget.tool_of(call).into(),
+                key: is_custom.then(|| unwind::catch(|| budget.key_of(call)).ok()).flatten(),
+                cost: estimate,
+                id: id.to_string(),
+            };
             step.with_ticket(|ticket| ticket.charges.push(charge.clone()));
             charge
         });
@@ -62,16 +70,18 @@ impl Hold {
     /// The hold of a call that has run elsewhere, if this budget charged it when it was admitted.
     pub(super) fn resume(budget: &Arc<BudgetLayer>, call: &ToolCall) -> Option<Self> {
         let name = budget.name();
-        let OpenCharge { cost, id, .. } = call.external_step()?.with_ticket(|ticket| {
-            let place = ticket.charges.iter().position(|charge| charge.budget == name)?;
-            Some(ticket.charges.remove(place))
-        })?;
-        let (id, key) = (id.parse().ok()?, unwind::catch(|| budget.key_of(call)).ok()?);
+        let OpenCharge { tool, key, cost, id, .. } =
+            call.external_step()?.with_ticket(|ticket| {
+                let place = ticket.charges.iter().position(|charge| charge.budget == name)?;
+                Some(ticket.charges.remove(place))
+            })?;
+        let id = id.parse().ok()?;
+        let key = key.or_else(|| unwind::catch(|| budget.key_of(call)).ok())?;
         let receipt = match budget.shared.clone() {
-            Some(shared) => Receipt::InStore(shared.charge(budget, call, &key, cost, id)),
+            Some(shared) => Receipt::InStore(shared.charge(budget, &tool, &key, cost, id)),
             None => {
                 let at = budget.made_at.checked_add(Duration::from_nanos(id));
-                Receipt::InMemory { key, at }
+                Receipt::InMemory { tool, key, at }
             }
         };
         Some(Self {
@@ -94,7 +104,9 @@ impl Hold {
     pub(super) async fn end(mut self, result: &ToolResult) {
         let receipt = self.receipt.take();
         match (receipt, self.final_cost(result)) {
-            (Some(Receipt::InMemory { key, at }), Some(cost)) => self.correct(&key, at, cost),
+            (Some(Receipt::InMemory { tool, key, at }), Some(cost)) => {
+                self.correct(&tool, &key, at, cost)
+            }
             (Some(Receipt::InStore(charge)), Some(cost)) => charge.settle(cost).await,
             _ => {}
         }
@@ -134,9 +146,9 @@ impl Hold {
         Some(self.attempts()? == 0)
     }
 
-    fn correct(&self, key: &str, at: Option<Instant>, cost: u64) {
+    fn correct(&self, tool: &str, key: &str, at: Option<Instant>, cost: u64) {
         let (charged, window) = ((at, self.estimate), self.budget.window);
-        self.budget.with_count(self.call(), key, |count| count.settle(charged, cost, window));
+        self.budget.with_count(self.call(), tool, key, |count| count.settle(charged, cost, window));
     }
 }
 
@@ -147,7 +159,7 @@ impl Drop for Hold {
             step.with_ticket(|ticket| ticket.charges.retain(|charge| charge != own));
         }
         match self.receipt.take().filter(|_| self.never_started() == Some(true)) {
-            Some(Receipt::InMemory { key, at }) => self.correct(&key, at, 0),
+            Some(Receipt::InMemory { tool, key, at }) => self.correct(&tool, &key, at, 0),
             Some(Receipt::InStore(charge)) => charge.give_back(Box::pin(ready(Ok(Spend::Granted)))),
             None => {}
         }

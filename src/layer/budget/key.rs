@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::BudgetLayer;
 use crate::ToolCall;
+use crate::id::SessionId;
 
 #[derive(Clone)]
 pub(super) enum Key {
@@ -26,7 +28,7 @@ impl Key {
         let principal = call.principal();
         match self {
             Self::All => String::new(),
-            Self::Session => json!(["session", call.session_id()]).to_string(),
+            Self::Session => of_session(call.session_id()),
             Self::Principal => {
                 let fields = principal
                     .map(|principal| (principal.id(), Vec::from_iter(principal.attributes())));
@@ -41,7 +43,15 @@ impl Key {
     }
 }
 
-/// Whether a tool may have a count of its own. A model can make up names of any length.
-pub(super) fn has_plausible_name(call: &ToolCall) -> bool {
-    call.name().len() <= 256 || call.spec().is_some()
+pub(super) fn of_session(id: Option<&SessionId>) -> String {
+    json!(["session", id]).to_string()
+}
+
+impl BudgetLayer {
+    /// The name under which the call is counted. It is empty for the tools that share a count.
+    pub(super) fn tool_of<'c>(&self, call: &'c ToolCall) -> &'c str {
+        // A model can make up names of any length.
+        let is_apart = self.per_tool && (call.name().len() <= 256 || call.spec().is_some());
+        if is_apart { call.name() } else { "" }
+    }
 }

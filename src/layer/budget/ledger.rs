@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::key::{Key, has_plausible_name};
+use super::key::Key;
 use super::{BudgetLayer, Spend};
 use crate::ToolCall;
 use crate::call::{Memory, Owner};
@@ -53,17 +53,20 @@ impl Ledgers {
 }
 
 impl BudgetLayer {
-    /// Runs `change` under a lock, on the count that `call` goes to. `key` is the call's key,
-    /// where the ledgers are kept by key.
+    /// Runs `change` under a lock, on the count of `tool` that `call` goes to. `key` is the call's
+    /// key, where the ledgers are kept by key.
     pub(super) fn with_count<R>(
         &self,
         call: &ToolCall,
+        tool: &str,
         key: &str,
         change: impl FnOnce(&mut Count) -> R,
     ) -> R {
         let lifetime = self.lifetime();
         let in_ledger = |ledger: &mut Ledger| {
-            with_entry(ledger, self.tool_entry(ledger, call), |count| {
+            let has_room =
+                ledger.len() < UNKNOWN_NAMES || ledger.contains_key(tool) || call.spec().is_some();
+            with_entry(ledger, if has_room { tool } else { "" }, |count| {
                 lifetime.inspect(|&lifetime| count.touch(lifetime));
                 change(count)
             })
@@ -77,13 +80,6 @@ impl BudgetLayer {
                 with_entry(&mut keys.ledgers, key, in_ledger)
             }
         }
-    }
-
-    fn tool_entry<'c>(&self, ledger: &Ledger, call: &'c ToolCall) -> &'c str {
-        let has_room = || ledger.len() < UNKNOWN_NAMES && has_plausible_name(call);
-        let is_apart = self.per_tool
-            && (has_room() || ledger.contains_key(call.name()) || call.spec().is_some());
-        if is_apart { call.name() } else { "" }
     }
 }
 

@@ -61,13 +61,14 @@ impl<S: ToolService> Budget<S> {
         cost: u64,
     ) -> ResponseFuture<S::Future> {
         let budget = &self.budget;
-        let (spend, at) = budget.with_count(&call, &key, |count| {
+        let (spend, at) = budget.with_count(&call, budget.tool_of(&call), &key, |count| {
             (count.spend(cost, budget.limit, budget.window), count.last_used)
         });
         if let Err(error) = budget.verdict(&call, cost, spend) {
             return ResponseFuture::refuse(&mut self.inner, refusal(&call, error));
         }
-        self.run_held(Hold::new(budget.clone(), call, cost, Receipt::InMemory { key, at }))
+        let receipt = Receipt::InMemory { tool: budget.tool_of(&call).into(), key, at };
+        self.run_held(Hold::new(budget.clone(), call, cost, receipt))
     }
 
     fn run_held(&mut self, hold: Hold) -> ResponseFuture<S::Future> {
@@ -89,7 +90,7 @@ impl<S: ToolService> Budget<S> {
         // A fresh clone holds no permit while the store is asked.
         self.inner = self.inner.clone();
         let (inner, budget) = (self.inner.clone(), self.budget.clone());
-        let charge = shared.charge(&budget, &call, key, cost, super::random());
+        let charge = shared.charge(&budget, budget.tool_of(&call), key, cost, super::random());
         ResponseFuture::deferred(async move {
             let spend = tokio::select! {
                 biased;

@@ -9,9 +9,9 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::refusal::failed;
-use super::{BudgetLayer, BudgetStore, Charge, Spend};
+use super::{BudgetLayer, BudgetStore, Charge, Spend, key};
 use crate::policy::ForkHandler;
-use crate::{ToolCall, ToolError, ToolSpec};
+use crate::{ToolError, ToolSpec};
 
 /// [`BudgetStore`] as a trait object, whose panics are errors.
 trait DynStore: Send + Sync {
@@ -57,17 +57,10 @@ impl Shared {
     pub(super) fn fork_handler(&self, budget: &BudgetLayer) -> ForkHandler {
         let (shared, budget) = (self.clone(), budget.clone());
         Arc::new(move |parent, fork, tools| {
+            let keys = [parent, fork].map(|session| key::of_session(Some(session)));
             let counts_of = |tool: &str| {
-                [parent, fork].map(|session| {
-                    let call = ToolCall::from_json(tool, "{}").with_session_id(session.clone());
-                    Charge::new(
-                        shared.name.clone(),
-                        &budget,
-                        &call,
-                        &budget.key.of(&call),
-                        0,
-                        super::random(),
-                    )
+                keys.each_ref().map(|key| {
+                    Charge::new(shared.name.clone(), &budget, tool, key, 0, super::random())
                 })
             };
             let apart = tools.iter().filter(|_| budget.per_tool).map(ToolSpec::name);
@@ -80,12 +73,12 @@ impl Shared {
     pub(super) fn charge(
         self,
         budget: &BudgetLayer,
-        call: &ToolCall,
+        tool: &str,
         key: &str,
         cost: u64,
         id: u64,
     ) -> StoredCharge {
-        let charge = Arc::new(Charge::new(self.name.clone(), budget, call, key, cost, id));
+        let charge = Arc::new(Charge::new(self.name.clone(), budget, tool, key, cost, id));
         StoredCharge { shared: self, charge }
     }
 }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::BudgetLayer;
-use super::key::has_plausible_name;
-use crate::{ToolCall, ToolError};
+use crate::ToolError;
 
 /// Keeps the counts of a [`BudgetLayer`] outside the process; see
 /// [`counted_in`](BudgetLayer::counted_in). The `store` feature has one for SQLite and PostgreSQL.
@@ -65,12 +64,11 @@ impl Charge {
     pub(super) fn new(
         name: Arc<str>,
         budget: &BudgetLayer,
-        call: &ToolCall,
+        tool: &str,
         key: &str,
         cost: u64,
         id: u64,
     ) -> Self {
-        let tool = if budget.per_tool && has_plausible_name(call) { call.name() } else { "" };
         Self {
             id,
             budget: name,

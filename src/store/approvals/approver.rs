@@ -353,10 +353,11 @@ fn is_outcome_unknown(call: &ToolCall, error: &ToolError) -> bool {
 /// Tells a call from all others, also from those of other processes.
 fn claim_of(call: &ToolCall) -> String {
     static PROCESS: LazyLock<u64> = LazyLock::new(random);
-    match call.external_step() {
+    if call.runs_elsewhere() {
         // Its id is random, and the process that completes it has the same one.
-        Some(_) => format!("external {}", call.id()),
-        None => format!("{:016x} {}", *PROCESS, call.id()),
+        format!("external {}", call.id())
+    } else {
+        format!("{:016x} {}", *PROCESS, call.id())
     }
 }
 
