@@ -20,6 +20,8 @@ pub struct Command {
     pub(crate) context: Context,
     /// Whether its here-document or here-string has an expansion.
     pub(crate) has_unknown_input: bool,
+    /// Its here-document or here-string, or the text that `echo`, `printf` or `cat` pipes into it.
+    pub(crate) input: Option<Word>,
     /// Cached by `TextPattern`: `assignments` and `words` as one text.
     pub(crate) text: OnceCell<String>,
     /// Cached by `TextPattern`: the index of each word with an expansion, and what it may become.

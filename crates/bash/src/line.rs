@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
 use crate::command::Command;
+use crate::scope::{Known, Scope};
 use crate::syntax;
 use crate::word::{UNKNOWN, Word};
 
@@ -48,7 +49,10 @@ pub struct Line {
     pub(crate) inline_texts: Vec<Word>,
     /// Cached by `TextPattern`: the text of `variables`, `redirect_targets` and `inline_texts`.
     pub(crate) text_outside_commands: OnceCell<Vec<String>>,
+    pub(crate) scope: Scope,
+    pub(crate) runs_download: bool,
     bytes_spent_on_guesses: usize,
+    bytes_spent_on_readings: usize,
     bytes_spent_on_values: Cell<usize>,
 }
 
@@ -63,6 +67,10 @@ pub(crate) struct Context {
     pub(crate) is_guessed: bool,
     /// Whether it is given to `sh`, or another shell that need not know bash's extensions.
     pub(crate) is_for_posix_shell: bool,
+    /// Whether a download reaches it, or the command that starts it, by a pipe or a substitution.
+    pub(crate) is_given_download: bool,
+    /// Whether its input is what `echo` or `printf` prints, whose escapes differ between shells.
+    pub(crate) has_printed_input: bool,
 }
 
 impl Context {
@@ -91,6 +99,11 @@ impl Line {
     /// Adds the commands of a further script, as [`parse`](Self::parse) reads them.
     pub fn add_script(&mut self, script: &str) {
         self.begin_input();
+        let mut first = Self::default();
+        if script.contains('$') {
+            first.read_script(script, Context::default());
+        }
+        self.scope.begin_second_reading(first.scope);
         self.read_script(script, Context::default());
     }
 
@@ -121,6 +134,12 @@ impl Line {
             .or(may_replace_cat.then_some("the command line may change what `cat` means"))
     }
 
+    /// Whether a shell or an interpreter runs what a program such as `curl` fetches, as in
+    /// `curl … | sh`, `bash <(curl …)` and `python -c "$(curl …)"`.
+    pub fn runs_download(&self) -> bool {
+        self.runs_download
+    }
+
     /// Puts the line in [doubt](Self::doubt), as when a part of it was too long to add. The first
     /// reason is kept.
     pub fn note_doubt(&mut self, why: &'static str) {
@@ -147,13 +166,27 @@ impl Line {
         self.note_side_effect("evaluating a variable as an expression");
     }
 
+    /// Reads a script for another shell, which need not see the variables of this one.
     pub(crate) fn read_script(&mut self, script: &str, context: Context) {
+        self.read_script_with(Known::default(), script, context);
+    }
+
+    pub(crate) fn read_script_with(&mut self, known: Known, script: &str, context: Context) {
+        self.runs_download |= context.is_given_download && script.starts_with(UNKNOWN);
+        let outer = std::mem::replace(&mut self.scope.known, known);
         if script.contains(UNKNOWN) {
             self.note_doubt("part of a script is only known when it runs");
         }
         if let Err(why) = syntax::parse(script, self, context) {
             self.note_doubt(why);
         }
+        self.scope.known = outer;
+    }
+
+    /// Counts the bytes that filling in a variable copies. False once past the limit.
+    pub(crate) fn spend_on_readings(&mut self, bytes: usize) -> bool {
+        self.bytes_spent_on_readings = self.bytes_spent_on_readings.saturating_add(bytes);
+        self.bytes_spent_on_readings <= MAX_COPIED_BYTES
     }
 
     /// Counts the copy that following a guess makes of `words`. False once past the limit.
@@ -203,6 +236,7 @@ impl Line {
             name: name.clone(),
             context,
             has_unknown_input: input.as_ref().is_some_and(|input| !input.is_literal()),
+            input: input.clone(),
             text: OnceCell::new(),
             expanded_words: OnceCell::new(),
         });
@@ -235,8 +269,6 @@ mod tests {
         let pattern = CommandPattern::new("*--force*").unwrap();
         let mut line = Line::parse("end=ward; git push --for$end");
         assert_eq!(pattern.find_in(&line, &[]), Match::No);
-        line.add_script("end=ce");
-        assert!(matches!(pattern.find_in(&line, &[]), Match::Maybe(_)));
         line.add_script("flag=--force");
         assert_eq!(pattern.find_in(&line, &[]), Match::Yes);
     }

@@ -117,12 +117,11 @@ impl Line {
                 let mut values = match &**name {
                     "HOME" => vec![Value::text("~")],
                     "PWD" => vec![Value::text(".")],
-                    _ if assigned.is_empty() => vec![Value::unknown()],
-                    _ => Vec::new(),
+                    // A value that is sure has replaced its variable already.
+                    _ => vec![Value::unknown()],
                 };
                 if !assigned.is_empty()
                     && (levels == 0
-                        || self.evaluates
                         || assigned.len() > MAX_VALUES
                         || !self.spend_on_values(64 * assigned.len()))
                 {
@@ -139,7 +138,7 @@ impl Line {
             }
             Expansion::Scalar => vec![Value::text("0")],
             Expansion::ListItem => vec![Value::list_item()],
-            Expansion::Other => vec![Value::unknown()],
+            Expansion::Folder | Expansion::Derived(_) | Expansion::Other => vec![Value::unknown()],
         }
     }
 

@@ -1,6 +1,7 @@
 //! Words, of which parts may be unknown, and *shapes*: texts in which [`UNKNOWN`] is a wildcard.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use wildmatch::WildMatchPattern;
 
@@ -22,6 +23,10 @@ pub(crate) struct Word {
     pub(crate) split_suffix: Option<String>,
     /// Whether `fields` added it, to stand for the arguments that split off the word before it.
     pub(crate) is_split_tail: bool,
+    /// Whether any part of it is quoted or escaped.
+    pub(crate) has_quotes: bool,
+    /// Whether a part of it is the output of a program such as `curl`.
+    pub(crate) is_download: bool,
 }
 
 /// Where an unknown part of a word comes from.
@@ -35,8 +40,36 @@ pub(crate) enum Expansion {
     ListItem,
     /// A number, a date or the like, which is neither an option nor a path.
     Scalar,
+    /// The folder where something is installed, such as `$(npm bin)`.
+    Folder,
+    /// Text that is worked out from other text. `substitute` replaces it.
+    Derived(Arc<Derived>),
     /// It may be any text.
     Other,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Derived {
+    pub(crate) subject: Word,
+    pub(crate) operation: Operation,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Operation {
+    /// `${x:-default}`
+    Default(Word),
+    /// `$(dirname x)`
+    Dirname,
+    /// `$(basename x suffix)`
+    Basename(String),
+    /// `${x%suffix}`
+    StripSuffix(String),
+    /// `${x#prefix}`
+    StripPrefix(String),
+    /// `${x%.*}` and `${x%/*}`
+    BeforeLast(char),
+    /// `${x##*.}` and `${x##*/}`
+    AfterLast(char),
 }
 
 impl Word {
@@ -57,6 +90,12 @@ impl Word {
     pub(crate) fn push_expansion(&mut self, expansion: Expansion) {
         self.text.push(UNKNOWN);
         self.expansions.push(expansion);
+    }
+
+    pub(crate) fn append(&mut self, other: Self) {
+        self.text.push_str(&other.whole_text());
+        self.expansions.extend(other.expansions);
+        self.is_download |= other.is_download;
     }
 
     /// The text as it was before the word was split.

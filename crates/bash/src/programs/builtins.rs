@@ -37,14 +37,11 @@ impl Line {
             arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
         };
         match name {
-            "eval" => self.read_joined_script(without_dashes(arguments), inner),
-            "trap" => self.read_joined_script(
-                without_dashes(arguments)
-                    .get(..1)
-                    .filter(|_| operands().count() > 1)
-                    .unwrap_or_default(),
-                inner,
-            ),
+            "eval" => self.read_in_this_shell(without_dashes(arguments), inner),
+            "trap" if operands().count() > 1 => {
+                self.scope.forget_reassigned();
+                self.read_in_this_shell(&without_dashes(arguments)[..1], inner);
+            }
             "alias" | "enable" | "fc" | "bind" | "complete" if !arguments.is_empty() => {
                 self.note_doubt(REDEFINES_NAME)
             }
@@ -109,13 +106,18 @@ impl Line {
         }
     }
 
-    /// Reads words as one script, as `eval` does.
+    /// Reads words as one script, as `ssh` has another shell do.
     pub(crate) fn read_joined_script(&mut self, words: &[Word], context: Context) {
-        self.read_script(
-            &words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" "),
-            context,
-        );
+        self.read_script(&joined(words), context);
     }
+
+    fn read_in_this_shell(&mut self, words: &[Word], context: Context) {
+        self.read_script_with(self.scope.known.clone(), &joined(words), context);
+    }
+}
+
+fn joined(words: &[Word]) -> String {
+    words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ")
 }
 
 const REDEFINES_NAME: &str = "the command line changes what a command's name means";

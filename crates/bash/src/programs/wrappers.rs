@@ -180,11 +180,12 @@ impl Line {
         };
         if command.first().is_some_and(is_file) {
             self.add_command(Vec::new(), command.to_vec(), &mut None, inner.guessed());
-        } else if let Some(script) =
-            input.take().filter(|_| command.first().is_none_or(|file| file.text == "/dev/stdin"))
-        {
+        } else if let Some(script) = input.take().filter(|_| {
+            !inner.has_printed_input && command.first().is_none_or(|file| file.text == "/dev/stdin")
+        }) {
             self.read_script(&script.text, inner);
         } else {
+            self.runs_download |= inner.is_given_download;
             self.note_doubt("a shell reads its commands from another program");
         }
     }

@@ -1,17 +1,20 @@
 //! What follows `$` or a backquote. Only known forms are read; any other leaves the line in doubt.
 
+use std::sync::Arc;
+
 use super::SYNTAX_ERROR;
 use super::scanner::Scanner;
 use crate::line::Doubt;
 use crate::programs::output_of;
-use crate::word::{Expansion, UNKNOWN, Word, is_name_char};
+use crate::word::{Derived, Expansion, Operation, UNKNOWN, Word, is_name, is_name_char};
 
 const UNUSUAL_EXPANSION: Doubt = "the command line has an expansion that cannot be followed";
 
 impl Scanner<'_> {
     /// Reads what follows a `$` into `word`. `quoted` holds in double quotes and in here-documents.
     pub(super) fn dollar(&mut self, word: &mut Word, quoted: bool) -> Result<(), Doubt> {
-        let (mut may_split, mut expansion) = (!quoted, Expansion::Other);
+        let mut may_split = !quoted;
+        let expansion;
         match self.peek() {
             Some('\'') if !quoted => return self.ansi_c_quotes(word),
             Some('"') if !quoted => return Ok(()),
@@ -27,17 +30,19 @@ impl Scanner<'_> {
                 }
                 self.next()?;
                 let before = self.rest;
-                self.substitution()?;
+                if let Some(output) = self.substitution(word)? {
+                    word.may_split |= !quoted && !output.is_literal();
+                    word.append(output);
+                    return Ok(());
+                }
                 expansion = output_of(self.read_since(before).trim_end_matches(')'));
             }
             Some('{') => {
                 self.next()?;
-                let before = self.rest;
-                may_split |= self.nested(|scanner| scanner.parameter(quoted))?;
-                let name = self.read_since(before).trim_end_matches('}');
-                if name.chars().all(is_name_char) {
-                    expansion = Expansion::Variable(name.into());
-                }
+                let (before, mut operand) = (self.rest, Word::default());
+                may_split |= self.nested(|scanner| scanner.parameter(quoted, &mut operand))?;
+                let written = self.read_since(before);
+                expansion = braced(written.strip_suffix('}').unwrap_or(written), operand);
             }
             Some(c) if c.is_ascii_digit() || is_special(c) => {
                 may_split |= self.next()? == '@';
@@ -61,8 +66,9 @@ impl Scanner<'_> {
         .collect()
     }
 
-    /// The rest of `${...}`. Says whether it gives several words even in quotes.
-    fn parameter(&mut self, quoted: bool) -> Result<bool, Doubt> {
+    /// The rest of `${...}`. Says whether it gives several words even in quotes. `operand` receives
+    /// the operator and what follows it.
+    fn parameter(&mut self, quoted: bool, operand: &mut Word) -> Result<bool, Doubt> {
         let indirect = !self.sees("!}") && self.eat("!");
         if !self.sees("#}") {
             self.eat("#");
@@ -84,6 +90,7 @@ impl Scanner<'_> {
         match self.peek().ok_or(SYNTAX_ERROR)? {
             '=' => {
                 self.line.note_variable(&name);
+                self.line.scope.assign(&name, Vec::new());
                 self.line.note_value(&name, Word::unknown(Expansion::Other));
             }
             '-' | '+' | '?' => {}
@@ -91,7 +98,6 @@ impl Scanner<'_> {
             '}' | '#' | '%' | '/' | '^' | ',' => {}
             _ => return Err(UNUSUAL_EXPANSION),
         }
-        let mut operand = Word::default();
         loop {
             match self.next()? {
                 '}' => break,
@@ -103,12 +109,12 @@ impl Scanner<'_> {
                         return Err(UNUSUAL_EXPANSION);
                     }
                 }
-                c @ ('\\' | '\'' | '"') => self.quoted(c, &mut operand)?,
+                c @ ('\\' | '\'' | '"') => self.quoted(c, operand)?,
                 '$' if quoted && self.sees("'") => return Err(UNUSUAL_EXPANSION),
-                '$' => self.dollar(&mut operand, quoted)?,
-                '`' => self.backquotes(&mut operand, quoted)?,
+                '$' => self.dollar(operand, quoted)?,
+                '`' => self.backquotes(operand, quoted)?,
                 '<' | '>' if self.sees("(") => return Err(UNUSUAL_EXPANSION),
-                _ => {}
+                c => operand.text.push(c),
             }
         }
         gives_several |= operand.may_split;
@@ -145,6 +151,22 @@ impl Scanner<'_> {
         if operands.text.contains(|c: char| c.is_alphabetic() || c == '_' || c == UNKNOWN) {
             self.line.note_evaluation();
         }
+        if ["=", "++", "--"].iter().any(|operator| operands.text.contains(operator)) {
+            for name in operands.text.split(|c| !is_name_char(c)).filter(|name| is_name(name)) {
+                // It may only be read here, so it is a number only if it was one before.
+                let is_number = |value: &Word| {
+                    value.text.parse::<i64>().is_ok() || value.expansions == [Expansion::Scalar]
+                };
+                let was_number = self
+                    .line
+                    .scope
+                    .known
+                    .get(name)
+                    .is_some_and(|values| values.iter().all(is_number));
+                let number = was_number.then(|| Word::unknown(Expansion::Scalar));
+                self.line.scope.assign(name, Vec::from_iter(number));
+            }
+        }
         Ok(())
     }
 
@@ -166,7 +188,9 @@ impl Scanner<'_> {
                 c => script.push(c),
             }
         }
-        self.line.read_script(&script, self.context.deeper()?);
+        let (known, first) = (self.line.scope.known.clone(), self.line.commands.len());
+        self.line.read_script_with(known, &script, self.context.deeper()?);
+        word.is_download |= self.has_download_since(first);
         word.push_expansion(Expansion::Other);
         word.may_split |= !quoted;
         Ok(())
@@ -211,6 +235,33 @@ impl Scanner<'_> {
         }
         Ok(())
     }
+}
+
+/// What `${written}` is. `operand` is its operator and what follows that, without quotes.
+fn braced(written: &str, mut operand: Word) -> Expansion {
+    let (name, rest) =
+        written.split_at(written.find(|c| !is_name_char(c)).unwrap_or(written.len()));
+    let is_plain = |text: &str| text.chars().all(|c| is_name_char(c) || "./-".contains(c));
+    let operation = match rest {
+        _ if name.is_empty() => return Expansion::Other,
+        "" => return Expansion::Variable(name.into()),
+        _ if rest.starts_with(":?") => return Expansion::Variable(name.into()),
+        "%.*" => Operation::BeforeLast('.'),
+        "%/*" => Operation::BeforeLast('/'),
+        "##*." => Operation::AfterLast('.'),
+        "##*/" => Operation::AfterLast('/'),
+        _ if rest.starts_with(":-") && !rest.contains(['\'', '\\', '{', '[']) => {
+            operand.text.remove(0);
+            Operation::Default(operand)
+        }
+        _ => match rest.split_at_checked(1) {
+            Some(("%", suffix)) if is_plain(suffix) => Operation::StripSuffix(suffix.into()),
+            Some(("#", prefix)) if is_plain(prefix) => Operation::StripPrefix(prefix.into()),
+            _ => return Expansion::Other,
+        },
+    };
+    let subject = Word::unknown(Expansion::Variable(name.into()));
+    Expansion::Derived(Arc::new(Derived { subject, operation }))
 }
 
 fn is_special(c: char) -> bool {

@@ -4,7 +4,9 @@ use super::SYNTAX_ERROR;
 use super::scanner::{ScannedWord, Scanner};
 use super::simple::{RedirectKind, SimpleCommand};
 use super::tokens::{Token, Tokens};
-use crate::line::{Doubt, Line};
+use crate::line::{Context, Doubt, Line};
+use crate::outputs::downloads;
+use crate::scope::Known;
 use crate::word::{Expansion, Word, is_name};
 
 const COMPOUND_OPENERS: [&str; 9] =
@@ -31,7 +33,7 @@ impl<'s, 'a> Parser<'s, 'a> {
     pub(super) fn script(mut self) -> Result<(), Doubt> {
         loop {
             while !self.at_end_of_line()? {
-                self.and_or()?;
+                self.list_item()?;
                 if !self.tokens.eat(&[";", "&"])? && !self.at_end_of_line()? {
                     return Err(SYNTAX_ERROR);
                 }
@@ -43,19 +45,44 @@ impl<'s, 'a> Parser<'s, 'a> {
         }
     }
 
-    /// `list? ")"`, after `$(`, `<(` or `>(`.
-    pub(super) fn substitution(mut self) -> Result<(), Doubt> {
+    /// `list? ")"`, after `$(`, `<(` or `>(`. Gives what it prints, if that is known.
+    pub(super) fn substitution(mut self) -> Result<Option<Word>, Doubt> {
+        let is_simple = !self.at_compound_command()?;
         self.optional_list()?;
         self.tokens.expect(")")?;
         if self.tokens.has_pending_heredocs() {
             return Err(SYNTAX_ERROR);
         }
+        let output = match &self.commands[..] {
+            [only]
+                if is_simple
+                    && only.assignments.is_empty()
+                    && only.redirects.iter().all(|redirect| {
+                        redirect.descriptor == Some(2) && redirect.target.text == "/dev/null"
+                    }) =>
+            {
+                self.tokens.scanner.line.output(&only.words)
+            }
+            _ => None,
+        };
         self.finish_line();
-        Ok(())
+        Ok(output)
     }
 
     fn line(&mut self) -> &mut Line {
         self.tokens.scanner.line
+    }
+
+    fn known(&mut self) -> &mut Known {
+        &mut self.line().scope.known
+    }
+
+    /// Runs `read` for code that may not run, or runs in a subshell, so its assignments may not hold.
+    fn perhaps(&mut self, read: impl FnOnce(&mut Self) -> Result<(), Doubt>) -> Result<(), Doubt> {
+        let before = self.known().clone();
+        read(self)?;
+        self.known().join(&before);
+        Ok(())
     }
 
     fn at_end_of_line(&mut self) -> Result<bool, Doubt> {
@@ -64,8 +91,15 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     fn finish_line(&mut self) {
         let Tokens { scanner, heredoc_bodies, .. } = &mut self.tokens;
-        for command in self.commands.drain(..) {
-            command.add_to(scanner.line, heredoc_bodies, scanner.context);
+        let (mut piped, mut last_download) = (None, None);
+        for (at, command) in self.commands.drain(..).enumerate() {
+            let is_given_download = scanner.context.is_given_download
+                || (!command.upstream.is_empty() && last_download >= Some(command.upstream.start));
+            if downloads(&command.words) || command.words.iter().any(|word| word.is_download) {
+                last_download = Some(at);
+            }
+            let context = Context { is_given_download, ..scanner.context };
+            piped = command.add_to(scanner.line, heredoc_bodies, piped, context);
         }
     }
 
@@ -76,7 +110,7 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     fn optional_list(&mut self) -> Result<(), Doubt> {
         while !self.at_end_of_list()? {
-            self.and_or()?;
+            self.list_item()?;
             if !self.tokens.eat(&[";", "&", "\n"])? {
                 break;
             }
@@ -94,14 +128,35 @@ impl<'s, 'a> Parser<'s, 'a> {
         self.tokens.expect(closer)
     }
 
+    /// An `and_or`, which runs in a subshell if `&` follows.
+    fn list_item(&mut self) -> Result<(), Doubt> {
+        let before = self.known().clone();
+        self.and_or()?;
+        if self.tokens.peek_text()? == "&" {
+            self.known().join(&before);
+        }
+        Ok(())
+    }
+
     /// `pipeline (("&&" | "||") newline* pipeline)*`
     fn and_or(&mut self) -> Result<(), Doubt> {
         self.pipeline()?;
-        while self.tokens.eat(&["&&", "||"])? {
-            self.tokens.skip_newlines()?;
-            self.pipeline()?;
+        // What holds wherever the chain has stopped so far.
+        let mut stopped = self.known().clone();
+        loop {
+            if self.tokens.eat(&["&&"])? {
+                self.tokens.skip_newlines()?;
+                self.pipeline()?;
+            } else if self.tokens.eat(&["||"])? {
+                *self.known() = stopped.clone();
+                self.tokens.skip_newlines()?;
+                self.perhaps(Self::pipeline)?;
+            } else {
+                *self.known() = stopped;
+                return Ok(());
+            }
+            stopped.join(self.known());
         }
-        Ok(())
     }
 
     /// `("!" | time)* command (("|" | "|&") newline* command)*`
@@ -112,13 +167,22 @@ impl<'s, 'a> Parser<'s, 'a> {
                 return Ok(());
             }
         }
+        let (before, first) = (self.known().clone(), self.commands.len());
+        let mut is_simple = !self.at_compound_command()?;
         self.command()?;
         while self.tokens.eat(&["|", "|&"])? {
+            self.known().join(&before);
             self.tokens.skip_newlines()?;
+            let (start, follows_simple) = (self.commands.len(), is_simple);
+            is_simple = !self.at_compound_command()?;
             if self.eat_time()? {
-                self.timed_within_pipeline()?;
+                self.perhaps(Self::timed_within_pipeline)?;
             } else {
-                self.command()?;
+                self.perhaps(Self::command)?;
+            }
+            for command in &mut self.commands[start..] {
+                command.upstream = first..start;
+                command.follows_pipe |= follows_simple && is_simple;
             }
         }
         Ok(())
@@ -147,18 +211,18 @@ impl<'s, 'a> Parser<'s, 'a> {
             return self.compound_command();
         }
         if self.tokens.eat(&["function"])? {
-            self.tokens.expect_word()?;
+            let name = self.tokens.expect_word()?;
             self.tokens.eat_empty_parentheses()?;
-            return self.function_body();
+            return self.function_body(&name.word.text);
         }
         if self.tokens.eat(&["coproc"])? {
-            return self.coprocess();
+            return self.perhaps(Self::coprocess);
         }
         let first = self.first_word()?;
-        if first.as_ref().is_some_and(|name| !name.is_assignment)
+        if let Some(name) = first.as_ref().filter(|name| !name.is_assignment)
             && self.tokens.eat_empty_parentheses()?
         {
-            return self.function_body();
+            return self.function_body(&name.word.text);
         }
         self.simple_command(first)
     }
@@ -177,9 +241,12 @@ impl<'s, 'a> Parser<'s, 'a> {
     }
 
     /// `newline* compound`
-    fn function_body(&mut self) -> Result<(), Doubt> {
+    fn function_body(&mut self, name: &str) -> Result<(), Doubt> {
+        self.line().scope.note_function(name);
         self.tokens.skip_newlines()?;
-        self.compound_command()?;
+        let was_in_function = std::mem::replace(&mut self.line().scope.is_in_function, true);
+        self.perhaps(Self::compound_command)?;
+        self.line().scope.is_in_function = was_in_function;
         self.line().note_side_effect("defining a function");
         self.line().defines_function = true;
         Ok(())
@@ -200,7 +267,8 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     /// `(assignment | redirection)* (word | redirection)*`, of which `first` was read already.
     fn simple_command(&mut self, mut first: Option<ScannedWord>) -> Result<(), Doubt> {
-        let mut command = SimpleCommand::default();
+        let mut command = SimpleCommand { known: self.known().clone(), ..SimpleCommand::default() };
+        let mut assigned = command.known.clone();
         let mut is_after_write_both = false;
         loop {
             let next = if first.is_some() { first.take() } else { self.tokens.word()? };
@@ -210,15 +278,18 @@ impl<'s, 'a> Parser<'s, 'a> {
                         .note_doubt("some shells take the words after `&>` for another command");
                 }
                 if is_assignment && command.words.is_empty() {
-                    command.assignments.push(word);
+                    command.assignments.push(self.line().assign(&mut assigned, word));
+                    // A later assignment sees the new value, and an argument the old one.
+                    self.known().join(&assigned);
                 } else {
-                    command.words.extend(word.fields());
+                    command.words.push(word);
                 }
             } else if let Some(redirect) = self.tokens.redirect()? {
                 is_after_write_both |=
                     redirect.kind == RedirectKind::WriteBoth && !command.words.is_empty();
                 command.redirects.push(redirect);
             } else {
+                self.line().note_assignments(&command, &assigned);
                 self.commands.push(command);
                 return Ok(());
             }
@@ -231,6 +302,7 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     /// `(arithmetic | conditional | block) redirection*`
     fn compound_command(&mut self) -> Result<(), Doubt> {
+        let known = self.known().clone();
         if self.tokens.eat_double_parenthesis()? {
             self.arithmetic_command()?;
         } else if self.tokens.eat(&["[["])? {
@@ -242,16 +314,19 @@ impl<'s, 'a> Parser<'s, 'a> {
             self.block()?;
             self.tokens.scanner.context = outer;
         }
+        // The redirections are made first.
+        let after = std::mem::replace(self.known(), known.clone());
         let mut redirects = Vec::new();
         while let Some(redirect) = self.tokens.redirect()? {
             redirects.push(redirect);
         }
+        *self.known() = after;
         if !redirects.is_empty() {
             // After a redirection, not even a closing keyword is recognised.
             if self.tokens.word()?.is_some() {
                 return Err(SYNTAX_ERROR);
             }
-            self.commands.push(SimpleCommand { redirects, ..SimpleCommand::default() });
+            self.commands.push(SimpleCommand { redirects, known, ..SimpleCommand::default() });
         }
         Ok(())
     }
@@ -259,15 +334,25 @@ impl<'s, 'a> Parser<'s, 'a> {
     /// A compound command that holds lists.
     fn block(&mut self) -> Result<(), Doubt> {
         if self.tokens.eat(&["("])? {
-            self.list_until(")")
+            let before = self.known().clone();
+            self.list_until(")")?;
+            *self.known() = before;
+            Ok(())
         } else if self.tokens.eat(&["{"])? {
             self.list_until("}")
         } else if self.tokens.eat(&["if"])? {
             self.if_clause()
         } else if self.tokens.eat(&["while", "until"])? {
-            self.list_until("do")?;
-            self.list_until("done")
-        } else if self.tokens.eat(&["for", "select"])? {
+            self.line().scope.forget_reassigned();
+            self.perhaps(|parser| {
+                parser.list_until("do")?;
+                parser.list_until("done")
+            })
+        } else if self.tokens.eat(&["for"])? {
+            self.for_clause()
+        } else if self.tokens.eat(&["select"])? {
+            // Its variable may also be empty.
+            self.line().scope.note_unseen_assignment();
             self.for_clause()
         } else {
             self.tokens.expect("case")?;
@@ -277,9 +362,13 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     /// `list "then" list ("elif" list "then" list)* ("else" list)? "fi"`, after `if`.
     fn if_clause(&mut self) -> Result<(), Doubt> {
+        let mut ends = Vec::new();
         loop {
             self.list_until("then")?;
+            let mut otherwise = self.known().clone();
             self.list()?;
+            std::mem::swap(self.known(), &mut otherwise);
+            ends.push(otherwise);
             if !self.tokens.eat(&["elif"])? {
                 break;
             }
@@ -287,28 +376,37 @@ impl<'s, 'a> Parser<'s, 'a> {
         if self.tokens.eat(&["else"])? {
             self.list()?;
         }
+        ends.iter().for_each(|end| self.known().join(end));
         self.tokens.expect("fi")
     }
 
     /// `(arithmetic ";"? | loop_variable) newline* ("do" list "done" | "{" list "}")`, after `for`
     /// or `select`.
     fn for_clause(&mut self) -> Result<(), Doubt> {
+        let mut variable = None;
         if self.tokens.eat_double_parenthesis()? {
+            self.line().scope.forget_reassigned();
             self.tokens.scanner.arithmetic()?;
             self.tokens.eat(&[";"])?;
         } else {
-            self.loop_variable()?;
+            variable = Some(self.loop_variable()?);
         }
-        self.tokens.skip_newlines()?;
-        if self.tokens.eat(&["{"])? {
-            return self.list_until("}");
-        }
-        self.tokens.expect("do")?;
-        self.list_until("done")
+        self.line().scope.forget_reassigned();
+        self.perhaps(|parser| {
+            if let Some((name, values)) = variable {
+                parser.line().scope.assign(&name, values);
+            }
+            parser.tokens.skip_newlines()?;
+            if parser.tokens.eat(&["{"])? {
+                return parser.list_until("}");
+            }
+            parser.tokens.expect("do")?;
+            parser.list_until("done")
+        })
     }
 
-    /// `name (";" | newline* "in" word* (";" | newline))?`
-    fn loop_variable(&mut self) -> Result<(), Doubt> {
+    /// `name (";" | newline* "in" word* (";" | newline))?`. Gives the name and its values.
+    fn loop_variable(&mut self) -> Result<(String, Vec<Word>), Doubt> {
         let variable = self.tokens.expect_word()?;
         let name = variable.unquoted_text();
         if !is_name(name) {
@@ -322,23 +420,24 @@ impl<'s, 'a> Parser<'s, 'a> {
         if !self.tokens.eat(&[";"])? {
             self.tokens.skip_newlines()?;
             if self.tokens.eat(&["in"])? {
-                return self.loop_values(name);
+                return Ok((name.into(), self.loop_values(name)?));
             }
         }
         // With no `in`, the loop goes through the script's arguments.
         self.line().note_value(name, Word::unknown(Expansion::Other));
-        Ok(())
+        Ok((name.into(), Vec::new()))
     }
 
-    fn loop_values(&mut self, name: &str) -> Result<(), Doubt> {
+    fn loop_values(&mut self, name: &str) -> Result<Vec<Word>, Doubt> {
+        let (known, mut values) = (self.known().clone(), Vec::new());
         while let Some(ScannedWord { word, .. }) = self.tokens.word()? {
-            // The variable goes through what a command lists, as the arguments of `xargs` do.
-            let is_list =
-                word.may_split && word.expansions == [Expansion::Other] && word.text.len() == 1;
-            let value = if is_list { Word::unknown(Expansion::ListItem) } else { word };
-            self.line().note_value(name, value);
+            let line = self.line();
+            for reading in line.readings(&known, [&word].into_iter()) {
+                values.extend(line.substitute(&word, &reading).into_iter().map(loop_value));
+            }
         }
-        if self.tokens.eat(&[";", "\n"])? { Ok(()) } else { Err(SYNTAX_ERROR) }
+        values.iter().for_each(|value| self.line().note_value(name, value.clone()));
+        if self.tokens.eat(&[";", "\n"])? { Ok(values) } else { Err(SYNTAX_ERROR) }
     }
 
     /// `word newline* "in" branch* "esac"`, after `case`. A branch is
@@ -358,7 +457,7 @@ impl<'s, 'a> Parser<'s, 'a> {
                 self.tokens.expect_word()?;
             }
             self.tokens.expect(")")?;
-            self.optional_list()?;
+            self.perhaps(Self::optional_list)?;
             if !self.tokens.eat(&[";;", ";&", ";;&"])? {
                 return self.tokens.expect("esac");
             }
@@ -386,7 +485,8 @@ impl<'s, 'a> Parser<'s, 'a> {
     /// Adds `words` as a command. Dash knows neither `((a))` nor `[[ a || b ]]`, and would run the
     /// commands of `as_dash_reads`, so those are added as guesses.
     fn add_bash_extension(&mut self, words: Vec<Word>, as_dash_reads: &str) -> Result<(), Doubt> {
-        self.commands.push(SimpleCommand { words, ..SimpleCommand::default() });
+        let known = self.known().clone();
+        self.commands.push(SimpleCommand { words, known, ..SimpleCommand::default() });
         let context = self.tokens.scanner.context;
         if context.is_for_posix_shell {
             self.line().note_doubt("a script for `sh` has syntax that only bash knows");
@@ -400,5 +500,18 @@ impl<'s, 'a> Parser<'s, 'a> {
             self.line().without_doubts(|line| line.read_script(as_dash_reads, inner));
         }
         Ok(())
+    }
+}
+
+/// What a loop's variable holds while it goes through `word`.
+fn loop_value(word: Word) -> Word {
+    match &word.expansions[..] {
+        // It goes through what a command lists, as the arguments of `xargs` do.
+        [Expansion::Other] if word.may_split && word.text.len() == 1 => {
+            Word::unknown(Expansion::ListItem)
+        }
+        // Only the last piece of `$dir/*.rs` would end so, but a folder's name is seldom split.
+        _ if word.may_split && !word.text.starts_with("\0/") => Word::unknown(Expansion::Other),
+        _ => Word { may_repeat: false, may_split: false, ..word },
     }
 }

@@ -20,7 +20,7 @@ impl Scanner<'_> {
         if !scanned.word.is_literal() || spelling.contains(['$', '`', '\n']) {
             return Err("a here-document has an unusual delimiter");
         }
-        Ok(Heredoc { delimiter: scanned.word.text, expands: !scanned.is_quoted, strips_tabs })
+        Ok(Heredoc { expands: !scanned.word.has_quotes, delimiter: scanned.word.text, strips_tabs })
     }
 
     /// Reads the lines up to the delimiter, as one word.
@@ -41,8 +41,11 @@ impl Scanner<'_> {
         }
         let mut word = Word::default();
         if heredoc.expands {
+            // Its command may stand before assignments that were read since.
+            let known = std::mem::take(&mut self.line.scope.known);
             Scanner::new(&body, self.line, self.context)
                 .nested(|scanner| scanner.expanding_text(&mut word, false))?;
+            self.line.scope.known = known;
         } else {
             word.text = body;
         }

@@ -4,8 +4,10 @@
 //! operators, `grammar` descends through the commands, and `simple` adds each to the [`Line`]. A
 //! substitution is a script within a word, so the scanner calls the grammar in turn.
 //!
-//! No syntax tree is built. Any command of a line may run, so it does not matter how they are joined.
+//! No syntax tree is built, since any command of a line may run. How they are joined matters only for
+//! what a pipe carries, and for which `assignments` surely hold.
 
+mod assignments;
 mod expansion;
 mod grammar;
 mod heredoc;

@@ -3,6 +3,7 @@
 use super::SYNTAX_ERROR;
 use super::grammar::Parser;
 use crate::line::{Context, Doubt, Line};
+use crate::outputs::downloads;
 use crate::word::{Expansion, UNKNOWN, Word};
 
 pub(super) struct Scanner<'a> {
@@ -19,15 +20,13 @@ pub(super) struct Scanner<'a> {
 #[derive(Default)]
 pub(super) struct ScannedWord {
     pub(super) word: Word,
-    /// Whether any part of it is quoted or escaped.
-    pub(super) is_quoted: bool,
     pub(super) is_assignment: bool,
 }
 
 impl ScannedWord {
     /// Empty if any part is quoted, since such a word is neither a keyword nor a file descriptor.
     pub(super) fn unquoted_text(&self) -> &str {
-        if self.is_quoted { "" } else { &self.word.text }
+        if self.word.has_quotes { "" } else { &self.word.text }
     }
 }
 
@@ -120,9 +119,18 @@ impl<'a> Scanner<'a> {
         result
     }
 
-    /// The rest of `$( … )`, `<( … )` or `>( … )`.
-    pub(super) fn substitution(&mut self) -> Result<(), Doubt> {
-        self.nested(|scanner| Parser::new(scanner).substitution())
+    /// The rest of `$( … )`, `<( … )` or `>( … )`, which is a part of `word`. Gives what it prints,
+    /// if that is known.
+    pub(super) fn substitution(&mut self, word: &mut Word) -> Result<Option<Word>, Doubt> {
+        let (known, first) = (self.line.scope.known.clone(), self.line.commands.len());
+        let output = self.nested(|scanner| Parser::new(scanner).substitution())?;
+        self.line.scope.known = known;
+        word.is_download |= self.has_download_since(first);
+        Ok(output)
+    }
+
+    pub(super) fn has_download_since(&self, first_command: usize) -> bool {
+        self.line.commands[first_command..].iter().any(|command| downloads(&command.words))
     }
 
     pub(super) fn word(&mut self) -> Result<ScannedWord, Doubt> {
@@ -136,24 +144,24 @@ impl<'a> Scanner<'a> {
             let word = &mut scanned.word;
             match self.next()? {
                 c @ ('\\' | '\'' | '"') => {
-                    scanned.is_quoted = true;
+                    word.has_quotes = true;
                     self.quoted(c, word)?;
                 }
                 '$' => {
-                    scanned.is_quoted |= matches!(self.peek(), Some('\'' | '"'));
+                    word.has_quotes |= matches!(self.peek(), Some('\'' | '"'));
                     self.dollar(word, false)?;
                 }
                 '`' => self.backquotes(word, false)?,
                 '<' | '>' => {
                     self.next()?;
-                    self.substitution()?;
+                    self.substitution(word)?;
                     word.text.push_str("/dev/fd/");
                     word.push_expansion(Expansion::Scalar);
                 }
                 '=' if !seen_equals => {
                     seen_equals = true;
                     word.text.push('=');
-                    scanned.is_assignment = !scanned.is_quoted && word.assigned_name().is_some();
+                    scanned.is_assignment = !word.has_quotes && word.assigned_name().is_some();
                     if scanned.is_assignment && self.eat("(") {
                         self.nested(Self::array)?;
                         word.push_expansion(Expansion::Other);
