@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::fmt;
 
+use crate::effects::Invocation;
 use crate::line::Context;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word};
@@ -22,6 +23,8 @@ pub struct Command {
     pub(crate) has_unknown_input: bool,
     /// Its here-document or here-string, or the text that `echo`, `printf` or `cat` pipes into it.
     pub(crate) input: Option<Word>,
+    /// Cached by [`Self::invocation`].
+    pub(crate) invocation: OnceCell<Invocation>,
     /// Cached by `TextPattern`: `assignments` and `words` as one text.
     pub(crate) text: OnceCell<String>,
     /// Cached by `TextPattern`: the index of each word with an expansion, and what it may become.

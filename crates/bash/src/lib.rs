@@ -37,6 +37,7 @@
 
 mod addresses;
 mod command;
+mod effects;
 mod line;
 mod mentions;
 mod outputs;
@@ -52,6 +53,6 @@ mod writes;
 pub use self::addresses::{Address, Addresses};
 pub use self::command::Command;
 pub use self::line::Line;
-pub use self::mentions::{Mention, Mentions};
+pub use self::mentions::{Access, Form, Mention, Mentions};
 pub use self::pattern::{AllowedPattern, CommandPattern, Match, PatternError, Refusal};
 pub use self::programs::{OTHER_SHELL, is_other_shell};

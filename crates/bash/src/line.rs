@@ -237,6 +237,7 @@ impl Line {
             context,
             has_unknown_input: input.as_ref().is_some_and(|input| !input.is_literal()),
             input: input.clone(),
+            invocation: OnceCell::new(),
             text: OnceCell::new(),
             expanded_words: OnceCell::new(),
         });

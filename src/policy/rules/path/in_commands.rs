@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tower_tool_bash::{Mention, Mentions};
+use tower_tool_bash::{Access, Form, Mention, Mentions};
 
 use super::super::arguments::{Kind, Names};
 use super::super::names;
@@ -33,11 +33,15 @@ impl Paths<'_> {
         let lookup = Lookup { working: &folders, ..lookup };
         let mut search =
             Search { entries_left: MAX_ENTRIES, hidden_files: mentions.globs_hidden_files };
-        for mention in mentions.files() {
-            match mention {
-                Mention::Path(text) => self.suspect(|| lookup.target(text, false)),
-                Mention::Moved(text) => self.suspect(|| lookup.target(text, true)),
-                Mention::Glob(glob) => match search.matches(glob, lookup) {
+        for Mention { text, form, access, with_contents, .. } in mentions.files() {
+            match form {
+                _ if *access == Access::Name => {}
+                Form::Path => self.suspect(|| lookup.target(text, *with_contents)),
+                Form::Filter { .. } => {}
+                Form::Unknown => {
+                    self.doubt.get_or_insert("a file's name is only known when the command runs");
+                }
+                Form::Glob => match search.matches(text, lookup) {
                     Some(paths) => {
                         paths.iter().for_each(|path| {
                             self.suspect(|| lookup.target(&path.to_string_lossy(), false))

@@ -1,0 +1,175 @@
+//! What a program for sed or awk does besides filtering its input.
+
+use super::{Argument, Effect, Role};
+use crate::word::{UNKNOWN, Word};
+
+/// What a script does. A part that is only known when it runs is taken for a number or plain text.
+#[derive(Debug)]
+pub(crate) struct Script<'t> {
+    pub(crate) effect: Effect,
+    /// The files that it opens itself.
+    pub(crate) files: Vec<(&'t str, Role)>,
+}
+
+impl<'t> Script<'t> {
+    /// `None` if the argument is no script.
+    pub(crate) fn of(argument: &Argument, words: &'t [Word]) -> Option<Self> {
+        let text = argument.text(words)?;
+        let mut script = Self { effect: Effect::Reads, files: Vec::new() };
+        match argument.role {
+            Role::Sed if script.read_sed(text).is_none() => script.note_code(text),
+            Role::Sed => {}
+            Role::Awk => script.read_awk(text),
+            _ => return None,
+        }
+        Some(script)
+    }
+
+    /// Notes text that may be run, in which any word may be a path.
+    fn note_code(&mut self, code: &'t str) {
+        self.effect = Effect::Runs;
+        let words = code.split(|c: char| c.is_whitespace() || "\"';|<>()".contains(c));
+        self.files.extend(words.map(|word| (word, Role::Any)));
+    }
+
+    /// `None` if the script has something that is not known here.
+    fn read_sed(&mut self, script: &'t str) -> Option<()> {
+        let mut rest = script;
+        while let Some(command) = take_char(&mut rest) {
+            match command {
+                // Addresses, and the commands that take at most a number.
+                '0'..='9' | UNKNOWN => {}
+                _ if command.is_whitespace() || ";,$!~+{}=IMdDgGhHlnNpPqQxzF".contains(command) => {
+                }
+                '/' => skip_regex(&mut rest, '/')?,
+                '\\' => {
+                    let delimiter = take_char(&mut rest)?;
+                    skip_regex(&mut rest, delimiter)?;
+                }
+                's' | 'y' => {
+                    let delimiter = take_char(&mut rest)?;
+                    match command {
+                        's' => skip_regex(&mut rest, delimiter)?,
+                        _ => skip_past(&mut rest, delimiter)?,
+                    }
+                    skip_past(&mut rest, delimiter)?;
+                    // The flags `w` and `e` are left to be read as the commands of the same name.
+                    rest = rest.trim_start_matches(|c: char| "gpiImM0123456789 \t".contains(c));
+                    if rest.starts_with('e') {
+                        return None;
+                    }
+                }
+                'a' | 'i' | 'c' => {
+                    if skip_past(&mut rest, '\n').is_none() {
+                        break;
+                    }
+                }
+                '#' => _ = take_until(&mut rest, &['\n']),
+                ':' | 'b' | 't' | 'T' => {
+                    rest = rest.trim_start_matches([' ', '\t']);
+                    take_until(&mut rest, &['\n', ';', ' ', '\t']);
+                }
+                'r' | 'R' => self.files.push((take_until(&mut rest, &['\n']).trim(), Role::Read)),
+                'w' | 'W' => {
+                    self.effect = Effect::Writes;
+                    self.files.push((take_until(&mut rest, &['\n']).trim(), Role::Write));
+                }
+                _ => return None,
+            }
+        }
+        Some(())
+    }
+
+    fn read_awk(&mut self, program: &'t str) {
+        let (mut rest, mut strings) = (program, Vec::new());
+        // `print a > b` redirects, while `a > b` and `print (a > b)` compare.
+        let (mut is_printing, mut depth, mut may_open, mut previous) = (false, 0_usize, false, ';');
+        let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        loop {
+            let before = rest;
+            let Some(c) = take_char(&mut rest) else { break };
+            match c {
+                '"' => {
+                    let start = rest;
+                    if skip_past(&mut rest, '"').is_none() {
+                        return self.note_code(program);
+                    }
+                    strings.push(&start[..start.len() - rest.len() - 1]);
+                }
+                '/' if "(,;{}!~&|=\n".contains(previous) => {
+                    if skip_regex(&mut rest, '/').is_none() {
+                        return self.note_code(program);
+                    }
+                }
+                '#' => _ = take_until(&mut rest, &['\n']),
+                '(' => depth += 1,
+                ')' => depth = depth.saturating_sub(1),
+                ';' | '}' => is_printing = false,
+                '\n' if !",\\&|".contains(previous) => is_printing = false,
+                '|' if let Some(after) = rest.strip_prefix('|') => rest = after,
+                '|' | '@' => return self.note_code(program),
+                '>' if is_printing && depth == 0 => self.effect = Effect::Writes,
+                _ if is_name(c) => {
+                    rest = rest.trim_start_matches(is_name);
+                    match &before[..before.len() - rest.len()] {
+                        "system" => return self.note_code(program),
+                        "print" | "printf" => (is_printing, depth) = (true, 0),
+                        "getline" | "ARGV" => may_open = true,
+                        _ => {}
+                    }
+                }
+                _ => {}
+            }
+            if !matches!(c, ' ' | '\t') {
+                previous = c;
+            }
+        }
+        let role = if self.effect == Effect::Writes { Role::Any } else { Role::Read };
+        if may_open || role == Role::Any {
+            self.files.extend(strings.into_iter().map(|text| (text, role)));
+        }
+    }
+}
+
+fn take_char(rest: &mut &str) -> Option<char> {
+    let first = rest.chars().next()?;
+    *rest = &rest[first.len_utf8()..];
+    Some(first)
+}
+
+fn take_until<'t>(rest: &mut &'t str, ends: &[char]) -> &'t str {
+    let (taken, after) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
+    *rest = after;
+    taken
+}
+
+/// Skips past the next `delimiter` that no backslash escapes.
+fn skip_past(rest: &mut &str, delimiter: char) -> Option<()> {
+    loop {
+        match take_char(rest)? {
+            c if c == delimiter => return Some(()),
+            '\\' => _ = take_char(rest),
+            _ => {}
+        }
+    }
+}
+
+/// As `skip_past`, but a delimiter in a class such as `[^/]` does not count.
+fn skip_regex(rest: &mut &str, delimiter: char) -> Option<()> {
+    loop {
+        match take_char(rest)? {
+            c if c == delimiter => return Some(()),
+            '\\' => _ = take_char(rest),
+            '[' => {
+                *rest = rest.strip_prefix('^').unwrap_or(rest);
+                *rest = rest.strip_prefix(']').unwrap_or(rest);
+                while let Some(c) = take_char(rest).filter(|c| *c != ']') {
+                    if c == '[' && rest.starts_with(':') {
+                        *rest = rest.split_once(":]")?.1;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
