@@ -8,7 +8,7 @@ use super::files::Files;
 use super::format::{Texts, Time, Tools};
 use super::source::{ConfigError, Source, Spanned};
 use crate::policy::Effect;
-use crate::policy::rules::{Rule, Rules, RulesBuilder, RulesError};
+use crate::policy::rules::{Access, Rule, Rules, RulesBuilder, RulesError};
 
 #[derive(Default, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -46,16 +46,19 @@ struct RuleSection {
     /// Paths as in gitignore, from the root. A rule has at most one of `path`, `command` and
     /// `host`.
     path: Option<Spanned<Texts>>,
+    /// Only where the paths are read, written or deleted. Deleting and moving are writes too.
+    access: Option<Access>,
     /// Patterns over shell commands, such as "git status *".
     command: Option<Spanned<Texts>>,
     /// The hosts of web addresses, such as "docs.rs" or "*.example.org".
     host: Option<Spanned<Texts>>,
     /// The paths, commands or hosts that the rule leaves out. In a rule with none of those, the
-    /// tools.
+    /// servers if it has `server`, and else the tools.
     except: Option<Spanned<Texts>>,
     /// The variables that may be set in front of an allow rule's commands, such as `NO_COLOR`.
     allow_env: Option<Spanned<Texts>>,
-    /// A condition in CEL over `input`, `tool` and `principal`, such as "input.amount > 100".
+    /// A condition in CEL over `input`, `tool`, `server` and `principal`, such as
+    /// "input.amount > 100".
     when: Option<Spanned<String>>,
     /// A deny or ask rule also matches where a shell command names its path or host. `false` turns
     /// that off.
@@ -148,6 +151,9 @@ fn rule(
     }
     if let Some(paths) = items(&written.path) {
         rule = rule.paths(paths);
+    }
+    if let Some(access) = written.access {
+        rule = rule.access(access);
     }
     if let Some(commands) = items(&written.command) {
         rule = rule.commands(commands);

@@ -42,7 +42,7 @@ fn it_explains_what_the_whole_file_would_do() {
     };
     assert_eq!(
         explain(&["read", r#"{"path": ".env"}"#]),
-        "deny\nrule: secrets\nreason: it holds secrets\npath `.env`: deny, by secrets\n"
+        "deny\nrule: secrets\nreason: it holds secrets\npath `.env` (read): deny, by secrets\n"
     );
     assert_eq!(
         explain(&["--read-only", "read", "{}"]),

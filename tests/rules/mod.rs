@@ -2,6 +2,7 @@
 
 #![cfg(all(feature = "rules", unix))]
 
+mod access;
 mod arguments;
 #[cfg(feature = "cli")]
 mod check;
@@ -28,6 +29,8 @@ mod patterns;
 mod policy;
 mod project;
 mod properties;
+mod readings;
 mod sandbox;
+mod servers;
 #[cfg(feature = "config")]
 mod starter;

@@ -120,8 +120,11 @@ impl<'a> Answer<'a> {
             line("Only a person may approve this call.".into())?;
         }
         self.findings.iter().try_for_each(|found| {
+            let access: Vec<_> = found.access().iter().map(ToString::to_string).collect();
+            let access =
+                if access.is_empty() { String::new() } else { format!(" ({})", access.join(", ")) };
             line(format!(
-                "{} `{}`: {}, by {}",
+                "{} `{}`{access}: {}, by {}",
                 found.kind(),
                 found.text(),
                 found.effect(),

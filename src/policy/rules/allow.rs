@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tower_tool_bash::{AllowedPattern, Line};
 
+use super::access::Access;
 use super::arguments::{Kind, Names, may_declare};
 use super::compiled::Compiled;
 use super::names::{Vague, handles_files};
@@ -114,14 +115,17 @@ pub(super) fn covering_path<'r>(rules: &[&'r Compiled], found: &Found<'_>) -> Ou
     let is_usual = *in_patch || Names::USUAL.holds(Kind::Path, argument).is_some();
     let reads_it =
         |rule: &Compiled| (is_usual && rule.names.has_usual()) || rule.names.is_given(argument);
-    let cover = |place| {
-        most_specific(rules.iter().filter(|rule| reads_it(rule)).filter_map(|rule| {
+    let cover = |(place, access): (_, &Access)| {
+        let able = rules.iter().filter(|rule| reads_it(rule) && access.is_granted_by(rule.access));
+        most_specific(able.filter_map(|rule| {
             let named = rule.paths.patterns.iter().find(|named| named.pattern.covers(place))?;
             let is_excepted = rule.paths.except.iter().any(|except| except.may_hold(target));
             (!is_excepted).then_some((*rule, &named.name))
         }))
     };
-    let used: Option<Vec<_>> = target.places().map(cover).collect();
+    let needs = target.usage.action.needs();
+    let needs = target.places().flat_map(|place| needs.iter().map(move |access| (place, access)));
+    let used: Option<Vec<_>> = needs.map(cover).collect();
     used.and_then(least_specific)
         .ok_or_else(|| format!("no rule allows the path in {}", quoted(argument)))
 }

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use tower_tool_bash::CommandPattern;
 
-use super::Fit;
-use super::RulesError;
 use super::arguments::{Kind, Names};
 #[cfg(feature = "hosts")]
 use super::host::HostPattern;
 use super::path::{Folders, PathException, PathPattern};
 use super::rule::{Rule, check_tool_pattern, check_variable_name};
+use super::servers::Servers;
 use super::shell;
 use super::subject::Subject;
 #[cfg(feature = "cel")]
 use super::when::Condition;
+use super::{Access, Fit, RulesError};
 use crate::policy::{Decision, Effect};
 use crate::util::text::quoted;
 use crate::{Patterns, Principal, ToolSpec};
@@ -41,10 +41,11 @@ pub(super) struct Compiled {
     pub(super) is_enforced: bool,
     pub(super) tools: Option<Patterns>,
     except_tools: Option<Patterns>,
-    servers: Option<Patterns>,
+    servers: Option<Servers>,
     pub(super) read_only: Option<bool>,
     kind: Option<Kind>,
     pub(super) paths: List<PathPattern, PathException>,
+    pub(super) access: Option<Access>,
     pub(super) commands: List<CommandPattern>,
     pub(super) allow_env: Vec<String>,
     #[cfg(feature = "hosts")]
@@ -70,17 +71,20 @@ impl Compiled {
             return Err(RulesError::new(format!("the {} rule {what}", rule.effect)));
         }
         let kind = rule.kinds().next().map(|(kind, _)| kind);
-        let except_tools: Option<Patterns> =
-            rule.except.as_deref().filter(|_| kind.is_none()).map(Into::into);
-        let tool_patterns = rule.tools.iter().chain(&except_tools).flat_map(Patterns::texts);
-        tool_patterns.into_iter().try_for_each(check_tool_pattern)?;
+        let mut except = rule.except.clone().filter(|_| kind.is_none()).unwrap_or_default();
+        except.iter().try_for_each(|name| check_tool_pattern(name))?;
+        let servers = rule.servers.clone();
+        let servers =
+            servers.map(|names| Servers::new(names, rule.effect, rule.tools.as_ref(), &mut except));
+        let except_tools: Option<Patterns> = (!except.is_empty()).then(|| except[..].into());
+        rule.tools.iter().flat_map(Patterns::texts).try_for_each(check_tool_pattern)?;
         rule.allow_env.iter().try_for_each(|name| check_variable_name(name))?;
         let wide = rule.effect != Effect::Allow;
         let paths = List::new(
             &rule,
             Kind::Path,
-            |text| PathPattern::new(text, folders, wide).map(|pattern| [pattern]),
-            |text| PathException::new(text, folders, !wide).map(|pattern| [pattern]),
+            |text| PathPattern::new(text, folders, wide, rule.access).map(|pattern| [pattern]),
+            |text| PathException::new(text, folders, !wide, rule.access).map(|pattern| [pattern]),
         )?;
         let commands = List::new(&rule, Kind::Command, shell::patterns, shell::patterns)?;
         #[cfg(feature = "hosts")]
@@ -103,10 +107,11 @@ impl Compiled {
             is_enforced,
             tools: rule.tools.filter(|tools| !tools.texts().eq(["*"])),
             except_tools,
-            servers: rule.servers,
+            servers,
             read_only: rule.read_only,
             kind,
             paths,
+            access: rule.access,
             commands,
             allow_env: rule.allow_env,
             #[cfg(feature = "hosts")]
@@ -124,7 +129,15 @@ impl Compiled {
     }
 
     pub(super) fn fits_server(&self, server: Option<&str>) -> bool {
-        self.servers.as_ref().is_none_or(|servers| server.is_some_and(|name| servers.matches(name)))
+        self.fits_server_called(server.into_iter())
+    }
+
+    /// `names` are all that one call's server may be called.
+    pub(super) fn fits_server_called<'n>(
+        &self,
+        names: impl Iterator<Item = &'n str> + Clone,
+    ) -> bool {
+        self.servers.as_ref().is_none_or(|servers| servers.fit(names))
     }
 
     pub(super) fn kind(&self) -> Option<Kind> {
@@ -160,12 +173,12 @@ impl Compiled {
     #[cfg_attr(not(feature = "cel"), allow(unused_variables))]
     pub(super) fn holds_for_any_input(
         &self,
-        tool: &str,
+        tool: &ToolSpec,
         principal: Option<&Principal>,
     ) -> Option<bool> {
         #[cfg(feature = "cel")]
         if let Some(when) = &self.when {
-            return when.without_input(tool, principal);
+            return when.without_input(tool.name(), tool.server(), principal);
         }
         Some(true)
     }
@@ -199,10 +212,12 @@ impl Compiled {
         })
     }
 
-    /// What a deny or ask rule says about a call of a tool that it fits.
-    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<Decision> {
+    /// What a deny or ask rule says about a call of a tool that it fits, and how closely it matches.
+    pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<(Fit, Decision)> {
         let (fit, text, name) = self.closest(subject)?;
-        let decision = match (self.holds(subject), fit) {
+        let holds = self.holds(subject);
+        let sureness = if holds.is_ok() { fit } else { Fit::Unknown("") };
+        let decision = match (holds, fit) {
             (Ok(false), _) => return None,
             (Err(why), _) => {
                 let reason = format!("{why}, so the {} rule's condition may hold", self.effect);
@@ -217,7 +232,7 @@ impl Compiled {
             }
             (Ok(true), _) => self.question(self.reason(text, "needs approval"), false),
         };
-        Some(decision.grounded_in(&self.identity).labelled(name.clone()))
+        Some((sureness, decision.grounded_in(&self.identity).labelled(name.clone())))
     }
 
     fn question(&self, reason: String, needs_person: bool) -> Decision {
@@ -250,6 +265,15 @@ impl Compiled {
         let mut fitting = tools.iter().filter(fits).peekable();
         if fitting.peek().is_none() {
             return Some(format!("the rule `{}` fits no tool", self.name));
+        }
+        let is_mistaken =
+            |tool: &&ToolSpec| self.servers.iter().any(|servers| servers.mistakes(tool.name()));
+        if let Some(tool) = tools.iter().find(is_mistaken) {
+            return Some(format!(
+                "the `except` of the rule `{}` lists servers, so it does not take out the tool {}: use `when` for that",
+                self.name,
+                quoted(tool.name())
+            ));
         }
         let kind = self.kind?;
         let has_argument = |tool: &ToolSpec| {

@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::arguments::{Kind, Names};
 use super::compiled::{Compiled, List};
+use super::path::Target;
 use super::set::{RuleSet, Subset};
 use super::subject::Subject;
-use super::{DEFAULT, Fit, allow};
+use super::{Access, DEFAULT, Fit, allow};
 use crate::ToolCall;
 use crate::policy::{Decision, Effect};
 
@@ -28,6 +29,8 @@ pub struct Explanation {
 pub struct Finding {
     kind: FindingKind,
     text: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    access: Vec<Access>,
     #[serde(rename = "decision")]
     effect: Effect,
     rule: Arc<str>,
@@ -69,6 +72,11 @@ impl Finding {
         &self.text
     }
 
+    /// What the call may do with a path. Empty for a command or a host.
+    pub fn access(&self) -> &[Access] {
+        &self.access
+    }
+
     /// What the strictest rule that matches it says, or else the default.
     pub fn effect(&self) -> Effect {
         self.effect
@@ -93,7 +101,7 @@ impl fmt::Display for FindingKind {
 type Verdict = (Effect, Arc<str>);
 
 #[derive(Default)]
-struct Findings(IndexMap<(FindingKind, String), Option<Verdict>>);
+struct Findings(IndexMap<(FindingKind, String), (Option<Verdict>, Vec<Access>)>);
 
 pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
     let mut rules = set.for_call(call, Subset::All);
@@ -106,15 +114,15 @@ pub(super) fn explain(set: &RuleSet, call: &ToolCall) -> Explanation {
     findings.hosts(&rules, &mut subject);
     let about_tool = rules.iter().filter(|rule| rule.kind().is_none()).map(|rule| {
         let effect =
-            rule.objection(&mut subject).map_or(rule.effect, |objection| objection.effect());
+            rule.objection(&mut subject).map_or(rule.effect, |(_, objection)| objection.effect());
         (effect.min(rule.effect), rule.name.clone())
     });
     let about_tool = about_tool.max_by_key(|(effect, _)| *effect);
-    let finding = |((kind, text), verdict): (_, Option<Verdict>)| {
+    let finding = |((kind, text), (verdict, access)): (_, (Option<Verdict>, _))| {
         let strictest =
             about_tool.clone().into_iter().chain(verdict).max_by_key(|(effect, _)| *effect);
         let (effect, rule) = strictest.unwrap_or((set.default, DEFAULT.into()));
-        Finding { kind, text, effect, rule }
+        Finding { kind, text, access, effect, rule }
     };
     Explanation {
         decision: set.decide(call),
@@ -130,7 +138,7 @@ fn of_kind<'r>(rules: &[&'r Compiled], kind: Kind, allows: bool) -> Vec<&'r Comp
 
 fn objection<P, E>(rule: &Compiled, list: &List<P, E>, fit: impl Fn(&P) -> Fit) -> Option<Verdict> {
     let (fit, _, name) = list.closest(fit)?;
-    Some((if fit == Fit::Yes { rule.effect } else { Effect::Ask }, name.clone()))
+    Some((if let Fit::Unknown(_) = fit { Effect::Ask } else { rule.effect }, name.clone()))
 }
 
 fn allowed(name: &Arc<str>) -> Verdict {
@@ -140,10 +148,18 @@ fn allowed(name: &Arc<str>) -> Verdict {
 impl Findings {
     /// `None` lists the thing and leaves its verdict as it is.
     fn note(&mut self, kind: FindingKind, text: &str, verdict: Option<Verdict>) {
-        let known = self.0.entry((kind, text.into())).or_default();
+        let (known, _) = self.0.entry((kind, text.into())).or_default();
         if verdict.as_ref().map(|judged| judged.0) > known.as_ref().map(|judged| judged.0) {
             *known = verdict;
         }
+    }
+
+    fn note_path(&mut self, target: &Target, verdict: Option<Verdict>) {
+        self.note(FindingKind::Path, &target.text, verdict);
+        let (_, access) = self.0.entry((FindingKind::Path, target.text.clone())).or_default();
+        access.extend(target.usage.action.needs());
+        access.sort_unstable();
+        access.dedup();
     }
 
     fn commands(&mut self, rules: &[&Compiled], subject: &mut Subject<'_>) {
@@ -173,7 +189,7 @@ impl Findings {
         let names = allow::names_of(&allowing).unwrap_or(Names::USUAL);
         for found in &subject.paths(&names, false).found {
             let name = allow::covering_path(&allowing, found).ok().map(|(_, name)| name);
-            self.note(FindingKind::Path, &found.target.text, name.map(allowed));
+            self.note_path(&found.target, name.map(allowed));
         }
         for rule in of_kind(rules, Kind::Path, false) {
             for target in subject.paths(&rule.names, rule.in_commands).targets() {
@@ -182,7 +198,7 @@ impl Findings {
                     objection(rule, &rule.paths, |pattern| pattern.catches(target, except));
                 // Most words of a command are no paths, so only those that a rule caught are listed.
                 if verdict.is_some() {
-                    self.note(FindingKind::Path, &target.text, verdict);
+                    self.note_path(target, verdict);
                 }
             }
         }

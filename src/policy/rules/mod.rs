@@ -19,6 +19,7 @@
 //! # Ok::<(), tower_tool::policy::rules::RulesError>(())
 //! ```
 
+mod access;
 mod aliases;
 mod allow;
 #[cfg(feature = "journal")]
@@ -37,6 +38,7 @@ mod partial;
 mod patch;
 mod path;
 mod rule;
+mod servers;
 mod set;
 mod shell;
 mod subject;
@@ -44,8 +46,10 @@ mod subject;
 mod when;
 mod writes;
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
+pub use self::access::Access;
 pub use self::aliases::Aliases;
 #[cfg(feature = "journal")]
 pub(crate) use self::altered::{AlteredValues, InputGaps};
@@ -97,6 +101,8 @@ enum Fit {
     No,
     /// With the reason, as a clause.
     Unknown(&'static str),
+    /// Not the path itself, but something this many names beneath it.
+    Beneath(Reverse<usize>),
     Yes,
 }
 

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::arguments::Kind;
 
 /// Each call has its names split many times, so a usual name is split without an allocation.
-type Words<T> = SmallVec<[T; 4]>;
+pub(super) type Words<T> = SmallVec<[T; 4]>;
 
 /// How much a name tells about its value.
 #[derive(Clone, Copy, PartialEq)]
@@ -108,6 +108,18 @@ pub(super) fn is_other_shell(tool: &str) -> bool {
             .any(|[a, b]| matches!((&**a, &**b), ("power", "shell") | ("cmd", "exe")))
 }
 
+pub(super) fn is_command(argument: &str) -> bool {
+    usual(Kind::Command, argument).is_some()
+}
+
+/// Whether an argument of a search holds wildcards that select its files.
+pub(super) fn is_filter(argument: &str) -> bool {
+    matches!(
+        &*singular(&words(argument)),
+        ["glob" | "include"] | ["glob" | "include" | "file", "pattern" | "glob" | "filter"]
+    )
+}
+
 /// Whether any text that the tool is given may be a patch, as with `apply_patch`.
 pub(super) fn is_patch_tool(name: &str) -> bool {
     words(name).iter().any(|word| matches!(&**word, "patch" | "applypatch" | "diff"))
@@ -116,7 +128,7 @@ pub(super) fn is_patch_tool(name: &str) -> bool {
 pub(super) fn may_hold_patch(argument: &str) -> bool {
     is_patch_tool(argument)
         || matches!(argument, "patches" | "diffs" | "input")
-        || usual(Kind::Command, argument).is_some()
+        || is_command(argument)
 }
 
 /// Whether an argument says where the tool works, and not what it works on.
@@ -169,7 +181,7 @@ fn singular<'a>(words: &'a [Cow<'_, str>]) -> Words<&'a str> {
 }
 
 /// The words of `filePath`, `file_path` or `file-path`, in lower case.
-fn words(name: &str) -> Words<Cow<'_, str>> {
+pub(super) fn words(name: &str) -> Words<Cow<'_, str>> {
     if name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
         return name.split('_').filter(|word| !word.is_empty()).map(Cow::Borrowed).collect();
     }

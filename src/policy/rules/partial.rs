@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::altered::{AlteredValues, InputGaps};
 use super::arguments::{Argument, Kind, Names};
 use super::compiled::Compiled;
+use super::path::DeclaredReadOnly;
 use super::set::{RuleSet, Subset};
 use super::subject::{LISTS, Subject, names_in};
 use super::{Rules, names};
@@ -126,7 +127,8 @@ impl Rules {
         let record = Record { call, gaps, altered: AlteredValues::of(inputs) };
         let decision = decide(&self.set, &record, gaps.read_only.unwrap_or(false))?;
         if gaps.read_only.is_none()
-            && let Some(rule) = self.set.rules.iter().find(|rule| rule.read_only.is_some())
+            && let Some(rule) =
+                self.set.rules.iter().find(|rule| rule.read_only.is_some() || rule.access.is_some())
             && decide(&self.set, &record, true)?.effect() != decision.effect()
         {
             return Err(IncompleteRecord {
@@ -159,7 +161,9 @@ fn decide(
         unsure.extend(missing.map(|missing| (*rule, missing)));
         missing.is_none()
     });
-    let decision = set.judge_by(&sure, set.default, record.call, false);
+    let declared = read_only.then(|| record.call.clone().with_extension(DeclaredReadOnly));
+    let call = declared.as_ref().unwrap_or(record.call);
+    let decision = set.judge_by(&sure, set.default, call, false);
     let could_overrule = |rule: &Compiled| {
         rule.effect > decision.effect()
             || (rule.effect != decision.effect() && decision.source() == DecisionSource::Default)

@@ -1,14 +1,27 @@
 //! The files that a patch changes, in Codex's format or as a unified diff.
 
+use super::access::Action;
+
 const ENVELOPE: &str = "*** Begin Patch";
-const ENVELOPE_HEADERS: [&str; 4] =
-    ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
-const GIT_HEADERS: [&str; 4] = ["rename from ", "rename to ", "copy from ", "copy to "];
+const MOVE_TO: &str = "*** Move to:";
+const ENVELOPE_HEADERS: [(&str, Action); 4] = [
+    ("*** Add File:", Action::Write),
+    ("*** Update File:", Action::Write),
+    ("*** Delete File:", Action::Delete),
+    (MOVE_TO, Action::Write),
+];
+const GIT_HEADERS: [(&str, Action); 4] = [
+    ("rename from ", Action::Move),
+    ("rename to ", Action::Write),
+    ("copy from ", Action::Read),
+    ("copy to ", Action::Write),
+];
 
 /// A file that a patch names.
 #[derive(PartialEq)]
 pub(super) struct Changed {
     pub(super) path: String,
+    pub(super) action: Action,
     /// It is an unlikely reading, which can get a call denied but need not be allowed.
     pub(super) unlikely: bool,
 }
@@ -18,11 +31,20 @@ pub(super) fn files_in_envelope(text: &str) -> Vec<Changed> {
     if !text.contains(ENVELOPE) {
         return Vec::new();
     }
-    let path = |line: &str| {
-        let path = ENVELOPE_HEADERS.iter().find_map(|header| line.trim().strip_prefix(header))?;
-        Some(Changed { path: path.trim().into(), unlikely: false })
-    };
-    text.lines().filter_map(path).collect()
+    let mut files: Vec<Changed> = Vec::new();
+    for line in text.lines().map(str::trim) {
+        if let Some(moved) = files.last_mut().filter(|_| line.starts_with(MOVE_TO)) {
+            moved.action = Action::Move;
+        }
+        if let Some((path, action)) = after_header(&ENVELOPE_HEADERS, line) {
+            files.push(Changed { path: path.trim().into(), action, unlikely: false });
+        }
+    }
+    files
+}
+
+fn after_header<'a>(headers: &[(&str, Action)], line: &'a str) -> Option<(&'a str, Action)> {
+    headers.iter().find_map(|(header, action)| Some((line.strip_prefix(header)?, *action)))
 }
 
 /// The files of a patch in either format. Empty for any other text.
@@ -31,9 +53,9 @@ pub(super) fn files(text: &str) -> Vec<Changed> {
     // The `patch` program takes a diff that is indented as a whole.
     let mut lines = text.lines().map(str::trim_start).peekable();
     while let Some(line) = lines.next() {
-        if let Some(path) = GIT_HEADERS.iter().find_map(|header| line.strip_prefix(header)) {
+        if let Some((path, action)) = after_header(&GIT_HEADERS, line) {
             if is_from_git {
-                files.push(Changed { path: unquote(path), unlikely: false });
+                files.push(Changed { path: unquote(path), action, unlikely: false });
             }
         } else if let Some(both) = line.strip_prefix("diff --git ") {
             // Where the two names differ, the lines that follow give them one by one.
@@ -42,31 +64,34 @@ pub(super) fn files(text: &str) -> Vec<Changed> {
                 && old.split_once('/').map(|halves| halves.1)
                     == new.split_once('/').map(|halves| halves.1)
             {
-                [old, &new[1..]].into_iter().for_each(|name| add_header(&mut files, name));
+                let deletes = lines.peek().is_some_and(|next| next.starts_with("deleted file"));
+                let action = if deletes { Action::Delete } else { Action::Write };
+                [old, &new[1..]].into_iter().for_each(|name| add_header(&mut files, name, action));
             }
         } else if let Some((old, marker)) = (line.strip_prefix("--- ").map(|old| (old, "+++ ")))
             .or(line.strip_prefix("*** ").map(|old| (old, "--- ")))
             .filter(|(old, _)| !old.ends_with("****") && !line.starts_with(ENVELOPE))
             && let Some(new) = lines.peek().and_then(|next| next.strip_prefix(marker))
         {
-            [old, new].into_iter().for_each(|name| add_header(&mut files, name));
+            let action = if new.starts_with("/dev/null") { Action::Delete } else { Action::Write };
+            [old, new].into_iter().for_each(|name| add_header(&mut files, name, action));
         } else if let Some(new) = line.strip_prefix("+++ ")
             && lines.peek().is_some_and(|next| next.starts_with("@@"))
         {
-            add_header(&mut files, new);
+            add_header(&mut files, new, Action::Write);
         }
     }
     files
 }
 
 /// Tools differ in whether they drop the first folder of a name, unless it is git's `a` or `b`.
-fn add_header(files: &mut Vec<Changed>, header: &str) {
+fn add_header(files: &mut Vec<Changed>, header: &str, action: Action) {
     let path = unquote(header.split('\t').next().unwrap_or(header));
     if path == "/dev/null" {
         return;
     }
     let mut add = |path: &str, unlikely| {
-        let changed = Changed { path: path.into(), unlikely };
+        let changed = Changed { path: path.into(), action, unlikely };
         // The headers of one file follow each other and repeat its names.
         if !files.iter().rev().take(8).any(|known| *known == changed) {
             files.push(changed);

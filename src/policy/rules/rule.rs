@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::RulesError;
 use super::arguments::Kind;
+use super::{Access, RulesError};
 use crate::Patterns;
 use crate::policy::Effect;
 use crate::util::text::quoted;
@@ -20,6 +20,7 @@ pub struct Rule {
     pub(super) servers: Option<Patterns>,
     pub(super) read_only: Option<bool>,
     paths: Option<Vec<String>>,
+    pub(super) access: Option<Access>,
     commands: Option<Vec<String>>,
     #[cfg(feature = "hosts")]
     hosts: Option<Vec<String>>,
@@ -57,6 +58,7 @@ impl Rule {
             tools: None,
             read_only: None,
             paths: None,
+            access: None,
             commands: None,
             #[cfg(feature = "hosts")]
             hosts: None,
@@ -100,6 +102,29 @@ impl Rule {
         self
     }
 
+    /// Matches its [paths](Self::paths) only where they are read, or only where they are written.
+    ///
+    /// An unknown tool or program may do both.
+    ///
+    /// ```
+    /// use serde_json::json;
+    /// use tower_tool::ToolCall;
+    /// use tower_tool::policy::rules::{Access, Rule, Rules};
+    /// use tower_tool::policy::{Effect, Policy};
+    ///
+    /// let frozen = Rule::deny().paths("migrations/**").access(Access::Write);
+    /// let rules = Rules::builder(Effect::Allow).rule(frozen).build()?;
+    ///
+    /// let effect = |line| rules.decide(&ToolCall::new("bash", json!({"command": line}))).effect();
+    /// assert_eq!(effect("cat migrations/1.sql"), Effect::Allow);
+    /// assert_eq!(effect("rm migrations/1.sql"), Effect::Deny);
+    /// # Ok::<(), tower_tool::policy::rules::RulesError>(())
+    /// ```
+    pub fn access(mut self, access: Access) -> Self {
+        self.access = Some(access);
+        self
+    }
+
     /// Matches by shell command: `cargo test`, `git status *`. A `*` of its own stands for any
     /// arguments, or none.
     ///
@@ -131,8 +156,9 @@ impl Rule {
         self
     }
 
-    /// Takes some of its paths, commands or hosts out of this rule, or some tools if it has none of
-    /// those. Other rules still apply to them.
+    /// Takes some of its paths, commands or hosts out of this rule. If it has none of those, it
+    /// takes out some of its [servers](Self::servers), or else some tools. Other rules still apply
+    /// to them.
     pub fn except(mut self, patterns: impl Into<Patterns>) -> Self {
         self.except.get_or_insert_default().extend(patterns.into().texts().map(Into::into));
         self
@@ -145,7 +171,7 @@ impl Rule {
         self
     }
 
-    /// Matches only if this CEL expression over `input`, `tool` and `principal` is true.
+    /// Matches only if this CEL expression over `input`, `tool`, `server` and `principal` is true.
     ///
     /// If it cannot be evaluated, a deny or ask rule needs a person and an allow rule does not match.
     ///
@@ -232,6 +258,8 @@ impl Rule {
                 "is empty: give it a tool, a server, a path, a command, a host, `when` or `read_only`"
             } else if kinds > 1 {
                 "has more than one of a path, a command and a host: make it two rules"
+            } else if self.access.is_some() && self.paths.is_none() {
+                "has `access`, which is for rules with a path"
             } else if self.args.is_some() && kinds == 0 {
                 "names arguments, but has no path, command or host to look for in them"
             } else if lists.any(Vec::is_empty)
@@ -277,7 +305,11 @@ impl Rule {
         let names = [&self.tools, &self.servers].map(|list| list.as_ref().map(Patterns::to_string));
         let patterns: Vec<_> = self.kinds().map(|(kind, list)| (kind.to_string(), list)).collect();
         let conditions = (names, self.read_only, patterns, &self.except, &self.when, &self.args);
-        json!([self.effect, self.name, self.reason, conditions]).to_string().into()
+        let identity = json!([self.effect, self.name, self.reason, conditions]);
+        match self.access {
+            Some(access) => json!([identity, access]).to_string().into(),
+            None => identity.to_string().into(),
+        }
     }
 
     pub(super) fn name_for(&self, what: &str) -> Arc<str> {

@@ -1,5 +1,6 @@
 //! How the rules together come to a decision.
 
+use std::cmp::Reverse;
 use std::iter::once;
 use std::path::Path;
 use std::ptr;
@@ -113,8 +114,7 @@ impl RuleSet {
         let server = call.server();
         let applies = |rule: &Compiled| {
             (rule.is_enforced || subset == Subset::All)
-                && (rule.fits_server(server)
-                    || aliases.servers().any(|server| rule.fits_server(Some(server))))
+                && rule.fits_server_called(server.into_iter().chain(aliases.servers()))
         };
         let as_called = once(call.original_name()).chain(aliases.tools());
         let objects = |rule: &Compiled| rule.effect != Effect::Allow && applies(rule);
@@ -145,7 +145,7 @@ impl RuleSet {
         }
     }
 
-    /// Whether it is denied to any tool, by a rule for paths or by the default.
+    /// Whether reading it is denied to any tool, by a rule for paths or by the default.
     fn denies_file(&self, file: &Path) -> bool {
         let call = ToolCall::new("read", json!({"path": file.to_string_lossy()}));
         let is_about_paths = |rule: &&Compiled| rule.is_enforced && rule.kind() == Some(Kind::Path);
@@ -179,7 +179,7 @@ impl RuleSet {
     /// Without a `principal`, whether that holds whoever calls.
     pub(super) fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
         let rules = self.for_tool(once(tool.name()), tool.is_read_only(), |rule| rule.is_enforced);
-        let holds = |rule: &Compiled| rule.holds_for_any_input(tool.name(), principal);
+        let holds = |rule: &Compiled| rule.holds_for_any_input(tool, principal);
         let denies_all = |rule: &&Compiled| {
             rule.effect == Effect::Deny
                 && rule.kind().is_none()
@@ -203,12 +203,14 @@ impl RuleSet {
 
 /// The strictest thing that the deny rules, or the ask rules, have to say.
 fn objection(rules: &[&Compiled], effect: Effect, subject: &mut Subject<'_>) -> Option<Decision> {
-    let mut strictest: Option<Decision> = None;
+    let mut found = Vec::new();
     for rule in rules.iter().filter(|rule| rule.effect == effect) {
         match rule.objection(subject) {
-            Some(denial) if denial.effect() == Effect::Deny => return Some(denial),
-            found => strictest = strictest.into_iter().chain(found).reduce(Decision::strictest),
+            Some((Fit::Yes, denial)) if denial.effect() == Effect::Deny => return Some(denial),
+            other => found.extend(other),
         }
     }
-    strictest
+    // Among equally strict answers the closest match gives the reason.
+    found.sort_by_key(|(fit, _)| Reverse(if let Fit::Unknown(_) = fit { Fit::No } else { *fit }));
+    found.into_iter().map(|(_, decision)| decision).reduce(Decision::strictest)
 }

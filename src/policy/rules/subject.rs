@@ -133,7 +133,7 @@ impl<'a> Subject<'a> {
     #[cfg(feature = "cel")]
     pub(super) fn evaluate(&mut self, condition: &Condition, tool: &str) -> Result<bool, String> {
         let variables = self.variables.get_or_insert_with(Variables::new);
-        variables.evaluate(condition, tool, self.input, self.call.principal())
+        variables.evaluate(condition, tool, self.call.server(), self.input, self.call.principal())
     }
 
     /// If not, the rules that look into commands share their paths and hosts with those that do not.

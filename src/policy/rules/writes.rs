@@ -31,7 +31,7 @@ impl Rules {
         let places = paths.targets().flat_map(|target| target.places());
         Written {
             files: places.map(|place| place.path().to_owned()).collect(),
-            doubt: paths.doubt.or_else(|| paths.targets().find_map(|target| target.doubt)),
+            doubt: paths.doubt().or_else(|| paths.targets().find_map(|target| target.doubt)),
         }
     }
 }

@@ -1,14 +1,20 @@
 //! The paths that a call's arguments hold.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::ptr;
 
 use serde_json::Value;
 
+use super::super::access::Action;
 use super::super::arguments::{Argument, Kind, Names};
 use super::super::names::{self, Holds, Vague};
 use super::super::{Fit, patch};
-use super::{Lookup, MAX_PATH_BYTES, PathException, PathPattern, Target, is_url, local_file, tidy};
+use super::filter::Filter;
+use super::tools::Behaviour;
+use super::{
+    Lookup, MAX_PATH_BYTES, PathException, PathPattern, Target, Usage, is_url, local_file, tidy,
+};
 use crate::ToolCall;
 
 /// How many paths of one call are looked up.
@@ -16,6 +22,9 @@ const MAX_PATHS: usize = 1000;
 
 /// From how many folders beside it one path is counted.
 const MAX_BASES: usize = 4;
+
+/// For how many filters of one call the working folder is listed.
+pub(super) const MAX_LISTINGS: usize = 32;
 
 /// The paths in some arguments.
 #[derive(Default)]
@@ -25,6 +34,8 @@ pub(in super::super) struct Paths<'a> {
     pub(super) suspected: Vec<Target>,
     /// Why there may be more.
     pub(in super::super) doubt: Option<&'static str>,
+    /// What is done with files whose names are unknown, and why they are.
+    pub(super) unnamed: Vec<(Action, &'static str)>,
     /// Why no allow rule covers them, though nothing is hidden from a deny rule.
     pub(in super::super) unplaced: Option<&'static str>,
 }
@@ -79,14 +90,11 @@ impl<'a> Paths<'a> {
         names: &Names,
     ) -> Self {
         let arguments = path_arguments(call, input, lookup, names);
-        let moves = names::is_moving_tool(call.name())
-            || names::is_moving_tool(call.original_name())
-            || (arguments.len() > 1
-                && arguments.iter().any(|one| names::is_moved_argument(one.name)));
+        let tool = Behaviour::of(call, input, &arguments);
         let bases: Vec<_> =
             arguments.iter().filter(|one| names::is_base_folder(one.name)).collect();
-        let look_up = |argument: &Argument<'_>, text: &str| {
-            let mut target = lookup.target(text, moves);
+        let look_up = |argument: &Argument<'_>, text: &str, usage| {
+            let mut target = lookup.target(text, usage);
             // The tool may count the path from the root, or from a folder that the call names.
             let near = bases.iter().filter(|base| is_near(input, base, argument));
             let mut near = near.filter_map(|base| base.value.as_str());
@@ -104,13 +112,46 @@ impl<'a> Paths<'a> {
         let patches = names.find_patches(input, is_patch_tool);
         let mut patched = Vec::new();
         for argument in &patches {
-            if paths.add_patch(argument, is_patch_tool, &|text| look_up(argument, text)) {
+            let in_patch = |text: &str, action| {
+                look_up(
+                    argument,
+                    text,
+                    Usage::of(if tool.is_read_only { Action::Read } else { action }),
+                )
+            };
+            if paths.add_patch(argument, is_patch_tool, &in_patch) {
                 patched.push(argument.value);
             }
         }
+        let is_replacement = input["old_string"].as_str().is_some_and(|old| !old.is_empty());
+        let listings = Cell::new(0);
+        let first_few = || listings.replace(listings.get() + 1) < MAX_LISTINGS;
         for argument in &arguments {
             if !patched.iter().any(|patch| ptr::eq(*patch, argument.value)) {
-                paths.add(argument, argument.value, names, &|text| look_up(argument, text));
+                let usage = tool.usage(argument.name);
+                paths.add(argument, argument.value, names, &|text| {
+                    let mut target = look_up(argument, text, usage);
+                    if text.len() <= MAX_PATH_BYTES {
+                        lookup.read_as_agents_do(text, &mut target);
+                    }
+                    if is_replacement && first_few() {
+                        lookup.read_as_ending(text, &mut target);
+                    }
+                    if tool.reads() && text.contains(['*', '?', '[', '{']) {
+                        add_filter(&mut target, lookup, first_few());
+                    }
+                    target
+                });
+            }
+        }
+        let fields = input.as_object().filter(|_| tool.reads() && names.has_usual());
+        for (_, value) in fields.into_iter().flatten().filter(|(name, _)| names::is_filter(name)) {
+            for text in texts_in(value).into_iter().filter(|text| !text.starts_with('!')) {
+                paths.suspect(|| {
+                    let mut target = lookup.target(text, Usage::of(Action::Read));
+                    add_filter(&mut target, lookup, first_few());
+                    target
+                });
             }
         }
         paths
@@ -121,7 +162,7 @@ impl<'a> Paths<'a> {
         &mut self,
         argument: &Argument<'a>,
         is_patch_tool: bool,
-        look_up: &impl Fn(&str) -> Target,
+        look_up: &impl Fn(&str, Action) -> Target,
     ) -> bool {
         // Codex applies a patch that its shell tool is given, but the line may run more than that.
         let in_shell = !is_patch_tool && names::usual(Kind::Command, argument.name).is_some();
@@ -131,9 +172,9 @@ impl<'a> Paths<'a> {
         let files: Vec<_> = texts.iter().filter_map(Value::as_str).flat_map(read).collect();
         for file in &files {
             if file.unlikely || in_shell {
-                self.suspect(|| look_up(&file.path));
+                self.suspect(|| look_up(&file.path, file.action));
             } else {
-                self.push(argument.name, true, || look_up(&file.path));
+                self.push(argument.name, true, || look_up(&file.path, file.action));
             }
         }
         !files.is_empty()
@@ -160,7 +201,12 @@ impl<'a> Paths<'a> {
             (Value::Null, _) => self.unplaced = Some("a path is null"),
             (Value::Object(fields), Holds::OrDescribes)
                 if fields.keys().any(|name| names.holds(Kind::Path, name).is_some()) => {}
-            _ => self.doubt = Some("a path is not text"),
+            (Value::Number(_) | Value::Object(_), _) => {
+                self.unplaced = Some("a path is not text");
+                // The tool may find its path in any field of the record.
+                texts_in(value).into_iter().for_each(|text| self.suspect(|| look_up(text)));
+            }
+            (Value::Bool(_), _) => self.doubt = Some("a path is not text"),
         }
     }
 
@@ -214,6 +260,11 @@ impl<'a> Paths<'a> {
         }
     }
 
+    /// Why the call may use files other than these, in whatever way.
+    pub(in super::super) fn doubt(&self) -> Option<&'static str> {
+        self.doubt.or(self.unnamed.first().map(|(_, why)| *why))
+    }
+
     pub(in super::super) fn targets(&self) -> impl Iterator<Item = &Target> {
         self.found.iter().map(|found| &found.target).chain(&self.suspected)
     }
@@ -221,7 +272,9 @@ impl<'a> Paths<'a> {
     /// Whether any path matches the pattern of a deny or ask rule.
     pub(in super::super) fn find(&self, pattern: &PathPattern, except: &[PathException]) -> Fit {
         let fits = self.targets().map(|target| pattern.catches(target, except));
-        fits.chain(self.doubt.map(Fit::Unknown)).max().unwrap_or(Fit::No)
+        let unnamed = self.unnamed.iter().filter(|(action, _)| action.is_caught_by(pattern.access));
+        let doubts = self.doubt.into_iter().chain(unnamed.map(|(_, why)| *why));
+        fits.chain(doubts.map(Fit::Unknown)).max().unwrap_or(Fit::No)
     }
 }
 
@@ -231,6 +284,24 @@ const TOO_MANY: &str = "the call has more than 1000 paths";
 fn is_near(input: &Value, base: &Argument<'_>, argument: &Argument<'_>) -> bool {
     let mut objects = input.as_object().into_iter().chain([argument.siblings]);
     !ptr::eq(base.value, argument.value) && objects.any(|object| ptr::eq(object, base.siblings))
+}
+
+pub(super) fn add_filter(target: &mut Target, lookup: Lookup<'_>, is_within_limit: bool) {
+    if is_within_limit {
+        target.filter = Filter::new(&target.text, lookup);
+    } else {
+        target.doubt = Some("a search has more than 32 filters");
+    }
+}
+
+/// The texts at any depth that are short enough to be a path.
+fn texts_in(value: &Value) -> Vec<&str> {
+    match value {
+        Value::String(text) if !is_prose(text, true) && text.len() <= MAX_PATH_BYTES => vec![text],
+        Value::Array(items) => items.iter().flat_map(texts_in).collect(),
+        Value::Object(fields) => fields.values().flat_map(texts_in).collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {

@@ -1,11 +1,18 @@
 //! Where a path leads.
 
 mod arguments;
+mod filter;
 mod glob;
 mod in_commands;
+mod listing;
 mod pattern;
+mod readings;
+mod shape;
+mod tools;
+mod worktree;
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
@@ -13,7 +20,11 @@ use std::path::{Component, Path, PathBuf};
 use unicode_normalization::UnicodeNormalization;
 
 pub(super) use self::arguments::{Found, Paths, path_arguments};
+use self::filter::Filter;
 pub(super) use self::pattern::{PathException, PathPattern};
+#[cfg(feature = "journal")]
+pub(super) use self::tools::DeclaredReadOnly;
+use super::access::Action;
 
 /// Linux's limits: it opens no longer path, and follows no more links.
 const MAX_PATH_BYTES: usize = 4096;
@@ -79,14 +90,46 @@ pub(super) struct Target {
     places: Vec<Place>,
     /// Why that cannot be told.
     pub(super) doubt: Option<&'static str>,
-    /// The call takes along what is in the folder.
-    moves: bool,
+    pub(super) usage: Usage,
+    /// Set if the text selects the files of a search.
+    filter: Option<Filter>,
+    /// What goes with a folder that is removed, each with its depth. Listed on demand.
+    removed_entries: OnceCell<Vec<(usize, Name)>>,
+}
+
+/// What a call does with a path.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Usage {
+    pub(super) action: Action,
+    reach: Reach,
+    /// A link is itself removed, and its target stays.
+    spares_link_target: bool,
+    /// Why the call may not touch the path at all, as a clause.
+    only_possible: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Reach {
+    #[default]
+    Path,
+    /// All that is in a folder goes with it.
+    Tree,
+    /// The folder is emptied, as by `rm *`. Each of its entries is a target too.
+    Entries,
+}
+
+impl Usage {
+    fn of(action: Action) -> Self {
+        Self { action, ..Self::default() }
+    }
 }
 
 /// A resolved path.
 pub(super) struct Place {
     path: PathBuf,
     parts: Vec<String>,
+    /// The same file in the root, if this one lies in a worktree of it.
+    twin: Option<Box<Place>>,
 }
 
 /// An absolute path.
@@ -139,8 +182,8 @@ impl<'a> Lookup<'a> {
         Self { root: &folders.root, home: folders.home.as_deref(), working }
     }
 
-    fn target(&self, text: &str, moves: bool) -> Target {
-        let mut target = Target { text: text.into(), moves, ..Target::default() };
+    fn target(&self, text: &str, usage: Usage) -> Target {
+        let mut target = Target { text: text.into(), usage, ..Target::default() };
         self.read(text, &mut target);
         target
     }
@@ -216,15 +259,31 @@ impl<'a> Lookup<'a> {
 
     fn follow(&self, from: &Path, path: &Path, target: &mut Target) {
         let written = tidy(&from.join(path));
+        // A final slash makes the system follow the link all the same.
+        let link = path.file_name().filter(|_| {
+            let text = target.text.trim_end_matches('.');
+            target.usage.spares_link_target && !text.ends_with('/')
+        });
         self.add_name(&written, target);
         // The system takes `link/..` for the parent of the link's target. Many tools drop both.
         for path in [path].into_iter().chain(goes_up(path).then_some(&*written)) {
-            match resolve(from.into(), path, |link| self.add_name(link, target)) {
+            let place = match link.zip(path.parent()) {
+                Some((name, folder)) => {
+                    resolve(from.into(), folder, |link| self.add_name(&link.join(name), target))
+                        .map(|folder| folder.join(name))
+                }
+                None => resolve(from.into(), path, |link| self.add_name(link, target)),
+            };
+            match place {
                 Ok(place) if target.places.iter().any(|known| known.path == place) => {}
                 Ok(place) => {
                     self.add_name(&place, target);
-                    let parts = parts(&place).map(Into::into).collect();
-                    target.places.push(Place { path: place, parts });
+                    let twin = self.twin(&place);
+                    if let Some(twin) = twin.clone().or_else(|| self.expected_twin(&place)) {
+                        self.add_name(&twin, target);
+                    }
+                    let twin = twin.map(|twin| Place::new(twin, None).into());
+                    target.places.push(Place::new(place, twin));
                 }
                 Err(why) => target.doubt = Some(why),
             }
@@ -233,14 +292,27 @@ impl<'a> Lookup<'a> {
 
     fn add_name(&self, path: &Path, target: &mut Target) {
         if !target.names.iter().any(|name| name.path == path) {
-            let in_root = if path.starts_with(self.root) { self.root.iter().count() } else { 0 };
-            let parts = parts(path).map(|part| fold(&part)).collect();
-            target.names.push(Name { path: path.into(), parts, in_root });
+            target.names.push(self.name(path));
         }
+    }
+
+    fn name(&self, path: &Path) -> Name {
+        let in_root = if path.starts_with(self.root) { self.root.iter().count() } else { 0 };
+        Name::new(path.into(), in_root)
+    }
+}
+
+impl Name {
+    fn new(path: PathBuf, in_root: usize) -> Self {
+        Self { parts: parts(&path).map(|part| fold(&part)).collect(), path, in_root }
     }
 }
 
 impl Place {
+    fn new(path: PathBuf, twin: Option<Box<Self>>) -> Self {
+        Self { parts: parts(&path).map(Into::into).collect(), path, twin }
+    }
+
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
@@ -249,6 +321,26 @@ impl Place {
 impl Target {
     pub(super) fn places(&self) -> impl Iterator<Item = &Place> {
         self.places.iter()
+    }
+
+    /// The nearest entries of a folder in the root that is deleted or moved, unless it is generated.
+    fn removed_entries(&self) -> &[(usize, Name)] {
+        let is_own = |folder: &&Name| {
+            self.usage.action.removes()
+                && folder.in_root > 0
+                && self.places.iter().any(|place| place.path == folder.path)
+                && !folder.path.iter().skip(folder.in_root).any(listing::is_generated)
+                && !folder.path.is_symlink()
+        };
+        self.removed_entries.get_or_init(|| {
+            let entries = self.names.iter().filter(is_own).flat_map(|folder| {
+                listing::nearest_entries(&folder.path).into_iter().map(|path| {
+                    let name = Name::new(path, folder.in_root);
+                    (name.parts.len() - folder.parts.len(), name)
+                })
+            });
+            entries.collect()
+        })
     }
 }
 

@@ -2,14 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use smallvec::{SmallVec, smallvec};
-
 use super::super::Fit;
-use super::glob::NameGlob;
-use super::{Folders, Place, Target, fold, parts, tidy};
+use super::super::access::{Access, Action};
+use super::filter::Filter;
+use super::shape::{Part, Shape, beneath, is_glob};
+use super::{Folders, Name, Place, Reach, Target, fold, parts, tidy};
 
-/// How many entries of a folder that is moved are searched for a denied one.
-const MAX_ENTRIES: usize = 10_000;
+/// A project or a home folder may lie in one of these, and is no scratch file for that.
+const TEMPORARY_FOLDERS: [&str; 6] = [
+    "/tmp",
+    "/var/tmp",
+    "/var/folders",
+    "/private/tmp",
+    "/private/var/tmp",
+    "/private/var/folders",
+];
 
 #[derive(Debug)]
 pub(in super::super) struct PathPattern {
@@ -17,6 +24,11 @@ pub(in super::super) struct PathPattern {
     anchored: Vec<Shape>,
     /// A bare name, which is denied in any folder.
     anywhere: Option<Shape>,
+    /// Its text, if that is one name with no folder.
+    file_name: Option<String>,
+    /// It is `/**`, so only where a path leads can matter.
+    is_everything: bool,
+    pub(super) access: Option<Access>,
 }
 
 /// What `except` takes out of a rule. It is read the other way: narrowly in a deny rule.
@@ -25,20 +37,54 @@ pub(in super::super) struct PathException {
     pattern: PathPattern,
     /// A bare name is also taken out where it lies outside the root, if it is the file's own.
     file_name: Option<Part>,
+    /// The root and the home folder, if it is for a temporary folder that holds them.
+    spared: Vec<PathBuf>,
 }
 
 impl PathException {
-    pub(in super::super) fn new(text: &str, folders: &Folders, wide: bool) -> Result<Self, String> {
-        let pattern = PathPattern::new(text, folders, wide)?;
+    /// `access` is that of the rule.
+    pub(in super::super) fn new(
+        text: &str,
+        folders: &Folders,
+        wide: bool,
+        access: Option<Access>,
+    ) -> Result<Self, String> {
+        let mut pattern = PathPattern::new(text, folders, wide, None)?;
         let file_name = (!text.contains('/')).then(|| Part::new(text, wide)).transpose()?;
-        Ok(Self { pattern, file_name })
+        let mut spared = Vec::new();
+        if !wide && access.is_some() {
+            pattern.anchored.extend(absolute_shape(text, folders)?);
+            let folder = text.trim_end_matches(['/', '*']);
+            if TEMPORARY_FOLDERS.contains(&folder)
+                && let Some(folder) = folders.real(folder.as_ref())
+            {
+                let own = [&folders.root].into_iter().chain(&folders.home);
+                spared
+                    .extend(own.filter(|own| own.starts_with(&folder) && **own != folder).cloned());
+            }
+            // Whoever may delete a folder may delete what is in it.
+            if access == Some(Access::Delete) {
+                pattern.anchored.iter_mut().for_each(Shape::open_end);
+            }
+        }
+        Ok(Self { pattern, file_name, spared })
     }
 
     /// For a deny or ask rule: whether this one spelling of a path is taken out.
     fn holds(&self, path: &Path) -> bool {
         let parts: Vec<_> = parts(path).collect();
-        self.pattern.anchored.iter().any(|shape| shape.matches(&parts))
+        (self.pattern.anchored.iter().any(|shape| shape.matches(&parts)) && !self.spares(path))
             || self.file_name.iter().zip(parts.last()).any(|(wanted, name)| wanted.matches(name))
+    }
+
+    /// Whether all that is beneath the place is taken out.
+    fn holds_beneath(&self, place: &Place) -> bool {
+        let mut shapes = self.pattern.anchored.iter().filter(|shape| shape.is_open_ended());
+        shapes.any(|shape| place.has_shape(shape)) && !self.spares(&place.path)
+    }
+
+    fn spares(&self, path: &Path) -> bool {
+        self.spared.iter().any(|folder| path.starts_with(folder))
     }
 
     /// For an allow rule: whether any reading of a path may be taken out.
@@ -47,27 +93,35 @@ impl PathException {
     }
 }
 
-#[derive(Debug)]
-struct Shape {
-    parts: Vec<Part>,
-    /// How many names come at least before the one that fits the last part other than `**`.
-    last_from: usize,
+/// `/tmp/**` as the machine's folder, which it also means in a project that has a `tmp`.
+fn absolute_shape(text: &str, folders: &Folders) -> Result<Option<Shape>, String> {
+    let pieces: Vec<_> = text.split('/').filter(|piece| !piece.is_empty()).collect();
+    if !text.starts_with('/')
+        || !pieces.first().is_some_and(|first| folders.root.join(first).exists())
+    {
+        return Ok(None);
+    }
+    let (fixed, open) = pieces.split_at(pieces.iter().take_while(|piece| !is_glob(piece)).count());
+    let Some(start) = folders.real(&Path::new("/").join(fixed.join("/"))) else { return Ok(None) };
+    let start = parts(&start).map(|part| Ok(Part::Name(part.into())));
+    let open = open.iter().map(|piece| Part::new(piece, false));
+    Ok(Some(Shape::new(start.chain(open).collect::<Result<_, String>>()?)))
 }
 
-#[derive(Clone, Debug)]
-enum Part {
-    Name(String),
-    Glob(NameGlob),
-    /// `**`
-    Folders,
+impl Place {
+    fn has_shape(&self, shape: &Shape) -> bool {
+        shape.matches(&self.parts) || self.twin.as_ref().is_some_and(|twin| twin.has_shape(shape))
+    }
 }
-
-/// For each part of a shape, and its end, whether a path may have led up to it.
-type Reached = SmallVec<[bool; 24]>;
 
 impl PathPattern {
     /// `wide` is for deny and ask rules.
-    pub(in super::super) fn new(text: &str, folders: &Folders, wide: bool) -> Result<Self, String> {
+    pub(in super::super) fn new(
+        text: &str,
+        folders: &Folders,
+        wide: bool,
+        access: Option<Access>,
+    ) -> Result<Self, String> {
         check_spelling(text)?;
         let (home, relative) = match text.strip_prefix('~') {
             Some(rest) if rest.is_empty() || rest.starts_with('/') => {
@@ -120,37 +174,111 @@ impl PathPattern {
                 None if is_bare => shape(&folders.root, &floating()),
                 None => shape(&from_base, &tail),
             };
-            return Ok(Self { anchored: vec![only], anywhere: None });
+            let anchored = vec![only];
+            return Ok(Self {
+                anchored,
+                anywhere: None,
+                file_name: None,
+                is_everything: false,
+                access,
+            });
         }
         let written: Vec<_> = [from_base].into_iter().chain(absolute).collect();
         // If the denied path is a link, so is denied what it points to.
         let linked = written.iter().filter_map(|start| real(start).filter(|real| real != start));
         let starts = written.iter().filter(|_| !is_bare).cloned().chain(linked);
         let anchored = starts.map(|start| shape(&start, &tail)).collect();
-        Ok(Self { anchored, anywhere: is_bare.then(|| Shape::new(floating())) })
+        let file_name = match pieces[..] {
+            [name] | ["**", name] if is_bare => Some(fold(name)),
+            _ => None,
+        };
+        let is_everything = matches!(text, "/" | "/**");
+        let anywhere = is_bare.then(|| Shape::new(floating()));
+        Ok(Self { anchored, anywhere, file_name, is_everything, access })
     }
 
     /// Whether an allow rule's pattern matches a resolved path.
     pub(in super::super) fn covers(&self, place: &Place) -> bool {
-        self.anchored.iter().any(|shape| shape.matches(&place.parts))
+        self.anchored.iter().any(|shape| place.has_shape(shape))
     }
 
     /// Whether a deny rule's pattern matches any reading of a path.
     pub(in super::super) fn catches(&self, target: &Target, except: &[PathException]) -> Fit {
-        let is_named = target.names.iter().any(|name| {
-            (self.anchored.iter().any(|shape| shape.matches(&name.parts))
-                || self.anywhere.iter().any(|shape| shape.matches(&name.parts[name.in_root..])))
-                && !except.iter().any(|exception| exception.holds(&name.path))
-        });
-        if is_named {
-            return Fit::Yes;
+        let usage = target.usage;
+        if !usage.action.is_caught_by(self.access)
+            || (usage.reach == Reach::Entries && self.access != Some(Access::Delete))
+        {
+            return Fit::No;
         }
-        let moved = self
-            .anchored
-            .iter()
-            .filter(|_| target.moves)
-            .map(|shape| shape.lies_in(target, except));
-        moved.chain(target.doubt.map(Fit::Unknown)).max().unwrap_or(Fit::No)
+        let is_excepted = |path: &Path| except.iter().any(|exception| exception.holds(path));
+        let is_named = if self.is_everything {
+            let is_spared = |place: &Place| {
+                is_excepted(&place.path) || place.twin.iter().any(|twin| is_excepted(&twin.path))
+            };
+            !target.places().all(is_spared)
+        } else {
+            target.names.iter().any(|name| self.matches(name) && !is_excepted(&name.path))
+        };
+        let fit = match &target.filter {
+            _ if is_named => Fit::Yes,
+            Some(filter) if self.is_selected_by(filter, usage.action, &is_excepted) => {
+                Fit::Unknown("a search's filter can select a protected file")
+            }
+            _ if usage.reach == Reach::Tree => self.lies_in(target, except),
+            _ => Fit::No,
+        };
+        match usage.only_possible {
+            Some(why) if fit != Fit::No => Fit::Unknown(why),
+            Some(_) => Fit::No,
+            None => fit.max(target.doubt.map_or(Fit::No, Fit::Unknown)),
+        }
+    }
+
+    fn matches(&self, name: &Name) -> bool {
+        self.anchored.iter().any(|shape| shape.matches(&name.parts))
+            || self.anywhere.iter().any(|shape| shape.matches(&name.parts[name.in_root..]))
+    }
+
+    /// A search that only reads may pass through a denied folder, as one without a filter does.
+    fn is_selected_by(
+        &self,
+        filter: &Filter,
+        action: Action,
+        is_excepted: &dyn Fn(&Path) -> bool,
+    ) -> bool {
+        let is_denied = |name: &Name| {
+            let mut shapes = self.anchored.iter().chain(&self.anywhere);
+            let by_name = |last: &String| shapes.any(|shape| shape.ends_at(last));
+            (action != Action::Read || name.parts.last().is_some_and(by_name))
+                && self.matches(name)
+                && !is_excepted(&name.path)
+        };
+        self.file_name.as_ref().is_some_and(|name| filter.aims_at(name))
+            || filter.selected.iter().any(is_denied)
+    }
+
+    /// Whether the target is a folder that takes a matching path along.
+    fn lies_in(&self, target: &Target, except: &[PathException]) -> Fit {
+        let is_spared = |place| except.iter().any(|exception| exception.holds_beneath(place));
+        if target.places().all(is_spared) {
+            return Fit::No;
+        }
+        let is_excepted = |path: &Path| except.iter().any(|exception| exception.holds(path));
+        let from_top = self.anchored.iter().map(|shape| shape.lies_in(target, &is_excepted));
+        let fit = from_top.max().unwrap_or(Fit::No);
+        let Some(shape) = &self.anywhere else { return fit };
+        let fit = match self.file_name {
+            // Any folder may hold a `.env`, and to remove the folder gives no secret away.
+            Some(_) if self.access != Some(Access::Write) => return fit,
+            Some(_) => fit,
+            None => fit.max(shape.begins_in(target, &is_excepted)),
+        };
+        if matches!(fit, Fit::Beneath(_)) {
+            return fit;
+        }
+        let mut inside = target.removed_entries().iter();
+        let found = inside.find(|(_, name)| self.matches(name) && !is_excepted(&name.path));
+        found.map_or(fit, |(depth, _)| beneath(*depth))
     }
 }
 
@@ -171,7 +299,7 @@ fn check_spelling(text: &str) -> Result<(), &'static str> {
         || (!text.contains('{') && [", ", ",.", ",*"].iter().any(|comma| text.contains(comma)))
     {
         Err("it looks like several patterns: give a list of them, or write `[,]` for a comma")
-    } else if text.starts_with(['^', '"', '\''])
+    } else if text.starts_with(['^', '"', '\'', '`', '“', '”', '„', '‘', '’', '‚', '«', '»'])
         || (text.ends_with(')')
             && ["Read(", "Edit(", "Write("].iter().any(|tool| text.starts_with(tool)))
     {
@@ -182,116 +310,5 @@ fn check_spelling(text: &str) -> Result<(), &'static str> {
         Err("`**` spans folders only on its own, as in `src/**/*.rs`")
     } else {
         Ok(())
-    }
-}
-
-fn is_glob(piece: &str) -> bool {
-    piece.contains(['*', '?', '[', '{', '}', '\\'])
-}
-
-impl Part {
-    fn new(piece: &str, any_case: bool) -> Result<Self, String> {
-        let piece = if any_case { fold(piece) } else { piece.into() };
-        if piece == "**" {
-            Ok(Self::Folders)
-        } else if is_glob(&piece) {
-            NameGlob::new(&piece).map(Self::Glob)
-        } else {
-            Ok(Self::Name(piece))
-        }
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        match self {
-            Self::Name(wanted) => wanted == name,
-            Self::Glob(glob) => glob.matches(name),
-            Self::Folders => true,
-        }
-    }
-}
-
-impl Shape {
-    fn new(parts: Vec<Part>) -> Self {
-        let named = parts.iter().filter(|part| !matches!(part, Part::Folders)).count();
-        Self { parts, last_from: named.saturating_sub(1) }
-    }
-
-    fn matches(&self, path: &[impl AsRef<str>]) -> bool {
-        // Most paths have no name that fits the last part, which is much quicker to tell.
-        let may_match = match &self.parts[..] {
-            [.., Part::Folders, Part::Folders] | [Part::Folders] | [] => true,
-            [.., last, Part::Folders] | [.., last] => {
-                path.iter().skip(self.last_from).any(|name| last.matches(name.as_ref()))
-            }
-        };
-        may_match && self.follow(path)[self.parts.len()]
-    }
-
-    fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
-        let mut start = smallvec![false; self.parts.len() + 1];
-        start[0] = true;
-        path.into_iter()
-            .fold(self.skip_folders(start), |reached, name| self.step(&reached, name.as_ref()))
-    }
-
-    fn step(&self, reached: &Reached, name: &str) -> Reached {
-        let mut next: Reached = smallvec![false; reached.len()];
-        for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| reached[*at]) {
-            match part {
-                Part::Folders => next[at] = true,
-                _ => next[at + 1] |= part.matches(name),
-            }
-        }
-        self.skip_folders(next)
-    }
-
-    /// `**` may stand for no folder at all.
-    fn skip_folders(&self, mut reached: Reached) -> Reached {
-        for (at, part) in self.parts.iter().enumerate() {
-            reached[at + 1] |= reached[at] && matches!(part, Part::Folders);
-        }
-        reached
-    }
-
-    /// Whether the target is a folder above a path of this shape.
-    fn lies_in(&self, target: &Target, except: &[PathException]) -> Fit {
-        let fixed = self.parts.iter().take_while(|part| matches!(part, Part::Name(_))).count();
-        let is_above =
-            |parts: &[String]| parts.len() <= fixed && self.follow(parts).contains(&true);
-        // What is named outright counts even if it is not there yet: the move may bring it.
-        let names_it = self.parts[fixed..].iter().all(|part| matches!(part, Part::Folders));
-        if names_it && target.names.iter().any(|name| is_above(&name.parts)) {
-            return Fit::Yes;
-        }
-        target.places().map(|place| self.search(&place.path, except)).max().unwrap_or(Fit::No)
-    }
-
-    fn search(&self, folder: &Path, except: &[PathException]) -> Fit {
-        let mut open =
-            vec![(folder.to_owned(), self.follow(parts(folder).map(|part| fold(&part))))];
-        let mut seen = 0;
-        while let Some((folder, reached)) = open.pop() {
-            if !reached.contains(&true)
-                || !folder.symlink_metadata().is_ok_and(|found| found.is_dir())
-            {
-                continue;
-            }
-            let Ok(entries) = folder.read_dir() else {
-                return Fit::Unknown("a folder cannot be read");
-            };
-            for entry in entries.flatten() {
-                let next = self.step(&reached, &fold(&entry.file_name().to_string_lossy()));
-                seen += 1;
-                if next[self.parts.len()]
-                    && !except.iter().any(|exception| exception.holds(&entry.path()))
-                {
-                    return Fit::Yes;
-                } else if seen > MAX_ENTRIES {
-                    return Fit::Unknown("a folder has more than 10000 entries");
-                }
-                open.push((entry.path(), next));
-            }
-        }
-        Fit::No
     }
 }

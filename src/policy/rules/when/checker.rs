@@ -80,12 +80,13 @@ impl Checker {
             _ if self.loop_variables.contains(name) => {}
             "input" => self.reads.input = true,
             "principal" => self.reads.principal = true,
+            "server" => self.reads.server = true,
             "tool" => {}
             _ if TYPES.split(' ').any(|known| known == name) => {}
             _ => {
                 let name = quoted(name);
                 return Err(format!(
-                    "unknown variable {name}: there are `input`, `tool` and `principal`"
+                    "unknown variable {name}: there are `input`, `tool`, `server` and `principal`"
                 ));
             }
         }

@@ -50,6 +50,7 @@ pub(super) struct Condition {
 struct Reads {
     input: bool,
     principal: bool,
+    server: bool,
 }
 
 /// The variables of one input. Each is converted when a condition first reads it.
@@ -96,6 +97,7 @@ impl Condition {
         let reads = Reads {
             input: self.reads.input || other.reads.input,
             principal: self.reads.principal || other.reads.principal,
+            server: self.reads.server || other.reads.server,
         };
         Self {
             expression: call(operators::LOGICAL_AND, [self.expression, other.expression]),
@@ -103,12 +105,20 @@ impl Condition {
         }
     }
 
-    /// `None` if the value depends on the input, or on a principal and there is none.
-    pub(super) fn without_input(&self, tool: &str, principal: Option<&Principal>) -> Option<bool> {
-        if self.reads.input || (self.reads.principal && principal.is_none()) {
+    /// `None` if the value depends on the input, or on a server or a principal that is not given.
+    pub(super) fn without_input(
+        &self,
+        tool: &str,
+        server: Option<&str>,
+        principal: Option<&Principal>,
+    ) -> Option<bool> {
+        if self.reads.input
+            || (self.reads.server && server.is_none())
+            || (self.reads.principal && principal.is_none())
+        {
             return None;
         }
-        Variables::new().evaluate(self, tool, &serde_json::Value::Null, principal).ok()
+        Variables::new().evaluate(self, tool, server, &serde_json::Value::Null, principal).ok()
     }
 }
 
@@ -124,6 +134,7 @@ impl Variables {
         &mut self,
         condition: &Condition,
         tool: &str,
+        server: Option<&str>,
         input: &serde_json::Value,
         principal: Option<&Principal>,
     ) -> Result<bool, String> {
@@ -132,6 +143,9 @@ impl Variables {
         }
         if condition.reads.principal && !mem::replace(&mut self.converted.principal, true) {
             self.scope.add_variable_from_value("principal", describe(principal));
+        }
+        if condition.reads.server && !mem::replace(&mut self.converted.server, true) {
+            self.scope.add_variable_from_value("server", server.unwrap_or_default());
         }
         if self.tool.as_deref() != Some(tool) {
             self.scope.add_variable_from_value("tool", tool);

@@ -41,7 +41,7 @@ impl Condition {
             variables.scope.add_variable_from_value("principal", Value::from(fields));
             variables.converted.principal = true;
         }
-        match variables.evaluate(self, call.name(), call.input(), call.principal()) {
+        match variables.evaluate(self, call.name(), call.server(), call.input(), call.principal()) {
             Err(_) if is_partial => Err(MissingFact::Principal),
             value => Ok(value.ok()),
         }

@@ -1,0 +1,203 @@
+//! A path pattern as a list of names and wildcards.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::super::Fit;
+use super::super::access::Action;
+use super::glob::NameGlob;
+use super::listing::is_generated;
+use super::{Name, Target, fold, parts};
+
+/// How many entries of a folder that is moved are searched for a denied one.
+const MAX_ENTRIES: usize = 10_000;
+
+/// Whether a path is taken out of the rule.
+pub(super) type IsExcepted<'a> = &'a dyn Fn(&Path) -> bool;
+
+#[derive(Debug)]
+pub(super) struct Shape {
+    parts: Vec<Part>,
+    /// How many names come at least before the one that fits the last part other than `**`.
+    last_from: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Part {
+    Name(String),
+    Glob(NameGlob),
+    /// `**`
+    Folders,
+}
+
+/// For each part of a shape, and its end, whether a path may have led up to it.
+type Reached = SmallVec<[bool; 24]>;
+
+pub(super) fn is_glob(piece: &str) -> bool {
+    piece.contains(['*', '?', '[', '{', '}', '\\'])
+}
+
+impl Part {
+    pub(super) fn new(piece: &str, any_case: bool) -> Result<Self, String> {
+        let piece = if any_case { fold(piece) } else { piece.into() };
+        if piece == "**" {
+            Ok(Self::Folders)
+        } else if is_glob(&piece) {
+            NameGlob::new(&piece).map(Self::Glob)
+        } else {
+            Ok(Self::Name(piece))
+        }
+    }
+
+    pub(super) fn matches(&self, name: &str) -> bool {
+        match self {
+            Self::Name(wanted) => wanted == name,
+            Self::Glob(glob) => glob.matches(name),
+            Self::Folders => true,
+        }
+    }
+}
+
+impl Shape {
+    pub(super) fn new(parts: Vec<Part>) -> Self {
+        let named = parts.iter().filter(|part| !matches!(part, Part::Folders)).count();
+        Self { parts, last_from: named.saturating_sub(1) }
+    }
+
+    pub(super) fn matches(&self, path: &[impl AsRef<str>]) -> bool {
+        // Most paths have no name that fits the last part, which is much quicker to tell.
+        let may_match = match &self.parts[..] {
+            [.., Part::Folders, Part::Folders] | [Part::Folders] | [] => true,
+            [.., last, Part::Folders] | [.., last] => {
+                path.iter().skip(self.last_from).any(|name| last.matches(name.as_ref()))
+            }
+        };
+        may_match && self.follow(path)[self.parts.len()]
+    }
+
+    fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
+        let mut start = smallvec![false; self.parts.len() + 1];
+        start[0] = true;
+        path.into_iter()
+            .fold(self.skip_folders(start), |reached, name| self.step(&reached, name.as_ref()))
+    }
+
+    fn step(&self, reached: &Reached, name: &str) -> Reached {
+        let mut next: Reached = smallvec![false; reached.len()];
+        for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| reached[*at]) {
+            match part {
+                Part::Folders => next[at] = true,
+                _ => next[at + 1] |= part.matches(name),
+            }
+        }
+        self.skip_folders(next)
+    }
+
+    /// `**` may stand for no folder at all.
+    fn skip_folders(&self, mut reached: Reached) -> Reached {
+        for (at, part) in self.parts.iter().enumerate() {
+            reached[at + 1] |= reached[at] && matches!(part, Part::Folders);
+        }
+        reached
+    }
+
+    /// Whether all that is beneath a match matches too.
+    pub(super) fn is_open_ended(&self) -> bool {
+        matches!(self.parts.last(), Some(Part::Folders))
+    }
+
+    pub(super) fn open_end(&mut self) {
+        if !self.is_open_ended() {
+            self.parts.push(Part::Folders);
+        }
+    }
+
+    /// Whether the file's own name is what matches, and not that of a folder above it.
+    pub(super) fn ends_at(&self, name: &str) -> bool {
+        let last = self.parts.iter().rfind(|part| !matches!(part, Part::Folders));
+        last.is_some_and(|last| last.matches(name))
+    }
+
+    /// Whether the target is a folder above a path of this shape, which begins at the top.
+    pub(super) fn lies_in(&self, target: &Target, is_excepted: IsExcepted<'_>) -> Fit {
+        let fixed = self.parts.iter().take_while(|part| matches!(part, Part::Name(_))).count();
+        let is_above =
+            |name: &&Name| name.parts.len() <= fixed && self.follow(&name.parts).contains(&true);
+        // What is named outright counts even if it is not there yet: the move may bring it.
+        let names_it = self.parts[fixed..].iter().all(|part| matches!(part, Part::Folders));
+        if names_it {
+            let depths = target.names.iter().filter(is_above).map(|name| fixed - name.parts.len());
+            return depths.min().map_or(Fit::No, beneath);
+        }
+        let search = |folder: &Path| {
+            let reached = self.follow(parts(folder).map(|part| fold(&part)));
+            self.search(folder, reached, target.usage.action, is_excepted)
+        };
+        target.places().map(|place| search(&place.path)).max().unwrap_or(Fit::No)
+    }
+
+    /// As [`lies_in`](Self::lies_in) for a shape such as `**/a/b`, if the target ends in `a`.
+    pub(super) fn begins_in(&self, target: &Target, is_excepted: IsExcepted<'_>) -> Fit {
+        let start = self.parts.iter().take_while(|part| matches!(part, Part::Folders)).count();
+        let action = target.usage.action;
+        let fit = |name: &Name| {
+            let mut reached = self.follow(&name.parts[name.in_root..]);
+            reached[..=start].fill(false);
+            let Some(at) = reached.iter().rposition(|reached| *reached) else { return Fit::No };
+            // As for a pattern from the root, and for what a move may bring, it need not be there.
+            let is_from_root = name.in_root > 0 && name.parts.len() - name.in_root == at - start;
+            if is_from_root || action == Action::Write {
+                return beneath(self.parts.len() - at - 1);
+            }
+            self.search(&name.path, reached, action, is_excepted)
+        };
+        target.names.iter().map(fit).max().unwrap_or(Fit::No)
+    }
+
+    fn search(
+        &self,
+        top: &Path,
+        reached: Reached,
+        action: Action,
+        is_excepted: IsExcepted<'_>,
+    ) -> Fit {
+        let mut open = vec![(top.to_owned(), reached, 1)];
+        let mut seen = 0;
+        while let Some((folder, reached, depth)) = open.pop() {
+            if !reached.contains(&true)
+                || (action == Action::Delete && self.passes_over(&folder))
+                || !folder.symlink_metadata().is_ok_and(|found| found.is_dir())
+            {
+                continue;
+            }
+            let Ok(entries) = folder.read_dir() else {
+                return Fit::Unknown("a folder cannot be read");
+            };
+            for entry in entries.flatten() {
+                let next = self.step(&reached, &fold(&entry.file_name().to_string_lossy()));
+                seen += 1;
+                if next[self.parts.len()] && !is_excepted(&entry.path()) {
+                    return beneath(depth);
+                } else if seen > MAX_ENTRIES {
+                    return Fit::Unknown("a folder has more than 10000 entries");
+                }
+                open.push((entry.path(), next, depth + 1));
+            }
+        }
+        Fit::No
+    }
+
+    /// Nothing is lost with a generated folder, so only a pattern that names it looks inside.
+    fn passes_over(&self, folder: &Path) -> bool {
+        folder.file_name().is_some_and(|name| {
+            let names_it = |part: &Part| matches!(part, Part::Name(own) if name == own.as_str());
+            is_generated(name) && !self.parts.iter().any(names_it)
+        })
+    }
+}
+
+pub(super) fn beneath(depth: usize) -> Fit {
+    Fit::Beneath(Reverse(depth))
+}

@@ -1,0 +1,51 @@
+//! Rules about MCP servers.
+
+use serde_json::json;
+use tower_tool::ToolCall;
+use tower_tool::policy::Effect::{self, Allow, Ask, Deny};
+use tower_tool::policy::Policy;
+use tower_tool::policy::rules::{Aliases, Rule, Rules};
+
+fn effect(default: Effect, rule: &Rule, call: ToolCall) -> Effect {
+    Rules::builder(default).rule(rule.clone()).build().unwrap().decide(&call).effect()
+}
+
+fn call(server: &str, tool: &str) -> ToolCall {
+    ToolCall::new(tool, json!({})).with_server(server)
+}
+
+#[test]
+fn one_rule_denies_every_server_but_ours() {
+    let rule = Rule::deny().servers("*").except(["our-db", "ours"]);
+    let also = |name| Aliases::new().with_servers([name]);
+    assert_eq!(effect(Allow, &rule, call("ours", "a")), Allow);
+    assert_eq!(effect(Allow, &rule, call("theirs", "a")), Deny);
+    assert_eq!(effect(Allow, &rule, call("theirs", "ours")), Deny);
+    assert_eq!(effect(Allow, &rule, ToolCall::new("bash", json!({}))), Allow);
+    assert_eq!(effect(Allow, &rule, call("our_db", "a").with_extension(also("our-db"))), Allow);
+    assert_eq!(effect(Allow, &rule, call("ours", "a").with_extension(also("ours__not"))), Deny);
+}
+
+#[test]
+fn an_exception_that_lists_tools_still_holds() {
+    let rule = Rule::deny().servers("github").except("get_*");
+    assert_eq!(effect(Allow, &rule, call("github", "get_issue")), Allow);
+    assert_eq!(effect(Allow, &rule, call("github", "merge")), Deny);
+    let rule = Rule::deny().servers("git").except("git*");
+    assert_eq!(effect(Allow, &rule, call("git", "push")), Deny);
+    let rule = Rule::deny().servers("*").tools("delete_*").except("delete_draft");
+    assert_eq!(effect(Allow, &rule, call("mail", "delete_draft")), Allow);
+    let rule = Rule::allow().servers("*").except(["delete_*", "theirs"]);
+    assert_eq!(effect(Ask, &rule, call("ours", "delete_all")), Ask);
+    assert_eq!(effect(Ask, &rule, call("theirs", "get")), Ask);
+    assert_eq!(effect(Ask, &rule, call("ours", "get")), Allow);
+}
+
+#[cfg(feature = "cel")]
+#[test]
+fn a_condition_reads_the_server() {
+    let rule = Rule::deny().when("!(server in ['', 'ours'])");
+    assert_eq!(effect(Allow, &rule, call("theirs", "a")), Deny);
+    assert_eq!(effect(Allow, &rule, call("ours", "a")), Allow);
+    assert_eq!(effect(Allow, &rule, ToolCall::new("bash", json!({}))), Allow);
+}
