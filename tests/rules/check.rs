@@ -93,11 +93,16 @@ fn it_says_which_rule_decided_each_command_path_and_host() {
     let output: Value = from_str(&output).unwrap();
     assert_eq!((&output["decision"], &output["rule"]), (&json!("deny"), &json!("secrets")));
     let found = |kind, text, decision, rule| json!({"kind": kind, "text": text, "decision": decision, "rule": rule});
+    let path = |text, access: &[&str], decision, rule| {
+        let mut path = found("path", text, decision, rule);
+        path["access"] = json!(access);
+        path
+    };
     let findings = [
         found("command", "cat .env", "allow", "reads"),
         found("command", "wc …", "ask", "default"),
-        found("path", "a", "ask", "default"),
-        found("path", ".env", "deny", "secrets"),
+        path("a", &["read", "write"], "ask", "default"),
+        path(".env", &["read"], "deny", "secrets"),
         found("host", "docs.rs", "allow", "docs"),
     ];
     assert_eq!(output["findings"], json!(findings));
