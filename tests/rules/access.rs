@@ -95,7 +95,7 @@ fn allow_rules_grant_only_their_access() {
 fn a_command_is_judged_by_what_it_does_with_each_file() {
     let project = Project::new();
     let rules = denying(&project, Access::Write, &["app/**"]);
-    lines(&rules, "allow", &["cat app/a.txt", "cp app/a.txt other/", "cat \"$f\"", "ls app"]);
+    lines(&rules, "allow", &["cat app/a.txt", "cp app/a.txt other/", "cat \"$f\"", "test -d app"]);
     lines(&rules, "deny", &["echo >> app/a.txt", "rm app/*.txt", "mv app other/", "frob app/a"]);
     lines(&rules, "person", &["rm \"$f\"", "echo > \"$f\"", "find . -name '*.txt' -delete"]);
     let rules = denying(&project, Access::Read, &[".env"]);
@@ -143,7 +143,7 @@ fn deleting_outside_the_project_or_all_of_it_can_be_denied() {
         ("rm -rf ./", "all"),
         ("rm -rf *", "all"),
         ("rm -rf ../project", "all"),
-        ("cd app && rm -rf ../*", "all"),
+        ("rm -rf app/../*", "all"),
         ("rm -rf ~", "outside"),
         ("rm -rf /", "outside"),
         ("rm -rf ~/Documents", "outside"),

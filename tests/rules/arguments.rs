@@ -16,7 +16,7 @@ fn every_path_argument_counts() {
         (json!({"files": [{"path": "app/a"}, {"path": "app/b"}]}), "allow"),
         (json!({"edits": [{"filename": "app/a"}, {"filename": ".env"}]}), "deny"),
         (json!({"path": "app/a", "from": 1, "max_files": 2, "create_dirs": true}), "allow"),
-        (json!({"paths": ["app/a", 7]}), "ask"),
+        (json!({"paths": ["app/a", 7]}), "person"),
         (json!({"paths": [7, ".env"]}), "deny"),
         (json!({"path": "app/a", "full_path": true}), "ask"),
         (json!({"path": true}), "person"),

@@ -180,7 +180,8 @@ fn what_cannot_be_resolved_needs_a_person() {
     project.link("app/loop", "loop");
     let rules = project.rules(Effect::Allow, sample_rules());
     let long = "a/../".repeat(1000);
-    expect(&rules, "person", &["app/loop/a", ".env\0.txt", "~root/keys", "file:///%2eenv", &long]);
+    expect(&rules, "person", &["app/loop/a", ".env\0.txt", "~root/keys", "file:///%2ea", &long]);
+    expect(&rules, "deny", &["file:///%2eenv"]);
     expect(&rules, "person", &["~jo.doe", "file:///.env#top"]);
     expect(&rules, "allow", &["$HOMEWORK/keys", "file:///a%20b"]);
     let many = |count| answer(&rules, "read", json!({"paths": Value::from(vec!["app/a"; count])}));

@@ -65,11 +65,6 @@ impl Action {
     pub(super) fn removes(self) -> bool {
         matches!(self, Self::Delete | Self::Move)
     }
-
-    /// For a path that may get either.
-    pub(super) fn or(self, other: Self) -> Self {
-        if self == other { self } else { Self::Any }
-    }
 }
 
 impl Access {

@@ -201,12 +201,12 @@ impl<'a> Paths<'a> {
             (Value::Null, _) => self.unplaced = Some("a path is null"),
             (Value::Object(fields), Holds::OrDescribes)
                 if fields.keys().any(|name| names.holds(Kind::Path, name).is_some()) => {}
+            (_, Holds::Surely) | (Value::Bool(_), _) => self.doubt = Some("a path is not text"),
             (Value::Number(_) | Value::Object(_), _) => {
                 self.unplaced = Some("a path is not text");
                 // The tool may find its path in any field of the record.
                 texts_in(value).into_iter().for_each(|text| self.suspect(|| look_up(text)));
             }
-            (Value::Bool(_), _) => self.doubt = Some("a path is not text"),
         }
     }
 

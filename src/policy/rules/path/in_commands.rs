@@ -1,14 +1,20 @@
 //! The paths that shell commands name.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tower_tool_bash::{Access, Form, Mention, Mentions};
 
+use super::super::access::Action;
 use super::super::arguments::{Kind, Names};
 use super::super::names;
+use super::arguments::{MAX_LISTINGS, add_filter};
 use super::glob::NameGlob;
-use super::{Lookup, Paths};
+use super::{Lookup, Paths, Reach, Usage};
+
+/// Past so many entries, to delete them all is judged as deleting their folder.
+const MAX_DELETED: usize = 1000;
 
 /// From how many folders the paths of one line are counted.
 const MAX_FOLDERS: usize = 16;
@@ -33,23 +39,66 @@ impl Paths<'_> {
         let lookup = Lookup { working: &folders, ..lookup };
         let mut search =
             Search { entries_left: MAX_ENTRIES, hidden_files: mentions.globs_hidden_files };
-        for Mention { text, form, access, with_contents, .. } in mentions.files() {
-            match form {
-                _ if *access == Access::Name => {}
-                Form::Path => self.suspect(|| lookup.target(text, *with_contents)),
-                Form::Filter { .. } => {}
-                Form::Unknown => {
-                    self.doubt.get_or_insert("a file's name is only known when the command runs");
-                }
-                Form::Glob => match search.matches(text, lookup) {
-                    Some(paths) => {
-                        paths.iter().for_each(|path| {
-                            self.suspect(|| lookup.target(&path.to_string_lossy(), false))
-                        });
-                    }
-                    None => self.doubt = Some("it is unclear which files a wildcard stands for"),
-                },
+        let carried =
+            mentions.files().filter(|one| one.with_contents && one.access == Access::Read);
+        let carried: HashSet<_> = carried.filter_map(|one| last_name(&one.text)).collect();
+        let mut filters = 0;
+        for mention in mentions.files() {
+            let Some(mut usage) = usage_of(mention) else { continue };
+            let text = &mention.text;
+            // A folder that is copied or moved brings along what is in it.
+            if usage.action == Action::Write
+                && last_name(text).is_some_and(|name| carried.contains(name))
+            {
+                usage.reach = Reach::Tree;
             }
+            match &mention.form {
+                Form::Path => self.suspect(|| lookup.target(text, usage)),
+                Form::Glob => self.add_glob(text, usage, &mut search, lookup),
+                Form::Filter { .. } if text == "*" => {}
+                Form::Filter { folder } => self.suspect(|| {
+                    let usage = Usage { reach: Reach::Path, ..usage };
+                    let mut target = lookup.target(&format!("{folder}/{text}"), usage);
+                    filters += 1;
+                    add_filter(&mut target, lookup, filters <= MAX_LISTINGS);
+                    target
+                }),
+                Form::Unknown => {
+                    self.add_unnamed(usage, "a file's name is only known when the command runs");
+                }
+            }
+        }
+    }
+
+    fn add_glob(&mut self, glob: &str, usage: Usage, search: &mut Search, lookup: Lookup<'_>) {
+        let folder =
+            glob.trim_end_matches('/').strip_suffix('*').map(|rest| rest.trim_end_matches('*'));
+        let emptied = folder.filter(|folder| {
+            usage.action == Action::Delete
+                && (folder.is_empty() || folder.ends_with('/'))
+                && !folder.contains(['*', '?', '[', '\\'])
+        });
+        let emptied = emptied.map(|folder| if folder.is_empty() { "./" } else { folder });
+        match (search.matches(glob, lookup), emptied) {
+            (Some(paths), _) if emptied.is_none() || paths.len() <= MAX_DELETED => {
+                let slash = if glob.ends_with('/') { "/" } else { "" };
+                for path in paths {
+                    self.suspect(|| lookup.target(&format!("{}{slash}", path.display()), usage));
+                }
+                if let Some(folder) = emptied {
+                    self.suspect(|| {
+                        lookup.target(folder, Usage { reach: Reach::Entries, ..usage })
+                    });
+                }
+            }
+            (_, Some(folder)) => self.suspect(|| lookup.target(folder, usage)),
+            (_, None) => self.add_unnamed(usage, "it is unclear which files a wildcard stands for"),
+        }
+    }
+
+    fn add_unnamed(&mut self, usage: Usage, why: &'static str) {
+        if self.unnamed.iter().all(|(known, _)| *known != usage.action) {
+            self.unnamed.push((usage.action, why));
         }
     }
 
@@ -61,7 +110,8 @@ impl Paths<'_> {
     ) -> Vec<PathBuf> {
         let mut folders = lookup.working.to_vec();
         for change in changes {
-            let places = Lookup { working: &folders, ..lookup }.target(change, false).places;
+            let places =
+                Lookup { working: &folders, ..lookup }.target(change, Usage::default()).places;
             let last = places.len().saturating_sub(1);
             // The line may make the folder that it changes to.
             let likely = places
@@ -80,6 +130,27 @@ impl Paths<'_> {
         }
         folders
     }
+}
+
+/// `None` if the file is only named.
+fn usage_of(mention: &Mention) -> Option<Usage> {
+    let action = match mention.access {
+        Access::Name => return None,
+        Access::Read => Action::Read,
+        Access::Write => Action::Write,
+        Access::Delete => Action::Delete,
+        Access::Any => Action::Any,
+    };
+    Some(Usage {
+        action,
+        reach: if mention.with_contents { Reach::Tree } else { Reach::Path },
+        spares_link_target: action == Action::Delete,
+        only_possible: (!mention.is_sure).then_some("the command may use a protected path"),
+    })
+}
+
+fn last_name(path: &str) -> Option<&str> {
+    path.trim_end_matches('/').rsplit('/').next().filter(|name| !matches!(*name, "" | "." | ".."))
 }
 
 struct Search {
