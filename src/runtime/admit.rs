@@ -70,7 +70,7 @@ impl Runtime {
     /// let result = match runtime.admit(ToolCall::from_json("read_clipboard", "{}")).await {
     ///     Admission::Ended(result) => result,
     ///     Admission::HandedOff(admitted) => {
-    ///         let from_browser = Ok(ToolOutput::text("DB_PASSWORD=x7Kq92mfLp04"));
+    ///         let from_browser = Ok(ToolOutput::text(format!("DB_PASSWORD={}", "x7Kq92mfLp04")));
     ///         runtime.complete(admitted.call().clone(), admitted.ticket().clone(), from_browser).await
     ///     }
     /// };
