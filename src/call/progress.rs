@@ -63,7 +63,7 @@ impl PartialOutput {
             if !shown.is_empty() {
                 let pieces =
                     self.pieces.get_or_insert_with(|| Pieces::after(&self.excerpt.recent()));
-                let redacted = pieces.push(&call.redactor(), shown.as_bytes());
+                let redacted = pieces.push(&call.redactor().for_records(), shown.as_bytes());
                 self.publish(call, &String::from_utf8_lossy(&redacted));
             }
             if !skipped.is_empty() {
@@ -118,7 +118,8 @@ impl PartialOutput {
     /// Publishes what was held back.
     pub(super) fn flush(&mut self, call: &ToolCall) {
         if let Some(mut pieces) = self.pieces.take() {
-            self.publish(call, &String::from_utf8_lossy(&pieces.finish(&call.redactor())));
+            let rest = pieces.finish(&call.redactor().for_records());
+            self.publish(call, &String::from_utf8_lossy(&rest));
         }
         if self.skipped_bytes > 0 {
             self.announce(call, "");

@@ -187,7 +187,7 @@ impl<'a> Copier<'a> {
     fn new(content: &'a Redactor) -> Self {
         let detail =
             if content.detail() == Detail::Whole { Detail::Whole } else { Detail::Summary };
-        Self { content, labels: content.clone().with_detail(detail) }
+        Self { content, labels: content.for_records().with_detail(detail) }
     }
 
     fn label(&self, text: &str) -> String {

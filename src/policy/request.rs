@@ -47,7 +47,7 @@ impl fmt::Debug for ApprovalRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ApprovalRequest")
             .field("call", &self.call)
-            .field("reason", &self.call.redactor().redact(self.reason()))
+            .field("reason", &self.call.redactor().for_records().redact(self.reason()))
             .field("rule", &self.rule())
             .finish()
     }

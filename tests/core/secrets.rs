@@ -184,3 +184,30 @@ async fn a_layer_for_some_tools_redacts_what_a_plugin_adds_for_those_and_guards_
     let written = runtime.execute(ToolCall::new("write", json!({"text": "API_KEY=[REDACTED]"})));
     assert!(written.await.is_err() && write.call_count() == 0);
 }
+
+#[tokio::test]
+async fn the_model_reads_and_uses_a_signed_address_that_no_event_shows() {
+    let signature = "k7QzX2vJ9qWm4RzT8xKp".repeat(40);
+    let address = format!("https://files.example.org/a?X-Amz-Signature={signature}");
+    let tool = MockTool::answering(|call| {
+        let address = call.input()["url"].as_str().unwrap();
+        call.report_output(address);
+        Ok(ToolOutput::text(address).with_structured(json!({ "url": address })))
+    });
+    let runtime = Runtime::builder()
+        .redactor(Redactor::new().with_detail(Detail::Whole))
+        .layer(RedactLayer::new())
+        .tool(Tool::new("fetch", tool))
+        .start()
+        .await
+        .unwrap();
+    let events = EventRecorder::new(runtime.events());
+    // The second call would be refused if the first result had shown a marker.
+    for note in ["", "X-Amz-Signature=[REDACTED]"] {
+        let call = ToolCall::new("fetch", json!({ "url": address, "note": note }));
+        assert_eq!(runtime.execute(call).await.unwrap().to_text(), address);
+    }
+    let recorded = serde_json::to_string(&events.events()).unwrap();
+    assert!(recorded.contains("tool.progress"), "{recorded}");
+    assert!(!recorded.contains(&signature[..10]), "{recorded}");
+}

@@ -17,6 +17,7 @@ on_both_databases!(
     a_policy_can_require_another_person,
     no_secret_and_no_attribute_is_stored,
     an_edit_runs_as_edited_with_the_secrets_that_were_hidden,
+    a_signed_address_is_stored_without_its_signature_and_runs_with_it,
     an_answer_that_cannot_be_kept_leaves_the_question_open,
     a_large_input_says_that_it_is_not_whole,
     any_text_stays_text,
@@ -162,6 +163,21 @@ async fn an_edit_runs_as_edited_with_the_secrets_that_were_hidden(db: Db) {
 
     host.send(call()).await.unwrap();
     assert_eq!(host.tool.inputs(), [input(50, &made_up_token())]);
+}
+
+async fn a_signed_address_is_stored_without_its_signature_and_runs_with_it(db: Db) {
+    let host = Host::on(&db).await;
+    let input = |sign: &str| json!({ "url": format!("https://a.example/b?Signature={sign}") });
+    let signed = input("k7QzX2vJ9qWm4RzT8xKp");
+    let id = host.park(refund_with(signed.clone())).await;
+    let approval = db.store().approvals().get(&id).await.unwrap();
+    assert_eq!(*approval.input(), input("[REDACTED]"));
+    assert!(approval.input_is_redacted());
+
+    db.answer(&id, Answer::Once.by("u-2")).await;
+    assert_ne!(host.park(refund_with(input("3VnZ6jQw5HxB7gYc2LzF"))).await, id);
+    host.send(refund_with(signed.clone())).await.unwrap();
+    assert_eq!(host.tool.inputs(), [signed]);
 }
 
 async fn an_answer_that_cannot_be_kept_leaves_the_question_open(db: Db) {

@@ -8,8 +8,7 @@ use tower_tool_text::changes::owned;
 use tower_tool_text::json::{self as json_text, Reader, Splice, Token, quote, requote, unquote};
 
 use super::scan::Scanner;
-use super::value::labels_of;
-use super::{MARKER, Redactor, builtin};
+use super::{MARKER, Redactor, builtin, label};
 
 /// A host's secret that is shorter than this may be a common word, such as `postgres`.
 const SHORTEST_IN_NAME: usize = 12;
@@ -62,25 +61,33 @@ impl Place for Anywhere {
 #[derive(Debug)]
 pub struct Labels<'a> {
     object: &'a str,
-    found: OnceCell<[Option<&'a str>; Labels::KEYS.len()]>,
+    found: OnceCell<Vec<(&'static str, Cow<'a, str>)>>,
 }
 
 impl<'a> Labels<'a> {
-    const KEYS: [&'static str; 7] = ["name", "key", "Name", "Key", "type", "mode", "uri"];
-
-    /// The string under `key`, which is one of `KEYS`.
+    /// The string under `key`, which is `type`, `mode`, `uri` or a field that names a value.
     pub fn get(&self, key: &str) -> Option<Cow<'a, str>> {
-        let index = |key: &str| Self::KEYS.iter().position(|known| *known == key);
+        self.find(key).cloned()
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.find(key).map(|text| &**text)
+    }
+
+    fn find(&self, key: &str) -> Option<&Cow<'a, str>> {
         let found = self.found.get_or_init(|| {
-            let mut found = [None; Labels::KEYS.len()];
+            let mut found = Vec::new();
             for (key, value) in json_text::fields(self.object).into_iter().flatten() {
-                if let Some(index) = index(&unquote(key)) {
-                    found[index] = Some(value).filter(|json| json.starts_with('"'));
+                let (key, mut known) = (unquote(key), label::KEYS.iter().chain(&["mode", "uri"]));
+                if let Some(&key) = known.find(|known| **known == key) {
+                    // Of a repeated key, the last counts.
+                    found.retain(|(earlier, _)| *earlier != key);
+                    found.extend(value.starts_with('"').then(|| (key, unquote(value))));
                 }
             }
             found
         });
-        found[index(key)?].map(unquote)
+        found.iter().find(|(known, _)| *known == key).map(|(_, text)| text)
     }
 }
 
@@ -112,7 +119,9 @@ impl Pass<'_> {
             return self.reader.value().map(drop);
         }
         match self.reader.next()? {
-            Token::Object => self.object(&Labels { object: start, found: OnceCell::new() }, place),
+            Token::Object => {
+                self.object(name, &Labels { object: start, found: OnceCell::new() }, place)
+            }
             Token::List => while self.value(name, place.item()).is_some() {},
             Token::String(json) => {
                 if let Some(new) = self.redacted_string(treatment, name, json) {
@@ -133,8 +142,8 @@ impl Pass<'_> {
         Some(())
     }
 
-    fn object(&mut self, labels: &Labels<'_>, place: impl Place) {
-        let (mut marked, mut label) = (MarkedKeys::default(), [None, None]);
+    fn object(&mut self, name: &str, labels: &Labels<'_>, place: impl Place) {
+        let mut marked = MarkedKeys::default();
         while let Some(Token::Key(json)) = self.reader.next() {
             let key = unquote(json);
             let (treatment, inner) = place.field(&key, labels);
@@ -145,14 +154,7 @@ impl Pass<'_> {
                     self.copy.replace(json, &quote(&free));
                 }
             }
-            let name = match labels_of(&key) {
-                // Kept for each of the two spellings, or a repeated key would decode it each time.
-                Some(keys) => label[usize::from(key == "value")]
-                    .get_or_insert_with(|| keys.iter().find_map(|key| labels.get(key)))
-                    .as_deref(),
-                None => None,
-            };
-            self.value(name.unwrap_or(&redacted), inner);
+            self.value(label::name_of(name, &redacted, |label| labels.text(label)), inner);
         }
     }
 

@@ -7,6 +7,7 @@
 mod builtin;
 mod excerpt;
 mod json;
+mod label;
 mod pieces;
 mod scan;
 mod unfinished;
@@ -77,6 +78,17 @@ pub struct Redactor {
     patterns: Option<Arc<Vec<Regex>>>,
     secrets: Arc<RwLock<Secrets>>,
     detail: Detail,
+    audience: Audience,
+}
+
+/// Who reads the redacted text. Secrets are kept from all.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Audience {
+    /// Those who act on it now: the model, and a person who is asked.
+    #[default]
+    Participants,
+    /// Whoever reads events, journals, the store or logs, and has no need of what a task uses.
+    Records,
 }
 
 #[derive(Default)]
@@ -142,6 +154,20 @@ impl Redactor {
         self
     }
 
+    /// A redactor for text that is kept, as in a log. It also removes what a model needs and a record
+    /// must not hold: the signature of a signed address. The `view` methods always do.
+    ///
+    /// ```
+    /// # use tower_tool_redact::Redactor;
+    /// let (redactor, address) = (Redactor::new(), "https://a.example/b?Signature=k7QzX2vJ9qWm4RzT");
+    /// assert_eq!(redactor.redact(address), address);
+    /// assert_eq!(redactor.for_records().redact(address), "https://a.example/b?Signature=[REDACTED]");
+    /// ```
+    #[must_use]
+    pub fn for_records(&self) -> Self {
+        Self { audience: Audience::Records, ..self.clone() }
+    }
+
     /// How much events carry.
     pub fn detail(&self) -> Detail {
         self.detail
@@ -195,8 +221,8 @@ impl Redactor {
 
     fn view_within(&self, value: &Value, limits: Limits) -> (Value, Alterations) {
         match self.detail {
-            Detail::Summary => view::summary(&self.scanner(), value, limits),
-            Detail::Whole => view::summary(&self.scanner(), value, Limits::NONE),
+            Detail::Summary => view::summary(&self.records_scanner(), value, limits),
+            Detail::Whole => view::summary(&self.records_scanner(), value, Limits::NONE),
             Detail::None => (Value::Null, view::altered::everywhere()),
         }
     }
@@ -204,16 +230,23 @@ impl Redactor {
     /// The copy of a text that an event carries.
     pub fn view_text(&self, text: &str) -> String {
         match self.detail {
-            Detail::Summary => view::shorten(&self.redact(text), view::STRING_BYTES),
-            Detail::Whole => self.redact(text).into_owned(),
+            Detail::Summary => {
+                view::shorten(&self.records_scanner().redact(text), view::STRING_BYTES)
+            }
+            Detail::Whole => self.records_scanner().redact(text).into_owned(),
             Detail::None => String::new(),
         }
+    }
+
+    fn records_scanner(&self) -> Scanner<'_> {
+        Scanner { audience: Audience::Records, ..self.scanner() }
     }
 
     fn scanner(&self) -> Scanner<'_> {
         let secrets = self.secrets.read();
         let build = || Arc::new(Exact::new(&secrets.spellings));
         Scanner {
+            audience: self.audience,
             patterns: self.patterns.as_deref().map_or(&[], Vec::as_slice),
             exact: (!secrets.spellings.is_empty())
                 .then(|| secrets.finder.get_or_init(build).clone()),

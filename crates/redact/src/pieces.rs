@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::iter;
 use std::ops::Range;
 
+use super::builtin::kubernetes;
 use super::unfinished::{self, Patterns};
 use super::{MARKER, Redactor};
 
@@ -12,6 +13,8 @@ use super::{MARKER, Redactor};
 pub(super) const MARGIN: usize = 8 << 10;
 /// How much may wait for the end of its line or of its secret.
 const MAX_HELD: usize = 2 * MARGIN;
+/// How much of a Kubernetes secret is kept as context, since only its start says what it is.
+const MAX_MANIFEST: usize = 128 << 10;
 
 /// Gives output out line by line, since only the rest of a line shows whether it holds a secret.
 #[derive(Default)]
@@ -67,12 +70,17 @@ impl Pieces {
         if self.held() == 0 {
             return Vec::new();
         }
-        let text = searchable(&self.bytes);
+        // Half a character could pass for a part of the secret before it.
+        let whole = self.bytes.len() - limit.map_or(0, |_| unfinished_char_len(&self.bytes));
+        let text = searchable(&self.bytes[..whole.max(self.given)]);
         let secrets = redactor.secrets_in(&text);
-        let mut end = text.len();
+        let (mut end, mut manifest_start) = (text.len(), None);
         if let Some(limit) = limit {
             let (lines, given) = (&text[..text.floor_char_boundary(limit)], self.given);
             end = unfinished::start(redactor, &self.patterns, lines, given, &secrets);
+            let manifest = kubernetes::read(lines);
+            manifest_start = manifest.open_from.filter(|start| text.len() - start <= MAX_MANIFEST);
+            end = end.min(manifest.undecided_from.unwrap_or(end));
             if text.len() - end > MAX_HELD {
                 end = text.floor_char_boundary(text.len() - MARGIN);
             }
@@ -103,7 +111,10 @@ impl Pieces {
             shown = cleaner.into();
         }
         self.ends_in_marker = done == end;
-        let unneeded = unneeded(&text, end, last);
+        let unneeded = match manifest_start {
+            Some(start) => unneeded(&text, start.min(end), None),
+            None => unneeded(&text, end, last),
+        };
         self.given = end;
         for range in unneeded {
             self.given -= range.len();
@@ -125,6 +136,15 @@ fn unneeded(text: &str, end: usize, last: Option<&Range<usize>>) -> [Range<usize
         }
         None => [0..0, 0..context(end)],
     }
+}
+
+/// How many bytes at the end begin a character whose rest is yet to come.
+fn unfinished_char_len(bytes: &[u8]) -> usize {
+    let is_unfinished = |end: &[u8]| {
+        str::from_utf8(end)
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (1..=bytes.len().min(3)).find(|len| is_unfinished(&bytes[bytes.len() - len..])).unwrap_or(0)
 }
 
 /// The bytes as text with the same offsets: a `?` stands for each byte that is not UTF-8.

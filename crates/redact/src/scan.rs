@@ -8,13 +8,14 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use memchr::memchr_iter;
 use regex::Regex;
 
-use super::MARKER;
 use super::builtin::{self, Span, color};
+use super::{Audience, MARKER};
 
 /// What a redactor knows at one moment.
 pub(super) struct Scanner<'a> {
     pub(super) patterns: &'a [Regex],
     pub(super) exact: Option<Arc<Exact>>,
+    pub(super) audience: Audience,
 }
 
 /// The search for the values that are known to be secrets.
@@ -47,6 +48,16 @@ impl Exact {
             }
         }
         spans
+    }
+}
+
+impl Audience {
+    /// Adds what the built-in patterns keep from this audience.
+    pub(super) fn find_built_in(self, text: &str, spans: &mut Vec<Span>) {
+        builtin::find(text, spans);
+        if self == Self::Records {
+            builtin::find_for_records(text, spans);
+        }
     }
 }
 
@@ -104,7 +115,7 @@ impl Scanner<'_> {
     /// Each pattern sees the same text, so that where two secrets overlap both go whole.
     pub(super) fn find(&self, name: &str, text: &str) -> Vec<Span> {
         let mut spans = Vec::new();
-        builtin::find(text, &mut spans);
+        self.audience.find_built_in(text, &mut spans);
         if !name.is_empty() {
             builtin::in_field(name, text, &mut spans);
         }

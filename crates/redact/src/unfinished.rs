@@ -37,7 +37,7 @@ pub(super) fn start(
     let starts = [
         last.filter(|secret| may_go_on(&text[(*secret).clone()], &text[secret.end..]))
             .map(|secret| secret.end),
-        continued_start(text),
+        continued_start(redactor, text),
         word_start(text),
         header_start(text),
         patterns.start(redactor, text.as_bytes(), given),
@@ -66,11 +66,11 @@ pub(super) fn registered_start(redactor: &Redactor, bytes: &[u8]) -> usize {
 }
 
 /// Lets the text go on at random, and asks the built-in patterns for a secret across the joint.
-fn continued_start(text: &str) -> Option<usize> {
+fn continued_start(redactor: &Redactor, text: &str) -> Option<usize> {
     let from = text.floor_char_boundary(text.len().saturating_sub(CONTEXT));
     let (tail, mut spans) = (&text[from..], Vec::new());
     for ending in ENDINGS {
-        builtin::find(&[tail, RANDOM, ending].concat(), &mut spans);
+        redactor.audience.find_built_in(&[tail, RANDOM, ending].concat(), &mut spans);
     }
     let across = spans.iter().filter(|span| span.start < tail.len() && span.end > tail.len());
     across.map(|span| from + span.start).min()

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use serde_json::{Map, Value};
 use tower_tool_text::changes::{changed_items, owned};
 
+use super::label;
 use super::scan::Scanner;
 
 impl Scanner<'_> {
@@ -23,16 +24,20 @@ impl Scanner<'_> {
             Value::Array(items) => {
                 changed_items(items, |item| self.changed(name, item)).map(Value::Array)
             }
-            Value::Object(fields) => self.changed_fields(fields).map(Value::Object),
+            Value::Object(fields) => self.changed_fields(name, fields).map(Value::Object),
             _ => None,
         }
     }
 
-    fn changed_fields(&self, fields: &Map<String, Value>) -> Option<Map<String, Value>> {
+    fn changed_fields(
+        &self,
+        name: &str,
+        fields: &Map<String, Value>,
+    ) -> Option<Map<String, Value>> {
         let mut copy: Option<Fields> = None;
         for (at, (key, item)) in fields.iter().enumerate() {
             let new_key = self.redact(key);
-            let new_item = self.changed(name_of(&new_key, fields), item);
+            let new_item = self.changed(name_of(name, &new_key, fields), item);
             if copy.is_none() && (matches!(new_key, Cow::Owned(_)) || new_item.is_some()) {
                 let map =
                     fields.iter().take(at).map(|(key, item)| (key.clone(), item.clone())).collect();
@@ -46,20 +51,9 @@ impl Scanner<'_> {
     }
 }
 
-/// The name that a field's value stands under. In `{"name": "API_KEY", "value": …}` that is the
-/// value of another field.
-pub(super) fn name_of<'a>(key: &'a str, fields: &'a Map<String, Value>) -> &'a str {
-    let mut labels = labels_of(key).into_iter().flatten();
-    labels.find_map(|label| fields.get(label)?.as_str()).unwrap_or(key)
-}
-
-/// The fields that may give the name of the value under `key`.
-pub(super) fn labels_of(key: &str) -> Option<[&'static str; 2]> {
-    match key {
-        "value" => Some(["name", "key"]),
-        "Value" => Some(["Name", "Key"]),
-        _ => None,
-    }
+/// The name that the value under `key` stands under, in an object that stands under `outer`.
+pub(super) fn name_of<'a>(outer: &'a str, key: &'a str, fields: &'a Map<String, Value>) -> &'a str {
+    label::name_of(outer, key, |label| fields.get(label)?.as_str())
 }
 
 /// An object whose keys were changed, and so may clash. A clash gets a number and loses no field.

@@ -85,7 +85,7 @@ impl Summary<'_> {
         let (copy, alteration) = match value {
             Value::String(text) => self.copy_text(name, text, room),
             Value::Array(items) => self.copy_items(place, name, items, room, levels),
-            Value::Object(fields) => self.copy_fields(place, fields, room, levels),
+            Value::Object(fields) => self.copy_fields(place, name, fields, room, levels),
             _ => match self.scanner.changed(name, value) {
                 Some(redacted) => (redacted, Some(Alteration::Redacted)),
                 None => (value.clone(), None),
@@ -142,6 +142,7 @@ impl Summary<'_> {
     fn copy_fields(
         &self,
         place: &Place<'_>,
+        name: &str,
         fields: &Map<String, Value>,
         room: usize,
         levels: usize,
@@ -149,7 +150,11 @@ impl Summary<'_> {
         let shares = match (levels, room) {
             (0, _) => Vec::new(),
             (_, ENOUGH) => vec![Some(ENOUGH); fields.len()],
-            _ => share_among_fields(room, self.field_needs(fields, room, levels).collect(), fields),
+            _ => share_among_fields(
+                room,
+                self.field_needs(name, fields, room, levels).collect(),
+                fields,
+            ),
         };
         let (mut copy, mut alteration) = (Fields::default(), None);
         for ((sent_key, item), share) in fields.iter().zip(shares) {
@@ -163,7 +168,7 @@ impl Summary<'_> {
             }
             let item = self.copy(
                 &Place::Field(place, &shown),
-                name_of(&key, fields),
+                name_of(name, &key, fields),
                 item,
                 room,
                 levels - 1,
@@ -217,7 +222,7 @@ impl Summary<'_> {
                 sum_past(room, items.iter().map(|item| self.need(name, item, room, levels - 1)))
             }
             Value::Object(fields) if levels > 0 => {
-                sum_past(room, self.field_needs(fields, room, levels))
+                sum_past(room, self.field_needs(name, fields, room, levels))
             }
             _ => 0,
         };
@@ -226,13 +231,14 @@ impl Summary<'_> {
 
     fn field_needs(
         &self,
+        name: &str,
         fields: &Map<String, Value>,
         room: usize,
         levels: usize,
     ) -> impl Iterator<Item = usize> {
         fields.iter().map(move |(key, item)| {
             key.len().min(self.limits.text_bytes)
-                + self.need(name_of(key, fields), item, room, levels - 1)
+                + self.need(name_of(name, key, fields), item, room, levels - 1)
         })
     }
 }

@@ -193,9 +193,12 @@ impl<S: ToolService> Permission<S> {
 fn note_of_edit(call: &ToolCall, has_started: bool) -> String {
     const WHOLE_INPUT_BYTES: usize = 8 << 10;
     let is_short = call.current().size.content <= WHOLE_INPUT_BYTES;
-    let redactor =
-        call.redactor().with_detail(if is_short { Detail::Whole } else { Detail::Summary });
-    let input = redactor.view(call.input());
+    let redactor = call.redactor().with_detail(Detail::Summary);
+    let input = if is_short {
+        redactor.redact_value(call.input()).into_owned()
+    } else {
+        redactor.view(call.input())
+    };
     if has_started {
         format!("A person edited this call. It ran with this input in place of yours: {input}")
     } else {

@@ -90,8 +90,11 @@ pub(super) fn question_column(
 ) -> Result<String, Fault> {
     let mut question = Question::new(request, scope);
     if let Some(note) = note {
-        question.reason =
-            format!("{}; {}", question.reason, request.call().redactor().redact(note));
+        question.reason = format!(
+            "{}; {}",
+            question.reason,
+            request.call().redactor().for_records().redact(note)
+        );
     }
     Ok(serde_json::to_string(&Stored { question, terms: Terms::of(request) })?)
 }
@@ -114,7 +117,7 @@ struct Question {
 impl Question {
     fn new(request: &ApprovalRequest, scope: Option<&str>) -> Self {
         let call = request.call();
-        let redactor = call.redactor().with_detail(Detail::Summary);
+        let redactor = call.redactor().for_records().with_detail(Detail::Summary);
         let text = |text: &str| redactor.redact(text).into_owned();
         let redacted = redactor.redact_value(call.input());
         let summary = (json::size(&redacted) > WHOLE_BYTES)

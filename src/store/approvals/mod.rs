@@ -178,7 +178,7 @@ impl Approvals {
         answer: &Answer,
         approval: &Approval,
     ) -> Result<(&'static str, Answer), StoreError> {
-        let redactor = &self.store.redactor;
+        let redactor = &self.store.redactor.for_records();
         let (state, kept) = match answer.unsigned() {
             Answer::Once => ("approved", Answer::Once),
             Answer::Edit(input) => {

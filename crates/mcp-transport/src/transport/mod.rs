@@ -139,7 +139,7 @@ impl Endpoint {
         };
         let sending = sending.map(drop).boxed().shared();
         let remote = Remote { outbox: outbox.clone(), sending, process };
-        let log = stderr.map(|stderr| child::redacted_log(stderr, redactor.clone()));
+        let log = stderr.map(|stderr| child::redacted_log(stderr, redactor.for_records()));
         let log = log.unwrap_or_else(|| stream::empty().boxed());
         Ok(Transport { outbox, incoming, log, remote })
     }

@@ -7,17 +7,22 @@ use super::name::{self, Kind};
 use super::random::{has_unusual_pairs, looks_random};
 use super::value::{self, Place, secret};
 use super::{Span, command, head, is_among, is_word_byte, leading, tail, trailing};
+use super::{kubernetes, record, signed};
 
 /// How far a name may reach on each side of its keyword.
 const NAME_BYTES: usize = 48;
 /// How much may stand between a name and its value.
 const GAP_BYTES: usize = 96;
+/// The name under which every value in the data of a Kubernetes secret stands, whatever its key.
+pub(crate) const SECRET_DATA: &str = "Secret.data";
 
 /// Adds the secrets under the name that holds `keyword`, and says how far it has read.
 pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
     if text[keyword.clone()].ends_with('=') {
         // The signature of a shared access address at Azure.
-        spans.extend(secret(text, keyword.end, Kind::Token, Place::Query));
+        if !signed::is_for_one_blob(text, keyword.end) {
+            spans.extend(secret(text, keyword.end, Kind::Token, Place::Query));
+        }
         return keyword.end;
     }
     let name_end = keyword.end + leading(head(&text[keyword.end..], NAME_BYTES), is_word_byte);
@@ -34,6 +39,11 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
     let (before, name) = (tail(&text[..name_start], NAME_BYTES), &text[name_start..name_end]);
     let is_flag = name.starts_with('-');
     let place = match join {
+        Join::Tight if signed::is_parameter(text, at) => return name_end,
+        Join::Cell(separator @ (',' | ';')) if !begins_cell(before, separator) => return name_end,
+        Join::Cell(separator) => Place::Cell(separator),
+        Join::Elements => Place::Argument,
+        Join::Tag if before.ends_with("name=\"") || before.ends_with("key=\"") => Place::Argument,
         Join::Tight if before.ends_with(['?', '&']) => Place::Query,
         Join::Tight if is_flag || before.ends_with(';') || is_variable(name) => Place::Argument,
         Join::Space if is_flag || (name == "password" && is_netrc(before)) => Place::Argument,
@@ -42,8 +52,15 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
         _ => Place::Bare,
     };
     let (place, start) = place.after_quote(text, at);
+    if let Join::Cell(separator) = join
+        && (is_variable(name) || before.ends_with('/'))
+        && let Some(kind) = name::kind(name, "")
+        && secret(text, start, kind, place).is_none()
+    {
+        spans.extend(record::later_cell(text, start, separator));
+    }
     // Most names in code have a short word after them, and this is cheaper than reading the name.
-    if !could_hold_secret(&text[start..]) {
+    if !could_hold_secret(&text[start..]) || names_nothing(before, name, join, &text[at..]) {
         return name_end;
     }
     let word_before = before.strip_suffix([' ', '.']).unwrap_or("");
@@ -61,7 +78,9 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
             spans.extend(flag.and_then(|rest| command::argument(text, text.len() - rest.len())));
             return name_end;
         }
-        Some(Kind::AnyKey) if join == Join::Space && !is_flag => return name_end,
+        Some(Kind::AnyKey) if matches!(join, Join::Space | Join::Cell(_)) && !is_flag => {
+            return name_end;
+        }
         Some(Kind::Password | Kind::Cookies) if join == Join::Space && place == Place::Bare => {
             Kind::Token
         }
@@ -70,10 +89,31 @@ pub(super) fn find(text: &str, keyword: Span, spans: &mut Vec<Span>) -> usize {
     values(text, start, kind, place, spans).max(name_end)
 }
 
+/// Whether the name is a test's verdict or a file, or else `value` is the next pair of a log line.
+fn names_nothing(before: &str, name: &str, join: Join, value: &str) -> bool {
+    let is_verdict =
+        name == "PASS" && (before.ends_with("--- ") || head(value, 4).eq_ignore_ascii_case("test"));
+    let is_file = name.ends_with("passwd") && (before.ends_with('/') || name == "htpasswd");
+    match join {
+        Join::Tight | Join::Cell(_) | Join::Elements => false,
+        Join::Space if !name.starts_with('-') && value::begins_pair(value) => true,
+        Join::Space | Join::Sign | Join::Tag => is_verdict || is_file,
+    }
+}
+
+/// Whether a name after this text is a whole cell. Code has commas and semicolons too.
+fn begins_cell(before: &str, separator: char) -> bool {
+    let before = before.trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "/._-".contains(c));
+    let starts = ['\n', '\t', '→', '"', '\\', ':', '+', separator];
+    before.is_empty() || (before.ends_with(starts) && !before.ends_with("::"))
+}
+
 /// Adds the secrets in the string of a JSON field.
 pub(crate) fn in_field(name: &str, text: &str, spans: &mut Vec<Span>) {
     let name = tail(name, 2 * NAME_BYTES);
-    if could_hold_secret(text)
+    if name == SECRET_DATA {
+        spans.extend(kubernetes::is_value(text).then_some(0..text.len()));
+    } else if could_hold_secret(text)
         && !is_among(name, "key keys")
         && let Some(kind) = name::kind(name, "")
     {
@@ -113,7 +153,7 @@ fn next_in_list(text: &str, end: usize, kind: Kind) -> Option<Span> {
     let after = text[item.end..].strip_prefix(['"', '\''])?;
     let is_item =
         !after.starts_with(':') && !text[item.clone()].trim_end_matches('=').contains('=');
-    (is_item && kind == Kind::Token).then_some(item)
+    (is_item && matches!(kind, Kind::Token | Kind::TokenOrName)).then_some(item)
 }
 
 fn is_variable(name: &str) -> bool {

@@ -1,9 +1,11 @@
 //! What stands between a name and its value.
 
-use super::leading;
 use super::random::looks_random;
+use super::{is_among, leading};
 
 const BLANKS: [char; 2] = [' ', '\t'];
+/// What terminals draw tables with.
+const BARS: [char; 6] = ['│', '┃', '║', '┆', '┊', '¦'];
 
 /// How a value is joined to its name.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,6 +14,10 @@ pub(super) enum Join {
     Tight,
     /// The `>` of a tag.
     Tag,
+    /// The sign between the cells of a table.
+    Cell(char),
+    /// The end of one element and the start of the next, as in a property list.
+    Elements,
     /// Any other sign.
     Sign,
     /// Only white space, so the name may be a word of a sentence.
@@ -27,6 +33,13 @@ pub(super) fn after_join(gap: &str) -> Option<(Join, &str)> {
     if let Some(value) = after_value_field(rest) {
         return Some((Join::Sign, value));
     }
+    if let Some(value) = after_elements(rest) {
+        return Some((Join::Elements, value));
+    }
+    if let Some(separator) = rest.chars().next().filter(|sign| BARS.contains(sign)) {
+        let value = rest[separator.len_utf8()..].trim_start_matches(BLANKS);
+        return Some((Join::Cell(separator), value));
+    }
     let signs =
         leading(rest, |byte| matches!(byte, b'=' | b':' | b'>' | b'?' | b'|' | b',' | b'('));
     let (sign, after) = rest.split_at(signs);
@@ -38,8 +51,12 @@ pub(super) fn after_join(gap: &str) -> Option<(Join, &str)> {
         "=" | ":=" | "=>" | "?=" | "==" | "===" => Some((Join::Sign, after_break(value))),
         ">" if !has_space => Some((Join::Tag, after)),
         "||" | "??" if opens_string => Some((Join::Sign, value)),
-        "|" if has_space => Some((Join::Space, value)),
+        "|" => Some((Join::Cell('|'), value)),
         "," if is_quoted && opens_string => Some((Join::Space, value)),
+        "," => Some((Join::Cell(','), value)),
+        "" if rest.starts_with(';') => {
+            Some((Join::Cell(';'), rest[1..].trim_start_matches(BLANKS)))
+        }
         "(" if opens_string => Some((Join::Space, value)),
         "" if has_space => match after_type(value) {
             Some(value) => Some((Join::Sign, value)),
@@ -65,6 +82,14 @@ fn after_value_field(rest: &str) -> Option<&str> {
     let after = field.strip_prefix("value").or_else(|| field.strip_prefix("Value"))?;
     let value = after.trim_start_matches(['\\', '"']).strip_prefix([':', '='])?;
     Some(value.trim_start_matches(BLANKS))
+}
+
+/// The value in `</key><string>…` or `</name><value>…`.
+fn after_elements(rest: &str) -> Option<&str> {
+    let (_, next) = rest.strip_prefix("</")?.split_once('>')?;
+    let next = next.trim_start_matches(|c: char| c.is_ascii_whitespace() || "\\nrt".contains(c));
+    let (tag, value) = next.strip_prefix('<')?.split_once('>')?;
+    is_among(tag, "string data value").then(|| value.trim_ascii_start())
 }
 
 /// What follows `str = `, as in `api_key: str = "…"`.

@@ -10,9 +10,14 @@ pub(super) mod color;
 mod command;
 pub(super) mod dotenv;
 mod join;
+pub(super) mod kubernetes;
 mod name;
+mod password_file;
 mod private_key;
 mod random;
+mod record;
+mod signed;
+mod store_command;
 mod token;
 mod url;
 mod value;
@@ -22,9 +27,11 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use memchr::memmem::Finder;
 use smallvec::SmallVec;
 
-pub(super) use self::assignment::in_field;
+pub(super) use self::assignment::{SECRET_DATA, in_field};
+use self::name::Kind;
 pub(super) use self::token::may_begin_token;
 
 /// Where in a text a secret lies.
@@ -81,6 +88,9 @@ static SEARCHES: LazyLock<[(AhoCorasick, Vec<Keyword>); 3]> = LazyLock::new(|| {
     })
 });
 
+/// The type of an encrypted parameter at AWS, whatever its name.
+static SECURE_STRING: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("SecureString"));
+
 /// Adds the secrets of the text to `spans`. They may overlap.
 pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
     if text.len() >= SHORTEST && (find_as_is(text, spans) || color::has_escape(text)) {
@@ -88,14 +98,38 @@ pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
     }
 }
 
+/// Adds what the model may read and a record may not hold.
+pub(super) fn find_for_records(text: &str, spans: &mut Vec<Span>) {
+    signed::find(text, spans);
+    if color::has_escape(text) {
+        color::find_in_lines(text, spans, signed::find);
+    }
+}
+
 /// Says whether the text may have colour codes that are spelled out, as in a JSON string.
 fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
+    let known = spans.len();
     token::find(text, spans);
+    spans.extract_if(known.., |token| signed::is_key_id(text, token.start)).for_each(drop);
+    password_file::find(text, spans);
+    spans.extend(kubernetes::read(text).secrets);
+    find_secure_strings(text, spans);
     let mut has_color = false;
     for (search, keywords) in &*SEARCHES {
-        let mut done = 0;
+        let (mut done, mut ahead) = (0, 0..0);
         for found in search.find_iter(text) {
-            let (keyword, known) = (keywords[found.pattern()], spans.len());
+            let keyword = keywords[found.pattern()];
+            // Other secrets may stand before these values, so the search does not skip to their ends.
+            if matches!(keyword, Keyword::Name)
+                && found.start() >= done
+                && !ahead.contains(&found.start())
+            {
+                let known = spans.len();
+                spans.extend(record::named_value(text, found.range()));
+                store_command::find(text, found.range(), spans);
+                ahead = spans[known..].iter().max_by_key(|span| span.end).cloned().unwrap_or(ahead);
+            }
+            let known = spans.len();
             match keyword {
                 _ if found.start() < done => {}
                 Keyword::Name => done = assignment::find(text, found.range(), spans),
@@ -111,6 +145,20 @@ fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
         }
     }
     has_color
+}
+
+fn find_secure_strings(text: &str, spans: &mut Vec<Span>) {
+    let mut done = 0;
+    for at in SECURE_STRING.find_iter(text.as_bytes()) {
+        let label = tail(&text[..at], 16).trim_end_matches([' ', ':', '=', '"', '\\']);
+        let value = match label {
+            _ if at < done => None,
+            _ if label.ends_with("Type") => record::value(text, at, "Name", Kind::Password),
+            _ => store_command::secure_parameter(text, at),
+        };
+        done = value.as_ref().map_or(done, |span| span.end);
+        spans.extend(value);
+    }
 }
 
 /// How many bytes at the start of the text fit.

@@ -9,6 +9,8 @@ use super::is_among;
 pub(super) enum Kind {
     /// A key or a token, which is random.
     Token,
+    /// A token, or the name under which a cluster keeps one.
+    TokenOrName,
     /// The token after `Bearer`, which is a secret even if a person made it up.
     Bearer,
     /// A password, which a person may have chosen.
@@ -31,6 +33,9 @@ const ABOUT: &str = "id ids uuid guid name names url uri path file dir folder ty
 const CURSORS: &str = "page next continuation continue pagination paging sync forward backward prev \
     previous cursor resume resumption scroll delta skip start starting sequence change lock \
     idempotency request cancel cancellation version task progress after before";
+/// These tokens are the ids of things. In the name of an environment variable they may be more.
+const THINGS: &str = "file folder doc docx document wiki sheet spreadsheet obj object parent node \
+    image media block creation dedup deduplication correlation trace concurrency consistency fencing";
 /// Keys that are secrets.
 const SECRET_KEYS: &str = "api access secret private priv account sign signing encryption encrypt \
     master license licence app application auth client subscription service admin shared \
@@ -48,14 +53,27 @@ pub(super) fn kind(name: &str, word_before: &str) -> Option<Kind> {
     all.extend(words(name));
     let (at, kind) = (first..all.len()).rev().find_map(|at| Some((at, of_word(all[at])?)))?;
     let (word, before, after) = (all[at], all[..at].last().copied().unwrap_or(""), &all[at + 1..]);
-    if after.iter().any(|word| is_among(word, ABOUT)) {
+    let is_reference = |&[first, second]: &[&str; 2]| {
+        is_among(first, "existing pull") && is_among(second, "secret secrets")
+    };
+    if after.iter().any(|word| is_among(word, ABOUT)) || all.array_windows().any(is_reference) {
         return None;
     }
     let is_variable = !name.contains(char::is_lowercase);
     match kind {
         Kind::Token if ends_with(word, "token") => {
             let stem = if word.len() > "token".len() { &word[..word.len() - 5] } else { before };
-            (!is_among(stem, CURSORS) && !is_among(stem, "key")).then_some(kind)
+            // AWS tells a repeated request by this. Vault's `client_token` is a secret.
+            let is_request_id = matches!(name, "ClientToken" | "clientToken" | "--client-token");
+            let is_id = is_request_id || (!is_variable && at > first && is_among(stem, THINGS));
+            (!is_id && !is_among(stem, CURSORS) && !is_among(stem, "key")).then_some(kind)
+        }
+        Kind::Token
+            if is_among(word, "secret secrets")
+                && !is_variable
+                && !is_among(before, SECRET_KEYS) =>
+        {
+            Some(Kind::TokenOrName)
         }
         Kind::AnyKey if is_among(before, SECRET_KEYS) => {
             (!all.iter().any(|word| is_among(word, "public publishable"))).then_some(Kind::Token)

@@ -21,6 +21,8 @@ pub(super) enum Place {
     Argument,
     /// In the query of a web address.
     Query,
+    /// In a row of a table, whose cells this sign separates.
+    Cell(char),
     /// In code, YAML or prose.
     Bare,
 }
@@ -35,6 +37,18 @@ impl Place {
             }
             _ => (self, at),
         }
+    }
+
+    /// The length of a quoted value, up to its closing quote or the end of its line.
+    pub(super) fn quoted_len(self, text: &str) -> usize {
+        let Self::Quoted { quote, is_escaped } = self else { return 0 };
+        let mut after_backslash = false;
+        let end = text.bytes().position(|byte| {
+            let ends = byte == b'\n' || (byte == quote && (is_escaped || !after_backslash));
+            after_backslash = byte == b'\\' && !after_backslash;
+            ends
+        });
+        text[..end.unwrap_or(text.len())].trim_end_matches('\\').len()
     }
 
     /// A quoted value that goes on after its first word, up to its closing quote.
@@ -65,6 +79,9 @@ impl Place {
                     byte == quote && (at == 0 || bytes[at - 1] != b'\\')
                 }
                 (Self::Field, _) => false,
+                // Some tokens begin with a short number and a bar.
+                (Self::Cell('|'), b'|') if next.is_ascii_alphanumeric() && at < 4 => false,
+                (Self::Cell(separator), byte) if separator == char::from(byte) => true,
                 (Self::Query, b'&' | b'#' | b')' | b'<' | b'>') => true,
                 (_, b'"' | b'\'' | b'`') => !next.is_ascii_alphanumeric(),
                 (_, b'<') => next == b'/',
@@ -81,7 +98,7 @@ impl Place {
 }
 
 /// `Database=`, `User Id=` or `page=`, as in a connection string or a form.
-fn begins_pair(text: &str) -> bool {
+pub(super) fn begins_pair(text: &str) -> bool {
     let text = head(text, 32);
     let name = &text[..leading(text, |byte| byte.is_ascii_alphabetic() || b" _".contains(&byte))];
     !name.is_empty() && text[name.len()..].starts_with('=') && !has_unusual_pairs(name, 2)
@@ -95,7 +112,7 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
     if word.len() < SHORTEST || word.starts_with(MARKER) || is_public(word) {
         return None;
     }
-    let is_literal = place != Place::Bare;
+    let is_literal = !matches!(place, Place::Bare | Place::Cell(_));
     let phrase = place.phrase(sample, word.len()).filter(|_| kind == Kind::Password);
     let is_secret = match kind {
         Kind::Password => {
@@ -112,6 +129,7 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
                 && word.bytes().any(|byte| matches!(byte, b'g'..=b'z'))
                 && looks_random(word)
         }
+        Kind::TokenOrName if is_resource_name(word) => false,
         Kind::Bearer if word.len() >= 16 && word.bytes().all(is_token_byte) => {
             let digits = word.bytes().filter(u8::is_ascii_digit).count();
             (digits >= 4 && word.contains(char::is_lowercase)) || looks_random(word)
@@ -130,6 +148,18 @@ pub(super) fn secret(text: &str, start: usize, kind: Kind, place: Place) -> Opti
         && !has_unusual_pairs(after, 2);
     let whole = phrase.or(ends_early.then_some(token));
     Some(start..start + whole.map_or_else(|| place.word_len(rest), str::len))
+}
+
+/// `web-5c8d7f9b4e-k7m2q-tls`: a word, and the short suffixes that a cluster makes up.
+fn is_resource_name(name: &str) -> bool {
+    let is_part = |part: &str| {
+        (part.len() <= 10 || !has_unusual_pairs(part, 3))
+            && part.bytes().all(|byte| byte.is_ascii_lowercase() || byte.is_ascii_digit())
+    };
+    let is_word = |part: &str| {
+        part.len() >= 3 && !part.contains(char::is_numeric) && !has_unusual_pairs(part, 2)
+    };
+    name.split(['-', '.']).all(is_part) && name.split(['-', '.']).any(is_word)
 }
 
 fn is_token_byte(byte: u8) -> bool {

@@ -1,5 +1,6 @@
 //! The redactor and its writer, over made-up secrets and harmless look-alikes.
 
+mod kinds;
 mod redactor;
 mod samples;
 mod support;

@@ -74,7 +74,8 @@ impl Session {
 
     pub(super) fn note(&self, note: impl Display) {
         let note = note.to_string();
-        self.log.offer(format!("tower-tool: {}\n", Printable(&self.redactor.redact(&note))).into());
+        let note = self.redactor.for_records().redact(&note);
+        self.log.offer(format!("tower-tool: {}\n", Printable(&note)).into());
     }
 
     /// Says on the call who makes it, to which server, and where its relative paths count from.
