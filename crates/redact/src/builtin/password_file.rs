@@ -8,7 +8,8 @@ use super::{Span, head, is_word_byte, leading};
 
 pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
     let mut done = 0;
-    for colon in memchr_iter(b':', text.as_bytes()) {
+    let may_begin_port = |at: usize| matches!(text.as_bytes().get(at), Some(b'0'..=b'9' | b'*'));
+    for colon in memchr_iter(b':', text.as_bytes()).filter(|colon| may_begin_port(colon + 1)) {
         if colon >= done
             && let Some(span) = password(text, colon)
         {

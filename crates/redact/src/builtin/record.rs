@@ -14,8 +14,12 @@ const VALUES: &str = "value default parametervalue defaultvalue default_value";
 /// The secret in the record that is named by the word at `keyword`.
 pub(super) fn named_value(text: &str, keyword: Span) -> Option<Span> {
     let is_name = |byte: u8| is_word_byte(byte) || matches!(byte, b'/' | b'.');
-    let start = keyword.start - trailing(tail(&text[..keyword.start], 96), is_name);
     let end = keyword.end + leading(head(&text[keyword.end..], 48), is_name);
+    // Most such words are in code or prose, where the next character tells.
+    if !text[end..].starts_with(['"', '\'', '\\', ':', ',', '\r', '\n']) {
+        return None;
+    }
+    let start = keyword.start - trailing(tail(&text[..keyword.start], 96), is_name);
     // In quotes, a name may have several words.
     let words = trailing(tail(&text[..start], 48), |byte| is_name(byte) || byte == b' ');
     let is_quoted = text[..start - words].ends_with('"') && text[end..].starts_with('"');
