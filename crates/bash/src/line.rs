@@ -4,9 +4,10 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 
 use crate::command::Command;
+use crate::mentions::Access;
 use crate::scope::{Known, Scope};
 use crate::syntax;
-use crate::word::{UNKNOWN, Word};
+use crate::word::{Expansion, UNKNOWN, Word};
 
 /// How many substitutions, groups and wrappers may lie inside each other.
 const MAX_DEPTH: usize = 24;
@@ -29,7 +30,7 @@ pub struct Line {
     /// A command comes before those that it starts.
     pub(crate) commands: Vec<Command>,
     /// The first reason why the line may run more than `commands`.
-    doubt: Option<Doubt>,
+    pub(crate) doubt: Option<Doubt>,
     /// The first thing that it does which no command pattern can allow, such as a redirection.
     pub(crate) side_effect: Option<&'static str>,
     /// Whether bash would evaluate a variable's value, which runs any substitution in it.
@@ -51,6 +52,14 @@ pub struct Line {
     pub(crate) text_outside_commands: OnceCell<Vec<String>>,
     pub(crate) scope: Scope,
     pub(crate) runs_download: bool,
+    /// See [`Self::possible`].
+    pub(crate) possible: Option<Box<Self>>,
+    /// Whether this line is the `possible` of another.
+    pub(crate) is_possible: bool,
+    /// The paths in the strings of scripts, with what may happen to each.
+    pub(crate) script_files: Vec<(String, Access)>,
+    /// What `cat`, `echo` or `tee` puts into a file, by the file's name.
+    pub(crate) written_texts: BTreeMap<String, String>,
     bytes_spent_on_guesses: usize,
     bytes_spent_on_readings: usize,
     bytes_spent_on_values: Cell<usize>,
@@ -71,6 +80,8 @@ pub(crate) struct Context {
     pub(crate) is_given_download: bool,
     /// Whether its input is what `echo` or `printf` prints, whose escapes differ between shells.
     pub(crate) has_printed_input: bool,
+    /// Whether all that is unknown in its script are names that `find` or `xargs` fills in.
+    pub(crate) has_list_items: bool,
 }
 
 impl Context {
@@ -168,13 +179,33 @@ impl Line {
 
     /// Reads a script for another shell, which need not see the variables of this one.
     pub(crate) fn read_script(&mut self, script: &str, context: Context) {
-        self.read_script_with(Known::default(), script, context);
+        self.read_script_with(
+            Known::default(),
+            script,
+            Context { has_list_items: false, ..context },
+        );
+    }
+
+    /// As [`read_script`](Self::read_script), for a word whose unknown parts may be harmless.
+    pub(crate) fn read_script_in(&mut self, word: &Word, context: Context) {
+        let is_name = |expansion: &Expansion| match expansion {
+            Expansion::Variable(name) => {
+                matches!(&**name, "HOME" | "PWD") && self.scope.inherits(name)
+            }
+            other => matches!(other, Expansion::ListItem | Expansion::Number | Expansion::Folder),
+        };
+        let has_list_items = !word.may_repeat
+            && word.text.matches(UNKNOWN).count() == word.expansions.len()
+            && word.expansions.iter().all(is_name);
+        self.read_script_with(Known::default(), &word.text, Context { has_list_items, ..context });
     }
 
     pub(crate) fn read_script_with(&mut self, known: Known, script: &str, context: Context) {
         self.runs_download |= context.is_given_download && script.starts_with(UNKNOWN);
         let outer = std::mem::replace(&mut self.scope.known, known);
-        if script.contains(UNKNOWN) {
+        if script.contains(UNKNOWN) && context.has_list_items {
+            self.note_side_effect("a script that holds the names of files");
+        } else if script.contains(UNKNOWN) {
             self.note_doubt("part of a script is only known when it runs");
         }
         if let Err(why) = syntax::parse(script, self, context) {
@@ -225,6 +256,7 @@ impl Line {
         context: Context,
     ) {
         let assignments = self.significant_assignments(assignments, words.is_empty());
+        let words = self.with_usual_program(words);
         if assignments.is_empty() && words.is_empty() {
             return;
         }
@@ -254,7 +286,16 @@ impl Line {
         match inner {
             Ok(inner) => {
                 self.follow_builtin(&name, arguments, inner);
-                self.follow_wrapper(&name, arguments, input, inner);
+                self.follow_zsh(&name, arguments, input, inner);
+                let is_known = self.follow_interpreter(&name, arguments, input.as_ref(), inner)
+                    || self.follow_wrapper(&name, arguments, input, inner);
+                if let Some(script) =
+                    self.written_text(program).filter(|_| program.text.contains('/'))
+                {
+                    self.follow_written_program(&script, inner);
+                } else if !is_known {
+                    self.follow_unknown(&name, &words, inner);
+                }
             }
             Err(why) => self.note_doubt(why),
         }

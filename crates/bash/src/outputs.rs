@@ -10,6 +10,19 @@ use crate::word::{Derived, Expansion, Operation, UNKNOWN, Word};
 /// They print what they fetch from the network.
 const DOWNLOADERS: &str = "curl wget wget2 fetch http https xh curlie aria2c lynx nc ncat";
 
+/// They print the code that puts a language's tools on the path.
+const ENVIRONMENT_TOOLS: &str = "pyenv rbenv nodenv goenv jenv fnm mise rtx direnv conda mamba \
+    micromamba brew opam ssh-agent minikube docker-machine luarocks zoxide starship";
+
+fn sets_up(tool: &str, arguments: &[Word]) -> bool {
+    const VERBS: &str = "init virtualenv-init env activate hook export shellenv shell.bash \
+        shell.zsh shell.posix shell docker-env path";
+    match tool {
+        "ssh-agent" => arguments.iter().all(|word| word.text.starts_with('-')),
+        _ => arguments.first().is_some_and(|verb| is_listed(VERBS, &verb.text)),
+    }
+}
+
 /// Whether the command downloads, perhaps behind a wrapper such as `sudo`.
 pub(crate) fn downloads(words: &[Word]) -> bool {
     let is_wrapper =
@@ -52,6 +65,9 @@ impl Line {
         };
         let texts: Vec<_> = words.iter().take(5).map(|word| &*word.text).collect();
         match texts[..] {
+            ["nproc"] | ["id", "-u" | "-g"] | ["date", "+%s" | "+%s%N"] => {
+                Some(Word::unknown(Expansion::Number))
+            }
             ["mktemp", ..] => self.temporary_name(arguments),
             ["dirname", _] => derived(&arguments[0], Operation::Dirname),
             ["basename", _] => derived(&arguments[0], Operation::Basename(String::new())),
@@ -68,6 +84,11 @@ impl Line {
             | ["poetry", "env", "info", "-p" | "--path"]
             | ["pyenv" | "rbenv", "root" | "prefix"]
             | ["conda", "info", "--base"] => Some(Word::unknown(Expansion::Folder)),
+            _ if is_listed(ENVIRONMENT_TOOLS, &program.program_name())
+                && sets_up(&program.program_name(), arguments) =>
+            {
+                Some(Word::unknown(Expansion::Setup))
+            }
             _ => None,
         }
     }

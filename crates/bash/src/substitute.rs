@@ -113,8 +113,12 @@ impl Line {
         if word.is_literal() || word.text.matches(UNKNOWN).count() != word.expansions.len() {
             return vec![word.clone()];
         }
-        let blank =
-            Word { may_repeat: word.may_repeat, is_download: word.is_download, ..Word::default() };
+        let blank = Word {
+            may_repeat: word.may_repeat,
+            is_array: word.is_array,
+            is_download: word.is_download,
+            ..Word::default()
+        };
         let (mut fields, mut field) = (Vec::new(), blank.clone());
         let mut texts = word.text.split(UNKNOWN);
         field.text.extend(texts.next());
@@ -167,7 +171,7 @@ impl Line {
     fn push_unknown(&self, field: &mut Word, expansion: Expansion, is_unquoted: bool) {
         match &expansion {
             Expansion::Wildcard(_) => field.may_repeat |= is_unquoted,
-            Expansion::Folder => {}
+            Expansion::Folder | Expansion::Setup | Expansion::Number => {}
             Expansion::Variable(name)
                 if matches!(&**name, "HOME" | "PWD") && self.scope.inherits(name) => {}
             _ => field.may_split |= is_unquoted,

@@ -136,9 +136,11 @@ impl Line {
                 }
                 values
             }
-            Expansion::Scalar => vec![Value::text("0")],
+            Expansion::Number | Expansion::Scalar => vec![Value::text("0")],
             Expansion::ListItem => vec![Value::list_item()],
-            Expansion::Folder | Expansion::Derived(_) | Expansion::Other => vec![Value::unknown()],
+            Expansion::Folder | Expansion::Setup | Expansion::Derived(_) | Expansion::Other => {
+                vec![Value::unknown()]
+            }
         }
     }
 

@@ -25,6 +25,8 @@ pub(crate) struct Word {
     pub(crate) is_split_tail: bool,
     /// Whether any part of it is quoted or escaped.
     pub(crate) has_quotes: bool,
+    /// Whether it has the form `name=(a b)`.
+    pub(crate) is_array: bool,
     /// Whether a part of it is the output of a program such as `curl`.
     pub(crate) is_download: bool,
 }
@@ -38,10 +40,14 @@ pub(crate) enum Expansion {
     Variable(String),
     /// A name that `find` or `xargs` fills in, or that `read` has read.
     ListItem,
-    /// A number, a date or the like, which is neither an option nor a path.
+    /// The result of arithmetic, or a status such as `$?`.
+    Number,
+    /// A branch's name, a date or the like, which is neither an option nor a path.
     Scalar,
     /// The folder where something is installed, such as `$(npm bin)`.
     Folder,
+    /// The code by which a tool sets up a shell, such as `$(pyenv init -)`.
+    Setup,
     /// Text that is worked out from other text. `substitute` replaces it.
     Derived(Arc<Derived>),
     /// It may be any text.
@@ -110,6 +116,18 @@ impl Word {
         !self.text.contains(UNKNOWN)
     }
 
+    /// Whether nothing of it is known.
+    pub(crate) fn is_unknown(&self) -> bool {
+        !self.text.is_empty() && self.text.chars().all(|c| c == UNKNOWN)
+    }
+
+    /// Whether evaluating it as an arithmetic expression looks up no variable.
+    pub(crate) fn is_number(&self) -> bool {
+        self.text.chars().all(|c| c.is_ascii_digit() || "+-.\0".contains(c))
+            && self.text.matches(UNKNOWN).count() == self.expansions.len()
+            && self.expansions.iter().all(|expansion| *expansion == Expansion::Number)
+    }
+
     pub(crate) fn is_anything(&self) -> bool {
         self.may_repeat && self.text.chars().all(|c| c == UNKNOWN)
     }
@@ -176,4 +194,10 @@ pub(crate) fn overlaps(a: &str, b: &str) -> bool {
         (_, None) => fits(a, b),
         (None, _) => fits(b, a),
     }
+}
+
+/// Whether the text may be, or be a piece of, a substitution that runs if the text is evaluated.
+pub(crate) fn looks_like_code(text: &str) -> bool {
+    // In `awk '{print $1}'`, what follows the `$` rules that out.
+    text.contains('`') || text.split('$').skip(1).any(|rest| !rest.starts_with(is_name_char))
 }

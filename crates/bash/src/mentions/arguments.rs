@@ -114,11 +114,6 @@ impl Mentions {
                 self.add_word(line, word, Use::possible(hidden));
             }
         }
-        if command.name.starts_with("python")
-            || is_listed("node ruby perl php deno bun", &command.name)
-        {
-            self.add_quoted_paths(&word.text, Use::sure(Role::Any));
-        }
     }
 
     /// What `cp a b` or `mv a b` writes if `b` is a folder.

@@ -134,6 +134,13 @@ impl Line {
         let reuses_output = self.reuses_output();
         found.add_lists(self, reuses_output);
         found.add_variables(self, reuses_output);
+        for (path, access) in &self.script_files {
+            found.add_possible(&path.replace(UNKNOWN, "*"), *access);
+        }
+        if let Some(possible) = self.possible().map(Self::mentions) {
+            let named = possible.files.into_iter().filter(|mention| mention.form != Form::Unknown);
+            found.files.extend(named.map(|mention| Mention { is_sure: false, ..mention }));
+        }
         found
     }
 }

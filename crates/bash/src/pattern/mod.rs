@@ -17,6 +17,8 @@ use crate::word::{UNKNOWN, Word};
 /// A `*` that is a word of its own.
 const ANY_WORDS: &str = "\0";
 
+const POSSIBLE: &str = "a script or another program may run the command";
+
 /// A pattern for one simple command, such as `git push *`.
 ///
 /// `*` is the only wildcard. As a word of its own it stands for any arguments or none.
@@ -98,7 +100,9 @@ impl CommandPattern {
         }
         let matches =
             line.commands.iter().map(|command| self.find_in_command(line, command, except));
-        matches.chain(line.doubt().map(Match::Maybe)).max().unwrap_or(Match::No)
+        let is_possible = |possible: &&Line| self.find_in(possible, except) == Match::Yes;
+        let possible = line.possible().filter(is_possible).map(|_| POSSIBLE);
+        matches.chain(line.doubt().or(possible).map(Match::Maybe)).max().unwrap_or(Match::No)
     }
 
     /// As [`find_in`](Self::find_in), for one of the line's commands.

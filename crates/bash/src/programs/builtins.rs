@@ -1,7 +1,8 @@
 //! Variables, and the shell's own commands that run text or change what a name means.
 
+use super::{is_listed, zsh};
 use crate::line::{Context, Line};
-use crate::word::{Expansion, Word, is_name};
+use crate::word::{Expansion, UNKNOWN, Word, is_name};
 
 impl Line {
     /// Notes the values of `assignments`, and returns those that may change what a program does. If
@@ -12,8 +13,11 @@ impl Line {
         alone: bool,
     ) -> Vec<Word> {
         assignments.iter().for_each(|assignment| self.note_assignment(assignment));
-        for name in assignments.iter().filter_map(Word::assigned_name) {
-            self.evaluates |= is_evaluated(name);
+        for assignment in &assignments {
+            let name = assignment.assigned_name().unwrap_or_default();
+            let value = assignment.text.split_once('=').map_or("", |(_, value)| value);
+            self.evaluates |= is_evaluated(name) && value.parse::<i64>().is_err();
+            self.note_zsh_assignment(name, assignment.is_array);
         }
         assignments.retain(|assignment| {
             !(alone && assignment.assigned_name().is_some_and(is_script_local))
@@ -23,11 +27,42 @@ impl Line {
 
     /// Notes that a variable is set by other means than `name=value`.
     pub(crate) fn note_variable(&mut self, name: &str) {
+        self.note_zsh_assignment(name, true);
         if !is_name(name) || is_evaluated(name) {
             self.note_evaluation();
         } else if !is_script_local(name) {
             self.note_side_effect("setting a variable that programs may read");
         }
+    }
+
+    /// The words with `python` in place of `$PYTHON`, and so on, unless the line sets that variable.
+    /// No pattern allows such a command, since the environment may name another program.
+    pub(crate) fn with_usual_program(&mut self, mut words: Vec<Word>) -> Vec<Word> {
+        const PROGRAMS: &str = "python python3 pip pytest node npm ruby perl php java go cargo rustc \
+            make cmake cc cxx git docker kubectl editor pager shell";
+        let Some(program) = words.first() else { return words };
+        let Some(Expansion::Variable(variable)) = program.expansions.first() else { return words };
+        let whole = program.whole_text();
+        let name = variable.trim_end_matches("_BIN").to_ascii_lowercase();
+        let meant = match whole.strip_prefix(UNKNOWN) {
+            _ if !self.scope.inherits(variable) || program.may_repeat => return words,
+            Some("") if is_listed(PROGRAMS, &name) && !variable.contains(char::is_lowercase) => {
+                Word::literal(if name == "shell" { "bash" } else { &name })
+            }
+            // A folder from the environment, as in `$VENV/bin/python`, is seldom split.
+            Some(path)
+                if path.starts_with('/')
+                    && program.expansions.len() == 1
+                    && program.split_suffix.is_some() =>
+            {
+                Word { text: whole.to_string(), split_suffix: None, ..program.clone() }
+            }
+            _ => return words,
+        };
+        self.note_side_effect("a program that a variable names");
+        let has_tail = words.get(1).is_some_and(|word| word.is_split_tail);
+        words.splice(..1 + usize::from(has_tail), [meant]);
+        words
     }
 
     /// Adds what the builtin `name` would run or evaluate.
@@ -37,6 +72,10 @@ impl Line {
             arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
         };
         match name {
+            "eval" if matches!(arguments, [only] if only.is_unknown() && only.expansions == [Expansion::Setup]) =>
+            {
+                self.note_side_effect("running the code that a program prints");
+            }
             "eval" => self.read_in_this_shell(without_dashes(arguments), inner),
             "trap" if operands().count() > 1 => {
                 self.scope.forget_reassigned();
@@ -73,12 +112,18 @@ impl Line {
                 }
             }
             "declare" | "typeset" | "local" | "export" | "readonly" => {
-                operands().for_each(|word| self.note_assignment(word));
+                for word in operands() {
+                    self.note_assignment(word);
+                    self.note_zsh_assignment(
+                        word.assigned_name().unwrap_or_default(),
+                        word.is_array,
+                    );
+                }
                 let plain = |word: &Word| {
                     is_name(&word.text)
                         || word.assigned_name().is_some_and(|name| !is_evaluated(name))
                 };
-                if has_option(&['i', 'n', 'a', 'A'])
+                if has_option(&['i', 'n', 'a', 'A', 'E', 'F'])
                     || !operands().filter(|word| !word.is_anything()).all(plain)
                 {
                     self.note_evaluation();
@@ -91,7 +136,6 @@ impl Line {
 
     /// `-v` evaluates a subscript, and in `[[` so does a comparison of numbers.
     fn note_test_evaluation(&mut self, extended: bool, arguments: &[Word]) {
-        let is_number = |word: &Word| word.text.parse::<i64>().is_ok();
         let compares =
             |word: &Word| matches!(&*word.text, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge");
         let looks_up = |pair: &[Word]| pair[0].may_be("-v") && pair[1].may_be("\0[\0]");
@@ -99,7 +143,7 @@ impl Line {
             || arguments.windows(2).any(looks_up)
             || (extended
                 && arguments.windows(3).any(|three| {
-                    compares(&three[1]) && !(is_number(&three[0]) && is_number(&three[2]))
+                    compares(&three[1]) && !(three[0].is_number() && three[2].is_number())
                 }))
         {
             self.note_evaluation();
@@ -112,6 +156,7 @@ impl Line {
     }
 
     fn read_in_this_shell(&mut self, words: &[Word], context: Context) {
+        let context = Context { has_list_items: false, ..context };
         self.read_script_with(self.scope.known.clone(), &joined(words), context);
     }
 }
@@ -122,25 +167,25 @@ fn joined(words: &[Word]) -> String {
 
 const REDEFINES_NAME: &str = "the command line changes what a command's name means";
 
-fn without_dashes(arguments: &[Word]) -> &[Word] {
+pub(super) fn without_dashes(arguments: &[Word]) -> &[Word] {
     match arguments {
         [first, rest @ ..] if first.text == "--" => rest,
         all => all,
     }
 }
 
-/// Lower-case names are by convention a script's own, but for zsh's paths, proxies and npm's settings.
+/// Lower-case names are by convention a script's own, but for zsh's settings, proxies and npm's settings.
 fn is_script_local(name: &str) -> bool {
-    let is_read_by_others = matches!(name, "path" | "cdpath" | "fpath")
-        || name.ends_with("_proxy")
-        || name.starts_with("npm_");
+    let is_read_by_others =
+        zsh::is_setting(name) || name.ends_with("_proxy") || name.starts_with("npm_");
     name.contains(|c: char| c.is_ascii_lowercase())
         && !name.contains(|c: char| c.is_ascii_uppercase())
         && !is_read_by_others
 }
 
-/// Whether bash itself runs or evaluates the variable's value.
+/// Whether the shell itself runs or evaluates the variable's value.
 fn is_evaluated(name: &str) -> bool {
     matches!(name, "PS4" | "ENV" | "PROMPT_COMMAND" | "RANDOM" | "SRANDOM" | "OPTIND" | "HISTCMD")
         || name.starts_with("BASH")
+        || zsh::is_evaluated(name)
 }

@@ -131,14 +131,14 @@ impl Launcher {
 }
 
 impl Line {
-    /// Adds what the program `name` is likely to start.
+    /// Adds what the program `name` is likely to start. False if it is no launcher.
     pub(super) fn follow_launcher(
         &mut self,
         name: &str,
         arguments: &[Word],
         input: &Option<Word>,
         inner: Context,
-    ) {
+    ) -> bool {
         let guessed = inner.guessed();
         let guess_command = |line: &mut Self, words: &[Word]| {
             if line.spend_on_guess(words.iter().chain(input)) {
@@ -200,6 +200,7 @@ impl Line {
         if starts_unknown_program {
             self.note_doubt(UNKNOWN_PROGRAM);
         }
+        LAUNCHERS.iter().any(|launcher| is_listed(launcher.programs, name))
     }
 }
 

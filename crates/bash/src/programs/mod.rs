@@ -5,8 +5,11 @@
 
 mod builtins;
 mod launchers;
+mod parallel;
+mod unknown;
 mod usage;
 mod wrappers;
+mod zsh;
 
 pub use self::wrappers::{OTHER_SHELL, is_other_shell};
 use crate::command::Command;

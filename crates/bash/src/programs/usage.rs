@@ -15,13 +15,20 @@ pub(super) struct Usage {
 }
 
 /// An option by its letter or its long name, with its value if it has one.
-pub(super) type GivenOption<'a> = (&'a str, &'a str);
+type GivenOption<'a> = (&'a str, &'a str);
 
 pub(super) struct WrapperArguments<'a> {
-    pub(super) options: Vec<GivenOption<'a>>,
+    options: Vec<GivenOption<'a>>,
     pub(super) command: &'a [Word],
     /// The command may begin elsewhere, since an option is unknown or a word may become several.
     pub(super) is_unclear: bool,
+}
+
+impl<'a> WrapperArguments<'a> {
+    /// The value of the last option with one of these names.
+    pub(super) fn option(&self, names: &[&str]) -> Option<&'a str> {
+        self.options.iter().rfind(|(name, _)| names.contains(name)).map(|(_, value)| *value)
+    }
 }
 
 impl Usage {
@@ -90,6 +97,14 @@ impl Usage {
                 "arg-file= delimiter= max-args= max-procs= max-chars= process-slot-var= eof \
                  replace max-lines null open-tty interactive no-run-if-empty verbose exit \
                  show-limits",
+                0,
+            ),
+            "parallel" => (
+                "a:C:d:E:I:j:L:n:N:P:S:0kmqrtuvX",
+                "arg-file= colsep= delimiter= jobs= max-procs= max-args= sshlogin= delay= timeout= \
+                 joblog= results= retries= halt= load= memfree= tmpdir= workdir= tagstring= block= \
+                 keep-order null quote bar eta progress tag group ungroup line-buffer lb verbose \
+                 will-cite no-notice dry-run no-run-if-empty pipe xargs shuf resume link",
                 0,
             ),
             _ => return None,

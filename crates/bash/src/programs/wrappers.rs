@@ -1,8 +1,8 @@
 //! Programs that start the command in their arguments.
 
 use super::is_listed;
-use super::usage::{GivenOption, Usage, WrapperArguments};
-use crate::line::{Context, Doubt, Line};
+use super::usage::{Usage, WrapperArguments};
+use crate::line::{Context, Doubt, Line, UNKNOWN_PROGRAM};
 use crate::word::{Expansion, UNKNOWN, Word};
 
 const SHELLS: [&str; 10] =
@@ -26,35 +26,35 @@ const UNCLEAR_START: Doubt = "it is unclear where a wrapped command begins";
 const MAX_GUESSES: usize = 8;
 
 impl Line {
-    /// Adds what the program `name` would start.
+    /// Adds what the program `name` would start. False if nothing is known of that.
     pub(crate) fn follow_wrapper(
         &mut self,
         name: &str,
         arguments: &[Word],
         input: &mut Option<Word>,
         inner: Context,
-    ) {
-        self.follow_launcher(name, arguments, input, inner);
+    ) -> bool {
+        let is_launcher = self.follow_launcher(name, arguments, input, inner);
         let runs_nothing =
             matches!(arguments, [only] if is_listed("--version -v --help", &only.text));
         if is_listed(OTHER_SHELLS, name) && !runs_nothing && !inner.is_guessed {
             self.note_doubt(OTHER_SHELL);
         }
         if let Some(usage) = Usage::of(name) {
-            let WrapperArguments { options, command, is_unclear } = usage.split(arguments);
-            self.follow_wrapped_command(name, &options, command, input, inner);
-            if is_unclear {
+            let split = usage.split(arguments);
+            self.follow_wrapped_command(name, &split, input, inner);
+            if split.is_unclear {
                 self.note_doubt(UNCLEAR_START);
                 let guessed = inner.guessed();
                 for other in (0..arguments.len().min(MAX_GUESSES)).map(|at| &arguments[at..]) {
-                    if other.len() < command.len() && self.spend_on_guess(other) {
+                    if other.len() < split.command.len() && self.spend_on_guess(other) {
                         self.add_command(Vec::new(), other.to_vec(), &mut None, guessed);
                     }
                 }
             }
         } else if SHELLS.contains(&name) {
             let is_for_posix_shell = !matches!(name, "bash" | "rbash" | "zsh");
-            self.follow_shell(arguments, input, Context { is_for_posix_shell, ..inner });
+            self.follow_shell(name, arguments, input, Context { is_for_posix_shell, ..inner });
         } else {
             match name {
                 "source" | "." => self.follow_script_file(arguments, input, inner),
@@ -68,7 +68,7 @@ impl Line {
                     &["-x", "-X", "--exec", "--exec-batch"],
                     inner,
                 ),
-                "su" | "runuser" | "script" | "sg" | "parallel" => {
+                "su" | "runuser" | "script" | "sg" => {
                     let is_option = |word: &Word| {
                         word.text == "--command"
                             || (word.text.starts_with('-') && word.text.ends_with('c'))
@@ -79,22 +79,21 @@ impl Line {
                         None => self.note_doubt(UNCLEAR_START),
                     }
                 }
-                _ => {}
+                "eval" | "trap" | "repeat" | "nocorrect" => {}
+                _ => return is_launcher,
             }
         }
+        true
     }
 
     fn follow_wrapped_command(
         &mut self,
         name: &str,
-        options: &[GivenOption<'_>],
-        command: &[Word],
+        arguments: &WrapperArguments<'_>,
         input: &mut Option<Word>,
         inner: Context,
     ) {
-        let option = |names: &[&str]| {
-            options.iter().rfind(|(name, _)| names.contains(name)).map(|(_, value)| *value)
-        };
+        let (option, command) = (|names: &[&str]| arguments.option(names), arguments.command);
         match (name, command) {
             ("command", _) if option(&["v", "V"]).is_some() => {}
             ("watch", _) if option(&["x", "exec"]).is_none() => {
@@ -106,12 +105,17 @@ impl Line {
             ("sudo" | "doas", []) if option(&["s", "i", "shell", "login"]).is_some() => {
                 self.follow_script_file(&[], input, inner)
             }
+            ("parallel", _) if option(&["help", "version"]).is_none() => {
+                self.follow_parallel(arguments, input.as_ref(), inner)
+            }
             ("xargs", [_, ..]) => {
-                let words = match option(&["I", "J", "i", "replace"]) {
-                    Some(mark) => command
-                        .iter()
-                        .map(|word| filled_in(word, if mark.is_empty() { "{}" } else { mark }))
-                        .collect(),
+                let mark = option(&["I", "J", "i", "replace"])
+                    .map(|mark| if mark.is_empty() { "{}" } else { mark });
+                if let Some(items) = input {
+                    self.add_possible_items(command, mark, items, inner);
+                }
+                let words = match mark {
+                    Some(mark) => command.iter().map(|word| filled_in(word, mark)).collect(),
                     None => command.iter().cloned().chain([Word::anything()]).collect(),
                 };
                 self.add_command(Vec::new(), words, &mut None, inner);
@@ -122,7 +126,10 @@ impl Line {
             }
             ("env" | "sudo", _) => {
                 let is_assignment = |word: &&Word| {
-                    word.text.split(UNKNOWN).next().is_some_and(|known| known.contains('='))
+                    word.text
+                        .split(UNKNOWN)
+                        .next()
+                        .is_some_and(|known| known.contains('=') && !known.starts_with('='))
                 };
                 let (assignments, command) =
                     command.split_at(command.iter().take_while(is_assignment).count());
@@ -132,7 +139,13 @@ impl Line {
         }
     }
 
-    fn follow_shell(&mut self, mut arguments: &[Word], input: &mut Option<Word>, inner: Context) {
+    fn follow_shell(
+        &mut self,
+        shell: &str,
+        mut arguments: &[Word],
+        input: &mut Option<Word>,
+        inner: Context,
+    ) {
         let mut letters = String::new();
         while let Some((option, rest)) =
             arguments.split_first().filter(|(word, _)| word.text.starts_with(['-', '+']))
@@ -143,6 +156,9 @@ impl Line {
                 // An option that is not known here has a value if another option follows that.
                 long if long.len() > 2 && long.starts_with("--") => {
                     let is_flag = is_listed("--norc --noprofile --login --posix --verbose", long);
+                    if !is_flag && shell == "zsh" && long != "--no-rcs" {
+                        self.note_shell_option(option);
+                    }
                     let is_option =
                         |at: usize| rest.get(at).is_some_and(|word| word.text.starts_with('-'));
                     let has_value = !is_flag && !is_option(0) && is_option(1);
@@ -160,13 +176,18 @@ impl Line {
             if arguments.iter().take(1 + values).any(|word| !word.is_literal()) {
                 return self.note_doubt("a shell's options are only known when it runs");
             }
+            if option.text.ends_with('o')
+                && let Some(name) = rest.first()
+            {
+                self.note_shell_option(name);
+            }
             arguments = rest.get(values..).unwrap_or_default();
             if matches!(&*option.text, "-" | "--") {
                 break;
             }
         }
         match arguments.first() {
-            Some(script) if letters.contains('c') => self.read_script(&script.text, inner),
+            Some(script) if letters.contains('c') => self.read_script_in(script, inner),
             _ if letters.contains('s') => self.follow_script_file(&[], input, inner),
             _ => self.follow_script_file(arguments, input, inner),
         }
@@ -179,11 +200,22 @@ impl Line {
             !["-", "/dev/", "/proc/"].iter().any(|start| file.text.starts_with(start))
         };
         if command.first().is_some_and(is_file) {
-            self.add_command(Vec::new(), command.to_vec(), &mut None, inner.guessed());
+            let (file, guessed) = (&command[0], inner.guessed());
+            if let Some(script) = self.written_text(file) {
+                self.add_possible_script(&script, inner);
+            }
+            // One script file is as unknown as another, but this word may be an option.
+            if file.is_unknown() && (file.may_repeat || file.expansions != [Expansion::ListItem]) {
+                self.note_doubt(UNKNOWN_PROGRAM);
+            }
+            self.runs_download |= file.is_download;
+            self.without_doubts(|line| {
+                line.add_command(Vec::new(), command.to_vec(), &mut None, guessed)
+            });
         } else if let Some(script) = input.take().filter(|_| {
             !inner.has_printed_input && command.first().is_none_or(|file| file.text == "/dev/stdin")
         }) {
-            self.read_script(&script.text, inner);
+            self.read_script_in(&script, inner);
         } else {
             self.runs_download |= inner.is_given_download;
             self.note_doubt("a shell reads its commands from another program");
@@ -211,8 +243,11 @@ impl Line {
 /// The word with some file's name in place of each `mark`.
 fn filled_in(word: &Word, mark: &str) -> Word {
     let mut filled = Word { text: word.text.replace(mark, "\0"), ..word.clone() };
-    if word.is_literal() {
-        filled.expansions = vec![Expansion::ListItem; word.text.matches(mark).count()];
+    let mut earlier = word.expansions.iter().cloned();
+    filled.expansions.clear();
+    for (at, piece) in word.text.split(UNKNOWN).enumerate() {
+        filled.expansions.extend((at > 0).then(|| earlier.next().unwrap_or(Expansion::Other)));
+        filled.expansions.extend(piece.matches(mark).map(|_| Expansion::ListItem));
     }
     filled
 }

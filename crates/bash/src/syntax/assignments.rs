@@ -25,7 +25,9 @@ impl Line {
         };
         let mut values = self.assigned_values(known, &Word { text: value.into(), ..word.clone() });
         let filled = match &values[..] {
-            [only] => Word { text: format!("{target}={}", only.text), ..only.clone() },
+            [only] if !word.is_array => {
+                Word { text: format!("{target}={}", only.text), ..only.clone() }
+            }
             _ => word.clone(),
         };
         if target.ends_with('+') {

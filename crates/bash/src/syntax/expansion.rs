@@ -21,7 +21,7 @@ impl Scanner<'_> {
             Some('[') => return Err(UNUSUAL_EXPANSION),
             Some('(') if self.eat("((") => {
                 self.nested(Self::arithmetic)?;
-                (may_split, expansion) = (false, Expansion::Scalar);
+                (may_split, expansion) = (false, Expansion::Number);
             }
             Some('(') => {
                 if quoted && let Some(text) = self.inline_cat_heredoc() {
@@ -46,9 +46,24 @@ impl Scanner<'_> {
             }
             Some(c) if c.is_ascii_digit() || is_special(c) => {
                 may_split |= self.next()? == '@';
-                expansion = if "?$#!".contains(c) { Expansion::Scalar } else { Expansion::Other };
+                expansion = match c {
+                    // To zsh, `$#name` is a length.
+                    '#' if self.peek().is_some_and(is_name_char) => return Err(UNUSUAL_EXPANSION),
+                    '?' | '$' | '#' => Expansion::Number,
+                    '!' => Expansion::Scalar,
+                    _ => Expansion::Other,
+                };
+                may_split |= self.zsh_suffix();
             }
-            Some(c) if is_name_char(c) => expansion = Expansion::Variable(self.name()),
+            Some(c) if is_name_char(c) => {
+                let name = self.name();
+                let has_suffix = self.zsh_suffix();
+                may_split |= has_suffix;
+                expansion = if has_suffix { Expansion::Other } else { Expansion::Variable(name) };
+            }
+            Some('~' | '=' | '^' | '+') if self.has_zsh_flags(quoted) => {
+                return Err("zsh expands what bash takes for text");
+            }
             _ => {
                 word.text.push('$');
                 return Ok(());
@@ -57,6 +72,41 @@ impl Scanner<'_> {
         word.push_expansion(expansion);
         word.may_split |= may_split;
         Ok(())
+    }
+
+    /// Whether zsh takes what follows a `$` for flags, as in `$=x`, which splits the value, and in
+    /// `$~x`, which makes it a glob whose qualifiers may run code. Some even apply to no name.
+    fn has_zsh_flags(&mut self, quoted: bool) -> bool {
+        let before = self.rest;
+        let only_tests = self.sees("+");
+        while ["~", "=", "^", "+"].iter().any(|flag| self.eat(flag)) {}
+        let has_name = self.peek().is_some_and(|c| is_name_char(c) || is_special(c) || c == '{');
+        self.rest = before;
+        has_name || !(quoted || only_tests)
+    }
+
+    /// Whether zsh applies what follows a parameter to its value, even with no braces: a modifier
+    /// as in `$x:r`, or a subscript as in `$x[2,5]`. It is left to be read as bash's text.
+    fn zsh_suffix(&mut self) -> bool {
+        if self.sees("[") {
+            let subscript = self.rest[1..]
+                .trim_start_matches(|c: char| c.is_ascii_digit() || ",-@*".contains(c));
+            if !subscript.starts_with(']') {
+                self.line.note_evaluation();
+            }
+            return true;
+        }
+        let before = self.rest;
+        let mut is_modified = false;
+        if self.eat(":") {
+            while ["g", "w", "f"].iter().any(|prefix| self.eat(prefix)) {}
+            is_modified = self.peek().is_some_and(|c| "aAcehlPqQrsStu&FW".contains(c));
+            if self.sees("F") {
+                self.line.note_evaluation();
+            }
+        }
+        self.rest = before;
+        is_modified
     }
 
     fn name(&mut self) -> String {
@@ -148,23 +198,27 @@ impl Scanner<'_> {
                 c => operands.text.push(c),
             }
         }
-        if operands.text.contains(|c: char| c.is_alphabetic() || c == '_' || c == UNKNOWN) {
+        let is_number = |name: &str| {
+            self.line.scope.known.get(name).is_some_and(|values| values.iter().all(Word::is_number))
+        };
+        let is_numeric = |expansion: &Expansion| match expansion {
+            Expansion::Variable(name) => is_number(name),
+            other => *other == Expansion::Number,
+        };
+        let names = || operands.text.split(|c| !is_name_char(c)).filter(|name| is_name(name));
+        let numbers: Vec<_> = names().map(is_number).collect();
+        let is_plain = operands.text.is_ascii()
+            && operands.text.matches(UNKNOWN).count() == operands.expansions.len()
+            && operands.expansions.iter().all(is_numeric);
+        if !is_plain || numbers.contains(&false) {
             self.line.note_evaluation();
         }
         if ["=", "++", "--"].iter().any(|operator| operands.text.contains(operator)) {
-            for name in operands.text.split(|c| !is_name_char(c)).filter(|name| is_name(name)) {
+            for (name, was_number) in names().zip(numbers) {
                 // It may only be read here, so it is a number only if it was one before.
-                let is_number = |value: &Word| {
-                    value.text.parse::<i64>().is_ok() || value.expansions == [Expansion::Scalar]
-                };
-                let was_number = self
-                    .line
-                    .scope
-                    .known
-                    .get(name)
-                    .is_some_and(|values| values.iter().all(is_number));
-                let number = was_number.then(|| Word::unknown(Expansion::Scalar));
+                let number = was_number.then(|| Word::unknown(Expansion::Number));
                 self.line.scope.assign(name, Vec::from_iter(number));
+                self.line.note_variable(name);
             }
         }
         Ok(())

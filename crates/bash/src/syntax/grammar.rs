@@ -1,11 +1,13 @@
 //! Bash's grammar, by recursive descent. Each method's comment gives the rule that it reads.
 
 use super::SYNTAX_ERROR;
+use super::assignments::DECLARERS;
 use super::scanner::{ScannedWord, Scanner};
 use super::simple::{RedirectKind, SimpleCommand};
 use super::tokens::{Token, Tokens};
 use crate::line::{Context, Doubt, Line};
 use crate::outputs::downloads;
+use crate::programs::is_listed;
 use crate::scope::Known;
 use crate::word::{Expansion, Word, is_name};
 
@@ -282,6 +284,10 @@ impl<'s, 'a> Parser<'s, 'a> {
                     // A later assignment sees the new value, and an argument the old one.
                     self.known().join(&assigned);
                 } else {
+                    let declares = |first: &Word| is_listed(DECLARERS, &first.text);
+                    if word.is_array && !command.words.first().is_some_and(declares) {
+                        self.line().note_doubt("zsh takes the parentheses for a glob's qualifiers");
+                    }
                     command.words.push(word);
                 }
             } else if let Some(redirect) = self.tokens.redirect()? {

@@ -3,7 +3,7 @@
 use super::SYNTAX_ERROR;
 use super::scanner::Scanner;
 use crate::line::Doubt;
-use crate::word::{UNKNOWN, Word, is_name_char};
+use crate::word::{UNKNOWN, Word, is_name_char, looks_like_code};
 
 pub(super) struct Heredoc {
     delimiter: String,
@@ -49,7 +49,7 @@ impl Scanner<'_> {
         } else {
             word.text = body;
         }
-        self.line.has_quoted_code |= word.text.contains(['$', '`']);
+        self.line.has_quoted_code |= looks_like_code(&word.text);
         Ok(word)
     }
 
@@ -97,7 +97,7 @@ impl Scanner<'_> {
             self.context.guessed(),
         );
         body.truncate(body.trim_end_matches('\n').len());
-        self.line.has_quoted_code |= body.contains(['$', '`']);
+        self.line.has_quoted_code |= looks_like_code(&body);
         Some(body)
     }
 

@@ -4,7 +4,7 @@ use super::SYNTAX_ERROR;
 use super::grammar::Parser;
 use crate::line::{Context, Doubt, Line};
 use crate::outputs::downloads;
-use crate::word::{Expansion, UNKNOWN, Word};
+use crate::word::{Expansion, UNKNOWN, Word, looks_like_code};
 
 pub(super) struct Scanner<'a> {
     /// The text that is still to be read.
@@ -164,15 +164,19 @@ impl<'a> Scanner<'a> {
                     scanned.is_assignment = !word.has_quotes && word.assigned_name().is_some();
                     if scanned.is_assignment && self.eat("(") {
                         self.nested(Self::array)?;
+                        word.is_array = true;
                         word.push_expansion(Expansion::Other);
                     }
                 }
                 c => self.unquoted(c, word, &mut openings),
             }
         }
-        let has_code = scanned.word.text.contains(['$', '`']);
-        self.line.has_quoted_code |= has_code;
-        if openings.brace_has_list && has_code {
+        if self.context.has_list_items && scanned.word.expansions.is_empty() {
+            scanned.word.expansions =
+                vec![Expansion::ListItem; scanned.word.text.matches(UNKNOWN).count()];
+        }
+        self.line.has_quoted_code |= looks_like_code(&scanned.word.text);
+        if openings.brace_has_list && scanned.word.text.contains(['$', '`']) {
             self.line.note_doubt("a brace expansion may put code together");
         }
         Ok(scanned)

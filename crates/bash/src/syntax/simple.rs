@@ -129,7 +129,7 @@ impl SimpleCommand {
         piped: Option<Piped>,
         mut context: Context,
     ) -> Option<Piped> {
-        let mut has_input = !self.upstream.is_empty();
+        let (mut has_input, mut files) = (!self.upstream.is_empty(), Vec::new());
         context.has_printed_input = piped.as_ref().is_some_and(|piped| piped.is_printed);
         let mut input = piped.map(|piped| piped.text);
         for redirect in &self.redirects {
@@ -144,8 +144,14 @@ impl SimpleCommand {
                             Ok([only]) => only,
                             Err(_) => whole,
                         };
+                    if redirect.kind == RedirectKind::Write && redirect.descriptor.is_none() {
+                        files.push(target.clone());
+                    }
+                    let written =
+                        line.written_text(&target).filter(|_| redirect.kind == RedirectKind::Read);
                     line.note_file_redirect(Redirect { target, ..*redirect });
-                    None
+                    context.has_printed_input |= written.is_some();
+                    written.map(|text| Word::literal(&text))
                 }
             };
             line.inline_texts.extend(text.clone());
@@ -173,13 +179,23 @@ impl SimpleCommand {
         let program = words.first().map_or("", |program| &program.text);
         let output = match &words[..] {
             _ if line.scope.has_function(program) => None,
-            [_] if program == "cat"
-                && self.redirects.iter().all(Redirect::is_on_standard_input) =>
-            {
+            [_, rest @ ..] if program == "tee" || (program == "cat" && rest.is_empty()) => {
+                files.extend(rest.iter().take(8).cloned());
                 input.clone().map(|text| Piped { text, is_printed: context.has_printed_input })
             }
             _ => printed_text(&words).map(|text| Piped { text, is_printed: true }),
         };
+        if let Some(Piped { text, .. }) = &output
+            && line.spend_on_guess(files.iter().map(|_| text))
+        {
+            files.iter().for_each(|file| line.note_written_text(file, text));
+        }
+        // What goes into a file need not reach the pipe.
+        let output = output.map(|piped| Piped {
+            is_printed: piped.is_printed
+                || self.redirects.iter().any(|redirect| !redirect.is_on_standard_input()),
+            ..piped
+        });
         line.add_command(self.assignments.clone(), words, &mut input, context);
         output
     }

@@ -66,7 +66,7 @@ fn compound_commands() {
 fn a_keyword_counts_only_unquoted_and_at_the_start_of_a_command() {
     assert_commands(&[
         ("a if then }", "a if then }"),
-        ("'if' a; \\{ b", "if a, { b"),
+        ("'if' a; \\do b", "if a, do b"),
         ("V=1 if a; >f done", "V=1 if a, done"),
         ("i\\\nf a; then b; fi", "a, b"),
     ]);

@@ -30,6 +30,8 @@ const REDIRECTIONS: [(&str, RedirectKind); 12] = [
 const CONTROL_OPERATORS: [&str; 12] =
     ["\n", "(", ")", ";;&", ";;", ";&", ";", "&&", "&", "||", "|&", "|"];
 
+const ZSH_OPERATOR: Doubt = "the command line has an operator that zsh reads otherwise";
+
 pub(super) enum Token {
     /// It may be a keyword, which only the grammar can tell.
     Word(ScannedWord),
@@ -164,6 +166,14 @@ impl<'s, 'a> Tokens<'s, 'a> {
             return Ok(Token::Redirect(redirect));
         }
         let found = CONTROL_OPERATORS.into_iter().find(|operator| self.scanner.eat(operator));
+        // To zsh, `&!` is one operator, and the `!` is no part of the next word.
+        if found == Some("&")
+            && self.scanner.sees("!")
+            && !self.scanner.sees("! ")
+            && self.scanner.rest != "!"
+        {
+            self.scanner.line.note_doubt(ZSH_OPERATOR);
+        }
         if found == Some("\n") {
             self.read_heredoc_bodies()?;
         }
@@ -193,6 +203,11 @@ impl<'s, 'a> Tokens<'s, 'a> {
     fn read_redirect(&mut self, descriptor: Option<i32>) -> Result<Option<Redirect>, Doubt> {
         let found = REDIRECTIONS.into_iter().find(|(operator, _)| self.scanner.eat(operator));
         let Some((_, kind)) = found else { return Ok(None) };
+        // Zsh has `>!` for `>|`, and takes `<1-9>` for a glob.
+        let range = self.scanner.rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-');
+        if self.scanner.sees("!") || (kind == RedirectKind::Read && range.starts_with('>')) {
+            self.scanner.line.note_doubt(ZSH_OPERATOR);
+        }
         self.scanner.skip_blanks_and_comment();
         let target = match kind {
             RedirectKind::Heredoc { strips_tabs } => {

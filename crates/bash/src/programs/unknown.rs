@@ -1,0 +1,61 @@
+//! A program that is not known may start its arguments, as `rtk git push` and `xcrun git push` do.
+
+use super::is_listed;
+use crate::effects::{Effect, Invocation};
+use crate::line::{Context, Line};
+use crate::word::Word;
+
+/// How many of its arguments may stand before the command.
+const MAX_SKIPPED: usize = 8;
+
+/// Their arguments may be the names of programs, and they start none of them.
+const NAME_PROGRAMS: &str = "man info help tldr whatis apropos which whereis whence where type hash \
+    pgrep pkill killall pidof apt apt-get brew make just task claude codex gemini";
+
+/// The words that a launcher may want before its command.
+const VERBS: &str = "run exec x execute proxy shell with wrap spawn start do";
+
+impl Line {
+    /// Adds what the program may start, as commands that are only possible.
+    pub(crate) fn follow_unknown(&mut self, name: &str, words: &[Word], inner: Context) {
+        let is_described = || {
+            let invocation = Invocation::new(name, words);
+            invocation.is_known
+                && (invocation.plain_effect < Effect::Runs || invocation.has_subcommand())
+        };
+        // Within what is only possible, each further guess would multiply the work.
+        if words.len() < 2 || self.is_possible || is_listed(NAME_PROGRAMS, name) || is_described() {
+            return;
+        }
+        let arguments = &words[1..];
+        let is_option = |word: &Word| word.text.starts_with('-');
+        let mut may_begin = true;
+        for (at, word) in arguments.iter().enumerate() {
+            let before = words[at].text.as_str();
+            let follows_option = at > 0 && is_option(&words[at]) && before != "--";
+            let may_be_here = (may_begin && at < MAX_SKIPPED) || before == "--";
+            if is_option(word) || word.assigned_name().is_some() {
+                continue;
+            } else if word.text.contains(' ') {
+                if (may_be_here && !follows_option)
+                    || is_listed("-c -x --command --cmd --exec --run", before)
+                {
+                    self.add_possible_script(&word.text, inner);
+                }
+            } else if may_be_here
+                && word.is_literal()
+                && (!follows_option || at + 1 < arguments.len())
+            {
+                self.add_possible_command(arguments[at..].to_vec(), inner);
+                if before == "--" {
+                    return;
+                }
+            }
+            // The command may follow a verb, a number, an option's value, or what a verb applies to.
+            may_begin &= follows_option
+                || is_listed(VERBS, &word.text)
+                || is_listed(VERBS, before)
+                || word.text.starts_with(|c: char| c.is_ascii_digit());
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One-liners and here-documents for an interpreter, and patches.
+//!
+//! A script is not parsed. `tokens` finds its strings, `fold` joins those that it joins, and `uses`
+//! tells from the code around each what may happen to it. All that is found is only possible.
+
+mod fold;
+mod interpreters;
+mod tokens;
+mod uses;
+
+use std::collections::BTreeSet;
+
+use self::interpreters::{Language, Source};
+use self::tokens::Token;
+use self::uses::{Script, Use};
+use crate::command::Command;
+use crate::line::{Context, Line};
+use crate::mentions::Access;
+use crate::programs::is_listed;
+use crate::word::{Expansion, UNKNOWN, Word};
+
+impl Line {
+    /// Reads the scripts that the program `name` is given, and says whether it is an interpreter.
+    pub(crate) fn follow_interpreter(
+        &mut self,
+        name: &str,
+        arguments: &[Word],
+        input: Option<&Word>,
+        inner: Context,
+    ) -> bool {
+        let Some((language, sources)) = interpreters::sources(name, arguments) else {
+            return false;
+        };
+        for source in sources {
+            let script = match source {
+                Source::Text(text) => Some(text.to_owned()),
+                Source::Input => {
+                    self.runs_download |= inner.is_given_download && input.is_none();
+                    input.map(|input| input.text.clone())
+                }
+                Source::File(file) => {
+                    self.runs_download |= file.is_download;
+                    self.written_text(file)
+                }
+            };
+            if let Some(script) =
+                script.filter(|script| self.spend_on_guess([&Word::literal(script)]))
+            {
+                let evaluates_input =
+                    ["exec(sys.stdin", "eval(sys.stdin"].iter().any(|call| script.contains(call));
+                self.runs_download |=
+                    inner.is_given_download && (script.starts_with(UNKNOWN) || evaluates_input);
+                self.read_interpreted(language, &script, inner);
+            }
+        }
+        true
+    }
+
+    /// Reads a file that the line writes and then starts, by the interpreter that its first line names.
+    pub(crate) fn follow_written_program(&mut self, script: &str, inner: Context) {
+        let first_line = script.strip_prefix("#!").and_then(|rest| rest.lines().next());
+        let mut names = first_line.unwrap_or_default().split(['/', ' ']);
+        match names.find_map(|name| interpreters::sources(name, &[])) {
+            Some((language, _)) if self.spend_on_guess([&Word::literal(script)]) => {
+                self.read_interpreted(language, script, inner)
+            }
+            _ => self.add_possible_script(script, inner),
+        }
+    }
+
+    fn read_interpreted(&mut self, language: Language, text: &str, inner: Context) {
+        let tokens = fold::fold(tokens::read(language, text), language);
+        let mut script = Script::new(&tokens);
+        for (at, token) in tokens.iter().enumerate() {
+            match token {
+                Token::Command(command) => self.add_possible_script(command, inner),
+                Token::Text(text) => {
+                    for how in script.uses(at) {
+                        self.add_string(text, how, script.starts_programs, inner);
+                    }
+                }
+                Token::Open(_) if script.starts_programs => {
+                    if let Some(words) = script.argument_list(at) {
+                        self.add_possible_command(words, inner);
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add_string(&mut self, text: &str, how: Use, starts_programs: bool, inner: Context) {
+        let has_blanks = text.contains(char::is_whitespace);
+        // Perl writes the mode of `open` before the name.
+        let path = text.trim_start_matches(['<', '>', '+', ' ']);
+        let is_path = !path.contains('\n') && path.contains(|c| c != UNKNOWN);
+        match how {
+            Use::Run | Use::File(Access::Any) if has_blanks => {
+                if starts_programs {
+                    self.add_possible_script(text, inner);
+                }
+            }
+            Use::Run if starts_programs => self.add_possible_script(text, inner),
+            Use::Run if is_path => self.script_files.push((path.into(), Access::Any)),
+            Use::File(access) if is_path => self.script_files.push((path.into(), access)),
+            Use::DeleteTree if is_path => {
+                let words = [Word::literal("rm"), Word::literal("-rf"), word_of(path)];
+                self.add_possible_command(words.into(), inner);
+            }
+            _ => {}
+        }
+    }
+
+    /// The texts that the line gives to `git apply`, `git am`, `patch` or `apply_patch`.
+    pub fn patches(&self) -> Vec<String> {
+        let (mut patches, mut files) = (Vec::new(), BTreeSet::new());
+        for command in self.commands.iter().filter(|command| command.applies_patch()) {
+            patches.extend(command.input.iter().map(|input| input.text.clone()));
+            for word in &command.words[1..] {
+                files.insert(word.text.trim_start_matches("./"));
+                patches.extend(word.text.contains('\n').then(|| word.text.clone()));
+            }
+        }
+        patches.extend(files.into_iter().filter_map(|file| self.written_texts.get(file).cloned()));
+        patches.iter().map(|patch| patch.replace(UNKNOWN, "*")).collect()
+    }
+}
+
+impl Command {
+    fn applies_patch(&self) -> bool {
+        let has = |choices| self.words.iter().any(|word| is_listed(choices, &word.text));
+        match &*self.name {
+            "git" => {
+                has("apply am") && (has("--apply") || !has("--check --stat --numstat --summary"))
+            }
+            "patch" | "gpatch" => !has("--dry-run"),
+            name => is_listed("apply_patch applypatch", name),
+        }
+    }
+}
+
+/// A string of a script as an argument.
+fn word_of(text: &str) -> Word {
+    Word {
+        expansions: vec![Expansion::Other; text.matches(UNKNOWN).count()],
+        ..Word::literal(text)
+    }
+}
