@@ -6,6 +6,7 @@ mod access;
 mod arguments;
 #[cfg(feature = "cli")]
 mod check;
+mod command_patterns;
 mod commands;
 #[cfg(feature = "cel")]
 mod conditions;

@@ -50,6 +50,8 @@ pub struct Line {
     pub(crate) inline_texts: Vec<Word>,
     /// Cached by `TextPattern`: the text of `variables`, `redirect_targets` and `inline_texts`.
     pub(crate) text_outside_commands: OnceCell<Vec<String>>,
+    /// Cached by patterns: whether the line prints or assigns an option.
+    pub(crate) passes_an_option: OnceCell<bool>,
     pub(crate) scope: Scope,
     pub(crate) runs_download: bool,
     /// See [`Self::possible`].
@@ -161,6 +163,7 @@ impl Line {
     fn begin_input(&mut self) {
         self.has_input = true;
         self.text_outside_commands.take();
+        self.passes_an_option.take();
         if self.bytes_spent_on_values.take() > 0 {
             for command in &mut self.commands {
                 command.expanded_words.take();

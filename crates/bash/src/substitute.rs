@@ -189,7 +189,15 @@ impl Line {
             Expansion::Variable(name) if name == "TMPDIR" && self.scope.inherits(name) => {
                 (after != "/").then(|| Word::literal(TEMPORARY_FOLDER))
             }
-            Expansion::Variable(name) => reading.value(name).cloned(),
+            // Where nothing is known of a value, patterns go by the variable's name.
+            Expansion::Variable(name) => {
+                let is_unknown = |value: &Word| {
+                    value.text == "\0"
+                        && !value.is_download
+                        && value.expansions == [Expansion::Other]
+                };
+                reading.value(name).filter(|value| !is_unknown(value)).cloned()
+            }
             Expansion::Derived(derived) => self.derive(derived, reading),
             _ => None,
         }

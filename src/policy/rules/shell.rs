@@ -27,7 +27,7 @@ pub(super) fn patterns(text: &str) -> Result<Vec<CommandPattern>, String> {
     let mut patterns = vec![parse(text)?];
     if let Some(stem) = text.trim().strip_suffix(":*")
         && !stem.trim().is_empty()
-        && !stem.ends_with('*')
+        && !stem.trim_end().ends_with('*')
     {
         patterns.push(parse(&format!("{stem} *"))?);
     }

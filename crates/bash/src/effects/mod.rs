@@ -10,6 +10,6 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::entry::{Effect, Role};
+pub(crate) use self::entry::{Effect, KnownOption, Role, Takes};
 pub(crate) use self::invocation::{Argument, Invocation, Kind};
 pub(crate) use self::scripts::Script;

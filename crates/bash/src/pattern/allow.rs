@@ -1,10 +1,13 @@
 //! Allowing a line: each of its commands needs a pattern that matches it word for word.
 
-use super::progress::Progress;
-use super::{ANY_WORDS, CommandPattern, Match};
+use super::{ANY_WORDS, CommandPattern, Match, narrow, path};
 use crate::command::Command;
 use crate::line::Line;
+use crate::programs::is_listed;
 use crate::word::{UNKNOWN, Word, fits};
+
+/// They change only how long or how fast the command that they start runs.
+const PLAIN_WRAPPERS: &str = "timeout gtimeout nice ionice nohup stdbuf time";
 
 /// A pattern that allows commands, and the terms on which it does.
 #[derive(Clone, Copy, Debug)]
@@ -53,13 +56,13 @@ impl Line {
         }
         let mut first = None;
         for (command, index) in self.commands.iter().zip(self.allowed_by(patterns)) {
-            if !command.is_guessed() {
+            if !command.is_guessed() && (index.is_some() || !command.enters_subfolder()) {
                 first.get_or_insert(index.ok_or(Refusal::Command(command))?);
             }
         }
         match self.side_effect {
             Some(what) => Err(Refusal::SideEffect(what)),
-            None => first.ok_or(Refusal::Empty),
+            None => first.ok_or(self.commands.first().map_or(Refusal::Empty, Refusal::Command)),
         }
     }
 
@@ -68,7 +71,7 @@ impl Line {
         let mut by_command: Vec<Vec<Candidate>> = Vec::new();
         for command in &self.commands {
             let of_wrapper = command.context.wrapper.map_or(&[][..], |at| &by_command[at]);
-            let mut candidates = candidates(command, patterns, of_wrapper);
+            let mut candidates = candidates(self, command, patterns, of_wrapper);
             let may_match = |exception: &CommandPattern| {
                 exception.find_in_command(self, command, &[]) != Match::No
                     || exception.text.as_ref().is_some_and(|text| text.is_outside_commands(self))
@@ -78,7 +81,38 @@ impl Line {
             candidates.dedup();
             by_command.push(candidates);
         }
-        by_command.iter().map(|candidates| Some(candidates.first()?.index)).collect()
+        let mut allowed: Vec<_> =
+            by_command.iter().map(|candidates| Some(candidates.first()?.index)).collect();
+        // From the inside out, so that `nice timeout 5 a` passes with `a`.
+        for (at, command) in self.commands.iter().enumerate().rev() {
+            if let (Some(outer), Some(index)) = (command.context.wrapper, allowed[at])
+                && !command.is_guessed()
+                && self.commands[outer].only_starts(command, patterns[index].env)
+            {
+                allowed[outer].get_or_insert(index);
+            }
+        }
+        allowed
+    }
+}
+
+impl Command {
+    /// Whether it is a `cd` that stays below the folder which the line begins in.
+    fn enters_subfolder(&self) -> bool {
+        self.assignments.is_empty()
+            && matches!(&self.words[..], [program, folder] if program.text == "cd"
+                && !folder.text.starts_with(['-', '+'])
+                && path::stays_inside(&folder.text))
+    }
+
+    /// Whether it is a wrapper that adds no effect of its own to that of `inner`.
+    fn only_starts(&self, inner: &Self, env: &[String]) -> bool {
+        let Some((program, arguments)) = self.words.split_first() else { return false };
+        let own = &arguments[..arguments.len().saturating_sub(inner.words.len())];
+        is_listed(PLAIN_WRAPPERS, &program.text)
+            && self.assignments.iter().all(|assignment| sets_plainly(assignment, env))
+            // Other options of `time` write a file.
+            && own.iter().all(|word| word.is_literal() && (program.text != "time" || word.text == "-p"))
     }
 }
 
@@ -86,6 +120,7 @@ impl Line {
 ///
 /// `sudo apt update` and `xargs grep *` allow the inner command too. `sudo *` does not.
 fn candidates(
+    line: &Line,
     command: &Command,
     patterns: &[AllowedPattern<'_>],
     of_wrapper: &[Candidate],
@@ -106,7 +141,7 @@ fn candidates(
     }
     candidates.retain(|candidate| {
         let AllowedPattern { pattern, env, .. } = patterns[candidate.index];
-        pattern.allows(command, candidate.skipped_words, env)
+        pattern.allows(line, command, candidate.skipped_words, env)
     });
     candidates.extend(exact);
     candidates
@@ -114,14 +149,23 @@ fn candidates(
 
 impl CommandPattern {
     /// Whether the pattern, without its first `skipped_words`, matches the command word for word.
-    pub(super) fn allows(&self, command: &Command, skipped_words: usize, env: &[String]) -> bool {
-        let is_named = |given: &Word| {
+    fn allows(&self, line: &Line, command: &Command, skipped_words: usize, env: &[String]) -> bool {
+        let words = &self.words[skipped_words..];
+        self.is_everything()
+            || (narrow::matches_word_for_word(words, command)
+                && self.covers_assignments(command, env)
+                && !narrow::does_more(line, words, command))
+    }
+
+    pub(super) fn is_everything(&self) -> bool {
+        self.words == [ANY_WORDS] && self.assignments.is_empty()
+    }
+
+    pub(super) fn covers_assignments(&self, command: &Command, env: &[String]) -> bool {
+        command.assignments.iter().all(|given| {
             self.assignments.iter().any(|wanted| fits(wanted, &given.text))
                 || (!self.words.is_empty() && sets_plainly(given, env))
-        };
-        (self.words == [ANY_WORDS] && self.assignments.is_empty())
-            || (command.assignments.iter().all(is_named)
-                && matches_word_for_word(&self.words[skipped_words..], &command.words))
+        })
     }
 }
 
@@ -131,30 +175,4 @@ fn sets_plainly(assignment: &Word, names: &[String]) -> bool {
     assignment.text.split_once('=').is_some_and(|(name, value)| {
         names.iter().any(|listed| listed == name) && value.chars().all(is_plain)
     })
-}
-
-fn matches_word_for_word(pattern: &[String], words: &[Word]) -> bool {
-    // Most patterns are for another program, which is much quicker to tell.
-    if let (Some(wanted), Some(program)) = (pattern.first(), words.first())
-        && *wanted != program.text
-        && !wanted.contains(UNKNOWN)
-    {
-        return false;
-    }
-    let mut progress = Progress::new(pattern);
-    for word in words {
-        // A `*` within a word must not lead out of a folder, as in `scripts/../x`.
-        let is_plain = word.is_literal() && !word.text.split('/').any(|part| part == "..");
-        progress.advance(
-            |wanted| {
-                if wanted.contains(UNKNOWN) {
-                    is_plain && fits(wanted, &word.text)
-                } else {
-                    wanted == word.text
-                }
-            },
-            false,
-        );
-    }
-    progress.at_end()
 }

@@ -2,17 +2,28 @@
 
 mod allow;
 mod broad;
+mod except;
+mod narrow;
+mod operands;
+mod options;
+mod path;
+mod phrase;
 mod progress;
+mod rehearsal;
 mod text;
+mod unknown;
 
 use std::fmt;
 
 pub use self::allow::{AllowedPattern, Refusal};
-use self::broad::{BroadPattern, Certainty};
+use self::broad::BroadPattern;
+use self::phrase::Phrase;
 use self::text::TextPattern;
 use crate::command::Command;
 use crate::line::Line;
-use crate::word::{UNKNOWN, Word};
+use crate::outputs::downloads;
+use crate::programs::is_listed;
+use crate::word::{UNKNOWN, Word, fits, overlaps};
 
 /// A `*` that is a word of its own.
 const ANY_WORDS: &str = "\0";
@@ -26,7 +37,8 @@ const POSSIBLE: &str = "a script or another program may run the command";
 /// To [allow](Line::check_allowed) a command, the pattern must match word for word. To
 /// [find](Self::find_in) one, it also matches other spellings: further arguments, options in any order
 /// and grouping, and a folder or a version with the program's name. A pattern such as `*DROP TABLE*`
-/// is looked for in all text of the line.
+/// is looked for in all text of the line, and the quoted part of `psql "*drop table*"` in what that
+/// command is given. `curl | sh` finds a line that [runs a download](Line::runs_download).
 #[derive(Clone, Debug)]
 pub struct CommandPattern {
     assignments: Vec<String>,
@@ -35,6 +47,27 @@ pub struct CommandPattern {
     broad: BroadPattern,
     /// Set if the pattern has the form `*text*`.
     text: Option<TextPattern>,
+    phrases: Vec<Phrase>,
+    /// Whether it is `curl | sh`.
+    is_download: bool,
+}
+
+/// How the unknown parts of a command count.
+#[derive(Clone, Copy, PartialEq)]
+enum Certainty {
+    /// It must match whatever they turn out to be.
+    Surely,
+    /// It matches if they could turn out so.
+    Possibly,
+}
+
+impl Certainty {
+    fn matches(self, wanted: &str, text: &str) -> bool {
+        match self {
+            Self::Surely => fits(wanted, text),
+            Self::Possibly => overlaps(wanted, text),
+        }
+    }
 }
 
 /// Whether a line has a command that a pattern describes. The order is from no to yes.
@@ -75,7 +108,10 @@ impl CommandPattern {
             return Err(PatternError("it must be one line, with no comment"));
         }
         let words = shlex::split(pattern.trim()).ok_or(PatternError("a quote is not closed"))?;
-        check_spelling(&mask_quoted(pattern)).map_err(PatternError)?;
+        let (bare, is_download) = (mask_quoted(pattern), is_download(pattern));
+        if !is_download {
+            check_spelling(&bare).map_err(PatternError)?;
+        }
         let mut words: Vec<_> =
             words.iter().map(|word| word.replace("**", "*").replace('*', ANY_WORDS)).collect();
         let count =
@@ -84,16 +120,27 @@ impl CommandPattern {
         if words.first().map_or(assignments.is_empty(), String::is_empty) {
             return Err(PatternError("it is empty"));
         }
+        let (mut phrases, mut others) = (Vec::new(), Vec::new());
+        let mut bare_words = bare.split_ascii_whitespace().skip(count);
+        for (at, word) in words.iter().enumerate() {
+            let is_quoted = bare_words.next().is_some_and(|bare| bare.starts_with('_'));
+            match Phrase::new(word).filter(|_| is_quoted && at > 0) {
+                Some(phrase) => phrases.push(phrase),
+                None => others.push(word.clone()),
+            }
+        }
         Ok(Self {
             assignments,
-            broad: BroadPattern::new(&words),
-            text: TextPattern::new(&words),
+            broad: BroadPattern::new(others),
+            text: TextPattern::new(&words).filter(|_| phrases.is_empty()),
+            phrases,
+            is_download,
             words,
         })
     }
 
     /// Whether any command of the line is one that the pattern describes, apart from those that a
-    /// pattern in `except` matches word for word.
+    /// pattern in `except` covers.
     pub fn find_in(&self, line: &Line, except: &[Self]) -> Match {
         if self.text.as_ref().is_some_and(|text| text.is_outside_commands(line)) {
             return Match::Yes;
@@ -107,6 +154,15 @@ impl CommandPattern {
 
     /// As [`find_in`](Self::find_in), for one of the line's commands.
     pub fn find_in_command(&self, line: &Line, command: &Command, except: &[Self]) -> Match {
+        let found = self.describes(line, command);
+        if found != Match::No && except::covers(except, line, command) { Match::No } else { found }
+    }
+
+    fn describes(&self, line: &Line, command: &Command) -> Match {
+        if self.is_download {
+            let is_run = line.runs_download() && downloads(&command.words);
+            return if is_run { Match::Yes } else { Match::No };
+        }
         if self.broad.is_for_other_program(command) {
             return Match::No;
         }
@@ -115,27 +171,39 @@ impl CommandPattern {
                 command.assignments.iter().any(|given| certainty.matches(wanted, &given.text))
             })
         };
+        let has_words = |certainty: Certainty| {
+            self.broad.matches(line, command, certainty)
+                && self.phrases.iter().all(|phrase| phrase.is_given_to(line, command, certainty))
+        };
         let may_match = || match &self.text {
             Some(text) => text.may_be_in(line, command),
-            None => self.broad.matches(command, Certainty::Possibly),
+            None => command.has_unknown_part() && has_words(Certainty::Possibly),
         };
         let is_in_text = || self.text.as_ref().is_some_and(|text| text.is_in(command));
-        let found = if has_assignments(Certainty::Surely)
-            && (is_in_text() || self.broad.matches(command, Certainty::Surely))
-        {
+        if has_assignments(Certainty::Surely) && (is_in_text() || has_words(Certainty::Surely)) {
             Match::Yes
         } else if !command.context.is_guessed && has_assignments(Certainty::Possibly) && may_match()
         {
             Match::Maybe("an argument is only known when the command runs")
         } else {
-            return Match::No;
-        };
-        if except.iter().any(|exception| exception.allows(command, 0, &[])) {
             Match::No
-        } else {
-            found
         }
     }
+}
+
+impl Command {
+    fn has_unknown_part(&self) -> bool {
+        let mut words = self.assignments.iter().chain(&self.words).chain(&self.input);
+        words.any(|word| !word.is_literal())
+    }
+}
+
+/// Whether the pattern is `curl | sh`, or the same with other such programs.
+fn is_download(pattern: &str) -> bool {
+    pattern.split_once('|').is_some_and(|(source, runner)| {
+        downloads(&[Word::literal(source.trim())])
+            && is_listed("sh bash zsh dash ksh python python3 node perl ruby", runner.trim())
+    })
 }
 
 /// The pattern with `_` in place of all that is quoted.

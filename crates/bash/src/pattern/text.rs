@@ -1,7 +1,10 @@
 //! Patterns such as `*DROP TABLE*`, which are looked for in all that a line spells out.
 
-use super::broad::abbreviates;
+use super::options::abbreviates;
+use super::phrase::may_be_code;
+use super::unknown::Guess;
 use crate::command::Command;
+use crate::effects::{Invocation, Kind as ArgumentKind};
 use crate::line::Line;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word, fits, overlaps};
@@ -48,6 +51,8 @@ impl TextPattern {
         });
         fits(&self.shape, text)
             || command.words.iter().any(|word| abbreviates(&word.text, self.without_stars()))
+            || (self.shape.starts_with("\0--")
+                && command.invocation().has_option(self.without_stars()))
     }
 
     /// Whether it is in a here-document, the target of a redirection or the value of a variable.
@@ -87,11 +92,15 @@ impl TextPattern {
             let could_hold_text = || match kind {
                 Kind::Argument => {
                     is_unknown
-                        && (command.words[at].split_suffix.is_some()
-                            || overlaps(&value.shape, inner))
+                        && (overlaps(&value.shape, inner)
+                            || command.words[at].split_suffix.is_some())
+                        && may_be_argument(line, command, at, inner)
                 }
                 Kind::Phrase => {
-                    is_unknown || inner.split(' ').any(|word| value.shape.contains(word))
+                    let names_program = inner.split(' ').next() == Some(&command.name);
+                    let is_open = line.guess_all(&command.words[at]) == Guess::Anything;
+                    (is_unknown && (may_be_code(line, command, at) || (names_program && is_open)))
+                        || inner.split(' ').any(|word| value.shape.contains(word))
                 }
                 Kind::Name => is_unknown,
             };
@@ -120,7 +129,38 @@ impl TextPattern {
     }
 }
 
+/// Whether the unknown word at index `at` stands where `wanted`, an option or a setting, may stand.
+fn may_be_argument(line: &Line, command: &Command, at: usize, wanted: &str) -> bool {
+    let (word, invocation) = (&command.words[at], command.invocation());
+    let kind = invocation.with_value_at(at).map(|argument| argument.kind);
+    let before = || invocation.arguments.iter().take_while(|argument| argument.at < at);
+    let may_split = word.split_suffix.is_some() || word.may_repeat;
+    if !word.text.starts_with(UNKNOWN) && overlaps(&word.text, wanted) {
+        true
+    } else if invocation.is_known && before().any(|one| one.kind == ArgumentKind::EndOfOptions) {
+        false
+    } else if may_split {
+        line.guess_all(word) == Guess::Anything
+    } else {
+        // After a subcommand that is not known to have the option, one word is what it works on.
+        let is_first = before()
+            .all(|one| !matches!(one.kind, ArgumentKind::Operand | ArgumentKind::Subcommand));
+        kind == Some(ArgumentKind::Operand)
+            && line.may_be_option(command, at)
+            && (is_first || command.name == "git" || lists_option(command, at, wanted))
+    }
+}
+
+/// Whether the table knows `wanted` as an option in place of the word at index `at`.
+fn lists_option(command: &Command, at: usize, wanted: &str) -> bool {
+    let subcommands = command.invocation().arguments.iter().take_while(|one| one.at < at);
+    let subcommands = subcommands.filter(|one| one.kind == ArgumentKind::Subcommand);
+    let indexes = [0].into_iter().chain(subcommands.map(|one| one.at));
+    let words = indexes.map(|at| command.words[at].clone()).chain([Word::literal(wanted)]);
+    Invocation::new(&command.name, &words.collect::<Vec<_>>()).has_option(wanted)
+}
+
 /// The amount of white space between words is of no account.
-fn single_spaced<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+pub(super) fn single_spaced<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
     texts.into_iter().flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
 }

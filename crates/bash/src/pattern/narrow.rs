@@ -1,0 +1,146 @@
+//! A pattern as it is read to let a command pass, which covers no more than it says.
+
+use super::options::{Options, names};
+use super::progress::Progress;
+use super::{ANY_WORDS, Certainty, path};
+use crate::command::Command;
+use crate::effects::{Argument, Effect, Kind, Role, Takes};
+use crate::line::Line;
+use crate::word::UNKNOWN;
+
+/// Pairs of options of which the second takes back what made the first harmless.
+const OVERRIDES: [(&str, [&str; 2], [&str; 2]); 3] = [
+    ("restore", ["-S", "--staged"], ["-W", "--worktree"]),
+    ("branch", ["-d", "--delete"], ["-f", "--force"]),
+    ("branch", ["-m", "--move"], ["-f", "--force"]),
+];
+
+/// Whether `pattern` matches all of the command's words, or all but its harmless global options.
+pub(super) fn matches_word_for_word(pattern: &[String], command: &Command) -> bool {
+    // Most patterns are for another program, which is much quicker to tell.
+    if let (Some(wanted), Some(program)) = (pattern.first(), command.words.first())
+        && *wanted != program.text
+        && !wanted.contains([UNKNOWN, '/'])
+    {
+        return false;
+    }
+    let shapes: Vec<_> = pattern.iter().map(|word| &**word).collect();
+    let (count, start) = (command.words.len(), after_harmless_options(command));
+    matches(&shapes, command, 0..count)
+        || (start > 1 && matches(&shapes, command, [0].into_iter().chain(start..count)))
+}
+
+/// Whether `shapes` match the command's words at these indexes.
+pub(super) fn matches(
+    shapes: &[&str],
+    command: &Command,
+    words: impl Iterator<Item = usize>,
+) -> bool {
+    let mut progress = Progress::new(shapes);
+    for at in words {
+        let is_path = command
+            .invocation()
+            .with_value_at(at)
+            .is_some_and(|argument| argument.role.is_path() && argument.value == Some((at, 0)));
+        let word = &command.words[at];
+        progress.advance(|wanted| path::surely_fits(shapes[wanted], word, is_path), false);
+    }
+    progress.at_end()
+}
+
+/// The index of the word after those such as `-C app --no-pager`.
+fn after_harmless_options(command: &Command) -> usize {
+    let mut arguments = command.invocation().arguments.iter();
+    let first_other = arguments.find(|argument| !is_harmless(command, argument));
+    first_other.filter(|other| other.kind == Kind::Subcommand).map_or(1, |subcommand| subcommand.at)
+}
+
+/// Another folder may hold a repository whose settings run something, so only one below will do.
+pub(super) fn is_harmless(command: &Command, argument: &Argument) -> bool {
+    matches!(argument.kind, Kind::Option(option) if option.is_harmless)
+        && argument.text(&command.words).is_none_or(|value| {
+            !value.contains(UNKNOWN) && (argument.role != Role::Folder || path::stays_inside(value))
+        })
+}
+
+/// Whether a `*` of `pattern` stands for something that makes the command do more than the pattern's
+/// own words say, as `-delete` does in `find *`.
+pub(super) fn does_more(line: &Line, pattern: &[String], command: &Command) -> bool {
+    let (invocation, words) = (command.invocation(), &command.words);
+    if !pattern.iter().any(|word| word.contains(UNKNOWN)) {
+        return false;
+    }
+    // Whoever allows `git *` has allowed more than any option could add.
+    let is_named = |argument: &Argument| pattern.contains(&words[argument.at].text);
+    let mut subcommands = invocation.arguments.iter().filter(|one| one.kind == Kind::Subcommand);
+    if pattern[0] == ANY_WORDS || !subcommands.all(is_named) {
+        return false;
+    }
+    let is_named_option = |argument: &Argument| match argument.kind {
+        Kind::Option(option) => option.spellings().any(|spelling| names(pattern, spelling)),
+        Kind::UnknownOption => names(pattern, &words[argument.at].text) || is_named(argument),
+        _ => false,
+    };
+    let named = invocation.arguments.iter().filter(|argument| is_named_option(argument));
+    let effects = named.filter_map(|argument| match argument.kind {
+        Kind::Option(option) => Some(option.effect),
+        _ => None,
+    });
+    let granted = effects.fold(invocation.plain_effect, Effect::max);
+    let may_hide_more = granted == Effect::Reads && invocation.has_risky_options;
+    let end = Options { line, command, certainty: Certainty::Surely }.end().unwrap_or(words.len());
+    let adds_effect = |argument: &Argument| match argument.kind {
+        // The command of `find -exec` needs a pattern of its own.
+        Kind::Option(option) if option.takes == Takes::Words => false,
+        Kind::Option(option) if is_named_option(argument) => {
+            let has_own_value =
+                argument.value.is_some_and(|(at, _)| pattern.contains(&words[at].text));
+            argument.effect > granted.max(option.effect) && !has_own_value
+        }
+        Kind::Option(_) => argument.effect > invocation.plain_effect,
+        Kind::UnknownOption => {
+            may_hide_more && argument.effect > Effect::Reads && !is_named_option(argument)
+        }
+        Kind::Operand if argument.effect > granted && argument.role != Role::Any => {
+            !is_named(argument)
+        }
+        Kind::Operand => {
+            let word = &words[argument.at];
+            may_hide_more
+                && argument.at < end
+                && word.text == "\0"
+                && !path::is_glob(word)
+                && line.may_be_option(command, argument.at)
+        }
+        _ => false,
+    };
+    invocation.arguments.iter().any(adds_effect) || is_overridden(line, pattern, command)
+}
+
+/// Whether the command may take back an option that the pattern names.
+fn is_overridden(line: &Line, pattern: &[String], command: &Command) -> bool {
+    let is_named = |spellings: &[&str]| spellings.iter().any(|spelling| names(pattern, spelling));
+    let possibly = Options { line, command, certainty: Certainty::Possibly };
+    let is_negation = |text: &str| {
+        let name = text.strip_prefix("--no-").map(|name| format!("--{name}"));
+        !pattern.iter().any(|word| word == text)
+            && name.is_some_and(|name| {
+                let mut arguments = command.invocation().arguments.iter();
+                pattern.iter().any(|word| word.starts_with(&name))
+                    || arguments.any(|one| match one.kind {
+                        Kind::Option(option) if option.is(&name) => {
+                            option.spellings().any(|spelling| names(pattern, spelling))
+                        }
+                        _ => false,
+                    })
+            })
+    };
+    command.words.iter().any(|word| is_negation(&word.text))
+        || OVERRIDES.iter().any(|(subcommand, harmless, other)| {
+            command.name == "git"
+                && command.subcommand() == Some(subcommand)
+                && is_named(harmless)
+                && !is_named(other)
+                && possibly.has(other[1])
+        })
+}

@@ -1,0 +1,66 @@
+//! Commands that only print their help, or what they would do. No deny pattern is meant for them.
+
+use super::options::{Options, names};
+use super::{ANY_WORDS, Certainty};
+use crate::command::Command;
+use crate::effects::{Argument, Kind, Role};
+use crate::line::Line;
+
+/// Whether the command changes nothing, for a reason that the pattern's `arguments` do not name.
+pub(super) fn does_nothing(line: &Line, command: &Command, arguments: &[String]) -> bool {
+    // A script of the same name, or a variable, may make it do something else.
+    command.assignments.is_empty()
+        && !command.words[0].text.contains('/')
+        && (prints_help(command, arguments) || is_dry_run(line, command, arguments))
+}
+
+fn prints_help(command: &Command, pattern: &[String]) -> bool {
+    let (invocation, words) = (command.invocation(), &command.words);
+    let Some((last, before)) = invocation.arguments.split_last() else { return false };
+    let help = &*words[last.at].text;
+    let is_help = match help {
+        "--help" => true,
+        // To `shutdown` and `psql`, `-h` means something else.
+        "-h" => {
+            last.is_option("--help") || (last.kind == Kind::UnknownOption && !before.is_empty())
+        }
+        _ => false,
+    };
+    // An unknown program may ignore the option, and BSD's `rm a --help` takes it for a file.
+    let is_own_word = |argument: &Argument| match argument.kind {
+        Kind::Subcommand => true,
+        Kind::Option(_) => invocation.has_subcommand() && argument.value.is_none(),
+        Kind::Operand => {
+            invocation.is_known && !argument.role.is_path() && {
+                let word = &words[argument.at];
+                word.is_literal() && pattern.contains(&word.text)
+            }
+        }
+        _ => false,
+    };
+    is_help && last.at + 1 == words.len() && !names(pattern, help) && before.iter().all(is_own_word)
+}
+
+fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
+    let invocation = command.invocation();
+    let is_dry = |argument: &Argument| match argument.kind {
+        Kind::Option(option) if option.is("--dry-run") || option.is("--dryrun") => {
+            let value = argument.text(&command.words);
+            value.is_none_or(|value| matches!(value, "true" | "client" | "server"))
+                && !option.spellings().any(|spelling| names(pattern, spelling))
+        }
+        _ => false,
+    };
+    let is_safe = |argument: &Argument| {
+        let is_about_dry_run =
+            argument.is_option("--dry-run") || argument.is_option("--no-dry-run");
+        argument.role != Role::Command && (!is_about_dry_run || is_dry(argument))
+    };
+    // An unknown option may take `--dry-run` for its value, or undo it. A pattern for the whole
+    // program is meant for every use of it.
+    pattern.iter().any(|word| word != ANY_WORDS)
+        && !invocation.has_unknown_option
+        && invocation.arguments.iter().any(is_dry)
+        && invocation.arguments.iter().all(is_safe)
+        && !Options { line, command, certainty: Certainty::Possibly }.has("--no-dry-run")
+}

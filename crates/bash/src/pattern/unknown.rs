@@ -1,0 +1,136 @@
+//! What a word that is only known when it runs is taken for.
+//!
+//! Any variable could hold `--force`, but a question about each one would teach people to say yes.
+//! So a word is taken for what the line itself makes of it: `"$branch"` is a name, and `$FLAGS` is not.
+
+use crate::command::Command;
+use crate::effects::{Kind, Role};
+use crate::line::Line;
+use crate::programs::is_listed;
+use crate::word::{Expansion, UNKNOWN, Word};
+
+/// What a variable for a file is called, or how its name ends.
+const PATHS: &str = "f d p file filename dir directory folder path root home src source dst dest \
+    target out output input log tmp temp script repo pkg package crate module config venv";
+
+/// The same for something that is neither a file nor an option.
+const NAMES: &str = "b i j n branch ref rev sha hash commit tag base head remote range version \
+    name id pid num number count line start end from to pr issue url uri host port user password \
+    token key bucket pod container image service svc app job ns namespace context cluster profile \
+    region zone project db database table pattern query term";
+
+/// From the least that it may be to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Guess {
+    /// A branch, a number or the like.
+    Name,
+    /// A file, a folder or a name.
+    Path,
+    /// Also an option or a subcommand.
+    Anything,
+}
+
+impl Line {
+    /// What the word at index `at` begins with. [`Guess::Anything`] if that is literal text.
+    pub(super) fn guess(&self, command: &Command, at: usize) -> Guess {
+        let word = &command.words[at];
+        let whole = if word.is_split_tail { &command.words[at - 1] } else { word };
+        let guess = match word.expansions.first() {
+            _ if word.is_split_tail => self.guess_all(whole),
+            Some(first) if word.text.starts_with(UNKNOWN) => self.guess_part(word, first),
+            _ => Guess::Anything,
+        };
+        // A list that git is given holds branches or files, and not the whole of `.`.
+        let is_listed_for_git = command.name == "git" && whole.expansions == [Expansion::ListItem];
+        if guess == Guess::Path && is_listed_for_git { Guess::Name } else { guess }
+    }
+
+    /// The most that any unknown part of the word may be.
+    pub(super) fn guess_all(&self, word: &Word) -> Guess {
+        let parts = word.expansions.iter().map(|part| self.guess_part(word, part));
+        parts.max().unwrap_or(Guess::Anything)
+    }
+
+    fn guess_part(&self, word: &Word, part: &Expansion) -> Guess {
+        let by_use = match part {
+            Expansion::Scalar => return Guess::Name,
+            Expansion::Folder => return Guess::Path,
+            Expansion::Variable(name) if name == "PWD" => Guess::Path,
+            Expansion::Variable(name) => guess_by_name(name),
+            Expansion::ListItem if !word.is_anything() => Guess::Path,
+            _ => Guess::Anything,
+        };
+        if by_use < Guess::Anything && self.passes_an_option() { Guess::Anything } else { by_use }
+    }
+
+    /// Whether the line prints or assigns an option, which may then reach any of its variables.
+    fn passes_an_option(&self) -> bool {
+        let is_option = |text: &str| {
+            let name = text.strip_prefix("--").or(text.strip_prefix(['-', '+']));
+            name.is_some_and(|name| name.starts_with(|c: char| c.is_ascii_alphabetic()))
+        };
+        *self.passes_an_option.get_or_init(|| {
+            let printers = self.commands.iter().filter(|command| command.only_prints());
+            let printed = printers
+                .flat_map(|command| &command.words[1..])
+                .filter(|word| !is_listed("-n -e -E -ne -en", &word.text));
+            let inputs =
+                self.commands.iter().filter(|command| is_listed("read xargs", &command.name));
+            let assigned = self.variables.values().flatten();
+            let mut texts =
+                printed.chain(assigned).chain(inputs.flat_map(|command| &command.input));
+            texts.any(|word| is_option(&word.text))
+        })
+    }
+
+    /// Whether the operand at index `at` may turn out to be an option.
+    pub(super) fn may_be_option(&self, command: &Command, at: usize) -> bool {
+        let word = &command.words[at];
+        word.text.starts_with(UNKNOWN)
+            && self.guess(command, at) == Guess::Anything
+            && !is_value_of_unknown_option(command, at)
+            && !is_only_file(command, at)
+    }
+}
+
+fn guess_by_name(variable: &str) -> Guess {
+    let name = variable.trim_end_matches(|c: char| c.is_ascii_digit()).to_ascii_lowercase();
+    let last = name.rsplit('_').next().unwrap_or_default();
+    let singular = last.strip_suffix('s').filter(|stem| stem.len() > 1).unwrap_or(last);
+    let is_among = |list: &str| {
+        list.split_ascii_whitespace().any(|known| {
+            known == last || known == singular || (known.len() > 2 && last.ends_with(known))
+        })
+    };
+    match () {
+        () if is_among(NAMES) && !is_listed(PATHS, singular) => Guess::Name,
+        () if is_among(PATHS) => Guess::Path,
+        () => Guess::Anything,
+    }
+}
+
+/// As in `--bucket "$x"`. Where the word is the only operand, it may well be a subcommand.
+pub(super) fn is_value_of_unknown_option(command: &Command, at: usize) -> bool {
+    let (invocation, before) = (command.invocation(), &command.words[at - 1].text);
+    invocation.with_value_at(at - 1).is_some_and(|option| option.kind == Kind::UnknownOption)
+        && before.starts_with("--")
+        && !before.starts_with("--no-")
+        && !before.contains('=')
+        && !command.words[at].may_repeat
+        && invocation.operands().nth(1).is_some()
+}
+
+/// As in `rm "$x"`: if the word were an option, the program would have no file to work on.
+fn is_only_file(command: &Command, at: usize) -> bool {
+    let invocation = command.invocation();
+    let Some(operand) = invocation.with_value_at(at) else { return false };
+    let needed = match operand.role {
+        Role::Delete => 1,
+        Role::Copy | Role::Move | Role::Into => 2,
+        _ => return false,
+    };
+    let is_one_word = |at: usize| !command.words[at].may_repeat;
+    invocation.operands().nth(needed).is_none()
+        && invocation.operands().all(|operand| is_one_word(operand.at))
+        && !invocation.has_subcommand()
+}
