@@ -162,6 +162,46 @@ fn deleting_outside_the_project_or_all_of_it_can_be_denied() {
 }
 
 #[test]
+fn a_deletion_counts_in_the_folder_where_it_runs() {
+    let project = Project::new();
+    let all = Rule::deny().paths(".").except("./*").access(Access::Delete);
+    let rules = project.rules(Effect::Allow, [all]);
+    let elsewhere = [
+        "cd app && rm -rf *",
+        "cd app; rm -rf *",
+        "cd app || exit\nrm -rf ./*",
+        "mkdir -p build && cd build && rm -rf * && cd ..",
+        "(cd /srv/site && rm -rf .)",
+        "d=app; cd \"$d\" && find . -delete",
+        "cd \"$(mktemp -d)\" && rm -rf *",
+    ];
+    lines(&rules, "allow", &elsewhere);
+    let in_the_root = [
+        "rm -rf *; cd app",
+        "cd missing; rm -rf *",
+        "cd missing && ls; rm -rf *",
+        "cd missing || rm -rf *",
+        "! cd missing && rm -rf *",
+        "rm -r app; cd app; rm -rf *",
+        "(cd app) && rm -rf *",
+        "cd app | rm -rf *",
+        "cd app & rm -rf *",
+        "test -f a && cd app; rm -rf *",
+        "cd app && rm -rf ../*",
+        "cd app && cd .. && rm -rf *",
+        "cd app && cd - && rm -rf *",
+        "pushd app && popd && rm -rf *",
+        "cd app && eval 'cd ..' && rm -rf *",
+        "cd app && env -C .. rm -rf .",
+        "cd() { :; }; cd app && rm -rf *",
+        "cd app && for i in 1 2; do rm -rf *; cd ..; done",
+        "top=$PWD; cd app && rm -rf \"$top\"",
+        "rm -rf \"$PWD\"",
+    ];
+    lines(&rules, "deny", &in_the_root);
+}
+
+#[test]
 fn an_explanation_gives_the_access_to_each_path() {
     let rules = Rules::builder(Effect::Allow).build().unwrap();
     let call = ToolCall::new("copy_file", json!({"source": "a", "destination": "b"}));

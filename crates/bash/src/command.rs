@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::fmt;
 
 use crate::effects::Invocation;
+use crate::folders::WorkingFolder;
 use crate::line::Context;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word};
@@ -23,6 +24,8 @@ pub struct Command {
     pub(crate) has_unknown_input: bool,
     /// Its here-document or here-string, or the text that `echo`, `printf` or `cat` pipes into it.
     pub(crate) input: Option<Word>,
+    /// Where it runs, if that can be told.
+    pub(crate) folder: Option<WorkingFolder>,
     /// Cached by [`Self::invocation`].
     pub(crate) invocation: OnceCell<Invocation>,
     /// Cached by `TextPattern`: `assignments` and `words` as one text.

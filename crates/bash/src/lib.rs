@@ -38,6 +38,7 @@
 mod addresses;
 mod command;
 mod effects;
+mod folders;
 mod line;
 mod mentions;
 mod outputs;
@@ -54,6 +55,7 @@ mod writes;
 
 pub use self::addresses::{Address, Addresses};
 pub use self::command::Command;
+pub use self::folders::WorkingFolder;
 pub use self::line::Line;
 pub use self::mentions::{Access, Form, Mention, Mentions};
 pub use self::pattern::{AllowedPattern, CommandPattern, Match, PatternError, Refusal};

@@ -117,7 +117,9 @@ impl Line {
             first.read_script(script, Context::default());
         }
         self.scope.begin_second_reading(first.scope);
-        self.read_script(script, Context::default());
+        // An earlier script may have left the same shell in another folder.
+        let known = if self.commands.is_empty() { Known::at_start() } else { Known::default() };
+        self.read_script_with(known, script, Context::default());
     }
 
     /// Adds a program and its arguments, which no shell reads.
@@ -272,6 +274,7 @@ impl Line {
             context,
             has_unknown_input: input.as_ref().is_some_and(|input| !input.is_literal()),
             input: input.clone(),
+            folder: self.scope.known.working_folder(),
             invocation: OnceCell::new(),
             text: OnceCell::new(),
             expanded_words: OnceCell::new(),

@@ -134,6 +134,7 @@ impl Scope {
 
     /// For code that may run again or later, when any of the script's assignments may have been made.
     pub(crate) fn forget_reassigned(&mut self) {
+        self.known.forget_folder();
         for name in Arc::clone(&self.known.0).keys() {
             if self.earlier.reassigned.contains(&**name) {
                 self.known.forget(name);

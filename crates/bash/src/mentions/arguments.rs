@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use super::{Form, Mentions, Use};
 use crate::command::Command;
 use crate::effects::{Argument, Kind, Role, Script};
+use crate::folders::WorkingFolder;
 use crate::line::Line;
 use crate::programs::is_listed;
-use crate::word::{UNKNOWN, Word};
+use crate::word::{Expansion, UNKNOWN, Word};
 
 /// With how many folders the sources or the filters of one command are combined.
 const MAX_FOLDERS: usize = 16;
@@ -22,6 +23,18 @@ impl Command {
             0 => Cow::Borrowed(word),
             _ => Cow::Owned(Word { text: word.text[start..].into(), ..word.clone() }),
         })
+    }
+
+    /// Where its relative paths count from, unless something other than `cd` has a say in that.
+    fn own_folder(&self, line: &Line) -> Option<&WorkingFolder> {
+        let arguments = &self.invocation().arguments;
+        // `$PWD` is read as `.`, but a variable may have got its value in another folder.
+        let mut expansions = self.words.iter().flat_map(|word| &word.expansions);
+        let is_plain = self.context.wrapper.is_none()
+            && !line.variables.contains_key("CDPATH")
+            && !expansions.any(|part| matches!(part, Expansion::Variable(_)))
+            && !arguments.iter().any(|one| one.role == Role::Folder);
+        self.folder.as_ref().filter(|_| is_plain)
     }
 
     /// What the arguments with one of these roles may be, with `*` for each unknown part.
@@ -57,6 +70,7 @@ impl Mentions {
             }
         }
         for (command, passed_on) in line.commands.iter().zip(passed_on) {
+            self.current_folder = command.own_folder(line).cloned();
             let is_own = |word: &Word| {
                 passed_on.is_empty()
                     || command.invocation().is_known
@@ -78,6 +92,7 @@ impl Mentions {
             self.add_destinations(line, command);
             self.add_selection(line, command, None);
         }
+        self.current_folder = None;
     }
 
     fn add_argument(&mut self, line: &Line, command: &Command, argument: &Argument, word: &Word) {

@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 
 use crate::command::Command;
 use crate::effects::{Effect, Role};
+use crate::folders::WorkingFolder;
 use crate::line::Line;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word};
@@ -17,6 +18,8 @@ pub struct Mentions {
     files: IndexSet<Mention>,
     /// The folders that the line changes to, in order.
     pub folders: Vec<String>,
+    /// Where the command runs whose files are being added.
+    current_folder: Option<WorkingFolder>,
     /// Whether a wildcard may match a name that begins with a dot.
     pub globs_hidden_files: bool,
     /// Why the line may do anything to files that it does not name, as a clause for a message.
@@ -36,6 +39,8 @@ pub struct Mention {
     pub with_contents: bool,
     /// False if the access is only possible, as for a string in a script.
     pub is_sure: bool,
+    /// Where a relative path counts from. If `None`, from any of [`Mentions::folders`] or from none.
+    pub folder: Option<WorkingFolder>,
 }
 
 /// How a [`Mention`] names its files.
@@ -264,6 +269,7 @@ impl Mentions {
             access: *access,
             with_contents: matches!(how.role, Role::Copy | Role::Move | Role::Delete),
             is_sure: how.is_sure,
+            folder: self.current_folder.clone(),
         }));
     }
 }

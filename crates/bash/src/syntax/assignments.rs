@@ -50,6 +50,7 @@ impl Line {
         let Some((program, arguments)) = command.words[prefixes.count()..].split_first() else {
             return;
         };
+        self.note_folder(program, arguments, &command.known);
         let operands = || arguments.iter().filter(|word| !word.text.starts_with('-'));
         match &*program.text {
             name if is_listed(DECLARERS, name) => self.declare(name, arguments, &command.known),

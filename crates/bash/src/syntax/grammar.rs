@@ -147,6 +147,7 @@ impl<'s, 'a> Parser<'s, 'a> {
         let mut stopped = self.known().clone();
         loop {
             if self.tokens.eat(&["&&"])? {
+                self.known().assume_success();
                 self.tokens.skip_newlines()?;
                 self.pipeline()?;
             } else if self.tokens.eat(&["||"])? {
@@ -163,6 +164,8 @@ impl<'s, 'a> Parser<'s, 'a> {
 
     /// `("!" | time)* command (("|" | "|&") newline* command)*`
     fn pipeline(&mut self) -> Result<(), Doubt> {
+        self.known().forget_last_change();
+        let has_prefix = matches!(self.tokens.peek_text()?, "!" | "time");
         while self.tokens.eat(&["!"])? || self.eat_time()? {
             // Either may stand alone.
             if self.at_end_of_line()? || self.tokens.peek_text()? == ";" {
@@ -186,6 +189,9 @@ impl<'s, 'a> Parser<'s, 'a> {
                 command.upstream = first..start;
                 command.follows_pipe |= follows_simple && is_simple;
             }
+        }
+        if has_prefix || !is_simple {
+            self.known().forget_last_change();
         }
         Ok(())
     }

@@ -1,10 +1,10 @@
 //! The paths that shell commands name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tower_tool_bash::{Access, Form, Mention, Mentions};
+use tower_tool_bash::{Access, Form, Mention, Mentions, WorkingFolder};
 
 use super::super::access::Action;
 use super::super::arguments::{Kind, Names};
@@ -32,11 +32,13 @@ impl Paths<'_> {
         self.doubt = self.doubt.or(mentions.doubt);
         let arguments = Names::USUAL.find(Kind::Path, input);
         let given = arguments.iter().filter(|one| names::is_base_folder(one.name));
-        let changes = given
-            .filter_map(|one| one.value.as_str())
-            .chain(mentions.folders.iter().map(String::as_str));
-        let folders = self.working_folders(lookup, changes);
-        let lookup = Lookup { working: &folders, ..lookup };
+        let starts = self.working_folders(lookup, given.filter_map(|one| one.value.as_str()));
+        let at_start = Lookup { working: &starts, ..lookup };
+        let folders = self.working_folders(at_start, mentions.folders.iter().map(String::as_str));
+        let anywhere = Lookup { working: &folders, ..lookup };
+        let removed = mentions.files().filter(|one| one.access == Access::Delete);
+        let removed: HashSet<_> = removed.filter_map(|one| last_name(&one.text)).collect();
+        let mut resolved = HashMap::new();
         let mut search =
             Search { entries_left: MAX_ENTRIES, hidden_files: mentions.globs_hidden_files };
         let carried =
@@ -52,6 +54,18 @@ impl Paths<'_> {
             {
                 usage.reach = Reach::Tree;
             }
+            // `cd build && rm -rf *` leaves the project alone, so a change counts only where it is made.
+            let own = mention.folder.as_ref().filter(|_| {
+                matches!(usage.action, Action::Write | Action::Delete)
+                    && folders.len() > starts.len()
+            });
+            let own = own.and_then(|folder| {
+                resolved
+                    .entry(folder)
+                    .or_insert_with(|| places_of(folder, &removed, at_start))
+                    .as_deref()
+            });
+            let lookup = own.map_or(anywhere, |working| Lookup { working, ..anywhere });
             match &mention.form {
                 Form::Path => self.suspect(|| lookup.target(text, usage)),
                 Form::Glob => self.add_glob(text, usage, &mut search, lookup),
@@ -102,7 +116,7 @@ impl Paths<'_> {
         }
     }
 
-    /// Any `cd` may fail or be undone, so each folder that the line may be in counts for all of it.
+    /// Each folder that the line may be in at some point, since any `cd` may fail or be undone.
     fn working_folders<'t>(
         &mut self,
         lookup: Lookup<'_>,
@@ -130,6 +144,28 @@ impl Paths<'_> {
         }
         folders
     }
+}
+
+/// Where a command runs. `removed` are the last names of what the line deletes.
+fn places_of(
+    folder: &WorkingFolder,
+    removed: &HashSet<&str>,
+    lookup: Lookup<'_>,
+) -> Option<Vec<PathBuf>> {
+    let resolve = |texts: &[String]| {
+        let targets: Vec<_> =
+            texts.iter().map(|text| lookup.target(text, Usage::default())).collect();
+        let is_clear = targets.iter().all(|target| target.doubt.is_none());
+        let places = targets.into_iter().flat_map(|target| target.places).map(|place| place.path);
+        Some(places.collect::<Vec<_>>())
+            .filter(|all| is_clear && (1..=MAX_FOLDERS).contains(&all.len()))
+    };
+    let stays = |text: &String| !text.split('/').any(|name| removed.contains(name));
+    // To look up `.` in a folder needs the same right as to change to it.
+    let can_enter = |place: &PathBuf| place.join(".").is_dir();
+    resolve(&folder.expected)
+        .filter(|places| folder.expected.iter().all(stays) && places.iter().all(can_enter))
+        .or_else(|| resolve(&folder.possible))
 }
 
 /// `None` if the file is only named.
