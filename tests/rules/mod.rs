@@ -14,6 +14,7 @@ mod conditions;
 mod config;
 mod differential;
 mod dotenv;
+mod effects;
 #[cfg(feature = "config")]
 mod everyday;
 mod generate;

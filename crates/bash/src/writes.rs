@@ -22,13 +22,18 @@ impl Command {
 }
 
 impl Line {
-    /// The commands but for wrappers, which have no effect beyond that of those that they start.
-    fn own_commands(&self) -> impl Iterator<Item = &Command> {
+    /// For each command, whether it starts another.
+    pub(crate) fn wrappers(&self) -> Vec<bool> {
         let mut is_wrapper = vec![false; self.commands.len()];
         for at in self.commands.iter().filter_map(|command| command.context.wrapper) {
             is_wrapper[at] = true;
         }
-        let commands = self.commands.iter().zip(is_wrapper);
+        is_wrapper
+    }
+
+    /// The commands but for wrappers, which have no effect beyond that of those that they start.
+    fn own_commands(&self) -> impl Iterator<Item = &Command> {
+        let commands = self.commands.iter().zip(self.wrappers());
         commands.filter(|(_, wraps)| !wraps).map(|(command, _)| command)
     }
 

@@ -1,106 +1,7 @@
 //! One entry of the table. `programs/README.md` describes the format.
 
+use super::role::{Effect, Role};
 use super::table;
-
-/// The most that a command or an option may do. The order is from least to most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Effect {
-    /// It changes nothing.
-    Reads,
-    /// It changes files or other state.
-    Writes,
-    /// It runs code, and so may do anything.
-    #[default]
-    Runs,
-}
-
-/// What an operand, or the value of an option, is to its program.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Role {
-    /// No path at all.
-    Text,
-    /// Prose, such as a commit's message.
-    Message,
-    /// What is searched for.
-    Pattern,
-    /// Text that is printed as it is.
-    Print,
-    /// A path of which only the name or the metadata is used.
-    Name,
-    /// As `Name`, and the program prints it or the names below it.
-    List,
-    /// The folder that the program works in.
-    Folder,
-    /// A glob that selects among the files below the operands.
-    Filter,
-    Read,
-    /// A revision or a path, or both as in `HEAD:a`. It is read.
-    Revision,
-    /// Text in which a file to read follows `@`, `<` or `file://`.
-    Data,
-    /// It is read with all that is in it.
-    Copy,
-    Write,
-    /// It is read and written.
-    Edit,
-    /// A folder that is made.
-    Create,
-    /// It is written, and so is each source's name below it.
-    Into,
-    /// It is deleted with all that is in it.
-    Delete,
-    /// As `Copy` and `Delete`.
-    Move,
-    /// A program in sed's language.
-    Sed,
-    /// A program in awk's language.
-    Awk,
-    /// A command, or a setting that may name one.
-    Command,
-    /// Anything may happen to a path in it.
-    Any,
-}
-
-impl Role {
-    fn named(name: &str) -> Result<Self, String> {
-        Ok(match name {
-            "text" => Self::Text,
-            "message" => Self::Message,
-            "pattern" => Self::Pattern,
-            "print" => Self::Print,
-            "name" => Self::Name,
-            "list" => Self::List,
-            "folder" => Self::Folder,
-            "filter" => Self::Filter,
-            "read" => Self::Read,
-            "revision" => Self::Revision,
-            "data" => Self::Data,
-            "copy" => Self::Copy,
-            "write" => Self::Write,
-            "edit" => Self::Edit,
-            "create" => Self::Create,
-            "into" => Self::Into,
-            "delete" => Self::Delete,
-            "move" => Self::Move,
-            "sed" => Self::Sed,
-            "awk" => Self::Awk,
-            "command" => Self::Command,
-            "any" => Self::Any,
-            _ => return Err(format!("`{name}` is no role")),
-        })
-    }
-
-    pub(crate) fn effect(self) -> Effect {
-        match self {
-            Self::Write | Self::Edit | Self::Create | Self::Into | Self::Delete | Self::Move => {
-                Effect::Writes
-            }
-            Self::Any => Effect::Writes,
-            Self::Command => Effect::Runs,
-            _ => Effect::Reads,
-        }
-    }
-}
 
 /// Where an option's value stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -162,23 +63,43 @@ impl KnownOption {
 pub(super) struct Operands {
     first: Vec<Role>,
     pub(super) repeated: Role,
-    last: Option<Role>,
+    pub(super) last: Option<Role>,
+    /// Options whose value has another role in this form.
+    pub(super) options: Vec<(&'static str, Role)>,
+    /// What the command does in this form, whatever its operands are.
+    pub(super) effect: Effect,
 }
 
 impl Default for Operands {
     fn default() -> Self {
-        Self { first: Vec::new(), repeated: Role::Any, last: None }
+        Self {
+            first: Vec::new(),
+            repeated: Role::Any,
+            last: None,
+            options: Vec::new(),
+            effect: Effect::Reads,
+        }
     }
 }
 
 impl Operands {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &'static str) -> Result<Self, String> {
+        let mut clauses = text.split("; ");
+        let text = clauses.next().unwrap_or_default();
         let (before, after) = text.split_once("...").ok_or("one role must end in `...`")?;
         let mut first: Vec<_> =
             before.split_whitespace().map(Role::named).collect::<Result<_, _>>()?;
         let repeated = first.pop().ok_or("`...` must follow a role")?;
         let last = Some(after.trim()).filter(|last| !last.is_empty()).map(Role::named);
-        Ok(Self { first, repeated, last: last.transpose()? })
+        let mut operands = Self { first, repeated, last: last.transpose()?, ..Self::default() };
+        for clause in clauses {
+            match clause.split_once(' ') {
+                Some((option, role)) => operands.options.push((option, Role::named(role)?)),
+                None if clause == "writes" => operands.effect = Effect::Writes,
+                None => return Err(format!("`{clause}` is no option with a role")),
+            }
+        }
+        Ok(operands)
     }
 
     pub(super) fn role(&self, position: usize, count: usize) -> Role {
@@ -232,7 +153,8 @@ impl Entry {
         };
         let mut entry = Self { effect, ..Self::default() };
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with(['#', '$'])) {
-            let (key, value) = line.split_once(": ").ok_or(format!("`{line}` has no key"))?;
+            let (key, value) =
+                line.split_once(": ").ok_or_else(|| format!("`{line}` has no key"))?;
             entry.add(key, value)?;
         }
         Ok(entry)
@@ -250,7 +172,8 @@ impl Entry {
             "like" => {
                 let program = items.next().unwrap_or_default();
                 let other = table::find(program, &items.collect::<Vec<_>>());
-                self.options.extend(&other.ok_or(format!("`{value}` has no entry"))?.options);
+                self.options
+                    .extend(&other.ok_or_else(|| format!("`{value}` has no entry"))?.options);
             }
             "syntax" => {
                 for item in items {
@@ -267,7 +190,7 @@ impl Entry {
             "writes" | "runs" | "harmless" => {
                 for item in items {
                     let option = self.options.iter_mut().find(|option| option.is(item));
-                    let option = option.ok_or(format!("`{item}` is not declared above"))?;
+                    let option = option.ok_or_else(|| format!("`{item}` is not declared above"))?;
                     match key {
                         "writes" => option.effect = Effect::Writes,
                         "runs" => option.effect = Effect::Runs,

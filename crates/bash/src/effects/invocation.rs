@@ -1,6 +1,7 @@
 //! Splits a command's words into subcommands, options and operands.
 
-use super::entry::{Effect, Entry, KnownOption, Role, Takes};
+use super::entry::{Entry, KnownOption, Takes};
+use super::role::{Effect, Role};
 use super::scripts::Script;
 use super::table;
 use crate::word::{UNKNOWN, Word};
@@ -70,11 +71,11 @@ impl Invocation {
             found: Self { is_known: root.is_some(), ..Self::default() },
         };
         splitter.split(program);
+        let has_risky_options = splitter.options().any(|option| option.effect > Effect::Reads);
         let Splitter { entries, mut found, .. } = splitter;
+        found.has_risky_options = has_risky_options;
         if let Some(entry) = entries.last() {
             found.plain_effect = entry.effect;
-            found.has_risky_options =
-                entry.options.iter().any(|option| option.effect > Effect::Reads);
             found.assign_roles(entry, words);
         }
         found
@@ -111,6 +112,7 @@ impl Invocation {
         let holds = |condition: &str| {
             condition.split('|').any(|choice| match choice {
                 "--" => end.is_some(),
+                "''" => self.operands().next().is_some_and(|first| words[first.at].text.is_empty()),
                 _ => choice.parse() == Ok(count) || self.has_option(choice),
             })
         };
@@ -120,11 +122,14 @@ impl Invocation {
             end.is_none_or(|end| operand.at < end) && words[operand.at].text.starts_with(UNKNOWN)
         };
         if self.operands().any(may_be_option) {
+            let reach = |role: Role| (role.effect(), role == Role::Revision);
             let mut roles = entry.forms.iter().map(|form| form.operands.repeated);
-            self.hidden_role = roles.find(|role| role.effect() > operands.repeated.effect());
+            self.hidden_role = roles.find(|role| reach(*role) > reach(operands.repeated));
         }
+        self.plain_effect = self.plain_effect.max(operands.effect);
         // After a word that may become several or none, no position is certain.
-        let first_loose = words.iter().position(|word| word.may_repeat).unwrap_or(usize::MAX);
+        let is_loose = |word: &Word| word.may_repeat && !word.text.starts_with("--");
+        let first_loose = words.iter().position(is_loose).unwrap_or(usize::MAX);
         let mut position = 0;
         for argument in &mut self.arguments {
             let word = &words[argument.value.map_or(argument.at, |(at, _)| at)];
@@ -132,16 +137,25 @@ impl Invocation {
                 argument.role = operands.role(position, count);
                 position += usize::from(!word.is_split_tail);
                 let is_script = matches!(argument.role, Role::Sed | Role::Awk);
-                let is_loose = argument.at >= first_loose || word.split_suffix.is_some();
-                if word.is_split_tail
-                    || (is_loose && matches!(argument.role, Role::Pattern | Role::Text))
-                {
+                let is_text = matches!(argument.role, Role::Pattern | Role::Text);
+                if word.is_split_tail || (is_text && argument.at >= first_loose) {
                     argument.role = operands.repeated;
-                } else if is_script && word.may_repeat {
+                } else if word.may_repeat && is_script {
                     argument.role = Role::Command;
+                } else if word.may_repeat && count == 1 && operands.last.is_some() {
+                    // As in `cp a{,.old}`, it stands for the sources and the destination.
+                    argument.role = Role::Any;
                 }
                 argument.effect = argument.role.effect();
-            } else if word.may_repeat && argument.role.effect() == Effect::Reads {
+            } else if let Some((_, role)) =
+                operands.options.iter().find(|(option, _)| argument.is_option(option))
+            {
+                (argument.role, argument.effect) = (*role, role.effect());
+            } else if word.may_repeat
+                && argument.value.is_some_and(|(_, start)| start == 0)
+                && argument.role.effect() == Effect::Reads
+                && argument.role != Role::Filter
+            {
                 // The further matches of a glob are operands.
                 argument.role = operands.repeated;
             }
@@ -175,7 +189,9 @@ impl Splitter<'_> {
                 has_ended = true;
                 self.push(at, Kind::EndOfOptions, None);
             } else if may_be_option && text.len() > 1 && text.starts_with('-') {
-                if !self.read_whole(at, syntax.exact || syntax.words) {
+                let is_exact =
+                    syntax.words || self.entries_in_force().any(|entry| entry.syntax.exact);
+                if !self.read_whole(at, is_exact) {
                     if syntax.words || text.starts_with("--") {
                         self.push_unknown(at);
                     } else {
@@ -199,14 +215,18 @@ impl Splitter<'_> {
         }
     }
 
-    /// The options that may be given here, the subcommand's own first.
-    fn options(&self) -> impl Iterator<Item = &'static KnownOption> {
+    /// The entries whose options may be given here, the subcommand's own first.
+    fn entries_in_force(&self) -> impl Iterator<Item = &'static Entry> {
         let levels = self.entries.iter().rev().enumerate();
         levels
             .filter(|(up, entry)| {
                 !entry.syntax.options_first || (*up == 0 && !self.has_ended_own_options)
             })
-            .flat_map(|(_, entry)| &entry.options)
+            .map(|(_, entry)| *entry)
+    }
+
+    fn options(&self) -> impl Iterator<Item = &'static KnownOption> {
+        self.entries_in_force().flat_map(|entry| &entry.options)
     }
 
     fn option(&self, spelling: &str) -> Option<&'static KnownOption> {
@@ -291,7 +311,8 @@ impl Splitter<'_> {
     }
 
     fn push_unknown(&mut self, at: usize) {
-        self.found.has_unknown_option = true;
+        // The options of a script say nothing of what its interpreter does with the script.
+        self.found.has_unknown_option |= !self.has_ended_own_options;
         self.push(at, Kind::UnknownOption, Some((at, 0)));
     }
 

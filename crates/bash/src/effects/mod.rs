@@ -5,11 +5,13 @@
 
 mod entry;
 mod invocation;
+mod role;
 mod scripts;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::entry::{Effect, KnownOption, Role, Takes};
+pub(crate) use self::entry::{KnownOption, Takes};
 pub(crate) use self::invocation::{Argument, Invocation, Kind};
+pub(crate) use self::role::{Effect, Role};
 pub(crate) use self::scripts::Script;

@@ -9,13 +9,15 @@ pub(crate) struct Script<'t> {
     pub(crate) effect: Effect,
     /// The files that it opens itself.
     pub(crate) files: Vec<(&'t str, Role)>,
+    /// What it may do to a file whose name it is given in a variable.
+    pub(crate) computed_files: Option<Role>,
 }
 
 impl<'t> Script<'t> {
     /// `None` if the argument is no script.
     pub(crate) fn of(argument: &Argument, words: &'t [Word]) -> Option<Self> {
         let text = argument.text(words)?;
-        let mut script = Self { effect: Effect::Reads, files: Vec::new() };
+        let mut script = Self { effect: Effect::Reads, files: Vec::new(), computed_files: None };
         match argument.role {
             Role::Sed if script.read_sed(text).is_none() => script.note_code(text),
             Role::Sed => {}
@@ -27,7 +29,7 @@ impl<'t> Script<'t> {
 
     /// Notes text that may be run, in which any word may be a path.
     fn note_code(&mut self, code: &'t str) {
-        self.effect = Effect::Runs;
+        (self.effect, self.computed_files) = (Effect::Runs, Some(Role::Any));
         let words = code.split(|c: char| c.is_whitespace() || "\"';|<>()".contains(c));
         self.files.extend(words.map(|word| (word, Role::Any)));
     }
@@ -126,6 +128,7 @@ impl<'t> Script<'t> {
         }
         let role = if self.effect == Effect::Writes { Role::Any } else { Role::Read };
         if may_open || role == Role::Any {
+            self.computed_files = Some(role);
             self.files.extend(strings.into_iter().map(|text| (text, role)));
         }
     }

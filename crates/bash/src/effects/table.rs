@@ -8,8 +8,11 @@ use super::entry::Entry;
 const FILES: &[&str] = &[
     include_str!("../../programs/files.txt"),
     include_str!("../../programs/git.txt"),
+    include_str!("../../programs/network.txt"),
     include_str!("../../programs/search.txt"),
+    include_str!("../../programs/services.txt"),
     include_str!("../../programs/shell.txt"),
+    include_str!("../../programs/tools.txt"),
 ];
 
 pub(super) static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {

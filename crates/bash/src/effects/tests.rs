@@ -13,7 +13,10 @@ fn every_entry_parses_and_can_be_reached() {
         let heading = format!("[{} {}]", section.programs, section.subcommands);
         let entry = Entry::parse(section.body).unwrap_or_else(|why| panic!("{heading}: {why}"));
         let conditions = entry.forms.iter().flat_map(|form| form.conditions.split([' ', '|']));
-        for name in conditions.filter(|name| name.starts_with('-') && *name != "--") {
+        let forms = entry.forms.iter().map(|form| &form.operands);
+        let changed = forms.flat_map(|operands| &operands.options).map(|(name, _)| *name);
+        for name in conditions.chain(changed).filter(|name| name.starts_with('-') && *name != "--")
+        {
             assert!(entry.options.iter().any(|option| option.is(name)), "{heading} lacks {name}");
         }
         let (parents, last) =

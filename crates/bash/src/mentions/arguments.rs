@@ -12,7 +12,7 @@ use crate::programs::is_listed;
 use crate::word::{Expansion, UNKNOWN, Word};
 
 /// With how many folders the sources or the filters of one command are combined.
-const MAX_FOLDERS: usize = 16;
+pub(super) const MAX_FOLDERS: usize = 16;
 
 impl Command {
     /// The operand, or the option's value, as a word of its own.
@@ -38,25 +38,11 @@ impl Command {
     }
 
     /// What the arguments with one of these roles may be, with `*` for each unknown part.
-    fn texts(&self, line: &Line, has_role: impl Fn(&Argument) -> bool) -> Vec<String> {
+    pub(super) fn texts(&self, line: &Line, has_role: impl Fn(&Argument) -> bool) -> Vec<String> {
         let arguments = self.invocation().arguments.iter().filter(|argument| has_role(argument));
         let words = arguments.filter_map(|argument| self.value(argument));
         let values = words.filter(|word| !word.is_split_tail).flat_map(|word| line.values(&word));
         values.map(|value| value.shape.replace(UNKNOWN, "*")).collect()
-    }
-
-    /// The globs that select among the files below its operands. One that excludes selects none.
-    pub(super) fn filters(&self, line: &Line) -> Vec<String> {
-        let arguments = &self.invocation().arguments;
-        let negations = arguments.iter().filter(|one| one.is_option("!")).map(|one| one.at + 1);
-        let negated: HashSet<_> = negations.collect();
-        let pruning = arguments.iter().filter(|one| one.is_option("-prune")).map(|one| one.at);
-        let pruned_before = pruning.min().unwrap_or(0);
-        let mut filters = self.texts(line, |one| {
-            one.role == Role::Filter && !negated.contains(&one.at) && one.at > pruned_before
-        });
-        filters.retain(|filter| !filter.starts_with('!'));
-        filters
     }
 }
 
@@ -89,6 +75,7 @@ impl Mentions {
                     self.add_argument(line, command, argument, &word);
                 }
             }
+            self.add_scripts(line, command);
             self.add_destinations(line, command);
             self.add_selection(line, command, None);
         }
@@ -96,20 +83,16 @@ impl Mentions {
     }
 
     fn add_argument(&mut self, line: &Line, command: &Command, argument: &Argument, word: &Word) {
+        use Role::{Copy, Delete, Edit, Into, Link, Move, Read, Write};
         let (invocation, role) = (command.invocation(), argument.role);
         let is_operand = argument.kind == Kind::Operand;
         let before = &command.words[argument.at - 1].text;
-        if role == Role::Folder
+        if matches!(role, Role::Folder | Role::Unpack)
             || (role == Role::Any && is_listed("-C --chdir --cwd --directory", before))
         {
             let shapes = line.values(word).into_iter().map(|value| value.shape);
             self.folders
                 .extend(shapes.filter(|shape| !shape.contains(UNKNOWN) && !shape.starts_with('-')));
-        }
-        if let Some(script) = Script::of(argument, &command.words) {
-            for (file, role) in script.files {
-                self.add_path(file, Use::sure(role));
-            }
         }
         let is_excluded = ["--exclude=", "--exclude-dir="].iter().any(|s| word.text.starts_with(s));
         // What a search deletes is for `add_selection` to tell.
@@ -118,9 +101,21 @@ impl Mentions {
         }
         let is_opened = is_operand
             && !command.is_guessed()
-            && !matches!(role, Role::Any | Role::Command | Role::Create | Role::Data)
+            && matches!(role, Read | Copy | Write | Edit | Into | Delete | Move | Link)
             && !invocation.has_subcommand();
         self.add_word(line, word, Use { is_opened, ..Use::sure(role) });
+        // All but the last match of a glob are sources.
+        if role == Role::Into && word.may_repeat && is_operand {
+            self.add_word(line, word, Use::sure(Role::Read));
+        }
+        // git expands a quoted glob itself, at any depth.
+        if role == Role::Revision
+            && word.is_literal()
+            && word.text.contains(['*', '?'])
+            && !word.text.contains(':')
+        {
+            self.insert(&word.text, &Form::Filter { folder: ".".into() }, Use::sure(role));
+        }
         if is_operand && invocation.has_unknown_option {
             self.add_word(line, word, Use::sure(Role::Any));
         } else if is_operand && let Some(hidden) = invocation.hidden_role {
@@ -131,50 +126,40 @@ impl Mentions {
         }
     }
 
-    /// What `cp a b` or `mv a b` writes if `b` is a folder.
-    fn add_destinations(&mut self, line: &Line, command: &Command) {
-        for folder in command.texts(line, |one| one.role == Role::Into).iter().take(MAX_FOLDERS) {
-            for source in command.texts(line, |one| matches!(one.role, Role::Copy | Role::Move)) {
-                let name =
-                    source.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
-                let path = format!("{}/{name}", folder.trim_end_matches('/'));
-                self.add_path(&path, Use::sure(Role::Write));
+    /// The files that a script for sed or awk opens itself.
+    fn add_scripts(&mut self, line: &Line, command: &Command) {
+        let (arguments, mut computed) = (&command.invocation().arguments, None);
+        for script in arguments.iter().filter_map(|one| Script::of(one, &command.words)) {
+            for (file, role) in script.files {
+                self.add_path(file, Use::sure(role));
+            }
+            computed = computed.filter(|role| *role == Role::Any).or(script.computed_files);
+        }
+        if let Some(role) = computed {
+            for text in command.texts(line, |one| matches!(one.role, Role::Text | Role::Read)) {
+                self.add_path(
+                    text.split_once('=').map_or(&text, |(_, value)| value),
+                    Use::sure(role),
+                );
             }
         }
     }
 
-    /// The files that a search selects. `passed_on` is what another command does with their names.
-    pub(super) fn add_selection(&mut self, line: &Line, command: &Command, passed_on: Option<Use>) {
-        let how = match passed_on {
-            Some(how) => how,
-            None if !command.lists_a_tree() => Use::sure(Role::Read),
-            None if command.invocation().has_option("-delete") => Use::sure(Role::Delete),
-            None => return,
-        };
-        let filters = command.filters(line);
-        if filters.is_empty() && !command.lists_a_tree() {
-            return;
-        }
-        let mut folders = command.texts(line, |one| {
-            one.kind == Kind::Operand && !matches!(one.role, Role::Pattern | Role::Filter)
-        });
-        if folders.is_empty() {
-            folders.push(".".into());
-        }
-        if folders.len() > MAX_FOLDERS && filters.len() > 1 {
-            self.doubt.get_or_insert("a search has too many folders and filters");
-            folders.truncate(MAX_FOLDERS);
-        }
-        for folder in folders {
-            if filters.is_empty() {
-                self.add_path(&folder, how);
-            }
-            for filter in &filters {
-                self.insert(filter, &Form::Filter { folder: folder.clone() }, how);
-                // What it would select at the top stands for all, even if no such file exists.
-                let name = filter.trim_start_matches("**/").trim_start_matches("./");
-                if name != "*" || how.role == Role::Delete {
-                    self.add_path(&format!("{}/{name}", folder.trim_end_matches('/')), how);
+    /// What `cp a b` or `mv a b` writes if `b` is a folder.
+    fn add_destinations(&mut self, line: &Line, command: &Command) {
+        let is_source = |one: &Argument| matches!(one.role, Role::Copy | Role::Move | Role::Link);
+        for folder in command.texts(line, |one| one.role == Role::Into).iter().take(MAX_FOLDERS) {
+            for source in command.texts(line, is_source) {
+                let name =
+                    source.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+                let gives_contents =
+                    name == "." || (command.name == "rsync" && source.ends_with('/'));
+                if gives_contents {
+                    self.add_path(folder, Use::possible(Role::Replace));
+                } else {
+                    let role = if name.contains('*') { Role::Write } else { Role::Replace };
+                    let path = format!("{}/{name}", folder.trim_end_matches('/'));
+                    self.add_path(&path, Use::sure(role));
                 }
             }
         }

@@ -2,23 +2,69 @@
 
 use super::{Access, Mentions, Use};
 use crate::command::Command;
-use crate::effects::{Argument, Role};
+use crate::effects::{Argument, Effect, Role};
 use crate::line::Line;
 use crate::word::{Expansion, UNKNOWN, Word};
+
+/// How many of a variable's values are looked at.
+const MAX_VALUES: usize = 64;
 
 fn may_be_output(word: &Word) -> bool {
     word.expansions.iter().any(|one| matches!(one, Expansion::ListItem | Expansion::Other))
 }
 
-impl Command {
-    /// Whether it prints the names below its operands, and opens none of them.
-    pub(super) fn lists_a_tree(&self) -> bool {
-        matches!(&*self.name, "find" | "gfind" | "fd" | "fdfind")
-    }
+/// A use of names that an earlier command may have printed.
+#[derive(Clone, Copy, PartialEq)]
+struct Consumer {
+    role: Role,
+    channel: Channel,
+    distance: Distance,
+}
 
+/// How printed names become a word.
+#[derive(Clone, Copy, PartialEq)]
+enum Channel {
+    /// Through `xargs`, `read` or `find -exec`.
+    Items,
+    Substitution,
+}
+
+/// What stands between a command that prints names and one that uses some.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Distance {
+    Next,
+    /// A filter, which may drop any name.
+    Filtered,
+    /// A command whose own output may be what is used.
+    Far,
+}
+
+impl Consumer {
+    /// Only what is next to a deletion is taken to be deleted, since a folder goes with all in it.
+    fn use_of_names(self) -> Use {
+        match (self.distance, self.role.effect()) {
+            (Distance::Next, _) => Use::sure(self.role),
+            (Distance::Filtered, Effect::Reads) => Use::sure(self.role),
+            (Distance::Filtered, _) => Use::sure(Role::Any),
+            (Distance::Far, Effect::Reads) => Use::possible(Role::Read),
+            (Distance::Far, _) => Use::possible(Role::Any),
+        }
+    }
+}
+
+impl Command {
     fn prints_names(&self) -> bool {
         let is_printed = |argument: &Argument| matches!(argument.role, Role::List | Role::Print);
         self.lists_a_tree() || self.invocation().arguments.iter().any(is_printed)
+    }
+
+    /// Whether it passes on no lines but some of those that it reads, as `sort` and `grep a` do.
+    fn is_filter(&self) -> bool {
+        let invocation = self.invocation();
+        let is_text = |operand: &Argument| Use::sure(operand.role).accesses().is_empty();
+        invocation.effect() == Effect::Reads
+            && !invocation.has_subcommand()
+            && invocation.operands().all(is_text)
     }
 
     /// Whether an operand may turn out to be an option.
@@ -33,27 +79,41 @@ impl Command {
     }
 
     /// What it does with names that another command has printed.
-    fn uses_of_output(&self, line: &Line) -> Vec<Use> {
-        let mut uses = Vec::new();
-        for argument in &self.invocation().arguments {
+    fn uses_of_output(&self, line: &Line) -> impl Iterator<Item = Consumer> {
+        self.invocation().arguments.iter().filter_map(move |argument| {
             // The word that `xargs` adds stands for a destination and its sources alike.
-            let how =
-                Use::sure(if argument.role == Role::Into { Role::Any } else { argument.role });
-            let is_output = |word: &Word| {
-                may_be_output(word) || line.values(word).iter().any(|value| value.has_list_item)
+            let word = &self.words[argument.value?.0];
+            let role = if argument.role == Role::Into && word.may_repeat {
+                Role::Any
+            } else {
+                argument.role
             };
-            if !matches!(how.accesses(), [] | [Access::Name])
-                && !uses.contains(&how)
-                && self.value(argument).is_some_and(|word| is_output(&word))
-            {
-                uses.push(how);
-            }
-        }
-        uses
+            let is_used = !matches!(Use::sure(role).accesses(), [] | [Access::Name]);
+            let channel = line
+                .channel(word)
+                .filter(|_| is_used && (word.text.starts_with(UNKNOWN) || role == Role::Any))?;
+            Some(Consumer { role, channel, distance: Distance::Next })
+        })
     }
 }
 
 impl Line {
+    /// How the word, or a variable in it, may hold what a command has printed.
+    fn channel(&self, word: &Word) -> Option<Channel> {
+        let direct = |expansion: &Expansion| match expansion {
+            Expansion::ListItem => Some(Channel::Items),
+            Expansion::Other => Some(Channel::Substitution),
+            _ => None,
+        };
+        word.expansions.iter().find_map(|expansion| match expansion {
+            Expansion::Variable(name) => {
+                let values = self.variables.get(name)?.iter().take(MAX_VALUES);
+                values.flat_map(|value| &value.expansions).find_map(direct)
+            }
+            _ => direct(expansion),
+        })
+    }
+
     /// Whether a command may take what another prints for its arguments.
     pub(super) fn reuses_output(&self) -> bool {
         let commands = self.commands.iter().filter(|command| !command.only_prints());
@@ -70,21 +130,36 @@ impl Mentions {
         if !reuses_output {
             return;
         }
-        // A command is taken to use the names of the nearest one before it that prints any.
-        let (mut source, mut known_uses) = (None, Vec::new());
-        for command in &line.commands {
-            for how in command.uses_of_output(line) {
-                if let Some(source) = source.filter(|_| !known_uses.contains(&how)) {
-                    known_uses.push(how);
-                    self.add_printed(line, source, how);
+        let mut consumers: Vec<Consumer> = Vec::new();
+        let is_wrapper = line.wrappers();
+        for (command, is_wrapper) in line.commands.iter().zip(is_wrapper).rev() {
+            if command.prints_names() {
+                for consumer in &consumers {
+                    if consumer.channel == Channel::Items || command.context.depth > 0 {
+                        self.add_printed(line, command, consumer.use_of_names());
+                    }
                 }
             }
             // Text can travel further, through a file or a variable.
             if command.only_prints() {
                 self.add_printed(line, command, Use::sure(Role::Any));
             }
-            if command.prints_names() && !command.words.iter().any(may_be_output) {
-                (source, known_uses) = (Some(command), Vec::new());
+            let own: Vec<_> = command.uses_of_output(line).collect();
+            let takes_names =
+                !own.is_empty() || command.words.iter().any(|word| line.channel(word).is_some());
+            let distance = match &*command.name {
+                _ if command.lists_a_tree() => Distance::Far,
+                _ if is_wrapper || takes_names || command.words.is_empty() => Distance::Next,
+                "read" | "echo" | "printf" => Distance::Next,
+                _ if command.is_filter() => Distance::Filtered,
+                _ => Distance::Far,
+            };
+            let later = std::mem::take(&mut consumers).into_iter();
+            let later = later.map(|one| Consumer { distance: one.distance.max(distance), ..one });
+            for consumer in later.chain(own.into_iter().filter(|_| !is_wrapper)) {
+                if !consumers.contains(&consumer) {
+                    consumers.push(consumer);
+                }
             }
         }
         for text in &line.inline_texts {
@@ -100,13 +175,9 @@ impl Mentions {
         }
         for argument in &source.invocation().arguments {
             if let (Role::List | Role::Print, Some(word)) = (argument.role, source.value(argument))
+                && !word.is_split_tail
             {
-                for value in line.values(&word) {
-                    self.add_text(&value.shape, how);
-                }
-                if argument.role == Role::List {
-                    self.add_word(line, &word, how);
-                }
+                self.add_word(line, &word, how);
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod lists;
+mod searches;
 
 use indexmap::IndexSet;
 
@@ -9,6 +10,7 @@ use crate::command::Command;
 use crate::effects::{Effect, Role};
 use crate::folders::WorkingFolder;
 use crate::line::Line;
+use crate::programs::is_listed;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word};
 
@@ -107,14 +109,15 @@ impl Use {
     fn accesses(self) -> &'static [Access] {
         match self.role {
             Role::Text | Role::Message | Role::Pattern | Role::Print => &[],
-            Role::Filter | Role::Sed | Role::Awk => &[],
+            Role::Change | Role::Filter | Role::Sed | Role::Awk => &[],
             Role::Name | Role::List | Role::Folder => &[Access::Name],
-            Role::Read | Role::Revision | Role::Data | Role::Copy => &[Access::Read],
+            Role::Read | Role::Peek | Role::Revision | Role::Data | Role::Copy => &[Access::Read],
             Role::Write | Role::Create | Role::Into => &[Access::Write],
+            Role::Replace | Role::Unpack | Role::Download => &[Access::Write],
             Role::Edit => &[Access::Read, Access::Write],
             Role::Delete => &[Access::Delete],
             Role::Move => &[Access::Read, Access::Delete],
-            Role::Command | Role::Any => &[Access::Any],
+            Role::Link | Role::Command | Role::Any => &[Access::Any],
         }
     }
 }
@@ -208,7 +211,11 @@ impl Mentions {
         }
         for Value { shape, glob, has_wildcard, has_unknown, .. } in line.values(word) {
             let is_only_named = how.accesses() == [Access::Name];
-            if has_wildcard && !is_only_named && !glob.contains(UNKNOWN) {
+            if has_wildcard
+                && !is_only_named
+                && !matches!(how.role, Role::Peek | Role::Data | Role::Download)
+                && !glob.contains(UNKNOWN)
+            {
                 self.insert(&glob, &Form::Glob, how);
             }
             let name = glob.rsplit('/').next().unwrap_or_default();
@@ -224,14 +231,25 @@ impl Mentions {
         // An unknown part is taken for some name, so that `$DIR/.env` and `~/keys/$A` are seen.
         let text = shape.replace(UNKNOWN, "*");
         if let Some((_, path)) = text.split_once("file://").or(text.split_once("fileb://")) {
-            self.add_path(path, how);
+            let role = if how.role == Role::Download { Role::Read } else { how.role };
+            self.add_path(path, Use { role, ..how });
         }
         match how.role {
             Role::Data => {
-                if let Some((_, file)) = text.split_once(['@', '<']) {
+                if let Some((_, file)) = text.split_once(['@', '<']).or(text.split_once("-file=")) {
                     self.add_path(file.split(';').next().unwrap_or(file), how);
                 }
             }
+            Role::Download => {
+                let address = text.split(['?', '#']).next().unwrap_or_default();
+                let path = address.split_once("://").map_or(address, |(_, rest)| rest);
+                if let Some((_, name)) = path.rsplit_once('/') {
+                    self.add_path(name, how);
+                }
+            }
+            // git leaves these paths out.
+            Role::Revision
+                if [":!", ":^", ":(exclude"].iter().any(|magic| text.starts_with(magic)) => {}
             Role::Any | Role::Command | Role::Revision | Role::Copy | Role::Into => {
                 self.add_path(&text, how);
                 // As in `--file=a`, `if=a`, `-fa`, `@a`, `HEAD:a` and `a:/mount`.
@@ -252,7 +270,9 @@ impl Mentions {
     fn add_path(&mut self, text: &str, how: Use) {
         let is_address = text.contains("://") && !text.starts_with("file:");
         let is_too_long = text.split('/').any(|name| name.len() > 255);
+        let is_stream = is_listed("/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/tty", text);
         if !(text.is_empty()
+            || is_stream
             || text.starts_with('-')
             || text.contains(UNKNOWN)
             || is_address
@@ -267,7 +287,10 @@ impl Mentions {
             text: text.into(),
             form: form.clone(),
             access: *access,
-            with_contents: matches!(how.role, Role::Copy | Role::Move | Role::Delete),
+            with_contents: matches!(
+                how.role,
+                Role::Copy | Role::Move | Role::Delete | Role::Replace
+            ),
             is_sure: how.is_sure,
             folder: self.current_folder.clone(),
         }));

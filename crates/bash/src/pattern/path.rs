@@ -9,10 +9,11 @@ impl Role {
     /// Whether the table says that the argument is a path.
     pub(super) fn is_path(self) -> bool {
         use Role::{Copy, Create, Delete, Edit, Folder, Into, List, Move, Name, Read, Write};
-        matches!(
-            self,
-            Name | List | Folder | Read | Copy | Write | Edit | Create | Into | Delete | Move
-        )
+        matches!(self, Role::Peek | Role::Replace | Role::Unpack)
+            || matches!(
+                self,
+                Name | List | Folder | Read | Copy | Write | Edit | Create | Into | Delete | Move
+            )
     }
 }
 

@@ -62,10 +62,10 @@ impl Command {
 
     /// Whether it neither runs its arguments nor shows or changes what is in a file.
     pub(crate) fn ignores_file_contents(&self) -> bool {
-        use Role::{Create, Filter, Folder, List, Name, Print, Text};
+        use Role::{Create, Filter, Folder, List, Name, Peek, Print, Text};
         self.runs_nothing()
             && self.has_only_roles(|role| {
-                matches!(role, Text | Print | Name | List | Folder | Filter | Create)
+                matches!(role, Text | Print | Name | List | Folder | Filter | Create | Peek)
             })
     }
 
@@ -75,7 +75,11 @@ impl Command {
         let is_script = |role| matches!(role, Role::Sed | Role::Awk);
         match invocation.plain_effect {
             Effect::Reads => self.has_only_roles(|role| !is_script(role)),
-            Effect::Writes => !invocation.has_subcommand() && self.has_only_roles(|_| true),
+            Effect::Writes => {
+                let is_local = |role| !matches!(role, Role::Data | Role::Download | Role::Any);
+                !invocation.has_subcommand()
+                    && self.has_only_roles(|role| is_local(role) && !is_script(role))
+            }
             Effect::Runs => false,
         }
     }

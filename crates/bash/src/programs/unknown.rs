@@ -1,7 +1,7 @@
 //! A program that is not known may start its arguments, as `rtk git push` and `xcrun git push` do.
 
 use super::is_listed;
-use crate::effects::{Effect, Invocation};
+use crate::effects::{Effect, Invocation, Role};
 use crate::line::{Context, Line};
 use crate::word::Word;
 
@@ -20,8 +20,11 @@ impl Line {
     pub(crate) fn follow_unknown(&mut self, name: &str, words: &[Word], inner: Context) {
         let is_described = || {
             let invocation = Invocation::new(name, words);
+            let has_role = invocation.operands().next().is_none_or(|first| first.role != Role::Any);
             invocation.is_known
-                && (invocation.plain_effect < Effect::Runs || invocation.has_subcommand())
+                && (invocation.plain_effect < Effect::Runs
+                    || invocation.has_subcommand()
+                    || has_role)
         };
         // Within what is only possible, each further guess would multiply the work.
         if words.len() < 2 || self.is_possible || is_listed(NAME_PROGRAMS, name) || is_described() {
