@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tower_tool::config::Config;
 use tower_tool::policy::{Answer, ApprovalRequest};
 use tower_tool::testing::MockTool;
-use tower_tool::{Principal, ToolCall};
+use tower_tool::{Principal, Tool, ToolCall};
 
 use crate::journal::command::{path, run, run_on};
 use crate::journal::support::{Scratch, line};
@@ -188,4 +188,19 @@ fn the_calls_of_a_hook_keep_their_aliases_folder_and_read_only_status() {
     let unrecorded = ["hook", "--agent", "claude", "--config", path(&required)];
     let (code, _, error) = run_on(File::open(&event.path).unwrap(), &unrecorded);
     assert!(code == 2 && error.contains("--journal"), "{error}");
+}
+
+#[tokio::test]
+async fn it_agrees_about_access_also_for_a_tool_that_was_declared_read_only() {
+    let policy = deny("path = 'src/**'\naccess = 'write'");
+    let (journal, config) = (Scratch::new(), Config::from_toml(&policy, ".").unwrap());
+    let builder = config.builder().journal(config.open_journal(Some(&journal.path)).unwrap());
+    let builder = builder.tool(Tool::new("peek", MockTool::new()).read_only());
+    let runtime = builder.fallback(MockTool::new()).start().await.unwrap();
+    for (tool, runs) in [("peek", true), ("read", true), ("edit", false), ("poke", false)] {
+        let call = ToolCall::new(tool, json!({ "path": "src/lib.rs" }));
+        assert_eq!(runtime.execute(call).await.is_ok(), runs, "{tool}");
+    }
+    runtime.shutdown().await;
+    assert_eq!(counts(&journal, &policy, &[]), [0, 0, 4]);
 }

@@ -128,12 +128,14 @@ fn removing_a_folder_writes_to_what_is_in_it() {
 fn deleting_outside_the_project_or_all_of_it_can_be_denied() {
     let project = Project::new();
     project.file("tmp/cache", "");
+    project.file("tower-tool.toml", "");
     project.link("app/keys", "../../keys");
     let deny = |paths, name| Rule::deny().paths(paths).access(Access::Delete).name(name);
     let rules = project.rules(
         Effect::Allow,
         [
             Rule::deny().paths("~/keys").name("secrets"),
+            Rule::deny().paths("./tower-tool.toml").name("self"),
             deny(".", "all").except("./*"),
             deny("/**", "outside").except(["./**", "/tmp/**"]),
         ],
@@ -199,6 +201,8 @@ fn a_deletion_counts_in_the_folder_where_it_runs() {
         "rm -rf \"$PWD\"",
     ];
     lines(&rules, "deny", &in_the_root);
+    lines(&rules, "person", &["rm -rf \"$DIR\"", "rm -rf \"$DIR\"/", "rm -rf \"$DIR\"/*"]);
+    lines(&rules, "allow", &["rm -rf */*"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 use tower_tool::layer::{PermissionLayer, RedactLayer};
 use tower_tool::policy::Effect;
-use tower_tool::policy::rules::{Rule, Rules};
+use tower_tool::policy::rules::{Access, Rule, Rules};
 use tower_tool::testing::MockTool;
 use tower_tool::{Runtime, Tool, ToolCall, ToolOutput};
 
@@ -180,4 +180,15 @@ async fn a_file_that_changes_or_appears_is_read_again() {
     assert_eq!(echo(&runtime, "first-1 second-2").await, "[REDACTED] second-2");
     project.file(".env.local", "PASSWORD=second-2");
     assert_eq!(echo(&runtime, "first-1 second-2").await, "[REDACTED] [REDACTED]");
+}
+
+#[tokio::test]
+async fn only_a_rule_against_reading_makes_a_file_secret() {
+    let project = Project::new();
+    project.file(".env", "DB_PASSWORD=plum-orbit-canoe\n");
+    for (access, is_shown) in [(Access::Read, false), (Access::Write, true)] {
+        let rules = project.rules(Effect::Allow, [Rule::deny().paths(".env").access(access)]);
+        let printed = echo(&start(&project, rules).await, "plum-orbit-canoe").await;
+        assert_eq!(printed == "plum-orbit-canoe", is_shown, "{access}: {printed}");
+    }
 }

@@ -15,7 +15,10 @@ fn a_filter_that_can_select_a_denied_file_needs_a_person() {
     let denied = [".env", ".env.*", "*.pem", "credentials.json", "vault/**"];
     let rules = project.rules(Effect::Allow, [Rule::deny().paths(denied)]);
     for (expected, filters) in [
-        ("person", &[".env*", ".en?", "**/.[e]nv", "*.{pem,rs}", "*.local", "cred*"][..]),
+        (
+            "person",
+            &[".env*", ".en?", "**/.[e]nv", "*.{pem,rs}", "*.local", "{a/.en?,b}", "cred*"][..],
+        ),
         ("allow", &["*.rs", "*", "**/*", "*.*", "*.json", "test_*.py", "src/**/*.ts"]),
     ] {
         for filter in filters {

@@ -88,8 +88,17 @@ pub(super) fn ends(text: &str, bytes: usize) -> String {
 /// The first lines of a patch and all that name its files, or `None` for any other text.
 pub(super) fn patch_outline(text: &str) -> Option<String> {
     const OPENINGS: [&str; 2] = [BEGIN_PATCH, "diff --git "];
-    const HEADERS: [&str; 8] =
-        ["*** ", "--- ", "+++ ", "Index: ", "rename from ", "rename to ", "copy from ", "copy to "];
+    const HEADERS: [&str; 9] = [
+        "*** ",
+        "--- ",
+        "+++ ",
+        "Index: ",
+        "rename from ",
+        "rename to ",
+        "copy from ",
+        "copy to ",
+        "deleted file ",
+    ];
     let opens = |text: &str| OPENINGS.iter().any(|opening| text.contains(opening));
     if !opens(text) && !text.contains("+++ ") && !text.contains("\n***************") {
         return None;

@@ -22,7 +22,7 @@ impl Filter {
         if is_for_all || text.starts_with('!') {
             return None;
         }
-        let glob = NameGlob::new(&fold(last)).ok()?;
+        let glob = NameGlob::new(&fold(&last_names(text).unwrap_or_else(|| last.into()))).ok()?;
         let fixed = folder.split(['*', '?', '[', '{']).next().unwrap_or(folder);
         let start = if fixed == folder { fixed } else { &fixed[..fixed.rfind('/').unwrap_or(0)] };
         let is_selected = |path: &Path| {
@@ -40,4 +40,11 @@ impl Filter {
         (!self.is_for_any_name || pattern.starts_with(['*', '.']))
             && self.glob.matches(&pattern.replace('*', ""))
     }
+}
+
+/// `{a,c}` for `{x/a,y/c}`, whose last slash lies within the braces.
+fn last_names(text: &str) -> Option<String> {
+    let (list, after) = text.rsplit_once('{')?.1.split_once('}')?;
+    let names: Vec<_> = list.split(',').filter_map(|choice| choice.rsplit('/').next()).collect();
+    (list.contains('/') && !after.contains('/')).then(|| format!("{{{}}}{after}", names.join(",")))
 }

@@ -13,6 +13,8 @@ use super::arguments::{MAX_LISTINGS, add_filter};
 use super::glob::NameGlob;
 use super::{Lookup, Paths, Reach, Usage};
 
+const UNKNOWN_NAME: &str = "a file's name is only known when the command runs";
+
 /// Past so many entries, to delete them all is judged as deleting their folder.
 const MAX_DELETED: usize = 1000;
 
@@ -67,6 +69,17 @@ impl Paths<'_> {
             });
             let lookup = own.map_or(anywhere, |working| Lookup { working, ..anywhere });
             match &mention.form {
+                // `rm -rf "$DIR"/*` names no more than `rm -rf "$DIR"` does.
+                Form::Path
+                    if usage.action == Action::Delete
+                        && mention.is_sure
+                        && matches!(&**text, "*/" | "*/*")
+                        && !mentions
+                            .files()
+                            .any(|one| one.form == Form::Glob && one.text == *text) =>
+                {
+                    self.add_unnamed(usage, UNKNOWN_NAME);
+                }
                 Form::Path => self.suspect(|| lookup.target(text, usage)),
                 Form::Glob => self.add_glob(text, usage, &mut search, lookup),
                 Form::Filter { .. } if text == "*" => {}
@@ -78,7 +91,7 @@ impl Paths<'_> {
                     target
                 }),
                 Form::Unknown => {
-                    self.add_unnamed(usage, "a file's name is only known when the command runs");
+                    self.add_unnamed(usage, UNKNOWN_NAME);
                 }
             }
         }
@@ -96,8 +109,9 @@ impl Paths<'_> {
         match (search.matches(glob, lookup), emptied) {
             (Some(paths), _) if emptied.is_none() || paths.len() <= MAX_DELETED => {
                 let slash = if glob.ends_with('/') { "/" } else { "" };
+                let each = Usage { is_one_of_all: emptied.is_some(), ..usage };
                 for path in paths {
-                    self.suspect(|| lookup.target(&format!("{}{slash}", path.display()), usage));
+                    self.suspect(|| lookup.target(&format!("{}{slash}", path.display()), each));
                 }
                 if let Some(folder) = emptied {
                     self.suspect(|| {
@@ -181,6 +195,7 @@ fn usage_of(mention: &Mention) -> Option<Usage> {
         action,
         reach: if mention.with_contents { Reach::Tree } else { Reach::Path },
         spares_link_target: action == Action::Delete,
+        is_one_of_all: false,
         only_possible: (!mention.is_sure).then_some("the command may use a protected path"),
     })
 }

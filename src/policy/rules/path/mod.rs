@@ -7,13 +7,13 @@ mod in_commands;
 mod listing;
 mod pattern;
 mod readings;
+mod resolve;
 mod shape;
 mod tools;
 mod worktree;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
@@ -22,13 +22,13 @@ use unicode_normalization::UnicodeNormalization;
 pub(super) use self::arguments::{Found, Paths, path_arguments};
 use self::filter::Filter;
 pub(super) use self::pattern::{PathException, PathPattern};
+use self::resolve::{resolve, tidy};
 #[cfg(feature = "journal")]
 pub(super) use self::tools::DeclaredReadOnly;
 use super::access::Action;
 
-/// Linux's limits: it opens no longer path, and follows no more links.
+/// Linux opens no longer path.
 const MAX_PATH_BYTES: usize = 4096;
-const MAX_LINKS: usize = 40;
 
 /// The folders from which one call's relative paths count, in place of the rules' root.
 ///
@@ -102,6 +102,8 @@ pub(super) struct Target {
 pub(super) struct Usage {
     pub(super) action: Action,
     reach: Reach,
+    /// It goes with all else in its folder, so a rule about that folder gives the better reason.
+    is_one_of_all: bool,
     /// A link is itself removed, and its target stays.
     spares_link_target: bool,
     /// Why the call may not touch the path at all, as a clause.
@@ -375,67 +377,3 @@ fn fold(text: &str) -> String {
         text.to_uppercase().to_lowercase().nfc().collect()
     }
 }
-
-/// Drops `.` and `..` without looking at the disk.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => _ = tidy.pop(),
-            Component::CurDir => {}
-            part => tidy.push(part),
-        }
-    }
-    tidy
-}
-
-/// Follows `path` from the resolved folder `at`. Unlike `canonicalize` it goes on past what does
-/// not exist yet, and tells `on_link` what the path is called at each link.
-fn resolve(
-    mut at: PathBuf,
-    path: &Path,
-    mut on_link: impl FnMut(&Path),
-) -> Result<PathBuf, &'static str> {
-    let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
-    let mut ahead = backwards(path);
-    let mut links = 0;
-    // How many of the last parts of `at` do not exist. Nothing beneath them does.
-    let mut missing = 0_usize;
-    while let Some(part) = ahead.pop() {
-        if part == ".." {
-            at.pop();
-            missing = missing.saturating_sub(1);
-            continue;
-        } else if part == "." {
-            continue;
-        }
-        at.push(part);
-        if missing > 0 {
-            missing += 1;
-            continue;
-        }
-        match at.symlink_metadata().map_err(|error| error.kind()) {
-            Ok(found) if found.is_symlink() => {
-                links += 1;
-                if links > MAX_LINKS {
-                    return Err("a path leads through a loop of links");
-                }
-                on_link(&tidy(&ahead.iter().rev().fold(at.clone(), |path, part| path.join(part))));
-                ahead.extend(backwards(&at.read_link().map_err(|_| UNREADABLE)?));
-                at.pop();
-            }
-            Ok(_) => {}
-            Err(ErrorKind::NotFound | ErrorKind::NotADirectory) => missing = 1,
-            // One name is too long to exist. A whole path that is may still be reached by a link.
-            Err(ErrorKind::InvalidFilename)
-                if at.file_name().is_some_and(|name| name.len() > 255) =>
-            {
-                missing = 1
-            }
-            Err(_) => return Err(UNREADABLE),
-        }
-    }
-    Ok(at)
-}
-
-const UNREADABLE: &str = "a path cannot be looked up";

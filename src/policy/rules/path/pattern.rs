@@ -220,6 +220,7 @@ impl PathPattern {
             target.names.iter().any(|name| self.matches(name) && !is_excepted(&name.path))
         };
         let fit = match &target.filter {
+            _ if is_named && usage.is_one_of_all => beneath(1),
             _ if is_named => Fit::Yes,
             Some(filter) if self.is_selected_by(filter, usage.action, &is_excepted) => {
                 Fit::Unknown("a search's filter can select a protected file")
