@@ -202,5 +202,6 @@ async fn it_agrees_about_access_also_for_a_tool_that_was_declared_read_only() {
         assert_eq!(runtime.execute(call).await.is_ok(), runs, "{tool}");
     }
     runtime.shutdown().await;
-    assert_eq!(counts(&journal, &policy, &[]), [0, 0, 4]);
+    assert_eq!(counts(&journal, &policy, &[]), [0, 2, 2]);
+    assert_eq!(counts(&journal, &policy, &["--read-only", "peek"]), [0, 0, 4]);
 }

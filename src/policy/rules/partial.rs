@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::altered::{AlteredValues, InputGaps};
 use super::arguments::{Argument, Kind, Names};
 use super::compiled::Compiled;
-use super::path::DeclaredReadOnly;
+use super::path::{DeclaredReadOnly, has_plain_name};
 use super::set::{RuleSet, Subset};
 use super::subject::{LISTS, Subject, names_in};
 use super::{Rules, names};
@@ -126,9 +126,12 @@ impl Rules {
         let inputs = [(call.original_input(), &gaps.sent), (call.input(), &gaps.rewritten)];
         let record = Record { call, gaps, altered: AlteredValues::of(inputs) };
         let decision = decide(&self.set, &record, gaps.read_only.unwrap_or(false))?;
+        // Nobody declares `write_file` read-only, so its access is known without the declaration.
+        let minds_it = |rule: &&Compiled| {
+            rule.read_only.is_some() || (rule.access.is_some() && !has_plain_name(call))
+        };
         if gaps.read_only.is_none()
-            && let Some(rule) =
-                self.set.rules.iter().find(|rule| rule.read_only.is_some() || rule.access.is_some())
+            && let Some(rule) = self.set.rules.iter().find(minds_it)
             && decide(&self.set, &record, true)?.effect() != decision.effect()
         {
             return Err(IncompleteRecord {

@@ -24,7 +24,7 @@ use self::filter::Filter;
 pub(super) use self::pattern::{PathException, PathPattern};
 use self::resolve::{resolve, tidy};
 #[cfg(feature = "journal")]
-pub(super) use self::tools::DeclaredReadOnly;
+pub(super) use self::tools::{DeclaredReadOnly, has_plain_name};
 use super::access::Action;
 
 /// Linux opens no longer path.

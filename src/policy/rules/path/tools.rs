@@ -10,6 +10,7 @@ use crate::{ToolCall, ToolSpec};
 
 /// An extension for the record of a call, which has no [`ToolSpec`] to say so.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "journal"), allow(dead_code, reason = "only a record needs it"))]
 pub(in super::super) struct DeclaredReadOnly;
 
 /// They say that a tool is about files.
@@ -94,6 +95,12 @@ impl Behaviour {
         let reach = if self.moves || action.removes() { Reach::Tree } else { Reach::Path };
         Usage { reach, ..Usage::of(action) }
     }
+}
+
+/// Whether the tool's name says what it does with its paths.
+#[cfg(feature = "journal")]
+pub(in super::super) fn has_plain_name(call: &ToolCall) -> bool {
+    verb_of_call(call.name(), call.input()).is_some()
 }
 
 fn verb_of_call(tool: &str, input: &Value) -> Option<Verb> {
