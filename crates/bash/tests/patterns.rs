@@ -124,7 +124,7 @@ fn help_and_dry_runs_change_nothing() {
             "git push --force",
             "git reset --hard",
             "rm",
-            "shutdown",
+            "shutdown*",
             "sudo",
             "deploy prod",
         ],
@@ -139,6 +139,7 @@ fn help_and_dry_runs_change_nothing() {
             "shutdown -h",
             "sudo a --help",
             "deploy prod --help",
+            "shutdown-all --help",
             "./rm --help",
         ],
         &[],
@@ -168,7 +169,7 @@ fn arguments_are_compared_as_paths() {
             "rm -rf /tmp/../srv/a",
             "rm -r a ./.git/",
         ],
-        &["rm -rf \"$dir\"", "rm -rf *"],
+        &["rm -rf \"$dir\"", "rm -rf \"$project\"/", "rm -rf *"],
         &["rm -rf /srv/../tmp/a", "rm -rf app/a", "rm -rf ../app"],
     );
 }
@@ -251,6 +252,7 @@ fn an_unknown_word_raises_a_question_only_where_it_could_do_harm() {
             "rm $x",
             "rm \"$x\" a",
             "kubectl \"$verb\" pod a",
+            "kubectl --new \"$verb\" pod a",
             "gh repo \"$verb\" a",
         ],
         &[

@@ -1,5 +1,7 @@
 //! A pattern as it is read to let a command pass, which covers no more than it says.
 
+use std::collections::BTreeSet;
+
 use super::options::{Options, names};
 use super::progress::Progress;
 use super::{ANY_WORDS, Certainty, path};
@@ -121,19 +123,22 @@ pub(super) fn does_more(line: &Line, pattern: &[String], command: &Command) -> b
 fn is_overridden(line: &Line, pattern: &[String], command: &Command) -> bool {
     let is_named = |spellings: &[&str]| spellings.iter().any(|spelling| names(pattern, spelling));
     let possibly = Options { line, command, certainty: Certainty::Possibly };
+    let known = command.invocation().arguments.iter().filter_map(|argument| match argument.kind {
+        Kind::Option(option) => Some(option.spellings()),
+        _ => None,
+    });
+    let mut named: BTreeSet<&str> = known
+        .filter(|spellings| spellings.clone().any(|spelling| names(pattern, spelling)))
+        .flatten()
+        .collect();
+    named.extend(pattern.iter().map(|word| &**word));
     let is_negation = |text: &str| {
-        let name = text.strip_prefix("--no-").map(|name| format!("--{name}"));
-        !pattern.iter().any(|word| word == text)
-            && name.is_some_and(|name| {
-                let mut arguments = command.invocation().arguments.iter();
-                pattern.iter().any(|word| word.starts_with(&name))
-                    || arguments.any(|one| match one.kind {
-                        Kind::Option(option) if option.is(&name) => {
-                            option.spellings().any(|spelling| names(pattern, spelling))
-                        }
-                        _ => false,
-                    })
-            })
+        let name = text.strip_prefix("--no-").filter(|_| !named.contains(text));
+        name.is_some_and(|name| {
+            named
+                .iter()
+                .any(|option| option.strip_prefix("--").is_some_and(|own| own.starts_with(name)))
+        })
     };
     command.words.iter().any(|word| is_negation(&word.text))
         || OVERRIDES.iter().any(|(subcommand, harmless, other)| {

@@ -8,8 +8,9 @@ use crate::line::Line;
 
 /// Whether the command changes nothing, for a reason that the pattern's `arguments` do not name.
 pub(super) fn does_nothing(line: &Line, command: &Command, arguments: &[String]) -> bool {
-    // A script of the same name, or a variable, may make it do something else.
-    command.assignments.is_empty()
+    // An unknown program may ignore such an option, and so may a script with a known one's name.
+    command.invocation().is_known
+        && command.assignments.is_empty()
         && !command.words[0].text.contains('/')
         && (prints_help(command, arguments) || is_dry_run(line, command, arguments))
 }
@@ -26,12 +27,12 @@ fn prints_help(command: &Command, pattern: &[String]) -> bool {
         }
         _ => false,
     };
-    // An unknown program may ignore the option, and BSD's `rm a --help` takes it for a file.
+    // BSD's `rm a --help` takes it for a file.
     let is_own_word = |argument: &Argument| match argument.kind {
         Kind::Subcommand => true,
         Kind::Option(_) => invocation.has_subcommand() && argument.value.is_none(),
         Kind::Operand => {
-            invocation.is_known && !argument.role.is_path() && {
+            !argument.role.is_path() && {
                 let word = &words[argument.at];
                 word.is_literal() && pattern.contains(&word.text)
             }

@@ -1,5 +1,7 @@
 //! Patterns such as `*DROP TABLE*`, which are looked for in all that a line spells out.
 
+use std::cell::LazyCell;
+
 use super::options::abbreviates;
 use super::phrase::may_be_code;
 use super::unknown::Guess;
@@ -77,6 +79,7 @@ impl TextPattern {
     /// but `echo $X` does nothing with it, and `*.rs` never becomes an option.
     pub(super) fn may_be_in(&self, line: &Line, command: &Command) -> bool {
         let (inner, kind) = (self.without_stars(), self.kind);
+        let places = LazyCell::new(|| Places::new(command, inner));
         let could_take_effect = |at, value: &Value| match kind {
             // As with `grep -r`, a file that a search comes upon is not named by the line.
             Kind::Name if command.runs_nothing() => {
@@ -94,7 +97,7 @@ impl TextPattern {
                     is_unknown
                         && (overlaps(&value.shape, inner)
                             || command.words[at].split_suffix.is_some())
-                        && may_be_argument(line, command, at, inner)
+                        && places.may_hold(line, command, at, inner)
                 }
                 Kind::Phrase => {
                     let names_program = inner.split(' ').next() == Some(&command.name);
@@ -129,35 +132,48 @@ impl TextPattern {
     }
 }
 
-/// Whether the unknown word at index `at` stands where `wanted`, an option or a setting, may stand.
-fn may_be_argument(line: &Line, command: &Command, at: usize, wanted: &str) -> bool {
-    let (word, invocation) = (&command.words[at], command.invocation());
-    let kind = invocation.with_value_at(at).map(|argument| argument.kind);
-    let before = || invocation.arguments.iter().take_while(|argument| argument.at < at);
-    let may_split = word.split_suffix.is_some() || word.may_repeat;
-    if !word.text.starts_with(UNKNOWN) && overlaps(&word.text, wanted) {
-        true
-    } else if invocation.is_known && before().any(|one| one.kind == ArgumentKind::EndOfOptions) {
-        false
-    } else if may_split {
-        line.guess_all(word) == Guess::Anything
-    } else {
-        // After a subcommand that is not known to have the option, one word is what it works on.
-        let is_first = before()
-            .all(|one| !matches!(one.kind, ArgumentKind::Operand | ArgumentKind::Subcommand));
-        kind == Some(ArgumentKind::Operand)
-            && line.may_be_option(command, at)
-            && (is_first || command.name == "git" || lists_option(command, at, wanted))
-    }
+/// Where among a command's words an option or a setting may stand.
+struct Places {
+    /// The index of `--`, or past the last word.
+    end: usize,
+    /// The index of the last operand that may be it. After a subcommand that is not known to have the
+    /// option, one word is what that works on.
+    last_operand: usize,
 }
 
-/// Whether the table knows `wanted` as an option in place of the word at index `at`.
-fn lists_option(command: &Command, at: usize, wanted: &str) -> bool {
-    let subcommands = command.invocation().arguments.iter().take_while(|one| one.at < at);
-    let subcommands = subcommands.filter(|one| one.kind == ArgumentKind::Subcommand);
-    let indexes = [0].into_iter().chain(subcommands.map(|one| one.at));
-    let words = indexes.map(|at| command.words[at].clone()).chain([Word::literal(wanted)]);
-    Invocation::new(&command.name, &words.collect::<Vec<_>>()).has_option(wanted)
+impl Places {
+    fn new(command: &Command, wanted: &str) -> Self {
+        let (invocation, words) = (command.invocation(), &command.words);
+        let of_kind = |kind| invocation.arguments.iter().filter(move |one| one.kind == kind);
+        let subcommands = of_kind(ArgumentKind::Subcommand).map(|one| &words[one.at]);
+        let mut with_option: Vec<_> = words.iter().take(1).chain(subcommands).cloned().collect();
+        with_option.push(Word::literal(wanted));
+        let has_option = command.name == "git"
+            || Invocation::new(&command.name, &with_option).has_option(wanted);
+        let first = of_kind(ArgumentKind::Subcommand).chain(invocation.operands()).next();
+        let end =
+            of_kind(ArgumentKind::EndOfOptions).next().filter(|_| !invocation.has_unknown_option);
+        Self {
+            end: end.filter(|_| invocation.is_known).map_or(words.len(), |end| end.at),
+            last_operand: first.filter(|_| !has_option).map_or(words.len(), |first| first.at),
+        }
+    }
+
+    /// Whether the unknown word at index `at` may be `wanted`.
+    fn may_hold(&self, line: &Line, command: &Command, at: usize, wanted: &str) -> bool {
+        let word = &command.words[at];
+        let kind = command.invocation().with_value_at(at).map(|argument| argument.kind);
+        if !word.text.starts_with(UNKNOWN) && overlaps(&word.text, wanted) {
+            true
+        } else if word.split_suffix.is_some() || word.may_repeat {
+            at < self.end && line.guess_all(word) == Guess::Anything
+        } else {
+            at < self.end
+                && at <= self.last_operand
+                && kind == Some(ArgumentKind::Operand)
+                && line.may_be_option(command, at)
+        }
+    }
 }
 
 /// The amount of white space between words is of no account.

@@ -4,7 +4,7 @@
 //! So a word is taken for what the line itself makes of it: `"$branch"` is a name, and `$FLAGS` is not.
 
 use crate::command::Command;
-use crate::effects::{Kind, Role};
+use crate::effects::{Argument, Kind, Role};
 use crate::line::Line;
 use crate::programs::is_listed;
 use crate::word::{Expansion, UNKNOWN, Word};
@@ -18,6 +18,9 @@ const NAMES: &str = "b i j n branch ref rev sha hash commit tag base head remote
     name id pid num number count line start end from to pr issue url uri host port user password \
     token key bucket pod container image service svc app job ns namespace context cluster profile \
     region zone project db database table pattern query term";
+
+/// How far a subcommand is looked for, which keeps the cost of a long command linear.
+const MAX_GLOBAL_OPTIONS: usize = 16;
 
 /// From the least that it may be to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,9 +43,15 @@ impl Line {
             Some(first) if word.text.starts_with(UNKNOWN) => self.guess_part(word, first),
             _ => Guess::Anything,
         };
-        // A list that git is given holds branches or files, and not the whole of `.`.
-        let is_listed_for_git = command.name == "git" && whole.expansions == [Expansion::ListItem];
-        if guess == Guess::Path && is_listed_for_git { Guess::Name } else { guess }
+        let is_file = command.invocation().with_value_at(at).is_some_and(|one| one.role.is_path());
+        match (guess, &*command.name) {
+            // A list that git is given holds branches or files, and not the whole of `.`.
+            (Guess::Path, "git") if whole.expansions == [Expansion::ListItem] => Guess::Name,
+            (_, "git") => guess,
+            // Whatever it is called, the `$project` of `rm -r "$project"` is a path.
+            _ if is_file || word.text.contains('/') => guess.max(Guess::Path),
+            _ => guess,
+        }
     }
 
     /// The most that any unknown part of the word may be.
@@ -102,22 +111,26 @@ fn guess_by_name(variable: &str) -> Guess {
             known == last || known == singular || (known.len() > 2 && last.ends_with(known))
         })
     };
-    match () {
-        () if is_among(NAMES) && !is_listed(PATHS, singular) => Guess::Name,
-        () if is_among(PATHS) => Guess::Path,
-        () => Guess::Anything,
+    if is_among(NAMES) {
+        Guess::Name
+    } else if is_among(PATHS) {
+        Guess::Path
+    } else {
+        Guess::Anything
     }
 }
 
-/// As in `--bucket "$x"`. Where the word is the only operand, it may well be a subcommand.
+/// As in `--bucket "$x"`. Where the word is the first operand, it may well be a subcommand.
 pub(super) fn is_value_of_unknown_option(command: &Command, at: usize) -> bool {
     let (invocation, before) = (command.invocation(), &command.words[at - 1].text);
+    let is_earlier_operand =
+        |one: &Argument| one.at < at && matches!(one.kind, Kind::Operand | Kind::Subcommand);
     invocation.with_value_at(at - 1).is_some_and(|option| option.kind == Kind::UnknownOption)
         && before.starts_with("--")
         && !before.starts_with("--no-")
         && !before.contains('=')
         && !command.words[at].may_repeat
-        && invocation.operands().nth(1).is_some()
+        && invocation.arguments.iter().take(MAX_GLOBAL_OPTIONS).any(is_earlier_operand)
 }
 
 /// As in `rm "$x"`: if the word were an option, the program would have no file to work on.
