@@ -152,6 +152,18 @@ fn help_and_dry_runs_change_nothing() {
         ],
     );
     check(&["git push --dry-run"], &["git push -n"], &[], &[]);
+    check(
+        &["npm run deploy", "npm publish", "node deploy.js", "kubectl delete"],
+        &[
+            "npm run deploy --dry-run",
+            "npm publish --dry-run false",
+            "node deploy.js --help",
+            "kubectl delete pod a --dry-run=none",
+            "kubectl delete pod a --new --dry-run",
+        ],
+        &[],
+        &["npm publish --dry-run --new", "kubectl delete pod a --dry-run=client", "npm publish -h"],
+    );
     check(&["git"], &["git push -n"], &[], &[]);
 }
 

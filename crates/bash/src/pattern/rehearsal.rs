@@ -3,8 +3,10 @@
 use super::options::{Options, names};
 use super::{ANY_WORDS, Certainty};
 use crate::command::Command;
-use crate::effects::{Argument, Kind, Role};
+use crate::effects::{Argument, Effect, Kind, Role};
 use crate::line::Line;
+use crate::programs::is_listed;
+use crate::word::Word;
 
 /// Whether the command changes nothing, for a reason that the pattern's `arguments` do not name.
 pub(super) fn does_nothing(line: &Line, command: &Command, arguments: &[String]) -> bool {
@@ -34,12 +36,18 @@ fn prints_help(command: &Command, pattern: &[String]) -> bool {
         Kind::Operand => {
             !argument.role.is_path() && {
                 let word = &words[argument.at];
-                word.is_literal() && pattern.contains(&word.text)
+                !word.text.contains(['.', '/']) && pattern.contains(&word.text)
             }
         }
         _ => false,
     };
-    is_help && last.at + 1 == words.len() && !names(pattern, help) && before.iter().all(is_own_word)
+    // The option of `docker run a --help` and `node a.js --help` is for what they run.
+    let runs_other = words.iter().any(|word| is_listed("run exec", &word.text));
+    is_help
+        && !runs_other
+        && last.at + 1 == words.len()
+        && !names(pattern, help)
+        && before.iter().all(is_own_word)
 }
 
 fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
@@ -57,10 +65,18 @@ fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
             argument.is_option("--dry-run") || argument.is_option("--no-dry-run");
         argument.role != Role::Command && (!is_about_dry_run || is_dry(argument))
     };
-    // An unknown option may take `--dry-run` for its value, or undo it. A pattern for the whole
-    // program is meant for every use of it.
+    // An unknown option may take `--dry-run` for its value, or undo it.
+    let may_undo = |pair: &[Argument]| pair[0].kind == Kind::UnknownOption && is_dry(&pair[1]);
+    let is_undoing = |word: &Word| word.text.starts_with("--no-d") || word.text == "false";
+    // `npm run a --dry-run` runs its script all the same.
+    let runs_code = invocation.plain_effect == Effect::Runs
+        && command.name != "aws"
+        && command.words.get(1).is_none_or(|word| word.text != "publish");
+    // A pattern for the whole program is meant for every use of it.
     pattern.iter().any(|word| word != ANY_WORDS)
-        && !invocation.has_unknown_option
+        && !runs_code
+        && !invocation.arguments.windows(2).any(may_undo)
+        && !command.words.iter().any(is_undoing)
         && invocation.arguments.iter().any(is_dry)
         && invocation.arguments.iter().all(is_safe)
         && !Options { line, command, certainty: Certainty::Possibly }.has("--no-dry-run")
