@@ -1,4 +1,4 @@
-//! What the rules say about a line, beside what real bash does with it.
+//! What the rules say about a line, beside what real bash and zsh do with it.
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -15,7 +15,7 @@ use tower_tool_bash::Line;
 use crate::rules::generate;
 use crate::rules::project::{answer, everyday_commands};
 
-/// Bash with nothing on its `PATH` but shells and stand-ins that log how they were called.
+/// A shell with nothing on its `PATH` but shells and stand-ins that log how they were called.
 struct Bench(TempDir);
 
 impl Bench {
@@ -28,7 +28,7 @@ impl Bench {
                 .find(|file| file.exists())
                 .expect(name)
         };
-        for name in ["bash", "sh", "env"] {
+        for name in ["bash", "zsh", "sh", "env", "cat"] {
             symlink(find(name), folder.path().join(name)).unwrap();
         }
         for name in ["ok", "tool", "bad"] {
@@ -40,12 +40,17 @@ impl Bench {
         Self(folder)
     }
 
-    /// Each command that ran with its first argument, and how many files the line made.
+    /// Each command that either shell ran with its first argument, and how many files they made.
     fn run(&self, line: &str) -> (Vec<String>, usize) {
+        let (bash, zsh) = (self.run_in("bash", line), self.run_in("zsh", line));
+        ([bash.0, zsh.0].concat(), bash.1 + zsh.1)
+    }
+
+    fn run_in(&self, shell: &str, line: &str) -> (Vec<String>, usize) {
         let (work, logs) = (TempDir::new().unwrap(), TempDir::new().unwrap());
         let log = logs.path().join("log");
-        Command::new(self.0.path().join("bash"))
-            .args(["--norc", "-c", "--", line])
+        Command::new(self.0.path().join(shell))
+            .args([if shell == "zsh" { "-f" } else { "--norc" }, "-c", "--", line])
             .env_clear()
             .envs([("PATH", self.0.path()), ("LOG", &log), ("HOME", work.path())])
             .env("FUNCNEST", "4")
@@ -68,7 +73,10 @@ fn line_count() -> usize {
 
 fn allowed_lines(seed: u64, rules: Rules) -> impl Iterator<Item = String> {
     let (count, mut rng) = (line_count(), Rng::with_seed(seed));
-    let lines = std::iter::repeat_with(move || generate::line(&mut rng)).take(count * 50);
+    let generate = move || {
+        if rng.bool() { generate::line(&mut rng) } else { generate::further_line(&mut rng) }
+    };
+    let lines = std::iter::repeat_with(generate).take(count * 50);
     lines
         .filter(move |line| answer(&rules, "bash", json!({"command": line})) == "allow")
         .take(count)
@@ -86,6 +94,9 @@ fn an_allowed_line_runs_only_allowed_commands_and_writes_nothing() {
         "printf *",
         "read *",
         "declare *",
+        "print *",
+        "exit *",
+        "zsh -c *",
     ];
     let rule = Rule::allow().commands(["ok *", "tool read *"]).commands(builtins);
     let (bench, mut commands) = (Bench::new(), 0);
@@ -105,7 +116,8 @@ fn an_allowed_line_runs_only_allowed_commands_and_writes_nothing() {
 fn a_line_that_passes_the_deny_rules_runs_nothing_denied() {
     let rule = Rule::deny().commands(["bad *", "tool write *"]);
     let (bench, mut commands) = (Bench::new(), 0);
-    assert_eq!(bench.run("bad a; tool write b").0, ["bad a", "tool write"]);
+    assert_eq!(bench.run("bad a; tool write b").0, ["bad a", "tool write"].repeat(2));
+    assert_eq!(bench.run("repeat 1 bad a").0, ["bad a"]);
     for line in allowed_lines(2, Rules::builder(Effect::Allow).rule(rule).build().unwrap()) {
         let (ran, _) = bench.run(&line);
         assert!(

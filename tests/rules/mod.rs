@@ -33,6 +33,8 @@ mod project;
 mod properties;
 mod readings;
 mod sandbox;
+mod scripts;
 mod servers;
 #[cfg(feature = "config")]
 mod starter;
+mod zsh;

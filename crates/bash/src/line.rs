@@ -84,6 +84,8 @@ pub(crate) struct Context {
     pub(crate) has_printed_input: bool,
     /// Whether all that is unknown in its script are names that `find` or `xargs` fills in.
     pub(crate) has_list_items: bool,
+    /// Whether it stands among the arguments of an unknown program, and so is more likely no command.
+    pub(crate) is_unlikely: bool,
 }
 
 impl Context {

@@ -27,14 +27,18 @@ impl Line {
     }
 
     fn add_possible(&mut self, context: Context, add: impl FnOnce(&mut Self, Context)) {
-        let context = Context { depth: context.depth, is_guessed: true, ..Context::default() };
+        let context = Context {
+            depth: context.depth,
+            is_unlikely: context.is_unlikely,
+            is_guessed: true,
+            ..Context::default()
+        };
         if self.is_possible {
             return self.without_doubts(|line| add(line, context));
         }
         let possible = self.possible.get_or_insert_default();
         possible.is_possible = true;
         possible.without_doubts(|line| add(line, context));
-        self.runs_download |= possible.runs_download;
         if let Some(why) = possible.doubt {
             self.note_doubt(why);
         }

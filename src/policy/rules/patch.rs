@@ -1,5 +1,7 @@
 //! The files that a patch changes, in Codex's format or as a unified diff.
 
+use tower_tool_bash::{Access, Line, Mentions};
+
 use super::access::Action;
 
 const ENVELOPE: &str = "*** Begin Patch";
@@ -24,6 +26,20 @@ pub(super) struct Changed {
     pub(super) action: Action,
     /// It is an unlikely reading, which can get a call denied but need not be allowed.
     pub(super) unlikely: bool,
+}
+
+/// The files that a line names, with those of the patches that it applies.
+pub(super) fn mentions(line: &Line) -> Mentions {
+    let mut found = line.mentions();
+    for file in line.patches().iter().flat_map(|patch| files(patch)) {
+        let access = match file.action {
+            Action::Read => Access::Read,
+            Action::Delete | Action::Move => Access::Delete,
+            Action::Write | Action::Any => Access::Write,
+        };
+        found.add_possible(&file.path, access);
+    }
+    found
 }
 
 /// The files of a patch in Codex's format. Empty for any other text.

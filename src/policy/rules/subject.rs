@@ -107,7 +107,7 @@ impl<'a> Subject<'a> {
             let mut paths = Paths::of(self.call, self.input, lookup, names);
             if in_commands {
                 let line = read_line(&mut self.lines, self.call, self.input, &self.command_names);
-                paths.add_mentions(&line.mentions(), self.input, lookup);
+                paths.add_mentions(&patch::mentions(line), self.input, lookup);
             }
             paths
         })

@@ -57,6 +57,9 @@ impl Mentions {
         }
         for (command, passed_on) in line.commands.iter().zip(passed_on) {
             self.current_folder = command.own_folder(line).cloned();
+            if command.context.is_unlikely && !command.invocation().is_known {
+                continue;
+            }
             let is_own = |word: &Word| {
                 passed_on.is_empty()
                     || command.invocation().is_known

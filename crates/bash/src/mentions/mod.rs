@@ -194,7 +194,7 @@ impl Mentions {
     }
 
     /// Adds a path that a script or a patch may use.
-    pub(crate) fn add_possible(&mut self, path: &str, access: Access) {
+    pub fn add_possible(&mut self, path: &str, access: Access) {
         let role = match access {
             Access::Name => Role::Name,
             Access::Read => Role::Read,
@@ -217,6 +217,11 @@ impl Mentions {
                 && !glob.contains(UNKNOWN)
             {
                 self.insert(&glob, &Form::Glob, how);
+                // In zsh, `**/` goes to any depth.
+                if let Some((folder, rest)) = glob.split_once("**/") {
+                    let folder = if folder.is_empty() { "." } else { folder.trim_end_matches('/') };
+                    self.insert(rest, &Form::Filter { folder: folder.into() }, how);
+                }
             }
             let name = glob.rsplit('/').next().unwrap_or_default();
             if how.is_opened && !is_only_named && has_unknown && name.contains(UNKNOWN) {

@@ -30,7 +30,7 @@ impl Line {
         if words.len() < 2 || self.is_possible || is_listed(NAME_PROGRAMS, name) || is_described() {
             return;
         }
-        let arguments = &words[1..];
+        let (arguments, inner) = (&words[1..], Context { is_unlikely: true, ..inner });
         let is_option = |word: &Word| word.text.starts_with('-');
         let mut may_begin = true;
         for (at, word) in arguments.iter().enumerate() {

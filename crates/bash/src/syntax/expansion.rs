@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::SYNTAX_ERROR;
 use super::scanner::Scanner;
-use crate::line::Doubt;
+use crate::line::{Context, Doubt};
 use crate::programs::output_of;
 use crate::word::{Derived, Expansion, Operation, UNKNOWN, Word, is_name, is_name_char};
 
@@ -253,14 +253,27 @@ impl Scanner<'_> {
     /// The rest of `$'...'`.
     fn ansi_c_quotes(&mut self, word: &mut Word) -> Result<(), Doubt> {
         self.next()?;
-        let body = self.until_single_quote()?;
+        let before = self.rest;
+        let is_escaped = |text: &str| (text.len() - text.trim_end_matches('\\').len()) % 2 == 1;
+        if is_escaped(self.until_single_quote()?) {
+            // After `\'` bash and zsh read on, where dash ends the quotation.
+            if self.context.is_for_posix_shell {
+                return Err(UNUSUAL_EXPANSION);
+            }
+            self.line.note_side_effect("a quotation that `sh` would end earlier");
+            self.line.add_possible_script(
+                self.rest,
+                Context { is_unlikely: true, ..self.context.deeper()? },
+            );
+            while is_escaped(self.until_single_quote()?) {}
+        }
+        let body = self.read_since(before).strip_suffix('\'').unwrap_or_default();
         let mut chars = body.chars();
         while let Some(c) = chars.next() {
             if c != '\\' {
                 word.text.push(c);
                 continue;
             }
-            // After `\'` bash reads on, where dash ends the quotation.
             let escape = chars.as_str();
             let (digits, radix, most) = match chars.next().ok_or(UNUSUAL_EXPANSION)? {
                 '0'..='7' => (escape, 8, 3),
@@ -332,7 +345,7 @@ fn simple_escape(c: char) -> Option<char> {
         'r' => '\r',
         't' => '\t',
         'v' => '\x0b',
-        '\\' | '"' | '?' => c,
+        '\\' | '\'' | '"' | '?' => c,
         _ => return None,
     })
 }

@@ -219,6 +219,9 @@ impl<'s, 'a> Tokens<'s, 'a> {
             RedirectKind::DuplicateInput | RedirectKind::DuplicateOutput
                 if self.scanner.eat("-") =>
             {
+                if self.scanner.at_word() {
+                    self.scanner.line.note_side_effect("a redirection that zsh takes for a write");
+                }
                 Word::literal("-")
             }
             _ => self.scanner.word()?.word,
