@@ -1,4 +1,4 @@
-//! Finds the commands that a line of bash would run, and matches them against patterns.
+//! Finds the commands that a line of bash or zsh would run, and matches them against patterns.
 //!
 //! A [`Line`] lists each simple command of a script, whether it stands in a pipeline, a loop or a
 //! substitution, or is started by a program such as `sudo`, `xargs` or `sh -c`. Nothing is run, and
@@ -26,12 +26,27 @@
 //! # Ok::<(), tower_tool_bash::PatternError>(())
 //! ```
 //!
+//! Variables are filled in where the line surely sets them. What zsh reads otherwise than bash is read
+//! both ways, or is a doubt. A command in an interpreter's script, or behind an unknown program, is
+//! only [possible](Line::possible):
+//!
+//! ```
+//! use tower_tool_bash::{CommandPattern, Line, Match};
+//!
+//! let push = CommandPattern::new("git push")?;
+//! let find = |script| push.find_in(&Line::parse(script), &[]);
+//! assert_eq!(find("for verb in status log; do git $verb; done"), Match::No);
+//! assert_eq!(find("repeat 2 git push"), Match::Yes);
+//! assert!(matches!(find(r#"perl -e 'system("git push")'"#), Match::Maybe(_)));
+//! # Ok::<(), tower_tool_bash::PatternError>(())
+//! ```
+//!
 //! A line also tells which [files](Line::mentions) and [hosts](Line::addresses) it names, and what
 //! it [may write](Line::written).
 //!
 //! # Untrusted text
 //!
-//! The parser does not backtrack, and keeps no copy of a line in a log or a cache. A line is in doubt
+//! The parser reads a script at most twice, and keeps no copy of a line in a log or a cache. A line is in doubt
 //! if more than 24 substitutions, groups and wrappers lie inside each other. Its length is for the
 //! caller to limit.
 
