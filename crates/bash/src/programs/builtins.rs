@@ -139,7 +139,7 @@ impl Line {
         let compares =
             |word: &Word| matches!(&*word.text, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge");
         let looks_up = |pair: &[Word]| pair[0].may_be("-v") && pair[1].may_be("\0[\0]");
-        if arguments.iter().any(Word::is_anything)
+        if (!extended && arguments.iter().any(Word::is_anything))
             || arguments.windows(2).any(looks_up)
             || (extended
                 && arguments.windows(3).any(|three| {

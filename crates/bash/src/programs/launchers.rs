@@ -131,7 +131,7 @@ impl Launcher {
 }
 
 impl Line {
-    /// Adds what the program `name` is likely to start. False if it is no launcher.
+    /// Adds what the program `name` is likely to start. False if that is nothing.
     pub(super) fn follow_launcher(
         &mut self,
         name: &str,
@@ -139,7 +139,7 @@ impl Line {
         input: &Option<Word>,
         inner: Context,
     ) -> bool {
-        let guessed = inner.guessed();
+        let (guessed, count) = (inner.guessed(), self.commands.len());
         let guess_command = |line: &mut Self, words: &[Word]| {
             if line.spend_on_guess(words.iter().chain(input)) {
                 let (assignments, words) = words.split_at(
@@ -200,7 +200,7 @@ impl Line {
         if starts_unknown_program {
             self.note_doubt(UNKNOWN_PROGRAM);
         }
-        LAUNCHERS.iter().any(|launcher| is_listed(launcher.programs, name))
+        self.commands.len() > count
     }
 }
 
@@ -270,4 +270,8 @@ fn value_of<'a>(option: &str, word: &'a str, next: &'a str) -> Option<&'a str> {
     let (group, attached) = word.strip_prefix('-')?.split_once(&option[1..])?;
     let is_option = option.len() == 2 && group.chars().all(|c| c.is_ascii_alphabetic());
     is_option.then(|| if attached.is_empty() { next } else { attached.trim_start_matches('=') })
+}
+
+pub(super) fn is_launcher(name: &str) -> bool {
+    LAUNCHERS.iter().any(|launcher| is_listed(launcher.programs, name))
 }

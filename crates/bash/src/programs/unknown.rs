@@ -1,6 +1,7 @@
 //! A program that is not known may start its arguments, as `rtk git push` and `xcrun git push` do.
 
 use super::is_listed;
+use super::launchers::is_launcher;
 use crate::effects::{Effect, Invocation, Role};
 use crate::line::{Context, Line};
 use crate::word::Word;
@@ -32,11 +33,13 @@ impl Line {
         }
         let (arguments, inner) = (&words[1..], Context { is_unlikely: true, ..inner });
         let is_option = |word: &Word| word.text.starts_with('-');
-        let mut may_begin = true;
+        // What follows a known launcher is one of its own subcommands, as in `docker rm`.
+        let mut may_begin = !is_launcher(name);
         for (at, word) in arguments.iter().enumerate() {
             let before = words[at].text.as_str();
             let follows_option = at > 0 && is_option(&words[at]) && before != "--";
-            let may_be_here = (may_begin && at < MAX_SKIPPED) || before == "--";
+            let may_be_here = before == "--"
+                || (at < MAX_SKIPPED && (may_begin || is_plainly_command(&arguments[at..])));
             if is_option(word) || word.assigned_name().is_some() {
                 continue;
             } else if word.text.contains(' ') {
@@ -60,5 +63,16 @@ impl Line {
                 || is_listed(VERBS, before)
                 || word.text.starts_with(|c: char| c.is_ascii_digit());
         }
+    }
+}
+
+/// Whether the words are a shell with a script, or a known program with its subcommand.
+fn is_plainly_command(words: &[Word]) -> bool {
+    match words {
+        [shell, option, ..] if is_listed("sh bash zsh", &shell.text) => {
+            option.text.starts_with('-')
+        }
+        [program, ..] => Invocation::new(&program.text, words).has_subcommand(),
+        [] => false,
     }
 }

@@ -24,7 +24,7 @@ const PLAIN_OPTIONS: &str = "errexit errreturn pipefail unset xtrace verbose nul
     localoptions interactivecomments";
 
 pub(super) fn is_setting(name: &str) -> bool {
-    is_listed(SETTINGS, name) || is_listed(TABLES, name) || name.ends_with("_functions")
+    is_listed(SETTINGS, name) || name.ends_with("_functions")
 }
 
 pub(super) fn is_evaluated(name: &str) -> bool {

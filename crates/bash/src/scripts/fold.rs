@@ -21,11 +21,18 @@ struct Folder<'a> {
     open: Vec<usize>,
     /// The string that each variable was last given.
     constants: HashMap<&'a str, String>,
+    in_paths: Vec<&'a str>,
 }
 
-pub(super) fn fold(tokens: Vec<Token<'_>>, language: Language) -> Vec<Token<'_>> {
-    let mut folder =
-        Folder { language, folded: Vec::new(), open: Vec::new(), constants: HashMap::new() };
+/// Also gives the variables of unknown value that became a name in a path.
+pub(super) fn fold(tokens: Vec<Token<'_>>, language: Language) -> (Vec<Token<'_>>, Vec<&str>) {
+    let mut folder = Folder {
+        language,
+        folded: Vec::new(),
+        open: Vec::new(),
+        constants: HashMap::new(),
+        in_paths: Vec::new(),
+    };
     for token in tokens {
         // A call or a subscript binds tighter than the operator before it.
         if !matches!(token, Open(_)) && token != Operator(".") || folder.joins_with_dot() {
@@ -43,7 +50,7 @@ pub(super) fn fold(tokens: Vec<Token<'_>>, language: Language) -> Vec<Token<'_>>
         }
         folder.fold_home();
     }
-    folder.folded
+    (folder.folded, folder.in_paths)
 }
 
 impl Folder<'_> {
@@ -105,6 +112,12 @@ impl Folder<'_> {
             Name(name) => self.constant(name),
             _ => return,
         };
+        if let Name(name) = self.folded[right]
+            && second == "\0"
+            && (operator == "/" || matches!(&self.folded[left], Text(text) if text.ends_with('/')))
+        {
+            self.in_paths.push(name);
+        }
         let (start, mut text) = match &mut self.folded[left] {
             Text(text) => (left, std::mem::take(text)),
             &mut Name(name) => (left, self.constant(name)),

@@ -69,19 +69,31 @@ impl Line {
     }
 
     fn read_interpreted(&mut self, language: Language, text: &str, inner: Context) {
-        let tokens = fold::fold(tokens::read(language, text), language);
-        let mut script = Script::new(&tokens);
+        let (tokens, in_paths) = fold::fold(tokens::read(language, text), language);
+        let mut script = Script::new(&tokens, in_paths);
+        // The strings before this index are a program's arguments, and are judged as such.
+        let mut arguments_end = 0;
         for (at, token) in tokens.iter().enumerate() {
             match token {
                 Token::Command(command) => self.add_possible_script(command, inner),
+                Token::Text(text) if at < arguments_end && !text.contains(' ') => {}
                 Token::Text(text) => {
+                    if let [.., Token::Name("exec" | "eval"), Token::Open('(')] = tokens[..at]
+                        && let Ok(inner) = inner.deeper()
+                    {
+                        self.read_interpreted(language, text, inner);
+                    }
                     for how in script.uses(at) {
-                        self.add_string(text, how, script.starts_programs, inner);
+                        // The table of programs knows which files awk opens.
+                        if language != Language::Awk || how == Use::Run || text.contains(' ') {
+                            self.add_string(text, how, script.starts_programs, inner);
+                        }
                     }
                 }
-                Token::Open(_) if script.starts_programs => {
-                    if let Some(words) = script.argument_list(at) {
-                        self.add_possible_command(words, inner);
+                Token::Open(_) | Token::Name(_) if script.starts_programs => {
+                    if let Some(list) = script.argument_list(at) {
+                        arguments_end = if list.is_only_run { list.end } else { arguments_end };
+                        self.add_possible_command(list.words, inner);
                     }
                 }
                 _ => {}

@@ -87,6 +87,7 @@ impl<'a> Reader<'a> {
                 }
                 ' ' | '\t' | '\r' | '$' | '@' => continue,
                 '/' if self.skip_regex() => Token::Name("regex"),
+                's' if text == "s" && self.skip_substitution() => Token::Name("regex"),
                 _ if is_name_char(c) => Token::Name(text),
                 _ => Token::Operator(text),
             };
@@ -126,6 +127,21 @@ impl<'a> Reader<'a> {
         true
     }
 
+    /// Skips the rest of Perl's `s/a/b/`, unless its flag `e` makes the replacement code.
+    fn skip_substitution(&mut self) -> bool {
+        let is_delimiter = |first: &&str| self.language == Perl && "/|#!~".contains(first);
+        let Some(delimiter) = self.rest.get(..1).filter(is_delimiter) else { return false };
+        let skip = |text: &'a str| Some(&text[find_end(text, delimiter, false)? + 1..]);
+        let is_plain = |rest: &&str| {
+            !rest.chars().take_while(char::is_ascii_alphabetic).any(|flag| flag == 'e')
+        };
+        let Some(rest) = skip(&self.rest[1..]).and_then(skip).filter(is_plain) else {
+            return false;
+        };
+        self.rest = rest;
+        true
+    }
+
     /// Reads a string if one begins here.
     fn string(&mut self) -> bool {
         let Some((prefix, opening, closing)) = self.quotes() else { return false };
@@ -145,7 +161,7 @@ impl<'a> Reader<'a> {
             Perl | Php if opening != "'" && prefix != "q" => "$",
             _ => "",
         };
-        let text = self.unescape(&body[..end], mark, prefix.contains(['r', 'R']));
+        let (text, names) = self.unescape(&body[..end], mark, prefix.contains(['r', 'R']));
         let is_shell_tag = self.language == JavaScript
             && opening == "`"
             && (prefix == "$" || self.tokens.last() == Some(&Token::Name("sh")));
@@ -156,8 +172,17 @@ impl<'a> Reader<'a> {
             let words =
                 text.split_whitespace().flat_map(|word| [Token::Text(word.into()), Token::Comma]);
             self.tokens.extend([Token::Open('[')].into_iter().chain(words).chain([Token::Close]));
+        } else if runs {
+            self.tokens.push(Token::Command(text));
         } else {
-            self.tokens.push(if runs { Token::Command(text) } else { Token::Text(text) });
+            // `f"a{b}c"` becomes `"a" + b + "c"`.
+            for (at, piece) in text.split(UNKNOWN).enumerate() {
+                if at > 0 {
+                    let name = Token::Name(names.get(at - 1).unwrap_or(&""));
+                    self.tokens.extend([Token::Operator("+"), name, Token::Operator("+")]);
+                }
+                self.tokens.push(Token::Text(piece.into()));
+            }
         }
         true
     }
@@ -192,9 +217,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// The text of a string, in which `mark` begins a part that is filled in.
-    fn unescape(&mut self, mut body: &'a str, mark: &str, is_raw: bool) -> String {
-        let mut text = String::new();
+    /// The text of a string, in which `mark` begins a part that is filled in, and the code of each such part.
+    fn unescape(&mut self, mut body: &'a str, mark: &str, is_raw: bool) -> (String, Vec<&'a str>) {
+        let (mut text, mut names) = (String::new(), Vec::new());
         loop {
             if let Some(code) = body.strip_prefix(mark).filter(|_| !mark.is_empty()) {
                 let end = match mark {
@@ -207,18 +232,23 @@ impl<'a> Reader<'a> {
                     .iter()
                     .any(|home| name.ends_with(home));
                 text.push(if is_home { '~' } else { UNKNOWN });
+                names.extend((!is_home).then_some(name));
                 self.embedded.extend(name.contains('(').then_some(name));
                 body = &code[end..];
                 continue;
             }
             let mut chars = body.chars();
             match chars.next() {
-                None => return text,
+                None => return (text, names),
                 Some('\\') if !is_raw => text.extend(chars.next().map(|escaped| match escaped {
                     'n' => '\n',
                     't' => '\t',
                     other => other,
                 })),
+                Some(UNKNOWN) => {
+                    text.push(UNKNOWN);
+                    names.push("");
+                }
                 Some(c) => text.push(c),
             }
             body = chars.as_str();

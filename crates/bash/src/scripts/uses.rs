@@ -63,6 +63,14 @@ const TREE_DELETERS: &str = "rmtree remove_tree rm_rf rm_r remove_dir remove_ent
 const COPIERS: &str = "copy copy2 copyfile copytree copyFile copyFileSync cp cpSync cp_r";
 const MOVERS: &str = "move rename renames renameSync mv";
 
+pub(super) struct ArgumentList {
+    pub(super) words: Vec<Word>,
+    /// The index of the token after its last word.
+    pub(super) end: usize,
+    /// Whether the script does nothing else with its strings.
+    pub(super) is_only_run: bool,
+}
+
 pub(super) struct Script<'t, 'a> {
     tokens: &'t [Token<'a>],
     /// For each token, the index of the bracket that is open around it.
@@ -76,7 +84,8 @@ pub(super) struct Script<'t, 'a> {
 }
 
 impl<'t, 'a> Script<'t, 'a> {
-    pub(super) fn new(tokens: &'t [Token<'a>]) -> Self {
+    /// `in_paths` are the variables that were folded into a path.
+    pub(super) fn new(tokens: &'t [Token<'a>], in_paths: Vec<&'a str>) -> Self {
         let (mut enclosing, mut closing, mut places) =
             (Vec::new(), HashMap::new(), HashMap::<_, Vec<_>>::new());
         let (mut open, mut starts_programs) = (Vec::new(), false);
@@ -109,7 +118,7 @@ impl<'t, 'a> Script<'t, 'a> {
             enclosing,
             closing,
             places,
-            uses_of_variables: HashMap::new(),
+            uses_of_variables: in_paths.into_iter().map(|name| (name, vec![ANY])).collect(),
             starts_programs,
         }
     }
@@ -119,15 +128,28 @@ impl<'t, 'a> Script<'t, 'a> {
         self.follow(at, at, MAX_STEPS)
     }
 
-    /// The words of the list or the call that opens at `open`, if it may be a program's arguments.
-    pub(super) fn argument_list(&mut self, open: usize) -> Option<Vec<Word>> {
-        let close = *self.closing.get(&open)?;
-        let [Text(program), Comma, ..] = &self.tokens[open + 1..close] else { return None };
-        let (first, last) =
-            if self.callee(open).is_some() { (open + 1, open + 1) } else { (open, close) };
-        let may_run = |how: &Use| matches!(*how, Use::Run | ANY);
-        if program.contains(' ') || !self.follow(first, last, MAX_STEPS).iter().any(may_run) {
+    /// The list, or the arguments of the call, that begin after `open`, if a program may be given them.
+    pub(super) fn argument_list(&mut self, open: usize) -> Option<ArgumentList> {
+        let [Text(program), Comma, ..] = &self.tokens[open + 1..] else { return None };
+        let mut close = match self.tokens[open] {
+            Open(_) => *self.closing.get(&open)?,
+            // A call with no brackets.
+            Name(_) => {
+                open + self.tokens[open..]
+                    .iter()
+                    .take(MAX_CALL_TOKENS)
+                    .position(|token| *token == End)?
+            }
+            _ => return None,
+        };
+        let is_call = self.callee(open).is_some() || matches!(self.tokens[open], Name(_));
+        let (first, last) = if is_call { (open + 1, open + 1) } else { (open, close) };
+        let uses = self.follow(first, last, MAX_STEPS);
+        if program.contains(' ') || !uses.iter().any(|how| matches!(*how, Use::Run | ANY)) {
             return None;
+        }
+        if let [Operator("+"), Open('['), ..] = self.tokens[close + 1..] {
+            close = *self.closing.get(&(close + 2))?;
         }
         let mut words = Vec::new();
         for three in self.tokens[open..=close].windows(3).take(MAX_CALL_TOKENS) {
@@ -139,7 +161,8 @@ impl<'t, 'a> Script<'t, 'a> {
                 _ => {}
             }
         }
-        Some(words)
+        let end = close.min(open + MAX_CALL_TOKENS);
+        Some(ArgumentList { words, end, is_only_run: uses == [Use::Run] })
     }
 
     /// The function that the bracket at `open` calls.
@@ -176,8 +199,10 @@ impl<'t, 'a> Script<'t, 'a> {
             ([.., Comma, Name(name), Name("in")], [Operator(":"), ..]) => {
                 return self.follow_variable(name, steps);
             }
-            ([.., token], _) | (_, [token, ..]) if compares(token) => return Vec::new(),
+            ([.., token], _) if compares(token) => return Vec::new(),
             (_, [token, ..]) if compares(token) => return Vec::new(),
+            // In awk, the text goes to a command, or is one.
+            (_, [Operator("|"), Text(_) | Name("getline"), ..]) => return vec![Use::Run],
             // A key, a docstring, or a variable that is given another value.
             ([.., Open('{') | Comma | End], [Operator(":" | "=>"), ..])
             | ([] | [.., End], [End, ..]) => {
@@ -263,6 +288,13 @@ impl<'t, 'a> Script<'t, 'a> {
                 let is_named_like_mode = matches!(arguments, [Open(_), Text(_), ..]);
                 open_use(&arguments[if is_named_like_mode { 2 } else { 0 }..])
             }
+            "require" | "import" | "__import__"
+                if !arguments
+                    .iter()
+                    .any(|token| matches!(token, Text(text) if text.contains('.'))) =>
+            {
+                return Vec::new();
+            }
             "write" if is_first && is_listed("File IO Bun", module) => WRITE,
             "replace" if module == "os" => {
                 if is_first {
@@ -287,15 +319,10 @@ impl<'t, 'a> Script<'t, 'a> {
             _ if is(MOVERS) && is_first => return vec![READ, DELETE],
             _ if is(COPIERS) || is(MOVERS) => WRITE,
             _ if is(NAMERS) => Use::File(Access::Name),
-            _ if is(RUNNERS) && is_first && self.is_whole_argument(first, last) => Use::Run,
+            _ if is(RUNNERS) && is_first => Use::Run,
             _ if is(READERS) || reads(function) => READ,
             _ => ANY,
         }]
-    }
-
-    /// False for a list, each of whose items is only a part of a command.
-    fn is_whole_argument(&self, first: usize, last: usize) -> bool {
-        first == last || !matches!(self.tokens[first], Open(_))
     }
 }
 

@@ -37,6 +37,18 @@ impl Line {
         filled
     }
 
+    /// If the word is `name[subscript]=value`, gives `name+=value`, which tells as much.
+    pub(super) fn item_assignment(&mut self, word: &Word) -> Option<Word> {
+        let (name, value) = word.text.split_once("\0=").filter(|(name, _)| is_name(name))?;
+        let (subscript, expansions) = word.expansions.split_first().filter(|_| word.may_repeat)?;
+        let Expansion::Wildcard(subscript) = subscript else { return None };
+        if subscript.strip_prefix('[')?.trim_end_matches(']').parse::<u32>().is_err() {
+            self.note_evaluation();
+        }
+        let text = format!("{name}+={value}");
+        Some(Word { text, expansions: expansions.to_vec(), is_array: true, ..Word::default() })
+    }
+
     /// Brings the scope up to date. `assigned` is how the command's own assignments leave it.
     pub(super) fn note_assignments(&mut self, command: &SimpleCommand, assigned: &Known) {
         for name in command.assignments.iter().filter_map(Word::assigned_name) {

@@ -198,6 +198,14 @@ impl Scanner<'_> {
                 c => operands.text.push(c),
             }
         }
+        // As in `for ((i = 0; …))`.
+        if let Some((name, value)) =
+            operands.text.split(';').next().and_then(|first| first.split_once('='))
+            && is_name(name.trim())
+            && value.trim().parse::<i64>().is_ok()
+        {
+            self.line.scope.assign(name.trim(), vec![Word::unknown(Expansion::Number)]);
+        }
         let is_number = |name: &str| {
             self.line.scope.known.get(name).is_some_and(|values| values.iter().all(Word::is_number))
         };

@@ -285,7 +285,11 @@ impl<'s, 'a> Parser<'s, 'a> {
                     self.line()
                         .note_doubt("some shells take the words after `&>` for another command");
                 }
-                if is_assignment && command.words.is_empty() {
+                let item =
+                    command.words.is_empty().then(|| self.line().item_assignment(&word)).flatten();
+                if let Some(assignment) = item {
+                    command.assignments.push(self.line().assign(&mut assigned, assignment));
+                } else if is_assignment && command.words.is_empty() {
                     command.assignments.push(self.line().assign(&mut assigned, word));
                     // A later assignment sees the new value, and an argument the old one.
                     self.known().join(&assigned);

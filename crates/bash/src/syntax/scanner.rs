@@ -4,7 +4,7 @@ use super::SYNTAX_ERROR;
 use super::grammar::Parser;
 use crate::line::{Context, Doubt, Line};
 use crate::outputs::downloads;
-use crate::word::{Expansion, UNKNOWN, Word, looks_like_code};
+use crate::word::{Expansion, UNKNOWN, Word, is_name_char, looks_like_code};
 
 pub(super) struct Scanner<'a> {
     /// The text that is still to be read.
@@ -259,7 +259,14 @@ impl<'a> Scanner<'a> {
             if self.eat(")") {
                 return Ok(());
             } else if self.sees("[") {
-                return Err("an array has subscripts, which are evaluated");
+                let key =
+                    self.rest[1..].trim_start_matches(|c| is_name_char(c) || "\"'.-$".contains(c));
+                if !key.starts_with("]=") {
+                    return Err("an array has subscripts, which are evaluated");
+                }
+                self.line.note_evaluation();
+                let item = self.word()?.word;
+                self.line.inline_texts.push(item);
             } else if self.awaits_heredoc || !self.eat("\n") {
                 let item = self.word()?.word;
                 self.line.inline_texts.push(item);
