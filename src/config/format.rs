@@ -29,6 +29,11 @@ pub(super) struct File {
     /// Other files whose rules and settings add to these, from this file's folder or from `~`. No
     /// file can loosen another's deny or ask rules.
     pub(super) include: Option<Spanned<Texts>>,
+    /// Built-in packs of rules to turn on. `tower-tool packs` lists them.
+    #[cfg_attr(test, schemars(extend("items" = super::packs::name_schema())))]
+    pub(super) packs: Option<Spanned<Texts>>,
+    /// Rules of this file's own packs to leave out, such as "git/branch-delete".
+    pub(super) without: Option<Spanned<Texts>>,
     /// Which calls may run. Deny beats ask and ask beats allow, in any order.
     #[serde(default)]
     pub(super) permission: Permission,

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::files::Files;
 use super::source::Spanned;
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, packs};
 use crate::journal::{AuditLayer, Journal};
 use crate::layer::BoxLayer;
 
@@ -50,9 +50,11 @@ impl Settings {
     }
 }
 
-/// The first 16 digits of what `cat` of the files, piped to `sha256sum`, prints.
+/// The first 16 digits of what `cat` of the files and then of their packs, piped to `sha256sum`, prints.
 pub(super) fn hash(files: &Files) -> String {
-    let digest = files.iter().fold(Sha256::new(), |sum, (_, file)| sum.chain_update(&file.text));
+    let packs = files.iter().flat_map(|(file, source)| packs::of(file, source).unwrap_or_default());
+    let texts = files.iter().map(|(_, source)| &*source.text).chain(packs.map(|pack| pack.toml()));
+    let digest = texts.fold(Sha256::new(), Sha256::chain_update);
     digest.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
@@ -90,8 +92,8 @@ impl Config {
         self
     }
 
-    /// The first 16 digits of the SHA-256 of the files in force, read one after the other. It
-    /// follows each [`reload`](Self::reload).
+    /// The first 16 digits of the SHA-256 of the files in force, read one after the other, and then
+    /// of their packs. It follows each [`reload`](Self::reload).
     pub fn policy_hash(&self) -> String {
         self.in_force.hash.current().to_string()
     }

@@ -5,6 +5,7 @@
 //! [journal]: crate::journal
 //! [layers]: crate::layer
 //! [log-summing-up-a-run]: crate::journal#summing-up-a-run
+//! [packs]: crate::policy::rules#packs
 //! [permissions]: crate::policy
 //! [permissions-commands]: crate::policy#commands
 //! [permissions-conditions]: crate::policy#conditions
@@ -23,6 +24,7 @@ mod format;
 mod hooks;
 mod journal;
 mod limit;
+mod packs;
 mod permission;
 mod reload;
 mod rule_test;

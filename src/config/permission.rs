@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::files::Files;
 use super::format::{Texts, Time, Tools};
+use super::packs;
 use super::source::{ConfigError, Source, Spanned};
 use crate::policy::Effect;
 use crate::policy::rules::{Access, Rule, Rules, RulesBuilder, RulesError};
@@ -63,6 +64,12 @@ struct RuleSection {
     /// A deny or ask rule also matches where a shell command names its path or host. `false` turns
     /// that off.
     in_commands: Option<bool>,
+    /// Makes a deny or ask rule match only if the input holds a well-known token or a private key.
+    #[serde(default)]
+    has_secret: bool,
+    /// Makes a deny or ask rule match only if the input has one of these phrases, such as "drop
+    /// table", as whole words in any letter case and spacing.
+    contains: Option<Spanned<Texts>>,
     /// Makes an ask rule need a person other than the caller.
     #[serde(default)]
     another_person: bool,
@@ -81,9 +88,9 @@ pub(super) fn rules(files: &Files, root: &Path) -> Result<Rules, ConfigError> {
             r#"`permission` needs a `default`: write `default = "ask"` under `[permission]`"#;
         return Err(source.error_at(source.text.find("[permission]").unwrap_or(0), cause));
     }
-    let mut builder = top.permission.builder(source)?.root(root);
+    let mut builder = packs::add(top.permission.builder(source)?, top, source)?.root(root);
     for (file, source) in files.iter().skip(1) {
-        builder = builder.include(file.permission.builder(source)?);
+        builder = builder.include(packs::add(file.permission.builder(source)?, file, source)?);
     }
     builder.build().map_err(|error| {
         let mut all = files.each(|file| file.permission.sections());
@@ -137,6 +144,10 @@ fn rule(
     }
     let mut rule =
         Rule::new(effect).defined_at(source.place(section)).another_person(written.another_person);
+    rule = rule.has_secret(written.has_secret);
+    if let Some(phrases) = items(&written.contains) {
+        rule = rule.contains(phrases);
+    }
     if let Some(in_commands) = written.in_commands {
         rule = rule.in_commands(in_commands);
     }

@@ -18,6 +18,8 @@ const FILES: [&str; 7] = [
 const EVERY_SECTION: &str = r#"
     version = 1
     include = []
+    packs = ["git"]
+    without = ["git/branch-delete"]
     redact = { patterns = 'ACME-\d+', env = ["PASSWORD"], detail = "none" }
     truncate = { max_bytes = 100, spill_max_age = "1h 30m" }
     timeout = { default = "30s", tools = { "build*" = "10m" } }

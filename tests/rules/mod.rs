@@ -26,6 +26,8 @@ mod include;
 mod launchers;
 mod mutation;
 mod other_shells;
+#[cfg(feature = "packs")]
+mod packs;
 mod paths;
 mod patterns;
 mod policy;

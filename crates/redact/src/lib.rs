@@ -26,6 +26,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::builtin::dotenv::secrets as dotenv_secrets;
+pub use self::builtin::has_well_known_secret;
 pub use self::excerpt::Excerpt;
 pub use self::json::{Labels, Place, Treatment, redact_document, redact_json};
 pub use self::pieces::Pieces;

@@ -14,6 +14,7 @@ mod init;
 mod journals;
 mod log;
 mod output;
+mod packs;
 mod pin;
 mod prepare;
 mod proxy;
@@ -37,6 +38,7 @@ enum Command {
     Init(init::Args),
     Check(check::Args),
     Test(test::Args),
+    Packs(packs::Args),
     Hook(hook::Args),
     #[cfg(unix)]
     Run(run::Args),
@@ -67,6 +69,7 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Init(args) => init::run(args),
         Command::Check(args) => check::run(args),
         Command::Test(args) => test::run(args),
+        Command::Packs(args) => packs::run(args),
         Command::Hook(args) => hook::run(args),
         #[cfg(unix)]
         Command::Run(args) => run::run(args),

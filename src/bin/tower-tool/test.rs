@@ -14,7 +14,7 @@ use crate::prepare::{Setting, prepare};
 
 /// Run the configuration's [[test]] sections, without running any tool
 ///
-/// The exit status is 1 if a test fails.
+/// It also names each rule that no test reaches. The exit status is 1 if a test fails.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -24,6 +24,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let config = args.config.load()?;
     let (mut out, mut failed) = (Output::lock(), 0);
+    let mut calls = Vec::new();
     for test in config.tests() {
         let call = prepare(call_of(test)?, Setting { routes: Some(&config), ..Setting::default() });
         let explanation = config.rules().explain(&call);
@@ -37,6 +38,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             writeln!(out, "FAILED {place}: {name}: expected {expected}, got {found}")?;
             Answer::new(&call, &explanation).write_details(&mut out, "  ")?;
         }
+        calls.push(call);
+    }
+    for rule in config.rules().unreached_by(&calls) {
+        eprintln!("tower-tool: no test reaches the rule `{}`", Printable(rule));
     }
     if config.tests().is_empty() {
         eprintln!("tower-tool: the configuration has no [[test]] section");

@@ -5,6 +5,8 @@ use super::arguments::Kind;
 use super::compiled::Compiled;
 use super::dotenv::DotenvFiles;
 use super::index::ToolIndex;
+#[cfg(feature = "packs")]
+use super::pack::{self, Choice, Pack};
 use super::path::Folders;
 use super::set::RuleSet;
 use super::{Rule, Rules};
@@ -26,9 +28,12 @@ struct Part {
     default: Effect,
     is_enforced: bool,
     rules: Vec<Rule>,
+    #[cfg(feature = "packs")]
+    choice: Choice,
 }
 
-/// A rule is empty or has a bad pattern or condition, or the root is not a folder.
+/// A rule is empty or has a bad pattern or condition, a pack or a rule of one is unknown, or the root
+/// is not a folder.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 #[cfg_attr(not(feature = "config"), allow(dead_code, reason = "only a file has lines to point at"))]
@@ -62,7 +67,13 @@ impl RulesError {
 
 impl RulesBuilder {
     pub(super) fn new(default: Effect) -> Self {
-        let own = Part { default, is_enforced: true, rules: Vec::new() };
+        let own = Part {
+            default,
+            is_enforced: true,
+            rules: Vec::new(),
+            #[cfg(feature = "packs")]
+            choice: Choice::default(),
+        };
         Self { root: ".".into(), home: std::env::home_dir(), own, included: Vec::new() }
     }
 
@@ -90,6 +101,21 @@ impl RulesBuilder {
         self
     }
 
+    /// Adds the rules of built-in packs. A pack that is added twice counts once.
+    #[cfg(feature = "packs")]
+    pub fn packs(mut self, packs: impl IntoIterator<Item: Into<Pack>>) -> Self {
+        self.own.choice.packs.extend(packs.into_iter().map(Into::into));
+        self
+    }
+
+    /// Leaves out rules of this builder's own [packs](Self::packs), such as `git/branch-delete`. It
+    /// does not reach the packs of a builder that is [included](Self::include).
+    #[cfg(feature = "packs")]
+    pub fn without(mut self, rules: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.own.choice.without.extend(rules.into_iter().map(Into::into));
+        self
+    }
+
     /// With `false`, this builder's own rules and default stop no call. A call that they would have
     /// stopped is allowed, and the decision tells what [would have](crate::policy::Decision::would_have)
     /// happened. Rules that are [included](Self::include) keep their own setting.
@@ -110,13 +136,16 @@ impl RulesBuilder {
     ///
     /// # Errors
     ///
-    /// If a rule is empty or has a bad pattern or condition, or the root is not a folder.
+    /// If a rule is empty or has a bad pattern or condition, a rule to leave out is in none of the
+    /// packs, or the root is not a folder.
     pub fn build(self) -> Result<Rules, RulesError> {
         let folders = Folders::new(&self.root, self.home.as_deref()).map_err(|error| {
             RulesError::new(format!("cannot use {} as the root: {error}", self.root.display()))
         })?;
         let (mut default, mut enforced_default) = (Effect::Allow, Effect::Allow);
         let (mut rules, mut all_enforced) = (Vec::with_capacity(self.own.rules.len()), true);
+        #[cfg(feature = "packs")]
+        let mut choices = Vec::new();
         for part in [self.own].into_iter().chain(self.included) {
             default = default.max(part.default);
             all_enforced &= part.is_enforced;
@@ -128,12 +157,20 @@ impl RulesBuilder {
                     .map_err(|error| RulesError { rule_index: Some(rules.len()), ..error })?;
                 rules.push(compiled);
             }
+            #[cfg(feature = "packs")]
+            choices.push((part.choice, part.is_enforced));
+        }
+        let written = rules.len();
+        #[cfg(feature = "packs")]
+        for (rule, is_enforced) in pack::chosen_rules(&choices)? {
+            rules.push(Compiled::new(rule, is_enforced, &folders)?);
         }
         let index = ToolIndex::new(rules.iter().map(|rule| rule.tools.as_ref()));
         let enforced_default = (!all_enforced).then_some(enforced_default);
         let has_paths = rules.iter().any(|rule| rule.kind() == Some(Kind::Path));
         let dotenv = has_paths.then(DotenvFiles::default);
-        let set = Arc::new(RuleSet { folders, rules, index, default, enforced_default, dotenv });
+        let set =
+            Arc::new(RuleSet { folders, rules, written, index, default, enforced_default, dotenv });
         Ok(Rules { set, only_refuses: false })
     }
 }

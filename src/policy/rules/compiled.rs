@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tower_tool_bash::CommandPattern;
 
 use super::arguments::{Kind, Names};
+use super::content::Content;
 #[cfg(feature = "hosts")]
 use super::host::HostPattern;
 use super::path::{Folders, PathException, PathPattern};
@@ -54,6 +55,7 @@ pub(super) struct Compiled {
     pub(super) when: Option<Condition>,
     pub(super) names: Names,
     pub(super) in_commands: bool,
+    pub(super) content: Content,
     another_person: bool,
     reason: Option<String>,
     /// What a yes to the rule's question is bound to. An allow rule asks nothing, and has none.
@@ -117,6 +119,7 @@ impl Compiled {
             #[cfg(feature = "hosts")]
             hosts,
             names: Names::new(rule.args),
+            content: rule.content,
             another_person: rule.another_person,
             reason: rule.reason,
         })
@@ -140,6 +143,14 @@ impl Compiled {
         self.servers.as_ref().is_none_or(|servers| servers.fit(names))
     }
 
+    /// What a decision may call the rule, which depends on the pattern that matched.
+    pub(super) fn all_names(&self) -> impl Iterator<Item = &str> {
+        let names = self.paths.names().chain(self.commands.names());
+        #[cfg(feature = "hosts")]
+        let names = names.chain(self.hosts.names());
+        names.chain([&*self.name])
+    }
+
     pub(super) fn kind(&self) -> Option<Kind> {
         self.kind
     }
@@ -148,9 +159,11 @@ impl Compiled {
         self.in_commands || self.kind == Some(Kind::Command)
     }
 
-    /// The value of `when`, or why it has none. A rule without one holds.
-    #[cfg_attr(not(feature = "cel"), allow(unused_variables))]
+    /// The value of `has_secret`, `contains` and `when`, or why they have none. A rule without them holds.
     pub(super) fn holds(&self, subject: &mut Subject<'_>) -> Result<bool, String> {
+        if !subject.has_content(&self.content) {
+            return Ok(false);
+        }
         #[cfg(feature = "cel")]
         if let Some(when) = &self.when {
             let call = subject.call;
@@ -176,6 +189,9 @@ impl Compiled {
         tool: &ToolSpec,
         principal: Option<&Principal>,
     ) -> Option<bool> {
+        if !self.content.is_empty() {
+            return None;
+        }
         #[cfg(feature = "cel")]
         if let Some(when) = &self.when {
             return when.without_input(tool.name(), tool.server(), principal);
@@ -230,7 +246,9 @@ impl Compiled {
             (Ok(true), _) if self.effect == Effect::Deny => {
                 Decision::deny(self.reason(text, "is not allowed"))
             }
-            (Ok(true), _) => self.question(self.reason(text, "needs approval"), false),
+            (Ok(true), _) => {
+                self.question(self.reason(text, "needs approval"), self.content.has_secret)
+            }
         };
         Some((sureness, decision.grounded_in(&self.identity).labelled(name.clone())))
     }
@@ -246,6 +264,8 @@ impl Compiled {
     fn reason(&self, pattern: &str, verb: &str) -> String {
         match (&self.reason, self.kind) {
             (Some(reason), _) => reason.clone(),
+            (None, _) if self.content.has_secret => format!("a call with a secret in it {verb}"),
+            (None, None) if !self.content.is_empty() => format!("this use of the tool {verb}"),
             (None, Some(kind)) => format!("a {kind} that matches `{pattern}` {verb}"),
             #[cfg(feature = "cel")]
             (None, None) if self.when.is_some() => format!("this use of the tool {verb}"),
@@ -313,6 +333,10 @@ impl<P, E> List<P, E> {
             list.except.extend(exception(text).map_err(|why| bad(text, why))?);
         }
         Ok(list)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.patterns.iter().map(|named| &*named.name)
     }
 
     /// The first of the patterns that fit best, with its text and the rule's name for it.

@@ -18,6 +18,12 @@
 //! assert_eq!(effect("bash", json!({"command": "git status && rm x"})), Effect::Ask);
 //! # Ok::<(), tower_tool::policy::rules::RulesError>(())
 //! ```
+//!
+//! [permissions]: crate::policy
+//! [permissions-limits]: crate::policy#where-protection-stops
+//! [store]: crate::store
+//!
+#![cfg_attr(feature = "packs", doc = include_str!("../../../docs/packs.md"))]
 
 mod access;
 mod aliases;
@@ -27,12 +33,15 @@ mod altered;
 mod arguments;
 mod builder;
 mod compiled;
+mod content;
 mod dotenv;
 mod explain;
 #[cfg(feature = "hosts")]
 mod host;
 mod index;
 mod names;
+#[cfg(feature = "packs")]
+mod pack;
 #[cfg(feature = "journal")]
 mod partial;
 mod patch;
@@ -56,6 +65,8 @@ pub(crate) use self::altered::{AlteredValues, InputGaps};
 pub use self::builder::{RulesBuilder, RulesError};
 pub(crate) use self::dotenv::searchable_text;
 pub use self::explain::{Explanation, Finding, FindingKind};
+#[cfg(feature = "packs")]
+pub use self::pack::Pack;
 #[cfg(feature = "journal")]
 pub use self::partial::{IncompleteRecord, MissingFact, RecordGaps};
 pub use self::path::WorkingFolders;
@@ -137,9 +148,16 @@ impl Rules {
         self.set.add_secrets_to(redactor);
     }
 
-    /// A sentence for each rule that fits none of `tools`, or none of their arguments.
+    /// A sentence for each rule that fits none of `tools`, or none of their arguments. The rules of
+    /// packs get none, since they are written for any tools.
     pub fn warnings(&self, tools: &[ToolSpec]) -> Vec<String> {
-        self.set.rules.iter().filter_map(|rule| rule.warning(tools)).collect()
+        self.set.written_rules().iter().filter_map(|rule| rule.warning(tools)).collect()
+    }
+
+    /// The names of the rules that decide none of `calls`, nor any command, path or host in one. Given
+    /// the calls of your tests, these are the untested rules. Those of packs have tests of their own.
+    pub fn unreached_by(&self, calls: &[ToolCall]) -> Vec<&str> {
+        self.set.unreached_by(calls)
     }
 }
 

@@ -200,7 +200,10 @@ fn missing_for(
     let fits = |input: &&Value| {
         rule.closest(&mut Subject::new(call, input, &set.folders).with_commands_of(all)).is_some()
     };
-    by_condition.filter(|_| rule.effect == Effect::Allow || inputs.iter().any(fits))
+    // What such a rule looks for may be in any part that the record has lost.
+    let by_content =
+        (!rule.content.is_empty() && !altered.is_empty()).then_some(MissingFact::Input);
+    by_condition.or(by_content).filter(|_| rule.effect == Effect::Allow || inputs.iter().any(fits))
 }
 
 /// Whether the rule's patterns would be matched against anything that is not as it was sent.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::arguments::Kind;
+use super::content::Content;
 use super::{Access, RulesError};
 use crate::Patterns;
 use crate::policy::Effect;
@@ -29,6 +30,7 @@ pub struct Rule {
     pub(super) when: Vec<String>,
     pub(super) args: Option<Vec<String>>,
     in_commands: Option<bool>,
+    pub(super) content: Content,
     pub(super) another_person: bool,
     pub(super) reason: Option<String>,
     name: Option<String>,
@@ -67,6 +69,7 @@ impl Rule {
             allow_env: Vec::new(),
             when: Vec::new(),
             in_commands: None,
+            content: Content::default(),
             another_person: false,
             args: None,
             reason: None,
@@ -194,6 +197,20 @@ impl Rule {
         self
     }
 
+    /// Makes a deny or ask rule match only if the input holds a well-known token, such as GitHub's
+    /// `ghp_…`, or a private key. An ask rule then needs a person.
+    pub fn has_secret(mut self, has_secret: bool) -> Self {
+        self.content.has_secret = has_secret;
+        self
+    }
+
+    /// Makes a deny or ask rule match only if a text of the input has one of these phrases, such as
+    /// `drop table`, as whole words in any letter case and spacing.
+    pub fn contains(mut self, phrases: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.content.phrases.get_or_insert_default().extend(phrases.into_iter().map(Into::into));
+        self
+    }
+
     /// Makes an ask rule need a person other than the call's principal.
     pub fn another_person(mut self, another_person: bool) -> Self {
         self.another_person = another_person;
@@ -254,6 +271,7 @@ impl Rule {
                 && names.peek().is_none()
                 && self.read_only.is_none()
                 && self.when.is_empty()
+                && self.content.is_empty()
             {
                 "is empty: give it a tool, a server, a path, a command, a host, `when` or `read_only`"
             } else if kinds > 1 {
@@ -263,6 +281,7 @@ impl Rule {
             } else if self.args.is_some() && kinds == 0 {
                 "names arguments, but has no path, command or host to look for in them"
             } else if lists.any(Vec::is_empty)
+                || self.content.phrases.as_ref().is_some_and(Vec::is_empty)
                 || names.any(|names| names.texts().all(str::is_empty))
             {
                 "has an empty list, so it would match nothing"
@@ -274,6 +293,10 @@ impl Rule {
                 && (self.effect != Effect::Allow || self.commands.is_none())
             {
                 "has `allow_env`, which is for allow rules with a command"
+            } else if !self.content.is_empty() && self.effect == Effect::Allow {
+                "has `has_secret` or `contains`, which are for deny and ask rules"
+            } else if self.content.phrases.iter().flatten().any(|phrase| phrase.trim().is_empty()) {
+                "has an empty phrase in `contains`"
             } else if self.another_person && self.effect != Effect::Ask {
                 "has `another_person`, which is for ask rules"
             } else {
@@ -303,7 +326,10 @@ impl Rule {
     /// A parked approval keeps a hash of this, so a change to its form has every question put anew.
     pub(super) fn identity(&self) -> Arc<str> {
         let names = [&self.tools, &self.servers].map(|list| list.as_ref().map(Patterns::to_string));
-        let patterns: Vec<_> = self.kinds().map(|(kind, list)| (kind.to_string(), list)).collect();
+        let mut patterns: Vec<_> =
+            self.kinds().map(|(kind, list)| (kind.to_string(), &list[..])).collect();
+        patterns.extend(self.content.has_secret.then(|| ("secret".into(), &[][..])));
+        patterns.extend(self.content.phrases.as_deref().map(|list| ("contains".into(), list)));
         let conditions = (names, self.read_only, patterns, &self.except, &self.when, &self.args);
         let identity = json!([self.effect, self.name, self.reason, conditions]);
         match self.access {

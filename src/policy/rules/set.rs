@@ -1,6 +1,7 @@
 //! How the rules together come to a decision.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::iter::once;
 use std::path::Path;
 use std::ptr;
@@ -11,10 +12,11 @@ use smallvec::SmallVec;
 use super::arguments::{Kind, Names};
 use super::compiled::Compiled;
 use super::dotenv::DotenvFiles;
+use super::explain::{Finding, explain};
 use super::index::ToolIndex;
 use super::path::Folders;
 use super::subject::Subject;
-use super::{Aliases, AllowByDefault, DEFAULT, Fit, allow, names};
+use super::{Access, Aliases, AllowByDefault, DEFAULT, Fit, allow, names};
 use crate::policy::{Decision, DecisionSource, Effect};
 use crate::redact::Redactor;
 use crate::{Principal, ToolCall, ToolSpec};
@@ -23,6 +25,8 @@ use crate::{Principal, ToolCall, ToolSpec};
 pub(super) struct RuleSet {
     pub(super) folders: Folders,
     pub(super) rules: Vec<Compiled>,
+    /// How many of `rules` come before those of packs.
+    pub(super) written: usize,
     pub(super) index: ToolIndex,
     pub(super) default: Effect,
     /// The default apart from the parts with `enforce` off. `None` if there is no such part.
@@ -138,6 +142,21 @@ impl RuleSet {
         rules
     }
 
+    /// The rules that are not from a pack.
+    pub(super) fn written_rules(&self) -> &[Compiled] {
+        &self.rules[..self.written]
+    }
+
+    pub(super) fn unreached_by(&self, calls: &[ToolCall]) -> Vec<&str> {
+        let mut reached = HashSet::new();
+        for explanation in calls.iter().map(|call| explain(self, call)) {
+            let of_findings = explanation.findings().iter().map(Finding::rule);
+            reached.extend(of_findings.chain(explanation.decision().rule()).map(str::to_owned));
+        }
+        let is_unreached = |rule: &&Compiled| !rule.all_names().any(|name| reached.contains(name));
+        self.written_rules().iter().filter(is_unreached).map(|rule| &*rule.name).collect()
+    }
+
     /// Tells `redactor` the secrets in the dotenv files that these rules deny.
     pub(super) fn add_secrets_to(&self, redactor: &Redactor) {
         if let Some(dotenv) = &self.dotenv {
@@ -207,10 +226,19 @@ fn objection(rules: &[&Compiled], effect: Effect, subject: &mut Subject<'_>) -> 
     for rule in rules.iter().filter(|rule| rule.effect == effect) {
         match rule.objection(subject) {
             Some((Fit::Yes, denial)) if denial.effect() == Effect::Deny => return Some(denial),
-            other => found.extend(other),
+            other => found.extend(other.map(|(fit, decision)| (rank(rule, fit), decision))),
         }
     }
-    // Among equally strict answers the closest match gives the reason.
-    found.sort_by_key(|(fit, _)| Reverse(if let Fit::Unknown(_) = fit { Fit::No } else { *fit }));
+    found.sort_by_key(|(rank, _)| Reverse(*rank));
     found.into_iter().map(|(_, decision)| decision).reduce(Decision::strictest)
+}
+
+/// Among equally strict answers the closest match gives the reason. Where a folder goes with all that
+/// is in it, a rule about deleting says more than one about some file in there.
+fn rank(rule: &Compiled, fit: Fit) -> (bool, Fit) {
+    match fit {
+        Fit::No | Fit::Unknown(_) => (false, Fit::No),
+        Fit::Beneath(_) => (rule.access == Some(Access::Delete), fit),
+        Fit::Yes => (true, fit),
+    }
 }

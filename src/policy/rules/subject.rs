@@ -7,6 +7,7 @@ use tower_tool_bash::{Line, OTHER_SHELL, is_other_shell};
 
 use super::arguments::{Argument, Kind, Names, may_declare};
 use super::compiled::Compiled;
+use super::content::Content;
 #[cfg(feature = "hosts")]
 use super::host::Hosts;
 use super::names::{self, Holds};
@@ -134,6 +135,10 @@ impl<'a> Subject<'a> {
     pub(super) fn evaluate(&mut self, condition: &Condition, tool: &str) -> Result<bool, String> {
         let variables = self.variables.get_or_insert_with(Variables::new);
         variables.evaluate(condition, tool, self.call.server(), self.input, self.call.principal())
+    }
+
+    pub(super) fn has_content(&self, content: &Content) -> bool {
+        content.is_in(self.input)
     }
 
     /// If not, the rules that look into commands share their paths and hosts with those that do not.

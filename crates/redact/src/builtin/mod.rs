@@ -106,6 +106,14 @@ pub(super) fn find_for_records(text: &str, spans: &mut Vec<Span>) {
     }
 }
 
+/// Whether the text holds a token that its issuer marks with a prefix, or a private key.
+pub fn has_well_known_secret(text: &str) -> bool {
+    let mut spans = Vec::new();
+    token::find(text, &mut spans);
+    let mut headers = text.match_indices(private_key::BEGIN);
+    !spans.is_empty() || headers.any(|(start, _)| private_key::block(text, start).is_some())
+}
+
 /// Says whether the text may have colour codes that are spelled out, as in a JSON string.
 fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
     let known = spans.len();

@@ -1,0 +1,38 @@
+//! The keys `packs` and `without`.
+
+use super::format::{File, Texts};
+use super::source::{ConfigError, Source, Spanned};
+use crate::policy::rules::{Pack, RulesBuilder};
+
+/// The packs that `file` turns on.
+pub(super) fn of(file: &File, source: &Source) -> Result<Vec<Pack>, ConfigError> {
+    let parse = |(name, at): (&str, usize)| name.parse().map_err(|why| source.error_at(at, why));
+    located(file.packs.as_ref()).map(parse).collect()
+}
+
+/// Gives `builder` the packs of `file`, without the rules that the file leaves out.
+pub(super) fn add(
+    builder: RulesBuilder,
+    file: &File,
+    source: &Source,
+) -> Result<RulesBuilder, ConfigError> {
+    let (packs, without) = (of(file, source)?, located(file.without.as_ref()));
+    for (name, at) in without.clone() {
+        Pack::check_rule_name(&packs, name).map_err(|why| source.error_at(at, why))?;
+    }
+    Ok(builder.packs(packs).without(without.map(|(name, _)| name)))
+}
+
+/// Each item, with where it is written.
+fn located(list: Option<&Spanned<Texts>>) -> impl Iterator<Item = (&str, usize)> + Clone {
+    list.into_iter().flat_map(|list| {
+        list.get_ref().items.iter().map(move |item| (&**item, Texts::offset_of(list, item)))
+    })
+}
+
+/// The schema of an item of `packs`.
+#[cfg(test)]
+pub(super) fn name_schema() -> serde_json::Value {
+    let names: Vec<_> = Pack::ALL.iter().map(|pack| pack.name()).collect();
+    serde_json::json!({ "type": "string", "enum": names })
+}
