@@ -105,6 +105,8 @@ fn a_rule_about_writing_sees_each_way_to_write() {
         "curl -O example.org/policy.toml",
         "cp other/settings.json .agent/",
         "cp -r other/.agent .",
+        "mkdir -p .agent && cp other/settings.json .agent",
+        "cp /tmp/policy.toml app",
         "cp policy.toml{.old,}",
         "ln -s policy.toml other/link",
         "find .agent -type f -delete",

@@ -71,6 +71,8 @@ impl Mentions {
             if command.changes_folder() && command.words.len() == 1 {
                 self.folders.push("~".into());
             }
+            // Before the command itself has written the destination.
+            self.add_destinations(line, command);
             for argument in &command.invocation().arguments {
                 if let Some(word) = command.value(argument).filter(|word| !word.is_split_tail)
                     && is_own(&word)
@@ -79,7 +81,6 @@ impl Mentions {
                 }
             }
             self.add_scripts(line, command);
-            self.add_destinations(line, command);
             self.add_selection(line, command, None);
         }
         self.current_folder = None;
@@ -152,6 +153,10 @@ impl Mentions {
     fn add_destinations(&mut self, line: &Line, command: &Command) {
         let is_source = |one: &Argument| matches!(one.role, Role::Copy | Role::Move | Role::Link);
         for folder in command.texts(line, |one| one.role == Role::Into).iter().take(MAX_FOLDERS) {
+            let last = folder.rsplit('/').next().unwrap_or_default();
+            let may_be_new_folder = matches!(last, "" | "." | "..")
+                || folder.contains('*')
+                || self.written_names.contains(last);
             for source in command.texts(line, is_source) {
                 let name =
                     source.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
@@ -162,7 +167,11 @@ impl Mentions {
                 } else {
                     let role = if name.contains('*') { Role::Write } else { Role::Replace };
                     let path = format!("{}/{name}", folder.trim_end_matches('/'));
-                    self.add_path(&path, Use::sure(role));
+                    if may_be_new_folder {
+                        self.add_path(&path, Use::sure(role));
+                    } else if !folder.contains(':') {
+                        self.insert(&path, &Form::InFolder, Use::sure(role));
+                    }
                 }
             }
         }

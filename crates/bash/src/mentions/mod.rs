@@ -18,6 +18,8 @@ use crate::word::{UNKNOWN, Word};
 #[derive(Debug, Default)]
 pub struct Mentions {
     files: IndexSet<Mention>,
+    /// Each name in the paths that are written so far, any of which may have become a folder.
+    written_names: IndexSet<String>,
     /// The folders that the line changes to, in order.
     pub folders: Vec<String>,
     /// Where the command runs whose files are being added.
@@ -50,6 +52,8 @@ pub struct Mention {
 pub enum Form {
     /// A path, with `*` for each part that is only known when the line runs.
     Path,
+    /// A path that is only used if the folder above it exists, as `b/a` is by `cp a b`.
+    InFolder,
     /// A glob that the shell expands, with `\` before a character that is meant as it is.
     Glob,
     /// A glob by which a program selects files at any depth, hidden ones too, as in `rg -g`.
@@ -288,6 +292,9 @@ impl Mentions {
     }
 
     fn insert(&mut self, text: &str, form: &Form, how: Use) {
+        if *form == Form::Path && how.role.effect() > Effect::Reads {
+            self.written_names.extend(text.split('/').map(str::to_owned));
+        }
         self.files.extend(how.accesses().iter().map(|access| Mention {
             text: text.into(),
             form: form.clone(),

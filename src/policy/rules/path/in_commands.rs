@@ -81,6 +81,13 @@ impl Paths<'_> {
                     self.add_unnamed(usage, UNKNOWN_NAME);
                 }
                 Form::Path => self.suspect(|| lookup.target(text, usage)),
+                Form::InFolder => {
+                    let folder = text.rsplit_once('/').map_or(".", |(folder, _)| folder);
+                    let places = lookup.target(folder, Usage::default()).places;
+                    if places.iter().any(|place| place.path.is_dir()) {
+                        self.suspect(|| lookup.target(text, usage));
+                    }
+                }
                 Form::Glob => self.add_glob(text, usage, &mut search, lookup),
                 Form::Filter { .. } if text == "*" => {}
                 Form::Filter { folder } => self.suspect(|| {
