@@ -62,6 +62,7 @@ fn a_file_is_found_wherever_its_program_takes_one() {
         "ls .env | xargs cat",
         "find . -name .env | sort | while read f; do cat \"$f\"; done",
         "CA=ca.pem app",
+        "set -- .env; app \"$@\"",
     ];
     lines(&secrets(&project), "deny", &reading);
 }

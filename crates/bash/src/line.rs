@@ -42,7 +42,7 @@ pub struct Line {
     pub(crate) defines_function: bool,
     /// Each value that the line gives to a variable, wherever it does so.
     pub(crate) variables: BTreeMap<String, Vec<Word>>,
-    /// The targets of all redirections.
+    /// The targets of all redirections. That of `<>` is listed twice, as it is written and read.
     pub(crate) redirect_targets: Vec<Word>,
     /// Those of `redirect_targets` that may be written.
     pub(crate) write_targets: Vec<Word>,

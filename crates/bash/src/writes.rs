@@ -51,8 +51,9 @@ impl Line {
     /// How often `text` stands in what the line searches for, or in a commit's message.
     pub fn times_only_named(&self, text: &str) -> usize {
         let in_command = |command: &Command| -> usize {
+            let only_reads = command.effect() == Effect::Reads;
             let is_pattern = |at: usize| {
-                command.effect() == Effect::Reads
+                only_reads
                     && command
                         .invocation()
                         .with_value_at(at)

@@ -21,6 +21,7 @@ pub(crate) struct Invocation {
     pub(crate) hidden_role: Option<Role>,
     /// Whether any option that the table lists for it writes or runs something.
     pub(crate) has_risky_options: bool,
+    has_subcommand: bool,
 }
 
 /// A subcommand, an option with its value, or an operand.
@@ -74,6 +75,7 @@ impl Invocation {
         let has_risky_options = splitter.options().any(|option| option.effect > Effect::Reads);
         let Splitter { entries, mut found, .. } = splitter;
         found.has_risky_options = has_risky_options;
+        found.has_subcommand = entries.len() > 1;
         if let Some(entry) = entries.last() {
             found.plain_effect = entry.effect;
             found.assign_roles(entry, words);
@@ -91,7 +93,7 @@ impl Invocation {
     }
 
     pub(crate) fn has_subcommand(&self) -> bool {
-        self.arguments.iter().any(|argument| argument.kind == Kind::Subcommand)
+        self.has_subcommand
     }
 
     pub(crate) fn operands(&self) -> impl Iterator<Item = &Argument> {

@@ -80,6 +80,7 @@ impl Mentions {
                     self.add_argument(line, command, argument, &word);
                 }
             }
+            self.add_hidden_uses(line, command);
             self.add_scripts(line, command);
             self.add_selection(line, command, None);
         }
@@ -122,10 +123,20 @@ impl Mentions {
         }
         if is_operand && invocation.has_unknown_option {
             self.add_word(line, word, Use::sure(Role::Any));
-        } else if is_operand && let Some(hidden) = invocation.hidden_role {
-            let is_path = !Use::sure(role).accesses().is_empty();
-            if is_path && word.is_literal() && command.may_be_given_an_option(line) {
-                self.add_word(line, word, Use::possible(hidden));
+        }
+    }
+
+    /// What happens to the operands if an unknown word turns out to be an option, such as sed's `-i`.
+    fn add_hidden_uses(&mut self, line: &Line, command: &Command) {
+        let invocation = command.invocation();
+        let Some(role) = invocation.hidden_role.filter(|_| command.may_be_given_an_option(line))
+        else {
+            return;
+        };
+        for operand in invocation.operands() {
+            let word = &command.words[operand.at];
+            if word.is_literal() && !Use::sure(operand.role).accesses().is_empty() {
+                self.add_word(line, word, Use::possible(role));
             }
         }
     }

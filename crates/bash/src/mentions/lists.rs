@@ -173,6 +173,9 @@ impl Mentions {
         if source.lists_a_tree() {
             return self.add_selection(line, source, Some(how));
         }
+        // git prints only some of the files below a path.
+        let is_partial = source.invocation().has_subcommand() && how.role.effect() > Effect::Reads;
+        let how = if is_partial { Use { role: Role::Any, ..how } } else { how };
         for argument in &source.invocation().arguments {
             if let (Role::List | Role::Print, Some(word)) = (argument.role, source.value(argument))
                 && !word.is_split_tail

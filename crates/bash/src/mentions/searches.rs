@@ -12,6 +12,12 @@ use crate::programs::is_listed;
 /// With only these options, a search still selects all files of some kind or depth.
 const WIDE_TESTS: &str = "-type -xtype -maxdepth -mindepth -printf --type --max-depth --min-depth";
 
+/// A glob for the names that a simple regular expression matches. A plain dot is taken for a dot.
+fn glob_for(regex: &str) -> String {
+    let glob = regex.trim_matches(['^', '$']).replace(".*", "*").replace(".+", "*");
+    glob.replace('\\', "").replace("**", "*").replace('(', "{").replace('|', ",").replace(')', "}")
+}
+
 impl Command {
     /// Whether it prints the names below its operands, and opens none of them.
     pub(super) fn lists_a_tree(&self) -> bool {
@@ -25,9 +31,22 @@ impl Command {
         let negated: HashSet<_> = negations.map(|one| one.at + 1).collect();
         let skips = |pair: &&[Argument]| pair[0].is_option("-prune") && pair[1].is_option("-o");
         let skipped_before = arguments.windows(2).rfind(skips).map_or(0, |pair| pair[0].at);
-        let mut filters = self.texts(line, |one| {
+        let selects = |one: &Argument| {
             one.role == Role::Filter && !negated.contains(&one.at) && one.at > skipped_before
-        });
+        };
+        let takes_globs = self.invocation().has_option("--glob");
+        let is_partial = |one: &Argument| one.kind == Kind::Operand && !takes_globs;
+        let is_whole = |one: &Argument| one.is_option("-regex") || one.is_option("-iregex");
+        let mut filters =
+            self.texts(line, |one| selects(one) && !is_partial(one) && !is_whole(one));
+        let whole = self.texts(line, |one| selects(one) && is_whole(one));
+        filters.extend(whole.iter().map(|regex| glob_for(regex)));
+        let partial = self.texts(line, |one| selects(one) && is_partial(one));
+        for regex in partial.iter().filter(|regex| *regex != ".") {
+            let start = if regex.starts_with('^') { "" } else { ".*" };
+            let end = if regex.ends_with('$') { "" } else { ".*" };
+            filters.push(glob_for(&format!("{start}{regex}{end}")));
+        }
         filters.retain(|filter| !filter.starts_with('!'));
         if self.lists_a_tree() {
             filters.retain(|filter| !matches!(&**filter, "*" | "." | ""));

@@ -217,6 +217,9 @@ impl Line {
             kind => {
                 self.note_side_effect(WRITE);
                 self.write_targets.push(target.clone());
+                if kind == RedirectKind::ReadWrite {
+                    self.redirect_targets.push(target.clone());
+                }
                 // Bash expands the file name after `>&` twice.
                 self.evaluates |= kind == DuplicateOutput;
                 if kind == DuplicateOutput && target.text.contains('(') {
