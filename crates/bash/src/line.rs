@@ -297,8 +297,7 @@ impl Line {
                 self.follow_zsh(&name, arguments, input, inner);
                 let is_interpreter =
                     self.follow_interpreter(&name, arguments, input.as_ref(), inner);
-                let is_known =
-                    self.follow_wrapper(&name, arguments, input, inner) || is_interpreter;
+                let is_known = self.follow_wrapper(&name, &words, input, inner) || is_interpreter;
                 if let Some(script) =
                     self.written_text(program).filter(|_| program.text.contains('/'))
                 {

@@ -116,6 +116,7 @@ fn an_unknown_launcher_hides_no_command() {
             "xcrun --sdk macosx git reset --hard",
             "xcrun rtk git reset --hard",
             "with-lock /tmp/a git reset --hard",
+            "arch -arm64 rm -rf a",
             "retry 3 rm -rf a",
             "./with-env prod -- rm -rf a",
             "runner exec box sh -c 'rm -rf a'",

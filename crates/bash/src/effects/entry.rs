@@ -121,6 +121,8 @@ pub(super) struct Syntax {
     pub(super) exact: bool,
     /// The first word is a group of letters even with no dash.
     pub(super) bare_letters: bool,
+    /// Its operands are a command that it starts. Its options end there.
+    pub(super) wraps: bool,
 }
 
 /// What is known of a program, or of one of its subcommands.
@@ -182,6 +184,10 @@ impl Entry {
                         "words" => &mut self.syntax.words,
                         "options-first" => &mut self.syntax.options_first,
                         "exact" => &mut self.syntax.exact,
+                        "wraps" => {
+                            self.syntax.options_first = true;
+                            &mut self.syntax.wraps
+                        }
                         "bare-letters" => &mut self.syntax.bare_letters,
                         _ => return Err(format!("`{item}` is no syntax")),
                     } = true;

@@ -13,6 +13,8 @@ pub(crate) struct Invocation {
     pub(crate) arguments: Vec<Argument>,
     /// Whether the table has the program.
     pub(crate) is_known: bool,
+    /// Whether the program is a wrapper, whose operands are a command.
+    pub(crate) wraps: bool,
     /// What the program and its subcommand do with no option.
     pub(crate) plain_effect: Effect,
     /// Whether an option is unknown, so that the operands' roles cannot be trusted.
@@ -78,6 +80,7 @@ impl Invocation {
         found.has_subcommand = entries.len() > 1;
         if let Some(entry) = entries.last() {
             found.plain_effect = entry.effect;
+            found.wraps = entry.syntax.wraps;
             found.assign_roles(entry, words);
         }
         found

@@ -13,6 +13,7 @@ const FILES: &[&str] = &[
     include_str!("../../programs/services.txt"),
     include_str!("../../programs/shell.txt"),
     include_str!("../../programs/tools.txt"),
+    include_str!("../../programs/wrappers.txt"),
 ];
 
 pub(super) static SECTIONS: LazyLock<Vec<Section>> = LazyLock::new(|| {

@@ -62,7 +62,7 @@ impl Mentions {
             }
             let is_own = |word: &Word| {
                 passed_on.is_empty()
-                    || command.invocation().is_known
+                    || (command.invocation().is_known && !command.invocation().wraps)
                     || !(passed_on.contains(&*word.text) || word.text.contains(char::is_whitespace))
             };
             if let Some(program) = command.words.first().filter(|word| word.text.contains('/')) {

@@ -43,13 +43,13 @@ impl Line {
             known.set(&format!("item{number}"), items.clone());
             all_items.push(item(number));
         }
-        let is_quoted = arguments.option(&["q", "quote"]).is_some();
+        let is_quoted = arguments.option(&["-q", "--quote"]).is_some();
         let spell = |word: &Word| match is_quoted {
             true if !word.text.contains('{') => format!("'{}'", word.text.replace('\'', r"'\''")),
             _ => word.whole_text().into_owned(),
         };
         let mut script = template.iter().map(spell).collect::<Vec<_>>().join(" ");
-        if let Some(mark) = arguments.option(&["I"]).filter(|mark| !mark.is_empty()) {
+        if let Some(mark) = arguments.option(&["-I"]).filter(|mark| !mark.is_empty()) {
             script = script.replace(mark, "{}");
         }
         let all_items = all_items.join(" ");
@@ -60,7 +60,10 @@ impl Line {
             filled = format!("{script} {all_items}");
         }
         // These give one command several items, or pieces of one.
-        if arguments.option(&["n", "N", "max-args", "m", "X", "xargs", "C", "colsep"]).is_some() {
+        if arguments
+            .option(&["-n", "-N", "--max-args", "-m", "-X", "--xargs", "-C", "--colsep"])
+            .is_some()
+        {
             let items = sources.concat();
             self.add_possible_command([template, &items].concat(), inner);
             self.note_side_effect("a command that is put together from several items");

@@ -20,7 +20,9 @@ impl Line {
     /// Adds what the program may start, as commands that are only possible.
     pub(crate) fn follow_unknown(&mut self, name: &str, words: &[Word], inner: Context) {
         let is_described = || {
-            let invocation = Invocation::new(name, words);
+            let Some(invocation) = inner.wrapper.map(|at| self.commands[at].invocation()) else {
+                return false;
+            };
             let has_role = invocation.operands().next().is_none_or(|first| first.role != Role::Any);
             invocation.is_known
                 && (invocation.plain_effect < Effect::Runs

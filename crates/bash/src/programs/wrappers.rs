@@ -1,7 +1,7 @@
 //! Programs that start the command in their arguments.
 
 use super::is_listed;
-use super::usage::{Usage, WrapperArguments};
+use super::usage::WrapperArguments;
 use crate::line::{Context, Doubt, Line, UNKNOWN_PROGRAM};
 use crate::word::{Expansion, UNKNOWN, Word};
 
@@ -30,18 +30,19 @@ impl Line {
     pub(crate) fn follow_wrapper(
         &mut self,
         name: &str,
-        arguments: &[Word],
+        words: &[Word],
         input: &mut Option<Word>,
         inner: Context,
     ) -> bool {
+        let arguments = &words[1..];
         let is_launcher = self.follow_launcher(name, arguments, input, inner);
         let runs_nothing =
             matches!(arguments, [only] if is_listed("--version -v --help", &only.text));
         if is_listed(OTHER_SHELLS, name) && !runs_nothing && !inner.is_guessed {
             self.note_doubt(OTHER_SHELL);
         }
-        if let Some(usage) = Usage::of(name) {
-            let split = usage.split(arguments);
+        let own = inner.wrapper.map(|at| self.commands[at].invocation());
+        if let Some(split) = own.and_then(|invocation| WrapperArguments::of(invocation, words)) {
             self.follow_wrapped_command(name, &split, input, inner);
             if split.is_unclear {
                 self.note_doubt(UNCLEAR_START);
@@ -95,21 +96,21 @@ impl Line {
     ) {
         let (option, command) = (|names: &[&str]| arguments.option(names), arguments.command);
         match (name, command) {
-            ("command", _) if option(&["v", "V"]).is_some() => {}
-            ("watch", _) if option(&["x", "exec"]).is_none() => {
+            ("command", _) if option(&["-v", "-V"]).is_some() => {}
+            ("watch", _) if option(&["-x", "--exec"]).is_none() => {
                 self.read_joined_script(command, inner)
             }
             ("flock", [flag, script, ..]) if matches!(&*flag.text, "-c" | "--command") => {
                 self.read_script(&script.text, inner)
             }
-            ("sudo" | "doas", []) if option(&["s", "i", "shell", "login"]).is_some() => {
+            ("sudo" | "doas", []) if option(&["-s", "-i", "--shell", "--login"]).is_some() => {
                 self.follow_script_file(&[], input, inner)
             }
-            ("parallel", _) if option(&["help", "version"]).is_none() => {
+            ("parallel", _) if option(&["--help", "--version"]).is_none() => {
                 self.follow_parallel(arguments, input.as_ref(), inner)
             }
             ("xargs", [_, ..]) => {
-                let mark = option(&["I", "J", "i", "replace"])
+                let mark = option(&["-I", "-J", "-i", "--replace"])
                     .map(|mark| if mark.is_empty() { "{}" } else { mark });
                 if let Some(items) = input {
                     self.add_possible_items(command, mark, items, inner);
@@ -120,11 +121,14 @@ impl Line {
                 };
                 self.add_command(Vec::new(), words, &mut None, inner);
             }
-            ("env", _) if let Some(first) = option(&["S", "split-string"]) => {
+            ("env", _) if let Some(first) = option(&["-S", "--split-string"]) => {
                 self.note_doubt("`env -S` has a syntax of its own");
                 self.read_joined_script(&[&[Word::literal(first)], command].concat(), inner);
             }
             ("env" | "sudo", _) => {
+                // A lone dash is short for `-i`.
+                let command =
+                    &command[usize::from(command.first().is_some_and(|first| first.text == "-"))..];
                 let is_assignment = |word: &&Word| {
                     word.text
                         .split(UNKNOWN)
