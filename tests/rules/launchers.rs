@@ -163,7 +163,7 @@ fn a_text_pattern_asks_only_where_an_expansion_could_matter() {
         ),
         ("*DROP TABLE*", &["psql -c \"$Q\"", "psql -c \"select 1; $Q\"", "psql <<E\n$Q\nE"]),
         ("*HUSKY=0*", &["HUSKY=$A git commit", "export HUSKY=$A", "make $A"]),
-        ("*.pgpass*", &["cat ~/.pgp*", "cat $F", "a=.pg; cat ${a}pass"]),
+        ("*.pgpass*", &["cat ~/.pgp*", "cat $F", "b && a=.pg; cat ${a}pass"]),
     ] {
         expect(&denying(&[pattern]), "allow", &harmless);
         expect(&denying(&[pattern]), "person", open);
