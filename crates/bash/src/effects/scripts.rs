@@ -99,9 +99,9 @@ impl<'t> Script<'t> {
                     strings.push(&start[..start.len() - rest.len() - 1]);
                 }
                 '/' if "(,;{}!~&|=\n".contains(previous) => {
-                    if skip_regex(&mut rest, '/').is_none() {
+                    let Some(()) = skip_regex(&mut rest, '/') else {
                         return self.note_code(program);
-                    }
+                    };
                 }
                 '#' => _ = take_until(&mut rest, &['\n']),
                 '(' => depth += 1,
