@@ -206,6 +206,16 @@ fn a_deletion_counts_in_the_folder_where_it_runs() {
 }
 
 #[test]
+fn the_root_is_not_above_a_file_of_the_machine() {
+    let project = Project::new();
+    let rules = denying(&project, Access::Read, &["/etc/shadow"]);
+    lines(&rules, "allow", &["cp -r . /tmp/copy"]);
+    lines(&rules, "deny", &["cp -r /etc /tmp/copy"]);
+    project.file("etc/shadow", "");
+    lines(&rules, "deny", &["cp -r . /tmp/copy"]);
+}
+
+#[test]
 fn an_explanation_gives_the_access_to_each_path() {
     let rules = Rules::builder(Effect::Allow).build().unwrap();
     let call = ToolCall::new("copy_file", json!({"source": "a", "destination": "b"}));

@@ -187,7 +187,11 @@ impl PathPattern {
         // If the denied path is a link, so is denied what it points to.
         let linked = written.iter().filter_map(|start| real(start).filter(|real| real != start));
         let starts = written.iter().filter(|_| !is_bare).cloned().chain(linked);
-        let anchored = starts.map(|start| shape(&start, &tail)).collect();
+        let mut anchored: Vec<_> = starts.map(|start| shape(&start, &tail)).collect();
+        // `/etc/shadow` is also read from the root, but not every project holds one for that.
+        if text.starts_with('/') && !fixed.is_empty() {
+            anchored[0].presumed_from = folders.root.iter().count() + 1;
+        }
         let file_name = match pieces[..] {
             [name] | ["**", name] if is_bare => Some(fold(name)),
             _ => None,

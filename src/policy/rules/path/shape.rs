@@ -22,6 +22,8 @@ pub(super) struct Shape {
     parts: Vec<Part>,
     /// How many names come at least before the one that fits the last part other than `**`.
     last_from: usize,
+    /// A folder with fewer names than this is above a match only if one exists.
+    pub(super) presumed_from: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +65,7 @@ impl Part {
 impl Shape {
     pub(super) fn new(parts: Vec<Part>) -> Self {
         let named = parts.iter().filter(|part| !matches!(part, Part::Folders)).count();
-        Self { parts, last_from: named.saturating_sub(1) }
+        Self { parts, last_from: named.saturating_sub(1), presumed_from: 0 }
     }
 
     pub(super) fn matches(&self, path: &[impl AsRef<str>]) -> bool {
@@ -123,13 +125,19 @@ impl Shape {
     /// Whether the target is a folder above a path of this shape, which begins at the top.
     pub(super) fn lies_in(&self, target: &Target, is_excepted: IsExcepted<'_>) -> Fit {
         let fixed = self.parts.iter().take_while(|part| matches!(part, Part::Name(_))).count();
-        let is_above =
-            |name: &&Name| name.parts.len() <= fixed && self.follow(&name.parts).contains(&true);
+        let is_above = |name: &&Name| {
+            (self.presumed_from..=fixed).contains(&name.parts.len())
+                && self.follow(&name.parts).contains(&true)
+        };
         // What is named outright counts even if it is not there yet: the move may bring it.
         let names_it = self.parts[fixed..].iter().all(|part| matches!(part, Part::Folders));
         if names_it {
             let depths = target.names.iter().filter(is_above).map(|name| fixed - name.parts.len());
-            return depths.min().map_or(Fit::No, beneath);
+            match depths.min() {
+                Some(depth) => return beneath(depth),
+                None if self.presumed_from == 0 => return Fit::No,
+                None => {}
+            }
         }
         let search = |folder: &Path| {
             let reached = self.follow(parts(folder).map(|part| fold(&part)));
