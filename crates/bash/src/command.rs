@@ -6,6 +6,7 @@ use std::fmt;
 use crate::effects::Invocation;
 use crate::folders::WorkingFolder;
 use crate::line::Context;
+use crate::pattern::Guess;
 use crate::values::Value;
 use crate::word::{UNKNOWN, Word};
 
@@ -28,6 +29,8 @@ pub struct Command {
     pub(crate) folder: Option<WorkingFolder>,
     /// Cached by [`Self::invocation`].
     pub(crate) invocation: OnceCell<Invocation>,
+    /// Cached by patterns: what each word is taken for.
+    pub(crate) guesses: OnceCell<Vec<Guess>>,
     /// Cached by `TextPattern`: `assignments` and `words` as one text.
     pub(crate) text: OnceCell<String>,
     /// Cached by `TextPattern`: the index of each word with an expansion, and what it may become.

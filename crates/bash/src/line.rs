@@ -167,7 +167,9 @@ impl Line {
     fn begin_input(&mut self) {
         self.has_input = true;
         self.text_outside_commands.take();
-        self.passes_an_option.take();
+        if self.passes_an_option.take().is_some() {
+            self.commands.iter_mut().for_each(|command| _ = command.guesses.take());
+        }
         if self.bytes_spent_on_values.take() > 0 {
             for command in &mut self.commands {
                 command.expanded_words.take();
@@ -278,6 +280,7 @@ impl Line {
             input: input.clone(),
             folder: self.scope.known.working_folder(),
             invocation: OnceCell::new(),
+            guesses: OnceCell::new(),
             text: OnceCell::new(),
             expanded_words: OnceCell::new(),
         });

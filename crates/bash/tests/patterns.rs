@@ -220,9 +220,10 @@ fn an_exception_needs_every_operand_to_fit() {
 #[test]
 fn an_exception_does_not_cover_an_option_that_takes_it_back() {
     check_except(
-        &["git restore", "git branch -d", "git checkout"],
-        &["git restore --staged *", "git branch -d *", "git checkout main"],
+        &["git restore", "git branch -d", "git checkout", "kubectl delete"],
+        &["git restore --staged *", "git branch -d *", "git checkout main", "* --dry-run"],
         &[
+            "kubectl delete pod a --dry-run=none",
             "git restore --staged --worktree a",
             "git restore -SW a",
             "git restore --staged --no-staged a",
@@ -253,6 +254,8 @@ fn an_unknown_word_raises_a_question_only_where_it_could_do_harm() {
             "kubectl delete",
             "gh * delete",
             "aws * delete-*",
+            "git config * core.pager",
+            "git -c core.pager=*",
         ],
         &["o=--force; git push \"$o\"", "for b in a +b; do git push origin \"$b\"; done"],
         &[
@@ -266,6 +269,8 @@ fn an_unknown_word_raises_a_question_only_where_it_could_do_harm() {
             "kubectl \"$verb\" pod a",
             "kubectl --new \"$verb\" pod a",
             "gh repo \"$verb\" a",
+            "git config set \"$x\" a",
+            "git -c \"$x\" log",
         ],
         &[
             "for b in one two; do git push origin \"$b\"; done",
@@ -283,6 +288,10 @@ fn an_unknown_word_raises_a_question_only_where_it_could_do_harm() {
             "gh pr view \"$x\"",
             "gh issue edit \"$n\" --body \"$x\"",
             "aws s3 ls \"$x\"",
+            "aws s3 cp \"$x\" a",
+            "gh pr checkout \"$x\"",
+            "git config user.name \"$x\"",
+            "git log \"$x\"",
         ],
     );
     check(&["git push origin main"], &[], &["git push origin \"$branch\""], &[]);
@@ -319,6 +328,7 @@ fn a_quoted_phrase_is_found_in_what_its_command_is_given() {
         &[
             "echo 'drop table a'; psql -l",
             "psql \"$DATABASE_URL\" -c \"select truncated from a where id = $id\"",
+            "psql -c \"select '$x'\"",
         ],
     );
 }

@@ -3,7 +3,7 @@
 use super::options::{Options, names};
 use super::{ANY_WORDS, Certainty, CommandPattern, narrow};
 use crate::command::Command;
-use crate::effects::{Argument, Kind};
+use crate::effects::{Argument, Kind, KnownOption, Takes};
 use crate::line::Line;
 
 /// Whether the exceptions take the command out of their rule.
@@ -41,6 +41,10 @@ fn has_no_other_option(pattern: &[String], command: &Command) -> bool {
     let invocation = command.invocation();
     let has_star = pattern.iter().any(|word| word == ANY_WORDS);
     let subcommand = invocation.arguments.iter().find(|one| one.kind == Kind::Subcommand);
+    // `--dry-run` is not `--dry-run=none`.
+    let names_value = |option: &KnownOption| {
+        option.takes != Takes::Attached || !pattern.iter().any(|word| option.is(word))
+    };
     let is_covered = |argument: &Argument| match argument.kind {
         Kind::Option(option) => {
             let is_global = subcommand.is_some_and(|subcommand| argument.at < subcommand.at);
@@ -50,7 +54,7 @@ fn has_no_other_option(pattern: &[String], command: &Command) -> bool {
             };
             if option.spellings().any(|spelling| names(pattern, spelling)) {
                 // The value that the pattern names must be the only one.
-                argument.value.is_none() || !is_repeated()
+                argument.value.is_none() || (!is_repeated() && names_value(option))
             } else {
                 narrow::is_harmless(command, argument)
                     || (!is_global && (has_star || option.is("--verbose") || option.is("--quiet")))

@@ -19,6 +19,7 @@ pub use self::allow::{AllowedPattern, Refusal};
 use self::broad::BroadPattern;
 use self::phrase::Phrase;
 use self::text::TextPattern;
+pub(crate) use self::unknown::Guess;
 use crate::command::Command;
 use crate::line::Line;
 use crate::outputs::downloads;

@@ -12,8 +12,9 @@ use crate::line::Line;
 use crate::programs::is_listed;
 use crate::word::{UNKNOWN, Word};
 
-/// After one of these, an unknown word is what is looked at, and no further subcommand.
-const READING_VERBS: &str = "api describe get inspect list logs ls show status view";
+/// After one of these, an unknown word is what is worked on, and no further subcommand.
+const VERBS: &str = "api apply checkout comment cp create describe download edit get inspect list logs \
+    ls rerun set show status sync tail view watch";
 
 /// How a word of the command takes part in a match.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,6 +35,8 @@ struct Token<'c> {
     part: Part,
     role: Role,
     guess: Guess,
+    /// Whether it is unknown, and stands where only the object of a verb or a setting's value can.
+    is_object: bool,
 }
 
 /// Whether the command has `wanted` in order, perhaps with options between them and more after them.
@@ -65,6 +68,12 @@ pub(super) fn have(
             match token.part {
                 Part::Option => false,
                 Part::Value if !follows_star || !token.word.is_literal() => false,
+                _ if token.is_object
+                    && follows_star
+                    && shapes[at].starts_with(char::is_alphabetic) =>
+                {
+                    false
+                }
                 _ if at == first && may_be_other && (is_name || (is_prose && has_subcommand)) => {
                     false
                 }
@@ -115,19 +124,19 @@ fn tokens<'c>(line: &Line, command: &'c Command) -> Vec<Token<'c>> {
             _ => false,
         };
     }
+    let is_git_config = command.name == "git" && command.subcommand() == Some("config");
+    let is_verb =
+        |text: &str| if is_git_config { text.contains('.') } else { is_listed(VERBS, text) };
     let mut follows_verb = false;
     let token = |(at, (word, (part, role))): (usize, (&'c Word, (Part, Role)))| {
         let is_name =
             !word.is_literal() && (follows_verb || is_value_of_unknown_option(command, at));
-        let most = if is_name { Guess::Path } else { Guess::Anything };
-        follows_verb |= part == Part::Fixed && is_listed(READING_VERBS, &word.text);
-        Token {
-            text: path::shape_of(word),
-            word,
-            part,
-            role,
-            guess: line.guess(command, at).min(most),
-        }
+        let guess =
+            line.guess(command, at).min(if is_name { Guess::Path } else { Guess::Anything });
+        // What git works on may be the very branch or file that a pattern names.
+        let is_object = is_name && follows_verb && (is_git_config || command.name != "git");
+        follows_verb |= part == Part::Fixed && is_verb(&word.text);
+        Token { text: path::shape_of(word), word, part, role, guess, is_object }
     };
     words.iter().zip(parts).enumerate().skip(1).map(token).collect()
 }

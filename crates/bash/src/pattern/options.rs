@@ -54,6 +54,8 @@ impl Options<'_> {
             let is_found = match next {
                 _ if has_ended => self.has_end(),
                 Some(value) if self.has_value(word, value) => words.next().is_some(),
+                // These come before git's subcommand, where no later word can supply them.
+                Some(_) if operands.is_empty() && self.is_past_global(word) => false,
                 Some(_) if self.takes_value(word) => self.may_hide(word),
                 _ => self.has(word),
             };
@@ -180,6 +182,12 @@ impl Options<'_> {
     fn has_end(&self) -> bool {
         self.end().is_some_and(|at| at + 1 < self.command.words.len())
             || (self.command.invocation().operands().nth(1).is_some() && self.may_hide("--"))
+    }
+
+    fn is_past_global(&self, name: &str) -> bool {
+        self.command.name == "git"
+            && is_listed("-c -C", name)
+            && self.command.subcommand().is_some()
     }
 
     fn takes_value(&self, name: &str) -> bool {

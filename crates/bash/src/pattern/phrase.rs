@@ -13,7 +13,10 @@ use crate::word::{UNKNOWN, Word, fits};
 const CODE_OPTIONS: &str = "-c -e -q -Q --command --execute --eval --query --sql";
 
 /// They run an operand.
-const CLIENTS: &str = "sqlite3 duckdb redis-cli valkey-cli bq ssh";
+const CLIENTS: &str = "sqlite3 duckdb bq ssh";
+
+/// They run their first operand.
+const STORE_CLIENTS: &str = "redis-cli valkey-cli";
 
 #[derive(Clone, Debug)]
 pub(super) struct Phrase {
@@ -54,12 +57,20 @@ pub(super) fn may_be_code(line: &Line, command: &Command, at: usize) -> bool {
         is_listed(CODE_OPTIONS, option) || (is_group && option.ends_with(['c', 'e']))
     };
     let attached_to = word.text.split(['=', UNKNOWN]).next().unwrap_or_default();
-    let is_operand_to_run = is_listed(CLIENTS, &command.name) && at > 1 && !is_option(before);
+    let is_first = || command.invocation().operands().next().is_some_and(|first| first.at == at);
+    let is_operand_to_run = (is_listed(CLIENTS, &command.name) && at > 1 && !is_option(before))
+        || (is_listed(STORE_CLIENTS, &command.name) && is_first());
     (is_code_option(before) || is_code_option(attached_to) || is_operand_to_run)
         && is_open(line, word)
 }
 
-/// Whether the word may hold a statement. The `$id` in `where id = $id` holds none.
+/// Whether an unknown part of the word may be a statement. That of `where id = $x` is only a value.
 fn is_open(line: &Line, word: &Word) -> bool {
-    !word.is_literal() && (word.text == "\0" || line.guess_all(word) == Guess::Anything)
+    let is_value = |(at, _): (usize, &str)| {
+        word.text[..at].trim_end_matches(' ').ends_with(['\'', '=', '<', '>', '(', ','])
+            && !word.text.starts_with('-')
+    };
+    word.text == "\0"
+        || (!word.text.match_indices(UNKNOWN).all(is_value)
+            && line.guess_all(word) == Guess::Anything)
 }

@@ -24,7 +24,7 @@ const MAX_GLOBAL_OPTIONS: usize = 16;
 
 /// From the least that it may be to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Guess {
+pub(crate) enum Guess {
     /// A branch, a number or the like.
     Name,
     /// A file, a folder or a name.
@@ -36,8 +36,13 @@ pub(super) enum Guess {
 impl Line {
     /// What the word at index `at` begins with. [`Guess::Anything`] if that is literal text.
     pub(super) fn guess(&self, command: &Command, at: usize) -> Guess {
+        let of_each = || (0..command.words.len()).map(|at| self.guess_anew(command, at)).collect();
+        command.guesses.get_or_init(of_each)[at]
+    }
+
+    fn guess_anew(&self, command: &Command, at: usize) -> Guess {
         let word = &command.words[at];
-        let whole = if word.is_split_tail { &command.words[at - 1] } else { word };
+        let whole = if word.is_split_tail { &command.words[at.saturating_sub(1)] } else { word };
         let guess = match word.expansions.first() {
             _ if word.is_split_tail => self.guess_all(whole),
             Some(first) if word.text.starts_with(UNKNOWN) => self.guess_part(word, first),
