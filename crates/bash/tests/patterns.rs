@@ -153,7 +153,7 @@ fn help_and_dry_runs_change_nothing() {
     );
     check(&["git push --dry-run"], &["git push -n"], &[], &[]);
     check(
-        &["npm run deploy", "npm publish", "node deploy.js", "kubectl delete"],
+        &["npm run deploy", "npm publish", "node deploy.js", "kubectl delete", "pulumi destroy"],
         &[
             "npm run deploy --dry-run",
             "npm publish --dry-run false",
@@ -162,7 +162,12 @@ fn help_and_dry_runs_change_nothing() {
             "kubectl delete pod a --new --dry-run",
         ],
         &[],
-        &["npm publish --dry-run --new", "kubectl delete pod a --dry-run=client", "npm publish -h"],
+        &[
+            "npm publish --dry-run --new",
+            "kubectl delete pod a --dry-run=client",
+            "npm publish -h",
+            "pulumi destroy --help",
+        ],
     );
     check(&["git"], &["git push -n"], &[], &[]);
 }
