@@ -69,12 +69,20 @@ fn bad_input_gives_a_message_and_no_answer() {
 #[test]
 fn every_decision_case_holds() {
     let project = Project::new();
-    for row in include_str!("cases/decisions.jsonl").lines() {
+    let mut init = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+    printed(
+        init.arg("init").current_dir(&project.root).env("HOME", &project.home).output().unwrap(),
+    );
+    let starter = std::fs::read_to_string(project.root.join("tower-tool.toml")).unwrap();
+
+    let files = [include_str!("cases/decisions.jsonl"), include_str!("cases/commands.jsonl")];
+    for row in files.into_iter().flat_map(str::lines) {
         let (case, more): (Case, Value) = (from_str(row).unwrap(), from_str(row).unwrap());
         let input = case.input.to_string();
         let flags = more["flags"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let arguments: Vec<_> = flags.chain([&*case.tool, &input]).collect();
-        let output = check(&project, more["config"].as_str().unwrap(), &arguments);
+        let config = more["config"].as_str().filter(|config| *config != "starter");
+        let output = check(&project, config.unwrap_or(&starter), &arguments);
         match output.status.code() {
             Some(2) => case.check("error"),
             _ => case.check(printed(output).split_whitespace().next().unwrap()),

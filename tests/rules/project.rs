@@ -66,7 +66,7 @@ pub fn answer(rules: &Rules, tool: &str, input: Value) -> String {
     if decision.needs_person() { "person".into() } else { decision.effect().to_string() }
 }
 
-/// A model-labelled row of `cases/rules.jsonl` or `cases/decisions.jsonl`.
+/// A model-labelled row of one of the files `cases/*.jsonl`.
 #[derive(Debug, Deserialize)]
 pub struct Case {
     pub tool: String,
@@ -84,6 +84,7 @@ impl Case {
     pub fn check(&self, effect: &str) {
         let fits = match &*self.expect {
             "not allow" => matches!(effect, "ask" | "deny"),
+            "error or deny" => matches!(effect, "error" | "deny"),
             expected => effect == expected,
         };
         assert!(fits, "{self:?} gave {effect}");
