@@ -72,6 +72,6 @@ pub use self::addresses::{Address, Addresses};
 pub use self::command::Command;
 pub use self::folders::WorkingFolder;
 pub use self::line::Line;
-pub use self::mentions::{Access, Form, Mention, Mentions};
+pub use self::mentions::{Access, Form, Mention, Mentions, Setup};
 pub use self::pattern::{AllowedPattern, CommandPattern, Match, PatternError, Refusal};
 pub use self::programs::{OTHER_SHELL, is_other_shell};

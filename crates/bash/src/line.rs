@@ -136,6 +136,15 @@ impl Line {
         self.commands.iter()
     }
 
+    /// Whether it has a doubt, or a command whose program's name may begin with `start`, in lower case.
+    /// If not, no pattern for such a program is found in it.
+    pub fn may_run(&self, start: &str) -> bool {
+        let fits = |name: &str| name.starts_with(start) || name.contains(UNKNOWN);
+        self.doubt().is_some()
+            || self.commands.iter().any(|command| fits(&command.name))
+            || self.possible().is_some_and(|possible| possible.may_run(start))
+    }
+
     /// Whether nothing was added: no script, not even an empty one, and no doubt.
     pub fn is_absent(&self) -> bool {
         !self.has_input && self.doubt.is_none()

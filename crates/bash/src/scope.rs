@@ -84,14 +84,24 @@ impl Scope {
     pub(crate) fn begin_second_reading(&mut self, first: Self) {
         let mut earlier = first.found;
         // What other scripts of the line have assigned may be in this one's environment.
-        earlier.assigned.append(&mut self.earlier.assigned);
-        earlier.assigned.append(&mut self.found.assigned);
+        for name in self.earlier.assigned.iter().chain(&self.found.assigned) {
+            if !earlier.assigned.insert(name.clone()) {
+                earlier.reassigned.insert(name.clone());
+            }
+        }
         *self = Self { earlier, ..Self::default() };
     }
 
     /// Whether the script leaves the variable as it is in the environment.
     pub(crate) fn inherits(&self, name: &str) -> bool {
         !self.earlier.assigned.contains(name) && !self.found.assigned.contains(name)
+    }
+
+    /// Whether the one assignment to the variable cannot have been made when it is reached.
+    pub(crate) fn inherits_until_assigned(&self, name: &str) -> bool {
+        !(self.earlier.reassigned.contains(name)
+            || self.earlier.assigns_unseen
+            || self.is_in_function)
     }
 
     pub(crate) fn has_function(&self, name: &str) -> bool {

@@ -20,6 +20,8 @@ pub(crate) struct Reading<'k> {
     takes_defaults: bool,
     /// Whether a value stays one word even without quotes, as in zsh.
     keeps_whole: bool,
+    /// Whether `$TMPDIR` is the environment's, although the line assigns to it.
+    pub(crate) inherits_temporary_folder: bool,
 }
 
 impl Reading<'_> {
@@ -186,7 +188,10 @@ impl Line {
     fn value_of(&self, expansion: &Expansion, after: &str, reading: &Reading<'_>) -> Option<Word> {
         match expansion {
             // It is often unset, and then `$TMPDIR/*` is all that lies in the root folder.
-            Expansion::Variable(name) if name == "TMPDIR" && self.scope.inherits(name) => {
+            Expansion::Variable(name)
+                if name == "TMPDIR"
+                    && (reading.inherits_temporary_folder || self.scope.inherits(name)) =>
+            {
                 (after != "/").then(|| Word::literal(TEMPORARY_FOLDER))
             }
             // Where nothing is known of a value, patterns go by the variable's name.

@@ -231,7 +231,7 @@ fn an_exception_does_not_cover_an_option_that_takes_it_back() {
             "kubectl delete pod a --dry-run=none",
             "git restore --staged --worktree a",
             "git restore -SW a",
-            "git restore --staged --no-staged a",
+            "git restore --staged --no-staged -W a",
             "git restore --staged $x",
             "git restore -- --staged",
             "git -c a=b restore --staged a",

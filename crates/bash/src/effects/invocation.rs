@@ -196,7 +196,8 @@ impl Splitter<'_> {
             } else if may_be_option && text.len() > 1 && text.starts_with('-') {
                 let is_exact =
                     syntax.words || self.entries_in_force().any(|entry| entry.syntax.exact);
-                if !self.read_whole(at, is_exact) {
+                if !(self.read_whole(at, is_exact) || (program == "git" && self.read_negation(at)))
+                {
                     if syntax.words || text.starts_with("--") {
                         self.push_unknown(at);
                     } else {
@@ -269,6 +270,18 @@ impl Splitter<'_> {
             }
             None => return false,
         }
+        true
+    }
+
+    /// Reads git's `--no-name`, which takes back an earlier `--name`. False if it is none.
+    fn read_negation(&mut self, at: usize) -> bool {
+        let name = self.words[at].text.strip_prefix("--no-");
+        let Some(option) = name.and_then(|name| self.option(&format!("--{name}"))) else {
+            return false;
+        };
+        // A file or a command that was given is judged all the same.
+        self.found.arguments.retain(|one| one.kind != Kind::Option(option) || one.value.is_some());
+        self.push(at, Kind::UnknownOption, None);
         true
     }
 

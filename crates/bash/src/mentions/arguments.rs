@@ -77,7 +77,9 @@ impl Mentions {
                 if let Some(word) = command.value(argument).filter(|word| !word.is_split_tail)
                     && is_own(&word)
                 {
+                    self.current_setup = command.setup_with(argument);
                     self.add_argument(line, command, argument, &word);
+                    self.current_setup = None;
                 }
             }
             self.add_hidden_uses(line, command);

@@ -3,9 +3,11 @@
 mod arguments;
 mod lists;
 mod searches;
+mod setup;
 
 use indexmap::IndexSet;
 
+pub use self::setup::Setup;
 use crate::command::Command;
 use crate::effects::{Effect, Role};
 use crate::folders::WorkingFolder;
@@ -24,6 +26,8 @@ pub struct Mentions {
     pub folders: Vec<String>,
     /// Where the command runs whose files are being added.
     current_folder: Option<WorkingFolder>,
+    /// That of the argument that is being read.
+    current_setup: Option<Setup>,
     /// Whether a wildcard may match a name that begins with a dot.
     pub globs_hidden_files: bool,
     /// Why the line may do anything to files that it does not name, as a clause for a message.
@@ -45,6 +49,8 @@ pub struct Mention {
     pub is_sure: bool,
     /// Where a relative path counts from. If `None`, from any of [`Mentions::folders`] or from none.
     pub folder: Option<WorkingFolder>,
+    /// Set if the command only sets a project up with the file.
+    pub setup: Option<Setup>,
 }
 
 /// How a [`Mention`] names its files.
@@ -305,6 +311,7 @@ impl Mentions {
             ),
             is_sure: how.is_sure,
             folder: self.current_folder.clone(),
+            setup: self.current_setup,
         }));
     }
 }

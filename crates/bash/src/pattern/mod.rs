@@ -3,6 +3,7 @@
 mod allow;
 mod broad;
 mod except;
+mod git;
 mod narrow;
 mod operands;
 mod options;

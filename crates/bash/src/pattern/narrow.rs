@@ -140,7 +140,13 @@ fn is_overridden(line: &Line, pattern: &[String], command: &Command) -> bool {
                 .any(|option| option.strip_prefix("--").is_some_and(|own| own.starts_with(name)))
         })
     };
-    command.words.iter().any(|word| is_negation(&word.text))
+    // Of an option and its negation, the later one counts.
+    let is_given_again = |at: usize, text: &str| {
+        let option = text.replacen("--no-", "--", 1);
+        command.invocation().arguments.iter().any(|one| one.at > at && one.is_option(&option))
+    };
+    let mut words = command.words.iter().enumerate();
+    words.any(|(at, word)| is_negation(&word.text) && !is_given_again(at, &word.text))
         || OVERRIDES.iter().any(|(subcommand, harmless, other)| {
             command.name == "git"
                 && command.subcommand() == Some(subcommand)

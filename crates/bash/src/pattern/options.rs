@@ -178,9 +178,10 @@ impl Options<'_> {
         arguments.find(|argument| argument.kind == Kind::EndOfOptions).map(|end| end.at)
     }
 
-    /// Whether the command has `--`, and something after it.
+    /// Whether the command has `--`, and something after it, or means the same without it.
     fn has_end(&self) -> bool {
         self.end().is_some_and(|at| at + 1 < self.command.words.len())
+            || self.command.checks_out_files()
             || (self.command.invocation().operands().nth(1).is_some() && self.may_hide("--"))
     }
 

@@ -10,6 +10,9 @@ use crate::word::Word;
 
 /// Whether the command changes nothing, for a reason that the pattern's `arguments` do not name.
 pub(super) fn does_nothing(line: &Line, command: &Command, arguments: &[String]) -> bool {
+    if command.restores_nothing() {
+        return arguments.first().is_some_and(|first| first == "restore");
+    }
     // An unknown program may ignore such an option, and so may a script with a known one's name.
     command.invocation().is_known
         && command.assignments.is_empty()
@@ -21,8 +24,11 @@ fn prints_help(command: &Command, pattern: &[String]) -> bool {
     let (invocation, words) = (command.invocation(), &command.words);
     let Some((last, before)) = invocation.arguments.split_last() else { return false };
     let help = &*words[last.at].text;
+    // git's own subcommands stop at these options wherever they stand.
+    let is_git = command.has_git_subcommand() && invocation.plain_effect == Effect::Writes;
     let is_help = match help {
         "--help" => true,
+        "--version" => is_git && last.kind == Kind::UnknownOption,
         // To `shutdown` and `psql`, `-h` means something else.
         "-h" => {
             last.is_option("--help") || (last.kind == Kind::UnknownOption && !before.is_empty())
@@ -33,6 +39,7 @@ fn prints_help(command: &Command, pattern: &[String]) -> bool {
     let is_own_word = |argument: &Argument| match argument.kind {
         Kind::Subcommand => true,
         Kind::Option(_) => invocation.has_subcommand() && argument.value.is_none(),
+        Kind::Operand if is_git => words[argument.at].is_literal(),
         Kind::Operand => {
             !argument.role.is_path() && {
                 let word = &words[argument.at];
@@ -66,8 +73,11 @@ fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
         argument.role != Role::Command && (!is_about_dry_run || is_dry(argument))
     };
     // An unknown option may take `--dry-run` for its value, or undo it.
-    let may_undo = |pair: &[Argument]| pair[0].kind == Kind::UnknownOption && is_dry(&pair[1]);
+    let may_undo = |pair: &[Argument]| {
+        pair[0].kind == Kind::UnknownOption && pair[0].value.is_some() && is_dry(&pair[1])
+    };
     let is_undoing = |word: &Word| word.text.starts_with("--no-d") || word.text == "false";
+    let last_dry = invocation.arguments.iter().rfind(|one| is_dry(one)).map_or(0, |one| one.at);
     // `npm run a --dry-run` runs its script all the same.
     let runs_code = invocation.plain_effect == Effect::Runs
         && command.name != "aws"
@@ -76,8 +86,9 @@ fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
     pattern.iter().any(|word| word != ANY_WORDS)
         && !runs_code
         && !invocation.arguments.windows(2).any(may_undo)
-        && !command.words.iter().any(is_undoing)
+        && !command.words[last_dry..].iter().any(is_undoing)
         && invocation.arguments.iter().any(is_dry)
         && invocation.arguments.iter().all(is_safe)
-        && !Options { line, command, certainty: Certainty::Possibly }.has("--no-dry-run")
+        && !(command.has_unknown_part()
+            && Options { line, command, certainty: Certainty::Possibly }.has("--no-dry-run"))
 }

@@ -68,6 +68,13 @@ impl Line {
             self.add_possible_command([template, &items].concat(), inner);
             self.note_side_effect("a command that is put together from several items");
         }
+        for item in sources[0].iter().filter(|item| item.is_literal()) {
+            let fill =
+                |word: &Word| Word { text: word.text.replace("{}", &item.text), ..word.clone() };
+            if self.spend_on_guess(template) {
+                self.add_unjoined(template.iter().map(fill).collect(), inner);
+            }
+        }
         if script.contains("{=") {
             self.note_doubt("`parallel` runs an expression in Perl");
         }

@@ -98,6 +98,7 @@ impl Line {
         match (name, command) {
             ("command", _) if option(&["-v", "-V"]).is_some() => {}
             ("watch", _) if option(&["-x", "--exec"]).is_none() => {
+                self.add_unjoined(command.to_vec(), inner);
                 self.read_joined_script(command, inner)
             }
             ("flock", [flag, script, ..]) if matches!(&*flag.text, "-c" | "--command") => {
@@ -140,6 +141,14 @@ impl Line {
                 self.add_command(assignments.to_vec(), command.to_vec(), input, inner);
             }
             _ => self.add_command(Vec::new(), command.to_vec(), input, inner),
+        }
+    }
+
+    /// For a program that joins its words into a script. That breaks up `sh -c 'a b'`, which is not
+    /// what the line's author means, nor what every version does.
+    pub(super) fn add_unjoined(&mut self, words: Vec<Word>, inner: Context) {
+        if words.first().is_some_and(|program| SHELLS.contains(&&*program.program_name())) {
+            self.add_possible_command(words, inner);
         }
     }
 
@@ -190,7 +199,13 @@ impl Line {
                 break;
             }
         }
+        // `bash -n` only checks the syntax, unless the shell is interactive or `+n` undoes it.
+        let only_checks = matches!(shell, "bash" | "sh" | "dash")
+            && letters.contains('n')
+            && !letters.contains(['+', 'i']);
         match arguments.first() {
+            _ if only_checks => {}
+            None if letters.contains('c') => {}
             Some(script) if letters.contains('c') => self.read_script_in(script, inner),
             _ if letters.contains('s') => self.follow_script_file(&[], input, inner),
             _ => self.follow_script_file(arguments, input, inner),

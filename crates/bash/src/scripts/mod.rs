@@ -46,6 +46,9 @@ impl Line {
             if let Some(script) =
                 script.filter(|script| self.spend_on_guess([&Word::literal(script)]))
             {
+                if language == Language::Awk && script.replace(' ', "").contains("system($0)") {
+                    self.note_doubt("awk runs the lines that it reads");
+                }
                 let evaluates_input =
                     ["exec(sys.stdin", "eval(sys.stdin"].iter().any(|call| script.contains(call));
                 self.runs_download |=

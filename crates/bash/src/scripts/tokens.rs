@@ -237,6 +237,11 @@ impl<'a> Reader<'a> {
                 body = &code[end..];
                 continue;
             }
+            if let Some((c, rest)) = numeric_escape(body).filter(|_| !is_raw) {
+                text.push(c);
+                body = rest;
+                continue;
+            }
             let mut chars = body.chars();
             match chars.next() {
                 None => return (text, names),
@@ -254,6 +259,14 @@ impl<'a> Reader<'a> {
             body = chars.as_str();
         }
     }
+}
+
+/// The character that `\x2e` or `\056` at the start of `text` stands for, and the text after it.
+fn numeric_escape(text: &str) -> Option<(char, &str)> {
+    let (escape, rest) = text.strip_prefix('\\')?.split_at_checked(3)?;
+    let (digits, radix) = escape.strip_prefix('x').map_or((escape, 8), |digits| (digits, 16));
+    let code = u8::from_str_radix(digits, radix).ok().filter(|code| (1..128).contains(code))?;
+    Some((code.into(), rest))
 }
 
 /// Where the first `closing` stands that no backslash escapes.

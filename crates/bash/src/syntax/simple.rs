@@ -97,6 +97,12 @@ impl SimpleCommand {
         if !line.spend_on_guess(copies) {
             readings.truncate(1);
         }
+        // The words of `TMPDIR=/a rm "$TMPDIR/b"` are expanded before the assignment is made.
+        if self.assignments.iter().any(|word| word.assigned_name() == Some("TMPDIR"))
+            && line.scope.inherits_until_assigned("TMPDIR")
+        {
+            readings.iter_mut().for_each(|reading| reading.inherits_temporary_folder = true);
+        }
         let outer = std::mem::take(&mut line.scope.known);
         let mut output: Option<Piped> = None;
         for reading in &readings {
