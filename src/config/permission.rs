@@ -56,6 +56,10 @@ struct RuleSection {
     /// The paths, commands or hosts that the rule leaves out. In a rule with none of those, the
     /// servers if it has `server`, and else the tools.
     except: Option<Spanned<Texts>>,
+    /// Makes a deny or ask rule for dotenv files pass over `--env-file`, and over `cp` from a sample to
+    /// a new file.
+    #[serde(default)]
+    except_setup: bool,
     /// The variables that may be set in front of an allow rule's commands, such as `NO_COLOR`.
     allow_env: Option<Spanned<Texts>>,
     /// A condition in CEL over `input`, `tool`, `server` and `principal`, such as
@@ -144,7 +148,7 @@ fn rule(
     }
     let mut rule =
         Rule::new(effect).defined_at(source.place(section)).another_person(written.another_person);
-    rule = rule.has_secret(written.has_secret);
+    rule = rule.has_secret(written.has_secret).except_setup(written.except_setup);
     if let Some(phrases) = items(&written.contains) {
         rule = rule.contains(phrases);
     }

@@ -218,3 +218,20 @@ mod with_the_command {
         );
     }
 }
+
+#[test]
+fn a_dotenv_file_is_created_from_its_sample_but_never_replaced() {
+    let project = Project::new();
+    let rules = protective(&project);
+    for (line, expected) in [
+        ("cp .env.example app/.env", Effect::Allow),
+        ("cp .env.example .env", Effect::Deny),
+        ("cp .env.example app/notes", Effect::Deny),
+        ("cp .env.example app/.env && cat app/.env", Effect::Deny),
+        ("node --env-file ~/.aws/credentials a.js", Effect::Deny),
+    ] {
+        assert_eq!(rules.decide(&bash(line)).effect(), expected, "{line}");
+    }
+    let own = project.rules(Effect::Allow, [Rule::deny().paths(".env")]);
+    assert_eq!(own.decide(&bash("node --env-file=.env a.js")).effect(), Effect::Deny);
+}

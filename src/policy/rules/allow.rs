@@ -160,8 +160,8 @@ fn command_patterns<'r>(
     rules: &mut dyn Iterator<Item = &'r Compiled>,
 ) -> (Vec<Used<'r>>, Vec<AllowedPattern<'r>>) {
     let of_rule = |rule: &'r Compiled| {
-        let (except, env) = (&rule.commands.except[..], &rule.allow_env[..]);
-        rule.commands.patterns.iter().map(move |named| {
+        let (except, env) = (&rule.commands().except[..], &rule.allow_env[..]);
+        rule.commands().patterns.iter().map(move |named| {
             ((rule, &named.name), AllowedPattern { pattern: &named.pattern, except, env })
         })
     };

@@ -1,11 +1,10 @@
 //! A rule that is checked and ready for matching.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use tower_tool_bash::CommandPattern;
 
 use super::arguments::{Kind, Names};
-use super::content::Content;
 #[cfg(feature = "hosts")]
 use super::host::HostPattern;
 use super::path::{Folders, PathException, PathPattern};
@@ -47,7 +46,8 @@ pub(super) struct Compiled {
     kind: Option<Kind>,
     pub(super) paths: List<PathPattern, PathException>,
     pub(super) access: Option<Access>,
-    pub(super) commands: List<CommandPattern>,
+    /// Those of a pack are read on first use, since the hook would pay for hundreds on each call.
+    commands: OnceLock<List<CommandPattern>>,
     pub(super) allow_env: Vec<String>,
     #[cfg(feature = "hosts")]
     pub(super) hosts: List<HostPattern>,
@@ -55,11 +55,9 @@ pub(super) struct Compiled {
     pub(super) when: Option<Condition>,
     pub(super) names: Names,
     pub(super) in_commands: bool,
-    pub(super) content: Content,
-    another_person: bool,
-    reason: Option<String>,
-    /// What a yes to the rule's question is bound to. An allow rule asks nothing, and has none.
-    identity: Arc<str>,
+    /// What a yes to the rule's question is bound to.
+    identity: OnceLock<Arc<str>>,
+    written: Rule,
     pub(super) name: Arc<str>,
 }
 
@@ -85,10 +83,13 @@ impl Compiled {
         let paths = List::new(
             &rule,
             Kind::Path,
-            |text| PathPattern::new(text, folders, wide, rule.access).map(|pattern| [pattern]),
+            |text| {
+                PathPattern::new(text, folders, wide, rule.access)
+                    .map(|pattern| [pattern.sparing_setup(rule.except_setup)])
+            },
             |text| PathException::new(text, folders, !wide, rule.access).map(|pattern| [pattern]),
         )?;
-        let commands = List::new(&rule, Kind::Command, shell::patterns, shell::patterns)?;
+        let commands = if rule.is_built_in { OnceLock::new() } else { commands_of(&rule)?.into() };
         #[cfg(feature = "hosts")]
         let hosts = {
             let parse = |text: &str| HostPattern::new(text).map(|pattern| [pattern]);
@@ -104,10 +105,10 @@ impl Compiled {
             when: when.collect::<Result<Vec<_>, _>>()?.into_iter().reduce(Condition::and),
             name: rule.name_for(&rule.subject()),
             in_commands: rule.looks_into_commands(),
-            identity: if rule.effect == Effect::Allow { Arc::default() } else { rule.identity() },
+            identity: OnceLock::new(),
             effect: rule.effect,
             is_enforced,
-            tools: rule.tools.filter(|tools| !tools.texts().eq(["*"])),
+            tools: rule.tools.clone().filter(|tools| !tools.texts().eq(["*"])),
             except_tools,
             servers,
             read_only: rule.read_only,
@@ -115,14 +116,21 @@ impl Compiled {
             paths,
             access: rule.access,
             commands,
-            allow_env: rule.allow_env,
+            allow_env: rule.allow_env.clone(),
             #[cfg(feature = "hosts")]
             hosts,
-            names: Names::new(rule.args),
-            content: rule.content,
-            another_person: rule.another_person,
-            reason: rule.reason,
+            names: Names::new(rule.args.clone()),
+            written: rule,
         })
+    }
+
+    pub(super) fn commands(&self) -> &List<CommandPattern> {
+        self.commands.get_or_init(|| commands_of(&self.written).expect("the tests load each pack"))
+    }
+
+    /// Whether it has `has_secret` or `contains`.
+    pub(super) fn reads_all_text(&self) -> bool {
+        !self.written.content.is_empty()
     }
 
     /// Whether the rule is for a tool that its `tools` name.
@@ -145,7 +153,7 @@ impl Compiled {
 
     /// What a decision may call the rule, which depends on the pattern that matched.
     pub(super) fn all_names(&self) -> impl Iterator<Item = &str> {
-        let names = self.paths.names().chain(self.commands.names());
+        let names = self.paths.names().chain(self.commands().names());
         #[cfg(feature = "hosts")]
         let names = names.chain(self.hosts.names());
         names.chain([&*self.name])
@@ -161,7 +169,7 @@ impl Compiled {
 
     /// The value of `has_secret`, `contains` and `when`, or why they have none. A rule without them holds.
     pub(super) fn holds(&self, subject: &mut Subject<'_>) -> Result<bool, String> {
-        if !subject.has_content(&self.content) {
+        if !subject.has_content(&self.written.content) {
             return Ok(false);
         }
         #[cfg(feature = "cel")]
@@ -189,7 +197,7 @@ impl Compiled {
         tool: &ToolSpec,
         principal: Option<&Principal>,
     ) -> Option<bool> {
-        if !self.content.is_empty() {
+        if self.reads_all_text() {
             return None;
         }
         #[cfg(feature = "cel")]
@@ -217,8 +225,11 @@ impl Compiled {
             }
             Some(Kind::Command) => {
                 let line = subject.line(&self.names);
-                self.commands
-                    .closest(|pattern| pattern.find_in(line, &self.commands.except).into())?
+                if self.commands.get().is_none() && !self.written.may_find_command(line) {
+                    return None;
+                }
+                let commands = self.commands();
+                commands.closest(|pattern| pattern.find_in(line, &commands.except).into())?
             }
             #[cfg(feature = "hosts")]
             Some(Kind::Host) => {
@@ -247,14 +258,19 @@ impl Compiled {
                 Decision::deny(self.reason(text, "is not allowed"))
             }
             (Ok(true), _) => {
-                self.question(self.reason(text, "needs approval"), self.content.has_secret)
+                self.question(self.reason(text, "needs approval"), self.written.content.has_secret)
             }
         };
-        Some((sureness, decision.grounded_in(&self.identity).labelled(name.clone())))
+        Some((
+            sureness,
+            decision
+                .grounded_in(self.identity.get_or_init(|| self.written.identity()))
+                .labelled(name.clone()),
+        ))
     }
 
     fn question(&self, reason: String, needs_person: bool) -> Decision {
-        match (self.another_person, needs_person) {
+        match (self.written.another_person, needs_person) {
             (true, _) => Decision::ask_another_person(reason),
             (_, true) => Decision::ask_person(reason),
             _ => Decision::ask(reason),
@@ -262,10 +278,12 @@ impl Compiled {
     }
 
     fn reason(&self, pattern: &str, verb: &str) -> String {
-        match (&self.reason, self.kind) {
+        match (&self.written.reason, self.kind) {
             (Some(reason), _) => reason.clone(),
-            (None, _) if self.content.has_secret => format!("a call with a secret in it {verb}"),
-            (None, None) if !self.content.is_empty() => format!("this use of the tool {verb}"),
+            (None, _) if self.written.content.has_secret => {
+                format!("a call with a secret in it {verb}")
+            }
+            (None, None) if self.reads_all_text() => format!("this use of the tool {verb}"),
             (None, Some(kind)) => format!("a {kind} that matches `{pattern}` {verb}"),
             #[cfg(feature = "cel")]
             (None, None) if self.when.is_some() => format!("this use of the tool {verb}"),
@@ -308,6 +326,10 @@ impl Compiled {
             )
         })
     }
+}
+
+fn commands_of(rule: &Rule) -> Result<List<CommandPattern>, RulesError> {
+    List::new(rule, Kind::Command, shell::patterns, shell::patterns)
 }
 
 impl<P, E> List<P, E> {

@@ -173,8 +173,8 @@ impl Findings {
         for rule in of_kind(rules, Kind::Command, false) {
             let line = subject.line(&rule.names);
             for command in line.commands() {
-                let except = &rule.commands.except;
-                let verdict = objection(rule, &rule.commands, |pattern| {
+                let except = &rule.commands().except;
+                let verdict = objection(rule, rule.commands(), |pattern| {
                     pattern.find_in_command(line, command, except).into()
                 });
                 if verdict.is_some() || !command.is_guessed() {

@@ -212,7 +212,8 @@ struct Section {
     access: Option<Access>,
     command: Option<Vec<String>>,
     except: Option<Vec<String>>,
-    in_commands: Option<bool>,
+    #[serde(default)]
+    except_setup: bool,
     #[serde(default)]
     has_secret: bool,
     contains: Option<Vec<String>>,
@@ -224,7 +225,7 @@ impl Section {
     fn rule(self, effect: Effect) -> Rule {
         let mut rule = Rule::new(effect).name(self.name).allow_env(self.allow_env);
         (rule.reason, rule.read_only, rule.except) = (self.reason, self.read_only, self.except);
-        rule.access = self.access;
+        (rule.access, rule.except_setup, rule.is_built_in) = (self.access, self.except_setup, true);
         rule.content = Content { has_secret: self.has_secret, phrases: self.contains };
         if let Some(tools) = self.tool {
             rule = rule.tools(tools);
@@ -237,9 +238,6 @@ impl Section {
         }
         if let Some(commands) = self.command {
             rule = rule.commands(commands);
-        }
-        if let Some(in_commands) = self.in_commands {
-            rule = rule.in_commands(in_commands);
         }
         rule
     }

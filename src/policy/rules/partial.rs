@@ -201,8 +201,7 @@ fn missing_for(
         rule.closest(&mut Subject::new(call, input, &set.folders).with_commands_of(all)).is_some()
     };
     // What such a rule looks for may be in any part that the record has lost.
-    let by_content =
-        (!rule.content.is_empty() && !altered.is_empty()).then_some(MissingFact::Input);
+    let by_content = (rule.reads_all_text() && !altered.is_empty()).then_some(MissingFact::Input);
     by_condition.or(by_content).filter(|_| rule.effect == Effect::Allow || inputs.iter().any(fits))
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::json;
+use tower_tool_bash::Line;
 
 use super::arguments::Kind;
 use super::content::Content;
@@ -26,6 +27,7 @@ pub struct Rule {
     #[cfg(feature = "hosts")]
     hosts: Option<Vec<String>>,
     pub(super) except: Option<Vec<String>>,
+    pub(super) except_setup: bool,
     pub(super) allow_env: Vec<String>,
     pub(super) when: Vec<String>,
     pub(super) args: Option<Vec<String>>,
@@ -34,6 +36,8 @@ pub struct Rule {
     pub(super) another_person: bool,
     pub(super) reason: Option<String>,
     name: Option<String>,
+    /// It is a pack's, so its patterns are known to be good and can wait until a call needs them.
+    pub(super) is_built_in: bool,
     place: Option<String>,
 }
 
@@ -66,6 +70,7 @@ impl Rule {
             hosts: None,
             servers: None,
             except: None,
+            except_setup: false,
             allow_env: Vec::new(),
             when: Vec::new(),
             in_commands: None,
@@ -74,6 +79,7 @@ impl Rule {
             args: None,
             reason: None,
             name: None,
+            is_built_in: false,
             place: None,
         }
     }
@@ -167,6 +173,13 @@ impl Rule {
         self
     }
 
+    /// Makes a deny or ask rule for dotenv files pass over two uses that show nobody their content:
+    /// `--env-file` of a runtime such as `node` or `docker`, and `cp` from a sample to a new file.
+    pub fn except_setup(mut self, except_setup: bool) -> Self {
+        self.except_setup = except_setup;
+        self
+    }
+
     /// A deny or ask rule matches its paths or hosts also where a shell command names them. `false`
     /// turns that off.
     pub fn in_commands(mut self, in_commands: bool) -> Self {
@@ -253,6 +266,16 @@ impl Rule {
         lists.into_iter().filter_map(|(kind, list)| Some((kind, list.as_ref()?)))
     }
 
+    /// False if none of its command patterns can be found in `line`, which is quick to tell.
+    pub(super) fn may_find_command(&self, line: &Line) -> bool {
+        self.commands.iter().flatten().any(|pattern| {
+            let program = pattern.split(' ').find(|word| !word.contains('=')).unwrap_or_default();
+            let start = program.split('*').next().unwrap_or_default();
+            // `curl | sh` stands for any program that downloads.
+            pattern.contains('|') || line.may_run(start)
+        })
+    }
+
     fn has_paths_or_hosts(&self) -> bool {
         self.kinds().any(|(kind, _)| kind != Kind::Command)
     }
@@ -278,6 +301,8 @@ impl Rule {
                 "has more than one of a path, a command and a host: make it two rules"
             } else if self.access.is_some() && self.paths.is_none() {
                 "has `access`, which is for rules with a path"
+            } else if self.except_setup && (self.paths.is_none() || self.effect == Effect::Allow) {
+                "has `except_setup`, which is for deny and ask rules with a path"
             } else if self.args.is_some() && kinds == 0 {
                 "names arguments, but has no path, command or host to look for in them"
             } else if lists.any(Vec::is_empty)
@@ -330,6 +355,7 @@ impl Rule {
             self.kinds().map(|(kind, list)| (kind.to_string(), &list[..])).collect();
         patterns.extend(self.content.has_secret.then(|| ("secret".into(), &[][..])));
         patterns.extend(self.content.phrases.as_deref().map(|list| ("contains".into(), list)));
+        patterns.extend(self.except_setup.then(|| ("except setup".into(), &[][..])));
         let conditions = (names, self.read_only, patterns, &self.except, &self.when, &self.args);
         let identity = json!([self.effect, self.name, self.reason, conditions]);
         match self.access {

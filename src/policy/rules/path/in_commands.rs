@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use tower_tool_bash::{Access, Form, Mention, Mentions, WorkingFolder};
+use tower_tool_bash::{Access, Form, Mention, Mentions, Setup, WorkingFolder};
 
 use super::super::access::Action;
 use super::super::arguments::{Kind, Names};
 use super::super::names;
 use super::arguments::{MAX_LISTINGS, add_filter};
 use super::glob::NameGlob;
-use super::{Lookup, Paths, Reach, Usage};
+use super::{Lookup, Paths, Place, Reach, Usage};
 
 const UNKNOWN_NAME: &str = "a file's name is only known when the command runs";
 
@@ -68,6 +68,13 @@ impl Paths<'_> {
                     .as_deref()
             });
             let lookup = own.map_or(anywhere, |working| Lookup { working, ..anywhere });
+            usage.is_setup = match mention.setup {
+                Some(Setup::FromSample { replaces: true }) => {
+                    let is_new = |place: &Place| place.path.symlink_metadata().is_err();
+                    mention.form == Form::Path && lookup.target(text, usage).places().all(is_new)
+                }
+                other => other.is_some(),
+            };
             match &mention.form {
                 // `rm -rf "$DIR"/*` names no more than `rm -rf "$DIR"` does.
                 Form::Path
@@ -201,6 +208,7 @@ fn usage_of(mention: &Mention) -> Option<Usage> {
     Some(Usage {
         action,
         reach: if mention.with_contents { Reach::Tree } else { Reach::Path },
+        is_setup: false,
         spares_link_target: action == Action::Delete,
         is_one_of_all: false,
         only_possible: (!mention.is_sure).then_some("the command may use a protected path"),

@@ -108,6 +108,8 @@ pub(super) struct Usage {
     spares_link_target: bool,
     /// Why the call may not touch the path at all, as a clause.
     only_possible: Option<&'static str>,
+    /// The file is only loaded as `--env-file`, or is new and copied from a sample.
+    is_setup: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

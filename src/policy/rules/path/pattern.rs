@@ -29,6 +29,8 @@ pub(in super::super) struct PathPattern {
     /// It is `/**`, so only where a path leads can matter.
     is_everything: bool,
     pub(super) access: Option<Access>,
+    /// The rule's `except_setup`.
+    spares_setup: bool,
 }
 
 /// What `except` takes out of a rule. It is read the other way: narrowly in a deny rule.
@@ -180,6 +182,7 @@ impl PathPattern {
                 anywhere: None,
                 file_name: None,
                 is_everything: false,
+                spares_setup: false,
                 access,
             });
         }
@@ -198,7 +201,11 @@ impl PathPattern {
         };
         let is_everything = matches!(text, "/" | "/**");
         let anywhere = is_bare.then(|| Shape::new(floating()));
-        Ok(Self { anchored, anywhere, file_name, is_everything, access })
+        Ok(Self { anchored, anywhere, file_name, is_everything, access, spares_setup: false })
+    }
+
+    pub(in super::super) fn sparing_setup(self, spares_setup: bool) -> Self {
+        Self { spares_setup, ..self }
     }
 
     /// Whether an allow rule's pattern matches a resolved path.
@@ -210,6 +217,7 @@ impl PathPattern {
     pub(in super::super) fn catches(&self, target: &Target, except: &[PathException]) -> Fit {
         let usage = target.usage;
         if !usage.action.is_caught_by(self.access)
+            || (usage.is_setup && self.spares_setup)
             || (usage.reach == Reach::Entries && self.access != Some(Access::Delete))
         {
             return Fit::No;
