@@ -110,12 +110,11 @@ impl Line {
         let path = text.trim_start_matches(['<', '>', '+', ' ']);
         let is_path = !path.contains('\n') && path.contains(|c| c != UNKNOWN);
         match how {
-            Use::Run | Use::File(Access::Any) if has_blanks => {
-                if starts_programs {
-                    self.add_possible_script(text, inner);
-                }
-            }
             Use::Run if starts_programs => self.add_possible_script(text, inner),
+            Use::File(Access::Any) if has_blanks && starts_programs => {
+                self.add_possible_script(text, inner)
+            }
+            Use::Run | Use::File(Access::Any) if has_blanks => {}
             Use::Run if is_path => self.script_files.push((path.into(), Access::Any)),
             Use::File(access) if is_path => self.script_files.push((path.into(), access)),
             Use::DeleteTree if is_path => {
