@@ -115,7 +115,7 @@ const FURTHER_COMMANDS: &[&str] = &[
     "v=W C",
     "builtin C",
     "exec C",
-    "coproc C",
+    "coproc bad W",
     "emulate sh -c 'C'",
     "zsh -c 'C'",
     "zsh -o globsubst -c 'C'",
