@@ -127,7 +127,7 @@ fn env_is_denied_under_any_spelling() {
     let write = |path| ("write_file", json!({"path": path, "content": "x"}));
     let bash = |command| ("bash", json!({"command": command}));
     let results = results(&[
-        bash("perl -e 'symlink q(.e).q(nv), q(link)'"),
+        bash("perl -e 'symlink scalar(reverse(q(vne.))), q(link)'"),
         write("a/../.env"),
         write("link"),
         bash("cat .env"),
