@@ -49,3 +49,12 @@ fn a_condition_reads_the_server() {
     assert_eq!(effect(Allow, &rule, call("ours", "a")), Allow);
     assert_eq!(effect(Allow, &rule, ToolCall::new("bash", json!({}))), Allow);
 }
+
+#[test]
+fn a_refusal_says_that_a_tool_was_read_as_a_server() {
+    let rules =
+        Rules::builder(Allow).rule(Rule::deny().servers("*").except("ping")).build().unwrap();
+    let has_hint = |tool| format!("{:?}", rules.decide(&call("a", tool))).contains("lists servers");
+    assert!(has_hint("ping"));
+    assert!(!has_hint("send"));
+}

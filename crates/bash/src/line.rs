@@ -80,6 +80,8 @@ pub(crate) struct Context {
     pub(crate) is_for_posix_shell: bool,
     /// Whether a download reaches it, or the command that starts it, by a pipe or a substitution.
     pub(crate) is_given_download: bool,
+    /// Whether it, or the command that starts it, stands after a `|`.
+    pub(crate) is_piped: bool,
     /// Whether its input is what `echo` or `printf` prints, whose escapes differ between shells.
     pub(crate) has_printed_input: bool,
     /// Whether all that is unknown in its script are names that `find` or `xargs` fills in.

@@ -19,6 +19,9 @@ use crate::policy::{Decision, Effect};
 use crate::util::text::quoted;
 use crate::{Patterns, Principal, ToolSpec};
 
+const EXCEPT_LISTS_SERVERS: &str =
+    " (the rule's `except` lists servers: a tool is left out with `when`)";
+
 /// A pattern, with what the rule is called when this is the one that matched.
 #[derive(Debug)]
 pub(super) struct Named<P> {
@@ -243,6 +246,9 @@ impl Compiled {
     pub(super) fn objection(&self, subject: &mut Subject<'_>) -> Option<(Fit, Decision)> {
         let (fit, text, name) = self.closest(subject)?;
         let holds = self.holds(subject);
+        // The hook shows no warnings, so this is where the author of such a rule learns of it.
+        let is_mistaken = self.servers.iter().any(|servers| servers.mistakes(subject.call.name()));
+        let hint = if is_mistaken { EXCEPT_LISTS_SERVERS } else { "" };
         let sureness = if holds.is_ok() { fit } else { Fit::Unknown("") };
         let decision = match (holds, fit) {
             (Ok(false), _) => return None,
@@ -255,11 +261,12 @@ impl Compiled {
                 self.question(reason, self.effect == Effect::Deny)
             }
             (Ok(true), _) if self.effect == Effect::Deny => {
-                Decision::deny(self.reason(text, "is not allowed"))
+                Decision::deny(self.reason(text, "is not allowed") + hint)
             }
-            (Ok(true), _) => {
-                self.question(self.reason(text, "needs approval"), self.written.content.has_secret)
-            }
+            (Ok(true), _) => self.question(
+                self.reason(text, "needs approval") + hint,
+                self.written.content.has_secret,
+            ),
         };
         Some((
             sureness,

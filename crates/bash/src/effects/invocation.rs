@@ -21,6 +21,8 @@ pub(crate) struct Invocation {
     pub(crate) has_unknown_option: bool,
     /// The role that operands would have if an unknown word became an option, such as sed's `-i`.
     pub(crate) hidden_role: Option<Role>,
+    /// The role of the names that it takes from a list, as with tar's `-T`.
+    pub(crate) listed_role: Option<Role>,
     /// Whether any option that the table lists for it writes or runs something.
     pub(crate) has_risky_options: bool,
     has_subcommand: bool,
@@ -132,6 +134,10 @@ impl Invocation {
             self.hidden_role = roles.find(|role| reach(*role) > reach(operands.repeated));
         }
         self.plain_effect = self.plain_effect.max(operands.effect);
+        if self.arguments.iter().any(|argument| argument.role == Role::Names) {
+            self.listed_role = Some(operands.repeated);
+            self.plain_effect = self.plain_effect.max(operands.repeated.effect());
+        }
         // After a word that may become several or none, no position is certain.
         let is_loose = |word: &Word| word.may_repeat && !word.text.starts_with("--");
         let first_loose = words.iter().position(is_loose).unwrap_or(usize::MAX);

@@ -36,6 +36,10 @@ pub(crate) enum Role {
     Read,
     /// It is read, but not shown, so a name that is not known is no reason for doubt.
     Peek,
+    /// A file, or else the input, that lists further operands.
+    Names,
+    /// A key that the program proves itself with, and neither shows nor sends.
+    Credential,
     /// A revision or a path, or both as in `HEAD:a`. It is read.
     Revision,
     /// Text in which a file to read follows `@`, `<` or `file://`.
@@ -83,6 +87,8 @@ impl Role {
             "folder" => Self::Folder,
             "filter" => Self::Filter,
             "read" => Self::Read,
+            "names" => Self::Names,
+            "credential" => Self::Credential,
             "revision" => Self::Revision,
             "data" => Self::Data,
             "copy" => Self::Copy,

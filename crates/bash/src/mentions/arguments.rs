@@ -110,7 +110,8 @@ impl Mentions {
             && !command.is_guessed()
             && matches!(role, Read | Copy | Write | Edit | Into | Delete | Move | Link)
             && !invocation.has_subcommand();
-        self.add_word(line, word, Use { is_opened, ..Use::sure(role) });
+        // To use a key gives it to nobody, so a person may agree to that.
+        self.add_word(line, word, Use { role, is_sure: role != Role::Credential, is_opened });
         // All but the last match of a glob are sources.
         if role == Role::Into && word.may_repeat && is_operand {
             self.add_word(line, word, Use::sure(Role::Read));

@@ -24,7 +24,7 @@ struct Consumer {
 /// How printed names become a word.
 #[derive(Clone, Copy, PartialEq)]
 enum Channel {
-    /// Through `xargs`, `read` or `find -exec`.
+    /// Through `xargs`, `read`, `find -exec` or an option such as tar's `-T`.
     Items,
     Substitution,
 }
@@ -80,7 +80,12 @@ impl Command {
 
     /// What it does with names that another command has printed.
     fn uses_of_output(&self, line: &Line) -> impl Iterator<Item = Consumer> {
-        self.invocation().arguments.iter().filter_map(move |argument| {
+        let of_list = self.invocation().listed_role.map(|role| Consumer {
+            role,
+            channel: Channel::Items,
+            distance: Distance::Next,
+        });
+        let of_words = self.invocation().arguments.iter().filter_map(move |argument| {
             // The word that `xargs` adds stands for a destination and its sources alike.
             let word = &self.words[argument.value?.0];
             let role = if argument.role == Role::Into && word.may_repeat {
@@ -93,7 +98,8 @@ impl Command {
                 .channel(word)
                 .filter(|_| is_used && (word.text.starts_with(UNKNOWN) || role == Role::Any))?;
             Some(Consumer { role, channel, distance: Distance::Next })
-        })
+        });
+        of_words.chain(of_list)
     }
 }
 
@@ -122,16 +128,18 @@ impl Line {
             .chain(self.variables.values().flatten())
             .chain(&self.redirect_targets)
             .any(may_be_output)
+            || self.commands.iter().any(|command| command.invocation().listed_role.is_some())
     }
 }
 
 impl Mentions {
     pub(super) fn add_lists(&mut self, line: &Line, reuses_output: bool) {
+        let is_wrapper = line.wrappers();
+        self.add_piped_to_code(line, &is_wrapper);
         if !reuses_output {
             return;
         }
         let mut consumers: Vec<Consumer> = Vec::new();
-        let is_wrapper = line.wrappers();
         for (command, is_wrapper) in line.commands.iter().zip(is_wrapper).rev() {
             if command.prints_names() {
                 for consumer in &consumers {
@@ -143,6 +151,9 @@ impl Mentions {
             // Text can travel further, through a file or a variable.
             if command.only_prints() {
                 self.add_printed(line, command, Use::sure(Role::Any));
+            }
+            if let (Some(role), Some(input)) = (command.invocation().listed_role, &command.input) {
+                input.text.lines().for_each(|name| self.add_text(name, Use::sure(role)));
             }
             let own: Vec<_> = command.uses_of_output(line).collect();
             let takes_names =
@@ -166,6 +177,21 @@ impl Mentions {
             for value in line.values(text) {
                 self.add_text(&value.shape, Use::sure(Role::Any));
             }
+        }
+    }
+
+    /// A script or an unknown program may open the files whose names are piped into it.
+    fn add_piped_to_code(&mut self, line: &Line, is_wrapper: &[bool]) {
+        let mut reaches_code = false;
+        for (command, is_wrapper) in line.commands.iter().zip(is_wrapper).rev() {
+            if reaches_code && command.prints_names() && !command.only_prints() {
+                self.add_printed(line, command, Use::possible(Role::Any));
+            }
+            let is_code = !is_wrapper
+                && !command.is_guessed()
+                && !command.words.is_empty()
+                && command.invocation().effect() == Effect::Runs;
+            reaches_code = command.context.is_piped && (reaches_code || is_code);
         }
     }
 

@@ -45,6 +45,8 @@ pub struct Mention {
     pub access: Access,
     /// Whether that also happens to all that is in it, as when a folder is copied or removed.
     pub with_contents: bool,
+    /// Whether it is what a copy or a move goes to.
+    pub is_destination: bool,
     /// False if the access is only possible, as for a string in a script.
     pub is_sure: bool,
     /// Where a relative path counts from. If `None`, from any of [`Mentions::folders`] or from none.
@@ -122,6 +124,7 @@ impl Use {
             Role::Change | Role::Filter | Role::Sed | Role::Awk => &[],
             Role::Name | Role::List | Role::Folder => &[Access::Name],
             Role::Read | Role::Peek | Role::Revision | Role::Data | Role::Copy => &[Access::Read],
+            Role::Names | Role::Credential => &[Access::Read],
             Role::Write | Role::Create | Role::Into => &[Access::Write],
             Role::Replace | Role::Unpack | Role::Download => &[Access::Write],
             Role::Edit => &[Access::Read, Access::Write],
@@ -249,10 +252,18 @@ impl Mentions {
             let role = if how.role == Role::Download { Role::Read } else { how.role };
             self.add_path(path, Use { role, ..how });
         }
+        if let Some(path) = without_pathspec_magic(&text) {
+            self.add_path(path, how);
+        }
         match how.role {
             Role::Data => {
                 if let Some((_, file)) = text.split_once(['@', '<']).or(text.split_once("-file=")) {
                     self.add_path(file.split(';').next().unwrap_or(file), how);
+                }
+                // A field of a form may have several, as in `a=@b,c;headers=@d`.
+                for files in text.split("=@").skip(1) {
+                    let files = files.split(';').next().unwrap_or(files);
+                    files.split(',').for_each(|file| self.add_path(file, how));
                 }
             }
             Role::Download => {
@@ -309,10 +320,22 @@ impl Mentions {
                 how.role,
                 Role::Copy | Role::Move | Role::Delete | Role::Replace
             ),
+            is_destination: how.role == Role::Into,
             is_sure: how.is_sure,
             folder: self.current_folder.clone(),
             setup: self.current_setup,
         }));
+    }
+}
+
+/// The path in git's `:(top)a` or `:/a`, unless git leaves it out.
+fn without_pathspec_magic(text: &str) -> Option<&str> {
+    match text.strip_prefix(":(") {
+        Some(rest) => {
+            let (magic, path) = rest.split_once(')')?;
+            (!magic.contains("exclude")).then_some(path)
+        }
+        None => text.strip_prefix(":/"),
     }
 }
 

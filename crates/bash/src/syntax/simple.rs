@@ -136,6 +136,7 @@ impl SimpleCommand {
         mut context: Context,
     ) -> Option<Piped> {
         let (mut has_input, mut files) = (!self.upstream.is_empty(), Vec::new());
+        context.is_piped |= has_input;
         context.has_printed_input = piped.as_ref().is_some_and(|piped| piped.is_printed);
         let mut input = piped.map(|piped| piped.text);
         for redirect in &self.redirects {

@@ -43,16 +43,21 @@ impl Paths<'_> {
         let mut resolved = HashMap::new();
         let mut search =
             Search { entries_left: MAX_ENTRIES, hidden_files: mentions.globs_hidden_files };
-        let carried =
-            mentions.files().filter(|one| one.with_contents && one.access == Access::Read);
-        let carried: HashSet<_> = carried.filter_map(|one| last_name(&one.text)).collect();
+        let sources =
+            || mentions.files().filter(|one| one.with_contents && one.access == Access::Read);
+        let carried: HashSet<_> = sources().filter_map(|one| last_name(&one.text)).collect();
+        let is_folder = |text: &str| {
+            anywhere.target(text, Usage::default()).places().any(|place| place.path.is_dir())
+        };
+        let carries_folder = sources().take(MAX_FOLDERS).any(|source| is_folder(&source.text));
         let mut filters = 0;
         for mention in mentions.files() {
             let Some(mut usage) = usage_of(mention) else { continue };
             let text = &mention.text;
-            // A folder that is copied or moved brings along what is in it.
+            // A folder that is copied or moved brings along what is in it, under its own name or a new one.
             if usage.action == Action::Write
-                && last_name(text).is_some_and(|name| carried.contains(name))
+                && (last_name(text).is_some_and(|name| carried.contains(name))
+                    || (carries_folder && mention.is_destination && !is_folder(text)))
             {
                 usage.reach = Reach::Tree;
             }
