@@ -148,7 +148,7 @@ fn help_and_dry_runs_change_nothing() {
             "git push -f --dry-run",
             "git clean -h",
             "git reset --hard --help",
-            "rm --help",
+            "git clean --help",
         ],
     );
     check(&["git push --dry-run"], &["git push -n"], &[], &[]);
@@ -398,10 +398,10 @@ fn a_star_allows_no_option_that_writes_or_runs() {
         &[
             "find . -name '*.a' -exec ls {} +",
             "sort -u a",
-            "sed -n \"${from},${to}p\" \"$file\"",
-            "git diff --stat $base",
+            "from=1; to=2; sed -n \"${from},${to}p\" -- \"$file\"",
+            "git diff --stat -- $file",
             "git push -f",
-            "rg a *",
+            "rg a ./*",
         ],
         &[
             "find . -delete",

@@ -336,7 +336,13 @@ impl Compiled {
 }
 
 fn commands_of(rule: &Rule) -> Result<List<CommandPattern>, RulesError> {
-    List::new(rule, Kind::Command, shell::patterns, shell::patterns)
+    let wide = rule.effect != Effect::Allow;
+    List::new(
+        rule,
+        Kind::Command,
+        |text| shell::patterns(text, wide),
+        |text| shell::patterns(text, !wide),
+    )
 }
 
 impl<P, E> List<P, E> {

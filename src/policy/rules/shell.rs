@@ -22,9 +22,16 @@ impl From<Match> for Fit {
 ///
 /// `git status:*` is how Claude Code spells `git status *`, and `npm run test:*` is also meant for
 /// the script `test:unit`. `*:*` gets no second reading, since that would allow nearly anything.
-pub(super) fn patterns(text: &str) -> Result<Vec<CommandPattern>, String> {
+/// A pattern is `wide` if it stops commands, and not if it lets them pass.
+pub(super) fn patterns(text: &str, wide: bool) -> Result<Vec<CommandPattern>, String> {
     let parse = |text: &str| CommandPattern::new(text).map_err(|error| error.to_string());
     let mut patterns = vec![parse(text)?];
+    if !wide && patterns[0].is_pipeline() {
+        return Err(
+            "a pipeline can only be stopped, since each command of a line is allowed by itself"
+                .into(),
+        );
+    }
     if let Some(stem) = text.trim().strip_suffix(":*")
         && !stem.trim().is_empty()
         && !stem.trim_end().ends_with('*')

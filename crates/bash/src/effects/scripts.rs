@@ -1,7 +1,11 @@
 //! What a program for sed or awk does besides filtering its input.
 
 use super::{Argument, Effect, Role};
+use crate::programs::is_listed;
 use crate::word::{UNKNOWN, Word};
+
+/// A regular expression may follow them.
+const AWK_KEYWORDS: &str = "print printf return exit else do case in getline length";
 
 /// What a script does. A part that is only known when it runs is taken for a number or plain text.
 #[derive(Debug)]
@@ -87,6 +91,8 @@ impl<'t> Script<'t> {
         // `print a > b` redirects, while `a > b` and `print (a > b)` compare.
         let (mut is_printing, mut depth, mut may_open, mut previous) = (false, 0_usize, false, ';');
         let is_name = |c: char| c.is_alphanumeric() || c == '_';
+        // Whether a `/` here surely divides, and whether one that may not has been met.
+        let (mut follows_value, mut has_unclear_slash) = (false, false);
         loop {
             let before = rest;
             let Some(c) = take_char(&mut rest) else { break };
@@ -103,18 +109,44 @@ impl<'t> Script<'t> {
                         return self.note_code(program);
                     };
                 }
-                '#' => _ = take_until(&mut rest, &['\n']),
+                // In `if (a) /#/` it begins a regular expression, so the rest may be misread.
+                '/' if !follows_value && !has_unclear_slash => {
+                    has_unclear_slash = true;
+                    let marks = ["system", "getline", "ARGV", "|", "@", ">"];
+                    if rest.contains('/') && marks.iter().any(|mark| rest.contains(mark)) {
+                        return self.note_code(program);
+                    }
+                }
+                '#' => {
+                    take_until(&mut rest, &['\n']);
+                    continue;
+                }
+                // Some awks join the halves of a name across an escaped line break.
+                '\\' => match rest.strip_prefix('\n') {
+                    Some(after) if !(is_name(previous) && after.starts_with(is_name)) => {
+                        rest = after;
+                        continue;
+                    }
+                    _ => return self.note_code(program),
+                },
+                ' ' | '\t' | '\r' => continue,
                 '(' => depth += 1,
                 ')' => depth = depth.saturating_sub(1),
                 ';' | '}' => is_printing = false,
-                '\n' if !",\\&|".contains(previous) => is_printing = false,
+                '\n' if ",&|?:".contains(previous) => continue,
+                '\n' => is_printing = false,
                 '|' if let Some(after) = rest.strip_prefix('|') => rest = after,
                 '|' | '@' => return self.note_code(program),
                 '>' if is_printing && depth == 0 => self.effect = Effect::Writes,
                 _ if is_name(c) => {
                     rest = rest.trim_start_matches(is_name);
                     match &before[..before.len() - rest.len()] {
-                        "system" => return self.note_code(program),
+                        // A number needs no blank after it.
+                        name if name == "system"
+                            || (c.is_ascii_digit() && name.ends_with("system")) =>
+                        {
+                            return self.note_code(program);
+                        }
                         "print" | "printf" => (is_printing, depth) = (true, 0),
                         "getline" | "ARGV" => may_open = true,
                         _ => {}
@@ -122,9 +154,10 @@ impl<'t> Script<'t> {
                 }
                 _ => {}
             }
-            if !matches!(c, ' ' | '\t') {
-                previous = c;
-            }
+            let token = &before[..before.len() - rest.len()];
+            follows_value =
+                matches!(c, '"' | ']') || (is_name(c) && !is_listed(AWK_KEYWORDS, token));
+            previous = c;
         }
         let role = if self.effect == Effect::Writes { Role::Any } else { Role::Read };
         if may_open || role == Role::Any {

@@ -70,6 +70,8 @@ impl Line {
     pub fn allowed_by(&self, patterns: &[AllowedPattern<'_>]) -> Vec<Option<usize>> {
         let mut by_command: Vec<Vec<Candidate>> = Vec::new();
         for command in &self.commands {
+            let distrusted = self.without_guesses(command);
+            let command = distrusted.as_ref().unwrap_or(command);
             let of_wrapper = command.context.wrapper.map_or(&[][..], |at| &by_command[at]);
             let mut candidates = candidates(self, command, patterns, of_wrapper);
             let may_match = |exception: &CommandPattern| {

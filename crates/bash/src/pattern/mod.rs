@@ -141,6 +141,11 @@ impl CommandPattern {
         })
     }
 
+    /// Whether it is `curl | sh`, which finds a line but can allow none.
+    pub fn is_pipeline(&self) -> bool {
+        self.is_download
+    }
+
     /// Whether any command of the line is one that the pattern describes, apart from those that a
     /// pattern in `except` covers.
     pub fn find_in(&self, line: &Line, except: &[Self]) -> Match {

@@ -8,7 +8,7 @@ use super::{ANY_WORDS, Certainty, path};
 use crate::command::Command;
 use crate::effects::{Argument, Effect, Kind, Role, Takes};
 use crate::line::Line;
-use crate::word::UNKNOWN;
+use crate::word::{Expansion, UNKNOWN, Word};
 
 /// Pairs of options of which the second takes back what made the first harmless.
 const OVERRIDES: [(&str, [&str; 2], [&str; 2]); 3] = [
@@ -73,7 +73,8 @@ pub(super) fn does_more(line: &Line, pattern: &[String], command: &Command) -> b
         return false;
     }
     // Whoever allows `git *` has allowed more than any option could add.
-    let is_named = |argument: &Argument| pattern.contains(&words[argument.at].text);
+    let has_word = |at: usize| words[at].is_literal() && pattern.contains(&words[at].text);
+    let is_named = |argument: &Argument| has_word(argument.at);
     let mut subcommands = invocation.arguments.iter().filter(|one| one.kind == Kind::Subcommand);
     if pattern[0] == ANY_WORDS || !subcommands.all(is_named) {
         return false;
@@ -95,10 +96,11 @@ pub(super) fn does_more(line: &Line, pattern: &[String], command: &Command) -> b
         // The command of `find -exec` needs a pattern of its own.
         Kind::Option(option) if option.takes == Takes::Words => false,
         Kind::Option(option) if is_named_option(argument) => {
-            let has_own_value =
-                argument.value.is_some_and(|(at, _)| pattern.contains(&words[at].text));
+            let has_own_value = argument.value.is_some_and(|(at, _)| has_word(at));
             argument.effect > granted.max(option.effect) && !has_own_value
         }
+        // `cargo test` runs the project's code, but with `--config` it runs any.
+        Kind::Option(_) if argument.role == Role::Command && invocation.has_subcommand() => true,
         Kind::Option(_) => argument.effect > invocation.plain_effect,
         Kind::UnknownOption => {
             may_hide_more && argument.effect > Effect::Reads && !is_named_option(argument)
@@ -106,17 +108,40 @@ pub(super) fn does_more(line: &Line, pattern: &[String], command: &Command) -> b
         Kind::Operand if argument.effect > granted && argument.role != Role::Any => {
             !is_named(argument)
         }
-        Kind::Operand => {
-            let word = &words[argument.at];
-            may_hide_more
-                && argument.at < end
-                && word.text == "\0"
-                && !path::is_glob(word)
-                && line.may_be_option(command, argument.at)
-        }
         _ => false,
     };
-    invocation.arguments.iter().any(adds_effect) || is_overridden(line, pattern, command)
+    let may_add_option = |argument: &Argument| {
+        // An option takes only the first match of a glob for its value.
+        argument.value.is_some_and(|(at, start)| {
+            (argument.kind == Kind::Operand || (start == 0 && words[at].may_repeat))
+                && at < end
+                && line.may_be_option(command, at)
+        })
+    };
+    invocation.arguments.iter().any(adds_effect)
+        || (may_hide_more && invocation.arguments.iter().any(may_add_option))
+        || (granted < Effect::Runs && has_unknown_code(command))
+        || is_overridden(line, pattern, command)
+}
+
+/// Whether an unknown word is part of a script for sed or awk, or may end the command of `find -exec`.
+fn has_unknown_code(command: &Command) -> bool {
+    let (arguments, words) = (&command.invocation().arguments, &command.words);
+    let is_open = |word: &Word| {
+        word.text.matches(UNKNOWN).count()
+            > word.expansions.iter().filter(|part| **part == Expansion::Number).count()
+    };
+    arguments.iter().enumerate().any(|(number, argument)| match argument.kind {
+        Kind::Option(option) if option.takes == Takes::Words => {
+            let end = arguments.get(number + 1).map_or(words.len(), |next| next.at);
+            let may_end = |word: &Word| [";", "+", "{}"].iter().any(|mark| word.may_be(mark));
+            words[argument.at + 1..end].iter().any(|word| is_open(word) && may_end(word))
+        }
+        _ => {
+            matches!(argument.role, Role::Sed | Role::Awk)
+                && argument.value.is_some_and(|(at, _)| is_open(&words[at]))
+        }
+    })
 }
 
 /// Whether the command may take back an option that the pattern names.

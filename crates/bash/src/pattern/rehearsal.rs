@@ -1,4 +1,5 @@
-//! Commands that only print their help, or what they would do. No deny pattern is meant for them.
+//! Commands that only print their help, or what they would do. A deny pattern for one use of a
+//! program is not meant for them.
 
 use super::options::{Options, names};
 use super::{ANY_WORDS, Certainty};
@@ -13,8 +14,10 @@ pub(super) fn does_nothing(line: &Line, command: &Command, arguments: &[String])
     if command.restores_nothing() {
         return arguments.first().is_some_and(|first| first == "restore");
     }
-    // An unknown program may ignore such an option, and so may a script with a known one's name.
-    command.invocation().is_known
+    // A pattern for the whole program is meant for every use of it.
+    arguments.iter().any(|word| word != ANY_WORDS)
+        // An unknown program may ignore such an option, and so may a script with a known one's name.
+        && command.invocation().is_known
         && command.assignments.is_empty()
         && !command.words[0].text.contains('/')
         && (prints_help(command, arguments) || is_dry_run(line, command, arguments))
@@ -76,17 +79,23 @@ fn is_dry_run(line: &Line, command: &Command, pattern: &[String]) -> bool {
     let may_undo = |pair: &[Argument]| {
         pair[0].kind == Kind::UnknownOption && pair[0].value.is_some() && is_dry(&pair[1])
     };
-    let is_undoing = |word: &Word| word.text.starts_with("--no-d") || word.text == "false";
+    let is_undoing =
+        |word: &Word| word.text.starts_with("--no-d") || is_listed("false null", &word.text);
     let last_dry = invocation.arguments.iter().rfind(|one| is_dry(one)).map_or(0, |one| one.at);
+    // npm and kubectl take other spellings, such as `--dry_run=none`, and `--raw` ignores a dry run.
+    let is_other_spelling = |argument: &Argument| {
+        let name = command.words[argument.at].text.trim_start_matches('-').to_ascii_lowercase();
+        argument.kind == Kind::UnknownOption
+            && ["dr", "no-n", "raw", "\0"].iter().any(|start| name.starts_with(start))
+    };
     // `npm run a --dry-run` runs its script all the same.
     let runs_code = invocation.plain_effect == Effect::Runs
         && command.name != "aws"
         && command.words.get(1).is_none_or(|word| word.text != "publish");
-    // A pattern for the whole program is meant for every use of it.
-    pattern.iter().any(|word| word != ANY_WORDS)
-        && !runs_code
+    !runs_code
         && !invocation.arguments.windows(2).any(may_undo)
         && !command.words[last_dry..].iter().any(is_undoing)
+        && !invocation.arguments.iter().any(is_other_spelling)
         && invocation.arguments.iter().any(is_dry)
         && invocation.arguments.iter().all(is_safe)
         && !(command.has_unknown_part()

@@ -2,6 +2,9 @@
 //!
 //! Any variable could hold `--force`, but a question about each one would teach people to say yes.
 //! So a word is taken for what the line itself makes of it: `"$branch"` is a name, and `$FLAGS` is not.
+//! That only spares questions under deny rules. It never lets an allow pattern cover more.
+
+use std::cell::OnceCell;
 
 use crate::command::Command;
 use crate::effects::{Argument, Kind, Role};
@@ -22,6 +25,15 @@ const NAMES: &str = "b i j n branch ref rev sha hash commit tag base head remote
 /// How far a subcommand is looked for, which keeps the cost of a long command linear.
 const MAX_GLOBAL_OPTIONS: usize = 16;
 
+/// They pass on text that the line itself may have chosen, where others list names.
+const RELAYS: &str = "cd cat echo printf head tail tr rev base64 xxd";
+
+/// A variable that is assigned more often may be anything, which keeps the cost of a line linear.
+const MAX_ASSIGNMENTS: usize = 16;
+
+/// The same for the names from a longer `find`.
+const MAX_FIND_WORDS: usize = 128;
+
 /// From the least that it may be to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Guess {
@@ -38,6 +50,58 @@ impl Line {
     pub(super) fn guess(&self, command: &Command, at: usize) -> Guess {
         let of_each = || (0..command.words.len()).map(|at| self.guess_anew(command, at)).collect();
         command.guesses.get_or_init(of_each)[at]
+    }
+
+    /// The command as allow patterns see it: a word that could begin with a dash may be anything.
+    /// `None` if it has no such word.
+    pub(super) fn without_guesses(&self, command: &Command) -> Option<Command> {
+        // Each name that `find` fills in begins with one of its folders.
+        let is_found = |word: &Word| {
+            word.expansions == [Expansion::ListItem]
+                && command.context.wrapper.map(|at| &self.commands[at]).is_some_and(|outer| {
+                    outer.name == "find"
+                        && outer.words.len() <= MAX_FIND_WORDS
+                        && outer
+                            .words
+                            .iter()
+                            .all(|own| own.is_literal() && own.text != "-files0-from")
+                })
+        };
+        let is_open = |word: &Word| word.text.starts_with(UNKNOWN);
+        let guess = |(at, word): (usize, &Word)| {
+            let whole =
+                if word.is_split_tail { &command.words[at.saturating_sub(1)] } else { word };
+            let is_script =
+                command.invocation().with_value_at(at).is_some_and(|one| one.role == Role::Sed);
+            let may_have_dash =
+                || self.values(word).iter().any(|value| value.shape.starts_with(['-', UNKNOWN]));
+            if !is_open(word) {
+                Guess::Anything
+            } else if whole.expansions == [Expansion::Scalar]
+                // sed takes no digit for an option, so a negative number only makes it fail.
+                || (is_script && word.expansions.first() == Some(&Expansion::Number))
+            {
+                Guess::Name
+            } else if is_found(word) {
+                Guess::Path
+            } else if may_have_dash() {
+                Guess::Anything
+            } else {
+                self.guess(command, at)
+            }
+        };
+        command.words.iter().any(is_open).then(|| Command {
+            assignments: command.assignments.clone(),
+            words: command.words.clone(),
+            name: command.name.clone(),
+            input: command.input.clone(),
+            folder: command.folder.clone(),
+            invocation: OnceCell::new(),
+            guesses: Vec::from_iter(command.words.iter().enumerate().map(guess)).into(),
+            text: OnceCell::new(),
+            expanded_words: command.expanded_words.clone(),
+            ..*command
+        })
     }
 
     fn guess_anew(&self, command: &Command, at: usize) -> Guess {
@@ -70,6 +134,7 @@ impl Line {
             Expansion::Scalar => return Guess::Name,
             Expansion::Folder => return Guess::Path,
             Expansion::Variable(name) if name == "PWD" => Guess::Path,
+            Expansion::Variable(name) if self.fills_with_anything(name) => Guess::Anything,
             Expansion::Variable(name) => guess_by_name(name),
             Expansion::ListItem if !word.is_anything() => Guess::Path,
             _ => Guess::Anything,
@@ -77,7 +142,24 @@ impl Line {
         if by_use < Guess::Anything && self.passes_an_option() { Guess::Anything } else { by_use }
     }
 
-    /// Whether the line prints or assigns an option, which may then reach any of its variables.
+    /// Whether the line gives the variable a value that would itself be taken for anything, as in
+    /// `branch=$(cat a)`. Its name is then only the line's own claim.
+    fn fills_with_anything(&self, variable: &str) -> bool {
+        let is_anything = |value: &Word| {
+            value.text.starts_with(UNKNOWN)
+                && match value.expansions.first() {
+                    Some(Expansion::Variable(name)) => {
+                        name != "PWD" && guess_by_name(name) == Guess::Anything
+                    }
+                    Some(Expansion::Other) | None => true,
+                    Some(_) => false,
+                }
+        };
+        let values = self.variables.get(variable).map_or(&[][..], Vec::as_slice);
+        values.len() > MAX_ASSIGNMENTS || values.iter().any(is_anything)
+    }
+
+    /// Whether the line prints, assigns or may read an option, which may then reach any of its variables.
     fn passes_an_option(&self) -> bool {
         let is_option = |text: &str| {
             let name = text.strip_prefix("--").or(text.strip_prefix(['-', '+']));
@@ -91,9 +173,17 @@ impl Line {
             let inputs =
                 self.commands.iter().filter(|command| is_listed("read xargs", &command.name));
             let assigned = self.variables.values().flatten();
+            let parameters = self.commands.iter().flat_map(|command| match &command.words[..] {
+                [set, dashes, rest @ ..] if set.text == "set" && dashes.text == "--" => rest,
+                [function, rest @ ..] if self.scope.has_function(&function.text) => rest,
+                _ => &[],
+            });
             let mut texts =
-                printed.chain(assigned).chain(inputs.flat_map(|command| &command.input));
+                printed.chain(parameters).chain(inputs.flat_map(|command| &command.input));
+            let mut sources = self.commands.iter().filter(|one| !is_listed(RELAYS, &one.name));
             texts.any(|word| is_option(&word.text))
+                || assigned.flat_map(|word| word.text.split_whitespace()).any(is_option)
+                || sources.next().is_some_and(|first| first.name == "read")
         })
     }
 

@@ -37,6 +37,7 @@ pub(crate) fn output_of(script: &str) -> Expansion {
         | ["git", "branch", "--show-current"]
         | ["git", "rev-parse", "HEAD"]
         | ["git", "rev-parse", "--short" | "--abbrev-ref", "HEAD"] => Expansion::Scalar,
+        ["git", "rev-parse", "@" | "@~" | "@^" | "HEAD~" | "HEAD~1" | "HEAD^"] => Expansion::Scalar,
         ["git", "merge-base", a, b] if [a, b].iter().all(is_plain) => Expansion::Scalar,
         ["date", format] | ["date", "-u", format] if is_format(format) => Expansion::Scalar,
         _ => Expansion::Other,
