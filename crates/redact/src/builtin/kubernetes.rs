@@ -61,11 +61,18 @@ pub(crate) fn read(text: &str) -> Reading {
 fn has_mark(text: &str) -> bool {
     static MARKS: LazyLock<[(&str, Finder<'_>); 2]> =
         LazyLock::new(|| [("kind", Finder::new("Secret")), ("apiVersion", Finder::new("v1"))]);
-    MARKS.iter().any(|(key, value)| {
-        value.find_iter(text.as_bytes()).any(|at| {
-            tail(&text[..at], 24).trim_end_matches([' ', ':', '"', '\'', '\\']).ends_with(key)
-        })
-    })
+    MARKS
+        .iter()
+        .any(|(key, value)| value.find_iter(text.as_bytes()).any(|at| is_under(text, at, key)))
+}
+
+/// Whether the word is the value in `kind: Secret`.
+pub(super) fn is_secret_kind(text: &str, word: Span) -> bool {
+    &text[word.clone()] == "Secret" && is_under(text, word.start, "kind")
+}
+
+fn is_under(text: &str, value: usize, key: &str) -> bool {
+    tail(&text[..value], 24).trim_end_matches([' ', ':', '"', '\'', '\\']).ends_with(key)
 }
 
 #[derive(Default)]

@@ -27,7 +27,6 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
-use memchr::memmem::Finder;
 use smallvec::SmallVec;
 
 pub(super) use self::assignment::{SECRET_DATA, in_field};
@@ -50,6 +49,8 @@ enum Keyword {
     UserFlag,
     PasswordFlag,
     SqlPassword,
+    ApiVersion,
+    SecureString,
     EscapedColor,
 }
 
@@ -73,6 +74,8 @@ const KEYWORDS: [&[(Keyword, &[&str])]; 3] = [
         (Keyword::UserFlag, &[" -u ", "-user ", "-user="]),
         (Keyword::PasswordFlag, &["mysql", "mariadb", "mongo", "redis-cli", "login "]),
         (Keyword::SqlPassword, &["IFIED BY ", "ified by "]),
+        (Keyword::ApiVersion, &["apiVersion"]),
+        (Keyword::SecureString, &["SecureString"]),
     ],
 ];
 
@@ -87,9 +90,6 @@ static SEARCHES: LazyLock<[(AhoCorasick, Vec<Keyword>); 3]> = LazyLock::new(|| {
         (builder.build(literals).expect("the literals are few and short"), keywords)
     })
 });
-
-/// The type of an encrypted parameter at AWS, whatever its name.
-static SECURE_STRING: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("SecureString"));
 
 /// Adds the secrets of the text to `spans`. They may overlap.
 pub(super) fn find(text: &str, spans: &mut Vec<Span>) {
@@ -120,9 +120,7 @@ fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
     token::find(text, spans);
     spans.extract_if(known.., |token| signed::is_key_id(text, token.start)).for_each(drop);
     password_file::find(text, spans);
-    spans.extend(kubernetes::read(text).secrets);
-    find_secure_strings(text, spans);
-    let mut has_color = false;
+    let (mut has_color, mut has_manifest, mut secure_done) = (false, false, 0);
     for (search, keywords) in &*SEARCHES {
         let (mut done, mut ahead) = (0, 0..0);
         for found in search.find_iter(text) {
@@ -138,7 +136,19 @@ fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
                 ahead = spans[known..].iter().max_by_key(|span| span.end).cloned().unwrap_or(ahead);
             }
             let known = spans.len();
+            has_manifest |= kubernetes::is_secret_kind(text, found.range());
             match keyword {
+                Keyword::ApiVersion => has_manifest = true,
+                Keyword::SecureString => {
+                    if found.start() >= secure_done
+                        && let Some(value) = secure_string(text, found.start())
+                    {
+                        secure_done = value.end;
+                        spans.push(value);
+                    }
+                    // Other secrets may stand before this value too.
+                    continue;
+                }
                 _ if found.start() < done => {}
                 Keyword::Name => done = assignment::find(text, found.range(), spans),
                 Keyword::Url => spans.extend(url::credentials(text, found.end())),
@@ -152,20 +162,19 @@ fn find_as_is(text: &str, spans: &mut Vec<Span>) -> bool {
             done = spans[known..].last().map_or(done, |span| span.end.max(done));
         }
     }
+    if has_manifest {
+        spans.extend(kubernetes::read(text).secrets);
+    }
     has_color
 }
 
-fn find_secure_strings(text: &str, spans: &mut Vec<Span>) {
-    let mut done = 0;
-    for at in SECURE_STRING.find_iter(text.as_bytes()) {
-        let label = tail(&text[..at], 16).trim_end_matches([' ', ':', '=', '"', '\\']);
-        let value = match label {
-            _ if at < done => None,
-            _ if label.ends_with("Type") => record::value(text, at, "Name", Kind::Password),
-            _ => store_command::secure_parameter(text, at),
-        };
-        done = value.as_ref().map_or(done, |span| span.end);
-        spans.extend(value);
+/// The value of the encrypted parameter at AWS whose type stands at `at`, whatever its name.
+fn secure_string(text: &str, at: usize) -> Option<Span> {
+    let label = tail(&text[..at], 16).trim_end_matches([' ', ':', '=', '"', '\\']);
+    if label.ends_with("Type") {
+        record::value(text, at, "Name", Kind::Password)
+    } else {
+        store_command::secure_parameter(text, at)
     }
 }
 
