@@ -137,7 +137,7 @@ impl Mirror {
 
     pub(super) fn report(&self, problem: String) {
         let events = self.scope.events();
-        let problem = events.redactor().redact(&problem).into_owned();
+        let problem = events.redactor().for_records().redact(&problem).into_owned();
         tracing::warn!(plugin = self.scope.name(), problem = %crate::Printable(&problem));
         events.announce(|| PluginFailed { name: self.scope.name().into(), error: problem.clone() });
     }

@@ -31,7 +31,7 @@ impl Terms {
         let may_be_kept = |schema: &&Value| {
             json::size_within(schema, SCHEMA_LEVELS)
                 .is_some_and(|size| size.content <= SCHEMA_BYTES)
-                && *call.redactor().redact_value(schema) == **schema
+                && *call.redactor().for_records().redact_value(schema) == **schema
         };
         Self {
             grounds: Some(request.decision().grounds().iter().map(hash).collect()),
