@@ -92,6 +92,15 @@ impl Decision {
         self
     }
 
+    /// Gives another reason, with no effect on what a yes answers.
+    #[cfg(feature = "rules")]
+    pub(super) fn reworded(mut self, reason: String) -> Self {
+        for concern in &mut self.concerns {
+            concern.reason = reason.as_str().into();
+        }
+        Self { reason, ..self }
+    }
+
     /// Lets the call run whatever this decision says, to try a policy on real work.
     /// `permission.granted` then shows what would have happened, with the rule and the reason.
     pub fn unenforced(self) -> Self {

@@ -27,6 +27,8 @@ mod launchers;
 mod mutation;
 mod other_shells;
 #[cfg(feature = "packs")]
+mod pack_reasons;
+#[cfg(feature = "packs")]
 mod packs;
 mod paths;
 mod patterns;

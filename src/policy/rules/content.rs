@@ -40,9 +40,10 @@ fn any_text(value: &Value, fits: &impl Fn(&str) -> bool) -> bool {
     }
 }
 
-/// In lower case, with one space between words.
+/// In lower case, with one space between words, and one at the end if the text has any there.
 fn normalized(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase()
+    let end = text.ends_with(char::is_whitespace).then_some("");
+    text.split_whitespace().chain(end).collect::<Vec<_>>().join(" ").to_lowercase()
 }
 
 /// Whether `phrase` stands in `text`, and not as a part of a longer word.

@@ -73,15 +73,15 @@ impl RuleSet {
         let default =
             if call.extension::<AllowByDefault>().is_some() { Effect::Allow } else { default };
         let mut now = Subject::new(call, call.input(), &self.folders).with_commands_of(rules);
-        let mut refusal = objection(rules, Effect::Deny, &mut now);
+        let mut refusal = self.objection(rules, Effect::Deny, &mut now);
         if !ptr::eq(call.input(), call.original_input()) {
             let mut sent =
                 Subject::new(call, call.original_input(), &self.folders).with_commands_of(rules);
-            let as_sent = objection(rules, Effect::Deny, &mut sent);
+            let as_sent = self.objection(rules, Effect::Deny, &mut sent);
             refusal = refusal.into_iter().chain(as_sent).reduce(Decision::strictest);
         }
         let mut by_other_rules = || {
-            objection(rules, Effect::Ask, &mut now).unwrap_or_else(|| {
+            self.objection(rules, Effect::Ask, &mut now).unwrap_or_else(|| {
                 let by_default = match (allow::check(rules, &mut now), default) {
                     (Ok(rule), _) => return Decision::allow().with_rule(rule),
                     (Err(_), Effect::Allow) => Decision::allow(),
@@ -93,13 +93,52 @@ impl RuleSet {
         };
         match refusal {
             Some(denial) if denial.effect() == Effect::Deny => denial,
-            Some(doubt) => doubt.strictest(by_other_rules()),
+            Some(doubt) => self.beside_doubt(doubt, by_other_rules()),
             None if !only_refuses => by_other_rules(),
             None => (default == Effect::Deny)
                 .then(by_other_rules)
                 .filter(|decision| decision.effect() == Effect::Deny)
                 .unwrap_or_else(Decision::allow),
         }
+    }
+
+    /// The strictest thing that the deny rules, or the ask rules, have to say.
+    fn objection(
+        &self,
+        rules: &[&Compiled],
+        effect: Effect,
+        subject: &mut Subject<'_>,
+    ) -> Option<Decision> {
+        let mut found = Vec::new();
+        for rule in rules.iter().filter(|rule| rule.effect == effect) {
+            match rule.objection(subject) {
+                Some((Fit::Yes, denial)) if denial.effect() == Effect::Deny => return Some(denial),
+                // Dozens of the packs' rules have the same doubt, and equal reasons are given once.
+                Some((fit @ Fit::Unknown(why), doubt)) if self.is_of_pack(&rule.name) => {
+                    let reason = format!("{why}, so the packs cannot check the call");
+                    found.push((rank(rule, fit), doubt.reworded(reason)));
+                }
+                other => found.extend(other.map(|(fit, decision)| (rank(rule, fit), decision))),
+            }
+        }
+        found.sort_by_key(|(rank, _)| Reverse(*rank));
+        found.into_iter().map(|(_, decision)| decision).reduce(Decision::strictest)
+    }
+
+    /// Joins the doubt of a deny rule to what the other rules say. An ask rule says more about
+    /// `curl … | sh` than a pack's rule for the home folder, which cannot rule it out.
+    fn beside_doubt(&self, doubt: Decision, other: Decision) -> Decision {
+        let is_by_ask_rule =
+            other.effect() == Effect::Ask && other.source() == DecisionSource::Rule;
+        if is_by_ask_rule && doubt.rule().is_some_and(|name| self.is_of_pack(name)) {
+            other.with_concerns(doubt.concerns)
+        } else {
+            doubt.strictest(other)
+        }
+    }
+
+    fn is_of_pack(&self, name: &str) -> bool {
+        self.rules[self.written..].iter().any(|rule| *rule.name == *name)
     }
 
     /// After a redirect, the deny and ask rules of the tool that the model named apply too.
@@ -218,19 +257,6 @@ impl RuleSet {
     fn default_in(&self, subset: Subset) -> Effect {
         self.enforced_default.filter(|_| subset == Subset::Enforced).unwrap_or(self.default)
     }
-}
-
-/// The strictest thing that the deny rules, or the ask rules, have to say.
-fn objection(rules: &[&Compiled], effect: Effect, subject: &mut Subject<'_>) -> Option<Decision> {
-    let mut found = Vec::new();
-    for rule in rules.iter().filter(|rule| rule.effect == effect) {
-        match rule.objection(subject) {
-            Some((Fit::Yes, denial)) if denial.effect() == Effect::Deny => return Some(denial),
-            other => found.extend(other.map(|(fit, decision)| (rank(rule, fit), decision))),
-        }
-    }
-    found.sort_by_key(|(rank, _)| Reverse(*rank));
-    found.into_iter().map(|(_, decision)| decision).reduce(Decision::strictest)
 }
 
 /// Among equally strict answers the closest match gives the reason. Where a folder goes with all that

@@ -108,7 +108,7 @@ impl Approver for AgentPrompt {
         }
         let whom = if needs_another { "another person" } else { "anyone" };
         Ok(Answer::Unavailable(format!(
-            "{} cannot ask {whom} here. The user can allow it by a rule, or set `approvals = true` \
+            "{} cannot ask {whom} here. The user can change the policy, or set `approvals = true` \
              under [store] to answer with `tower-tool approvals`",
             self.agent
         )))
