@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::util::unique;
+use crate::util::{random, unique};
 
 /// Names one call. Unique in this process, unlike the ids that models give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -20,8 +20,7 @@ impl CallId {
     /// An id for a call that another process may complete. It fits a JavaScript number, and lies
     /// above the ids that are counted.
     pub(crate) fn random() -> Self {
-        let bits = getrandom::u64().expect("the system has a source of random numbers");
-        Self(bits >> 11 | 1 << 48)
+        Self(random() >> 11 | 1 << 48)
     }
 }
 
@@ -49,8 +48,7 @@ macro_rules! text_ids {
         impl $name {
             /// A new id of 64 random bits.
             pub fn random() -> Self {
-                let bits = getrandom::u64().expect("the system has a source of random numbers");
-                Self(format!("{bits:016x}").into())
+                Self(format!("{:016x}", random()).into())
             }
 
             /// The id as text.

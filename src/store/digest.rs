@@ -74,8 +74,3 @@ impl Digest {
         format!("{high:032x}{low:032x}")
     }
 }
-
-/// A number that other processes will not pick too.
-pub(super) fn random() -> u64 {
-    getrandom::u64().expect("the system has a source of random numbers")
-}

@@ -19,4 +19,4 @@ pub(crate) mod wakers;
 pub(crate) use tower_tool_process as process;
 pub(crate) use tower_tool_text::{self as text, changes, json as json_text};
 
-pub(crate) use self::unique::unique;
+pub(crate) use self::unique::{random, unique};

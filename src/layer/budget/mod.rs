@@ -19,6 +19,7 @@ pub use self::service::Budget;
 use self::shared::Shared;
 pub use self::store::{BudgetStore, Charge, Spend};
 use crate::policy::note_fork_handler;
+use crate::util::random;
 use crate::{ToolCall, ToolResult};
 
 type Estimate = dyn Fn(&ToolCall) -> u64 + Send + Sync;
@@ -243,10 +244,6 @@ impl BudgetLayer {
             || (self.shared.is_some() && matches!(self.key, Key::Session));
         self.window.or(self.forget_after).or(piles_up.then_some(DEFAULT))
     }
-}
-
-fn random() -> u64 {
-    getrandom::u64().expect("the system has a source of random numbers")
 }
 
 impl<S> Layer<S> for BudgetLayer {

@@ -10,7 +10,7 @@ use super::refusal::failed;
 use super::shared::Shared;
 use super::{BudgetLayer, Spend};
 use crate::service::{ResponseFuture, poll_ready, ready_then_call};
-use crate::util::unwind;
+use crate::util::{random, unwind};
 use crate::{ToolCall, ToolError, ToolOutput, ToolService};
 
 /// The service of [`BudgetLayer`].
@@ -90,7 +90,7 @@ impl<S: ToolService> Budget<S> {
         // A fresh clone holds no permit while the store is asked.
         self.inner = self.inner.clone();
         let (inner, budget) = (self.inner.clone(), self.budget.clone());
-        let charge = shared.charge(&budget, budget.tool_of(&call), key, cost, super::random());
+        let charge = shared.charge(&budget, budget.tool_of(&call), key, cost, random());
         ResponseFuture::deferred(async move {
             let spend = tokio::select! {
                 biased;

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use super::refusal::failed;
 use super::{BudgetLayer, BudgetStore, Charge, Spend, key};
 use crate::policy::ForkHandler;
+use crate::util::random;
 use crate::{ToolError, ToolSpec};
 
 /// [`BudgetStore`] as a trait object, whose panics are errors.
@@ -59,9 +60,8 @@ impl Shared {
         Arc::new(move |parent, fork, tools| {
             let keys = [parent, fork].map(|session| key::of_session(Some(session)));
             let counts_of = |tool: &str| {
-                keys.each_ref().map(|key| {
-                    Charge::new(shared.name.clone(), &budget, tool, key, 0, super::random())
-                })
+                keys.each_ref()
+                    .map(|key| Charge::new(shared.name.clone(), &budget, tool, key, 0, random()))
             };
             let apart = tools.iter().filter(|_| budget.per_tool).map(ToolSpec::name);
             let counts: Vec<_> = apart.chain([""]).map(counts_of).collect();

@@ -11,8 +11,9 @@ use super::{Approval, ApprovalState, edit, label};
 use crate::policy::{Answer, ApprovalRequest, Approver};
 use crate::store::database::Param::{self, Int, Text};
 use crate::store::database::{Fault, Sql, sql};
-use crate::store::digest::{Digest, random};
+use crate::store::digest::Digest;
 use crate::store::{Store, StoreError};
+use crate::util::random;
 use crate::{ErrorKind, ToolCall, ToolError, ToolResult, ToolSpec};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
