@@ -1,0 +1,1 @@
+//! Confines a process to the files and hosts that a profile allows.
