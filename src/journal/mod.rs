@@ -7,7 +7,9 @@
 //! [journal-format]: crate::journal#the-journals-format
 //! [levels]: crate::config::Levels
 //! [log]: crate::journal#reading-journals
+//! [log-choosing]: crate::journal#choosing-journals-and-calls
 //! [log-listing-calls]: crate::journal#listing-calls
+//! [report]: crate::journal#reports
 //! [store]: crate::store
 //! [store-parked-approvals]: crate::store#parked-approvals
 //! [telemetry]: crate::journal#traces-and-metrics
@@ -16,6 +18,8 @@
 #![doc = include_str!("../../docs/journal.md")]
 //!
 #![doc = include_str!("../../docs/log.md")]
+//!
+#![doc = include_str!("../../docs/report.md")]
 //!
 #![doc = include_str!("../../docs/journal-format.md")]
 //!
