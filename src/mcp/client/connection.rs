@@ -78,7 +78,7 @@ impl Connection {
         }
     }
 
-    fn over(Transport { outbox, incoming, log, mut remote }: Transport) -> Self {
+    fn over(Transport { outbox, incoming, log, mut remote, .. }: Transport) -> Self {
         let (reader, closing) = (Arc::new(Reader::new(outbox)), CancellationToken::new());
         let (own, close) = (reader.clone(), closing.clone());
         let logging = tokio::spawn(log.for_each(async |piece| {

@@ -11,7 +11,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
-use tower_tool_mcp_transport::transport::Endpoint;
+use tower_tool_mcp_transport::transport::{Endpoint, TokenSource};
 
 use self::connection::Connection;
 use self::mirror::{Mirror, Options};
@@ -43,7 +43,7 @@ impl McpClient {
 
     /// Connects to `url` over streamable HTTP. `name` is the plugin's.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
-        Self::new(name.into(), Endpoint::Http { url: url.into(), headers: Vec::new() })
+        Self::new(name.into(), Endpoint::http(url, Vec::new()))
     }
 
     fn new(name: String, endpoint: Endpoint) -> Self {
@@ -58,9 +58,15 @@ impl McpClient {
 
     /// Sends a header, such as `Authorization`, with every HTTP request. Has no effect on stdio.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        if let Endpoint::Http { headers, .. } = &mut self.endpoint {
-            headers.push((name.into(), value.into()));
+        if let Endpoint::Http(address) = &mut self.endpoint {
+            address.headers.push((name.into(), value.into()));
         }
+        self
+    }
+
+    /// Asks `source` for a bearer token before every HTTP request. Has no effect on stdio.
+    pub fn token_source(mut self, source: impl TokenSource) -> Self {
+        self.endpoint = self.endpoint.token_source(source);
         self
     }
 

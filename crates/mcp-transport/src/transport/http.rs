@@ -9,17 +9,21 @@ use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{
+    ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE,
+};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, Url, redirect};
 use sse_stream::SseStream;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tower_tool_redact::Redactor;
 use tower_tool_text::quoted;
 
 use super::headers::{Headers, SESSION};
-use super::{Outbox, Received, TO_FINISH, TO_OBEY, text_of};
+use super::token::{Refusal, Tokens};
+use super::{Address, Credentials, Outbox, Received, TO_FINISH, TO_OBEY, text_of};
 use crate::jsonrpc::{Body, Envelope, Frame, Id, Message};
 use crate::{MAX_MESSAGE_BYTES, too_long};
 
@@ -39,6 +43,9 @@ const MAX_RESUMPTIONS: u32 = 2;
 struct Http {
     client: Client,
     url: Url,
+    tokens: Option<Arc<dyn Tokens>>,
+    credentials: Credentials,
+    redactor: Redactor,
     headers: Mutex<Headers>,
     incoming: mpsc::Sender<Received>,
     /// Fires when the server has forgotten the session.
@@ -57,9 +64,10 @@ struct Exchange {
 
 /// The work of sending what `outbox` gets, and what comes back.
 pub(super) fn open(
-    url: &str,
-    headers: &[(String, String)],
+    Address { url, headers, tokens }: &Address,
     outbox: Arc<Outbox>,
+    credentials: Credentials,
+    redactor: Redactor,
 ) -> io::Result<(impl Future<Output = ()> + use<>, impl Stream<Item = Received> + use<>)> {
     let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
@@ -74,13 +82,15 @@ pub(super) fn open(
         value.set_sensitive(true);
         fixed.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
     }
+    let tokens = tokens.clone().filter(|_| !fixed.contains_key(AUTHORIZATION));
     // A redirect would take the headers, which are credentials, to another address.
     let client = Client::builder().default_headers(fixed).redirect(redirect::Policy::none());
     let client = client.connect_timeout(CONNECT_WITHIN).build();
     let client = client.map_err(|error| io::Error::other(describe(error)))?;
     let (incoming, mut received) = mpsc::channel(1);
     let (headers, expired) = Default::default();
-    let http = Arc::new(Http { client, url, headers, incoming, expired });
+    let http =
+        Arc::new(Http { client, url, tokens, credentials, redactor, headers, incoming, expired });
     Ok((http.run(outbox), stream::poll_fn(move |cx| received.poll_recv(cx))))
 }
 
@@ -123,8 +133,9 @@ impl Http {
         let _ = timeout(TO_FINISH, async { while posts.join_next().await.is_some() {} }).await;
         let headers = self.headers.lock().of_session();
         if headers.contains_key(SESSION) && !self.expired.is_cancelled() {
-            let _ = timeout(TO_OBEY, self.client.delete(self.url.clone()).headers(headers).send())
-                .await;
+            let _ =
+                timeout(TO_OBEY, self.send(self.client.delete(self.url.clone()).headers(headers)))
+                    .await;
         }
     }
 
@@ -200,10 +211,31 @@ impl Http {
         }
     }
 
+    /// Sends `request` with the current token, and once more if a 401 leads to another.
+    async fn send(&self, request: RequestBuilder) -> Result<Response, String> {
+        let Some(tokens) = &self.tokens else { return request.send().await.map_err(describe) };
+        let send_with = |token: &Option<String>| {
+            let request = request.try_clone().expect("the body is text");
+            token.iter().for_each(|token| self.credentials.add(token, &self.redactor));
+            token.iter().fold(request, RequestBuilder::bearer_auth).send()
+        };
+        let redacted = |text: String| self.redactor.redact(&text).to_string();
+        let token = tokens.clone().next(None).await.map_err(redacted)?;
+        let response = send_with(&token).await.map_err(describe)?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let refusal = Refusal { token: token.clone(), challenge: challenge(&response) };
+        match tokens.clone().next(Some(refusal)).await.map_err(redacted)? {
+            fresh @ Some(_) if fresh != token => send_with(&fresh).await.map_err(describe),
+            _ => Ok(response),
+        }
+    }
+
     /// Makes one HTTP request, and passes on the messages of its response.
     async fn fetch(&self, request: RequestBuilder, exchange: &mut Exchange) -> Result<(), Fault> {
-        let response = request.send().await.map_err(describe)?;
-        let status = response.status();
+        let response = self.send(request).await?;
+        let (status, challenge) = (response.status(), challenge(&response));
         if exchange.method == "initialize" && status.is_success() {
             let mut headers = self.headers.lock();
             headers.session = response.headers().get(SESSION).cloned().or(headers.session.take());
@@ -220,6 +252,12 @@ impl Http {
             return Ok(());
         }
         let mut text = format!("the server answered with HTTP {status}");
+        if status == StatusCode::UNAUTHORIZED || !challenge.is_empty() {
+            text.extend((!challenge.is_empty()).then(|| format!(" ({challenge})")));
+            let advice = self.tokens.as_ref().and_then(|tokens| tokens.advice(&challenge));
+            text.extend(advice.map(|advice| format!("; {advice}")));
+            return Err(Fault { text: self.redactor.redact(&text).to_string(), is_refusal: true });
+        }
         // Servers with no stream of their own answer the GET for it with 404 too.
         let is_post = !exchange.method.is_empty();
         if status == StatusCode::NOT_FOUND && is_post && self.headers.lock().session.is_some() {
@@ -284,6 +322,11 @@ impl Http {
         // It fails only once nobody reads any more.
         let _ = self.incoming.send(received).await;
     }
+}
+
+fn challenge(response: &Response) -> String {
+    let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
+    Vec::from_iter(challenges.filter_map(|challenge| challenge.to_str().ok())).join(", ")
 }
 
 struct Fault {

@@ -6,6 +6,7 @@ mod http;
 pub mod lines;
 mod outbox;
 pub mod stdio;
+mod token;
 
 use std::io;
 use std::process::{ExitStatus, Stdio};
@@ -18,6 +19,8 @@ use futures_util::stream::{self, BoxStream};
 use tokio::time::timeout;
 
 pub use self::outbox::Outbox;
+use self::token::Tokens;
+pub use self::token::{Credentials, TokenSource};
 use super::jsonrpc::{Envelope, Frame, Outline};
 use super::{too_long, withheld};
 use tower_tool_process::{Group, Launcher};
@@ -75,13 +78,16 @@ pub enum Endpoint {
         /// Starts it.
         launcher: Box<Launcher>,
     },
-    /// A Streamable HTTP server.
-    Http {
-        /// Its address.
-        url: String,
-        /// The name and value of each header to send.
-        headers: Vec<(String, String)>,
-    },
+    /// A remote server, from [`Endpoint::http`].
+    Http(Address),
+}
+
+/// How to reach a remote server.
+pub struct Address {
+    url: String,
+    /// The name and value of each header to send.
+    pub headers: Vec<(String, String)>,
+    tokens: Option<Arc<dyn Tokens>>,
 }
 
 /// An open way to a server.
@@ -92,6 +98,8 @@ pub struct Transport {
     pub incoming: BoxStream<'static, Received>,
     /// A child's standard error, redacted. It is empty if the command sends that elsewhere.
     pub log: BoxStream<'static, Vec<u8>>,
+    /// What the server has been sent to prove who we are.
+    pub credentials: Credentials,
     /// Ends the server, or waits for its end.
     pub remote: Remote,
 }
@@ -105,17 +113,31 @@ impl Endpoint {
         Self::Stdio { program, launcher: Box::new(Launcher::new(command)) }
     }
 
+    /// The server at `url`, which gets `headers` with every request.
+    pub fn http(url: impl Into<String>, headers: Vec<(String, String)>) -> Self {
+        Self::Http(Address { url: url.into(), headers, tokens: None })
+    }
+
+    /// Sends a remote server the bearer tokens of `source`.
+    #[must_use]
+    pub fn token_source(mut self, source: impl TokenSource) -> Self {
+        if let Self::Http(address) = &mut self {
+            address.tokens = Some(Arc::new(source));
+        }
+        self
+    }
+
     /// Each header's value, and the credential in one such as `Bearer TOKEN`.
     pub fn secrets(&self) -> Vec<String> {
-        let Self::Http { headers, .. } = self else { return Vec::new() };
+        let Self::Http(Address { headers, .. }) = self else { return Vec::new() };
         let values = headers.iter().map(|(_, value)| value.trim());
         let tokens = values.clone().filter_map(|value| Some(value.split_once(' ')?.1.trim()));
         values.chain(tokens).map(str::to_owned).collect()
     }
 
-    /// Starts the server, or prepares to reach it. `redactor` serves its log.
+    /// Starts the server, or prepares to reach it. `redactor` serves its log, and learns tokens.
     pub fn open(&mut self, redactor: &Redactor) -> io::Result<Transport> {
-        let outbox = Arc::<Outbox>::default();
+        let (outbox, credentials) = (Arc::<Outbox>::default(), Credentials::of(self.secrets()));
         let (sending, incoming, stderr, process) = match self {
             Self::Stdio { program, launcher } => {
                 child::withhold_variables(launcher.command().as_std_mut());
@@ -132,8 +154,9 @@ impl Endpoint {
                 let incoming = lines::read(stdout).map(Received::of_line).boxed();
                 (sending, incoming, child.stderr().take(), Some(process))
             }
-            Self::Http { url, headers } => {
-                let (sending, incoming) = http::open(url, headers, outbox.clone())?;
+            Self::Http(address) => {
+                let (sending, incoming) =
+                    http::open(address, outbox.clone(), credentials.clone(), redactor.clone())?;
                 (tokio::spawn(sending), incoming.boxed(), None, None)
             }
         };
@@ -141,7 +164,7 @@ impl Endpoint {
         let remote = Remote { outbox: outbox.clone(), sending, process };
         let log = stderr.map(|stderr| child::redacted_log(stderr, redactor.for_records()));
         let log = log.unwrap_or_else(|| stream::empty().boxed());
-        Ok(Transport { outbox, incoming, log, remote })
+        Ok(Transport { outbox, incoming, log, credentials, remote })
     }
 }
 
@@ -201,4 +224,4 @@ impl Drop for Remote {
     }
 }
 
-opaque_debug!(Received, Endpoint, Transport, Remote);
+opaque_debug!(Received, Endpoint, Address, Transport, Remote);

@@ -31,8 +31,8 @@ impl Session {
 
     /// Removes the values of our headers, even from the fields that are otherwise kept intact.
     pub(super) fn remove_credentials(&self, message: &mut Message) {
-        let credentials =
-            || self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_CREDENTIAL);
+        let all = self.credentials.all();
+        let credentials = || all.iter().filter(|secret| secret.len() >= SHORTEST_CREDENTIAL);
         // JSON has several spellings for some characters, but encoders leave these as they are.
         let may_hold = |secret: &String| {
             let mut runs = secret.split(|c: char| !c.is_ascii_alphanumeric());

@@ -79,12 +79,11 @@ pub async fn run(
     mut server: Endpoint,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<ExitCode> {
-    let secrets = server.secrets();
-    secrets.iter().for_each(|secret| calls.events().redactor().add_secret(secret));
+    server.secrets().iter().for_each(|secret| calls.events().redactor().add_secret(secret));
     let runtime = calls.journal(journal.clone()).fallback(upstream::service()).start().await?;
-    let Transport { outbox, incoming, log, mut remote } =
+    let Transport { outbox, incoming, log, credentials, mut remote } =
         server.open(&runtime.events().redactor())?;
-    let session = Session::begin(&runtime, settings, secrets, outbox).await?;
+    let session = Session::begin(&runtime, settings, credentials, outbox).await?;
 
     let failures = runtime.events().subscribe("observer.failed");
     let reporter = session.clone();

@@ -29,7 +29,7 @@ impl ServerFlags {
     pub fn endpoint(&self, config: &Config) -> anyhow::Result<Endpoint> {
         Ok(match &self.url {
             None => Endpoint::stdio(self.command(config).into()),
-            Some(url) => Endpoint::Http { url: url.clone(), headers: self.headers()? },
+            Some(url) => Endpoint::http(url, self.headers()?),
         })
     }
 

@@ -12,7 +12,7 @@ use tower_tool::{CancellationToken, Printable, Runtime, ToolCall};
 use tower_tool_mcp_transport::TOOLS_CHANGED;
 use tower_tool_mcp_transport::jsonrpc::{self, Code, Id};
 use tower_tool_mcp_transport::peer::Peer;
-use tower_tool_mcp_transport::transport::Outbox;
+use tower_tool_mcp_transport::transport::{Credentials, Outbox};
 
 use super::catalog::Catalog;
 use super::exchange::Parked;
@@ -26,8 +26,7 @@ pub(super) struct Session {
     pub(super) settings: Settings,
     pub(super) calls: tower_tool::Session,
     pub(super) redactor: Redactor,
-    /// The values of the headers that the server gets.
-    pub(super) secrets: Vec<String>,
+    pub(super) credentials: Credentials,
     /// The server never learns the ids of our questions to the client, so it cannot ask in our name.
     pub(super) client: Peer,
     pub(super) server: Peer<Expect>,
@@ -54,7 +53,7 @@ impl Session {
     pub(super) async fn begin(
         runtime: &Runtime,
         mut settings: Settings,
-        secrets: Vec<String>,
+        credentials: Credentials,
         to_server: Arc<Outbox>,
     ) -> anyhow::Result<Arc<Self>> {
         let prefix = || getrandom::u64().map(|random| Some(format!("tower-tool-{random:016x}-")));
@@ -72,7 +71,7 @@ impl Session {
             calls,
             settings,
             redactor: runtime.events().redactor(),
-            secrets,
+            credentials,
             client: Peer::new(Arc::default(), prefix()?),
             server: Peer::new(to_server, prefix()?),
             log: Arc::default(),
