@@ -69,6 +69,13 @@ impl<'a> Line<'a> {
         SystemTime::UNIX_EPOCH + Duration::from_micros(self.time_us.max(0).unsigned_abs())
     }
 
+    /// The same for a line and its copy in another file.
+    pub(super) fn fingerprint(&self) -> u64 {
+        let ids = (&self.runtime, self.call_id, &self.session_id, &self.principal_id);
+        let fields = (ids, self.time_us, &self.event, self.data.map(RawValue::get));
+        std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), fields)
+    }
+
     pub(super) fn call(&self) -> Result<CallId, Incomplete> {
         self.call_id.ok_or(Incomplete)
     }

@@ -12,7 +12,7 @@ use crate::util::text::strip_bom_bytes;
 
 /// How every line that we write begins, so that even a torn one can be recognized.
 const OPENING: &[u8] = br#"{"v":1,"runtime":"#;
-const MAX_LINE_BYTES: u64 = 256 << 20;
+pub(super) const MAX_LINE_BYTES: u64 = 256 << 20;
 /// A longer line is read on only if it begins as an event might.
 const FIRST_LOOK_BYTES: u64 = 64 << 10;
 /// A file is no journal if it begins with this many lines of something else.
@@ -88,8 +88,8 @@ impl<R: Read> Reader<R> {
         Self { from, buffer: Vec::new(), number: 0, recognized: false, damage: Damage::default() }
     }
 
-    pub(super) fn into_inner(self) -> R {
-        self.from.into_inner()
+    pub(super) fn get_mut(&mut self) -> &mut R {
+        self.from.get_mut()
     }
 
     /// Deals with one line, and says whether there was one.
@@ -98,7 +98,6 @@ impl<R: Read> Reader<R> {
         visit: impl FnOnce(&Line<'_>) -> Result<(), Incomplete>,
     ) -> Result<bool, Fault> {
         self.buffer.clear();
-        self.number += 1;
         let mut whole = self.read_on(FIRST_LOOK_BYTES)?;
         if !whole && trim(&self.buffer).starts_with(b"{") {
             whole = self.read_on(MAX_LINE_BYTES - FIRST_LOOK_BYTES)?;
@@ -109,6 +108,7 @@ impl<R: Read> Reader<R> {
                 _ => Ok(false),
             };
         }
+        self.number += 1;
         let text = trim(&self.buffer);
         if whole && text.is_empty() {
             return Ok(true);

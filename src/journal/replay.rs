@@ -186,7 +186,7 @@ impl Recording {
         // Not by their first lines, since an audit record can be ahead of an earlier call's request.
         calls.sort_by_key(|call| (call.time(), call.id(), call.notes.number));
 
-        has_gaps |= journal.damage.count > 0 || has_summaries;
+        has_gaps |= journal.into_damage().count > 0 || has_summaries;
         let mut recording = Self { has_gaps, ..Self::default() };
         calls.into_iter().for_each(|call| recording.add(&call));
         Ok(recording)

@@ -1,14 +1,13 @@
 //! `tower-tool log`, and the arguments that it shares with the other commands.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
 
 use serde_json::json;
 
 use crate::journal::command::{json_of, path, run, run_on};
-use crate::journal::support::{PATIENCE, Scratch, VERSION_1, call_lines, parse};
+use crate::journal::support::{Scratch, VERSION_1, call_lines, line, parse};
 
 fn week() -> Scratch {
     let now = jiff::Timestamp::now().to_string();
@@ -117,32 +116,49 @@ fn a_closed_pipe_ends_it_quietly() {
     assert_eq!((ended.status.code(), &ended.stderr[..]), (Some(0), &b""[..]));
 }
 
-#[cfg(unix)]
-#[test]
-fn it_follows_a_file_that_grows_and_is_rotated() {
-    let at = |id| call_lines(id, "2026-01-01T00:00:00Z", "ann", "read", None);
-    let file = Scratch::holding(at(1));
-    let mut child = spawn(&["log", path(&file), "--follow", "--json"]);
-    let (sender, lines) = mpsc::channel();
-    let printed = BufReader::new(child.stdout.take().unwrap());
-    std::thread::spawn(move || printed.lines().try_for_each(|line| sender.send(line.unwrap())));
-    let next = || lines.recv_timeout(PATIENCE).map(|line| numbers(&line)[0]).ok();
-    let append = |text: &str| {
-        let mut file = File::options().append(true).create(true).open(&file.path).unwrap();
-        file.write_all(text.as_bytes()).unwrap();
-    };
+/// Calls that differ in everything that only a whole call tells.
+fn fleet() -> Scratch {
+    let calls = [
+        ("claude", "Ann-Laptop", None, "git/push", r#"echo "a\b" --force"#, "ok"),
+        ("codex", "ci-1", Some("github"), "git/reset", "cat re\u{301}sume\u{301}.md", "ΟΔΟΣΤΡΩΜΑ"),
+        ("claude", "ci-2", Some("jira"), "no-env", "ls", "Résumé.md"),
+    ];
+    let mut lines = String::new();
+    for (id, (agent, host, server, rule, command, result)) in (1..).zip(calls) {
+        let data = json!({
+            "tool": "bash", "server": server, "input": { "n": id, "command": command }, "rule": rule,
+            "output": { "content": [{ "type": "text", "text": result }] }, "duration_us": 1
+        });
+        for event in ["tool.requested", "permission.granted", "tool.finished"] {
+            let mut line = parse(&line("a", 1, event, id, data.clone())).remove(0);
+            if event == "tool.requested" {
+                (line["agent"], line["host"]) = (agent.into(), host.into());
+            }
+            lines += &format!("{line}\n");
+        }
+    }
+    Scratch::holding(lines)
+}
 
-    let mut seen = vec![next()];
-    let third = at(3);
-    append(&(at(2) + &third[..50]));
-    seen.push(next());
-    append(&third[50..]);
-    fs::rename(&file.path, file.path.with_added_extension("1")).unwrap();
-    append(&(at(4) + &at(5)));
-    seen.extend([next(), next(), next()]);
-    fs::write(&file.path, at(6)).unwrap();
-    seen.push(next());
-    child.kill().unwrap();
-    assert_eq!(child.wait_with_output().unwrap().stderr, b"");
-    assert_eq!(seen, [1, 2, 3, 4, 5, 6].map(Some));
+#[test]
+fn filters_choose_by_rule_agent_server_host_and_text() {
+    let file = fleet();
+    for (flags, expected) in [
+        (&["--rule", "no-env"][..], &[3][..]),
+        (&["--rule", "git/*"], &[1, 2]),
+        (&["--rule", "git"], &[]),
+        (&["--agent", "claude"], &[1, 3]),
+        (&["--server", "github", "--server", "jira"], &[2, 3]),
+        (&["--host", "ann-laptop"], &[1]),
+        (&["--host", "ci-*", "--agent", "claude"], &[3]),
+        (&["--grep", r#""a\b""#], &[1]),
+        (&["--grep", "--force"], &[1]),
+        (&["--grep", "résumé"], &[2, 3]),
+        (&["--grep", "re\u{301}sume\u{301}", "--grep", "CAT"], &[2]),
+        (&["--grep", "οδος"], &[2]),
+        (&["--grep", "resume"], &[]),
+    ] {
+        let (code, listed, _) = run(&[&["log", path(&file), "--json"], flags].concat());
+        assert_eq!((code, &numbers(&listed)[..]), (0, expected), "{flags:?}");
+    }
 }

@@ -6,6 +6,7 @@ mod ahead;
 mod altered;
 mod audit;
 mod calls;
+mod collected;
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "config")]
@@ -14,6 +15,8 @@ mod config;
 mod crash;
 #[cfg(all(unix, feature = "cli"))]
 mod files;
+#[cfg(all(unix, feature = "cli"))]
+mod following;
 mod fuzz;
 mod handed_off;
 #[cfg(feature = "cli")]

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
@@ -14,6 +15,9 @@ use tower_tool::journal::{CallFilter, JournalReader};
 use tower_tool::store::Store;
 
 use crate::flags::{ConfigFlags, parse_attribute};
+
+/// No progress is shown for a read that is over within this time.
+const QUICK_READ: Duration = Duration::from_millis(300);
 
 #[derive(Debug, clap::Args)]
 pub struct JournalFlags {
@@ -74,10 +78,11 @@ impl QueryFlags {
     pub fn follow(&self) -> anyhow::Result<JournalReader> {
         let reader = match self.place()? {
             Place::Store(store) => JournalReader::follow_store(&store),
-            Place::Files(paths) => match &paths[..] {
-                [path] if path != "-" => JournalReader::follow(path)?,
-                _ => bail!("--follow takes one file"),
-            },
+            Place::Files(paths) => {
+                let has_input = paths.iter().any(|path| path == "-");
+                ensure!(!has_input, "standard input is read until it closes, with no --follow");
+                JournalReader::follow_all(paths)?
+            }
             Place::Default(path) => {
                 while !path.exists() {
                     std::thread::sleep(Duration::from_millis(100));
@@ -216,16 +221,35 @@ pub fn open(paths: &[impl AsRef<Path>]) -> anyhow::Result<JournalReader> {
     Ok(if dashes.is_empty() { reader } else { reader.chain(io::stdin()) })
 }
 
-/// The bar draws itself only where standard error is a terminal, and goes with the reader.
 pub fn with_progress(reader: JournalReader) -> anyhow::Result<JournalReader> {
-    let style = ProgressStyle::with_template("Reading {wide_bar} {bytes}/{total_bytes}")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    let above = bar.clone();
+    Ok(shown_by(&progress_bar(), reader))
+}
+
+/// It draws itself only where standard error is a terminal, and goes with its last clone.
+pub fn progress_bar() -> ProgressBar {
+    let style = ProgressStyle::default_bar().template("").expect("it is a constant");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Makes `bar` show how far `reader` is, once that has taken long enough to wonder.
+pub fn shown_by(bar: &ProgressBar, reader: JournalReader) -> JournalReader {
+    let (above, bar, shown) = (bar.clone(), bar.clone(), Once::new());
     let reader = reader.on_warning(move |warning| above.suspend(|| warn(warning)));
-    Ok(reader.on_progress(move |read, total| {
-        bar.set_length(total);
+    reader.on_progress(move |read, total| {
+        if bar.is_finished() || bar.elapsed() < QUICK_READ {
+            return;
+        }
+        shown.call_once(|| {
+            let template = if total == 0 {
+                "Read {bytes}"
+            } else {
+                "Reading {wide_bar} {bytes}/{total_bytes}"
+            };
+            bar.set_style(bar.style().template(template).expect("it is a constant"));
+            bar.set_length(total);
+        });
         bar.set_position(read);
-    }))
+    })
 }
 
 /// A warning that cannot be shown is no reason to withhold the answer.

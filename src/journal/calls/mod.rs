@@ -7,6 +7,7 @@ mod call;
 mod for_rules;
 mod open;
 mod part;
+mod running;
 mod settlement;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ pub(super) use self::call::parse;
 pub use self::call::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 pub(super) use self::open::OpenCalls;
 pub(super) use self::part::{Part, Step};
+use self::running::Running;
 pub use self::settlement::RecordedSettlement;
 use super::line::{Incomplete, Line};
 use super::{JournalError, JournalReader};
@@ -75,7 +77,7 @@ pub struct Calls(Records);
 
 impl Calls {
     pub(super) fn new(reader: JournalReader) -> Self {
-        Self(Records::new(reader))
+        Self(Records { running: None, ..Records::new(reader) })
     }
 }
 
@@ -103,13 +105,16 @@ pub(super) struct Records {
     /// The records that wait for an earlier call, by their numbers.
     ended: BTreeMap<u64, Record>,
     ended_bytes: usize,
+    /// Only if calls are given before their end too.
+    running: Option<Running>,
     is_read: bool,
 }
 
 impl Records {
     pub(super) fn new(reader: JournalReader) -> Self {
         let open = OpenCalls::new(reader.is_following);
-        Self { reader, open, ended: BTreeMap::new(), ended_bytes: 0, is_read: false }
+        let running = reader.is_following.then(Running::default);
+        Self { reader, open, ended: BTreeMap::new(), ended_bytes: 0, running, is_read: false }
     }
 
     fn read_line(&mut self) -> Result<(), JournalError> {
@@ -132,6 +137,11 @@ impl Records {
             self.queue(number, act);
         }
         self.queue_call(ended);
+        if let Some(running) = &mut self.running {
+            for call in running.due(self.reader.pauses, &self.open) {
+                self.queue_call(Some(Box::new(call)));
+            }
+        }
         Ok(())
     }
 
@@ -159,7 +169,10 @@ impl Records {
         } else {
             self.open.pop_excess()
         };
-        self.queue_call(given_up);
+        let is_shown = |call: &RecordedCall| {
+            self.running.as_ref().is_some_and(|running| running.has_shown(call))
+        };
+        self.queue_call(given_up.filter(|call| !is_shown(call)));
 
         let first = self.ended.first_entry()?;
         let is_oldest = self.open.oldest().is_none_or(|open| *first.key() < open.notes.number);

@@ -127,6 +127,14 @@ impl OpenCalls {
         self.bytes
     }
 
+    pub(super) fn get(&self, number: u64) -> Option<&RecordedCall> {
+        self.by_number.get(&number).map(|call| &**call)
+    }
+
+    pub(super) fn numbers_after(&self, number: u64) -> impl Iterator<Item = u64> {
+        self.by_number.range(number + 1..).map(|(number, _)| *number)
+    }
+
     pub(super) fn oldest(&self) -> Option<&RecordedCall> {
         self.by_number.values().next().map(|call| &**call)
     }

@@ -110,7 +110,7 @@ impl Report {
     ) -> Result<Self, JournalError> {
         let mut tally = Tally::new(journals.is_following);
         while journals.step(|line| tally.add(line, &mut visit))? {}
-        Ok(tally.finish(journals.damage, visit))
+        Ok(tally.finish(journals.into_damage(), visit))
     }
 
     /// Sets what a million input tokens and a million output tokens of `model` cost, in any currency.

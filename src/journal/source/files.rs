@@ -47,15 +47,8 @@ impl Found {
     }
 
     fn add_folder(&mut self, folder: &Path) -> Result<(), JournalError> {
-        let listing = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-        let mut journals = BTreeMap::new();
-        for entry in listing.map_err(|error| Fault::Io(error).at(Some(folder)))? {
-            let (journal, number) = rotated::origin(&entry.path());
-            let highest = journals.entry(journal).or_insert(0);
-            *highest = number.max(*highest);
-        }
         let mut has_journal = false;
-        for (journal, highest) in journals {
+        for (journal, highest) in journals_under(folder)? {
             let mut series = Series::default();
             for (number, path) in
                 rotated::upward(&journal, 0, highest).filter(|(_, path)| path.is_file())
@@ -113,7 +106,7 @@ impl Found {
             if self.held_files > HELD_FILES {
                 file.release();
             }
-            time = time.max(identity.first_event_us.unwrap_or(time));
+            time = time.max(identity.first_event.map_or(time, |first| first.time_us));
             self.bytes += file.bytes;
             self.sources.push((time, Source::File(file)));
         }
@@ -142,6 +135,64 @@ impl Series {
         }
         moved
     }
+}
+
+/// What may be the journals in `top` and its subfolders, each with the highest number of its
+/// rotated files.
+fn journals_under(top: &Path) -> Result<BTreeMap<PathBuf, u32>, JournalError> {
+    let (mut journals, mut folders, mut seen) = (BTreeMap::new(), vec![top.into()], HashSet::new());
+    while let Some(folder) = folders.pop() {
+        let mut list = |folder: &PathBuf| {
+            // A link may lead back to a folder above it.
+            if !seen.insert(fs::canonicalize(folder)?) {
+                return Ok(Vec::new());
+            }
+            fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()
+        };
+        let paths = match list(&folder) {
+            Err(error) if error.kind() == NotFound && folder != top => continue,
+            listed => listed.map_err(|error| Fault::Io(error).at(Some(&folder)))?,
+        };
+        for path in paths {
+            if path.is_dir() {
+                folders.push(path);
+            } else {
+                let (journal, number) = rotated::origin(&path);
+                let highest = journals.entry(journal).or_insert(0);
+                *highest = number.max(*highest);
+            }
+        }
+    }
+    Ok(journals)
+}
+
+/// The files that may still grow, among `paths` and in those of them that are folders. A rotated
+/// file stands for its journal, since under its own name it would repeat that journal's lines.
+pub(super) fn growing(paths: Vec<PathBuf>) -> Result<Vec<PathBuf>, JournalError> {
+    let mut files = Vec::new();
+    for path in paths {
+        if !path.is_dir() {
+            files.push(rotated::origin(&path).0);
+            continue;
+        }
+        let before = files.len();
+        for journal in journals_under(&path)?.into_keys() {
+            if !journal.is_file() || rotated::is_compressed(&journal) {
+                continue;
+            }
+            match Listed::open(&journal, 0, &journal) {
+                Ok(_) => files.push(journal),
+                Err(error) if error.kind() == JournalErrorKind::NotAJournal => {}
+                Err(error) => return Err(error),
+            }
+        }
+        if files.len() == before {
+            return Err(Fault::NoJournalInside.at(Some(&path)));
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
+    Ok(files)
 }
 
 /// Tries again if a file is missing, since its name is free for a moment during a rotation.

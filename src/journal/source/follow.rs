@@ -3,21 +3,21 @@
 use std::collections::VecDeque;
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
+use std::mem;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use std::{mem, thread};
+use std::time::SystemTime;
 
 use super::HELD_FILES;
 use super::rotated::{self, is_compressed};
 use crate::journal::error::Fault;
-use crate::journal::reader;
+use crate::journal::reader::{self, MAX_LINE_BYTES};
 use crate::journal::rotation::{FileId, is_same_file, numbered};
 
-const POLL: Duration = Duration::from_millis(100);
+const CHUNK_BYTES: u64 = 16 << 10;
 /// Enough of a first line to tell it from any other.
 const HEAD_BYTES: usize = 256;
 
-/// Reads one file of a journal, and waits where that ends until a newer one has taken its place.
+/// Reads one file of a journal, until a newer one has taken its place.
 pub(super) struct Follower {
     path: PathBuf,
     /// `None` if it was emptied, and no copy has the rest of it.
@@ -54,6 +54,36 @@ impl Follower {
         file.rewind()?;
         let (path, file) = (std::path::absolute(path)?, Some(file));
         Ok(Self { path, file, head: Vec::new(), newer: VecDeque::new(), has_gap: false, previous })
+    }
+
+    /// The next lines, if there are any now. A line that is still being written is left for later.
+    pub(super) fn read_lines(&mut self) -> io::Result<Vec<u8>> {
+        self.leave_if_emptied()?;
+        // Before the read, so that what was written just ahead of a rename is not passed over.
+        if let Some(file) = self.file.as_ref().filter(|_| self.newer.is_empty()) {
+            self.find_newer(&file.metadata()?)?;
+        }
+        let (is_replaced, mut lines) = (self.is_replaced(), Vec::new());
+        let Some(file) = &mut self.file else { return Ok(lines) };
+        let whole = loop {
+            let start = lines.len();
+            let count = file.take(CHUNK_BYTES).read_to_end(&mut lines)?;
+            match memchr::memrchr(b'\n', &lines[start..]) {
+                Some(last) => break start + last + 1,
+                None if count == 0 && !is_replaced => break 0,
+                None if count == 0 || lines.len() as u64 > MAX_LINE_BYTES => break lines.len(),
+                None => {}
+            }
+        };
+        file.seek_relative(whole as i64 - lines.len() as i64)?;
+        lines.truncate(whole);
+        self.head.extend(lines.iter().take(HEAD_BYTES - self.head.len()));
+        Ok(lines)
+    }
+
+    /// Whether the file will get no more lines.
+    pub(super) fn is_replaced(&self) -> bool {
+        !self.newer.is_empty()
     }
 
     /// Goes on to the next file, once this one has ended. Says whether any may be missing between.
@@ -131,22 +161,4 @@ fn begins_with(file: &mut File, head: &[u8]) -> io::Result<bool> {
     file.rewind()?;
     file.take(head.len() as u64).read_to_end(&mut found)?;
     Ok(found == head)
-}
-
-impl Read for Follower {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            self.leave_if_emptied()?;
-            // Before the read, so that what was written just ahead of a rename is not passed over.
-            if let Some(file) = self.file.as_ref().filter(|_| self.newer.is_empty()) {
-                self.find_newer(&file.metadata()?)?;
-            }
-            let count = self.file.as_mut().map_or(Ok(0), |file| file.read(buffer))?;
-            self.head.extend(buffer[..count].iter().take(HEAD_BYTES - self.head.len()));
-            if count > 0 || buffer.is_empty() || !self.newer.is_empty() {
-                return Ok(count);
-            }
-            thread::sleep(POLL);
-        }
-    }
 }

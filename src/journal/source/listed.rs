@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::progress::Progress;
 use super::rotated::{self, is_compressed};
 use crate::journal::error::{Fault, JournalError, JournalErrorKind};
 use crate::journal::reader::Reader;
@@ -15,7 +14,13 @@ use crate::journal::rotation::FileId;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Identity {
     file: FileId,
-    pub(super) first_event_us: Option<i64>,
+    pub(super) first_event: Option<FirstEvent>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct FirstEvent {
+    pub(super) time_us: i64,
+    pub(super) fingerprint: u64,
 }
 
 pub(super) struct Listed {
@@ -34,18 +39,22 @@ impl Listed {
         let open = || {
             let mut file = File::open(path)?;
             let metadata = file.metadata()?;
-            let first_event_us = first_time(decoded(path, &file)?)?;
+            let first_event = first_event(decoded(path, &file)?)?;
             file.rewind()?;
             Ok(Self {
                 path: path.into(),
                 number,
                 journal: std::path::absolute(journal)?,
-                identity: Identity { file: FileId::of(&metadata), first_event_us },
+                identity: Identity { file: FileId::of(&metadata), first_event },
                 bytes: metadata.len(),
                 held: Some(file),
             })
         };
         open().map_err(|fault: Fault| fault.at(Some(path)))
+    }
+
+    pub(super) fn first_line(&self) -> Option<u64> {
+        self.identity.first_event.map(|first| first.fingerprint)
     }
 
     pub(super) fn release(&mut self) {
@@ -82,19 +91,22 @@ impl Listed {
         Fault::Io(io::Error::new(io::ErrorKind::NotFound, cause)).at(Some(&self.path))
     }
 
-    pub(super) fn read(mut self, progress: Progress) -> Result<Box<dyn Read + Send>, JournalError> {
+    pub(super) fn read(
+        mut self,
+        progress: &Progress,
+    ) -> Result<Box<dyn Read + Send>, JournalError> {
         self.hold()?;
         let file = self.held.take().ok_or_else(|| self.gone())?;
-        let counted = Counted { file, unread_bytes: self.bytes, progress };
+        let counted = progress.count(file, self.bytes);
         decoded(&self.path, counted).map_err(|fault| fault.at(Some(&self.path)))
     }
 }
 
-fn first_time(journal: impl Read) -> Result<Option<i64>, Fault> {
+fn first_event(journal: impl Read) -> Result<Option<FirstEvent>, Fault> {
     let (mut reader, mut first) = (Reader::new(journal), None);
     while first.is_none()
         && reader.step(|line| {
-            first = Some(line.time_us);
+            first = Some(FirstEvent { time_us: line.time_us, fingerprint: line.fingerprint() });
             Ok(())
         })?
     {}
@@ -113,34 +125,5 @@ pub(super) fn decoded<'a>(
         true => {
             Err(io::Error::new(io::ErrorKind::Unsupported, "it needs the feature `gzip`").into())
         }
-    }
-}
-
-#[derive(Clone, Default)]
-pub(super) struct Progress {
-    pub(super) show: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
-    pub(super) total_bytes: u64,
-    read_bytes: Arc<AtomicU64>,
-}
-
-struct Counted {
-    file: File,
-    /// Of those that it had when it was listed.
-    unread_bytes: u64,
-    progress: Progress,
-}
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
-        if count == 0 && !buffer.is_empty() && self.unread_bytes > 0 {
-            return Err(io::Error::other("it was emptied before all of it could be read"));
-        }
-        self.unread_bytes = self.unread_bytes.saturating_sub(count as u64);
-        if let Some(show) = &self.progress.show {
-            let before = self.progress.read_bytes.fetch_add(count as u64, Ordering::Relaxed);
-            show(before + count as u64, self.progress.total_bytes);
-        }
-        Ok(count)
     }
 }

@@ -1,36 +1,44 @@
 //! Several journals as one stream of lines.
 
+mod copies;
 mod files;
 mod filter;
 mod follow;
+mod followed;
 mod listed;
+mod progress;
 mod rotated;
+mod sieve;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use self::files::{Found, patiently};
+use self::copies::Copies;
+use self::files::Found;
 pub use self::filter::CallFilter;
 use self::filter::Selection;
-use self::follow::Follower;
-use self::listed::{Listed, Progress};
+use self::followed::Followed;
+use self::listed::Listed;
+use self::progress::Progress;
+use self::sieve::Sieve;
 use super::calls::Records;
 use super::error::{Fault, JournalError};
 use super::line::{Incomplete, Line};
-use super::reader::{Damage, MAX_LISTED, Reader};
+use super::reader::{Damage, Reader};
 #[cfg(feature = "store")]
 use super::stored::{Pages, Query};
 use super::{Calls, Record};
 #[cfg(feature = "store")]
 use crate::store::journal::Table;
-use crate::util::text::Printable;
 
 /// How many files are held open ahead of their turn. Some systems allow a process only 256.
 const HELD_FILES: usize = 100;
+/// Past this many files that are no journals, the warnings only count them.
+const NAMED_SKIPPED: usize = 10;
 
 /// Reads journals one after the other, for their [calls](Self::calls) or a
 /// [report](super::Report::from_journals).
@@ -48,43 +56,37 @@ const HELD_FILES: usize = 100;
 #[must_use]
 pub struct JournalReader {
     waiting: VecDeque<Source>,
-    current: Option<(Option<PathBuf>, Reader<Stream>)>,
+    current: Option<Current>,
     /// What a folder held that is no journal. It is said when the reading begins.
     skipped: Vec<JournalError>,
-    selection: Option<Selection>,
+    sieve: Sieve,
     progress: Progress,
-    warn: Box<dyn FnMut(&str) + Send>,
-    pub(super) damage: Damage,
     pub(super) is_following: bool,
+    /// How often a reader that follows has found no more lines, and waited.
+    pub(super) pauses: u64,
     /// Only the records of this approval are wanted.
     pub(super) approval: Option<String>,
 }
 
+type Stream = Box<dyn Read + Send>;
+
 enum Source {
     File(Listed),
     Pipe(PathBuf),
-    Stream(Option<PathBuf>, Stream),
+    Stream(Stream),
+    Followed(Followed),
     #[cfg(feature = "store")]
     Store(Table),
 }
 
-enum Stream {
-    Finite(Box<dyn Read + Send>),
-    Followed(Follower),
-}
-
-impl Read for Stream {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Finite(stream) => stream.read(buffer),
-            Self::Followed(follower) => follower.read(buffer),
-        }
-    }
+enum Current {
+    Stream(Reader<Stream>),
+    Followed(Followed),
 }
 
 impl JournalReader {
-    /// Reads the files, and the journals directly inside the folders, the oldest first. A name that
-    /// ends in `.gz` needs the feature `gzip`.
+    /// Reads the files, and the journals in the folders and their subfolders, the oldest first. A
+    /// file and its copies count once. A name that ends in `.gz` needs the feature `gzip`.
     ///
     /// It reads the files that are there now, however they are rotated meanwhile. If one of them is
     /// gone all the same when its turn comes, the reading ends with an error.
@@ -96,6 +98,8 @@ impl JournalReader {
         let mut found = Found::of(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
         let mut reader = Self::of(found.oldest_first());
         (reader.skipped, reader.progress.total_bytes) = (found.skipped, found.bytes);
+        let first_lines = reader.waiting.iter().filter_map(Source::first_line);
+        reader.sieve.copies = Copies::among(first_lines);
         reader.hold_next(0..HELD_FILES);
         Ok(reader)
     }
@@ -113,10 +117,18 @@ impl JournalReader {
     ///
     /// If it cannot be opened, or is not a plain file that holds a journal.
     pub fn follow(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        let path = path.as_ref();
-        let follower = patiently(|| Follower::open(path).map_err(|fault| fault.at(Some(path))))?;
-        let source = Source::Stream(Some(path.into()), Stream::Followed(follower));
-        Ok(Self { is_following: true, ..Self::of([source]) })
+        Self::follow_all([path])
+    }
+
+    /// As [`follow`](Self::follow) for several files, and for the journals that are now in the
+    /// folders. Their lines are merged by time.
+    ///
+    /// # Errors
+    ///
+    /// As for `follow`, and if a folder holds no journal.
+    pub fn follow_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
+        let files = files::growing(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
+        Ok(Self { is_following: true, ..Self::of([Source::Followed(Followed::open(&files)?)]) })
     }
 
     #[cfg(feature = "store")]
@@ -129,35 +141,35 @@ impl JournalReader {
             waiting: sources.into_iter().collect(),
             current: None,
             skipped: Vec::new(),
-            selection: None,
+            sieve: Sieve::default(),
             progress: Progress::default(),
-            warn: Box::new(|warning| tracing::warn!("{warning}")),
-            damage: Damage::default(),
             is_following: false,
+            pauses: 0,
             approval: None,
         }
     }
 
     /// Reads `journal` after the others.
     pub fn chain(mut self, journal: impl Read + Send + 'static) -> Self {
-        self.waiting.push_back(Source::Stream(None, Stream::Finite(Box::new(journal))));
+        self.waiting.push_back(Source::Stream(Box::new(journal)));
         self
     }
 
     /// Reads only the calls that meet the conditions of `filter`.
     pub fn filter(mut self, filter: CallFilter) -> Self {
-        self.selection = Selection::new(filter);
+        self.sieve.selection = Selection::new(filter);
         self
     }
 
     /// Calls `warn` about damaged lines, skipped files and lost events. By default those warnings
     /// go to `tracing`.
     pub fn on_warning(mut self, warn: impl FnMut(&str) + Send + 'static) -> Self {
-        self.warn = Box::new(warn);
+        self.sieve.on_warning = Box::new(warn);
         self
     }
 
-    /// Tells `show` how many bytes of the files have been read, and how many there are.
+    /// Tells `show` how many bytes have been read, and how many the files have. A stream or a store
+    /// adds nothing to that total.
     pub fn on_progress(mut self, show: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         self.progress.show = Some(std::sync::Arc::new(show));
         self
@@ -169,7 +181,8 @@ impl JournalReader {
     }
 
     /// As [`calls`](Self::calls), with the answers, withdrawals and expiries of parked questions
-    /// between them.
+    /// between them. If the reader follows, a call that is decided and goes on for a while comes
+    /// twice: as it stands then, and when it ends.
     pub fn records(self) -> impl Iterator<Item = Result<Record, JournalError>> + Send {
         Records::new(self)
     }
@@ -188,38 +201,21 @@ impl JournalReader {
         &mut self,
         visit: impl FnOnce(&Line<'_>) -> Result<(), Incomplete>,
     ) -> Result<bool, JournalError> {
-        let Some((path, reader)) = &mut self.current else { return self.open_next() };
-        let (selection, damaged) = (&mut self.selection, reader.damage.count);
-        let stepped = reader.step(|line| {
-            let is_admitted = selection.as_mut().is_none_or(|selection| selection.admits(line));
-            if is_admitted { visit(line) } else { Ok(()) }
-        });
-        let has_more = stepped.map_err(|fault: Fault| fault.at(path.as_deref()))?;
-        self.damage.count += reader.damage.count - damaged;
-        // Until a file is known to be a journal, its lines are not damaged but something else.
-        if reader.recognized && !reader.damage.first.is_empty() {
-            for line in std::mem::take(&mut reader.damage.first) {
-                if self.damage.first.len() < MAX_LISTED {
-                    self.damage.first.push(line);
-                    self.warn(&line);
-                }
-            }
-        }
-        if !has_more {
-            self.close_current();
+        let has_line = match &mut self.current {
+            None => return self.open_next(),
+            Some(Current::Stream(reader)) => self.sieve.step(reader, visit)?,
+            Some(Current::Followed(files)) => files.step(&mut self.sieve, visit)?,
+        };
+        if !has_line && self.is_following {
+            self.pauses += 1;
+        } else if !has_line {
+            self.current = None;
         }
         Ok(true)
     }
 
-    fn close_current(&mut self) {
-        let Some((path, reader)) = self.current.take() else { return };
-        if let Stream::Followed(mut follower) = reader.into_inner() {
-            let has_gap = follower.advance();
-            self.current = Some((path, Reader::new(Stream::Followed(follower))));
-            if has_gap {
-                self.warn(&"rotated files were deleted or compressed faster than they were read, so calls may be missing");
-            }
-        }
+    pub(super) fn into_damage(self) -> Damage {
+        self.sieve.damage
     }
 
     /// Opens the files at these places in the queue. One that is gone is reported in its turn.
@@ -233,39 +229,56 @@ impl JournalReader {
 
     /// Warns of something in the file that is being read.
     pub(super) fn warn(&mut self, about: &dyn fmt::Display) {
-        let path = self.current.as_ref().and_then(|(path, _)| path.as_deref());
-        let name = path.map(|path| format!("{}: ", Printable(&path.to_string_lossy())));
-        (self.warn)(&format!("{}{about}", name.unwrap_or_default()));
+        self.sieve.warn(about);
+    }
+
+    fn warn_of_skipped(&mut self) {
+        let unnamed = self.skipped.len().saturating_sub(NAMED_SKIPPED);
+        let named = self.skipped.drain(..).take(NAMED_SKIPPED);
+        named.for_each(|error| (self.sieve.on_warning)(&format!("skipped {error}")));
+        if unnamed > 0 {
+            (self.sieve.on_warning)(&format!("skipped {unnamed} more that are no journals"));
+        }
     }
 
     fn open_next(&mut self) -> Result<bool, JournalError> {
-        self.skipped.drain(..).for_each(|error| (self.warn)(&format!("skipped {error}")));
-        let (path, stream) = match self.waiting.pop_front() {
-            None => return Ok(false),
-            Some(Source::Stream(path, stream)) => (path, stream),
-            Some(Source::File(file)) => {
-                (Some(file.path.clone()), Stream::Finite(file.read(self.progress.clone())?))
+        self.warn_of_skipped();
+        let Some(source) = self.waiting.pop_front() else { return Ok(false) };
+        self.sieve.copies.begin_file(source.first_line());
+        let (path, stream): (_, Stream) = match source {
+            Source::Followed(files) => {
+                self.current = Some(Current::Followed(files));
+                return Ok(true);
             }
+            Source::Stream(stream) => (None, Box::new(self.progress.count(stream, 0))),
+            Source::File(file) => (Some(file.path.clone()), file.read(&self.progress)?),
             #[cfg(feature = "store")]
-            Some(Source::Store(table)) => {
-                let filter = self.selection.as_ref().map(|selection| selection.filter.clone());
+            Source::Store(table) => {
+                let filter = self.sieve.selection.as_ref().map(|chosen| chosen.filter.clone());
                 let (approval, is_following) = (self.approval.clone(), self.is_following);
                 let query =
                     Query { table, filter: filter.unwrap_or_default(), approval, is_following };
                 let pages = Pages::of(query).map_err(|error| Fault::Io(error).at(None))?;
-                (None, Stream::Finite(Box::new(pages)))
+                (None, Box::new(self.progress.count(pages, 0)))
             }
-            Some(Source::Pipe(path)) => {
-                let pipe = File::open(&path)
-                    .map_err(Fault::Io)
-                    .and_then(|pipe| listed::decoded(&path, pipe));
+            Source::Pipe(path) => {
+                let pipe = File::open(&path).map(|pipe| self.progress.count(pipe, 0));
+                let pipe = pipe.map_err(Fault::Io).and_then(|pipe| listed::decoded(&path, pipe));
                 let pipe = pipe.map_err(|fault| fault.at(Some(&path)))?;
-                (Some(path), Stream::Finite(pipe))
+                (Some(path), pipe)
             }
         };
         self.hold_next(HELD_FILES - 1..HELD_FILES);
-        self.current = Some((path, Reader::new(stream)));
+        self.sieve.path = path.map(Into::into);
+        self.current = Some(Current::Stream(Reader::new(stream)));
         Ok(true)
+    }
+}
+
+impl Source {
+    fn first_line(&self) -> Option<u64> {
+        let Self::File(file) = self else { return None };
+        file.first_line()
     }
 }
 

@@ -21,15 +21,18 @@ pub(in crate::journal) struct Query {
     pub(in crate::journal) is_following: bool,
 }
 
-/// Reads from a thread that is at most two pages ahead, and ends when this is dropped.
+/// Reads from a thread that is at most two pages ahead, and ends when this is dropped. If it
+/// follows the table, a read of no bytes means only that there is no more for now.
 pub(in crate::journal) struct Pages {
     pages: Receiver<io::Result<Vec<u8>>>,
     current: io::Cursor<Vec<u8>>,
+    is_following: bool,
 }
 
 impl Pages {
     pub(in crate::journal) fn of(query: Query) -> io::Result<Self> {
         let query = Query { table: query.table.for_another_thread(), ..query };
+        let is_following = query.is_following;
         let (sender, pages) = mpsc::sync_channel(1);
         thread::Builder::new().name("tower-tool reader".into()).spawn(move || {
             let read = super::executor().and_then(|executor| {
@@ -41,7 +44,7 @@ impl Pages {
                 let _ = sender.send(Err(error));
             }
         })?;
-        Ok(Self { pages, current: io::Cursor::default() })
+        Ok(Self { pages, current: io::Cursor::default(), is_following })
     }
 }
 
@@ -52,8 +55,15 @@ impl Read for Pages {
             if count > 0 || buffer.is_empty() {
                 return Ok(count);
             }
-            let Ok(page) = self.pages.recv() else { return Ok(0) };
-            self.current = io::Cursor::new(page?);
+            let page = match self.pages.recv() {
+                Ok(page) => page?,
+                Err(stopped) if self.is_following => return Err(io::Error::other(stopped)),
+                Err(_) => return Ok(0),
+            };
+            if page.is_empty() && self.is_following {
+                return Ok(0);
+            }
+            self.current = io::Cursor::new(page);
         }
     }
 }

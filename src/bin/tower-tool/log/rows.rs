@@ -1,0 +1,92 @@
+//! The rows of the table.
+
+use std::io::{self, Write};
+
+use tower_tool::Printable;
+use tower_tool::journal::{RecordedApproval, RecordedCall, RecordedSession, RecordedSettlement};
+use tower_tool::policy::Effect;
+use tower_tool::redact::Redactor;
+use unicode_width::UnicodeWidthStr;
+
+use crate::journals::clock;
+
+pub const CALL_HEADING: [&str; 5] = ["Time (UTC)", "User", "Tool", "Outcome", "Input"];
+pub const SESSION_HEADING: [&str; 5] = ["Time (UTC)", "User", "Agent", "Version", "Folder"];
+
+/// A longer input may have been recorded whole, and a row then leaves out its bulk.
+const LONG_INPUT_BYTES: usize = 1024;
+
+/// One row: who did what, how it ended, and who stopped or approved it.
+pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
+    let mut rest = match call.input_json() {
+        None => "(not recorded)".into(),
+        Some(input) if input.len() <= LONG_INPUT_BYTES => input.into(),
+        Some(_) => Redactor::new().view(&call.input()).to_string(),
+    };
+    if let Some(decision) = call.decision().filter(|decision| decision.effect() != Effect::Allow) {
+        let would = if decision.is_enforced() { "" } else { "would " };
+        rest +=
+            &format!("  [{would}{}: {}]", decision.effect(), decision.rule().unwrap_or("no rule"));
+    }
+    if let Some(question) = call.question()
+        && let Some(person) = question.by()
+    {
+        let verb = if question.is_approved() { "approved" } else { "answered" };
+        rest += &format!("  [{verb} by {person}]");
+    }
+    if call.is_replay() {
+        rest += "  [replayed, not run]";
+    }
+    if let Some(id) = call.question().and_then(|question| question.approval_id()) {
+        rest += &format!("  [approval {id}]");
+    }
+    let tool = call.server().map(|server| format!("{server}/{}", call.tool()));
+    let (time, tool) = (clock(call.time()), tool.as_deref().unwrap_or(call.tool()));
+    write_row(out, [&time, call.user().unwrap_or("-"), tool, call.outcome().as_str(), &rest])
+}
+
+pub fn write_approval(out: &mut impl Write, approval: &RecordedApproval) -> io::Result<()> {
+    let outcome = approval.outcome().to_string();
+    let mut rest = format!("[approval {}]", approval.id());
+    if let Some(person) = approval.by() {
+        rest += &format!("  [{outcome} by {person}]");
+    }
+    if let Some(comment) = approval.comment() {
+        rest += &format!("  {}", serde_json::Value::from(comment));
+    }
+    let (time, user) = (clock(approval.time()), approval.user().unwrap_or("-"));
+    write_row(out, [&time, user, approval.tool(), &outcome, &rest])
+}
+
+pub fn write_settlement(out: &mut impl Write, settlement: &RecordedSettlement) -> io::Result<()> {
+    let settled = settlement.settled();
+    let outcome = if settled.took_effect() { "confirmed" } else { "no effect" };
+    let mut rest = format!("[key {}]", settled.key());
+    if let Some(person) = settled.by() {
+        rest += &format!("  [settled by {person}]");
+    }
+    let (time, user) = (clock(settlement.time()), settlement.user().unwrap_or("-"));
+    write_row(out, [&time, user, settled.tool(), outcome, &rest])
+}
+
+pub fn write_session(out: &mut impl Write, session: &RecordedSession) -> io::Result<()> {
+    let [user, agent, policy] =
+        [&session.user, &session.agent, &session.policy].map(|cell| cell.as_deref().unwrap_or("-"));
+    let rest = format!("{}  [policy {policy}]", session.folder);
+    write_row(out, [&clock(session.time), user, agent, &session.version, &rest])
+}
+
+/// Rows are printed as they are read, so the widths are fixed and a long cell pushes the rest along.
+pub fn write_row(out: &mut impl Write, cells: [&str; 5]) -> io::Result<()> {
+    const SPACES: &[u8] = &[b' '; 32];
+    for (cell, width) in cells.into_iter().zip([19, 10, 16, 10, 0]) {
+        let is_plain = cell.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+        let spelled = (!is_plain).then(|| Printable(cell).to_string());
+        out.write_all(spelled.as_deref().unwrap_or(cell).as_bytes())?;
+        if width > 0 {
+            let used = spelled.map_or(cell.len(), |spelled| spelled.width());
+            out.write_all(&SPACES[..usize::saturating_sub(width, used) + 2])?;
+        }
+    }
+    out.write_all(b"\n")
+}
