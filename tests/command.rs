@@ -11,6 +11,7 @@ mod install;
 // Keep this apart from other tests of `TraceLayer`. `tracing` caches for the whole process whether a
 // span is wanted, so a thread with no subscriber could turn off the spans that these tests expect.
 mod journal;
+mod login;
 mod mcp;
 #[cfg(feature = "journal")]
 #[path = "fuzz/mutator.rs"]

@@ -7,6 +7,7 @@ use tower_tool::Principal;
 use tower_tool::config::{Config, ConfigError, Level, LevelFile, Levels};
 use tower_tool::store::Store;
 
+use crate::login::LoginSecrets;
 use crate::output::complain;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -68,7 +69,8 @@ impl ConfigFlags {
     }
 }
 
-/// As `Config::load`, which cannot check a `[[test]]` against its agent's tools.
+/// As `Config::load`, which cannot check a `[[test]]` against its agent's tools, and knows
+/// nothing of the user's logins.
 pub fn load_config(file: impl AsRef<Path>, root: impl AsRef<Path>) -> Result<Config, ConfigError> {
     checked(Config::load(file, root)?)
 }
@@ -77,6 +79,7 @@ fn checked(config: Config) -> Result<Config, ConfigError> {
     for test in config.tests().iter().filter(|test| test.agent().is_some()) {
         crate::test::call_of(test)?;
     }
+    LoginSecrets::add_once(|| config.redactor());
     Ok(config)
 }
 

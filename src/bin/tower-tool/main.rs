@@ -15,6 +15,7 @@ mod init;
 mod install;
 mod journals;
 mod log;
+mod login;
 mod outcomes;
 mod output;
 mod packs;
@@ -54,6 +55,8 @@ enum Command {
     Run(run::Args),
     Proxy(proxy::Args),
     Pin(pin::Args),
+    Login(login::Args),
+    Logout(login::LogoutArgs),
     Approvals(approvals::Args),
     Outcomes(outcomes::Args),
     Log(log::Args),
@@ -90,6 +93,8 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Run(args) => run::run(args),
         Command::Proxy(args) => proxy::run(args),
         Command::Pin(args) => pin::run(args),
+        Command::Login(args) => login::run(args),
+        Command::Logout(args) => login::log_out(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Outcomes(args) => outcomes::run(args),
         Command::Log(args) => log::run(args),

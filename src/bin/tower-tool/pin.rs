@@ -35,6 +35,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };
+    crate::login::finish_refresh().await;
     let pins =
         pins.map_err(|error| anyhow!("{}", Printable(&redactor.redact(&format!("{error:#}")))))?;
     let mut file = PinFile::read(path)?;

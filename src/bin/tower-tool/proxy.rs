@@ -66,6 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // One thread, so that no message waits for another to wake up.
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ending = tokio.block_on(serve(args));
+    tokio.block_on(crate::login::finish_refresh());
     // A read from a terminal cannot be interrupted.
     tokio.shutdown_background();
     ending

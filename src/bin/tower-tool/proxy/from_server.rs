@@ -12,6 +12,7 @@ use tower_tool_mcp_transport::{TOOLS_CHANGED, withheld};
 use tower_tool_text::Printable;
 
 use super::session::Session;
+use crate::login::LoginSecrets;
 
 /// What the response to a passed request holds.
 pub(super) enum Expect {
@@ -50,7 +51,9 @@ impl Session {
         self: Arc<Self>,
         mut incoming: impl Stream<Item = Received> + Unpin,
     ) {
+        let mut logins = LoginSecrets::new();
         while let Some(received) = incoming.next().await {
+            logins.add_to(&self.redactor);
             match received {
                 Received::Frame(mut frame) => {
                     for message in mem::take(&mut frame.messages) {

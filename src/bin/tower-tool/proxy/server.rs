@@ -8,6 +8,8 @@ use tower_tool::config::Config;
 use tower_tool::mcp::McpClient;
 use tower_tool_mcp_transport::transport::Endpoint;
 
+use crate::login::Tokens;
+
 #[derive(Debug, clap::Args)]
 pub struct ServerFlags {
     /// The name by which rules, approvals and pins know the server
@@ -29,7 +31,9 @@ impl ServerFlags {
     pub fn endpoint(&self, config: &Config) -> anyhow::Result<Endpoint> {
         Ok(match &self.url {
             None => Endpoint::stdio(self.command(config).into()),
-            Some(url) => Endpoint::http(url, self.headers()?),
+            Some(url) => Tokens::of(url)
+                .into_iter()
+                .fold(Endpoint::http(url, self.headers()?), Endpoint::token_source),
         })
     }
 
@@ -38,8 +42,9 @@ impl ServerFlags {
         let name = self.name.clone().unwrap_or_default();
         let Some(url) = &self.url else { return Ok(McpClient::stdio(name, self.command(config))) };
         let headers = self.headers()?.into_iter();
-        Ok(headers
-            .fold(McpClient::http(name, url), |client, (name, value)| client.header(name, value)))
+        let client =
+            Tokens::of(url).into_iter().fold(McpClient::http(name, url), McpClient::token_source);
+        Ok(headers.fold(client, |client, (name, value)| client.header(name, value)))
     }
 
     fn command(&self, config: &Config) -> Command {

@@ -26,6 +26,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tower_tool::redact::{RedactWriter, Redactor};
 
 use super::PolicyFlags;
+use crate::login::LoginSecrets;
 
 const DONE: u8 = 0;
 const ENDED: u8 = 1;
@@ -100,7 +101,8 @@ fn relay(redactor: Redactor) -> io::Result<()> {
     let own = |stream: BorrowedFd| stream.try_clone_to_owned().map(File::from);
     let (mut input, output) = (own(io::stdin().as_fd())?, own(io::stdout().as_fd())?);
     let mut socket = own(io::stderr().as_fd())?;
-    let mut writer = RedactWriter::new(redactor, Blocking(&output));
+    let mut writer = RedactWriter::new(redactor.clone(), Blocking(&output));
+    let mut logins = LoginSecrets::new();
 
     socket.write_all(&[DONE])?;
     let mut id = [0; 4];
@@ -128,6 +130,7 @@ fn relay(redactor: Redactor) -> io::Result<()> {
             }
             // Only what is in the pipe now, since a background job may never stop printing.
             let waiting = rustix::io::ioctl_fionread(&input)?;
+            logins.add_to(&redactor);
             io::copy(&mut (&input).take(waiting), &mut writer)?;
             if has_ended(&input)? {
                 return writer.finish();
@@ -141,6 +144,7 @@ fn relay(redactor: Redactor) -> io::Result<()> {
             if read == 0 {
                 return writer.finish();
             }
+            logins.add_to(&redactor);
             writer.write_all(&buffer[..read])?;
             if flush_at.is_none() || buffer[..read].contains(&b'\n') {
                 flush_at = Some(Instant::now() + LINE_WAIT);

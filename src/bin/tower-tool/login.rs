@@ -1,0 +1,85 @@
+//! `tower-tool login` and `tower-tool logout`, and the use of what they keep.
+
+mod address;
+mod authorize;
+mod callback;
+mod endpoint;
+mod file;
+mod secrets;
+mod tokens;
+
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow};
+use tower_tool::Printable;
+
+use self::address::Address;
+use self::file::LoginFile;
+pub use self::secrets::LoginSecrets;
+pub use self::tokens::{Tokens, finish_refresh};
+use crate::output::{complain, print};
+
+/// Log in to a remote MCP server with OAuth, for the proxy and for `pin`
+///
+/// This opens a browser. Where there is none, open the printed address on any machine, and paste the
+/// address that you are sent to.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// The server's address, as the proxy is given it
+    #[arg(long, value_name = "URL")]
+    url: String,
+    #[command(flatten)]
+    options: authorize::Options,
+}
+
+/// Revoke and delete the tokens that `login` got
+#[derive(Debug, clap::Args)]
+pub struct LogoutArgs {
+    /// The server's address, as `login` was given it
+    #[arg(long, value_name = "URL")]
+    url: String,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let address = Address::parse(&args.url)?;
+    let file = LoginFile::of(&address)?;
+    // A folder that cannot be written should show before the person has gone through the browser.
+    drop(file.lock().await?);
+    // Logging in is also how a broken file is mended.
+    let earlier = || file.read().ok().flatten();
+    let mut login = authorize::log_in(&address, &args.options, earlier().as_ref()).await?;
+
+    let lock = file.lock().await?;
+    if let Some(earlier) = earlier() {
+        login.remember_tokens_of(&earlier);
+    }
+    lock.write(&login)?;
+    let mut lines = vec![format!("Logged in to {address}.")];
+    if !login.scopes.is_empty() {
+        lines.push(format!("Scopes: {}", Printable(&login.scopes.join(" "))));
+    }
+    lines.push(format!("The tokens are in {}.", Printable(&file.folder().to_string_lossy())));
+    lines.push("If your client lists the server as failed, reconnect it there.".into());
+    print(&lines.join("\n"))
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn log_out(args: LogoutArgs) -> anyhow::Result<ExitCode> {
+    let address = Address::parse(&args.url)?;
+    let file = LoginFile::of(&address)?;
+    let lock = file.lock().await?;
+    let Some(login) = file.read().transpose() else {
+        return print(&format!("You are not logged in to {address}."));
+    };
+    lock.delete()?;
+    drop(lock);
+    let revoked = match login {
+        Ok(login) => endpoint::revoke(&login).await,
+        Err(_) => Err(anyhow!("their file could not be read")),
+    };
+    if let Err(error) = revoked.context("the tokens are deleted here, but were not revoked") {
+        complain(&format!("{error:#}"));
+    }
+    print(&format!("Logged out of {address}."))
+}

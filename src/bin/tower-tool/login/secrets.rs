@@ -1,0 +1,66 @@
+//! The tokens of all logins, for the redactor.
+//!
+//! A rule stops a call that names their files, but `grep -r` or a script prints them without.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use tower_tool::redact::Redactor;
+
+use super::file::{self, EXTENSION, Login};
+
+/// A server could otherwise have a common word removed from every result, by issuing it as a token.
+const SHORTEST: usize = 8;
+/// Two changes within this time may leave a folder with the same time of change.
+const CLOCK_TICK: Duration = Duration::from_secs(2);
+
+/// Finds the secrets of the logins, and later those that a login or a refresh has brought.
+pub struct LoginSecrets {
+    folder: Option<PathBuf>,
+    /// The folder's time of change when it was read, once a later change is sure to alter that.
+    read_at: Option<SystemTime>,
+}
+
+impl LoginSecrets {
+    pub fn new() -> Self {
+        Self { folder: file::folder(), read_at: None }
+    }
+
+    /// Call this between reading a text and redacting it. A token is in its file before any process
+    /// can print it, so none is missed. It takes one system call if nothing has changed.
+    pub fn add_to(&mut self, redactor: &Redactor) {
+        self.changed().iter().for_each(|login| add(login, redactor));
+    }
+
+    /// As [`add_to`](Self::add_to), for a redactor that is costly to get.
+    pub fn add_once(redactor: impl FnOnce() -> Redactor) {
+        let logins = Self::new().changed();
+        if !logins.is_empty() {
+            let redactor = redactor();
+            logins.iter().for_each(|login| add(login, &redactor));
+        }
+    }
+
+    fn changed(&mut self) -> Vec<Login> {
+        let Some(folder) = &self.folder else { return Vec::new() };
+        let changed_at = fs::metadata(folder).and_then(|found| found.modified()).ok();
+        let Some(changed_at) = changed_at.filter(|&time| Some(time) != self.read_at) else {
+            return Vec::new();
+        };
+        let is_recent = changed_at.elapsed().is_ok_and(|age| age < CLOCK_TICK);
+        self.read_at = (!is_recent).then_some(changed_at);
+        logins_in(folder).collect()
+    }
+}
+
+fn logins_in(folder: &Path) -> impl Iterator<Item = Login> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|ending| ending == EXTENSION));
+    paths.filter_map(|path| Login::read(&path).ok()?)
+}
+
+pub(super) fn add(login: &Login, redactor: &Redactor) {
+    let secrets = login.secrets().filter(|secret| secret.len() >= SHORTEST);
+    secrets.for_each(|secret| redactor.add_secret(secret));
+}
