@@ -101,8 +101,8 @@ fn a_question_without_an_answer_counts_as_a_no() {
 }
 
 #[tokio::test]
-async fn it_names_the_ask_rule_that_an_allow_rule_would_not_overrule() {
+async fn no_rule_is_offered_where_an_ask_rule_would_overrule_it() {
     let policy = format!("{ASK}[[permission.ask]]\nname = 'careful'\ntool = 'tool'");
     let report = report_on(&policy, &[("ann", &json!({})), ("ann", &json!({}))]).await;
-    assert!(report.to_string().contains("also narrow: careful"), "{report}");
+    assert_eq!(figures(&report).get("always_approved"), None, "{report}");
 }

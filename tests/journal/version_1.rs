@@ -47,7 +47,18 @@ fn its_whole_report_is_the_one_that_the_first_release_gave() {
     let report = Report::read(VERSION_1).unwrap().with_price("small-model", 0.5, 4.0);
     let released: Value = serde_json::from_str(include_str!("version_1.report.json")).unwrap();
     assert_eq!(figures(&report), released);
-    assert_eq!(report.to_string(), include_str!("version_1.report.txt"));
+    // Since then the screen has taken the words of `log` and the page.
+    let reworded = [
+        ("1 never ended", "1 unfinished"),
+        ("Never ended  Last seen  Input\nbash  ", "Unfinished  Last seen  Input\nbash "),
+        (r#"{"path":"todo.md","text":"plumber"}"#, "todo.md"),
+        (r#"{"command":"make test"}"#, "make test"),
+        (r#"{"path":"notes.md"}"#, "notes.md"),
+        (r#"{"command":"make deploy"}"#, "make deploy"),
+    ];
+    let screen = include_str!("version_1.report.txt").to_owned();
+    let screen = reworded.iter().fold(screen, |screen, (old, new)| screen.replace(old, new));
+    assert_eq!(report.to_string(), screen);
 }
 
 #[tokio::test]

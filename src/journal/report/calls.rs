@@ -177,5 +177,6 @@ fn label(call: &RecordedCall, mut input: Value) -> CallLabel {
         call_id: call.id(),
         tool: call.tool().into(),
         input_preview,
+        summary: call.summary(),
     }
 }

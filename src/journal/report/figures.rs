@@ -31,6 +31,8 @@ pub(super) struct CallLabel {
     pub(super) call_id: CallId,
     pub(super) tool: String,
     pub(super) input_preview: String,
+    #[serde(skip)]
+    pub(super) summary: String,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -128,8 +130,6 @@ pub(super) struct AlwaysApproved {
     pub(super) tool: String,
     pub(super) server: Option<String>,
     pub(super) approvals: u64,
-    /// The rule that asked, unless it was the default. An allow rule does not overrule it.
-    pub(super) asked_by: Option<String>,
     /// A section for the configuration file.
     pub(super) rule: String,
 }

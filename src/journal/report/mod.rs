@@ -13,6 +13,7 @@ mod screen;
 mod table;
 mod tally;
 mod users;
+mod words;
 
 use std::path::Path;
 use std::time::Duration;

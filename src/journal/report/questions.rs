@@ -23,7 +23,7 @@ const MAX_SUBJECTS: usize = 5000;
 #[derive(Clone, Default)]
 pub(super) struct Questions {
     approved: IndexMap<Subject, Approvals>,
-    /// Hashes of what was at least once not approved.
+    /// Hashes of what was at least once not approved, or was asked about by more than the default.
     refused: HashSet<u64>,
     hasher: foldhash::quality::RandomState,
 }
@@ -33,7 +33,6 @@ struct Approvals {
     /// The number of the first call, which orders the questions that tie.
     first_call: u64,
     count: u64,
-    asked_by: Option<String>,
     common_arguments: CommonArguments,
 }
 
@@ -52,7 +51,9 @@ impl Questions {
         let Some(subject) = Subject::of(call.tool(), call.server(), input, &altered) else {
             return;
         };
-        if !is_approved {
+        // An allow rule only takes the place of the default: any other asker would go on asking.
+        let is_by_default = question.rule.is_none();
+        if !is_approved || !is_by_default {
             let hashes: Vec<_> = self.refusal(&subject).collect();
             self.refused.extend(hashes);
         } else if let Some(approvals) = self.approved.get_mut(&subject) {
@@ -63,7 +64,6 @@ impl Questions {
             let approvals = Approvals {
                 first_call: call.notes.number,
                 count: 1,
-                asked_by: question.rule.clone(),
                 common_arguments: CommonArguments::new(&subject, input, &altered),
             };
             self.approved.insert(subject, approvals);
@@ -94,7 +94,6 @@ impl Questions {
                 tool: subject.tool.clone(),
                 server: subject.server.clone(),
                 approvals: approvals.count,
-                asked_by: approvals.asked_by.clone(),
                 rule: approvals.common_arguments.allow_rule(subject)?,
             })
         });

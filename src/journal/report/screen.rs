@@ -7,7 +7,8 @@ use super::Report;
 use super::figures::{SUCCEEDED, Stage, UNKNOWN};
 use super::table::Column::{Ends, Number, Rest, Text};
 use super::table::{Table, count, money, plural, time};
-use crate::util::text::Printable;
+use super::words::outcome_words;
+use crate::journal::Outcome;
 
 const NAME_WIDTH: usize = 22;
 const TOOL_ROWS: usize = 8;
@@ -57,12 +58,13 @@ impl Report {
             self.outcomes.iter().map(|(outcome, calls)| (outcome.as_str(), *calls)).collect();
         outcomes.sort_by_key(|&(outcome, calls)| (outcome != SUCCEEDED, Reverse(calls)));
         let unknown = self.unfinished.unknown;
-        let open = [(UNKNOWN, unknown), ("never ended", self.unfinished.count - unknown)];
+        let open =
+            [(UNKNOWN, unknown), (Outcome::Unfinished.as_str(), self.unfinished.count - unknown)];
         outcomes.extend(open.into_iter().filter(|(_, calls)| *calls > 0));
         for (row, outcomes) in outcomes.chunks(OUTCOMES_IN_A_ROW).take(OUTCOME_ROWS).enumerate() {
             let phrases: Vec<_> = outcomes
                 .iter()
-                .map(|(outcome, calls)| format!("{} {}", count(*calls), words(outcome)))
+                .map(|(outcome, calls)| format!("{} {}", count(*calls), outcome_words(outcome)))
                 .collect();
             table.row([if row == 0 { "Outcomes" } else { "" }, &phrases.join(", ")]);
         }
@@ -155,9 +157,6 @@ impl Report {
             "Always approved, and the rules that could replace the questions\n".to_owned();
         for habit in self.always_approved.iter().take(OTHER_ROWS) {
             writeln!(rules, "# Approved {} times.", count(habit.approvals))?;
-            if let Some(rule) = &habit.asked_by {
-                writeln!(rules, "# Ask beats allow, so also narrow: {}", Printable(rule))?;
-            }
             writeln!(rules, "{}", habit.rule)?;
         }
         section(screen, &rules, self.always_approved.len(), OTHER_ROWS)
@@ -170,8 +169,8 @@ impl Report {
             table.row([
                 &slow.call.tool,
                 &time(slow.duration_us),
-                &words(&slow.outcome),
-                &slow.call.input_preview,
+                &outcome_words(&slow.outcome),
+                &slow.call.summary,
             ]);
         }
         section(screen, &table, self.slowest.len().min(OTHER_ROWS), OTHER_ROWS)
@@ -237,7 +236,7 @@ impl Report {
 
     fn unfinished(&self, screen: &mut String) -> fmt::Result {
         let mut table = Table::new([Text(NAME_WIDTH), Text(18), Ends]);
-        let title = if self.unfinished.unknown > 0 { "Result unknown" } else { "Never ended" };
+        let title = if self.unfinished.unknown > 0 { "Result unknown" } else { "Unfinished" };
         table.row([title, "Last seen", "Input"]);
         for open in self.unfinished.first.iter().take(OTHER_ROWS) {
             let stage = match open.stage {
@@ -245,7 +244,7 @@ impl Report {
                 Stage::AwaitingApproval => "awaiting approval",
                 Stage::Started => "started",
             };
-            table.row([&open.call.tool, stage, &open.call.input_preview]);
+            table.row([&open.call.tool, stage, &open.call.summary]);
         }
         section(screen, &table, self.unfinished.count as usize, OTHER_ROWS)
     }
@@ -269,8 +268,4 @@ pub(super) fn section(
         writeln!(screen, "and {} more", count((entries - shown) as u64))?;
     }
     Ok(())
-}
-
-fn words(outcome: &str) -> String {
-    outcome.replace('_', " ")
 }

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use tower_tool::Printable;
 use tower_tool::journal::{RecordedApproval, RecordedCall, RecordedSession, RecordedSettlement};
 use tower_tool::policy::Effect;
-use tower_tool::redact::Redactor;
 use unicode_width::UnicodeWidthStr;
 
 use crate::journals::clock;
@@ -13,16 +12,10 @@ use crate::journals::clock;
 pub const CALL_HEADING: [&str; 5] = ["Time (UTC)", "User", "Tool", "Outcome", "Input"];
 pub const SESSION_HEADING: [&str; 5] = ["Time (UTC)", "User", "Agent", "Version", "Folder"];
 
-/// A longer input may have been recorded whole, and a row then leaves out its bulk.
-const LONG_INPUT_BYTES: usize = 1024;
-
 /// One row: who did what, how it ended, and who stopped or approved it.
 pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
-    let mut rest = match call.input_json() {
-        None => "(not recorded)".into(),
-        Some(input) if input.len() <= LONG_INPUT_BYTES => input.into(),
-        Some(_) => Redactor::new().view(&call.input()).to_string(),
-    };
+    // Recorded text must not pass for one of the notes that follow it.
+    let mut rest = call.summary().replace("  [", r" \u{20}[");
     if let Some(decision) = call.decision().filter(|decision| decision.effect() != Effect::Allow) {
         let would = if decision.is_enforced() { "" } else { "would " };
         rest +=
@@ -42,7 +35,7 @@ pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
     }
     let tool = call.server().map(|server| format!("{server}/{}", call.tool()));
     let (time, tool) = (clock(call.time()), tool.as_deref().unwrap_or(call.tool()));
-    write_row(out, [&time, call.user().unwrap_or("-"), tool, call.outcome().as_str(), &rest])
+    write_row(out, [&time, call.user().unwrap_or("-"), tool, &call.outcome().words(), &rest])
 }
 
 pub fn write_approval(out: &mut impl Write, approval: &RecordedApproval) -> io::Result<()> {
