@@ -1,16 +1,11 @@
-// @ts-check
-// Draws docs/report.png from the sample calls: `node picture.mjs ../../docs/report.png`, with
-// CHROMIUM and TOWER_TOOL set as in ./run.
+// Draws docs/report.png from made-up calls: `TOWER_TOOL=… node picture.mjs ../../docs/report.png`.
 
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { SAMPLE, launch, writePage } from "./rig.mjs";
+import { journalOf, pageOf, teamWeek } from "./journals.mjs";
+import { launch } from "./rig.mjs";
 
-const folder = mkdtempSync(join(tmpdir(), "picture-"));
-const browser = await launch();
-const page = await browser.newPage({ viewport: { width: 1120, height: 600 } });
-await page.goto(writePage(folder, SAMPLE));
-await page.screenshot({ path: process.argv[2], fullPage: true });
+const browser = await launch("chromium");
+const page = await browser.newPage();
+await page.setViewport({ width: 1320, height: 820 });
+await page.goto(pageOf("team", journalOf(teamWeek(10_000))));
+await page.screenshot({ path: process.argv[2] });
 await browser.close();
-rmSync(folder, { recursive: true });

@@ -1,79 +1,129 @@
-// @ts-check
-// Journals, the pages that are made of them, and a browser that opens those as local files.
+// Real browsers, and a reader who uses the page in them.
 
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { after, before, describe } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import puppeteer from "puppeteer-core";
+import { FOLDER } from "./journals.mjs";
 
-/**
- * Times are milliseconds into the run. `wait` is the part of `took` that a person needed.
- * @typedef {{
- *   tool: string, input: object, at: number, took: number, user?: string, session?: string,
- *   parent?: number, wait?: number, rule?: string, error?: string, result?: string, rewritten?: object,
- *   replayed?: boolean, parked?: {event: string, answer?: string, by?: string}[],
- * }} Call
- */
+/** @import { TestContext } from "node:test" */
+/** @import { Browser, Page } from "puppeteer-core" */
+/** @typedef {"chromium" | "firefox"} Name */
+/** @typedef {(t: TestContext, address: string, viewport?: {width: number, height: number}) => Promise<Reader>} Open */
 
-/** @type {(call: Call, id: number) => string[]} */
-function linesOf(call, id) {
-  const { tool, input, at, took, wait, rule, error, rewritten } = call;
-  /** @type {(after: number, event: string, data: object) => string} */
-  const line = (after, event, data) => JSON.stringify({
-    v: 1, runtime: "run", seq: id, time: new Date(Date.UTC(2026, 2, 3, 10) + at + after), event,
-    call_id: id, parent_id: call.parent, session_id: call.session ?? "chat-1",
-    principal_id: call.user ?? "u-17", data: { tool, ...data },
-  });
-  const lines = [line(0, "tool.requested", { input })];
-  for (const [n, { event, ...data }] of (call.parked ?? []).entries()) {
-    const { call_id, ...ofStore } = JSON.parse(line(0, event, { approval_id: `${id}-${n}`, ...data }));
-    lines.push(JSON.stringify({ ...ofStore, runtime: `store-${id}-${n}` }));
+const DOWNLOADS = mkdtempSync(join(FOLDER, "downloads-"));
+
+/** @type {(program: string) => string} */
+const onPath = (program) => execFileSync("sh", ["-c", `command -v ${program}`], { encoding: "utf8" }).trim();
+
+/** @type {(name: Name, options?: {isDark?: boolean}) => Promise<Browser>} */
+export function launch(name, { isDark = false } = {}) {
+  const shared = { env: { ...process.env, TZ: "Asia/Tokyo" }, timeout: 120_000 };
+  if (name === "firefox") {
+    const extraPrefsFirefox = {
+      "layout.css.prefers-color-scheme.content-override": isDark ? 0 : 1,
+      "browser.download.folderList": 2,
+      "browser.download.dir": DOWNLOADS,
+      "browser.download.alwaysOpenPanel": false,
+    };
+    return puppeteer.launch({ ...shared, browser: "firefox", executablePath: process.env.FIREFOX ?? onPath("firefox-esr"), extraPrefsFirefox });
   }
-  if (wait) {
-    lines.push(line(0, "approval.requested", { reason: "no rule allows it" }));
-    lines.push(line(wait, "approval.resolved", { answer: "once", by: "u-2", waited_us: wait * 1000 }));
+  // Chromium's own sandbox does not start for root.
+  const args = ["--disable-quic", `--blink-settings=preferredColorScheme=${isDark ? 0 : 1}`, ...(process.getuid?.() === 0 ? ["--no-sandbox"] : [])];
+  const downloadBehavior = { policy: /** @type {const} */ ("allow"), downloadPath: DOWNLOADS };
+  return puppeteer.launch({ ...shared, executablePath: process.env.CHROMIUM ?? onPath("chromium"), args, downloadBehavior });
+}
+
+export class Reader {
+  /** @param {Page} page */
+  constructor(page) {
+    this.page = page;
   }
-  if (error === "denied") {
-    lines.push(line(0, "permission.denied", { rule, reason: "it is not allowed" }));
-  } else {
-    lines.push(line(wait ?? 0, "permission.granted", { rule }));
-    lines.push(line(wait ?? 0, "tool.started", { input: rewritten ?? input }));
+
+  /** @type {(selector: string) => Promise<string[]>} */
+  texts = (selector) => this.page.$$eval(selector, (nodes) => nodes.map((node) => node.textContent ?? ""));
+
+  /** @type {() => Promise<string[]>} The command or file of each row. */
+  rows = () => this.texts("#rows .what code");
+
+  /** @type {() => Promise<number>} How many calls the page says that there are in this view. */
+  count = async () => parseInt((await this.texts("#count"))[0].replaceAll(",", ""));
+
+  /** @type {(within: string, start: string) => Promise<void>} Clicks the first control whose text begins so. */
+  async press(within, start) {
+    const selector = `${within} :is(button, summary, a)`;
+    const at = (await this.texts(selector)).findIndex((text) => text.startsWith(start));
+    assert.ok(at >= 0, `no ${start} in ${within}`);
+    await (await this.page.$$(selector))[at].click();
   }
-  const output = { content: [{ type: "text", text: call.result ?? "done" }] };
-  const ending = { duration_us: took * 1000, trail: rewritten ? [{ changed: "input", reason: "made safe" }] : [] };
-  if (call.replayed) ending.trail.push({ changed: "replayed", reason: "it has run before" });
-  return lines.concat(error
-    ? line(took, "tool.failed", { ...ending, kind: error, error: output })
-    : line(took, "tool.finished", { ...ending, output }));
+
+  /** @type {(facet: string, value: string) => Promise<void>} */
+  choose = (facet, value) => this.press(`[data-facet=${facet}]`, value);
+
+  /** @type {(text: string) => Promise<string[]>} Pastes the text over the search, and gives the rows. */
+  async search(text) {
+    await this.page.$eval("input[type=search]", (field, text) => {
+      field.value = text;
+      for (const event of ["input", "change"]) field.dispatchEvent(new Event(event));
+    }, text);
+    return this.rows();
+  }
+
+  /** @type {() => Promise<void>} */
+  async back() {
+    await this.page.evaluate(() => new Promise((done) => {
+      addEventListener("popstate", () => setTimeout(done), { once: true });
+      history.back();
+    }));
+  }
+
+  /** @type {(format: "CSV" | "JSON") => Promise<string>} The text of the file that the browser saves. */
+  async save(format) {
+    await this.press("#toolbar", `Save ${format}`);
+    const name = `calls.${format.toLowerCase()}`;
+    for (let tries = 0; tries < 1200; tries++) {
+      const text = readdirSync(DOWNLOADS).join() === name && readFileSync(join(DOWNLOADS, name), "utf8");
+      if (text) {
+        rmSync(join(DOWNLOADS, name));
+        return text;
+      }
+      await sleep(50);
+    }
+    assert.fail(`${name} was not saved`);
+  }
 }
 
 /**
- * Gives the address of the page. Each call's id is its index.
- * @type {(folder: string, calls: Call[]) => string}
+ * Declares the same tests for each browser. A test fails on any request, error or dialog.
+ * @type {(tests: (open: Open) => void, options?: {isDark?: boolean}) => void}
  */
-export function writePage(folder, calls) {
-  const [journal, page] = [join(folder, "run.jsonl"), join(folder, "report.html")];
-  writeFileSync(journal, calls.flatMap(linesOf).join("\n"));
-  execFileSync(process.env.TOWER_TOOL ?? "tower-tool", ["report", journal, "--html", page]);
-  return pathToFileURL(page).href;
+export function inEachBrowser(tests, options) {
+  for (const name of /** @type {Name[]} */ (["chromium", "firefox"])) {
+    describe(options?.isDark ? `${name}, in the dark` : name, () => {
+      /** @type {Browser} */
+      let browser;
+      before(async () => (browser = await launch(name, options)));
+      after(() => browser.close());
+      tests(async (t, address, viewport = { width: 1400, height: 900 }) => {
+        const page = await browser.newPage();
+        page.setDefaultTimeout(120_000);
+        await page.setViewport(viewport);
+        /** @type {string[]} */
+        const faults = [];
+        page.on("request", (request) => /^(blob:|data:)/.test(request.url()) || request.url().startsWith(address.split("#")[0]) || faults.push(request.url()));
+        page.on("console", (message) => faults.push(message.text()));
+        page.on("pageerror", (error) => faults.push(String(error)));
+        page.on("dialog", (dialog) => (faults.push(dialog.message()), dialog.dismiss()));
+        t.after(async () => {
+          await page.close();
+          assert.deepEqual(faults, []);
+        });
+        await page.goto(address);
+        return new Reader(page);
+      });
+    });
+  }
 }
-
-/** @type {() => Promise<import("playwright-core").Browser>} */
-export const launch = () => chromium.launch({ executablePath: process.env.CHROMIUM, args: ["--disable-quic"] });
-
-/** @type {Call[]} */
-export const SAMPLE = [
-  { tool: "read_file", input: { path: "src/main.rs" }, at: 0, took: 400, result: "fn main() {}" },
-  { tool: "search", input: { pattern: "TODO" }, at: 0, took: 900 },
-  { tool: "read_file", input: { path: ".env" }, at: 950, took: 1, error: "denied", rule: "secrets" },
-  { tool: "subagent", input: { task: "fix the failing test" }, at: 1100, took: 7000 },
-  { tool: "bash", input: { command: "cargo test" }, at: 1200, took: 3400, wait: 2100, parent: 3, error: "failed" },
-  { tool: "edit_file", input: { path: "src/lib.rs" }, at: 4700, took: 300, parent: 3 },
-  { tool: "bash", input: { command: "cargo test" }, at: 5200, took: 2700, wait: 1300, parent: 3 },
-  {
-    tool: "query", input: { sql: "SELECT * FROM orders" }, at: 9000, took: 800, user: "u-40", session: "chat-2",
-    rewritten: { sql: "SELECT * FROM orders LIMIT 100" }, rule: "analysts", result: "100 rows",
-  },
-  { tool: "refund", input: { amount: 500 }, at: 9900, took: 2600, wait: 2300, user: "u-40", session: "chat-2" },
-];

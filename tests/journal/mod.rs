@@ -41,6 +41,8 @@ mod report;
 mod rotation;
 #[cfg(feature = "cli")]
 mod simulate;
+#[cfg(all(unix, feature = "cli"))]
+mod suggested_rules;
 mod summaries;
 mod support;
 mod trace;

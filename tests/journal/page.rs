@@ -3,10 +3,10 @@
 
 use std::fs;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::journal::command::{path, run};
-use crate::journal::support::{Scratch, call_lines};
+use crate::journal::support::{Scratch, call_lines, line};
 
 /// The page, its data, and what the command said.
 fn page_of(journal: &Scratch) -> (String, Value, String) {
@@ -45,4 +45,37 @@ fn it_does_not_write_over_the_journal() {
     let journal = Scratch::holding(&lines);
     assert_eq!(run(&["report", path(&journal), "--html", path(&journal)]).0, 2);
     assert_eq!(journal.text(), lines);
+}
+
+#[test]
+fn a_call_is_put_into_words_and_its_paths_are_found() {
+    let patch = "*** Begin Patch\n*** Add File: a.md\n+x\n*** Delete File: b.md\n*** End Patch\n";
+    let large = json!({ "content": "line\n".repeat(9000), "file_path": "src/large.rs" });
+    let cases = [
+        (
+            "bash",
+            json!({ "command": "cat a/b > c", "description": "Copy" }),
+            "cat a/b > c",
+            json!(["a/b", "c"]),
+        ),
+        ("bash", json!({ "command": ["cargo", "test"] }), "cargo test", json!([])),
+        ("read", json!({ "path": "a.rs", "limit": 50 }), "a.rs (limit: 50)", json!(["a.rs"])),
+        ("write", large, "src/large.rs", json!(["src/large.rs"])),
+        ("grep", json!({ "pattern": "TODO", "path": "src" }), "TODO in src", json!(["src"])),
+        (
+            "apply_patch",
+            json!({ "command": patch }),
+            "add a.md, delete b.md",
+            json!(["a.md", "b.md"]),
+        ),
+        ("refund", json!({ "amount": 5, "to": ["b"] }), r#"amount: 5, to: ["b"]"#, Value::Null),
+    ];
+    for (tool, input, words, paths) in cases {
+        let data = json!({ "tool": tool, "input": input });
+        let journal = Scratch::holding(line("a", 0, "tool.requested", 1, data));
+        let call = &page_of(&journal).1["calls"][0];
+        assert_eq!([&call["summary"], &call["outcome"]], [words, "unfinished"]);
+        assert!(paths.is_null() || call["paths"] == paths, "{}", call["paths"]);
+        assert!(run(&["report", path(&journal)]).1.contains(words));
+    }
 }

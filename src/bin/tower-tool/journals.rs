@@ -51,8 +51,8 @@ pub struct JournalFlags {
 pub struct QueryFlags {
     #[command(flatten)]
     journals: JournalFlags,
-    /// Read the store of this configuration file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["journals", "scope"])]
+    /// The configuration file whose store is read if no journal is named, and to which --rules adds
+    #[arg(long, value_name = "FILE", conflicts_with = "scope")]
     config: Option<PathBuf>,
     /// The folder from which that store's path counts, or whose policy is meant
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -60,6 +60,13 @@ pub struct QueryFlags {
     /// Only calls of principals with this recorded attribute; may be repeated
     #[arg(long = "attribute", value_name = "NAME=VALUE", value_parser = parse_attribute)]
     attributes: Vec<(String, String)>,
+}
+
+/// What was read, for a person. A store's address has no password, and no time is relative.
+#[derive(serde::Serialize)]
+pub struct Selection {
+    journals: Vec<String>,
+    filters: Vec<String>,
 }
 
 /// Where calls are read from.
@@ -97,8 +104,36 @@ impl QueryFlags {
         &self.journals.journals
     }
 
+    pub fn config_flags(&self) -> ConfigFlags {
+        ConfigFlags { config: self.config.clone(), root: self.root.clone() }
+    }
+
+    pub fn splits_sessions(&self) -> bool {
+        self.journals.splits_sessions()
+    }
+
+    pub fn selection(&self) -> anyhow::Result<Selection> {
+        let JournalFlags { scope, since, until, users, session, tools, .. } = &self.journals;
+        let journals = match self.place()? {
+            Place::Store(store) => vec![store.to_string()],
+            Place::Files(paths) => paths.iter().map(|path| path.display().to_string()).collect(),
+            Place::Default(path) => vec![path.display().to_string()],
+        };
+        let times = [("since", since), ("until", until)].into_iter();
+        let filters = times
+            .filter_map(|(flag, time)| Some(format!("--{flag} {} UTC", clock((*time)?))))
+            .chain(scope.iter().map(|scope| format!("--scope {scope}")))
+            .chain(users.iter().map(|user| format!("--user {user}")))
+            .chain(session.iter().map(|session| format!("--session {session}")))
+            .chain(tools.iter().map(|tool| format!("--tool {tool}")))
+            .chain(
+                self.attributes.iter().map(|(name, value)| format!("--attribute {name}={value}")),
+            );
+        Ok(Selection { journals, filters: filters.collect() })
+    }
+
     fn place(&self) -> anyhow::Result<Place> {
-        let flags = ConfigFlags { config: self.config.clone(), root: self.root.clone() };
+        let flags = self.config_flags();
         if !self.paths().is_empty() {
             return self.journals.place(&flags, None);
         }

@@ -1,6 +1,8 @@
 //! `tower-tool report`, and the reading and printing that `diff` shares with it.
 
 mod html;
+mod row;
+mod rules;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -14,7 +16,7 @@ use self::html::Page;
 use crate::journals::{QueryFlags, warn, with_progress};
 use crate::output::print;
 
-/// Sum up journals on one screen, or on a page with a timeline
+/// Sum up journals on one screen, on a page to search, or as allow rules
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -22,6 +24,9 @@ pub struct Args {
     /// Write one self-contained page to this file
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     html: Option<PathBuf>,
+    /// Print only allow rules for the routine calls that the policy's default stops, as TOML
+    #[arg(long, conflicts_with_all = ["json", "html", "price"])]
+    rules: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -37,12 +42,15 @@ pub struct Options {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.rules {
+        return print(&rules::suggest(&args.journals)?);
+    }
     let (journals, options) = (args.journals.open()?, args.options);
     let Some(path) = args.html else { return options.print(&options.read(journals)?) };
     Page::check_target(&path)?;
     let mut page = Page::default();
     let report = Report::from_journals_with(with_progress(journals)?, |call| page.add(&call))?;
-    page.write(&options.priced(report), &path)?;
+    page.write(&options.priced(report), &args.journals.selection()?, &path)?;
     Ok(ExitCode::SUCCESS)
 }
 

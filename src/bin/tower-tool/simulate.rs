@@ -1,7 +1,7 @@
 //! `tower-tool simulate`.
 
-mod findings;
-mod flow;
+pub mod findings;
+pub mod flow;
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use tower_tool::policy::{DecisionSource, Effect};
 use tower_tool::{Patterns, Principal, Printable, ToolSpec};
 
 use self::findings::{Finding, Findings, Missing};
-use self::flow::Sessions;
+use self::flow::{Known, Sessions};
 use crate::flags::ConfigFlags;
 use crate::journals::{JournalFlags, with_progress};
 use crate::output::{Output, complain};
@@ -60,7 +60,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if !config.flow().is_empty() {
         complain("[flow] is tried as if each session began with its first call in these journals");
     }
-    let sessions = Sessions::new(&config, &args);
+    let sessions = Sessions::new(
+        &config,
+        Known {
+            whole_sessions: !args.journals.splits_sessions(),
+            groups: !args.groups.is_empty(),
+            attributes: !args.attributes.is_empty(),
+        },
+    );
     let mut judge = Judge { args: &args, config, read_only, sessions };
     let mut findings = Findings::new(args.limit);
     // Resolving paths and parsing commands takes as long as reading does, so they run side by side.

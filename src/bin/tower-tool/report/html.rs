@@ -10,19 +10,33 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
+use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
-use tower_tool::id::{CallId, RuntimeId};
-use tower_tool::journal::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion, Report};
-use tower_tool::redact::Redactor;
-use tower_tool::trail::Revision;
+use tower_tool::id::RuntimeId;
+use tower_tool::journal::{RecordedCall, Report};
 
+use super::row::Row;
 use crate::files::{self, Readers};
-use crate::journals::{clock, warn};
+use crate::journals::{Selection, clock, warn};
 
+/// The modules of the page's script, each after those that it imports.
+const MODULES: [&str; 13] = [
+    include_str!("page/text.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/format.js"),
+    include_str!("page/facets.js"),
+    include_str!("page/address.js"),
+    include_str!("page/search.js"),
+    include_str!("page/source.js"),
+    include_str!("page/save.js"),
+    include_str!("page/detail.js"),
+    include_str!("page/rows.js"),
+    include_str!("page/summary.js"),
+    include_str!("page/controls.js"),
+    include_str!("page/main.js"),
+];
 const MAX_CALLS: usize = 20_000;
 const MAX_BYTES: usize = 24 << 20;
-const MAX_TEXT_BYTES: usize = 8 << 10;
 /// How the reports of every release begin, and what they have within their first `HEAD_BYTES`.
 const OPENING: &str = "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
     <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; ";
@@ -37,48 +51,6 @@ pub struct Page {
     bytes: usize,
     left_out: u64,
     last_left_out: Option<SystemTime>,
-}
-
-/// The `Call` of page.js.
-#[derive(Serialize)]
-struct Row<'a> {
-    start: u64,
-    duration: Option<u64>,
-    asked: Option<u64>,
-    runtime: &'a RuntimeId,
-    id: CallId,
-    parent: Option<CallId>,
-    session: Option<&'a str>,
-    user: Option<&'a str>,
-    agent: Option<&'a str>,
-    server: Option<&'a str>,
-    policy: Option<&'a str>,
-    tool: &'a str,
-    outcome: Outcome,
-    input: Option<String>,
-    final_tool: Option<&'a str>,
-    final_input: Option<String>,
-    result: Option<String>,
-    decision: Option<&'a RecordedDecision>,
-    question: Option<&'a RecordedQuestion>,
-    trail: &'a [Revision],
-}
-
-fn micros(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
-}
-
-fn clipped(text: &str) -> String {
-    match text.split_at(text.floor_char_boundary(MAX_TEXT_BYTES)) {
-        (all, "") => all.into(),
-        (head, rest) => format!("{head}… [{} more bytes in the journal]", rest.len()),
-    }
-}
-
-/// A long input is shortened value by value, so that no command or path is lost from it.
-fn without_bulk(input: &Value) -> String {
-    let text = input.to_string();
-    if text.len() <= MAX_TEXT_BYTES { text } else { Redactor::new().view(input).to_string() }
 }
 
 /// JSON that cannot end the script element around it.
@@ -104,28 +76,7 @@ impl Page {
     }
 
     pub fn add(&mut self, call: &RecordedCall) {
-        let row = inert(&Row {
-            start: micros(call.time()),
-            duration: call.duration().map(|duration| duration.as_micros() as u64),
-            asked: call.question().map(|question| micros(question.time())),
-            runtime: call.runtime_id(),
-            id: call.id(),
-            parent: call.parent_id(),
-            session: call.session_id(),
-            user: call.user(),
-            agent: call.agent(),
-            server: call.server(),
-            policy: call.policy(),
-            tool: call.tool(),
-            outcome: call.outcome(),
-            input: call.input_json().map(|_| without_bulk(&call.input())),
-            final_tool: call.final_tool(),
-            final_input: call.final_input().as_ref().map(without_bulk),
-            result: call.result().map(|result| clipped(&result.to_text())),
-            decision: call.decision(),
-            question: call.question(),
-            trail: call.trail(),
-        });
+        let row = inert(&Row::of(call));
         self.bytes += row.len();
         self.calls.insert((call.time(), self.left_out + self.calls.len() as u64), row);
         while (self.calls.len() > MAX_CALLS || self.bytes > MAX_BYTES)
@@ -138,10 +89,10 @@ impl Page {
     }
 
     /// A new file is private to its owner, as the journal is.
-    pub fn write(&self, report: &Report, path: &Path) -> anyhow::Result<()> {
+    pub fn write(&self, report: &Report, selection: &Selection, path: &Path) -> anyhow::Result<()> {
         let notice = self.last_left_out.map(|last| {
             format!(
-                "The timeline leaves out the {} earliest calls, up to {} UTC, since a page holds \
+                "The list leaves out the {} earliest calls, up to {} UTC, since a page holds \
                  {MAX_CALLS} calls or {} MiB. Narrow the range with --since, --until, --user or --tool.",
                 self.left_out,
                 clock(last),
@@ -158,17 +109,24 @@ impl Page {
                 "{OPENING}script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'\">\n\
                  <style nonce=\"{nonce}\">\n{}</style>\n{}\
                  <script type=\"application/json\" id=\"data\">\
-                 {{\"notice\":{},\"report\":{},\"calls\":[",
-                include_str!("page.css"),
-                include_str!("page.html"),
+                 {{\"made\":{},\"selection\":{},\"notice\":{},\"report\":{},\"calls\":[",
+                include_str!("page/page.css"),
+                include_str!("page/page.html"),
+                Timestamp::now().as_microsecond(),
+                inert(selection),
                 inert(&notice),
                 inert(report),
             )?;
             for (index, row) in self.calls.values().enumerate() {
                 write!(out, "{}\n{row}", if index > 0 { "," } else { "" })?;
             }
-            let script = include_str!("page.js");
-            writeln!(out, "]}}</script>\n<script nonce=\"{nonce}\">\n{script}</script>")
+            writeln!(out, "]}}</script>\n<script type=\"module\" nonce=\"{nonce}\">")?;
+            // As one module they share a scope, and have nothing left to import.
+            let lines = MODULES.iter().flat_map(|module| module.lines());
+            for line in lines.filter(|line| !line.starts_with("import ")) {
+                writeln!(out, "{line}")?;
+            }
+            writeln!(out, "</script>")
         })
     }
 }

@@ -16,13 +16,19 @@ use tower_tool::policy::rules::MissingFact;
 use tower_tool::policy::{Decision, DecisionSource, Effect};
 use tower_tool::{ToolCall, ToolError, ToolOutput};
 
-use super::Args;
 use super::findings::Missing;
 use crate::agents;
 
 /// A record has one of these wherever a part was left out. Other text with one only makes more
 /// calls unknown.
 const GAPS: [&str; 5] = ["[REDACTED", " more bytes", " more items]", " more fields]", " left out "];
+
+/// What the calls come with.
+pub struct Known {
+    pub whole_sessions: bool,
+    pub groups: bool,
+    pub attributes: bool,
+}
 
 pub struct Sessions {
     flow: Flow,
@@ -43,7 +49,7 @@ struct Replay {
 }
 
 impl Sessions {
-    pub fn new(config: &Config, args: &Args) -> Self {
+    pub fn new(config: &Config, known: Known) -> Self {
         let section = |file| {
             let table: toml::Table = fs::read_to_string(file).ok()?.parse().ok()?;
             Some(table.get("flow")?.to_string())
@@ -52,9 +58,9 @@ impl Sessions {
         let reads = |name| sections.contains("principal") && sections.contains(name);
         Self {
             flow: config.flow(),
-            is_narrowed: args.journals.splits_sessions(),
-            lacks_principal: (args.groups.is_empty() && reads("groups"))
-                || (args.attributes.is_empty() && reads("attributes")),
+            is_narrowed: !known.whole_sessions,
+            lacks_principal: (!known.groups && reads("groups"))
+                || (!known.attributes && reads("attributes")),
             by_id: HashMap::new(),
         }
     }

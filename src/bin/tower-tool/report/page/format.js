@@ -1,0 +1,50 @@
+// Numbers, durations and times as text.
+
+export const count = new Intl.NumberFormat("en").format;
+
+/** @type {(number: number, noun: string) => string} */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+/** @type {[number, string][]} */
+const UNITS = [[3.6e9, "h"], [6e7, "min"], [1e6, "s"], [1e3, "ms"]];
+
+/** @type {(micros: number) => string} */
+export function span(micros) {
+  const [size, unit] = UNITS.find(([size]) => micros >= size) ?? [1, "µs"];
+  return `${Number((micros / size).toPrecision(3))} ${unit}`;
+}
+
+/** No zone changes its offset within a quarter of an hour, and asking for one is slow. */
+const QUARTER_MS = 15 * 60_000;
+/** @type {Map<string, {format: Intl.DateTimeFormat, offsets: Map<number, number>}>} */
+const zones = new Map();
+
+/** @type {(millis: number, timeZone: string) => number} */
+function offsetAt(millis, timeZone) {
+  const zone = zones.get(timeZone) ?? { format: new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" }), offsets: new Map() };
+  zones.set(timeZone, zone);
+  const quarter = Math.floor(millis / QUARTER_MS);
+  if (!zone.offsets.has(quarter)) {
+    const [, sign, hours, minutes] = /GMT([+-])(\d+):(\d+)/.exec(zone.format.format(millis)) ?? ["", "+", "0", "0"];
+    zone.offsets.set(quarter, Number(`${sign}1`) * (Number(hours) * 60 + Number(minutes)) * 60_000);
+  }
+  return zone.offsets.get(quarter);
+}
+
+/** @type {(micros: number, zone: string) => string} As 2026-03-31 14:00:05. */
+export function clock(micros, zone) {
+  const millis = Math.floor(micros / 1000);
+  return new Date(millis + offsetAt(millis, zone)).toISOString().replace("T", " ").slice(0, -5);
+}
+
+/** @type {(micros: number, zone: string) => string} */
+export const day = (micros, zone) => clock(micros, zone).slice(0, -9);
+
+/** @type {(zone: string) => boolean} */
+export function isZone(zone) {
+  try {
+    return Number.isFinite(offsetAt(0, zone));
+  } catch {
+    return false;
+  }
+}
