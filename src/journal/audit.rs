@@ -130,7 +130,8 @@ impl AuditLayer {
             seq: events.next_seq(),
             time: SystemTime::now(),
         };
-        let line = place.line(name, call.ids(), record).with_context(context_of(call));
+        let site = self.journal.sites().of_call(call, &names.for_records());
+        let line = place.line(name, call.ids(), record).with_context(context_of(call)).at(site);
         write(name, place.time, &line)
     }
 

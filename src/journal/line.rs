@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::site::Site;
 use crate::Ticket;
 use crate::event::Event;
 use crate::event::id::Attributes;
@@ -40,6 +41,16 @@ pub(super) struct Line<'a> {
     pub(super) agent: Option<Cow<'a, str>>,
     #[serde(borrow, default)]
     pub(super) policy: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) subagent: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) host: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) cwd: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) repository: Option<Cow<'a, str>>,
+    #[serde(borrow, default)]
+    pub(super) version: Option<Cow<'a, str>>,
     /// A [`CallContext`].
     #[serde(borrow)]
     pub(super) context: Option<&'a RawValue>,
@@ -103,10 +114,16 @@ pub(super) struct OwnLine<'a, T> {
     pub(super) ticket: Option<&'a Ticket>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) context: Option<CallContext>,
+    #[serde(flatten)]
+    pub(super) site: Option<Site<'a>>,
     data: T,
 }
 
-impl<T> OwnLine<'_, T> {
+impl<'a, T> OwnLine<'a, T> {
+    pub(super) fn at(self, site: Site<'a>) -> Self {
+        Self { site: Some(site), ..self }
+    }
+
     pub(super) fn with_context(self, context: Option<CallContext>) -> Self {
         Self { context, ..self }
     }
@@ -127,7 +144,7 @@ impl Place {
     }
 
     pub(super) fn line<'a, T>(&'a self, event: &'a str, ids: Ids, data: T) -> OwnLine<'a, T> {
-        let (handoff, ticket, context) = (None, None, None);
+        let (handoff, ticket, context, site) = (None, None, None, None);
         OwnLine {
             v: Event::FORMAT_VERSION,
             place: self,
@@ -136,6 +153,7 @@ impl Place {
             handoff,
             ticket,
             context,
+            site,
             data,
         }
     }
@@ -154,7 +172,18 @@ pub(super) struct Labelled<'a, L> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) agent: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) subagent: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) policy: Option<Arc<str>>,
+}
+
+/// An event with the site of its call.
+#[derive(Serialize)]
+pub(super) struct Sited<'a> {
+    #[serde(flatten)]
+    pub(super) event: &'a Event,
+    #[serde(flatten)]
+    pub(super) site: Site<'a>,
 }
 
 /// What rules saw of a call beside its name, its server and its input.

@@ -34,8 +34,10 @@ mod policy_hash;
 mod reader;
 mod replay;
 mod report;
+mod repository;
 mod rotation;
 mod sessions;
+mod site;
 mod source;
 mod steps;
 #[cfg(feature = "store")]

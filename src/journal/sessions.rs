@@ -36,8 +36,12 @@ pub struct RecordedSession {
     pub user: Option<String>,
     /// Such as `claude`.
     pub agent: Option<String>,
+    /// The machine's name.
+    pub host: Option<String>,
     /// Where it was started.
     pub folder: String,
+    /// As [for a call](super::RecordedCall::repository).
+    pub repository: Option<String>,
     /// The version of tower-tool that recorded it.
     pub version: String,
     /// The hash of the policy in force.
@@ -69,9 +73,10 @@ impl Journal {
         let place = Place { runtime, seq: steps::first_seq(), time };
         let (session_id, principal_id) = (Some(session.into()), Some(user.into()));
         let ids = Ids { session_id, principal_id, ..Ids::default() };
+        let site = self.sites().of_folder(folder, redactor);
         let folder = redactor.redact(&folder.to_string_lossy()).into();
         let data = Data { folder, version: env!("CARGO_PKG_VERSION").into() };
-        let line = place.line(SESSION_STARTED, ids.clone(), data);
+        let line = place.line(SESSION_STARTED, ids.clone(), data).at(site);
         match self.sink() {
             Sink::File(file, path) => {
                 let appended = file.append(self.rotation, |tail| {
@@ -148,7 +153,9 @@ impl RecordedSession {
             session_id: line.session_id.as_deref().map(Into::into),
             user: line.principal_id.as_deref().map(Into::into),
             agent: line.agent.as_deref().map(Into::into),
+            host: line.host.as_deref().map(Into::into),
             folder,
+            repository: line.repository.as_deref().map(Into::into),
             version,
             policy: line.policy.as_deref().map(Into::into),
         }))

@@ -115,7 +115,9 @@ impl Step<'_> {
             ids.call_id = open.as_ref().map_or(ids.call_id, |ticket| ticket.call_id);
             let mut line = place.line(event.name(), ids, event.data());
             if event.name() == ToolRequested::NAME {
-                line.context = context_of(self.call, &event.redactor());
+                let redactor = event.redactor();
+                line.context = context_of(self.call, &redactor);
+                line.site = Some(self.journal.sites().of_call(self.call, &redactor));
             }
             if index + 1 == self.events.len() && (self.is_second() || self.ticket.is_some()) {
                 (line.handoff, line.ticket) = (Some(self.key), self.ticket);

@@ -8,11 +8,12 @@ use serde::Serialize;
 
 use super::error::JournalError;
 use super::file::LineFile;
-use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Place};
+use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Place, Sited};
 use super::rotation::Rotation;
 use super::sessions::SESSION_STARTED;
+use super::site::Sites;
 #[cfg(feature = "store")]
-use super::stored::{Arrivals, Writer};
+use super::stored::{self, Arrivals, Writer};
 use super::{AuditLayer, PolicyHash};
 use crate::event::payload::{
     DropCause, EventsDropped, ObserverFailed, Payload, PermissionDenied, PermissionGranted,
@@ -59,6 +60,7 @@ pub struct Journal {
     topic: Topic,
     pub(super) rotation: Option<Rotation>,
     agent: Option<Arc<str>>,
+    subagent: Option<Arc<str>>,
     policy: Option<PolicyHash>,
     /// Whether the line before a tool starts must be on the disk, and not only in the file.
     pub(super) syncs: bool,
@@ -66,6 +68,7 @@ pub struct Journal {
 
 struct Shared {
     sink: Sink,
+    sites: Sites,
     lost: AtomicU64,
 }
 
@@ -118,9 +121,17 @@ impl Journal {
     }
 
     pub(super) fn of(sink: Sink) -> Self {
-        let shared = Arc::new(Shared { sink, lost: AtomicU64::new(0) });
+        let shared = Arc::new(Shared { sink, sites: Sites::new(), lost: AtomicU64::new(0) });
         let topic = Topic::new("*").max_events(QUEUED_EVENTS);
-        Self { shared, topic, rotation: None, agent: None, policy: None, syncs: false }
+        Self {
+            shared,
+            topic,
+            rotation: None,
+            agent: None,
+            subagent: None,
+            policy: None,
+            syncs: false,
+        }
     }
 
     #[cfg(feature = "store")]
@@ -149,6 +160,13 @@ impl Journal {
     #[must_use]
     pub fn with_agent(mut self, name: impl Into<Arc<str>>) -> Self {
         self.agent = Some(name.into());
+        self
+    }
+
+    /// Names the subagent in each call's record. Give such a clone to the subagent's runtime.
+    #[must_use]
+    pub fn with_subagent(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.subagent = Some(name.into());
         self
     }
 
@@ -206,6 +224,19 @@ impl Journal {
         self.agent.as_deref()
     }
 
+    pub(super) fn sites(&self) -> &Sites {
+        &self.shared.sites
+    }
+
+    /// Adds the line of an event that a runtime has published.
+    fn push_event(&self, lines: &mut Vec<u8>, event: &Event) -> io::Result<()> {
+        if event.name() != ToolRequested::NAME {
+            return self.push(lines, event.name(), event.time(), event);
+        }
+        let site = self.sites().of_process(&event.redactor());
+        self.push(lines, event.name(), event.time(), &Sited { event, site })
+    }
+
     /// Adds the line of the event `name` to `lines`, with the labels that such an event gets.
     pub(super) fn push(
         &self,
@@ -214,16 +245,16 @@ impl Journal {
         time: SystemTime,
         line: &impl Serialize,
     ) -> io::Result<()> {
-        let agent = match name {
+        let (agent, subagent) = match name {
             ToolRequested::NAME | AUDIT_RECORD | AUDIT_REFUSAL | SESSION_STARTED => {
-                self.agent.as_deref()
+                (self.agent.as_deref(), self.subagent.as_deref())
             }
             // The policy may have changed while the call waited.
-            PermissionGranted::NAME | PermissionDenied::NAME => None,
+            PermissionGranted::NAME | PermissionDenied::NAME => (None, None),
             _ => return line::push(lines, line),
         };
         let policy = self.policy.as_ref().and_then(|hash| hash.at(time));
-        line::push(lines, &Labelled { line, agent, policy })
+        line::push(lines, &Labelled { line, agent, subagent, policy })
     }
 }
 
@@ -307,7 +338,7 @@ impl Recorder {
                     line::push(&mut lines, &marker)?;
                 }
                 for event in batch {
-                    journal.push(&mut lines, event.name(), event.time(), event)?;
+                    journal.push_event(&mut lines, event)?;
                 }
                 file.append(journal.rotation, |_| Ok(lines))?;
             }
@@ -319,7 +350,7 @@ impl Recorder {
                     rows.push(Row::of_gap(line, place.time));
                 }
                 for (event, came_in) in batch.iter().zip(self.arrivals.of(batch)) {
-                    let line = journal.text_of(event.name(), event.time(), event)?;
+                    let line = stored::text(|text| journal.push_event(text, event))?;
                     rows.push(Row::of_event(event, line, came_in));
                 }
                 let age = batch.last().and_then(|newest| newest.time().elapsed().ok());

@@ -120,6 +120,7 @@ impl Meter {
             // It has parsed, so it is one of the few names of `Resolution`.
             if let Some(answer) =
                 event.data()["answer"].as_str().filter(|answer| *answer != "automatic")
+                && !resolved.includes_run()
             {
                 histogram!(WAITS, "answer" => answer.to_owned()).record(resolved.waited());
             }

@@ -195,7 +195,8 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     if event.is_review() {
         return Ok(before::review(&config, event, &call));
     }
-    let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config);
+    let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)
+        .map(|recorder| recorder.for_subagent(event.subagent_name()));
     let reply = match event.result() {
         None => before::admit(args, &config, event, call, recorder?).await,
         Some(result) => after::complete(&config, event, call, result, recorder).await,

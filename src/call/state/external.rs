@@ -168,6 +168,7 @@ impl<'a> CallState<'a> {
                 tool: call.name().into(),
                 answer,
                 waited: age.saturating_sub(ticket.ran_for.unwrap_or_default()),
+                includes_run: refusal.is_none() && ticket.ran_for.is_none(),
                 by: by.map(|principal| principal.id().into()),
                 comment: None,
                 approval_id: None,

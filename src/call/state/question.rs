@@ -26,6 +26,7 @@ impl Question {
             tool: self.tool,
             answer: Resolution::Cancelled,
             waited: self.since.elapsed(),
+            includes_run: false,
             by: None,
             comment: None,
             approval_id: self.approval_id,

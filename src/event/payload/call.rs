@@ -160,6 +160,9 @@ payloads! {
         answer: Resolution => Resolution,
         /// How long it took.
         [rename = "waited_us", with = "micros"] waited: Duration => Duration,
+        /// Whether `waited` holds the tool's run too, so that the wait alone is not known. That is so
+        /// if another program asked its user, and did not say how long the tool ran.
+        [default, skip_serializing_if = "std::ops::Not::not"] includes_run: bool => bool,
         /// The person who answered, if the answer named one.
         [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
         /// That person's comment.

@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 use serde_json::value::RawValue;
 
-use super::call::{Notes, Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
+use super::call::{Notes, Outcome, RecordedCall, RecordedDecision, RecordedQuestion, RecordedSite};
 use super::part::{Part, Step};
 use crate::ErrorKind;
 use crate::id::{CallId, RuntimeId};
@@ -38,6 +38,8 @@ impl RecordedCall {
             user: text(&line.principal_id),
             attributes: line.attributes(),
             agent: None,
+            subagent: None,
+            site: RecordedSite::default(),
             server: None,
             tool: String::new(),
             input: None,
@@ -68,6 +70,16 @@ impl RecordedCall {
         }
         if let Some(context) = line.context {
             self.context = serde_json::from_str(context.get()).ok();
+        }
+        // An audit line knows the call's own folder, and a request perhaps only that of its process.
+        if line.version.is_some() && (self.site.version.is_none() || step != Step::Requested) {
+            self.site = RecordedSite {
+                host: text(&line.host),
+                cwd: text(&line.cwd),
+                repository: text(&line.repository),
+                version: text(&line.version),
+            };
+            self.subagent = text(&line.subagent);
         }
         let detail = named(&data.detail);
         let has_content = detail != Some(Detail::None);
@@ -149,7 +161,8 @@ impl RecordedCall {
                 let question =
                     self.question.get_or_insert(RecordedQuestion::new(line.time(), None));
                 question.answer = named(&data.answer);
-                question.waited = data.waited_us.map(Duration::from_micros);
+                question.waited =
+                    data.waited_us.filter(|_| !data.includes_run).map(Duration::from_micros);
                 (question.by, question.comment) = (data.by, data.comment);
                 question.approval_id = data.approval_id;
             }

@@ -31,6 +31,10 @@ pub struct RecordedCall {
     #[serde(rename = "duration_us", serialize_with = "micros")]
     pub(super) duration: Option<Duration>,
     pub(super) agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) subagent: Option<String>,
+    #[serde(flatten)]
+    pub(super) site: RecordedSite,
     pub(super) server: Option<String>,
     pub(super) decision: Option<RecordedDecision>,
     pub(super) question: Option<RecordedQuestion>,
@@ -56,6 +60,15 @@ pub struct RecordedCall {
     pub(super) started: bool,
     #[serde(skip)]
     pub(in crate::journal) notes: Notes,
+}
+
+/// Where a call was made. Older lines say none of it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(super) struct RecordedSite {
+    pub host: Option<String>,
+    pub cwd: Option<String>,
+    pub repository: Option<String>,
+    pub version: Option<String>,
 }
 
 /// What the readers of this module need of a call, and `tower-tool log` does not show.
@@ -153,6 +166,33 @@ impl RecordedCall {
     /// The [agent](crate::journal::Journal::with_agent) that made it.
     pub fn agent(&self) -> Option<&str> {
         self.agent.as_deref()
+    }
+
+    /// The [subagent](crate::journal::Journal::with_subagent) that made it: its name, or its id if
+    /// the agent gives none.
+    pub fn subagent(&self) -> Option<&str> {
+        self.subagent.as_deref()
+    }
+
+    /// The name of the machine on which it was recorded.
+    pub fn host(&self) -> Option<&str> {
+        self.site.host.as_deref()
+    }
+
+    /// Its working folder.
+    pub fn cwd(&self) -> Option<&str> {
+        self.site.cwd.as_deref()
+    }
+
+    /// The git repository around that folder: its remote, as in `github.com/acme/shop`, or else the
+    /// folder of its main work tree.
+    pub fn repository(&self) -> Option<&str> {
+        self.site.repository.as_deref()
+    }
+
+    /// The version of tower-tool that recorded it.
+    pub fn version(&self) -> Option<&str> {
+        self.site.version.as_deref()
     }
 
     /// The MCP server that it went to.
@@ -353,7 +393,8 @@ impl RecordedQuestion {
         self.approval_id.as_deref()
     }
 
-    /// How long the answer took.
+    /// How long the answer took, if that is known. It is not where a coding agent asked its own user
+    /// and did not say how long the tool then ran.
     pub fn waited(&self) -> Option<Duration> {
         self.waited
     }

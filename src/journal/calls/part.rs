@@ -55,6 +55,8 @@ pub(in crate::journal) struct Data<'a> {
     pub comment: Option<String>,
     pub approval_id: Option<String>,
     pub waited_us: Option<u64>,
+    #[serde(default)]
+    pub includes_run: bool,
     pub duration_us: Option<u64>,
     pub kind: Option<String>,
     #[serde(default)]

@@ -154,7 +154,9 @@ impl ToolCounts {
 }
 
 fn stage(call: &RecordedCall) -> Stage {
-    let is_asking = call.question().is_some_and(|question| question.waited().is_none());
+    let is_asking = call
+        .question()
+        .is_some_and(|question| question.answer().is_none() && question.waited().is_none());
     // A crash can lose the answer, which is an event, and keep the audit record that followed it.
     if is_asking && (call.notes.is_handed_off || !call.notes.is_audited) {
         Stage::AwaitingApproval

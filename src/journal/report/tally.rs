@@ -132,6 +132,7 @@ impl Tally {
                     data.answer.as_deref().zip(data.waited_us).ok_or(Incomplete)?;
                 if answer != "automatic" {
                     self.waiting.questions += 1;
+                    let waited_us = if data.includes_run { 0 } else { waited_us };
                     self.waiting.total_us = self.waiting.total_us.saturating_add(waited_us);
                     self.calls.users.of(line.principal_id.as_deref()).questions += 1;
                 }

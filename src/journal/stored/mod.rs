@@ -7,7 +7,7 @@ mod writer;
 use std::time::Duration;
 
 pub(super) use self::pages::{Pages, Query};
-pub(super) use self::rows::Arrivals;
+pub(super) use self::rows::{Arrivals, text};
 pub(super) use self::writer::Writer;
 use super::writer::Sink;
 use super::{Journal, JournalReader};

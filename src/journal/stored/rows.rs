@@ -22,11 +22,18 @@ impl Journal {
         time: SystemTime,
         line: &impl Serialize,
     ) -> io::Result<String> {
-        let mut text = Vec::with_capacity(384);
-        self.push(&mut text, name, time, line)?;
-        text.pop();
-        String::from_utf8(text).map_err(io::Error::other)
+        text(|text| self.push(text, name, time, line))
     }
+}
+
+/// The one line that `push` adds, without its line feed.
+pub(in crate::journal) fn text(
+    push: impl FnOnce(&mut Vec<u8>) -> io::Result<()>,
+) -> io::Result<String> {
+    let mut text = Vec::with_capacity(512);
+    push(&mut text)?;
+    text.pop();
+    String::from_utf8(text).map_err(io::Error::other)
 }
 
 /// When each open call of one runtime came in.

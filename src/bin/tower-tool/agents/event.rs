@@ -49,6 +49,7 @@ pub struct HookEvent {
     parent: Option<String>,
     pub(super) translation: Translation,
     pub(super) subagent: Option<String>,
+    subagent_type: Option<String>,
     call: ToolCall,
     result: Option<ToolResult>,
     duration: Option<Duration>,
@@ -73,6 +74,8 @@ pub struct Fields<'a> {
     pub other_folders: Vec<PathBuf>,
     /// Set for a subagent's call, which has its parent's session.
     pub agent_id: Option<String>,
+    /// The subagent's name. The main agent may have one too.
+    pub agent_type: Option<String>,
     pub review_only: Option<bool>,
     pub parent_tool_use_id: Option<String>,
     pub tool_target_is_remote: Option<bool>,
@@ -266,6 +269,7 @@ impl HookEvent {
             parent,
             translation: fields.translation,
             subagent: fields.agent_id,
+            subagent_type: fields.agent_type.filter(|name| !name.is_empty()),
             call,
             result,
             duration,
@@ -292,6 +296,11 @@ impl HookEvent {
     /// model has chosen for one call.
     pub fn session_folder(&self) -> Option<&Path> {
         self.cwd.as_deref()
+    }
+
+    /// For a subagent's call, its name or else its id.
+    pub fn subagent_name(&self) -> Option<&str> {
+        self.subagent.as_deref().map(|id| self.subagent_type.as_deref().unwrap_or(id))
     }
 
     /// The agent's id for the turn.

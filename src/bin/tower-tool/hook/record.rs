@@ -10,7 +10,7 @@ use tower_tool::config::Config;
 use tower_tool::event::{Events, Subscription, Topic};
 use tower_tool::journal::Journal;
 use tower_tool::policy::Effect;
-use tower_tool::redact::Redactor;
+use tower_tool::redact::{Detail, Redactor};
 use tower_tool::{HandOff, Ticket, ToolCall};
 
 use super::Args;
@@ -40,6 +40,14 @@ impl Recorder {
             redactor: config.redactor(),
             events: None,
         })
+    }
+
+    pub fn for_subagent(mut self, name: Option<&str>) -> Self {
+        if let Some(name) = name {
+            let name = self.redactor.clone().with_detail(Detail::Summary).view_text(name);
+            self.journal = self.journal.map(|journal| journal.with_subagent(name));
+        }
+        self
     }
 
     pub fn listen(&mut self, events: &Events) {

@@ -72,6 +72,11 @@ impl WorkingFolders {
         Self { is_remote: true, ..self }
     }
 
+    #[cfg(feature = "journal")]
+    pub(crate) fn is_remote(&self) -> bool {
+        self.is_remote
+    }
+
     /// The folders, as they were given.
     pub fn iter(&self) -> impl Iterator<Item = &Path> {
         self.folders.iter().map(PathBuf::as_path)
