@@ -76,16 +76,16 @@ impl Filter {
     }
 
     pub fn keeps_session(&self, session: &RecordedSession) -> bool {
-        self.agents.fit(session.agent.as_deref()) && self.hosts.fit(None)
+        self.agents.fit(session.agent.as_deref()) && self.hosts.fit(session.host.as_deref())
     }
 
     fn keeps_call(&self, call: &RecordedCall) -> bool {
         let is_outcome = |wanted: &String| wanted == call.outcome().as_str();
         (self.outcomes.is_empty() || self.outcomes.iter().any(is_outcome))
             && self.rules.fit(call.decision().and_then(|decision| decision.rule()))
-            && (self.agents.fit(call.agent()) || self.agents.fit(None))
+            && (self.agents.fit(call.agent()) || self.agents.fit(call.subagent()))
             && self.servers.fit(call.server())
-            && self.hosts.fit(None)
+            && self.hosts.fit(call.host())
             && self.texts.iter().all(|text| mentions(call, text))
     }
 }
