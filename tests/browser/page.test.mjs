@@ -108,13 +108,13 @@ inEachBrowser((open) => {
     const widths = await reader.page.$$eval("#rows .bar.run", (bars) => bars.map((bar) => bar.getBoundingClientRect().width));
     assert.deepEqual(widths, widths.toSorted((a, b) => b - a));
     assert.ok(widths[0] > 3 * widths[5]);
-    assert.match((await reader.texts("#scale"))[0], /logarithmic scale, from 1 ms to 1 min/);
+    assert.match((await reader.texts("#scale"))[0], /logarithmic scale, from 1 ms to 1m 00s/);
   });
 
   it("shows a wait as one only if it is known", async (t) => {
     const reader = await open(t, SAMPLE);
     assert.equal((await cells(reader, "git push"))[6], "100 mswait 1.8 s");
-    assert.equal((await cells(reader, "make release"))[6], "≤ 1 min");
+    assert.equal((await cells(reader, "make release"))[6], "≤ 1m 00s");
     assert.equal((await reader.texts("#rows .bar.wait")).length, 1);
   });
 
@@ -173,7 +173,7 @@ inEachBrowser((open) => {
   it("works by keyboard alone", async (t) => {
     const reader = await open(t, SAMPLE);
     const { keyboard } = reader.page;
-    for (const key of /** @type {const} */ (["Tab", "Tab", "Enter"])) await keyboard.press(key);
+    for (const key of /** @type {const} */ (["Tab", "Tab", "Tab", "Enter"])) await keyboard.press(key);
     assert.deepEqual([await reader.rows(), await reader.texts(":focus")], [[".env"], ["Refused1"]]);
     await keyboard.press("Enter");
     await keyboard.type("/select");

@@ -210,7 +210,7 @@ async fn no_rule_covers_what_a_person_declined_or_a_rule_denied() {
     let policy = format!("{ASK}[[permission.deny]]\ncommand = 'cargo build --release'\n");
     let refused = [
         declined(bash("cargo test --ignored")),
-        declined(bash("git -C app add -A")),
+        declined(bash("timeout 5 git -C app add release.md")),
         declined(bash("git status && git push")),
         declined(on_file("write_file", "src/billing/rates.rs")),
         bash("cargo build --release"),

@@ -14,7 +14,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use tower_tool::policy::Effect;
-use tower_tool::policy::rules::Rules;
+use tower_tool::policy::rules::{Finding, FindingKind, Rules};
 
 use self::evidence::{Evidence, Wanted};
 use self::grant::{Grant, Suggestion};
@@ -90,8 +90,17 @@ fn covering_a_refusal(
         .zip(0..)
         .map(|(grant, number): (_, usize)| grant.to_rule().name(number.to_string()));
     let rules = Rules::builder(Effect::Ask).root(policy.root()).rules(named).build()?;
+    let pasted = policy.with(&text::sections(suggestions))?;
+    let is_forbidden = |found: &Finding| {
+        found.kind() == FindingKind::Command && programs::is_forbidden(found.text())
+    };
     let mut numbers = HashSet::new();
-    for explained in evidence.refused().map(|call| rules.explain(call)) {
+    for call in evidence.refused() {
+        let explained = rules.explain(call);
+        // A no to `git status && git push` says nothing against the status.
+        if explained.findings().iter().any(is_forbidden) && pasted.stops(call) {
+            continue;
+        }
         let names = explained.findings().iter().map(|found| found.rule());
         let names = names.chain(explained.decision().rule());
         numbers.extend(names.filter_map(|name| name.parse::<usize>().ok()));

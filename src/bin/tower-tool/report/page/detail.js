@@ -8,6 +8,11 @@ import { clock, span } from "./format.js";
 /** @import { Child } from "./dom.js" */
 /** @import { Call, Maybe, View } from "./types.js" */
 
+const ANSWERS = new Map([
+  ["once", "approved"], ["for_session", "approved for the session"], ["edited", "approved with changes"],
+  ["automatic", "approved automatically"], [null, "none recorded"],
+]);
+
 /** @type {(...parts: (Maybe | false | undefined)[]) => string} */
 const joined = (...parts) => parts.filter(Boolean).join(", ");
 
@@ -57,7 +62,7 @@ export function detail(call, zone) {
     ["Decision", joined(effect, decision?.rule && `rule: ${decision.rule}`)],
     ["Reason", decision?.reason ?? null],
     ["Answer", question && joined(
-      question.answer?.replaceAll("_", " ") ?? "none recorded", question.by && `by ${question.by}`,
+      ANSWERS.get(question.answer) ?? question.answer?.replaceAll("_", " "), question.by && `by ${question.by}`,
       question.comment, question.approval_id && `approval ${question.approval_id}`)],
     ["Rewrites", call.trail.map((change) => `${change.changed}: ${change.reason}`).join("\n")],
     ["Tool that ran", call.final_tool],

@@ -6,10 +6,15 @@ export const count = new Intl.NumberFormat("en").format;
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** @type {[number, string][]} */
-const UNITS = [[3.6e9, "h"], [6e7, "min"], [1e6, "s"], [1e3, "ms"]];
+const UNITS = [[1e6, "s"], [1e3, "ms"]];
 
 /** @type {(micros: number) => string} */
 export function span(micros) {
+  const seconds = Math.round(micros / 1e6);
+  /** @type {(number: number) => string} */
+  const padded = (number) => String(Math.floor(number) % 60).padStart(2, "0");
+  if (seconds >= 3600) return `${Math.floor(seconds / 3600)}h ${padded(seconds / 60)}m`;
+  if (seconds >= 60) return `${Math.floor(seconds / 60)}m ${padded(seconds)}s`;
   const [size, unit] = UNITS.find(([size]) => micros >= size) ?? [1, "µs"];
   return `${Number((micros / size).toPrecision(3))} ${unit}`;
 }

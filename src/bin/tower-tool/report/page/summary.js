@@ -37,7 +37,9 @@ export function showTotals({ tallies }, view, go) {
 function facetTable(name, tallies, view, go) {
   if (tallies.every((tally) => tally.value === "")) return null;
   const chosen = view.filters[name] ?? [];
-  tallies.sort((a, b) => (name === "day" ? b.value.localeCompare(a.value) : b.calls - a.calls));
+  // The rules that allow have the most calls, and the least interest.
+  const refusedFirst = Number(name === "rule");
+  tallies.sort((a, b) => (name === "day" ? b.value.localeCompare(a.value) : refusedFirst * (b.refused - a.refused) || b.calls - a.calls));
   const length = tableLengths.get(name) ?? (name === "day" ? 7 : FIRST_TALLIES);
   const shown = tallies.filter((tally, at) => at < length || tallies.length === length + 1 || chosen.includes(tally.value));
   const rows = shown.map(({ value, calls, refused, time }) => [

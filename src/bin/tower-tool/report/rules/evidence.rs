@@ -6,13 +6,12 @@ use anyhow::ensure;
 use indexmap::IndexMap;
 use tower_tool::event::payload::Resolution;
 use tower_tool::journal::{Outcome, RecordedCall};
-use tower_tool::policy::rules::{FindingKind, Pack, RecordGaps, Rules};
+use tower_tool::policy::rules::{Pack, RecordGaps, Rules};
 use tower_tool::policy::{DecisionSource, Effect, Policy as _};
 use tower_tool::{ErrorKind, Principal, ToolCall};
 
 use super::grant::{self, Grant};
 use super::policy::Policy;
-use super::programs;
 use crate::prepare::{Setting, prepare};
 use crate::simulate::flow::{Known, Sessions};
 
@@ -133,9 +132,7 @@ impl<'a> Evidence<'a> {
             }
             Verdict::Refused => {
                 self.counts.refused += 1;
-                if !self.has_forbidden_command(&call) {
-                    self.refused.entry(key).or_insert(call);
-                }
+                self.refused.entry(key).or_insert(call);
             }
             Verdict::Overruled => self.counts.overruled += 1,
             Verdict::Unclear => {}
@@ -186,15 +183,6 @@ impl<'a> Evidence<'a> {
                 Effect::Ask => Verdict::Unclear,
                 Effect::Deny => Verdict::Refused,
             },
-        })
-    }
-
-    /// Such a line stays stopped, and its refusal says nothing against the commands beside that one.
-    fn has_forbidden_command(&self, call: &ToolCall) -> bool {
-        let explained = self.no_rules.explain(call);
-        let mut findings = explained.findings().iter();
-        findings.any(|found| {
-            found.kind() == FindingKind::Command && programs::is_forbidden(found.text())
         })
     }
 }

@@ -75,6 +75,10 @@ impl Policy {
 }
 
 impl Pasted {
+    pub fn stops(&self, call: &ToolCall) -> bool {
+        self.0.iter().any(|rules| objects(&rules.decide(call)))
+    }
+
     pub fn allows(&self, Wanted { call, gaps, .. }: &Wanted) -> bool {
         let is_allowed = |decision: Decision| decision.effect() == Effect::Allow;
         self.0.iter().all(|rules| rules.decide_recorded(call, gaps).is_ok_and(is_allowed))
@@ -87,6 +91,10 @@ fn including(file: &Path) -> String {
 
 fn has_strict_default(rules: &Rules) -> bool {
     let decision = rules.decide(&ToolCall::new("a tool that no rule names", json!({})));
-    let effect = decision.would_have().unwrap_or(decision.effect());
-    effect != Effect::Allow && decision.source() == DecisionSource::Default
+    objects(&decision) && decision.source() == DecisionSource::Default
+}
+
+/// Whether it is enforced or not.
+fn objects(decision: &Decision) -> bool {
+    decision.would_have().unwrap_or(decision.effect()) != Effect::Allow
 }
