@@ -11,7 +11,7 @@ import { inEachBrowser } from "./rig.mjs";
 // By its address, so that tsc leaves that package to its own checks.
 const { PROJECT, Sandbox } = await import(new URL("../interop/agents/sandbox.mjs", import.meta.url).href);
 
-const LARGE = "a line of notes\n".repeat(2000);
+const LARGE = "a line of notes\n".repeat(700);
 const QUOTED = String.raw`echo "café\tbar"`;
 const TRIAL = "[permission]\ndefault = 'ask'\nenforce = false\n[[permission.deny]]\nname = 'no-folders'\ncommand = 'mkdir'\n";
 

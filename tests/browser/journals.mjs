@@ -31,7 +31,7 @@ function linesOf(call, id) {
     call_id: id, parent_id: call.parent, session_id: call.session ?? "chat-1",
     principal_id: call.user ?? "ann", data: { tool, ...data }, ...more,
   });
-  const lines = [line(0, "tool.requested", { input, server: call.server }, { agent: call.agent, ...call.place })];
+  const lines = [line(0, "tool.requested", { input, server: call.server }, { agent: call.agent, version: "0.1.0", ...call.place })];
   for (const [n, { event, ...data }] of (call.parked ?? []).entries()) {
     lines.push(line(0, event, { approval_id: `${id}-${n}`, ...data }, { runtime: `store-${id}-${n}`, call_id: undefined }));
   }
@@ -39,7 +39,8 @@ function linesOf(call, id) {
   if (wait) {
     const answer = error === "declined" ? "declined" : "once";
     lines.push(line(0, "approval.requested", { reason: "it needs a look", rule }));
-    lines.push(line(waited, "approval.resolved", wait === "unknown" ? { answer } : { answer, by: "maria", waited_us: wait * 1000 }));
+    const how = wait === "unknown" ? { waited_us: took * 1000, includes_run: true } : { waited_us: wait * 1000, by: "maria" };
+    lines.push(line(waited, "approval.resolved", { answer, ...how }));
   }
   if (error === "denied" || error === "declined") {
     lines.push(line(waited, "permission.denied", { rule, reason: "it is not allowed" }));

@@ -154,6 +154,7 @@ async fn a_trial_becomes_a_short_list_that_works_when_pasted() {
     assert_eq!(project.newly_allowed(), 22);
     for neighbour in [
         bash("cargo publish"),
+        bash("git commit -nm a"),
         bash("git push"),
         bash("make check deploy"),
         on_file("edit", "README.md"),
@@ -226,10 +227,10 @@ async fn no_rule_covers_what_a_person_declined_or_a_rule_denied() {
     let calls: Vec<_> = refused.into_iter().chain(approved).collect();
     let project = Project::after(&policy, &calls).await;
     let printed = project.suggested();
-    let expected = ["cargo build", "cargo test", "git status *", "src/ui/**"];
+    let expected = ["cargo build", "cargo test", "git add -A", "git status *", "src/ui/**"];
     assert_eq!(patterns(&printed), expected, "{printed}");
     project.append("tower-tool.toml", &printed);
-    assert_eq!(project.newly_allowed(), 8);
+    assert_eq!(project.newly_allowed(), 10);
     assert!(calls[..5].iter().all(|call| !project.allows(call)));
 }
 

@@ -88,7 +88,7 @@ export function showWholeRun(report) {
   const unlessEmpty = (headings, rows) => rows.length > 0 && table(headings, rows);
   const figures = [
     ["Total time", span(report.total_time_us)],
-    ["Waiting for people", span(report.waiting_for_people.total_us)],
+    ["Known waits for people", span(report.waiting_for_people.total_us)],
     ...(parked ? [["Questions withdrawn", count(parked.withdrawn)], ["Questions expired", count(parked.expired)]] : []),
     ...(report.cost === null ? [] : [["Cost", report.cost.toFixed(4)]]),
   ];

@@ -107,7 +107,12 @@ impl<'a> Evidence<'a> {
 
         // No proxy declares a tool read-only, and a Rust program's journal does not say.
         let gaps = recorded.gaps().with_read_only(recorded.is_read_only().or(Some(false)));
-        let key = (call.server().map(Into::into), call.name().into(), None, recorded.summary());
+        let key = (
+            call.server().map(Into::into),
+            call.name().into(),
+            recorded.cwd().map(Into::into),
+            recorded.summary(),
+        );
         if matches!(verdict, Verdict::Wanted) && !passes_flow {
             verdict = Verdict::Overruled;
         } else if matches!(verdict, Verdict::Wanted) && !self.wanted.contains_key(&key) {

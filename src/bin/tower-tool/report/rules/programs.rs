@@ -21,6 +21,16 @@ fn routine_start(command: &str) -> Option<&'static str> {
     ROUTINE.iter().copied().find(is_start)
 }
 
+/// What to leave out of a rule with this pattern.
+pub fn exceptions(pattern: &str) -> Vec<&'static str> {
+    static EXCEPT: LazyLock<Vec<&str>> = LazyLock::new(|| entries("[except]"));
+    let applies = |exception: &&str| {
+        let start = exception.split_once(" -").map_or(*exception, |(start, _)| start);
+        pattern.ends_with('*') && pattern.starts_with(&format!("{start} "))
+    };
+    EXCEPT.iter().copied().filter(applies).collect()
+}
+
 /// Whether no pattern is ever suggested for it.
 pub fn is_forbidden(command: &str) -> bool {
     static NEVER: LazyLock<Vec<&str>> = LazyLock::new(|| entries("[never]"));

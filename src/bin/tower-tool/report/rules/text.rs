@@ -1,6 +1,6 @@
 //! The suggestions as TOML. Recorded text is only ever in a string.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::json;
 use tower_tool::Printable;
 
@@ -8,6 +8,7 @@ use super::Suggestions;
 use super::evidence::Counts;
 use super::grant::Scope;
 use super::policy::Policy;
+use super::programs;
 
 /// Comments that say what the rules are worth, and where they go.
 pub fn preface(counts: &Counts, allowed: u64, policy: &Policy) -> String {
@@ -77,7 +78,12 @@ pub fn sections(suggestions: &Suggestions) -> String {
             [(pattern, calls)] => format!("{}  # {calls} calls", quoted(pattern)),
             _ => format!("[\n    {}\n]", Vec::from_iter(patterns.iter().map(entry)).join("\n    ")),
         };
-        format!("\n[[permission.allow]]\n{lines}{key} = {value}\n")
+        let commands = patterns.iter().filter(|_| key == "command");
+        let left_out: IndexSet<_> =
+            commands.flat_map(|(pattern, _)| programs::exceptions(pattern)).collect();
+        let except =
+            (!left_out.is_empty()).then(|| format!("except = {}\n", list(left_out.into_iter())));
+        format!("\n[[permission.allow]]\n{lines}{key} = {value}\n{}", except.unwrap_or_default())
     };
     sections.into_iter().map(text).collect()
 }
