@@ -4,6 +4,3 @@
 
 mod files;
 mod harness;
-mod network;
-mod new_files;
-mod process;
