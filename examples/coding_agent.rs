@@ -64,7 +64,7 @@ async fn work(session: &Session, url: &str, model: &str, task: &str) -> anyhow::
         show("\n");
         let reply = anyhow::Context::context(joiner.finish(), response.status())?;
         session.events().publish(reply.to_event(step.to_string()));
-        if reply.calls().is_empty() {
+        if reply.is_final() {
             anyhow::ensure!(!reply.is_cut_off(), "the model's answer was cut off");
             return Ok(());
         }

@@ -38,7 +38,7 @@ impl Agent {
 
             let tools = FORMAT.tool_set(&session.offered_tools());
             let reply = self.ask(Request { messages: messages.clone(), tools }).await?;
-            if reply.calls().is_empty() {
+            if reply.is_final() {
                 return Ok(AgentFinished::new(
                     reply.text(),
                     reply.finish_reason().unwrap_or("stop"),

@@ -55,7 +55,7 @@ impl Agent {
                     }
                 }
                 next.messages.extend([reply.messages(), &reply.answer(&results)].concat());
-                next.answer = reply.calls().is_empty().then(|| reply.text().to_owned());
+                next.answer = reply.is_final().then(|| reply.text().to_owned());
             } else {
                 next.step = Some(self.model.ask(&next.messages).await);
             }

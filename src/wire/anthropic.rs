@@ -50,10 +50,16 @@ pub(super) fn read(mut reply: Value) -> Result<Parts, WireError> {
 }
 
 /// All results go into one message, ahead of any other block, and an error holds only text.
-pub(super) fn answer<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Vec<Value> {
+pub(super) fn answer<'a>(
+    messages: &[Value],
+    outcomes: impl Iterator<Item = Outcome<'a>>,
+) -> Vec<Value> {
     let mut images = Vec::new();
-    let tool_result = |outcome: Outcome<'a>| {
+    let tool_result = |(call, outcome): (&Value, Outcome<'a>)| {
         let mut result = json!({"type": "tool_result", "tool_use_id": outcome.id});
+        if call["toolset_name"].is_string() {
+            result["toolset_name"] = call["toolset_name"].clone();
+        }
         if outcome.failed {
             result["is_error"] = true.into();
             result["content"] = outcome.into_text(&mut images).into();
@@ -62,7 +68,11 @@ pub(super) fn answer<'a>(outcomes: impl Iterator<Item = Outcome<'a>>) -> Vec<Val
         }
         result
     };
-    let mut blocks: Vec<_> = outcomes.map(tool_result).collect();
+    let calls = messages
+        .iter()
+        .flat_map(|message| entries(&message["content"]))
+        .filter(|block| is_call(block));
+    let mut blocks: Vec<_> = calls.zip(outcomes).map(tool_result).collect();
     if blocks.is_empty() {
         return Vec::new();
     }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::Format;
+use super::{Format, entries};
 use crate::event::payload::Usage;
 
 #[derive(Clone, Debug)]
@@ -88,9 +88,14 @@ fn usage(format: Format, body: &Value) -> Option<Usage> {
             &["outputTokens"],
         ),
     };
-    let counts = body[key].as_object()?;
+    let total = body.get(key).filter(|counts| counts.is_object())?;
+    // Anthropic leaves these out of the total.
+    let compactions =
+        entries(&total["iterations"]).iter().filter(|step| step["type"] == "compaction");
     let sum = |keys: &[&str]| {
-        keys.iter().filter_map(|key| counts.get(*key)?.as_u64()).fold(0, u64::saturating_add)
+        let all = [total].into_iter().chain(compactions.clone());
+        all.flat_map(|counts| keys.iter().filter_map(|key| counts[*key].as_u64()))
+            .fold(0, u64::saturating_add)
     };
     Some(Usage::new(sum(input), sum(output)))
 }

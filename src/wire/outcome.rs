@@ -2,13 +2,14 @@
 
 use serde_json::Value;
 
-use crate::{Content, ToolCall, ToolOutput, ToolResult};
+use crate::{Content, ErrorKind, ToolCall, ToolOutput, ToolResult};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 pub(super) struct Outcome<'a> {
     pub(super) id: &'a str,
     pub(super) failed: bool,
+    result: Option<&'a ToolResult>,
     /// Never empty, and no two texts stand side by side.
     pieces: Vec<Piece<'a>>,
 }
@@ -26,8 +27,12 @@ pub(super) struct Image<'a> {
 impl<'a> Outcome<'a> {
     pub(super) fn new(call: &'a ToolCall, result: Option<&'a ToolResult>) -> Self {
         let failed = !matches!(result, Some(Ok(_)));
-        let mut outcome =
-            Self { id: call.model_call_id().unwrap_or_default(), failed, pieces: Vec::new() };
+        let mut outcome = Self {
+            id: call.model_call_id().unwrap_or_default(),
+            failed,
+            result,
+            pieces: Vec::new(),
+        };
         match result {
             Some(Ok(output)) => outcome.add(output),
             Some(Err(error)) => {
@@ -49,6 +54,15 @@ impl<'a> Outcome<'a> {
             _ => {}
         }
         outcome
+    }
+
+    pub(super) fn error_kind(&self) -> Option<ErrorKind> {
+        Some(self.result?.as_ref().err()?.kind())
+    }
+
+    /// That of a command, where the shell tool puts it.
+    pub(super) fn exit_code(&self) -> Option<i64> {
+        crate::service::output_of(self.result?).structured()?["exit_code"].as_i64()
     }
 
     fn add(&mut self, output: &'a ToolOutput) {

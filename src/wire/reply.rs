@@ -47,9 +47,16 @@ impl Reply {
         Self { format, messages, calls, text, metadata }
     }
 
-    /// The calls, in the model's order. If there are none, the model is done.
+    /// The calls, in the model's order.
     pub fn calls(&self) -> &[ToolCall] {
         &self.calls
+    }
+
+    /// Whether the loop ends here: the reply has no calls, and the provider has not paused the turn.
+    ///
+    /// A paused turn goes on when its [`messages`](Self::messages) are sent back.
+    pub fn is_final(&self) -> bool {
+        self.calls.is_empty() && !matches!(self.finish_reason(), Some("pause_turn" | "compaction"))
     }
 
     /// What the model wrote beside the calls, without its reasoning. May be empty.
@@ -72,7 +79,7 @@ impl Reply {
         self.metadata.is_cut_off
     }
 
-    /// The tokens that the request took, with cached input and with reasoning.
+    /// The tokens that the request took, with cached input, reasoning and compaction.
     pub fn usage(&self) -> Option<Usage> {
         self.metadata.usage
     }
@@ -121,7 +128,7 @@ impl Reply {
         match self.format {
             Format::OpenAiChat => chat::answer(outcomes),
             Format::OpenAiResponses => responses::answer(&self.messages, outcomes),
-            Format::Anthropic => anthropic::answer(outcomes),
+            Format::Anthropic => anthropic::answer(&self.messages, outcomes),
             Format::Gemini => gemini::answer(&self.messages, outcomes),
             Format::Bedrock => bedrock::answer(outcomes),
         }
@@ -142,18 +149,40 @@ impl fmt::Debug for Reply {
 pub(super) struct SentCall {
     id: String,
     name: String,
+    namespace: Option<String>,
     arguments: Value,
     /// The model went on after the call, so its arguments are complete.
     has_ended: bool,
     /// The server says that its arguments are not complete.
     is_cut_off: bool,
+    /// Why it must not run.
+    fault: Option<&'static str>,
 }
 
 impl SentCall {
     /// A call from whatever stands where its id, name and arguments belong.
     pub(super) fn new(id: &Value, name: &Value, arguments: &Value) -> Self {
         let [id, name] = [id, name].map(|text| text.as_str().unwrap_or_default().to_owned());
-        Self { id, name, arguments: arguments.clone(), has_ended: false, is_cut_off: false }
+        let arguments = arguments.clone();
+        Self {
+            id,
+            name,
+            namespace: None,
+            arguments,
+            has_ended: false,
+            is_cut_off: false,
+            fault: None,
+        }
+    }
+
+    /// OpenAI gives a deferred function that is in no namespace its own name as one.
+    pub(super) fn within(self, namespace: &Value) -> Self {
+        let namespace = namespace.as_str().filter(|given| !given.is_empty() && *given != self.name);
+        Self { namespace: namespace.map(Into::into), ..self }
+    }
+
+    pub(super) fn refused(self, why: &'static str) -> Self {
+        Self { fault: Some(why), ..self }
     }
 
     pub(super) fn ended(self, has_ended: bool) -> Self {
@@ -182,7 +211,9 @@ impl SentCall {
 
     fn into_call(self, metadata: &Metadata, real_names: &RealNames) -> ToolCall {
         let is_cut_off = self.is_cut_off || (metadata.is_cut_off && !self.is_complete());
-        let mut call = to_call(real_names.get(&self.name).unwrap_or(&self.name), self.arguments);
+        let name = real_names.get(&self.name).unwrap_or(&self.name);
+        let qualified = self.namespace.map(|namespace| format!("{namespace}.{name}"));
+        let mut call = to_call(qualified.as_ref().unwrap_or(name), self.arguments);
         if is_cut_off {
             let reason = metadata.finish_reason.as_deref().filter(|_| metadata.is_cut_off);
             let reason = reason.map(|reason| format!(" ({})", quoted(reason))).unwrap_or_default();
@@ -190,6 +221,8 @@ impl SentCall {
                 "The reply was cut off{reason}, so the arguments of this call may be incomplete \
                  and it was not run. Send it again, in smaller parts if it was long."
             );
+            call = ToolCall::invalid(call.name(), call.input().clone(), why);
+        } else if let Some(why) = self.fault {
             call = ToolCall::invalid(call.name(), call.input().clone(), why);
         }
         call.with_model_call_id(self.id)

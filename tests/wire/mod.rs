@@ -8,11 +8,14 @@ mod cut_off;
 mod definitions;
 mod gemini_and_bedrock;
 mod generated;
+#[cfg(feature = "packs")]
+mod local_tools;
 mod replies;
 mod samples;
 #[cfg(feature = "schema")]
 mod schemas;
 mod streams;
+mod turns;
 
 use serde_json::{Value, json};
 use tower_tool::wire::{Format, Reply, WireError};

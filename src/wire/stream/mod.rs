@@ -55,6 +55,10 @@ trait Join: Send + Sync {
 
     /// The response body, if the stream reached its end.
     fn into_body(self: Box<Self>) -> Option<Value>;
+
+    fn continuation_token(&self) -> Option<&str> {
+        None
+    }
 }
 
 impl Joiner {
@@ -89,6 +93,12 @@ impl Joiner {
         self.step(|joiner| {
             joiner.decoder.push(bytes).into_iter().try_for_each(|event| joiner.take_sent(&event))
         })
+    }
+
+    /// Gemini's token, if it has stopped at its limit for one request. Send the same request again
+    /// with this as its `continuationToken`, and push that response too.
+    pub fn continuation_token(&self) -> Option<&str> {
+        self.response.continuation_token()
     }
 
     /// The whole reply.

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Join;
 use super::merge::{append, field, take};
+use crate::wire::responses::local::LocalTool;
 use crate::wire::{WireError, refuse_error};
 
 #[derive(Default)]
@@ -29,8 +30,12 @@ impl Join for Response {
                     self.messages += 1;
                     text.extend((self.messages > 1).then_some('\n'));
                 }
-                self.items
-                    .insert(index.unwrap_or(last.saturating_add(1)), take(&mut event, "item"));
+                let mut item = take(&mut event, "item");
+                // Its input is an object, which does not show that a part is missing.
+                if LocalTool::of(&item).is_some() && item["status"] != "completed" {
+                    item["status"] = "incomplete".into();
+                }
+                self.items.insert(index.unwrap_or(last.saturating_add(1)), item);
             }
             "output_item.done" => {
                 self.items.insert(index.unwrap_or(last), take(&mut event, "item"));

@@ -111,6 +111,10 @@ fn verb_of_call(tool: &str, input: &Value) -> Option<Verb> {
     if matches!(tool, "str_replace_editor" | "str_replace_based_edit_tool" | "text_editor") {
         return selected;
     }
+    // As in OpenAI's Responses. Every rule against writing is against deleting too.
+    if tool == "apply_patch" && input["type"] == "delete_file" {
+        return Some(Verb::Delete);
+    }
     // The tool may ignore the argument, so it can only add doubt.
     verb_of_name(tool).filter(|verb| selected.is_none_or(|selected| selected == *verb))
 }

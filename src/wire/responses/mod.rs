@@ -1,9 +1,12 @@
 //! OpenAI Responses.
 
+pub(super) mod local;
+
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
+use self::local::LocalTool;
 use super::outcome::{Outcome, Piece};
 use super::reply::{Parts, SentCall};
 use super::{WireError, entries, ids, into_entries, text_of};
@@ -14,7 +17,7 @@ pub(super) fn recognizes(reply: &Value) -> bool {
 }
 
 fn is_call(item: &Value) -> bool {
-    item["type"] == "function_call" || is_custom(item)
+    item["type"] == "function_call" || is_custom(item) || LocalTool::of(item).is_some()
 }
 
 fn is_custom(item: &Value) -> bool {
@@ -23,13 +26,13 @@ fn is_custom(item: &Value) -> bool {
 
 /// Tells the calls that wait for a result from those whose output stands among the same items.
 fn open_calls(items: &[Value]) -> impl Fn(&Value) -> bool + use<> {
-    let is_output = |item: &&Value| {
-        item["type"] == "function_call_output" || item["type"] == "custom_tool_call_output"
-    };
+    let is_output =
+        |item: &&Value| item["type"].as_str().is_some_and(|kind| kind.ends_with("_call_output"));
     let answered: HashSet<_> = items
         .iter()
         .filter(is_output)
-        .filter_map(|item| item["call_id"].as_str())
+        // The output of `local_shell` may have the call's id only as its own.
+        .filter_map(|item| item["call_id"].as_str().or(item["id"].as_str()))
         .map(str::to_owned)
         .collect();
     move |item| is_call(item) && !item["call_id"].as_str().is_some_and(|id| answered.contains(id))
@@ -59,7 +62,12 @@ pub(super) fn read(mut reply: Value) -> Result<Parts, WireError> {
 
 fn call(item: &Value) -> SentCall {
     let arguments = &item[if is_custom(item) { "input" } else { "arguments" }];
-    let call = SentCall::new(&item["call_id"], &item["name"], arguments);
+    let call = match LocalTool::of(item) {
+        Some(tool) => tool.call(item),
+        None => {
+            SentCall::new(&item["call_id"], &item["name"], arguments).within(&item["namespace"])
+        }
+    };
     if item["status"] == "incomplete" { call.cut_off() } else { call }
 }
 
@@ -67,17 +75,33 @@ pub(super) fn answer<'a>(
     items: &[Value],
     outcomes: impl Iterator<Item = Outcome<'a>>,
 ) -> Vec<Value> {
+    let mut images = Vec::new();
     let output = |(item, outcome): (&Value, Outcome<'a>)| {
-        let kind = if is_custom(item) { "custom_tool_call_output" } else { "function_call_output" };
-        let mut output = json!({"type": kind, "call_id": outcome.id});
-        output["output"] = outcome.with_failure_in_words().into_content(part);
+        let mut output = match LocalTool::of(item) {
+            Some(tool) => tool.output(item, outcome, &mut images),
+            None => function_output(item, outcome),
+        };
         if item["caller"].is_object() {
             output["caller"] = item["caller"].clone();
         }
         output
     };
     let is_open = open_calls(items);
-    items.iter().filter(|item| is_open(item)).zip(outcomes).map(output).collect()
+    let mut outputs: Vec<_> =
+        items.iter().filter(|item| is_open(item)).zip(outcomes).map(output).collect();
+    if !images.is_empty() {
+        outputs.push(
+            json!({"role": "user", "content": Value::from_iter(images.into_iter().map(part))}),
+        );
+    }
+    outputs
+}
+
+fn function_output(item: &Value, outcome: Outcome<'_>) -> Value {
+    let kind = if is_custom(item) { "custom_tool_call_output" } else { "function_call_output" };
+    let mut output = json!({"type": kind, "call_id": outcome.id});
+    output["output"] = outcome.with_failure_in_words().into_content(part);
+    output
 }
 
 fn part(piece: Piece<'_>) -> Value {
