@@ -22,6 +22,56 @@ fn value(condition: &str, input: &Value) -> Option<bool> {
 }
 
 #[test]
+fn a_pattern_is_read_as_re2_reads_it() {
+    for (pattern, fits, other) in [
+        (r"^\d+$", "12", "١٢"),
+        (r"^[\d.]+$", "1.2", "١.٢"),
+        (r"^\w+$", "a_1", "é"),
+        (r"^a\sb$", "a\tb", "a\u{a0}b"),
+        (r"^\D\W\S$", "١é\u{a0}", "1é\u{a0}"),
+        (r"^[^\W\d]$", "a", "é"),
+        (r"\bdrop\b", "édrop", "adrop"),
+        (r"\Bdrop", "adrop", "édrop"),
+        (r"\<b\>", "<b>", "b"),
+        (r"^\\d\pL.$", r"\dé١", "1é١"),
+    ] {
+        for condition in
+            [format!("input.s.matches(r'{pattern}')"), format!("matches(input.s, r'{pattern}')")]
+        {
+            let values = [fits, other].map(|text| value(&condition, &json!({"s": text})));
+            assert_eq!(values, [Some(true), Some(false)], "{condition}");
+        }
+    }
+}
+
+#[test]
+fn times_are_compared_as_times() {
+    let input = json!({"from": "2026-03-01T23:00:00-02:00", "to": "2026-03-02T02:30:00Z", "for": "90m", "day": "2026-03-01"});
+    for (condition, expected) in [
+        ("timestamp(input.from) > timestamp('2026-03-02T00:59:59.9Z')", Some(true)),
+        ("timestamp(input.to) - timestamp(input.from) == duration('1h30m')", Some(true)),
+        ("duration(input['for']) + timestamp(input.from) in [timestamp(input.to)]", Some(true)),
+        ("timestamp(input.to) - duration('1.5h') != timestamp(input.from)", Some(false)),
+        ("duration(input['for']) <= duration('2h') - duration('1801s')", Some(false)),
+        (
+            "[input.from, input.to].all(t, timestamp(t) < timestamp('2027-01-01T00:00:00Z'))",
+            Some(true),
+        ),
+        ("timestamp(input.day) < timestamp(input.to)", None),
+        ("timestamp(input.to) > duration('1s')", None),
+        ("timestamp(input.to) != input.to", None),
+        ("timestamp(input.to) > 5", None),
+        ("timestamp(input.to) + timestamp(input.to) > timestamp(input.to)", None),
+        ("timestamp(input.to)", None),
+    ] {
+        assert_eq!(value(condition, &input), expected, "{condition}");
+    }
+    let rule = Rule::deny().when("duration(input.wait) > duration('3 days')");
+    let error = Rules::builder(Effect::Allow).rule(rule).build().unwrap_err().to_string();
+    assert!(error.contains("`3 days` is not a duration"), "{error}");
+}
+
+#[test]
 fn a_condition_that_cannot_be_evaluated_never_allows() {
     let input = json!({"n": 5, "f": 5.0, "s": "5", "big": u64::MAX, "no": null, "list": [1, 2], "sql": "Drop t"});
     for (condition, expected) in [

@@ -10,11 +10,11 @@ use cel::common::types::Kind;
 use cel::common::value::Val;
 use cel::{ExecutionError, FunctionContext, IdedExpr};
 
-use super::{EPOCH, Reads};
+use super::{EPOCH, Reads, pattern, time};
 use crate::util::text::quoted;
 
 const FUNCTIONS: &str = "size contains startsWith endsWith matches lowerAscii upperAscii trim \
-    split substring indexOf lastIndexOf charAt int uint double string bool type dyn";
+    split substring indexOf lastIndexOf charAt int uint double string bool type dyn timestamp duration";
 const TYPES: &str = "int uint double string bool bytes list map null_type type";
 
 // No expression can spell these names.
@@ -129,19 +129,26 @@ impl Checker {
     }
 }
 
-fn check_function(called: &CallExpr) -> Result<(), String> {
+fn check_function(called: &mut CallExpr) -> Result<(), String> {
     let name = &called.func_name;
     let is_operator = !name.starts_with(char::is_alphabetic);
     if !is_operator && !FUNCTIONS.split_whitespace().any(|known| known == name) {
         return Err(format!("unknown function {}", quoted(name)));
     }
-    match called.args.last().filter(|_| name == "matches").map(|pattern| &pattern.expr) {
-        None => Ok(()),
-        Some(Expr::Literal(LiteralValue::String(pattern))) => regex::Regex::new(pattern.inner())
-            .map(drop)
-            .map_err(|_| format!("{} is not a regular expression", quoted(pattern.inner()))),
+    match called.args.last_mut().map(|last| &mut last.expr) {
+        Some(Expr::Literal(LiteralValue::String(written))) if name == "matches" => {
+            let spelled = pattern::from_re2(written.inner());
+            let fault = |_| format!("{} is not a regular expression", quoted(written.inner()));
+            regex::Regex::new(&spelled).map_err(fault)?;
+            *written = spelled.into();
+            Ok(())
+        }
         // A pattern from the input could take any time to match.
-        Some(_) => Err("the pattern of `matches` must be written out".into()),
+        Some(_) if name == "matches" => Err("the pattern of `matches` must be written out".into()),
+        Some(Expr::Literal(LiteralValue::String(text))) if !time::takes(name, text.inner()) => {
+            Err(format!("{} is not a {name}", quoted(text.inner())))
+        }
+        _ => Ok(()),
     }
 }
 

@@ -3,6 +3,8 @@
 mod checker;
 #[cfg(feature = "journal")]
 mod partial;
+mod pattern;
+mod time;
 
 use std::collections::HashMap;
 use std::mem;
@@ -30,6 +32,7 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 /// Building the functions costs forty times as much as a scope inside them.
 static FUNCTION_CONTEXT: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
+    time::add_functions(&mut env);
     let extended = env.add_extension(cel::extensions::strings);
     let mut context = Context::with_env(Arc::new(env));
     extended
