@@ -28,7 +28,6 @@ impl ToolCall {
     }
 
     /// The model's id, if the same call has it again when it is sent again.
-    #[cfg(feature = "store")]
     pub(crate) fn lasting_id(&self) -> Option<&str> {
         let options = self.request.options.as_ref().filter(|options| !options.is_request_id)?;
         options.ids.model_call_id().filter(|id| !id.trim().is_empty())

@@ -55,6 +55,8 @@ pub use self::route::{Route, RouteLayer};
 pub use self::sandbox::{Sandbox, SandboxLayer};
 pub use self::supervise::{Supervise, SuperviseLayer};
 pub use self::timeout::{Timeout, TimeoutLayer};
+#[cfg(feature = "mcp")]
+pub(crate) use self::trace::{NoConversation, TraceContext};
 pub use self::trace::{Trace, TraceLayer};
 pub use self::truncate::{Truncate, TruncateLayer};
 pub use crate::policy::permission::{Permission, PermissionLayer};

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
@@ -45,6 +46,7 @@ pub struct TraceLayer {
     agent: Option<Arc<str>>,
     arguments: bool,
     results: bool,
+    inject: Option<fn(&Span) -> HashMap<String, String>>,
 }
 
 impl TraceLayer {
@@ -74,6 +76,25 @@ impl TraceLayer {
         self.results = true;
         self
     }
+
+    /// Lets an MCP server continue the trace. `inject` gives the fields of a call's span, such as
+    /// `traceparent`, and an `McpClient` sends them in the call's `_meta`.
+    ///
+    /// ```
+    /// use opentelemetry::global::get_text_map_propagator;
+    /// use tracing_opentelemetry::OpenTelemetrySpanExt;
+    ///
+    /// let layer = tower_tool::layer::TraceLayer::new().propagate(|span| {
+    ///     let mut fields = std::collections::HashMap::new();
+    ///     get_text_map_propagator(|format| format.inject_context(&span.context(), &mut fields));
+    ///     fields
+    /// });
+    /// ```
+    #[must_use]
+    pub fn propagate(mut self, inject: fn(&Span) -> HashMap<String, String>) -> Self {
+        self.inject = Some(inject);
+        self
+    }
 }
 
 impl<S> Layer<S> for TraceLayer {
@@ -94,6 +115,13 @@ pub struct Trace<S> {
 /// The span of a call, which its child calls find in their extensions. The reference is weak, so
 /// that a tool which keeps its call does not keep the span open.
 struct Enclosing(Weak<Span>);
+
+/// What [`TraceLayer::propagate`] gave for a call, in its extensions.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only an MCP client sends it"))]
+pub(crate) struct TraceContext(pub(crate) HashMap<String, String>);
+
+/// An extension for a call whose session lasts for one request, and so is no conversation.
+pub(crate) struct NoConversation;
 
 impl<S: ToolService> Service<ToolCall> for Trace<S> {
     type Response = ToolOutput;
@@ -118,6 +146,10 @@ impl<S: ToolService> Service<ToolCall> for Trace<S> {
         if let Some(redactor) = content.as_ref().filter(|_| self.shown.arguments) {
             span.record("gen_ai.tool.call.arguments", redactor.view(call.input()).to_string());
         }
+        let call = match self.shown.inject {
+            Some(inject) => call.with_extension(TraceContext(inject(&span))),
+            None => call,
+        };
         let span = Arc::new(span);
         let call = call.with_extension(Enclosing(Arc::downgrade(&span)));
         let inner = span.in_scope(|| ResponseFuture::forward(&mut self.inner, call));
@@ -137,6 +169,8 @@ fn open(call: &ToolCall, agent: Option<&str>) -> Span {
     // The host's ids must tell users apart, as they do in events.
     let id = |id: &str| Printable(&keeping_personal_data(redactor()).view_text(id)).to_string();
     let open = || {
+        let conversation =
+            call.session_id().filter(|_| call.extension::<NoConversation>().is_none());
         tracing::info_span!(
             "execute_tool",
             otel.name = format!("execute_tool {}", label(call.name())),
@@ -151,9 +185,9 @@ fn open(call: &ToolCall, agent: Option<&str>) -> Span {
                 .map(|spec| spec.description())
                 .filter(|text| !text.is_empty())
                 .map(label),
-            gen_ai.tool.call.id = call.model_call_id().map(id),
+            gen_ai.tool.call.id = call.lasting_id().map(id),
             gen_ai.agent.name = agent.map(label),
-            gen_ai.conversation.id = call.session_id().map(|session| id(session.as_str())),
+            gen_ai.conversation.id = conversation.map(|session| id(session.as_str())),
             user.id = call.principal().map(|principal| id(principal.id())),
             tower_tool.principal.attributes = recorded_attributes(call),
             gen_ai.tool.call.arguments = Empty,

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use metrics::{Unit, counter, describe_counter, describe_histogram, histogram};
+use metrics::{Label, Unit, counter, describe_counter, describe_histogram, histogram};
 use tower::BoxError;
 
 use crate::event::payload::{
@@ -13,6 +13,8 @@ use crate::{Plugin, Registration, Scope};
 
 const CALLS: &str = "tower_tool_calls_total";
 const DURATION: &str = "tower_tool_call_duration_seconds";
+/// As OpenTelemetry's GenAI conventions name it.
+const GEN_AI_DURATION: &str = "gen_ai.execute_tool.duration";
 const DENIALS: &str = "tower_tool_denials_total";
 const WAITS: &str = "tower_tool_approval_wait_seconds";
 const LOST: &str = "tower_tool_events_lost_total";
@@ -29,6 +31,7 @@ const MAX_LABEL_BYTES: usize = 200;
 /// |---|---|
 /// | `tower_tool_calls_total` | `tool`, `outcome` |
 /// | `tower_tool_call_duration_seconds` | `tool` |
+/// | `gen_ai.execute_tool.duration` | `gen_ai.tool.name`, `gen_ai.tool.type`, `error.type` |
 /// | `tower_tool_denials_total` | `rule` |
 /// | `tower_tool_approval_wait_seconds` | `answer` |
 /// | `tower_tool_events_lost_total` | `observer`: `metrics` or `journal` |
@@ -73,6 +76,7 @@ impl Metrics {
             Unit::Seconds,
             "The time of a call, with any wait for approval."
         );
+        describe_histogram!(GEN_AI_DURATION, Unit::Seconds, "The duration of a tool call.");
         describe_counter!(DENIALS, "Calls that a rule, a guard or a person refused.");
         describe_histogram!(WAITS, Unit::Seconds, "The time that a question waited for a person.");
         describe_counter!(LOST, "Events that an observer did not get or could not write.");
@@ -106,13 +110,13 @@ impl Meter {
         if let Some(finished) = event.payload::<ToolFinished>() {
             let name = finished.tool();
             let tool = self.working.admit(name).or_else(|| self.failing.find(name));
-            measure_call(tool, "succeeded", finished.duration());
+            measure_call(tool, None, finished.duration());
         } else if let Some(failed) = event.payload::<ToolFailed>() {
             let (name, kind) = (failed.tool(), failed.kind());
             let may_exist = kind != crate::ErrorKind::UnknownTool;
             let tool =
                 self.working.find(name).or_else(|| may_exist.then(|| self.failing.admit(name))?);
-            measure_call(tool, kind.as_str(), failed.duration());
+            measure_call(tool, Some(kind.as_str()), failed.duration());
         } else if let Some(denied) = event.payload::<PermissionDenied>() {
             let rule = denied.rule().and_then(|rule| self.rules.admit(rule));
             counter!(DENIALS, "rule" => rule.unwrap_or_else(|| OTHER.into())).increment(1);
@@ -130,9 +134,15 @@ impl Meter {
     }
 }
 
-fn measure_call(tool: Option<Arc<str>>, outcome: &'static str, duration: Duration) {
+fn measure_call(tool: Option<Arc<str>>, error: Option<&'static str>, duration: Duration) {
     let tool = tool.unwrap_or_else(|| OTHER.into());
-    counter!(CALLS, "tool" => tool.clone(), "outcome" => outcome).increment(1);
+    counter!(CALLS, "tool" => tool.clone(), "outcome" => error.unwrap_or("succeeded")).increment(1);
+    let mut labels = vec![
+        Label::new("gen_ai.tool.name", tool.clone()),
+        Label::new("gen_ai.tool.type", "function"),
+    ];
+    labels.extend(error.map(|kind| Label::new("error.type", kind)));
+    histogram!(GEN_AI_DURATION, labels).record(duration);
     histogram!(DURATION, "tool" => tool).record(duration);
 }
 

@@ -107,5 +107,11 @@ async fn calls_denials_waits_and_losses_are_counted_under_bounded_labels() {
             "{name}: {series:?}"
         );
     }
-    assert_eq!(series.len(), 16, "{series:?}");
+    for (tool, error, expected) in [("read", "", 2), ("other", " error.type=denied", 498)] {
+        let name = format!(
+            "gen_ai.execute_tool.duration gen_ai.tool.name={tool} gen_ai.tool.type=function{error}"
+        );
+        assert_eq!(series.get(&name), Some(&expected), "{name}: {series:?}");
+    }
+    assert_eq!(series.len(), 22, "{series:?}");
 }

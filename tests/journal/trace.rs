@@ -69,6 +69,79 @@ async fn a_span_follows_the_conventions_and_has_no_content() {
 }
 
 #[tokio::test]
+async fn an_id_that_the_model_did_not_give_is_left_out() {
+    let spans = spans(TraceLayer::new(), async |runtime| {
+        runtime.execute(call("echo").with_request_id("7")).await.unwrap();
+    })
+    .await;
+    assert_eq!(attributes(&spans[0])["gen_ai.tool.name"], "echo");
+    assert_eq!(attributes(&spans[0]).get("gen_ai.tool.call.id"), None);
+}
+
+#[cfg(feature = "mcp")]
+#[tokio::test]
+async fn an_mcp_request_carries_the_trace_and_a_stateless_one_is_no_conversation() {
+    use axum::extract::Request;
+    use axum::middleware::{Next, from_fn};
+    use opentelemetry::propagation::TextMapPropagator;
+    use opentelemetry_sdk::propagation::TraceContextPropagator;
+    use tower_tool::Principal;
+    use tower_tool::mcp::{McpClient, McpServer};
+    use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+    let (bodies, mut sent) = tokio::sync::mpsc::unbounded_channel();
+    let spans = spans(TraceLayer::new(), async |served| {
+        let overhear = from_fn(move |request: Request, next: Next| {
+            let bodies = bodies.clone();
+            async move {
+                let (parts, body) = request.into_parts();
+                let body = axum::body::to_bytes(body, 1 << 20).await.unwrap();
+                let _ = bodies.send(serde_json::from_slice::<Value>(&body).unwrap_or_default());
+                next.run(Request::from_parts(parts, body.into())).await
+            }
+        });
+        let service = McpServer::new(served, "remote", "1").into_service(|_| Some(Principal::new("ann")));
+        let app = axum::Router::new().route_service("/mcp", service).layer(overhear);
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+        tokio::spawn(async { axum::serve(listener, app).await });
+
+        let layer = TraceLayer::new().agent_name("client").propagate(|span| {
+            let mut fields = std::collections::HashMap::new();
+            TraceContextPropagator::new().inject_context(&span.context(), &mut fields);
+            fields
+        });
+        let client = Runtime::builder().layer(layer).plugin(McpClient::http("remote", &url));
+        let client = client.start().await.unwrap();
+        client.session().await.unwrap().execute(call("echo")).await.unwrap();
+        client.shutdown().await;
+
+        let meta = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo", "_meta": meta}});
+        let request = (reqwest::Client::new().post(url).json(&body))
+            .header("accept", "application/json, text/event-stream")
+            .header("mcp-protocol-version", "2026-07-28")
+            .header("mcp-method", "tools/call")
+            .header("mcp-name", "echo");
+        let answer = request.send().await.unwrap().text().await.unwrap();
+        assert!(answer.contains(r#""result""#), "{answer}");
+    })
+    .await;
+    let ours = Vec::from_iter(spans.iter().filter(|span| span.name == "execute_tool echo"));
+    let [served, client, stateless] = ours[..] else { panic!("{spans:?}") };
+    let has_conversation = |span| attributes(span).get("gen_ai.conversation.id").is_some();
+    assert_eq!([served, client, stateless].map(has_conversation), [true, true, false]);
+
+    let request =
+        std::iter::from_fn(|| sent.try_recv().ok()).find(|body| body["method"] == "tools/call");
+    let (trace, parent) = (client.span_context.trace_id(), client.span_context.span_id());
+    assert_eq!(
+        request.unwrap()["params"]["_meta"]["traceparent"],
+        format!("00-{trace}-{parent}-01")
+    );
+}
+
+#[tokio::test]
 async fn content_that_is_asked_for_is_redacted() {
     let spans = spans(TraceLayer::new().record_input().record_output(), async |runtime| {
         for tool in ["echo", "fail", "hunter2\u{1b}[2J"] {

@@ -177,6 +177,9 @@ impl Connection {
                 params["requestState"] = state;
                 sleep(Duration::from_millis(50) * (round - 1)).await;
             }
+            if let Some(crate::layer::TraceContext(fields)) = call.extension() {
+                params["_meta"] = json!(fields);
+            }
             let id = self.reader.server.new_id();
             params["_meta"]["progressToken"] = id.to_value();
             self.reader.calls.lock().insert(id.clone(), call.clone());

@@ -18,6 +18,7 @@ use tokio_util::sync::DropGuard;
 use super::McpServer;
 use crate::event::Event;
 use crate::event::payload::ToolProgress;
+use crate::layer::NoConversation;
 use crate::mcp::result::{OutputSchema, add_text_fallback, write_result};
 use crate::service::output_of;
 use crate::{CancellationToken, ErrorKind, Principal, Session, ToolCall, ToolResult, ToolSpec};
@@ -149,6 +150,9 @@ impl ServerHandler for Handler {
         let call = ToolCall::new(request.name, request.arguments.unwrap_or_default().into())
             .with_request_id(context.id.to_string())
             .with_cancellation(context.ct.clone());
+        let parts = context.extensions.get::<http::request::Parts>();
+        let is_stateless = parts.is_some_and(|parts| !parts.headers.contains_key("mcp-session-id"));
+        let call = if is_stateless { call.with_extension(NoConversation) } else { call };
         let mut result = match execute(session, call, &context).await {
             // The one failure that the protocol wants as an error of its own.
             Err(error) if error.kind() == ErrorKind::UnknownTool && !error.started() => {
