@@ -87,7 +87,11 @@ impl Rig {
     fn files(&self) -> Vec<PathBuf> {
         let paths =
             fs::read_dir(self.folder()).into_iter().flatten().map(|entry| entry.unwrap().path());
-        paths.filter(|path| path.extension().is_none_or(|ending| ending != "lock")).collect()
+        paths
+            .filter(|path| {
+                path.extension().is_none_or(|ending| ending != "lock" && ending != "wanted")
+            })
+            .collect()
     }
 
     /// Makes the login as old as if this much time had passed.

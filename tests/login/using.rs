@@ -32,6 +32,20 @@ fn a_running_proxy_names_the_command_and_follows_a_login_and_a_logout() {
 }
 
 #[test]
+fn the_command_can_be_found_when_the_client_hides_the_error() {
+    let rig = Rig::new();
+    let shown =
+        || ["login", "doctor"].map(|command| rig.run(&[command]).unwrap_or_else(|said| said));
+    assert_has(&shown()[0], "There are no logins");
+    assert_has(&rig.proxy_to(&rig.mock.url).initialize(), "`tower-tool login` alone");
+    shown().iter().for_each(|said| assert_has(said, &advice(&rig)));
+    rig.log_in(&[]).unwrap();
+    assert!(shown().iter().all(|said| !said.contains(&advice(&rig))));
+    assert_has(&shown()[0], &format!("There is a login to {}", rig.mock.url));
+    assert_has(&rig.run(&["login", "--scope", "a"]).unwrap_err(), "--url");
+}
+
+#[test]
 fn a_call_that_needs_more_scope_names_the_command_that_gets_it() {
     let rig = Rig::new();
     rig.log_in(&["--scope", "earlier"]).unwrap();
@@ -141,6 +155,20 @@ fn a_proxy_that_is_killed_during_a_refresh_holds_up_no_other() {
 }
 
 #[test]
+fn a_proxy_that_is_told_to_end_still_saves_a_rotated_token() {
+    let rig = Rig::logged_in();
+    let mut proxies = [rig.proxy()];
+    let gate = refuse_all(&rig, &mut proxies);
+    let [mut proxy] = proxies;
+    let id = rustix::process::Pid::from_child(&proxy.process);
+    rustix::process::kill_process(id, rustix::process::Signal::TERM).unwrap();
+    proxy.answer();
+    gate.add_permits(1);
+    proxy.end();
+    assert_has(&fs::read_to_string(&rig.files()[0]).unwrap(), &token("refresh", 2));
+}
+
+#[test]
 fn an_outage_of_the_authorization_server_loses_no_login() {
     let rig = Rig::logged_in();
     let mut proxy = rig.proxy();
@@ -178,7 +206,11 @@ fn a_login_that_the_server_has_ended_is_tried_once_and_then_names_the_command() 
 #[test]
 fn pin_uses_the_login() {
     let rig = Rig::new();
-    fs::write(rig.home.path().join("policy.toml"), "permission.default = 'allow'\ntools.pin = 'tools.lock'").unwrap();
+    fs::write(
+        rig.home.path().join("policy.toml"),
+        "permission.default = 'allow'\ntools.pin = 'tools.lock'",
+    )
+    .unwrap();
     let pin = || rig.run(&["pin", "--config", "policy.toml", "--url", &rig.mock.url]);
     assert_has(&pin().unwrap_err(), &advice(&rig));
     rig.log_in(&[]).unwrap();

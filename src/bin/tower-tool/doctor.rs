@@ -50,7 +50,7 @@ struct Health {
 
 #[derive(Serialize)]
 struct Located {
-    /// `policy`, `journal`, `store` or an agent's command.
+    /// `policy`, `journal`, `store`, `proxy` or an agent's command.
     about: &'static str,
     #[serde(flatten)]
     finding: Finding,
@@ -105,6 +105,9 @@ async fn examine(folder: PathBuf) -> Health {
         let health = hooks::examine(agent, &basis, &mut findings).await;
         let last_heard = last_heard.get(agent.command()).copied();
         agents.extend(health.map(|health| health.heard_at(last_heard)));
+    }
+    for how in crate::login::wanted_logins() {
+        findings.add("proxy", Finding::new("a remote server has asked for a login", how));
     }
     let findings = findings.redacted(&config.as_ref().map_or_else(Redactor::new, Config::redactor));
     Health {

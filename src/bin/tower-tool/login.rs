@@ -7,6 +7,7 @@ mod endpoint;
 mod file;
 mod secrets;
 mod tokens;
+mod wanted;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,7 @@ use self::address::Address;
 use self::file::LoginFile;
 pub use self::secrets::LoginSecrets;
 pub use self::tokens::{Tokens, finish_refresh};
+pub use self::wanted::wanted_logins;
 use crate::output::{complain, print};
 
 /// Log in to a remote MCP server with OAuth, for the proxy and for `pin`
@@ -25,9 +27,9 @@ use crate::output::{complain, print};
 /// address that you are sent to.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The server's address, as the proxy is given it
+    /// The server's address, as the proxy is given it [default: list the logins, and those that are wanted]
     #[arg(long, value_name = "URL")]
-    url: String,
+    url: Option<String>,
     #[command(flatten)]
     options: authorize::Options,
 }
@@ -42,7 +44,8 @@ pub struct LogoutArgs {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let address = Address::parse(&args.url)?;
+    let Some(url) = &args.url else { return list() };
+    let address = Address::parse(url)?;
     let file = LoginFile::of(&address)?;
     // A folder that cannot be written should show before the person has gone through the browser.
     drop(file.lock().await?);
@@ -55,6 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
         login.remember_tokens_of(&earlier);
     }
     lock.write(&login)?;
+    wanted::forget(&file);
     let mut lines = vec![format!("Logged in to {address}.")];
     if !login.scopes.is_empty() {
         lines.push(format!("Scopes: {}", Printable(&login.scopes.join(" "))));
@@ -64,11 +68,26 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     print(&lines.join("\n"))
 }
 
+fn list() -> anyhow::Result<ExitCode> {
+    let logins = file::folder().map(|folder| file::logins_in(&folder)).unwrap_or_default();
+    let addresses = logins.iter().filter_map(|login| Address::parse(&login.server).ok());
+    let mut lines =
+        Vec::from_iter(addresses.map(|address| format!("There is a login to {address}.")));
+    lines.extend(
+        wanted_logins().iter().map(|how| format!("A server wants a login: {}.", Printable(how))),
+    );
+    if lines.is_empty() {
+        lines.push("There are no logins. To make one, run `tower-tool login --url URL`.".into());
+    }
+    print(&lines.join("\n"))
+}
+
 #[tokio::main(flavor = "current_thread")]
 pub async fn log_out(args: LogoutArgs) -> anyhow::Result<ExitCode> {
     let address = Address::parse(&args.url)?;
     let file = LoginFile::of(&address)?;
     let lock = file.lock().await?;
+    wanted::forget(&file);
     let Some(login) = file.read().transpose() else {
         return print(&format!("You are not logged in to {address}."));
     };

@@ -15,6 +15,7 @@ use super::endpoint::{self, TokenResponse};
 use super::file::{Client, Login, VERSION};
 
 #[derive(Debug, clap::Args)]
+#[group(requires = "url")]
 pub struct Options {
     /// Also ask for this scope; may be repeated [default: those that the server asks for]
     #[arg(long, value_name = "SCOPE")]
@@ -53,6 +54,7 @@ pub async fn log_in(
 ) -> anyhow::Result<Login> {
     // A server's error may quote what it was sent, and ours may quote the address.
     let redactor = Redactor::new();
+    address.url().query().iter().for_each(|query| redactor.add_secret(format!("?{query}")));
     let login = steps(address, options, earlier, &redactor).await;
     login.map_err(|error| anyhow!("{}", redactor.redact(&format!("{error:#}"))))
 }

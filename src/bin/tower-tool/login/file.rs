@@ -20,7 +20,7 @@ use crate::files::{self, Readers};
 
 pub const VERSION: u32 = 1;
 /// The `secrets` pack denies files with this ending, wherever they are.
-pub const EXTENSION: &str = "tower-tool-login";
+const EXTENSION: &str = "tower-tool-login";
 
 /// Longer than a refresh may take.
 const LOCK_WITHIN: Duration = Duration::from_secs(45);
@@ -139,6 +139,20 @@ pub fn folder() -> Option<PathBuf> {
     Some(Levels::of("/").state_folder()?.join("logins"))
 }
 
+/// The files of one kind in `folder`, in a fixed order.
+pub fn ending_in(extension: &str, folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut paths =
+        Vec::from_iter(paths.filter(|path| path.extension().is_some_and(|own| own == extension)));
+    paths.sort();
+    paths
+}
+
+/// Those that can be read.
+pub fn logins_in(folder: &Path) -> Vec<Login> {
+    ending_in(EXTENSION, folder).iter().filter_map(|path| Login::read(path).ok()?).collect()
+}
+
 pub struct LoginFile {
     path: PathBuf,
     server: String,
@@ -157,6 +171,10 @@ impl LoginFile {
         let hash = Sha256::digest(&server);
         let name: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         Ok(Self { path: folder.join(name).with_extension(EXTENSION), server })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn folder(&self) -> &Path {

@@ -3,12 +3,12 @@
 //! A rule stops a call that names their files, but `grep -r` or a script prints them without.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use tower_tool::redact::Redactor;
 
-use super::file::{self, EXTENSION, Login};
+use super::file::{self, Login};
 
 /// A server could otherwise have a common word removed from every result, by issuing it as a token.
 const SHORTEST: usize = 8;
@@ -50,14 +50,8 @@ impl LoginSecrets {
         };
         let is_recent = changed_at.elapsed().is_ok_and(|age| age < CLOCK_TICK);
         self.read_at = (!is_recent).then_some(changed_at);
-        logins_in(folder).collect()
+        file::logins_in(folder)
     }
-}
-
-fn logins_in(folder: &Path) -> impl Iterator<Item = Login> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|ending| ending == EXTENSION));
-    paths.filter_map(|path| Login::read(&path).ok()?)
 }
 
 pub(super) fn add(login: &Login, redactor: &Redactor) {

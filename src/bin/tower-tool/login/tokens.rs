@@ -13,8 +13,8 @@ use tower::BoxError;
 use tower_tool::mcp::TokenSource;
 
 use super::address::Address;
-use super::endpoint;
 use super::file::{Login, LoginFile};
+use super::{endpoint, wanted};
 
 /// How long a process that is ending waits for a refresh.
 const FINISH_WITHIN: Duration = Duration::from_secs(5);
@@ -86,7 +86,10 @@ impl Tokens {
         let is_current = login.grant.access_token == old;
         if let Some(refresh_token) = login.grant.refresh_token.clone().filter(|_| is_current) {
             match endpoint::refresh(&login, &refresh_token).await? {
-                Some(grant) => login.renew(grant),
+                Some(grant) => {
+                    login.renew(grant);
+                    wanted::forget(&self.file);
+                }
                 None => login.grant.refresh_token = None,
             }
             lock.write(&login)?;
@@ -94,8 +97,15 @@ impl Tokens {
         Ok(Some(login))
     }
 
+    /// `purpose` is such as "to log in".
+    fn advise(&self, purpose: &str, scope: Option<&str>) -> String {
+        let how = self.address.how_to_log_in(scope);
+        wanted::note(&self.file, &how);
+        format!("{purpose}, {how} (`tower-tool login` alone shows this command)")
+    }
+
     fn with_advice(&self, error: anyhow::Error) -> BoxError {
-        format!("{error:#}; to log in again, {}", self.address.how_to_log_in(None)).into()
+        format!("{error:#}; {}", self.advise("to log in again", None)).into()
     }
 }
 
@@ -112,13 +122,15 @@ impl TokenSource for Tokens {
     fn advice(&self, challenge: &str) -> Option<String> {
         let challenge = WWWAuthenticateParams::parse(challenge, self.address.url());
         let scope = challenge.scope.as_deref().filter(|scope| is_list_of_scopes(scope));
-        let how = self.address.how_to_log_in(scope);
         Some(match self.file.read() {
-            Ok(Some(_)) if challenge.is_insufficient_scope() => format!("to get that scope, {how}"),
-            Ok(Some(_)) => format!("to log in again, {how}"),
-            // A client may start the proxy with another state folder than the person's shell has.
+            Ok(Some(_)) if challenge.is_insufficient_scope() => {
+                self.advise("to get that scope", scope)
+            }
+            Ok(Some(_)) => self.advise("to log in again", scope),
             _ => {
-                format!("to log in, {how} (there is no login in {})", self.file.folder().display())
+                // A client may start the proxy with another state folder than the person's shell has.
+                let folder = self.file.folder().display();
+                format!("{}; there is no login in {folder}", self.advise("to log in", scope))
             }
         })
     }
