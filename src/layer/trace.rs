@@ -121,6 +121,7 @@ struct Enclosing(Weak<Span>);
 pub(crate) struct TraceContext(pub(crate) HashMap<String, String>);
 
 /// An extension for a call whose session lasts for one request, and so is no conversation.
+#[cfg_attr(not(feature = "mcp"), allow(dead_code, reason = "only an MCP server has such sessions"))]
 pub(crate) struct NoConversation;
 
 impl<S: ToolService> Service<ToolCall> for Trace<S> {

@@ -84,7 +84,7 @@ pub async fn refresh(login: &Login, refresh_token: &str) -> anyhow::Result<Optio
 
 /// RFC 7009. Not every server lets the access token end with the refresh token, so both are sent.
 pub async fn revoke(login: &Login) -> anyhow::Result<()> {
-    let endpoint = login.revocation_endpoint.as_ref().context("the server offers no way to")?;
+    let endpoint = login.revocation_endpoint.as_ref().context("the server offers no revocation")?;
     let Grant { access_token, refresh_token, .. } = &login.grant;
     let refresh_token = refresh_token.as_ref().map(|token| (token, "refresh_token"));
     let mut outcome = Ok(());
