@@ -4,3 +4,6 @@
 
 mod files;
 mod harness;
+mod network;
+mod new_files;
+mod process;
