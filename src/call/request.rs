@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 use tokio_util::sync::CancellationToken;
 
 use super::invocation::Invocation;
 use super::state::SharedState;
-use super::{ExternalStep, Principal, SessionLink, StartGate, StartSignal, ToolSpec};
+use super::{ExternalStep, Principal, SessionLink, StartGate, StartSignal, Ticket, ToolSpec};
 use crate::event::id::Ids;
 
 /// Copied on write, so a layer that changes its clone of a call leaves the other clones as they are.
@@ -42,6 +43,8 @@ pub(super) struct Options {
     pub(super) start_signal: Option<StartSignal>,
     /// Set by `Runtime::admit` or `complete`, and moved to the state on entry.
     pub(super) next_step: Option<Arc<ExternalStep>>,
+    /// Set by `with_ticket`, and moved to the state on entry.
+    pub(super) earlier_ticket: Option<Arc<Mutex<Ticket>>>,
     /// Set if the `model_call_id` of `ids` came from `with_request_id`.
     #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub(super) is_request_id: bool,

@@ -1,9 +1,12 @@
 //! What the second step of a call needs to know of the first.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::ToolCall;
 use crate::event::id::CallId;
 use crate::event::outcome::DecisionSource;
 
@@ -41,6 +44,9 @@ pub struct Ticket {
     pub(crate) is_of_shared_session: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) keys: Vec<HeldKey>,
+    /// The count at which a `RepeatLayer` that has counted the call refuses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repeat_limit: Option<u32>,
     #[serde(skip)]
     pub(crate) ran_for: Option<Duration>,
 }
@@ -52,10 +58,36 @@ impl Ticket {
         Self { ran_for: Some(time), ..self }
     }
 
+    /// Removes a charge of the budget with this name.
+    pub(crate) fn take_charge(&mut self, budget: &str) -> Option<OpenCharge> {
+        let place = self.charges.iter().position(|charge| charge.budget == budget)?;
+        Some(self.charges.remove(place))
+    }
+
     /// The time since the call came in.
     pub(crate) fn age(&self) -> Duration {
         let since_admission = self.admitted_at.and_then(|time| time.elapsed().ok());
         since_admission.or(self.ran_for).unwrap_or_default()
+    }
+}
+
+impl ToolCall {
+    /// Says that another runtime has [admitted](crate::Runtime::admit) this very call, and that this
+    /// one now runs it, as a proxy does behind an agent's hook.
+    ///
+    /// Every policy judges it again and may ask, so a ticket approves nothing. But the call keeps
+    /// its id, by which a journal shows both parts as one call. It is not counted again by a
+    /// `RepeatLayer`, or by a budget or an idempotency key in a store that both runtimes share.
+    #[must_use]
+    pub fn with_ticket(self, ticket: Ticket) -> Self {
+        self.with(|options| options.earlier_ticket = Some(Arc::new(Mutex::new(ticket))))
+    }
+
+    /// What `check` says of the ticket from [`with_ticket`](Self::with_ticket), or false without one.
+    #[inline]
+    pub(crate) fn earlier_ticket_has(&self, check: impl FnOnce(&mut Ticket) -> bool) -> bool {
+        let ticket = self.state().and_then(|state| state.earlier_ticket());
+        ticket.is_some_and(|ticket| check(&mut ticket.lock()))
     }
 }
 

@@ -19,6 +19,7 @@ mod login;
 mod outcomes;
 mod output;
 mod packs;
+mod passes;
 mod pin;
 mod prepare;
 mod proxy;

@@ -40,6 +40,7 @@ pub use self::resources::{READ as READ_RESOURCE, call as read_of_resource};
 use self::restart::OpenFlag;
 pub use self::server::ServerFlags;
 use crate::flags::{ConfigFlags, PrincipalFlags};
+use crate::passes::{Passes, UnlessAnswered};
 use crate::signals::signals;
 
 /// Stand between an MCP client and a server, and put every tool call through the configured stack
@@ -56,6 +57,9 @@ pub struct Args {
     /// Reload the rules and the pins when their files change
     #[arg(long)]
     watch: bool,
+    /// Change to this folder first, for a client that starts its servers in no useful one
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
     #[command(flatten)]
     principal: PrincipalFlags,
     #[command(flatten)]
@@ -63,6 +67,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(folder) = &args.cwd {
+        std::env::set_current_dir(folder)
+            .with_context(|| format!("cannot change to {}", folder.display()))?;
+    }
     // One thread, so that no message waits for another to wake up.
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ending = tokio.block_on(serve(args));
@@ -80,11 +88,11 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));
     let config = match config.parking_approver() {
-        None => config.approver(Elicitation),
+        None => config.approver(UnlessAnswered(Elicitation)),
         Some(parking) => {
             let parking =
                 args.server.identity().fold(parking, |parking, word| parking.bound_to(&word));
-            config.approver(AskOrPark(parking))
+            config.approver(UnlessAnswered(AskOrPark(parking)))
         }
     };
     let (has_flow, mut open) = (!config.flow().is_empty(), None);
@@ -97,6 +105,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let (calls, reloads) = (config.builder(), reloads.unwrap_or_else(|| stream::empty().boxed()));
     let settings = Settings {
         principal: args.principal.or_login(),
+        passes: Passes::of_client(&config),
         name,
         output_layer: config.output_layer(),
         policy: Arc::new(config.policy()),

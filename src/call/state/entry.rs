@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::grant::Grant;
 use super::{CallState, ExternalStep, History, ScopeId};
 use crate::call::pause::PauseClock;
 use crate::call::trail::Revision;
-use crate::call::{Approval, EntryPoint, InFlightKeys, Principal, ToolCall, ToolError};
+use crate::call::{Approval, EntryPoint, InFlightKeys, Principal, Ticket, ToolCall, ToolError};
 use crate::event::id::CallId;
 use crate::event::payload::{Payload, ToolRequested};
 use crate::event::{Data, Events};
@@ -31,6 +32,7 @@ pub(super) struct Entry {
     /// How many tools stand above the call.
     pub(super) nesting: u8,
     pub(super) step: Option<Arc<ExternalStep>>,
+    pub(super) earlier_ticket: Option<Arc<Mutex<Ticket>>>,
 }
 
 /// What a call keeps when it gets a new state.
@@ -66,18 +68,25 @@ impl EnteredCall {
         let events = point.as_ref().map(|point| &point.events);
         let is_in_runtime = point.as_ref().is_some_and(|point| point.runtime.is_some());
         let is_timed = !is_in_runtime || events.is_some_and(Events::has_call_listeners);
-        let has_step =
-            call.request.options.as_ref().is_some_and(|options| options.next_step.is_some());
-        let step = if has_step { call.options_mut().next_step.take() } else { None };
+        let has_steps = (call.request.options.as_ref())
+            .is_some_and(|options| options.next_step.is_some() || options.earlier_ticket.is_some());
+        let (step, earlier_ticket) = if has_steps {
+            let options = call.options_mut();
+            (options.next_step.take(), options.earlier_ticket.take())
+        } else {
+            (None, None)
+        };
+        let earlier_id = earlier_ticket.as_ref().and_then(|ticket| ticket.lock().call_id);
         let own_id = call.request.sent.executed.swap(true, Relaxed).then(CallId::next);
         let mut entry = Entry {
-            id: step.as_deref().map(ExternalStep::call_id).or(own_id),
+            id: step.as_deref().map(ExternalStep::call_id).or(earlier_id).or(own_id),
             event_depth: events.map_or(0, Events::depth),
             nesting: Depth::Calls.current(),
             watched_tokens: 0,
             point,
             keys,
             step,
+            earlier_ticket,
         };
         let inherited = call.state().is_some().then(|| leave_state(&mut call, &mut entry));
         if is_in_runtime {

@@ -122,6 +122,10 @@ impl<'a> CallState<'a> {
         self.shared.entry.step.as_deref()
     }
 
+    pub(in crate::call) fn earlier_ticket(self) -> Option<&'a Mutex<Ticket>> {
+        self.shared.entry.earlier_ticket.as_deref()
+    }
+
     /// Ends the first step and publishes `tool.handed_off`, unless the call has been cancelled since
     /// it came to its tool. `will_ask` says whether the other program gets a question.
     pub(crate) fn hand_off(self, will_ask: bool) -> Option<HandedOff> {

@@ -236,7 +236,7 @@ impl RecordedCall {
     }
 
     /// Of several decisions, the first of the strictest stands.
-    fn decide(&mut self, new: RecordedDecision) {
+    pub(super) fn decide(&mut self, new: RecordedDecision) {
         let strictness = |decision: &RecordedDecision| {
             (decision.enforced && decision.effect != Effect::Allow, decision.effect)
         };

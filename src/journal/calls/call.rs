@@ -82,6 +82,8 @@ pub(in crate::journal) struct Notes {
     /// A coding agent was to run it, and may never say how it ended.
     pub is_from_hook: bool,
     pub has_ending: bool,
+    /// The same call in the runtime that ran it after the handoff, until the two are joined.
+    pub relay: Option<Box<RecordedCall>>,
     /// That of its request, or else of its audit line.
     pub detail: Option<Detail>,
     /// Where `input` is not as it was sent, and where that of the last attempt is not.
@@ -303,6 +305,7 @@ impl RecordedCall {
         let places = self.notes.altered.iter().chain(&self.notes.final_altered).flatten();
         1024 + payloads.flatten().map(|raw| raw.get().len()).sum::<usize>()
             + places.map(|(place, _)| place.len()).sum::<usize>()
+            + self.notes.relay.as_deref().map_or(0, Self::size)
     }
 }
 

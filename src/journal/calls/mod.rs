@@ -7,6 +7,7 @@ mod call;
 mod for_rules;
 mod open;
 mod part;
+mod relay;
 mod running;
 mod settlement;
 

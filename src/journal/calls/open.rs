@@ -42,6 +42,13 @@ impl OpenCalls {
         part: Part<'_>,
     ) -> Option<Box<RecordedCall>> {
         let (id, step) = (part.call_id, part.step);
+        if let Some(number) = self.relayed_call(line, &part) {
+            let call = self.by_number.get_mut(&number)?;
+            self.bytes -= call.size();
+            call.take_relayed(line, part);
+            self.bytes += call.size();
+            return if call.is_over() { self.remove(number) } else { None };
+        }
         let same_runtime = self.last_runtime.take().filter(|last| last.as_str() == line.runtime);
         let runtime =
             self.last_runtime.insert(same_runtime.unwrap_or_else(|| (*line.runtime).into()));
@@ -68,7 +75,7 @@ impl OpenCalls {
         }
         self.bytes += call.size();
 
-        if !call.notes.has_ending {
+        if !call.is_over() {
             replaced
         } else if self.completions.get(&id) == Some(&number)
             && !call.notes.is_requested
@@ -80,6 +87,18 @@ impl OpenCalls {
         } else {
             self.remove(number)
         }
+    }
+
+    /// The number of the call that was handed off to the runtime of `line`.
+    fn relayed_call(&self, line: &Line<'_>, part: &Part<'_>) -> Option<u64> {
+        let id = Some(part.call_id).filter(|id| id.may_be_random())?;
+        let number = *self.handed_off.get(&id)?;
+        self.by_number[&number].is_relayed_by(line, part.step).then_some(number)
+    }
+
+    /// Whether the line only says again what was said of its call before the handoff.
+    pub(in crate::journal) fn is_echo(&self, line: &Line<'_>, part: &Part<'_>) -> bool {
+        self.relayed_call(line, part).is_some_and(|number| self.by_number[&number].has_had(part))
     }
 
     /// The next place in the order of first lines.
@@ -108,8 +127,9 @@ impl OpenCalls {
     }
 
     fn remove(&mut self, number: u64) -> Option<Box<RecordedCall>> {
-        let call = self.by_number.remove(&number)?;
+        let mut call = self.by_number.remove(&number)?;
         self.bytes -= call.size();
+        call.join_relay();
         // A later call may have taken its place under the id.
         let key = (call.runtime.clone(), call.call_id);
         if self.numbers.get(&key) == Some(&number) {

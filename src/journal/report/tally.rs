@@ -74,7 +74,9 @@ impl Tally {
         mut visit: impl FnMut(RecordedCall),
     ) -> Result<(), Incomplete> {
         if let Some(part) = Part::of(line)? {
-            self.count_step(line, &part)?;
+            if !self.open.is_echo(line, &part) {
+                self.count_step(line, &part)?;
+            }
             let mut ended = self.open.add(line, part);
             while let Some(call) = ended.take().or_else(|| self.open.pop_excess()) {
                 self.calls.add(&call);

@@ -71,10 +71,7 @@ impl Hold {
     pub(super) fn resume(budget: &Arc<BudgetLayer>, call: &ToolCall) -> Option<Self> {
         let name = budget.name();
         let OpenCharge { tool, key, cost, id, .. } =
-            call.external_step()?.with_ticket(|ticket| {
-                let place = ticket.charges.iter().position(|charge| charge.budget == name)?;
-                Some(ticket.charges.remove(place))
-            })?;
+            call.external_step()?.with_ticket(|ticket| ticket.take_charge(&name))?;
         let id = id.parse().ok()?;
         let key = key.or_else(|| unwind::catch(|| budget.key_of(call)).ok())?;
         let receipt = match budget.shared.clone() {

@@ -90,6 +90,10 @@ impl<S: ToolService> Budget<S> {
         // A fresh clone holds no permit while the store is asked.
         self.inner = self.inner.clone();
         let (inner, budget) = (self.inner.clone(), self.budget.clone());
+        // A call that another runtime has paid for must still fit this limit. Its charge is taken out
+        // of the ticket, so that a retry pays for itself.
+        let is_paid = call.earlier_ticket_has(|ticket| ticket.take_charge(&shared.name).is_some());
+        let price = if is_paid { Price { cost: 0, ..price } } else { price };
         let charge = shared.charge(&budget, budget.tool_of(&call), key, price, random());
         ResponseFuture::deferred(async move {
             let spend = tokio::select! {
@@ -99,6 +103,9 @@ impl<S: ToolService> Budget<S> {
             };
             let verdict = spend.and_then(|spend| budget.verdict(&call, price, spend));
             verdict.map_err(|error| refusal(&call, error))?;
+            if is_paid {
+                return ready_then_call(inner, call).await;
+            }
 
             let hold = Hold::new(budget, call, price.cost, Receipt::InStore(charge));
             let result = ready_then_call(inner, hold.call().clone()).await;

@@ -165,7 +165,9 @@ impl IdempotencyLayer {
         }
         let key = self.store.key_of(call, name.as_deref());
         // A second layer with the same key would wait for the first.
-        Ok(Some(key).filter(|key| call.idempotency_key() != Some(key.as_str())))
+        let is_held = call.idempotency_key() == Some(key.as_str())
+            || call.earlier_ticket_has(|ticket| ticket.keys.iter().any(|held| held.key == key));
+        Ok((!is_held).then_some(key))
     }
 
     /// Takes the key, or waits for as long as allowed while another call has it.

@@ -107,7 +107,9 @@ impl RepeatLayer {
     }
 
     fn ignores(&self, call: &ToolCall) -> bool {
+        let is_as_strict = |limit| limit <= self.refuse_at;
         call.parent_id().is_some()
+            || call.earlier_ticket_has(|ticket| ticket.repeat_limit.is_some_and(is_as_strict))
             || self.exempt.iter().any(|tools| tools.matches(call.original_name()))
     }
 
@@ -205,6 +207,9 @@ impl<S: ToolService> Service<ToolCall> for Repeat<S> {
             return ResponseFuture::deferred(async move {
                 guard.finish(&call, attempt, u32::MAX, inner.await).await
             });
+        }
+        if let Some(step) = call.external_step() {
+            step.with_ticket(|ticket| ticket.repeat_limit = Some(guard.refuse_at));
         }
         if guard.histories.is_stored(&call) {
             // Replacing the readied service gives its permit back for the wait.

@@ -19,6 +19,7 @@ use super::record::Recorder;
 use super::steps;
 use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::output::complain;
+use crate::passes::Issuer;
 
 /// An agent that asks words the refusal itself, so the model gets this beforehand.
 const HOW_TO_GET_PROOF: &str = "If this call is refused, ask the user to write its destination out in \
@@ -50,7 +51,8 @@ pub async fn admit(
         agent: args.agent,
         can_ask: event.can_ask() && !args.unattended,
     };
-    let runtime = (config.clone().approver(prompt).builder())
+    let issuer = Issuer::default();
+    let runtime = (config.clone().approver(issuer.watching(prompt)).builder())
         .guard(agent_guard(args.agent, config, event))
         .tool(super::tool_of(event))
         .fallback(tool_fn(|call| ready(Err(cannot_route(&call)))))
@@ -70,6 +72,7 @@ pub async fn admit(
             {
                 return not_recorded(config, event, error.into());
             }
+            issuer.issue(config, &admitted);
             let mut context = admitted.context().to_vec();
             if admitted.question().is_some_and(|question| question.source() == DecisionSource::Flow)
             {

@@ -111,6 +111,7 @@ impl Exchange {
             .describe(call)
             .with_request_id(first.id.json())
             .with_cancellation(cancel.clone());
+        let call = session.settings.passes.claim(call, &first.message);
         let (session, progress) = (session.clone(), Mutex::default());
         let exchange = Arc::new(Self { session, first, roots, cancel, progress });
         exchange.await_with(exchange.first.clone());

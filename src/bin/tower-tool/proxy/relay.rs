@@ -40,6 +40,8 @@ pub struct Settings {
     pub approval_flags: String,
     /// On whose behalf the client calls.
     pub principal: Principal,
+    /// What the client's hook has done about its calls.
+    pub passes: crate::passes::Passes,
     /// The name by which rules and approvals know the server.
     pub name: Option<String>,
     /// Whether tools that are always denied are left out of the list.

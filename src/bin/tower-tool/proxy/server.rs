@@ -21,6 +21,9 @@ pub struct ServerFlags {
     /// Send this header, with the value of this environment variable; may be repeated
     #[arg(long, value_name = "HEADER=VARIABLE", conflicts_with = "command")]
     header_env: Vec<String>,
+    /// Send `Authorization: Bearer` and the value of this environment variable
+    #[arg(long, value_name = "VARIABLE", conflicts_with = "command")]
+    bearer_env: Option<String>,
     /// The server's program and its arguments
     #[arg(last = true, required_unless_present = "url", value_name = "SERVER_COMMAND")]
     command: Vec<OsString>,
@@ -59,7 +62,11 @@ impl ServerFlags {
     }
 
     fn headers(&self) -> anyhow::Result<Vec<(String, String)>> {
-        self.header_env.iter().map(|flag| header(flag)).collect()
+        let bearer = self.bearer_env.iter().map(|variable| {
+            let (name, token) = header(&format!("Authorization={variable}"))?;
+            Ok((name, format!("Bearer {token}")))
+        });
+        self.header_env.iter().map(|flag| header(flag)).chain(bearer).collect()
     }
 
     /// What tells this server from others, if it has no name.

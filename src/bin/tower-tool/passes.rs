@@ -1,0 +1,181 @@
+//! Asking about a call once, and counting it once, when it meets the hook and then the proxy.
+//!
+//! The hook leaves a pass for each MCP call that it lets go, and the proxy claims it by deleting its
+//! file. A pass lifts no rule. It carries the call's ticket, and the questions that a person has
+//! answered. Without one the proxy does everything itself, so any fault here counts as no pass.
+
+mod questions;
+mod sender;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tower_tool::config::{Config, Levels};
+use tower_tool::policy::Approver;
+use tower_tool::{HandOff, Ticket, ToolCall};
+use tower_tool_mcp_transport::jsonrpc::Message;
+
+pub use self::questions::UnlessAnswered;
+use self::questions::{Answered, Question, Watching, Witness};
+use self::sender::Sender;
+use crate::files::create_private_folder;
+
+const VERSION: u32 = 1;
+
+/// Room for the agent's own prompt, which comes between the hook and the proxy.
+const LIFE: Duration = Duration::from_secs(15 * 60);
+
+/// Where Claude Code and Codex repeat, in a request's `_meta`, the id that they gave the hook.
+const ID_KEYS: [&str; 2] = ["claudecode/toolUseId", "callId"];
+
+#[derive(Serialize, Deserialize)]
+struct Pass {
+    version: u32,
+    model_call_id: Option<String>,
+    /// Whether the system vouches that the agent itself sent the hook its event.
+    is_from_agent: bool,
+    /// The address of the store in which the hook counts and parks.
+    store: Option<String>,
+    ticket: Ticket,
+    questions: Vec<Question>,
+}
+
+/// The hook's side.
+#[derive(Default)]
+pub struct Issuer(Witness);
+
+impl Issuer {
+    /// `approver`, whose answers go on the pass.
+    pub fn watching<A: Approver>(&self, approver: A) -> Watching<A> {
+        self.0.watching(approver)
+    }
+
+    /// Leaves a pass if the call goes to an MCP server.
+    pub fn issue(self, config: &Config, admitted: &HandOff) {
+        let call = admitted.call();
+        let Some(key) = key_of(call) else { return };
+        let Some(sender) = Sender::of_stdin() else { return };
+        let Some(folder) = folder_of(&sender) else { return };
+        let pass = Pass {
+            version: VERSION,
+            model_call_id: call.model_call_id().map(Into::into),
+            is_from_agent: sender.is_certain,
+            store: config.store().map(ToString::to_string),
+            ticket: admitted.ticket().clone(),
+            questions: self.0.questions(),
+        };
+        // A call that comes again under its id takes the place of the earlier one.
+        let name = match call.model_call_id() {
+            Some(id) => digest(json!(id)),
+            None => {
+                format!("{:024}", SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos())
+            }
+        };
+        let _ = leave(&folder, &format!("{key}-{name}"), &pass);
+    }
+}
+
+fn leave(folder: &Path, name: &str, pass: &Pass) -> io::Result<()> {
+    // An agent's first pass clears away what other agents have left, and a later one its own.
+    let untidy = if folder.exists() { Some(folder) } else { folder.parent() };
+    for old in untidy.into_iter().flat_map(entries).filter(|path| is_expired(path)) {
+        let _ = fs::remove_file(&old).or_else(|_| fs::remove_dir_all(&old));
+    }
+    create_private_folder(folder)?;
+    fs::write(folder.join(name), serde_json::to_vec(pass)?)
+}
+
+/// The proxy's side.
+pub struct Passes {
+    /// It does not exist unless the client has a hook.
+    folder: Option<PathBuf>,
+    /// The store that a hook with the proxy's policy would have.
+    store: Option<String>,
+}
+
+impl Passes {
+    pub fn of_client(config: &Config) -> Self {
+        let as_hook = config.clone().keep_state_in_store().ok();
+        Self {
+            folder: Sender::of_stdin().and_then(|client| folder_of(&client)),
+            store: as_hook.and_then(|config| Some(config.store()?.to_string())),
+        }
+    }
+
+    /// `call` with what its pass says, if it has one. `request` asked for it.
+    pub fn claim(&self, mut call: ToolCall, request: &Message) -> ToolCall {
+        let Some(folder) = self.folder.as_deref().filter(|folder| folder.exists()) else {
+            return call;
+        };
+        let params = request.fields();
+        let id = ID_KEYS.iter().find_map(|key| params.object("_meta").string(key));
+        let Some(mut pass) = take(folder, &call, id.as_deref()) else { return call };
+
+        let has_our_store = self.store.is_some() && pass.store == self.store;
+        let is_this_call = id.is_some() && pass.model_call_id == id;
+        pass.questions.retain(|question| match question.approved_by {
+            // The hook never hears the answer. That the agent has sent this very call is the yes.
+            None => pass.is_from_agent && is_this_call,
+            // Whoever made up an event may have approved it in a store of their own.
+            Some(_) => pass.is_from_agent || has_our_store,
+        });
+        if !pass.questions.is_empty() {
+            call = call.with_extension(Answered(pass.questions));
+        }
+        // What was counted in another store has yet to be counted in ours.
+        let is_counted = self.store.is_none() || pass.store.is_none() || has_our_store;
+        if is_counted { call.with_ticket(pass.ticket) } else { call }
+    }
+}
+
+/// The newest comes first, since an older one may be for a call that its user refused.
+fn take(folder: &Path, call: &ToolCall, id: Option<&str>) -> Option<Pass> {
+    let key = key_of(call)?;
+    let is_for_call = |file: &PathBuf| {
+        file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(key.as_bytes()))
+    };
+    let mut files: Vec<_> = entries(folder).filter(is_for_call).collect();
+    files.sort_unstable();
+    files.iter().rev().filter(|file| !is_expired(file)).find_map(|file| {
+        let pass: Pass = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
+        let is_anothers = pass.model_call_id.as_deref().zip(id).is_some_and(|(own, id)| own != id);
+        // Only one proxy can delete it.
+        (pass.version == VERSION && !is_anothers && fs::remove_file(file).is_ok()).then_some(pass)
+    })
+}
+
+/// Each process of an agent has a folder of its own, so that no pass serves another's call.
+fn folder_of(agent: &Sender) -> Option<PathBuf> {
+    Some(Levels::of("/").state_folder()?.join("passes").join(&agent.name))
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn is_expired(path: &Path) -> bool {
+    let written = path.metadata().and_then(|found| found.modified());
+    written.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LIFE))
+}
+
+/// Is equal at both doors for one call. `None` if it has no server with a name.
+fn key_of(call: &ToolCall) -> Option<String> {
+    let (server, tool) = (as_agents_spell(call.server()?), as_agents_spell(call.name()));
+    let user = call.principal().map(|user| user.id());
+    Some(digest(json!([server, tool, user, call.input()])))
+}
+
+/// Agents write `_` for the signs in a name that their models do not take.
+fn as_agents_spell(name: &str) -> String {
+    name.replace(|sign: char| sign.is_ascii() && !sign.is_ascii_alphanumeric(), "_")
+}
+
+/// All of the hash, since a model could find two inputs that share a short one.
+fn digest(mut value: Value) -> String {
+    value.sort_all_objects();
+    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,106 @@
+//! The questions that the hook has put, which the proxy does not put again.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tower::BoxError;
+use tower_tool::ToolResult;
+use tower_tool::policy::{Answer, ApprovalRequest, Approver};
+
+use super::{as_agents_spell, digest};
+
+/// A question that a person has approved, or that was left to the agent's own prompt.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Question {
+    concerns: Vec<String>,
+    /// `None` if it was left to the agent.
+    pub approved_by: Option<String>,
+}
+
+/// The hashes of the reasons that a person reads, which may quote the input. Two questions about one
+/// call are the same if they say the same, whichever file asks.
+fn concerns(request: &ApprovalRequest) -> impl Iterator<Item = String> {
+    request.reason().split("; ").map(|reason| digest(as_agents_spell(reason).into()))
+}
+
+/// Collects the hook's questions.
+#[derive(Default)]
+pub struct Witness(Arc<Mutex<Vec<Question>>>);
+
+pub struct Watching<A> {
+    approver: A,
+    questions: Arc<Mutex<Vec<Question>>>,
+}
+
+impl Witness {
+    pub fn watching<A>(&self, approver: A) -> Watching<A> {
+        Watching { approver, questions: self.0.clone() }
+    }
+
+    pub fn questions(&self) -> Vec<Question> {
+        self.0.lock().clone()
+    }
+}
+
+impl<A: Approver> Approver for Watching<A> {
+    async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
+        let concerns = concerns(&request).collect();
+        let answer = self.approver.ask(request).await?;
+        let approved_by = answer.person().map(Into::into);
+        if approved_by.is_some() || matches!(answer, Answer::Deferred) {
+            // Any answer but a yes ends the call, which then gets no pass.
+            self.questions.lock().push(Question { concerns, approved_by });
+        }
+        Ok(answer)
+    }
+
+    async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
+        self.approver.call_ended(request, result).await;
+    }
+
+    fn parks(&self) -> bool {
+        self.approver.parks()
+    }
+}
+
+/// The questions of a call's pass that the proxy believes to be approved. It travels as an extension.
+pub struct Answered(pub Vec<Question>);
+
+/// The proxy's approver, which is asked only what the hook has not asked.
+pub struct UnlessAnswered<A>(pub A);
+
+/// Who has approved all that `request` asks.
+fn approver_of(request: &ApprovalRequest) -> Option<&str> {
+    let call = request.call();
+    // A script or a route of the proxy may have changed what was approved.
+    if call.name() != call.original_name() || call.input() != call.original_input() {
+        return None;
+    }
+    let (Answered(questions), caller) = (call.extension::<Answered>()?, call.principal()?.id());
+    questions.iter().find_map(|question| {
+        let person = question.approved_by.as_deref().unwrap_or(caller);
+        let may_answer = person != caller || !request.decision().needs_another_person();
+        let is_whole = concerns(request).all(|concern| question.concerns.contains(&concern));
+        (may_answer && is_whole).then_some(person)
+    })
+}
+
+impl<A: Approver> Approver for UnlessAnswered<A> {
+    async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
+        if let Some(person) = approver_of(&request) {
+            return Ok(Answer::Once.by(person).with_comment("approved at the hook"));
+        }
+        self.0.ask(request).await
+    }
+
+    async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
+        if approver_of(request).is_none() {
+            self.0.call_ended(request, result).await;
+        }
+    }
+
+    fn parks(&self) -> bool {
+        self.0.parks()
+    }
+}

@@ -1,0 +1,204 @@
+//! A call that meets the hook and then the proxy. This process plays the agent of both.
+//! `tests/interop/agents` has the real ones.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+
+use std::fs;
+use std::time::{Duration, SystemTime};
+
+use serde_json::json;
+
+use self::support::{Agent, Channel, INPUT};
+use crate::agents::support::{ALLOW_ALL, Verdict, assert_has, feed, secret};
+
+const ASK: &str = "[[permission.ask]]\nserver = 'db'\ntool = 'drop-*'\nreason = 'it loses data'\n";
+const PARK: &str = "[store]\napprovals = true\n";
+
+fn is_question(verdict: Verdict) -> bool {
+    matches!(verdict, Verdict::Ask(_))
+}
+
+#[test]
+fn the_agents_own_question_is_the_only_one_and_the_call_is_shown_once() {
+    let agent = Agent::new("claude", Channel::Socket, ASK);
+    let mut proxy = agent.proxy(&[]);
+    assert!(is_question(agent.before("1", INPUT)));
+    assert_eq!(proxy.call(Some("1"), INPUT), "done [REDACTED]");
+    agent.after("1", INPUT);
+    assert_eq!((proxy.end(), agent.runs()), (0, 1));
+
+    let [call] = &agent.log()[..] else { panic!("{:?}", agent.log()) };
+    assert_eq!([&call["agent"], &call["outcome"]], ["claude", "succeeded"]);
+    let report = agent.report();
+    assert_eq!([&report["calls"], &report["waiting_for_people"]["questions"]], [1, 1], "{report}");
+    assert!(!agent.project.read("home/.local/state/tower-tool/journal.jsonl").contains(&secret()));
+}
+
+#[test]
+fn a_question_that_got_a_no_serves_no_later_call() {
+    let agent = Agent::new("claude", Channel::Socket, ASK);
+    let mut proxy = agent.proxy(&[]);
+    assert!(is_question(agent.before("refused", INPUT)));
+    for id in [Some("later"), None] {
+        assert_has(proxy.call(id, INPUT), "declined");
+    }
+    assert_eq!((proxy.end(), agent.runs()), (2, 0));
+}
+
+#[test]
+fn a_pass_serves_one_call_with_its_exact_input_for_a_short_time() {
+    let agent = Agent::new("claude", Channel::Socket, ASK);
+    let mut proxy = agent.proxy(&[]);
+    for id in ["1", "2", "3"] {
+        agent.before(id, INPUT);
+    }
+    assert_has(proxy.call(Some("1"), r#"{"table":"users"}"#), "declined");
+    for id in ["2", "1"] {
+        assert_has(proxy.call(Some(id), INPUT), "done");
+    }
+    assert_has(proxy.call(Some("1"), INPUT), "declined");
+
+    let [left] = &agent.passes()[..] else { panic!("{:?}", agent.passes()) };
+    let long_ago = SystemTime::now() - Duration::from_secs(3600);
+    fs::File::open(left).unwrap().set_modified(long_ago).unwrap();
+    assert_has(proxy.call(Some("3"), INPUT), "declined");
+    assert_eq!((proxy.end(), agent.runs()), (3, 2));
+}
+
+#[test]
+fn a_made_up_event_approves_nothing() {
+    let agent = Agent::new("claude", Channel::Socket, ASK);
+    let mut proxy = agent.proxy(&[]);
+    let event = agent.event("1", INPUT).to_string();
+    // A command of the model's, and one that has replaced itself with the hook.
+    for script in ["cat | \"$0\" hook --agent claude", "exec \"$0\" hook --agent claude"] {
+        let mut shell = agent.project.program("/bin/sh");
+        let output = feed(shell.args(["-c", script, env!("CARGO_BIN_EXE_tower-tool")]), &event);
+        assert_has(String::from_utf8_lossy(&output.stdout), "\"ask\"");
+        assert_has(proxy.call(Some("1"), INPUT), "declined");
+    }
+    assert_eq!((proxy.end(), agent.runs()), (2, 0));
+}
+
+#[test]
+fn an_approval_from_a_store_of_ones_own_approves_nothing() {
+    let agent = Agent::new("codex", Channel::Pipe, &format!("{ASK}{PARK}"));
+    let mut proxy = agent.proxy(&[]);
+    agent.project.write("own.toml", format!("{ALLOW_ALL}{ASK}{PARK}url = 'sqlite:own.db'\n"));
+    let own = ["--config", "own.toml"];
+    let refusal = agent.send(&agent.event("1", INPUT), &own).denial();
+    agent.project.run(&[
+        "approvals",
+        "approve",
+        refusal.split('`').nth(1).unwrap(),
+        own[0],
+        own[1],
+    ]);
+    assert!(!matches!(agent.send(&agent.event("1", INPUT), &own), Verdict::Deny(_)));
+    assert_has(proxy.call(Some("1"), INPUT), "declined");
+    assert_eq!((proxy.end(), agent.runs()), (1, 0));
+}
+
+#[test]
+fn one_parked_approval_serves_both() {
+    for (name, channel) in [("codex", Channel::Pipe), ("gemini", Channel::Socket)] {
+        let agent = Agent::new(name, channel, &format!("{ASK}{PARK}"));
+        let mut proxy = agent.proxy(&[]);
+        let refusal = agent.before("1", INPUT).denial();
+        agent.project.run(&["approvals", "approve", refusal.split('`').nth(1).unwrap()]);
+        assert!(!matches!(agent.before("2", INPUT), Verdict::Deny(_)));
+        assert_has(proxy.call(Some("2").filter(|_| name == "codex"), INPUT), "done");
+        agent.after("2", INPUT);
+        assert_eq!((proxy.end(), agent.runs()), (0, 1), "{name}");
+        let outcomes: Vec<_> = agent.log().iter().map(|call| call["outcome"].clone()).collect();
+        assert_eq!(outcomes, ["pending", "succeeded"], "{name}");
+    }
+}
+
+#[test]
+fn the_proxy_keeps_its_own_denials_and_questions() {
+    let own_question = "[[permission.ask]]\ntool = '*'\nreason = 'this is production'\n";
+    let cases = [
+        ("[[permission.deny]]\ntool = '*'\nreason = 'never'\n".to_owned(), 0, "denied"),
+        (format!("{ASK}{own_question}"), 1, "declined"),
+        (format!("{ASK}another_person = true\n"), 0, "denied"),
+    ];
+    for (policy, questions, outcome) in cases {
+        let agent = Agent::new("claude", Channel::Socket, ASK);
+        agent.project.write("other.toml", format!("{ALLOW_ALL}{policy}"));
+        let journal = "home/.local/state/tower-tool/journal.jsonl";
+        assert!(is_question(agent.before("1", INPUT)));
+        let mut proxy = agent.proxy(&["--config", "other.toml", "--journal", journal]);
+        proxy.call(Some("1"), INPUT);
+        agent.after("1", INPUT);
+        assert_eq!((proxy.end(), agent.runs()), (questions, 0), "{policy}");
+        let outcomes: Vec<_> = agent.log().iter().map(|call| call["outcome"].clone()).collect();
+        assert_eq!(outcomes, [outcome], "{policy}");
+    }
+}
+
+#[test]
+fn the_pass_is_for_the_input_that_the_hook_rewrote() {
+    const SAFER: &str = r#"{"table":"scratch"}"#;
+    let answer = json!({ "hookSpecificOutput": {
+        "hookEventName": "PreToolUse", "updatedInput": { "table": "scratch" },
+    }});
+    let script = format!("[[hooks]]\nevent = 'PreToolUse'\ncommand = '''echo '{answer}' '''\n");
+    let agent = Agent::new("claude", Channel::Socket, &format!("{ASK}{script}"));
+    let mut proxy = agent.proxy(&[]);
+    assert!(is_question(agent.before("1", INPUT)));
+    assert_has(proxy.call(Some("1"), INPUT), "declined");
+    assert_has(proxy.call(Some("1"), SAFER), "done");
+    assert_eq!((proxy.end(), agent.runs()), (1, 1));
+}
+
+#[test]
+fn each_call_counts_once() {
+    for section in [
+        "[[limits]]\ncalls = 3\nacross_sessions = true\n",
+        "[[limits]]\ncalls = 3\nper = '1h'\n",
+        "[[limits]]\ncalls = 3\n",
+        "[repeat]\nwarn_at = 2\nrefuse_at = 4\n",
+        "[[limits]]\ncalls = 3\nper_user = true\n[store]\n[journal]\nstore = true\n",
+    ] {
+        let agent = Agent::new("claude", Channel::Socket, section);
+        let mut proxy = agent.proxy(&[]);
+        for id in ["1", "2", "3"] {
+            assert_eq!(agent.before(id, INPUT), Verdict::Silent, "{section}");
+            assert_eq!(proxy.call(Some(id), INPUT), "done [REDACTED]", "{section}");
+            agent.after(id, INPUT);
+        }
+        agent.before("4", INPUT).denial();
+        proxy.end();
+        assert_eq!((agent.runs(), agent.log().len()), (3, 4), "{section}");
+    }
+}
+
+#[test]
+fn a_lower_limit_of_the_proxy_holds() {
+    let limit =
+        |calls| format!("permission.default = 'allow'\n[[limits]]\ncalls = {calls}\nper = '1h'\n");
+    let agent = Agent::new("claude", Channel::Socket, "");
+    agent.project.write("hook.toml", limit(9));
+    agent.project.write("proxy.toml", limit(2));
+    let mut proxy = agent.proxy(&["--config", "proxy.toml"]);
+    for (id, answer) in [("1", "done"), ("2", "done"), ("3", "limit of 2 calls")] {
+        agent.send(&agent.event(id, INPUT), &["--config", "hook.toml"]);
+        assert_has(proxy.call(Some(id), INPUT), answer);
+    }
+    assert_eq!((proxy.end(), agent.runs()), (0, 2));
+}
+
+#[test]
+fn the_proxy_does_not_wait_for_the_key_that_the_hook_holds() {
+    let agent =
+        Agent::new("claude", Channel::Socket, "[[idempotency]]\ntool = '*'\nkey = 'table'\n");
+    let mut proxy = agent.proxy(&[]);
+    assert_eq!(agent.before("1", INPUT), Verdict::Silent);
+    assert_has(proxy.call(Some("1"), INPUT), "done");
+    agent.after("1", INPUT);
+    assert_has(agent.before("2", INPUT).denial(), "has run before");
+    assert_eq!((proxy.end(), agent.runs()), (0, 1));
+}
