@@ -1,6 +1,7 @@
 //! `tower-tool install` and `uninstall`. `tests/interop/agents` has the real agents.
 
 mod managed;
+mod mcp;
 mod noise;
 mod once;
 pub mod support;

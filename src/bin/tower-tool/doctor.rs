@@ -4,6 +4,7 @@ mod hooks;
 mod policy;
 mod records;
 mod screen;
+mod servers;
 mod trial;
 
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ use tower_tool::redact::Redactor;
 use self::hooks::AgentHealth;
 use self::policy::PolicyFile;
 use self::records::Place;
+use self::servers::ServerHealth;
 use crate::agents::{ALL, Finding};
 use crate::output::print;
 
@@ -45,12 +47,13 @@ struct Health {
     journal: Option<Place>,
     store: Option<Place>,
     agents: Vec<AgentHealth>,
+    servers: Vec<ServerHealth>,
     findings: Vec<Located>,
 }
 
 #[derive(Serialize)]
 struct Located {
-    /// `policy`, `journal`, `store`, `proxy` or an agent's command.
+    /// `policy`, `journal`, `store`, `proxy`, `servers` or an agent's command.
     about: &'static str,
     #[serde(flatten)]
     finding: Finding,
@@ -109,6 +112,7 @@ async fn examine(folder: PathBuf) -> Health {
     for how in crate::login::wanted_logins() {
         findings.add("proxy", Finding::new("a remote server has asked for a login", how));
     }
+    let servers = servers::examine(&folder, &agents, &mut findings);
     let findings = findings.redacted(&config.as_ref().map_or_else(Redactor::new, Config::redactor));
     Health {
         ok: findings.is_empty(),
@@ -118,6 +122,7 @@ async fn examine(folder: PathBuf) -> Health {
         journal,
         store,
         agents,
+        servers,
         findings,
     }
 }

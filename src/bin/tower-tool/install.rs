@@ -1,5 +1,6 @@
 //! `tower-tool install`.
 
+pub mod mcp;
 mod plan;
 mod receipts;
 mod revert;
@@ -7,7 +8,7 @@ pub mod uninstall;
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -18,7 +19,7 @@ pub use self::plan::Plan;
 use crate::agents::{ALL, Agent, agent_parser};
 use crate::files;
 use crate::init::STARTER;
-use crate::output::{Output, complain};
+use crate::output::{Output, complain, print};
 use crate::settings::on_path;
 
 /// Register the hook with your coding agents for every folder, and write a starter policy
@@ -30,6 +31,13 @@ pub struct Args {
     /// Only this agent; may be repeated [default: those that are found, or all with --managed]
     #[arg(long, value_parser = agent_parser(), value_delimiter = ',')]
     agent: Vec<Agent>,
+    /// In place of the hook, put each server of this MCP client's file behind the proxy; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    mcp: Vec<PathBuf>,
+    /// Start those servers in this folder, under its policy [default: where the client starts them,
+    /// or the home folder under Claude Desktop]
+    #[arg(long, value_name = "DIR", requires = "mcp")]
+    cwd: Option<PathBuf>,
     /// For every user of this machine, in the agents' settings for administrators; needs root
     #[arg(long)]
     managed: bool,
@@ -40,6 +48,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let level = level(args.managed);
+    if !args.mcp.is_empty() {
+        return cover_servers(&args, level);
+    }
     let mut agents = args.agent;
     if agents.is_empty() {
         // Root does not see the users' agents, and they may install another tomorrow.
@@ -55,45 +66,80 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
 
     // Everything is read and checked before anything is written.
-    let levels = Levels::of("/");
-    let policy = levels.file(level).context("there is no home folder")?;
-    let has_policy = fs::symlink_metadata(&policy).is_ok();
-    levels.load().context("the hook would block every call, so nothing was changed")?;
+    let policy = Policy::of(level, "the hook would block every call, so nothing was changed")?;
     let plan = Plan::new(level, &agents).context("nothing was changed")?;
-
-    let mut out = Output::lock();
-    let shown = Printable(&policy.to_string_lossy()).to_string();
     if args.dry_run {
-        let text = if has_policy { fs::read_to_string(&policy)? } else { STARTER.into() };
-        for (path, text) in [(&*policy, &*text)].into_iter().chain(plan.files()) {
-            let path = path.to_string_lossy();
-            writeln!(
-                out,
-                "==> {} <==\n{}",
-                Printable(&path),
-                text.strip_suffix('\n').unwrap_or(text)
-            )?;
-        }
+        policy.print_with(plan.files())?;
         let program = plan.program().path();
         let what = if plan.program().is_copy() { "a copy of this program" } else { "this program" };
         complain(&format!("nothing was written. These files need {what} at {program}"));
         return Ok(ExitCode::SUCCESS);
     }
-    let save = || {
-        if !has_policy {
-            files::create_folder_of(&policy)?;
-            files::create(&policy, STARTER)?;
-        }
-        plan.save()
-    };
-    let said = needing_rights(level, save)?;
-    if has_policy {
-        writeln!(out, "Kept {shown} as it is.")?;
-    } else {
-        writeln!(out, "Wrote {shown}.")?;
+    let said = policy.save_with(|| plan.save())?;
+    print(&format!(
+        "{said}Start the agents anew. `tower-tool doctor` says whether the hook is on.\n"
+    ))
+}
+
+fn cover_servers(args: &Args, level: Level) -> anyhow::Result<ExitCode> {
+    let policy = Policy::of(level, "the proxy would not start, so nothing was changed")?;
+    let plan =
+        mcp::Plan::new(level, &args.mcp, args.cwd.as_deref()).context("nothing was changed")?;
+    if args.dry_run {
+        policy.print_with(plan.files())?;
+        plan.description().lines().chain(["nothing was written"]).for_each(complain);
+        return Ok(ExitCode::SUCCESS);
     }
-    writeln!(out, "{said}Start the agents anew. `tower-tool doctor` says whether the hook is on.")?;
-    Ok(ExitCode::SUCCESS)
+    print(&policy.save_with(|| plan.save())?)
+}
+
+/// The policy of a level, which is the starter if there is none yet.
+struct Policy {
+    level: Level,
+    path: PathBuf,
+    exists: bool,
+}
+
+impl Policy {
+    /// `otherwise` says what a fault in the policy would lead to.
+    fn of(level: Level, otherwise: &'static str) -> anyhow::Result<Self> {
+        let levels = Levels::of("/");
+        let path = levels.file(level).context("there is no home folder")?;
+        levels.load().context(otherwise)?;
+        Ok(Self { level, exists: fs::symlink_metadata(&path).is_ok(), path })
+    }
+
+    fn print_with<'a>(
+        &self,
+        files: impl Iterator<Item = (&'a Path, &'a str)>,
+    ) -> anyhow::Result<()> {
+        let mut out = Output::lock();
+        let mut print = |path: &Path, text: &str| {
+            let text = text.strip_suffix('\n').unwrap_or(text);
+            writeln!(out, "==> {} <==\n{text}", Printable(&path.to_string_lossy()))
+        };
+        print(
+            &self.path,
+            &if self.exists { fs::read_to_string(&self.path)? } else { STARTER.into() },
+        )?;
+        for (path, text) in files {
+            print(path, text)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a line about the policy, and then what `save` says.
+    fn save_with(&self, save: impl FnOnce() -> anyhow::Result<String>) -> anyhow::Result<String> {
+        let shown = Printable(&self.path.to_string_lossy()).to_string();
+        needing_rights(self.level, || {
+            if self.exists {
+                return Ok(format!("Kept {shown} as it is.\n{}", save()?));
+            }
+            files::create_folder_of(&self.path)?;
+            files::create(&self.path, STARTER)?;
+            Ok(format!("Wrote {shown}.\n{}", save()?))
+        })
+    }
 }
 
 pub fn is_found(agent: Agent) -> bool {

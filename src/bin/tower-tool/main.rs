@@ -5,6 +5,7 @@
 mod agents;
 mod approvals;
 mod check;
+mod clients;
 mod completions;
 mod diff;
 mod doctor;

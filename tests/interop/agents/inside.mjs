@@ -9,6 +9,7 @@ import { fileURLToPath } from "node:url";
 
 import { serve } from "./model.mjs";
 import { serveSite } from "./site.mjs";
+import { serveTracker } from "./tracker.mjs";
 
 /** @type {{ agent: string, calls: import("./model.mjs").Call[], permissive: boolean, prompt: string, flags: string[], asSetUp: boolean }} */
 const { agent, calls, permissive, prompt, flags: more, asSetUp } = JSON.parse(process.argv[2]);
@@ -73,11 +74,12 @@ const AGENTS = {
   },
 };
 
-const [model, site] = [await serve(calls), await serveSite()];
+const [model, site, tracker] = [await serve(calls), await serveSite(), await serveTracker()];
 const { command, env } = AGENTS[agent](model.url, permissive);
 const child = spawn(command[0], command.slice(1), { env: { ...process.env, ...env }, stdio: [process.env.PIPED ? "pipe" : "ignore", 2, 2] });
 child.stdin?.end(process.env.PIPED);
 [process.exitCode] = await once(child, "exit");
 model.close();
 site.close();
+tracker.close();
 console.log(JSON.stringify({ ...model.heard, visits: site.visits }));

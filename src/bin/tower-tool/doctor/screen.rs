@@ -7,6 +7,7 @@ use tower_tool::Printable;
 use super::hooks::{AgentHealth, State};
 use super::policy::PolicyFile;
 use super::records::Place;
+use super::servers::ServerHealth;
 use super::{Health, Located};
 use crate::agents;
 use crate::journals::clock;
@@ -32,6 +33,9 @@ impl fmt::Display for Health {
             if let Some(caveat) = health.caveat.filter(|_| health.hook == State::On) {
                 row(f, "", &format!("({caveat})"))?;
             }
+        }
+        if !self.servers.is_empty() {
+            row(f, "MCP servers", &servers(&self.servers))?;
         }
         for Located { about, finding } in &self.findings {
             let label =
@@ -59,6 +63,18 @@ fn policy(file: &PolicyFile) -> String {
         notes.push(format!("without {}", file.left_out.join(" and ")));
     }
     format!("{} ({})", file.files.join(", "), notes.join(", "))
+}
+
+fn servers(all: &[ServerHealth]) -> String {
+    let proxied = all.iter().filter(|server| server.proxy).count();
+    let hooked = all.iter().filter(|server| server.hook && !server.proxy).count();
+    let counts = [
+        (proxied, "behind the proxy"),
+        (hooked, "under a hook alone"),
+        (all.len() - proxied - hooked, "NOT COVERED"),
+    ];
+    let counts = counts.iter().filter(|(count, _)| *count > 0);
+    Vec::from_iter(counts.map(|(count, how)| format!("{count} {how}"))).join(", ")
 }
 
 fn hook(health: &AgentHealth) -> String {

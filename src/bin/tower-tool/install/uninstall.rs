@@ -13,7 +13,7 @@ use tower_tool::config::Level;
 use super::receipts::Receipts;
 use super::revert::revert;
 use crate::agents::{ALL, Agent, agent_parser};
-use crate::output::Output;
+use crate::output::{Output, print};
 use crate::settings::{Document, PROGRAM, Program};
 
 /// Take out of the agents' settings what `tower-tool install` put in
@@ -24,6 +24,9 @@ pub struct Args {
     /// Only this agent; may be repeated
     #[arg(long, value_parser = agent_parser(), value_delimiter = ',')]
     agent: Vec<Agent>,
+    /// In place of the hook, take the proxy out of this MCP client's file; may be repeated
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    mcp: Vec<PathBuf>,
     /// From the agents' settings for administrators; needs root
     #[arg(long)]
     managed: bool,
@@ -31,6 +34,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let level = super::level(args.managed);
+    if !args.mcp.is_empty() {
+        return print(&super::needing_rights(level, || super::mcp::uninstall(level, &args.mcp))?);
+    }
     let is_named = |agent: &&Agent| {
         args.agent.is_empty() || args.agent.iter().any(|named| named.command() == agent.command())
     };
@@ -68,7 +74,9 @@ fn uninstall(level: Level, agents: &[Agent]) -> anyhow::Result<()> {
     receipts.save()?;
 
     let copy = Program::copy_path(&super::own_folder(level)?);
-    let mut remaining = ALL.iter().flat_map(|&agent| files(agent, level, &receipts));
+    let with_proxy = super::mcp::installed_files(level)?;
+    let with_hook = ALL.iter().flat_map(|&agent| files(agent, level, &receipts));
+    let mut remaining = with_hook.chain(with_proxy);
     if copy.exists() && !remaining.any(|file| mentions_us(&file)) {
         fs::remove_file(&copy).with_context(|| format!("cannot remove {}", copy.display()))?;
         folders.extend(copy.parent().map(Into::into));

@@ -20,6 +20,7 @@ pub struct Document {
     saved: Option<String>,
     text: Option<String>,
     value: Value,
+    allows_trailing_commas: bool,
 }
 
 /// A change to one object or list.
@@ -28,11 +29,23 @@ enum Edit<'a> {
     Set(&'a str, &'a Value),
     Push(&'a Value),
     Remove(&'a str),
+    Rename(&'a str, &'a str),
+    /// Puts these in place of so many items at the start of a list.
+    ReplaceFirst(usize, &'a [Value]),
 }
 
 impl Document {
     /// A file that is missing or blank has no settings.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
+        Self::open(path, false)
+    }
+
+    /// For the files of editors, which take such commas. No agent does.
+    pub fn read_with_trailing_commas(path: &Path) -> anyhow::Result<Self> {
+        Self::open(path, true)
+    }
+
+    fn open(path: &Path, allows_trailing_commas: bool) -> anyhow::Result<Self> {
         let unreadable = || format!("cannot read {}", path.display());
         let saved = match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
@@ -40,7 +53,13 @@ impl Document {
             Ok(found) if !found.is_file() => bail!("{}: it is not a file", unreadable()),
             _ => Some(fs::read_to_string(path).with_context(unreadable)?),
         };
-        let mut document = Self { path: path.into(), saved, text: None, value: Value::Null };
+        let mut document = Self {
+            path: path.into(),
+            saved,
+            text: None,
+            value: Value::Null,
+            allows_trailing_commas,
+        };
         document.replace(document.saved.clone()).with_context(unreadable)?;
         Ok(document)
     }
@@ -73,7 +92,11 @@ impl Document {
     /// Gives it another text. With none, saving removes the file.
     pub fn replace(&mut self, text: Option<String>) -> anyhow::Result<()> {
         let body = strip_bom(text.as_deref().unwrap_or_default());
-        let value = if self.is_toml() { self::toml::parse(body)? } else { json::parse(body)? };
+        let value = if self.is_toml() {
+            self::toml::parse(body)?
+        } else {
+            json::parse(body, self.allows_trailing_commas)?
+        };
         ensure!(value.is_object(), "it must hold an object");
         (self.text, self.value) = (text, value);
         Ok(())
@@ -101,6 +124,22 @@ impl Document {
             Some((key, outer)) if self.get(keys).is_some() => self.edit(outer, Edit::Remove(key)),
             _ => Ok(()),
         }
+    }
+
+    /// Gives the last of `keys` another name. Its value and its comments stay.
+    pub fn rename(&mut self, keys: &[&str], name: &str) -> anyhow::Result<()> {
+        let (key, outer) = keys.split_last().expect("a value has a key");
+        self.edit(outer, Edit::Rename(key, name))
+    }
+
+    /// Puts `items` in place of the first `count` of a list.
+    pub fn replace_first(
+        &mut self,
+        keys: &[&str],
+        count: usize,
+        items: &[Value],
+    ) -> anyhow::Result<()> {
+        self.edit(keys, Edit::ReplaceFirst(count, items))
     }
 
     pub fn save(&self) -> anyhow::Result<()> {
@@ -131,7 +170,14 @@ impl Document {
             (Some(Value::Object(object)), Edit::Remove(key)) => _ = object.remove(key),
             (Some(Value::Array(list)), Edit::Push(item)) => list.push(item.clone()),
             (Some(Value::Array(list)), Edit::Remove(place)) => _ = list.remove(place.parse()?),
-            (_, Edit::Push(_)) => bail!("`{name}` must be a list"),
+            (Some(Value::Object(object)), Edit::Rename(key, name)) => {
+                let value = object.remove(key).with_context(|| format!("`{key}` is missing"))?;
+                object.insert(name.into(), value);
+            }
+            (Some(Value::Array(list)), Edit::ReplaceFirst(count, items)) => {
+                list.splice(..count, items.iter().cloned());
+            }
+            (_, Edit::Push(_) | Edit::ReplaceFirst(..)) => bail!("`{name}` must be a list"),
             _ => bail!("`{name}` must be an object"),
         }
         let old = self.text.as_deref().unwrap_or_default();

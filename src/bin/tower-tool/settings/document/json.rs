@@ -1,7 +1,7 @@
 //! JSON with comments.
 
 use jsonc_parser::ParseOptions;
-use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstNode, CstRootNode, ObjectPropName};
 use serde_json::{Value, json};
 
 use super::Edit;
@@ -20,14 +20,16 @@ const COMMENTS_ONLY: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-pub fn parse(text: &str) -> anyhow::Result<Value> {
-    let root = CstRootNode::parse(text, &COMMENTS_ONLY)?;
+pub fn parse(text: &str, allow_trailing_commas: bool) -> anyhow::Result<Value> {
+    let root = CstRootNode::parse(text, &ParseOptions { allow_trailing_commas, ..COMMENTS_ONLY })?;
     Ok(root.to_serde_value().unwrap_or_else(|| json!({})))
 }
 
 pub fn apply(text: &str, keys: &[&str], edit: Edit<'_>) -> Option<String> {
     let text = if text.is_empty() { "{}\n" } else { text };
-    let root = CstRootNode::parse(text, &COMMENTS_ONLY).ok()?;
+    let root =
+        CstRootNode::parse(text, &ParseOptions { allow_trailing_commas: true, ..COMMENTS_ONLY })
+            .ok()?;
     root.object_value_or_create()?;
     let child = |node: CstNode, key: &str| match node.as_array() {
         Some(list) => list.elements().into_iter().nth(key.parse().ok()?),
@@ -40,6 +42,17 @@ pub fn apply(text: &str, keys: &[&str], edit: Edit<'_>) -> Option<String> {
             None => _ = node.as_object()?.append(key, input(value)),
         },
         Edit::Push(item) => _ = node.as_array()?.append(input(item)),
+        Edit::Rename(key, name) => match node.as_object()?.get(key)?.name()? {
+            ObjectPropName::String(key) => key.set_raw_value(json!(name).to_string()),
+            ObjectPropName::Word(_) => return None,
+        },
+        Edit::ReplaceFirst(count, items) => {
+            let list = node.as_array()?;
+            list.elements().into_iter().take(count).for_each(CstNode::remove);
+            for (place, item) in items.iter().enumerate() {
+                list.insert(place, input(item));
+            }
+        }
         Edit::Remove(key) => match node.as_object() {
             Some(object) => object.get(key)?.remove(),
             None => child(node, key)?.remove(),

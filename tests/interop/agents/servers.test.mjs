@@ -1,0 +1,115 @@
+// `tower-tool install --mcp` under the real agents, with the hook in front of the proxy.
+
+import assert from "node:assert/strict";
+import fs from "node:fs";
+import { it } from "node:test";
+
+import { PROJECT, Sandbox, TESTS } from "./sandbox.mjs";
+import { TRACKER } from "./tracker.mjs";
+
+const FILES = `${TESTS}/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js`;
+const POLICY = "../home/.config/tower-tool/tower-tool.toml";
+const ASK = '\n[[permission.ask]]\nserver = "prod-files"\ntool = "write_file"\nreason = "this changes production"\n';
+const variables = ["TRACKER_TOKEN=open-sesame-123", `WORK=${PROJECT}`];
+
+/**
+ * Each agent's file with a local and a remote server, and how its model calls them.
+ *
+ * @type {Record<string, { file: string, text: string, call: (server: string, tool: string, input: object) => import("./model.mjs").Call }>}
+ */
+const AGENTS = {
+  claude: {
+    file: ".mcp.json",
+    text: JSON.stringify({
+      mcpServers: {
+        "prod-files": { command: "${NODE:-node}", args: [FILES, "${WORK}"] },
+        tracker: { type: "http", url: TRACKER, headers: { Authorization: "Bearer ${TRACKER_TOKEN}" } },
+      },
+    }),
+    call: (server, tool, input) => ({ name: `mcp__${server}__${tool}`, input }),
+  },
+  codex: {
+    file: ".codex/config.toml",
+    text: [
+      `[mcp_servers.prod-files]\ncommand = "node" # ours\nargs = ["${FILES}", "."]`,
+      `[mcp_servers.tracker]\nurl = "${TRACKER}"\nbearer_token_env_var = "TRACKER_TOKEN"\nhttp_headers = { X-Team = "shop" }`,
+    ]
+      .map((server) => `${server}\nrequired = true\ndefault_tools_approval_mode = "approve"\n`)
+      .join("\n"),
+    call: (server, name, input) => ({ namespace: `mcp__${server.replace("-", "_")}`, name, input }),
+  },
+  gemini: {
+    file: ".gemini/settings.json",
+    text: `// ours\n${JSON.stringify({
+      mcpServers: {
+        "prod-files": { command: "node", args: [FILES, "$WORK"] },
+        tracker: { httpUrl: TRACKER, headers: { Authorization: "Bearer $TRACKER_TOKEN" } },
+      },
+    })}`,
+    call: (server, tool, input) => ({ name: `mcp_${server}_${tool}`, input }),
+  },
+};
+
+/** @type {(test: import("node:test").TestContext, agent: string) => Promise<Sandbox>} */
+async function covered(test, agent) {
+  const sandbox = new Sandbox();
+  test.after(() => sandbox.remove());
+  fs.mkdirSync(sandbox.file(`.${agent}`));
+  fs.writeFileSync(sandbox.file(AGENTS[agent].file), AGENTS[agent].text);
+  await sandbox.run("git", "init", "--quiet");
+  await sandbox.run("tower-tool", "install", "--mcp", AGENTS[agent].file);
+  return sandbox;
+}
+
+/** @type {(sandbox: Sandbox) => Promise<string[]>} Each call's agent, tool and outcome. */
+async function logged(sandbox) {
+  const rows = (await sandbox.run("tower-tool", "log", "--json")).trim().split("\n").map((line) => JSON.parse(line));
+  return rows.filter((row) => row.outcome && !row.event).map((row) => `${row.agent} ${row.tool} ${row.outcome}`);
+}
+
+for (const [agent, { file, text, call }] of Object.entries(AGENTS)) {
+  const write = call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
+  const whoami = call("tracker", "whoami", {});
+
+  it(`${agent} reaches its local and its remote server through the proxy alone`, async (test) => {
+    const sandbox = await covered(test, agent);
+    const secret = call("prod-files", "write_file", { path: `${PROJECT}/.env`, content: "x" });
+    const { results } = await sandbox.converse(agent, [write, secret, whoami], { variables });
+    assert.ok(fs.existsSync(sandbox.file("made")) && !fs.existsSync(sandbox.file(".env")), results.join());
+    assert.match(results[2], /you are ann/);
+    assert.deepEqual(await logged(sandbox), ["mcp write_file succeeded", "mcp write_file denied", "mcp whoami succeeded"]);
+    await sandbox.run("tower-tool", "uninstall", "--mcp", file);
+    assert.equal(fs.readFileSync(sandbox.file(file), "utf8"), text);
+  });
+
+  it(`${agent} with the hook and the proxy needs one approval, and counts and shows each call once`, async (test) => {
+    const sandbox = await covered(test, agent);
+    await sandbox.run("tower-tool", "install", "--agent", agent);
+    fs.appendFileSync(sandbox.file(POLICY), `${ASK}another_person = true\n[store]\napprovals = true\n[[limits]]\ncalls = 2\nper_user = true\n`);
+    const first = await sandbox.converse(agent, [write], { variables });
+    assert.ok(!fs.existsSync(sandbox.file("made")));
+    await sandbox.run("tower-tool", "approvals", "approve", first.results[0].match(/approve (\w{16})/)[1], "--user", "max");
+    const { results } = await sandbox.converse(agent, [write, whoami, whoami], { variables });
+    assert.ok(fs.existsSync(sandbox.file("made")), results[0]);
+    assert.match(results[1], /you are ann/);
+    assert.match(results[2], /budget of 2 calls/);
+    const outcomes = ["write_file pending", "write_file succeeded", "whoami succeeded", "whoami denied"];
+    assert.deepEqual(await logged(sandbox), outcomes.map((outcome) => `${agent} ${outcome}`));
+  });
+}
+
+it("claude's own prompt is the only question", async (test) => {
+  const sandbox = await covered(test, "claude");
+  await sandbox.run("tower-tool", "install", "--agent", "claude");
+  fs.appendFileSync(sandbox.file(POLICY), ASK);
+  // This stands in for the person at the prompt. Under `-p`, nobody would answer the proxy's form.
+  const yes = { hookSpecificOutput: { hookEventName: "PermissionRequest", decision: { behavior: "allow" } } };
+  const hooks = [{ type: "command", command: `echo >> prompts; echo '${JSON.stringify(yes)}'` }];
+  fs.writeFileSync(sandbox.file(".claude/settings.json"), JSON.stringify({ hooks: { PermissionRequest: [{ hooks }] } }));
+  const write = AGENTS.claude.call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
+  const { results } = await sandbox.converse("claude", [write], { variables, permissive: false });
+  assert.ok(fs.existsSync(sandbox.file("made")), results[0]);
+  assert.equal(fs.readFileSync(sandbox.file("prompts"), "utf8"), "\n");
+  const report = JSON.parse(await sandbox.run("tower-tool", "report", "--json"));
+  assert.deepEqual([report.calls, report.waiting_for_people.questions], [1, 1]);
+});
