@@ -98,18 +98,31 @@ for (const [agent, { file, text, call }] of Object.entries(AGENTS)) {
   });
 }
 
-it("claude's own prompt is the only question", async (test) => {
+const WRITE = AGENTS.claude.call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
+
+// Under `-p`, nobody answers the proxy's form. So a call that runs has had no question from the proxy.
+it("claude's own prompt is the only question, and its no serves no later call", async (test) => {
   const sandbox = await covered(test, "claude");
   await sandbox.run("tower-tool", "install", "--agent", "claude");
   fs.appendFileSync(sandbox.file(POLICY), ASK);
-  // This stands in for the person at the prompt. Under `-p`, nobody would answer the proxy's form.
-  const yes = { hookSpecificOutput: { hookEventName: "PermissionRequest", decision: { behavior: "allow" } } };
-  const hooks = [{ type: "command", command: `echo >> prompts; echo '${JSON.stringify(yes)}'` }];
-  fs.writeFileSync(sandbox.file(".claude/settings.json"), JSON.stringify({ hooks: { PermissionRequest: [{ hooks }] } }));
-  const write = AGENTS.claude.call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
-  const { results } = await sandbox.converse("claude", [write], { variables, permissive: false });
-  assert.ok(fs.existsSync(sandbox.file("made")), results[0]);
-  assert.equal(fs.readFileSync(sandbox.file("prompts"), "utf8"), "\n");
+  const person = JSON.stringify({ mcpServers: { person: { type: "http", url: TRACKER, headers: { Authorization: "Bearer open-sesame-123" } } } });
+  const flags = ["--mcp-config", person, "--permission-prompt-tool", "mcp__person__prompt"];
+  const { results } = await sandbox.converse("claude", [WRITE, WRITE], { variables, permissive: false, flags });
+  assert.match(results[0], /not yet/);
+  assert.ok(fs.existsSync(sandbox.file("made")), results[1]);
+  assert.deepEqual(await logged(sandbox), ["claude write_file unknown", "claude write_file succeeded"]);
   const report = JSON.parse(await sandbox.run("tower-tool", "report", "--json"));
-  assert.deepEqual([report.calls, report.waiting_for_people.questions], [1, 1]);
+  assert.deepEqual([report.calls, report.waiting_for_people.questions], [2, 1]);
+});
+
+it("a script of claude's model gains no approval from an event of its own", async (test) => {
+  const sandbox = await covered(test, "claude");
+  fs.appendFileSync(sandbox.file(POLICY), ASK);
+  const event = { hook_event_name: "PreToolUse", session_id: "s", cwd: PROJECT, tool_name: WRITE.name, tool_input: WRITE.input, tool_use_id: "call_1" };
+  fs.writeFileSync(sandbox.file("event.json"), JSON.stringify(event));
+  const script = { name: "Bash", input: { command: "exec tower-tool hook --agent claude < <(cat event.json)" } };
+  const { results } = await sandbox.converse("claude", [script, WRITE], { variables });
+  assert.match(results[0], /this changes production/);
+  assert.match(results[1], /declined|needs approval/);
+  assert.ok(!fs.existsSync(sandbox.file("made")));
 });

@@ -6,11 +6,23 @@ import { json } from "node:stream/consumers";
 const PORT = 8081;
 export const TRACKER = `http://127.0.0.1:${PORT}/mcp`;
 
-/** @type {Record<string, object>} */
+let prompts = 0;
+
+/**
+ * `prompt` stands in for the person at Claude Code's prompt, who says no at first and then yes.
+ *
+ * @type {Record<string, (input: any) => string>}
+ */
+const TOOLS = {
+  whoami: () => "you are ann",
+  prompt: ({ input }) => JSON.stringify(prompts++ ? { behavior: "allow", updatedInput: input } : { behavior: "deny", message: "not yet" }),
+};
+
+/** @type {Record<string, (params: any) => object>} */
 const RESULTS = {
-  initialize: { protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "tracker", version: "1" } },
-  "tools/list": { tools: [{ name: "whoami", inputSchema: { type: "object", properties: {} } }] },
-  "tools/call": { content: [{ type: "text", text: "you are ann" }] },
+  initialize: () => ({ protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "tracker", version: "1" } }),
+  "tools/list": () => ({ tools: Object.keys(TOOLS).map((name) => ({ name, inputSchema: { type: "object", properties: {} } })) }),
+  "tools/call": (params) => ({ content: [{ type: "text", text: TOOLS[params.name](params.arguments) }] }),
 };
 
 /** @returns {Promise<{ close: () => void }>} */
@@ -18,9 +30,9 @@ export async function serveTracker() {
   const server = http.createServer(async (request, response) => {
     if (request.headers.authorization !== "Bearer open-sesame-123") return response.writeHead(401).end();
     if (request.method !== "POST") return response.writeHead(405).end();
-    const { id, method } = await json(request);
+    const { id, method, params } = await json(request);
     if (id === undefined) return response.writeHead(202).end();
-    const answer = method in RESULTS ? { result: RESULTS[method] } : { error: { code: -32601, message: "no such method" } };
+    const answer = method in RESULTS ? { result: RESULTS[method](params) } : { error: { code: -32601, message: "no such method" } };
     response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
   });
   await new Promise((listening) => server.listen(PORT, "127.0.0.1", listening));
