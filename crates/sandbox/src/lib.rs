@@ -26,6 +26,10 @@ mod bubblewrap;
 mod command;
 mod hosts;
 #[cfg(target_os = "linux")]
+#[cfg_attr(
+    not(all(target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "landlock/unsupported.rs"
+)]
 mod landlock;
 #[cfg(target_os = "linux")]
 mod linux;

@@ -1,0 +1,144 @@
+//! Makes, moves and removes names for the command. None of these calls follows a link in the last
+//! component, so each acts on the entry that was judged.
+
+use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags};
+use rustix::io::{Errno, Result};
+
+use super::caller::Caller;
+use super::listener::Answer;
+use super::node::{Entry, Node};
+use super::resolve::Location;
+use super::view::Area;
+
+/// The mode of a new file, under the caller's umask and not the host's.
+pub(super) struct NewMode {
+    pub initial: Mode,
+    /// To be set afterwards, where the host's umask takes away too much.
+    pub correction: Option<Mode>,
+}
+
+impl NewMode {
+    pub fn new(caller: &Caller<'_>, mode: u64) -> Result<Self> {
+        let (mode, host) = (Mode::from_raw_mode(mode as u32), caller.supervisor.view.umask);
+        let umask = caller.umask()?;
+        // The kernel knows when a default ACL takes the place of the umask.
+        if umask == host {
+            return Ok(Self { initial: mode, correction: None });
+        }
+        let mode = mode - umask;
+        Ok(Self { initial: mode, correction: mode.intersects(host).then_some(mode) })
+    }
+
+    fn correct(&self, entry: &Entry) -> Result<Answer> {
+        if let Some(mode) = self.correction {
+            let node = entry.node()?;
+            fs::chmod(node.handle(), mode | (Mode::from_raw_mode(node.stat.st_mode) & Mode::SGID))?;
+        }
+        Ok(Answer::Done)
+    }
+}
+
+/// That a name exists is said before that it is protected, as `mkdir -p` expects.
+pub(super) fn vacant(
+    caller: &Caller<'_>,
+    location: &Location,
+    is_folder: bool,
+) -> Result<(Entry, Area)> {
+    let entry = location.entry(caller)?;
+    match entry.node() {
+        Ok(_) => Err(Errno::EXIST),
+        Err(Errno::NOENT) => {
+            caller.supervisor.view.check_creation(&entry, is_folder).map(|area| (entry, area))
+        }
+        Err(errno) => Err(errno),
+    }
+}
+
+pub(super) fn make_folder(caller: &Caller<'_>, location: Location, mode: u64) -> Result<Answer> {
+    let (entry, _) = vacant(caller, &location, true)?;
+    let mode = NewMode::new(caller, mode)?;
+    fs::mkdirat(&entry.folder, &entry.name[..], mode.initial)?;
+    mode.correct(&entry)
+}
+
+pub(super) fn make_node(caller: &Caller<'_>, location: Location, mode: u64) -> Result<Answer> {
+    let kind = match mode as u32 & libc::S_IFMT {
+        0 | libc::S_IFREG => FileType::RegularFile,
+        libc::S_IFIFO => FileType::Fifo,
+        _ => return Err(Errno::PERM),
+    };
+    let (entry, _) = vacant(caller, &location, false)?;
+    let mode = NewMode::new(caller, mode)?;
+    fs::mknodat(&entry.folder, &entry.name[..], kind, mode.initial, 0)?;
+    mode.correct(&entry)
+}
+
+pub(super) fn symlink(caller: &Caller<'_>, target: u64, location: Location) -> Result<Answer> {
+    let (entry, _) = vacant(caller, &location, false)?;
+    fs::symlinkat(caller.string(target)?, &entry.folder, &entry.name[..]).map(|()| Answer::Done)
+}
+
+pub(super) fn link(
+    caller: &Caller<'_>,
+    from: Location,
+    to: Location,
+    flags: u64,
+) -> Result<Answer> {
+    let flags = flags as i32;
+    let no_follow =
+        if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+    let node = from.target(caller, flags | no_follow)?;
+    let (entry, area) = vacant(caller, &to, false)?;
+    if caller.supervisor.view.check_link(caller, &node)? != area {
+        return Err(Errno::XDEV);
+    }
+    check_socket(caller, &node)?;
+    fs::linkat(CWD, node.handle(), &entry.folder, &entry.name[..], AtFlags::SYMLINK_FOLLOW)?;
+    Ok(Answer::Done)
+}
+
+pub(super) fn remove(caller: &Caller<'_>, location: Location, flags: u64) -> Result<Answer> {
+    let entry = location.entry(caller)?;
+    entry.node()?;
+    caller.supervisor.view.check_removal(&entry)?;
+    fs::unlinkat(&entry.folder, &entry.name[..], AtFlags::from_bits_retain(flags as u32))
+        .map(|()| Answer::Done)
+}
+
+pub(super) fn rename(
+    caller: &Caller<'_>,
+    from: Location,
+    to: Location,
+    flags: u64,
+) -> Result<Answer> {
+    let flags = RenameFlags::from_bits_retain(flags as u32);
+    if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
+        return Err(Errno::INVAL);
+    }
+    let (from, to) = (from.entry(caller)?, to.entry(caller)?);
+    if flags.contains(RenameFlags::NOREPLACE) && to.node().is_ok() {
+        return Err(Errno::EXIST);
+    }
+    check_move(caller, &from, &to)?;
+    if flags.contains(RenameFlags::EXCHANGE) {
+        check_move(caller, &to, &from)?;
+    }
+    fs::renameat_with(&from.folder, &from.name[..], &to.folder, &to.name[..], flags)
+        .map(|()| Answer::Done)
+}
+
+fn check_move(caller: &Caller<'_>, from: &Entry, to: &Entry) -> Result<()> {
+    check_socket(caller, &from.node()?)?;
+    let view = &caller.supervisor.view;
+    if view.check_removal(from)? == view.check_creation(to, false)? {
+        Ok(())
+    } else {
+        Err(Errno::XDEV)
+    }
+}
+
+/// A socket of the host could be put where the command has just bound one, and be taken for that.
+fn check_socket(caller: &Caller<'_>, node: &Node) -> Result<()> {
+    let is_foreign = node.kind() == FileType::Socket && !caller.supervisor.sockets.unix.owns(node);
+    if is_foreign { Err(Errno::ACCESS) } else { Ok(()) }
+}
