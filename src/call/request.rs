@@ -46,7 +46,6 @@ pub(super) struct Options {
     /// Set by `with_ticket`, and moved to the state on entry.
     pub(super) earlier_ticket: Option<Arc<Mutex<Ticket>>>,
     /// Set if the `model_call_id` of `ids` came from `with_request_id`.
-    #[cfg_attr(not(feature = "store"), allow(dead_code))]
     pub(super) is_request_id: bool,
     pub(super) idempotency_key: Option<Arc<str>>,
     /// Set with `idempotency_key`, and taken as the tool starts.

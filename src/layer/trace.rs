@@ -46,8 +46,10 @@ pub struct TraceLayer {
     agent: Option<Arc<str>>,
     arguments: bool,
     results: bool,
-    inject: Option<fn(&Span) -> HashMap<String, String>>,
+    inject: Option<Inject>,
 }
+
+type Inject = fn(&Span) -> HashMap<String, String>;
 
 impl TraceLayer {
     /// Creates a layer whose spans have names, ids and outcomes, but no inputs or results.

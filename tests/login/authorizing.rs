@@ -45,7 +45,8 @@ fn metadata_is_also_found_at_the_well_known_address_and_by_openid_discovery() {
 #[test]
 fn a_server_that_breaks_the_spec_gets_no_login() {
     const PKCE: &str = "code_challenge_methods_supported";
-    let cases: [(fn(&mut Server), &str); 11] = [
+    type Spoil = fn(&mut Server);
+    let cases: [(Spoil, &str); 11] = [
         (|server| server.metadata()[PKCE] = Value::Null, "does not announce PKCE"),
         (|server| server.metadata()[PKCE] = json!(["plain"]), "does not announce PKCE"),
         (|server| server.metadata()["issuer"] = "https://other.invalid".into(), "issuer mismatch"),
