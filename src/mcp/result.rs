@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 use tower::BoxError;
 use tower_tool_mcp_transport::jsonrpc::raw::Object;
-use tower_tool_mcp_transport::peer::Failure;
+use tower_tool_mcp_transport::peer::{Cause, Decline, Failure};
 use tower_tool_mcp_transport::result::{ValueBudget, blocks, unambiguous};
 
 use crate::event::content::Body;
@@ -87,6 +87,13 @@ fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
 pub(super) fn from_failure(failure: Failure) -> ToolError {
     match failure {
         Failure::Refused(response) => from_error(&response.fields()),
+        Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => {
+            ToolError::new(ErrorKind::Denied, failure.consequence())
+        }
+        Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
+            let error = ToolError::new(ErrorKind::Overloaded, failure.consequence());
+            wait.into_iter().fold(error, ToolError::with_retry_after)
+        }
         failure => ToolError::failed(failure.consequence()),
     }
 }

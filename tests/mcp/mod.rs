@@ -4,8 +4,10 @@
 mod child;
 mod client;
 mod client_faults;
+mod client_remote;
 mod client_start;
 mod fixture;
+mod mock;
 #[cfg(feature = "cli")]
 mod proxy;
 mod remote;

@@ -1,6 +1,8 @@
 //! `McpServer` in axum, with rmcp's client and our own.
 
-use axum::http::StatusCode;
+use std::time::Duration;
+
+use axum::http::{HeaderValue, Request, Response, StatusCode};
 use rmcp::ServiceExt;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt};
@@ -8,7 +10,7 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig as HttpConfig;
 use serde_json::json;
 use tower_tool::event::payload::ToolProgress;
-use tower_tool::mcp::{McpClient, McpServer};
+use tower_tool::mcp::{McpBody, McpClient, McpServer, McpService};
 use tower_tool::{Principal, Runtime, Tool, ToolCall, ToolOutput, tool_fn};
 
 use crate::mcp::client::{run, start};
@@ -134,5 +136,48 @@ async fn a_tools_progress_reaches_the_call_in_the_clients_runtime() {
         let progress = event.payload::<ToolProgress>().unwrap();
         assert_eq!((progress.done(), progress.total(), progress.message()), expected);
         assert_eq!(event.ids().call_id(), Some(id));
+    }
+}
+
+async fn respond(service: &McpService, session: Option<&HeaderValue>) -> Response<McpBody> {
+    let client = json!({ "name": "a", "version": "1" });
+    let hello =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let method = if session.is_some() { "ping" } else { "initialize" };
+    let params = if session.is_some() { json!({}) } else { hello };
+    let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    let request = (Request::post("/").header("host", "localhost"))
+        .header("accept", "application/json, text/event-stream")
+        .header("content-type", "application/json");
+    let request = session.iter().fold(request, |request, id| request.header("mcp-session-id", *id));
+    tower::ServiceExt::oneshot(service.clone(), request.body(message.to_string()).unwrap())
+        .await
+        .unwrap()
+}
+
+#[tokio::test]
+async fn a_401_has_a_challenge() {
+    let runtime = Runtime::builder().start().await.unwrap();
+    let plain = McpServer::new(&runtime, "demo", "1").into_service(|_| None);
+    let own = r#"Bearer resource_metadata="https://tools.test/meta""#;
+    let with_login = plain.clone().challenge(HeaderValue::from_static(own));
+    for (service, challenge) in [(plain, "Bearer"), (with_login, own)] {
+        assert_eq!(respond(&service, None).await.headers()["www-authenticate"], challenge);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_outlasts_a_pause_and_ends_at_its_idle_timeout() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let runtime = Runtime::builder().start().await.unwrap();
+    let plain = McpServer::new(&runtime, "demo", "1").into_service(|_| Some(Principal::new("u")));
+    for (service, pause, status) in [
+        (plain.clone(), HOUR, StatusCode::OK),
+        (plain.clone(), HOUR * 9, StatusCode::NOT_FOUND),
+        (plain.idle_timeout(HOUR / 2), HOUR, StatusCode::NOT_FOUND),
+    ] {
+        let session = respond(&service, None).await.headers()["mcp-session-id"].clone();
+        tokio::time::sleep(pause).await;
+        assert_eq!(respond(&service, Some(&session)).await.status(), status);
     }
 }

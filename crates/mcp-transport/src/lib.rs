@@ -1,6 +1,6 @@
 //! The messages of the Model Context Protocol, carried as they were written.
 //!
-//! A [`transport::Endpoint`] opens the way to a server, over pipes or Streamable HTTP. A
+//! A [`transport::Endpoint`] opens the way to a server, over pipes or HTTP. A
 //! [`peer::Peer`] matches responses to requests. A [`jsonrpc::Message`] stays text, so a relay
 //! changes no byte that it does not mean to.
 
@@ -9,6 +9,7 @@
 #[macro_use]
 mod debug;
 pub mod jsonrpc;
+pub mod list;
 pub mod peer;
 pub mod result;
 pub mod transport;
@@ -25,6 +26,11 @@ pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 /// The key in `_meta` of the client's name and version.
 pub const CLIENT_KEY: &str = "io.modelcontextprotocol/clientInfo";
+/// The key in `_meta` of the subscription to which a notification belongs.
+pub const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
+
+/// The method by which a server says what a subscription will tell of.
+pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// The method by which a server says that its list of tools has changed.
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";

@@ -1,13 +1,14 @@
 //! The other side of a connection, and the requests that it has yet to answer.
 
-use std::collections::HashSet;
 use std::convert::Infallible;
+use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tower_tool_text::json::unquote;
@@ -19,7 +20,8 @@ use super::{OnDrop, withheld};
 /// How many ids of abandoned requests are remembered. A peer need never answer them.
 const MAX_ABANDONED: usize = 10_000;
 
-const MAX_PAGES: usize = 1000;
+/// How often a call is sent again after [`Cause::Outdated`].
+pub const MAX_RESENDS: u32 = 2;
 
 /// Why a request has no result.
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +29,9 @@ pub enum Failure {
     /// The peer answered with an error.
     #[error("{}", unquote(.0.fields().get("message").unwrap_or_default()))]
     Refused(Box<Message>),
+    /// It did not take the request, so nothing has run.
+    #[error("{0}")]
+    Declined(Decline),
     /// Why its answer cannot be used.
     #[error("{0}")]
     Unusable(String),
@@ -38,10 +43,50 @@ pub enum Failure {
     NotSent,
 }
 
+/// Why a remote server has not acted on a request.
+#[derive(Debug)]
+pub struct Decline {
+    /// In words.
+    pub why: String,
+    /// What the sender can do about it.
+    pub cause: Cause,
+}
+
+/// The kinds of [`Decline`].
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    /// The credentials are missing or not enough.
+    Unauthorized,
+    /// There were too many requests. The server may have said how long to wait.
+    Busy(Option<Duration>),
+    /// It was made for an earlier session or schema. List the tools, and then send it again.
+    Outdated,
+    /// The server may speak another version of the protocol.
+    NotUnderstood,
+    /// The server cannot be reached, or will not take it as it is.
+    Undeliverable,
+}
+
+impl fmt::Display for Decline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.cause {
+            Cause::Busy(Some(wait)) => {
+                write!(f, "{}; try again in {} s", self.why, wait.as_secs_f64().ceil())
+            }
+            _ => f.write_str(&self.why),
+        }
+    }
+}
+
 impl Failure {
     /// The answer is kept from its reader, for this reason.
     pub fn withheld(why: String) -> Self {
         Self::Unusable(withheld(&why))
+    }
+
+    /// Whether the request should be sent again, after the tools have been listed.
+    pub fn is_outdated(&self) -> bool {
+        matches!(self, Self::Declined(Decline { cause: Cause::Outdated, .. }))
     }
 
     /// What it means for a call that was sent to a server, in words for the model.
@@ -49,6 +94,9 @@ impl Failure {
         let doubt = "so the call's effect may have happened";
         match self {
             Self::Refused(_) => self.to_string(),
+            Self::Declined(why) => {
+                format!("The MCP server did not take the call, so nothing ran: {why}")
+            }
             Self::Unusable(why) => format!("The MCP server gave no usable answer, {doubt}: {why}."),
             Self::Closed => format!("The MCP server ended before it answered, {doubt}."),
             Self::NotSent => "The MCP server has ended, so the call was not sent.".into(),
@@ -128,17 +176,7 @@ impl<P> Peer<P> {
         response.await.unwrap_or(Err(Failure::Closed))
     }
 
-    /// As [`send`](Self::send), for a request of our own. Gives the fields of its result.
-    pub async fn request(
-        &self,
-        id: Id,
-        method: &str,
-        params: Value,
-    ) -> Result<Map<String, Value>, Failure> {
-        self.response(id, method, params).await?.values().map_err(Failure::withheld)
-    }
-
-    /// As [`request`](Self::request), but the result stays text.
+    /// As [`send`](Self::send), for a request of our own. An error in its response is a failure.
     pub async fn response(&self, id: Id, method: &str, params: Value) -> Result<Message, Failure> {
         self.outbox.room().await;
         let response = self.send(Message::request(id, method, params)).await?;
@@ -146,23 +184,6 @@ impl<P> Peer<P> {
         match response.kind {
             Body::Error => Err(Failure::Refused(response.into())),
             _ => Ok(response),
-        }
-    }
-
-    /// A server's tools, from all pages. `meta` is what a request must say of its client, if anything.
-    pub async fn list_tools(&self, meta: Option<Value>) -> Result<Vec<Value>, Failure> {
-        let mut params = meta.map_or(json!({}), |meta| json!({ "_meta": meta }));
-        let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
-        loop {
-            let mut page = self.request(self.new_id(), "tools/list", params.clone()).await?;
-            if let Some(Value::Array(listed)) = page.remove("tools") {
-                tools.extend(listed);
-            }
-            let Some(Value::String(cursor)) = page.remove("nextCursor") else { return Ok(tools) };
-            params["cursor"] = cursor.clone().into();
-            if !cursors.insert(cursor) || cursors.len() == MAX_PAGES {
-                return Err(Failure::Unusable("the list does not end".into()));
-            }
         }
     }
 
@@ -227,10 +248,16 @@ impl<P> Peer<P> {
             Envelope::Request(id) => {
                 self.outbox.send(jsonrpc::error(Some(&id), Code::InvalidRequest, why));
             }
-            Envelope::Response(id) => match self.claim(&id)? {
-                Waiter::Passed(_) => return Some(id),
-                Waiter::Future(waiter) => drop(waiter.send(Err(Failure::Unusable(why.into())))),
-            },
+            Envelope::Response(id) => return self.fail_with(id, Failure::Unusable(why.into())),
+        }
+        None
+    }
+
+    /// Ends the wait for a response. The id of a passed request comes back.
+    pub fn fail_with(&self, id: Id, failure: Failure) -> Option<Id> {
+        match self.claim(&id)? {
+            Waiter::Passed(_) => return Some(id),
+            Waiter::Future(waiter) => drop(waiter.send(Err(failure))),
         }
         None
     }

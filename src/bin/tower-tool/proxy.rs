@@ -2,11 +2,13 @@
 
 mod ask;
 mod catalog;
+mod changes;
 mod exchange;
 mod from_client;
 mod from_server;
 mod heap;
 mod layout;
+mod listing;
 mod pins;
 mod redact;
 mod relay;

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use futures_util::future::{BoxFuture, Shared};
 use futures_util::{FutureExt, StreamExt};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
 use tower_tool_mcp_transport::jsonrpc::{self, Id, Message, raw};
-use tower_tool_mcp_transport::peer::Failure;
+use tower_tool_mcp_transport::list::Expiry;
+use tower_tool_mcp_transport::peer::{Cause, Decline, Failure, MAX_RESENDS};
 use tower_tool_mcp_transport::result::unambiguous;
 use tower_tool_mcp_transport::transport::{Endpoint, TO_OBEY, Transport};
 use tower_tool_mcp_transport::{
@@ -22,10 +24,15 @@ use tower_tool_mcp_transport::{
 use super::reader::Reader;
 use crate::mcp::result::{from_failure, from_mcp};
 use crate::redact::Redactor;
+use crate::util::text::quoted;
 use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
-/// The last protocol version with `initialize`.
-const HANDSHAKE_VERSION: &str = "2025-11-25";
+/// The protocol versions with `initialize`, the last one first.
+const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+/// The least time between two lists from a server that tells of no changes. It doubles from the
+/// first to the second, since many servers let a list live for no time at all.
+const POLL_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
 /// How often a server may have one call repeated with a new `requestState`.
 const MAX_ROUNDS: u32 = 10;
@@ -39,6 +46,8 @@ pub(super) struct Connection {
     meta: Option<Value>,
     /// The server's.
     capabilities: Value,
+    /// Of the latest list of tools.
+    expiry: Mutex<Expiry>,
     closing: DropGuard,
     ended: Shared<BoxFuture<'static, Option<ExitStatus>>>,
 }
@@ -51,15 +60,18 @@ impl Connection {
         redactor: &Redactor,
     ) -> Result<Self, BoxError> {
         let us = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
-        let hello = json!({ "protocolVersion": HANDSHAKE_VERSION, "capabilities": offered, "clientInfo": us });
-        let mut connection = Self::over(endpoint.open(redactor)?);
+        let hello = json!({ "protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": offered, "clientInfo": us });
+        let mut connection = Self::over(endpoint.open(redactor)?, redactor);
         let refusal = match connection.greet("initialize", hello).await {
             Ok(()) => {
                 let ready = jsonrpc::notification("notifications/initialized", "{}");
                 connection.reader.server.outbox.send(ready);
                 return Ok(connection);
             }
-            Err(refusal @ Failure::Refused(_)) => refusal,
+            Err(
+                refusal @ (Failure::Refused(_)
+                | Failure::Declined(Decline { cause: Cause::NotUnderstood, .. })),
+            ) => refusal,
             Err(failure) => {
                 let status = connection.close().await.map(|status| format!(" ({status})"));
                 let status = status.unwrap_or_default();
@@ -68,18 +80,26 @@ impl Connection {
         };
         // A server that has refused the first request may not read another.
         connection.close().await;
-        let mut connection = Self::over(endpoint.open(redactor)?);
+        let mut connection = Self::over(endpoint.open(redactor)?, redactor);
         connection.meta = Some(
             json!({ VERSION_KEY: STATELESS_VERSION, CLIENT_KEY: us, CAPABILITIES_KEY: offered }),
         );
         match connection.greet("server/discover", json!({})).await {
             Ok(()) => Ok(connection),
+            Err(other @ Failure::Unusable(_)) => {
+                Err(format!("the MCP server refused the connection: {refusal}; then {other}")
+                    .into())
+            }
             Err(_) => Err(format!("the MCP server refused the connection: {refusal}").into()),
         }
     }
 
-    fn over(Transport { outbox, incoming, log, mut remote, .. }: Transport) -> Self {
-        let (reader, closing) = (Arc::new(Reader::new(outbox)), CancellationToken::new());
+    fn over(
+        Transport { outbox, incoming, log, mut remote, .. }: Transport,
+        redactor: &Redactor,
+    ) -> Self {
+        let reader = Arc::new(Reader::new(outbox, redactor.for_records()));
+        let closing = CancellationToken::new();
         let (own, close) = (reader.clone(), closing.clone());
         let logging = tokio::spawn(log.for_each(async |piece| {
             let mut stderr = tokio::io::stderr();
@@ -106,11 +126,31 @@ impl Connection {
             status
         });
         let ended = ended.map(|status| status.ok().flatten()).boxed().shared();
-        Self { reader, meta: None, capabilities: Value::Null, closing: closing.drop_guard(), ended }
+        Self {
+            reader,
+            meta: None,
+            capabilities: Value::Null,
+            expiry: Mutex::default(),
+            closing: closing.drop_guard(),
+            ended,
+        }
     }
 
     async fn greet(&mut self, method: &str, params: Value) -> Result<(), Failure> {
         let mut result = self.request(self.reader.server.new_id(), method, params).await?;
+        let (theirs, ours) = match self.meta {
+            None => (result.remove("protocolVersion"), &HANDSHAKE_VERSIONS[..]),
+            Some(_) => (result.remove("supportedVersions"), &[STATELESS_VERSION][..]),
+        };
+        if let Some(theirs) = theirs {
+            let versions = theirs.as_array().map_or(std::slice::from_ref(&theirs), Vec::as_slice);
+            if !versions.iter().any(|version| ours.iter().any(|known| version == known)) {
+                let theirs = quoted(&theirs.to_string());
+                return Err(Failure::Unusable(format!(
+                    "it speaks the unknown protocol version {theirs}"
+                )));
+            }
+        }
         self.capabilities = result.remove("capabilities").unwrap_or_default();
         Ok(())
     }
@@ -133,12 +173,29 @@ impl Connection {
             let filter = json!({ "notifications": { "toolsListChanged": true } });
             let id = self.reader.subscription.lock().insert(self.reader.server.new_id()).clone();
             match self.request(id, "subscriptions/listen", filter).await {
-                Ok(_) | Err(Failure::Unusable(_)) => sleep(wait).await,
+                Ok(_) | Err(Failure::Unusable(_) | Failure::Declined(_)) => sleep(wait).await,
                 Err(_) => break,
             }
             wait = Duration::from_secs(60).min(wait * 2);
             // The list may have changed while nobody listened.
             self.reader.tools_changed.notify_one();
+        }
+        std::future::pending().await
+    }
+
+    /// Has the list fetched again once it is stale, where the server tells of no changes. Never ends.
+    pub(super) async fn poll(&self) {
+        let (mut least, longest) = POLL_EVERY;
+        while self.capabilities["tools"]["listChanged"] != true {
+            // Spread out, so that the clients of one server do not all ask at once.
+            sleep(least + (least / 4).mul_f64(fastrand::f64())).await;
+            let Expiry(Some(expiry)) = *self.expiry.lock() else { break };
+            if Instant::now() < expiry {
+                sleep_until(expiry).await;
+            } else {
+                self.reader.tools_changed.notify_one();
+                least = longest.min(least * 2);
+            }
         }
         std::future::pending().await
     }
@@ -153,8 +210,10 @@ impl Connection {
         if self.capabilities["tools"].is_null() {
             return Ok(Vec::new());
         }
-        let tools = self.reader.server.list_tools(self.meta.clone()).await;
-        tools.map_err(|failure| format!("cannot list the MCP server's tools: {failure}").into())
+        let list = self.reader.server.list_tools(self.meta.clone()).await;
+        let list = list.map_err(|why| format!("cannot list the MCP server's tools: {why}"))?;
+        *self.expiry.lock() = list.expiry;
+        Ok(list.tools)
     }
 
     /// Runs the tool that the server knows as `name`.
@@ -180,11 +239,7 @@ impl Connection {
             if let Some(crate::layer::TraceContext(fields)) = call.extension() {
                 params["_meta"] = json!(fields);
             }
-            let id = self.reader.server.new_id();
-            params["_meta"]["progressToken"] = id.to_value();
-            self.reader.calls.lock().insert(id.clone(), call.clone());
-            let _forget = OnDrop(|| drop(self.reader.calls.lock().remove(&id)));
-            let response = self.response(id.clone(), "tools/call", params).await?;
+            let response = self.send_call(params, call).await?;
             let result = response.fields();
             if result.string("resultType").is_none_or(|kind| kind != "input_required") {
                 return Ok(response);
@@ -201,6 +256,23 @@ impl Connection {
             }
         }
         Err(Failure::Unusable(format!("it had no result after {MAX_ROUNDS} rounds")))
+    }
+
+    /// Sends the call again only where the server says that it has not taken it.
+    async fn send_call(&self, mut params: Value, call: &ToolCall) -> Result<Message, Failure> {
+        let mut resends = 0;
+        loop {
+            let id = self.reader.server.new_id();
+            params["_meta"]["progressToken"] = id.to_value();
+            self.reader.calls.lock().insert(id.clone(), call.clone());
+            let _forget = OnDrop(|| drop(self.reader.calls.lock().remove(&id)));
+            match self.response(id.clone(), "tools/call", params.clone()).await {
+                Err(failure) if failure.is_outdated() && resends < MAX_RESENDS => resends += 1,
+                outcome => return outcome,
+            }
+            // The transport learns each tool's headers from the list. If that fails, so will the call.
+            let _ = self.tools().await;
+        }
     }
 
     /// Waits until the server is gone.

@@ -41,7 +41,7 @@ impl McpClient {
         Self::new(name.into(), Endpoint::stdio(command.into()))
     }
 
-    /// Connects to `url` over streamable HTTP. `name` is the plugin's.
+    /// Connects to `url` over Streamable HTTP, or else the older HTTP+SSE. `name` is the plugin's.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self::new(name.into(), Endpoint::http(url, Vec::new()))
     }
@@ -188,6 +188,7 @@ async fn follow(mirror: &mut Mirror, endpoint: &mut Endpoint, redactor: &Redacto
             tokio::select! {
                 () = connection.lost() => {}
                 () = connection.subscribe() => {}
+                () = connection.poll() => {}
                 () = refreshing => {}
             }
         }

@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tower_tool_mcp_transport::TOOLS_CHANGED;
 use tower_tool_mcp_transport::jsonrpc::{self, Code, Envelope, Id, Message, raw};
-use tower_tool_mcp_transport::peer::Peer;
+use tower_tool_mcp_transport::peer::{Failure, Peer};
 use tower_tool_mcp_transport::transport::{Outbox, Received};
 
-use crate::ToolCall;
+use crate::redact::Redactor;
+use crate::{Printable, ToolCall};
 
 pub(super) struct Reader {
     pub(super) server: Peer,
@@ -22,12 +23,13 @@ pub(super) struct Reader {
     pub(super) calls: Mutex<HashMap<Id, ToolCall>>,
     /// The latest request to hear of changes to the tools.
     pub(super) subscription: Mutex<Option<Id>>,
+    redactor: Redactor,
 }
 
 impl Reader {
-    pub(super) fn new(outbox: Arc<Outbox>) -> Self {
+    pub(super) fn new(outbox: Arc<Outbox>, redactor: Redactor) -> Self {
         let (tools_changed, calls, subscription) = Default::default();
-        Self { server: Peer::new(outbox, None), tools_changed, calls, subscription }
+        Self { server: Peer::new(outbox, None), tools_changed, calls, subscription, redactor }
     }
 
     /// Ends when the server closes its output.
@@ -38,7 +40,13 @@ impl Reader {
                     frame.messages.into_iter().for_each(|message| self.receive(message))
                 }
                 Received::Lost(Some(envelope), why) => drop(self.server.fail(envelope, &why)),
-                Received::Lost(None, why) => tracing::debug!(why, "an MCP message was lost"),
+                Received::Lost(None, why) => {
+                    tracing::warn!(problem = %Printable(&self.redactor.redact(&why)), "MCP");
+                }
+                Received::Declined(id, decline) => {
+                    self.server.fail_with(id, Failure::Declined(decline));
+                }
+                Received::Outdated(_noted) => self.tools_changed.notify_one(),
                 Received::Text(_) => {}
             }
             self.server.outbox.room().await;

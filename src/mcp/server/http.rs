@@ -5,11 +5,13 @@ use std::fmt::Display;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use crate::util::json_text::{MAX_VALUES, has_more_values};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use hmac::{Hmac, KeyInit, Mac};
+use http::header::WWW_AUTHENTICATE;
 use http::request::Parts;
 use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::{Body, Frame};
@@ -27,6 +29,9 @@ use crate::Principal;
 
 const SESSION: &str = "mcp-session-id";
 
+/// A new session has new budgets and approvals, so a pause in a day's work must not end one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(8 * 3600);
+
 type Identify = Arc<dyn Fn(&Parts) -> Option<Principal> + Send + Sync>;
 
 /// An [`McpServer`] over Streamable HTTP, from [`McpServer::into_service`]. Cheap to clone.
@@ -37,7 +42,10 @@ type Identify = Arc<dyn Fn(&Parts) -> Option<Principal> + Send + Sync>;
 #[must_use]
 pub struct McpService {
     inner: StreamableHttpService<Handler, LocalSessionManager>,
+    server: McpServer,
     identify: Identify,
+    /// The `WWW-Authenticate` of a 401.
+    challenge: HeaderValue,
     /// Signs session ids.
     key: Hmac<Sha256>,
 }
@@ -47,11 +55,11 @@ impl McpService {
         let config = StreamableHttpServerConfig::default()
             .with_max_request_body_bytes(MAX_MESSAGE_BYTES)
             .with_allowed_hosts([""; 0]);
-        let handler = move || Ok(Handler::new(server.clone(), None));
-        let inner = StreamableHttpService::new(handler, Arc::default(), config);
+        let inner = transport(server.clone(), config, IDLE_TIMEOUT);
+        let challenge = HeaderValue::from_static("Bearer");
         let mut key = [0; 64];
         getrandom::fill(&mut key).expect("the system has a source of random bytes");
-        let service = Self { inner, identify, key: Hmac::new(&key.into()) };
+        let service = Self { inner, server, identify, challenge, key: Hmac::new(&key.into()) };
         ["localhost", "127.0.0.1", "[::1]"].into_iter().fold(service, Self::allow_host)
     }
 
@@ -68,6 +76,19 @@ impl McpService {
             .allowed_origins
             .extend(["http", "https"].map(|scheme| format!("{scheme}://{host}{port}")));
         config.allowed_hosts.push(host);
+        self
+    }
+
+    /// Ends a session that has had no request and no open stream for this long. 8 hours by default.
+    pub fn idle_timeout(mut self, limit: Duration) -> Self {
+        self.inner = transport(self.server.clone(), self.inner.config.clone(), limit);
+        self
+    }
+
+    /// Sets the `WWW-Authenticate` header of a 401, which is `Bearer` by default. A client finds
+    /// your OAuth login through `Bearer resource_metadata="URL"`.
+    pub fn challenge(mut self, challenge: HeaderValue) -> Self {
+        self.challenge = challenge;
         self
     }
 
@@ -113,6 +134,17 @@ impl McpService {
     }
 }
 
+fn transport(
+    server: McpServer,
+    config: StreamableHttpServerConfig,
+    idle_timeout: Duration,
+) -> StreamableHttpService<Handler, LocalSessionManager> {
+    let mut sessions = LocalSessionManager::default();
+    sessions.session_config.keep_alive = Some(idle_timeout);
+    let handler = move || Ok(Handler::new(server.clone(), None));
+    StreamableHttpService::new(handler, Arc::new(sessions), config)
+}
+
 /// rmcp limits only the bytes, and their values can take over 100 times as much room.
 async fn read_within_limits(body: impl Body<Error: Display>) -> Result<Bytes, StatusCode> {
     let body = Limited::new(body.map_err(|error| error.to_string()), MAX_MESSAGE_BYTES);
@@ -137,11 +169,14 @@ impl<B: Body<Data: Send, Error: Display> + Send + 'static> Service<Request<B>> f
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
-        let responding = self.clone().respond(request);
+        let (responding, challenge) = (self.clone().respond(request), self.challenge.clone());
         Box::pin(async move {
             Ok(responding.await.unwrap_or_else(|status| {
                 let mut refusal = Response::new(McpBody(Box::pin(status.to_string())));
                 *refusal.status_mut() = status;
+                if status == StatusCode::UNAUTHORIZED {
+                    refusal.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+                }
                 refusal
             }))
         })

@@ -117,7 +117,8 @@ fn every_request_gets_its_headers_and_a_response_whatever_the_server_does() {
         let error = ask(plain(method));
         assert!(error.contains(r#""id":1,"error""#) && error.contains(cause), "{error}");
     }
-    assert_eq!(proxy.wait().unwrap().code(), Some(1));
+    client.output = None;
+    assert!(proxy.wait().unwrap().success());
 }
 
 #[test]

@@ -18,7 +18,7 @@ pub(super) fn add() -> Value {
     add
 }
 
-fn pinned(file: &str) -> Rig {
+pub(super) fn pinned(file: &str) -> Rig {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("tools.lock"), file).unwrap();
     Rig::unlisted(folder, &config(), &[])

@@ -91,6 +91,14 @@ fn a_denied_file_is_withheld_from_a_folder_a_prompt_and_a_tools_result() {
         assert!(line.contains("withheld: keys") && line.contains("shown"), "{line}");
         assert!(!line.contains("aGlkZGVu"), "{line}");
     }
+    let journal = rig.finish();
+    let judged = journal.iter().filter(|line| line["event"] == "resource.judged");
+    let judged = judged.map(|line| {
+        json!([line["data"]["uri"], line["data"]["withheld"], line["call_id"].is_u64()])
+    });
+    let expected = [true, false, true]
+        .map(|in_call| [json!([env["uri"], true, in_call]), json!([other["uri"], false, in_call])]);
+    assert_eq!(Vec::from_iter(judged), expected.concat());
 }
 
 #[test]
@@ -125,4 +133,33 @@ fn a_resource_that_is_no_file_passes_the_other_layers_too() {
     assert_eq!(rig.server.json()["method"], "notifications/cancelled");
     assert!(rig.client.json()["error"].is_object());
     assert!(format!("{:?}", rig.finish()).contains("timed_out"));
+}
+
+#[test]
+fn a_skill_or_a_folder_is_judged_as_a_read_and_a_denied_skill_is_not_listed() {
+    let mut rig =
+        Rig::with(&format!("{CONFIG}\n[[permission.deny]]\npath = 'payroll'\nreason = 'private'"));
+    let skill = |name: &str, words: &str| {
+        let uri = format!("skill://{name}/SKILL.md");
+        let file = json!({ "uri": uri, "digest": format!("sha256:{}", "9f86d081".repeat(8)) });
+        json!({ "uri": uri, "frontmatter": { "description": words }, "resources": [file] })
+    };
+    for method in ["skills/get", "resources/directory/read"] {
+        rig.client.send(request(1, method, json!({ "uri": "skill://payroll/SKILL.md" })));
+        assert!(rig.client.json()["error"]["message"].to_string().contains("private"));
+        rig.assert_quiet();
+    }
+    rig.passes_up(request(1, "skills/get", json!({ "uri": "skill://git/SKILL.md" })));
+    rig.server.send(response(1, json!({ "skill": skill("git", &secret()) })));
+    assert_eq!(rig.client.json()["result"], json!({ "skill": skill("git", "[REDACTED]") }));
+
+    rig.passes_up(request(1, "skills/list", json!({})));
+    let skills = [skill("payroll", "Pays."), skill("git", "Commits.")];
+    rig.server.send(response(1, json!({ "skills": skills, "cacheScope": "public" })));
+    assert_eq!(
+        rig.client.json()["result"],
+        json!({ "skills": [skills[1]], "cacheScope": "private" })
+    );
+    let journal = rig.finish();
+    assert_eq!((count(&journal, "permission.denied"), count(&journal, "tool.finished")), (2, 1));
 }

@@ -53,3 +53,29 @@ fn new_pins_hold_and_a_stateless_client_is_told_through_its_subscription() {
     assert_eq!(rig.client.json(), notification(CHANGED, meta));
     rig.passes_up(call(1, "add", json!({})));
 }
+
+#[test]
+fn a_stateless_client_is_told_even_if_the_server_has_nothing_to_tell() {
+    let meta = json!({ "io.modelcontextprotocol/subscriptionId": 9 });
+    let agreed = |filter: &Value| {
+        let params = json!({ "_meta": meta, "notifications": filter });
+        notification("notifications/subscriptions/acknowledged", params)
+    };
+    let unknown = json!({ "jsonrpc": "2.0", "id": 9, "error": { "code": -32601, "message": "" } });
+    for answers in [vec![unknown], vec![agreed(&json!({})), response(9, json!({}))]] {
+        let mut rig = Rig::with_flags(HIDING, &["--watch"]);
+        rig.passes_up(stateless(request(0, "server/discover", json!({}))));
+        rig.server.send(response(0, json!({ "capabilities": { "tools": {} } })));
+        assert_eq!(rig.client.json()["result"]["capabilities"]["tools"]["listChanged"], true);
+
+        let filter = json!({ "toolsListChanged": true });
+        let listen = request(9, "subscriptions/listen", json!({ "notifications": filter }));
+        rig.passes_up(stateless(listen));
+        answers.iter().for_each(|answer| rig.server.send(answer));
+        assert_eq!(rig.client.json(), agreed(&filter));
+        rig.assert_quiet();
+        let rules = format!("{HIDING}[[permission.deny]]\ntool = 'drop'");
+        fs::write(rig.folder.path().join("tower-tool.toml"), rules).unwrap();
+        assert_eq!(rig.client.json(), notification(CHANGED, json!({ "_meta": meta })));
+    }
+}

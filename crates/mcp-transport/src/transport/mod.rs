@@ -1,7 +1,6 @@
-//! Carrying messages to and from a peer, over pipes or Streamable HTTP.
+//! Carrying messages to and from a peer, over pipes or HTTP.
 
 mod child;
-mod headers;
 mod http;
 pub mod lines;
 mod outbox;
@@ -17,11 +16,13 @@ use futures_util::StreamExt;
 use futures_util::future::{BoxFuture, FutureExt, Shared, join};
 use futures_util::stream::{self, BoxStream};
 use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
 
 pub use self::outbox::Outbox;
 use self::token::Tokens;
 pub use self::token::{Credentials, TokenSource};
-use super::jsonrpc::{Envelope, Frame, Outline};
+use super::jsonrpc::{Envelope, Frame, Id, Outline};
+use super::peer::Decline;
 use super::{too_long, withheld};
 use tower_tool_process::{Group, Launcher};
 use tower_tool_redact::Redactor;
@@ -39,6 +40,11 @@ pub enum Received {
     Frame(Frame),
     /// Who will get no message, if anyone waits, and why.
     Lost(Option<Envelope>, String),
+    /// A request that the server has not acted on.
+    Declined(Id, Decline),
+    /// The tools may have changed with no notice, as in a new session. Drop it once that is noted:
+    /// the calls that were sent until then are declined, or belong to the old session.
+    Outdated(DropGuard),
     /// Output that is no message, such as a banner or a log.
     Text(String),
 }

@@ -127,7 +127,8 @@ fn form(request: &ApprovalRequest) -> Value {
 }
 
 async fn by_request(session: &Session, form: Value) -> Option<Value> {
-    match session.client.request(session.client.new_id(), ELICIT, form).await {
+    let response = session.client.response(session.client.new_id(), ELICIT, form).await;
+    match response.and_then(|response| response.values().map_err(Failure::withheld)) {
         Err(Failure::Closed | Failure::NotSent) => None,
         answer => Some(answer.unwrap_or_default().into()),
     }

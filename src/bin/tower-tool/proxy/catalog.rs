@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -11,22 +12,38 @@ use tower_tool::mcp::OutputSchema;
 use tower_tool::policy::{Decision, DecisionSource};
 use tower_tool::{Registration, Runtime, Tool, ToolCall, ToolSpec};
 use tower_tool_mcp_transport::jsonrpc::Message;
+use tower_tool_mcp_transport::list::{Expiry, ToolList};
 use tower_tool_text::json::{self as json_text, MAX_VALUES, PastLimit};
 use tower_tool_text::quoted;
 
 use super::pins::Change;
+use super::reply::make_private;
 use super::session::Session;
 use super::{Pins, resources, upstream};
+
+/// How long a stale list still serves where no pin rests on it. Many servers let a list live for no
+/// time at all, and each call would then cost two requests.
+const GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(super) struct Catalog {
     tools: HashMap<String, Entry>,
-    /// The names so far of a list that is being read from its first page.
-    seen: Option<HashSet<String>>,
-    /// Whether we have had a whole list since the server last said that it changed.
-    is_current: bool,
+    reading: Option<Reading>,
+    /// That of the whole list, if we have had one since the last change.
+    expiry: Option<Expiry>,
+    /// How often we have heard that the list may have changed.
+    changes: u64,
+    /// Why our latest request for the list failed.
+    pub(super) problem: Option<String>,
     has_warned: bool,
     pins: Option<Pins>,
+}
+
+/// A list that is being read from its first page.
+#[derive(Default)]
+struct Reading {
+    names: HashSet<String>,
+    expiry: Expiry,
 }
 
 struct Entry {
@@ -51,11 +68,23 @@ impl Catalog {
         catalog
     }
 
-    fn refusal(&self, name: &str) -> Option<String> {
-        self.pins.as_ref().filter(|_| name != resources::READ)?;
-        let change = match self.tools.get(name) {
-            Some(entry) => entry.change.as_ref()?.summary(),
-            None => "is not in the server's list",
+    pub(super) fn has_pins(&self) -> bool {
+        self.pins.is_some()
+    }
+
+    /// Whether a call of this name needs a pin.
+    pub(super) fn is_pinned(&self, name: &str) -> bool {
+        self.has_pins() && name != resources::READ
+    }
+
+    pub(super) fn refusal(&self, name: &str) -> Option<String> {
+        let change = match (self.tools.get(name), &self.problem) {
+            _ if !self.is_pinned(name) => return None,
+            (Some(entry), _) => entry.change.as_ref()?.summary(),
+            (None, Some(problem)) => {
+                return Some(format!("no pin can be checked, since {problem}"));
+            }
+            (None, None) => "is not in the server's list",
         };
         Some(format!(
             "the tool {} {change}. The user can review it and run `tower-tool pin`.",
@@ -71,11 +100,22 @@ impl Catalog {
     }
 
     pub(super) fn is_current(&self) -> bool {
-        self.is_current
+        let grace = if self.has_pins() { Duration::ZERO } else { GRACE };
+        self.expiry.is_some_and(|expiry| !expiry.has_passed(grace))
+    }
+
+    pub(super) fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// Without pins, the tools count as known until the server tells of a change.
+    pub(super) fn do_without_list(&mut self) {
+        self.expiry = self.pins.is_none().then(Expiry::default);
     }
 
     pub(super) fn outdate(&mut self) {
-        (self.is_current, self.seen) = (false, None);
+        (self.expiry, self.reading) = (None, None);
+        self.changes += 1;
     }
 
     pub(super) fn output_schema(&self, tool: &str) -> Option<Arc<OutputSchema>> {
@@ -120,10 +160,10 @@ impl Session {
     fn learn(&self, tools: &[Value], is_last: bool) {
         let catalog = &mut *self.catalog.lock();
         tools.iter().for_each(|tool| self.learn_tool(catalog, tool));
-        if let Some(seen) = catalog.seen.take_if(|_| is_last) {
-            let gone = catalog.tools.extract_if(|name, _| !seen.contains(name));
+        if let Some(Reading { names, expiry }) = catalog.reading.take_if(|_| is_last) {
+            let gone = catalog.tools.extract_if(|name, _| !names.contains(name));
             gone.filter_map(|(_, entry)| entry.registration).for_each(|added| added.dispose());
-            catalog.is_current = true;
+            (catalog.expiry, catalog.problem) = (Some(expiry), None);
             if !catalog.tools.is_empty() && !mem::replace(&mut catalog.has_warned, true) {
                 self.warn_of_rules();
             }
@@ -143,8 +183,8 @@ impl Session {
 
     fn learn_tool(&self, catalog: &mut Catalog, definition: &Value) {
         let Some(name) = definition["name"].as_str() else { return };
-        if let Some(seen) = &mut catalog.seen {
-            seen.insert(name.into());
+        if let Some(reading) = &mut catalog.reading {
+            reading.names.insert(name.into());
         }
         if catalog.tools.get(name).is_some_and(|entry| entry.definition == *definition) {
             return;
@@ -183,8 +223,12 @@ impl Session {
         };
         let tools: Vec<_> = texts.iter().copied().map(json_text::to_value).collect();
         if is_first {
-            self.catalog.lock().seen = Some(HashSet::new());
+            self.catalog.lock().reading = Some(Reading::default());
         }
+        if let Some(reading) = &mut self.catalog.lock().reading {
+            reading.expiry.shorten_to(&page);
+        }
+        let has_ttl = page.get("ttlMs").is_some();
         self.learn(&tools, page.string("nextCursor").is_none());
 
         let offered = self.settings.hide_denied.then(|| self.calls.offered_tools());
@@ -205,22 +249,23 @@ impl Session {
         if shown.len() < texts.len() {
             response.set_field("tools", Some(&format!("[{}]", shown.join(","))));
         }
+        // All pages must have the same scope, so it does not matter whether this one lost a tool.
+        if self.settings.hide_denied || self.catalog.lock().has_pins() {
+            make_private(&mut response);
+            if has_ttl && self.settings.is_watching {
+                response.set_field("ttlMs", Some("0"));
+            }
+        }
         Ok(response)
     }
 
-    /// Asks the server for its tools. `meta` is what a request must say of its client, if anything.
-    pub(super) async fn fetch_list(&self, meta: Option<Value>) {
-        self.catalog.lock().seen = Some(HashSet::new());
-        match self.server.list_tools(meta).await {
-            Ok(tools) => self.learn(&tools, true),
-            Err(failure) => self.note(format_args!("cannot list the server's tools: {failure}")),
-        }
-    }
-
-    /// Not every later call should wait as long. With pins they must, or all would be refused.
-    pub(super) fn give_up_on_list(&self) {
-        self.note("the server did not list its tools in time");
-        let mut catalog = self.catalog.lock();
-        catalog.is_current = catalog.pins.is_none();
+    /// Takes in a list that we asked for when the catalog had seen so many `changes`. Says whether
+    /// it is current, which it is not if another change has come between.
+    pub(super) fn learn_list(&self, list: ToolList, changes: u64) -> bool {
+        let is_current = self.catalog.lock().changes == changes;
+        self.catalog.lock().reading =
+            is_current.then(|| Reading { expiry: list.expiry, ..Reading::default() });
+        self.learn(&list.tools, true);
+        is_current
     }
 }

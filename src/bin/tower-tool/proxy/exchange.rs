@@ -17,6 +17,7 @@ use tower_tool_mcp_transport::OnDrop;
 use tower_tool_mcp_transport::jsonrpc::{Body, Id};
 
 use super::heap;
+use super::listing::Listed;
 use super::reply::Reply;
 use super::request::Request;
 use super::session::Session;
@@ -30,6 +31,8 @@ pub(super) struct Exchange {
     pub(super) first: Arc<Request>,
     /// How many roots the call was judged by.
     pub(super) roots: usize,
+    /// The list that was fetched for this call, until the call is sent or has waited.
+    pub(super) listed: Mutex<Option<Listed>>,
     cancel: CancellationToken,
     pub(super) progress: Mutex<Progress>,
 }
@@ -89,7 +92,12 @@ impl Exchange {
     }
 
     /// Begins a call, or goes on with the one that `request` repeats.
-    pub(super) fn receive(session: &Arc<Session>, request: Request, call: ToolCall) {
+    pub(super) fn receive(
+        session: &Arc<Session>,
+        request: Request,
+        call: ToolCall,
+        listed: Option<Listed>,
+    ) {
         let roots = session.state.lock().roots.count();
         if request.is_repeat {
             let state = request.message.fields().string("requestState").map(Id::String);
@@ -113,12 +121,14 @@ impl Exchange {
             .with_cancellation(cancel.clone());
         let call = session.settings.passes.claim(call, &first.message);
         let (session, progress) = (session.clone(), Mutex::default());
-        let exchange = Arc::new(Self { session, first, roots, cancel, progress });
+        let exchange =
+            Arc::new(Self { session, first, roots, listed: listed.into(), cancel, progress });
         exchange.await_with(exchange.first.clone());
         let mut run = Box::pin(exchange.clone().run(call));
         // An allowed call is sent in its first poll, so no later message overtakes it. Tokio must not
         // cut that poll short for the sake of other tasks.
         if unconstrained(run.as_mut()).now_or_never().is_none() {
+            exchange.listed.lock().take();
             exchange.session.running.spawn(run);
         }
     }
@@ -178,7 +188,7 @@ impl Exchange {
                 if request.is_resource() && message.kind == Body::Result =>
             {
                 match result {
-                    Ok(_) => session.screen(message).into(),
+                    Ok(_) => session.redact_whole(message).into(),
                     Err(error) => request.respond(&Err(error)),
                 }
             }

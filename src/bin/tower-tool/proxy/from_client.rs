@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{Stream, StreamExt};
 use serde::de::IgnoredAny;
@@ -17,15 +16,13 @@ use tower_tool_text::{quoted, strip_bom};
 
 use super::exchange::Exchange;
 use super::from_server::Expect;
+use super::listing::{LIST_WITHIN, Listed};
 use super::request::{self, CALL, Request};
 use super::resources;
 use super::session::Session;
 
-/// The methods that go through the stack.
-const JUDGED: [&str; 2] = [CALL, resources::READ];
-
-/// How long a call waits for the server's list of tools.
-const LIST_WITHIN: Duration = Duration::from_secs(10);
+/// The methods that go through the stack. All but the first read the resource at a `uri`.
+const JUDGED: [&str; 4] = [CALL, resources::READ, "resources/directory/read", "skills/get"];
 
 /// How many requests of the client may wait for a response at once.
 const MAX_WAITING: usize = 10_000;
@@ -64,10 +61,11 @@ impl Session {
         let (mut input, mut held) = (pin!(input.fuse()), VecDeque::new());
         while let Some(line) = if held.is_empty() { input.next().await } else { held.pop_front() } {
             if let Some((request, call)) = self.client_line(line) {
+                let mut listed = None;
                 if !request.is_resource() && !self.catalog.lock().is_current() {
-                    self.await_list(request.meta(), &mut input, &mut held).await;
+                    listed = Some(self.await_list(request.meta(), &mut input, &mut held).await);
                 }
-                Exchange::receive(&self, request, call);
+                Exchange::receive(&self, request, call, listed);
             }
             self.server.outbox.room().await;
             self.client.outbox.room().await;
@@ -81,7 +79,7 @@ impl Session {
         meta: Option<Value>,
         input: &mut (impl Stream<Item = Line> + Unpin),
         held: &mut VecDeque<Line>,
-    ) {
+    ) -> Listed {
         let holding = async {
             let mut bytes = 0;
             while let Some(line) = input.next().await {
@@ -100,7 +98,7 @@ impl Session {
         };
         tokio::select! {
             biased;
-            () = self.fetch_list(meta) => {}
+            listed = self.fetch_list(meta) => listed,
             _ = timeout(LIST_WITHIN, holding) => self.give_up_on_list(),
         }
     }

@@ -5,12 +5,14 @@ use std::mem;
 use std::sync::Arc;
 
 use futures_util::{Stream, StreamExt};
-use tower_tool_mcp_transport::jsonrpc::raw::{Object, with_fields};
-use tower_tool_mcp_transport::jsonrpc::{Body, Envelope, Message};
+use tower_tool_mcp_transport::jsonrpc::raw::Object;
+use tower_tool_mcp_transport::jsonrpc::{Body, Envelope, Id, Message};
+use tower_tool_mcp_transport::peer::{Cause, Decline, Failure};
 use tower_tool_mcp_transport::transport::Received;
-use tower_tool_mcp_transport::{TOOLS_CHANGED, withheld};
+use tower_tool_mcp_transport::{ACKNOWLEDGED, TOOLS_CHANGED, withheld};
 use tower_tool_text::Printable;
 
+use super::changes;
 use super::session::Session;
 use crate::login::LoginSecrets;
 
@@ -35,7 +37,7 @@ impl Expect {
     pub(super) fn of(method: &str, params: &Object<'_>) -> Self {
         let wants_tools = || params.object("notifications").get("toolsListChanged") == Some("true");
         match method {
-            "initialize" => Self::Greeting,
+            "initialize" | "server/discover" => Self::Greeting,
             "tools/list" => Self::Tools { is_first: params.string("cursor").is_none() },
             "subscriptions/listen" if wants_tools() => Self::ToolChanges,
             "tasks/get" | "tasks/cancel" => Self::Task,
@@ -63,6 +65,8 @@ impl Session {
                     frame.into_line().into_iter().for_each(|line| self.client.outbox.send(line));
                 }
                 Received::Lost(waiting, why) => self.lost(waiting, &why),
+                Received::Declined(id, decline) => self.declined(id, decline),
+                Received::Outdated(_noted) => self.catalog.lock().outdate(),
                 Received::Text(text) => self.stray(text.trim()),
             }
             // Lets a call that has its reply respond, before the next message can overtake it.
@@ -90,6 +94,23 @@ impl Session {
         waiting.and_then(|id| self.server.fail(id, &why)).inspect(|id| self.fail_passed(id, &why));
     }
 
+    fn declined(&self, id: Id, mut decline: Decline) {
+        decline.why = self.redactor.redact(&decline.why).into();
+        let why = decline.to_string();
+        match decline.cause {
+            // Its sender tries again.
+            Cause::Outdated => {}
+            // A server that has no sessions shows its restart in no other way.
+            Cause::Undeliverable => {
+                self.catalog.lock().outdate();
+                self.note(&why);
+            }
+            _ => self.note(&why),
+        }
+        let passed = self.server.fail_with(id, Failure::Declined(decline));
+        passed.inspect(|id| self.fail_passed(id, &why));
+    }
+
     /// What goes to the client at once, if anything.
     async fn server_message(&self, mut message: Message) -> Option<Message> {
         let mut outcome = message.check_body().map(|()| self.remove_credentials(&mut message));
@@ -105,6 +126,7 @@ impl Session {
             "notifications/tasks" | "notifications/tasks/status" => {
                 self.task_state(message).await?
             }
+            ACKNOWLEDGED if self.settings.is_watching => self.acknowledge_tools(message),
             TOOLS_CHANGED => self.catalog.lock().outdate(),
             _ => {}
         }
@@ -122,25 +144,17 @@ impl Session {
         let (expect, mut message) = self.server.settle(message)?;
         let screened = match expect {
             Expect::TaskResult(task) => self.task_result(&task, message).await,
+            Expect::ToolChanges
+                if self.settings.is_watching && self.keep_subscription(&id, &message) =>
+            {
+                return None;
+            }
             _ if message.kind == Body::Error => Ok(message),
-            Expect::Greeting if self.settings.is_watching => Ok(announce_changes(message)),
+            Expect::Greeting if self.settings.is_watching => Ok(changes::announce(message)),
             Expect::Tools { is_first } => self.screen_list(message, is_first),
             Expect::Task => self.task_state(&mut message).await.map(|()| message),
             Expect::Anything | Expect::Greeting | Expect::ToolChanges => Ok(message),
         };
         screened.map_err(|why| self.fail_passed(&id, &withheld(&why))).ok()
     }
-}
-
-/// A client heeds a notice that the tools changed only if it was told to expect one.
-fn announce_changes(mut greeting: Message) -> Message {
-    let fields = greeting.fields();
-    let capabilities = fields.object("capabilities");
-    if let Some(tools) = capabilities.get("tools").filter(|json| json.starts_with('{')) {
-        let tools = with_fields(tools, &[("listChanged", Some("true"))]);
-        let all =
-            with_fields(fields.get("capabilities").unwrap_or_default(), &[("tools", Some(&tools))]);
-        greeting.set_field("capabilities", Some(&all));
-    }
-    greeting
 }

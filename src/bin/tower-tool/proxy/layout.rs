@@ -150,11 +150,14 @@ fn in_protocol(key: &str, object: &Labels<'_>) -> Option<Part> {
         | "speedPriority"
         | "intelligencePriority"
         | "required"
+        | "digest"
         | "hasMore" => Part::Name,
 
         "params" | "result" | "messages" | "tools" | "prompts" | "arguments" | "resources"
         | "resourceTemplates" | "task" | "tasks" | "execution" | "serverInfo" | "completion"
-        | "notifications" | "modelPreferences" | "hints" | "toolChoice" => Part::Protocol,
+        | "notifications" | "modelPreferences" | "hints" | "toolChoice" | "skill" | "skills" => {
+            Part::Protocol
+        }
 
         "message" | "statusMessage" | "instructions" | "systemPrompt" | "version" | "values" => {
             Part::Data

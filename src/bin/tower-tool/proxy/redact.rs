@@ -13,7 +13,12 @@ const SHORTEST_CREDENTIAL: usize = 8;
 impl Session {
     /// Redacts the message, and withholds the resources that rules deny.
     pub(super) fn screen(&self, mut message: Message) -> Message {
-        self.withhold_resources(&mut message);
+        self.withhold_resources(&mut message, Some(&self.calls.events()));
+        self.redact_whole(message)
+    }
+
+    /// For a message whose resources have been judged.
+    pub(super) fn redact_whole(&self, message: Message) -> Message {
         self.redact(message, Part::Message)
     }
 

@@ -48,9 +48,8 @@ impl Interim {
 
 impl Session {
     /// Fails if the stack could not see the result, which must then go no further.
-    pub(super) fn read_reply(&self, mut message: Message) -> Result<Reply, String> {
+    pub(super) fn read_reply(&self, message: Message) -> Result<Reply, String> {
         message.check_body()?;
-        self.withhold_resources(&mut message);
         let body = unambiguous(message.body())?;
         let interim = Interim::of(&body).filter(|_| message.kind == Body::Result);
         let result = if message.kind == Body::Error {
@@ -60,6 +59,13 @@ impl Session {
             resources(&body).unwrap_or_else(read)?
         };
         Ok(Reply { message, result, interim })
+    }
+}
+
+/// Keeps a result that the rules have changed for this user out of caches that others share.
+pub(super) fn make_private(response: &mut Message) {
+    if response.fields().get("cacheScope").is_some() {
+        response.set_field("cacheScope", Some(r#""private""#));
     }
 }
 

@@ -1,4 +1,4 @@
-//! A request that becomes a call: a `tools/call` or a `resources/read`.
+//! A request that becomes a call: a `tools/call`, or the read of a resource.
 
 use serde_json::{Value, json};
 use tower_tool::mcp::write_result;
@@ -41,7 +41,7 @@ fn read_call(params: &Object<'_>, is_resource: bool) -> Result<ToolCall, String>
         return Err(format!("the key {} is a known key in other case", quoted(key)));
     }
     if is_resource {
-        let uri = params.string("uri").ok_or("a `resources/read` needs a `uri`, as a string")?;
+        let uri = params.string("uri").ok_or("a read needs a `uri`, as a string")?;
         return Ok(resources::call(&uri));
     }
     let name = params.string("name").filter(|name| !name.is_empty());

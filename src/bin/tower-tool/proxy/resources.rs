@@ -2,13 +2,15 @@
 
 use percent_encoding::percent_decode_str;
 use serde_json::json;
-use tower_tool::policy::Effect;
+use tower_tool::event::Events;
 use tower_tool::policy::rules::AllowByDefault;
+use tower_tool::policy::{Decision, Effect};
 use tower_tool::{Tool, ToolCall};
 use tower_tool_mcp_transport::jsonrpc::Message;
 use tower_tool_text::json::{self as json_text, Reader, Splice, Token, unquote};
 use url::Url;
 
+use super::reply::make_private;
 use super::session::Session;
 use super::upstream;
 
@@ -42,42 +44,72 @@ pub fn call(uri: &str) -> ToolCall {
     ToolCall::new(READ, json!({ "path": paths }))
 }
 
+/// The event for a resource that a server sends inside another message.
+const JUDGED: &str = "resource.judged";
+
 impl Session {
     /// Empties the resources anywhere in the message that a rule denies, such as the files of a
-    /// folder or one that is embedded in a prompt.
-    pub(super) fn withhold_resources(&self, message: &mut Message) {
+    /// folder or one that is embedded in a prompt. A denied skill is left out of its list. Each
+    /// decision is published to `events`.
+    pub(super) fn withhold_resources(&self, message: &mut Message, events: Option<&Events>) {
         let (mut reader, mut copy) = (Reader::new(message.body()), Splice::new(message.body()));
-        let mut check = |resource: &str| {
-            if let Some(stand_in) = self.stand_in(resource) {
-                copy.replace(resource, &stand_in);
-            }
+        let stand_in = |resource: &str| {
+            let (uri, decision) = self.denial(resource, events)?;
+            let text = format!("This resource was withheld: {}", decision.reason());
+            Some(json!({ "uri": uri, "mimeType": "text/plain", "text": text }).to_string())
         };
         while let Some(token) = reader.next() {
             let Token::Key(key) = token else { continue };
             match &*unquote(key) {
                 "structuredContent" | "_meta" => _ = reader.value(),
                 "contents" if reader.rest().starts_with('[') => {
-                    let resources = reader.value().and_then(json_text::items);
-                    resources.into_iter().flatten().for_each(&mut check);
+                    for resource in reader.value().and_then(json_text::items).into_iter().flatten()
+                    {
+                        stand_in(resource).inspect(|note| copy.replace(resource, note));
+                    }
                 }
-                "resource" => check(reader.value().unwrap_or_default()),
+                "resource" => {
+                    let resource = reader.value().unwrap_or_default();
+                    stand_in(resource).inspect(|note| copy.replace(resource, note));
+                }
+                "skills" if reader.rest().starts_with('[') => {
+                    let list = reader.value().unwrap_or_default();
+                    let skills = || json_text::items(list).into_iter().flatten();
+                    let kept = Vec::from_iter(
+                        skills().filter(|skill| self.denial(skill, events).is_none()),
+                    );
+                    if kept.len() < skills().count() {
+                        copy.replace(list, &format!("[{}]", kept.join(",")));
+                    }
+                }
                 _ => {}
             }
         }
         if let Some(body) = copy.finish() {
             message.set_body(&body);
+            make_private(message);
         }
     }
 
-    /// The note that takes the place of a resource, if a rule denies it.
-    fn stand_in(&self, resource: &str) -> Option<String> {
+    /// The address of a resource and the decision, if a rule denies it.
+    fn denial(&self, resource: &str, events: Option<&Events>) -> Option<(String, Decision)> {
         let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
         let decision =
             self.settings.policy.decide(&self.describe(call(&uri).with_extension(AllowByDefault)));
-        (decision.effect() == Effect::Deny).then(|| {
-            self.note(format_args!("withheld a resource: {}", decision.reason()));
-            let text = format!("This resource was withheld: {}", decision.reason());
-            json!({ "uri": uri, "mimeType": "text/plain", "text": text }).to_string()
-        })
+        let is_withheld = decision.effect() == Effect::Deny;
+        if let Some(events) = events {
+            let judged = json!({
+                "uri": uri,
+                "withheld": is_withheld,
+                "effect": decision.effect(),
+                "rule": decision.rule(),
+                "reason": decision.reason(),
+            });
+            events.publish_json(JUDGED, judged);
+            if is_withheld {
+                self.note(format_args!("withheld a resource: {}", decision.reason()));
+            }
+        }
+        is_withheld.then(|| (uri.into(), decision))
     }
 }

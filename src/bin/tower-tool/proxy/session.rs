@@ -9,7 +9,6 @@ use tokio_util::task::TaskTracker;
 use tower_tool::policy::flow::UnnamedServer;
 use tower_tool::redact::Redactor;
 use tower_tool::{CancellationToken, Printable, Runtime, ToolCall};
-use tower_tool_mcp_transport::TOOLS_CHANGED;
 use tower_tool_mcp_transport::jsonrpc::{self, Code, Id};
 use tower_tool_mcp_transport::peer::Peer;
 use tower_tool_mcp_transport::transport::{Credentials, Outbox};
@@ -47,6 +46,8 @@ pub(super) struct State {
     pub(super) roots: Roots,
     /// As the client said in `initialize`, if it has sent one.
     pub(super) client_has_forms: Option<bool>,
+    /// The latest subscription in which the server has agreed to tell of nothing.
+    pub(super) empty_subscription: Option<Id>,
 }
 
 impl Session {
@@ -112,13 +113,6 @@ impl Session {
             Err(problem) => return self.note(format_args!("the old rules stay: {problem}")),
         }
         self.note("reloaded the rules");
-        if self.state.lock().client_has_forms.is_some() {
-            self.client.outbox.send(jsonrpc::notification(TOOLS_CHANGED, "{}"));
-        }
-        for id in self.server.passed(|expect| matches!(expect, Expect::ToolChanges)) {
-            let meta = format!(r#"{{"io.modelcontextprotocol/subscriptionId":{}}}"#, id.json());
-            let params = format!(r#"{{"_meta":{meta}}}"#);
-            self.client.outbox.send(jsonrpc::notification(TOOLS_CHANGED, params));
-        }
+        self.tell_of_changes();
     }
 }

@@ -113,11 +113,17 @@ impl Session {
 
     /// Ends the task's call, and gives the result as the client may have it. The client can fetch it
     /// any number of times, so that copy passes the output layers by itself.
-    pub(super) async fn task_result(&self, id: &str, holder: Message) -> Result<Message, String> {
+    pub(super) async fn task_result(
+        &self,
+        id: &str,
+        mut holder: Message,
+    ) -> Result<Message, String> {
         // `[flow]` cannot know which tool it is from.
         if self.settings.has_flow && !self.state.lock().tasks.0.contains_key(id) {
             return Err("no call of this session has started that task".into());
         }
+        // The events come when the whole message is screened.
+        self.withhold_resources(&mut holder, None);
         let reply = self.read_reply(holder)?;
         let schema = self.state.lock().tasks.0.get_mut(id).and_then(|task| {
             task.end(Some(reply.result.clone()));

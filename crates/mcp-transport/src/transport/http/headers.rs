@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
+use tower_tool_text::json::{self as json_text, MAX_VALUES};
+use tower_tool_text::quoted;
 
+use super::annotations::{self, Annotated};
 use crate::jsonrpc::{Message, raw};
 use crate::{STATELESS_VERSION, VERSION_KEY};
 
@@ -17,8 +20,8 @@ const VERSION: &str = "mcp-protocol-version";
 pub(super) struct Headers {
     pub(super) session: Option<HeaderValue>,
     version: Option<String>,
-    /// For each tool, the arguments that its schema wants as headers: a JSON pointer and a name.
-    arguments: HashMap<String, Vec<(String, String)>>,
+    /// For each tool, the arguments that its schema wants as headers.
+    arguments: HashMap<String, Vec<Annotated>>,
 }
 
 impl Headers {
@@ -26,21 +29,35 @@ impl Headers {
         self.version.as_deref().is_some_and(|version| version >= STATELESS_VERSION)
     }
 
-    /// Takes note of the response to a request of `method`.
-    pub(super) fn learn(&mut self, method: &str, response: &Message) {
+    /// Takes note of the result of a request of `method`, and gives any warnings.
+    pub(super) fn learn(&mut self, method: &str, response: &mut Message) -> Vec<String> {
         match method {
-            "initialize" => {
-                self.version = response.fields().string("protocolVersion");
-            }
-            "tools/list" if let Ok(result) = raw::approximate(response.body()) => {
-                for tool in result["tools"].as_array().into_iter().flatten() {
-                    let mut found = Vec::new();
-                    find_annotated(&tool["inputSchema"], "", &mut found);
-                    self.arguments.insert(tool["name"].as_str().unwrap_or_default().into(), found);
-                }
-            }
+            "initialize" => self.version = response.fields().string("protocolVersion"),
+            "tools/list" if self.is_stateless() => return self.learn_tools(response),
             _ => {}
         }
+        Vec::new()
+    }
+
+    /// Takes out the tools whose headers cannot be sent. A client that reaches us over pipes
+    /// would not, and each call of such a tool would fail.
+    fn learn_tools(&mut self, response: &mut Message) -> Vec<String> {
+        let (page, mut warnings) = (response.fields(), Vec::new());
+        let list = page.get("tools").filter(|json| !json_text::has_more_values(json, MAX_VALUES));
+        let mut tools = Vec::from_iter(list.and_then(json_text::items).into_iter().flatten());
+        tools.retain(|json| {
+            let tool = raw::approximate(json).unwrap_or_default();
+            let name = tool["name"].as_str().unwrap_or_default();
+            let found = annotations::of(&tool["inputSchema"]).map_err(|why| {
+                warnings
+                    .push(format!("left out the tool {}: its `x-mcp-header` {why}", quoted(name)));
+            });
+            found.map(|found| self.arguments.insert(name.into(), found)).is_ok()
+        });
+        if !warnings.is_empty() {
+            response.set_field("tools", Some(&format!("[{}]", tools.join(","))));
+        }
+        warnings
     }
 
     /// For a request with no message.
@@ -75,24 +92,16 @@ impl Headers {
         if let Some(wanted) = wanted.filter(|wanted| !wanted.is_empty())
             && let Some(Ok(arguments)) = params.get("arguments").map(raw::approximate)
         {
-            for (pointer, name) in wanted {
+            for Annotated { pointer, header } in wanted {
                 let text = match arguments.pointer(pointer) {
                     Some(Value::String(text)) => text.clone(),
                     Some(value @ (Value::Bool(_) | Value::Number(_))) => value.to_string(),
                     _ => continue,
                 };
-                insert(&mut headers, &format!("mcp-param-{name}"), &text);
+                insert(&mut headers, header.as_str(), &text);
             }
         }
         headers
-    }
-}
-
-fn find_annotated(schema: &Value, pointer: &str, found: &mut Vec<(String, String)>) {
-    for (key, property) in schema["properties"].as_object().into_iter().flatten() {
-        let pointer = format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
-        found.extend(property["x-mcp-header"].as_str().map(|name| (pointer.clone(), name.into())));
-        find_annotated(property, &pointer, found);
     }
 }
 
