@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::redact::{Detail, Redactor, redact_json};
+use crate::redact::{Detail, Redactor, Twin};
 use crate::util::json;
 use crate::util::json_text::{self, Compact, FEW_VALUES, MAX_VALUES};
 
@@ -58,13 +58,13 @@ impl Structured {
     }
 
     /// A copy without secrets, if it has any.
-    pub(crate) fn redacted(&self, redactor: &Redactor) -> Option<Self> {
+    pub(crate) fn redacted(&self, redactor: &Redactor, twin: &Twin<'_>) -> Option<Self> {
         match self {
             Self::Value(value) => match redactor.redact_value(value) {
                 Cow::Owned(redacted) => Some(Self::Value(redacted)),
                 Cow::Borrowed(_) => None,
             },
-            Self::Text(text) => redact_json(redactor, &text.json).map(Self::text),
+            Self::Text(text) => twin.redact_json(redactor, &text.json).map(Self::text),
         }
     }
 
@@ -74,7 +74,7 @@ impl Structured {
         match self.value_within(most) {
             Some(value) => redactor.view_result(&value),
             None => {
-                let redacted = self.redacted(&redactor.for_records());
+                let redacted = self.redacted(&redactor.for_records(), &Twin::default());
                 redactor.view_text(&redacted.as_ref().unwrap_or(self).json()).into()
             }
         }

@@ -9,7 +9,7 @@ use tower::{Layer, Service};
 use super::markers::Markers;
 use crate::event::content::Body;
 use crate::policy::note_redaction;
-use crate::redact::Redactor;
+use crate::redact::{Redactor, Twin};
 use crate::service::{ResponseFuture, output_of, output_of_mut, poll_ready, ready_then_call};
 use crate::util::changes::{changed_items, owned};
 use crate::util::unwind;
@@ -226,10 +226,12 @@ pub(super) fn redact_output(
     output: &mut ToolOutput,
     markers: Option<(&Markers, &ToolCall)>,
 ) -> bool {
+    let twin = Twin::new(output.content().iter().find_map(Content::as_text).unwrap_or_default());
     // First, since it takes the most room while it works.
-    let structured = output.body().structured.as_ref().and_then(|value| value.redacted(redactor));
+    let structured =
+        output.body().structured.as_ref().and_then(|value| value.redacted(redactor, &twin));
     let content = changed_items(output.content(), |piece| match piece {
-        Content::Text { text, .. } => owned(redactor.redact(text)).map(Content::text),
+        Content::Text { text, .. } => twin.redact(redactor, text).map(Content::text),
         Content::Other(block) => redact_block(redactor, block).map(Content::Other),
         _media => None,
     });

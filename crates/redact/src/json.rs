@@ -1,8 +1,9 @@
 //! Redacting JSON text in one pass. All that is no secret keeps its bytes.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
+use std::fmt;
 
 use tower_tool_text::changes::owned;
 use tower_tool_text::json::{self as json_text, Reader, Splice, Token, quote, requote, unquote};
@@ -99,19 +100,62 @@ pub fn redact_json(redactor: &Redactor, json: &str) -> Option<String> {
 
 /// As [`redact_json`], for a document with parts that must stay intact.
 pub fn redact_document(redactor: &Redactor, json: &str, root: impl Place) -> Option<String> {
+    redact_with(redactor, json, root, &Twin::default())
+}
+
+/// A text that the JSON may hold too, as an MCP result often has one file both as text and in its
+/// structured value. It is then searched only once.
+#[derive(Default)]
+pub struct Twin<'a> {
+    text: &'a str,
+    /// Set once the text has been met in the JSON, to its redacted copy if it has a secret.
+    redacted: Cell<Option<Option<String>>>,
+}
+
+impl<'a> Twin<'a> {
+    /// Looks out for `text`.
+    pub fn new(text: &'a str) -> Self {
+        Self { text, redacted: Cell::default() }
+    }
+
+    /// As [`redact_json`].
+    pub fn redact_json(&self, redactor: &Redactor, json: &str) -> Option<String> {
+        redact_with(redactor, json, Anywhere, self)
+    }
+
+    /// The text without its secrets, if it has any. `redactor` is the one that the JSON had.
+    pub fn redact(&self, redactor: &Redactor, text: &str) -> Option<String> {
+        let known = if std::ptr::eq(self.text, text) { self.redacted.take() } else { None };
+        known.unwrap_or_else(|| owned(redactor.redact(text)))
+    }
+}
+
+impl fmt::Debug for Twin<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Twin").finish_non_exhaustive()
+    }
+}
+
+fn redact_with(
+    redactor: &Redactor,
+    json: &str,
+    root: impl Place,
+    twin: &Twin<'_>,
+) -> Option<String> {
     let (reader, copy) = (Reader::new(json), Splice::new(json));
-    let mut pass = Pass { scanner: redactor.scanner(), reader, copy };
+    let mut pass = Pass { scanner: redactor.scanner(), reader, copy, twin };
     pass.value("", root);
     pass.copy.finish()
 }
 
-struct Pass<'a> {
+struct Pass<'a, 'twin> {
     scanner: Scanner<'a>,
     reader: Reader<'a>,
     copy: Splice<'a>,
+    twin: &'a Twin<'twin>,
 }
 
-impl Pass<'_> {
+impl Pass<'_, '_> {
     /// Redacts the next value, which stands under `name`. `None` at the end of a list.
     fn value(&mut self, name: &str, place: impl Place) -> Option<()> {
         let (treatment, start) = (place.treatment(), self.reader.rest());
@@ -162,8 +206,16 @@ impl Pass<'_> {
 
     fn redacted_string(&self, treatment: Treatment, name: &str, json: &str) -> Option<String> {
         let text = unquote(json);
-        let redacted = owned(self.redact(treatment, name, &text))?;
-        Some(requote(json, &text, &redacted, MARKER))
+        let redacted = owned(self.redact(treatment, name, &text));
+        let new = redacted.as_ref().map(|redacted| requote(json, &text, redacted, MARKER));
+        if !text.is_empty()
+            && text == self.twin.text
+            && treatment == Treatment::Data
+            && self.scanner.ignores(name)
+        {
+            self.twin.redacted.set(Some(redacted));
+        }
+        new
     }
 
     fn redact<'t>(&self, treatment: Treatment, name: &str, text: &'t str) -> Cow<'t, str> {

@@ -29,7 +29,7 @@ use serde_json::Value;
 pub use self::builtin::dotenv::secrets as dotenv_secrets;
 pub use self::builtin::has_well_known_secret;
 pub use self::excerpt::Excerpt;
-pub use self::json::{Labels, Place, Treatment, redact_document, redact_json};
+pub use self::json::{Labels, Place, Treatment, Twin, redact_document, redact_json};
 pub use self::personal::widen_gap;
 pub use self::pieces::Pieces;
 use self::scan::{Exact, Scanner};

@@ -83,6 +83,11 @@ impl Scanner<'_> {
         Cow::Owned(MARKER.to_owned())
     }
 
+    /// Whether a text under `name` is redacted as one that stands alone.
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        !self.finds_personal_data() && builtin::is_plain_field(name)
+    }
+
     /// Whether anything could be found in a number. No built-in secret is one, but a card is, and so
     /// is a PIN that the host registered.
     pub(super) fn reads_numbers(&self) -> bool {

@@ -182,3 +182,20 @@ fn a_repeated_key_or_an_error_beside_a_result_hides_no_secret() {
         assert!(!line.contains(&key) && parsed(&line)["id"] == 1, "{line}");
     }
 }
+
+#[test]
+fn a_text_that_is_also_a_field_is_redacted_in_each_place_as_if_it_stood_only_there() {
+    let (mut rig, word) = (Rig::new(), "Tr0ub4dor-and-3");
+    for (text, field, in_text, in_field) in [
+        ("see ACME-12345678", "content", "see [REDACTED]", "see [REDACTED]"),
+        (word, "content", word, word),
+        (word, "password", word, "[REDACTED]"),
+    ] {
+        let result = |first: &str, second: &str, value: &str| {
+            let blocks = [first, second].map(|text| json!({ "type": "text", "text": text }));
+            json!({ "content": blocks, "structuredContent": { field: value } })
+        };
+        let relayed = rig.relayed("read", result(text, "ACME-87654321", text));
+        assert_eq!(parsed(&relayed)["result"], result(in_text, "[REDACTED]", in_field));
+    }
+}

@@ -121,6 +121,12 @@ pub(crate) fn in_field(name: &str, text: &str, spans: &mut Vec<Span>) {
     }
 }
 
+/// Whether [`in_field`] finds nothing under this name, whatever the text.
+pub(crate) fn is_plain_field(name: &str) -> bool {
+    let name = tail(name, 2 * NAME_BYTES);
+    name != SECRET_DATA && name::kind(name, "").is_none()
+}
+
 /// Whether there is a long word among the first two, of which the first may be a scheme.
 fn could_hold_secret(text: &str) -> bool {
     let mut words = head(text, 48).as_bytes().split(u8::is_ascii_whitespace).take(2);

@@ -29,7 +29,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use smallvec::SmallVec;
 
-pub(super) use self::assignment::{SECRET_DATA, in_field};
+pub(super) use self::assignment::{SECRET_DATA, in_field, is_plain_field};
 use self::name::Kind;
 pub(super) use self::token::may_begin_token;
 
