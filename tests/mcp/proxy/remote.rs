@@ -183,3 +183,17 @@ fn after_a_header_mismatch_the_tools_are_listed_and_the_call_is_sent_with_its_he
     assert_eq!(server.got("tools/call").len(), 2);
     assert_tool_error(&remote.ask(stateless(add())), "Header mismatch");
 }
+
+#[test]
+fn the_session_is_ended_even_if_the_last_request_was_cancelled() {
+    let server = Mock::start(|asked| match &*asked.method {
+        "initialize" => with_header("mcp-session-id", "s", asked.as_usual()),
+        "tools/call" => open_events(format!("data: {MARK}\n\n")),
+        _ => asked.as_usual(),
+    });
+    let mut remote = Remote::greeted(&server, CONFIG);
+    assert_eq!(remote.ask(add())["method"], "mark");
+    remote.client.send(cancel(1));
+    drop(remote);
+    assert_eq!((server.got("notifications/cancelled").len(), server.got("DELETE").len()), (1, 1));
+}

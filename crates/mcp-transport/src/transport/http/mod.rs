@@ -85,6 +85,14 @@ struct Posts {
     requests: HashMap<Id, AbortHandle>,
 }
 
+impl Posts {
+    /// Not `JoinSet::join_all`, which panics at a POST that was cancelled.
+    async fn finish(&mut self) {
+        while self.running.join_next().await.is_some() {}
+        self.requests.clear();
+    }
+}
+
 /// The work of sending what `outbox` gets, and what comes back.
 pub(super) fn open(
     address: &Address,
@@ -110,7 +118,8 @@ impl Http {
             }
         }
         outbox.close();
-        let _ = timeout(TO_FINISH, posts.running.join_all()).await;
+        let _ = timeout(TO_FINISH, posts.finish()).await;
+        drop(posts);
         let Session { headers, lost, .. } = std::mem::take(&mut *self.session.lock());
         if headers.session.is_some() && !lost.is_cancelled() {
             let goodbye = self.client.request(Method::DELETE, None).headers(headers.of_session());

@@ -106,7 +106,7 @@ impl Http {
 
     /// Ends all that belongs to the lost session. Gives the requests that go on in the next.
     async fn leave_session(&self, posts: &mut Posts, outbox: &Outbox) -> Vec<Arc<Exchange>> {
-        mem::take(posts).running.join_all().await;
+        posts.finish().await;
         let (untaken, questions) = {
             let session = &mut *self.session.lock();
             session.listener.abort_all();
