@@ -197,3 +197,18 @@ fn the_session_is_ended_even_if_the_last_request_was_cancelled() {
     drop(remote);
     assert_eq!((server.got("notifications/cancelled").len(), server.got("DELETE").len()), (1, 1));
 }
+
+#[test]
+fn a_server_on_this_machine_is_not_reached_through_http_proxy() {
+    let [server, between] = [(); 2].map(|()| Mock::start(Asked::as_usual));
+    let folder = tempfile::tempdir().unwrap();
+    let mut proxy = proxy_with_flags(folder.path(), CONFIG, &["--url", &server.url], &[""; 0]);
+    proxy.env("HTTP_PROXY", &between.url).env_remove("NO_PROXY").env_remove("no_proxy");
+    let mut proxy = spawn(proxy);
+    let mut client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
+    client.send(request(1, "ping", json!({})));
+    assert_eq!(client.json(), response(1, json!({})));
+    drop(client);
+    proxy.wait().unwrap();
+    assert_eq!((server.got("ping").len(), between.got("ping").len()), (1, 0));
+}

@@ -1,6 +1,7 @@
 //! HTTP requests to one origin, with its credentials.
 
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, WWW_AUTHENTICATE};
@@ -52,6 +53,8 @@ impl Client {
         let tokens = tokens.clone().filter(|_| !fixed.contains_key(AUTHORIZATION));
         // A redirect would take the headers, which are credentials, to another address.
         let inner = reqwest::Client::builder().redirect(redirect::Policy::none());
+        // `HTTP_PROXY` would get them in the clear, and could not reach this machine anyway.
+        let inner = if is_loopback(&url) { inner.no_proxy() } else { inner };
         let inner = inner.default_headers(fixed).connect_timeout(CONNECT_WITHIN).build();
         let inner = inner.map_err(|error| io::Error::other(describe(error)))?;
         Ok(Self { inner, url, tokens, credentials, redactor })
@@ -111,6 +114,11 @@ impl Client {
         }
         fault
     }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn challenge(response: &Response) -> String {
