@@ -21,31 +21,31 @@
 #![warn(clippy::undocumented_unsafe_blocks)]
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
-#[cfg(target_os = "linux")]
-mod bubblewrap;
 mod command;
 mod hosts;
-#[cfg(target_os = "linux")]
-#[cfg_attr(
-    not(all(target_pointer_width = "64", any(target_arch = "x86_64", target_arch = "aarch64"))),
-    path = "landlock/unsupported.rs"
-)]
-mod landlock;
-#[cfg(target_os = "linux")]
-mod linux;
 mod profile;
-#[cfg(target_os = "linux")]
+
+// A filter names system calls by their numbers, which differ from one architecture to the next.
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod bubblewrap;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod landlock;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod linux;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod proxy;
-#[cfg(not(target_os = "linux"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod supervise;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod unsupported;
 
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+use self::linux as platform;
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+use self::unsupported as platform;
 pub use self::command::{Child, Command, Relay};
 pub use self::hosts::{Hosts, Refusal, Why};
-#[cfg(target_os = "linux")]
-use self::linux as platform;
 pub use self::profile::{Backend, Creation, Env, Limits, Network, Patterns, Profile, Restriction};
-#[cfg(not(target_os = "linux"))]
-use self::unsupported as platform;
 
 /// Why a command was not run, and what would mend that.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -14,6 +14,7 @@ use rustix::io::{Errno, Result};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 
 use crate::linux::{Access, Layout};
+use crate::supervise::sys::checked;
 
 /// An empty folder, which covers the hidden ones.
 pub(super) const BLANK: &str = "/dev/.blank";
@@ -59,10 +60,12 @@ pub(super) fn divide(layout: &Layout) -> std::result::Result<(Mounts<'_>, Covers
     let (paths, taking): (Vec<_>, Vec<_>) = all().partition(|(path, _)| ways.contains(path));
 
     let mut steps = Vec::new();
-    if !layout.pinned.is_empty() {
+    let nested = taking.iter().filter(|(_, access)| *access == Access::Write).map(|(path, _)| *path);
+    let pinned: BTreeSet<&Path> = layout.pinned.iter().map(|path| &**path).chain(nested).collect();
+    if !pinned.is_empty() {
         steps.push((text(PINS.as_bytes()), Step::SecondView));
         // Inner paths go first, while they can still be reached.
-        for path in layout.pinned.iter().rev() {
+        for path in pinned.iter().rev() {
             steps
                 .push((text(&[PINS.as_bytes(), path.as_os_str().as_bytes()].concat()), Step::Hide));
         }
@@ -72,7 +75,7 @@ pub(super) fn divide(layout: &Layout) -> std::result::Result<(Mounts<'_>, Covers
         let step = match access {
             Access::Hidden => Step::Hide,
             Access::Read => Step::ReadOnly,
-            // It lies in a writable folder, and must only stay in place.
+            // It lies in a writable folder, and has been pinned.
             Access::Write => continue,
         };
         steps.push((text(path.as_os_str().as_bytes()), step));
@@ -140,6 +143,5 @@ fn sealed(mount: OwnedFd) -> Result<OwnedFd> {
             size_of_val(&change),
         )
     };
-    let failure = || Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO);
-    if result < 0 { Err(failure()) } else { Ok(mount) }
+    checked(result).map(|_| mount)
 }

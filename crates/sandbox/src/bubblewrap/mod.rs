@@ -3,25 +3,24 @@
 //! Bubblewrap makes the namespaces and starts a shell in them, which reports back and waits. That
 //! tells a failure of set-up from one of the command, with no trial run. While the shell waits, the
 //! restricted paths are covered and the proxy's port is opened. Then it becomes the command.
+//!
+//! Mounts cannot close a socket or reserve a name, so a supervisor makes those calls for the command.
 
 mod arguments;
 mod covers;
+mod filter;
+mod spawn;
+mod supervisor;
 mod visit;
 
-use std::io::{self, IoSliceMut, Write};
-use std::mem::MaybeUninit;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
 
-use rustix::io::retry_on_intr;
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use rustix::process::{Pid, Resource, Rlimit};
 
 use self::covers::Covers;
+use self::spawn::Control;
 use crate::linux::{Launch, Plan, Started};
 use crate::{Network, Profile, proxy};
 
@@ -30,7 +29,8 @@ const TEMP: &str = "/dev/shm";
 /// Above the ports that the kernel hands out, and none that a server is known to use.
 const PROXY_PORT: u16 = 61_080;
 
-const INSTALL: &str = "Install bubblewrap, for example with `apt-get install bubblewrap`";
+const INSTALL: &str = "Install bubblewrap, for example with `apt-get install bubblewrap`. \
+    It needs Linux 5.12 with user namespaces";
 
 pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
     let program = program(&plan.profile)?;
@@ -48,8 +48,13 @@ pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
     }
     let (mounts, covers) = covers::divide(&plan.layout)?;
     let command = arguments::command(&program, plan, &mounts, launch, &env);
-    let (mut child, control) = spawn(command, launch)
-        .map_err(|error| format!("{}: {error}. {INSTALL}", program.display()))?;
+    let (mut child, control) = spawn::spawn(command, launch, filter::program(plan.layout.reserves_names()))
+        .map_err(|error| match error.raw_os_error() {
+            Some(libc::EBUSY) => "another program already supervises this one's system calls, and \
+                                  the kernel allows only one. Run outside that program"
+                .to_owned(),
+            _ => format!("{}: {error}. {INSTALL}", program.display()),
+        })?;
     match finish(plan, &covers, &addresses, control) {
         Ok((group, mut forwards)) => {
             Ok(Started { child, group, proxy: forwards.pop(), forwards, keep: Box::new(()) })
@@ -80,39 +85,16 @@ fn program(profile: &Profile) -> Result<PathBuf, String> {
         .ok_or_else(|| format!("there is no `bwrap` outside the writable folders. {INSTALL}"))
 }
 
-/// Bubblewrap's standard error is the socket that is returned. The command's waits as number 3.
-fn spawn(mut command: Command, launch: &Launch) -> io::Result<(Child, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    rustix::net::sockopt::set_socket_passcred(&ours, true)?;
-    let [input, output, errors] = &launch.stdio;
-    let errors = rustix::io::fcntl_dupfd_cloexec(errors, 4)?;
-    command.stdin(input.try_clone()?).stdout(output.try_clone()?).stderr(OwnedFd::from(theirs));
-    let prepare = move || {
-        // A signal from the terminal must not end bubblewrap before the command can handle it.
-        rustix::process::setsid()?;
-        // SAFETY: These calls take no pointers, and close nothing that is used before the `exec`.
-        // A file that the host left open must not be inherited.
-        let failed = unsafe {
-            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) < 0
-                || libc::dup2(errors.as_raw_fd(), 3) < 0
-        };
-        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
-    };
-    // SAFETY: `prepare` makes system calls only, so it is sound between `fork` and `exec`.
-    unsafe { command.pre_exec(prepare) };
-    Ok((command.spawn()?, ours))
-}
-
 /// Completes the sandbox and lets the command start. Returns its group, and a listener for each address.
 fn finish(
     plan: &Plan,
     covers: &Covers,
     addresses: &[SocketAddr],
-    mut control: UnixStream,
+    control: Control,
 ) -> Result<(Pid, Vec<TcpListener>), String> {
-    let shell = await_shell(&control)?;
-    let listeners = visit::visit(shell, covers, addresses)?;
-    let mut release = || -> io::Result<Pid> {
+    let shell = control.await_shell().map_err(|complaint| explain(&complaint))?;
+    let listeners = visit::furnish(shell, covers, addresses)?;
+    let release = || -> io::Result<Pid> {
         plan.cgroups.admit(shell)?;
         if let Some(count) = plan.cgroups.process_rlimit() {
             // The count is kept for each user namespace, and bubblewrap has one process in ours.
@@ -121,27 +103,11 @@ fn finish(
             rustix::process::prlimit(Some(shell), Resource::Nproc, limit)?;
         }
         let group = rustix::process::getpgid(Some(shell))?;
-        control.write_all(b"\n")?;
+        supervisor::start(&control.listener, shell, plan.layout.clone())?;
+        control.release()?;
         Ok(group)
     };
     Ok((release().map_err(|error| format!("the command cannot be started: {error}"))?, listeners))
-}
-
-/// The shell sends a zero byte, to which the kernel adds its process id. All else is a complaint.
-fn await_shell(control: &UnixStream) -> Result<Pid, String> {
-    let (mut complaint, mut buffer) = (Vec::new(), [0; 1024]);
-    loop {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmCredentials(1))];
-        let mut extras = RecvAncillaryBuffer::new(&mut space);
-        let received = retry_on_intr(|| {
-            recvmsg(control, &mut [IoSliceMut::new(&mut buffer)], &mut extras, RecvFlags::empty())
-        });
-        match (&buffer[..received.map_or(0, |message| message.bytes)], extras.drain().next()) {
-            ([], _) => return Err(explain(String::from_utf8_lossy(&complaint).trim())),
-            ([.., 0], Some(RecvAncillaryMessage::ScmCredentials(sender))) => return Ok(sender.pid),
-            (text, _) => complaint.extend_from_slice(text),
-        }
-    }
 }
 
 /// Adds the mend to what bubblewrap said.

@@ -15,33 +15,50 @@ use rustix::process::Pid;
 use rustix::thread::move_into_link_name_space;
 
 use super::covers::Covers;
+use crate::supervise::sys::checked;
+
+/// The namespaces of a process in the sandbox.
+pub(super) struct Namespaces {
+    owner: File,
+    mounts: File,
+    network: Option<File>,
+}
+
+impl Namespaces {
+    pub(super) fn of(process: Pid, with_network: bool) -> io::Result<Self> {
+        let open = |kind| File::open(format!("/proc/{}/ns/{kind}", process.as_raw_pid()));
+        let (mounts, network) = (open("mnt")?, with_network.then(|| open("net")).transpose()?);
+        Ok(Self { owner: owner(&mounts)?, mounts, network })
+    }
+
+    /// Runs `work` in them, with all capabilities there. It must not allocate or take a lock.
+    pub(super) fn visit<T>(&self, mut work: impl FnMut() -> T) -> Result<T, Errno> {
+        let mut outcome = Err(Errno::CANCELED);
+        in_process(&mut || {
+            let mut all = [&self.owner, &self.mounts].into_iter().chain(&self.network);
+            let entered = all.try_for_each(|it| move_into_link_name_space(it.as_fd(), None));
+            outcome = entered.map(|()| work());
+        })?;
+        outcome
+    }
+}
 
 /// Mounts the covers around the waiting `shell`, and listens on `addresses` in its network.
-pub(super) fn visit(
+pub(super) fn furnish(
     shell: Pid,
     covers: &Covers,
     addresses: &[SocketAddr],
 ) -> Result<Vec<TcpListener>, String> {
-    let unreachable = |error| format!("its namespaces cannot be entered: {error}");
-    let open = |kind| File::open(format!("/proc/{}/ns/{kind}", shell.as_raw_nonzero()));
-    let mounts = open("mnt").map_err(unreachable)?;
-    let network = addresses.first().map(|_| open("net")).transpose().map_err(unreachable)?;
-    let owner = owner(&mounts).map_err(unreachable)?;
-
     let mut listeners = Vec::with_capacity(addresses.len());
-    let mut work = || -> Result<(), (&CStr, Errno)> {
-        for namespace in [&owner, &mounts].into_iter().chain(&network) {
-            move_into_link_name_space(namespace.as_fd(), None)
-                .map_err(|it| (c"a namespace", it))?;
-        }
+    let work = || -> Result<(), (&CStr, Errno)> {
         for address in addresses {
             listeners.push(listen(address).map_err(|error| (c"a loopback port", error))?.into());
         }
         covers.mount()
     };
-    let mut outcome = Err((c"the sandbox", Errno::CANCELED));
-    in_process(&mut || outcome = work()).map_err(unreachable)?;
-    outcome
+    Namespaces::of(shell, !addresses.is_empty())
+        .and_then(|namespaces| Ok(namespaces.visit(work)?))
+        .map_err(|error| format!("its namespaces cannot be entered: {error}"))?
         .map_err(|(what, error)| format!("{} cannot be set up: {error}", what.to_string_lossy()))?;
     Ok(listeners)
 }
@@ -58,16 +75,14 @@ fn listen(address: &SocketAddr) -> rustix::io::Result<OwnedFd> {
 fn owner(namespace: &File) -> io::Result<File> {
     // SAFETY: This request takes no argument, and returns a new descriptor that nothing else owns.
     unsafe {
-        match libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) {
-            ..0 => Err(io::Error::last_os_error()),
-            owner => Ok(File::from_raw_fd(owner)),
-        }
+        let owner = checked(libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS))?;
+        Ok(File::from_raw_fd(owner as _))
     }
 }
 
 /// Runs `work` in a new process, and waits for it. `work` must not allocate or take a lock, since
 /// that process could be killed while it holds one.
-fn in_process(mut work: &mut dyn FnMut()) -> io::Result<()> {
+fn in_process(mut work: &mut dyn FnMut()) -> Result<(), Errno> {
     extern "C" fn enter(work: *mut c_void) -> c_int {
         // SAFETY: This is the reference that `in_process` passed, and that waits until we are done.
         unsafe { (*work.cast::<&mut dyn FnMut()>())() };
@@ -84,10 +99,8 @@ fn in_process(mut work: &mut dyn FnMut()) -> io::Result<()> {
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-        let result = match libc::clone(enter, top, flags, (&raw mut work).cast()) {
-            ..0 => Err(io::Error::last_os_error()),
-            process => Ok(_ = libc::waitpid(process, null_mut(), libc::__WALL)),
-        };
+        let process = checked(libc::clone(enter, top, flags, (&raw mut work).cast()));
+        let result = process.map(|process| _ = libc::waitpid(process as _, null_mut(), libc::__WALL));
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
         result
     }

@@ -6,9 +6,9 @@ use rustix::fs::{
 };
 use rustix::io::{Errno, Result};
 
-use super::caller::Caller;
-use super::listener::Answer;
-use super::node::Node;
+use super::supervisor::Caller;
+use crate::supervise::listener::Answer;
+use crate::supervise::node::Node;
 
 /// The kernel's limit on the value of an extended attribute.
 const XATTR_SIZE_MAX: u64 = 65536;

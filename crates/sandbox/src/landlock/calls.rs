@@ -1,19 +1,22 @@
 //! The calls that the supervisor answers, and where each has its arguments.
 
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
-use rustix::io::Result;
 
-use super::caller::Caller;
-use super::listener::Answer;
-use super::{attributes, names, open, processes, sockets};
+use super::supervisor::Supervisor;
+use super::{attributes, processes, sockets};
+use crate::supervise::calls::Calls;
+use crate::supervise::names;
+use crate::supervise::sockets::pair;
 
-pub(super) type Handler = fn(&Caller<'_>, [u64; 6]) -> Result<Answer>;
+type Handler = crate::supervise::calls::Handler<Supervisor>;
 
 const CWD: u64 = AT_FDCWD as u64;
 const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
 const SYS_FCHMODAT2: c_long = 452;
 
 pub(super) const HANDLERS: &[&[(c_long, Handler)]] = &[
+    Calls::MAKING,
+    Calls::MOVING,
     FILES,
     OTHERS,
     #[cfg(target_arch = "x86_64")]
@@ -43,14 +46,7 @@ pub(super) fn handler(call: c_long) -> Option<Handler> {
 
 #[rustfmt::skip]
 const FILES: &[(c_long, Handler)] = &[
-    (libc::SYS_openat, |c, a| open::open(c, c.at(a[0], a[1])?, a[2], a[3])),
-    (libc::SYS_mkdirat, |c, a| names::make_folder(c, c.at(a[0], a[1])?, a[2])),
-    (libc::SYS_mknodat, |c, a| names::make_node(c, c.at(a[0], a[1])?, a[2])),
-    (libc::SYS_symlinkat, |c, a| names::symlink(c, a[0], c.at(a[1], a[2])?)),
-    (libc::SYS_linkat, |c, a| names::link(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, a[4])),
     (libc::SYS_unlinkat, |c, a| names::remove(c, c.at(a[0], a[1])?, a[2])),
-    (SYS_RENAMEAT, |c, a| names::rename(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, 0)),
-    (libc::SYS_renameat2, |c, a| names::rename(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, a[4])),
     (libc::SYS_truncate, |c, a| attributes::truncate(c, c.file(CWD, a[0], 0)?, a[1])),
     (libc::SYS_fchmod, |c, a| attributes::chmod(c, c.descriptor(a[0])?, a[1])),
     (libc::SYS_fchmodat, |c, a| attributes::chmod(c, c.file(a[0], a[1], 0)?, a[2])),
@@ -66,18 +62,12 @@ const FILES: &[(c_long, Handler)] = &[
     (libc::SYS_fremovexattr, |c, a| attributes::remove_extended(c, c.descriptor(a[0])?, a[1])),
 ];
 
-#[cfg(target_arch = "x86_64")]
-const SYS_RENAMEAT: c_long = libc::SYS_renameat;
-/// `libc` lacks it for some targets.
-#[cfg(target_arch = "aarch64")]
-const SYS_RENAMEAT: c_long = 38;
-
 const IOPRIO_WHO_PROCESS: u64 = 1;
 
 #[rustfmt::skip]
 const OTHERS: &[(c_long, Handler)] = &[
     (libc::SYS_socket, |c, a| sockets::socket(c, a[0], a[1], a[2])),
-    (libc::SYS_socketpair, |c, a| sockets::pair(c, a[0], a[1], a[3])),
+    (libc::SYS_socketpair, |c, a| pair(c, a[0], a[1], a[3])),
     (libc::SYS_bind, |c, a| sockets::bind(c, a[0], a[1], a[2])),
     (libc::SYS_listen, |c, a| sockets::listen(c, a[0], a[1])),
     (libc::SYS_connect, |c, a| sockets::connect(c, a[0], a[1], a[2])),
@@ -93,15 +83,8 @@ const OTHERS: &[(c_long, Handler)] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER: &[(c_long, Handler)] = &[
-    (libc::SYS_open, |c, a| open::open(c, c.at(CWD, a[0])?, a[1], a[2])),
-    (libc::SYS_creat, |c, a| open::open(c, c.at(CWD, a[0])?, (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64, a[1])),
-    (libc::SYS_mkdir, |c, a| names::make_folder(c, c.at(CWD, a[0])?, a[1])),
-    (libc::SYS_mknod, |c, a| names::make_node(c, c.at(CWD, a[0])?, a[1])),
-    (libc::SYS_symlink, |c, a| names::symlink(c, a[0], c.at(CWD, a[1])?)),
-    (libc::SYS_link, |c, a| names::link(c, c.at(CWD, a[0])?, c.at(CWD, a[1])?, 0)),
     (libc::SYS_unlink, |c, a| names::remove(c, c.at(CWD, a[0])?, 0)),
     (libc::SYS_rmdir, |c, a| names::remove(c, c.at(CWD, a[0])?, libc::AT_REMOVEDIR as u64)),
-    (libc::SYS_rename, |c, a| names::rename(c, c.at(CWD, a[0])?, c.at(CWD, a[1])?, 0)),
     (libc::SYS_chmod, |c, a| attributes::chmod(c, c.file(CWD, a[0], 0)?, a[1])),
     (libc::SYS_chown, |c, a| attributes::chown(c, c.file(CWD, a[0], 0)?, a[1], a[2])),
     (libc::SYS_lchown, |c, a| attributes::chown(c, c.file(CWD, a[0], NOFOLLOW)?, a[1], a[2])),

@@ -2,8 +2,8 @@
 
 use libc::{ENOSYS, ENOTTY, EOPNOTSUPP, EPERM, c_long, sock_filter};
 
-use super::bpf::Action::{Allow, Ask, Fail};
-use super::bpf::{Case, Program};
+use crate::supervise::bpf::Action::{Allow, Ask, Fail};
+use crate::supervise::bpf::{Case, Program};
 use super::calls;
 
 /// `mseal`. Later calls include new ways to change a file's attributes.

@@ -10,7 +10,7 @@ use std::os::fd::BorrowedFd;
 
 use rustix::io::{Errno, Result};
 
-use super::sys;
+use crate::supervise::sys;
 
 pub(super) struct Loopback {
     listed: Vec<SocketAddr>,

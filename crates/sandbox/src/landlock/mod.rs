@@ -17,25 +17,17 @@
 //! Landlock lets a process trace, or read the memory of, only those at its level or below.
 
 mod attributes;
-mod bpf;
-mod caller;
 mod calls;
 mod filter;
-mod listener;
 mod loopback;
-mod names;
-mod node;
-mod open;
+mod opening;
 mod processes;
 mod reaper;
-mod resolve;
 mod rulesets;
 mod sockets;
 mod spawn;
 mod supervisor;
-mod sys;
 mod temporary;
-mod unix;
 mod view;
 
 use std::ffi::OsStr;
@@ -50,9 +42,9 @@ use std::{fs, io};
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use self::listener::Listener;
+use crate::supervise::listener::Listener;
 use self::loopback::Loopback;
-use self::open::Streams;
+use self::opening::Streams;
 use self::processes::Processes;
 use self::sockets::Sockets;
 use self::spawn::{Spawned, Spawner};
@@ -60,6 +52,7 @@ use self::supervisor::Supervisor;
 use self::temporary::Temporary;
 use self::view::View;
 use crate::linux::{Launch, Plan, Started};
+use crate::supervise::{Supervise, sys};
 use crate::{Network, proxy};
 
 pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {

@@ -3,14 +3,13 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::fs;
-use std::path::Path;
 
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, getpgid};
 
-use super::caller::Caller;
-use super::listener::Answer;
-use super::sys;
+use super::supervisor::Caller;
+use crate::supervise::listener::Answer;
+use crate::supervise::sys;
 
 pub(super) struct Processes {
     reaper: i32,
@@ -68,12 +67,6 @@ impl Processes {
             |id| getpgid(Pid::from_raw(id)).is_ok_and(|found| found.as_raw_pid() == group);
         self.check(group).is_ok() || self.threads().into_iter().any(is_member)
     }
-}
-
-/// The process that a path under `/proc` tells of.
-pub(super) fn owner_in_procfs(path: &Path) -> Option<i32> {
-    let folder = path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?;
-    folder.trim_end_matches(" (deleted)").parse().ok()
 }
 
 pub(super) fn act_on(caller: &Caller<'_>, id: u64) -> Result<Answer> {

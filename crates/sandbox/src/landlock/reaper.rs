@@ -7,7 +7,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions, WaitStatus};
 
-use super::sys;
+use crate::supervise::sys;
 
 pub(super) const CHILDREN: &std::ffi::CStr = c"/proc/thread-self/children";
 

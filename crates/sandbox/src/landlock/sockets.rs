@@ -12,12 +12,13 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType};
 
-use super::caller::Caller;
-use super::listener::Answer;
+use super::supervisor::Caller;
+use crate::supervise::listener::Answer;
 use super::loopback::Loopback;
-use super::node::{Identity, Node, identity};
-use super::sys;
-use super::unix::UnixSockets;
+use crate::supervise::node::{Identity, Node, identity};
+use crate::supervise::sockets::{read_address, split};
+use crate::supervise::sys;
+use crate::supervise::unix::UnixSockets;
 
 /// With more copies than this, those that the command has closed are looked for.
 const SPARE_COPIES: usize = 64;
@@ -78,11 +79,6 @@ impl Copies {
     }
 }
 
-/// The type and the flags in the second argument of `socket`.
-fn split(kind: u64) -> (i32, SocketFlags) {
-    (kind as i32 & 0xf, SocketFlags::from_bits_retain(kind as u32 & !0xf))
-}
-
 pub(super) fn socket(caller: &Caller<'_>, family: u64, kind: u64, protocol: u64) -> Result<Answer> {
     let sockets = &caller.supervisor.sockets;
     let (family, (kind, flags), protocol) = (family as i32, split(kind), protocol as i32);
@@ -118,34 +114,6 @@ pub(super) fn socket(caller: &Caller<'_>, family: u64, kind: u64, protocol: u64)
     let socket = Socket { fd, identity, family, connects_once, process, number };
     sockets.copies.lock().insert(identity, Arc::new(socket));
     Ok(Answer::Descriptor(number))
-}
-
-pub(super) fn pair(caller: &Caller<'_>, family: u64, kind: u64, result: u64) -> Result<Answer> {
-    let (kind, flags) = split(kind);
-    match (family as i32, kind) {
-        (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET) => return Ok(Answer::Proceed),
-        (libc::AF_UNIX, libc::SOCK_DGRAM) => {}
-        _ => return Err(Errno::ACCESS),
-    }
-    // This type keeps messages apart too, but sends only to its peer.
-    let ends = net::socketpair(
-        AddressFamily::UNIX,
-        SocketType::SEQPACKET,
-        flags | SocketFlags::CLOEXEC,
-        None,
-    )?;
-    let close_on_exec = flags.contains(SocketFlags::CLOEXEC);
-    let give =
-        |end: OwnedFd| caller.supervisor.listener.give(caller.id, end.as_fd(), close_on_exec);
-    let numbers = [give(ends.0)?, give(ends.1)?].map(RawFd::to_ne_bytes);
-    caller.write(result, numbers.as_flattened()).map(|()| Answer::Done)
-}
-
-fn read_address(caller: &Caller<'_>, address: u64, length: u64) -> Result<Vec<u8>> {
-    match length as u32 as usize {
-        length if length > size_of::<libc::sockaddr_storage>() => Err(Errno::INVAL),
-        length => caller.bytes(address, length),
-    }
 }
 
 pub(super) fn bind(caller: &Caller<'_>, number: u64, address: u64, length: u64) -> Result<Answer> {

@@ -18,7 +18,8 @@ use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg}
 use rustix::process::{Pid, getpid};
 
 use super::temporary::Folders;
-use super::{filter, reaper, rulesets, sys};
+use super::{filter, reaper, rulesets};
+use crate::supervise::sys;
 use crate::linux::{Launch, Plan};
 
 pub(super) struct Spawner {

@@ -1,18 +1,23 @@
-//! Answers the command's calls, one at a time, until it has ended.
+//! What the supervisor knows, and how it judges.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::{Errno, Result};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Result;
 
-use super::caller::Caller;
-use super::calls;
-use super::listener::Listener;
-use super::open::Streams;
+use super::{calls, opening};
+use crate::supervise::calls::Handler;
+use crate::supervise::node::{Entry, Node};
+use crate::supervise::unix::{UnixSockets, address_of};
+use crate::supervise::{Supervise, sys};
+use crate::supervise::listener::Listener;
+use super::opening::Streams;
 use super::processes::Processes;
 use super::sockets::Sockets;
-use super::view::View;
+use super::view::{Area, View};
+
+pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
 
 pub(super) struct Supervisor {
     pub listener: Arc<Listener>,
@@ -22,26 +27,52 @@ pub(super) struct Supervisor {
     pub streams: Streams,
 }
 
-impl Supervisor {
-    /// `reaper` is a pidfd.
-    pub fn serve(&self, reaper: &OwnedFd) -> Result<()> {
-        loop {
-            let mut events =
-                [PollFd::new(&*self.listener, PollFlags::IN), PollFd::new(reaper, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut events, None))?;
-            if !events[1].revents().is_empty() || events[0].revents().contains(PollFlags::HUP) {
-                return Ok(());
-            }
-            let call = match self.listener.receive() {
-                // A signal has interrupted the call.
-                Err(Errno::NOENT) => continue,
-                call => call?,
-            };
-            let caller = Caller { supervisor: self, id: call.id, thread: call.pid as i32 };
-            self.processes.heard_from(caller.thread);
-            let handler = calls::handler(call.data.nr.into()).ok_or(Errno::NOSYS);
-            self.listener
-                .answer(call.id, handler.and_then(|handler| handler(&caller, call.data.args)));
-        }
+impl Supervise for Supervisor {
+    type Area = Area;
+
+    fn handler(caller: &Caller<'_>, call: libc::c_long) -> Option<Handler<Self>> {
+        caller.supervisor.processes.heard_from(caller.thread);
+        calls::handler(call)
+    }
+
+    fn listener(&self) -> &Arc<Listener> {
+        &self.listener
+    }
+
+    fn unix(&self) -> &UnixSockets {
+        &self.sockets.unix
+    }
+
+    fn umask(&self) -> Mode {
+        self.view.umask
+    }
+
+    fn redirect(&self, path: Vec<u8>) -> Vec<u8> {
+        self.view.redirect(path)
+    }
+
+    fn check_process(&self, process: i32) -> Result<()> {
+        self.processes.check(process)
+    }
+
+    fn check_open(caller: &Caller<'_>, node: &Node, flags: OFlags) -> Result<()> {
+        opening::check(caller, node, flags)
+    }
+
+    fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<Area> {
+        self.view.check_creation(entry, is_new_folder)
+    }
+
+    fn check_removal(&self, entry: &Entry) -> Result<Area> {
+        self.view.check_removal(entry)
+    }
+
+    fn check_link(caller: &Caller<'_>, node: &Node) -> Result<Area> {
+        caller.supervisor.view.check_link(caller, node)
+    }
+
+    fn bind_file(&self, socket: BorrowedFd<'_>, entry: &Entry, path: Option<&[u8]>) -> Result<()> {
+        let short = [entry.folder.handle().as_bytes(), b"/", &entry.name].concat();
+        sys::bind(socket, &address_of(path.unwrap_or(&short)))
     }
 }

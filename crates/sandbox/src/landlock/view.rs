@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, FileType, Mode};
 use rustix::io::{Errno, Result};
 
-use super::caller::{Caller, umask_of};
-use super::node::{Entry, Identity, Node, identity};
-use super::processes::owner_in_procfs;
+use super::supervisor::Caller;
+use crate::supervise::caller::umask_of;
+use crate::supervise::node::{Entry, Identity, Node, identity};
+use crate::supervise::resolve::owner_in_procfs;
 use super::temporary::Folders;
 use crate::Creation;
 use crate::linux::{Access, Layout};
@@ -41,7 +42,7 @@ pub(super) struct View {
 /// The writable folder that something lies in. Nothing is moved or linked from one to another, as
 /// if each were a mount, so a tree with reserved names cannot be built elsewhere and moved in.
 #[derive(PartialEq)]
-pub(super) struct Area(PathBuf);
+pub(crate) struct Area(PathBuf);
 
 impl View {
     pub fn new(layout: Layout, temporary: Folders) -> Result<Self> {

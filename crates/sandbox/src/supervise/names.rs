@@ -8,18 +8,18 @@ use super::caller::Caller;
 use super::listener::Answer;
 use super::node::{Entry, Node};
 use super::resolve::Location;
-use super::view::Area;
+use super::Supervise;
 
 /// The mode of a new file, under the caller's umask and not the host's.
-pub(super) struct NewMode {
+pub(crate) struct NewMode {
     pub initial: Mode,
     /// To be set afterwards, where the host's umask takes away too much.
     pub correction: Option<Mode>,
 }
 
 impl NewMode {
-    pub fn new(caller: &Caller<'_>, mode: u64) -> Result<Self> {
-        let (mode, host) = (Mode::from_raw_mode(mode as u32), caller.supervisor.view.umask);
+    pub fn new(caller: &Caller<'_, impl Supervise>, mode: u64) -> Result<Self> {
+        let (mode, host) = (Mode::from_raw_mode(mode as u32), caller.supervisor.umask());
         let umask = caller.umask()?;
         // The kernel knows when a default ACL takes the place of the umask.
         if umask == host {
@@ -39,29 +39,29 @@ impl NewMode {
 }
 
 /// That a name exists is said before that it is protected, as `mkdir -p` expects.
-pub(super) fn vacant(
-    caller: &Caller<'_>,
+pub(crate) fn vacant<S: Supervise>(
+    caller: &Caller<'_, S>,
     location: &Location,
     is_folder: bool,
-) -> Result<(Entry, Area)> {
+) -> Result<(Entry, S::Area)> {
     let entry = location.entry(caller)?;
     match entry.node() {
         Ok(_) => Err(Errno::EXIST),
         Err(Errno::NOENT) => {
-            caller.supervisor.view.check_creation(&entry, is_folder).map(|area| (entry, area))
+            caller.supervisor.check_creation(&entry, is_folder).map(|area| (entry, area))
         }
         Err(errno) => Err(errno),
     }
 }
 
-pub(super) fn make_folder(caller: &Caller<'_>, location: Location, mode: u64) -> Result<Answer> {
+pub(crate) fn make_folder(caller: &Caller<'_, impl Supervise>, location: Location, mode: u64) -> Result<Answer> {
     let (entry, _) = vacant(caller, &location, true)?;
     let mode = NewMode::new(caller, mode)?;
     fs::mkdirat(&entry.folder, &entry.name[..], mode.initial)?;
     mode.correct(&entry)
 }
 
-pub(super) fn make_node(caller: &Caller<'_>, location: Location, mode: u64) -> Result<Answer> {
+pub(crate) fn make_node(caller: &Caller<'_, impl Supervise>, location: Location, mode: u64) -> Result<Answer> {
     let kind = match mode as u32 & libc::S_IFMT {
         0 | libc::S_IFREG => FileType::RegularFile,
         libc::S_IFIFO => FileType::Fifo,
@@ -73,13 +73,13 @@ pub(super) fn make_node(caller: &Caller<'_>, location: Location, mode: u64) -> R
     mode.correct(&entry)
 }
 
-pub(super) fn symlink(caller: &Caller<'_>, target: u64, location: Location) -> Result<Answer> {
+pub(crate) fn symlink(caller: &Caller<'_, impl Supervise>, target: u64, location: Location) -> Result<Answer> {
     let (entry, _) = vacant(caller, &location, false)?;
     fs::symlinkat(caller.string(target)?, &entry.folder, &entry.name[..]).map(|()| Answer::Done)
 }
 
-pub(super) fn link(
-    caller: &Caller<'_>,
+pub(crate) fn link(
+    caller: &Caller<'_, impl Supervise>,
     from: Location,
     to: Location,
     flags: u64,
@@ -89,7 +89,7 @@ pub(super) fn link(
         if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
     let node = from.target(caller, flags | no_follow)?;
     let (entry, area) = vacant(caller, &to, false)?;
-    if caller.supervisor.view.check_link(caller, &node)? != area {
+    if Supervise::check_link(caller, &node)? != area {
         return Err(Errno::XDEV);
     }
     check_socket(caller, &node)?;
@@ -97,16 +97,16 @@ pub(super) fn link(
     Ok(Answer::Done)
 }
 
-pub(super) fn remove(caller: &Caller<'_>, location: Location, flags: u64) -> Result<Answer> {
+pub(crate) fn remove(caller: &Caller<'_, impl Supervise>, location: Location, flags: u64) -> Result<Answer> {
     let entry = location.entry(caller)?;
     entry.node()?;
-    caller.supervisor.view.check_removal(&entry)?;
+    caller.supervisor.check_removal(&entry)?;
     fs::unlinkat(&entry.folder, &entry.name[..], AtFlags::from_bits_retain(flags as u32))
         .map(|()| Answer::Done)
 }
 
-pub(super) fn rename(
-    caller: &Caller<'_>,
+pub(crate) fn rename(
+    caller: &Caller<'_, impl Supervise>,
     from: Location,
     to: Location,
     flags: u64,
@@ -127,10 +127,10 @@ pub(super) fn rename(
         .map(|()| Answer::Done)
 }
 
-fn check_move(caller: &Caller<'_>, from: &Entry, to: &Entry) -> Result<()> {
+fn check_move(caller: &Caller<'_, impl Supervise>, from: &Entry, to: &Entry) -> Result<()> {
     check_socket(caller, &from.node()?)?;
-    let view = &caller.supervisor.view;
-    if view.check_removal(from)? == view.check_creation(to, false)? {
+    let supervisor = caller.supervisor;
+    if supervisor.check_removal(from)? == supervisor.check_creation(to, false)? {
         Ok(())
     } else {
         Err(Errno::XDEV)
@@ -138,7 +138,7 @@ fn check_move(caller: &Caller<'_>, from: &Entry, to: &Entry) -> Result<()> {
 }
 
 /// A socket of the host could be put where the command has just bound one, and be taken for that.
-fn check_socket(caller: &Caller<'_>, node: &Node) -> Result<()> {
-    let is_foreign = node.kind() == FileType::Socket && !caller.supervisor.sockets.unix.owns(node);
+fn check_socket(caller: &Caller<'_, impl Supervise>, node: &Node) -> Result<()> {
+    let is_foreign = node.kind() == FileType::Socket && !caller.supervisor.unix().owns(node);
     if is_foreign { Err(Errno::ACCESS) } else { Ok(()) }
 }

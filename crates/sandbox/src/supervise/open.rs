@@ -1,7 +1,6 @@
 //! Opens files for the command.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -11,33 +10,13 @@ use rustix::io::{Errno, Result};
 use super::caller::Caller;
 use super::listener::{Answer, Listener};
 use super::names::NewMode;
-use super::node::{Entry, Identity, Node, identity};
+use super::node::{Entry, Node};
 use super::resolve::{Location, MAX_LINKS};
 use super::sys;
-use super::view::DEVICES;
+use super::Supervise;
 
-/// The standard streams that the command was started with. It may open them again, as `/dev/stderr`
-/// does, wherever they lie.
-pub(super) struct Streams(Vec<(Identity, OFlags)>);
-
-impl Streams {
-    pub fn new(streams: &[OwnedFd]) -> Result<Self> {
-        let describe = |stream| {
-            Ok((identity(&fs::fstat(stream)?), fs::fcntl_getfl(stream)? & OFlags::ACCMODE))
-        };
-        streams.iter().map(describe).collect::<Result<_>>().map(Self)
-    }
-
-    fn allow(&self, node: &Node, flags: OFlags) -> bool {
-        let wanted = flags & OFlags::ACCMODE;
-        let covers =
-            |mode| mode == OFlags::RDWR || mode == wanted && changes(mode) == changes(flags);
-        self.0.iter().any(|&(stream, mode)| stream == identity(&node.stat) && covers(mode))
-    }
-}
-
-pub(super) fn open(
-    caller: &Caller<'_>,
+pub(crate) fn open(
+    caller: &Caller<'_, impl Supervise>,
     mut location: Location,
     flags: u64,
     mode: u64,
@@ -61,20 +40,20 @@ pub(super) fn open(
         match create(caller, &entry, flags, mode) {
             // Another process was first.
             Err(Errno::EXIST) if !exclusive => {}
-            file => return hand_over(&caller.supervisor.listener, caller.id, file?, flags),
+            file => return hand_over(caller.supervisor.listener(), caller.id, file?, flags),
         }
     }
     Err(Errno::LOOP)
 }
 
-fn create(caller: &Caller<'_>, entry: &Entry, flags: OFlags, mode: u64) -> Result<OwnedFd> {
-    caller.supervisor.view.check_creation(entry, false)?;
+fn create(caller: &Caller<'_, impl Supervise>, entry: &Entry, flags: OFlags, mode: u64) -> Result<OwnedFd> {
+    caller.supervisor.check_creation(entry, false)?;
     // With `O_EXCL` the kernel neither follows a link nor opens a file that was not judged.
     create_at(caller, &entry.folder, &entry.name, flags | OFlags::EXCL, mode)
 }
 
 fn create_at(
-    caller: &Caller<'_>,
+    caller: &Caller<'_, impl Supervise>,
     folder: &Node,
     name: &[u8],
     flags: OFlags,
@@ -88,16 +67,12 @@ fn create_at(
     Ok(file)
 }
 
-fn open_existing(caller: &Caller<'_>, node: Node, flags: OFlags, mode: u64) -> Result<Answer> {
-    let view = &caller.supervisor.view;
+fn open_existing(caller: &Caller<'_, impl Supervise>, node: Node, flags: OFlags, mode: u64) -> Result<Answer> {
     match node.kind() {
         FileType::Symlink if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
         FileType::Symlink => return Err(Errno::LOOP),
         FileType::Directory if flags.contains(OFlags::CREATE) => return Err(Errno::ISDIR),
-        _ if caller.supervisor.streams.allow(&node, flags) => {}
-        FileType::CharacterDevice | FileType::BlockDevice => check_device(caller, &node)?,
-        _ if changes(flags) => view.check_write(caller, &node)?,
-        _ => view.check_read(caller, &node)?,
+        _ => Supervise::check_open(caller, &node, flags)?,
     }
     if node.kind() == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) {
         return caller.in_background(move |listener, id| open_fifo(listener, id, &node, flags));
@@ -107,10 +82,10 @@ fn open_existing(caller: &Caller<'_>, node: Node, flags: OFlags, mode: u64) -> R
     } else {
         reopen(&node, flags)?
     };
-    hand_over(&caller.supervisor.listener, caller.id, file, flags)
+    hand_over(caller.supervisor.listener(), caller.id, file, flags)
 }
 
-fn changes(flags: OFlags) -> bool {
+pub(crate) fn changes(flags: OFlags) -> bool {
     flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
 }
 
@@ -151,24 +126,3 @@ fn open_fifo(listener: &Listener, id: u64, fifo: &Node, flags: OFlags) -> Result
     .map(Answer::Descriptor)
 }
 
-fn check_device(caller: &Caller<'_>, device: &Node) -> Result<()> {
-    let path = device.path()?;
-    if path == Path::new("/dev/tty") {
-        // To the supervisor this is the host's terminal.
-        return Err(Errno::NXIO);
-    }
-    let allowed = DEVICES.iter().any(|allowed| path == Path::new(allowed))
-        || path.strip_prefix("/dev/pts").is_ok_and(|number| holds_master(caller, number))
-        || caller.supervisor.view.lists_device(&path);
-    if allowed { Ok(()) } else { Err(Errno::ACCESS) }
-}
-
-/// Whether the caller has the master side of the terminal with this number.
-fn holds_master(caller: &Caller<'_>, number: &Path) -> bool {
-    let master = format!("tty-index:\t{}", number.display());
-    let descriptors = std::fs::read_dir(format!("/proc/{}/fdinfo", caller.thread));
-    descriptors.into_iter().flatten().flatten().any(|descriptor| {
-        std::fs::read_to_string(descriptor.path())
-            .is_ok_and(|info| info.lines().any(|line| line == master))
-    })
-}

@@ -11,7 +11,7 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 const AUDIT_ARCH: u32 = 0xc000_00b7;
 
 #[derive(Clone, Copy)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Allow,
     /// Waits for the supervisor's answer.
     Ask,
@@ -21,7 +21,7 @@ pub(super) enum Action {
 
 /// Applies where the lower 32 bits of an argument, under a mask, have a value.
 #[derive(Clone, Copy)]
-pub(super) struct Case {
+pub(crate) struct Case {
     argument: usize,
     mask: u32,
     value: u32,
@@ -42,7 +42,7 @@ impl Case {
     }
 }
 
-pub(super) struct Program(Vec<sock_filter>);
+pub(crate) struct Program(Vec<sock_filter>);
 
 impl Program {
     /// Ends a process that uses another architecture's calls, whose numbers mean other things.

@@ -8,17 +8,17 @@ use rustix::io::{Errno, Result};
 use super::listener::{Answer, Listener};
 use super::node::Node;
 use super::resolve::Location;
-use super::supervisor::Supervisor;
+use super::Supervise;
 use super::sys;
 
-pub(super) struct Caller<'a> {
-    pub supervisor: &'a Supervisor,
+pub(crate) struct Caller<'a, S> {
+    pub supervisor: &'a S,
     /// Of the call.
     pub id: u64,
     pub thread: i32,
 }
 
-impl Caller<'_> {
+impl<S: Supervise> Caller<'_, S> {
     pub fn bytes(&self, address: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         let whole = sys::read_memory(self.thread, address, &mut bytes)? == length;
@@ -40,7 +40,7 @@ impl Caller<'_> {
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
-        if !self.supervisor.listener.is_waiting(self.id) {
+        if !self.supervisor.listener().is_waiting(self.id) {
             return Err(Errno::SRCH);
         }
         // SAFETY: the caller still waits, so the number is that of a thread of the command.
@@ -49,6 +49,11 @@ impl Caller<'_> {
 
     pub fn process(&self) -> Result<i32> {
         status(self.thread, "Tgid:")?.parse().map_err(|_| Errno::IO)
+    }
+
+    /// The caller's id of this kind, such as `NStgid:`, as its own `/proc` has it.
+    pub fn own_id(&self, kind: &str) -> Result<String> {
+        Ok(status(self.thread, kind)?.rsplit('\t').next().unwrap_or_default().to_owned())
     }
 
     pub fn umask(&self) -> Result<Mode> {
@@ -72,7 +77,7 @@ impl Caller<'_> {
 
     pub fn locate(&self, folder: u64, path: Vec<u8>) -> Result<Location> {
         if path.starts_with(b"/") {
-            return Ok(Location { base: None, path: self.supervisor.view.redirect(path) });
+            return Ok(Location { base: None, path: self.supervisor.redirect(path) });
         }
         Ok(Location { base: Some(self.descriptor(folder)?), path })
     }
@@ -92,14 +97,14 @@ impl Caller<'_> {
         &self,
         work: impl FnOnce(&Listener, u64) -> Result<Answer> + Send + 'static,
     ) -> Result<Answer> {
-        let (listener, id) = (Arc::clone(&self.supervisor.listener), self.id);
+        let (listener, id) = (Arc::clone(self.supervisor.listener()), self.id);
         let thread =
             std::thread::Builder::new().spawn(move || listener.answer(id, work(&listener, id)));
         thread.map(|_| Answer::Elsewhere).map_err(sys::errno)
     }
 }
 
-pub(super) fn umask_of(thread: i32) -> Result<Mode> {
+pub(crate) fn umask_of(thread: i32) -> Result<Mode> {
     u32::from_str_radix(&status(thread, "Umask:")?, 8)
         .map(Mode::from_raw_mode)
         .map_err(|_| Errno::IO)

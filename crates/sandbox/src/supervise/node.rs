@@ -9,14 +9,14 @@ use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use rustix::io::Result;
 
 /// A device and an inode.
-pub(super) type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
-pub(super) fn identity(stat: &Stat) -> Identity {
+pub(crate) fn identity(stat: &Stat) -> Identity {
     (stat.st_dev, stat.st_ino)
 }
 
 /// It is opened with `O_PATH`, which has no effect on the file and gives no access to it.
-pub(super) struct Node {
+pub(crate) struct Node {
     fd: OwnedFd,
     pub stat: Stat,
 }
@@ -56,7 +56,7 @@ impl AsFd for Node {
 }
 
 /// A name in a folder, which need not exist.
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub folder: Node,
     /// One component, with the slashes that the caller put after it.
     pub name: Vec<u8>,

@@ -7,18 +7,18 @@ use std::ptr::null_mut;
 use libc::{c_long, c_uint, sock_filter};
 use rustix::io::{Errno, Result};
 
-pub(super) fn checked(result: impl Into<c_long>) -> Result<c_long> {
+pub(crate) fn checked(result: impl Into<c_long>) -> Result<c_long> {
     match result.into() {
         -1 => Err(errno(std::io::Error::last_os_error())),
         value => Ok(value),
     }
 }
 
-pub(super) fn errno(error: std::io::Error) -> Errno {
+pub(crate) fn errno(error: std::io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
 }
 
-pub(super) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {
+pub(crate) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: the call takes no pointer.
     checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) })
         .map(drop)
@@ -26,22 +26,28 @@ pub(super) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {
 
 /// Returns the listener. Once the supervisor has taken up a call, only a fatal signal interrupts it,
 /// since a call that is restarted would be carried out twice.
-pub(super) fn install_filter(filter: &[sock_filter]) -> Result<OwnedFd> {
+pub(crate) fn install_filter(filter: &[sock_filter]) -> Result<OwnedFd> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: the kernel only reads the program, and returns a new descriptor.
     unsafe {
-        let listener =
-            libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program);
-        Ok(OwnedFd::from_raw_fd(checked(listener)? as RawFd))
+        let install = |flags: libc::c_ulong| {
+            checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))
+        };
+        let listener = match install(flags) {
+            // Before Linux 5.19 a signal can make such a call fail, which loosens nothing.
+            Err(Errno::INVAL) => install(libc::SECCOMP_FILTER_FLAG_NEW_LISTENER),
+            listener => listener,
+        };
+        Ok(OwnedFd::from_raw_fd(listener? as RawFd))
     }
 }
 
 /// # Safety
 ///
 /// No descriptor that this closes may be used or dropped afterwards.
-pub(super) unsafe fn close_range(first: c_uint, last: c_uint, flags: c_uint) -> Result<()> {
+pub(crate) unsafe fn close_range(first: c_uint, last: c_uint, flags: c_uint) -> Result<()> {
     // SAFETY: the call takes no pointer.
     checked(unsafe { libc::syscall(libc::SYS_close_range, first, last, flags) }).map(drop)
 }
@@ -56,7 +62,7 @@ pub(super) unsafe fn close_range(first: c_uint, last: c_uint, flags: c_uint) -> 
 ///
 /// From now on, this thread must not use or drop a descriptor from before, `kept` included, nor
 /// pass a new one to a thread that it did not start.
-pub(super) unsafe fn leave_descriptor_table(kept: BorrowedFd<'_>) -> Result<OwnedFd> {
+pub(crate) unsafe fn leave_descriptor_table(kept: BorrowedFd<'_>) -> Result<OwnedFd> {
     // The host's signal handlers write to descriptors of the host.
     mask_signals(libc::SIG_BLOCK);
     let number = kept.as_raw_fd() as c_uint;
@@ -71,7 +77,7 @@ pub(super) unsafe fn leave_descriptor_table(kept: BorrowedFd<'_>) -> Result<Owne
 }
 
 /// Returns how many bytes could be read.
-pub(super) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> Result<usize> {
+pub(crate) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> Result<usize> {
     let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: buffer.len() };
     // SAFETY: the kernel writes only to `buffer`.
@@ -82,7 +88,7 @@ pub(super) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> Resul
 /// # Safety
 ///
 /// `thread` must belong to another process.
-pub(super) unsafe fn write_memory(thread: i32, address: u64, bytes: &[u8]) -> Result<()> {
+pub(crate) unsafe fn write_memory(thread: i32, address: u64, bytes: &[u8]) -> Result<()> {
     let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
     let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
     // SAFETY: in this process, the kernel only reads `bytes`.
@@ -92,7 +98,7 @@ pub(super) unsafe fn write_memory(thread: i32, address: u64, bytes: &[u8]) -> Re
 
 /// Fails unless this thread has the right to trace `thread`. The call is merely the cheapest that
 /// needs that right.
-pub(super) fn may_trace(thread: i32) -> Result<()> {
+pub(crate) fn may_trace(thread: i32) -> Result<()> {
     let (mut head, mut length) = (0_usize, 0_usize);
     // SAFETY: the kernel writes one word to each pointer.
     checked(unsafe { libc::syscall(libc::SYS_get_robust_list, thread, &mut head, &mut length) })
@@ -100,7 +106,7 @@ pub(super) fn may_trace(thread: i32) -> Result<()> {
 }
 
 /// Without `CAP_NET_RAW`, this cannot be undone.
-pub(super) fn bind_to_loopback_device(socket: BorrowedFd<'_>) -> Result<()> {
+pub(crate) fn bind_to_loopback_device(socket: BorrowedFd<'_>) -> Result<()> {
     let (level, option) = (libc::SOL_SOCKET, libc::SO_BINDTODEVICE);
     // SAFETY: the kernel reads two bytes of the name.
     checked(unsafe {
@@ -109,13 +115,13 @@ pub(super) fn bind_to_loopback_device(socket: BorrowedFd<'_>) -> Result<()> {
     .map(drop)
 }
 
-pub(super) fn bind(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
+pub(crate) fn bind(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel reads only `address`.
     checked(unsafe { libc::bind(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _) })
         .map(drop)
 }
 
-pub(super) fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
+pub(crate) fn connect(socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
     // SAFETY: the kernel reads only `address`.
     checked(unsafe {
         libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as _)
@@ -133,13 +139,13 @@ fn all_signals() -> libc::sigset_t {
 }
 
 /// Blocks or unblocks all signals on this thread.
-pub(super) fn mask_signals(how: i32) {
+pub(crate) fn mask_signals(how: i32) {
     // SAFETY: the call only reads the set.
     unsafe { libc::pthread_sigmask(how, &all_signals(), null_mut()) };
 }
 
 /// Waits for a blocked signal.
-pub(super) fn next_signal() -> i32 {
+pub(crate) fn next_signal() -> i32 {
     // SAFETY: the call only reads the set.
     unsafe { libc::sigwaitinfo(&all_signals(), null_mut()) }
 }

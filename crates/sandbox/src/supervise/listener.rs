@@ -9,7 +9,7 @@ use super::sys::checked;
 
 const SYNC_WAKE_UP: u64 = 1;
 
-pub(super) enum Answer {
+pub(crate) enum Answer {
     /// The supervisor has carried the call out.
     Done,
     /// The call returns this descriptor, which the caller has been given.
@@ -21,7 +21,7 @@ pub(super) enum Answer {
     Elsewhere,
 }
 
-pub(super) struct Listener(OwnedFd);
+pub(crate) struct Listener(OwnedFd);
 
 impl Listener {
     pub fn new(listener: OwnedFd) -> Self {

@@ -1,18 +1,19 @@
-//! Finds the file that a path means to the caller. Nothing here grants access: `View` judges the result.
+//! Finds the file that a path means to the caller. Nothing here grants access: the backend judges the result.
 
 use std::os::fd::{AsFd, BorrowedFd};
+use std::path::Path;
 
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
 use super::node::{Entry, Node};
-use super::processes::owner_in_procfs;
+use super::Supervise;
 
 /// As many as the kernel follows.
-pub(super) const MAX_LINKS: usize = 40;
+pub(crate) const MAX_LINKS: usize = 40;
 
-pub(super) struct Location {
+pub(crate) struct Location {
     /// Where a relative path starts.
     pub base: Option<Node>,
     pub path: Vec<u8>,
@@ -23,12 +24,12 @@ impl Location {
         self.base.as_ref().map_or(CWD, AsFd::as_fd)
     }
 
-    pub fn find(&self, caller: &Caller<'_>, follow: bool) -> Result<Node> {
+    pub fn find(&self, caller: &Caller<'_, impl Supervise>, follow: bool) -> Result<Node> {
         resolve(caller, self.base(), &self.path, follow)
     }
 
     /// Like `find`, under `AT_` flags.
-    pub fn target(self, caller: &Caller<'_>, flags: i32) -> Result<Node> {
+    pub fn target(self, caller: &Caller<'_, impl Supervise>, flags: i32) -> Result<Node> {
         if self.path.is_empty() && flags & libc::AT_EMPTY_PATH != 0 {
             return self.base.ok_or(Errno::NOENT);
         }
@@ -36,7 +37,7 @@ impl Location {
     }
 
     /// Resolves all but the last component.
-    pub fn entry(&self, caller: &Caller<'_>) -> Result<Entry> {
+    pub fn entry(&self, caller: &Caller<'_, impl Supervise>) -> Result<Entry> {
         let path = &self.path[..];
         let (folder, name) = match path.iter().rposition(|&byte| byte != b'/') {
             None => (path, &b"."[..]),
@@ -49,10 +50,14 @@ impl Location {
     }
 }
 
-fn resolve(caller: &Caller<'_>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
+fn resolve(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
     let mut flags = OFlags::PATH | OFlags::CLOEXEC;
     flags.set(OFlags::NOFOLLOW, !follow);
-    match fs::openat2(base, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+    let (start, rest) = match caller.supervisor.root() {
+        Some(root) if path.starts_with(b"/") => (root.as_fd(), [b".", path].concat()),
+        _ => (base, path.to_vec()),
+    };
+    match fs::openat2(start, rest, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
         Err(Errno::LOOP) => walk(caller, base, path, follow),
         found => Node::new(found?),
     }
@@ -60,14 +65,17 @@ fn resolve(caller: &Caller<'_>, base: BorrowedFd<'_>, path: &[u8], follow: bool)
 
 /// Follows links one by one, since any may lead through `/proc/self`, which the kernel would take
 /// to mean the host.
-fn walk(caller: &Caller<'_>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
+fn walk(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
     let mut rest = Vec::new();
     push_components(&mut rest, path);
     let mut here: Option<Node> = None;
     let mut links = 0;
     while let Some(name) = rest.pop() {
         let folder = here.as_ref().map_or(base, AsFd::as_fd);
-        let next = Node::open(folder, &name, OFlags::NOFOLLOW)?;
+        let next = match caller.supervisor.root() {
+            Some(root) if name == b"/" => Node::open(root, b".", OFlags::empty())?,
+            _ => Node::open(folder, &name, OFlags::NOFOLLOW)?,
+        };
         if next.kind() != FileType::Symlink || (rest.is_empty() && !follow) {
             here = Some(next);
             continue;
@@ -79,20 +87,26 @@ fn walk(caller: &Caller<'_>, base: BorrowedFd<'_>, path: &[u8], follow: bool) ->
         let in_procfs = next.is_in_procfs()?;
         if in_procfs && let Some(owner) = owner_in_procfs(&next.path()?) {
             // Such a link leads to an open file, which may have no path.
-            caller.supervisor.processes.check(owner).map_err(|_| Errno::ACCESS)?;
+            caller.supervisor.check_process(owner).map_err(|_| Errno::ACCESS)?;
             here = Some(Node::open(folder, &name, OFlags::empty())?);
             continue;
         }
         let target = match &name[..] {
-            b"self" if in_procfs => caller.process()?.to_string().into_bytes(),
+            b"self" if in_procfs => caller.own_id("NStgid:")?.into_bytes(),
             b"thread-self" if in_procfs => {
-                format!("{}/task/{}", caller.process()?, caller.thread).into_bytes()
+                format!("{}/task/{}", caller.own_id("NStgid:")?, caller.own_id("NSpid:")?).into_bytes()
             }
             _ => fs::readlinkat(&next, c"", Vec::new())?.into_bytes(),
         };
         push_components(&mut rest, &target);
     }
     here.ok_or(Errno::NOENT)
+}
+
+/// The process that a path under `/proc` tells of.
+pub(crate) fn owner_in_procfs(path: &Path) -> Option<i32> {
+    let folder = path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?;
+    folder.trim_end_matches(" (deleted)").parse().ok()
 }
 
 /// The first component ends up on top.

@@ -10,13 +10,13 @@ use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
 use super::node::{Node, identity};
-use super::{names, sys};
+use super::{Supervise, names, sys};
 
 const FAMILY: [u8; 2] = (libc::AF_UNIX as u16).to_ne_bytes();
 const MAX_PATH: usize = 107;
 
 #[derive(Default)]
-pub(super) struct UnixSockets {
+pub(crate) struct UnixSockets {
     /// They are held open, so that no other file gets their numbers.
     files: RefCell<Vec<Node>>,
     /// Abstract names are hashed with this key, which gives the command names of its own.
@@ -28,7 +28,7 @@ impl UnixSockets {
         self.files.borrow().iter().any(|own| identity(&own.stat) == identity(&file.stat))
     }
 
-    pub fn bind(&self, caller: &Caller<'_>, socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
+    pub fn bind(&self, caller: &Caller<'_, impl Supervise>, socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
         let path = match address.strip_prefix(&FAMILY).ok_or(Errno::INVAL)? {
             // The caller leaves the name to us.
             [] => {
@@ -48,11 +48,9 @@ impl UnixSockets {
         // Programs ask a socket for its path and pass that on, so it is the real one if that fits.
         // There is no `bindat`. If another command swaps a folder on the way for a link just now,
         // the socket's file lands elsewhere in a writable folder, and the call fails below.
-        let mut path = entry.path()?.as_os_str().as_bytes().to_vec();
-        if path.len() > MAX_PATH {
-            path = [entry.folder.handle().as_bytes(), b"/", &entry.name].concat();
-        }
-        sys::bind(socket, &[&FAMILY[..], &path].concat())?;
+        let path = entry.path()?;
+        let path = Some(path.as_os_str().as_bytes()).filter(|path| path.len() <= MAX_PATH);
+        caller.supervisor.bind_file(socket, &entry, path)?;
         let file = entry.node()?;
         let mut files = self.files.borrow_mut();
         files.retain(|file| fs::fstat(file).is_ok_and(|stat| stat.st_nlink > 0));
@@ -63,7 +61,7 @@ impl UnixSockets {
     /// The address to connect to in place of the caller's, and the file that must stay open for it.
     pub fn destination(
         &self,
-        caller: &Caller<'_>,
+        caller: &Caller<'_, impl Supervise>,
         address: &[u8],
     ) -> Result<(Vec<u8>, Option<Node>)> {
         let path = match address.strip_prefix(&FAMILY).ok_or(Errno::INVAL)? {
@@ -74,7 +72,7 @@ impl UnixSockets {
         if file.kind() != FileType::Socket || !self.owns(&file) {
             return Err(Errno::CONNREFUSED);
         }
-        Ok(([&FAMILY[..], file.handle().as_bytes()].concat(), Some(file)))
+        Ok((address_of(file.handle().as_bytes()), Some(file)))
     }
 
     fn abstract_address(&self, name: &[u8]) -> Vec<u8> {
@@ -85,6 +83,11 @@ impl UnixSockets {
         }
         [&FAMILY[..], format!("{prefix}{:016x}", self.key.hash_one(name)).as_bytes()].concat()
     }
+}
+
+/// The address of the socket at `path`.
+pub(crate) fn address_of(path: &[u8]) -> Vec<u8> {
+    [&FAMILY[..], path].concat()
 }
 
 fn until_zero(bytes: &[u8]) -> Vec<u8> {

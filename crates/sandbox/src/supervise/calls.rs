@@ -1,0 +1,54 @@
+//! The calls that bring a name into being, and where each has its arguments.
+
+use std::marker::PhantomData;
+
+use libc::c_long;
+use rustix::io::Result;
+
+use super::caller::Caller;
+use super::listener::Answer;
+use super::{Supervise, names, open};
+
+pub(crate) type Handler<S> = fn(&Caller<'_, S>, [u64; 6]) -> Result<Answer>;
+
+const CWD: u64 = libc::AT_FDCWD as u64;
+
+#[cfg(target_arch = "x86_64")]
+const SYS_RENAMEAT: c_long = libc::SYS_renameat;
+/// `libc` lacks it for some targets.
+#[cfg(target_arch = "aarch64")]
+const SYS_RENAMEAT: c_long = 38;
+
+pub(crate) struct Calls<S>(PhantomData<S>);
+
+#[rustfmt::skip]
+impl<S: Supervise + 'static> Calls<S> {
+    /// These open a file or make a new one.
+    pub const MAKING: &'static [(c_long, Handler<S>)] = &[
+        (libc::SYS_openat, |c, a| open::open(c, c.at(a[0], a[1])?, a[2], a[3])),
+        (libc::SYS_mkdirat, |c, a| names::make_folder(c, c.at(a[0], a[1])?, a[2])),
+        (libc::SYS_mknodat, |c, a| names::make_node(c, c.at(a[0], a[1])?, a[2])),
+        (libc::SYS_symlinkat, |c, a| names::symlink(c, a[0], c.at(a[1], a[2])?)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_open, |c, a| open::open(c, c.at(CWD, a[0])?, a[1], a[2])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_creat, |c, a| open::open(c, c.at(CWD, a[0])?, (libc::O_CREAT | libc::O_WRONLY | libc::O_TRUNC) as u64, a[1])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mkdir, |c, a| names::make_folder(c, c.at(CWD, a[0])?, a[1])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_mknod, |c, a| names::make_node(c, c.at(CWD, a[0])?, a[1])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_symlink, |c, a| names::symlink(c, a[0], c.at(CWD, a[1])?)),
+    ];
+
+    /// These give a file another name.
+    pub const MOVING: &'static [(c_long, Handler<S>)] = &[
+        (libc::SYS_linkat, |c, a| names::link(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, a[4])),
+        (SYS_RENAMEAT, |c, a| names::rename(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, 0)),
+        (libc::SYS_renameat2, |c, a| names::rename(c, c.at(a[0], a[1])?, c.at(a[2], a[3])?, a[4])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_link, |c, a| names::link(c, c.at(CWD, a[0])?, c.at(CWD, a[1])?, 0)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_rename, |c, a| names::rename(c, c.at(CWD, a[0])?, c.at(CWD, a[1])?, 0)),
+    ];
+}
