@@ -59,7 +59,7 @@ const PAGE = pageOf("agents", journal);
 
 it("the agents' trial gives a rule for all their shells", () => {
   const rules = towerTool("report", "agents.jsonl", "--rules");
-  assert.match(rules, /tool = \["Bash", "bash", "run_shell_command"\]\ncommand = "ls \*" {2}# 4 calls/);
+  assert.match(rules, /tool = "bash"\ncommand = "ls \*" {2}# 4 calls/);
   assert.doesNotMatch(rules, /mkdir|"cat/);
 });
 
@@ -86,6 +86,6 @@ inEachBrowser((open) => {
     await reader.search("notes.md");
     assert.equal(await reader.count(), 8, "the writes, and the listings that have the file");
     await reader.press("#scopes", "Paths");
-    assert.deepEqual(await reader.texts("#rows .tool"), ["write_file", "create", "apply_patch", "Write"]);
+    assert.deepEqual(await reader.texts("#rows .what"), ["notes.md", "notes.md", "add notes.md", "notes.md"]);
   });
 });

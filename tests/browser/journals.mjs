@@ -78,7 +78,7 @@ export function teamWeek(length) {
   /** @type {<T>(all: T[]) => T} */
   const pick = (all) => all[random(all.length)];
   /** @type {(command: string, took: number, more?: Partial<Call>) => Omit<Call, "at">} */
-  const bash = (command, took, more) => ({ tool: "Bash", input: { command }, took, ...more });
+  const bash = (command, took, more) => ({ tool: "bash", input: { command }, took, ...more });
   return Array.from({ length }, (_, n) => {
     const user = pick(["ann", "ann", "bo", "chidi", "dana", "émile"]);
     const project = user === "bo" ? "billing" : "shop";
@@ -86,9 +86,9 @@ export function teamWeek(length) {
     const file = `src/${pick(["cart", "orders", "payments"])}/${pick(["model", "routes", "totals", "refunds"])}.rs`;
     /** @type {Omit<Call, "at">[]} */
     const usual = [
-      { tool: "Read", input: { file_path: `${cwd}/${file}` }, took: 3 + random(9), rule: "read-only/tools", result: "use crate::totals;\n".repeat(25) },
-      { tool: "Edit", input: { file_path: `${cwd}/${file}`, old_string: "a", new_string: "b" }, took: 10 + random(30), rule: "edits" },
-      { tool: "Grep", input: { pattern: "fn total", path: "src" }, took: 20 + random(90), rule: "read-only/tools", result: `${file}:12` },
+      { tool: "read", input: { file_path: `${cwd}/${file}` }, took: 3 + random(9), rule: "read-only/tools", result: "use crate::totals;\n".repeat(25) },
+      { tool: "edit", input: { file_path: `${cwd}/${file}`, old_string: "a", new_string: "b" }, took: 10 + random(30), rule: "edits" },
+      { tool: "search", input: { pattern: "fn total", path: "src" }, took: 20 + random(90), rule: "read-only/tools", result: `${file}:12` },
       bash("cargo test --workspace 2>&1 | tail -n 20", 2500 + random(40_000), { rule: "cargo", error: random(4) ? undefined : "failed" }),
       bash("git status --short", 30 + random(40), { rule: "read-only/git" }),
     ];

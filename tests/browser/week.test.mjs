@@ -29,8 +29,8 @@ inEachBrowser((open) => {
     assert.ok(touching.length > 100);
     assert.equal(JSON.parse(await reader.save("JSON")).length, touching.length);
     await reader.choose("day", "2026-03-04");
-    await reader.choose("tool", "Bash");
-    const deleting = touching.filter((call) => call.tool === "Bash" && Math.floor(call.at / DAY) === 1);
+    await reader.choose("tool", "bash");
+    const deleting = touching.filter((call) => call.tool === "bash" && Math.floor(call.at / DAY) === 1);
     assert.deepEqual(await reader.texts("#rows .user small"), deleting.toReversed().map((call) => call.place?.host));
   });
 

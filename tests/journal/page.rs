@@ -62,12 +62,7 @@ fn a_call_is_put_into_words_and_its_paths_are_found() {
         ("read", json!({ "path": "a.rs", "limit": 50 }), "a.rs (limit: 50)", json!(["a.rs"])),
         ("write", large, "src/large.rs", json!(["src/large.rs"])),
         ("grep", json!({ "pattern": "TODO", "path": "src" }), "TODO in src", json!(["src"])),
-        (
-            "apply_patch",
-            json!({ "command": patch }),
-            "add a.md, delete b.md",
-            json!(["a.md", "b.md"]),
-        ),
+        ("edit", json!({ "patch": patch }), "add a.md, delete b.md", json!(["a.md", "b.md"])),
         ("refund", json!({ "amount": 5, "to": ["b"] }), r#"amount: 5, to: ["b"]"#, Value::Null),
     ];
     for (tool, input, words, paths) in cases {

@@ -56,8 +56,10 @@ impl RecordedCall {
         // So that it does not depend on whether some other crate makes serde_json keep the order.
         input.sort_all_objects();
         // A shell's line that only looks like a patch must show as the line that it is.
-        let files = input.as_object().filter(|_| self.tool().contains("patch"));
-        if let Some(files) = files.and_then(|arguments| arguments.values().find_map(patched_files))
+        let names = ["command", "input", "patch"];
+        let may_be_patch = self.tool().contains("patch") || input.get("command").is_none();
+        if may_be_patch
+            && let Some(files) = names.iter().find_map(|name| patched_files(&input[name]))
         {
             return files;
         }

@@ -51,7 +51,8 @@ pub fn patterns(command: &str) -> Vec<String> {
         && command.starts_with(|c: char| c.is_ascii_alphabetic() || c == '.')
         && !command.split(' ').next().is_some_and(|program| program.contains('='))
         && !command.contains("..")
-        && !command.contains("/tmp/");
+        // Anybody can put another file under such a name.
+        && (!command.contains("/tmp/") || command.starts_with("cd "));
     let exact = (is_literal && !is_forbidden(command)).then(|| command.to_owned());
     routine_start(command).map(|start| format!("{start} *")).into_iter().chain(exact).collect()
 }
