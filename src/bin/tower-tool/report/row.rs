@@ -10,7 +10,7 @@ use tower_tool::event::payload::Resolution;
 use tower_tool::id::{CallId, RuntimeId};
 use tower_tool::journal::{Outcome, RecordedCall, RecordedDecision, RecordedQuestion};
 use tower_tool::policy::Effect;
-use tower_tool::policy::rules::{FindingKind, Rules};
+use tower_tool::policy::rules::{FindingKind, Rules, WorkingFolders};
 use tower_tool::redact::Redactor;
 use tower_tool::trail::Revision;
 use tower_tool::{ErrorKind, ToolCall};
@@ -130,8 +130,10 @@ fn without_bulk(input: &Value) -> String {
 fn paths(tool: &str, input: &Value) -> Vec<String> {
     static NO_RULES: LazyLock<Option<Rules>> =
         LazyLock::new(|| Rules::builder(Effect::Allow).root(std::env::temp_dir()).build().ok());
-    let explained =
-        NO_RULES.as_ref().map(|rules| rules.explain(&ToolCall::new(tool, input.clone())));
+    // The files of the machine that makes the page have nothing to do with the call.
+    let elsewhere = WorkingFolders::new(["."]).remote();
+    let call = ToolCall::new(tool, input.clone()).with_extension(elsewhere);
+    let explained = NO_RULES.as_ref().map(|rules| rules.explain(&call));
     let findings = explained.iter().flat_map(|explained| explained.findings());
     let in_arguments = findings.filter(|found| found.kind() == FindingKind::Path);
 

@@ -25,7 +25,10 @@ pub fn preface(counts: &Counts, allowed: u64, policy: &Policy) -> String {
     let left_out = [
         (refused, "declined by a person, or denied by a rule or a pack"),
         (overruled, "asked about by an ask rule or [flow], which no allow rule overrules"),
-        (all - allowed - refused - overruled, "rare, or not safe to allow unread"),
+        (
+            all - allowed - refused - overruled,
+            "rare, outside this project, or not safe to allow unread",
+        ),
     ];
     let left_out = left_out.into_iter().filter(|(count, _)| *count > 0);
     lines.extend(left_out.map(|(count, why)| format!("Left out: {count} {why}.")));
