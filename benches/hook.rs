@@ -4,13 +4,14 @@
 
 use std::fmt::Write as _;
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use tower_tool::journal::Link;
 
 const RULES: usize = 200;
 const STATE: &str = r#"
@@ -41,9 +42,10 @@ struct Case {
     answer: &'static str,
 }
 
+const JOURNAL_ALONE: &str = "hook --agent claude --config rules.toml --journal alone.jsonl";
 const RECORDED: &str = "hook --agent claude --config state.toml --journal journal.jsonl";
 const WITH_FLOW: &str = "hook --agent claude --config flow.toml";
-const CASES: [Case; 9] = [
+const CASES: [Case; 10] = [
     Case { name: "--version", args: "--version", event: None, answer: "tower-tool" },
     Case {
         name: "the starter file",
@@ -57,6 +59,7 @@ const CASES: [Case; 9] = [
         event: Some("PreToolUse"),
         answer: "allow",
     },
+    Case { name: "+ journal", args: JOURNAL_ALONE, event: Some("PreToolUse"), answer: "allow" },
     Case { name: "+ journal, store", args: RECORDED, event: Some("PreToolUse"), answer: "allow" },
     Case { name: "  after the call", args: RECORDED, event: Some("PostToolUse"), answer: "{}" },
     Case {
@@ -101,7 +104,30 @@ fn main() -> anyhow::Result<()> {
             median.div_duration_f64(times[0][rounds / 2]),
         );
     }
+    let median = |name| {
+        let index = CASES.iter().position(|case| case.name == name).expect("it is a case");
+        times[index][rounds / 2]
+    };
+    let (without, with) = (median("200 rules"), median("+ journal"));
+    println!(
+        "The whole journal adds {:.1}% to the hook's time, and the work of its chain is {:.2}% of it.",
+        100.0 * (with.div_duration_f64(without) - 1.0),
+        100.0 * chain_work(&folder.join("alone.jsonl"), rounds + 1)?.div_duration_f64(with),
+    );
     Ok(())
+}
+
+/// The chain cannot be turned off, so this repeats what it costs each of `calls`: reading the file's
+/// end, and hashing the call's lines.
+fn chain_work(journal: &Path, calls: usize) -> anyhow::Result<Duration> {
+    let (text, mut file) = (fs::read_to_string(journal)?, fs::File::open(journal)?);
+    let began = Instant::now();
+    for _ in 0..calls {
+        file.seek(SeekFrom::End(-256))?;
+        file.read_exact(&mut [0; 256])?;
+    }
+    ensure!(text.lines().all(|line| Link::of(line).is_some()), "a line has no link");
+    Ok(began.elapsed() / u32::try_from(calls)?)
 }
 
 /// As many rules over commands as over paths, and as many that deny as allow.

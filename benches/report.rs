@@ -1,4 +1,4 @@
-//! The time and memory of `report`, `log` and `simulate`, on a journal and on one a tenth of its size.
+//! The time and memory of `report`, `verify`, `log` and `simulate`, on a journal and on one a tenth of its size.
 //!
 //! `cargo bench --features cli --bench report [-- EVENTS]`, with a million events by default.
 
@@ -21,8 +21,8 @@ use tower_tool::{Principal, Runtime, ToolCall, ToolOutput, tool_fn};
 const EVENTS_PER_CALL: u64 = 5;
 const TOOLS: [&str; 5] = ["read_file", "search", "bash", "write_file", "fetch"];
 const ROUNDS: usize = 3;
-const COMMANDS: [&str; 4] =
-    ["report --json", "log", "log --json", "simulate --config new.toml --json"];
+const COMMANDS: [&str; 5] =
+    ["report --json", "verify --json", "log", "log --json", "simulate --config new.toml --json"];
 
 /// Every call meets a path rule or a command rule, and those of `write_file` are decided otherwise.
 const POLICY: &str = r#"
@@ -131,6 +131,11 @@ fn run(command: &str, journal: &Path, calls: u64) -> anyhow::Result<Round> {
     }
     let time = began.elapsed();
     let printed = fs::read_to_string(printed)?;
+    if command.starts_with("verify") {
+        let lines = serde_json::from_str::<Value>(&printed)?["chains"][0]["lines"].as_u64();
+        ensure!(lines >= Some(calls * EVENTS_PER_CALL), "`{command}` printed {printed}");
+        return Ok(Round { time, peak_bytes });
+    }
     let counted = if command.starts_with("log") {
         printed.lines().filter(|line| line.contains("module_")).count().into()
     } else {

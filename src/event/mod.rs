@@ -11,6 +11,8 @@ mod data;
 mod envelope;
 mod handler;
 pub(crate) mod id;
+#[cfg(any(feature = "journal", feature = "store"))]
+pub(crate) mod link;
 pub(crate) mod outcome;
 mod owner;
 pub mod payload;

@@ -1,22 +1,21 @@
 //! Appending whole lines at a path that other processes may append to, and may rotate.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+#[cfg(unix)]
+use super::access;
 use super::error::Fault;
+use super::head::{Ending, Head, last_bytes};
+use super::lock::{self, Lock};
 use super::reader;
-use super::rotation::{self, Rotation};
+use super::rotation::{self, FileId, Rotation};
+use crate::event::link::Hash;
 use crate::util::text::Printable;
-
-/// How long to wait for the file's lock. A writer holds it for microseconds, so whoever holds it
-/// this long is stopped, or is some other program.
-const LOCK_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct LineFile {
     /// Absolute, since the process may change its working folder before the file is reopened.
@@ -29,10 +28,13 @@ pub(super) struct LineFile {
 
 struct State {
     file: Arc<File>,
+    id: FileId,
+    gate: Arc<File>,
     /// False for a pipe or a terminal, where there is nothing to look back at.
     regular: bool,
-    /// The file's length after our last line.
-    end: u64,
+    /// The file's length when we last knew its head. While it has that length, nothing is read.
+    end: Option<u64>,
+    head: Option<Head>,
     /// The last wait for the lock was in vain, so the next write does not wait again.
     lock_is_stuck: bool,
 }
@@ -40,8 +42,9 @@ struct State {
 /// The file that was at the path when its lock was taken.
 struct Claim {
     file: Arc<File>,
-    locked: bool,
+    lock: Option<Lock<Arc<File>>>,
     end: u64,
+    head: Head,
 }
 
 /// The end of the journal, while no other writer can add to it.
@@ -65,18 +68,11 @@ impl Tail<'_> {
     /// The last `span` bytes, or all if there are fewer. They reach into the newest rotated file.
     pub(super) fn read(&self, span: u64) -> io::Result<Vec<u8>> {
         let Some(file) = self.file else { return Ok(Vec::new()) };
-        let newer = last_bytes(file, span)?;
+        let newer = last_bytes(file, file.metadata()?.len(), span)?;
         let older = File::open(rotation::numbered(self.path, 1))
-            .and_then(|file| last_bytes(&file, span - newer.len() as u64));
+            .and_then(|file| last_bytes(&file, file.metadata()?.len(), span - newer.len() as u64));
         Ok([older.unwrap_or_default(), newer].concat())
     }
-}
-
-fn last_bytes(mut file: &File, count: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(count)))?;
-    file.take(count).read_to_end(&mut bytes)?;
-    Ok(bytes)
 }
 
 impl LineFile {
@@ -95,7 +91,7 @@ impl LineFile {
         read(&Tail { path, file: claim.as_ref().map(|claim| &*claim.file) })
     }
 
-    /// Appends all of the lines or, as far as the system allows, none. They may depend on what the
+    /// Appends all of the lines with their links or, as far as the system allows, none. They may depend on what the
     /// journal holds by then.
     pub(super) fn append<L: AsRef<[u8]>>(
         &self,
@@ -104,21 +100,25 @@ impl LineFile {
     ) -> io::Result<Appended> {
         let (mut state, path) = (self.state.lock(), &*self.path);
         if !state.regular {
-            (&*state.file).write_all(lines(&Tail { path, file: None })?.as_ref())?;
+            let head = state.head.unwrap_or_else(|| Head::of_new_chain(Hash::default()));
+            let (sealed, head) = head.seal(lines(&Tail { path, file: None })?.as_ref());
+            (&*state.file).write_all(&sealed)?;
+            state.head = Some(head);
             return Ok(Appended(state.file.clone()));
         }
         let mut claim = state.claim(path)?;
         let lines = lines(&Tail { path, file: Some(&claim.file) })?;
-        let lines = lines.as_ref();
+        let (mut sealed, mut head) = claim.head.seal(lines.as_ref());
         // Without the lock, two writers could both rotate.
-        let may_rotate = claim.locked || cfg!(not(unix));
-        if let Some(rotation) =
-            rotation.filter(|rotation| may_rotate && rotation.is_due(claim.end, lines))
+        if let Some(rotation) = rotation
+            && claim.lock.is_some()
+            && rotation.is_due(claim.end, &sealed)
         {
-            match rotation.rotate(path) {
+            match claim.rotate(rotation, path) {
                 Ok(()) => {
                     drop(claim);
                     claim = state.claim(path)?;
+                    (sealed, head) = claim.head.seal(lines.as_ref());
                 }
                 Err(error) => {
                     let path = path.to_string_lossy();
@@ -126,115 +126,105 @@ impl LineFile {
                 }
             }
         }
-        (&*claim.file).write_all(lines).inspect_err(|_| {
+        (&*claim.file).write_all(&sealed).inspect_err(|_| {
             // Another program may have emptied the file, and then it must not be padded.
-            if claim.locked && claim.file.metadata().is_ok_and(|now| now.len() > claim.end) {
+            if claim.lock.is_some() && claim.file.metadata().is_ok_and(|now| now.len() > claim.end)
+            {
                 let _ = claim.file.set_len(claim.end);
             }
         })?;
-        state.end = claim.end + lines.len() as u64;
-        Ok(Appended(claim.file.clone()))
+        (state.end, state.head) = (Some(claim.end + sealed.len() as u64), Some(head));
+        Ok(Appended(claim.file))
+    }
+}
+
+impl Claim {
+    fn rotate(&self, rotation: Rotation, path: &Path) -> io::Result<()> {
+        #[cfg(unix)]
+        access::check_successor(&self.file, path)?;
+        rotation.rotate(path)
     }
 }
 
 impl State {
     fn open(path: &Path) -> Result<Self, Fault> {
-        let mut options = OpenOptions::new();
+        let file = Arc::new(open_or_create(path)?);
+        let metadata = file.metadata()?;
         #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let file = options.read(true).append(true).create(true).open(path)?;
-        let regular = file.metadata()?.is_file();
+        access::refuse_planted(&metadata, path)?;
+        let regular = metadata.is_file();
         if regular {
             // First, so that a mistyped path leaves the file as it was.
-            reader::recognize(&file)?;
+            reader::recognize(&*file)?;
             #[cfg(unix)]
-            unix::settle(&file, path)?;
+            access::settle(&file, &metadata, path)?;
         }
-        Ok(Self { file: Arc::new(file), regular, end: 0, lock_is_stuck: false })
+        let (id, gate) = (FileId::of(&metadata), lock::gate_of(&file, path)?);
+        Ok(Self { file, id, gate, regular, end: None, head: None, lock_is_stuck: false })
     }
 
-    /// Locks the file that is at `path` now, and makes sure that it ends with a whole line.
+    /// Locks the file that is at `path` now, finds its head, and makes sure that it ends with a whole
+    /// line.
     fn claim(&mut self, path: &Path) -> io::Result<Claim> {
-        let mut claim = loop {
-            let mut claim = Claim { file: self.file.clone(), locked: self.lock(), end: 0 };
-            let ours = claim.file.metadata()?;
+        let (lock, mut end) = loop {
+            let lock = self.lock();
             match fs::metadata(path) {
-                Ok(named) if !rotation::is_same_file(&named, &ours) => {}
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                // A path that cannot be looked at, as after a drop of privileges, may well be ours.
-                _ => {
-                    claim.end = ours.len();
-                    break claim;
+                // Elsewhere a new file can get the id of the one whose name it takes.
+                Ok(named)
+                    if FileId::of(&named) == self.id
+                        && (cfg!(unix) || named.len() >= self.file.metadata()?.len()) =>
+                {
+                    break (lock, named.len());
                 }
+                // A path that cannot be looked at, as after a drop of privileges, may well be ours.
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    break (lock, self.file.metadata()?.len());
+                }
+                _ => drop(lock),
             }
-            drop(claim);
-            *self = Self::open(path).map_err(|fault| {
+            let reopened = Self::open(path).map_err(|fault| {
                 io::Error::other(format!("the file is gone and cannot be opened again: {fault}"))
             })?;
+            *self = Self { head: self.head, ..reopened };
         };
-        // Another writer can be killed in mid-line at any time, not just before we open the file.
-        if claim.end != self.end && last_bytes(&claim.file, 1)?.iter().any(|last| *last != b'\n') {
-            (&*claim.file).write_all(b"\n")?;
-            claim.end += 1;
-        }
-        Ok(claim)
+        let head = match self.head.filter(|_| self.end == Some(end)) {
+            Some(head) => head,
+            None => {
+                let ending = Ending::of(&self.file, end)?;
+                // Another writer can be killed in mid-line at any time, not just before we open the file.
+                if ending.is_torn {
+                    (&*self.file).write_all(b"\n")?;
+                    end += 1;
+                }
+                Head::of(&ending, path, self.head)
+            }
+        };
+        // An empty file may have been filled and emptied again by the time of the next claim.
+        (self.end, self.head) = (Some(end).filter(|end| *end > 0), Some(head));
+        Ok(Claim { file: self.file.clone(), lock, end, head })
     }
 
     /// Appends do not interleave even without the lock, so a write goes ahead if this fails.
-    fn lock(&mut self) -> bool {
-        // Elsewhere a lock would shut readers out.
-        if cfg!(not(unix)) {
-            return false;
-        }
-        let began = Instant::now();
-        loop {
-            match self.file.try_lock() {
-                Err(TryLockError::WouldBlock)
-                    if !self.lock_is_stuck && began.elapsed() < LOCK_WAIT =>
-                {
-                    thread::sleep(Duration::from_micros(200));
-                }
-                outcome => {
-                    self.lock_is_stuck = outcome.is_err();
-                    return outcome.is_ok();
-                }
-            }
-        }
+    fn lock(&mut self) -> Option<Lock<Arc<File>>> {
+        let gate = self.gate.clone();
+        let lock = if self.lock_is_stuck { Lock::if_free(gate) } else { Lock::wait_for(gate) };
+        self.lock_is_stuck = lock.is_none();
+        lock
     }
 }
 
-impl Drop for Claim {
-    fn drop(&mut self) {
-        if self.locked {
-            let _ = self.file.unlock();
+fn open_or_create(path: &Path) -> io::Result<File> {
+    let mut options = OpenOptions::new();
+    options.read(true).append(true);
+    #[cfg(unix)]
+    {
+        match options.open(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            opened => return opened,
         }
+        // Another writer may have been first. After any other failure the new file is private.
+        let _ = access::create_as_predecessor(path);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     }
-}
-
-#[cfg(unix)]
-mod unix {
-    use std::fs::{File, Permissions};
-    use std::io;
-    use std::os::unix::fs::PermissionsExt;
-    use std::path::Path;
-
-    /// Makes the file private even if it was there before, and its name safe from a power cut.
-    pub(super) fn settle(file: &File, path: &Path) -> io::Result<()> {
-        let metadata = file.metadata()?;
-        if metadata.permissions().mode() & 0o077 != 0 {
-            file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| {
-                io::Error::new(
-                    error.kind(),
-                    format!("cannot make it private to its owner: {error}"),
-                )
-            })?;
-        }
-        if metadata.len() == 0
-            && let Some(folder) = std::path::absolute(path)?.parent()
-        {
-            // Not every folder that can be written to can be opened or synced.
-            let _ = File::open(folder).and_then(|folder| folder.sync_all());
-        }
-        Ok(())
-    }
+    options.create(true).open(path)
 }

@@ -25,11 +25,15 @@
 //!
 #![doc = include_str!("../../docs/telemetry.md")]
 
+#[cfg(unix)]
+mod access;
 mod audit;
 mod calls;
 mod error;
 mod file;
+mod head;
 mod line;
+mod lock;
 mod policy_hash;
 mod reader;
 mod replay;
@@ -43,6 +47,7 @@ mod steps;
 #[cfg(feature = "store")]
 mod stored;
 mod untyped;
+mod verify;
 mod writer;
 
 pub use self::audit::{Audit, AuditLayer};
@@ -57,4 +62,6 @@ pub use self::replay::{Replay, ReplayLayer};
 pub use self::report::{Comparison, LiveReport, Report};
 pub use self::sessions::RecordedSession;
 pub use self::source::{CallFilter, JournalReader};
+pub use self::verify::Verification;
 pub use self::writer::Journal;
+pub use crate::event::link::{Link, ParseLinkError};

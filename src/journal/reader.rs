@@ -11,7 +11,7 @@ use crate::event::Event;
 use crate::util::text::strip_bom_bytes;
 
 /// How every line that we write begins, so that even a torn one can be recognized.
-const OPENING: &[u8] = br#"{"v":1,"runtime":"#;
+pub(super) const OPENING: &[u8] = br#"{"v":1,"runtime":"#;
 pub(super) const MAX_LINE_BYTES: u64 = 256 << 20;
 /// A longer line is read on only if it begins as an event might.
 const FIRST_LOOK_BYTES: u64 = 64 << 10;
@@ -86,6 +86,10 @@ impl<R: Read> Reader<R> {
     pub(super) fn new(from: R) -> Self {
         let from = BufReader::with_capacity(64 << 10, from);
         Self { from, buffer: Vec::new(), number: 0, recognized: false, damage: Damage::default() }
+    }
+
+    pub(super) fn into_inner(self) -> R {
+        self.from.into_inner()
     }
 
     pub(super) fn get_mut(&mut self) -> &mut R {

@@ -109,11 +109,13 @@ impl<L> RuntimeBuilder<L> {
 }
 
 impl Journal {
-    /// Opens `path` for appending, or creates it. On Unix it is made private to its owner.
+    /// Opens `path` for appending, or creates it. On Unix a new file is private to its owner, and so
+    /// is one of ours that everyone could read. A group keeps what it was given.
     ///
     /// # Errors
     ///
-    /// If it cannot be opened, or holds something other than a journal that this release can read.
+    /// If it cannot be opened, holds something other than a journal that this release can read, or
+    /// may have been put into a shared folder by another user.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, JournalError> {
         let path = path.as_ref();
         let file = LineFile::open(path).map_err(|fault| fault.at(Some(path)))?;

@@ -33,6 +33,8 @@ mod run;
 mod scripts;
 mod sections;
 mod senders;
+mod shared_journal;
+mod sites;
 mod state;
 mod store;
 mod support;

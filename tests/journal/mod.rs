@@ -6,6 +6,7 @@ mod ahead;
 mod altered;
 mod audit;
 mod calls;
+mod chain;
 mod collected;
 #[cfg(feature = "cli")]
 mod command;
@@ -13,6 +14,7 @@ mod command;
 mod config;
 #[cfg(unix)]
 mod crash;
+mod edits;
 #[cfg(all(unix, feature = "cli"))]
 mod files;
 #[cfg(all(unix, feature = "cli"))]
@@ -46,5 +48,7 @@ mod suggested_rules;
 mod summaries;
 mod support;
 mod trace;
+#[cfg(all(unix, feature = "cli"))]
+mod verify;
 mod version_1;
 mod writing;

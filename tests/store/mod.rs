@@ -42,6 +42,8 @@ mod faults;
 mod flow;
 #[cfg(feature = "journal")]
 mod journal;
+#[cfg(feature = "journal")]
+mod journal_chain;
 #[cfg(feature = "cli")]
 mod journal_command;
 #[cfg(feature = "journal")]

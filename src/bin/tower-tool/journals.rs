@@ -19,7 +19,7 @@ use crate::flags::{ConfigFlags, parse_attribute};
 /// No progress is shown for a read that is over within this time.
 const QUICK_READ: Duration = Duration::from_millis(300);
 
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 pub struct JournalFlags {
     /// Files, .gz files, folders of them, - for standard input, or the address of a store
     /// [default: the journal of this folder's policy, or the store of --config]
@@ -78,6 +78,12 @@ pub enum Place {
 }
 
 impl QueryFlags {
+    /// With no filter.
+    pub fn of(journals: Vec<PathBuf>, scope: Option<String>, flags: ConfigFlags) -> Self {
+        let journals = JournalFlags { journals, scope, ..JournalFlags::default() };
+        Self { journals, config: flags.config, root: flags.root, attributes: Vec::new() }
+    }
+
     pub fn open(&self) -> anyhow::Result<JournalReader> {
         Ok(self.journals.open(self.place()?)?.filter(self.filter()?))
     }

@@ -34,6 +34,7 @@ mod simulate;
 mod test;
 mod trial;
 mod trust;
+mod verify;
 
 use std::process::ExitCode;
 
@@ -65,6 +66,7 @@ enum Command {
     Simulate(simulate::Args),
     Report(report::Args),
     Diff(diff::Args),
+    Verify(verify::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -103,6 +105,7 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Verify(args) => verify::run(args),
         Command::Schema(_) => schema::run(),
         Command::Completions(args) => completions::run(args),
     }

@@ -31,6 +31,7 @@ use super::line::{Incomplete, Line};
 use super::reader::{Damage, Reader};
 #[cfg(feature = "store")]
 use super::stored::{Pages, Query};
+use super::verify::{Kind, Whole};
 use super::{Calls, Record};
 #[cfg(feature = "store")]
 use crate::store::journal::Table;
@@ -212,6 +213,28 @@ impl JournalReader {
             self.current = None;
         }
         Ok(true)
+    }
+
+    /// The next source as it is, with no line left out.
+    pub(super) fn next_whole(&mut self) -> Result<Option<Whole>, JournalError> {
+        let kind = match self.waiting.front() {
+            Some(Source::File(_)) => Kind::File,
+            #[cfg(feature = "store")]
+            Some(Source::Store(table)) => {
+                let heads = super::stored::kept_heads(table);
+                Kind::Store(heads.map_err(|error| Fault::Io(error).at(None))?)
+            }
+            _ => Kind::Stream,
+        };
+        (self.sieve.selection, self.approval) = (None, None);
+        if self.is_following {
+            let cause = "a journal that is being followed has no end to verify";
+            return Err(Fault::Io(std::io::Error::other(cause)).at(None));
+        }
+        self.open_next()?;
+        let Some(Current::Stream(reader)) = self.current.take() else { return Ok(None) };
+        let path = self.sieve.path.as_deref().map(Into::into);
+        Ok(Some(Whole { path, kind, lines: reader.into_inner() }))
     }
 
     pub(super) fn into_damage(self) -> Damage {

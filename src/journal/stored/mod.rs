@@ -10,7 +10,7 @@ pub(super) use self::pages::{Pages, Query};
 pub(super) use self::rows::{Arrivals, text};
 pub(super) use self::writer::Writer;
 use super::writer::Sink;
-use super::{Journal, JournalReader};
+use super::{Journal, JournalReader, Link};
 use crate::store::Store;
 use crate::store::journal::{DEFAULT_RETENTION, Table};
 
@@ -61,6 +61,20 @@ impl JournalReader {
     pub fn follow_store(store: &Store) -> Self {
         Self::of_table(Table::of(store), true)
     }
+}
+
+/// The head that the store keeps of each chain, and whether all of that chain's lines must be there.
+pub(super) fn kept_heads(table: &Table) -> std::io::Result<Vec<(Link, bool)>> {
+    let table = table.for_another_thread();
+    let read = move || {
+        executor()?.block_on(async {
+            let heads = table.heads().await;
+            table.store.close().await;
+            heads.map_err(std::io::Error::other)
+        })
+    };
+    let reading = std::thread::Builder::new().spawn(read)?;
+    reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// An executor for a thread that talks to the store. The host's may be stopped, paused or blocked

@@ -133,6 +133,10 @@ impl Connection {
         Ok(())
     }
 
+    pub(in crate::store) fn is_sqlite(&self) -> bool {
+        matches!(self.driver, Driver::Sqlite(_))
+    }
+
     pub(super) fn is_reusable(&self) -> bool {
         !self.in_doubt && !self.in_transaction
     }

@@ -72,6 +72,19 @@ CREATE INDEX tower_tool_journal_expiry ON tower_tool_journal (expires_at);
 CREATE TABLE tower_tool_journal_head (id BIGINT PRIMARY KEY, last_id BIGINT NOT NULL);
 INSERT INTO tower_tool_journal_head VALUES (1, 0);
 
+-- The lines of a scope that are kept equally long form a chain, so lines expire only at its front.
+CREATE TABLE tower_tool_journal_chains (
+    scope BIGINT NOT NULL,
+    kept_for BIGINT NOT NULL,
+    -- That of its last line. Only the writer that has the head's lock may change it.
+    link TEXT NOT NULL,
+    -- No line of it expires before this, and none after `expires_at`.
+    whole_until BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (scope, kept_for)
+);
+CREATE INDEX tower_tool_journal_chains_expiry ON tower_tool_journal_chains (expires_at);
+
 -- The lines of one commit that have a label, and whose calls came in during one minute.
 CREATE TABLE tower_tool_journal_labels (
     -- A hash of the scope, alone or with a session, an attribute, an approval or the like.

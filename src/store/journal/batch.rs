@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::event::Event;
+use crate::event::link::BEFORE_LINK;
 use crate::event::payload::{EventsDropped, Payload};
 use crate::id::Ids;
 use crate::store::digest::Digest;
@@ -90,11 +91,12 @@ pub(crate) fn minute_of(time: SystemTime) -> i64 {
     (time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs() / 60) as i64
 }
 
-/// The rows of one commit. The texts are JSON, which both databases can take apart.
+/// The rows of one commit. `write_ids` and `entries` are JSON, which both databases can take apart.
 pub(super) struct Batch {
     pub(super) count: i64,
     pub(super) scope: i64,
-    pub(super) lines: String,
+    /// Each up to where its link goes.
+    pub(super) unsealed: Vec<String>,
     /// By the index of the line.
     pub(super) write_ids: String,
     pub(super) entries: String,
@@ -137,13 +139,16 @@ impl Batch {
         Self {
             count: rows.len() as i64,
             scope: Label::All.hash_in(scope),
-            lines: json(&Vec::from_iter(rows.iter().map(|row| &row.line))),
+            unsealed: rows
+                .iter()
+                .map(|row| [&row.line[..row.line.len() - 1], BEFORE_LINK].concat())
+                .collect(),
             write_ids: json(&BTreeMap::from_iter(write_ids)),
             entries: json(&Vec::from_iter(entries.values())),
         }
     }
 }
 
-fn json(value: &impl Serialize) -> String {
+pub(super) fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("texts and numbers can be written as JSON")
 }

@@ -1,20 +1,22 @@
-//! The journal's tables. This file adds lines and deletes old ones.
+//! The journal's tables. This file commits lines and deletes old ones.
 //!
 //! Writers take turns at the row of `tower_tool_journal_head`. So ids rise in the order of the
 //! commits, and a reader that has seen one id can never meet a lower one later.
 
 #![cfg_attr(not(feature = "journal"), allow(dead_code, unused_imports))]
 
+mod append;
 mod batch;
 mod cursor;
 mod subscribe;
 
 use std::time::{Duration, SystemTime};
 
+use self::append::insert;
 use self::batch::Batch;
 pub(crate) use self::batch::{Label, Row, minute_of};
 use self::cursor::Cursor;
-use super::database::Param::{self, Int, Text};
+use super::database::Param::Int;
 use super::database::{Address, Connection, Fault, Sql, sql};
 use super::{Store, StoreError, digest};
 use crate::event::Event;
@@ -22,53 +24,6 @@ use crate::event::payload::Payload;
 use crate::id::{Ids, RuntimeId};
 
 pub(crate) const DEFAULT_RETENTION: Duration = Duration::from_secs(90 * 24 * 60 * 60);
-
-/// Takes the count of lines, the scope, the retention time, and the three texts of a [`Batch`].
-/// For PostgreSQL it is one statement, so that no round trip is made under the head's lock.
-const APPEND: Sql = Sql {
-    sqlite: sql!(
-        "INSERT INTO tower_tool_journal
-         SELECT last_id + 1 + key, $2, $5 ->> ('$.\"' || key || '\"'), " now " + $3, value
-         FROM tower_tool_journal_head, json_each($4);
-
-         INSERT INTO tower_tool_journal_labels
-         SELECT value ->> 'label', last_id + 1 + (value ->> 'first'), value ->> 'minute',
-             value ->> 'offsets', value ->> 'bytes', " now " + $3
-         FROM tower_tool_journal_head, json_each($6);
-
-         INSERT INTO tower_tool_journal_minutes AS m
-         SELECT $2, value ->> 'minute', last_id + 1 + (value ->> 'first'),
-             last_id + 1 + (value ->> 'last'), $3, " now " + $3
-         FROM tower_tool_journal_head, json_each($6) WHERE value ->> 'label' = $2
-         ON CONFLICT (scope, minute) DO UPDATE SET last_id = excluded.last_id,
-             kept_for = max(m.kept_for, $3), expires_at = max(m.expires_at, excluded.expires_at);
-
-         UPDATE tower_tool_journal_head SET last_id = last_id + $1"
-    )
-    .sqlite,
-    postgres: sql!(
-        "WITH head AS (
-             UPDATE tower_tool_journal_head SET last_id = last_id + $1 WHERE id = 1
-             RETURNING last_id - $1 + 1 AS start, " now " + $3 AS expires_at
-         ), entries AS (
-             SELECT * FROM head, json_to_recordset($6::json)
-                 AS e(label BIGINT, minute BIGINT, first BIGINT, last BIGINT, offsets TEXT, bytes BIGINT)
-         ), lines AS (
-             INSERT INTO tower_tool_journal
-             SELECT start + n - 1, $2, ($5::jsonb ->> (n - 1)::text)::bigint, expires_at, line
-             FROM head, json_array_elements_text($4::json) WITH ORDINALITY AS l(line, n)
-         ), labels AS (
-             INSERT INTO tower_tool_journal_labels
-             SELECT label, start + first, minute, offsets, bytes, expires_at FROM entries
-         )
-         INSERT INTO tower_tool_journal_minutes AS m
-         SELECT $2, minute, start + first, start + last, $3, expires_at FROM entries WHERE label = $2
-         ON CONFLICT (scope, minute) DO UPDATE SET last_id = excluded.last_id,
-             kept_for = greatest(m.kept_for, $3),
-             expires_at = greatest(m.expires_at, excluded.expires_at)"
-    )
-    .postgres,
-};
 
 const LOCK_HEAD: Sql = sql!("UPDATE tower_tool_journal_head SET last_id = last_id WHERE id = 1");
 
@@ -101,7 +56,7 @@ macro_rules! clean_up {
     };
 }
 
-const CLEAN_UP: Sql = clean_up!("journal" "journal_labels" "journal_minutes");
+const CLEAN_UP: Sql = clean_up!("journal" "journal_labels" "journal_minutes" "journal_chains");
 
 /// How many old rows go with a write of a few lines.
 pub(crate) const FEW_ROWS: usize = 256;
@@ -212,13 +167,6 @@ impl Table {
     }
 }
 
-async fn insert(db: &mut Connection, batch: &Batch, keep_for: Duration) -> Result<(), Fault> {
-    let Batch { count, scope, lines, write_ids, entries } = batch;
-    let keep_for = Param::millis(keep_for);
-    let params = [Int(*count), Int(*scope), keep_for, Text(lines), Text(write_ids), Text(entries)];
-    db.execute(APPEND, &params).await
-}
-
 /// Adds an event that no runtime publishes, in the transaction that is open on `db`. The payload
 /// must be redacted already, and `scope` is from [`digest::scope`]. The line is kept for as long as
 /// the scope's latest calls are.
@@ -233,7 +181,7 @@ pub(super) async fn add_event<P: Payload>(
     let (time, data) = (SystemTime::now(), serde_json::to_value(payload)?);
     let event = Event::recorded(RuntimeId::random(), 1, time, P::NAME.into(), ids, data);
     let row = Row::of_event(&event, serde_json::to_string(&event)?, time);
-    let batch = Batch::of(&[row], scope);
+    let batch = Batch::of(std::slice::from_ref(&row), scope);
     let keep_for = db.number(LATEST_RETENTION, &[Int(batch.scope)]).await?;
     let keep_for = keep_for.map(|millis| Duration::from_millis(millis.unsigned_abs()));
     insert(db, &batch, keep_for.unwrap_or(DEFAULT_RETENTION)).await?;
