@@ -3,6 +3,10 @@
 use std::fs;
 
 use serde_json::{Value, json};
+use tower_tool::journal::{Journal, JournalReader};
+use tower_tool::policy::rules::WorkingFolders;
+use tower_tool::testing::MockTool;
+use tower_tool::{Runtime, ToolCall};
 
 use crate::agents::support::{AGENTS, Project, after};
 
@@ -134,4 +138,33 @@ fn a_wait_is_given_only_if_the_agent_says_how_long_the_tool_ran() {
         assert_eq!(waiting["total_us"], question["waited_us"].as_u64().unwrap_or(0));
         assert_eq!(waiting["questions"], 1);
     }
+}
+
+#[tokio::test]
+async fn a_runtime_names_the_calls_own_folder_or_else_that_of_its_process() {
+    let project = Project::empty();
+    git(&project, "init");
+    git(&project, "remote add origin https://example.org/acme/shop");
+    let journal = Journal::open(project.path("journal.jsonl")).unwrap().with_subagent("clerk");
+    let runtime = Runtime::builder().journal(journal).fallback(MockTool::new());
+    let runtime = runtime.start().await.unwrap();
+    let folders = WorkingFolders::new([project.path("src")]);
+    let call = || ToolCall::new("ping", json!({}));
+    let remote = call().with_extension(folders.clone().remote());
+    for call in [call(), call().with_extension(folders), remote] {
+        runtime.execute(call).await.unwrap();
+    }
+    runtime.shutdown().await;
+
+    let calls = JournalReader::open([project.path("journal.jsonl")]).unwrap().calls();
+    let calls = Vec::from_iter(calls.map(Result::unwrap));
+    assert_eq!(calls[0].cwd(), std::env::current_dir().unwrap().to_str());
+    assert!(calls[1..].iter().all(|call| call.cwd() == project.path("src").to_str()));
+    assert_eq!(
+        [calls[1].repository(), calls[2].repository()],
+        [Some("example.org/acme/shop"), None]
+    );
+    let mut lines = project.journal();
+    lines.retain(|line| line["host"].is_string() && line["subagent"] == "clerk");
+    assert_eq!(lines.len(), 2 * calls.len(), "the request and the audit record of each");
 }

@@ -60,7 +60,7 @@ const APPEND: Sql = Sql {
                  encode(substr(sha256(convert_to(next, 'UTF8')), 1, 16), 'hex')
              FROM (
                  SELECT n, chain, number,
-                     concat($4::jsonb ->> n, chain, number + 1, ':', hash, ':') AS next
+                     ($4::jsonb ->> n) || (chain || (number + 1)::text || ':' || hash || ':') AS next
                  FROM sealed WHERE n < $1 OFFSET 0
              ) AS opened
          ), moved AS (
