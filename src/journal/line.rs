@@ -41,16 +41,18 @@ pub(super) struct Line<'a> {
     pub(super) agent: Option<Cow<'a, str>>,
     #[serde(borrow, default)]
     pub(super) policy: Option<Cow<'a, str>>,
-    #[serde(borrow, default)]
-    pub(super) subagent: Option<Cow<'a, str>>,
-    #[serde(borrow, default)]
-    pub(super) host: Option<Cow<'a, str>>,
-    #[serde(borrow, default)]
-    pub(super) cwd: Option<Cow<'a, str>>,
-    #[serde(borrow, default)]
-    pub(super) repository: Option<Cow<'a, str>>,
-    #[serde(borrow, default)]
-    pub(super) version: Option<Cow<'a, str>>,
+    /// This and the next four are for [`as_text`], since a shipper may have put something else under
+    /// such a name.
+    #[serde(borrow)]
+    pub(super) subagent: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) host: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) cwd: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) repository: Option<&'a RawValue>,
+    #[serde(borrow)]
+    pub(super) version: Option<&'a RawValue>,
     /// A [`CallContext`].
     #[serde(borrow)]
     pub(super) context: Option<&'a RawValue>,
@@ -90,6 +92,10 @@ impl<'a> Line<'a> {
     pub(super) fn call(&self) -> Result<CallId, Incomplete> {
         self.call_id.ok_or(Incomplete)
     }
+}
+
+pub(super) fn as_text(field: Option<&RawValue>) -> Option<String> {
+    serde_json::from_str(field?.get()).ok()
 }
 
 fn unix_micros<'de, D: serde::Deserializer<'de>>(from: D) -> Result<i64, D::Error> {

@@ -36,6 +36,7 @@ mod line;
 mod lock;
 mod policy_hash;
 mod reader;
+mod recorder;
 mod replay;
 mod report;
 mod repository;

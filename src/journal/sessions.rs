@@ -7,7 +7,7 @@ use std::{io, iter};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Fault, JournalError};
-use super::line::{Incomplete, Line, Place, rfc_3339};
+use super::line::{Incomplete, Line, Place, as_text, rfc_3339};
 use super::writer::{Journal, Sink};
 use super::{JournalReader, steps};
 use crate::id::Ids;
@@ -153,9 +153,9 @@ impl RecordedSession {
             session_id: line.session_id.as_deref().map(Into::into),
             user: line.principal_id.as_deref().map(Into::into),
             agent: line.agent.as_deref().map(Into::into),
-            host: line.host.as_deref().map(Into::into),
+            host: as_text(line.host),
             folder,
-            repository: line.repository.as_deref().map(Into::into),
+            repository: as_text(line.repository),
             version,
             policy: line.policy.as_deref().map(Into::into),
         }))

@@ -8,21 +8,16 @@ use serde::Serialize;
 
 use super::error::JournalError;
 use super::file::LineFile;
-use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Place, Sited};
+use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Sited};
+use super::recorder::Recorder;
 use super::rotation::Rotation;
 use super::sessions::SESSION_STARTED;
 use super::site::Sites;
 #[cfg(feature = "store")]
-use super::stored::{self, Arrivals, Writer};
+use super::stored::Writer;
 use super::{AuditLayer, PolicyHash};
-use crate::event::payload::{
-    DropCause, EventsDropped, ObserverFailed, Payload, PermissionDenied, PermissionGranted,
-    ToolRequested,
-};
+use crate::event::payload::{Payload, PermissionDenied, PermissionGranted, ToolRequested};
 use crate::event::{Event, Events, Topic};
-use crate::id::Ids;
-#[cfg(feature = "store")]
-use crate::store::journal::Row;
 use crate::util::text::Printable;
 use crate::{Registration, RuntimeBuilder};
 
@@ -86,9 +81,6 @@ pub(super) const QUEUED_EVENTS: usize = 1 << 17;
 /// How long events gather before they are written. Waking a thread for each one would cost a call
 /// more than all its layers do, but a crash loses what has gathered.
 pub(super) const LINGER: Duration = Duration::from_millis(5);
-
-/// More than nearly any line takes.
-const LONG_LINE_BYTES: u64 = 8 << 10;
 
 impl<L> RuntimeBuilder<L> {
     /// Records the runtime's events in a [`Journal`], or in an optional one.
@@ -186,24 +178,17 @@ impl Journal {
     /// events. [`Runtime::shutdown`](crate::Runtime::shutdown) and [`Events::flush`] wait for the
     /// writing.
     pub fn attach(&self, events: &Events) -> Registration {
-        let mut recorder = Recorder {
-            journal: self.clone(),
-            gap: None,
-            #[cfg(feature = "store")]
-            arrivals: Arrivals::default(),
-        };
-        events.on_batch(self.topic.clone(), LINGER, move |batch| {
-            recorder.record(batch).map_err(|error| {
-                let error = format!("cannot write to {}: {error}", recorder.journal.sink());
-                tracing::error!("the journal is losing events: {error}");
-                ObserverFailed::new("journal", error)
-            })
-        })
+        let mut recorder = Recorder::new(self.clone());
+        events.on_batch(self.topic.clone(), LINGER, move |batch| recorder.observe(batch))
     }
 
     /// How many events are missing from the journal so far, for a full queue or a failed write.
     pub fn lost(&self) -> u64 {
         self.shared.lost.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn count_lost(&self, events: u64) {
+        self.shared.lost.fetch_add(events, Ordering::Relaxed);
     }
 
     pub(crate) fn synced(self, syncs: bool) -> Self {
@@ -231,7 +216,7 @@ impl Journal {
     }
 
     /// Adds the line of an event that a runtime has published.
-    fn push_event(&self, lines: &mut Vec<u8>, event: &Event) -> io::Result<()> {
+    pub(super) fn push_event(&self, lines: &mut Vec<u8>, event: &Event) -> io::Result<()> {
         if event.name() != ToolRequested::NAME {
             return self.push(lines, event.name(), event.time(), event);
         }
@@ -277,102 +262,5 @@ impl fmt::Debug for Journal {
             .field("place", &format_args!("{}", self.sink()))
             .field("lost", &self.lost())
             .finish_non_exhaustive()
-    }
-}
-
-/// Writes the events of one runtime.
-struct Recorder {
-    journal: Journal,
-    gap: Option<Gap>,
-    #[cfg(feature = "store")]
-    arrivals: Arrivals,
-}
-
-/// Events that could not be written. Its marker takes the place of the first of them.
-struct Gap {
-    place: Place,
-    count: u64,
-}
-
-impl Recorder {
-    /// Returns the error that opens a gap, but not those that widen it.
-    fn record(&mut self, batch: &[Event]) -> io::Result<()> {
-        // One write goes to one file, so small files need small writes.
-        let size = self.journal.rotation.map_or(u64::MAX, |rotation| rotation.max_bytes);
-        let events = usize::try_from(size / LONG_LINE_BYTES).unwrap_or(usize::MAX).max(1);
-        let mut outcome = Ok(());
-        for chunk in batch.chunks(events) {
-            outcome = outcome.and(self.record_at_once(chunk));
-        }
-        outcome
-    }
-
-    fn record_at_once(&mut self, batch: &[Event]) -> io::Result<()> {
-        let written = self.write(batch);
-        // A marker stands for the events that it counts, whether it is written or lost itself.
-        let missing = |event: &Event| match event.payload::<EventsDropped>() {
-            Some(marker) => marker.count(),
-            None => written.is_err().into(),
-        };
-        let count = batch.iter().map(missing).sum();
-        self.journal.shared.lost.fetch_add(count, Ordering::Relaxed);
-        #[cfg(feature = "metrics")]
-        metrics::counter!("tower_tool_events_lost_total", "observer" => "journal").increment(count);
-        if let Some(gap) = &mut self.gap {
-            gap.count += count;
-            return Ok(());
-        }
-        written.inspect_err(|_| {
-            self.gap = batch.first().map(|first| Gap { place: Place::of(first), count })
-        })
-    }
-
-    fn write(&mut self, batch: &[Event]) -> io::Result<()> {
-        let journal = &self.journal;
-        let marker = self.gap.as_ref().map(|Gap { place, count }| {
-            let marker = EventsDropped { count: *count, cause: DropCause::WriteFailed };
-            place.line(EventsDropped::NAME, Ids::default(), marker)
-        });
-        match journal.sink() {
-            Sink::File(file, _) => {
-                let mut lines = Vec::with_capacity(batch.len() * 256);
-                if let Some(marker) = marker {
-                    line::push(&mut lines, &marker)?;
-                }
-                for event in batch {
-                    journal.push_event(&mut lines, event)?;
-                }
-                file.append(journal.rotation, |_| Ok(lines))?;
-            }
-            #[cfg(feature = "store")]
-            Sink::Store(writer) => {
-                let mut rows = Vec::with_capacity(batch.len() + 1);
-                if let Some((marker, Gap { place, .. })) = marker.zip(self.gap.as_ref()) {
-                    let line = journal.text_of(EventsDropped::NAME, place.time, &marker)?;
-                    rows.push(Row::of_gap(line, place.time));
-                }
-                for (event, came_in) in batch.iter().zip(self.arrivals.of(batch)) {
-                    let line = stored::text(|text| journal.push_event(text, event))?;
-                    rows.push(Row::of_event(event, line, came_in));
-                }
-                let age = batch.last().and_then(|newest| newest.time().elapsed().ok());
-                // An open gap shows that our patience has run out already.
-                writer.commit_events(rows, age.unwrap_or_default(), self.gap.is_none())?;
-            }
-        }
-        self.gap = None;
-        Ok(())
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        if let Some(count) = self.gap.as_ref().map(|gap| gap.count)
-            && let Err(error) = self.write(&[])
-        {
-            tracing::error!(
-                "the journal lacks its last {count} events, and a marker to say so: {error}"
-            );
-        }
     }
 }

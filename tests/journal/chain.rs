@@ -14,6 +14,7 @@ pub const CHAINED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/journal/ch
 
 pub async fn write_calls(journal: Journal, count: u64) {
     let runtime = echoing(journal).await;
+    assert!(runtime.events().flush(PATIENCE).await);
     for n in 0..count {
         let input = json!({ "n": n, "price": -1.5e-7, "text": "é \"x\" \u{2028}", "ok": true });
         runtime.execute(ToolCall::new("ping", input)).await.unwrap();

@@ -222,7 +222,9 @@ async fn a_subscriber_and_a_follower_miss_nothing_of_replicas_that_race(db: Db) 
         Vec::from_iter(started.map(|event| event.input()["amount"].as_u64().unwrap()));
     started.sort_unstable();
     assert_eq!(started, Vec::from_iter((0..400).step_by(2)));
-    assert!(lines(&db).await.contains(&json!(heard[0])));
+    let (mut lines, first) = (lines(&db).await, json!(heard[0]));
+    lines.retain(|line| line["runtime"] == first["runtime"] && line["seq"] == first["seq"]);
+    assert!(first.as_object().unwrap().iter().all(|(field, value)| lines[0][field] == *value));
 
     let followed = follower.join().unwrap();
     let mut followed = Vec::from_iter(followed.iter().map(|call| call.input()["amount"].as_u64()));

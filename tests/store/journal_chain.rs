@@ -18,6 +18,7 @@ on_both_databases!(
 
 async fn write(journal: Journal, calls: u64) {
     let runtime = recording(journal, MockTool::new()).await;
+    assert!(runtime.events().flush(PATIENCE).await);
     let odd = ToolCall::new("pay", json!({ "note": "é\0\\\"\u{1f600}" }));
     for call in (0..calls).map(|amount| payment(amount, "acme")).chain([odd]) {
         runtime.execute(call).await.unwrap();
@@ -47,7 +48,7 @@ async fn an_edited_row_is_named(db: Db) {
     let mut direct = db.direct().await;
     direct.execute("CREATE TABLE whole AS SELECT * FROM tower_tool_journal").await;
     let edits = [
-        ("UPDATE J SET line = replace(line, 'u-17', 'u-18') WHERE id > 4", "changed", 5),
+        ("UPDATE J SET line = replace(line, 'pay', 'buy') WHERE id > 4", "changed", 5),
         ("UPDATE J SET expires_at = 0 WHERE id = 5", "removed", 5),
         ("DELETE FROM J WHERE id < 3", "removed", 1),
         ("DELETE FROM J WHERE id > 9", "cut_off", 9),

@@ -12,7 +12,7 @@ use super::call::{Notes, Outcome, RecordedCall, RecordedDecision, RecordedQuesti
 use super::part::{Part, Step};
 use crate::ErrorKind;
 use crate::id::{CallId, RuntimeId};
-use crate::journal::line::Line;
+use crate::journal::line::{Line, as_text};
 use crate::journal::untyped;
 use crate::policy::{DecisionSource, Effect};
 use crate::redact::Detail;
@@ -72,14 +72,14 @@ impl RecordedCall {
             self.context = serde_json::from_str(context.get()).ok();
         }
         // An audit line knows the call's own folder, and a request perhaps only that of its process.
-        if line.version.is_some() && (self.site.version.is_none() || step != Step::Requested) {
+        if step.is_beginning() && (self.site.version.is_none() || step != Step::Requested) {
             self.site = RecordedSite {
-                host: text(&line.host),
-                cwd: text(&line.cwd),
-                repository: text(&line.repository),
-                version: text(&line.version),
+                host: as_text(line.host),
+                cwd: as_text(line.cwd),
+                repository: as_text(line.repository),
+                version: as_text(line.version),
             };
-            self.subagent = text(&line.subagent);
+            self.subagent = as_text(line.subagent);
         }
         let detail = named(&data.detail);
         let has_content = detail != Some(Detail::None);

@@ -44,6 +44,8 @@ fn each_start_is_recorded_once_and_is_no_call() {
             "time": sessions[0]["time"], "session_id": "session-1", "user": "tester",
             "agent": "claude", "folder": computer.0.path(SHOP).canonicalize().unwrap(),
             "version": env!("CARGO_PKG_VERSION"), "policy": computer.calls()[0]["policy"],
+            "host": computer.calls()[0]["host"].as_str().unwrap(),
+            "repository": computer.calls()[0]["repository"],
         });
         assert_eq!(sessions[0], expected);
         let rows = computer.run(&["log", "--sessions", "--session", "session-2"]);
