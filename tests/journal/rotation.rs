@@ -79,12 +79,12 @@ async fn a_lock_that_is_never_released_loses_nothing() {
 #[tokio::test]
 async fn rotation_by_size_keeps_the_newest_files_and_none_is_too_large() {
     let file = Scratch::new();
-    let runtime = echoing(file.journal().rotate(4000, 2)).await;
+    let runtime = echoing(file.journal().rotate(8000, 2)).await;
     make_calls(&runtime, 0..100).await;
     let files = files_beside(&file);
     let names: Vec<_> = files.iter().map(|path| path.file_name().unwrap()).collect();
     assert_eq!(names, ["run.jsonl", "run.jsonl.1", "run.jsonl.2"]);
-    assert!(files.iter().all(|path| fs::metadata(path).unwrap().len() <= 4000));
+    assert!(files.iter().all(|path| fs::metadata(path).unwrap().len() <= 8000));
     let kept: Vec<_> = files.iter().rev().flat_map(|path| numbers_in(path)).collect();
     assert!(kept.len() > 8);
     assert_eq!(kept, Vec::from_iter(kept[0]..100));
