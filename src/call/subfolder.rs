@@ -3,7 +3,10 @@
 //! The shell declares it, the sandbox confines the command to it, and the rules and the truncating
 //! layer follow it.
 
-#![cfg_attr(not(all(unix, feature = "shell")), allow(dead_code, reason = "only a shell has one"))]
+#![cfg_attr(
+    not(all(unix, feature = "shell", feature = "sandbox")),
+    allow(dead_code, reason = "only a shell in a sandbox has one")
+)]
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -75,6 +75,13 @@ pub(super) struct File {
     #[serde(default)]
     #[cfg_attr(test, schemars(skip))]
     pub(super) idempotency: Vec<Spanned<de::IgnoredAny>>,
+    /// Has the operating system confine commands: what the rules deny is hidden or read-only, and
+    /// writes stay in the root. It needs Linux.
+    #[cfg(feature = "sandbox")]
+    pub(super) sandbox: Option<super::sandbox::Section>,
+    #[cfg(not(feature = "sandbox"))]
+    #[cfg_attr(test, schemars(skip))]
+    pub(super) sandbox: Option<Spanned<de::IgnoredAny>>,
     /// Scripts that run before or after a call, by the protocol of Claude Code's hooks.
     #[cfg(feature = "agents")]
     #[serde(default)]

@@ -16,6 +16,7 @@
 //! [permissions-paths]: crate::policy#paths
 //! [redaction]: crate::redact
 //! [redaction-markers-are-not-written-back]: crate::redact#markers-are-not-written-back
+//! [sandbox]: crate::policy#the-sandbox
 //! [store]: crate::store
 //! [store-tls]: crate::store#tls
 //!
@@ -36,6 +37,8 @@ mod packs;
 mod permission;
 mod reload;
 mod rule_test;
+#[cfg(feature = "sandbox")]
+mod sandbox;
 #[cfg(test)]
 mod schema;
 mod source;
@@ -76,6 +79,8 @@ pub struct Config {
     repeat_except: Option<crate::Patterns>,
     journal: journal::Settings,
     tools: tools::Settings,
+    #[cfg(feature = "sandbox")]
+    sandbox: Option<sandbox::Settings>,
     #[cfg(feature = "store")]
     store: store::Settings,
 }
@@ -100,6 +105,10 @@ impl Config {
     }
 
     fn of(origin: Origin, files: &Files, root: &Path) -> Result<Self, ConfigError> {
+        #[cfg(not(feature = "sandbox"))]
+        if let Some((section, source)) = files.first(|file| file.sandbox.as_ref()) {
+            return Err(source.error(section, "`[sandbox]` needs tower-tool's feature `sandbox`"));
+        }
         let (rules, journal) = match &files.combined {
             Some(levels) => (levels.rules.clone(), levels.journal.clone()),
             None => (permission::rules(files, root)?, journal::Settings::new(files)?),
@@ -131,6 +140,11 @@ impl Config {
                 .and_then(|(section, _)| Some(section.except.as_ref()?.get_ref().0.clone())),
             journal,
             tools: tools::Settings::new(files),
+            #[cfg(feature = "sandbox")]
+            sandbox: match &files.combined {
+                Some(levels) => levels.sandbox.clone(),
+                None => sandbox::Settings::new(files, root)?,
+            },
             #[cfg(feature = "store")]
             store: store::Settings::none(root),
         };

@@ -28,7 +28,8 @@ mod redact;
 mod repeat;
 mod retry;
 mod route;
-mod sandbox;
+#[cfg(feature = "sandbox")]
+pub(crate) mod sandbox;
 mod supervise;
 mod timeout;
 mod trace;
@@ -52,6 +53,7 @@ pub(crate) use self::repeat::REPEAT_STATE;
 pub use self::repeat::{Repeat, RepeatLayer};
 pub use self::retry::{Retry, RetryLayer};
 pub use self::route::{Route, RouteLayer};
+#[cfg(feature = "sandbox")]
 pub use self::sandbox::{Sandbox, SandboxLayer};
 pub use self::supervise::{Supervise, SuperviseLayer};
 pub use self::timeout::{Timeout, TimeoutLayer};

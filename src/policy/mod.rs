@@ -20,7 +20,10 @@
 //!
 #![doc = include_str!("../../docs/approvals.md")]
 //!
-#![doc = include_str!("../../docs/sandbox.md")]
+#![cfg_attr(
+    all(unix, feature = "sandbox", feature = "config", feature = "shell"),
+    doc = include_str!("../../docs/sandbox.md")
+)]
 
 mod answer;
 mod approver;

@@ -84,6 +84,15 @@ impl Store {
         Address::in_state_folder().map(Self::at)
     }
 
+    /// `None` for PostgreSQL.
+    #[cfg(all(feature = "config", feature = "sandbox"))]
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match &self.database.address {
+            Address::Sqlite(file) => Some(file),
+            Address::Postgres(_) => None,
+        }
+    }
+
     fn at(address: Address) -> Self {
         let database = Arc::new(Database::new(address, Duration::from_secs(5)));
         Self { database, scope: None, redactor: Redactor::new() }

@@ -4,7 +4,7 @@
 mod debug;
 
 pub(crate) mod depth;
-#[cfg(any(feature = "config", feature = "store"))]
+#[cfg(any(feature = "config", feature = "sandbox", feature = "store"))]
 pub(crate) mod folders;
 pub(crate) mod in_flight;
 pub(crate) mod json;
@@ -15,7 +15,7 @@ pub(crate) mod registration;
 pub(crate) mod sync;
 mod unique;
 pub(crate) mod unwind;
-#[cfg(any(feature = "rules", feature = "store"))]
+#[cfg(any(feature = "rules", feature = "sandbox", feature = "store"))]
 pub(crate) mod variables;
 pub(crate) mod wakers;
 

@@ -99,6 +99,8 @@ pub struct LevelFile {
 pub(super) struct Combined {
     pub(super) rules: Rules,
     pub(super) journal: journal::Settings,
+    #[cfg(feature = "sandbox")]
+    pub(super) sandbox: Option<super::sandbox::Settings>,
     #[cfg(feature = "flow")]
     pub(super) working_folder: PathBuf,
     #[cfg(feature = "store")]
@@ -205,6 +207,8 @@ impl Levels {
         let (mut all, mut sets) = (Files::none(), Sets::new(&self.folder, &roots));
         let (mut in_force, mut watched) = (Vec::new(), Vec::new());
         let (mut journal, mut record) = (None, None);
+        #[cfg(feature = "sandbox")]
+        let mut sandbox = None;
         for (level, file) in [
             (Level::Machine, self.file(Level::Machine)),
             (Level::User, self.file(Level::User)),
@@ -231,6 +235,10 @@ impl Levels {
             sets.add(&files, &report)?;
             let own = journal::Settings::new(&files)?;
             journal = Some(tighten::journal(own, journal, &mut report));
+            #[cfg(feature = "sandbox")]
+            if let Some(own) = super::sandbox::Settings::new(&files, &roots.main)? {
+                sandbox = Some(tighten::sandbox(own, sandbox, &mut report));
+            }
             tighten::level(&mut files, &mut all, &mut report);
             all.append(files);
             in_force.push(report);
@@ -253,6 +261,8 @@ impl Levels {
         all.combined = Some(Combined {
             rules,
             journal,
+            #[cfg(feature = "sandbox")]
+            sandbox,
             #[cfg(feature = "flow")]
             working_folder: self.folder.clone(),
             #[cfg(feature = "store")]

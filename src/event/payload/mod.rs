@@ -8,6 +8,8 @@ mod define;
 mod call;
 mod host;
 mod lifecycle;
+#[cfg(feature = "sandbox")]
+mod sandbox;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +17,8 @@ use serde::de::DeserializeOwned;
 pub use self::call::*;
 pub use self::host::*;
 pub use self::lifecycle::*;
+#[cfg(feature = "sandbox")]
+pub use self::sandbox::*;
 
 /// The payload of the events with one name.
 ///

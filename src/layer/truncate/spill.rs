@@ -35,6 +35,7 @@ pub(super) fn announce(call: ToolCall, folder: &Arc<Path>) -> ToolCall {
     call.with_extension(folders)
 }
 
+#[cfg(feature = "sandbox")]
 pub(in crate::layer) fn folders_of(call: &ToolCall) -> impl Iterator<Item = &Path> {
     call.extension::<Folders>().into_iter().flat_map(|folders| &folders.0).map(|folder| &**folder)
 }

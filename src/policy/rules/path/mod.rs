@@ -1,6 +1,8 @@
 //! Where a path leads.
 
 mod arguments;
+#[cfg(feature = "sandbox")]
+mod denied;
 mod filter;
 mod glob;
 mod in_commands;
@@ -10,6 +12,8 @@ mod pattern;
 mod readings;
 mod resolve;
 mod shape;
+#[cfg(feature = "sandbox")]
+mod sieve;
 mod subfolder;
 mod tools;
 mod worktree;

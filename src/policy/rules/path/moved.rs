@@ -29,6 +29,13 @@ impl Folders {
         });
         moved.collect()
     }
+
+    /// Where each folder is, and where it usually would be.
+    #[cfg(feature = "sandbox")]
+    pub(super) fn moved(&self) -> impl Iterator<Item = (&Path, PathBuf)> {
+        let usual = |moved: &Moved| Some(self.home.as_ref()?.join(moved.usual_name));
+        self.moved.iter().filter_map(move |moved| Some((&*moved.place, usual(moved)?)))
+    }
 }
 
 impl Lookup<'_> {

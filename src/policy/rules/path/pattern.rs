@@ -73,16 +73,24 @@ impl PathException {
     }
 
     /// For a deny or ask rule: whether this one spelling of a path is taken out.
-    fn holds(&self, path: &Path) -> bool {
+    pub(super) fn holds(&self, path: &Path) -> bool {
         let parts: Vec<_> = parts(path).collect();
         (self.pattern.anchored.iter().any(|shape| shape.matches(&parts)) && !self.spares(path))
             || self.file_name.iter().zip(parts.last()).any(|(wanted, name)| wanted.matches(name))
     }
 
     /// Whether all that is beneath the place is taken out.
-    fn holds_beneath(&self, place: &Place) -> bool {
+    pub(super) fn holds_beneath(&self, place: &Place) -> bool {
         let mut shapes = self.pattern.anchored.iter().filter(|shape| shape.is_open_ended());
         shapes.any(|shape| place.has_shape(shape)) && !self.spares(&place.path)
+    }
+
+    /// False if nothing in `folder` is taken out.
+    #[cfg(feature = "sandbox")]
+    pub(super) fn may_hold_in(&self, folder: &Path) -> bool {
+        let may_match = |shape: &Shape| shape.follow(parts(folder)).contains(&true);
+        self.file_name.is_some()
+            || (self.pattern.anchored.iter().any(may_match) && !self.spares(folder))
     }
 
     fn spares(&self, path: &Path) -> bool {
@@ -292,6 +300,35 @@ impl PathPattern {
         let mut inside = target.removed_entries().iter();
         let found = inside.find(|(_, name)| self.matches(name) && !is_excepted(&name.path));
         found.map_or(fit, |(depth, _)| beneath(*depth))
+    }
+}
+
+#[cfg(feature = "sandbox")]
+impl PathPattern {
+    pub(super) fn anchored(&self) -> &[Shape] {
+        &self.anchored
+    }
+
+    pub(super) fn shapes(&self) -> impl Iterator<Item = &Shape> {
+        self.anchored.iter().chain(&self.anywhere)
+    }
+
+    /// Whether it holds in any folder.
+    pub(super) fn is_bare(&self) -> bool {
+        self.anywhere.is_some()
+    }
+
+    /// Whether it is one name with no folder, such as `*.pem`.
+    pub(super) fn is_one_name(&self) -> bool {
+        self.file_name.is_some()
+    }
+
+    /// Whether the target is a folder that it names on the way, as `**/.git/hooks` names `.git`.
+    pub(super) fn leads_through(&self, target: &Target) -> bool {
+        target.names.iter().any(|name| {
+            self.anchored.iter().any(|shape| shape.leads_through(&name.parts))
+                || self.anywhere.iter().any(|shape| shape.leads_through(&name.parts[name.in_root..]))
+        })
     }
 }
 

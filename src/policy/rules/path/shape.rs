@@ -35,7 +35,7 @@ pub(super) enum Part {
 }
 
 /// For each part of a shape, and its end, whether a path may have led up to it.
-type Reached = SmallVec<[bool; 24]>;
+pub(super) type Reached = SmallVec<[bool; 24]>;
 
 pub(super) fn is_glob(piece: &str) -> bool {
     piece.contains(['*', '?', '[', '{', '}', '\\'])
@@ -79,14 +79,14 @@ impl Shape {
         may_match && self.follow(path)[self.parts.len()]
     }
 
-    fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
+    pub(super) fn follow(&self, path: impl IntoIterator<Item: AsRef<str>>) -> Reached {
         let mut start = smallvec![false; self.parts.len() + 1];
         start[0] = true;
         path.into_iter()
             .fold(self.skip_folders(start), |reached, name| self.step(&reached, name.as_ref()))
     }
 
-    fn step(&self, reached: &Reached, name: &str) -> Reached {
+    pub(super) fn step(&self, reached: &Reached, name: &str) -> Reached {
         let mut next: Reached = smallvec![false; reached.len()];
         for (at, part) in self.parts.iter().enumerate().filter(|(at, _)| reached[*at]) {
             match part {
@@ -118,8 +118,12 @@ impl Shape {
 
     /// Whether the file's own name is what matches, and not that of a folder above it.
     pub(super) fn ends_at(&self, name: &str) -> bool {
-        let last = self.parts.iter().rfind(|part| !matches!(part, Part::Folders));
-        last.is_some_and(|last| last.matches(name))
+        self.last_part().is_some_and(|last| last.matches(name))
+    }
+
+    /// The last one other than `**`.
+    pub(super) fn last_part(&self) -> Option<&Part> {
+        self.parts.iter().rfind(|part| !matches!(part, Part::Folders))
     }
 
     /// Whether the target is a folder above a path of this shape, which begins at the top.
@@ -207,6 +211,56 @@ impl Shape {
             let names_it = |part: &Part| matches!(part, Part::Name(own) if name == own.as_str());
             is_generated(name) && !self.parts.iter().any(names_it)
         })
+    }
+}
+
+#[cfg(feature = "sandbox")]
+impl Part {
+    /// Globs with only `*` and `?` that together match at least what it does.
+    pub(super) fn choices(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Name(name) => Some(vec![name.clone()]),
+            Self::Glob(NameGlob::Simple(all)) => Some(all.iter().map(|one| one.pattern()).collect()),
+            Self::Glob(NameGlob::Full { .. }) | Self::Folders => None,
+        }
+    }
+
+    /// Whether it spells out each name that it matches, as `a` and `{a,b}` do.
+    fn is_spelled_out(&self) -> bool {
+        self.choices().is_some_and(|all| !all.iter().any(|one| one.contains(['*', '?'])))
+    }
+}
+
+#[cfg(feature = "sandbox")]
+impl Shape {
+    /// The parts before the last one that spell out a folder's name, each with its place.
+    fn steps(&self) -> impl Iterator<Item = (usize, &Part)> {
+        let last = self.parts.iter().rposition(|part| !matches!(part, Part::Folders));
+        let before = self.parts[..last.unwrap_or(0)].iter().enumerate();
+        // Not every project has an `etc` folder for `/etc/shadow` to lead through.
+        before.filter(|(_, part)| self.presumed_from == 0 && part.is_spelled_out())
+    }
+
+    pub(super) fn named_folders(&self) -> impl Iterator<Item = &Part> {
+        self.steps().map(|(_, part)| part)
+    }
+
+    /// Whether `path` ends at one of the [`named_folders`](Self::named_folders).
+    pub(super) fn leads_through(&self, path: &[String]) -> bool {
+        let Some((name, folder)) = path.split_last() else { return false };
+        let reached = self.follow(folder);
+        self.steps().any(|(at, part)| reached[at] && part.matches(name))
+    }
+
+    /// Whether all its matches lie at or beneath `path`.
+    pub(super) fn begins_with(&self, path: &[String]) -> bool {
+        let is_name = |(name, part): (&String, &Part)| matches!(part, Part::Name(own) if own == name);
+        path.len() <= self.parts.len() && path.iter().zip(&self.parts).all(is_name)
+    }
+
+    /// Whether a path has led to a `**`, which a match ends with too.
+    pub(super) fn is_at_any_depth(&self, reached: &Reached) -> bool {
+        self.parts.iter().zip(reached).any(|(part, is)| *is && matches!(part, Part::Folders))
     }
 }
 

@@ -1,0 +1,72 @@
+//! A quick test of a file's name, since a sandbox asks about each file of a tree before each command.
+
+use super::fold;
+use super::shape::Part;
+
+/// Passes each name that one of its parts matches, and few others.
+#[derive(Debug)]
+pub(super) struct Sieve {
+    by_last_byte: Vec<Vec<Ends>>,
+    /// Those that end in a wildcard.
+    by_start: Vec<Ends>,
+    /// Those with no fixed text at either end.
+    others: Vec<Part>,
+}
+
+/// The fixed text before the first wildcard, and that after the last. Both are in lower case.
+#[derive(Clone, Debug, PartialEq)]
+struct Ends {
+    start: String,
+    end: String,
+}
+
+impl Sieve {
+    pub(super) fn new<'a>(parts: impl Iterator<Item = &'a Part>) -> Self {
+        let by_last_byte = vec![Vec::new(); 256];
+        let mut sieve = Self { by_last_byte, by_start: Vec::new(), others: Vec::new() };
+        for part in parts {
+            let ends = |choices: Vec<String>| choices.iter().map(|text| Ends::of(text)).collect();
+            let Some::<Vec<_>>(all) = part.choices().and_then(ends) else {
+                sieve.others.push(part.clone());
+                continue;
+            };
+            for ends in all {
+                let list = match ends.end.bytes().last() {
+                    Some(last) => &mut sieve.by_last_byte[usize::from(last)],
+                    None => &mut sieve.by_start,
+                };
+                if !list.contains(&ends) {
+                    list.push(ends);
+                }
+            }
+        }
+        sieve
+    }
+
+    pub(super) fn passes(&self, name: &[u8]) -> bool {
+        if name.is_ascii() && !name.iter().any(u8::is_ascii_uppercase) {
+            self.passes_folded(name)
+        } else {
+            self.passes_folded(fold(&String::from_utf8_lossy(name)).as_bytes())
+        }
+    }
+
+    fn passes_folded(&self, name: &[u8]) -> bool {
+        let (Some(first), Some(last)) = (name.first(), name.last()) else { return false };
+        let fits = |ends: &Ends| {
+            ends.start.as_bytes().first().is_none_or(|own| own == first)
+                && name.ends_with(ends.end.as_bytes())
+                && name.starts_with(ends.start.as_bytes())
+        };
+        self.by_last_byte[usize::from(*last)].iter().any(fits)
+            || self.by_start.iter().any(fits)
+            || self.others.iter().any(|part| part.matches(&String::from_utf8_lossy(name)))
+    }
+}
+
+impl Ends {
+    fn of(glob: &str) -> Option<Self> {
+        let (start, end) = (glob.split(['*', '?']).next()?, glob.rsplit(['*', '?']).next()?);
+        (!start.is_empty() || !end.is_empty()).then(|| Self { start: start.into(), end: end.into() })
+    }
+}
