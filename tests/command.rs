@@ -16,3 +16,4 @@ mod mcp;
 #[cfg(feature = "journal")]
 #[path = "fuzz/mutator.rs"]
 mod mutator;
+mod sandbox;

@@ -75,7 +75,7 @@ async fn start(
         .plugin(protected.clone())
         .plugin(SafetyInstructions::new().keep(RULE))
         .plugin(AutoCommit::new(project).leave_out(protected));
-    #[cfg(all(unix, feature = "shell"))]
+    #[cfg(all(unix, feature = "sandbox", feature = "shell"))]
     let builder = {
         let sandbox = tower_tool::layer::SandboxLayer::new().writable(project);
         let sandbox = sandbox.protect(project.join(".git")).hide(project.join(".env"));

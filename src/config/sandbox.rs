@@ -79,7 +79,12 @@ impl Settings {
         // A command could make a link of a path in a writable folder, and so choose what it names.
         let open: Vec<_> = writable.iter().cloned().map(resolved).chain(own.clone()).collect();
         let fixed = |paths: &[PathBuf]| {
-            paths.iter().filter(|path| !passes_through(path, &open)).cloned().map(resolved).collect()
+            paths
+                .iter()
+                .filter(|path| !passes_through(path, &open))
+                .cloned()
+                .map(resolved)
+                .collect()
         };
         Ok(Some(Self {
             writable: fixed(&writable),
@@ -108,7 +113,11 @@ fn passes_through(path: &Path, folders: &[PathBuf]) -> bool {
 /// Says what is wrong with an entry of a list.
 type Check = fn(&str) -> Result<(), String>;
 
-fn checked(texts: &Spanned<Texts>, source: &Source, check: Check) -> Result<Vec<String>, ConfigError> {
+fn checked(
+    texts: &Spanned<Texts>,
+    source: &Source,
+    check: Check,
+) -> Result<Vec<String>, ConfigError> {
     for text in &texts.get_ref().items {
         check(text).map_err(|why| source.error_at(Texts::offset_of(texts, text), why))?;
     }
@@ -118,7 +127,9 @@ fn checked(texts: &Spanned<Texts>, source: &Source, check: Check) -> Result<Vec<
 fn check_path(text: &str) -> Result<(), String> {
     if text.trim().is_empty() || text.contains(['*', '?']) || text.starts_with('$') {
         let text = quoted(text);
-        return Err(format!("{text} is no path: name a file or a folder, with no wildcard or variable"));
+        return Err(format!(
+            "{text} is no path: name a file or a folder, with no wildcard or variable"
+        ));
     }
     Ok(())
 }
@@ -152,7 +163,7 @@ pub(super) fn holds_host(wide: &str, narrow: &str) -> bool {
     let ((wide, port), (narrow, own_port)) = (split(wide), split(narrow));
     // An address must be listed itself, so no wildcard stands for one.
     let is_name = narrow.ends_with(|c: char| c.is_ascii_alphabetic());
-    let is_beneath = wide.strip_prefix("*.").is_some_and(|top| narrow.ends_with(&format!(".{top}")));
+    let is_beneath = wide.strip_prefix('*').is_some_and(|end| narrow.ends_with(end));
     (wide == narrow || (is_name && is_beneath)) && (port.is_none() || port == own_port)
 }
 
@@ -176,7 +187,8 @@ impl Config {
         }
 
         let records_folder = self.rules().root().join(RECORDS);
-        let records_folders = [records_folder].into_iter().chain(settings.root.iter().map(|root| root.join(RECORDS)));
+        let records_folders =
+            [records_folder].into_iter().chain(settings.root.iter().map(|root| root.join(RECORDS)));
         let records_folders: Vec<_> = records_folders.collect();
         let records = self.records(&records_folders);
         let is_usable = |path: &&PathBuf| path.exists() && !lies_in(path, &records);
@@ -188,10 +200,12 @@ impl Config {
         // To protect a path also shows it, so this is only for those that could be changed.
         let hidden = [credentials(), records].concat();
         let policy = self.files().into_iter().chain(self.pin_file().map(Into::into));
-        let policy = policy.filter_map(|file| std::path::absolute(file).ok()).chain(records_folders);
+        let policy =
+            policy.filter_map(|file| std::path::absolute(file).ok()).chain(records_folders);
         let is_at_risk = |file: &PathBuf| {
             let real = resolved(file.clone());
-            (passes_through(file, &writable) || lies_in(&real, &writable)) && !lies_in(&real, &hidden)
+            (passes_through(file, &writable) || lies_in(&real, &writable))
+                && !lies_in(&real, &hidden)
         };
         Some(policy.filter(is_at_risk).fold(sandbox, SandboxLayer::protect))
     }
@@ -207,7 +221,9 @@ impl Config {
         let mut all = Vec::from_iter(state.or_else(crate::util::folders::state));
         let entries = folders.iter().flat_map(|folder| folder.read_dir().into_iter().flatten());
         // Git tracks that one, and would take it for changed.
-        all.extend(entries.flatten().map(|one| one.path()).filter(|one| !one.ends_with(".gitignore")));
+        all.extend(
+            entries.flatten().map(|one| one.path()).filter(|one| !one.ends_with(".gitignore")),
+        );
         #[cfg(feature = "store")]
         if let Some(file) = self.store().and_then(|store| store.file()) {
             let file = resolved(file.into());

@@ -37,6 +37,6 @@ mod shared_journal;
 mod sites;
 mod state;
 mod store;
-mod support;
+pub mod support;
 mod tenants;
 mod write_back;

@@ -116,12 +116,15 @@ contract! {
     of_repeat: PassedOn, RepeatLayer::new();
     of_retry: PassedOn, RetryLayer::new(3);
     of_route: PassedOn, RouteLayer::new().on_failure("t", "other");
-    // `true` stands in for bubblewrap, since the mock tools run no command.
-    of_sandbox: PassedOn, SandboxLayer::new().program("/usr/bin/true");
     of_supervise: Always, SuperviseLayer::new();
     of_timeout: Always, TimeoutLayer::new(HOUR);
     of_trace: PassedOn, TraceLayer::new();
     of_truncate: PassedOn, TruncateLayer::new(1000);
+}
+
+#[cfg(all(target_os = "linux", feature = "sandbox"))]
+contract! {
+    of_sandbox: PassedOn, tower_tool::layer::SandboxLayer::new();
 }
 
 #[cfg(feature = "journal")]

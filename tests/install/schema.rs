@@ -28,6 +28,7 @@ const EVERY_SECTION: &str = r#"
     journal = { required = true, max_bytes = 1_000 }
     store = { url = "sqlite:state.db", approvals = true }
     tools = { hide_denied = true, pin = "tools.lock" }
+    sandbox = { writable = "~/.npm", hosts = ["*.crates.io"], servers = true, max_processes = 500 }
     limits = [{ calls = 1, per = "1m" }]
     hooks = [{ event = "PreToolUse", command = "./check.sh" }]
     routes = [{ tool = "bash", to = "sandboxed_bash" }]

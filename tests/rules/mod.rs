@@ -38,7 +38,10 @@ mod policy;
 mod project;
 mod properties;
 mod readings;
+#[cfg(all(target_os = "linux", feature = "sandbox"))]
 mod sandbox;
+#[cfg(all(target_os = "linux", feature = "sandbox"))]
+mod sandbox_of_rules;
 mod scripts;
 mod servers;
 #[cfg(feature = "config")]

@@ -4,14 +4,13 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tower::{Layer, ServiceExt};
 use tower_tool::layer::SandboxLayer;
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
 
 use crate::rules::project::Project;
 
-fn bubblewrap_works() -> bool {
+pub(super) fn bubblewrap_works() -> bool {
     let trial = Command::new("bwrap")
         .args("--unshare-all --ro-bind / / --proc /proc true".split(' '))
         .output();
@@ -27,7 +26,11 @@ fn bubblewrap_works() -> bool {
 }
 
 /// Runs a command in the project, through a real shell tool.
-async fn run(project: &Project, sandbox: &SandboxLayer, command: impl Into<Value>) -> ToolResult {
+pub(super) async fn run(
+    project: &Project,
+    sandbox: &SandboxLayer,
+    command: impl Into<Value>,
+) -> ToolResult {
     let root = project.root.clone();
     let shell = MockTool::answering(move |call| {
         let argv: Vec<String> = match &call.input()["command"] {
@@ -133,17 +136,15 @@ async fn the_command_stays_one_argument() {
 #[tokio::test]
 async fn without_a_working_sandbox_the_call_is_refused() {
     let project = Project::new();
-    let unprotectable =
-        SandboxLayer::new().writable(&project.root).protect(project.root.join("absent"));
+    let open = SandboxLayer::new().writable(&project.root);
     for (sandbox, advice) in [
-        (SandboxLayer::new().program(project.root.join("absent")), "apt-get install bubblewrap"),
-        (SandboxLayer::new().program("/usr/bin/false"), "apt-get install bubblewrap"),
-        (unprotectable.program("/usr/bin/true"), "absent must exist"),
+        (open.clone().program(project.home.join("absent")), "bubblewrap"),
+        (open.clone().program("/usr/bin/false"), "bubblewrap"),
+        (open.clone().writable(project.home.join("absent")), "absent must exist"),
+        (open.allow_hosts(["https://example.com"]), "is not a host"),
     ] {
-        let tool = MockTool::new();
-        let call = ToolCall::new("bash", json!({"command": "true"}));
-        let error = sandbox.layer(tool.clone()).oneshot(call).await.unwrap_err();
-        assert_eq!((error.kind(), tool.call_count()), (ErrorKind::Denied, 0));
+        let error = run(&project, &sandbox, "touch ran").await.unwrap_err();
+        assert_eq!((error.kind(), project.root.join("ran").exists()), (ErrorKind::Denied, false));
         assert!(error.to_string().contains(advice), "{error}");
     }
 }
@@ -165,8 +166,6 @@ async fn a_cleared_environment_is_nowhere_to_be_read() {
         assert!(seen.contains(env!("CARGO_PKG_DESCRIPTION")) && seen.contains("PATH="), "{seen}");
         assert!(!seen.contains("CARGO_MANIFEST_DIR") && !seen.contains("NOT_SET"), "{seen}");
     }
-    let error = run(&project, &cleared.pass_env(["A B"]), "true").await.unwrap_err();
-    assert!(error.to_string().contains("`A B` is not the name of a variable"));
 }
 
 #[cfg(feature = "shell")]
@@ -226,4 +225,28 @@ async fn credentials_in_the_home_folder_are_hidden_unless_they_are_named() {
     ] {
         assert_eq!(run(&project, &sandbox, line).await.unwrap().to_text(), seen);
     }
+}
+
+#[cfg(feature = "shell")]
+#[tokio::test]
+async fn a_refused_connection_is_an_event_of_the_call_and_a_note_for_the_model() {
+    use tower_tool::event::payload::ConnectionRefused;
+    if !bubblewrap_works() {
+        return;
+    }
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    let tool = tower_tool::Shell::new(".").into_tool("bash").layer(SandboxLayer::new());
+    let runtime = Runtime::builder().tool(tool).start().await.unwrap();
+    let mut events = runtime.events().subscribe("sandbox.refused");
+    let command = format!("curl -sf --noproxy '' http://127.0.0.1:{port}/");
+    let error =
+        runtime.execute(ToolCall::new("bash", json!({ "command": command }))).await.unwrap_err();
+
+    let event = events.try_recv().unwrap();
+    let refused = event.payload::<ConnectionRefused>().unwrap();
+    assert_eq!((refused.host(), refused.port()), ("127.0.0.1", port));
+    assert!(event.ids().call_id().is_some() && error.to_string().contains(&refused.to_string()));
+    server.set_nonblocking(true).unwrap();
+    server.accept().unwrap_err();
 }

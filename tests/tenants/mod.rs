@@ -2,7 +2,7 @@
 
 mod budgets;
 mod events;
-#[cfg(all(target_os = "linux", feature = "shell", feature = "rules"))]
+#[cfg(all(target_os = "linux", feature = "sandbox", feature = "shell", feature = "rules"))]
 mod shell;
 mod waiting;
 

@@ -3,6 +3,7 @@
 mod hooks;
 mod policy;
 mod records;
+mod sandbox;
 mod screen;
 mod servers;
 mod trial;
@@ -19,6 +20,7 @@ use tower_tool::redact::Redactor;
 use self::hooks::AgentHealth;
 use self::policy::PolicyFile;
 use self::records::Place;
+use self::sandbox::SandboxHealth;
 use self::servers::ServerHealth;
 use crate::agents::{ALL, Finding};
 use crate::output::print;
@@ -46,6 +48,7 @@ struct Health {
     /// Neither this nor the store is known while the policy has a fault.
     journal: Option<Place>,
     store: Option<Place>,
+    sandbox: Option<SandboxHealth>,
     agents: Vec<AgentHealth>,
     servers: Vec<ServerHealth>,
     findings: Vec<Located>,
@@ -53,6 +56,7 @@ struct Health {
 
 #[derive(Serialize)]
 struct Located {
+    /// `policy`, `journal`, `store`, `sandbox`, `proxy` or an agent's command.
     /// `policy`, `journal`, `store`, `proxy`, `servers` or an agent's command.
     about: &'static str,
     #[serde(flatten)]
@@ -94,8 +98,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn examine(folder: PathBuf) -> Health {
     let (levels, mut findings) = (Levels::of(&folder), Findings::default());
     let (policy, config) = policy::examine(&levels, &folder, &mut findings);
-    let (mut journal, mut store) = (None, None);
+    let (mut journal, mut store, mut sandbox) = (None, None, None);
     if let Some(config) = &config {
+        sandbox = Some(sandbox::examine(config, &folder, &mut findings).await);
         store = records::store(config, &mut findings).await;
         journal = Some(records::journal(config, &levels, store.as_ref(), &mut findings).await);
     }
@@ -121,6 +126,7 @@ async fn examine(folder: PathBuf) -> Health {
         policy,
         journal,
         store,
+        sandbox,
         agents,
         servers,
         findings,

@@ -27,6 +27,7 @@ mod proxy;
 mod report;
 #[cfg(unix)]
 mod run;
+mod sandbox;
 mod schema;
 mod settings;
 mod signals;

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow};
-use tower_tool::Printable;
+use tower_tool::{Principal, Printable};
 
 use crate::files;
-use crate::flags::ConfigFlags;
+use crate::flags::{ConfigFlags, login_name};
 use crate::proxy::{PinFile, Pins, ServerFlags};
 use crate::signals::signals;
 
@@ -29,7 +29,8 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let path = config.pin_file().context(
         "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
     )?;
-    let (server, redactor) = (args.server.client(&config)?, config.redactor());
+    let confined = args.server.confine(&config, Principal::new(login_name()), None)?;
+    let (server, redactor) = (args.server.client(&config, confined.as_ref())?, config.redactor());
     let pins = tokio::select! {
         tools = server.definitions(&redactor) => tools.map(Pins::of).map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.

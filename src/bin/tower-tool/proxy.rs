@@ -3,6 +3,7 @@
 mod ask;
 mod catalog;
 mod changes;
+mod confined;
 mod exchange;
 mod from_client;
 mod from_server;
@@ -85,7 +86,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let stop = signals()?;
     let config = args.config.load_or_warn()?.keep_limits_in_store()?;
-    let (server, name) = (args.server.endpoint(&config)?, args.server.name.clone());
+    let confined =
+        args.server.confine(&config, args.principal.or_login(), args.journal.as_deref())?;
+    let (server, name) =
+        (args.server.endpoint(&config, confined.as_ref())?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
     let journal = journal.map(|journal| journal.with_agent("mcp"));
@@ -105,6 +109,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     }
     let reloads = args.watch.then(|| watch::reloads(config.clone(), name.clone()));
     let (calls, reloads) = (config.builder(), reloads.unwrap_or_else(|| stream::empty().boxed()));
+    let calls = confined.iter().cloned().fold(calls, |calls, confined| calls.plugin(confined));
     let settings = Settings {
         principal: args.principal.or_login(),
         passes: Passes::of_client(&config),

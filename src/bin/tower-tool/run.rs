@@ -4,6 +4,7 @@
 //! goes through relays, which are processes of their own because a background job may go on
 //! printing after the command has ended.
 
+mod confined;
 pub mod prefix;
 mod project;
 mod relay;
@@ -11,25 +12,32 @@ mod status;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, PipeWriter};
 use std::os::fd::AsFd;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 
+use anyhow::Context;
 use rustix::fs::fstat;
 use tower_tool::config::{Config, ConfigError, LevelFile, Levels};
 
+use self::confined::AgentNeeds;
 use self::relay::Relay;
 use self::status::Signals;
 use crate::flags::ConfigFlags;
 use crate::output::complain;
 
-/// Run a command with the secrets removed from its output
+/// Run a command with the secrets removed from its output, and confined if the policy has [sandbox]
 ///
 /// Both outputs are streamed. Signals are passed on, and this program ends as the command does.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(flatten)]
     policy: PolicyFlags,
+    /// Append the connections that the sandbox refuses to this file, unless [journal] chooses the store
+    /// [default without --config: the journal in your state folder]
+    #[arg(long, value_name = "FILE")]
+    journal: Option<PathBuf>,
     /// Be a relay for another process of this program
     #[arg(long, hide = true, conflicts_with = "command")]
     relay: bool,
@@ -57,27 +65,40 @@ impl PolicyFlags {
     }
 }
 
+/// A command, and what to do beside running it.
+struct Job {
+    command: Command,
+    journal: Option<PathBuf>,
+    agent: AgentNeeds,
+    /// Hears what is left out of a level's file.
+    tell: fn(&str),
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.relay {
         return relay::serve(args.policy.load()?.redactor());
     }
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    redacted(command, &args.policy, complain)
+    let job = Job { command, journal: args.journal, agent: AgentNeeds::default(), tell: complain };
+    redacted(job, &args.policy)
 }
 
-/// `tell` hears what is left out of a level's file.
-fn redacted(
-    mut command: Command,
-    policy: &PolicyFlags,
-    tell: fn(&str),
-) -> anyhow::Result<ExitCode> {
-    let prepared = prepare(&mut command, policy);
-    let (mut relays, config) =
-        prepared.map_err(|error| error.context("the command was not run"))?;
-    config.levels().iter().filter_map(LevelFile::notice).for_each(|notice| tell(&notice));
+fn redacted(mut job: Job, policy: &PolicyFlags) -> anyhow::Result<ExitCode> {
+    let (mut relays, outputs, config) = prepare(policy).context("the command was not run")?;
+    config.levels().iter().filter_map(LevelFile::notice).for_each(|notice| (job.tell)(&notice));
+    for variable in config.store_variables() {
+        job.command.env_remove(variable);
+    }
+    if let Some(sandbox) = config.sandbox() {
+        // The sandbox ends with this process, and with the command, so no relay has to see to that.
+        relays.iter_mut().for_each(|relay| relay.follow(None));
+        let status = confined::run(job, outputs, sandbox, &config)?;
+        return catch_up(relays).map(|()| status::end_as(status));
+    }
+    let (mut command, [output, errors]) = (job.command, outputs);
     let signals = Signals::listen()?;
-    let mut child = match command.spawn() {
+    let mut child = match command.stdout(output).stderr(errors).spawn() {
         Ok(child) => child,
         Err(error) => {
             complain(&format!("cannot start {}: {error}", command.get_program().display()));
@@ -85,42 +106,45 @@ fn redacted(
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
-    // A pipe ends only when nobody holds it, so this process lets go of all that it handed on.
     drop(command);
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
+    let_go_of_streams()?;
 
-    relays.iter_mut().for_each(|relay| relay.follow(&child));
+    relays.iter_mut().for_each(|relay| relay.follow(Some(&child)));
     signals.pass_on_until_ended(&child)?;
-    let failures: Vec<_> = relays.into_iter().filter_map(|relay| relay.catch_up().err()).collect();
+    let written = catch_up(relays);
     let status = child.wait()?;
-    match failures.into_iter().next() {
-        Some(failure) => Err(failure),
-        None => Ok(status::end_as(status)),
-    }
+    written.map(|()| status::end_as(status))
 }
 
-/// Starts the relays, and leads the command's outputs into them.
-fn prepare(command: &mut Command, policy: &PolicyFlags) -> anyhow::Result<(Vec<Relay>, Config)> {
+/// A pipe ends only when nobody holds it, so this process keeps none that it has handed on.
+fn let_go_of_streams() -> io::Result<()> {
+    let null = File::options().read(true).write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdin(&null)?;
+    Ok(rustix::stdio::dup2_stdout(&null)?)
+}
+
+/// Waits for all of them, and gives the first failure.
+fn catch_up(relays: Vec<Relay>) -> anyhow::Result<()> {
+    let endings: Vec<_> = relays.into_iter().map(Relay::catch_up).collect();
+    endings.into_iter().collect()
+}
+
+/// Starts the relays. Also gives the pipes into them, for the command's output and its errors.
+fn prepare(policy: &PolicyFlags) -> anyhow::Result<(Vec<Relay>, [PipeWriter; 2], Config)> {
     let (output, errors) = (io::stdout(), io::stderr());
     let (relay, pipe) = Relay::start(policy, output.as_fd())?;
     let mut relays = vec![relay];
     let [first, second] = [fstat(&output)?, fstat(&errors)?].map(|file| (file.st_dev, file.st_ino));
-    if first == second {
+    let for_errors = if first == second {
         // One pipe for both keeps their order.
-        command.stderr(pipe.try_clone()?);
+        pipe.try_clone()?
     } else {
         let (relay, pipe) = Relay::start(policy, errors.as_fd())?;
         relays.push(relay);
-        command.stderr(pipe);
-    }
-    command.stdout(pipe);
+        pipe
+    };
     let config = policy.load()?;
-    for variable in config.store_variables() {
-        command.env_remove(variable);
-    }
     // The relays must know the secrets before the command can move or change their files.
     relays.iter_mut().try_for_each(Relay::answer)?;
-    Ok((relays, config))
+    Ok((relays, [pipe, for_errors], config))
 }

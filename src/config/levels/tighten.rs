@@ -71,7 +71,11 @@ pub(super) fn sandbox(own: Sandbox, higher: Option<Sandbox>, report: &mut LevelF
     );
     // Either root is writable only as far as the other level lets it be.
     if let Some(theirs) = theirs {
-        writable.extend(common(&Vec::from_iter(root.clone()), &theirs.all_writable(), sandbox::holds_folder));
+        writable.extend(common(
+            &Vec::from_iter(root.clone()),
+            &theirs.all_writable(),
+            sandbox::holds_folder,
+        ));
     }
     Sandbox {
         root: root.filter(|_| theirs.is_none()),

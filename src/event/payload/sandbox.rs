@@ -27,9 +27,17 @@ impl From<Refusal> for ConnectionRefused {
 
 impl fmt::Display for ConnectionRefused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "The sandbox refused a connection to {}, port {}", quoted(&self.host), self.port)?;
+        write!(
+            f,
+            "The sandbox refused a connection to {}, port {}",
+            quoted(&self.host),
+            self.port
+        )?;
         match &self.address {
-            Some(address) => write!(f, ", which has the private address {address}. A person can add that address")?,
+            Some(address) => write!(
+                f,
+                ", which has the private address {address}. A person can add that address"
+            )?,
             None => write!(f, ". A person can add that host")?,
         }
         f.write_str(" to `hosts` under [sandbox].")

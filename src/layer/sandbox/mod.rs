@@ -215,7 +215,10 @@ impl SandboxLayer {
             let rules = rules();
             let mut trees = profile.writable.clone();
             // A client may start the proxy in `/`, which is no project.
-            trees.extend(Some(own.working().unwrap_or(rules.root()).to_owned()).filter(|top| top.parent().is_some()));
+            trees.extend(
+                Some(own.working().unwrap_or(rules.root()).to_owned())
+                    .filter(|top| top.parent().is_some()),
+            );
             trees.sort();
             trees.dedup();
             let denied = rules.denied_files(call, trees);

@@ -10,8 +10,8 @@ use tower_tool_sandbox::{Command, Relay};
 
 use super::{SandboxLayer, lack_of};
 use crate::event::payload::ConnectionRefused;
-use crate::service::{ResponseFuture, poll_ready, ready_then_call};
-use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec, output_of_mut};
+use crate::service::{ResponseFuture, output_of_mut, poll_ready, ready_then_call};
+use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolService, ToolSpec};
 
 /// How many refused hosts one result names.
 const MAX_NOTES: usize = 10;

@@ -39,6 +39,11 @@ pub trait Checkup: Settings {
         None
     }
 
+    /// Whether its settings have it confine its commands by itself, where we know how to tell.
+    fn has_sandbox_on(&self, _survey: &Survey) -> Option<bool> {
+        None
+    }
+
     /// In the hook's process: fails if a repository has chosen where the levels are looked for.
     fn check_variables(&self) -> anyhow::Result<()> {
         Ok(())

@@ -43,6 +43,8 @@ pub struct AgentHealth {
     #[serde(serialize_with = "rfc_3339")]
     pub last_heard: Option<SystemTime>,
     pub caveat: Option<&'static str>,
+    /// For an agent whose commands `[sandbox]` does not reach.
+    pub own_sandbox: Option<bool>,
 }
 
 impl AgentHealth {
@@ -92,7 +94,14 @@ pub async fn examine(
     for finding in faults.into_iter().map(|fault| fault.finding).chain(found) {
         findings.add(agent.command(), finding);
     }
-    Some(AgentHealth { agent, hook: state, files, last_heard: None, caveat: agent.caveat() })
+    Some(AgentHealth {
+        agent,
+        hook: state,
+        files,
+        last_heard: None,
+        caveat: agent.caveat(),
+        own_sandbox: agent.has_sandbox_on(&survey),
+    })
 }
 
 /// The files that the agent takes, and what is wrong with those that hold no settings for it.

@@ -25,11 +25,17 @@ impl fmt::Display for Health {
                 row(f, label, &format!("{place} {}", if *works { "works" } else { "fails" }))?;
             }
         }
+        if let Some(sandbox) = &self.sandbox {
+            row(f, "Sandbox", &sandbox.to_string())?;
+        }
         if self.agents.is_empty() {
             row(f, "Agents", "none was found")?;
         }
         for health in &self.agents {
             row(f, health.agent.product(), &hook(health))?;
+            if let Some(is_on) = health.own_sandbox {
+                row(f, "", if is_on { "its own sandbox is on" } else { "its own sandbox is off" })?;
+            }
             if let Some(caveat) = health.caveat.filter(|_| health.hook == State::On) {
                 row(f, "", &format!("({caveat})"))?;
             }

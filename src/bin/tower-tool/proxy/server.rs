@@ -1,13 +1,16 @@
 //! The flags that say which MCP server is meant.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, ensure};
+use tower_tool::Principal;
 use tower_tool::config::Config;
 use tower_tool::mcp::McpClient;
 use tower_tool_mcp_transport::transport::Endpoint;
 
+use super::confined::{Confined, Server};
 use crate::login::Tokens;
 
 #[derive(Debug, clap::Args)]
@@ -31,9 +34,13 @@ pub struct ServerFlags {
 
 impl ServerFlags {
     /// For relaying the server's messages.
-    pub fn endpoint(&self, config: &Config) -> anyhow::Result<Endpoint> {
+    pub fn endpoint(
+        &self,
+        config: &Config,
+        confined: Option<&Confined>,
+    ) -> anyhow::Result<Endpoint> {
         Ok(match &self.url {
-            None => Endpoint::stdio(self.command(config).into()),
+            None => Endpoint::stdio(self.command(config, confined).into()),
             Some(url) => Tokens::of(url)
                 .into_iter()
                 .fold(Endpoint::http(url, self.headers()?), Endpoint::token_source),
@@ -41,16 +48,41 @@ impl ServerFlags {
     }
 
     /// For asking the server in our own name.
-    pub fn client(&self, config: &Config) -> anyhow::Result<McpClient> {
+    pub fn client(
+        &self,
+        config: &Config,
+        confined: Option<&Confined>,
+    ) -> anyhow::Result<McpClient> {
         let name = self.name.clone().unwrap_or_default();
-        let Some(url) = &self.url else { return Ok(McpClient::stdio(name, self.command(config))) };
+        let Some(url) = &self.url else {
+            return Ok(McpClient::stdio(name, self.command(config, confined)));
+        };
         let headers = self.headers()?.into_iter();
         let client =
             Tokens::of(url).into_iter().fold(McpClient::http(name, url), McpClient::token_source);
         Ok(headers.fold(client, |client, (name, value)| client.header(name, value)))
     }
 
-    fn command(&self, config: &Config) -> Command {
+    /// The sandbox for the server's command, if the configuration wants one. Keep it while the server runs.
+    pub fn confine(
+        &self,
+        config: &Config,
+        user: Principal,
+        journal: Option<&Path>,
+    ) -> anyhow::Result<Option<Confined>> {
+        if self.url.is_some() {
+            return Ok(None);
+        }
+        let is_kept = |name: &OsString| config.store_variables().iter().all(|own| name != &**own);
+        let variables = std::env::vars_os().filter(|(name, _)| is_kept(name)).collect();
+        let name = self.name.as_deref().unwrap_or_default();
+        Confined::new(Server { name, argv: &self.command, variables, user }, config, journal)
+    }
+
+    fn command(&self, config: &Config, confined: Option<&Confined>) -> Command {
+        if let Some(confined) = confined {
+            return confined.command();
+        }
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]);
         // What the client's configuration gives the server cannot be told from the rest.

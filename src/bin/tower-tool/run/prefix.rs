@@ -13,7 +13,7 @@ use std::{env, fs};
 use anyhow::Context;
 use regex::Regex;
 
-use super::{PolicyFlags, project};
+use super::{AgentNeeds, Job, PolicyFlags, project};
 use crate::flags::ConfigFlags;
 use crate::settings::prefix::{INNER_PREFIX, PREFIX, is_this_program, users_prefix};
 
@@ -49,6 +49,7 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
         command.args(args);
         command
     };
+    let agent = needs_of(line);
     let line = match &inner {
         Some(prefix) => behind(prefix, line),
         None => line.into(),
@@ -58,7 +59,8 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
         let is_named = project::names_its_policy(&root);
         let policy = PolicyFlags { files: ConfigFlags { config: None, root }, is_named };
         // The model reads this output, and the hook has told the user.
-        return super::redacted(command(&shell(), &["-c", &line]), &policy, |_| {});
+        let command = command(&shell(), &["-c", &line]);
+        return super::redacted(Job { command, journal: None, agent, tell: |_| {} }, &policy);
     }
     // If this fails the hook must still run, and a command has other ways to find the project.
     let _ = project::remember();
@@ -69,6 +71,17 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
         let _ = command(program.as_ref(), &args).exec();
     }
     Err(command("/bin/sh".as_ref(), &["-c", &line]).exec()).context("cannot start /bin/sh")
+}
+
+/// The model's words lie between the two parts that this reads, so they can choose neither file.
+fn needs_of(line: &str) -> AgentNeeds {
+    let first_word = |text: &str| shlex::Shlex::new(text).next().map(PathBuf::from);
+    AgentNeeds {
+        snapshot: line.strip_prefix("source ").and_then(first_word),
+        folder_file: line.rsplit_once(COMMAND_END).and_then(|(_, file)| first_word(file)),
+        variables: &[PREFIX, "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH"],
+        session: project::session(),
+    }
 }
 
 /// The shell that the line is written for, which Claude Code names in `SHELL`.

@@ -73,9 +73,13 @@ pub fn remember() -> io::Result<()> {
     Ok(())
 }
 
-fn sessions_link() -> Option<PathBuf> {
+/// The id of Claude Code's session.
+pub fn session() -> Option<String> {
     let is_plain =
         |id: &String| !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    let session = env::var("CLAUDE_CODE_SESSION_ID").ok().filter(is_plain)?;
-    Some(Levels::of("/").state_folder()?.join("projects").join(session))
+    env::var("CLAUDE_CODE_SESSION_ID").ok().filter(is_plain)
+}
+
+fn sessions_link() -> Option<PathBuf> {
+    Some(Levels::of("/").state_folder()?.join("projects").join(session()?))
 }

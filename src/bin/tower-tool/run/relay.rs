@@ -55,10 +55,11 @@ impl Relay {
         Ok((Self { process, socket }, writer))
     }
 
-    /// Tells it which command to end if this process is killed.
-    pub fn follow(&mut self, command: &Child) {
+    /// Tells it which command to end if this process is killed. With none, it writes on until
+    /// its pipe ends.
+    pub fn follow(&mut self, command: Option<&Child>) {
         // A relay that has exited says why in its answer.
-        let _ = self.socket.write_all(&command.id().to_ne_bytes());
+        let _ = self.socket.write_all(&command.map_or(0, Child::id).to_ne_bytes());
     }
 
     /// Waits until what the ended command printed has been written.

@@ -14,6 +14,7 @@ use signal_hook::consts::signal::*;
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 use signal_hook::low_level::{emulate_default_handler, raise};
+use tokio::sync::mpsc;
 
 const PASSED_ON: [c_int; 8] =
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH];
@@ -34,6 +35,20 @@ impl Signals {
         SignalsInfo::new(heard.chain([SIGCHLD])).map(Self)
     }
 
+    /// For a command in a session of its own, which gets no signal of the terminal's by itself. Drop
+    /// the receiver when the command has ended.
+    pub fn into_channel(mut self) -> io::Result<mpsc::UnboundedReceiver<c_int>> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        thread::Builder::new().spawn(move || {
+            for signal in self.0.forever().map(|info| info.si_signo) {
+                if signal != SIGCHLD && sender.send(signal).is_err() {
+                    obey_late(signal);
+                }
+            }
+        })?;
+        Ok(receiver)
+    }
+
     /// Leaves the ended command to be collected, so that its id cannot go to another process.
     pub fn pass_on_until_ended(mut self, command: &Child) -> io::Result<()> {
         let (command, ended) = (Pid::from_child(command), Arc::new(AtomicBool::new(false)));
@@ -44,8 +59,7 @@ impl Signals {
                 let is_from_terminal = info.si_code == SI_KERNEL
                     && matches!(info.si_signo, SIGINT | SIGQUIT | SIGWINCH);
                 if has_ended.load(Ordering::Relaxed) {
-                    thread::sleep(GRACE);
-                    let _ = emulate_default_handler(info.si_signo);
+                    obey_late(info.si_signo);
                 } else if !is_from_terminal
                     && let Some(signal) = Signal::from_named_raw(info.si_signo)
                 {
@@ -58,6 +72,11 @@ impl Signals {
         ended.store(true, Ordering::Relaxed);
         Ok(())
     }
+}
+
+fn obey_late(signal: c_int) {
+    thread::sleep(GRACE);
+    let _ = emulate_default_handler(signal);
 }
 
 /// A bit for each signal that this process ignores. Only Linux tells.

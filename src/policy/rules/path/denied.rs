@@ -108,9 +108,9 @@ impl Denials {
     /// The patterns that deny `path`, each with its rule.
     fn against(&self, path: &Path) -> impl Iterator<Item = (&Compiled, &PathPattern)> + use<'_> {
         let target = self.target(path);
-        let all = self.rules().flat_map(|rule| {
-            rule.paths.patterns.iter().map(move |named| (rule, &named.pattern))
-        });
+        let all = self
+            .rules()
+            .flat_map(|rule| rule.paths.patterns.iter().map(move |named| (rule, &named.pattern)));
         all.filter(move |(rule, pattern)| pattern.catches(&target, &rule.paths.except) == Fit::Yes)
     }
 
@@ -135,7 +135,10 @@ impl DeniedFiles {
         self.against("/".as_ref()).any(|(rule, _)| denies_reading(rule))
     }
 
-    fn against<'a>(&'a self, path: &'a Path) -> impl Iterator<Item = (&'a Compiled, &'a PathPattern)> {
+    fn against<'a>(
+        &'a self,
+        path: &'a Path,
+    ) -> impl Iterator<Item = (&'a Compiled, &'a PathPattern)> {
         self.sets.iter().flat_map(move |set| set.against(path))
     }
 

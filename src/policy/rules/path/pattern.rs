@@ -327,7 +327,10 @@ impl PathPattern {
     pub(super) fn leads_through(&self, target: &Target) -> bool {
         target.names.iter().any(|name| {
             self.anchored.iter().any(|shape| shape.leads_through(&name.parts))
-                || self.anywhere.iter().any(|shape| shape.leads_through(&name.parts[name.in_root..]))
+                || self
+                    .anywhere
+                    .iter()
+                    .any(|shape| shape.leads_through(&name.parts[name.in_root..]))
         })
     }
 }

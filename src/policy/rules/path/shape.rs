@@ -220,7 +220,9 @@ impl Part {
     pub(super) fn choices(&self) -> Option<Vec<String>> {
         match self {
             Self::Name(name) => Some(vec![name.clone()]),
-            Self::Glob(NameGlob::Simple(all)) => Some(all.iter().map(|one| one.pattern()).collect()),
+            Self::Glob(NameGlob::Simple(all)) => {
+                Some(all.iter().map(|one| one.pattern()).collect())
+            }
             Self::Glob(NameGlob::Full { .. }) | Self::Folders => None,
         }
     }
@@ -254,7 +256,8 @@ impl Shape {
 
     /// Whether all its matches lie at or beneath `path`.
     pub(super) fn begins_with(&self, path: &[String]) -> bool {
-        let is_name = |(name, part): (&String, &Part)| matches!(part, Part::Name(own) if own == name);
+        let is_name =
+            |(name, part): (&String, &Part)| matches!(part, Part::Name(own) if own == name);
         path.len() <= self.parts.len() && path.iter().zip(&self.parts).all(is_name)
     }
 

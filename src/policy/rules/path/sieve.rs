@@ -67,6 +67,7 @@ impl Sieve {
 impl Ends {
     fn of(glob: &str) -> Option<Self> {
         let (start, end) = (glob.split(['*', '?']).next()?, glob.rsplit(['*', '?']).next()?);
-        (!start.is_empty() || !end.is_empty()).then(|| Self { start: start.into(), end: end.into() })
+        (!start.is_empty() || !end.is_empty())
+            .then(|| Self { start: start.into(), end: end.into() })
     }
 }

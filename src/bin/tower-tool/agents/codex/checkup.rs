@@ -54,6 +54,15 @@ impl Checkup for Codex {
             .or_else(|| untrusted(hook, survey).filter(|_| hook.level() != Level::Machine))
     }
 
+    /// It is on unless a setting says otherwise. The older key wins over the newer one.
+    fn has_sandbox_on(&self, survey: &Survey) -> Option<bool> {
+        let is_trusted = trusts_project(survey) == Some(true);
+        let files = survey.files.iter().filter(|file| file.level != Level::Project || is_trusted);
+        let first = |key| files.clone().find_map(|file| file.value()[key].as_str());
+        let mode = first("sandbox_mode").or_else(|| first("default_permissions"));
+        Some(!matches!(mode, Some("danger-full-access" | ":danger-full-access")))
+    }
+
     fn launch(&self, hook: &FoundHook<'_>, _: &Survey) -> Command {
         shell(env::var_os("SHELL").unwrap_or("/bin/sh".into()), &hook.registration.command)
     }

@@ -53,6 +53,19 @@ impl Checkup for Gemini {
             .or_else(|| in_container(&files))
     }
 
+    /// It can confine all of itself, or each tool. Both are off by default.
+    fn has_sandbox_on(&self, survey: &Survey) -> Option<bool> {
+        let files = survey.files.iter().filter(|file| skipped(file).is_none());
+        let first = |keys: &[&str]| files.clone().find_map(|file| file.document.get(keys));
+        let is_on = |value: &Value| is_set(value) && value["enabled"] != false;
+        let variable = env::var("GEMINI_SANDBOX").unwrap_or_default().to_lowercase();
+        let as_a_whole = match variable.trim() {
+            "" => first(&["tools", "sandbox"]).is_some_and(is_on),
+            value => !matches!(value, "0" | "false"),
+        };
+        Some(as_a_whole || first(&["security", "toolSandboxing"]).is_some_and(is_on))
+    }
+
     fn launch(&self, hook: &FoundHook<'_>, survey: &Survey) -> Command {
         let mut command = shell("bash", &hook.registration.command);
         command

@@ -1,0 +1,62 @@
+//! Whether commands are confined, and by what.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::ensure;
+use serde::Serialize;
+use tower_tool::ToolCall;
+use tower_tool::config::Config;
+use tower_tool::layer::SandboxLayer;
+use tower_tool_sandbox::Command;
+
+use super::Findings;
+use crate::agents::Finding;
+
+#[derive(Serialize)]
+pub struct SandboxHealth {
+    /// Whether the policy has `[sandbox]`.
+    on: bool,
+    servers: bool,
+    /// The one that has run a command, under the policy's profile or else under the default one.
+    backend: Option<String>,
+    /// Why none could.
+    fault: Option<String>,
+}
+
+pub async fn examine(config: &Config, folder: &Path, findings: &mut Findings) -> SandboxHealth {
+    let layer = config.sandbox();
+    let on = layer.is_some();
+    let (backend, fault) = match try_out(layer.unwrap_or_default(), folder).await {
+        Ok(backend) => (Some(backend), None),
+        Err(fault) => (None, Some(format!("{fault:#}"))),
+    };
+    if let Some(fault) = fault.as_ref().filter(|_| on) {
+        let problem = format!("It cannot be set up, so every command is refused: {fault}");
+        findings.add("sandbox", Finding::new(problem, "do as that says, or remove `[sandbox]`"));
+    }
+    SandboxHealth { on, servers: config.confines_servers(), backend, fault }
+}
+
+async fn try_out(layer: SandboxLayer, folder: &Path) -> anyhow::Result<String> {
+    let mut command = Command::new(["/bin/sh", "-c", ":"]);
+    command.folder = Some(folder.into());
+    let mut child = layer.profile(&ToolCall::from_json("bash", "{}"))?.spawn(command).await?;
+    let status = child.wait().await?;
+    ensure!(status.success(), "an empty command failed in it ({status})");
+    Ok(child.backend().to_string())
+}
+
+impl fmt::Display for SandboxHealth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let servers = if self.servers { ", for servers too" } else { "" };
+        match (self.on, &self.backend) {
+            (true, Some(backend)) => write!(f, "on, with {backend}{servers}"),
+            (true, None) => write!(f, "REFUSES EVERY COMMAND"),
+            (false, Some(backend)) => write!(f, "off; [sandbox] would use {backend}"),
+            (false, None) => {
+                write!(f, "off, and none can run: {}", self.fault.as_deref().unwrap_or_default())
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! Running the command in the sandbox of `[sandbox]`.
+
+use std::collections::HashSet;
+use std::io::PipeWriter;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::{env, fs};
+
+use anyhow::Context;
+use tokio::sync::mpsc;
+use tower_tool::config::Config;
+use tower_tool::event::payload::{ConnectionRefused, Payload};
+use tower_tool::layer::SandboxLayer;
+use tower_tool::policy::rules::Aliases;
+use tower_tool::{Principal, Runtime, Session, ToolCall};
+use tower_tool_sandbox::{Command, Profile};
+
+use super::Job;
+use super::status::Signals;
+use crate::flags::login_name;
+use crate::output::complain;
+use crate::sandbox;
+
+/// How many refusals may wait to be recorded. A command that floods the proxy loses the rest.
+const QUEUED_REFUSALS: usize = 10_000;
+
+/// What Claude Code's own part of a line needs in the sandbox.
+#[derive(Default)]
+pub struct AgentNeeds {
+    /// The user's aliases and functions, which the line loads.
+    pub snapshot: Option<PathBuf>,
+    /// Where the line writes the folder in which it ends.
+    pub folder_file: Option<PathBuf>,
+    pub variables: &'static [&'static str],
+    pub session: Option<String>,
+}
+
+/// Runs the command to its end. `outputs` lead to the relays.
+pub fn run(
+    job: Job,
+    outputs: [PipeWriter; 2],
+    layer: SandboxLayer,
+    config: &Config,
+) -> anyhow::Result<ExitStatus> {
+    let Job { command: plain, journal, agent, .. } = job;
+    let folder_file = agent.folder_file.clone().and_then(FolderFile::create);
+    let layer = folder_file.iter().fold(layer, |layer, file| layer.writable(&file.0));
+    let layer = agent.snapshot.iter().fold(layer, SandboxLayer::protect);
+    let layer =
+        sandbox::hiding(layer.pass_env(agent.variables.iter().copied()), journal.as_deref());
+    let call = ToolCall::from_json("bash", "{}")
+        .with_extension(Aliases::new().with_tools(["Bash"]))
+        .with_principal(Principal::new(login_name()));
+    let profile = layer.profile(&call)?;
+    sandbox::create_state_folder();
+
+    let mut command = Command::new([plain.get_program()].into_iter().chain(plain.get_args()));
+    let changed = |name: &_| plain.get_envs().any(|(own, _)| own == name);
+    let set = plain.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+    command.env = Some(env::vars_os().filter(|(name, _)| !changed(name)).chain(set).collect());
+    command.folder = env::current_dir().ok();
+    let [output, errors] = outputs.map(|pipe| Some(pipe.into()));
+    command.stdio = [None, output, errors];
+
+    let recorder = Recorder { config, journal, session_id: agent.session, session: None };
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio.block_on(supervise(profile, command, recorder))
+}
+
+async fn supervise(
+    profile: Profile,
+    mut command: Command,
+    mut recorder: Recorder<'_>,
+) -> anyhow::Result<ExitStatus> {
+    let (refuse, mut refusals) = mpsc::channel(QUEUED_REFUSALS);
+    command.on_refusal = Some(Arc::new(move |refusal| _ = refuse.try_send(refusal)));
+    let mut signals = Signals::listen()?.into_channel()?;
+    let child = profile.spawn(command).await;
+    let mut child = child.context("the command was not run, for lack of a sandbox")?;
+    super::let_go_of_streams()?;
+
+    let (mut told, redactor) = (HashSet::new(), recorder.config.redactor());
+    let status = loop {
+        tokio::select! {
+            biased;
+            Some(signal) = signals.recv() => child.signal(signal),
+            // Before the status, so that none is left when the command has ended.
+            Some(refusal) = refusals.recv() => {
+                let refused = ConnectionRefused::from(refusal);
+                let note = refused.to_string();
+                if told.len() < sandbox::MAX_NOTES && told.insert(note.clone()) {
+                    complain(&redactor.redact(&note));
+                }
+                recorder.record(refused).await;
+            }
+            status = child.wait() => break status?,
+        }
+    };
+    while let Ok(refusal) = refusals.try_recv() {
+        recorder.record(refusal.into()).await;
+    }
+    if let Some(Some(session)) = recorder.session {
+        session.runtime().shutdown().await;
+    }
+    Ok(status)
+}
+
+/// Opens the journal at the first refusal, since most commands have none.
+struct Recorder<'a> {
+    config: &'a Config,
+    journal: Option<PathBuf>,
+    session_id: Option<String>,
+    /// `Some(None)` if the journal could not be opened.
+    session: Option<Option<Session>>,
+}
+
+impl Recorder<'_> {
+    async fn record(&mut self, refused: ConnectionRefused) {
+        if self.session.is_none() {
+            let opened = self.open().await;
+            let tell =
+                |why: &_| complain(&format!("refused connections are not recorded: {why:#}"));
+            self.session = Some(opened.inspect_err(tell).ok());
+        }
+        if let Some(Some(session)) = &self.session {
+            session.events().publish(refused);
+        }
+    }
+
+    async fn open(&self) -> anyhow::Result<Session> {
+        let builder = Runtime::builder().redactor(self.config.redactor());
+        if let Some(journal) = self.config.open_journal(self.journal.as_deref())? {
+            journal.topic(ConnectionRefused::NAME).attach(builder.events());
+        }
+        let (runtime, user) = (builder.start().await?, Principal::new(login_name()));
+        Ok(match &self.session_id {
+            Some(id) => runtime.session_with_id_for(id.as_str(), user).await?,
+            None => runtime.session_for(user).await?,
+        })
+    }
+}
+
+/// It must exist to be writable in the sandbox. If the line ends before it writes there, Claude Code
+/// expects no file.
+struct FolderFile(PathBuf);
+
+impl FolderFile {
+    /// `None` if the name is taken, since it may then be a link or another's file.
+    fn create(path: PathBuf) -> Option<Self> {
+        fs::File::create_new(&path).ok().map(|_| Self(path))
+    }
+}
+
+impl Drop for FolderFile {
+    fn drop(&mut self) {
+        if self.0.metadata().is_ok_and(|file| file.len() == 0) {
+            let _ = fs::remove_file(&self.0);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! `[sandbox]` through the command, with real programs.
+
+#![cfg(all(target_os = "linux", feature = "cli"))]
+
+mod doors;
+mod levels;
+mod programs;
+mod support;
