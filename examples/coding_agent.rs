@@ -24,7 +24,7 @@ async fn main() -> anyhow::Result<()> {
         .rule(Rule::deny().commands("git push *").reason("a person publishes the work"))
         .build()?;
     let journal_file = Journal::open(journal)?;
-    let sandbox = SandboxLayer::new().writable(".").protect(".git").protect(journal);
+    let sandbox = SandboxLayer::from_rules(&rules).protect(".git").hide(journal);
     let runtime = Runtime::builder()
         .journal(journal_file)
         .layer(RedactLayer::new())
