@@ -89,7 +89,7 @@ async fn conditions_trials_and_reloads_count_as_they_do_for_a_call() {
         ("enforce = false", "true", true),
     ] {
         let rule = format!("deny = [{{ path = 'a.txt', when = \"{condition}\" }}]");
-        project.file("policy.toml", &format!("[permission]\n{permission}\n{rule}"));
+        project.file("policy.toml", &format!("[permission]\ndefault = 'allow'\n{permission}\n{rule}"));
         config.reload().unwrap();
         assert_eq!(reach(&project, &sandbox, &files).await, [(is_shown, is_shown)], "{rule}");
     }

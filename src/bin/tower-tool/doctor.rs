@@ -56,8 +56,7 @@ struct Health {
 
 #[derive(Serialize)]
 struct Located {
-    /// `policy`, `journal`, `store`, `sandbox`, `proxy` or an agent's command.
-    /// `policy`, `journal`, `store`, `proxy`, `servers` or an agent's command.
+    /// `policy`, `journal`, `store`, `sandbox`, `proxy`, `servers` or an agent's command.
     about: &'static str,
     #[serde(flatten)]
     finding: Finding,
