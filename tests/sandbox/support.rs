@@ -99,7 +99,7 @@ impl Case {
     fn has_its_backend(&self) -> bool {
         let trial = match self.backend {
             Backend::Bubblewrap => "bwrap --unshare-all --ro-bind / / --proc /proc true",
-            Backend::Landlock => "printf '6.12\n%s\n' $(uname -r) | sort -VC",
+            Backend::Landlock => "printf '5.19\n%s\n' $(uname -r) | sort -VC",
         };
         has(&format!("{:?}", self.backend), self.program("sh").args(["-c", trial]))
     }
