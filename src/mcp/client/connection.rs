@@ -186,10 +186,11 @@ impl Connection {
     /// Has the list fetched again once it is stale, where the server tells of no changes. Never ends.
     pub(super) async fn poll(&self) {
         let (mut least, longest) = POLL_EVERY;
-        while self.capabilities["tools"]["listChanged"] != true {
+        let is_told = self.capabilities["tools"]["listChanged"] == true;
+        loop {
             // Spread out, so that the clients of one server do not all ask at once.
             sleep(least + (least / 4).mul_f64(fastrand::f64())).await;
-            let Expiry(Some(expiry)) = *self.expiry.lock() else { break };
+            let Some(expiry) = self.expiry.lock().0.filter(|_| !is_told) else { break };
             if Instant::now() < expiry {
                 sleep_until(expiry).await;
             } else {
