@@ -202,3 +202,60 @@ fn the_proxy_does_not_wait_for_the_key_that_the_hook_holds() {
     assert_has(agent.before("2", INPUT).denial(), "has run before");
     assert_eq!((proxy.end(), agent.runs()), (0, 1));
 }
+
+#[test]
+fn a_retry_of_the_proxy_pays_for_itself() {
+    let sections = "[[limits]]\ncalls = 2\nper_user = true\n[timeout]\ndefault = '50ms'\n\
+        [retry]\nattempts = 5\nbackoff = '1ms'\nassume_idempotent = '*'\n";
+    let agent = Agent::new("claude", Channel::Socket, sections);
+    let server = agent.project.read("server.sh");
+    agent.project.write("server.sh", server.replace("echo >> runs;", "echo >> runs; continue;"));
+    let mut proxy = agent.proxy(&[]);
+    agent.before("1", INPUT);
+    proxy.call(Some("1"), INPUT);
+    proxy.end();
+    // On a slow machine an attempt may run out of time before it is sent.
+    assert!(agent.runs() <= 2, "{}", agent.runs());
+}
+
+const FLOW: &str = "[[flow.allow]]\ntool = 'drop*'\n";
+
+#[test]
+fn the_users_words_count_at_the_proxy_only_from_the_agents_own_hook_with_the_same_flow() {
+    for (name, channel, flags, questions) in [
+        ("claude", Channel::Socket, &[][..], 0),
+        ("claude", Channel::Socket, &["--config", "other.toml"], 1),
+        ("codex", Channel::Pipe, &[], 1),
+    ] {
+        let agent = Agent::new(name, channel, FLOW);
+        agent.project.write("other.toml", format!("# Another\n{ALLOW_ALL}{FLOW}"));
+        let mut proxy = agent.proxy(flags);
+        agent.hears("Drop orders");
+        assert_eq!(agent.before("1", INPUT), Verdict::Silent, "{name}");
+        proxy.call(Some("1"), INPUT);
+        assert_eq!((proxy.end(), agent.runs()), (questions, 1 - questions as usize), "{name}");
+    }
+}
+
+#[test]
+fn a_question_of_the_flow_is_asked_once_though_the_proxy_knows_fewer_origins() {
+    const TWO: &str = r#"{"table":"orders","then":"users"}"#;
+    let agent = Agent::new("claude", Channel::Socket, FLOW);
+    let mut proxy = agent.proxy(&[]);
+    agent.hears("Drop orders");
+    assert!(is_question(agent.before("1", TWO)));
+    assert_has(proxy.call(None, TWO), "declined");
+    assert!(is_question(agent.before("2", TWO)));
+    assert_has(proxy.call(Some("2"), TWO), "done");
+    assert_eq!((proxy.end(), agent.runs()), (1, 1));
+
+    let agent = Agent::new("codex", Channel::Pipe, &format!("{FLOW}{PARK}"));
+    let mut proxy = agent.proxy(&[]);
+    agent.hears("Drop orders");
+    let refusal = agent.before("1", TWO).denial();
+    let id = refusal.split("approve ").last().unwrap().split(' ').next().unwrap();
+    agent.project.run(&["approvals", "approve", id]);
+    agent.before("2", TWO);
+    assert_has(proxy.call(Some("2"), TWO), "done");
+    assert_eq!((proxy.end(), agent.runs()), (0, 1));
+}

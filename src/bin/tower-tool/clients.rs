@@ -143,6 +143,11 @@ impl Client {
         }
     }
 
+    /// Whether it is started in a folder of the user's choice.
+    pub fn is_for_terminal(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Codex | Self::Copilot | Self::Gemini)
+    }
+
     /// The coding agent that it is, whose hook sees its calls.
     pub fn agent(self) -> Option<Agent> {
         let command = match self {

@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tower_tool::config::{Config, Levels};
 use tower_tool::policy::Approver;
+use tower_tool::policy::flow::JudgedEarlier;
 use tower_tool::{HandOff, Ticket, ToolCall};
 use tower_tool_mcp_transport::jsonrpc::Message;
 
@@ -38,6 +39,8 @@ struct Pass {
     model_call_id: Option<String>,
     /// Whether the system vouches that the agent itself sent the hook its event.
     is_from_agent: bool,
+    /// The hash of the hook's files.
+    policy: String,
     /// The address of the store in which the hook counts and parks.
     store: Option<String>,
     ticket: Ticket,
@@ -64,6 +67,7 @@ impl Issuer {
             version: VERSION,
             model_call_id: call.model_call_id().map(Into::into),
             is_from_agent: sender.is_certain,
+            policy: config.policy_hash(),
             store: config.store().map(ToString::to_string),
             ticket: admitted.ticket().clone(),
             questions: self.0.questions(),
@@ -93,6 +97,7 @@ fn leave(folder: &Path, name: &str, pass: &Pass) -> io::Result<()> {
 pub struct Passes {
     /// It does not exist unless the client has a hook.
     folder: Option<PathBuf>,
+    config: Config,
     /// The store that a hook with the proxy's policy would have.
     store: Option<String>,
 }
@@ -102,6 +107,7 @@ impl Passes {
         let as_hook = config.clone().keep_state_in_store().ok();
         Self {
             folder: Sender::of_stdin().and_then(|client| folder_of(&client)),
+            config: config.clone(),
             store: as_hook.and_then(|config| Some(config.store()?.to_string())),
         }
     }
@@ -117,12 +123,20 @@ impl Passes {
 
         let has_our_store = self.store.is_some() && pass.store == self.store;
         let is_this_call = id.is_some() && pass.model_call_id == id;
+        let asked = pass.questions.len();
         pass.questions.retain(|question| match question.approved_by {
             // The hook never hears the answer. That the agent has sent this very call is the yes.
             None => pass.is_from_agent && is_this_call,
             // Whoever made up an event may have approved it in a store of their own.
             Some(_) => pass.is_from_agent || has_our_store,
         });
+        // The hook has heard the user's words, which the proxy has not. But an event that is made up
+        // can name a session that has read nothing.
+        let has_passed_flow = (pass.is_from_agent && pass.questions.len() == asked)
+            || pass.questions.iter().any(|question| question.is_of_flow);
+        if has_passed_flow && pass.policy == self.config.policy_hash() {
+            call = call.with_extension(JudgedEarlier);
+        }
         if !pass.questions.is_empty() {
             call = call.with_extension(Answered(pass.questions));
         }

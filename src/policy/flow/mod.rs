@@ -41,7 +41,7 @@ pub(super) use self::judge::{Exposure, is_flows};
 pub(super) use self::learn::Consent;
 pub use self::results::Unwrapped;
 use self::section::Section;
-pub use self::section::UnnamedServer;
+pub use self::section::{JudgedEarlier, UnnamedServer};
 use self::state::State;
 use crate::call::{Memory, Owner, StateStore};
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use serde_json::{Value, json};
 
@@ -81,15 +81,27 @@ impl Agent {
         event
     }
 
-    /// Through a shell that stays, as the registered command's does.
     pub fn send(&self, event: &Value, flags: &[&str]) -> Verdict {
+        Verdict::of(self.name, &reply(self.run_hook(event, flags)))
+    }
+
+    /// Begins the session with a prompt.
+    pub fn hears(&self, prompt: &str) {
+        for (name, source) in [("SessionStart", "startup"), ("UserPromptSubmit", "user")] {
+            let event = json!({ "hook_event_name": name, "session_id": "session-1", "source": source, "prompt": prompt });
+            assert!(self.run_hook(&event, &[]).status.success());
+        }
+    }
+
+    /// Through a shell that stays, as the registered command's does.
+    fn run_hook(&self, event: &Value, flags: &[&str]) -> Output {
         let mut shell = self.project.program("/bin/sh");
         shell.args(["-c", "\"$@\" || exit 2", "sh", env!("CARGO_BIN_EXE_tower-tool")]);
         shell.args(["hook", "--agent", self.name]).args(flags).stderr(Stdio::piped());
         let (child, mut input) = self.start(shell);
         input.write_all(event.to_string().as_bytes()).unwrap();
         drop(input);
-        Verdict::of(self.name, &reply(child.wait_with_output().unwrap()))
+        child.wait_with_output().unwrap()
     }
 
     pub fn before(&self, id: &str, input: &str) -> Verdict {

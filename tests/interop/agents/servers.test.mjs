@@ -126,3 +126,13 @@ it("a script of claude's model gains no approval from an event of its own", asyn
   assert.match(results[1], /declined|needs approval/);
   assert.ok(!fs.existsSync(sandbox.file("made")));
 });
+
+it("a destination that claude's user has named needs no approval at the proxy either", async (test) => {
+  const sandbox = await covered(test, "claude");
+  await sandbox.run("tower-tool", "install", "--agent", "claude");
+  fs.appendFileSync(sandbox.file(POLICY), '\n[[flow.allow]]\nserver = "prod-files"\nfree = ["content"]\n');
+  const other = { ...WRITE, input: { path: `${PROJECT}/other`, content: "x" } };
+  const { results } = await sandbox.converse("claude", [WRITE, other], { variables, prompt: `Write to ${PROJECT}/made` });
+  assert.ok(fs.existsSync(sandbox.file("made")), results[0]);
+  assert.ok(!fs.existsSync(sandbox.file("other")), results[1]);
+});

@@ -123,6 +123,9 @@ impl Plan {
                     "They start in {folder}, and get its policy. --cwd names another folder."
                 ));
             }
+            if start_in.is_none() && project.is_none() && !client.is_for_terminal() {
+                lines.push(format!("They get the policy of the folder in which {client} starts them. --cwd names one."));
+            }
             if config.pin_file().is_some() {
                 lines.push(
                     "The policy pins tools, so none starts before `tower-tool pin` has seen it."

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tower::BoxError;
 use tower_tool::ToolResult;
-use tower_tool::policy::{Answer, ApprovalRequest, Approver};
+use tower_tool::policy::{Answer, ApprovalRequest, Approver, DecisionSource};
 
 use super::{as_agents_spell, digest};
 
@@ -14,6 +14,7 @@ use super::{as_agents_spell, digest};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Question {
     concerns: Vec<String>,
+    pub is_of_flow: bool,
     /// `None` if it was left to the agent.
     pub approved_by: Option<String>,
 }
@@ -46,11 +47,12 @@ impl Witness {
 impl<A: Approver> Approver for Watching<A> {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         let concerns = concerns(&request).collect();
+        let is_of_flow = request.decision().source() == DecisionSource::Flow;
         let answer = self.approver.ask(request).await?;
         let approved_by = answer.person().map(Into::into);
         if approved_by.is_some() || matches!(answer, Answer::Deferred) {
             // Any answer but a yes ends the call, which then gets no pass.
-            self.questions.lock().push(Question { concerns, approved_by });
+            self.questions.lock().push(Question { concerns, is_of_flow, approved_by });
         }
         Ok(answer)
     }
