@@ -120,13 +120,22 @@ fn only_a_call_that_was_handed_off_takes_lines_of_another_runtime() {
         Vec::from_iter(calls.iter().map(|call| call.outcome().as_str())),
         ["unfinished", "timed_out"]
     );
+}
 
-    let other = request.replace(r#""a""#, r#""b""#) + &completed("b", ID, false);
-    let (calls, _) = read(&[&admitted("a", ID, false), &other], CallFilter::new());
-    assert_eq!(
-        Vec::from_iter(calls.iter().map(|call| call.outcome().as_str())),
-        ["unknown", "timed_out"]
-    );
+#[test]
+fn a_runtime_that_runs_it_with_its_ticket_adds_to_the_same_call() {
+    let request = line("b", 20, "tool.requested", ID, json!({ "tool": "deploy", "input": {} }));
+    let relay = request + &completed("b", ID, false);
+    let result = line("a", 40, "tool.finished", ID, json!({ "tool": "deploy", "duration_us": 1 }));
+    let first = admitted("a", ID, false);
+    // The second runtime's ending may be written after the first has heard of the result.
+    let (begun, ended) = relay.split_at(relay.find('\n').unwrap() + 1);
+    for rest in [relay.clone(), format!("{relay}{result}"), format!("{begun}{result}{ended}")] {
+        let (calls, report) = read(&[&format!("{first}{rest}")], CallFilter::new());
+        let [call] = &calls[..] else { panic!("{calls:?}") };
+        assert_eq!((call.runtime_id().as_str(), call.outcome().as_str()), ("a", "timed_out"));
+        assert_eq!(report["calls"], 1);
+    }
 }
 
 #[tokio::test]

@@ -39,13 +39,13 @@ mod supervise;
 #[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 mod unsupported;
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-use self::linux as platform;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-use self::unsupported as platform;
 pub use self::command::{Child, Command, Relay};
 pub use self::hosts::{Hosts, Refusal, Why};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+use self::linux as platform;
 pub use self::profile::{Backend, Creation, Env, Limits, Network, Patterns, Profile, Restriction};
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
+use self::unsupported as platform;
 
 /// Why a command was not run, and what would mend that.
 #[derive(Clone, Debug, thiserror::Error)]

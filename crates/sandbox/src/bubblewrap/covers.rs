@@ -60,7 +60,8 @@ pub(super) fn divide(layout: &Layout) -> std::result::Result<(Mounts<'_>, Covers
     let (paths, taking): (Vec<_>, Vec<_>) = all().partition(|(path, _)| ways.contains(path));
 
     let mut steps = Vec::new();
-    let nested = taking.iter().filter(|(_, access)| *access == Access::Write).map(|(path, _)| *path);
+    let nested =
+        taking.iter().filter(|(_, access)| *access == Access::Write).map(|(path, _)| *path);
     let pinned: BTreeSet<&Path> = layout.pinned.iter().map(|path| &**path).chain(nested).collect();
     if !pinned.is_empty() {
         steps.push((text(PINS.as_bytes()), Step::SecondView));

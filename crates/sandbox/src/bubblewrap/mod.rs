@@ -13,8 +13,8 @@ mod spawn;
 mod supervisor;
 mod visit;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::io;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Pid, Resource, Rlimit};
@@ -48,13 +48,17 @@ pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
     }
     let (mounts, covers) = covers::divide(&plan.layout)?;
     let command = arguments::command(&program, plan, &mounts, launch, &env);
-    let (mut child, control) = spawn::spawn(command, launch, filter::program(plan.layout.reserves_names()))
-        .map_err(|error| match error.raw_os_error() {
-            Some(libc::EBUSY) => "another program already supervises this one's system calls, and \
+    let (mut child, control) = spawn::spawn(
+        command,
+        launch,
+        filter::program(plan.layout.reserves_names()),
+    )
+    .map_err(|error| match error.raw_os_error() {
+        Some(libc::EBUSY) => "another program already supervises this one's system calls, and \
                                   the kernel allows only one. Run outside that program"
-                .to_owned(),
-            _ => format!("{}: {error}. {INSTALL}", program.display()),
-        })?;
+            .to_owned(),
+        _ => format!("{}: {error}. {INSTALL}", program.display()),
+    })?;
     match finish(plan, &covers, &addresses, control) {
         Ok((group, mut forwards)) => {
             Ok(Started { child, group, proxy: forwards.pop(), forwards, keep: Box::new(()) })

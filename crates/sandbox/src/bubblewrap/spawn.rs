@@ -63,8 +63,10 @@ impl Control {
     pub(super) fn await_shell(&self) -> Result<Pid, String> {
         let mut complaint = Vec::new();
         loop {
-            let mut events =
-                [PollFd::new(&self.socket, PollFlags::IN), PollFd::new(&self.listener, PollFlags::IN)];
+            let mut events = [
+                PollFd::new(&self.socket, PollFlags::IN),
+                PollFd::new(&self.listener, PollFlags::IN),
+            ];
             retry_on_intr(|| poll(&mut events, None)).map_err(|error| error.to_string())?;
             if events[1].revents().contains(PollFlags::IN) {
                 // Only bubblewrap runs yet.

@@ -100,7 +100,8 @@ fn in_process(mut work: &mut dyn FnMut()) -> Result<(), Errno> {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
         let process = checked(libc::clone(enter, top, flags, (&raw mut work).cast()));
-        let result = process.map(|process| _ = libc::waitpid(process as _, null_mut(), libc::__WALL));
+        let result =
+            process.map(|process| _ = libc::waitpid(process as _, null_mut(), libc::__WALL));
         libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), null_mut());
         result
     }

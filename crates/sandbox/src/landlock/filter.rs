@@ -2,9 +2,9 @@
 
 use libc::{ENOSYS, ENOTTY, EOPNOTSUPP, EPERM, c_long, sock_filter};
 
+use super::calls;
 use crate::supervise::bpf::Action::{Allow, Ask, Fail};
 use crate::supervise::bpf::{Case, Program};
-use super::calls;
 
 /// `mseal`. Later calls include new ways to change a file's attributes.
 const NEWEST_CALL: u32 = 462;

@@ -42,7 +42,6 @@ use std::{fs, io};
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
-use crate::supervise::listener::Listener;
 use self::loopback::Loopback;
 use self::opening::Streams;
 use self::processes::Processes;
@@ -52,6 +51,7 @@ use self::supervisor::Supervisor;
 use self::temporary::Temporary;
 use self::view::View;
 use crate::linux::{Launch, Plan, Started};
+use crate::supervise::listener::Listener;
 use crate::supervise::{Supervise, sys};
 use crate::{Network, proxy};
 

@@ -13,11 +13,11 @@ use landlock::{ABI, Access as _, AccessFs, BitFlags, CompatLevel, Compatible, Pa
 use landlock::{Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr};
 use rustix::fs::{CWD, FileType, OFlags};
 
-use crate::supervise::node::Node;
-use crate::supervise::sys;
 use super::temporary::Folders;
 use super::view::DEVICES;
 use crate::linux::{Access, Layout};
+use crate::supervise::node::Node;
+use crate::supervise::sys;
 
 const VERSION: ABI = ABI::V2;
 

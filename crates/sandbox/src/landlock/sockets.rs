@@ -12,9 +12,9 @@ use rustix::fs::{self, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType};
 
+use super::loopback::Loopback;
 use super::supervisor::Caller;
 use crate::supervise::listener::Answer;
-use super::loopback::Loopback;
 use crate::supervise::node::{Identity, Node, identity};
 use crate::supervise::sockets::{read_address, split};
 use crate::supervise::sys;

@@ -19,8 +19,8 @@ use rustix::process::{Pid, getpid};
 
 use super::temporary::Folders;
 use super::{filter, reaper, rulesets};
-use crate::supervise::sys;
 use crate::linux::{Launch, Plan};
+use crate::supervise::sys;
 
 pub(super) struct Spawner {
     argv: Vec<OsString>,

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
-use super::{calls, opening};
-use crate::supervise::calls::Handler;
-use crate::supervise::node::{Entry, Node};
-use crate::supervise::unix::{UnixSockets, address_of};
-use crate::supervise::{Supervise, sys};
-use crate::supervise::listener::Listener;
 use super::opening::Streams;
 use super::processes::Processes;
 use super::sockets::Sockets;
 use super::view::{Area, View};
+use super::{calls, opening};
+use crate::supervise::calls::Handler;
+use crate::supervise::listener::Listener;
+use crate::supervise::node::{Entry, Node};
+use crate::supervise::unix::{UnixSockets, address_of};
+use crate::supervise::{Supervise, sys};
 
 pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
 

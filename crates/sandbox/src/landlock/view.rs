@@ -12,12 +12,12 @@ use rustix::fs::{self, FileType, Mode};
 use rustix::io::{Errno, Result};
 
 use super::supervisor::Caller;
-use crate::supervise::caller::umask_of;
-use crate::supervise::node::{Entry, Identity, Node, identity};
-use crate::supervise::resolve::owner_in_procfs;
 use super::temporary::Folders;
 use crate::Creation;
 use crate::linux::{Access, Layout};
+use crate::supervise::caller::umask_of;
+use crate::supervise::node::{Entry, Identity, Node, identity};
+use crate::supervise::resolve::owner_in_procfs;
 
 /// The devices that every program may read and write.
 pub(super) const DEVICES: [&str; 7] = [

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
+use super::Supervise;
 use super::listener::{Answer, Listener};
 use super::node::Node;
 use super::resolve::Location;
-use super::Supervise;
 use super::sys;
 
 pub(crate) struct Caller<'a, S> {

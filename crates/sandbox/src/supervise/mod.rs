@@ -73,7 +73,8 @@ pub(crate) trait Supervise: Sized {
     fn serve(&self, last: &OwnedFd) -> Result<()> {
         let listener = &**self.listener();
         loop {
-            let mut events = [PollFd::new(listener, PollFlags::IN), PollFd::new(last, PollFlags::IN)];
+            let mut events =
+                [PollFd::new(listener, PollFlags::IN), PollFd::new(last, PollFlags::IN)];
             rustix::io::retry_on_intr(|| poll(&mut events, None))?;
             if !events[1].revents().is_empty() || events[0].revents().contains(PollFlags::HUP) {
                 return Ok(());

@@ -4,11 +4,11 @@
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, RenameFlags};
 use rustix::io::{Errno, Result};
 
+use super::Supervise;
 use super::caller::Caller;
 use super::listener::Answer;
 use super::node::{Entry, Node};
 use super::resolve::Location;
-use super::Supervise;
 
 /// The mode of a new file, under the caller's umask and not the host's.
 pub(crate) struct NewMode {
@@ -54,14 +54,22 @@ pub(crate) fn vacant<S: Supervise>(
     }
 }
 
-pub(crate) fn make_folder(caller: &Caller<'_, impl Supervise>, location: Location, mode: u64) -> Result<Answer> {
+pub(crate) fn make_folder(
+    caller: &Caller<'_, impl Supervise>,
+    location: Location,
+    mode: u64,
+) -> Result<Answer> {
     let (entry, _) = vacant(caller, &location, true)?;
     let mode = NewMode::new(caller, mode)?;
     fs::mkdirat(&entry.folder, &entry.name[..], mode.initial)?;
     mode.correct(&entry)
 }
 
-pub(crate) fn make_node(caller: &Caller<'_, impl Supervise>, location: Location, mode: u64) -> Result<Answer> {
+pub(crate) fn make_node(
+    caller: &Caller<'_, impl Supervise>,
+    location: Location,
+    mode: u64,
+) -> Result<Answer> {
     let kind = match mode as u32 & libc::S_IFMT {
         0 | libc::S_IFREG => FileType::RegularFile,
         libc::S_IFIFO => FileType::Fifo,
@@ -73,7 +81,11 @@ pub(crate) fn make_node(caller: &Caller<'_, impl Supervise>, location: Location,
     mode.correct(&entry)
 }
 
-pub(crate) fn symlink(caller: &Caller<'_, impl Supervise>, target: u64, location: Location) -> Result<Answer> {
+pub(crate) fn symlink(
+    caller: &Caller<'_, impl Supervise>,
+    target: u64,
+    location: Location,
+) -> Result<Answer> {
     let (entry, _) = vacant(caller, &location, false)?;
     fs::symlinkat(caller.string(target)?, &entry.folder, &entry.name[..]).map(|()| Answer::Done)
 }
@@ -97,7 +109,11 @@ pub(crate) fn link(
     Ok(Answer::Done)
 }
 
-pub(crate) fn remove(caller: &Caller<'_, impl Supervise>, location: Location, flags: u64) -> Result<Answer> {
+pub(crate) fn remove(
+    caller: &Caller<'_, impl Supervise>,
+    location: Location,
+    flags: u64,
+) -> Result<Answer> {
     let entry = location.entry(caller)?;
     entry.node()?;
     caller.supervisor.check_removal(&entry)?;

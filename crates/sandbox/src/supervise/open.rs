@@ -7,13 +7,13 @@ use std::time::Duration;
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
+use super::Supervise;
 use super::caller::Caller;
 use super::listener::{Answer, Listener};
 use super::names::NewMode;
 use super::node::{Entry, Node};
 use super::resolve::{Location, MAX_LINKS};
 use super::sys;
-use super::Supervise;
 
 pub(crate) fn open(
     caller: &Caller<'_, impl Supervise>,
@@ -46,7 +46,12 @@ pub(crate) fn open(
     Err(Errno::LOOP)
 }
 
-fn create(caller: &Caller<'_, impl Supervise>, entry: &Entry, flags: OFlags, mode: u64) -> Result<OwnedFd> {
+fn create(
+    caller: &Caller<'_, impl Supervise>,
+    entry: &Entry,
+    flags: OFlags,
+    mode: u64,
+) -> Result<OwnedFd> {
     caller.supervisor.check_creation(entry, false)?;
     // With `O_EXCL` the kernel neither follows a link nor opens a file that was not judged.
     create_at(caller, &entry.folder, &entry.name, flags | OFlags::EXCL, mode)
@@ -67,7 +72,12 @@ fn create_at(
     Ok(file)
 }
 
-fn open_existing(caller: &Caller<'_, impl Supervise>, node: Node, flags: OFlags, mode: u64) -> Result<Answer> {
+fn open_existing(
+    caller: &Caller<'_, impl Supervise>,
+    node: Node,
+    flags: OFlags,
+    mode: u64,
+) -> Result<Answer> {
     match node.kind() {
         FileType::Symlink if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
         FileType::Symlink => return Err(Errno::LOOP),
@@ -125,4 +135,3 @@ fn open_fifo(listener: &Listener, id: u64, fifo: &Node, flags: OFlags) -> Result
     })
     .map(Answer::Descriptor)
 }
-

@@ -6,9 +6,9 @@ use std::path::Path;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
+use super::Supervise;
 use super::caller::Caller;
 use super::node::{Entry, Node};
-use super::Supervise;
 
 /// As many as the kernel follows.
 pub(crate) const MAX_LINKS: usize = 40;
@@ -50,7 +50,12 @@ impl Location {
     }
 }
 
-fn resolve(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
+fn resolve(
+    caller: &Caller<'_, impl Supervise>,
+    base: BorrowedFd<'_>,
+    path: &[u8],
+    follow: bool,
+) -> Result<Node> {
     let mut flags = OFlags::PATH | OFlags::CLOEXEC;
     flags.set(OFlags::NOFOLLOW, !follow);
     let (start, rest) = match caller.supervisor.root() {
@@ -65,7 +70,12 @@ fn resolve(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8
 
 /// Follows links one by one, since any may lead through `/proc/self`, which the kernel would take
 /// to mean the host.
-fn walk(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8], follow: bool) -> Result<Node> {
+fn walk(
+    caller: &Caller<'_, impl Supervise>,
+    base: BorrowedFd<'_>,
+    path: &[u8],
+    follow: bool,
+) -> Result<Node> {
     let mut rest = Vec::new();
     push_components(&mut rest, path);
     let mut here: Option<Node> = None;
@@ -94,7 +104,8 @@ fn walk(caller: &Caller<'_, impl Supervise>, base: BorrowedFd<'_>, path: &[u8], 
         let target = match &name[..] {
             b"self" if in_procfs => caller.own_id("NStgid:")?.into_bytes(),
             b"thread-self" if in_procfs => {
-                format!("{}/task/{}", caller.own_id("NStgid:")?, caller.own_id("NSpid:")?).into_bytes()
+                format!("{}/task/{}", caller.own_id("NStgid:")?, caller.own_id("NSpid:")?)
+                    .into_bytes()
             }
             _ => fs::readlinkat(&next, c"", Vec::new())?.into_bytes(),
         };

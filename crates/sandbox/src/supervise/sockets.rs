@@ -14,7 +14,12 @@ pub(crate) fn split(kind: u64) -> (i32, SocketFlags) {
     (kind as i32 & 0xf, SocketFlags::from_bits_retain(kind as u32 & !0xf))
 }
 
-pub(crate) fn pair(caller: &Caller<'_, impl Supervise>, family: u64, kind: u64, result: u64) -> Result<Answer> {
+pub(crate) fn pair(
+    caller: &Caller<'_, impl Supervise>,
+    family: u64,
+    kind: u64,
+    result: u64,
+) -> Result<Answer> {
     let (kind, flags) = split(kind);
     match (family as i32, kind) {
         (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET) => return Ok(Answer::Proceed),
@@ -35,10 +40,13 @@ pub(crate) fn pair(caller: &Caller<'_, impl Supervise>, family: u64, kind: u64, 
     caller.write(result, numbers.as_flattened()).map(|()| Answer::Done)
 }
 
-pub(crate) fn read_address(caller: &Caller<'_, impl Supervise>, address: u64, length: u64) -> Result<Vec<u8>> {
+pub(crate) fn read_address(
+    caller: &Caller<'_, impl Supervise>,
+    address: u64,
+    length: u64,
+) -> Result<Vec<u8>> {
     match length as u32 as usize {
         length if length > size_of::<libc::sockaddr_storage>() => Err(Errno::INVAL),
         length => caller.bytes(address, length),
     }
 }
-

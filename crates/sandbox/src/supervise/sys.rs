@@ -33,7 +33,12 @@ pub(crate) fn install_filter(filter: &[sock_filter]) -> Result<OwnedFd> {
     // SAFETY: the kernel only reads the program, and returns a new descriptor.
     unsafe {
         let install = |flags: libc::c_ulong| {
-            checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program))
+            checked(libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                flags,
+                &program,
+            ))
         };
         let listener = match install(flags) {
             // Before Linux 5.19 a signal can make such a call fail, which loosens nothing.

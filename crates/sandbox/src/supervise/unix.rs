@@ -28,7 +28,12 @@ impl UnixSockets {
         self.files.borrow().iter().any(|own| identity(&own.stat) == identity(&file.stat))
     }
 
-    pub fn bind(&self, caller: &Caller<'_, impl Supervise>, socket: BorrowedFd<'_>, address: &[u8]) -> Result<()> {
+    pub fn bind(
+        &self,
+        caller: &Caller<'_, impl Supervise>,
+        socket: BorrowedFd<'_>,
+        address: &[u8],
+    ) -> Result<()> {
         let path = match address.strip_prefix(&FAMILY).ok_or(Errno::INVAL)? {
             // The caller leaves the name to us.
             [] => {
