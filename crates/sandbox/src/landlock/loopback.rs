@@ -47,6 +47,10 @@ impl Loopback {
         if self.listed.contains(&address) {
             return Ok(());
         }
+        // A firewall may send other addresses elsewhere, as Docker does for its name server.
+        if ip.is_ipv4() && ip != Ipv4Addr::LOCALHOST && !ip.is_unspecified() {
+            return Err(Errno::CONNREFUSED);
+        }
         // The command's server may have ended, and one of the host may have the port now.
         let listeners = listeners(port)?;
         if !listeners.is_empty() && self.are_own(port, &listeners) {

@@ -3,7 +3,7 @@
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{self, Mode, OFlags, RenameFlags};
 use rustix::io::Result;
 
 use super::opening::Streams;
@@ -72,7 +72,15 @@ impl Supervise for Supervisor {
     }
 
     fn bind_file(&self, socket: BorrowedFd<'_>, entry: &Entry, path: Option<&[u8]>) -> Result<()> {
-        let short = [entry.folder.handle().as_bytes(), b"/", &entry.name].concat();
-        sys::bind(socket, &address_of(path.unwrap_or(&short)))
+        if let Some(path) = path {
+            return sys::bind(socket, &address_of(path));
+        }
+        // The name alone may be too long to follow the folder's handle.
+        let Entry { folder, name } = entry;
+        let short = format!(".socket-{}", fs::fstat(socket)?.st_ino);
+        let path = format!("{}/{short}", folder.handle());
+        sys::bind(socket, &address_of(path.as_bytes()))?;
+        fs::renameat_with(folder, &short, folder, &name[..], RenameFlags::NOREPLACE)
+            .inspect_err(|_| _ = fs::unlink(path))
     }
 }

@@ -4,6 +4,7 @@
 
 mod files;
 mod harness;
+mod landlock;
 mod network;
 mod new_files;
 mod process;
