@@ -3,14 +3,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::BorrowedFd;
 
 use rustix::io::{Errno, Result};
 
-use crate::supervise::sys;
+use super::listeners::{self, field};
 
 pub(super) struct Loopback {
     listed: Vec<SocketAddr>,
@@ -33,7 +31,7 @@ impl Loopback {
     pub fn check_bind(&self, address: &[u8]) -> Result<()> {
         match parse(address)?.port() {
             0 => Ok(()),
-            port if self.are_own(port, &listeners(port)?) => Ok(()),
+            port if self.are_own(port, &listeners::on(port)?) => Ok(()),
             _ => Err(Errno::ADDRINUSE),
         }
     }
@@ -52,7 +50,7 @@ impl Loopback {
             return Err(Errno::CONNREFUSED);
         }
         // The command's server may have ended, and one of the host may have the port now.
-        let listeners = listeners(port)?;
+        let listeners = listeners::on(port)?;
         if !listeners.is_empty() && self.are_own(port, &listeners) {
             Ok(())
         } else {
@@ -67,42 +65,10 @@ impl Loopback {
 
 /// Reads a `sockaddr_in` or a `sockaddr_in6`.
 fn parse(address: &[u8]) -> Result<SocketAddr> {
-    fn field<const N: usize>(address: &[u8], offset: usize) -> Result<[u8; N]> {
-        address.get(offset..).and_then(<[u8]>::first_chunk).copied().ok_or(Errno::INVAL)
-    }
     let ip = match u16::from_ne_bytes(field(address, 0)?).into() {
         libc::AF_INET => IpAddr::V4(Ipv4Addr::from(field::<4>(address, 4)?)),
         libc::AF_INET6 => Ipv6Addr::from(field::<16>(address, 8)?).to_canonical(),
         _ => return Err(Errno::AFNOSUPPORT),
     };
     Ok(SocketAddr::new(ip, u16::from_be_bytes(field(address, 2)?)))
-}
-
-/// The inodes of all sockets that listen on `port`, at any address.
-fn listeners(port: u16) -> Result<Vec<u64>> {
-    const LISTEN: &str = "0A";
-    let suffix = format!(":{port:04X}");
-    let mut inodes = Vec::new();
-    for table in ["/proc/thread-self/net/tcp", "/proc/thread-self/net/tcp6"] {
-        let table = match File::open(table) {
-            // The kernel has no IPv6.
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            table => table.map_err(sys::errno)?,
-        };
-        for line in BufReader::new(table).lines().skip(1) {
-            let line = line.map_err(sys::errno)?;
-            let fields: Vec<_> = line.split_whitespace().collect();
-            let [_, local, _, state, _, _, _, _, _, inode, ..] = fields[..] else {
-                return Err(Errno::IO);
-            };
-            // Listeners come first.
-            if state != LISTEN {
-                break;
-            }
-            if local.ends_with(&suffix) {
-                inodes.push(inode.parse().map_err(|_| Errno::IO)?);
-            }
-        }
-    }
-    Ok(inodes)
 }

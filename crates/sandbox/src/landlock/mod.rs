@@ -1,11 +1,9 @@
 //! The backend for where there are no user namespaces.
 //!
 //! Landlock grants rights to whole folders, so it cannot hide one file in a writable project. Here
-//! it grants the command nothing but running programs. A seccomp filter sends each call that opens
-//! or changes a file, or reaches for a socket or another process, to a supervisor thread in the
-//! host. The supervisor copies the arguments, takes hold of the file, judges it by the layout, and
-//! makes the call itself. It never lets the kernel read those arguments again, so the command gains
-//! nothing by changing them.
+//! it grants the command nothing but running programs. Each call that opens or changes a file, or
+//! reaches for a socket or another process, goes to a [supervisor](crate::supervise), which judges
+//! it by the layout.
 //!
 //! ```text
 //! host
@@ -19,6 +17,7 @@
 mod attributes;
 mod calls;
 mod filter;
+mod listeners;
 mod loopback;
 mod opening;
 mod processes;

@@ -30,7 +30,10 @@ impl Rules {
     fn new(handled: BitFlags<AccessFs>) -> io::Result<Self> {
         let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
         ruleset.handle_access(handled).and_then(Ruleset::create).map(Self).map_err(|_| {
-            io::Error::other("Landlock is missing or too old; it needs Linux 5.19, with `landlock` in the boot parameter `lsm`")
+            io::Error::other(
+                "Landlock is missing or too old. It needs Linux 5.19 with `landlock` in the boot \
+                 parameter `lsm`, and in a container a seccomp profile that allows it",
+            )
         })
     }
 

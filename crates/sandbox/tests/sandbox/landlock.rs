@@ -8,7 +8,7 @@ use std::process::Command;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use tower_tool_sandbox::{Backend, Profile};
 
-use crate::harness::{Case, Output, Server, on};
+use crate::harness::{Case, Output, Server, on, shell};
 
 fn landlock(test: impl Fn(&Case)) {
     on(&[Backend::Landlock], test);
@@ -246,4 +246,47 @@ for name, number in dict(io_uring_setup=425, clone3=435, openat2=437, setxattrat
     assert (libc.syscall(number, 0, 0, 0, 0), ctypes.get_errno()) == (-1, errno.ENOSYS), name
 "#;
     landlock(|case| _ = python(case, &case.profile(), code).ok());
+}
+
+/// Makes these calls fail on this thread, and in all that it starts.
+fn forbid(calls: &[libc::c_long]) {
+    let step = |code: u32, k: u32, jf| libc::sock_filter { code: code as u16, jt: 0, jf, k };
+    let mut filter = vec![step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0)];
+    for &call in calls {
+        filter.push(step(libc::BPF_JMP | libc::BPF_JEQ, call as u32, 1));
+        filter.push(step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0));
+    }
+    filter.push(step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0));
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+    rustix::thread::set_no_new_privs(true).unwrap();
+    let mode = libc::SECCOMP_SET_MODE_FILTER;
+    // SAFETY: the kernel only reads the program.
+    assert_eq!(unsafe { libc::syscall(libc::SYS_seccomp, mode, 0, &program) }, 0);
+}
+
+#[test]
+fn it_takes_over_in_a_container_and_refuses_in_a_stricter_one() {
+    let code = r#"
+fails(open, ".env")
+server = socket.create_server(("127.0.0.1", 0))
+socket.create_connection(server.getsockname())
+"#;
+    let in_container = |case: &Case| {
+        let project = case.project();
+        project.write(".env", "SECRET");
+        let profile = Profile { backend: None, ..project.profile() };
+        // Docker's default profile forbids these.
+        forbid(&[libc::SYS_mount, libc::SYS_unshare, libc::SYS_pidfd_getfd, libc::SYS_kcmp]);
+        python(case, &profile, code).ok();
+
+        for (call, cause) in [
+            (libc::SYS_landlock_create_ruleset, "Landlock is missing"),
+            (libc::SYS_process_vm_readv, "Allow `process_vm_readv`"),
+        ] {
+            forbid(&[call]);
+            let error = case.try_run(&profile, shell(&profile, "touch ran")).unwrap_err();
+            assert!(error.to_string().contains(cause) && !project.has("ran"), "{error}");
+        }
+    };
+    landlock(|case| std::thread::scope(|scope| _ = scope.spawn(|| in_container(case))));
 }
