@@ -45,7 +45,8 @@ pub struct Profile {
 /// Restricts files by their names.
 ///
 /// The folders are searched when a command starts. A match that appears later is restricted from
-/// the next command on, so [`creation`](Self::creation) names those that a command must not make.
+/// the next command on. The exception is a name that [`creation`](Self::creation) refuses: the
+/// command cannot make it, nor change it if the user makes it meanwhile.
 pub trait Patterns: fmt::Debug + Send + Sync {
     /// The folders to search, or single files. Those that are missing are skipped.
     fn roots(&self) -> Vec<PathBuf>;

@@ -2,7 +2,8 @@
 
 use libc::{ENOSYS, EPERM, c_long, sock_filter};
 
-use super::supervisor::{SOCKETS, Supervisor};
+use super::sockets::SOCKETS;
+use super::supervisor::Supervisor;
 use crate::supervise::bpf::Action::{Allow, Ask, Fail};
 use crate::supervise::bpf::{Case, Program};
 use crate::supervise::calls::Calls;
@@ -31,16 +32,16 @@ const ABSENT: &[c_long] = &[
 pub(super) fn program(reserves_names: bool) -> Vec<sock_filter> {
     let mut program = Program::new(NEWEST_CALL);
 
-    // The supervisor has no handler for these, so they fail once the command runs.
+    // These fail once the command runs.
     for call in [libc::SYS_clone, libc::SYS_unshare] {
         program.rule(call, &[Case::with_flag(0, libc::CLONE_NEWUSER as u32, Ask)], Allow);
     }
 
-    let family = |family: i32, action| Case::equal(0, family as u32, action);
     let kind = |kind: i32| Case::masked(1, SOCKET_TYPE, kind as u32, Allow);
     let unix = [kind(libc::SOCK_STREAM), kind(libc::SOCK_SEQPACKET)];
     program.rule(libc::SYS_socketpair, &unix, Ask);
-    let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK].map(|it| family(it, Allow));
+    let families = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]
+        .map(|it| Case::equal(0, it as u32, Allow));
     program.rule(libc::SYS_socket, &families, Ask);
 
     // These type into the user's terminal.
@@ -56,15 +57,20 @@ pub(super) fn program(reserves_names: bool) -> Vec<sock_filter> {
     program.rule(libc::SYS_prctl, &[Case::equal(0, undumpable, Ask)], Allow);
 
     if reserves_names {
-        let creating = |flags| {
-            let with = |flag: i32, action| Case::with_flag(flags, flag as u32, action);
-            [with(libc::O_PATH, Allow), with(libc::O_CREAT, Ask)]
+        let harmless = |flags| {
+            let changes = libc::O_CREAT | libc::O_TRUNC | libc::O_ACCMODE;
+            [
+                Case::with_flag(flags, libc::O_PATH as u32, Allow),
+                Case::masked(flags, changes as u32, 0, Allow),
+            ]
         };
-        program.rule(libc::SYS_openat, &creating(2), Allow);
+        program.rule(libc::SYS_openat, &harmless(2), Ask);
         #[cfg(target_arch = "x86_64")]
-        program.rule(libc::SYS_open, &creating(1), Allow);
+        program.rule(libc::SYS_open, &harmless(1), Ask);
+        program.rule(libc::SYS_truncate, &[], Ask);
+        // Its flags lie in memory. It has no handler, so it appears not to exist.
         program.rule(libc::SYS_openat2, &[], Ask);
-        Calls::<Supervisor>::MAKING.iter().for_each(|&(call, _)| program.rule(call, &[], Ask));
+        Calls::<Supervisor>::CHANGING.iter().for_each(|&(call, _)| program.rule(call, &[], Ask));
     }
     // Even with no reserved name, a socket of the host must not be moved into the place of an own one.
     for &(call, _) in Calls::MOVING.iter().chain(SOCKETS) {

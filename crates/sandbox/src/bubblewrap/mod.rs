@@ -9,6 +9,7 @@
 mod arguments;
 mod covers;
 mod filter;
+mod sockets;
 mod spawn;
 mod supervisor;
 mod visit;

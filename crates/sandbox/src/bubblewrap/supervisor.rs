@@ -6,15 +6,16 @@
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
 use libc::c_long;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::{Errno, Result};
-use rustix::net::{AddressFamily, sockopt};
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
+use super::sockets::SOCKETS;
 use super::visit::Namespaces;
 use crate::Creation;
 use crate::linux::{Access, Layout};
@@ -22,19 +23,12 @@ use crate::supervise::caller::umask_of;
 use crate::supervise::calls::{Calls, Handler};
 use crate::supervise::listener::{Answer, Listener};
 use crate::supervise::node::{Entry, Identity, Node, identity};
+use crate::supervise::open::changes;
 use crate::supervise::resolve::owner_in_procfs;
-use crate::supervise::sockets::{pair, read_address, split};
 use crate::supervise::unix::{UnixSockets, address_of};
 use crate::supervise::{Supervise, sys};
 
-type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
-
-pub(super) const SOCKETS: &[(c_long, Handler<Supervisor>)] = &[
-    (libc::SYS_socket, |_, a| socket(a[0], a[1])),
-    (libc::SYS_socketpair, |c, a| pair(c, a[0], a[1], a[3])),
-    (libc::SYS_bind, |c, a| bind(c, take(c, a[0])?, read_address(c, a[1], a[2])?)),
-    (libc::SYS_connect, |c, a| connect(c, take(c, a[0])?, read_address(c, a[1], a[2])?)),
-];
+pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
 
 pub(super) struct Supervisor {
     listener: Arc<Listener>,
@@ -42,7 +36,7 @@ pub(super) struct Supervisor {
     /// The pinned paths, to know them where a file system ignores case.
     pinned: HashSet<Identity>,
     root: Node,
-    /// The device of the command's temporary folder, where no name is reserved.
+    /// The device of the command's temporary folder.
     temporary: u64,
     namespaces: Namespaces,
     unix: UnixSockets,
@@ -89,6 +83,17 @@ impl Supervisor {
         Ok((supervisor, pidfd_open(shell, PidfdFlags::empty())?))
     }
 
+    /// Where a file is, unless that is the temporary folder, where no name is reserved.
+    fn lasting_path(&self, node: &Node) -> Result<Option<PathBuf>> {
+        (node.stat.st_dev != self.temporary).then(|| node.path()).transpose()
+    }
+
+    /// A mount does not cover a file that the user makes or replaces while the command runs.
+    fn check_change(&self, node: &Node) -> Result<()> {
+        let is_guarded = self.lasting_path(node)?.is_some_and(|path| self.layout.is_guarded(&path));
+        if is_guarded { Err(Errno::ROFS) } else { Ok(()) }
+    }
+
     /// The kernel keeps a mount point in place only against callers in the same namespace.
     fn is_mount_point(&self, node: &Node) -> Result<bool> {
         let status = fs::statx(node, c"", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
@@ -102,9 +107,10 @@ impl Supervise for Supervisor {
     type Area = ();
 
     fn handler(_caller: &Caller<'_>, call: c_long) -> Option<Handler<Self>> {
-        let mut handlers = Calls::MAKING.iter().chain(Calls::MOVING).chain(SOCKETS);
+        let mut handlers = Calls::CHANGING.iter().chain(Calls::MOVING).chain(SOCKETS);
         match call {
             libc::SYS_clone | libc::SYS_unshare => Some(|_, _| Err(Errno::PERM)),
+            libc::SYS_truncate => Some(|c, a| truncate(c, a[0], a[1])),
             libc::SYS_prctl => Some(|_, _| Ok(Answer::Done)),
             _ => handlers.find(|(number, _)| *number == call).map(|(_, handler)| *handler),
         }
@@ -131,43 +137,62 @@ impl Supervise for Supervisor {
         Ok(())
     }
 
-    /// Some files mean one thing to the command and another to the host that opens them.
-    fn check_open(_caller: &Caller<'_>, node: &Node, _flags: OFlags) -> Result<()> {
-        let controlling_terminal = fs::makedev(5, 0);
-        if node.kind() == FileType::CharacterDevice && node.stat.st_rdev == controlling_terminal {
-            Err(Errno::NXIO)
-        } else if node.is_in_procfs()? && owner_in_procfs(&node.path()?).is_none() {
-            Err(Errno::ACCESS)
-        } else {
-            Ok(())
+    fn check_open(caller: &Caller<'_>, node: Node, flags: OFlags) -> Result<Node> {
+        // Some files mean one thing to the command, and another to the host that opens them.
+        if node.kind() == FileType::CharacterDevice {
+            let is_any_terminal = node.stat.st_rdev == fs::makedev(5, 0);
+            let is_terminal = is_any_terminal || node.path()?.as_os_str() == "/dev/tty";
+            return match is_terminal.then(|| caller.terminal()).flatten() {
+                Some(number) => {
+                    let path = format!("dev/pts/{number}");
+                    Node::open(&caller.supervisor.root, path.as_bytes(), OFlags::NOFOLLOW)
+                }
+                None if is_any_terminal => Err(Errno::NXIO),
+                None => Ok(node),
+            };
         }
+        if node.is_in_procfs()? && owner_in_procfs(&node.path()?).is_none() {
+            return Err(Errno::ACCESS);
+        }
+        if changes(flags) {
+            caller.supervisor.check_change(&node)?;
+        }
+        Ok(node)
     }
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<()> {
-        if entry.folder.stat.st_dev == self.temporary {
-            return self.check_removal(entry);
-        }
-        let path = entry.path()?;
-        match self.layout.creation(&path) {
-            Creation::Allowed => {}
-            Creation::FolderOnly if is_new_folder => {}
-            _ if self.layout.access_around(&path) != Access::Write => return Err(Errno::ROFS),
-            _ => return Err(Errno::ACCESS),
+        if self.lasting_path(&entry.folder)?.is_some() {
+            let path = entry.path()?;
+            match self.layout.creation(&path) {
+                _ if self.layout.access(&path) != Access::Write => return Err(Errno::ROFS),
+                Creation::Allowed => {}
+                Creation::FolderOnly if is_new_folder => {}
+                _ => return Err(Errno::ACCESS),
+            }
         }
         self.check_removal(entry)
     }
 
-    fn check_removal(&self, entry: &Entry) -> Result<()> {
-        let is_fixed = match entry.node() {
-            Ok(node) => self.is_mount_point(&node)? || self.layout.is_fixed(&entry.path()?),
-            Err(Errno::NOENT) => self.layout.paths.contains_key(&entry.path()?),
-            Err(errno) => return Err(errno),
-        };
-        if is_fixed { Err(Errno::BUSY) } else { Ok(()) }
+    fn check_contents(&self, folder: &Node, to: &Entry) -> Result<()> {
+        let Some(from) = self.lasting_path(folder)? else { return Ok(()) };
+        let is_refused = self.layout.moves_reserved(folder.handle().as_ref(), &from, &to.path()?);
+        if is_refused { Err(Errno::ACCESS) } else { Ok(()) }
     }
 
-    fn check_link(_caller: &Caller<'_>, _node: &Node) -> Result<()> {
-        Ok(())
+    fn check_removal(&self, entry: &Entry) -> Result<()> {
+        match entry.node() {
+            Ok(node) if self.is_mount_point(&node)? || self.layout.is_fixed(&entry.path()?) => {
+                Err(Errno::BUSY)
+            }
+            Ok(node) => self.check_change(&node),
+            Err(Errno::NOENT) => Ok(()),
+            Err(errno) => Err(errno),
+        }
+    }
+
+    /// Programs copy a file that they cannot link for this reason.
+    fn check_link(caller: &Caller<'_>, node: &Node) -> Result<()> {
+        caller.supervisor.check_change(node).map_err(|_| Errno::XDEV)
     }
 
     fn bind_file(&self, socket: BorrowedFd<'_>, entry: &Entry, path: Option<&[u8]>) -> Result<()> {
@@ -179,44 +204,9 @@ impl Supervise for Supervisor {
     }
 }
 
-/// A datagram can be sent to any Unix socket, with no `connect` to judge. The families that the
-/// filter does not allow, such as that of virtual machines, may know no network namespace.
-fn socket(family: u64, kind: u64) -> Result<Answer> {
-    match (family as i32, split(kind).0) {
-        (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET) => Ok(Answer::Proceed),
-        _ => Err(Errno::ACCESS),
-    }
-}
-
-/// A copy of the caller's socket. It belongs to the caller's network, whoever connects it.
-fn take(caller: &Caller<'_>, number: u64) -> Result<OwnedFd> {
-    let process = Pid::from_raw(caller.process()?).ok_or(Errno::SRCH)?;
-    let process = pidfd_open(process, PidfdFlags::empty())?;
-    // The caller may have died, and its number have gone to a process of the host.
-    if !caller.supervisor.listener.is_waiting(caller.id) {
-        return Err(Errno::SRCH);
-    }
-    pidfd_getfd(process, number as i32, PidfdGetfdFlags::empty())
-}
-
-fn bind(caller: &Caller<'_>, socket: OwnedFd, address: Vec<u8>) -> Result<Answer> {
-    match sockopt::socket_domain(&socket)? {
-        AddressFamily::UNIX => caller.supervisor.unix.bind(caller, socket.as_fd(), &address)?,
-        _ => sys::bind(socket.as_fd(), &address)?,
-    }
-    Ok(Answer::Done)
-}
-
-fn connect(caller: &Caller<'_>, socket: OwnedFd, address: Vec<u8>) -> Result<Answer> {
-    let (address, file) = match sockopt::socket_domain(&socket)? {
-        AddressFamily::UNIX => caller.supervisor.unix.destination(caller, &address)?,
-        _ => (address, None),
-    };
-    let blocks = !fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK);
-    let connect = move || {
-        // The address of a Unix socket refers to this file.
-        let _file = file;
-        sys::connect(socket.as_fd(), &address).map(|()| Answer::Done)
-    };
-    if blocks { caller.in_background(|_, _| connect()) } else { connect() }
+fn truncate(caller: &Caller<'_>, path: u64, length: u64) -> Result<Answer> {
+    let node = caller.file(libc::AT_FDCWD as u64, path, 0)?;
+    let node = Supervisor::check_open(caller, node, OFlags::WRONLY)?;
+    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    fs::ftruncate(fs::open(node.handle(), flags, Mode::empty())?, length).map(|()| Answer::Done)
 }

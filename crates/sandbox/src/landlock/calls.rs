@@ -5,7 +5,6 @@ use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 use super::supervisor::Supervisor;
 use super::{attributes, processes, sockets};
 use crate::supervise::calls::Calls;
-use crate::supervise::names;
 use crate::supervise::sockets::pair;
 
 type Handler = crate::supervise::calls::Handler<Supervisor>;
@@ -15,7 +14,7 @@ const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
 const SYS_FCHMODAT2: c_long = 452;
 
 pub(super) const HANDLERS: &[&[(c_long, Handler)]] = &[
-    Calls::MAKING,
+    Calls::CHANGING,
     Calls::MOVING,
     FILES,
     OTHERS,
@@ -46,7 +45,6 @@ pub(super) fn handler(call: c_long) -> Option<Handler> {
 
 #[rustfmt::skip]
 const FILES: &[(c_long, Handler)] = &[
-    (libc::SYS_unlinkat, |c, a| names::remove(c, c.at(a[0], a[1])?, a[2])),
     (libc::SYS_truncate, |c, a| attributes::truncate(c, c.file(CWD, a[0], 0)?, a[1])),
     (libc::SYS_fchmod, |c, a| attributes::chmod(c, c.descriptor(a[0])?, a[1])),
     (libc::SYS_fchmodat, |c, a| attributes::chmod(c, c.file(a[0], a[1], 0)?, a[2])),
@@ -83,8 +81,6 @@ const OTHERS: &[(c_long, Handler)] = &[
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER: &[(c_long, Handler)] = &[
-    (libc::SYS_unlink, |c, a| names::remove(c, c.at(CWD, a[0])?, 0)),
-    (libc::SYS_rmdir, |c, a| names::remove(c, c.at(CWD, a[0])?, libc::AT_REMOVEDIR as u64)),
     (libc::SYS_chmod, |c, a| attributes::chmod(c, c.file(CWD, a[0], 0)?, a[1])),
     (libc::SYS_chown, |c, a| attributes::chown(c, c.file(CWD, a[0], 0)?, a[1], a[2])),
     (libc::SYS_lchown, |c, a| attributes::chown(c, c.file(CWD, a[0], NOFOLLOW)?, a[1], a[2])),

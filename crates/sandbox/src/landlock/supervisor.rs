@@ -55,12 +55,16 @@ impl Supervise for Supervisor {
         self.processes.check(process)
     }
 
-    fn check_open(caller: &Caller<'_>, node: &Node, flags: OFlags) -> Result<()> {
-        opening::check(caller, node, flags)
+    fn check_open(caller: &Caller<'_>, node: Node, flags: OFlags) -> Result<Node> {
+        opening::check(caller, &node, flags).map(|()| node)
     }
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<Area> {
         self.view.check_creation(entry, is_new_folder)
+    }
+
+    fn check_contents(&self, folder: &Node, to: &Entry) -> Result<()> {
+        self.view.check_contents(folder, to)
     }
 
     fn check_removal(&self, entry: &Entry) -> Result<Area> {

@@ -73,7 +73,8 @@ impl View {
     }
 
     pub fn check_write(&self, caller: &Caller<'_>, node: &Node) -> Result<()> {
-        writable(self.access(caller, node)?)
+        writable(self.access(caller, node)?)?;
+        if self.is_guarded(&node.path()?) { Err(Errno::ROFS) } else { Ok(()) }
     }
 
     /// Whether the profile itself names this device.
@@ -83,7 +84,20 @@ impl View {
 
     /// Whether the name may be removed, or given to something else.
     pub fn check_removal(&self, entry: &Entry) -> Result<Area> {
-        self.changeable(&self.respell(&entry.path()?)?)
+        let path = self.respell(&entry.path()?)?;
+        let area = self.changeable(&path)?;
+        if self.is_guarded(&path) { Err(Errno::ROFS) } else { Ok(area) }
+    }
+
+    pub fn check_contents(&self, folder: &Node, to: &Entry) -> Result<()> {
+        let (from, to) = (folder.path()?, self.respell(&to.path()?)?);
+        let is_refused = !to.starts_with(&self.temporary.root)
+            && self.layout.moves_reserved(folder.handle().as_ref(), &from, &to);
+        if is_refused { Err(Errno::ACCESS) } else { Ok(()) }
+    }
+
+    fn is_guarded(&self, path: &Path) -> bool {
+        !path.starts_with(&self.temporary.root) && self.layout.is_guarded(path)
     }
 
     /// Whether the file may get another name.

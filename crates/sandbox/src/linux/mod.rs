@@ -111,6 +111,13 @@ impl Running {
         });
         let folder = folder.transpose()?;
         let layout = Layout::new(&profile, folder.as_deref()).map_err(Error)?;
+        // A folder that is hidden itself can be entered, as `/tmp` can. It is empty.
+        if let Some(folder) = &folder
+            && layout.access(folder) == Access::Hidden
+            && !layout.paths.contains_key(folder)
+        {
+            return Err(Error(format!("the working folder {} is hidden", folder.display())));
+        }
         let folder = folder.unwrap_or_else(|| {
             let usual = current.or_else(|| env::current_dir().ok()).into_iter();
             let mut usual = usual.chain(env::home_dir().and_then(|home| home.canonicalize().ok()));

@@ -56,6 +56,14 @@ impl<S: Supervise> Caller<'_, S> {
         Ok(status(self.thread, kind)?.rsplit('\t').next().unwrap_or_default().to_owned())
     }
 
+    /// The number of the caller's controlling terminal in `/dev/pts`.
+    pub fn terminal(&self) -> Option<u32> {
+        let status = std::fs::read(format!("/proc/{}/stat", self.thread)).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let device: u64 = status.rsplit_once(") ")?.1.split(' ').nth(4)?.parse().ok()?;
+        (device != 0).then(|| rustix::fs::minor(device))
+    }
+
     pub fn umask(&self) -> Result<Mode> {
         umask_of(self.thread)
     }

@@ -1,4 +1,4 @@
-//! The calls that bring a name into being, and where each has its arguments.
+//! The calls that open a file or change a name, and where each has its arguments.
 
 use std::marker::PhantomData;
 
@@ -23,8 +23,8 @@ pub(crate) struct Calls<S>(PhantomData<S>);
 
 #[rustfmt::skip]
 impl<S: Supervise + 'static> Calls<S> {
-    /// These open a file or make a new one.
-    pub const MAKING: &'static [(c_long, Handler<S>)] = &[
+    /// These open, make or remove a file.
+    pub const CHANGING: &'static [(c_long, Handler<S>)] = &[
         (libc::SYS_openat, |c, a| open::open(c, c.at(a[0], a[1])?, a[2], a[3])),
         (libc::SYS_mkdirat, |c, a| names::make_folder(c, c.at(a[0], a[1])?, a[2])),
         (libc::SYS_mknodat, |c, a| names::make_node(c, c.at(a[0], a[1])?, a[2])),
@@ -39,6 +39,11 @@ impl<S: Supervise + 'static> Calls<S> {
         (libc::SYS_mknod, |c, a| names::make_node(c, c.at(CWD, a[0])?, a[1])),
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_symlink, |c, a| names::symlink(c, a[0], c.at(CWD, a[1])?)),
+        (libc::SYS_unlinkat, |c, a| names::remove(c, c.at(a[0], a[1])?, a[2])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_unlink, |c, a| names::remove(c, c.at(CWD, a[0])?, 0)),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_rmdir, |c, a| names::remove(c, c.at(CWD, a[0])?, libc::AT_REMOVEDIR as u64)),
     ];
 
     /// These give a file another name.

@@ -56,9 +56,13 @@ pub(crate) trait Supervise: Sized {
     /// Whether the command may reach the open files of this process in its `/proc`.
     fn check_process(&self, process: i32) -> Result<()>;
 
-    fn check_open(caller: &Caller<'_, Self>, node: &Node, flags: OFlags) -> Result<()>;
+    /// Returns the file to open for `node`, which is usually that itself.
+    fn check_open(caller: &Caller<'_, Self>, node: Node, flags: OFlags) -> Result<Node>;
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<Self::Area>;
+
+    /// Whether what is in `folder` may come to lie beneath `to`.
+    fn check_contents(&self, folder: &Node, to: &Entry) -> Result<()>;
 
     /// Whether the name may be removed, or given to something else.
     fn check_removal(&self, entry: &Entry) -> Result<Self::Area>;

@@ -144,13 +144,12 @@ pub(crate) fn rename(
 }
 
 fn check_move(caller: &Caller<'_, impl Supervise>, from: &Entry, to: &Entry) -> Result<()> {
-    check_socket(caller, &from.node()?)?;
-    let supervisor = caller.supervisor;
-    if supervisor.check_removal(from)? == supervisor.check_creation(to, false)? {
-        Ok(())
-    } else {
-        Err(Errno::XDEV)
+    let (supervisor, node) = (caller.supervisor, from.node()?);
+    check_socket(caller, &node)?;
+    if supervisor.check_removal(from)? != supervisor.check_creation(to, false)? {
+        return Err(Errno::XDEV);
     }
+    if node.kind() == FileType::Directory { supervisor.check_contents(&node, to) } else { Ok(()) }
 }
 
 /// A socket of the host could be put where the command has just bound one, and be taken for that.

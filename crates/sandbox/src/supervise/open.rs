@@ -82,8 +82,9 @@ fn open_existing(
         FileType::Symlink if flags.contains(OFlags::DIRECTORY) => return Err(Errno::NOTDIR),
         FileType::Symlink => return Err(Errno::LOOP),
         FileType::Directory if flags.contains(OFlags::CREATE) => return Err(Errno::ISDIR),
-        _ => Supervise::check_open(caller, &node, flags)?,
+        _ => {}
     }
+    let node = Supervise::check_open(caller, node, flags)?;
     if node.kind() == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) {
         return caller.in_background(move |listener, id| open_fifo(listener, id, &node, flags));
     }

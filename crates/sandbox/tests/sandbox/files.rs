@@ -138,6 +138,24 @@ fn the_nearest_path_decides() {
         assert_eq!(case.run(&profile, "cat ../outside/config").ok(), "shown");
         case.run(&profile, "cat ../outside/id").failed();
         case.run(&profile, "touch ../outside/new").failed();
+
+        let mut command = shell(&profile, "true");
+        command.folder = project.write("../outside/keys/id", "").parent().map(Into::into);
+        assert!(
+            case.try_run(&profile, command).unwrap_err().to_string().ends_with("keys is hidden")
+        );
+    });
+}
+
+#[test]
+fn a_writable_folder_within_another_cannot_carry_a_hidden_file_away() {
+    each(|case| {
+        let project = case.project();
+        let hidden = vec![project.write("cache/token", "SECRET")];
+        let mut profile = Profile { hidden, patterns: None, ..project.profile() };
+        profile.writable.push(project.root.join("cache"));
+        case.run(&profile, "mv cache moved").failed();
+        case.run(&profile, "touch cache/new").ok();
     });
 }
 

@@ -175,7 +175,7 @@ impl Project {
 }
 
 /// Hides `.env` and `*.key`. Protects and reserves `policy.toml`, `.git/hooks` and
-/// `.agent/settings.json`. Does not search `pruned`.
+/// `.agent/settings.json`. None of that holds in `pruned`.
 #[derive(Debug)]
 pub struct Usual(pub PathBuf);
 
@@ -201,7 +201,9 @@ impl Patterns for Usual {
     }
 
     fn creation(&self, path: &Path) -> Creation {
-        if is_reserved(path) {
+        if path.iter().any(|name| name == "pruned") {
+            Creation::Allowed
+        } else if is_reserved(path) {
             Creation::Refused
         } else if path.ends_with(".git") || path.ends_with(".agent") {
             Creation::FolderOnly

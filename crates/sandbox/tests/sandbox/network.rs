@@ -74,6 +74,26 @@ fn a_name_with_a_private_address_needs_that_address_listed() {
 }
 
 #[test]
+fn the_usual_programs_use_the_proxy() {
+    each(|case| {
+        let address = format!("http://localhost:{}", Server::start().address.port());
+        let profile = listing(case, &["localhost".into()]);
+        for line in [
+            format!("git ls-remote {address}/a.git"),
+            format!("python3 -c 'import urllib.request as it; it.urlopen(\"{address}\")'"),
+            format!("HOME=$TMPDIR npm view --no-update-notifier --registry {address} a"),
+        ] {
+            let output = case.run(&profile, &line);
+            assert_eq!(
+                output.refusals.first().map(|it| &*it.host),
+                Some("localhost"),
+                "{output:?}"
+            );
+        }
+    });
+}
+
+#[test]
 fn a_command_reaches_its_own_servers() {
     let line = r#"python3 -c '
 import http.server, os, socket, threading, urllib.request

@@ -1,9 +1,10 @@
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use tower_tool_sandbox::Profile;
 
-use crate::harness::each;
+use crate::harness::{block_on, each, shell};
 
 #[test]
 fn a_reserved_name_cannot_be_made_in_any_way() {
@@ -24,6 +25,7 @@ fn a_reserved_name_cannot_be_made_in_any_way() {
             "mkdir -p .git/hooks",
             "echo 'gitdir: draft' > .git",
             "mkdir -p new/.git/hooks",
+            "mkdir -p pruned/.git/hooks && mv pruned new",
         ] {
             let project = case.project();
             case.run(&project.profile(), line).failed();
@@ -57,6 +59,38 @@ fn a_missing_path_of_the_profile_stays_missing() {
         case.run(&profile, "mkdir ci && touch ci/other.sh").ok();
         case.run(&profile, "touch ci/deploy.sh").failed();
         assert!(!project.has("ci/deploy.sh"));
+    });
+}
+
+#[test]
+fn a_reserved_file_that_the_user_saves_meanwhile_cannot_be_changed() {
+    let line = r#"read go; for file in policy.toml .agent/settings.json; do
+        echo allow >> $file; echo allow | dd of=$file conv=nocreat; ln $file twin && echo > twin
+        python3 -c "import os; os.truncate('$file', 0)"; mv $file moved; rm $file
+    done 2>/dev/null; touch done"#;
+    each(|case| {
+        let project = case.project();
+        project.write("policy.toml", "old");
+        let (input, mut go) = io::pipe().unwrap();
+        let mut command = shell(&project.profile(), line);
+        command.stdio[0] = Some(input.into());
+        let mut child = block_on(project.profile().spawn(command)).unwrap();
+        fs::rename(project.write("draft", "deny"), project.root.join("policy.toml")).unwrap();
+        project.write(".agent/settings.json", "{}");
+        writeln!(go).unwrap();
+        assert!(block_on(child.wait()).unwrap().success() && project.has("done"));
+        assert_eq!(project.read("policy.toml") + &project.read(".agent/settings.json"), "deny{}");
+    });
+}
+
+#[test]
+fn git_commits_under_read_only_hooks() {
+    each(|case| {
+        let project = case.project();
+        case.run(&Profile { patterns: None, ..project.profile() }, "git init -q").ok();
+        let line = "mkdir src && echo a > src/a && git add . && git mv src lib && \
+            git -c user.name=A -c user.email=a@example.com commit -qm first && git gc -q && git ls-files";
+        assert_eq!(case.run(&project.profile(), line).ok(), "lib/a");
     });
 }
 

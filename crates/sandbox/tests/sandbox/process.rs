@@ -131,6 +131,15 @@ fn a_terminal_works_but_takes_no_forged_input() {
 }
 
 #[test]
+fn a_command_can_use_a_terminal_of_its_own() {
+    on(&[Backend::Bubblewrap], |case| {
+        let line = r#"python3 -c 'import pty; pty.spawn(["sh", "-c", "echo own > /dev/tty"])'"#;
+        let project = case.project();
+        assert_eq!(case.run(&project.profile(), line).ok(), "own");
+    });
+}
+
+#[test]
 fn the_limit_on_processes_holds() {
     each(|case| {
         let limits = Limits { processes: Some(5), ..Limits::default() };
@@ -154,9 +163,8 @@ fn the_limit_on_memory_holds_for_all_processes_together_or_refuses() {
                 };
             }
         }
-        let both =
-            format!(r#"{hold}; os._exit(os.fork() and min(os.wait()[1], 1) or 0 * len(a + b"y"))"#);
-        case.run(&profile, &format!("python3 -c '{both}'")).failed();
+        let both = r#"python3 -c "$HOLD"'; exit(os.system("python3 -c \"$HOLD\"") != 0)'"#;
+        case.run(&profile, &format!("export HOLD='{hold}'; {both}")).failed();
     });
 }
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use super::walk::walk;
 use crate::{Creation, Network, Patterns, Profile, Restriction};
 
 /// Ordered from the most access to the least.
@@ -95,6 +96,33 @@ impl Layout {
             Some(patterns.creation(&alias.join(path.strip_prefix(real).ok()?)))
         });
         aliases.fold(missing.max(patterns.creation(path)), Creation::max)
+    }
+
+    /// Whether a real path in a writable folder must stay as it is. This also holds for a file that
+    /// the user makes or replaces while the command runs.
+    pub(crate) fn is_guarded(&self, path: &Path) -> bool {
+        match self.access(path) {
+            Access::Write => self.creation(path) == Creation::Refused,
+            _ => {
+                let mut above = path.ancestors().filter_map(|above| self.paths.get(above));
+                above.find(|access| **access != Access::Read) == Some(&Access::Write)
+            }
+        }
+    }
+
+    /// Whether moving a folder would turn a name in it into a reserved one. `handle` leads to it.
+    pub(crate) fn moves_reserved(&self, handle: &Path, from: &Path, to: &Path) -> bool {
+        if self.patterns.is_none() {
+            return false;
+        }
+        let (found, unlisted) = walk(vec![handle.to_owned()], |entry, found| {
+            let name = entry.path.strip_prefix(handle).unwrap_or(entry.path);
+            let most = if entry.kind.is_dir() { Creation::FolderOnly } else { Creation::Allowed };
+            let after = self.creation(&to.join(name));
+            found.extend((after > most && after > self.creation(&from.join(name))).then_some(()));
+            true
+        });
+        !(found.is_empty() && unlisted.is_empty())
     }
 
     /// Whether [`creation`](Self::creation) can refuse anything.
