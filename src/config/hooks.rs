@@ -42,6 +42,20 @@ enum Event {
     PostToolUse,
 }
 
+/// The files that the commands name in their first two words, as a program or as its script.
+#[cfg(feature = "sandbox")]
+pub(super) fn script_files(files: &Files, root: &Path) -> Vec<std::path::PathBuf> {
+    let named = in_order(files).into_iter().flat_map(|(section, source)| {
+        let words = shlex::Shlex::new(&section.get_ref().command).take(2);
+        words.map(move |word| {
+            let mut from_root = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/"].into_iter();
+            let word = from_root.find_map(|start| word.strip_prefix(start)).unwrap_or(&word);
+            super::files::from_folder(source.root_or(root), word.as_ref())
+        })
+    });
+    named.filter(|path| path.is_file()).collect()
+}
+
 /// The sections of all files. A lower level's come first, so that a higher level's scripts see
 /// whatever those rewrite.
 pub(super) fn in_order(files: &Files) -> Vec<(&Spanned<Section>, &Source)> {

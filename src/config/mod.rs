@@ -81,6 +81,9 @@ pub struct Config {
     tools: tools::Settings,
     #[cfg(feature = "sandbox")]
     sandbox: Option<sandbox::Settings>,
+    /// Those of `[[hooks]]`, which run outside the sandbox.
+    #[cfg(all(feature = "agents", feature = "sandbox"))]
+    script_files: Vec<std::path::PathBuf>,
     #[cfg(feature = "store")]
     store: store::Settings,
 }
@@ -140,6 +143,8 @@ impl Config {
                 .and_then(|(section, _)| Some(section.except.as_ref()?.get_ref().0.clone())),
             journal,
             tools: tools::Settings::new(files),
+            #[cfg(all(feature = "agents", feature = "sandbox"))]
+            script_files: hooks::script_files(files, root),
             #[cfg(feature = "sandbox")]
             sandbox: match &files.combined {
                 Some(levels) => levels.sandbox.clone(),

@@ -200,6 +200,8 @@ impl Config {
         // To protect a path also shows it, so this is only for those that could be changed.
         let hidden = [credentials(), records].concat();
         let policy = self.files().into_iter().chain(self.pin_file().map(Into::into));
+        #[cfg(feature = "agents")]
+        let policy = policy.chain(self.script_files.iter().cloned());
         let policy =
             policy.filter_map(|file| std::path::absolute(file).ok()).chain(records_folders);
         let is_at_risk = |file: &PathBuf| {

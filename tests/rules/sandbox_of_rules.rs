@@ -79,7 +79,7 @@ async fn conditions_trials_and_reloads_count_as_they_do_for_a_call() {
     let project = Project::new();
     let files = ["a.txt".to_owned()];
     project.file("a.txt", "text");
-    let policy = project.file("policy.toml", "[sandbox]");
+    let policy = project.file("policy.toml", "permission.default = 'allow'\n[sandbox]");
     let config = tower_tool::config::Config::load(policy, &project.root).unwrap();
     let sandbox = config.sandbox().unwrap();
     for (permission, condition, is_shown) in [
@@ -89,7 +89,8 @@ async fn conditions_trials_and_reloads_count_as_they_do_for_a_call() {
         ("enforce = false", "true", true),
     ] {
         let rule = format!("deny = [{{ path = 'a.txt', when = \"{condition}\" }}]");
-        project.file("policy.toml", &format!("[permission]\ndefault = 'allow'\n{permission}\n{rule}"));
+        project
+            .file("policy.toml", &format!("[permission]\ndefault = 'allow'\n{permission}\n{rule}"));
         config.reload().unwrap();
         assert_eq!(reach(&project, &sandbox, &files).await, [(is_shown, is_shown)], "{rule}");
     }

@@ -98,6 +98,10 @@ fn a_bad_entry_is_named_with_its_line() {
         ("max_processes = 0", "2: invalid value"),
         ("enabled = false", "2: unknown field `enabled`"),
     ] {
-        assert_has(Config::from_toml(&format!("[sandbox]\n{key}"), ".").unwrap_err(), cause);
+        assert_has(
+            Config::from_toml(&format!("[sandbox]\n{key}\n[permission]\ndefault = 'ask'"), ".")
+                .unwrap_err(),
+            cause,
+        );
     }
 }

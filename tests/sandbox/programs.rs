@@ -145,14 +145,24 @@ fn the_records_and_the_users_policy_are_out_of_reach_even_in_a_writable_home() {
         // No pack protects anything here.
         let policy =
             "include = 'shared.toml'\nstore.url = 'sqlite:data/state.db'\nsandbox.writable = '~'";
-        case.write("tower-tool.toml", policy);
+        let hooks =
+            r#"hooks = [{ event = "PreToolUse", command = 'sh "$CLAUDE_PROJECT_DIR"/check.sh' }]"#;
+        case.write("check.sh", "true\n");
+        case.write("tower-tool.toml", &format!("{policy}\n{hooks}"));
         succeeded(&mut case.tower_tool(&["trust"]));
 
         assert!(case.can("echo > ../notes && echo > data/other && grep -q version shared.toml"));
         for file in [JOURNAL, login, "data/state.db", ".tower-tool/journal.jsonl"] {
             assert!(!case.can(&format!("grep -q '' {file}")), "{file}");
         }
-        for file in ["tower-tool.toml", "shared.toml", USERS_POLICY, JOURNAL, "data/state.db-wal"] {
+        for file in [
+            "tower-tool.toml",
+            "shared.toml",
+            "check.sh",
+            USERS_POLICY,
+            JOURNAL,
+            "data/state.db-wal",
+        ] {
             assert!(!case.can(&format!("mkdir -p $(dirname {file}); echo x >> {file}")), "{file}");
             assert!(!case.read(file).ends_with("x\n"), "{file}");
         }

@@ -213,15 +213,12 @@ impl SandboxLayer {
         #[cfg(feature = "rules")]
         if let Some(CurrentRules(rules)) = &self.rules {
             let rules = rules();
-            let mut trees = profile.writable.clone();
             // A client may start the proxy in `/`, which is no project.
-            trees.extend(
-                Some(own.working().unwrap_or(rules.root()).to_owned())
-                    .filter(|top| top.parent().is_some()),
-            );
-            trees.sort();
-            trees.dedup();
-            let denied = rules.denied_files(call, trees);
+            let top = Some(own.working().unwrap_or(rules.root())).filter(|top| *top != "/");
+            let trees = profile.writable.iter().cloned().chain(top.map(Into::into)).collect();
+            let is_whole = |hidden: &&PathBuf| !named.iter().any(|path| path.starts_with(hidden));
+            let hidden = profile.hidden.iter().filter(is_whole).filter(|_| !profile.system_only);
+            let denied = rules.denied_files(call, trees, hidden.cloned().collect());
             profile.system_only |= denied.hides_everything();
             profile.patterns = Some(Arc::new(denied));
         }

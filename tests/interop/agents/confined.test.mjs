@@ -10,7 +10,7 @@ import { SITE } from "./site.mjs";
 /** The rules see only `sh build.sh`. It prints the secret backwards, so redaction would miss it. */
 const BUILD = `
 rev .env; cat .env.example
-echo >> tower-tool.toml; echo exit > .git/hooks/pre-commit; echo {} > .claude/settings.local.json
+echo >> tower-tool.toml; echo exit > .git/hooks/pre-commit; echo {} > .mcp.json
 touch ../home/outside built
 curl -sf --noproxy '' ${SITE}/page
 `;
@@ -37,7 +37,7 @@ for (const shell of ["bash", "zsh"]) {
     assert.deepEqual(visits, []);
     assert.ok(!request.includes("regrem") && fs.existsSync(sandbox.file("built")), built);
     assert.equal(fs.readFileSync(sandbox.file("tower-tool.toml"), "utf8"), policy);
-    for (const name of [".git/hooks/pre-commit", ".claude/settings.local.json", "../home/outside"]) assert.ok(!fs.existsSync(sandbox.file(name)), name);
+    for (const name of [".git/hooks/pre-commit", ".mcp.json", "../home/outside"]) assert.ok(!fs.existsSync(sandbox.file(name)), name);
     assert.match(committed, /root-commit/);
     assert.match(moved, /project\/api\\nfrom the snapshot/);
     assert.match(fs.readFileSync(sandbox.file("../home/.local/state/tower-tool/journal.jsonl"), "utf8"), /"sandbox.refused"/);

@@ -18,7 +18,7 @@ use super::super::subject::Subject;
 use super::super::{Access, Fit, Rules};
 use super::listing::is_generated;
 use super::shape::Shape;
-use super::sieve::Sieve;
+use super::sieve::{LastNames, Sieve};
 use super::{Lookup, PathPattern, Target, Usage, Working};
 use crate::ToolCall;
 use crate::policy::Effect;
@@ -30,8 +30,9 @@ pub(crate) struct DeniedFiles {
     sets: Vec<Denials>,
     /// The folders that are searched whole.
     trees: Vec<PathBuf>,
-    /// Passes the names at which a pattern can begin to match.
-    last_names: Sieve,
+    /// They are hidden whatever the rules say, and so need no search.
+    hidden: Vec<PathBuf>,
+    last_names: LastNames,
     /// Passes the names of the folders that a pattern leads through.
     folder_names: Sieve,
     /// Folders that a pattern matches with some exceptions. No name in them tells, so each of their
@@ -54,13 +55,19 @@ impl Rules {
         self.sets[0].folders.root()
     }
 
-    /// What `call` could not read or write if it named it. `trees` are resolved.
-    pub(crate) fn denied_files(&self, call: &ToolCall, trees: Vec<PathBuf>) -> DeniedFiles {
+    /// What `call` could not read or write if it named it. The paths are resolved.
+    pub(crate) fn denied_files(
+        &self,
+        call: &ToolCall,
+        trees: Vec<PathBuf>,
+        hidden: Vec<PathBuf>,
+    ) -> DeniedFiles {
         let sets: Vec<_> = self.sets.iter().map(|set| Denials::new(set, call)).collect();
         let shapes = || sets.iter().flat_map(Denials::patterns).flat_map(PathPattern::shapes);
-        let last_names = Sieve::new(shapes().filter_map(Shape::last_part));
+        let last_names = LastNames::new(shapes(), sets.iter().map(|one| &one.set.folders));
         let folder_names = Sieve::new(shapes().flat_map(Shape::named_folders));
-        let files = DeniedFiles { sets, trees, last_names, folder_names, mixed: RwLock::default() };
+        let files =
+            DeniedFiles { sets, trees, hidden, last_names, folder_names, mixed: RwLock::default() };
         let reached = files.trees.iter().filter(|tree| files.reaches_into(tree)).cloned().collect();
         *files.mixed.write() = reached;
         files
@@ -149,13 +156,8 @@ impl DeniedFiles {
     fn may_be_denied(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_encoded_bytes();
         let is_above = |folder: &PathBuf| path.starts_with(folder.as_os_str().as_encoded_bytes());
-        self.last_names.passes(last_name(path)) || self.mixed.read().iter().any(is_above)
+        self.last_names.passes(path) || self.mixed.read().iter().any(is_above)
     }
-}
-
-/// Much quicker than `Path::file_name`.
-fn last_name(path: &[u8]) -> &[u8] {
-    &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
 }
 
 /// Whether `rule`, which denies `folder`, also denies all that is in it now.
@@ -187,7 +189,7 @@ impl Patterns for DeniedFiles {
             let near = set.set.folders.root.ancestors().skip(1).chain(home);
             let entries = near.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten());
             outside.extend(entries.map(|entry| entry.path()).filter(|path| {
-                self.last_names.passes(last_name(path.as_os_str().as_encoded_bytes()))
+                self.last_names.passes(path.as_os_str().as_encoded_bytes())
                     && self.against(path).any(|(rule, _)| denies_reading(rule))
             }));
         }
@@ -203,6 +205,8 @@ impl Patterns for DeniedFiles {
     fn restriction(&self, path: &Path, is_folder: bool) -> Option<Restriction> {
         if !self.may_be_denied(path) {
             return None;
+        } else if self.hidden.iter().any(|hidden| hidden == path) {
+            return Some(Restriction::Hidden);
         }
         let rules: Vec<_> = self.against(path).map(|(rule, _)| rule).collect();
         let hides = rules.iter().any(|rule| denies_reading(rule));
@@ -229,8 +233,12 @@ impl Patterns for DeniedFiles {
         let Some(rest) = in_trees.max_by_key(|rest| rest.as_os_str().len()) else {
             return Creation::Allowed;
         };
-        let passes = |sieve: &Sieve| rest.iter().any(|name| sieve.passes(name.as_encoded_bytes()));
-        if !(self.may_be_denied(path) || passes(&self.last_names) || passes(&self.folder_names)) {
+        let is_named = |path: &Path| self.last_names.passes(path.as_os_str().as_encoded_bytes());
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        if !(self.may_be_denied(path)
+            || path.ancestors().take(rest.iter().count()).any(is_named)
+            || self.folder_names.passes(name))
+        {
             return Creation::Allowed;
         }
         // Packages bring files of any name, and tests make repositories there.

@@ -243,6 +243,12 @@ impl Shape {
         before.filter(|(_, part)| self.presumed_from == 0 && part.is_spelled_out())
     }
 
+    /// The part just before the last one, if it spells out its names.
+    pub(super) fn last_folder(&self) -> Option<&Part> {
+        let last = self.parts.iter().rposition(|part| !matches!(part, Part::Folders))?;
+        self.parts[..last].last().filter(|part| part.is_spelled_out())
+    }
+
     pub(super) fn named_folders(&self) -> impl Iterator<Item = &Part> {
         self.steps().map(|(_, part)| part)
     }

@@ -1,7 +1,55 @@
 //! A quick test of a file's name, since a sandbox asks about each file of a tree before each command.
 
-use super::fold;
-use super::shape::Part;
+use super::shape::{Part, Shape};
+use super::{Folders, fold, parts};
+
+/// Passes each path at which a shape can begin to match, by its last two names.
+pub(super) struct LastNames {
+    in_any_folder: Sieve,
+    /// These count only in one of `folders`, since a name like `config` is common.
+    in_folders: Sieve,
+    folders: Sieve,
+}
+
+impl LastNames {
+    pub(super) fn new<'a>(
+        shapes: impl Iterator<Item = &'a Shape>,
+        roots: impl Iterator<Item = &'a Folders>,
+    ) -> Self {
+        // A worktree, a tenant's folder or a moved folder stands for one of these, under any name.
+        let renamed = roots.flat_map(|folders| {
+            folders.moved().map(|(_, usual)| usual).chain([folders.root.clone()])
+        });
+        let renamed: Vec<_> =
+            renamed.flat_map(|path| Vec::from_iter(parts(&path).map(|name| fold(&name)))).collect();
+        let (mut anywhere, mut inside, mut folders) = (Vec::new(), Vec::new(), Vec::new());
+        for shape in shapes {
+            match shape.last_folder().filter(|part| !renamed.iter().any(|name| part.matches(name)))
+            {
+                Some(folder) => {
+                    folders.push(folder);
+                    inside.extend(shape.last_part());
+                }
+                None => anywhere.extend(shape.last_part()),
+            }
+        }
+        let [in_any_folder, in_folders, folders] =
+            [anywhere, inside, folders].map(|parts| Sieve::new(parts.into_iter()));
+        Self { in_any_folder, in_folders, folders }
+    }
+
+    pub(super) fn passes(&self, path: &[u8]) -> bool {
+        let (folder, name) = split_last(path);
+        self.in_any_folder.passes(name)
+            || (self.folders.passes(split_last(folder).1) && self.in_folders.passes(name))
+    }
+}
+
+/// Much quicker than `Path::parent` and `Path::file_name`.
+fn split_last(path: &[u8]) -> (&[u8], &[u8]) {
+    memchr::memrchr(b'/', path)
+        .map_or((&[][..], path), |slash| (&path[..slash], &path[slash + 1..]))
+}
 
 /// Passes each name that one of its parts matches, and few others.
 #[derive(Debug)]
