@@ -144,29 +144,6 @@ fn check_variable(text: &str) -> Result<(), String> {
     is_name.then_some(()).ok_or_else(|| "`env` takes the names of environment variables".into())
 }
 
-/// Whether all that `narrow` makes writable is so by `wide` too. To name a credential shows it,
-/// which naming a folder above it does not.
-#[allow(clippy::ptr_arg, reason = "it is passed for lists of any type")]
-pub(super) fn holds_folder(wide: &PathBuf, narrow: &PathBuf) -> bool {
-    let is_between = |hidden: &PathBuf| narrow.starts_with(hidden) && !wide.starts_with(hidden);
-    narrow.starts_with(wide) && !credentials().iter().any(is_between)
-}
-
-/// Whether each connection that `narrow` allows is allowed by `wide` too.
-pub(super) fn holds_host(wide: &str, narrow: &str) -> bool {
-    let split = |host: &str| match host.rsplit_once(':') {
-        Some((name, port)) if !name.contains(':') || name.ends_with(']') => {
-            (name.to_ascii_lowercase(), Some(port.to_owned()))
-        }
-        _ => (host.to_ascii_lowercase(), None),
-    };
-    let ((wide, port), (narrow, own_port)) = (split(wide), split(narrow));
-    // An address must be listed itself, so no wildcard stands for one.
-    let is_name = narrow.ends_with(|c: char| c.is_ascii_alphabetic());
-    let is_beneath = wide.strip_prefix('*').is_some_and(|end| narrow.ends_with(end));
-    (wide == narrow || (is_name && is_beneath)) && (port.is_none() || port == own_port)
-}
-
 impl Config {
     /// The sandbox of `[sandbox]`, for the tool that runs commands. It enforces the rules in force at
     /// each call, and keeps the command from changing the policy and from reading its records.

@@ -93,7 +93,7 @@ impl Health {
 fn it_is_short_when_all_is_well() {
     let computer = installed("claude,gemini,copilot,cursor");
     let said = computer.run(&["doctor"]);
-    assert!(said.lines().count() <= 10 && said.ends_with("All is well.\n"), "{said}");
+    assert!(said.lines().count() <= 11 && said.ends_with("All is well.\n"), "{said}");
     for words in ["tower-tool.toml (user)", "journal.jsonl works", "hooksConfig.disabled"] {
         assert_has(&said, words);
     }

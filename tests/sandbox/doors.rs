@@ -187,5 +187,11 @@ fn doctor_says_whether_an_agents_own_sandbox_is_on() {
             case.write(file, settings);
             assert_eq!(own(agent), is_on, "{settings}");
         }
+        case.write("../.claude/settings.json", r#"{"sandbox": {"enabled": true}}"#);
+        let is_warned =
+            || doctor(case)["findings"].to_string().contains("inside Claude Code's own");
+        assert!(!is_warned());
+        case.set_up("");
+        assert!(is_warned());
     });
 }

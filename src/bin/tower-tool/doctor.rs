@@ -113,6 +113,7 @@ async fn examine(folder: PathBuf) -> Health {
         let last_heard = last_heard.get(agent.command()).copied();
         agents.extend(health.map(|health| health.heard_at(last_heard)));
     }
+    sandbox.iter().for_each(|ours| ours.check_beside(&agents, &mut findings));
     for how in crate::login::wanted_logins() {
         findings.add("proxy", Finding::new("a remote server has asked for a login", how));
     }

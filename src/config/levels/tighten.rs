@@ -2,16 +2,19 @@
 //!
 //! The sections are taken apart with no `..`, so a new key does not compile until it has its place here.
 
+#[cfg(feature = "sandbox")]
+mod sandbox;
+
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+#[cfg(feature = "sandbox")]
+pub(super) use self::sandbox::sandbox;
 use super::{Level, LevelFile};
 use crate::config::files::Files;
 use crate::config::format::{Events, File, Redact, Repeat, Retry, Truncate};
 use crate::config::journal::Settings as Journal;
 use crate::config::permission::Permission;
-#[cfg(feature = "sandbox")]
-use crate::config::sandbox::{self, Settings as Sandbox};
 use crate::config::{packs, tools};
 use crate::policy::Effect;
 
@@ -58,77 +61,7 @@ pub(super) fn journal(own: Journal, higher: Option<Journal>, report: &mut LevelF
     all
 }
 
-/// A command may do what each level with a `[sandbox]` lets it do.
-#[cfg(feature = "sandbox")]
-pub(super) fn sandbox(own: Sandbox, higher: Option<Sandbox>, report: &mut LevelFile) -> Sandbox {
-    let Sandbox { root, writable, readable, hosts, env, servers, max_memory, max_processes } = own;
-    let theirs = higher.as_ref();
-    let mut writable = report.common(
-        "`writable` in [sandbox]",
-        writable,
-        theirs.map(|all| all.all_writable()).as_ref(),
-        sandbox::holds_folder,
-    );
-    // Either root is writable only as far as the other level lets it be.
-    if let Some(theirs) = theirs {
-        writable.extend(common(
-            &Vec::from_iter(root.clone()),
-            &theirs.all_writable(),
-            sandbox::holds_folder,
-        ));
-    }
-    Sandbox {
-        root: root.filter(|_| theirs.is_none()),
-        writable,
-        readable: report.common(
-            "`readable` in [sandbox]",
-            readable,
-            theirs.map(|all| &all.readable),
-            PartialEq::eq,
-        ),
-        hosts: report.common(
-            "`hosts` in [sandbox]",
-            hosts,
-            theirs.map(|all| &all.hosts),
-            |wide, narrow| sandbox::holds_host(wide, narrow),
-        ),
-        env: report.common("`env` in [sandbox]", env, theirs.map(|all| &all.env), PartialEq::eq),
-        servers: servers || theirs.is_some_and(|all| all.servers),
-        max_memory: max_memory.into_iter().chain(theirs.and_then(|all| all.max_memory)).min(),
-        max_processes: (max_processes.into_iter())
-            .chain(theirs.and_then(|all| all.max_processes))
-            .min(),
-    }
-}
-
-/// The entries of each list that one of the other `holds`.
-#[cfg(feature = "sandbox")]
-fn common<T: Clone>(ours: &[T], theirs: &[T], holds: fn(&T, &T) -> bool) -> Vec<T> {
-    let is_in = |list: &[T], entry: &T| list.iter().any(|wide| holds(wide, entry));
-    let narrower = theirs.iter().filter(|entry| is_in(ours, entry));
-    ours.iter().filter(|entry| is_in(theirs, entry)).chain(narrower).cloned().collect()
-}
-
 impl LevelFile {
-    /// What a list of `[sandbox]` comes to. Beneath another it can only narrow, and so needs no trust.
-    #[cfg(feature = "sandbox")]
-    fn common<T: Clone>(
-        &mut self,
-        key: &'static str,
-        mut own: Vec<T>,
-        higher: Option<&Vec<T>>,
-        holds: fn(&T, &T) -> bool,
-    ) -> Vec<T> {
-        let Some(higher) = higher else {
-            self.sift_all(key, &mut own, false);
-            return own;
-        };
-        if !own.iter().all(|entry| higher.iter().any(|wide| holds(wide, entry))) {
-            self.keeps(key, true);
-        }
-        common(&own, higher, holds)
-    }
-
     /// Whether a key that does more than deny or ask stays. If not, the reason is noted.
     fn keeps(&mut self, key: &'static str, is_overruled: bool) -> bool {
         let list = if is_overruled { &mut self.overruled } else { &mut self.needs_trust };

@@ -43,7 +43,7 @@ pub struct AgentHealth {
     #[serde(serialize_with = "rfc_3339")]
     pub last_heard: Option<SystemTime>,
     pub caveat: Option<&'static str>,
-    /// For an agent whose commands `[sandbox]` does not reach.
+    /// Whether it confines its commands by itself, where that is known.
     pub own_sandbox: Option<bool>,
 }
 

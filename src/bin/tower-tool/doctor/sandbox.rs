@@ -11,7 +11,8 @@ use tower_tool::layer::SandboxLayer;
 use tower_tool_sandbox::Command;
 
 use super::Findings;
-use crate::agents::Finding;
+use super::hooks::AgentHealth;
+use crate::agents::{Claude, Finding, Protocol};
 
 #[derive(Serialize)]
 pub struct SandboxHealth {
@@ -45,6 +46,22 @@ async fn try_out(layer: SandboxLayer, folder: &Path) -> anyhow::Result<String> {
     let status = child.wait().await?;
     ensure!(status.success(), "an empty command failed in it ({status})");
     Ok(child.backend().to_string())
+}
+
+impl SandboxHealth {
+    /// Claude Code starts our prefix inside its own sandbox, where no backend can run.
+    pub fn check_beside(&self, agents: &[AgentHealth], findings: &mut Findings) {
+        let is_nested = |health: &AgentHealth| {
+            health.agent.command() == Claude.command() && health.own_sandbox == Some(true)
+        };
+        if self.on && agents.iter().any(is_nested) {
+            let problem =
+                "It cannot start inside Claude Code's own, so commands are refused there.";
+            let mend =
+                "turn off `sandbox.enabled` in Claude Code's settings, or remove `[sandbox]`";
+            findings.add("sandbox", Finding::new(problem, mend));
+        }
+    }
 }
 
 impl fmt::Display for SandboxHealth {

@@ -32,10 +32,12 @@ impl fmt::Display for Health {
             row(f, "Agents", "none was found")?;
         }
         for health in &self.agents {
-            row(f, health.agent.product(), &hook(health))?;
-            if let Some(is_on) = health.own_sandbox {
-                row(f, "", if is_on { "its own sandbox is on" } else { "its own sandbox is off" })?;
-            }
+            let own_sandbox = match health.own_sandbox {
+                Some(true) => "; its own sandbox is on",
+                Some(false) => "; its own sandbox is off",
+                None => "",
+            };
+            row(f, health.agent.product(), &(hook(health) + own_sandbox))?;
             if let Some(caveat) = health.caveat.filter(|_| health.hook == State::On) {
                 row(f, "", &format!("({caveat})"))?;
             }

@@ -48,6 +48,12 @@ impl Checkup for Claude {
             .or_else(|| projects_variable(hook, survey))
     }
 
+    fn has_sandbox_on(&self, survey: &Survey) -> Option<bool> {
+        let first = survey.files.iter().find_map(|file| file.document.get(&["sandbox", "enabled"]));
+        // It is worth a line only if it is on, since ours covers its commands.
+        (first? == true).then_some(true)
+    }
+
     fn launch(&self, hook: &FoundHook<'_>, survey: &Survey) -> Command {
         let line = &hook.registration.command;
         let prefix = prefix(hook, survey);
