@@ -86,7 +86,7 @@ fn try_start(plan: &Plan, launch: &Launch) -> io::Result<Started> {
         let folder = std::env::temp_dir();
         io::Error::other(format!("{}: {error}. Set TMPDIR to a writable folder", folder.display()))
     })?;
-    let mut variables = vec![("TMPDIR".into(), temporary.0.files().into())];
+    let mut variables = vec![("TMPDIR".into(), temporary.folders.files().into())];
     let (mut proxy, mut listed) = (None, Vec::new());
     if let Network::Hosts(hosts) = &plan.profile.network {
         let address = proxy.insert(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?).local_addr()?;
@@ -96,9 +96,9 @@ fn try_start(plan: &Plan, launch: &Launch) -> io::Result<Started> {
     }
     let is_private = !matches!(plan.profile.network, Network::All);
     let setup = Setup {
-        ruleset: rulesets::for_supervisor(&plan.layout, &temporary.0, &launch.stdio)?,
-        spawner: Spawner::new(plan, launch, variables, &temporary.0)?,
-        view: View::new(plan.layout.clone(), temporary.0.clone())?,
+        ruleset: rulesets::for_supervisor(&plan.layout, &temporary.folders, &launch.stdio)?,
+        spawner: Spawner::new(plan, launch, variables, &temporary.folders)?,
+        view: View::new(plan.layout.clone(), temporary.folders.clone())?,
         sockets: Sockets::new(is_private.then(|| Loopback::new(listed))),
         streams: Streams::new(&launch.stdio)?,
         process_limit: plan.cgroups.process_rlimit(),

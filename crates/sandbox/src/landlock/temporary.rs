@@ -1,10 +1,12 @@
 //! The command's temporary folder and shared memory, which are real folders on the host.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+
+use rustix::process::geteuid;
 
 use crate::linux::Access;
 
@@ -36,33 +38,62 @@ impl Folders {
 }
 
 /// Dropping it removes the folders.
-pub(super) struct Temporary(pub Folders);
+pub(super) struct Temporary {
+    pub folders: Folders,
+    /// Tells other hosts that the folders are in use.
+    _lock: File,
+}
 
 impl Temporary {
     pub fn new() -> io::Result<Self> {
+        let parent = std::env::temp_dir().canonicalize()?;
+        remove_abandoned(&parent);
         let mut builder = tempfile::Builder::new();
         builder.prefix(PREFIX).permissions(Permissions::from_mode(0o700));
-        let root = builder.tempdir_in(std::env::temp_dir().canonicalize()?)?.keep();
-        let temporary = Self(Folders { root });
-        fs::create_dir(temporary.0.files())?;
-        fs::create_dir(temporary.0.shared_memory())?;
+        let root = builder.tempdir_in(parent)?;
+        let lock = File::open(&root)?;
+        lock.lock_shared()?;
+        let temporary = Self { folders: Folders { root: root.keep() }, _lock: lock };
+        fs::create_dir(temporary.folders.files())?;
+        fs::create_dir(temporary.folders.shared_memory())?;
         Ok(temporary)
     }
 }
 
 impl Drop for Temporary {
     fn drop(&mut self) {
-        if fs::remove_dir_all(&self.0.root).is_ok() {
-            return;
-        }
-        // The command has left folders that are read-only, as Go's module cache is.
-        let mut folders = vec![self.0.root.clone()];
-        while let Some(folder) = folders.pop() {
-            let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-            folders.extend(inner.map(|entry| entry.path()));
-        }
-        let _ = fs::remove_dir_all(&self.0.root);
+        remove(&self.folders.root);
     }
+}
+
+/// Removes the folders of this user's hosts that were killed.
+fn remove_abandoned(parent: &Path) {
+    let is_ours = |status: Metadata| status.is_dir() && status.uid() == geteuid().as_raw();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let folders = Folders { root: entry.path() };
+        if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())
+            && entry.metadata().is_ok_and(is_ours)
+            // This is made only after the lock is taken.
+            && folders.shared_memory().exists()
+            && let Ok(lock) = File::open(&folders.root)
+            && lock.try_lock().is_ok()
+        {
+            remove(&folders.root);
+        }
+    }
+}
+
+fn remove(root: &Path) {
+    if fs::remove_dir_all(root).is_ok() {
+        return;
+    }
+    // The command has left folders that are read-only, as Go's module cache is.
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let inner = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(inner.map(|entry| entry.path()));
+    }
+    let _ = fs::remove_dir_all(root);
 }
