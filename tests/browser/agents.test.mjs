@@ -59,7 +59,7 @@ const PAGE = pageOf("agents", journal);
 
 it("the agents' trial gives a rule for all their shells", () => {
   const rules = towerTool("report", "agents.jsonl", "--rules");
-  assert.match(rules, /tool = "bash"\ncommand = "ls \*" {2}# 4 calls/);
+  assert.match(rules, /tool = "bash"\ncommand = [^\]]*"ls \*",? {2}# 4 calls/);
   assert.doesNotMatch(rules, /mkdir|"cat/);
 });
 

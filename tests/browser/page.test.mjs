@@ -1,8 +1,10 @@
 // What the page shows and does, on small made-up journals.
 
 import assert from "node:assert/strict";
+import { realpathSync } from "node:fs";
+import { join } from "node:path";
 import { it } from "node:test";
-import { DAY, journalOf, pageOf } from "./journals.mjs";
+import { DAY, FOLDER, journalOf, pageOf } from "./journals.mjs";
 import { inEachBrowser } from "./rig.mjs";
 
 /** @import { Call } from "./journals.mjs" */
@@ -183,7 +185,7 @@ inEachBrowser((open) => {
 
   it("says what it was made from, and when it is empty", async (t) => {
     const narrow = await open(t, pageOf("narrow", journalOf(CALLS), "--user", "ann", "--since", "2026-03-04"));
-    const origin = ["narrow.jsonl", "2026-03-04 10:00:00 to 2026-03-06 10:00:06 UTC", "--since 2026-03-04 00:00:00 UTC  --user ann"];
+    const origin = [realpathSync(join(FOLDER, "narrow.jsonl")), "2026-03-04 10:00:00 to 2026-03-06 10:00:06 UTC", "--since 2026-03-04 00:00:00 UTC  --user ann"];
     assert.deepEqual((await narrow.texts("#origin dd")).slice(0, 3), origin);
     const empty = await open(t, pageOf("empty", journalOf(CALLS), "--user", "nobody"));
     assert.match(await empty.page.evaluate(() => document.body.innerText), /--user nobody[^]*There are no calls/);

@@ -109,6 +109,22 @@ fn several_files_are_merged_by_time_and_none_holds_up_another() {
 }
 
 #[test]
+fn a_copy_counts_once_whether_it_lies_beside_a_file_or_takes_its_place() {
+    let (early, late) = (Scratch::holding(at(1)), Scratch::holding(at(1) + &at(2)));
+    let following = Following::start(&[path(&early), path(&late)]);
+    assert_eq!(following.numbers(), [1, 2]);
+
+    // As rsync brings a file up to date.
+    let fetched = early.path.with_extension("part");
+    fs::write(&fetched, at(1) + &at(2) + &at(3)).unwrap();
+    fs::rename(&fetched, &early.path).unwrap();
+    assert_eq!(following.numbers(), [3]);
+    append(&late.path, &(at(3) + &at(4)));
+    assert_eq!(following.numbers(), [4]);
+    assert_eq!(following.warnings(), "");
+}
+
+#[test]
 fn a_call_is_printed_when_it_is_decided_and_again_when_it_ends() {
     let step = |event, id| {
         let data = json!({ "tool": "bash", "input": { "n": id }, "reason": "", "duration_us": 1 });

@@ -63,6 +63,39 @@ fn until_it_is_completed_its_outcome_is_unknown() {
 }
 
 #[test]
+fn an_older_hooks_wait_that_is_the_whole_call_is_not_known() {
+    for (duration_us, is_known) in [(20_000_000, false), (21_000_000, true)] {
+        let ending = json!({ "tool": "deploy", "duration_us": duration_us });
+        let events = [
+            ("tool.requested", json!({ "tool": "deploy", "input": {} }), false),
+            ("approval.requested", json!({ "tool": "deploy", "reason": "public" }), true),
+            (
+                "approval.resolved",
+                json!({ "tool": "deploy", "answer": "once", "waited_us": 20_000_000 }),
+                false,
+            ),
+            ("tool.finished", ending, true),
+        ];
+        let lines = events.map(|(event, data, is_marked)| {
+            let mut written: Value = serde_json::from_str(&line("a", 1, event, 1, data)).unwrap();
+            if is_marked {
+                written["handoff"] = "key".into();
+            }
+            format!("{written}\n")
+        });
+        let (calls, report) = read(&[&lines.concat()], CallFilter::new());
+        let waited = calls[0].question().unwrap().waited();
+        assert_eq!(waited, is_known.then_some(Duration::from_secs(20)));
+        let expected = if is_known {
+            json!({ "questions": 1, "total_us": 20_000_000 })
+        } else {
+            json!({ "questions": 1, "total_us": 0, "untimed": 1 })
+        };
+        assert_eq!(report["waiting_for_people"], expected);
+    }
+}
+
+#[test]
 fn any_runtime_completes_it_whichever_journal_is_read_first() {
     for asks in [false, true] {
         let first = admitted("a", ID, asks);

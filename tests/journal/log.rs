@@ -43,6 +43,10 @@ fn filters_choose_calls() {
         let (code, listed, _) = run(&[&["log", path(&file), "--json"], &flags[..]].concat());
         assert_eq!((code, &numbers(&listed)[..]), (0, expected), "{flags:?}");
     }
+    assert_eq!(
+        numbers(&run(&["log", path(&file), "--json", "--outcome", "timed out,denied"]).1),
+        [3, 4]
+    );
     for (flags, cause) in [
         (&["--since", "tuesday"][..], "a span (2h, 7d)"),
         (&["--outcome", "deny"], "denied"),

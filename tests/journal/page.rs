@@ -50,6 +50,7 @@ fn it_does_not_write_over_the_journal() {
 #[test]
 fn a_call_is_put_into_words_and_its_paths_are_found() {
     let patch = "*** Begin Patch\n*** Add File: a.md\n+x\n*** Delete File: b.md\n*** End Patch\n";
+    let long_patch = patch.replace("+x\n", &"+a line\n".repeat(9000));
     let large = json!({ "content": "line\n".repeat(9000), "file_path": "src/large.rs" });
     let cases = [
         (
@@ -63,6 +64,13 @@ fn a_call_is_put_into_words_and_its_paths_are_found() {
         ("write", large, "src/large.rs", json!(["src/large.rs"])),
         ("grep", json!({ "pattern": "TODO", "path": "src" }), "TODO in src", json!(["src"])),
         ("edit", json!({ "patch": patch }), "add a.md, delete b.md", json!(["a.md", "b.md"])),
+        ("edit", json!({ "patch": long_patch }), "add a.md, delete b.md", json!(["a.md", "b.md"])),
+        (
+            "run",
+            json!({ "cmd": "rm c", "input": patch }),
+            "add a.md, delete b.md (cmd: rm c)",
+            Value::Null,
+        ),
         ("refund", json!({ "amount": 5, "to": ["b"] }), r#"amount: 5, to: ["b"]"#, Value::Null),
     ];
     for (tool, input, words, paths) in cases {

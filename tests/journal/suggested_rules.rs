@@ -193,8 +193,16 @@ async fn nothing_is_suggested_for_what_runs_anything_destroys_or_leaves_the_proj
         "PATH=. cargo test",
         "$TOOL test",
     ];
-    let files =
-        ["/etc/hosts", "../other/a.rs", ".", ".github/workflows/ci.yml", "src/.env", "*", "~/a"];
+    let files = [
+        "CLAUDE.md",
+        "/etc/hosts",
+        "../other/a.rs",
+        ".",
+        ".github/workflows/ci.yml",
+        "src/.env",
+        "*",
+        "~/a",
+    ];
     let others = [
         on_file("delete_file", "src/a.rs"),
         ToolCall::new("refund", json!({ "amount": 5 })),
@@ -233,6 +241,66 @@ async fn no_rule_covers_what_a_person_declined_or_a_rule_denied() {
     project.append("tower-tool.toml", &printed);
     assert_eq!(project.newly_allowed(), 10);
     assert!(calls[..5].iter().all(|call| !project.allows(call)));
+}
+
+#[tokio::test]
+async fn a_denied_file_narrows_no_pattern_and_stays_denied() {
+    let policy = format!("packs = ['secrets']\n{TRIAL}[[permission.deny]]\npath = 'src/keys/**'\n");
+    let denied = [bash("cat .env"), on_file("edit", "src/keys/a.rs")];
+    let routine = [bash("cat a.md"), bash("cat b.md"), on_file("edit", "src/a.rs")];
+    let calls: Vec<_> = denied.into_iter().chain(routine).collect();
+    let project = Project::after(&policy, &calls).await;
+    let printed = project.suggested();
+    assert_eq!(patterns(&printed), ["cat *", "src/**"], "{printed}");
+    project.append("tower-tool.toml", &printed);
+    assert!(calls[..2].iter().all(|call| !project.allows(call)));
+
+    fs::write(project.file("tower-tool.toml"), TRIAL).unwrap();
+    assert_eq!(patterns(&project.suggested()), ["./src/a.rs", "cat a.md", "cat b.md"]);
+}
+
+#[tokio::test]
+async fn no_pattern_lets_a_routine_program_destroy_or_reach_further() {
+    let routine = ["pytest", "python -m pytest", "go build", "git add -A", "kubectl logs web"];
+    let narrowed = [declined(bash("find /")), bash("find . -delete")];
+    let calls: Vec<_> = routine.map(bash).into_iter().chain(narrowed).collect();
+    let project = Project::after(ASK, &calls).await;
+    let printed = project.suggested();
+    assert_eq!(printed.matches("[[permission.allow]]").count(), 1, "{printed}");
+    project.append("tower-tool.toml", &printed);
+    assert!(routine.iter().all(|command| project.allows(&bash(command))), "{printed}");
+    for command in [
+        "find . -delete",
+        "pytest --basetemp=/srv",
+        "python -m pytest --basetemp /srv",
+        "go build -o /usr/bin/ls",
+        "git add -f secrets.txt",
+        "kubectl logs --server=https://example.org web",
+    ] {
+        assert!(!project.allows(&bash(command)), "{command}");
+    }
+}
+
+#[tokio::test]
+async fn a_no_in_another_checkout_counts_and_a_yes_in_another_project_does_not() {
+    let here = [on_file("edit", "src/ui/a.rs"), on_file("edit", "src/billing/rates.rs")];
+    let by_bob = declined(on_file("edit", "/home/bob/shop/src/billing/rates.rs"));
+    let calls: Vec<_> = here.into_iter().chain([by_bob, bash("./setup")]).collect();
+    let project = Project::after(ASK, &calls).await;
+    let root = project.file("").canonicalize().unwrap();
+    let placed = |text: &str| {
+        let mut line: Value = serde_json::from_str(text).unwrap();
+        let (cwd, repository) = match line["data"]["input"].to_string() {
+            input if input.contains("bob") => ("/home/bob/shop/src", "shop"),
+            input if input.contains("setup") => ("/home/ann/blog", "blog"),
+            _ => (root.to_str().unwrap(), "shop"),
+        };
+        (line["cwd"], line["repository"]) = (cwd.into(), repository.into());
+        format!("{line}\n")
+    };
+    let journal = fs::read_to_string(project.file("run.jsonl")).unwrap();
+    fs::write(project.file("run.jsonl"), String::from_iter(journal.lines().map(placed))).unwrap();
+    assert_eq!(patterns(&project.suggested()), ["src/ui/**"]);
 }
 
 #[tokio::test]

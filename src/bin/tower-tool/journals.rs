@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan, civil};
 use tower_tool::Printable;
 use tower_tool::config::{Config, Levels};
-use tower_tool::journal::{CallFilter, JournalReader};
+use tower_tool::journal::{CallFilter, JournalReader, Outcome};
 use tower_tool::store::Store;
 
 use crate::flags::{ConfigFlags, parse_attribute};
@@ -120,10 +120,15 @@ impl QueryFlags {
 
     pub fn selection(&self) -> anyhow::Result<Selection> {
         let JournalFlags { scope, since, until, users, session, tools, .. } = &self.journals;
+        // The reader of a page does not know in which folder it was made.
+        let in_full = |path: &PathBuf| {
+            let full = path.canonicalize().ok().filter(|_| path != "-");
+            full.as_ref().unwrap_or(path).display().to_string()
+        };
         let journals = match self.place()? {
             Place::Store(store) => vec![store.to_string()],
-            Place::Files(paths) => paths.iter().map(|path| path.display().to_string()).collect(),
-            Place::Default(path) => vec![path.display().to_string()],
+            Place::Files(paths) => paths.iter().map(in_full).collect(),
+            Place::Default(path) => vec![in_full(&path)],
         };
         let times = [("since", since), ("until", until)].into_iter();
         let filters = times
@@ -262,8 +267,8 @@ pub fn open(paths: &[impl AsRef<Path>]) -> anyhow::Result<JournalReader> {
     Ok(if dashes.is_empty() { reader } else { reader.chain(io::stdin()) })
 }
 
-pub fn with_progress(reader: JournalReader) -> anyhow::Result<JournalReader> {
-    Ok(shown_by(&progress_bar(), reader))
+pub fn with_progress(reader: JournalReader) -> JournalReader {
+    shown_by(&progress_bar(), reader)
 }
 
 /// It draws itself only where standard error is a terminal, and goes with its last clone.
@@ -296,6 +301,11 @@ pub fn shown_by(bar: &ProgressBar, reader: JournalReader) -> JournalReader {
 /// A warning that cannot be shown is no reason to withhold the answer.
 pub fn warn(warning: &str) {
     let _ = writeln!(io::stderr(), "warning: {}", Printable(warning));
+}
+
+/// As the report's screen has it, such as `timed out`.
+pub fn outcome_words(outcome: Outcome) -> String {
+    outcome.as_str().replace('_', " ")
 }
 
 /// To the second, in UTC.

@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(path) = args.html else { return options.print(&options.read(journals)?) };
     Page::check_target(&path)?;
     let mut page = Page::default();
-    let report = Report::from_journals_with(with_progress(journals)?, |call| page.add(&call))?;
+    let report = Report::from_journals_with(with_progress(journals), |call| page.add(&call))?;
     page.write(&options.priced(report), &args.journals.selection()?, &path)?;
     Ok(ExitCode::SUCCESS)
 }
@@ -86,7 +86,7 @@ impl Price {
 
 impl Options {
     pub fn read(&self, journals: JournalReader) -> anyhow::Result<Report> {
-        Ok(self.priced(Report::from_journals(with_progress(journals)?)?))
+        Ok(self.priced(Report::from_journals(with_progress(journals))?))
     }
 
     fn priced(&self, report: Report) -> Report {

@@ -55,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let read_only = (!args.read_only.is_empty()).then(|| args.read_only[..].into());
     let config = args.config.load_quietly()?;
     let calls =
-        with_progress(args.journals.open(args.journals.place(&args.config, Some(&config))?)?)?
+        with_progress(args.journals.open(args.journals.place(&args.config, Some(&config))?)?)
             .calls();
     if !config.flow().is_empty() {
         complain("[flow] is tried as if each session began with its first call in these journals");

@@ -180,6 +180,13 @@ impl RecordedCall {
                 self.notes.has_ending = true;
                 (self.notes.error_started, self.notes.error_fatal) = (data.started, data.fatal);
                 self.duration = data.duration_us.map(Duration::from_micros);
+                // A hook that wrote no `includes_run` gave the whole time for both.
+                if let Some(question) = self.question.as_mut().filter(|_| line.handoff.is_some())
+                    && question.is_approved()
+                {
+                    self.notes.false_wait =
+                        question.waited.take_if(|waited| Some(*waited) == self.duration);
+                }
                 self.result = data.output.filter(|_| has_content).map(ToOwned::to_owned);
                 let trail = data.trail.and_then(|trail| serde_json::from_str(trail.get()).ok());
                 self.trail = trail.unwrap_or_default();

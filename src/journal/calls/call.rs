@@ -82,6 +82,8 @@ pub(in crate::journal) struct Notes {
     /// A coding agent was to run it, and may never say how it ended.
     pub is_from_hook: bool,
     pub has_ending: bool,
+    /// What its answer gave as a wait, and its ending showed to include the run.
+    pub false_wait: Option<Duration>,
     /// The same call in the runtime that ran it after the handoff, until the two are joined.
     pub relay: Option<Box<RecordedCall>>,
     /// That of its request, or else of its audit line.

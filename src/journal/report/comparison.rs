@@ -138,7 +138,7 @@ impl fmt::Display for Comparison {
             self.cost.show(&mut table, "Cost", money);
         }
         let mishaps = [
-            ("Never ended", self.unfinished_calls),
+            ("Unfinished", self.unfinished_calls),
             ("Lost events", self.lost_events),
             ("Damaged lines", self.damaged_lines),
         ];

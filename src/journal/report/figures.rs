@@ -55,6 +55,9 @@ pub(super) struct Denials {
 pub(super) struct Waiting {
     pub(super) questions: u64,
     pub(super) total_us: u64,
+    /// The questions whose waits are not known, and so not in the total.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub(super) untimed: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -70,10 +70,12 @@ impl Report {
         }
 
         let waiting = self.waiting_for_people;
-        table.row([
-            "Waiting for people",
-            &format!("{} for {}", time(waiting.total_us), plural(waiting.questions, "question")),
-        ]);
+        let mut waits =
+            format!("{} for {}", time(waiting.total_us), plural(waiting.questions, "question"));
+        if waiting.untimed > 0 {
+            waits += &format!(", {} not timed", count(waiting.untimed));
+        }
+        table.row(["Waiting for people", &waits]);
         let parked = &self.parked_questions;
         if !parked.is_empty() {
             let figures = [

@@ -79,7 +79,7 @@ impl Tally {
             }
             let mut ended = self.open.add(line, part);
             while let Some(call) = ended.take().or_else(|| self.open.pop_excess()) {
-                self.calls.add(&call);
+                self.count_call(&call);
                 visit(*call);
             }
         } else if let Some(lost) = lost_events(line)? {
@@ -134,6 +134,7 @@ impl Tally {
                     data.answer.as_deref().zip(data.waited_us).ok_or(Incomplete)?;
                 if answer != "automatic" {
                     self.waiting.questions += 1;
+                    self.waiting.untimed += u64::from(data.includes_run);
                     let waited_us = if data.includes_run { 0 } else { waited_us };
                     self.waiting.total_us = self.waiting.total_us.saturating_add(waited_us);
                     self.calls.users.of(line.principal_id.as_deref()).questions += 1;
@@ -144,6 +145,15 @@ impl Tally {
             _ => {}
         }
         Ok(())
+    }
+
+    fn count_call(&mut self, call: &RecordedCall) {
+        self.calls.add(call);
+        if let Some(counted) = call.notes.false_wait {
+            self.waiting.untimed += 1;
+            self.waiting.total_us =
+                self.waiting.total_us.saturating_sub(counted.as_micros() as u64);
+        }
     }
 
     fn count_response(&mut self, Response { model, usage }: Response) {
@@ -162,7 +172,7 @@ impl Tally {
         mut visit: impl FnMut(RecordedCall),
     ) -> Report {
         while let Some(call) = self.open.pop_oldest() {
-            self.calls.add(&call);
+            self.count_call(&call);
             visit(*call);
         }
         let (total_time_us, tools) = (self.total_time_us(), self.calls.tools());

@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::journal::{Outcome, RecordedCall};
+use crate::journal::RecordedCall;
 
 const COMMANDS: [&str; 5] = ["command", "cmd", "command_line", "argv", "script"];
+const PATCHES: [&str; 3] = ["command", "input", "patch"];
 const SEARCHES: [&str; 3] = ["pattern", "query", "sql"];
 const PLACES: [&str; 10] = [
     "file_path",
@@ -56,25 +57,12 @@ impl RecordedCall {
         // So that it does not depend on whether some other crate makes serde_json keep the order.
         input.sort_all_objects();
         // A shell's line that only looks like a patch must show as the line that it is.
-        let names = ["command", "input", "patch"];
         let may_be_patch = self.tool().contains("patch") || input.get("command").is_none();
-        if may_be_patch
-            && let Some(files) = names.iter().find_map(|name| patched_files(&input[name]))
-        {
-            return files;
-        }
         match input {
             _ if self.input_json().is_none() => "(not recorded)".into(),
-            Value::Object(arguments) => summary(arguments),
+            Value::Object(arguments) => summary(arguments, may_be_patch),
             other => clipped(text(&other)),
         }
-    }
-}
-
-impl Outcome {
-    /// Its name for a person, such as `timed out`.
-    pub fn words(self) -> String {
-        outcome_words(self.as_str())
     }
 }
 
@@ -83,10 +71,22 @@ pub(super) fn outcome_words(name: &str) -> String {
     name.replace('_', " ")
 }
 
-fn summary(mut arguments: Map<String, Value>) -> String {
-    let Some(subject) = take_subject(&mut arguments) else { return listed(&arguments) };
+fn summary(mut arguments: Map<String, Value>, may_be_patch: bool) -> String {
+    let files = if may_be_patch { take_patch(&mut arguments) } else { None };
+    let Some(subject) = files.or_else(|| take_subject(&mut arguments)) else {
+        return listed(&arguments);
+    };
     arguments.retain(|name, _| !BULK.contains(&name.as_str()));
     if arguments.is_empty() { subject } else { format!("{subject} ({})", listed(&arguments)) }
+}
+
+/// Takes out a patch, and gives its files.
+fn take_patch(arguments: &mut Map<String, Value>) -> Option<String> {
+    let mut names = PATCHES.into_iter();
+    let (name, files) =
+        names.find_map(|name| Some((name, patched_files(arguments.get(name)?)?)))?;
+    arguments.remove(name);
+    Some(files)
 }
 
 /// Takes out the arguments that say what the call is about.

@@ -1,6 +1,6 @@
 //! The flags that choose among whole calls.
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use serde_json::Value;
 use tower_tool::Patterns;
 use tower_tool::journal::{Record, RecordedCall, RecordedSession};
@@ -22,12 +22,23 @@ const OUTCOMES: [&str; 14] = [
     "unknown",
     "unfinished",
 ];
+const OUTCOME_WORDS: [&str; 4] =
+    ["timed out", "unknown tool", "invalid input", "interceptor failed"];
+
+/// It takes the names of `--json`, and the words of the table.
+fn outcome_parser() -> impl TypedValueParser<Value = String> {
+    let with_words = |name| {
+        let words = OUTCOME_WORDS.into_iter().filter(move |words| words.replace(' ', "_") == name);
+        PossibleValue::new(name).aliases(words)
+    };
+    PossibleValuesParser::new(OUTCOMES.map(with_words)).map(|outcome| outcome.replace(' ', "_"))
+}
 
 #[derive(Debug, clap::Args)]
 pub struct FilterFlags {
     /// Only calls that ended this way; may be repeated
     #[arg(long = "outcome", value_name = "OUTCOME", value_delimiter = ',')]
-    #[arg(value_parser = PossibleValuesParser::new(OUTCOMES))]
+    #[arg(value_parser = outcome_parser())]
     outcomes: Vec<String>,
     /// Only calls that this rule decided, as in git/* for a pack; may be repeated
     #[arg(long = "rule", value_name = "PATTERN")]

@@ -7,7 +7,7 @@ use tower_tool::journal::{RecordedApproval, RecordedCall, RecordedSession, Recor
 use tower_tool::policy::Effect;
 use unicode_width::UnicodeWidthStr;
 
-use crate::journals::clock;
+use crate::journals::{clock, outcome_words};
 
 pub const CALL_HEADING: [&str; 5] = ["Time (UTC)", "User", "Tool", "Outcome", "Input"];
 pub const SESSION_HEADING: [&str; 5] = ["Time (UTC)", "User", "Agent", "Version", "Folder"];
@@ -35,7 +35,7 @@ pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
     }
     let tool = call.server().map(|server| format!("{server}/{}", call.tool()));
     let (time, tool) = (clock(call.time()), tool.as_deref().unwrap_or(call.tool()));
-    write_row(out, [&time, call.user().unwrap_or("-"), tool, &call.outcome().words(), &rest])
+    write_row(out, [&time, call.user().unwrap_or("-"), tool, &outcome_words(call.outcome()), &rest])
 }
 
 pub fn write_approval(out: &mut impl Write, approval: &RecordedApproval) -> io::Result<()> {

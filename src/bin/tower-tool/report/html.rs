@@ -15,7 +15,7 @@ use serde::Serialize;
 use tower_tool::id::RuntimeId;
 use tower_tool::journal::{RecordedCall, Report};
 
-use super::row::Row;
+use super::row::{Row, paths_of};
 use crate::files::{self, Readers};
 use crate::journals::{Selection, clock, warn};
 
@@ -79,6 +79,20 @@ impl Page {
         let row = inert(&Row::of(call));
         self.bytes += row.len();
         self.calls.insert((call.time(), self.left_out + self.calls.len() as u64), row);
+        self.leave_out_excess();
+    }
+
+    fn add_paths(&mut self) -> serde_json::Result<()> {
+        for row in self.calls.values_mut() {
+            let field = format!("\"paths\":{},", inert(&paths_of(row)?));
+            row.insert_str("{".len(), &field);
+            self.bytes += field.len();
+        }
+        self.leave_out_excess();
+        Ok(())
+    }
+
+    fn leave_out_excess(&mut self) {
         while (self.calls.len() > MAX_CALLS || self.bytes > MAX_BYTES)
             && let Some(((time, _), earliest)) = self.calls.pop_first()
         {
@@ -89,10 +103,16 @@ impl Page {
     }
 
     /// A new file is private to its owner, as the journal is.
-    pub fn write(&self, report: &Report, selection: &Selection, path: &Path) -> anyhow::Result<()> {
+    pub fn write(
+        mut self,
+        report: &Report,
+        selection: &Selection,
+        path: &Path,
+    ) -> anyhow::Result<()> {
+        self.add_paths()?;
         let notice = self.last_left_out.map(|last| {
             format!(
-                "The list leaves out the {} earliest calls, up to {} UTC, since a page holds \
+                "The page leaves out the {} earliest calls, up to {} UTC, since a page holds \
                  {MAX_CALLS} calls or {} MiB. Narrow the range with --since, --until, --user or --tool.",
                 self.left_out,
                 clock(last),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_tool::event::payload::Resolution;
 use tower_tool::id::{CallId, RuntimeId};
@@ -16,9 +16,11 @@ use tower_tool::trail::Revision;
 use tower_tool::{ErrorKind, ToolCall};
 use tower_tool_bash::{Access, Line, Mention};
 
+use crate::journals::outcome_words;
+
 const MAX_TEXT_BYTES: usize = 8 << 10;
 
-/// The `Call` of page/types.js.
+/// The `Call` of page/types.js, but for its `paths`.
 #[derive(Serialize)]
 pub struct Row<'a> {
     start: u64,
@@ -38,7 +40,6 @@ pub struct Row<'a> {
     policy: Option<&'a str>,
     tool: &'a str,
     summary: String,
-    paths: BTreeSet<String>,
     outcome: String,
     ending: Ending,
     replayed: bool,
@@ -67,7 +68,6 @@ impl<'a> Row<'a> {
     pub fn of(call: &'a RecordedCall) -> Self {
         let (input, final_input) = (call.input(), call.final_input());
         let since_1970 = call.time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-        let inputs = [&input].into_iter().chain(&final_input);
         Self {
             start: micros(since_1970),
             duration: call.duration().map(micros),
@@ -86,8 +86,7 @@ impl<'a> Row<'a> {
             policy: call.policy(),
             tool: call.tool(),
             summary: clipped(&call.summary()),
-            paths: inputs.flat_map(|input| paths(call.tool(), input)).collect(),
-            outcome: call.outcome().words(),
+            outcome: outcome_words(call.outcome()),
             ending: match call.outcome() {
                 Outcome::Succeeded => Ending::Succeeded,
                 Outcome::Failed(ErrorKind::Denied | ErrorKind::Declined) => Ending::Refused,
@@ -107,6 +106,20 @@ impl<'a> Row<'a> {
             trail: call.trail(),
         }
     }
+}
+
+/// The `paths` of a row, from its JSON. They are slow to find, so that waits until the row is kept.
+pub fn paths_of(row: &str) -> serde_json::Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Inputs {
+        tool: String,
+        input: Option<String>,
+        final_input: Option<String>,
+    }
+    let Inputs { tool, input, final_input } = serde_json::from_str(row)?;
+    let inputs = [input, final_input].into_iter().flatten();
+    let inputs = inputs.filter_map(|input| serde_json::from_str(&input).ok());
+    Ok(inputs.flat_map(|input| paths(&tool, &input)).collect())
 }
 
 fn micros(duration: Duration) -> u64 {

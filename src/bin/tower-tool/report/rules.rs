@@ -3,6 +3,7 @@
 //! A rule is only printed once the policy has been loaded with it, and has allowed recorded calls
 //! that it does not allow without it.
 
+mod checkouts;
 mod evidence;
 mod grant;
 mod policy;
@@ -33,7 +34,7 @@ type Suggestions = IndexMap<Grant, Suggestion>;
 pub fn suggest(flags: &QueryFlags) -> anyhow::Result<String> {
     let policy = Policy::load(&flags.config_flags())?;
     let mut evidence = Evidence::new(&policy, !flags.splits_sessions())?;
-    for call in with_progress(flags.open()?)?.calls() {
+    for call in with_progress(flags.open()?).calls() {
         evidence.add(&call?)?;
     }
 
@@ -95,7 +96,10 @@ fn covering_a_refusal(
         found.kind() == FindingKind::Command && programs::is_forbidden(found.text())
     };
     let mut numbers = HashSet::new();
-    for call in evidence.refused() {
+    for call in evidence.refused().chain(&evidence.refused_in_other_checkouts()) {
+        if pasted.denies_a_place_in(call) {
+            continue;
+        }
         let explained = rules.explain(call);
         // A no to `git status && git push` says nothing against the status.
         if explained.findings().iter().any(is_forbidden) && pasted.stops(call) {

@@ -10,6 +10,7 @@ use tower_tool::policy::rules::{Pack, RecordGaps, Rules};
 use tower_tool::policy::{DecisionSource, Effect, Policy as _};
 use tower_tool::{ErrorKind, Principal, ToolCall};
 
+use super::checkouts::Checkouts;
 use super::grant::{self, Grant};
 use super::policy::Policy;
 use crate::prepare::{Setting, prepare};
@@ -63,6 +64,7 @@ pub struct Evidence<'a> {
     reporting: HashSet<String>,
     wanted: IndexMap<Key, Wanted>,
     refused: IndexMap<Key, ToolCall>,
+    checkouts: Checkouts<'a>,
     pub counts: Counts,
 }
 
@@ -79,20 +81,40 @@ impl<'a> Evidence<'a> {
             reporting: HashSet::new(),
             wanted: IndexMap::new(),
             refused: IndexMap::new(),
+            checkouts: Checkouts::new(policy.root()),
             counts: Counts::default(),
         })
     }
 
+    /// One journal has all of a user's projects, and a habit in one is no reason for a rule in another.
     pub fn wanted(&self) -> impl Iterator<Item = &Wanted> {
-        self.wanted.values()
+        let is_for_project = self.policy.targets.iter().any(|target| target.is_project);
+        let is_foreign = move |cwd: &str| is_for_project && self.checkouts.is_in_other_project(cwd);
+        let kept = self
+            .wanted
+            .iter()
+            .filter(move |((_, _, cwd, _), _)| !cwd.as_deref().is_some_and(is_foreign));
+        kept.map(|(_, wanted)| wanted)
     }
 
     pub fn refused(&self) -> impl Iterator<Item = &ToolCall> {
         self.refused.values()
     }
 
+    /// The refusals of files in this repository's other checkouts, as if they had happened here.
+    pub fn refused_in_other_checkouts(&self) -> Vec<ToolCall> {
+        let elsewhere = self.refused.iter().filter_map(|((_, _, cwd, _), call)| {
+            Some((cwd.as_deref().filter(|cwd| self.checkouts.is_in_another(cwd))?, call))
+        });
+        let moved = |(cwd, call)| {
+            self.checkouts.moved_here(call, cwd, self.no_rules.explain(call).findings())
+        };
+        elsewhere.flat_map(moved).collect()
+    }
+
     /// Give it each call, in order.
     pub fn add(&mut self, recorded: &RecordedCall) -> anyhow::Result<()> {
+        self.checkouts.note(recorded);
         let principal = recorded.user().map(Principal::new);
         let setting =
             Setting { principal, routes: Some(&self.policy.config), ..Setting::default() };

@@ -29,6 +29,9 @@ const DELICATE_WORDS: [&str; 14] = [
     "file",
 ];
 
+/// Whoever writes one of these instructs every later session.
+const INSTRUCTIONS: [&str; 3] = ["AGENTS.md", "CLAUDE.md", "GEMINI.md"];
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Grant {
     pub server: Option<String>,
@@ -142,6 +145,9 @@ fn path_scopes(call: &ToolCall, found: &Finding, root: &Path) -> Vec<Scope> {
     };
     let folder = call.extension::<WorkingFolders>().and_then(|folders| folders.iter().next());
     let path = root.join(folder.unwrap_or(root)).join(found.text());
+    if access == Access::Write && INSTRUCTIONS.iter().any(|name| path.ends_with(name)) {
+        return Vec::new();
+    }
     let name = |part| match part {
         Component::Normal(name) => {
             name.to_str().filter(|name| is_plain(name) && !name.starts_with('.'))

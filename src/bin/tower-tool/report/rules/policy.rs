@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tower_tool::ToolCall;
 use tower_tool::config::{Config, Level};
-use tower_tool::policy::rules::Rules;
+use tower_tool::policy::rules::{Finding, FindingKind, Rules};
 use tower_tool::policy::{Decision, DecisionSource, Effect, Policy as _};
 
 use super::evidence::Wanted;
@@ -23,6 +23,7 @@ pub struct Policy {
 
 pub struct Target {
     pub file: PathBuf,
+    pub is_project: bool,
     pub loses_trust: bool,
 }
 
@@ -33,22 +34,24 @@ impl Policy {
     pub fn load(flags: &ConfigFlags) -> anyhow::Result<Self> {
         let config = flags.load_quietly()?;
         let mut root = flags.root.canonicalize()?;
-        let mut files: Vec<_> = flags.config.iter().map(|file| (file.clone(), false)).collect();
+        let named =
+            |file: &PathBuf| Target { file: file.clone(), is_project: false, loses_trust: false };
+        let mut files: Vec<_> = flags.config.iter().map(named).collect();
         for level in config.levels() {
             let (file, is_project) = (level.files[0].clone(), level.level == Level::Project);
             if let Some(folder) = file.parent().filter(|_| is_project) {
                 root = folder.into();
             }
-            files.push((file, is_project && level.is_trusted));
+            files.push(Target { file, is_project, loses_trust: is_project && level.is_trusted });
         }
         let (mut targets, mut others) = (Vec::new(), Vec::new());
-        for (file, loses_trust) in files {
-            let file = std::path::absolute(file)?;
+        for target in files {
+            let file = std::path::absolute(&target.file)?;
             // A level need not state a default. It then has no objection.
             let lenient = format!("{}\n[permission]\ndefault = \"allow\"", including(&file));
             let alone = Config::load(&file, &root).or_else(|_| Config::from_toml(&lenient, &root));
             match alone?.rules() {
-                rules if has_strict_default(&rules) => targets.push(Target { file, loses_trust }),
+                rules if has_strict_default(&rules) => targets.push(Target { file, ..target }),
                 rules => others.push(rules),
             }
         }
@@ -77,6 +80,17 @@ impl Policy {
 impl Pasted {
     pub fn stops(&self, call: &ToolCall) -> bool {
         self.0.iter().any(|rules| objects(&rules.decide(call)))
+    }
+
+    /// Deny beats allow, so such a rule goes on guarding its file or host whatever is allowed around
+    /// it. A denied command is different, since it has other spellings.
+    pub fn denies_a_place_in(&self, call: &ToolCall) -> bool {
+        let is_denied = |found: &Finding| {
+            found.kind() != FindingKind::Command
+                && found.effect() == Effect::Deny
+                && found.rule() != "default"
+        };
+        self.0.iter().any(|rules| rules.explain(call).findings().iter().any(is_denied))
     }
 
     pub fn allows(&self, Wanted { call, gaps, .. }: &Wanted) -> bool {

@@ -26,13 +26,17 @@ pub fn exceptions(pattern: &str) -> Vec<&'static str> {
     static EXCEPT: LazyLock<Vec<&str>> = LazyLock::new(|| entries("[except]"));
     let applies = |exception: &&str| {
         let start = exception.split_once(" -").map_or(*exception, |(start, _)| start);
-        pattern.ends_with('*') && pattern.starts_with(&format!("{start} "))
+        routine_start(pattern).is_some() && pattern.starts_with(&format!("{start} "))
     };
     EXCEPT.iter().copied().filter(applies).collect()
 }
 
 /// Whether no pattern is ever suggested for it.
 pub fn is_forbidden(command: &str) -> bool {
+    routine_start(command).is_none() && has_forbidden_word(command)
+}
+
+fn has_forbidden_word(command: &str) -> bool {
     static NEVER: LazyLock<Vec<&str>> = LazyLock::new(|| entries("[never]"));
     // So `/usr/bin/python3.12`, `deploy.sh` and `db:drop` are known too.
     let lower_case = command.to_lowercase();
@@ -41,7 +45,7 @@ pub fn is_forbidden(command: &str) -> bool {
         let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
         stem.split(|c: char| !c.is_alphabetic())
     });
-    routine_start(command).is_none() && words.any(|word| NEVER.contains(&word))
+    words.any(|word| NEVER.contains(&word))
 }
 
 /// Widest first: the program and its subcommand if they are routine, and then this very command.
@@ -53,6 +57,7 @@ pub fn patterns(command: &str) -> Vec<String> {
         && !command.contains("..")
         // Anybody can put another file under such a name.
         && (!command.contains("/tmp/") || command.starts_with("cd "));
-    let exact = (is_literal && !is_forbidden(command)).then(|| command.to_owned());
+    // A `*` leaves out `find -delete`, but an exact pattern would allow it.
+    let exact = (is_literal && !has_forbidden_word(command)).then(|| command.to_owned());
     routine_start(command).map(|start| format!("{start} *")).into_iter().chain(exact).collect()
 }

@@ -43,7 +43,7 @@ pub fn preface(counts: &Counts, allowed: u64, policy: &Policy) -> String {
     lines.iter().map(|line| format!("# {line}\n")).collect()
 }
 
-/// One section for each program, or for each kind of access.
+/// One section for the commands of a tool, and one for each kind of access.
 pub fn sections(suggestions: &Suggestions) -> String {
     let mut sections = IndexMap::<_, Vec<(String, u64)>>::new();
     for (grant, suggestion) in suggestions {
@@ -54,27 +54,26 @@ pub fn sections(suggestions: &Suggestions) -> String {
         if !matches!(grant.scope, Scope::Tool(_) | Scope::Arguments(_)) {
             lines += &format!("tool = {}\n", list(suggestion.tools.iter().map(String::as_str)));
         }
-        let (key, pattern, program) = match &grant.scope {
-            Scope::Command(pattern) => ("command", pattern, pattern.split(' ').next()),
+        let (key, pattern) = match &grant.scope {
+            Scope::Command(pattern) => ("command", pattern),
             Scope::Path(pattern, access) => {
                 lines += &format!("access = \"{access}\"\n");
-                ("path", pattern, None)
+                ("path", pattern)
             }
-            Scope::Host(host) => ("host", host, None),
-            Scope::Tool(tool) => ("tool", tool, None),
+            Scope::Host(host) => ("host", host),
+            Scope::Tool(tool) => ("tool", tool),
             Scope::Arguments(tool) => {
                 // JSON's literals are also CEL's.
                 let condition = format!("input.all(name, name in {})", json!(suggestion.arguments));
                 lines += &format!("when = {}\n", quoted(&condition));
-                ("tool", tool, None)
+                ("tool", tool)
             }
         };
-        sections
-            .entry((lines, key, program))
-            .or_default()
-            .push((pattern.clone(), suggestion.calls));
+        sections.entry((lines, key)).or_default().push((pattern.clone(), suggestion.calls));
     }
-    let text = |((lines, key, _), patterns): ((String, &str, _), Vec<(String, u64)>)| {
+    let text = |((lines, key), mut patterns): ((String, &str), Vec<(String, u64)>)| {
+        // So that the subcommands of a program stand together.
+        patterns.sort();
         let entry =
             |(pattern, calls): &(String, u64)| format!("{},  # {calls} calls", quoted(pattern));
         let value = match &patterns[..] {
