@@ -46,7 +46,8 @@ pub struct Profile {
 ///
 /// The folders are searched when a command starts. A match that appears later is restricted from
 /// the next command on. The exception is a name that [`creation`](Self::creation) refuses: the
-/// command cannot make it, nor change it if the user makes it meanwhile.
+/// command cannot make it, nor change it if the user makes it meanwhile. Under bubblewrap a hidden
+/// file that the user replaces, as some editors do, counts as one that appears.
 pub trait Patterns: fmt::Debug + Send + Sync {
     /// The folders to search, or single files. Those that are missing are skipped.
     fn roots(&self) -> Vec<PathBuf>;

@@ -30,7 +30,7 @@ type Response = hyper::Response<Either<Incoming, String>>;
 
 /// The variables that send programs to the proxy on this loopback port.
 pub(crate) fn variables(hosts: &Hosts, port: u16) -> Vec<(OsString, OsString)> {
-    // Those of cargo, npm, Yarn and pip outrank a proxy in their settings files.
+    // Those of cargo, npm and Yarn outrank a proxy in their settings files.
     let proxies = "http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY \
         CARGO_HTTP_PROXY npm_config_proxy npm_config_https_proxy YARN_HTTP_PROXY YARN_HTTPS_PROXY";
     let address = format!("http://127.0.0.1:{port}");

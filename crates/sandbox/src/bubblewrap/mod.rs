@@ -98,7 +98,9 @@ fn finish(
     control: Control,
 ) -> Result<(Pid, Vec<TcpListener>), String> {
     let shell = control.await_shell().map_err(|complaint| explain(&complaint))?;
-    let listeners = visit::furnish(shell, covers, addresses)?;
+    let furnish = || visit::furnish(shell, covers, addresses);
+    let listeners = supervisor::start(&control.listener, shell, plan.layout.clone(), furnish)
+        .map_err(|error| format!("the command cannot be supervised: {error}"))??;
     let release = || -> io::Result<Pid> {
         plan.cgroups.admit(shell)?;
         if let Some(count) = plan.cgroups.process_rlimit() {
@@ -108,7 +110,6 @@ fn finish(
             rustix::process::prlimit(Some(shell), Resource::Nproc, limit)?;
         }
         let group = rustix::process::getpgid(Some(shell))?;
-        supervisor::start(&control.listener, shell, plan.layout.clone())?;
         control.release()?;
         Ok(group)
     };

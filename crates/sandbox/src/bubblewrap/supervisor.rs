@@ -44,7 +44,13 @@ pub(super) struct Supervisor {
 }
 
 /// Starts a thread that answers the calls of `shell` and its descendants, until `shell` ends.
-pub(super) fn start(listener: &Listener, shell: Pid, layout: Layout) -> io::Result<()> {
+/// Runs `meanwhile` while that thread gets ready.
+pub(super) fn start<T>(
+    listener: &Listener,
+    shell: Pid,
+    layout: Layout,
+    meanwhile: impl FnOnce() -> T,
+) -> io::Result<T> {
     let (report, reported) = mpsc::channel();
     let lent = listener.as_fd().try_clone_to_owned()?;
     std::thread::Builder::new().name("supervisor".into()).spawn(move || {
@@ -59,7 +65,8 @@ pub(super) fn start(listener: &Listener, shell: Pid, layout: Layout) -> io::Resu
             Err(error) => _ = report.send((lent, Err(error))).map_err(std::mem::forget),
         }
     })?;
-    reported.recv().map_err(io::Error::other)?.1
+    let result = meanwhile();
+    reported.recv().map_err(io::Error::other)?.1.map(|()| result)
 }
 
 impl Supervisor {

@@ -164,7 +164,9 @@ fn the_limit_on_memory_holds_for_all_processes_together_or_refuses() {
             }
         }
         let both = r#"python3 -c "$HOLD"'; exit(os.system("python3 -c \"$HOLD\"") != 0)'"#;
-        case.run(&profile, &format!("export HOLD='{hold}'; {both}")).failed();
+        let both = format!("export HOLD='{hold}'; {both}");
+        case.run(&case.profile(), &both).ok();
+        case.run(&profile, &both).failed();
     });
 }
 
