@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import os from "node:os";
 import { after, before, describe, it } from "node:test";
 
 import { PROJECT, Sandbox, TESTS } from "./sandbox.mjs";
@@ -179,4 +180,17 @@ it("claude's model gets no result when the hook is killed after the call", async
   const heard = await sandbox.converse("claude", [{ name: "Read", input: { file_path: `${PROJECT}/key` } }]);
   assert.ok(fs.existsSync(sandbox.file("killed")));
   assert.ok(!JSON.stringify(heard).includes(SECRET));
+});
+
+it("claude's subagent is named in a journal whose chain is whole", async (test) => {
+  const sandbox = await project("claude", "");
+  test.after(() => sandbox.remove());
+  // The subagent follows the same script, and has no tool to start another.
+  const task = { name: "Agent", input: { description: "Look", prompt: "Look around.", subagent_type: "Explore", run_in_background: false } };
+  await sandbox.converse("claude", [task, AGENTS.claude.shell("ls")]);
+  const calls = (await sandbox.run("tower-tool", "log", "--json")).trimEnd().split("\n").map((line) => JSON.parse(line));
+  const commands = calls.filter((call) => call.input.command === "ls");
+  assert.deepEqual(commands.map((call) => call.subagent).sort(), ["Explore", undefined]);
+  assert.ok(calls.every((call) => call.cwd === PROJECT && call.repository === PROJECT && call.host === os.hostname()));
+  assert.match(await sandbox.run("tower-tool", "verify"), /intact/);
 });
