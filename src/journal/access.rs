@@ -46,24 +46,48 @@ fn is_for_group(folder: &Metadata) -> bool {
 pub(super) fn refuse_planted(file: &Metadata, path: &Path) -> io::Result<()> {
     let folder = fs::metadata(folder_of(path))?;
     let name = fs::symlink_metadata(path).ok();
-    match [file].into_iter().chain(&name).find(|found| may_be_planted(found, &folder)) {
-        None => Ok(()),
-        Some(found) => Err(io::Error::new(
-            io::ErrorKind::PermissionDenied,
-            format!(
-                "it belongs to user {}, in a folder that others can write to; remove it, or have \
-                 root or the folder's owner make it",
-                found.uid()
-            ),
-        )),
+    let planted = [file].into_iter().chain(&name).find(|found| may_be_planted(found, &folder));
+    let (owner, remedy) = match planted {
+        Some(found) => (found.uid(), "root or the folder's owner make it"),
+        None if may_be_planted_with_folder(file, path) => (file.uid(), "root make its folder"),
+        None => return Ok(()),
+    };
+    Err(io::Error::new(
+        io::ErrorKind::PermissionDenied,
+        format!(
+            "it belongs to user {owner}, in a folder that others can write to; remove it, or have \
+             {remedy}"
+        ),
+    ))
+}
+
+/// Whether another user has opened it to everyone, below a folder of theirs in a place like `/tmp`.
+fn may_be_planted_with_folder(file: &Metadata, path: &Path) -> bool {
+    let is_foreign = |found: &Metadata| ![0, geteuid().as_raw()].contains(&found.uid());
+    let is_planted = |folder: &Path| {
+        fs::symlink_metadata(folder).is_ok_and(|folder| is_foreign(&folder))
+            && fs::metadata(folder_of(folder)).is_ok_and(|above| above.mode() & OTHERS_WRITE != 0)
+    };
+    is_foreign(file) && file.mode() & OTHERS != 0 && path.ancestors().skip(1).any(is_planted)
+}
+
+/// The mode that `file` should have. That everyone can read it is what `touch` leaves, and no choice.
+fn settled_mode(file: &Metadata) -> u32 {
+    let mode = file.mode() & 0o777;
+    if mode & OTHERS != 0 && file.uid() == geteuid().as_raw() {
+        0o600
+    } else if mode & OTHERS_WRITE == 0 && geteuid().is_root() {
+        mode & !OTHERS
+    } else {
+        mode
     }
 }
 
 /// Makes the file private if everyone can read it, and a new one's name safe from a power cut.
 pub(super) fn settle(file: &File, metadata: &Metadata, path: &Path) -> io::Result<()> {
-    // That is what `touch` leaves, and its group is then no more a choice than the rest.
-    if metadata.mode() & OTHERS != 0 && metadata.uid() == geteuid().as_raw() {
-        file.set_permissions(Permissions::from_mode(0o600)).map_err(|error| {
+    let mode = settled_mode(metadata);
+    if mode != metadata.mode() & 0o777 {
+        file.set_permissions(Permissions::from_mode(mode)).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot make it private to its owner: {error}"))
         })?;
     }
@@ -95,15 +119,33 @@ pub(super) fn check_successor(file: &File, path: &Path) -> io::Result<()> {
 /// Makes a file at `path` that is shared as the rotated one is. If that one is private or cannot be
 /// trusted, it does nothing.
 pub(super) fn create_as_predecessor(path: &Path) -> io::Result<()> {
-    let Some(old) = predecessor(path) else { return Ok(()) };
-    let (old, folder) = (fs::metadata(old)?, fs::metadata(folder_of(path))?);
-    let is_private = old.mode() & GROUP == 0 && old.uid() == geteuid().as_raw();
-    if is_private || may_be_planted(&old, &folder) {
+    let Some(rotated) = predecessor(path) else { return Ok(()) };
+    let (old, folder) = (fs::metadata(&rotated)?, fs::metadata(folder_of(path))?);
+    let mode = settled_mode(&old) & 0o666;
+    let is_private = mode & GROUP == 0 && old.uid() == geteuid().as_raw();
+    if is_private || may_be_planted(&old, &folder) || may_be_planted_with_folder(&old, path) {
         return Ok(());
     }
     // It gets its name last, since another user's writer may be about to open it.
     let new = tempfile::NamedTempFile::new_in(folder_of(path))?;
     fchown(&new, geteuid().is_root().then(|| old.uid()), Some(old.gid()))?;
-    new.as_file().set_permissions(Permissions::from_mode(old.mode() & 0o666))?;
+    #[cfg(target_os = "linux")]
+    copy_acl(&rotated, new.as_file())?;
+    new.as_file().set_permissions(Permissions::from_mode(mode))?;
     new.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// With an ACL, a mode's middle digit is a mask. Alone, it would open the file to its whole group.
+#[cfg(target_os = "linux")]
+fn copy_acl(from: &Path, to: &File) -> io::Result<()> {
+    use rustix::fs::{XattrFlags, fsetxattr, getxattr};
+    use rustix::io::Errno;
+
+    const ACL: &str = "system.posix_acl_access";
+    let mut acl = [0; 4096];
+    match getxattr(from, ACL, &mut acl[..]) {
+        Ok(length) => Ok(fsetxattr(to, ACL, &acl[..length], XattrFlags::empty())?),
+        Err(Errno::NODATA | Errno::NOTSUP) => Ok(()),
+        Err(error) => Err(error.into()),
+    }
 }

@@ -43,6 +43,10 @@ pub(super) enum Fault {
     NotReplayable,
     #[error("the folder holds no journal")]
     NoJournalInside,
+    #[error(
+        "there is no chain, so nothing is verified: the journal is empty, is from before the chain, or has lost all of its links"
+    )]
+    NoChain,
 }
 
 impl Fault {
@@ -57,6 +61,7 @@ impl JournalError {
         match &self.fault {
             Fault::Io(error) => JournalErrorKind::Io(error.kind()),
             Fault::NotAJournal(_) | Fault::NoJournalInside => JournalErrorKind::NotAJournal,
+            Fault::NoChain => JournalErrorKind::Io(io::ErrorKind::InvalidData),
             Fault::NewerFormat { .. } => JournalErrorKind::NewerFormat,
             Fault::NotReplayable => JournalErrorKind::NotReplayable,
         }

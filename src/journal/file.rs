@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::access;
 use super::error::Fault;
 use super::head::{Ending, Head, last_bytes};
-use super::lock::{self, Lock};
+use super::lock::{Gate, Lock};
 use super::reader;
 use super::rotation::{self, FileId, Rotation};
 use crate::event::link::Hash;
@@ -29,14 +29,14 @@ pub(super) struct LineFile {
 struct State {
     file: Arc<File>,
     id: FileId,
-    gate: Arc<File>,
+    gate: Gate,
+    /// Opened when it is first needed.
+    folder_gate: Option<Gate>,
     /// False for a pipe or a terminal, where there is nothing to look back at.
     regular: bool,
     /// The file's length when we last knew its head. While it has that length, nothing is read.
     end: Option<u64>,
     head: Option<Head>,
-    /// The last wait for the lock was in vain, so the next write does not wait again.
-    lock_is_stuck: bool,
 }
 
 /// The file that was at the path when its lock was taken.
@@ -47,7 +47,7 @@ struct Claim {
     head: Head,
 }
 
-/// The end of the journal, while no other writer can add to it.
+/// The end of the journal.
 pub(super) struct Tail<'a> {
     path: &'a Path,
     /// `None` for a pipe or a terminal.
@@ -87,12 +87,13 @@ impl LineFile {
         read: impl FnOnce(&Tail<'_>) -> io::Result<T>,
     ) -> io::Result<T> {
         let (mut state, path) = (self.state.lock(), &*self.path);
-        let claim = state.regular.then(|| state.claim(path)).transpose()?;
-        read(&Tail { path, file: claim.as_ref().map(|claim| &*claim.file) })
+        // The lock is let go first, since a long search would make other writers give up on it.
+        let file = state.regular.then(|| state.claim(path)).transpose()?.map(|claim| claim.file);
+        read(&Tail { path, file: file.as_deref() })
     }
 
-    /// Appends all of the lines with their links or, as far as the system allows, none. They may depend on what the
-    /// journal holds by then.
+    /// Appends all of the lines with their links or, as far as the system allows, none. They may
+    /// depend on what the journal holds by then.
     pub(super) fn append<L: AsRef<[u8]>>(
         &self,
         rotation: Option<Rotation>,
@@ -124,6 +125,17 @@ impl LineFile {
                     let path = path.to_string_lossy();
                     tracing::warn!("cannot rotate {}, so it grows: {error}", Printable(&path));
                 }
+            }
+        }
+        // We have given up on the lock, or others may have. Two lines that follow the same one would
+        // look like an edit, so all such writers take turns at the folder and look at the end again.
+        let is_alone = claim.lock.as_ref().is_some_and(Lock::is_fresh);
+        let _turn = if is_alone { None } else { state.lock_folder(path) };
+        if !is_alone {
+            let length = claim.file.metadata()?.len();
+            if length != claim.end {
+                (claim.end, claim.head) = state.find_head(length, path)?;
+                (sealed, head) = claim.head.seal(lines.as_ref());
             }
         }
         (&*claim.file).write_all(&sealed).inspect_err(|_| {
@@ -159,15 +171,15 @@ impl State {
             #[cfg(unix)]
             access::settle(&file, &metadata, path)?;
         }
-        let (id, gate) = (FileId::of(&metadata), lock::gate_of(&file, path)?);
-        Ok(Self { file, id, gate, regular, end: None, head: None, lock_is_stuck: false })
+        let (id, gate) = (FileId::of(&metadata), Gate::of(&file, path)?);
+        Ok(Self { file, id, gate, folder_gate: None, regular, end: None, head: None })
     }
 
-    /// Locks the file that is at `path` now, finds its head, and makes sure that it ends with a whole
-    /// line.
+    /// Locks the file that is at `path` now, and finds its head. Appends do not interleave even
+    /// without the lock, so the claim may lack it.
     fn claim(&mut self, path: &Path) -> io::Result<Claim> {
-        let (lock, mut end) = loop {
-            let lock = self.lock();
+        let (lock, length) = loop {
+            let lock = self.gate.lock();
             match fs::metadata(path) {
                 // Elsewhere a new file can get the id of the one whose name it takes.
                 Ok(named)
@@ -187,6 +199,12 @@ impl State {
             })?;
             *self = Self { head: self.head, ..reopened };
         };
+        let (end, head) = self.find_head(length, path)?;
+        Ok(Claim { file: self.file.clone(), lock, end, head })
+    }
+
+    /// Makes sure that the file, now `end` bytes long, ends with a whole line. Gives its new length.
+    fn find_head(&mut self, mut end: u64, path: &Path) -> io::Result<(u64, Head)> {
         let head = match self.head.filter(|_| self.end == Some(end)) {
             Some(head) => head,
             None => {
@@ -201,15 +219,12 @@ impl State {
         };
         // An empty file may have been filled and emptied again by the time of the next claim.
         (self.end, self.head) = (Some(end).filter(|end| *end > 0), Some(head));
-        Ok(Claim { file: self.file.clone(), lock, end, head })
+        Ok((end, head))
     }
 
-    /// Appends do not interleave even without the lock, so a write goes ahead if this fails.
-    fn lock(&mut self) -> Option<Lock<Arc<File>>> {
-        let gate = self.gate.clone();
-        let lock = if self.lock_is_stuck { Lock::if_free(gate) } else { Lock::wait_for(gate) };
-        self.lock_is_stuck = lock.is_none();
-        lock
+    fn lock_folder(&mut self, path: &Path) -> Option<Lock<Arc<File>>> {
+        self.folder_gate = self.folder_gate.take().or_else(|| Gate::of_folder(path));
+        self.folder_gate.as_mut()?.lock()
     }
 }
 

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use serde::{Deserialize, Serialize};
 
+use super::Link;
 use super::error::Fault;
 use super::line::{Incomplete, Line};
 use crate::event::Event;
@@ -118,7 +119,8 @@ impl<R: Read> Reader<R> {
             return Ok(true);
         }
         let torn_in_opening = self.damage.count == 0 && OPENING.starts_with(&self.buffer);
-        self.recognized |= text.starts_with(OPENING) || torn_in_opening;
+        self.recognized =
+            self.recognized || torn_in_opening || text.starts_with(OPENING) || is_edited(text);
 
         let known = u64::from(Event::FORMAT_VERSION);
         let reason = match serde_json::from_slice::<Line<'_>>(text) {
@@ -131,7 +133,7 @@ impl<R: Read> Reader<R> {
                 }
             }
             parsed => match (version(text), parsed) {
-                (Some(version), _) if version > known => {
+                (Some(version), _) if version > known && !is_edited(text) => {
                     return Err(Fault::NewerFormat { line: self.number, version });
                 }
                 (_, Err(error)) if error.is_eof() => Reason::CutShort,
@@ -167,6 +169,11 @@ fn trim(line: &[u8]) -> &[u8] {
 
 fn begins_with_event(text: &[u8]) -> bool {
     Line::deserialize(&mut serde_json::Deserializer::from_slice(text)).is_ok()
+}
+
+/// Whether it has a link that does not fit it, which no release writes.
+fn is_edited(text: &[u8]) -> bool {
+    Link::claimed_by(text).is_some() && Link::of(text).is_none()
 }
 
 /// The one field that every later format will keep.

@@ -84,8 +84,8 @@ fn name_of(url: &str) -> Option<String> {
     // A password may hold a `/` or an `@` that was not escaped.
     let address = rest.rsplit('@').next()?;
     let (host, path) = address.split_once(if has_scheme { '/' } else { ':' })?;
-    // One letter is a drive of Windows.
-    if host.len() < 2 {
+    // One letter is a drive of Windows. A remote helper's address, as in `rclone::…`, holds settings.
+    if host.len() < 2 || path.contains([':', '=']) {
         return None;
     }
     // The port differs between the ways to one repository.

@@ -160,3 +160,41 @@ fn a_planted_link_is_refused_and_a_planted_rotated_file_hands_nothing_on() {
     machine.make_calls(&[ANN]);
     assert!(machine.files().contains(&(ANN, 0o600)));
 }
+
+#[test]
+fn a_folder_that_another_user_has_put_into_a_shared_one_gets_no_record() {
+    let Some(machine) = Machine::with_folder(BOB, 0o755) else { return };
+    machine.give("", ROOT, 0o1777);
+    machine.make_journal(BOB, 0o666);
+    for user in [ANN, ROOT] {
+        let output = machine.hook(user);
+        assert_eq!(output.status.code(), Some(2));
+        assert_has(stderr(&output), "it belongs to user 61011");
+    }
+    assert_eq!(machine.0.read(JOURNAL), "");
+}
+
+#[test]
+fn root_does_not_leave_another_users_file_for_everyone_to_read() {
+    let Some(machine) = Machine::with_folder(ROOT, 0o755) else { return };
+    machine.make_journal(SHIPPER, 0o644);
+    machine.make_calls(&[ROOT; 4]);
+    assert!(machine.files().len() > 1);
+    assert!(machine.files().iter().all(|file| *file == (SHIPPER, 0o640)));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_an_acl_opens_to_one_user_is_not_opened_to_its_group_by_rotation() {
+    let Some(machine) = Machine::with_folder(ANN, 0o755) else { return };
+    machine.make_journal(ANN, 0o600);
+    let mut setfacl = machine.0.program("setfacl");
+    assert!(
+        setfacl.args(["-m", &format!("u:{}:r", SHIPPER.0), JOURNAL]).status().unwrap().success()
+    );
+    machine.make_calls(&[ANN; 4]);
+    assert!(machine.files().len() > 1);
+    machine.assert_verified_by(SHIPPER, 4);
+    let output = machine.command(BOB, &format!("verify {JOURNAL}")).output().unwrap();
+    assert_has(stderr(&output), "Permission denied");
+}

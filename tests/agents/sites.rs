@@ -89,6 +89,8 @@ fn no_part_of_a_remotes_credential_is_recorded() {
         "https://ann:hunter2/a#b@example.org/acme/shop",
         "https://example.org/acme/shop?user=a@b/c&token=hunter2",
         "ext::sshpass -p hunter2 ssh example.org/shop",
+        "rclone::sftp,pass=hunter2:shop",
+        "https://example.org/acme/shop;token=hunter2",
         "https://ann:hunter2/a b@example.org/shop",
     ];
     for url in named.into_iter().chain(unclear) {

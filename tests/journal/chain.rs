@@ -78,12 +78,29 @@ fn processes_that_rotate_one_path_keep_one_chain() {
     assert_eq!(head_of(folder(&file)).number(), lines_in(folder(&file)));
 }
 
+#[cfg(unix)]
+#[test]
+fn writers_keep_one_chain_while_another_program_holds_the_lock() {
+    let file = Scratch::new();
+    let journals = [(); 4].map(|()| file.journal());
+    let holder = fs::File::open(&file.path).unwrap();
+    holder.lock().unwrap();
+    std::thread::scope(|scope| {
+        for journal in journals {
+            scope.spawn(|| {
+                tokio::runtime::Runtime::new().unwrap().block_on(write_calls(journal, 60))
+            });
+        }
+    });
+    assert_eq!(head_of(&file.path).number(), 4 * (4 + 4 * 60));
+}
+
 #[tokio::test]
 async fn an_old_journal_is_continued_and_its_lines_are_told_apart() {
     let old = fs::read_to_string(VERSION_1).unwrap();
     let file = Scratch::holding(&old);
-    let found = verified(&file.path, &[]);
-    assert_eq!((&found["break"], &found["chains"]), (&Value::Null, &json!([])));
+    let error = JournalReader::open([&file.path]).unwrap().verify(&[]).unwrap_err();
+    assert!(error.to_string().contains("from before the chain"), "{error}");
 
     write_calls(file.journal(), 2).await;
     assert!(file.text().starts_with(&old));

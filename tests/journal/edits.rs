@@ -31,8 +31,6 @@ fn edit(lines: &mut Vec<String>, foreign: &[String], rng: &mut Rng) -> (&'static
             let mut text = Vec::from_iter(lines[at].chars());
             let place = rng.usize(..text.len());
             let others = (' '..='~').filter(|c| *c != text[place] && *c != ' ');
-            // Readers refuse a file whose first line claims a later format.
-            let others = others.filter(|c| !(at == 0 && place < 7 && c.is_ascii_digit()));
             text[place] = rng.choice(Vec::from_iter(others)).unwrap();
             lines[at] = String::from_iter(text);
             ("changed", at)
@@ -131,6 +129,42 @@ async fn lines_that_lost_their_links_do_not_pass_as_old() {
 }
 
 #[tokio::test]
+async fn a_first_line_that_was_given_a_later_format_is_an_edit() {
+    let mut lines = journal_lines(1).await;
+    lines[0] = lines[0].replacen(r#""v":1"#, r#""v":2"#, 1);
+    for lines in [&lines[..], &lines[..1]] {
+        let file = holding(lines);
+        let expected = json!({ "cause": "changed", "file": file.path, "line": 1 });
+        assert_eq!(verified(folder(&file), &[])["break"], expected);
+    }
+}
+
+#[tokio::test]
+async fn a_file_with_no_trace_of_the_chain_passes_only_before_the_chains_first_line() {
+    let file = Scratch::new();
+    write_calls(file.journal().rotate(4000, 100), 8).await;
+    let (head, old) = (head_of(folder(&file)), line("a", 1, "tool.requested", 1, json!({})));
+    let oldest = (1..).take_while(|number| rotated(&file, *number).exists()).last().unwrap();
+
+    fs::write(rotated(&file, oldest + 1), &old).unwrap();
+    let found = verified(folder(&file), &[head]);
+    let named = json!([{ "file": rotated(&file, oldest + 1), "line": 1, "lines": 1 }]);
+    assert_eq!((&found["break"], &found["before_chain"]), (&Value::Null, &named));
+
+    let cases = [
+        (rotated(&file, oldest), "removed", rotated(&file, oldest - 1)),
+        (file.path.clone(), "changed", file.path.clone()),
+    ];
+    for (stripped, cause, named) in cases {
+        let whole = fs::read(&stripped).unwrap();
+        fs::write(&stripped, &old).unwrap();
+        let expected = json!({ "cause": cause, "file": named, "line": 1 });
+        assert_eq!(verified(folder(&file), &[])["break"], expected);
+        fs::write(&stripped, whole).unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_cut_off_end_and_a_rewrite_show_only_against_the_head() {
     let lines = journal_lines(2).await;
     let head = head_of(&holding(&lines).path);
@@ -143,7 +177,7 @@ async fn a_cut_off_end_and_a_rewrite_show_only_against_the_head() {
     write_calls(file.journal(), 5).await;
     assert_eq!(cause(&file), "rewritten");
     assert_eq!(cause(&holding(&journal_lines(2).await)), "chain_missing");
-    assert_eq!(cause(&Scratch::holding("")), "chain_missing");
+    assert_eq!(verified(&Scratch::holding("").path, &[head])["break"]["cause"], "chain_missing");
 
     let file = holding(&lines);
     write_calls(file.journal(), 1).await;

@@ -53,11 +53,11 @@ async fn it_prints_the_head_or_the_first_wrong_line_and_exits_to_match() {
     assert_eq!(run(&["verify", name]), (1, changed, String::new()));
 
     assert_eq!(run(&["verify", name, "--head", "abc"]).0, 2);
-    let (status, said, _) = run(&["verify", VERSION_1]);
-    assert!(
-        status == 0 && said.contains("nothing is verified") && !said.contains("head"),
-        "{said}"
-    );
+    fs::write(&file.path, "").unwrap();
+    for unchained in [VERSION_1, name] {
+        let (status, said, error) = run(&["verify", unchained]);
+        assert!(status == 2 && said.is_empty() && error.contains("nothing is verified"), "{error}");
+    }
 }
 
 #[tokio::test]

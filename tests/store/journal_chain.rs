@@ -1,11 +1,14 @@
 //! The chain of the store's journal.
 
+use std::sync::{Once, mpsc};
+
 use futures::future::join_all;
 use serde_json::{Value, json};
-use tower_tool::ToolCall;
 use tower_tool::journal::{Journal, JournalReader, Link};
+use tower_tool::redact::{Detail, Redactor};
 use tower_tool::store::Store;
 use tower_tool::testing::MockTool;
+use tower_tool::{Runtime, ToolCall};
 
 use crate::store::journal::{payment, recording};
 use crate::store::support::*;
@@ -14,6 +17,7 @@ on_both_databases!(
     replicas_that_race_keep_one_chain_for_each_scope,
     an_edited_row_is_named,
     lines_that_expire_before_older_ones_are_no_edit,
+    lines_that_expire_while_they_are_read_are_no_edit,
 );
 
 async fn write(journal: Journal, calls: u64) {
@@ -93,4 +97,33 @@ async fn lines_that_expire_before_older_ones_are_no_edit(db: Db) {
         json!([found["chains"][index]["lines"], found["chains"][index]["lines_gone"]])
     };
     assert_eq!([counts(0), counts(1)], [json!([16, 0]), json!([8, 8])], "{found}");
+}
+
+async fn lines_that_expire_while_they_are_read_are_no_edit(db: Db) {
+    let store = db.store();
+    let builder = Runtime::builder().redactor(Redactor::new().with_detail(Detail::Whole));
+    let builder = builder.journal(Journal::in_store(&store)).fallback(MockTool::new());
+    let runtime = builder.start().await.unwrap();
+    // These fill more pages than a reader fetches ahead.
+    for _ in 0..8 {
+        runtime.execute(ToolCall::new("pay", json!({ "a": "a ".repeat(300_000) }))).await.unwrap();
+        assert!(runtime.events().flush(PATIENCE).await);
+    }
+    runtime.shutdown().await;
+
+    let ((began, mut has_begun), once) = (tokio::sync::mpsc::unbounded_channel(), Once::new());
+    let reader = JournalReader::from_store(&store).on_progress(move |_, _| {
+        once.call_once(|| {
+            let (go_on, wait) = mpsc::channel::<()>();
+            began.send(go_on).unwrap();
+            wait.recv().unwrap();
+        });
+    });
+    let verifying = tokio::task::spawn_blocking(move || reader.verify(&[]).unwrap());
+    let (go_on, mut direct) = (has_begun.recv().await.unwrap(), db.direct().await);
+    direct.execute("UPDATE tower_tool_journal SET expires_at = 0 WHERE id < 35").await;
+    direct.execute("UPDATE tower_tool_journal_chains SET whole_until = 0").await;
+    go_on.send(()).unwrap();
+    let found = json!(verifying.await.unwrap());
+    assert_eq!(found["chains"][0]["lines_gone"], 34, "{found}");
 }

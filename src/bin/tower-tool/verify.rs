@@ -13,7 +13,7 @@ use crate::output::print;
 ///
 /// Prints the head of each chain. Keep it where the journal's writers cannot change it, and give it
 /// to a later run: only then does a cut-off end or a rewrite show. The exit status is 1 at the first
-/// line that does not follow.
+/// line that does not follow, and 2 if there is no chain to check.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Files, .gz files, folders of them, - for standard input, or the address of a store

@@ -218,7 +218,7 @@ impl JournalReader {
     /// The next source as it is, with no line left out.
     pub(super) fn next_whole(&mut self) -> Result<Option<Whole>, JournalError> {
         let kind = match self.waiting.front() {
-            Some(Source::File(_)) => Kind::File,
+            Some(Source::File(file)) => Kind::File(rotated::origin(&file.path).0),
             #[cfg(feature = "store")]
             Some(Source::Store(table)) => {
                 let heads = super::stored::kept_heads(table);
@@ -235,6 +235,15 @@ impl JournalReader {
         let Some(Current::Stream(reader)) = self.current.take() else { return Ok(None) };
         let path = self.sieve.path.as_deref().map(Into::into);
         Ok(Some(Whole { path, kind, lines: reader.into_inner() }))
+    }
+
+    /// Another reader of the store, if that is all that this one reads.
+    pub(super) fn of_same_store(&self) -> Option<Self> {
+        match (self.waiting.front(), self.waiting.len()) {
+            #[cfg(feature = "store")]
+            (Some(Source::Store(table)), 1) => Some(Self::of_table(table.clone(), false)),
+            _ => None,
+        }
     }
 
     pub(super) fn into_damage(self) -> Damage {

@@ -19,6 +19,7 @@ pub struct Verification {
     /// Empty after a break, so that nobody keeps the head of an edited journal.
     pub(super) chains: Vec<Chain>,
     lines_before_chain: u64,
+    before_chain: Vec<Unchained>,
     torn_lines: u64,
     first_torn: Vec<Place>,
 }
@@ -31,6 +32,14 @@ pub(super) struct Chain {
     lines: u64,
     /// Those before the first that is left.
     lines_gone: u64,
+}
+
+/// The lines of one source that are from before the chain.
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct Unchained {
+    #[serde(flatten)]
+    pub(super) first: Place,
+    pub(super) lines: u64,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -67,8 +76,7 @@ pub(super) enum Cause {
 }
 
 impl Verification {
-    /// Whether every line follows the one before it, and every head that was given is there. That
-    /// also holds for a journal from before the chain, which has no [heads](Self::heads).
+    /// Whether every line follows the one before it, and every head that was given is there.
     pub fn is_intact(&self) -> bool {
         self.first_break.is_none()
     }
@@ -78,8 +86,9 @@ impl Verification {
         self.chains.iter().map(|chain| chain.head)
     }
 
-    pub(super) fn add_notes(&mut self, lines_before_chain: u64, torn: Vec<Place>) {
-        self.lines_before_chain += lines_before_chain;
+    pub(super) fn add_notes(&mut self, unchained: Option<Unchained>, torn: Vec<Place>) {
+        self.lines_before_chain += unchained.as_ref().map_or(0, |unchained| unchained.lines);
+        self.before_chain.extend(unchained);
         self.torn_lines += torn.len() as u64;
         self.first_torn.extend(torn.into_iter().take(MAX_LISTED - self.first_torn.len()));
     }
@@ -120,11 +129,9 @@ impl fmt::Display for Verification {
         if let more @ 1.. = self.torn_lines - self.first_torn.len() as u64 {
             writeln!(f, "{} more: torn", Count(more))?;
         }
-        if let count @ 1.. = self.lines_before_chain {
-            writeln!(f, "not checked: {} from before the chain", Count(count))?;
-        }
-        if self.chains.is_empty() {
-            writeln!(f, "there is no chain, so nothing is verified")?;
+        for Unchained { first, lines } in &self.before_chain {
+            let file = Name(&first.file);
+            writeln!(f, "{file}not checked: {} from before the chain", Count(*lines))?;
         }
         for Chain { head, file, lines, lines_gone } in &self.chains {
             write!(f, "{}intact: {}", Name(file), Count(*lines))?;

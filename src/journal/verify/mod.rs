@@ -10,6 +10,7 @@ mod scan;
 use std::io::Read;
 use std::path::PathBuf;
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
 
 pub use self::findings::Verification;
@@ -27,8 +28,8 @@ pub(super) struct Whole {
 }
 
 pub(super) enum Kind {
-    /// It has one chain.
-    File,
+    /// It has one chain. With the path that it was rotated from, or else its own.
+    File(PathBuf),
     /// It may have several files one after the other, or the chains of several writers.
     Stream,
     /// With the heads that it keeps, and for each whether all lines of its chain must be there.
@@ -57,16 +58,35 @@ impl JournalReader {
     ///
     /// # Errors
     ///
-    /// If a journal cannot be read, or is being followed.
-    pub fn verify(mut self, heads: &[Link]) -> Result<Verification, JournalError> {
+    /// If a journal cannot be read or is being followed, or if no line has a link. A journal from
+    /// before the chain cannot be told from one that was stripped of it.
+    pub fn verify(self, heads: &[Link]) -> Result<Verification, JournalError> {
+        // Rows that expire while they are read leave a gap. Unlike an edit, it is gone the next time.
+        let again = [self.of_same_store(), self.of_same_store()];
+        let mut found = self.verify_once(heads)?;
+        for reader in again.into_iter().flatten() {
+            if !found.is_intact() {
+                found = reader.verify_once(heads)?;
+            }
+        }
+        if found.is_intact() && found.chains.is_empty() {
+            return Err(Fault::NoChain.at(None));
+        }
+        Ok(found)
+    }
+
+    fn verify_once(mut self, heads: &[Link]) -> Result<Verification, JournalError> {
+        let mut eras = HashMap::default();
         let (mut found, mut chains) = (Verification::default(), IndexMap::<_, Vec<_>>::new());
         let (mut breaks, mut heads, mut source) = (Vec::new(), heads.to_vec(), 0);
         while let Some(Whole { path, kind, lines }) = self.next_whole()? {
             let name = path.as_deref().map(|path| path.to_string_lossy().into());
             let scan = Scan::of(lines, &kind, Place { source, file: name, line: 0 });
-            let scan = scan.map_err(|error| Fault::Io(error).at(path.as_deref()))?;
-            if let Kind::Store(kept) = &kind {
-                heads.extend(kept.iter().map(|(head, _)| head));
+            let mut scan = scan.map_err(|error| Fault::Io(error).at(path.as_deref()))?;
+            match kind {
+                Kind::File(journal) => scan.comes_after(eras.entry(journal).or_default()),
+                Kind::Store(kept) => heads.extend(kept.iter().map(|(head, _)| head)),
+                Kind::Stream => {}
             }
             found.add_notes(scan.unchained, scan.torn);
             breaks.extend(scan.first_break);

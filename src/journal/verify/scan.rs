@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::Kind;
-use super::findings::{Break, Cause, Place};
+use super::findings::{Break, Cause, Place, Unchained};
 use super::run::Run;
 use crate::event::link::{BEFORE_LINK, Hash, Link};
 use crate::journal::head::OPENS_FILE;
@@ -18,11 +18,19 @@ use crate::util::text::strip_bom_bytes;
 pub(super) struct Scan {
     pub(super) runs: Vec<Run>,
     pub(super) first_break: Option<Break>,
-    /// How many lines are from before the chain.
-    pub(super) unchained: u64,
+    pub(super) unchained: Option<Unchained>,
     pub(super) torn: Vec<Place>,
     /// The index of each chain's latest run.
     open: HashMap<u64, usize>,
+}
+
+/// What the older files of a journal have held.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Era {
+    #[default]
+    Unknown,
+    BeforeChain,
+    Chained,
 }
 
 struct Lines<R> {
@@ -61,20 +69,44 @@ impl Scan {
                 strays.add(lines.text(), &lines.place);
                 continue;
             };
-            let mut before = std::mem::take(&mut strays);
+            let before = std::mem::take(&mut strays);
             scan.first_break = scan.add(link, &before, &mut lines, kind)?;
             if scan.first_break.is_some() {
                 return Ok(scan);
             }
-            scan.unchained += before.whole;
-            scan.torn.append(&mut before.torn);
+            scan.note(before);
         }
         let may_be_old = scan.runs.is_empty() && !matches!(kind, Kind::Store(_));
-        let suspect = if may_be_old { strays.first_altered } else { strays.first_whole };
-        scan.first_break = suspect.map(|place| Cause::Changed.at(place));
-        scan.unchained += if scan.first_break.is_none() { strays.whole } else { 0 };
-        scan.torn.append(&mut strays.torn);
+        match if may_be_old { &strays.first_altered } else { &strays.first_whole } {
+            Some(suspect) => scan.first_break = Some(Cause::Changed.at(suspect.clone())),
+            None => scan.note(strays),
+        }
         Ok(scan)
+    }
+
+    /// Takes `strays` that are no edit.
+    fn note(&mut self, mut strays: Strays) {
+        if let Some(first) = strays.first_whole {
+            self.unchained = Some(Unchained { first, lines: strays.whole });
+        }
+        self.torn.append(&mut strays.torn);
+    }
+
+    /// Checks a file against the older ones of its journal, so that one which has lost all of its
+    /// links does not pass as old.
+    pub(super) fn comes_after(&mut self, era: &mut Era) {
+        match (self.runs.first_mut(), &self.unchained, *era) {
+            (Some(run), _, older) => {
+                // Rotation would have deleted the older files first.
+                run.may_be_oldest &= run.first.number == 1 || !matches!(older, Era::BeforeChain);
+                *era = Era::Chained;
+            }
+            (None, Some(lines), Era::Chained) => {
+                self.first_break = Some(Cause::Changed.at(lines.first.clone()));
+            }
+            (None, Some(_), _) => *era = Era::BeforeChain,
+            (None, None, _) => {}
+        }
     }
 
     /// Takes the current line, which has `link` and comes after `strays`.
@@ -121,7 +153,7 @@ impl Scan {
         self.runs.push(Run::new(link, here.clone(), may_be_oldest));
 
         let changed = |place: &Place| Cause::Changed.at(place.clone());
-        if !is_first && matches!(kind, Kind::File) {
+        if !is_first && matches!(kind, Kind::File(_)) {
             Some(strays.first_whole.as_ref().map_or_else(|| Cause::Added.at(here.clone()), changed))
         } else if !is_first || matches!(kind, Kind::Store(_)) {
             strays.first_whole.as_ref().map(changed)
