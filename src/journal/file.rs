@@ -129,9 +129,9 @@ impl LineFile {
         }
         // We have given up on the lock, or others may have. Two lines that follow the same one would
         // look like an edit, so all such writers take turns at the folder and look at the end again.
-        let is_alone = claim.lock.as_ref().is_some_and(Lock::is_fresh);
-        let _turn = if is_alone { None } else { state.lock_folder(path) };
-        if !is_alone {
+        let mut _turn = None;
+        if !claim.lock.as_ref().is_some_and(Lock::is_fresh) {
+            _turn = state.lock_folder(path);
             let length = claim.file.metadata()?.len();
             if length != claim.end {
                 (claim.end, claim.head) = state.find_head(length, path)?;

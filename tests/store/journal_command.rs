@@ -94,7 +94,7 @@ async fn log_report_and_simulate_read_the_store(db: Db) {
     db.config("scope = 'shop'\n[[permission.deny]]\ntool = 'pay'\nwhen = 'input.amount > 2'");
     let output = command(&db, &["simulate"]).args(CONFIG).output().unwrap();
     assert_eq!(output.status.code(), Some(1), "{output:?}");
-    assert!(String::from_utf8_lossy(&output.stdout).contains(r#"{"amount":3}"#), "{output:?}");
+    assert!(String::from_utf8_lossy(&output.stdout).contains("amount: 3"), "{output:?}");
 }
 
 async fn log_follows_the_store(db: Db) {
@@ -171,7 +171,7 @@ async fn a_replay_is_not_shown_as_a_run(db: Db) {
 
     db.config("[[permission.ask]]\ntool = 'pay'");
     let output = command(&db, &["simulate"]).args(CONFIG).output().unwrap();
-    let listed = String::from_utf8_lossy(&output.stdout).matches(r#"{"amount":1}"#).count();
+    let listed = String::from_utf8_lossy(&output.stdout).matches("amount: 1").count();
     assert_eq!(listed, 1, "{output:?}");
 }
 
