@@ -223,7 +223,10 @@ async fn a_saved_result_can_be_read_by_its_tenant_alone() {
         assert_eq!(printed(&runtime, "b", &search).await, "of b alone1\n");
         for tenant in ["a", "saved"] {
             let error = run(&runtime, tenant, &search).await.unwrap_err().to_string();
-            assert!(error.contains("No such file"), "{error}");
+            // A tenant cannot work in the folder of all saved results.
+            let is_refused = saved == tenants.join(tenant);
+            let cause = if is_refused { "is hidden" } else { "No such file" };
+            assert!(error.contains(cause), "{error}");
         }
     }
 }
