@@ -155,8 +155,6 @@ pub(super) struct SentCall {
     has_ended: bool,
     /// The server says that its arguments are not complete.
     is_cut_off: bool,
-    /// Why it must not run.
-    fault: Option<&'static str>,
 }
 
 impl SentCall {
@@ -164,25 +162,13 @@ impl SentCall {
     pub(super) fn new(id: &Value, name: &Value, arguments: &Value) -> Self {
         let [id, name] = [id, name].map(|text| text.as_str().unwrap_or_default().to_owned());
         let arguments = arguments.clone();
-        Self {
-            id,
-            name,
-            namespace: None,
-            arguments,
-            has_ended: false,
-            is_cut_off: false,
-            fault: None,
-        }
+        Self { id, name, namespace: None, arguments, has_ended: false, is_cut_off: false }
     }
 
     /// OpenAI gives a deferred function that is in no namespace its own name as one.
     pub(super) fn within(self, namespace: &Value) -> Self {
         let namespace = namespace.as_str().filter(|given| !given.is_empty() && *given != self.name);
         Self { namespace: namespace.map(Into::into), ..self }
-    }
-
-    pub(super) fn refused(self, why: &'static str) -> Self {
-        Self { fault: Some(why), ..self }
     }
 
     pub(super) fn ended(self, has_ended: bool) -> Self {
@@ -211,9 +197,12 @@ impl SentCall {
 
     fn into_call(self, metadata: &Metadata, real_names: &RealNames) -> ToolCall {
         let is_cut_off = self.is_cut_off || (metadata.is_cut_off && !self.is_complete());
-        let name = real_names.get(&self.name).unwrap_or(&self.name);
-        let qualified = self.namespace.map(|namespace| format!("{namespace}.{name}"));
-        let mut call = to_call(qualified.as_ref().unwrap_or(name), self.arguments);
+        let offered = real_names.get(&self.name);
+        // A definition that the set gave stays that tool's, in whatever namespace it was put.
+        let qualified = (self.namespace.map(|namespace| format!("{namespace}.{}", self.name)))
+            .filter(|whole| offered.is_none() || real_names.values().any(|real| real == whole));
+        let name = qualified.as_ref().or(offered).unwrap_or(&self.name);
+        let mut call = to_call(name, self.arguments);
         if is_cut_off {
             let reason = metadata.finish_reason.as_deref().filter(|_| metadata.is_cut_off);
             let reason = reason.map(|reason| format!(" ({})", quoted(reason))).unwrap_or_default();
@@ -221,8 +210,6 @@ impl SentCall {
                 "The reply was cut off{reason}, so the arguments of this call may be incomplete \
                  and it was not run. Send it again, in smaller parts if it was long."
             );
-            call = ToolCall::invalid(call.name(), call.input().clone(), why);
-        } else if let Some(why) = self.fault {
             call = ToolCall::invalid(call.name(), call.input().clone(), why);
         }
         call.with_model_call_id(self.id)

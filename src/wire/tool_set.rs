@@ -34,7 +34,7 @@ pub struct ToolSet {
     real_names: Arc<RealNames>,
 }
 
-/// Each alias, and the name that it stands for.
+/// Each name that is offered, and the tool that it stands for.
 pub(super) type RealNames = HashMap<String, String>;
 
 impl ToolSet {
@@ -50,6 +50,8 @@ impl ToolSet {
         }
         let aliases = real_names.iter().map(|(alias, real)| (real.clone(), alias.clone()));
         let aliases = aliases.collect();
+        let plain = names.iter().filter(|name| format.takes_name(name));
+        real_names.extend(plain.map(|name| (name.to_string(), name.to_string())));
         let mut set =
             Self { format, definitions: Vec::new(), aliases, real_names: real_names.into() };
         set.definitions =

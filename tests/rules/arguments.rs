@@ -126,6 +126,32 @@ fn commands_may_come_as_lists() {
     }
 }
 
+#[test]
+fn a_list_that_may_hold_lines_or_words_is_judged_as_both() {
+    let project = Project::new();
+    for (name, input, expected) in [
+        ("command", json!({"command": ["git status", "echo a"]}), "allow"),
+        ("command", json!({"command": ["echo a", "git push"]}), "deny"),
+        ("command", json!({"command": ["/my tools/git", "push"]}), "deny"),
+        ("command", json!({"command": ["cat /../bin/touch", "echo"]}), "deny"),
+        ("command", json!({"command": ["cat /../bin/make"]}), "ask"),
+        ("command", json!({"command": ["git -p"], "args": ["push"]}), "deny"),
+        ("commands", json!({"commands": ["git"], "args": ["push"]}), "deny"),
+        ("commands", json!({"commands": ["cat app/a.txt", "echo"]}), "allow"),
+        ("steps", json!({"steps": ["cat app/a.txt", "echo"]}), "allow"),
+        ("arguments", json!({"arguments": ["git", "push"]}), "deny"),
+        ("words", json!({"words": ["git", "push"]}), "deny"),
+        ("words", json!({"words": ["echo", "git push"]}), "deny"),
+    ] {
+        let rules = [
+            Rule::deny().commands(["git push *", "touch *"]).arg(name),
+            Rule::allow().commands(["git status *", "cat *", "echo *"]).arg(name),
+        ];
+        let rules = project.rules(Effect::Ask, rules);
+        assert_eq!(answer(&rules, "bash", input.clone()), expected, "{input}");
+    }
+}
+
 #[cfg(feature = "schema")]
 #[test]
 fn an_undeclared_path_does_not_vouch_for_a_vague_argument() {

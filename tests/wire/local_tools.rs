@@ -84,6 +84,8 @@ fn rules_and_packs_judge_what_would_run() {
         (shell(&["echo > tower-tool.toml"]), deny),
         (local_shell(&["echo", "a; deploy prod"]), allow),
         (local_shell(&["deploy", "prod"]), deny),
+        (local_shell(&["/my tools/deploy", "prod"]), deny),
+        (with(local_shell(&["ls"]), "/action/user", "root".into()), ask),
         (local_shell(&["rm", "-rf", "/"]), deny),
         (local_shell(&["bash", "-lc", "ls && cat .env"]), deny),
         (with(local_shell(&["cat", "a"]), "/action/working_directory", "vault".into()), deny),
@@ -156,7 +158,7 @@ fn a_result_says_how_the_command_ended() {
 }
 
 #[test]
-fn a_call_that_the_rules_could_misread_is_invalid() {
+fn a_call_that_was_cut_off_is_invalid() {
     let items = [shell(&["rm -r build"]), local_shell(&["ls"]), patch("create_file", "a")];
     let marked = |status: &str| items.clone().map(|item| with(item, "/status", status.into()));
     let cut_off =
@@ -172,9 +174,6 @@ fn a_call_that_the_rules_could_misread_is_invalid() {
     }
     // In a finished response, this status says that the call waits for its result.
     assert!(whole(&marked("in_progress")).calls().iter().all(|call| call.check_input().is_ok()));
-
-    let spaced = whole(&[local_shell(&["/my tools/deploy", "prod"])]);
-    assert!(spaced.calls()[0].check_input().unwrap_err().to_string().contains("no space"));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Turns that take several responses, and tools that come in groups.
 
-use tower_tool::ToolOutput;
 use tower_tool::event::payload::Usage;
+use tower_tool::testing::MockTool;
+use tower_tool::{Tool, ToolOutput};
 
 use super::*;
 
@@ -86,4 +87,21 @@ fn functions_of_one_name_in_two_namespaces_are_two_tools() {
     let names = Vec::from_iter(reply.calls().iter().map(|call| call.name()));
     assert_eq!(names, ["crm.delete", "billing.delete", "delete", "delete"]);
     assert_eq!(reply.messages()[0]["name"], "delete");
+}
+
+#[test]
+fn a_tool_of_a_set_is_found_in_any_namespace() {
+    let specs = ["look", "crm.look", "crm.delete"]
+        .map(|name| Tool::new(name, MockTool::new()).spec().clone());
+    let tools = Format::OpenAiResponses.tool_set(&specs);
+    for (namespace, name, expected) in [
+        ("files", "look", "look"),
+        ("crm", "look", "crm.look"),
+        ("crm", "delete", "crm.delete"),
+        ("crm", tools.offered_name("crm.delete"), "crm.delete"),
+        ("billing", "delete", "billing.delete"),
+    ] {
+        let item = json!({"type": "function_call", "name": name, "namespace": namespace, "arguments": "{}"});
+        assert_eq!(tools.read(json!([item])).unwrap().calls()[0].name(), expected);
+    }
 }

@@ -112,6 +112,12 @@ pub(super) fn is_command(argument: &str) -> bool {
     usual(Kind::Command, argument).is_some()
 }
 
+/// Whether each entry of a list with this name is a command line.
+pub(super) fn holds_lines(argument: &str) -> bool {
+    let plurals = ["commands", "cmds", "cmdlines", "commandlines", "lines", "scripts", "steps"];
+    words(argument).last().is_some_and(|last| plurals.contains(&&**last))
+}
+
 /// Whether an argument of a search holds wildcards that select its files.
 pub(super) fn is_filter(argument: &str) -> bool {
     matches!(

@@ -225,6 +225,11 @@ pub(super) fn command_line(call: &ToolCall, input: &Value, names: &Names) -> Lin
         if shell.is_some_and(is_other_shell) || names::is_other_shell(call.name()) {
             line.note_doubt(OTHER_SHELL);
         }
+        // OpenAI defines this argument. It does what `sudo` would.
+        let user = argument.siblings.get("user").and_then(Value::as_str);
+        if call.name() == "local_shell" && user.is_some_and(|user| !user.is_empty()) {
+            line.note_doubt("the command runs as a user that the call names");
+        }
     }
     line
 }
@@ -298,28 +303,37 @@ fn add_command(
     let has_command =
         |step: &Value| step.is_object() && !names.find(Kind::Command, step).is_empty();
     match (argument.value, list) {
-        (Value::String(script), None) => line.add_script(script),
-        (Value::String(script), Some(Value::String(more))) => {
-            line.add_script(&format!("{script} {more}"));
-        }
-        (Value::String(script), Some(list)) => {
-            line.add_script(&format!("{script} {}", shlex::try_join(texts(list)?).ok()?));
-        }
+        (Value::String(script), _) => add_script(line, script, list)?,
         // The commands of `commands: [{command, timeout}]` are found by their own names.
         (Value::Array(steps), None) if !steps.is_empty() && steps.iter().all(has_command) => {}
-        (Value::Array(_), _) => {
-            let words = texts(argument.value)?;
-            let are_lines = argument.name.ends_with('s') && argument.name != "args"
-                || words.first().is_some_and(|first| first.contains(char::is_whitespace));
-            if are_lines {
-                words.into_iter().for_each(|script| line.add_script(script));
-            } else {
-                line.add_argv(words.into_iter().chain(list.map_or(Some(Vec::new()), texts)?));
-            }
-        }
+        (Value::Array(_), _) => add_list(line, argument.name, &texts(argument.value)?, list)?,
         (Value::Null, _) => {}
         _ if argument.holds == Holds::IfText => {}
         _ => return None,
+    }
+    Some(())
+}
+
+fn add_script(line: &mut Line, script: &str, more: Option<&Value>) -> Option<()> {
+    match more {
+        None => line.add_script(script),
+        Some(Value::String(more)) => line.add_script(&format!("{script} {more}")),
+        Some(more) => line.add_script(&format!("{script} {}", shlex::try_join(texts(more)?).ok()?)),
+    }
+    Some(())
+}
+
+/// A list holds command lines, or a program and its arguments. Where it may be either, both count.
+fn add_list(line: &mut Line, name: &str, items: &[&str], more: Option<&Value>) -> Option<()> {
+    let first = items.first().copied().unwrap_or_default();
+    let has_space = first.contains(char::is_whitespace);
+    let surely_lines = names::holds_lines(name);
+    if surely_lines || has_space || (name.ends_with('s') && !LISTS.contains(&name)) {
+        items.iter().try_for_each(|script| add_script(line, script, more))?;
+    }
+    // `cat /../bin/rm` is also a program's path, once there is a folder named `cat `.
+    if !surely_lines && (!has_space || first.contains(['/', '\\'])) {
+        line.add_argv(items.iter().copied().chain(more.map_or(Some(Vec::new()), texts)?));
     }
     Some(())
 }

@@ -32,16 +32,7 @@ impl LocalTool {
             Self::LocalShell => ("local_shell", &item["action"]),
             Self::ApplyPatch => ("apply_patch", &item["operation"]),
         };
-        let call = SentCall::new(&item["call_id"], &name.into(), input);
-        let call = call.ended(item["status"] == "completed");
-        // The rules would take such a list for command lines, and so judge another program.
-        match input["command"][0].as_str() {
-            Some(program) if program.contains(char::is_whitespace) => call.refused(
-                "The first word of `command` must be a program's name with no space in it. Give \
-                 each argument as a word of its own, or use [\"bash\", \"-c\", LINE].",
-            ),
-            _ => call,
-        }
+        SentCall::new(&item["call_id"], &name.into(), input).ended(item["status"] == "completed")
     }
 
     /// These items hold only text, so images move to `later`.
