@@ -22,25 +22,35 @@ fn value(condition: &str, input: &Value) -> Option<bool> {
 }
 
 #[test]
-fn a_pattern_is_read_as_re2_reads_it() {
-    for (pattern, fits, other) in [
-        (r"^\d+$", "12", "١٢"),
-        (r"^[\d.]+$", "1.2", "١.٢"),
-        (r"^\w+$", "a_1", "é"),
-        (r"^a\sb$", "a\tb", "a\u{a0}b"),
-        (r"^\D\W\S$", "١é\u{a0}", "1é\u{a0}"),
-        (r"^[^\W\d]$", "a", "é"),
-        (r"\bdrop\b", "édrop", "adrop"),
-        (r"\Bdrop", "adrop", "édrop"),
-        (r"\<b\>", "<b>", "b"),
-        (r"^\\d\pL.$", r"\dé١", "1é١"),
+fn a_pattern_that_unicode_reads_differently_is_read_the_stricter_way() {
+    for (pattern, fits, other, disputed) in [
+        (r"^\d+$", "12", "a", "١٢"),
+        (r"^[\d.]+$", "1.2", "a", "١.٢"),
+        (r"^\w+$", "a_1", "-", "é"),
+        (r"drop\stable", "drop\ttable", "drop_table", "drop\u{a0}table"),
+        (r"drop\stable", "drop table", "droptable", "drop\u{b}table"),
+        (r"^\D\W\S$", "a-b", "1-b", "١é\u{a0}"),
+        (r"^[^\W\d]$", "a", "1", "é"),
+        (r"\bdrop\b", "a drop", "adrop", "édrop"),
+        (r"\Bdrop", "adrop", "a drop", "édrop"),
+        (r"\<drop\>", "<drop>", "adrop", "a drop"),
     ] {
-        for condition in
-            [format!("input.s.matches(r'{pattern}')"), format!("matches(input.s, r'{pattern}')")]
-        {
-            let values = [fits, other].map(|text| value(&condition, &json!({"s": text})));
-            assert_eq!(values, [Some(true), Some(false)], "{condition}");
+        let condition = format!("input.s.matches(r'{pattern}')");
+        let values = [fits, other].map(|text| value(&condition, &json!({"s": text})));
+        assert_eq!(values, [Some(true), Some(false)], "{condition}");
+
+        for condition in [format!("!{condition}"), format!("matches(input.s, r'{pattern}')")] {
+            let answers = [Rule::deny(), Rule::allow()].map(|rule| {
+                answer(&only(Effect::Ask, rule.when(&*condition)), "t", json!({"s": disputed}))
+            });
+            assert_eq!(answers, ["deny", "ask"], "{condition}");
         }
+    }
+    for (pattern, fits, other) in [(r"^\\d\pL.$", r"\dé١", "1é١"), (r"\b{start}a", "b a", "ba")]
+    {
+        let condition = format!("input.s.matches(r'{pattern}')");
+        let values = [fits, other].map(|text| value(&condition, &json!({"s": text})));
+        assert_eq!(values, [Some(true), Some(false)], "{condition}");
     }
 }
 

@@ -100,7 +100,7 @@ impl Compiled {
         };
         #[cfg(feature = "cel")]
         let when = rule.when.iter().map(|text| {
-            Condition::new(text)
+            Condition::new(text, rule.effect)
                 .map_err(|why| RulesError::in_pattern(format!("bad condition: {why}"), text))
         });
         Ok(Self {

@@ -10,7 +10,8 @@ use cel::common::types::Kind;
 use cel::common::value::Val;
 use cel::{ExecutionError, FunctionContext, IdedExpr};
 
-use super::{EPOCH, Reads, pattern, time};
+use super::pattern::{Dialect, has_two_readings};
+use super::{EPOCH, Reads, time};
 use crate::util::text::quoted;
 
 const FUNCTIONS: &str = "size contains startsWith endsWith matches lowerAscii upperAscii trim \
@@ -24,18 +25,25 @@ pub(super) const IN_TIME: &str = "@in_time";
 pub(super) const DEADLINE: &str = "@deadline";
 
 /// Finds unknown names, and makes the changes that this module's head describes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Checker {
     loop_variables: Vec<String>,
     /// Whether `input` goes by the name `item`.
     is_over_item: bool,
+    dialect: Dialect,
     pub(super) reads: Reads,
+    /// Whether a pattern means something else in the other dialect.
+    pub(super) depends_on_dialect: bool,
 }
 
 impl Checker {
     #[cfg(feature = "flow")]
     pub(super) fn over_item() -> Self {
         Self { is_over_item: true, ..Self::default() }
+    }
+
+    pub(super) fn in_dialect(&self, dialect: Dialect) -> Self {
+        Self { dialect, ..self.clone() }
     }
 
     pub(super) fn visit(&mut self, node: &mut IdedExpr) -> Result<(), String> {
@@ -53,7 +61,7 @@ impl Checker {
                 self.visit(&mut select.operand)
             }
             Expr::Call(called) => {
-                check_function(called)?;
+                self.function(called)?;
                 called.target.iter_mut().try_for_each(|target| self.visit(target))?;
                 called.args.iter_mut().try_for_each(|argument| self.visit(argument))?;
                 match &*called.func_name {
@@ -101,6 +109,30 @@ impl Checker {
         Ok(())
     }
 
+    fn function(&mut self, called: &mut CallExpr) -> Result<(), String> {
+        let name = &called.func_name;
+        let is_operator = !name.starts_with(char::is_alphabetic);
+        if !is_operator && !FUNCTIONS.split_whitespace().any(|known| known == name) {
+            return Err(format!("unknown function {}", quoted(name)));
+        }
+        match called.args.last_mut().map(|last| &mut last.expr) {
+            Some(Expr::Literal(LiteralValue::String(written))) if name == "matches" => {
+                self.depends_on_dialect |= has_two_readings(written.inner());
+                let fault = || format!("{} is not a regular expression", quoted(written.inner()));
+                *written = self.dialect.spell(written.inner()).ok_or_else(fault)?.into();
+                Ok(())
+            }
+            // A pattern from the input could take any time to match.
+            Some(_) if name == "matches" => {
+                Err("the pattern of `matches` must be written out".into())
+            }
+            Some(Expr::Literal(LiteralValue::String(text))) if !time::takes(name, text.inner()) => {
+                Err(format!("{} is not a {name}", quoted(text.inner())))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn repetition(&mut self, repeated: &mut ComprehensionExpr) -> Result<(), String> {
         self.visit(&mut repeated.iter_range)?;
         let outer = self.loop_variables.len();
@@ -126,29 +158,6 @@ impl Checker {
         let never = IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Null) };
         *each_round = call(operators::CONDITIONAL, [clock, mem::take(each_round), never]);
         Ok(())
-    }
-}
-
-fn check_function(called: &mut CallExpr) -> Result<(), String> {
-    let name = &called.func_name;
-    let is_operator = !name.starts_with(char::is_alphabetic);
-    if !is_operator && !FUNCTIONS.split_whitespace().any(|known| known == name) {
-        return Err(format!("unknown function {}", quoted(name)));
-    }
-    match called.args.last_mut().map(|last| &mut last.expr) {
-        Some(Expr::Literal(LiteralValue::String(written))) if name == "matches" => {
-            let spelled = pattern::from_re2(written.inner());
-            let fault = |_| format!("{} is not a regular expression", quoted(written.inner()));
-            regex::Regex::new(&spelled).map_err(fault)?;
-            *written = spelled.into();
-            Ok(())
-        }
-        // A pattern from the input could take any time to match.
-        Some(_) if name == "matches" => Err("the pattern of `matches` must be written out".into()),
-        Some(Expr::Literal(LiteralValue::String(text))) if !time::takes(name, text.inner()) => {
-            Err(format!("{} is not a {name}", quoted(text.inner())))
-        }
-        _ => Ok(()),
     }
 }
 

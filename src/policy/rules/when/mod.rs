@@ -16,7 +16,9 @@ use cel::parser::Parser;
 use cel::{Context, Env, ExecutionError, IdedExpr, Value};
 
 use self::checker::{Checker, DEADLINE, EQUAL, IN_TIME, MEMBER, call, equal, in_time, member};
+use self::pattern::Dialect;
 use crate::Principal;
+use crate::policy::Effect;
 use crate::util::text::Printable;
 use crate::util::unwind;
 
@@ -64,14 +66,15 @@ pub(super) struct Variables {
 }
 
 impl Condition {
-    pub(super) fn new(text: &str) -> Result<Self, String> {
-        Self::checked(text, Checker::default())
+    /// The condition of a rule with this effect.
+    pub(super) fn new(text: &str, effect: Effect) -> Result<Self, String> {
+        Self::checked(text, effect, Checker::default())
     }
 
     /// A condition over `item`, a part of a result, in place of `input`.
     #[cfg(feature = "flow")]
     pub(in crate::policy) fn over_item(text: &str) -> Result<Self, String> {
-        Self::checked(text, Checker::over_item())
+        Self::checked(text, Effect::Allow, Checker::over_item())
     }
 
     #[cfg(feature = "flow")]
@@ -84,7 +87,7 @@ impl Condition {
             == Ok(true)
     }
 
-    fn checked(text: &str, mut checker: Checker) -> Result<Self, String> {
+    fn checked(text: &str, effect: Effect, mut checker: Checker) -> Result<Self, String> {
         if text.trim().is_empty() {
             return Err("it is empty".into());
         } else if text.len() > MAX_BYTES {
@@ -104,15 +107,27 @@ impl Condition {
                 None => "it does not parse".into(),
             })
         };
-        let mut expression = unwind::catch(parse).map_err(|_| "it does not parse")??;
+        let mut parsed = unwind::catch(parse).map_err(|_| "it does not parse")??;
+        let mut expression = parsed.clone();
         checker.visit(&mut expression)?;
-        match &expression.expr {
+        if !matches!(
+            expression.expr,
             Expr::Literal(LiteralValue::Boolean(_))
-            | Expr::Call(_)
-            | Expr::Select(_)
-            | Expr::Comprehension(_) => Ok(Self { expression, reads: checker.reads }),
-            _ => Err("it must be true or false, such as `input.amount > 100`".into()),
+                | Expr::Call(_)
+                | Expr::Select(_)
+                | Expr::Comprehension(_)
+        ) {
+            return Err("it must be true or false, such as `input.amount > 100`".into());
         }
+        if checker.depends_on_dialect {
+            checker.in_dialect(Dialect::Unicode).visit(&mut parsed)?;
+            let stricter = match effect {
+                Effect::Allow => operators::LOGICAL_AND,
+                _ => operators::LOGICAL_OR,
+            };
+            expression = call(stricter, [expression, parsed]);
+        }
+        Ok(Self { expression, reads: checker.reads })
     }
 
     pub(super) fn and(self, other: Self) -> Self {

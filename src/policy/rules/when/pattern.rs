@@ -1,8 +1,35 @@
 //! CEL's patterns are those of RE2, and are matched by the `regex` crate.
+//!
+//! To RE2, `١` is no digit and a no-break space is no space. To the crate, and to the tools of many
+//! languages, they are. Neither reading is the safe one for all rules, so a condition gets both.
+
+use regex::Regex;
+
+#[derive(Clone, Copy, Default)]
+pub(super) enum Dialect {
+    #[default]
+    Re2,
+    Unicode,
+}
+
+impl Dialect {
+    /// `written` for the `regex` crate. It is read in the other dialect if only that takes it.
+    pub(super) fn spell(self, written: &str) -> Option<String> {
+        let readings = match self {
+            Self::Re2 => [from_re2(written), written.into()],
+            Self::Unicode => [written.into(), from_re2(written)],
+        };
+        readings.into_iter().find(|reading| Regex::new(reading).is_ok())
+    }
+}
+
+pub(super) fn has_two_readings(written: &str) -> bool {
+    from_re2(written) != written
+}
 
 /// Spells out the escapes that the two read differently. In RE2, `\d`, `\s`, `\w` and `\b` know only
 /// ASCII, and `\<` and `\>` are plain characters.
-pub(super) fn from_re2(pattern: &str) -> String {
+fn from_re2(pattern: &str) -> String {
     let (mut spelled, mut rest) = (String::new(), pattern.chars());
     while let Some(c) = rest.next() {
         if c != '\\' {
