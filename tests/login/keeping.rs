@@ -130,3 +130,28 @@ fn a_command_and_another_proxy_that_began_earlier_redact_new_tokens() {
     assert_shown(&token("refresh", 2), "[REDACTED]");
     others.into_iter().for_each(|(_, mut process)| assert!(process.wait().unwrap().success()));
 }
+
+#[test]
+fn a_busy_proxy_redacts_a_token_as_soon_as_its_file_has_it() {
+    let rig = Rig::logged_in();
+    let (mut refreshing, file) = (rig.proxy(), rig.files().remove(0));
+    let mut process =
+        rig.command(&["proxy", "--config", "policy.toml", "--", "cat"]).spawn().unwrap();
+    let mut busy =
+        Proxy { answers: BufReader::new(process.stdout.take().unwrap()).lines(), process };
+    for number in 2..6 {
+        rig.mock.server().expire_tokens();
+        refreshing.send("tools/call", json!({ "name": "look" }));
+        let mut text = String::new();
+        while text != token("access", number) {
+            let login: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+            text = login["grant"]["access_token"].as_str().unwrap().into();
+            let note = json!({ "jsonrpc": "2.0", "method": "note", "params": { "text": text } });
+            writeln!(busy.process.stdin.as_ref().unwrap(), "{note}").unwrap();
+            let shown = busy.answers.next().unwrap().unwrap();
+            assert!(!shown.contains("of-the-mock"), "{shown}");
+        }
+        assert_has(&refreshing.answer(), "ran");
+    }
+    busy.end();
+}

@@ -7,6 +7,7 @@ mod keeping;
 mod mock;
 mod using;
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Lines, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStderr, ChildStdout, Command, Stdio};
@@ -89,7 +90,9 @@ impl Rig {
             fs::read_dir(self.folder()).into_iter().flatten().map(|entry| entry.unwrap().path());
         paths
             .filter(|path| {
-                path.extension().is_none_or(|ending| ending != "lock" && ending != "wanted")
+                let is_aside =
+                    |ending| ["lock", "wanted", "changing"].map(OsStr::new).contains(&ending);
+                !path.extension().is_some_and(is_aside)
             })
             .collect()
     }

@@ -31,9 +31,47 @@ fn a_running_proxy_names_the_command_and_follows_a_login_and_a_logout() {
     assert_eq!((revoked, server.tools_run), (vec![token("refresh", 1), token("access", 1)], 1));
 }
 
+/// In the file of a client that is no coding agent.
+fn set_up_server(rig: &Rig, flags: &[&str]) {
+    let server = json!({ "command": "tower-tool", "args": ([&["proxy"], flags].concat()) });
+    let applications =
+        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
+    let folder = rig.home.path().join(applications).join("Claude");
+    fs::create_dir_all(&folder).unwrap();
+    let servers = json!({ "mcpServers": { "tracker": server } });
+    fs::write(folder.join("claude_desktop_config.json"), servers.to_string()).unwrap();
+}
+
+#[test]
+fn doctor_asks_for_no_login_to_a_server_that_was_dropped_or_got_a_key() {
+    let rig = Rig::new();
+    let asks = || rig.run(&["doctor"]).unwrap_or_else(|said| said).contains(&advice(&rig));
+    rig.proxy_to(&rig.mock.url).initialize();
+    set_up_server(&rig, &["--", "cat"]);
+    assert!(!asks());
+    set_up_server(&rig, &[&format!("--url={}", rig.mock.url)]);
+    assert!(asks());
+    rig.run(&["proxy", "--url", &rig.mock.url, "--bearer-env", "THE_SECRET"]).unwrap();
+    assert!(!asks());
+}
+
+#[test]
+fn a_rotated_token_is_kept_from_an_answer_with_unusual_types() {
+    let rig = Rig::logged_in();
+    for (number, life) in [(2, json!("3599")), (3, json!(3599.5))] {
+        rig.mock.server().token_fields = json!({ "expires_in": life, "scope": ["read"] });
+        rig.mock.server().expire_tokens();
+        rig.proxy();
+        let login: Value = serde_json::from_slice(&fs::read(&rig.files()[0]).unwrap()).unwrap();
+        assert_eq!(login["grant"]["refresh_token"], token("refresh", number));
+        assert_eq!(login["grant"]["expires_in"], 3599);
+    }
+}
+
 #[test]
 fn the_command_can_be_found_when_the_client_hides_the_error() {
     let rig = Rig::new();
+    set_up_server(&rig, &["--url", &rig.mock.url]);
     let shown =
         || ["login", "doctor"].map(|command| rig.run(&[command]).unwrap_or_else(|said| said));
     assert_has(&shown()[0], "There are no logins");

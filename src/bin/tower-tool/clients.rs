@@ -119,6 +119,13 @@ impl Server {
         })
     }
 
+    /// The value of `--url` among its arguments.
+    pub fn url_flag(&self) -> Option<&str> {
+        let args = self.entry["args"].as_array()?.iter().filter_map(Value::as_str);
+        let mut rest = args.skip_while(|word| *word != "--url" && !word.starts_with("--url="));
+        rest.next()?.strip_prefix("--url=").or_else(|| rest.next())
+    }
+
     /// Whether its command is a full path with no variable in it, at which there is nothing.
     pub fn has_lost_its_program(&self) -> bool {
         let program = self.entry["command"].as_str().filter(|program| !program.contains('$'));

@@ -114,9 +114,6 @@ async fn examine(folder: PathBuf) -> Health {
         agents.extend(health.map(|health| health.heard_at(last_heard)));
     }
     sandbox.iter().for_each(|ours| ours.check_beside(&agents, &mut findings));
-    for how in crate::login::wanted_logins() {
-        findings.add("proxy", Finding::new("a remote server has asked for a login", how));
-    }
     let servers = servers::examine(&folder, &agents, &mut findings);
     let findings = findings.redacted(&config.as_ref().map_or_else(Redactor::new, Config::redactor));
     Health {

@@ -18,7 +18,7 @@ use self::address::Address;
 use self::file::LoginFile;
 pub use self::secrets::LoginSecrets;
 pub use self::tokens::{Tokens, finish_refresh};
-pub use self::wanted::wanted_logins;
+pub use self::wanted::wanted_login;
 use crate::output::{complain, print};
 
 /// Log in to a remote MCP server with OAuth, for the proxy and for `pin`
@@ -53,11 +53,11 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let earlier = || file.read().ok().flatten();
     let mut login = authorize::log_in(&address, &args.options, earlier().as_ref()).await?;
 
-    let lock = file.lock().await?;
+    let change = file.lock().await?.announce().await?;
     if let Some(earlier) = earlier() {
         login.remember_tokens_of(&earlier);
     }
-    lock.write(&login)?;
+    change.write(&login)?;
     wanted::forget(&file);
     let mut lines = vec![format!("Logged in to {address}.")];
     if !login.scopes.is_empty() {
@@ -74,7 +74,7 @@ fn list() -> anyhow::Result<ExitCode> {
     let mut lines =
         Vec::from_iter(addresses.map(|address| format!("There is a login to {address}.")));
     lines.extend(
-        wanted_logins().iter().map(|how| format!("A server wants a login: {}.", Printable(how))),
+        wanted::all().iter().map(|how| format!("A server wants a login: {}.", Printable(how))),
     );
     if lines.is_empty() {
         lines.push("There are no logins. To make one, run `tower-tool login --url URL`.".into());

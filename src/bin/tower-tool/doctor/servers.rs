@@ -11,6 +11,7 @@ use super::hooks::{AgentHealth, State};
 use crate::agents::Finding;
 use crate::clients::{self, Client, Server, ServerFile};
 use crate::install::mcp::installed_files;
+use crate::login::wanted_login;
 
 pub const ABOUT: &str = "servers";
 
@@ -71,6 +72,12 @@ pub fn examine(
             &|server| server.is_behind_proxy() && server.has_lost_its_program(),
             "The proxy's program is gone, so these cannot start",
         );
+        for server in servers.iter().filter(|server| server.is_behind_proxy()) {
+            if let Some(how) = server.url_flag().and_then(wanted_login) {
+                let problem = format!("{} in {shown} has asked for a login.", server.name());
+                findings.add(ABOUT, Finding::new(problem, how));
+            }
+        }
         all.extend(servers.iter().map(|server| ServerHealth {
             name: server.name().into(),
             client: file.client.to_string(),

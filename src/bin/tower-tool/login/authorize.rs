@@ -90,7 +90,7 @@ async fn steps(
     let tokens = manager.exchange_code_for_token_with_issuer(&code, &state, issuer.as_deref());
     let tokens: TokenResponse = serde_json::from_value(serde_json::to_value(tokens.await?)?)?;
 
-    let granted = tokens.scope.clone().unwrap_or_else(|| scopes.join(" "));
+    let granted = tokens.scope().map_or_else(|| scopes.join(" "), Into::into);
     Ok(Login {
         version: VERSION,
         server: address.key(),

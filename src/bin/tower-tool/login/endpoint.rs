@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{RequestBuilder, StatusCode, redirect};
 use serde::Deserialize;
+use serde_json::Value;
 use tower_tool::redact::Redactor;
 use tower_tool_text::quoted;
 use url::{Url, form_urlencoded};
@@ -26,16 +27,25 @@ const FINAL_ERRORS: [&str; 4] =
     ["invalid_grant", "invalid_client", "unauthorized_client", "unsupported_grant_type"];
 
 /// RFC 6749, section 5.1.
+///
+/// The fields that we can do without may have any type. A refresh has used up the old token, so an
+/// answer that is refused ends the login.
 #[derive(Deserialize)]
 pub struct TokenResponse {
     access_token: String,
     token_type: Option<String>,
     refresh_token: Option<String>,
-    expires_in: Option<u64>,
-    pub scope: Option<String>,
+    #[serde(default)]
+    expires_in: Value,
+    #[serde(default)]
+    scope: Value,
 }
 
 impl TokenResponse {
+    pub fn scope(&self) -> Option<&str> {
+        self.scope.as_str()
+    }
+
     pub fn into_grant(self) -> anyhow::Result<Grant> {
         let Self { access_token, token_type, refresh_token, expires_in, .. } = self;
         if let Some(kind) = token_type.filter(|kind| !kind.eq_ignore_ascii_case("bearer")) {
@@ -45,12 +55,13 @@ impl TokenResponse {
             !access_token.is_empty() && access_token.bytes().all(|byte| byte.is_ascii_graphic()),
             "the access token is empty, or has characters that no header can carry"
         );
+        let seconds = expires_in.as_f64().or_else(|| expires_in.as_str()?.parse().ok());
         Ok(Grant {
             access_token,
             refresh_token: refresh_token.filter(|token| !token.is_empty()),
             received_at: Timestamp::now(),
             // Some servers write 0 for a token that does not expire.
-            expires_in: expires_in.filter(|&seconds| seconds > 0),
+            expires_in: seconds.map(|seconds| seconds as u64).filter(|&seconds| seconds > 0),
         })
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! It is replaced as a whole, so a reader needs no lock. Each server has a file and a lock of its
 //! own, so that a slow authorization server holds up no other.
+//!
+//! A change is announced by a further file, [`NOTICE`] ahead. So those who redact the tokens need not
+//! look at the folder more often than that while nothing is announced.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind::{NotADirectory, NotFound};
@@ -21,6 +24,8 @@ use crate::files::{self, Readers};
 pub const VERSION: u32 = 1;
 /// The `secrets` pack denies files with this ending, wherever they are.
 const EXTENSION: &str = "tower-tool-login";
+const ANNOUNCEMENT: &str = "changing";
+pub const NOTICE: Duration = Duration::from_millis(100);
 
 /// Longer than a refresh may take.
 const LOCK_WITHIN: Duration = Duration::from_secs(45);
@@ -153,6 +158,10 @@ pub fn logins_in(folder: &Path) -> Vec<Login> {
     ending_in(EXTENSION, folder).iter().filter_map(|path| Login::read(path).ok()?).collect()
 }
 
+pub fn is_change_announced(folder: &Path) -> bool {
+    !ending_in(ANNOUNCEMENT, folder).is_empty()
+}
+
 pub struct LoginFile {
     path: PathBuf,
     server: String,
@@ -163,6 +172,9 @@ pub struct Lock<'a> {
     path: &'a Path,
     _held: File,
 }
+
+/// The right to write new tokens.
+pub struct Change<'a>(Lock<'a>);
 
 impl LoginFile {
     pub fn of(address: &Address) -> anyhow::Result<Self> {
@@ -204,13 +216,36 @@ impl LoginFile {
     }
 }
 
-impl Lock<'_> {
-    pub fn write(&self, login: &Login) -> anyhow::Result<()> {
-        let text = serde_json::to_string_pretty(login)? + "\n";
-        files::put(self.path, Readers::OwnerOnly, text.as_bytes())
+impl<'a> Lock<'a> {
+    /// Call this before asking for tokens, so that none has to wait in memory.
+    pub async fn announce(self) -> anyhow::Result<Change<'a>> {
+        let path = self.path.with_extension(ANNOUNCEMENT);
+        File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let change = Change(self);
+        sleep(NOTICE).await;
+        Ok(change)
     }
 
     pub fn delete(&self) -> anyhow::Result<()> {
+        // A process that was killed may have left it.
+        self.end_announcement();
         fs::remove_file(self.path).with_context(|| format!("cannot delete {}", self.path.display()))
+    }
+
+    fn end_announcement(&self) {
+        let _ = fs::remove_file(self.path.with_extension(ANNOUNCEMENT));
+    }
+}
+
+impl Change<'_> {
+    pub fn write(self, login: &Login) -> anyhow::Result<()> {
+        let text = serde_json::to_string_pretty(login)? + "\n";
+        files::put(self.0.path, Readers::OwnerOnly, text.as_bytes())
+    }
+}
+
+impl Drop for Change<'_> {
+    fn drop(&mut self) {
+        self.0.end_announcement();
     }
 }

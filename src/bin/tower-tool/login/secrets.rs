@@ -4,7 +4,7 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use tower_tool::redact::Redactor;
 
@@ -20,22 +20,30 @@ pub struct LoginSecrets {
     folder: Option<PathBuf>,
     /// The folder's time of change when it was read, once a later change is sure to alter that.
     read_at: Option<SystemTime>,
+    /// Whether a change was announced then.
+    expects_change: bool,
+    /// No file can get a new token before this time.
+    quiet_until: Option<Instant>,
 }
 
 impl LoginSecrets {
     pub fn new() -> Self {
-        Self { folder: file::folder(), read_at: None }
+        Self { folder: file::folder(), read_at: None, expects_change: false, quiet_until: None }
     }
 
     /// Call this between reading a text and redacting it. A token is in its file before any process
-    /// can print it, so none is missed. It takes one system call if nothing has changed.
+    /// can print it, so none is missed. Most calls of a busy process only read the clock.
     pub fn add_to(&mut self, redactor: &Redactor) {
-        self.changed().iter().for_each(|login| add(login, redactor));
+        let now = Instant::now();
+        if self.quiet_until.is_none_or(|end| now >= end) {
+            self.changed().iter().for_each(|login| add(login, redactor));
+            self.quiet_until = (!self.expects_change).then(|| now + file::NOTICE);
+        }
     }
 
     /// As [`add_to`](Self::add_to), for a redactor that is costly to get.
     pub fn add_once(redactor: impl FnOnce() -> Redactor) {
-        let logins = Self::new().changed();
+        let logins = file::folder().map(|folder| file::logins_in(&folder)).unwrap_or_default();
         if !logins.is_empty() {
             let redactor = redactor();
             logins.iter().for_each(|login| add(login, &redactor));
@@ -50,6 +58,8 @@ impl LoginSecrets {
         };
         let is_recent = changed_at.elapsed().is_ok_and(|age| age < CLOCK_TICK);
         self.read_at = (!is_recent).then_some(changed_at);
+        // In this order, a change that ends meanwhile is seen by one of the two.
+        self.expects_change = file::is_change_announced(folder);
         file::logins_in(folder)
     }
 }

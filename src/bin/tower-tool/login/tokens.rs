@@ -39,10 +39,13 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    /// `None` if nobody could log in to `url`.
+    /// For a new connection. `None` if nobody could log in to `url`.
     pub fn of(url: &str) -> Option<Self> {
         let address = Address::parse(url).ok()?;
-        Some(Self { file: LoginFile::of(&address).ok()?, address })
+        let file = LoginFile::of(&address).ok()?;
+        // The server may get a key by now. If it still wants a login, it will say so again.
+        wanted::forget(&file);
+        Some(Self { file, address })
     }
 
     async fn current(&self) -> anyhow::Result<Option<String>> {
@@ -85,6 +88,7 @@ impl Tokens {
         let Some(mut login) = self.file.read()? else { return Ok(None) };
         let is_current = login.grant.access_token == old;
         if let Some(refresh_token) = login.grant.refresh_token.clone().filter(|_| is_current) {
+            let change = lock.announce().await?;
             match endpoint::refresh(&login, &refresh_token).await? {
                 Some(grant) => {
                     login.renew(grant);
@@ -92,7 +96,7 @@ impl Tokens {
                 }
                 None => login.grant.refresh_token = None,
             }
-            lock.write(&login)?;
+            change.write(&login)?;
         }
         Ok(Some(login))
     }

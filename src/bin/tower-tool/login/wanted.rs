@@ -8,6 +8,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use super::address::Address;
 use super::file::{self, LoginFile};
 use crate::files;
 
@@ -25,17 +26,19 @@ pub(super) fn forget(file: &LoginFile) {
     let _ = fs::remove_file(file.path().with_extension(EXTENSION));
 }
 
-/// For each server that wants a login, the words that say how to make it.
-pub fn wanted_logins() -> Vec<String> {
-    let is_recent = |note: &Path| {
-        let written = note.metadata().and_then(|found| found.modified());
-        written.is_ok_and(|time| time.elapsed().unwrap_or_default() < SHOWN_FOR)
-    };
-    let notes =
-        file::folder().map(|folder| file::ending_in(EXTENSION, &folder)).unwrap_or_default();
-    notes
-        .iter()
-        .filter(|note| is_recent(note))
-        .filter_map(|note| fs::read_to_string(note).ok())
-        .collect()
+/// The words that say how to log in, if the server at `url` wants that.
+pub fn wanted_login(url: &str) -> Option<String> {
+    let file = LoginFile::of(&Address::parse(url).ok()?).ok()?;
+    read_recent(&file.path().with_extension(EXTENSION))
+}
+
+/// The same for every server.
+pub(super) fn all() -> Vec<String> {
+    let notes = file::folder().map(|folder| file::ending_in(EXTENSION, &folder));
+    notes.iter().flatten().filter_map(|note| read_recent(note)).collect()
+}
+
+fn read_recent(note: &Path) -> Option<String> {
+    let age = note.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
+    fs::read_to_string(note).ok().filter(|_| age < SHOWN_FOR)
 }

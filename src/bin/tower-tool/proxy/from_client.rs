@@ -20,6 +20,7 @@ use super::listing::{LIST_WITHIN, Listed};
 use super::request::{self, CALL, Request};
 use super::resources;
 use super::session::Session;
+use crate::login::LoginSecrets;
 
 /// The methods that go through the stack. All but the first read the resource at a `uri`.
 const JUDGED: [&str; 4] = [CALL, resources::READ, "resources/directory/read", "skills/get"];
@@ -59,7 +60,9 @@ impl Session {
     /// Ends when the client closes its output.
     pub(super) async fn read_client(self: Arc<Self>, input: impl Stream<Item = Line>) {
         let (mut input, mut held) = (pin!(input.fuse()), VecDeque::new());
+        let mut logins = LoginSecrets::new();
         while let Some(line) = if held.is_empty() { input.next().await } else { held.pop_front() } {
+            logins.add_to(&self.redactor);
             if let Some((request, call)) = self.client_line(line) {
                 let mut listed = None;
                 if !request.is_resource() && !self.catalog.lock().is_current() {
