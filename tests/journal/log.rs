@@ -51,6 +51,7 @@ fn filters_choose_calls() {
         (&["--since", "tuesday"][..], "a span (2h, 7d)"),
         (&["--outcome", "deny"], "denied"),
         (&["--since", "1h", "--until", "2h"], "earlier"),
+        (&["--config", "tower-tool.toml"], "either journals or --config"),
     ] {
         let (code, _, error) = run(&[&["log", path(&file)], flags].concat());
         assert!(code == 2 && error.contains(cause), "{error}");

@@ -114,6 +114,13 @@ impl QueryFlags {
         ConfigFlags { config: self.config.clone(), root: self.root.clone() }
     }
 
+    /// For the commands to which `--config` only names a store.
+    pub fn check_one_source(&self) -> anyhow::Result<()> {
+        let has_both = self.config.is_some() && !self.paths().is_empty();
+        ensure!(!has_both, "name either journals or --config, whose store is then read");
+        Ok(())
+    }
+
     pub fn splits_sessions(&self) -> bool {
         self.journals.splits_sessions()
     }

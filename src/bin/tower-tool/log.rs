@@ -43,6 +43,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    args.journals.check_one_source()?;
     let reader = if args.follow { args.journals.follow()? } else { args.journals.open()? };
     let is_live = args.follow || args.journals.paths().iter().any(|path| path == "-");
     let bar = if is_live { ProgressBar::hidden() } else { progress_bar() };

@@ -45,6 +45,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.rules {
         return print(&rules::suggest(&args.journals)?);
     }
+    args.journals.check_one_source()?;
     let (journals, options) = (args.journals.open()?, args.options);
     let Some(path) = args.html else { return options.print(&options.read(journals)?) };
     Page::check_target(&path)?;
