@@ -19,7 +19,10 @@
 //! ```
 
 #![warn(clippy::undocumented_unsafe_blocks)]
-#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code)
+)]
 
 mod command;
 mod hosts;

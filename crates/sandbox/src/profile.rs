@@ -61,7 +61,8 @@ pub trait Patterns: fmt::Debug + Send + Sync {
         true
     }
 
-    /// Whether the command may create a path.
+    /// Whether the command may create a path. This is asked on a thread that does not share the
+    /// open files of this process, so it must use none, not even to log.
     fn creation(&self, _path: &Path) -> Creation {
         Creation::Allowed
     }

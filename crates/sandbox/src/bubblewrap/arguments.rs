@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io::IsTerminal;
-use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::process::Command;
 
@@ -40,11 +38,7 @@ pub(super) fn command(
     for (link, target) in &mounts.links {
         command.arg("--symlink").arg(target).arg(link);
     }
-    // A session of its own has no controlling terminal, but a prompt for a password opens this.
-    if let Some(stream) = launch.stdio.iter().find(|stream| stream.is_terminal())
-        && let Ok(terminal) = std::fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd()))
-        && terminal.starts_with("/dev/pts")
-    {
+    if let Some(terminal) = launch.terminal() {
         command.arg("--dev-bind-try").arg(terminal).arg("/dev/tty");
     }
     // These become read-only last, because the mount points within them had to be made first.

@@ -23,6 +23,7 @@ use rustix::process::{Pid, Resource, Rlimit};
 use self::covers::Covers;
 use self::spawn::Control;
 use crate::linux::{Launch, Plan, Started};
+use crate::supervise::Joined;
 use crate::{Network, Profile, proxy};
 
 /// The command's `$TMPDIR`. It is in memory, and goes with the namespace however the command ends.
@@ -49,21 +50,25 @@ pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
     }
     let (mounts, covers) = covers::divide(&plan.layout)?;
     let command = arguments::command(&program, plan, &mounts, launch, &env);
-    let (mut child, control) = spawn::spawn(
-        command,
-        launch,
-        filter::program(plan.layout.reserves_names()),
-    )
-    .map_err(|error| match error.raw_os_error() {
-        Some(libc::EBUSY) => "another program already supervises this one's system calls, and \
-                                  the kernel allows only one. Run outside that program"
-            .to_owned(),
-        _ => format!("{}: {error}. {INSTALL}", program.display()),
-    })?;
-    match finish(plan, &covers, &addresses, control) {
-        Ok((group, mut forwards)) => {
-            Ok(Started { child, group, proxy: forwards.pop(), forwards, keep: Box::new(()) })
-        }
+    let (mut child, control) =
+        spawn::spawn(command, launch, filter::program()).map_err(|error| {
+            if error.raw_os_error() == Some(libc::EBUSY) {
+                return "another program already supervises this one's system calls, and the kernel \
+                    allows only one. Run outside that program"
+                .to_owned();
+            }
+            format!("{}: {error}. {INSTALL}", program.display())
+        })?;
+    // It ends with the shell, so on a failure it must not be dropped before that is killed.
+    let mut supervisor = None;
+    match finish(plan, launch, &covers, &addresses, control, &mut supervisor) {
+        Ok((group, mut forwards)) => Ok(Started {
+            child,
+            group,
+            proxy: forwards.pop(),
+            forwards,
+            keep: Box::new(supervisor),
+        }),
         Err(cause) => {
             let _ = child.kill().and_then(|()| child.wait());
             Err(cause)
@@ -93,14 +98,20 @@ fn program(profile: &Profile) -> Result<PathBuf, String> {
 /// Completes the sandbox and lets the command start. Returns its group, and a listener for each address.
 fn finish(
     plan: &Plan,
+    launch: &Launch,
     covers: &Covers,
     addresses: &[SocketAddr],
     control: Control,
+    supervisor: &mut Option<Joined>,
 ) -> Result<(Pid, Vec<TcpListener>), String> {
     let shell = control.await_shell().map_err(|complaint| explain(&complaint))?;
-    let furnish = || visit::furnish(shell, covers, addresses);
-    let listeners = supervisor::start(&control.listener, shell, plan.layout.clone(), furnish)
-        .map_err(|error| format!("the command cannot be supervised: {error}"))??;
+    let unsupervised = |error| format!("the command cannot be supervised: {error}");
+    let (thread, ready) =
+        supervisor::start(&control.listener, shell, plan, launch).map_err(unsupervised)?;
+    *supervisor = Some(thread);
+    let listeners = visit::furnish(shell, covers, addresses);
+    ready().map_err(unsupervised)?;
+    let listeners = listeners?;
     let release = || -> io::Result<Pid> {
         plan.cgroups.admit(shell)?;
         if let Some(count) = plan.cgroups.process_rlimit() {

@@ -1,11 +1,12 @@
 //! Keeps the command from the host's sockets and from reserved names.
 //!
 //! The supervisor reaches files through the command's own mounts and has no capabilities, so the
-//! kernel keeps it from all that is hidden or read-only.
+//! kernel keeps it from all that is hidden.
 
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 
@@ -13,20 +14,20 @@ use libc::c_long;
 use rustix::fs::{self, AtFlags, CWD, FileType, Mode, OFlags, StatxAttributes, StatxFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
-use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::sockets::SOCKETS;
 use super::visit::Namespaces;
 use crate::Creation;
-use crate::linux::{Access, Layout};
+use crate::linux::{Access, Launch, Layout, Plan};
 use crate::supervise::caller::umask_of;
 use crate::supervise::calls::{Calls, Handler};
 use crate::supervise::listener::{Answer, Listener};
 use crate::supervise::node::{Entry, Identity, Node, identity};
 use crate::supervise::open::changes;
 use crate::supervise::resolve::owner_in_procfs;
+use crate::supervise::streams::Streams;
 use crate::supervise::unix::{UnixSockets, address_of};
-use crate::supervise::{Supervise, sys};
+use crate::supervise::{Joined, Supervise, sys};
 
 pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
 
@@ -38,25 +39,31 @@ pub(super) struct Supervisor {
     root: Node,
     /// The device of the command's temporary folder.
     temporary: u64,
+    /// The device of its own `/dev/pts`.
+    terminals: u64,
+    streams: Streams,
     namespaces: Namespaces,
     unix: UnixSockets,
     umask: Mode,
 }
 
 /// Starts a thread that answers the calls of `shell` and its descendants, until `shell` ends.
-/// Runs `meanwhile` while that thread gets ready.
-pub(super) fn start<T>(
+/// Also returns a function that waits until the thread is ready.
+pub(super) fn start(
     listener: &Listener,
     shell: Pid,
-    layout: Layout,
-    meanwhile: impl FnOnce() -> T,
-) -> io::Result<T> {
+    plan: &Plan,
+    launch: &Launch,
+) -> io::Result<(Joined, impl FnOnce() -> io::Result<()> + use<>)> {
+    let (layout, streams) = (plan.layout.clone(), Streams::new(&launch.stdio)?);
     let (report, reported) = mpsc::channel();
     let lent = listener.as_fd().try_clone_to_owned()?;
-    std::thread::Builder::new().name("supervisor".into()).spawn(move || {
+    let thread = std::thread::Builder::new().name("supervisor".into()).spawn(move || {
         // SAFETY: `lent` is this thread's only older descriptor. It is sent back to be closed.
         let own = unsafe { sys::leave_descriptor_table(lent.as_fd()) };
-        let made = own.map_err(io::Error::from).and_then(|own| Supervisor::new(own, shell, layout));
+        let made = own
+            .map_err(io::Error::from)
+            .and_then(|own| Supervisor::new(own, shell, layout, streams));
         match made {
             Ok((supervisor, end)) => {
                 report.send((lent, Ok(()))).map_err(std::mem::forget).ok();
@@ -65,27 +72,31 @@ pub(super) fn start<T>(
             Err(error) => _ = report.send((lent, Err(error))).map_err(std::mem::forget),
         }
     })?;
-    let result = meanwhile();
-    reported.recv().map_err(io::Error::other)?.1.map(|()| result)
+    Ok((thread.into(), move || reported.recv().map_err(io::Error::other)?.1))
 }
 
 impl Supervisor {
     /// Restricts this thread for good. Also returns a pidfd of `shell`.
-    fn new(listener: OwnedFd, shell: Pid, layout: Layout) -> io::Result<(Self, OwnedFd)> {
-        let none = CapabilitySet::empty();
-        let none = CapabilitySets { effective: none, permitted: none, inheritable: none };
-        rustix::thread::set_capabilities(None, none)?;
+    fn new(
+        listener: OwnedFd,
+        shell: Pid,
+        layout: Layout,
+        streams: Streams,
+    ) -> io::Result<(Self, OwnedFd)> {
+        sys::drop_capabilities()?;
         let root = format!("/proc/{}/root", shell.as_raw_pid());
         let pinned = layout.pinned.iter().filter_map(|path| fs::lstat(path).ok());
         let supervisor = Self {
             listener: Arc::new(Listener::new(listener)),
             pinned: pinned.map(|status| identity(&status)).collect(),
             root: Node::open(CWD, root.as_bytes(), OFlags::empty())?,
-            temporary: fs::stat(root + super::TEMP)?.st_dev,
+            temporary: fs::stat(format!("{root}{}", super::TEMP))?.st_dev,
+            terminals: fs::stat(format!("{root}/dev/pts"))?.st_dev,
             namespaces: Namespaces::of(shell, false)?,
             unix: UnixSockets::default(),
             umask: umask_of(shell.as_raw_pid())?,
             layout,
+            streams,
         };
         Ok((supervisor, pidfd_open(shell, PidfdFlags::empty())?))
     }
@@ -95,10 +106,14 @@ impl Supervisor {
         (node.stat.st_dev != self.temporary).then(|| node.path()).transpose()
     }
 
-    /// A mount does not cover a file that the user makes or replaces while the command runs.
-    fn check_change(&self, node: &Node) -> Result<()> {
-        let is_guarded = self.lasting_path(node)?.is_some_and(|path| self.layout.is_guarded(&path));
-        if is_guarded { Err(Errno::ROFS) } else { Ok(()) }
+    /// Read-only mounts do not cover the command's streams, devices, named pipes, or a file that the
+    /// user makes or replaces while the command runs.
+    fn check_write(&self, node: &Node) -> Result<()> {
+        let Some(path) = self.lasting_path(node)? else { return Ok(()) };
+        let is_own = node.stat.st_dev == self.terminals || node.is_nameless(&path);
+        let is_writable =
+            self.layout.access(&path) == Access::Write && !self.layout.is_guarded(&path);
+        if is_own || is_writable { Ok(()) } else { Err(Errno::ROFS) }
     }
 
     /// The kernel keeps a mount point in place only against callers in the same namespace.
@@ -114,10 +129,9 @@ impl Supervise for Supervisor {
     type Area = ();
 
     fn handler(_caller: &Caller<'_>, call: c_long) -> Option<Handler<Self>> {
-        let mut handlers = Calls::CHANGING.iter().chain(Calls::MOVING).chain(SOCKETS);
+        let mut handlers = Calls::SHARED.iter().chain(SOCKETS);
         match call {
             libc::SYS_clone | libc::SYS_unshare => Some(|_, _| Err(Errno::PERM)),
-            libc::SYS_truncate => Some(|c, a| truncate(c, a[0], a[1])),
             libc::SYS_prctl => Some(|_, _| Ok(Answer::Done)),
             _ => handlers.find(|(number, _)| *number == call).map(|(_, handler)| *handler),
         }
@@ -147,24 +161,28 @@ impl Supervise for Supervisor {
     fn check_open(caller: &Caller<'_>, node: Node, flags: OFlags) -> Result<Node> {
         // Some files mean one thing to the command, and another to the host that opens them.
         if node.kind() == FileType::CharacterDevice {
-            let is_any_terminal = node.stat.st_rdev == fs::makedev(5, 0);
+            let is_any_terminal = node.is_any_terminal();
             let is_terminal = is_any_terminal || node.path()?.as_os_str() == "/dev/tty";
             return match is_terminal.then(|| caller.terminal()).flatten() {
-                Some(number) => {
-                    let path = format!("dev/pts/{number}");
-                    Node::open(&caller.supervisor.root, path.as_bytes(), OFlags::NOFOLLOW)
+                Some(path) => {
+                    let path = [b".", path.as_os_str().as_bytes()].concat();
+                    Node::open(&caller.supervisor.root, &path, OFlags::NOFOLLOW)
                 }
                 None if is_any_terminal => Err(Errno::NXIO),
                 None => Ok(node),
             };
         }
-        if node.is_in_procfs()? && owner_in_procfs(&node.path()?).is_none() {
-            return Err(Errno::ACCESS);
+        if node.is_in_procfs()? {
+            return owner_in_procfs(&node.path()?).map(|_| node).ok_or(Errno::ACCESS);
         }
-        if changes(flags) {
-            caller.supervisor.check_change(&node)?;
+        if changes(flags) && !caller.supervisor.streams.allow(&node, flags) {
+            caller.supervisor.check_write(&node)?;
         }
         Ok(node)
+    }
+
+    fn check_change(caller: &Caller<'_>, node: &Node) -> Result<()> {
+        caller.supervisor.check_write(node)
     }
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<()> {
@@ -191,7 +209,7 @@ impl Supervise for Supervisor {
             Ok(node) if self.is_mount_point(&node)? || self.layout.is_fixed(&entry.path()?) => {
                 Err(Errno::BUSY)
             }
-            Ok(node) => self.check_change(&node),
+            Ok(node) => self.check_write(&node),
             Err(Errno::NOENT) => Ok(()),
             Err(errno) => Err(errno),
         }
@@ -199,7 +217,7 @@ impl Supervise for Supervisor {
 
     /// Programs copy a file that they cannot link for this reason.
     fn check_link(caller: &Caller<'_>, node: &Node) -> Result<()> {
-        caller.supervisor.check_change(node).map_err(|_| Errno::XDEV)
+        caller.supervisor.check_write(node).map_err(|_| Errno::XDEV)
     }
 
     fn bind_file(&self, socket: BorrowedFd<'_>, entry: &Entry, path: Option<&[u8]>) -> Result<()> {
@@ -209,11 +227,4 @@ impl Supervise for Supervisor {
             sys::bind(socket, &address)
         })?
     }
-}
-
-fn truncate(caller: &Caller<'_>, path: u64, length: u64) -> Result<Answer> {
-    let node = caller.file(libc::AT_FDCWD as u64, path, 0)?;
-    let node = Supervisor::check_open(caller, node, OFlags::WRONLY)?;
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    fs::ftruncate(fs::open(node.handle(), flags, Mode::empty())?, length).map(|()| Answer::Done)
 }

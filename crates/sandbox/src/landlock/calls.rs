@@ -3,7 +3,7 @@
 use libc::{AT_FDCWD, AT_SYMLINK_NOFOLLOW, c_long};
 
 use super::supervisor::Supervisor;
-use super::{attributes, processes, sockets};
+use super::{extended, processes, sockets};
 use crate::supervise::calls::Calls;
 use crate::supervise::sockets::pair;
 
@@ -11,16 +11,8 @@ type Handler = crate::supervise::calls::Handler<Supervisor>;
 
 const CWD: u64 = AT_FDCWD as u64;
 const NOFOLLOW: u64 = AT_SYMLINK_NOFOLLOW as u64;
-const SYS_FCHMODAT2: c_long = 452;
 
-pub(super) const HANDLERS: &[&[(c_long, Handler)]] = &[
-    Calls::CHANGING,
-    Calls::MOVING,
-    FILES,
-    OTHERS,
-    #[cfg(target_arch = "x86_64")]
-    OLDER,
-];
+pub(super) const HANDLERS: &[&[(c_long, Handler)]] = &[Calls::SHARED, EXTENDED, OTHERS];
 
 /// Their first argument is a process, or 0 for the caller.
 pub(super) const ON_A_PROCESS: &[c_long] = &[
@@ -44,20 +36,11 @@ pub(super) fn handler(call: c_long) -> Option<Handler> {
 }
 
 #[rustfmt::skip]
-const FILES: &[(c_long, Handler)] = &[
-    (libc::SYS_truncate, |c, a| attributes::truncate(c, c.file(CWD, a[0], 0)?, a[1])),
-    (libc::SYS_fchmod, |c, a| attributes::chmod(c, c.descriptor(a[0])?, a[1])),
-    (libc::SYS_fchmodat, |c, a| attributes::chmod(c, c.file(a[0], a[1], 0)?, a[2])),
-    (SYS_FCHMODAT2, |c, a| attributes::chmod(c, c.file(a[0], a[1], a[3])?, a[2])),
-    (libc::SYS_fchown, |c, a| attributes::chown(c, c.descriptor(a[0])?, a[1], a[2])),
-    (libc::SYS_fchownat, |c, a| attributes::chown(c, c.file(a[0], a[1], a[4])?, a[2], a[3])),
-    (libc::SYS_utimensat, |c, a| attributes::utimens(c, c.file_or_descriptor(a[0], a[1], a[3])?, a[2])),
-    (libc::SYS_setxattr, |c, a| attributes::set_extended(c, c.file(CWD, a[0], 0)?, a)),
-    (libc::SYS_lsetxattr, |c, a| attributes::set_extended(c, c.file(CWD, a[0], NOFOLLOW)?, a)),
-    (libc::SYS_fsetxattr, |c, a| attributes::set_extended(c, c.descriptor(a[0])?, a)),
-    (libc::SYS_removexattr, |c, a| attributes::remove_extended(c, c.file(CWD, a[0], 0)?, a[1])),
-    (libc::SYS_lremovexattr, |c, a| attributes::remove_extended(c, c.file(CWD, a[0], NOFOLLOW)?, a[1])),
-    (libc::SYS_fremovexattr, |c, a| attributes::remove_extended(c, c.descriptor(a[0])?, a[1])),
+const EXTENDED: &[(c_long, Handler)] = &[
+    (libc::SYS_getxattr, |c, a| extended::get(c, c.file(CWD, a[0], 0)?, a[1], a[2], a[3])),
+    (libc::SYS_lgetxattr, |c, a| extended::get(c, c.file(CWD, a[0], NOFOLLOW)?, a[1], a[2], a[3])),
+    (libc::SYS_listxattr, |c, a| extended::list(c, c.file(CWD, a[0], 0)?, a[1], a[2])),
+    (libc::SYS_llistxattr, |c, a| extended::list(c, c.file(CWD, a[0], NOFOLLOW)?, a[1], a[2])),
 ];
 
 const IOPRIO_WHO_PROCESS: u64 = 1;
@@ -75,18 +58,8 @@ const OTHERS: &[(c_long, Handler)] = &[
     (libc::SYS_setpriority, |c, a| processes::prioritize(c, a[0] == libc::PRIO_PROCESS as u64, a[1])),
     (libc::SYS_ioprio_set, |c, a| processes::prioritize(c, a[0] == IOPRIO_WHO_PROCESS, a[1])),
     (libc::SYS_clone, |c, _| processes::fork(c)),
-];
-
-/// Forms that newer architectures do without.
-#[cfg(target_arch = "x86_64")]
-#[rustfmt::skip]
-const OLDER: &[(c_long, Handler)] = &[
-    (libc::SYS_chmod, |c, a| attributes::chmod(c, c.file(CWD, a[0], 0)?, a[1])),
-    (libc::SYS_chown, |c, a| attributes::chown(c, c.file(CWD, a[0], 0)?, a[1], a[2])),
-    (libc::SYS_lchown, |c, a| attributes::chown(c, c.file(CWD, a[0], NOFOLLOW)?, a[1], a[2])),
-    (libc::SYS_utime, |c, a| attributes::utime(c, c.file(CWD, a[0], 0)?, a[1])),
-    (libc::SYS_utimes, |c, a| attributes::utimes(c, c.file(CWD, a[0], 0)?, a[1])),
-    (libc::SYS_futimesat, |c, a| attributes::utimes(c, c.file_or_descriptor(a[0], a[1], 0)?, a[2])),
+    #[cfg(target_arch = "x86_64")]
     (libc::SYS_fork, |c, _| processes::fork(c)),
+    #[cfg(target_arch = "x86_64")]
     (libc::SYS_vfork, |c, _| processes::fork(c)),
 ];

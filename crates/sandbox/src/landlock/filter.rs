@@ -4,20 +4,13 @@ use libc::{ENOSYS, ENOTTY, EOPNOTSUPP, EPERM, c_long, sock_filter};
 
 use super::calls;
 use crate::supervise::bpf::Action::{Allow, Ask, Fail};
-use crate::supervise::bpf::{Case, Program};
-
-/// `mseal`. Later calls include new ways to change a file's attributes.
-const NEWEST_CALL: u32 = 462;
+use crate::supervise::bpf::Case;
+use crate::supervise::filter::shared;
 
 /// Programs take these for missing from the kernel, and most have another way.
 const ABSENT: &[c_long] = &[
-    // The filter cannot see their flags, which lie in memory.
+    // They open files in ways that the filter cannot judge.
     libc::SYS_openat2,
-    libc::SYS_clone3,
-    // They open files, or do anything at all, with no call that the filter sees.
-    libc::SYS_io_uring_setup,
-    libc::SYS_io_uring_enter,
-    libc::SYS_io_uring_register,
     libc::SYS_open_by_handle_at,
     libc::SYS_fanotify_init,
     #[cfg(target_arch = "x86_64")]
@@ -25,9 +18,6 @@ const ABSENT: &[c_long] = &[
     // The descriptor could be swapped after the supervisor had looked at it.
     libc::SYS_pidfd_send_signal,
     // They name objects that are shared with the host.
-    libc::SYS_add_key,
-    libc::SYS_keyctl,
-    libc::SYS_request_key,
     libc::SYS_mq_open,
     libc::SYS_mq_unlink,
     libc::SYS_msgctl,
@@ -41,11 +31,10 @@ const ABSENT: &[c_long] = &[
     libc::SYS_shmat,
     libc::SYS_shmctl,
     libc::SYS_shmget,
-    // They look into the kernel, or can stall the supervisor while it reads memory.
+    // They look into the kernel, or enter a namespace.
     libc::SYS_bpf,
     libc::SYS_perf_event_open,
     libc::SYS_syslog,
-    libc::SYS_userfaultfd,
     libc::SYS_setns,
 ];
 
@@ -63,7 +52,7 @@ const SIOCSPGRP: u32 = 0x8902;
 const FS_IOC_FIEMAP: u32 = 0xc020_660b;
 
 pub(super) fn program(counts_processes: bool) -> Vec<sock_filter> {
-    let mut program = Program::new(NEWEST_CALL);
+    let mut program = shared();
 
     // A descriptor from `O_PATH` gives no access.
     let only_a_path = |flags| [Case::with_flag(flags, libc::O_PATH as u32, Allow)];
@@ -95,10 +84,6 @@ pub(super) fn program(counts_processes: bool) -> Vec<sock_filter> {
     for call in [libc::SYS_fork, libc::SYS_vfork] {
         program.rule(call, &[], fork);
     }
-
-    // A listener of the command's own would be asked in place of ours, once ours is gone.
-    let listener = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
-    program.rule(libc::SYS_seccomp, &[Case::with_flag(1, listener, Fail(EPERM))], Allow);
 
     // The supervisor could not read the paths of a process that is not dumpable.
     program.rule(libc::SYS_prctl, &[Case::equal(0, libc::PR_SET_DUMPABLE as u32, Fail(0))], Allow);

@@ -14,8 +14,8 @@
 //!
 //! Landlock lets a process trace, or read the memory of, only those at its level or below.
 
-mod attributes;
 mod calls;
+mod extended;
 mod filter;
 mod listeners;
 mod loopback;
@@ -33,16 +33,13 @@ use std::ffi::OsStr;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
-use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use self::loopback::Loopback;
-use self::opening::Streams;
 use self::processes::Processes;
 use self::sockets::Sockets;
 use self::spawn::{Spawned, Spawner};
@@ -51,7 +48,8 @@ use self::temporary::Temporary;
 use self::view::View;
 use crate::linux::{Launch, Plan, Started};
 use crate::supervise::listener::Listener;
-use crate::supervise::{Supervise, sys};
+use crate::supervise::streams::Streams;
+use crate::supervise::{Joined, Supervise, sys};
 use crate::{Network, proxy};
 
 pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
@@ -101,6 +99,7 @@ fn try_start(plan: &Plan, launch: &Launch) -> io::Result<Started> {
         view: View::new(plan.layout.clone(), temporary.folders.clone())?,
         sockets: Sockets::new(is_private.then(|| Loopback::new(listed))),
         streams: Streams::new(&launch.stdio)?,
+        terminal: launch.terminal(),
         process_limit: plan.cgroups.process_rlimit(),
     };
     let (report, reported) = mpsc::channel();
@@ -114,7 +113,8 @@ fn try_start(plan: &Plan, launch: &Launch) -> io::Result<Started> {
             }
             Err(error) => drop(report.send(Err(error))),
         })?;
-    let keep = Box::new(Attendance { supervisor: Some(thread), _temporary: temporary });
+    // The folder is removed once the supervisor can make nothing more in it.
+    let keep = Box::new((Joined::from(thread), temporary));
     let Spawned { reaper, command, .. } = reported.recv().map_err(io::Error::other)??;
     Ok(Started { child: reaper, group: command, proxy, forwards: Vec::new(), keep })
 }
@@ -126,17 +126,16 @@ struct Setup {
     view: View,
     sockets: Sockets,
     streams: Streams,
+    terminal: Option<PathBuf>,
     process_limit: Option<u32>,
 }
 
 impl Setup {
     /// Restricts this thread for good, and starts the command from it. Also returns the reaper's pidfd.
     fn begin(self) -> io::Result<(Spawned, Supervisor, OwnedFd)> {
-        let Self { ruleset, spawner, view, sockets, streams, process_limit } = self;
-        let none = CapabilitySet::empty();
-        let none = CapabilitySets { effective: none, permitted: none, inheritable: none };
+        let Self { ruleset, spawner, view, sockets, streams, terminal, process_limit } = self;
         rustix::thread::set_no_new_privs(true)?;
-        rustix::thread::set_capabilities(None, none)?;
+        sys::drop_capabilities()?;
         sys::restrict_self(ruleset.as_fd())?;
         drop(ruleset);
 
@@ -150,24 +149,16 @@ impl Setup {
             Ok((listener, pidfd)) => {
                 let listener = Arc::new(Listener::new(listener));
                 let processes = Processes::new(reaper, process_limit.map(|limit| limit as usize));
-                Ok((spawned, Supervisor { listener, view, sockets, processes, streams }, pidfd))
+                Ok((
+                    spawned,
+                    Supervisor { listener, view, sockets, processes, streams, terminal },
+                    pidfd,
+                ))
             }
             Err(errno) => {
                 std::mem::forget(spawned);
                 Err(errno.into())
             }
         }
-    }
-}
-
-/// Dropping it waits for the supervisor, and then removes the temporary folder.
-struct Attendance {
-    supervisor: Option<JoinHandle<()>>,
-    _temporary: Temporary,
-}
-
-impl Drop for Attendance {
-    fn drop(&mut self) {
-        let _ = self.supervisor.take().map(JoinHandle::join);
     }
 }

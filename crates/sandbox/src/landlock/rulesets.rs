@@ -91,10 +91,10 @@ pub(super) fn for_command(layout: &Layout, temporary: &Folders) -> io::Result<Ow
     let (hidden, shown): (Vec<_>, Vec<_>) =
         layout.paths.iter().partition(|(_, access)| **access == Access::Hidden);
     // Going around has a price in a writable folder: a program that is made there cannot be run yet.
-    let avoided = hidden
-        .iter()
-        .map(|(path, _)| path)
-        .filter(|path| layout.access_around(path) != Access::Write || holds_program(path));
+    let in_writable =
+        |path: &Path| path.ancestors().any(|above| layout.paths.get(above) == Some(&Access::Write));
+    let avoided = hidden.iter().map(|(path, _)| path);
+    let avoided = avoided.filter(|path| !in_writable(path) || holds_program(path));
     let split: HashSet<&Path> = avoided.flat_map(|path| path.ancestors()).collect();
     let tops = shown
         .iter()

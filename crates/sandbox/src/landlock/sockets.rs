@@ -113,7 +113,7 @@ pub(super) fn socket(caller: &Caller<'_>, family: u64, kind: u64, protocol: u64)
     }
     let socket = Socket { fd, identity, family, connects_once, process, number };
     sockets.copies.lock().insert(identity, Arc::new(socket));
-    Ok(Answer::Descriptor(number))
+    Ok(Answer::Value(number))
 }
 
 pub(super) fn bind(caller: &Caller<'_>, number: u64, address: u64, length: u64) -> Result<Answer> {

@@ -1,12 +1,12 @@
 //! What the supervisor knows, and how it judges.
 
 use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::fs::{self, Mode, OFlags, RenameFlags};
 use rustix::io::Result;
 
-use super::opening::Streams;
 use super::processes::Processes;
 use super::sockets::Sockets;
 use super::view::{Area, View};
@@ -14,6 +14,7 @@ use super::{calls, opening};
 use crate::supervise::calls::Handler;
 use crate::supervise::listener::Listener;
 use crate::supervise::node::{Entry, Node};
+use crate::supervise::streams::Streams;
 use crate::supervise::unix::{UnixSockets, address_of};
 use crate::supervise::{Supervise, sys};
 
@@ -25,6 +26,8 @@ pub(super) struct Supervisor {
     pub sockets: Sockets,
     pub processes: Processes,
     pub streams: Streams,
+    /// The terminal among them.
+    pub terminal: Option<PathBuf>,
 }
 
 impl Supervise for Supervisor {
@@ -56,7 +59,11 @@ impl Supervise for Supervisor {
     }
 
     fn check_open(caller: &Caller<'_>, node: Node, flags: OFlags) -> Result<Node> {
-        opening::check(caller, &node, flags).map(|()| node)
+        opening::check(caller, node, flags)
+    }
+
+    fn check_change(caller: &Caller<'_>, node: &Node) -> Result<()> {
+        caller.supervisor.view.check_write(caller, node)
     }
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<Area> {

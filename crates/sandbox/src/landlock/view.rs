@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, FileType, Mode};
+use rustix::fs::{self, Mode};
 use rustix::io::{Errno, Result};
 
 use super::supervisor::Caller;
@@ -145,12 +145,11 @@ impl View {
             return Ok(if shown { Access::Read } else { Access::Hidden });
         }
         // Only a descriptor of the command leads to these.
-        if path.is_relative() {
-            let is_stream = matches!(node.kind(), FileType::Fifo | FileType::Socket);
-            return Ok(if is_stream { Access::Write } else { Access::Hidden });
-        }
-        if node.stat.st_nlink == 0 && bytes.starts_with(b"/memfd:") {
+        if node.is_nameless(&path) {
             return Ok(Access::Write);
+        }
+        if path.is_relative() {
+            return Ok(Access::Hidden);
         }
         let access = self.access_at(&self.respell(&path)?);
         // The command may still hold a secret that the user's editor has since replaced.

@@ -7,15 +7,17 @@ mod walk;
 
 use std::any::Any;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::net::TcpListener;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::{env, io, process, thread};
+use std::{env, fs, io, process, thread};
 
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::FileType;
 use rustix::io::retry_on_intr;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
 use tokio::sync::oneshot;
@@ -39,6 +41,16 @@ pub(crate) struct Launch {
     pub(crate) folder: PathBuf,
     pub(crate) env: Vec<(OsString, OsString)>,
     pub(crate) stdio: [OwnedFd; 3],
+}
+
+impl Launch {
+    /// The terminal that a stream leads to. A session of its own has no controlling terminal, but a
+    /// prompt for a password opens `/dev/tty`.
+    pub(crate) fn terminal(&self) -> Option<PathBuf> {
+        let stream = self.stdio.iter().find(|stream| stream.is_terminal())?;
+        let path = fs::read_link(format!("/proc/self/fd/{}", stream.as_raw_fd())).ok()?;
+        path.starts_with("/dev/pts").then_some(path)
+    }
 }
 
 /// A command that a backend has started.
@@ -182,11 +194,18 @@ fn first_that_starts(plan: &Plan, launch: &Launch) -> Result<(Backend, Started),
 }
 
 fn or_inherited([input, output, error]: [Option<OwnedFd>; 3]) -> io::Result<[OwnedFd; 3]> {
-    Ok([
+    let streams = [
         input.map_or_else(|| io::stdin().as_fd().try_clone_to_owned(), Ok)?,
         output.map_or_else(|| io::stdout().as_fd().try_clone_to_owned(), Ok)?,
         error.map_or_else(|| io::stderr().as_fd().try_clone_to_owned(), Ok)?,
-    ])
+    ];
+    for stream in &streams {
+        // It would lead to the host's files, past every mount.
+        if FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode).is_dir() {
+            return Err(io::Error::other("one of them is a folder"));
+        }
+    }
+    Ok(streams)
 }
 
 fn choose_env(

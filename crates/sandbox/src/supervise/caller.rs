@@ -1,8 +1,9 @@
 //! The thread that waits for an answer: its memory, its descriptors and its working folder.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{CWD, Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, major, minor};
 use rustix::io::{Errno, Result};
 
 use super::Supervise;
@@ -10,6 +11,8 @@ use super::listener::{Answer, Listener};
 use super::node::Node;
 use super::resolve::Location;
 use super::sys;
+
+const PTS_MAJOR: u32 = 136;
 
 pub(crate) struct Caller<'a, S> {
     pub supervisor: &'a S,
@@ -56,12 +59,12 @@ impl<S: Supervise> Caller<'_, S> {
         Ok(status(self.thread, kind)?.rsplit('\t').next().unwrap_or_default().to_owned())
     }
 
-    /// The number of the caller's controlling terminal in `/dev/pts`.
-    pub fn terminal(&self) -> Option<u32> {
+    /// The path of the caller's controlling terminal, if that is in `/dev/pts`.
+    pub fn terminal(&self) -> Option<PathBuf> {
         let status = std::fs::read(format!("/proc/{}/stat", self.thread)).ok()?;
         let status = String::from_utf8_lossy(&status);
         let device: u64 = status.rsplit_once(") ")?.1.split(' ').nth(4)?.parse().ok()?;
-        (device != 0).then(|| rustix::fs::minor(device))
+        (major(device) == PTS_MAJOR).then(|| format!("/dev/pts/{}", minor(device)).into())
     }
 
     pub fn umask(&self) -> Result<Mode> {
@@ -118,7 +121,7 @@ pub(crate) fn umask_of(thread: i32) -> Result<Mode> {
         .map_err(|_| Errno::IO)
 }
 
-fn status(thread: i32, field: &str) -> Result<String> {
+pub(super) fn status(thread: i32, field: &str) -> Result<String> {
     let status = std::fs::read(format!("/proc/{thread}/status")).map_err(sys::errno)?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(field));

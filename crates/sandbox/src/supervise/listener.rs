@@ -12,8 +12,8 @@ const SYNC_WAKE_UP: u64 = 1;
 pub(crate) enum Answer {
     /// The supervisor has carried the call out.
     Done,
-    /// The call returns this descriptor, which the caller has been given.
-    Descriptor(RawFd),
+    /// Likewise, and the call returns this length, or this descriptor that the caller has been given.
+    Value(i32),
     /// The kernel carries the call out. The caller can change its memory and its descriptors until
     /// then, so this is only for calls that were judged by their numbers alone.
     Proceed,
@@ -93,7 +93,7 @@ impl Listener {
         let mut response = seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
         match answer {
             Ok(Answer::Done) => {}
-            Ok(Answer::Descriptor(number)) => response.val = number.into(),
+            Ok(Answer::Value(number)) => response.val = number.into(),
             Ok(Answer::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Ok(Answer::Elsewhere) => return,
             Err(errno) => response.error = -errno.raw_os_error(),

@@ -4,20 +4,26 @@
 //! takes hold of the file, has the backend judge it, and makes the call itself. It never lets the
 //! kernel read those arguments again, so the command gains nothing by changing them.
 
+pub(crate) mod attributes;
 pub(crate) mod bpf;
 pub(crate) mod caller;
 pub(crate) mod calls;
+mod fifo;
+pub(crate) mod filter;
 pub(crate) mod listener;
 pub(crate) mod names;
 pub(crate) mod node;
 pub(crate) mod open;
 pub(crate) mod resolve;
+mod signals;
 pub(crate) mod sockets;
+pub(crate) mod streams;
 pub(crate) mod sys;
 pub(crate) mod unix;
 
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::thread::JoinHandle;
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
@@ -28,6 +34,22 @@ use self::calls::Handler;
 use self::listener::Listener;
 use self::node::{Entry, Node};
 use self::unix::UnixSockets;
+
+/// A supervisor's thread. Dropping this waits for its end, so the thread is never the last owner of
+/// the user's [`Patterns`](crate::Patterns), whose files it could not close.
+pub(crate) struct Joined(Option<JoinHandle<()>>);
+
+impl From<JoinHandle<()>> for Joined {
+    fn from(thread: JoinHandle<()>) -> Self {
+        Self(Some(thread))
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(JoinHandle::join);
+    }
+}
 
 /// A backend's part in supervision.
 pub(crate) trait Supervise: Sized {
@@ -58,6 +80,9 @@ pub(crate) trait Supervise: Sized {
 
     /// Returns the file to open for `node`, which is usually that itself.
     fn check_open(caller: &Caller<'_, Self>, node: Node, flags: OFlags) -> Result<Node>;
+
+    /// Whether the file's length, mode, owner, times or extended attributes may be changed.
+    fn check_change(caller: &Caller<'_, Self>, node: &Node) -> Result<()>;
 
     fn check_creation(&self, entry: &Entry, is_new_folder: bool) -> Result<Self::Area>;
 

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, FileType, Mode, OFlags, Stat};
 use rustix::io::Result;
@@ -32,6 +32,17 @@ impl Node {
 
     pub fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.stat.st_mode)
+    }
+
+    /// Whether this device is `/dev/tty`, which stands for the terminal of whoever opens it.
+    pub fn is_any_terminal(&self) -> bool {
+        self.stat.st_rdev == fs::makedev(5, 0)
+    }
+
+    /// Whether this is a pipe, a socket or memory that lies in no folder. `path` is its [`Self::path`].
+    pub fn is_nameless(&self, path: &Path) -> bool {
+        path.is_relative() && matches!(self.kind(), FileType::Fifo | FileType::Socket)
+            || self.stat.st_nlink == 0 && path.as_os_str().as_bytes().starts_with(b"/memfd:")
     }
 
     pub fn is_in_procfs(&self) -> Result<bool> {

@@ -1,19 +1,16 @@
 //! Opens files for the command.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
 use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::Supervise;
 use super::caller::Caller;
 use super::listener::{Answer, Listener};
 use super::names::NewMode;
 use super::node::{Entry, Node};
 use super::resolve::{Location, MAX_LINKS};
-use super::sys;
+use super::{Supervise, fifo};
 
 pub(crate) fn open(
     caller: &Caller<'_, impl Supervise>,
@@ -86,7 +83,9 @@ fn open_existing(
     }
     let node = Supervise::check_open(caller, node, flags)?;
     if node.kind() == FileType::Fifo && !flags.contains(OFlags::NONBLOCK) {
-        return caller.in_background(move |listener, id| open_fifo(listener, id, &node, flags));
+        let thread = caller.thread;
+        return caller
+            .in_background(move |listener, id| fifo::open(listener, id, thread, &node, flags));
     }
     let file = if flags.contains(OFlags::TMPFILE) {
         create_at(caller, &node, b".", flags, mode)?
@@ -100,7 +99,7 @@ pub(crate) fn changes(flags: OFlags) -> bool {
     flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
 }
 
-fn reopen(node: &Node, flags: OFlags) -> Result<OwnedFd> {
+pub(super) fn reopen(node: &Node, flags: OFlags) -> Result<OwnedFd> {
     // A terminal must not become the host's.
     let flags = (flags - OFlags::CREATE - OFlags::NOFOLLOW) | OFlags::NOCTTY | OFlags::CLOEXEC;
     rustix::io::retry_on_intr(|| fs::open(node.handle(), flags, Mode::empty()))
@@ -110,29 +109,8 @@ fn hand_over(listener: &Listener, id: u64, file: OwnedFd, flags: OFlags) -> Resu
     let close_on_exec = flags.contains(OFlags::CLOEXEC);
     if changes(flags) {
         // Our copy is closed before the answer, since a file cannot be run while it is open for writing.
-        listener.give(id, file.as_fd(), close_on_exec).map(Answer::Descriptor)
+        listener.give(id, file.as_fd(), close_on_exec).map(Answer::Value)
     } else {
         listener.answer_with(id, file.as_fd(), close_on_exec)
     }
-}
-
-/// Waits for the other end, or until the caller is gone.
-fn open_fifo(listener: &Listener, id: u64, fifo: &Node, flags: OFlags) -> Result<Answer> {
-    let (sender, opened) = mpsc::channel();
-    std::thread::scope(|scope| {
-        let opener = move || drop(sender.send(reopen(fifo, flags)));
-        std::thread::Builder::new().spawn_scoped(scope, opener).map_err(sys::errno)?;
-        loop {
-            match opened.recv_timeout(Duration::from_millis(100)) {
-                Ok(file) => {
-                    return listener.give(id, file?.as_fd(), flags.contains(OFlags::CLOEXEC));
-                }
-                Err(RecvTimeoutError::Disconnected) => return Err(Errno::IO),
-                Err(RecvTimeoutError::Timeout) if listener.is_waiting(id) => {}
-                // Being the other end for a moment releases the opener.
-                Err(RecvTimeoutError::Timeout) => drop(reopen(fifo, OFlags::RDWR)),
-            }
-        }
-    })
-    .map(Answer::Descriptor)
 }

@@ -118,6 +118,18 @@ pub fn shell(profile: &Profile, line: &str) -> Command {
     command
 }
 
+/// In `code`, `fails` asserts that a function raises an error of the system.
+pub fn python(case: &Case, profile: &Profile, code: &str) -> Output {
+    let prelude = "
+import os, socket, subprocess, threading
+def fails(function, *arguments):
+    try: function(*arguments)
+    except OSError: return
+    raise AssertionError((function, arguments))
+";
+    case.run(profile, &format!("exec python3 - <<'END'\n{prelude}\n{code}\nEND"))
+}
+
 #[derive(Debug)]
 pub struct Output {
     pub status: ExitStatus,

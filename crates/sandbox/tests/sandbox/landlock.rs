@@ -1,90 +1,16 @@
 //! What namespaces give for nothing, and the supervisor has to do by itself.
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use rustix::fs::{FlockOperation, fcntl_lock};
 use tower_tool_sandbox::{Backend, Profile};
 
-use crate::harness::{Case, Output, Server, on, shell};
+use crate::harness::{Case, Server, on, python, shell};
 
 fn landlock(test: impl Fn(&Case)) {
     on(&[Backend::Landlock], test);
-}
-
-/// In `code`, `fails` asserts that a function raises an error of the system.
-fn python(case: &Case, profile: &Profile, code: &str) -> Output {
-    let prelude = "
-import os, socket, subprocess, threading
-def fails(function, *arguments):
-    try: function(*arguments)
-    except OSError: return
-    raise AssertionError((function, arguments))
-";
-    case.run(profile, &format!("exec python3 - <<'END'\n{prelude}\n{code}\nEND"))
-}
-
-#[test]
-fn attributes_change_only_where_the_command_may_write() {
-    let code = r#"
-import fcntl
-changes = [
-    lambda file: os.chmod(file, 0o700),
-    lambda file: os.chown(file, -1, os.getgid()),
-    lambda file: os.truncate(file, 1),
-    lambda file: os.utime(file, (1, 2)),
-]
-for change in changes:
-    for name in "policy.toml", ".env", "../outside/note":
-        fails(change, name)
-        fails(change, f"/proc/self/fd/{os.open(name, os.O_PATH)}")
-    fails(change, os.open("policy.toml", os.O_RDONLY))
-    change("own")
-fails(os.setxattr, "policy.toml", "user.a", b"b")
-fails(os.open, "policy.toml", os.O_RDONLY | os.O_TRUNC)
-FS_IOC_SETFLAGS = 0x40086602
-fails(fcntl.ioctl, os.open("policy.toml", os.O_RDONLY), FS_IOC_SETFLAGS, bytes(8))
-os.symlink("policy.toml", "link")
-os.utime("link", (3, 4), follow_symlinks=False)
-"#;
-    landlock(|case| {
-        let project = case.project();
-        let state = |name: &str| {
-            let status = project.root.join(name).symlink_metadata().unwrap();
-            (status.mode() & 0o777, status.size(), status.mtime())
-        };
-        let protected = ["policy.toml", ".env", "../outside/note"];
-        let before = protected.map(|name| (project.write(name, "text"), state(name)).1);
-        project.write("own", "text");
-        python(case, &project.profile(), code).ok();
-        assert_eq!(protected.map(state), before);
-        assert_eq!((state("own"), state("link").2), ((0o700, 1, 2), 4));
-    });
-}
-
-#[test]
-fn a_link_that_keeps_changing_never_leads_to_a_hidden_file() {
-    let code = r#"
-def point(target):
-    os.symlink(target, "next")
-    os.rename("next", "link")
-point("plain")
-if os.fork() == 0:
-    while True: point(".env"), point("plain")
-seen = []
-while len(seen) < 500 or len(set(seen)) < 2:
-    try: seen.append(open("link").read())
-    except OSError: seen.append("refused")
-print(*sorted(set(seen)))
-"#;
-    landlock(|case| {
-        let project = case.project();
-        project.write(".env", "SECRET");
-        project.write("plain", "plain");
-        assert_eq!(python(case, &project.profile(), code).ok(), "plain refused");
-    });
 }
 
 #[test]
@@ -104,6 +30,9 @@ fn a_hidden_program_does_not_run_and_a_new_one_does() {
         case.run(&profile, "tools/true").failed();
         case.run(&profile, "../outside/true").failed();
         case.run(&profile, "./true && cp true out/new && out/new").ok();
+
+        project.write(".git/hooks/deploy.key", "SECRET");
+        case.run(&project.profile(), "mkdir target && cp true target && target/true").ok();
     });
 }
 
@@ -140,21 +69,6 @@ print(own.wait())
 }
 
 #[test]
-fn reading_a_file_leaves_the_hosts_lock_on_it() {
-    landlock(|case| {
-        let project = case.project();
-        let database = File::options().write(true).open(project.write("store.db", "")).unwrap();
-        fcntl_lock(&database, FlockOperation::NonBlockingLockExclusive).unwrap();
-        let code = r#"
-import fcntl
-open("store.db").close()
-fails(fcntl.lockf, open("store.db", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
-"#;
-        python(case, &project.profile(), code).ok();
-    });
-}
-
-#[test]
 fn a_port_of_the_host_cannot_be_claimed() {
     let code = r#"
 fails(socket.socket().bind, ("127.0.0.2", PORT))
@@ -169,51 +83,6 @@ fails(socket.socket().setsockopt, socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b""
         let server = Server::start();
         python(case, &case.profile(), &format!("PORT = {}\n{code}", server.address.port())).ok();
         assert_eq!(server.connections(), 0);
-    });
-}
-
-#[test]
-fn sockets_behave_as_without_a_supervisor() {
-    let code = r#"
-def talk(server):
-    client = socket.socket(server.family)
-    client.connect(server.getsockname())
-    peer = server.accept()[0]
-    client.send(b"a"), client.close()
-    assert (peer.recv(1), peer.recv(1)) == (b"a", b"")
-
-with socket.socket() as probe:
-    probe.bind(("127.0.0.1", 0))
-    free = probe.getsockname()
-talk(socket.create_server(free))
-for address in "\0name", "", "socket":
-    talk(socket.create_server(address, family=socket.AF_UNIX))
-with socket.create_server("long" * 25, family=socket.AF_UNIX):
-    socket.socket(socket.AF_UNIX).connect("long" * 25)
-
-left, right = socket.socketpair(type=socket.SOCK_DGRAM)
-left.send(b"a"), left.send(b"b")
-assert right.recv(2) == b"a"
-for _ in range(3000): socket.socket().close()
-"#;
-    landlock(|case| _ = python(case, &case.project().profile(), code).ok());
-}
-
-#[test]
-fn shared_memory_terminals_and_nameless_files_work() {
-    let code = r#"
-import multiprocessing, pty
-with multiprocessing.get_context("fork").Pool(2) as pool: print(pool.map(abs, [-1]), flush=True)
-master, terminal = pty.openpty()
-os.open(os.ttyname(terminal), os.O_RDWR)
-nameless = os.open(".", os.O_TMPFILE | os.O_WRONLY)
-os.link(f"/proc/self/fd/{nameless}", "named", src_dir_fd=nameless, follow_symlinks=True)
-subprocess.run(["bash", "-c", "cat <(echo piped) >> /dev/stdout"], check=True)
-"#;
-    landlock(|case| {
-        let project = case.project();
-        assert_eq!(python(case, &project.profile(), code).ok(), "[1]\npiped");
-        assert!(project.has("named"));
     });
 }
 
@@ -252,17 +121,6 @@ fn the_folder_of_a_killed_host_goes_with_the_next_command() {
             |_| case.run(&case.profile(), "true").ok().is_empty() && !abandoned.0.path().exists();
         assert!((0..100).any(is_gone) && used.0.path().exists());
     });
-}
-
-#[test]
-fn calls_that_would_pass_the_supervisor_by_do_not_exist() {
-    let code = r#"
-import ctypes, errno
-libc = ctypes.CDLL(None, use_errno=True)
-for name, number in dict(io_uring_setup=425, clone3=435, openat2=437, setxattrat=463).items():
-    assert (libc.syscall(number, 0, 0, 0, 0), ctypes.get_errno()) == (-1, errno.ENOSYS), name
-"#;
-    landlock(|case| _ = python(case, &case.profile(), code).ok());
 }
 
 /// Makes these calls fail on this thread, and in all that it starts.

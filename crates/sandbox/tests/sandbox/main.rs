@@ -8,3 +8,5 @@ mod landlock;
 mod network;
 mod new_files;
 mod process;
+mod programs;
+mod supervisor;

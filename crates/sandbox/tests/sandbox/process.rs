@@ -121,8 +121,9 @@ fn a_terminal_works_but_takes_no_forged_input() {
         let terminal = unlockpt(&master).and_then(|()| ioctl_tiocgptpeer(&master, flags)).unwrap();
         rustix::io::write(&master, b"typed\n").unwrap();
         let forge = r#"python3 -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b"x")'"#;
-        let line =
-            format!(r#"test -t 0 && stty -echo && read a && test "$a" = typed && ! {forge}"#);
+        let line = format!(
+            r#"test -t 0 && stty -echo && read a < /dev/tty && test "$a" = typed && ! {forge}"#
+        );
         let mut command = shell(&case.profile(), &line);
         command.stdio = [(); 3].map(|()| Some(terminal.try_clone().unwrap()));
         let mut child = block_on(case.profile().spawn(command)).unwrap();
@@ -132,7 +133,7 @@ fn a_terminal_works_but_takes_no_forged_input() {
 
 #[test]
 fn a_command_can_use_a_terminal_of_its_own() {
-    on(&[Backend::Bubblewrap], |case| {
+    each(|case| {
         let line = r#"python3 -c 'import pty; pty.spawn(["sh", "-c", "echo own > /dev/tty"])'"#;
         let project = case.project();
         assert_eq!(case.run(&project.profile(), line).ok(), "own");

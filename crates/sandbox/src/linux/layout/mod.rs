@@ -125,11 +125,6 @@ impl Layout {
         !(found.is_empty() && unlisted.is_empty())
     }
 
-    /// Whether [`creation`](Self::creation) can refuse anything.
-    pub(crate) fn reserves_names(&self) -> bool {
-        self.patterns.is_some() || !self.missing.is_empty()
-    }
-
     /// Whether a real path must be neither moved, removed nor replaced.
     pub(crate) fn is_fixed(&self, path: &Path) -> bool {
         self.pinned.contains(path) || self.paths.contains_key(path)
