@@ -1,7 +1,7 @@
 //! Keeps the command to its own processes, and counts them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 
 use rustix::io::{Errno, Result};
@@ -9,6 +9,7 @@ use rustix::process::{Pid, getpgid};
 
 use super::supervisor::Caller;
 use crate::supervise::listener::Answer;
+use crate::supervise::node::{Identity, identity};
 use crate::supervise::sys;
 
 pub(super) struct Processes {
@@ -43,22 +44,32 @@ impl Processes {
         self.forking.borrow_mut().remove(&thread);
     }
 
-    fn threads(&self) -> HashSet<i32> {
-        let mut threads = HashSet::new();
-        let mut processes = vec![self.reaper];
-        while let Some(process) = processes.pop() {
-            for thread in
-                fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten()
-            {
+    /// Each of the command's processes, with its threads.
+    fn all(&self) -> HashMap<i32, Vec<i32>> {
+        let mut all = HashMap::new();
+        let mut pending = vec![self.reaper];
+        while let Some(process) = pending.pop() {
+            let threads: &mut Vec<_> = all.entry(process).or_default();
+            for thread in entries(format!("/proc/{process}/task")) {
                 threads.extend(thread.file_name().to_str().and_then(|id| id.parse::<i32>().ok()));
                 let children =
                     fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                processes
-                    .extend(children.split_whitespace().filter_map(|id| id.parse::<i32>().ok()));
+                pending.extend(children.split_whitespace().filter_map(|id| id.parse::<i32>().ok()));
             }
         }
-        threads.remove(&self.reaper);
-        threads
+        all.remove(&self.reaper);
+        all
+    }
+
+    fn threads(&self) -> HashSet<i32> {
+        self.all().into_values().flatten().collect()
+    }
+
+    /// All that the command has open.
+    pub fn open_files(&self) -> HashSet<Identity> {
+        let files =
+            self.all().into_keys().flat_map(|process| entries(format!("/proc/{process}/fd")));
+        files.filter_map(|file| Some(identity(&rustix::fs::stat(file.path()).ok()?))).collect()
     }
 
     /// The command has a session of its own, so a group with one of its processes has no others.
@@ -67,6 +78,11 @@ impl Processes {
             |id| getpgid(Pid::from_raw(id)).is_ok_and(|found| found.as_raw_pid() == group);
         self.check(group).is_ok() || self.threads().into_iter().any(is_member)
     }
+}
+
+/// A process that has ended has none.
+fn entries(folder: String) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
 pub(super) fn act_on(caller: &Caller<'_>, id: u64) -> Result<Answer> {

@@ -4,6 +4,7 @@
 //! taking a descriptor from another process, so it makes every socket, and keeps a copy for as long
 //! as it may be needed.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,7 @@ use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType};
 
 use super::loopback::Loopback;
+use super::processes::Processes;
 use super::supervisor::Caller;
 use crate::supervise::listener::Answer;
 use crate::supervise::node::{Identity, Node, identity};
@@ -74,14 +76,22 @@ impl Copies {
         Ok(self.lock().get(&identity(&node.stat)).cloned())
     }
 
-    fn forget_closed(&self) {
-        self.lock().retain(|_, socket| socket.is_still_open());
+    fn forget_closed(&self, processes: &Processes) {
+        // A socket may have gone to another number or process.
+        let open = LazyCell::new(|| processes.open_files());
+        self.lock().retain(|identity, socket| socket.is_still_open() || open.contains(identity));
     }
 }
 
 pub(super) fn socket(caller: &Caller<'_>, family: u64, kind: u64, protocol: u64) -> Result<Answer> {
     let sockets = &caller.supervisor.sockets;
     let (family, (kind, flags), protocol) = (family as i32, split(kind), protocol as i32);
+    // The C library asks a Unix datagram socket about network interfaces. This type answers too.
+    let kind = if (family, kind) == (libc::AF_UNIX, libc::SOCK_DGRAM) {
+        libc::SOCK_SEQPACKET
+    } else {
+        kind
+    };
     // A datagram can be sent to any address, with no `connect` to judge.
     match (family, kind, protocol) {
         (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => {}
@@ -109,7 +119,7 @@ pub(super) fn socket(caller: &Caller<'_>, family: u64, kind: u64, protocol: u64)
     )?;
     let connects_once = matches!(kind, libc::SOCK_STREAM | libc::SOCK_SEQPACKET);
     if sockets.copies.lock().len() >= SPARE_COPIES {
-        sockets.copies.forget_closed();
+        sockets.copies.forget_closed(&caller.supervisor.processes);
     }
     let socket = Socket { fd, identity, family, connects_once, process, number };
     sockets.copies.lock().insert(identity, Arc::new(socket));
@@ -121,8 +131,7 @@ pub(super) fn bind(caller: &Caller<'_>, number: u64, address: u64, length: u64) 
     let socket = sockets.copies.get(caller, number)?.ok_or(Errno::INVAL)?;
     let address = read_address(caller, address, length)?;
     // A copy would keep the address taken after the command has closed its socket.
-    sockets.copies.forget_closed();
-    sockets.copies.lock().insert(socket.identity, Arc::clone(&socket));
+    sockets.copies.forget_closed(&caller.supervisor.processes);
     if socket.family == libc::AF_UNIX {
         return sockets.unix.bind(caller, socket.fd.as_fd(), &address).map(|()| Answer::Done);
     }

@@ -1,9 +1,11 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use rustix::mount::{MountPropagationFlags, mount_bind, mount_change};
+use rustix::thread::{UnshareFlags, unshare_unsafe};
 use tower_tool_sandbox::Profile;
 
-use crate::harness::{each, shell};
+use crate::harness::{each, is_root, shell};
 
 #[test]
 fn writes_stay_in_the_writable_folders_and_a_private_one() {
@@ -47,6 +49,32 @@ fn a_hidden_file_is_unreadable_by_any_name() {
             assert!(!output.status.success() && output.stdout.is_empty(), "{line}: {output:?}");
             assert_eq!(project.read("app/api/.env"), "SECRET", "{line}");
         }
+    });
+}
+
+#[test]
+fn a_second_mount_of_a_folder_is_restricted_like_the_first() {
+    // Only root can mount.
+    if !is_root() {
+        return;
+    }
+    each(|case| {
+        let project = case.project();
+        project.write("app/.env", "SECRET");
+        project.write("app/policy.toml", "deny");
+        let twin = project.outside.join("the twin");
+        fs::create_dir(&twin).unwrap();
+        let mut profile = project.profile();
+        profile.writable.push(twin.clone());
+        let in_own_mounts = || {
+            // SAFETY: the thread keeps the table of descriptors that the others have.
+            unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.unwrap();
+            mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
+            mount_bind(project.root.join("app"), &twin).unwrap();
+            let line = "cd '../outside/the twin'; echo allow > policy.toml; cat .env policy.toml";
+            assert_eq!(case.run(&profile, line).stdout, "deny");
+        };
+        std::thread::scope(|scope| _ = scope.spawn(in_own_mounts));
     });
 }
 

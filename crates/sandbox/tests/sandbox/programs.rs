@@ -21,6 +21,13 @@ for address in "\0name", "", "socket":
 with socket.create_server("long" * 25, family=socket.AF_UNIX):
     socket.socket(socket.AF_UNIX).connect("long" * 25)
 
+first = socket.socket()
+second = first.dup()
+first.close()
+server = socket.create_server(("127.0.0.1", 0))
+second.connect(server.getsockname())
+assert socket.if_nametoindex("lo")
+
 left, right = socket.socketpair(type=socket.SOCK_DGRAM)
 left.send(b"a"), left.send(b"b")
 assert right.recv(2) == b"a"

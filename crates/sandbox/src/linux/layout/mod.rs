@@ -2,6 +2,7 @@
 
 mod hard_links;
 mod matches;
+mod mounts;
 mod system;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,6 +76,7 @@ impl Layout {
             restricted.extend(layout.add_matches(&**patterns)?);
         }
         layout.add_hard_links(restricted)?;
+        layout.add_mounts()?;
         layout.pin();
         Ok(layout)
     }
