@@ -11,7 +11,8 @@ use crate::Hosts;
 ///
 /// By default it reads the file system, writes only in its own `$TMPDIR`, and has no network. It
 /// cannot see what is in `/tmp` and `/run`, apart from its working folder and the paths named here.
-/// It can never connect to a Unix socket of the host, or make a user namespace.
+/// It can never connect to a Unix socket of the host, or make a user namespace. It has no
+/// capabilities, so root too is bound by the modes of files.
 ///
 /// Paths are absolute. The nearest one at or above a file decides, and of two for the same file the
 /// stricter. A read-only or hidden path cannot be moved or removed, and nor can the folders above

@@ -4,7 +4,8 @@
 //! tells a failure of set-up from one of the command, with no trial run. While the shell waits, the
 //! restricted paths are covered and the proxy's port is opened. Then it becomes the command.
 //!
-//! Mounts cannot close a socket or reserve a name, so a supervisor makes those calls for the command.
+//! Mounts cannot close a socket or reserve a name, so a supervisor connects and changes files for the
+//! command.
 
 mod arguments;
 mod covers;

@@ -1,4 +1,4 @@
-//! Keeps the command from the host's sockets and from reserved names.
+//! Keeps the command from the host's sockets, from reserved names, and from changing what no mount covers.
 //!
 //! The supervisor reaches files through the command's own mounts and has no capabilities, so the
 //! kernel keeps it from all that is hidden.

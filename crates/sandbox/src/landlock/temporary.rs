@@ -1,10 +1,11 @@
 //! The command's temporary folder and shared memory, which are real folders on the host.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rustix::process::geteuid;
 
@@ -68,13 +69,16 @@ impl Drop for Temporary {
 
 /// Removes the folders of this user's hosts that were killed.
 fn remove_abandoned(parent: &Path) {
-    let is_ours = |status: Metadata| status.is_dir() && status.uid() == geteuid().as_raw();
+    let is_old = |time: SystemTime| time.elapsed().is_ok_and(|age| age > Duration::from_secs(60));
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let folders = Folders { root: entry.path() };
         if entry.file_name().as_bytes().starts_with(PREFIX.as_bytes())
-            && entry.metadata().is_ok_and(is_ours)
-            // This is made only after the lock is taken.
-            && folders.shared_memory().exists()
+            && let Ok(status) = entry.metadata()
+            && status.is_dir()
+            && status.uid() == geteuid().as_raw()
+            // A new folder is not yet locked, and gets this only once it is. An old one lacks it if
+            // its host ended while making or removing it.
+            && (folders.shared_memory().exists() || status.modified().is_ok_and(is_old))
             && let Ok(lock) = File::open(&folders.root)
             && lock.try_lock().is_ok()
         {

@@ -26,7 +26,7 @@ pub fn each(test: impl Fn(&Case)) {
 
 /// Runs `test` on these backends. Call it once in a test, on the test's own thread.
 pub fn on(backends: &[Backend], test: impl Fn(&Case)) {
-    // For trying one backend while the other is being worked on.
+    // For trying one backend alone.
     let only = env::var("TOWER_TOOL_BACKEND").ok();
     for &backend in backends {
         let case = Case { backend };

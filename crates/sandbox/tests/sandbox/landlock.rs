@@ -109,16 +109,21 @@ fn the_temporary_folder_goes_with_the_command() {
 #[test]
 fn the_folder_of_a_killed_host_goes_with_the_next_command() {
     landlock(|case| {
-        let [abandoned, used] = [(); 2].map(|()| {
+        let [abandoned, half_removed, used] = [(); 3].map(|()| {
             let folder = tempfile::Builder::new().prefix("tt-sandbox-").tempdir().unwrap();
             let lock = File::open(&folder).unwrap();
             lock.lock_shared().and_then(|()| fs::create_dir(folder.path().join("shm"))).unwrap();
             (folder, lock)
         });
-        abandoned.1.unlock().unwrap();
+        fs::remove_dir(half_removed.0.path().join("shm")).unwrap();
+        half_removed.1.set_modified(std::time::UNIX_EPOCH).unwrap();
+        let left = [abandoned, half_removed];
+        left.iter().for_each(|(_, lock)| lock.unlock().unwrap());
         // Another test's command may be the one that is removing it.
-        let is_gone =
-            |_| case.run(&case.profile(), "true").ok().is_empty() && !abandoned.0.path().exists();
+        let is_gone = |_| {
+            case.run(&case.profile(), "true").ok().is_empty()
+                && !left.iter().any(|it| it.0.path().exists())
+        };
         assert!((0..100).any(is_gone) && used.0.path().exists());
     });
 }

@@ -1,6 +1,6 @@
 //! What a confined command can and cannot do.
 
-#![cfg(target_os = "linux")]
+#![cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 
 mod files;
 mod harness;

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use rustix::fs::{CWD, FlockOperation, Mode, XattrFlags, fcntl_lock, mkfifoat, setxattr};
-use tower_tool_sandbox::Profile;
+use tower_tool_sandbox::{Backend, Hosts, Network, Profile};
 
-use crate::harness::{block_on, each, python, shell};
+use crate::harness::{Case, block_on, each, python, shell, this_test};
 
 #[test]
 fn attributes_change_only_where_the_command_may_write() {
@@ -191,9 +191,8 @@ except OSError: pass
 #[test]
 fn no_thread_or_descriptor_is_left() {
     if let Ok(name) = std::env::var("ALONE_WITH") {
-        use tower_tool_sandbox::{Backend, Hosts, Network};
         let backend = if name == "Landlock" { Backend::Landlock } else { Backend::Bubblewrap };
-        let case = crate::harness::Case { backend };
+        let case = Case { backend };
         let project = case.project();
         let profile = Profile { network: Network::Hosts(Hosts::default()), ..project.profile() };
         let count =
@@ -209,7 +208,7 @@ fn no_thread_or_descriptor_is_left() {
         return assert!((0..500).any(is_clean), "{:?} after {before:?}", count());
     }
     each(|case| {
-        let mut alone = crate::harness::this_test();
+        let mut alone = this_test();
         let output = alone.env("ALONE_WITH", case.backend.to_string()).output().unwrap();
         assert!(output.status.success(), "{output:?}");
     });
