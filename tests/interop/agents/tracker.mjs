@@ -5,6 +5,8 @@ import { json } from "node:stream/consumers";
 
 const PORT = 8081;
 export const TRACKER = `http://127.0.0.1:${PORT}/mcp`;
+/** The same over the older HTTP+SSE. */
+export const OLD_TRACKER = `http://127.0.0.1:${PORT}/sse`;
 
 let prompts = 0;
 
@@ -27,13 +29,23 @@ const RESULTS = {
 
 /** @returns {Promise<{ close: () => void }>} */
 export async function serveTracker() {
+  /** @type {http.ServerResponse[]} */
+  const streams = [];
   const server = http.createServer(async (request, response) => {
     if (request.headers.authorization !== "Bearer open-sesame-123") return response.writeHead(401).end();
-    if (request.method !== "POST") return response.writeHead(405).end();
+    const { pathname, searchParams } = new URL(request.url, TRACKER);
+    if (pathname === "/sse" && request.method === "GET") {
+      response.writeHead(200, { "content-type": "text/event-stream" });
+      return response.write(`event: endpoint\ndata: /messages?stream=${streams.push(response) - 1}\n\n`);
+    }
+    if (request.method !== "POST" || pathname === "/sse") return response.writeHead(405).end();
     const { id, method, params } = await json(request);
     if (id === undefined) return response.writeHead(202).end();
     const answer = method in RESULTS ? { result: RESULTS[method](params) } : { error: { code: -32601, message: "no such method" } };
-    response.writeHead(200, { "content-type": "application/json" }).end(JSON.stringify({ jsonrpc: "2.0", id, ...answer }));
+    const message = JSON.stringify({ jsonrpc: "2.0", id, ...answer });
+    if (pathname !== "/messages") return response.writeHead(200, { "content-type": "application/json" }).end(message);
+    streams[Number(searchParams.get("stream"))].write(`event: message\ndata: ${message}\n\n`);
+    response.writeHead(202).end();
   });
   await new Promise((listening) => server.listen(PORT, "127.0.0.1", listening));
   return { close: () => server.close().closeAllConnections() };
