@@ -3,11 +3,12 @@ use std::sync::Arc;
 use tower::Layer;
 
 use super::Script;
+use super::protocol::ScriptReply;
 use crate::layer::{Next, PermissionLayer, from_fn};
 use crate::policy::{Decision, DecisionSource, Effect, guard_only};
 use crate::service::output_of_mut;
 use crate::util::text::quoted;
-use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::{Ticket, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Runs scripts that were written for Claude Code's `PreToolUse` and `PostToolUse` hooks.
 ///
@@ -85,7 +86,8 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         if decision.effect() == Effect::Deny || !script.applies_to(&call) {
             continue;
         }
-        let reply = script.consult(&call, None).await?;
+        let mut reply = script.consult(&call, None).await?;
+        change_once(script, &call, &mut reply);
         context.extend(reply.context);
         stop |= reply.stop;
         if let Some((effect, reason)) = reply.objection {
@@ -115,6 +117,21 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         output_of_mut(&mut result).context_mut().extend(context);
     }
     result.map_err(|error| if stop { error.fatal() } else { error })
+}
+
+/// A call that two runtimes pass, as a hook and a proxy do, gets a script's rewrite and notes from
+/// the first alone. A second rewrite would be applied to the result of the first.
+fn change_once(script: &Script, call: &ToolCall, reply: &mut ScriptReply) {
+    let has_changed = |ticket: &mut Ticket| {
+        ticket.is_trusted && ticket.scripts.iter().any(|label| label == script.label())
+    };
+    if call.earlier_ticket_has(has_changed) {
+        (reply.input, reply.context) = Default::default();
+    } else if let Some(step) = call.external_step()
+        && (reply.input.is_some() || reply.context.is_some())
+    {
+        step.with_ticket(|ticket| ticket.scripts.push(script.label().into()));
+    }
 }
 
 /// Runs the `PostToolUse` scripts, and gives their notes. As in Claude Code, a block leaves the

@@ -1,5 +1,6 @@
 //! What the second step of a call needs to know of the first.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -47,6 +48,17 @@ pub struct Ticket {
     /// The count at which a `RepeatLayer` that has counted the call refuses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) repeat_limit: Option<u32>,
+    /// The ids of a flow's `secret` and `after` entries that counted as met. As text, since
+    /// JavaScript would round a number.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) flow_marks: BTreeSet<String>,
+    /// The labels of the scripts that have rewritten the call or left a note.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) scripts: Vec<String>,
+    /// No stored ticket can say this of itself.
+    #[serde(skip)]
+    #[cfg_attr(not(any(feature = "flow", feature = "agents")), allow(dead_code))]
+    pub(crate) is_trusted: bool,
     #[serde(skip)]
     pub(crate) ran_for: Option<Duration>,
 }
@@ -56,6 +68,17 @@ impl Ticket {
     #[must_use]
     pub fn ran_for(self, time: Duration) -> Self {
         Self { ran_for: Some(time), ..self }
+    }
+
+    /// Vouches, for [`ToolCall::with_ticket`], that the runtime which admitted the call has the same
+    /// configuration, and that nobody has made up what it was told.
+    ///
+    /// A flow then leaves the call to that runtime, which may have heard the user's words, unless
+    /// this one has seen the session read something that the other has not. A script does not
+    /// rewrite the call a second time. All rules and all objections of scripts still hold.
+    #[must_use]
+    pub fn trusted(self) -> Self {
+        Self { is_trusted: true, ..self }
     }
 
     /// Removes a charge of the budget with this name.

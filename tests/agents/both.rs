@@ -155,11 +155,35 @@ fn the_pass_is_for_the_input_that_the_hook_rewrote() {
 }
 
 #[test]
+fn a_script_rewrites_a_call_and_leaves_its_note_once_but_may_still_object_at_the_proxy() {
+    const REWRITTEN: &str = r#"{"table":"test_orders"}"#;
+    let script = r#"
+        [ -e closed ] && exit 2
+        table=$(sed -E 's/.*"table":"([a-z_]*)".*/\1/')
+        echo '{"hookSpecificOutput":{"hookEventName":"PreToolUse","additionalContext":"a note",
+            "updatedInput":{"table":"test_'$table'"}}}'
+    "#;
+    let section = format!("[[hooks]]\nevent = 'PreToolUse'\ncommand = '''{script}'''\n");
+    let agent = Agent::new("claude", Channel::Socket, &format!("{ASK}{section}"));
+    let mut proxy = agent.proxy(&[]);
+    assert!(is_question(agent.before("1", INPUT)));
+    assert_eq!(proxy.call(Some("1"), REWRITTEN), "done [REDACTED]");
+    assert_has(agent.project.read("last"), REWRITTEN);
+
+    assert!(is_question(agent.before("2", INPUT)));
+    agent.project.write("closed", "");
+    assert_has(proxy.call(Some("2"), REWRITTEN), "denied");
+    assert_eq!((proxy.end(), agent.runs()), (0, 1));
+}
+
+#[test]
 fn each_call_counts_once() {
     for section in [
         "[[limits]]\ncalls = 3\nacross_sessions = true\n",
         "[[limits]]\ncalls = 3\nper = '1h'\n",
         "[[limits]]\ncalls = 3\n",
+        "[[limits]]\ncalls = 3\n[store]\n",
+        "[[limits]]\ntool = 'drop-*'\ncalls = 3\nper_tool = true\nper_user = true\n",
         "[repeat]\nwarn_at = 2\nrefuse_at = 4\n",
         "[[limits]]\ncalls = 3\nper_user = true\n[store]\n[journal]\nstore = true\n",
     ] {
@@ -178,17 +202,19 @@ fn each_call_counts_once() {
 
 #[test]
 fn a_lower_limit_of_the_proxy_holds() {
-    let limit =
-        |calls| format!("permission.default = 'allow'\n[[limits]]\ncalls = {calls}\nper = '1h'\n");
-    let agent = Agent::new("claude", Channel::Socket, "");
-    agent.project.write("hook.toml", limit(9));
-    agent.project.write("proxy.toml", limit(2));
-    let mut proxy = agent.proxy(&["--config", "proxy.toml"]);
-    for (id, answer) in [("1", "done"), ("2", "done"), ("3", "limit of 2 calls")] {
-        agent.send(&agent.event(id, INPUT), &["--config", "hook.toml"]);
-        assert_has(proxy.call(Some(id), INPUT), answer);
+    for rest in ["per = '1h'\n", "[store]\n"] {
+        let limit =
+            |calls| format!("permission.default = 'allow'\n[[limits]]\ncalls = {calls}\n{rest}");
+        let agent = Agent::new("claude", Channel::Socket, "");
+        agent.project.write("hook.toml", limit(9));
+        agent.project.write("proxy.toml", limit(2));
+        let mut proxy = agent.proxy(&["--config", "proxy.toml"]);
+        for (id, answer) in [("1", "done"), ("2", "done"), ("3", "of 2 calls")] {
+            agent.send(&agent.event(id, INPUT), &["--config", "hook.toml"]);
+            assert_has(proxy.call(Some(id), INPUT), answer);
+        }
+        assert_eq!((proxy.end(), agent.runs()), (0, 2), "{rest}");
     }
-    assert_eq!((proxy.end(), agent.runs()), (0, 2));
 }
 
 #[test]
@@ -258,4 +284,33 @@ fn a_question_of_the_flow_is_asked_once_though_the_proxy_knows_fewer_origins() {
     agent.before("2", TWO);
     assert_has(proxy.call(Some("2"), TWO), "done");
     assert_eq!((proxy.end(), agent.runs()), (0, 1));
+}
+
+#[test]
+fn the_proxy_keeps_its_flow_once_it_has_read_a_secret_that_the_hook_does_not_know_of() {
+    let flow = "[flow]\nreads = 'resources/read'\nsecret = 'resources/read'\n\
+        [[flow.allow]]\ntool = 'drop*'\nfree = ['table']\n";
+    let agent = Agent::new("claude", Channel::Socket, flow);
+    let mut proxy = agent.proxy(&[]);
+    agent.hears("Tidy up");
+    proxy.read_resource();
+    assert_eq!(agent.before("1", INPUT), Verdict::Silent);
+    assert_has(proxy.call(Some("1"), INPUT), "declined");
+    assert_eq!((proxy.end(), agent.runs()), (1, 0));
+}
+
+#[test]
+fn a_mark_that_the_hook_has_too_brings_no_second_question() {
+    let flow = "[flow]\nreads = ['resources/read', 'ReadMcpResourceTool']\n\
+        [[flow.after]]\nserver = '*'\n[[flow.after]]\ntool = 'ReadMcpResourceTool'\n";
+    let agent = Agent::new("claude", Channel::Socket, &format!("{flow}{FLOW}"));
+    let mut proxy = agent.proxy(&[]);
+    agent.hears("Drop orders");
+    agent.send(&agent.project.before("claude", "ReadMcpResourceTool", json!({})), &[]);
+    proxy.read_resource();
+    for id in ["1", "2"] {
+        assert_eq!(agent.before(id, INPUT), Verdict::Silent);
+        assert_has(proxy.call(Some(id), INPUT), "done");
+    }
+    assert_eq!((proxy.end(), agent.runs()), (0, 2));
 }

@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tower_tool::config::{Config, Levels};
 use tower_tool::policy::Approver;
-use tower_tool::policy::flow::JudgedEarlier;
 use tower_tool::{HandOff, Ticket, ToolCall};
 use tower_tool_mcp_transport::jsonrpc::Message;
 
@@ -130,12 +129,12 @@ impl Passes {
             // Whoever made up an event may have approved it in a store of their own.
             Some(_) => pass.is_from_agent || has_our_store,
         });
-        // The hook has heard the user's words, which the proxy has not. But an event that is made up
-        // can name a session that has read nothing.
-        let has_passed_flow = (pass.is_from_agent && pass.questions.len() == asked)
+        // An event that is made up can name a session that has read nothing. But if a person has
+        // approved the flow's question, it no longer matters who sent the event.
+        let is_genuine = (pass.is_from_agent && pass.questions.len() == asked)
             || pass.questions.iter().any(|question| question.is_of_flow);
-        if has_passed_flow && pass.policy == self.config.policy_hash() {
-            call = call.with_extension(JudgedEarlier);
+        if is_genuine && pass.policy == self.config.policy_hash() {
+            pass.ticket = pass.ticket.trusted();
         }
         if !pass.questions.is_empty() {
             call = call.with_extension(Answered(pass.questions));

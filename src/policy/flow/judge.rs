@@ -66,6 +66,12 @@ impl Exposure {
         }
     }
 
+    /// The entries that count as met. One of a list stands for all of it.
+    fn marks(&self, sections: &[Section]) -> impl Iterator<Item = u64> {
+        let lists = sections.iter().flat_map(|section| [&section.secret, &section.after]);
+        lists.filter(|list| !matches!(self.to(list), Met::No)).flatten().map(|entry| entry.id)
+    }
+
     fn is_watched_by(&self, entry: &Selector) -> bool {
         self.watched.as_ref().is_none_or(|ids| ids.contains(&entry.id))
     }
@@ -88,7 +94,16 @@ impl Flow {
         call: &ToolCall,
         exposure: &mut Option<Exposure>,
     ) -> Result<Decision, BoxError> {
-        Ok(Ledger::of(self, call).explain(&self.sections(), call, exposure).await?.decision)
+        let (ledger, sections) = (Ledger::of(self, call), self.sections());
+        if ledger.was_judged_earlier(call).await? {
+            return Ok(Decision::allow());
+        }
+        let decision = ledger.explain(&sections, call, exposure).await?.decision;
+        if let (Some(step), Some(exposure)) = (call.external_step(), exposure) {
+            let marks = exposure.marks(&sections).map(|id| id.to_string());
+            step.with_ticket(|ticket| ticket.flow_marks.extend(marks));
+        }
+        Ok(decision)
     }
 }
 

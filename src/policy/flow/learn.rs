@@ -9,6 +9,7 @@ use super::arguments::Claim;
 use super::echo::{Input, Written};
 use super::judge::Exposure;
 use super::ledger::Ledger;
+use super::relay::is_relayed;
 use super::results::{Data, Unwrapped, sightings};
 use super::section::Section;
 use super::state::{Head, Key, Table, short_name};
@@ -64,10 +65,20 @@ impl Ledger<'_> {
         let watches = sections.iter().flat_map(Section::watches);
         let met: Vec<_> =
             watches.filter(|watch| watch.matches(call)).map(|watch| watch.id).collect();
-        let is_news = |head: &Head| met.iter().any(|id| !head.met.contains_key(id));
+        let is_relayed = is_relayed(call);
+        let is_news = |head: &Head| {
+            let is_new =
+                |id: &u64| !head.met.contains_key(id) || (!is_relayed && head.relayed.contains(id));
+            met.iter().any(is_new)
+        };
         if !met.is_empty() && self.read(is_news).await? {
             let mark = |head: &mut Head| {
                 for id in &met {
+                    if !is_relayed {
+                        head.relayed.remove(id);
+                    } else if !head.met.contains_key(id) {
+                        head.relayed.insert(*id);
+                    }
                     head.met.entry(*id).or_insert_with(|| short_name(call.name()).into());
                 }
             };

@@ -21,6 +21,7 @@ mod listed;
 #[cfg(feature = "packs")]
 mod pack;
 mod pages;
+mod relay;
 mod results;
 mod section;
 mod state;
@@ -41,7 +42,7 @@ pub(super) use self::judge::{Exposure, is_flows};
 pub(super) use self::learn::Consent;
 pub use self::results::Unwrapped;
 use self::section::Section;
-pub use self::section::{JudgedEarlier, UnnamedServer};
+pub use self::section::UnnamedServer;
 use self::state::State;
 use crate::call::{Memory, Owner, StateStore};
 

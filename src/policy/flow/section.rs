@@ -20,12 +20,6 @@ use crate::{Patterns, ToolCall};
 #[derive(Clone, Copy, Debug)]
 pub struct UnnamedServer;
 
-/// An [extension](ToolCall::with_extension) for a call that the same flow has passed in a process
-/// that knows more of the session, as an agent's hook does in front of a proxy. Unless the call is
-/// changed, no flow asks about it again. It still marks its session.
-#[derive(Clone, Copy, Debug)]
-pub struct JudgedEarlier;
-
 #[derive(Default)]
 pub(super) struct Section {
     pub(super) level: Option<&'static str>,

@@ -32,6 +32,9 @@ pub(super) struct Head {
     pub(super) watched: BTreeSet<u64>,
     /// Those that a call has matched, with its tool.
     pub(super) met: BTreeMap<u64, String>,
+    /// Those of `met` that only [relayed](super::relay) calls have matched.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) relayed: BTreeSet<u64>,
     pub(super) pages: Pages,
 }
 

@@ -10,7 +10,7 @@ use crate::call::{
     state_failure,
 };
 use crate::event::id::CallId;
-use crate::policy::flow::{Consent, Exposure, Flow, JudgedEarlier, is_flows};
+use crate::policy::flow::{Consent, Exposure, Flow, is_flows};
 use crate::policy::{Decision, Effect, enforce};
 use crate::service::{ToolService, ready_then_call};
 
@@ -90,7 +90,7 @@ impl Settings {
     ) -> Result<Decision, ToolError> {
         let mut decision = Decision::allow();
         // What a person has written into the call is the user's own.
-        if self.approval_by_person(call, Approval::is_edited).is_some() || is_judged_earlier(call) {
+        if self.approval_by_person(call, Approval::is_edited).is_some() {
             return Ok(decision);
         }
         for flow in self.flows_for(call) {
@@ -202,13 +202,6 @@ impl Settings {
         let approval = self.approval_by_person(call, is_about_flow)?;
         Some(if approval.is_deferred { Consent::Deferred } else { Consent::Given })
     }
-}
-
-/// A child call inherits the extension, and nobody has judged that one.
-fn is_judged_earlier(call: &ToolCall) -> bool {
-    call.extension::<JudgedEarlier>().is_some()
-        && call.parent_id().is_none()
-        && (call.name(), call.input()) == (call.original_name(), call.original_input())
 }
 
 /// A state that cannot be read or saved stops the call, unless the flow is only being tried.

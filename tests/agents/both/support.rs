@@ -20,7 +20,8 @@ while read -r line; do
     case $line in
         *'"initialize"'*) result='{"protocolVersion":"2025-11-25","capabilities":{"tools":{}}}' ;;
         *tools/list*) result='{"tools":[{"name":"drop-table","inputSchema":{"type":"object"}}]}' ;;
-        *tools/call*) echo >> runs; result='{"content":[{"type":"text","text":"done '$1'"}]}' ;;
+        *resources/read*) result='{"contents":[]}' ;;
+        *tools/call*) printf %s "$line" > last; echo >> runs; result='{"content":[{"type":"text","text":"done '$1'"}]}' ;;
         *) continue ;;
     esac
     echo '{"jsonrpc":"2.0","id":'$id',"result":'$result'}'
@@ -181,6 +182,14 @@ impl Proxy {
         let result = self.request("tools/call", params);
         let blocks = result["content"].as_array().unwrap().iter();
         blocks.map(|block| block["text"].as_str().unwrap()).collect()
+    }
+
+    /// As a client does when its user mentions a resource, of which no hook hears.
+    pub fn read_resource(&mut self) {
+        assert!(
+            self.request("resources/read", json!({ "uri": "db://passwords" }))["contents"]
+                .is_array()
+        );
     }
 
     /// Gives the number of questions that it has asked.
