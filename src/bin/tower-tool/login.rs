@@ -15,6 +15,7 @@ use anyhow::{Context, anyhow};
 use tower_tool::Printable;
 
 use self::address::Address;
+pub use self::address::may_be_key;
 use self::file::LoginFile;
 pub use self::secrets::LoginSecrets;
 pub use self::tokens::{Tokens, finish_refresh};

@@ -1,10 +1,14 @@
 //! `tower-tool install --mcp`, its undoing, and what `doctor` says of servers.
 
-use std::fs;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::sync::mpsc;
+use std::{fs, thread};
 
 use serde_json::{Value, json};
 
 use super::support::{Computer, POLICY, STATE};
+use crate::agents::levels::support::has_private_etc;
 use crate::agents::support::{assert_has, feed, stderr};
 
 const DESKTOP: &str = "home/.config/Claude/claude_desktop_config.json";
@@ -102,10 +106,13 @@ fn values_move_as_they_are_written_and_no_header_becomes_an_argument() {
         "type": "stdio",
         "command": "tower-tool",
         "args": [
-            "proxy", "--name", "tracker", "--url", "${BASE:-https://tracker.example}/sse",
+            "proxy", "--name", "tracker", "--url-env", "TOWER_TOOL_SERVER_URL",
             "--header-env", "Authorization=TOWER_TOOL_HEADER_AUTHORIZATION",
         ],
-        "env": { "TOWER_TOOL_HEADER_AUTHORIZATION": "Bearer ${OLD_TOKEN}" },
+        "env": {
+            "TOWER_TOOL_SERVER_URL": "${BASE:-https://tracker.example}/sse",
+            "TOWER_TOOL_HEADER_AUTHORIZATION": "Bearer ${OLD_TOKEN}",
+        },
         "timeout": 5000,
     });
     assert_eq!(*servers, json!({ "files": files, "tracker": tracker }));
@@ -115,7 +122,7 @@ fn values_move_as_they_are_written_and_no_header_becomes_an_argument() {
         "command": computer.0.path("bin/tower-tool"),
         "args": [
             "proxy", "--name", "tracker", "--url", "https://tracker.example/mcp",
-            "--header-env", "X-Key=TOWER_TOOL_HEADER_X_KEY", "--header-env", "X-Team=TEAM",
+            "--header-env", "X-Key=TOWER_TOOL_HEADER_X_KEY", "--optional-header-env", "X-Team=TEAM",
             "--bearer-env", "TRACKER_TOKEN",
         ],
         "env": { "TOWER_TOOL_HEADER_X_KEY": "OLD_TOKEN" },
@@ -188,9 +195,13 @@ fn what_cannot_be_wrapped_is_left_alone_and_named() {
         (json!({ "url": url, "headersHelper": "./headers.sh" }), "`headersHelper`"),
         (json!({ "url": url, "authProviderType": "google_credentials" }), "`authProviderType`"),
         (json!({ "url": url, "oauth": { "clientSecret": "hunter2" } }), "`clientSecret`"),
-        (json!({ "url": format!("{url}?apiKey=hunter2") }), "secret"),
-        (json!({ "url": format!("{url}/${{MY_TOKEN}}") }), "secret"),
-        (json!({ "url": "https://ann:hunter2@a.example" }), "secret"),
+        (json!({ "url": url, "oauthGrantType": "client_credentials" }), "`oauthGrantType`"),
+        (json!({ "url": url, "oidc": true }), "`oidc`"),
+        (json!({ "command": "a", "env": { "HOME": "/srv/a" } }), "sets HOME"),
+        (
+            json!({ "command": "a", "env": { "XDG_CONFIG_HOME": "${HOME}/a" } }),
+            "sets XDG_CONFIG_HOME",
+        ),
         (json!({ "url": "unix:///run/a.sock" }), "not one of HTTP"),
         (json!({ "url": url, "headers": { "A-B": "1", "a_b": "2" } }), "share the variable"),
         (json!({ "command": "a", "args": "b" }), "`args`"),
@@ -212,10 +223,97 @@ fn what_cannot_be_wrapped_is_left_alone_and_named() {
 
 #[test]
 fn a_server_with_no_token_gets_its_login_command() {
-    let entry = json!({ "type": "http", "url": "https://a.example/mcp", "oauth": { "clientId": "my app" } });
+    let url = "https://a.example/mcp";
+    for entry in [
+        json!({ "url": url, "oauth": { "clientId": "my app" } }),
+        json!({ "url": url, "oauthClientId": "my app", "oauthPublicClient": true }),
+    ] {
+        let computer = Computer::with(SHARED, &json!({ "mcpServers": { "a": entry } }).to_string());
+        let said = computer.mcp("install", SHARED);
+        assert_has(said, "tower-tool login --url https://a.example/mcp --client-id 'my app'");
+        computer.edit(SHARED, "mcpServers\":", "mcpServers\": ");
+        computer.mcp("uninstall", SHARED);
+        assert_eq!(computer.settings(SHARED)["mcpServers"]["a"], entry);
+    }
+}
+
+#[test]
+fn an_address_that_may_hold_a_secret_is_no_argument_and_is_not_printed() {
+    for url in [
+        "https://a.example/mcp?k=hunter2",
+        "https://a.example/s/hunter2NjQ3YTk0/mcp",
+        "https://ann:hunter2@a.example",
+        "${hunter2}",
+    ] {
+        for (file, text) in [
+            (SHARED, json!({ "mcpServers": { "a": { "url": url } } }).to_string()),
+            (CODEX, format!("[mcp_servers.a]\nurl = '{url}'\n")),
+        ] {
+            let computer = Computer::with(file, &text);
+            let said = computer.mcp("install", file);
+            let settings = computer.settings(file);
+            let entry = &settings[if file == CODEX { "mcp_servers" } else { "mcpServers" }]["a"];
+            assert_eq!(entry["env"]["TOWER_TOOL_SERVER_URL"], url);
+            assert!(!format!("{said}{}", entry["args"]).contains("hunter2"), "{said}{entry}");
+
+            computer.edit(file, "hunter2", "hunter3");
+            computer.mcp("uninstall", file);
+            assert_eq!(computer.settings(file), value(file, &text.replace("hunter2", "hunter3")));
+        }
+    }
+}
+
+#[test]
+fn a_wrapped_server_is_reached_with_an_empty_key_and_no_error_shows_its_address() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/s/hunter2NjQ3YTk0/mcp", listener.local_addr().unwrap());
+    let (sender, requests) = mpsc::channel();
+    thread::spawn(move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        let lines = BufReader::new(&stream).lines().map(Result::unwrap);
+        sender.send(lines.take_while(|line| !line.is_empty()).collect::<String>()).unwrap();
+        stream.write_all(b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\n\r\n").unwrap();
+        let _ = io::copy(&mut stream, &mut io::sink());
+    });
+    let entry = json!({ "url": url, "headers": { "X-Key": "${KEY:-}", "X-Team": "${TEAM}" } });
     let computer = Computer::with(SHARED, &json!({ "mcpServers": { "a": entry } }).to_string());
-    let said = computer.mcp("install", SHARED);
-    assert_has(said, "tower-tool login --url https://a.example/mcp --client-id 'my app'");
+    computer.mcp("install", SHARED);
+
+    let entry = &computer.settings(SHARED)["mcpServers"]["a"];
+    // With the real `/etc`, which has the root certificates.
+    let mut proxy = computer.0.command(&[]);
+    proxy.args(entry["args"].as_array().unwrap().iter().map(|word| word.as_str().unwrap()));
+    for (name, value) in entry["env"].as_object().unwrap() {
+        proxy.env(name, value.as_str().unwrap().replace("${KEY:-}", "").replace("${TEAM}", "shop"));
+    }
+    let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {} });
+    let output = feed(&mut proxy, format!("{hello}\n"));
+    let request = requests.try_recv().unwrap_or_else(|_| panic!("{}", stderr(&output)));
+    assert_has(&request, "POST /s/hunter2NjQ3YTk0/mcp");
+    assert!(request.contains("x-team: shop") && !request.contains("x-key"), "{request}");
+    let shown = format!("{output:?}{}", computer.run(&["login"]));
+    assert!(shown.contains("/s/.../mcp") && !shown.contains("hunter2"), "{shown}");
+}
+
+#[test]
+fn an_administrators_servers_get_the_machines_program_and_never_roots_home_folder() {
+    if !has_private_etc() {
+        return;
+    }
+    const MANAGED: &str = "etc/claude-code/managed-mcp.json";
+    let computer = Computer::with(MANAGED, SAMPLES[0].1);
+    let flags = ["--managed", "--mcp", "/etc/claude-code/managed-mcp.json"];
+    computer.run(&[&["install"], &flags[..]].concat());
+    let command = &computer.settings(MANAGED)["mcpServers"]["files"]["command"];
+    assert_eq!(command, "/etc/tower-tool/bin/tower-tool");
+    assert!(computer.0.path("etc/tower-tool/bin/tower-tool").is_file());
+    computer.run(&[&["uninstall"], &flags[..]].concat());
+    assert_eq!(computer.0.read(MANAGED), SAMPLES[0].1);
+
+    computer.0.write(DESKTOP, SAMPLES[0].1);
+    let desktop = computer.0.path(DESKTOP);
+    let refusal = computer.refusal(&["install", "--managed", "--mcp", desktop.to_str().unwrap()]);
+    assert_has(refusal, "give --cwd");
 }
 
 #[test]

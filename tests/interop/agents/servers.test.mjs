@@ -2,18 +2,19 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
+import path from "node:path";
 import { it } from "node:test";
 
 import { PROJECT, Sandbox, TESTS } from "./sandbox.mjs";
-import { TRACKER } from "./tracker.mjs";
+import { OLD_TRACKER, TRACKER } from "./tracker.mjs";
 
 const FILES = `${TESTS}/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js`;
 const POLICY = "../home/.config/tower-tool/tower-tool.toml";
 const ASK = '\n[[permission.ask]]\nserver = "prod-files"\ntool = "write_file"\nreason = "this changes production"\n';
-const variables = ["TRACKER_TOKEN=open-sesame-123", `WORK=${PROJECT}`];
+const variables = ["TRACKER_TOKEN=open-sesame-123", `WORK=${PROJECT}`, `OLD_TRACKER=${OLD_TRACKER}`];
 
 /**
- * Each agent's file with a local and a remote server, and how its model calls them.
+ * Each agent's file with a local and two remote servers, and how its model calls them.
  *
  * @type {Record<string, { file: string, text: string, call: (server: string, tool: string, input: object) => import("./model.mjs").Call }>}
  */
@@ -24,6 +25,7 @@ const AGENTS = {
       mcpServers: {
         "prod-files": { command: "${NODE:-node}", args: [FILES, "${WORK}"] },
         tracker: { type: "http", url: TRACKER, headers: { Authorization: "Bearer ${TRACKER_TOKEN}" } },
+        old: { type: "sse", url: "${OLD_TRACKER}", headers: { Authorization: "Bearer ${TRACKER_TOKEN}", "X-Key": "${UNSET:-}" } },
       },
     }),
     call: (server, tool, input) => ({ name: `mcp__${server}__${tool}`, input }),
@@ -33,10 +35,23 @@ const AGENTS = {
     text: [
       `[mcp_servers.prod-files]\ncommand = "node" # ours\nargs = ["${FILES}", "."]`,
       `[mcp_servers.tracker]\nurl = "${TRACKER}"\nbearer_token_env_var = "TRACKER_TOKEN"\nhttp_headers = { X-Team = "shop" }`,
+      // Codex has no HTTP+SSE.
+      `[mcp_servers.old]\nurl = "${TRACKER}?key=1"\nbearer_token_env_var = "TRACKER_TOKEN"\nenv_http_headers = { X-Key = "UNSET" }`,
     ]
       .map((server) => `${server}\nrequired = true\ndefault_tools_approval_mode = "approve"\n`)
       .join("\n"),
     call: (server, name, input) => ({ namespace: `mcp__${server.replace("-", "_")}`, name, input }),
+  },
+  copilot: {
+    file: ".github/mcp.json",
+    text: JSON.stringify({
+      mcpServers: {
+        "prod-files": { type: "local", command: "node", args: [FILES, "${WORK}"], tools: ["*"] },
+        tracker: { type: "http", url: TRACKER, headers: { Authorization: "Bearer ${TRACKER_TOKEN}" }, tools: ["*"] },
+        old: { type: "sse", url: "${OLD_TRACKER}", headers: { Authorization: "Bearer ${TRACKER_TOKEN}" }, tools: ["*"] },
+      },
+    }),
+    call: (server, tool, input) => ({ name: `${server}-${tool}`, input }),
   },
   gemini: {
     file: ".gemini/settings.json",
@@ -44,6 +59,7 @@ const AGENTS = {
       mcpServers: {
         "prod-files": { command: "node", args: [FILES, "$WORK"] },
         tracker: { httpUrl: TRACKER, headers: { Authorization: "Bearer $TRACKER_TOKEN" } },
+        old: { type: "sse", url: "$OLD_TRACKER", headers: { Authorization: "Bearer $TRACKER_TOKEN" } },
       },
     })}`,
     call: (server, tool, input) => ({ name: `mcp_${server}_${tool}`, input }),
@@ -54,7 +70,7 @@ const AGENTS = {
 async function covered(test, agent) {
   const sandbox = new Sandbox();
   test.after(() => sandbox.remove());
-  fs.mkdirSync(sandbox.file(`.${agent}`));
+  fs.mkdirSync(path.dirname(sandbox.file(AGENTS[agent].file)), { recursive: true });
   fs.writeFileSync(sandbox.file(AGENTS[agent].file), AGENTS[agent].text);
   await sandbox.run("git", "init", "--quiet");
   await sandbox.run("tower-tool", "install", "--mcp", AGENTS[agent].file);
@@ -71,13 +87,13 @@ for (const [agent, { file, text, call }] of Object.entries(AGENTS)) {
   const write = call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
   const whoami = call("tracker", "whoami", {});
 
-  it(`${agent} reaches its local and its remote server through the proxy alone`, async (test) => {
+  it(`${agent} reaches its local and its remote servers through the proxy alone`, async (test) => {
     const sandbox = await covered(test, agent);
     const secret = call("prod-files", "write_file", { path: `${PROJECT}/.env`, content: "x" });
-    const { results } = await sandbox.converse(agent, [write, secret, whoami], { variables });
+    const { results } = await sandbox.converse(agent, [write, secret, whoami, call("old", "whoami", {})], { variables });
     assert.ok(fs.existsSync(sandbox.file("made")) && !fs.existsSync(sandbox.file(".env")), results.join());
-    assert.match(results[2], /you are ann/);
-    assert.deepEqual(await logged(sandbox), ["mcp write_file succeeded", "mcp write_file denied", "mcp whoami succeeded"]);
+    for (const result of results.slice(2)) assert.match(result, /you are ann/);
+    assert.deepEqual(await logged(sandbox), ["write_file succeeded", "write_file denied", "whoami succeeded", "whoami succeeded"].map((row) => `mcp ${row}`));
     await sandbox.run("tower-tool", "uninstall", "--mcp", file);
     assert.equal(fs.readFileSync(sandbox.file(file), "utf8"), text);
   });

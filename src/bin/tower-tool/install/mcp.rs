@@ -1,6 +1,7 @@
 //! `tower-tool install --mcp`: clients' files with their servers behind the proxy, not yet saved.
 
 mod receipts;
+mod remote;
 mod rewrite;
 mod undo;
 mod unwrap;
@@ -91,6 +92,10 @@ impl Plan {
         let shown = Printable(&old.path().to_string_lossy()).to_string();
         ensure!(!servers.is_empty(), "{shown} lists no MCP server");
 
+        ensure!(
+            client != Client::ClaudeDesktop || self.level != Level::Machine || folder.is_some(),
+            "the servers of {shown} need a folder that their user can enter, so give --cwd"
+        );
         // Claude Desktop starts its servers in `/`, where an allow rule for `**` would cover the disk.
         let home = std::env::home_dir().filter(|_| client == Client::ClaudeDesktop);
         let folder = folder.map(Path::to_owned).or(home);

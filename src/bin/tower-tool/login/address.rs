@@ -37,18 +37,27 @@ impl Address {
     pub fn how_to_log_in(&self, scope: Option<&str>) -> String {
         let quoted = |word: &str| shlex::try_quote(word).unwrap_or_default().into_owned();
         let scope = scope.map(|scope| format!(" --scope={}", quoted(scope))).unwrap_or_default();
-        let whole = if self.0.query().is_some() { ", with the whole address" } else { "" };
-        let url = quoted(&self.to_string());
+        let shown = self.to_string();
+        let whole = if shown == self.0.as_str() { "" } else { ", with the whole address" };
+        let url = quoted(&shown);
         format!("run `tower-tool login --url {url}{scope}` in a terminal{whole}")
     }
 }
 
-/// Leaves out the query, which may hold a secret.
+/// Leaves out what may be a secret: the query, and parts of the path.
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let query = if self.0.query().is_some() { "?..." } else { "" };
-        write!(f, "{}{query}", &self.0[..Position::AfterPath])
+        let parts =
+            self.0.path().split('/').map(|part| if may_be_key(part) { "..." } else { part });
+        write!(f, "{}{}{query}", &self.0[..Position::BeforePath], Vec::from_iter(parts).join("/"))
     }
+}
+
+/// Whether this part of a path is too long and too mixed for a word. Some servers take their key there.
+pub fn may_be_key(part: &str) -> bool {
+    part.len() >= 12
+        && part.contains(|sign: char| sign.is_ascii_digit() || sign.is_ascii_uppercase())
 }
 
 pub fn is_loopback(url: &Url) -> bool {

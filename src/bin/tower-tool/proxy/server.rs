@@ -21,14 +21,20 @@ pub struct ServerFlags {
     /// The address of a Streamable HTTP server, in place of a command
     #[arg(long, value_name = "URL", conflicts_with = "command")]
     url: Option<String>,
+    /// As --url, for an address with a secret in it, which is in this environment variable
+    #[arg(long, value_name = "VARIABLE", conflicts_with_all = ["command", "url"])]
+    url_env: Option<String>,
     /// Send this header, with the value of this environment variable; may be repeated
     #[arg(long, value_name = "HEADER=VARIABLE", conflicts_with = "command")]
     header_env: Vec<String>,
+    /// As --header-env, but leave the header out if the variable is empty or not set
+    #[arg(long, value_name = "HEADER=VARIABLE", conflicts_with = "command")]
+    optional_header_env: Vec<String>,
     /// Send `Authorization: Bearer` and the value of this environment variable
     #[arg(long, value_name = "VARIABLE", conflicts_with = "command")]
     bearer_env: Option<String>,
     /// The server's program and its arguments
-    #[arg(last = true, required_unless_present = "url", value_name = "SERVER_COMMAND")]
+    #[arg(last = true, required_unless_present_any = ["url", "url_env"], value_name = "SERVER_COMMAND")]
     command: Vec<OsString>,
 }
 
@@ -39,7 +45,7 @@ impl ServerFlags {
         config: &Config,
         confined: Option<&Confined>,
     ) -> anyhow::Result<Endpoint> {
-        Ok(match &self.url {
+        Ok(match &self.url() {
             None => Endpoint::stdio(self.command(config, confined).into()),
             Some(url) => Tokens::of(url)
                 .into_iter()
@@ -54,7 +60,7 @@ impl ServerFlags {
         confined: Option<&Confined>,
     ) -> anyhow::Result<McpClient> {
         let name = self.name.clone().unwrap_or_default();
-        let Some(url) = &self.url else {
+        let Some(url) = &self.url() else {
             return Ok(McpClient::stdio(name, self.command(config, confined)));
         };
         let headers = self.headers()?.into_iter();
@@ -70,7 +76,7 @@ impl ServerFlags {
         user: Principal,
         journal: Option<&Path>,
     ) -> anyhow::Result<Option<Confined>> {
-        if self.url.is_some() {
+        if self.url().is_some() {
             return Ok(None);
         }
         let is_kept = |name: &OsString| config.store_variables().iter().all(|own| name != &**own);
@@ -93,19 +99,32 @@ impl ServerFlags {
         command
     }
 
+    /// A variable that is not set gives an empty address, which no transport takes.
+    fn url(&self) -> Option<String> {
+        self.url_env.as_deref().map(value_of).or_else(|| self.url.clone())
+    }
+
     fn headers(&self) -> anyhow::Result<Vec<(String, String)>> {
         let bearer = self.bearer_env.iter().map(|variable| {
             let (name, token) = header(&format!("Authorization={variable}"))?;
             Ok((name, format!("Bearer {token}")))
         });
-        self.header_env.iter().map(|flag| header(flag)).chain(bearer).collect()
+        let is_given = |flag: &&String| {
+            flag.split_once('=').is_none_or(|(_, name)| !value_of(name).is_empty())
+        };
+        let flags = self.header_env.iter().chain(self.optional_header_env.iter().filter(is_given));
+        flags.map(|flag| header(flag)).chain(bearer).collect()
     }
 
     /// What tells this server from others, if it has no name.
     pub fn identity(&self) -> impl Iterator<Item = String> {
         let words = self.command.iter().map(|word| word.to_string_lossy().into());
-        words.chain(self.url.clone()).filter(|_| self.name.is_none())
+        words.chain(self.url()).filter(|_| self.name.is_none())
     }
+}
+
+fn value_of(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_default().trim().to_owned()
 }
 
 /// No error quotes what follows the `=`, where the secret itself may have been put by mistake.
@@ -113,7 +132,7 @@ fn header(flag: &str) -> anyhow::Result<(String, String)> {
     let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     let (name, variable) = (flag.split_once('=').filter(|(name, _)| is_name(name)))
         .context("--header-env takes HEADER=VARIABLE, such as Authorization=TRACKER_AUTH")?;
-    let value = std::env::var(variable).unwrap_or_default().trim().to_owned();
+    let value = value_of(variable);
     ensure!(!value.is_empty(), "the environment variable for the header `{name}` is not set");
     Ok((name.into(), value))
 }

@@ -4,8 +4,9 @@
 use serde_json::{Value, json};
 
 use super::receipts::EntryReceipt;
+use super::remote::{HEADER_VARIABLE, URL_KEYS, URL_VARIABLE, is_login_key};
 use super::rewrite::{Entry, Rewrite};
-use super::wrap::{HEADER_VARIABLE, LOGIN_KEYS, URL_KEYS, texts};
+use super::wrap::texts;
 use crate::clients::{Client, Server};
 
 /// The arguments of `tower-tool proxy`.
@@ -30,8 +31,12 @@ impl ProxyLine {
                 "--name" => line.name = words.next(),
                 "--cwd" => _ = words.next(),
                 "--url" => line.url = words.next(),
+                "--url-env" => {
+                    words.next().filter(|name| name == URL_VARIABLE)?;
+                    line.url = Some(server.entry["env"][URL_VARIABLE].as_str()?.into());
+                }
                 "--bearer-env" => line.bearer = words.next(),
-                "--header-env" => {
+                "--header-env" | "--optional-header-env" => {
                     let pair = words.next()?;
                     let (header, variable) = pair.split_once('=')?;
                     line.headers.push((header.into(), variable.into()));
@@ -98,6 +103,9 @@ fn remote(rewrite: &mut Rewrite, line: ProxyLine, client: Client, before: &Value
     let url_key = URL_KEYS.into_iter().find(|key| before.get(key).is_some()).unwrap_or("url");
     let headers_key = if is_codex { "http_headers" } else { "headers" };
     rewrite.rename(&["command"], url_key);
+    if let Some(Value::Object(variables)) = rewrite.entry.get_mut("env") {
+        variables.remove(URL_VARIABLE);
+    }
     for (header, variable) in line.headers {
         let variables = rewrite.entry.get_mut("env").and_then(Value::as_object_mut);
         let (key, value) = match variables.and_then(|variables| variables.remove(&variable)) {
@@ -129,9 +137,9 @@ fn remote(rewrite: &mut Rewrite, line: ProxyLine, client: Client, before: &Value
     if entry.remove("type").is_some() && before.is_null() {
         entry.insert("type".into(), "http".into());
     }
-    for key in LOGIN_KEYS.into_iter().chain(URL_KEYS).chain(["type"]) {
-        entry.extend(before.get(key).map(|value| (key.to_owned(), value.clone())));
-    }
+    let was_dropped = |key: &str| is_login_key(key) || URL_KEYS.contains(&key) || key == "type";
+    let old = before.as_object().cloned().unwrap_or_default();
+    entry.extend(old.into_iter().filter(|(key, _)| was_dropped(key)));
     entry.insert(url_key.into(), line.url?.into());
     Some(())
 }
