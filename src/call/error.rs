@@ -36,6 +36,7 @@ struct Inner {
     /// The tool succeeded or was dropped, so a layer made this error.
     hides_outcome: bool,
     fatal: bool,
+    permanent: bool,
     approval_id: Option<String>,
     retry_after: Option<Duration>,
     expired_approval_id: Option<String>,
@@ -54,7 +55,7 @@ impl ToolError {
 
     /// The tool's own failure, from any error or message. The text includes the error's sources.
     ///
-    /// If it or a source is a `ToolError`, as from a nested call, that one's kind, `fatal` and time
+    /// If it or a source is a `ToolError`, as from a nested call, that one's kind, marks and time
     /// to wait hold. An `anyhow::Error` hides what it holds from this, so convert that with `?`.
     pub fn failed(error: impl Into<BoxError>) -> Self {
         let error = error.into();
@@ -62,8 +63,10 @@ impl ToolError {
         let (kind, fatal) =
             nested.map_or((ErrorKind::Failed, false), |nested| (nested.kind(), nested.is_fatal()));
         let retry_after = nested.and_then(Self::retry_after);
+        let permanent = nested.is_some_and(Self::is_permanent);
         let mut failure = Self::new(kind, describe(&*error)).with_cause(error);
         failure.0.fatal = fatal;
+        failure.0.permanent = permanent;
         failure.0.retry_after = retry_after;
         failure
     }
@@ -84,6 +87,7 @@ impl ToolError {
             from_tool: false,
             hides_outcome: false,
             fatal: false,
+            permanent: false,
             approval_id: None,
             retry_after: None,
             expired_approval_id: None,
@@ -134,6 +138,18 @@ impl ToolError {
     pub fn fatal(mut self) -> Self {
         self.0.fatal = true;
         self
+    }
+
+    /// Marks a failure that another attempt cannot mend, such as a wrong password.
+    /// [`RetryLayer`](crate::layer::RetryLayer) does not repeat it, but a fallback may stand in.
+    #[must_use]
+    pub fn permanent(mut self) -> Self {
+        self.0.permanent = true;
+        self
+    }
+
+    pub(crate) fn is_permanent(&self) -> bool {
+        self.0.permanent
     }
 
     /// Keeps the underlying error for the host. The model does not see it.

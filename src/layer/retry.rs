@@ -36,8 +36,8 @@ type Filter = Arc<dyn Fn(&ToolCall, &ToolError) -> bool + Send + Sync>;
 ///
 /// A repeat is safe if no tool started, or if each tool that started is declared
 /// [idempotent](crate::Tool::idempotent) or [read-only](crate::Tool::read_only). What counts is the
-/// tool that ran, and not the one that the call named. Fatal errors and all other kinds of error
-/// are never repeated.
+/// tool that ran, and not the one that the call named. Fatal and [permanent](ToolError::permanent)
+/// errors, and all other kinds of error, are never repeated.
 ///
 /// If an error has a [time to wait](ToolError::retry_after), the layer waits that long, up to its
 /// [longest wait](Self::backoff) for each attempt that is left. If even that is too short, it gives
@@ -121,6 +121,7 @@ impl RetryLayer {
         let wanted = |filter: &Filter| unwind::catch(|| filter(call, error)).unwrap_or(false);
         matches!(error.kind(), ErrorKind::Failed | ErrorKind::TimedOut | ErrorKind::Overloaded)
             && !error.is_fatal()
+            && !error.is_permanent()
             && self.filters.iter().all(wanted)
     }
 

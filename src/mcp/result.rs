@@ -84,17 +84,18 @@ fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
 }
 
 /// As the ending of a call that was sent to a server.
-pub(super) fn from_failure(failure: Failure) -> ToolError {
+pub(super) fn from_failure(failure: Failure, may_have_run: bool) -> ToolError {
+    let text = failure.consequence(may_have_run);
     match failure {
         Failure::Refused(response) => from_error(&response.fields()),
         Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => {
-            ToolError::new(ErrorKind::Denied, failure.consequence())
+            ToolError::failed(text).permanent()
         }
         Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
-            let error = ToolError::new(ErrorKind::Overloaded, failure.consequence());
+            let error = ToolError::new(ErrorKind::Overloaded, text);
             wait.into_iter().fold(error, ToolError::with_retry_after)
         }
-        failure => ToolError::failed(failure.consequence()),
+        _ => ToolError::failed(text),
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tower::BoxError;
+use tower_tool::layer::RetryLayer;
 use tower_tool::mcp::{McpClient, TokenSource};
 use tower_tool::{ErrorKind, Runtime};
 
@@ -63,12 +64,26 @@ async fn a_401_refreshes_the_token_once_and_no_error_shows_a_token() {
 
     let error = run(&runtime, "add", json!({})).await.unwrap_err();
     let text = error.to_string();
-    assert_eq!(error.kind(), ErrorKind::Denied);
+    assert_eq!(error.kind(), ErrorKind::Failed);
     assert!(text.contains("nothing ran") && text.ends_with("; log in again"), "{text}");
     assert!(text.contains("invalid_token") && !text.contains("plain-token"), "{text}");
     let calls = server.got("tools/call");
     let sent = Vec::from_iter(calls.iter().map(|call| call.header("authorization")));
     assert_eq!(sent, [0, 1, 1, 2].map(|number| format!("Bearer {}", token(number))));
+}
+
+#[tokio::test]
+async fn a_401_ends_the_retries_and_does_not_hide_an_attempt_that_may_have_run() {
+    let server = Mock::start(|asked| match (&*asked.method, asked.earlier) {
+        ("tools/call", 0) => status(504),
+        ("tools/call", _) => status(401),
+        _ => asked.as_usual(),
+    });
+    let retrying = Runtime::builder().layer(RetryLayer::new(5).assume_idempotent("add"));
+    let runtime = retrying.plugin(client(&server)).start().await.unwrap();
+    let text = run(&runtime, "add", json!({})).await.unwrap_err().to_string();
+    assert!(text.contains("may have happened") && !text.contains("nothing ran"), "{text}");
+    assert_eq!(server.got("tools/call").len(), 2);
 }
 
 #[tokio::test]

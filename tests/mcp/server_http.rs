@@ -172,9 +172,10 @@ async fn a_session_outlasts_a_pause_and_ends_at_its_idle_timeout() {
     let runtime = Runtime::builder().start().await.unwrap();
     let plain = McpServer::new(&runtime, "demo", "1").into_service(|_| Some(Principal::new("u")));
     for (service, pause, status) in [
-        (plain.clone(), HOUR, StatusCode::OK),
-        (plain.clone(), HOUR * 9, StatusCode::NOT_FOUND),
-        (plain.idle_timeout(HOUR / 2), HOUR, StatusCode::NOT_FOUND),
+        (plain.clone(), HOUR / 15, StatusCode::OK),
+        (plain.clone(), HOUR / 10, StatusCode::NOT_FOUND),
+        (plain.clone().idle_timeout(HOUR * 2), HOUR, StatusCode::OK),
+        (plain.idle_timeout(HOUR / 60), HOUR / 30, StatusCode::NOT_FOUND),
     ] {
         let session = respond(&service, None).await.headers()["mcp-session-id"].clone();
         tokio::time::sleep(pause).await;

@@ -1,4 +1,4 @@
-//! A server's list of tools, and how long it holds.
+//! A server's list of tools or skills, and how long it holds.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -11,11 +11,11 @@ use crate::peer::{Failure, Peer};
 
 const MAX_PAGES: usize = 1000;
 
-/// The tools of all pages.
+/// The items of all pages.
 #[derive(Default)]
-pub struct ToolList {
+pub struct List {
     /// As the server describes them.
-    pub tools: Vec<Value>,
+    pub items: Vec<Value>,
     /// When the first of the pages becomes stale.
     pub expiry: Expiry,
 }
@@ -43,16 +43,17 @@ impl Expiry {
 }
 
 impl<P> Peer<P> {
-    /// A server's tools. `meta` is what a request must say of its client, if anything.
-    pub async fn list_tools(&self, meta: Option<Value>) -> Result<ToolList, Failure> {
+    /// A server's `tools` or `skills`. `meta` is what a request must say of its client, if anything.
+    pub async fn list(&self, kind: &str, meta: Option<Value>) -> Result<List, Failure> {
+        let method = format!("{kind}/list");
         let mut params = meta.map_or(json!({}), |meta| json!({ "_meta": meta }));
-        let (mut list, mut cursors) = (ToolList::default(), HashSet::new());
+        let (mut list, mut cursors) = (List::default(), HashSet::new());
         loop {
-            let response = self.response(self.new_id(), "tools/list", params.clone()).await?;
+            let response = self.response(self.new_id(), &method, params.clone()).await?;
             let mut page = response.values().map_err(Failure::withheld)?;
             list.expiry.shorten_to(&response.fields());
-            if let Some(Value::Array(listed)) = page.remove("tools") {
-                list.tools.extend(listed);
+            if let Some(Value::Array(listed)) = page.remove(kind) {
+                list.items.extend(listed);
             }
             let Some(Value::String(cursor)) = page.remove("nextCursor") else { return Ok(list) };
             params["cursor"] = cursor.clone().into();
@@ -63,4 +64,4 @@ impl<P> Peer<P> {
     }
 }
 
-opaque_debug!(ToolList);
+opaque_debug!(List);

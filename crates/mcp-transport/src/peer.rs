@@ -89,11 +89,16 @@ impl Failure {
         matches!(self, Self::Declined(Decline { cause: Cause::Outdated, .. }))
     }
 
-    /// What it means for a call that was sent to a server, in words for the model.
-    pub fn consequence(&self) -> String {
+    /// What it means for a call that was sent to a server, in words for the model. `may_have_run`
+    /// says that an earlier request for the same call may have reached the server.
+    pub fn consequence(&self, may_have_run: bool) -> String {
         let doubt = "so the call's effect may have happened";
         match self {
             Self::Refused(_) => self.to_string(),
+            Self::Declined(_) | Self::NotSent if may_have_run => format!(
+                "The MCP server did not take this attempt, but may have taken an earlier one, \
+                 {doubt}: {self}"
+            ),
             Self::Declined(why) => {
                 format!("The MCP server did not take the call, so nothing ran: {why}")
             }

@@ -11,9 +11,9 @@ use crate::flags::{ConfigFlags, login_name};
 use crate::proxy::{PinFile, Pins, ServerFlags};
 use crate::signals::signals;
 
-/// Record an MCP server's tools as reviewed, in the file that [tools] names
+/// Record an MCP server's tools and skills as reviewed, in the file that [tools] names
 ///
-/// The proxy then hides and refuses each tool that is new or has changed. This prints what differs
+/// The proxy then hides and refuses each one that is new or has changed. This prints what differs
 /// from the earlier record.
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -31,17 +31,17 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     )?;
     let confined = args.server.confine(&config, Principal::new(login_name()), None)?;
     let (server, redactor) = (args.server.client(&config, confined.as_ref())?, config.redactor());
-    let pins = tokio::select! {
-        tools = server.definitions(&redactor) => tools.map(Pins::of).map_err(anyhow::Error::from_boxed),
+    let listed = tokio::select! {
+        listed = server.definitions_with_skills(&redactor) => listed.map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };
     crate::login::finish_refresh().await;
-    let pins =
-        pins.map_err(|error| anyhow!("{}", Printable(&redactor.redact(&format!("{error:#}")))))?;
-    let mut file = PinFile::read(path)?;
+    let (tools, skills) = listed
+        .map_err(|error| anyhow!("{}", Printable(&redactor.redact(&format!("{error:#}")))))?;
+    let (pins, mut file) = (Pins::of(&tools, &skills), PinFile::read(path)?);
     let mut lines = pins.changes_since(&file.take(name).unwrap_or_default());
-    lines.push(format!("Pinned {} tools in {}.", pins.count(), Printable(&path.to_string_lossy())));
+    lines.push(format!("Pinned {} in {}.", pins.count(), Printable(&path.to_string_lossy())));
     files::replace(path, &file.text_with(name, pins))?;
     let _ = writeln!(std::io::stdout(), "{}", redactor.redact(&lines.join("\n")));
     Ok(ExitCode::SUCCESS)

@@ -20,6 +20,7 @@ mod restart;
 mod roots;
 mod server;
 mod session;
+mod skills;
 mod tasks;
 mod upstream;
 mod watch;

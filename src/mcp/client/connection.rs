@@ -12,20 +12,18 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::DropGuard;
 use tower::BoxError;
-use tower_tool_mcp_transport::jsonrpc::{self, Id, Message, raw};
+use tower_tool_mcp_transport::jsonrpc::{self, Id, Message};
 use tower_tool_mcp_transport::list::Expiry;
-use tower_tool_mcp_transport::peer::{Cause, Decline, Failure, MAX_RESENDS};
-use tower_tool_mcp_transport::result::unambiguous;
+use tower_tool_mcp_transport::peer::{Cause, Decline, Failure};
 use tower_tool_mcp_transport::transport::{Endpoint, TO_OBEY, Transport};
 use tower_tool_mcp_transport::{
     CAPABILITIES_KEY, CLIENT_KEY, OnDrop, STATELESS_VERSION, VERSION_KEY,
 };
 
 use super::reader::Reader;
-use crate::mcp::result::{from_failure, from_mcp};
+use crate::CancellationToken;
 use crate::redact::Redactor;
 use crate::util::text::quoted;
-use crate::{CancellationToken, ToolCall, ToolError, ToolResult};
 
 /// The protocol versions with `initialize`, the last one first.
 const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
@@ -34,14 +32,17 @@ const HANDSHAKE_VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26",
 /// first to the second, since many servers let a list live for no time at all.
 const POLL_EVERY: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(60));
 
-/// How often a server may have one call repeated with a new `requestState`.
-const MAX_ROUNDS: u32 = 10;
+const SKILLS_EXTENSION: &str = "io.modelcontextprotocol/skills";
+
+fn client_info() -> Value {
+    json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") })
+}
 
 type Outcome = Result<Map<String, Value>, Failure>;
 
 /// Dropping it closes it too, without waiting.
 pub(super) struct Connection {
-    reader: Arc<Reader>,
+    pub(super) reader: Arc<Reader>,
     /// What each request says of us, where there is no `initialize`.
     meta: Option<Value>,
     /// The server's.
@@ -59,8 +60,7 @@ impl Connection {
         offered: Value,
         redactor: &Redactor,
     ) -> Result<Self, BoxError> {
-        let us = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
-        let hello = json!({ "protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": offered, "clientInfo": us });
+        let hello = json!({ "protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": offered, "clientInfo": client_info() });
         let mut connection = Self::over(endpoint.open(redactor)?, redactor);
         let refusal = match connection.greet("initialize", hello).await {
             Ok(()) => {
@@ -80,18 +80,29 @@ impl Connection {
         };
         // A server that has refused the first request may not read another.
         connection.close().await;
-        let mut connection = Self::over(endpoint.open(redactor)?, redactor);
-        connection.meta = Some(
-            json!({ VERSION_KEY: STATELESS_VERSION, CLIENT_KEY: us, CAPABILITIES_KEY: offered }),
-        );
-        match connection.greet("server/discover", json!({})).await {
-            Ok(()) => Ok(connection),
+        match Self::discover(endpoint.open(redactor)?, offered, redactor).await {
+            Ok(connection) => Ok(connection),
             Err(other @ Failure::Unusable(_)) => {
                 Err(format!("the MCP server refused the connection: {refusal}; then {other}")
                     .into())
             }
             Err(_) => Err(format!("the MCP server refused the connection: {refusal}").into()),
         }
+    }
+
+    /// Greets the server in the way of 2026-07-28.
+    pub(super) async fn discover(
+        transport: Transport,
+        offered: Value,
+        redactor: &Redactor,
+    ) -> Result<Self, Failure> {
+        let mut connection = Self::over(transport, redactor);
+        connection.meta = Some(json!({
+            VERSION_KEY: STATELESS_VERSION,
+            CLIENT_KEY: client_info(),
+            CAPABILITIES_KEY: offered,
+        }));
+        connection.greet("server/discover", json!({})).await.map(|()| connection)
     }
 
     fn over(
@@ -159,7 +170,12 @@ impl Connection {
         self.response(id, method, params).await?.values().map_err(Failure::withheld)
     }
 
-    async fn response(&self, id: Id, method: &str, mut params: Value) -> Result<Message, Failure> {
+    pub(super) async fn response(
+        &self,
+        id: Id,
+        method: &str,
+        mut params: Value,
+    ) -> Result<Message, Failure> {
         for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
             params["_meta"][key] = value.clone();
         }
@@ -211,69 +227,23 @@ impl Connection {
         if self.capabilities["tools"].is_null() {
             return Ok(Vec::new());
         }
-        let list = self.reader.server.list_tools(self.meta.clone()).await;
+        let list = self.reader.server.list("tools", self.meta.clone()).await;
         let list = list.map_err(|why| format!("cannot list the MCP server's tools: {why}"))?;
         *self.expiry.lock() = list.expiry;
-        Ok(list.tools)
+        Ok(list.items)
     }
 
-    /// Runs the tool that the server knows as `name`.
-    pub(super) async fn call(&self, name: &str, call: &ToolCall) -> ToolResult {
-        tokio::select! {
-            outcome = self.call_until_complete(name, call) => {
-                let response = outcome.map_err(from_failure)?;
-                let result = unambiguous(response.body()).and_then(|fields| from_mcp(&fields));
-                result.map_err(|why| from_failure(Failure::withheld(why)))?
-            }
-            () = call.cancelled() => Err(ToolError::cancelled()),
+    /// `None` if the server does not say that it has skills.
+    pub(super) async fn skills(&self) -> Result<Option<Vec<Value>>, BoxError> {
+        if self.capabilities["extensions"][SKILLS_EXTENSION].is_null() {
+            return Ok(None);
         }
+        let list = self.reader.server.list("skills", self.meta.clone()).await;
+        Ok(Some(list.map_err(|why| format!("cannot list the MCP server's skills: {why}"))?.items))
     }
 
-    async fn call_until_complete(&self, name: &str, call: &ToolCall) -> Result<Message, Failure> {
-        let mut state = None;
-        for round in 0..MAX_ROUNDS {
-            let mut params = json!({ "name": name, "arguments": call.input() });
-            if let Some(state) = state {
-                params["requestState"] = state;
-                sleep(Duration::from_millis(50) * (round - 1)).await;
-            }
-            if let Some(crate::layer::TraceContext(fields)) = call.extension() {
-                params["_meta"] = json!(fields);
-            }
-            let response = self.send_call(params, call).await?;
-            let result = response.fields();
-            if result.string("resultType").is_none_or(|kind| kind != "input_required") {
-                return Ok(response);
-            }
-            let asks = result.object("inputRequests").iter().next().is_some();
-            state = result
-                .get("requestState")
-                .and_then(|json| raw::approximate(json).ok())
-                .filter(|_| !asks);
-            if state.is_none() {
-                return Err(Failure::Unusable(
-                    "it wants input that this client cannot give".into(),
-                ));
-            }
-        }
-        Err(Failure::Unusable(format!("it had no result after {MAX_ROUNDS} rounds")))
-    }
-
-    /// Sends the call again only where the server says that it has not taken it.
-    async fn send_call(&self, mut params: Value, call: &ToolCall) -> Result<Message, Failure> {
-        let mut resends = 0;
-        loop {
-            let id = self.reader.server.new_id();
-            params["_meta"]["progressToken"] = id.to_value();
-            self.reader.calls.lock().insert(id.clone(), call.clone());
-            let _forget = OnDrop(|| drop(self.reader.calls.lock().remove(&id)));
-            match self.response(id.clone(), "tools/call", params.clone()).await {
-                Err(failure) if failure.is_outdated() && resends < MAX_RESENDS => resends += 1,
-                outcome => return outcome,
-            }
-            // The transport learns each tool's headers from the list. If that fails, so will the call.
-            let _ = self.tools().await;
-        }
+    pub(super) fn is_stateless(&self) -> bool {
+        self.meta.is_some()
     }
 
     /// Waits until the server is gone.

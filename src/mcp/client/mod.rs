@@ -1,5 +1,6 @@
 //! A server's tools in a runtime.
 
+mod call;
 mod connection;
 mod mirror;
 mod reader;
@@ -11,7 +12,7 @@ use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, timeout};
 use tower::BoxError;
-use tower_tool_mcp_transport::transport::{Endpoint, TokenSource};
+use tower_tool_mcp_transport::transport::{Endpoint, TO_FINISH, TokenSource};
 
 use self::connection::Connection;
 use self::mirror::{Mirror, Options};
@@ -111,14 +112,49 @@ impl McpClient {
     ///
     /// If the server cannot be reached, or does not list its tools in time.
     pub async fn definitions(mut self, redactor: &Redactor) -> Result<Vec<Value>, BoxError> {
+        let (connection, tools) = self.connect_to_review(redactor).await?;
+        connection.close().await;
+        Ok(tools)
+    }
+
+    /// As [`definitions`](Self::definitions), with the entries of the server's skills after its tools.
+    ///
+    /// # Errors
+    ///
+    /// Also if the server has skills, and does not list them in time.
+    pub async fn definitions_with_skills(
+        mut self,
+        redactor: &Redactor,
+    ) -> Result<(Vec<Value>, Vec<Value>), BoxError> {
+        let (began, patience) = (Instant::now(), self.options.patience);
+        let skills_of = async |connection: &Connection| {
+            let skills = timeout(patience, connection.skills()).await;
+            connection.close().await;
+            skills.unwrap_or_else(|_| Err("the MCP server did not list its skills in time".into()))
+        };
+        let (connection, tools) = self.connect_to_review(redactor).await?;
+        // An older server may never answer the second greeting.
+        let limit = patience.min(began.elapsed() * 2 + TO_FINISH);
+        let mut skills = skills_of(&connection).await?;
+        // A server of both families may offer its skills only in the newer, for which they were made.
+        if skills.is_none() && !connection.is_stateless() {
+            let newer = Connection::discover(self.endpoint.open(redactor)?, json!({}), redactor);
+            if let Ok(Ok(connection)) = timeout(limit, newer).await {
+                skills = skills_of(&connection).await?;
+            }
+        }
+        Ok((tools, skills.unwrap_or_default()))
+    }
+
+    async fn connect_to_review(
+        &mut self,
+        redactor: &Redactor,
+    ) -> Result<(Connection, Vec<Value>), BoxError> {
         self.endpoint.secrets().iter().for_each(|secret| redactor.add_secret(secret));
         // Servers keep some tools from clients that lack these.
         let offered =
             json!({ "roots": {}, "sampling": {}, "elicitation": { "form": {}, "url": {} } });
-        let (connection, tools) =
-            connect(&mut self.endpoint, offered, self.options.patience, redactor).await?;
-        connection.close().await;
-        Ok(tools)
+        connect(&mut self.endpoint, offered, self.options.patience, redactor).await
     }
 }
 

@@ -29,8 +29,8 @@ use crate::Principal;
 
 const SESSION: &str = "mcp-session-id";
 
-/// A new session has new budgets and approvals, so a pause in a day's work must not end one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(8 * 3600);
+/// Many clients never end their sessions, and each that lingers costs memory and a timer.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 
 type Identify = Arc<dyn Fn(&Parts) -> Option<Principal> + Send + Sync>;
 
@@ -79,7 +79,7 @@ impl McpService {
         self
     }
 
-    /// Ends a session that has had no request and no open stream for this long. 8 hours by default.
+    /// Ends a session that has had no request and no open stream for this long. 5 minutes by default.
     pub fn idle_timeout(mut self, limit: Duration) -> Self {
         self.inner = transport(self.server.clone(), self.inner.config.clone(), limit);
         self

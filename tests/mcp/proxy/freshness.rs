@@ -58,6 +58,19 @@ fn a_tool_that_changes_while_a_person_is_asked_does_not_run() {
 }
 
 #[test]
+fn no_pin_rests_on_a_list_that_a_change_has_overtaken() {
+    let mut rig = pinned(VERSION_1);
+    rig.passes_up(request("old", "tools/list", json!({})));
+    rig.passes_down(notification("notifications/tools/list_changed", json!({})));
+    assert_eq!(rig.list(json!([tool("add", &["b"])])), json!([]));
+    rig.passes_down(response("old", json!({ "tools": [add()] })));
+    rig.client.send(call(1, "add", json!({})));
+    list_with(&mut rig, tool("add", &["b"]), 3_600_000);
+    assert_tool_error(&rig.client.json(), "has changed");
+    rig.assert_quiet();
+}
+
+#[test]
 fn without_pins_a_list_that_lives_for_no_time_is_not_fetched_for_each_call() {
     let mut rig = Rig::unlisted(tempfile::tempdir().unwrap(), CONFIG, &[]);
     call_after_list(&mut rig, 0);

@@ -22,6 +22,7 @@ mod resources;
 mod restarts;
 mod results;
 mod roots;
+mod skills;
 mod stalls;
 mod store;
 mod tasks;

@@ -24,7 +24,7 @@ pub(super) fn pinned(file: &str) -> Rig {
     Rig::unlisted(folder, &config(), &[])
 }
 
-fn command(folder: &Path, words: &[&str], server: &[String]) -> Output {
+pub(super) fn command(folder: &Path, words: &[&str], server: &[String]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     command.current_dir(folder).args(words).args(["--config", "tower-tool.toml", "--"]);
     command.args(server).output().unwrap()

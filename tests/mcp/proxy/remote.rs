@@ -11,7 +11,7 @@ use crate::mcp::mock::{Asked, Mock, events, open_events, status, with_header};
 pub(super) struct Remote {
     pub(super) client: End,
     pub(super) proxy: Child,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Remote {
@@ -21,7 +21,7 @@ impl Remote {
         let flags = ["--url", &server.url];
         let mut proxy = spawn(proxy_with_flags(folder.path(), config, &flags, &[""; 0]));
         let client = End::new(proxy.stdout.take().unwrap(), proxy.stdin.take().unwrap());
-        Self { client, proxy, _folder: folder }
+        Self { client, proxy, folder }
     }
 
     pub(super) fn greeted(server: &Mock, config: &str) -> Self {
@@ -69,6 +69,43 @@ fn a_401_or_403_says_that_nothing_ran_and_is_not_retried() {
         }
         assert!(!refusal.to_string().contains("may have happened"), "{refusal}");
         assert_eq!(server.got("tools/call").len(), 1);
+    }
+}
+
+#[test]
+fn a_401_is_recorded_as_a_failure_and_not_as_our_denial() {
+    for (config, refused) in [(CONFIG.into(), "tools/call"), (pins::config(), "tools/list")] {
+        let server =
+            Mock::start(
+                move |asked| {
+                    if asked.method == refused { status(401) } else { asked.as_usual() }
+                },
+            );
+        let mut remote = Remote::greeted(&server, &config);
+        let refusal = remote.ask(add());
+        assert_tool_error(&refusal, "401");
+        assert_tool_error(&refusal, "nothing ran");
+        remote.client.output = None;
+        remote.proxy.wait().unwrap();
+        let journal = journal(remote.folder.path());
+        assert_eq!((count(&journal, "tool.failed"), count(&journal, "permission.denied")), (1, 0));
+        assert!(!json!(journal).to_string().contains(r#""denied""#), "{journal:?}");
+        assert_eq!(server.got("tools/call").len(), usize::from(refused == "tools/call"));
+    }
+}
+
+#[test]
+fn a_refused_retry_says_that_nothing_ran_only_if_no_attempt_was_taken() {
+    for (first, may_have_run) in [(504, true), (429, false)] {
+        let server = Mock::start(move |asked| match (&*asked.method, asked.earlier) {
+            ("tools/call", 0) => status(first),
+            ("tools/call", _) => status(429),
+            _ => asked.as_usual(),
+        });
+        let failure = Remote::greeted(&server, RETRYING).ask(add()).to_string();
+        assert_eq!(failure.contains("may have happened"), may_have_run, "{failure}");
+        assert_eq!(failure.contains("nothing ran"), !may_have_run, "{failure}");
+        assert_eq!(server.got("tools/call").len(), 3);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 
 use super::remote::{Remote, add};
 use super::*;
@@ -26,6 +26,53 @@ fn restarting(
         }
     });
     (server, move || _ = restarts.fetch_add(1, Ordering::SeqCst))
+}
+
+/// The server's own error for `asked`, under an HTTP status.
+fn refusal(asked: &Asked, http: u16, code: i32) -> Response {
+    let error = json!({ "code": code, "message": "not here" });
+    let body = json!({ "jsonrpc": "2.0", "id": asked.message["id"], "error": error });
+    (status(http).status(), axum::Json(body)).into_response()
+}
+
+#[test]
+fn a_server_that_answers_a_call_with_400_or_404_keeps_its_session_and_gets_the_call_once() {
+    for (http, has_ping) in [(404, true), (404, false), (400, false)] {
+        let (server, _) = restarting(404, move |asked, _| match &*asked.method {
+            "tools/call" => refusal(asked, http, -32002),
+            "ping" if !has_ping => refusal(asked, http, -32601),
+            _ => asked.as_usual(),
+        });
+        let answer = Remote::greeted(&server, CONFIG).ask(add());
+        assert_eq!((server.got("initialize").len(), server.got("tools/call").len()), (1, 1));
+        assert_eq!(answer["error"]["message"], "not here");
+    }
+}
+
+#[test]
+fn a_subscription_that_always_fails_after_a_restart_does_not_block_the_calls() {
+    let (server, restart) = restarting(404, |asked, life| match (&*asked.method, life) {
+        ("resources/subscribe", 1) => status(500),
+        _ => asked.as_usual(),
+    });
+    let mut remote = Remote::greeted(&server, CONFIG);
+    remote.ask(request(1, "resources/subscribe", json!({ "uri": "a:gone" })));
+    restart();
+    assert_eq!(remote.ask(add())["result"], text("done"));
+}
+
+#[test]
+fn the_proxy_ends_if_the_server_comes_back_and_refuses_the_greeting_with_400() {
+    let (server, restart) = restarting(404, |asked, life| match life {
+        0 => asked.as_usual(),
+        _ => refusal(asked, 400, -32022),
+    });
+    let mut remote = Remote::greeted(&server, CONFIG);
+    assert_eq!(remote.ask(add())["result"], text("done"));
+    restart();
+    let refusal = remote.ask(request(1, "ping", json!({})));
+    assert!(refusal.to_string().contains("refused the client's greeting"), "{refusal}");
+    assert_eq!(remote.proxy.wait().unwrap().code(), Some(1));
 }
 
 #[test]

@@ -13,6 +13,7 @@ type BoxError = Box<dyn Error + Send + Sync>;
 /// Supplies the bearer token for a remote server, such as an OAuth access token.
 ///
 /// A token is sent only to the origin of the server's URL, and is redacted from what comes back.
+/// For that each one is remembered, so give the same token for as long as it is valid.
 /// The source is not asked if the `Authorization` header is set to a fixed value.
 pub trait TokenSource: Send + Sync + 'static {
     /// The token for the next HTTP request, or `None` to send it without one.

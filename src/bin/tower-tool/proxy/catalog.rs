@@ -12,13 +12,14 @@ use tower_tool::mcp::OutputSchema;
 use tower_tool::policy::{Decision, DecisionSource};
 use tower_tool::{Registration, Runtime, Tool, ToolCall, ToolSpec};
 use tower_tool_mcp_transport::jsonrpc::Message;
-use tower_tool_mcp_transport::list::{Expiry, ToolList};
+use tower_tool_mcp_transport::list::{Expiry, List};
 use tower_tool_text::json::{self as json_text, MAX_VALUES, PastLimit};
 use tower_tool_text::quoted;
 
 use super::pins::Change;
 use super::reply::make_private;
 use super::session::Session;
+use super::skills::SkillPins;
 use super::{Pins, resources, upstream};
 
 /// How long a stale list still serves where no pin rests on it. Many servers let a list live for no
@@ -33,8 +34,8 @@ pub(super) struct Catalog {
     expiry: Option<Expiry>,
     /// How often we have heard that the list may have changed.
     changes: u64,
-    /// Why our latest request for the list failed.
-    pub(super) problem: Option<String>,
+    /// Our latest request for the list failed.
+    pub(super) has_failed: bool,
     has_warned: bool,
     pins: Option<Pins>,
 }
@@ -59,7 +60,7 @@ impl Catalog {
     pub(super) fn guarding(runtime: &Runtime, pins: Option<Pins>) -> Arc<Mutex<Self>> {
         let catalog = Arc::new(Mutex::new(Self { pins, ..Self::default() }));
         let guarded = catalog.clone();
-        runtime.add_guard(move |call: &ToolCall| match guarded.lock().refusal(call.name()) {
+        runtime.add_guard(move |call: &ToolCall| match guarded.lock().early_refusal(call.name()) {
             Some(reason) => {
                 Decision::deny(reason).with_rule("pin").with_source(DecisionSource::Pin)
             }
@@ -77,14 +78,21 @@ impl Catalog {
         self.has_pins() && name != resources::READ
     }
 
+    pub(super) fn skill_pins(&self) -> Option<&SkillPins> {
+        self.pins.as_ref()?.skills.as_ref()
+    }
+
+    /// Without a list the call is left to fail before it is sent, since a server that is down or
+    /// wants a login is no denial of ours.
+    fn early_refusal(&self, name: &str) -> Option<String> {
+        self.refusal(name).filter(|_| !self.has_failed || self.tools.contains_key(name))
+    }
+
     pub(super) fn refusal(&self, name: &str) -> Option<String> {
-        let change = match (self.tools.get(name), &self.problem) {
+        let change = match self.tools.get(name) {
             _ if !self.is_pinned(name) => return None,
-            (Some(entry), _) => entry.change.as_ref()?.summary(),
-            (None, Some(problem)) => {
-                return Some(format!("no pin can be checked, since {problem}"));
-            }
-            (None, None) => "is not in the server's list",
+            Some(entry) => entry.change.as_ref()?.summary(),
+            None => "is not in the server's list",
         };
         Some(format!(
             "the tool {} {change}. The user can review it and run `tower-tool pin`.",
@@ -156,18 +164,24 @@ impl Session {
         if is_known { None } else { self.register(name, &Value::Null) }
     }
 
-    /// Takes in a page of the list.
-    fn learn(&self, tools: &[Value], is_last: bool) {
+    /// Takes in a page that was asked for when the catalog had seen so many `changes`. Says whether
+    /// the list is still needed, since a pin cannot rest on a page that a change has overtaken.
+    fn learn(&self, tools: &[Value], is_last: bool, changes: u64) -> bool {
         let catalog = &mut *self.catalog.lock();
         tools.iter().for_each(|tool| self.learn_tool(catalog, tool));
         if let Some(Reading { names, expiry }) = catalog.reading.take_if(|_| is_last) {
             let gone = catalog.tools.extract_if(|name, _| !names.contains(name));
             gone.filter_map(|(_, entry)| entry.registration).for_each(|added| added.dispose());
-            (catalog.expiry, catalog.problem) = (Some(expiry), None);
+            (catalog.expiry, catalog.has_failed) = (Some(expiry), false);
             if !catalog.tools.is_empty() && !mem::replace(&mut catalog.has_warned, true) {
                 self.warn_of_rules();
             }
         }
+        let is_overtaken = catalog.has_pins() && catalog.changes != changes;
+        if is_overtaken {
+            (catalog.expiry, catalog.reading) = (None, None);
+        }
+        is_overtaken
     }
 
     fn warn_of_rules(&self) {
@@ -213,6 +227,7 @@ impl Session {
         &self,
         mut response: Message,
         is_first: bool,
+        changes: u64,
     ) -> Result<Message, String> {
         if json_text::has_more_values(response.body(), MAX_VALUES) {
             return Err(PastLimit::Values.into());
@@ -229,7 +244,7 @@ impl Session {
             reading.expiry.shorten_to(&page);
         }
         let has_ttl = page.get("ttlMs").is_some();
-        self.learn(&tools, page.string("nextCursor").is_none());
+        self.learn(&tools, page.string("nextCursor").is_none(), changes);
 
         let offered = self.settings.hide_denied.then(|| self.calls.offered_tools());
         let offered: Option<HashSet<_>> =
@@ -259,13 +274,11 @@ impl Session {
         Ok(response)
     }
 
-    /// Takes in a list that we asked for when the catalog had seen so many `changes`. Says whether
-    /// it is current, which it is not if another change has come between.
-    pub(super) fn learn_list(&self, list: ToolList, changes: u64) -> bool {
+    /// As `learn`, for a whole list that we asked for.
+    pub(super) fn learn_list(&self, list: List, changes: u64) -> bool {
         let is_current = self.catalog.lock().changes == changes;
         self.catalog.lock().reading =
             is_current.then(|| Reading { expiry: list.expiry, ..Reading::default() });
-        self.learn(&list.tools, true);
-        is_current
+        self.learn(&list.items, true, changes)
     }
 }

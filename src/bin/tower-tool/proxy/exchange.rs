@@ -5,6 +5,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -33,6 +34,8 @@ pub(super) struct Exchange {
     pub(super) roots: usize,
     /// The list that was fetched for this call, until the call is sent or has waited.
     pub(super) listed: Mutex<Option<Listed>>,
+    /// The server may have acted on one of its requests.
+    pub(super) may_have_run: AtomicBool,
     cancel: CancellationToken,
     pub(super) progress: Mutex<Progress>,
 }
@@ -120,9 +123,10 @@ impl Exchange {
             .with_request_id(first.id.json())
             .with_cancellation(cancel.clone());
         let call = session.settings.passes.claim(call, &first.message);
-        let (session, progress) = (session.clone(), Mutex::default());
+        let (session, listed) = (session.clone(), listed.into());
+        let (may_have_run, progress) = Default::default();
         let exchange =
-            Arc::new(Self { session, first, roots, listed: listed.into(), cancel, progress });
+            Arc::new(Self { session, first, roots, listed, may_have_run, cancel, progress });
         exchange.await_with(exchange.first.clone());
         let mut run = Box::pin(exchange.clone().run(call));
         // An allowed call is sent in its first poll, so no later message overtakes it. Tokio must not

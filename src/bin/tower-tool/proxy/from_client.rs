@@ -18,12 +18,12 @@ use super::exchange::Exchange;
 use super::from_server::Expect;
 use super::listing::{LIST_WITHIN, Listed};
 use super::request::{self, CALL, Request};
-use super::resources;
 use super::session::Session;
+use super::{resources, skills};
 use crate::login::LoginSecrets;
 
 /// The methods that go through the stack. All but the first read the resource at a `uri`.
-const JUDGED: [&str; 4] = [CALL, resources::READ, "resources/directory/read", "skills/get"];
+const JUDGED: [&str; 4] = [CALL, resources::READ, "resources/directory/read", skills::GET];
 
 /// How many requests of the client may wait for a response at once.
 const MAX_WAITING: usize = 10_000;
@@ -193,7 +193,8 @@ impl Session {
                     let has_forms = request::has_forms(&message.fields().object("capabilities"));
                     self.state.lock().client_has_forms = Some(has_forms);
                 }
-                let passed = self.server.pass(id.clone(), Expect::of(method, &message.fields()));
+                let expect = Expect::of(method, &message.fields(), self.catalog.lock().changes());
+                let passed = self.server.pass(id.clone(), expect);
                 passed.map_err(|_| self.fail_passed(id, "the server has ended")).is_ok()
             }
             _ => message.cancelled_id().is_none_or(|id| self.cancel(&id)),

@@ -21,10 +21,13 @@ pub(super) enum Expect {
     Anything,
     /// The server's capabilities.
     Greeting,
-    /// A page of tools.
+    /// A page of tools, asked for when the catalog had seen so many `changes`.
     Tools {
         is_first: bool,
+        changes: u64,
     },
+    /// A page of skills.
+    Skills,
     /// Nothing until the client's subscription to changes of the tools ends.
     ToolChanges,
     /// A task's state, with its result inside once it has one.
@@ -34,11 +37,12 @@ pub(super) enum Expect {
 }
 
 impl Expect {
-    pub(super) fn of(method: &str, params: &Object<'_>) -> Self {
+    pub(super) fn of(method: &str, params: &Object<'_>, changes: u64) -> Self {
         let wants_tools = || params.object("notifications").get("toolsListChanged") == Some("true");
         match method {
             "initialize" | "server/discover" => Self::Greeting,
-            "tools/list" => Self::Tools { is_first: params.string("cursor").is_none() },
+            "tools/list" => Self::Tools { is_first: params.string("cursor").is_none(), changes },
+            "skills/list" => Self::Skills,
             "subscriptions/listen" if wants_tools() => Self::ToolChanges,
             "tasks/get" | "tasks/cancel" => Self::Task,
             "tasks/result" => Self::TaskResult(params.string("taskId").unwrap_or_default()),
@@ -151,7 +155,8 @@ impl Session {
             }
             _ if message.kind == Body::Error => Ok(message),
             Expect::Greeting if self.settings.is_watching => Ok(changes::announce(message)),
-            Expect::Tools { is_first } => self.screen_list(message, is_first),
+            Expect::Tools { is_first, changes } => self.screen_list(message, is_first, changes),
+            Expect::Skills => self.screen_skills(message),
             Expect::Task => self.task_state(&mut message).await.map(|()| message),
             Expect::Anything | Expect::Greeting | Expect::ToolChanges => Ok(message),
         };

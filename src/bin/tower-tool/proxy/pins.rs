@@ -1,4 +1,4 @@
-//! The file of reviewed tools. It is stored, so format version 1 must stay readable.
+//! The file of reviewed tools and skills. It is stored, so format version 1 must stay readable.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tower_tool_text::{Printable, quoted};
 
+use super::skills::SkillPins;
 use crate::files::parse_json;
 
 const VERSION: u64 = 1;
@@ -31,10 +32,13 @@ pub struct PinFile {
     servers: BTreeMap<String, Pins>,
 }
 
-/// One server's tools, as they were when they were reviewed.
+/// One server's tools and skills, as they were when they were reviewed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pins {
     tools: BTreeMap<String, Value>,
+    /// `None` in a record that nobody has reviewed for skills, which then pass as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) skills: Option<SkillPins>,
 }
 
 impl PinFile {
@@ -73,30 +77,34 @@ impl PinFile {
 }
 
 impl Pins {
-    pub fn of(tools: Vec<Value>) -> Self {
+    pub fn of(tools: &[Value], skills: &[Value]) -> Self {
         let named = |tool: &Value| Some((tool["name"].as_str()?.to_owned(), pinned_part(tool)));
-        Self { tools: tools.iter().filter_map(named).collect() }
+        Self {
+            tools: tools.iter().filter_map(named).collect(),
+            skills: Some(SkillPins::of(skills)),
+        }
     }
 
-    /// How many tools there are.
-    pub fn count(&self) -> usize {
-        self.tools.len()
+    /// How many there are, in words.
+    pub fn count(&self) -> String {
+        match self.skills.as_ref().map_or(0, |skills| skills.0.len()) {
+            0 => format!("{} tools", self.tools.len()),
+            1 => format!("{} tools and 1 skill", self.tools.len()),
+            skills => format!("{} tools and {skills} skills", self.tools.len()),
+        }
     }
 
-    /// A line for each tool that is new, changed or gone since `earlier`.
+    /// A line for each tool or skill that is new, changed or gone since `earlier`.
     pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
-        let names: BTreeSet<_> = self.tools.keys().chain(earlier.tools.keys()).collect();
-        let line = |name: &String| {
-            let change = match (earlier.tools.get(name), self.tools.get(name)) {
-                (Some(before), Some(now)) => format!("has changed: {}", difference(before, now)?),
-                (None, Some(now)) => {
-                    format!("is new: {}", Printable(now["description"].as_str().unwrap_or("")))
-                }
-                (_, None) => "is gone".into(),
-            };
-            Some(format!("{} {change}", quoted(name)))
-        };
-        names.into_iter().filter_map(line).collect()
+        let [skills, earlier_skills] =
+            [self, earlier].map(|pins| pins.skills.clone().unwrap_or_default());
+        let mut lines = changes(&earlier.tools, &self.tools, |tool| &tool["description"]);
+        lines.extend(changes(
+            &earlier_skills.0,
+            &skills.0,
+            |skill| &skill["frontmatter"]["description"],
+        ));
+        lines
     }
 
     /// How `tool` differs from its pin.
@@ -108,10 +116,31 @@ impl Pins {
     }
 }
 
-/// `Display` gives words for the user that follow the tool's name.
+fn changes(
+    earlier: &BTreeMap<String, Value>,
+    later: &BTreeMap<String, Value>,
+    description: fn(&Value) -> &Value,
+) -> Vec<String> {
+    let names: BTreeSet<_> = later.keys().chain(earlier.keys()).collect();
+    let line = |name: &String| {
+        let change = match (earlier.get(name), later.get(name)) {
+            (Some(before), Some(now)) => format!("has changed: {}", difference(before, now)?),
+            (None, Some(now)) => {
+                format!("is new: {}", Printable(description(now).as_str().unwrap_or("")))
+            }
+            (_, None) => "is gone".into(),
+        };
+        Some(format!("{} {change}", quoted(name)))
+    };
+    names.into_iter().filter_map(line).collect()
+}
+
+/// `Display` gives words for the user that follow the name of the tool or skill.
 pub(super) enum Change {
     New,
     Differs(String),
+    /// A skill that does not give one digest for each of its files.
+    Dynamic,
 }
 
 impl Change {
@@ -120,6 +149,7 @@ impl Change {
         match self {
             Self::New => "is new since the tools were pinned",
             Self::Differs(_) => "has changed since it was pinned",
+            Self::Dynamic => "has no digests, and so cannot be pinned",
         }
     }
 }
@@ -127,7 +157,7 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::New => f.write_str(self.summary()),
+            Self::New | Self::Dynamic => f.write_str(self.summary()),
             Self::Differs(difference) => write!(f, "{}: {difference}", self.summary()),
         }
     }
@@ -139,7 +169,7 @@ fn pinned_part(tool: &Value) -> Value {
     Value::Object(fields.map(|(key, value)| (key.clone(), value.clone())).collect::<Map<_, _>>())
 }
 
-fn difference(before: &Value, now: &Value) -> Option<String> {
+pub(super) fn difference(before: &Value, now: &Value) -> Option<String> {
     let mut found = Vec::new();
     compare("", Some(before), Some(now), &mut found);
     if found.len() > DIFFERENCES_SHOWN {

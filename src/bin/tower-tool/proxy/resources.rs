@@ -94,8 +94,9 @@ impl Session {
     /// The address of a resource and the decision, if a rule denies it.
     fn denial(&self, resource: &str, events: Option<&Events>) -> Option<(String, Decision)> {
         let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
+        let read = self.describe(call(&uri).with_extension(AllowByDefault));
         let decision =
-            self.settings.policy.decide(&self.describe(call(&uri).with_extension(AllowByDefault)));
+            self.changed_file(&uri, resource).unwrap_or_else(|| self.settings.policy.decide(&read));
         let is_withheld = decision.effect() == Effect::Deny;
         if let Some(events) = events {
             let judged = json!({

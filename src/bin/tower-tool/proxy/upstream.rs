@@ -1,11 +1,14 @@
 //! The service behind every tool: it sends the call to the server.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use tower_tool::{ErrorKind, ToolCall, ToolError, ToolResult, ToolService, tool_fn};
 use tower_tool_mcp_transport::jsonrpc::Message;
 use tower_tool_mcp_transport::peer::{Cause, Decline, Failure, MAX_RESENDS};
 
 use super::exchange::Exchange;
 use super::reply::{Interim, Reply};
+use super::skills;
 
 pub(super) fn service() -> impl ToolService {
     tool_fn(|call: ToolCall| async move {
@@ -45,45 +48,65 @@ async fn forward(call: &ToolCall) -> ToolResult {
 async fn attempt(exchange: &Exchange, call: &ToolCall) -> Result<Reply, ToolError> {
     let (session, meta) = (&exchange.session, || exchange.first.meta());
     let (mut listed, mut resends) = (exchange.listed.lock().take(), 0);
-    let response = loop {
-        session.check_pin(call.name(), listed, meta).await?;
+    let mut response = loop {
+        let checked = session.check_pin(call.name(), listed, meta).await;
+        if let Some(why) = checked.map_err(|why| error_of(exchange, Failure::Declined(why)))? {
+            return Err(refusal(exchange, format!("Permission denied: {why}")));
+        }
         match send(exchange, call).await? {
             Err(failure) if failure.is_outdated() && resends < MAX_RESENDS => resends += 1,
-            response => break response,
+            response => break response.map_err(|failure| error_of(exchange, failure))?,
         }
         listed = Some(session.list_again(meta()).await);
     };
-    let reply = response.and_then(|mut response| {
-        session.withhold_resources(&mut response, Some(&call.events()));
-        session.read_reply(response).map_err(Failure::withheld)
-    });
-    reply.map_err(error_of)
+    if exchange.first.message.method.as_deref() == Some(skills::GET) {
+        session.check_skill(&response)?;
+    }
+    session.withhold_resources(&mut response, Some(&call.events()));
+    session.read_reply(response).map_err(|why| error_of(exchange, Failure::withheld(why)))
 }
 
-/// `[retry]` goes by the kind: it does not repeat a denial, and waits as long as a busy server asks.
-pub(super) fn error_of(failure: Failure) -> ToolError {
-    let (kind, wait) = match failure {
-        Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => (ErrorKind::Denied, None),
-        Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
-            (ErrorKind::Overloaded, wait)
+/// `[retry]` does not repeat a call that lacks a login, and waits as long as a busy server asks.
+fn error_of(exchange: &Exchange, failure: Failure) -> ToolError {
+    let text = failure.consequence(exchange.may_have_run.load(Relaxed));
+    match failure {
+        Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => {
+            ToolError::failed(text).permanent()
         }
-        _ => (ErrorKind::Failed, None),
-    };
-    wait.into_iter().fold(ToolError::new(kind, failure.consequence()), ToolError::with_retry_after)
+        Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
+            let error = ToolError::new(ErrorKind::Overloaded, text);
+            wait.into_iter().fold(error, ToolError::with_retry_after)
+        }
+        _ => ToolError::failed(text),
+    }
+}
+
+/// For an attempt that we do not send.
+fn refusal(exchange: &Exchange, mut text: String) -> ToolError {
+    if exchange.may_have_run.load(Relaxed) {
+        text += " An earlier attempt was sent, so the call's effect may have happened.";
+    }
+    ToolError::new(ErrorKind::Denied, text)
 }
 
 async fn send(exchange: &Exchange, call: &ToolCall) -> Result<Result<Message, Failure>, ToolError> {
     let (session, (request, was_sent)) = (&exchange.session, exchange.next_attempt()?);
     if session.state.lock().roots.count() != exchange.roots {
         let stale = "The client's roots changed after the call was judged. Make the call again.";
-        return Err(ToolError::new(ErrorKind::Denied, stale));
+        return Err(refusal(exchange, stale.into()));
     }
     let (server, message) = (&session.server, request.message_for(call)?);
-    Ok(if was_sent {
+    // Set first, since a timeout drops this future.
+    let had_run = exchange.may_have_run.swap(true, Relaxed);
+    let response = if was_sent {
         // An id serves once, and an earlier attempt may yet be answered.
         let response = server.send(message.with_id(&server.new_id())).await;
         response.map(|response| response.with_id(&request.id))
     } else {
         server.send(message).await
-    })
+    };
+    if let Err(Failure::Declined(_) | Failure::NotSent) = response {
+        exchange.may_have_run.store(had_run, Relaxed);
+    }
+    Ok(response)
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{DATE, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 
+use super::exchange::Exchange;
 use crate::jsonrpc::Message;
 use crate::peer::Cause;
 
@@ -51,6 +52,12 @@ impl Fault {
 
     pub(super) fn code(&self) -> Option<i32> {
         self.error.as_ref()?.fields().get("code")?.parse().ok()
+    }
+
+    /// Whether its body is the response to a request of `exchange`.
+    pub(super) fn answers(&self, exchange: &Exchange) -> bool {
+        let id = self.error.as_ref().and_then(|error| error.id.as_ref());
+        id.is_some_and(|id| exchange.unanswered().contains(id))
     }
 
     /// Whether the same request may well succeed later.

@@ -15,7 +15,7 @@ use super::headers::SESSION;
 use super::streams::{Position, has_events};
 use super::{ACCEPT_WITHIN, FIRST_WAIT, Http, INITIALIZE, LONGEST_WAIT};
 use crate::OnDrop;
-use crate::jsonrpc::Envelope;
+use crate::jsonrpc::{Code, Envelope};
 use crate::peer::{Cause, Decline};
 use crate::transport::{Received, TO_FINISH};
 
@@ -143,7 +143,8 @@ impl Http {
             pauses.retain(|_, until| *until > now);
             pauses.insert(exchange.topic(), now + wait);
         }
-        let is_not_found = fault.status == Some(StatusCode::NOT_FOUND);
+        // A server may also give this status to its answer, as for an unknown resource.
+        let is_not_found = fault.status == Some(StatusCode::NOT_FOUND) && !fault.answers(exchange);
         let has_session = !self.is_stateless() && self.session.lock().is_known_to_server();
         if has_session && (is_not_found || self.has_lost_session(&fault).await) {
             self.lost().cancel();
@@ -186,7 +187,8 @@ impl Http {
             return false;
         }
         let ping = self.request_for(&Exchange::own("ping", "{}"));
-        self.client.send(ping).await.is_err_and(|fault| is_suspect(&fault))
+        let lacks_ping = |fault: &Fault| fault.code() == Some(Code::MethodNotFound as i32);
+        self.client.send(ping).await.is_err_and(|fault| is_suspect(&fault) && !lacks_ping(&fault))
     }
 
     async fn read_response(&self, response: Response, exchange: &Exchange) -> Result<(), String> {

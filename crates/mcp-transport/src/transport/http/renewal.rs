@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 
 use futures_util::FutureExt;
 use indexmap::IndexMap;
+use reqwest::StatusCode;
 use serde_json::json;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -140,7 +141,11 @@ impl Http {
         *self.session.lock() = Session::default();
         let Some(greeting) = greeting else { return Ok(None) };
 
-        let response = self.ask(INITIALIZE, &greeting.params).await?;
+        let response = match self.ask(INITIALIZE, &greeting.params).await {
+            // These are the server's own words, unlike the 404 of a gateway that waits for it.
+            Err(Fault { status: Some(StatusCode::BAD_REQUEST), error: Some(error), .. }) => *error,
+            response => response?,
+        };
         if response.kind != Body::Result {
             return Ok(Some("the server refused the client's greeting".into()));
         } else if response.fields().string("protocolVersion") != greeting.version {
@@ -152,7 +157,8 @@ impl Http {
         for setting in settings.values() {
             let method = setting.method.as_deref().unwrap_or_default();
             let is_taken = match self.ask(method, setting.body()).await {
-                Err(fault) if fault.is_temporary() => return Err(fault),
+                // A setting that fails for any other reason may always fail, and must not block all else.
+                Err(fault) if self.lost().is_cancelled() => return Err(fault),
                 response => response.is_ok_and(|response| response.kind == Body::Result),
             };
             if !is_taken {
