@@ -6,6 +6,13 @@ use crate::mcp::secret;
 const BIG: &str = "123456789012345678901234567890";
 
 #[cfg(target_os = "linux")]
+fn peak_bytes(rig: &Rig) -> usize {
+    let status = fs::read_to_string(format!("/proc/{}/status", rig.proxy.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn a_large_structured_result_takes_a_few_times_its_size() {
     let rows = r#"{"":{"":0}},"#.repeat(700_000);
@@ -15,11 +22,11 @@ fn a_large_structured_result_takes_a_few_times_its_size() {
         (CONFIG, "entries left out".into()),
     ] {
         let mut rig = Rig::with(config);
+        // Most of this is the program itself, which is large in a debug build.
+        let before = peak_bytes(&rig);
         assert!(rig.relayed("query", result(&secret())).contains(&expected));
-        let status = fs::read_to_string(format!("/proc/{}/status", rig.proxy.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        let kilobytes: usize = peak.trim_end_matches("kB").trim().parse().unwrap();
-        assert!(kilobytes << 10 < 10 * rows.len(), "{peak}");
+        let growth = peak_bytes(&rig) - before;
+        assert!(growth < 5 * rows.len(), "{growth}");
         let journal = rig.finish();
         assert_eq!(count(&journal, "tool.finished"), 1);
         assert!(!format!("{journal:?}").contains(&secret()));
