@@ -139,9 +139,13 @@ fn only_what_the_user_named_is_a_destination_once_a_page_is_read() {
         by_subagent["agent_id"] = "agent-1".into();
         assert_ne!(chat.judge(&by_subagent), Verdict::Silent);
 
-        for file in fs::read_dir(project.path("home/.local/state/tower-tool")).unwrap() {
-            let bytes = fs::read(file.unwrap().path()).unwrap();
-            assert!(!String::from_utf8_lossy(&bytes).contains(BOB));
+        let mut rest = vec![project.path("home/.local/state/tower-tool")];
+        while let Some(path) = rest.pop() {
+            if let Ok(entries) = fs::read_dir(&path) {
+                rest.extend(entries.map(|entry| entry.unwrap().path()));
+            } else {
+                assert!(!String::from_utf8_lossy(&fs::read(path).unwrap()).contains(BOB));
+            }
         }
     }
 }
