@@ -128,14 +128,20 @@ impl Step<'_> {
     }
 
     fn append_to(&self, file: &LineFile) -> io::Result<()> {
-        let appended = file.append(self.journal.rotation, |tail| {
-            let open = if self.is_ambiguous() { newest_open_in(tail, self.key)? } else { None };
+        let text = |open| -> io::Result<Vec<u8>> {
             let mut lines = Vec::new();
             self.lines(open, |event, line| {
                 self.journal.push(&mut lines, event.name(), event.time(), line)
             })?;
             Ok(lines)
-        })?;
+        };
+        let appended = if self.is_ambiguous() {
+            file.append(self.journal.rotation, |tail| text(newest_open_in(tail, self.key)?))?
+        } else {
+            // Before the lock is taken, since naming the repository reads the disk.
+            let lines = text(None)?;
+            file.append(self.journal.rotation, |_| Ok(lines))?
+        };
         if self.journal.syncs { appended.sync() } else { Ok(()) }
     }
 
