@@ -34,3 +34,22 @@ pub(crate) fn create_private(folder: &std::path::Path) -> std::io::Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)
 }
+
+/// Whether it is the top of a git checkout. A repository of dotfiles does not make the whole home
+/// folder one project.
+#[cfg(any(feature = "config", all(feature = "rules", feature = "sandbox")))]
+pub(crate) fn is_checkout(folder: &std::path::Path) -> bool {
+    // In a folder like `/tmp`, anybody can make a `.git`.
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        const STICKY: u32 = 0o1000;
+        if folder.metadata().is_ok_and(|found| found.mode() & STICKY != 0) {
+            return false;
+        }
+    }
+    let home = || env::home_dir()?.canonicalize().ok();
+    folder.join(".git").symlink_metadata().is_ok()
+        && folder.parent().is_some()
+        && home().is_none_or(|home| home != folder)
+}

@@ -82,6 +82,60 @@ fn claude_codes_command_is_confined_with_its_two_files_and_its_hooks_are_not() {
     });
 }
 
+#[test]
+fn claude_codes_command_cannot_take_the_prefix_from_the_next() {
+    each(|case| {
+        // No pack protects anything here.
+        case.write("tower-tool.toml", "[sandbox]");
+        case.write(".venv/bin/activate", "");
+        let can = |command: &str| {
+            let line = format!("eval '{command}' && pwd -P >| /dev/null");
+            let mut command = prefixed(case, &line);
+            let usual = command.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap();
+            let search = format!("{}:{}", case.path(".venv/bin").display(), usual.display());
+            command.env("PATH", search).output().unwrap().status.success()
+        };
+        assert!(can("touch .venv/bin/pytest && mkdir .claude && touch .claude/notes.md"));
+        for file in [".venv/bin/tower-tool", ".claude/settings.json", ".claude/settings.local.json"]
+        {
+            assert!(!can(&format!("touch {file}")) && !case.path(file).exists(), "{file}");
+        }
+        assert!(!can("mv .venv old"));
+    });
+}
+
+#[test]
+fn a_journal_that_the_hook_names_is_hidden_with_its_rotated_files() {
+    each(|case| {
+        for file in ["logs/calls.jsonl.2.gz", "logs/build.log"] {
+            case.write(file, "PLAN\n");
+        }
+        case.set_up("");
+        let event = json!({
+            "hook_event_name": "PreToolUse", "session_id": "s-1", "tool_use_id": "t-1",
+            "cwd": case.path("."), "tool_name": "Bash", "tool_input": {"command": "echo PLAN"},
+        });
+        let hook = ["hook", "--agent", "claude", "--journal", "logs/calls.jsonl"];
+        feed(&mut case.tower_tool(&hook), event.to_string());
+        assert_has(case.read("logs/calls.jsonl"), "PLAN");
+        assert!(case.can("grep PLAN logs/build.log"));
+        assert!(!case.can("grep -q PLAN logs/calls.*") && !case.can("echo > logs/calls.jsonl"));
+    });
+}
+
+#[test]
+fn a_host_that_a_server_needs_to_start_is_named_and_recorded() {
+    each(|case| {
+        case.set_up("servers = true");
+        let site = Site::start();
+        let mut proxy = case.tower_tool(&["proxy", "--", "sh", "-c", &site.fetch()]);
+        let mut proxy = proxy.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let _open = proxy.stdin.take();
+        assert_has(printed(&proxy.wait_with_output().unwrap()), "`hosts` under [sandbox]");
+        assert_eq!((case.refusals().len(), site.visits()), (1, 0));
+    });
+}
+
 /// Its one tool tries what `PROBE` says, and gives the exit status.
 const SERVER: &str = r#"
 while read -r line; do

@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", feature = "cli"))]
 
 mod doors;
+mod git;
 mod levels;
 mod programs;
 mod support;

@@ -93,6 +93,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
         (args.server.endpoint(&config, confined.as_ref())?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
     let journal = config.open_journal(args.journal.as_deref())?;
+    crate::sandbox::note_journal(args.journal.as_deref());
     let journal = journal.map(|journal| journal.with_agent("mcp"));
     let config = match config.parking_approver() {
         None => config.approver(UnlessAnswered(Elicitation)),

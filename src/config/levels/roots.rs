@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::util::folders::is_checkout;
+
 pub(super) struct Roots {
     /// The root of the machine's and the user's level: the top of the git checkout, or else the
     /// working folder. No project's file has a say in it, since a file in a subfolder would narrow
@@ -23,26 +25,4 @@ impl Roots {
         further.extend(of_project);
         Self { main: main.into(), further, project: project.map(Into::into) }
     }
-}
-
-/// A repository of dotfiles does not make the whole home folder one project.
-fn is_checkout(folder: &Path) -> bool {
-    let home = || std::env::home_dir()?.canonicalize().ok();
-    folder.join(".git").symlink_metadata().is_ok()
-        && folder.parent().is_some()
-        && !is_shared(folder)
-        && home().is_none_or(|home| home != folder)
-}
-
-/// Whether it is a folder like `/tmp`, in which anybody can make a `.git`.
-#[cfg(unix)]
-fn is_shared(folder: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    const STICKY: u32 = 0o1000;
-    folder.metadata().is_ok_and(|found| found.mode() & STICKY != 0)
-}
-
-#[cfg(not(unix))]
-fn is_shared(_: &Path) -> bool {
-    false
 }

@@ -1,4 +1,6 @@
 mod credentials;
+#[cfg(feature = "rules")]
+mod repository;
 mod service;
 mod subfolders;
 
@@ -9,6 +11,8 @@ use tower::Layer;
 use tower_tool_sandbox::{Backend, Env, Hosts, Network, Profile};
 
 pub(crate) use self::credentials::credentials;
+#[cfg(feature = "rules")]
+use self::repository::Repository;
 pub use self::service::Sandbox;
 use self::subfolders::Subfolders;
 #[cfg(feature = "rules")]
@@ -88,8 +92,9 @@ impl SandboxLayer {
         }
     }
 
-    /// Creates a sandbox in which the root of `rules` is writable. A path that they would not let the
-    /// call read is hidden, and one that they would not let it write is read-only.
+    /// Creates a sandbox in which the root of `rules` and its git repository are writable. A path that
+    /// they would not let the call read is hidden, and one that they would not let it write is
+    /// read-only.
     #[cfg(feature = "rules")]
     pub fn from_rules(rules: &Rules) -> Self {
         let rules = rules.clone();
@@ -212,18 +217,36 @@ impl SandboxLayer {
         own.isolate(&mut profile);
         #[cfg(feature = "rules")]
         if let Some(CurrentRules(rules)) = &self.rules {
-            let rules = rules();
-            // A client may start the proxy in `/`, which is no project.
-            let top = Some(own.working().unwrap_or(rules.root())).filter(|top| *top != "/");
-            let trees = profile.writable.iter().cloned().chain(top.map(Into::into)).collect();
-            let is_whole = |hidden: &&PathBuf| !named.iter().any(|path| path.starts_with(hidden));
-            let hidden = profile.hidden.iter().filter(is_whole).filter(|_| !profile.system_only);
-            let denied = rules.denied_files(call, trees, hidden.cloned().collect());
-            profile.system_only |= denied.hides_everything();
-            profile.patterns = Some(Arc::new(denied));
+            enforce(&rules(), call, own.working(), &named, &mut profile);
         }
         Ok(profile)
     }
+}
+
+/// Adds what `rules` deny to `call`. `named` are the paths that were asked to be shown.
+#[cfg(feature = "rules")]
+fn enforce(
+    rules: &Rules,
+    call: &ToolCall,
+    subfolder: Option<&Path>,
+    named: &[PathBuf],
+    profile: &mut Profile,
+) {
+    // A client may start the proxy in `/`, which is no project.
+    let top = Some(subfolder.unwrap_or(rules.root())).filter(|top| *top != "/");
+    let repository = subfolder.is_none().then(|| Repository::of(rules.root())).flatten();
+    let mut trees = profile.writable.clone();
+    trees.extend(top.map(Into::into));
+    trees.extend(repository.iter().flat_map(Repository::folders));
+
+    let is_whole = |hidden: &&PathBuf| !named.iter().any(|path| path.starts_with(hidden));
+    let hidden = profile.hidden.iter().filter(is_whole).filter(|_| !profile.system_only);
+    let denied = rules.denied_files(call, trees, hidden.cloned().collect());
+    profile.system_only |= denied.hides_everything();
+    if let Some(repository) = repository {
+        repository.add_to(profile, rules.root(), &denied);
+    }
+    profile.patterns = Some(Arc::new(denied));
 }
 
 fn lack_of(what: &str, why: impl std::fmt::Display) -> ToolError {

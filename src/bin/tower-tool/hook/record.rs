@@ -33,6 +33,7 @@ impl Recorder {
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
         let journal = config.open_journal(path)?.map(|journal| journal.with_agent(agent.command()));
+        crate::sandbox::note_journal(path);
         Ok(Self {
             journal,
             stored: StoredTickets::of(config),

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::mem;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -10,9 +11,11 @@ use tower_tool::config::Config;
 use tower_tool::event::Events;
 use tower_tool::event::payload::ConnectionRefused;
 use tower_tool::layer::{Next, from_fn};
+use tower_tool::redact::Redactor;
 use tower_tool::{Plugin, Principal, Scope, ToolCall};
 use tower_tool_sandbox::{Command, Relay};
 
+use crate::output::complain;
 use crate::sandbox::{self, MAX_NOTES};
 
 /// The server can be started for as long as this lives. As a plugin, it reports refused connections.
@@ -27,6 +30,7 @@ struct Refusals {
     events: OnceLock<Events>,
     /// A connection belongs to no call, so the next result carries these.
     notes: Mutex<Vec<String>>,
+    has_served: AtomicBool,
 }
 
 /// A server's command, and for whom it runs.
@@ -56,7 +60,8 @@ impl Confined {
         let (mut command, refusals) = (Command::new(server.argv), Arc::<Refusals>::default());
         let heard = refusals.clone();
         command.env = Some(server.variables);
-        command.on_refusal = Some(Arc::new(move |refusal| heard.add(refusal.into())));
+        let redactor = config.redactor();
+        command.on_refusal = Some(Arc::new(move |refusal| heard.add(refusal.into(), &redactor)));
         Ok(Some(Self { relay: Arc::new(Relay::new(profile, command)?), refusals }))
     }
 
@@ -70,13 +75,17 @@ impl Confined {
 }
 
 impl Refusals {
-    fn add(&self, refused: ConnectionRefused) {
+    fn add(&self, refused: ConnectionRefused, redactor: &Redactor) {
         let (note, mut notes) = (refused.to_string(), self.notes.lock());
-        if notes.len() < MAX_NOTES && !notes.contains(&note) {
-            notes.push(note);
-        }
+        let is_new = notes.len() < MAX_NOTES && !notes.contains(&note);
+        notes.extend(is_new.then(|| note.clone()));
+        drop(notes);
         if let Some(events) = self.events.get() {
             events.publish(refused);
+        }
+        // A server that cannot start without the host never gives a result.
+        if is_new && !self.has_served.load(Ordering::Relaxed) {
+            complain(&redactor.redact(&note));
         }
     }
 }
@@ -90,6 +99,7 @@ impl Plugin for Confined {
         let refusals = self.refusals;
         refusals.events.get_or_init(|| scope.events().clone());
         let tell = from_fn(move |call: ToolCall, next: Next| async move {
+            refusals.has_served.store(true, Ordering::Relaxed);
             let redactor = call.redactor();
             let mut result = next.run(call).await;
             let output = result.as_mut().unwrap_or_else(|error| error.output_mut());

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::PipeWriter;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::{env, fs};
@@ -32,6 +32,8 @@ pub struct AgentNeeds {
     pub snapshot: Option<PathBuf>,
     /// Where the line writes the folder in which it ends.
     pub folder_file: Option<PathBuf>,
+    /// Whoever changes one of these has the next command run with no sandbox.
+    pub guarded: Vec<PathBuf>,
     pub variables: &'static [&'static str],
     pub session: Option<String>,
 }
@@ -52,7 +54,10 @@ pub fn run(
     let call = ToolCall::from_json("bash", "{}")
         .with_extension(Aliases::new().with_tools(["Bash"]))
         .with_principal(Principal::new(login_name()));
-    let profile = layer.profile(&call)?;
+    let mut profile = layer.profile(&call)?;
+    let at_risk =
+        Vec::from_iter(agent.guarded.into_iter().filter(|file| can_change(&profile, file)));
+    profile.read_only.extend(at_risk);
     sandbox::create_state_folder();
 
     let mut command = Command::new([plain.get_program()].into_iter().chain(plain.get_args()));
@@ -66,6 +71,14 @@ pub fn run(
     let recorder = Recorder { config, journal, session_id: agent.session, session: None };
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     tokio.block_on(supervise(profile, command, recorder))
+}
+
+/// Whether `file`, or a link on the way to it, lies in a writable folder.
+fn can_change(profile: &Profile, file: &Path) -> bool {
+    let steps = Vec::from_iter(file.ancestors().filter_map(|step| step.canonicalize().ok()));
+    let passes = |folder: &PathBuf| steps.iter().any(|step| step.starts_with(folder));
+    // To make a hidden path read-only would show it.
+    profile.writable.iter().any(passes) && !profile.hidden.iter().any(passes)
 }
 
 async fn supervise(
@@ -132,6 +145,7 @@ impl Recorder<'_> {
         let builder = Runtime::builder().redactor(self.config.redactor());
         if let Some(journal) = self.config.open_journal(self.journal.as_deref())? {
             journal.topic(ConnectionRefused::NAME).attach(builder.events());
+            sandbox::note_journal(self.journal.as_deref());
         }
         let (runtime, user) = (builder.start().await?, Principal::new(login_name()));
         Ok(match &self.session_id {

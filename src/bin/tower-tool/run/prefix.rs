@@ -14,6 +14,7 @@ use anyhow::Context;
 use regex::Regex;
 
 use super::{AgentNeeds, Job, PolicyFlags, project};
+use crate::agents::Claude;
 use crate::flags::ConfigFlags;
 use crate::settings::prefix::{INNER_PREFIX, PREFIX, is_this_program, users_prefix};
 
@@ -49,13 +50,14 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
         command.args(args);
         command
     };
-    let agent = needs_of(line);
+    let own_line = line;
     let line = match &inner {
         Some(prefix) => behind(prefix, line),
         None => line.into(),
     };
     if is_models {
         let root = project::find(&agent_process());
+        let agent = needs_of(own_line, &root);
         let is_named = project::names_its_policy(&root);
         let policy = PolicyFlags { files: ConfigFlags { config: None, root }, is_named };
         // The model reads this output, and the hook has told the user.
@@ -74,14 +76,30 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
 }
 
 /// The model's words lie between the two parts that this reads, so they can choose neither file.
-fn needs_of(line: &str) -> AgentNeeds {
+fn needs_of(line: &str, project: &Path) -> AgentNeeds {
     let first_word = |text: &str| shlex::Shlex::new(text).next().map(PathBuf::from);
+    let settings = [Claude::SETTINGS, Claude::LOCAL_SETTINGS].map(|file| project.join(file));
     AgentNeeds {
         snapshot: line.strip_prefix("source ").and_then(first_word),
         folder_file: line.rsplit_once(COMMAND_END).and_then(|(_, file)| first_word(file)),
+        guarded: settings.into_iter().chain(places_of_prefix()).collect(),
         variables: &[PREFIX, "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH"],
         session: project::session(),
     }
+}
+
+/// Where Claude Code's shell looks for this program, up to where it finds it. An active virtual
+/// environment puts a folder of the project first.
+fn places_of_prefix() -> Vec<PathBuf> {
+    let prefix = PathBuf::from(env::var_os(PREFIX).unwrap_or_default());
+    let search = env::var_os("PATH").unwrap_or_default();
+    // To join an absolute prefix gives that prefix.
+    let places = env::split_paths(&search).map(|folder| folder.join(&prefix));
+    let mut places = Vec::from_iter(places.filter_map(|place| std::path::absolute(place).ok()));
+    let own = env::current_exe().ok();
+    let found = places.iter().position(|place| place.canonicalize().ok() == own);
+    places.truncate(found.map_or(usize::MAX, |at| at + 1));
+    places
 }
 
 /// The shell that the line is written for, which Claude Code names in `SHELL`.

@@ -203,7 +203,11 @@ impl Patterns for DeniedFiles {
     }
 
     fn restriction(&self, path: &Path, is_folder: bool) -> Option<Restriction> {
-        if !self.may_be_denied(path) {
+        // In a worktree or a submodule `.git` is a file, which could lead git to other hooks.
+        let is_git_file = !is_folder && path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        if is_git_file && self.creation(path) == Creation::FolderOnly {
+            return Some(Restriction::ReadOnly);
+        } else if !self.may_be_denied(path) {
             return None;
         } else if self.hidden.iter().any(|hidden| hidden == path) {
             return Some(Restriction::Hidden);

@@ -249,6 +249,12 @@ impl Shape {
         self.parts[..last].last().filter(|part| part.is_spelled_out())
     }
 
+    /// All parts before the last one that spell out their names, the nearest first.
+    pub(super) fn folders_above(&self) -> impl Iterator<Item = &Part> {
+        let named = self.parts.iter().rev().filter(|part| !matches!(part, Part::Folders));
+        named.skip(1).filter(|part| part.is_spelled_out())
+    }
+
     pub(super) fn named_folders(&self) -> impl Iterator<Item = &Part> {
         self.steps().map(|(_, part)| part)
     }

@@ -3,12 +3,15 @@
 use super::shape::{Part, Shape};
 use super::{Folders, fold, parts};
 
-/// Passes each path at which a shape can begin to match, by its last two names.
+/// Passes each path at which a shape can begin to match, by its name and that of a folder above.
 pub(super) struct LastNames {
     in_any_folder: Sieve,
     /// These count only in one of `folders`, since a name like `config` is common.
     in_folders: Sieve,
     folders: Sieve,
+    /// These count at any depth beneath one of `far_folders`, as in `.claude/projects/*/*.jsonl`.
+    far_beneath: Sieve,
+    far_folders: Sieve,
 }
 
 impl LastNames {
@@ -22,26 +25,31 @@ impl LastNames {
         });
         let renamed: Vec<_> =
             renamed.flat_map(|path| Vec::from_iter(parts(&path).map(|name| fold(&name)))).collect();
-        let (mut anywhere, mut inside, mut folders) = (Vec::new(), Vec::new(), Vec::new());
+        let is_fixed = |part: &&Part| !renamed.iter().any(|name| part.matches(name));
+        let [mut anywhere, mut inside, mut folders, mut beneath, mut above] =
+            [const { Vec::new() }; 5];
         for shape in shapes {
-            match shape.last_folder().filter(|part| !renamed.iter().any(|name| part.matches(name)))
-            {
-                Some(folder) => {
-                    folders.push(folder);
-                    inside.extend(shape.last_part());
-                }
-                None => anywhere.extend(shape.last_part()),
+            if let Some(folder) = shape.last_folder().filter(is_fixed) {
+                folders.push(folder);
+                inside.extend(shape.last_part());
+            } else if let Some(folder) = shape.folders_above().find(is_fixed) {
+                above.push(folder);
+                beneath.extend(shape.last_part());
+            } else {
+                anywhere.extend(shape.last_part());
             }
         }
-        let [in_any_folder, in_folders, folders] =
-            [anywhere, inside, folders].map(|parts| Sieve::new(parts.into_iter()));
-        Self { in_any_folder, in_folders, folders }
+        let [in_any_folder, in_folders, folders, far_beneath, far_folders] =
+            [anywhere, inside, folders, beneath, above].map(|parts| Sieve::new(parts.into_iter()));
+        Self { in_any_folder, in_folders, folders, far_beneath, far_folders }
     }
 
     pub(super) fn passes(&self, path: &[u8]) -> bool {
         let (folder, name) = split_last(path);
+        let mut above = folder.rsplit(|byte| *byte == b'/');
         self.in_any_folder.passes(name)
             || (self.folders.passes(split_last(folder).1) && self.in_folders.passes(name))
+            || (self.far_beneath.passes(name) && above.any(|name| self.far_folders.passes(name)))
     }
 }
 
