@@ -41,7 +41,7 @@ pub fn has(what: &str, trial: &mut Command) -> bool {
     assert!(works || env::var_os("TOWER_TOOL_NO_SKIP").is_none(), "no {what}: {trial:?}");
     if !works {
         // Past the harness, which would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "skipped a test of the sandbox: no {what}").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped a test of the sandbox: no {what}");
     }
     works
 }
@@ -65,7 +65,11 @@ pub fn each(test: impl Fn(&Case)) {
 /// Runs `test` once, where the backend and the user are of no account.
 pub fn once(test: impl Fn(&Case)) {
     let is_first = std::cell::Cell::new(true);
-    each(|case| is_first.take().then(|| test(case)).unwrap_or_default());
+    each(|case| {
+        if is_first.take() {
+            test(case);
+        }
+    });
 }
 
 fn toolchain() -> &'static Path {
