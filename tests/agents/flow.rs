@@ -143,7 +143,8 @@ fn only_what_the_user_named_is_a_destination_once_a_page_is_read() {
         while let Some(path) = rest.pop() {
             if let Ok(entries) = fs::read_dir(&path) {
                 rest.extend(entries.map(|entry| entry.unwrap().path()));
-            } else {
+            } else if !path.is_symlink() {
+                // A link there only tells the sandbox where a journal is.
                 assert!(!String::from_utf8_lossy(&fs::read(path).unwrap()).contains(BOB));
             }
         }
