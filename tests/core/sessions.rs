@@ -201,13 +201,15 @@ async fn shutdown_hooks_run_for_a_session_that_was_dropped_as_another_executor_e
 #[tokio::test]
 async fn closing_frees_what_a_layer_began_to_keep_under_the_bare_id() {
     let (runtime, _) = start(BudgetLayer::total(2), MockTool::new()).await;
-    let session = runtime.session_with_id("s").await.unwrap();
-    runtime.execute(call().with_session_id("s")).await.unwrap();
+    // Opening this id in any runtime of the process would keep its count, so no other test has it.
+    let id = "bare-then-closed";
+    let session = runtime.session_with_id(id).await.unwrap();
+    runtime.execute(call().with_session_id(id)).await.unwrap();
     session.execute(call()).await.unwrap();
     assert_eq!(kind(&session.execute(call()).await), Some(ErrorKind::Denied));
     session.close(CloseReason::Finished).await;
     close_sessions(&runtime, call().name(), 4096).await;
-    let again = runtime.session_with_id("s").await.unwrap();
+    let again = runtime.session_with_id(id).await.unwrap();
     assert_eq!(kind(&again.execute(call()).await), None);
 }
 
