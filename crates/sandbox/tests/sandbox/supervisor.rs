@@ -197,6 +197,8 @@ fn no_thread_or_descriptor_is_left() {
         let profile = Profile { network: Network::Hosts(Hosts::default()), ..project.profile() };
         let count =
             || ["task", "fd"].map(|it| fs::read_dir(format!("/proc/self/{it}")).unwrap().count());
+        // With the feature `signal`, tokio's first runtime opens a pair of sockets that the process keeps.
+        drop(tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
         let before = count();
         // Nothing can ever be the other end of this pipe.
         let line = "mkfifo pipe; cat pipe & sleep 0.3; chmod 0 pipe";
