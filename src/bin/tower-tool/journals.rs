@@ -2,11 +2,9 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan, civil};
 use tower_tool::Printable;
@@ -15,9 +13,6 @@ use tower_tool::journal::{CallFilter, JournalReader, Outcome};
 use tower_tool::store::Store;
 
 use crate::flags::{ConfigFlags, parse_attribute};
-
-/// No progress is shown for a read that is over within this time.
-const QUICK_READ: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Default, clap::Args)]
 pub struct JournalFlags {
@@ -272,37 +267,6 @@ pub fn open(paths: &[impl AsRef<Path>]) -> anyhow::Result<JournalReader> {
     let (dashes, files): (Vec<_>, Vec<_>) = paths.iter().partition(|path| path.as_ref() == "-");
     let reader = JournalReader::open(files)?.on_warning(warn);
     Ok(if dashes.is_empty() { reader } else { reader.chain(io::stdin()) })
-}
-
-pub fn with_progress(reader: JournalReader) -> JournalReader {
-    shown_by(&progress_bar(), reader)
-}
-
-/// It draws itself only where standard error is a terminal, and goes with its last clone.
-pub fn progress_bar() -> ProgressBar {
-    let style = ProgressStyle::default_bar().template("").expect("it is a constant");
-    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
-}
-
-/// Makes `bar` show how far `reader` is, once that has taken long enough to wonder.
-pub fn shown_by(bar: &ProgressBar, reader: JournalReader) -> JournalReader {
-    let (above, bar, shown) = (bar.clone(), bar.clone(), Once::new());
-    let reader = reader.on_warning(move |warning| above.suspend(|| warn(warning)));
-    reader.on_progress(move |read, total| {
-        if bar.is_finished() || bar.elapsed() < QUICK_READ {
-            return;
-        }
-        shown.call_once(|| {
-            let template = if total == 0 {
-                "Read {bytes}"
-            } else {
-                "Reading {wide_bar} {bytes}/{total_bytes}"
-            };
-            bar.set_style(bar.style().template(template).expect("it is a constant"));
-            bar.set_length(total);
-        });
-        bar.set_position(read);
-    })
 }
 
 /// A warning that cannot be shown is no reason to withhold the answer.

@@ -16,8 +16,9 @@ use tower_tool::journal::{JournalError, Record};
 use self::filter::{Filter, FilterFlags};
 pub use self::rows::write_call;
 use self::screen::Screen;
-use crate::journals::{QueryFlags, progress_bar, shown_by};
+use crate::journals::QueryFlags;
 use crate::output::if_reader_left;
+use crate::progress::{progress_bar, shown_by};
 
 /// List the calls in journals, and the answers to parked questions
 #[derive(Debug, clap::Args)]

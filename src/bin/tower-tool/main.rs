@@ -23,6 +23,7 @@ mod packs;
 mod passes;
 mod pin;
 mod prepare;
+mod progress;
 mod proxy;
 mod report;
 #[cfg(unix)]

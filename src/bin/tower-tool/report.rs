@@ -13,8 +13,9 @@ use tower_tool::Printable;
 use tower_tool::journal::{JournalReader, Report};
 
 use self::html::Page;
-use crate::journals::{QueryFlags, warn, with_progress};
+use crate::journals::{QueryFlags, warn};
 use crate::output::print;
+use crate::progress::with_progress;
 
 /// Sum up journals on one screen, on a page to search, or as allow rules
 #[derive(Debug, clap::Args)]

@@ -17,9 +17,10 @@ use tower_tool::{Patterns, Principal, Printable, ToolSpec};
 use self::findings::{Finding, Findings, Missing};
 use self::flow::{Known, Sessions};
 use crate::flags::ConfigFlags;
-use crate::journals::{JournalFlags, with_progress};
+use crate::journals::JournalFlags;
 use crate::output::{Output, complain};
 use crate::prepare::{Setting, prepare};
+use crate::progress::with_progress;
 
 /// How many calls go to the judging thread at a time, and how many bytes of input at most.
 const BATCH: (usize, usize) = (128, 256 << 10);

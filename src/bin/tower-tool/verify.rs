@@ -6,8 +6,9 @@ use std::process::ExitCode;
 use tower_tool::journal::Link;
 
 use crate::flags::ConfigFlags;
-use crate::journals::{QueryFlags, with_progress};
+use crate::journals::QueryFlags;
 use crate::output::print;
+use crate::progress::with_progress;
 
 /// Check that no line of a journal was changed, removed, added or moved
 ///

@@ -20,7 +20,8 @@ use tower_tool::policy::rules::{Finding, FindingKind, Rules};
 use self::evidence::{Evidence, Wanted};
 use self::grant::{Grant, Suggestion};
 use self::policy::Policy;
-use crate::journals::{QueryFlags, with_progress};
+use crate::journals::QueryFlags;
+use crate::progress::with_progress;
 
 /// One call is no habit.
 const MIN_CALLS: u64 = 2;
