@@ -51,10 +51,18 @@ fn filters_choose_calls() {
         (&["--since", "tuesday"][..], "a span (2h, 7d)"),
         (&["--outcome", "deny"], "denied"),
         (&["--since", "1h", "--until", "2h"], "earlier"),
-        (&["--config", "tower-tool.toml"], "either journals or --config"),
     ] {
         let (code, _, error) = run(&[&["log", path(&file)], flags].concat());
         assert!(code == 2 && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn no_command_reads_a_journal_and_passes_over_the_store_that_is_named_beside_it() {
+    let file = week();
+    for command in ["log", "report", "verify"] {
+        let (code, _, error) = run(&[command, path(&file), "--config", "tower-tool.toml"]);
+        assert!(code == 2 && error.contains("either journals or --config"), "{command}: {error}");
     }
 }
 

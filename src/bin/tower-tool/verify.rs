@@ -35,8 +35,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let reader = QueryFlags::of(args.journals, args.scope, args.policy).open()?;
-    let found = with_progress(reader).verify(&args.heads)?;
+    let journals = QueryFlags::of(args.journals, args.scope, args.policy);
+    journals.check_one_source()?;
+    let found = with_progress(journals.open()?).verify(&args.heads)?;
     print(&if args.json { serde_json::to_string(&found)? } else { found.to_string() })?;
     Ok(if found.is_intact() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
