@@ -11,6 +11,7 @@ use crate::call::output::ToolOutput;
 use crate::call::trail::Trail;
 pub use crate::event::outcome::ErrorKind;
 use crate::redact::{Detail, Redactor};
+use crate::util::text::describe;
 use crate::util::unwind::Panic;
 
 /// How a call ends.
@@ -376,14 +377,6 @@ fn recognize(error: &(dyn Error + 'static)) -> Option<ToolError> {
             error.downcast_ref::<ToolError>().cloned()
         }
     })
-}
-
-/// An error and its sources on one line, without those that a message repeats.
-pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
-    chain(error)
-        .map(ToString::to_string)
-        .reduce(|all, next| if all.contains(&next) { all } else { format!("{all}: {next}") })
-        .unwrap_or_default()
 }
 
 /// What the model reads of a result, whether it succeeded or not.

@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 use tower::BoxError;
 
 use super::{Chain, Handler, HookError, HookErrorKind, Hooks};
-use crate::call::error::describe;
 use crate::event::Events;
 use crate::event::payload::HookFailed;
 use crate::util::depth::Depth;
+use crate::util::text::describe;
 use crate::util::unwind;
 
 /// A handler of any mode but the waterfall.

@@ -3,9 +3,9 @@
 use tower::BoxError;
 
 use super::{Decision, DecisionSource, Effect, Policy};
-use crate::call::error::describe;
 use crate::call::{Approval, ErrorKind, Recheck, ToolCall, ToolError};
 use crate::event::payload::{HookFailed, PermissionDenied, PermissionGranted};
+use crate::util::text::describe;
 use crate::util::unwind;
 
 /// The policy's decision. A panic refuses the call.

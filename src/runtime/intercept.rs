@@ -7,7 +7,7 @@ use tower::Layer;
 
 use super::Runtime;
 use crate::call::ToolCall;
-use crate::call::error::{ErrorKind, ToolError, ToolResult, describe};
+use crate::call::error::{ErrorKind, ToolError, ToolResult};
 use crate::call::output::ToolOutput;
 use crate::event::Events;
 use crate::hook::waterfall::{ChainRun, WaterfallTypes, Wrap};
@@ -15,6 +15,7 @@ use crate::hook::{Chain, Dispatch, Handler, Hook, HookError};
 use crate::policy::discover;
 use crate::service::{Next, ToolService};
 use crate::util::registration::Registration;
+use crate::util::text::describe;
 use crate::util::unique;
 use crate::util::unwind::Panic;
 

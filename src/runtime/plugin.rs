@@ -9,7 +9,6 @@ use tokio::time::timeout;
 use tower::{BoxError, Layer};
 
 use super::{CLEANUP_TIMEOUT, Runtime, Spawner, WeakRuntime, intercept};
-use crate::call::error::describe;
 use crate::event::payload::{PluginDispose, PluginFailed, PluginSetup};
 use crate::event::{Events, Owner};
 use crate::hook::{Hook, Hooks};
@@ -17,6 +16,7 @@ use crate::policy::IntoPolicy;
 use crate::service::{Next, ToolService};
 use crate::tool::{PreparedTool, SetupError, Tool};
 use crate::util::registration::Registration;
+use crate::util::text::describe;
 use crate::util::unwind;
 
 /// Tools, guards, interceptors, hooks and observers that come and go together.

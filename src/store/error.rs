@@ -39,6 +39,15 @@ impl StoreError {
         Self { kind, message: Printable(&message.to_string()).to_string() }
     }
 
+    pub(super) fn of_database(error: tower_tool_database::Error) -> Self {
+        let kind = match error.kind {
+            tower_tool_database::ErrorKind::InvalidAddress => StoreErrorKind::InvalidAddress,
+            tower_tool_database::ErrorKind::Unavailable => StoreErrorKind::Unavailable,
+            tower_tool_database::ErrorKind::NewerSchema => StoreErrorKind::NewerSchema,
+        };
+        Self { kind, message: error.to_string() }
+    }
+
     /// What the error is about.
     pub fn kind(&self) -> StoreErrorKind {
         self.kind

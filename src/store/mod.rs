@@ -27,6 +27,8 @@ use self::digest::Digest;
 pub use self::error::{StoreError, StoreErrorKind};
 pub use self::keys::{UnknownOutcome, UnknownOutcomes};
 use crate::redact::Redactor;
+use crate::util::folders::{self, STATE_VARIABLE};
+use crate::util::variables;
 
 /// An SQLite file or a PostgreSQL database. Clones share its connections.
 ///
@@ -66,7 +68,7 @@ impl Store {
 
     /// As [`new`](Self::new), where a relative path counts from `base`.
     pub(crate) fn relative_to(url: &str, base: &Path) -> Result<Self, StoreError> {
-        Address::parse(url, base).map(Self::at)
+        Address::parse(url, base, variables::text).map(Self::at).map_err(StoreError::of_database)
     }
 
     /// The store in an SQLite file. The file and its folders are made for their owner alone.
@@ -81,7 +83,12 @@ impl Store {
     ///
     /// If the user has no such folder and no home.
     pub fn in_state_folder() -> Result<Self, StoreError> {
-        Address::in_state_folder().map(Self::at)
+        let folder = folders::state().ok_or_else(|| {
+            let why =
+                format!("the store's address is unknown: set {STATE_VARIABLE}, or give a `url`");
+            StoreError::new(StoreErrorKind::InvalidAddress, why)
+        })?;
+        Ok(Self::sqlite(folder.join("state.db")))
     }
 
     /// `None` for PostgreSQL.

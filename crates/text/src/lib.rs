@@ -5,8 +5,10 @@
 
 mod bom;
 pub mod changes;
+mod describe;
 pub mod json;
 mod printable;
 
 pub use self::bom::{strip_bom, strip_bom_bytes};
+pub use self::describe::describe;
 pub use self::printable::{Printable, quoted};

@@ -4,11 +4,11 @@ use std::mem;
 use std::time::Duration;
 
 use super::{CallState, Inner, ScopeId, Stage};
-use crate::call::error::describe;
 use crate::call::trail::{ToolStatus, Trail, with_trail};
 use crate::call::{ErrorKind, InFlightKeys, ToolError, ToolResult, output_of, output_of_mut};
 use crate::event::payload::{Payload, ToolFailed, ToolFinished};
 use crate::event::{Data, Ending, Failure, Notes};
+use crate::util::text::describe;
 use crate::util::unwind;
 use crate::util::wakers::Wakers;
 

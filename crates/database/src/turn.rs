@@ -16,18 +16,18 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 /// The next process goes on when this is dropped.
-pub(super) struct Turn(File);
+pub(crate) struct Turn(File);
 
 /// One store's place in the queue.
 #[derive(Default)]
-pub(super) struct Queue {
+pub(crate) struct Queue {
     /// The thread that waited last. It stays in the queue after its operation has given up.
     waiter: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl Queue {
     /// `None` if the folder does not exist yet or cannot be locked, or if `patience` runs out.
-    pub(super) async fn wait(&self, database: &Path, patience: Duration) -> Option<Turn> {
+    pub(crate) async fn wait(&self, database: &Path, patience: Duration) -> Option<Turn> {
         let folder = File::open(database.parent()?).ok()?;
         match folder.try_lock() {
             Ok(()) => return Some(Turn(folder)),

@@ -21,13 +21,13 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::password::user_file;
 use super::pem::Pem;
-use crate::store::database::Fault;
+use crate::Fault;
 
 /// The protocol's `SSLRequest`: its length, and the code 80877103.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 #[derive(Debug, thiserror::Error)]
-pub(in crate::store) enum TlsError {
+pub enum TlsError {
     #[error(
         "the server does not offer TLS. Turn it on there, or write `sslmode=disable` in the \
          address to connect without encryption"

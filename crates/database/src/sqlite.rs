@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use sqlx::sqlite::{SqliteArguments, SqliteConnectOptions, SqliteConnection};
 use sqlx::{Arguments, ConnectOptions, Connection as _};
 
-use super::Fault;
-use super::file::File;
-use super::sql::{Param, Row};
+use crate::Fault;
+use crate::file::File;
+use crate::sql::{Param, Row};
 
 /// The low byte of SQLite's code for "another connection holds the lock".
 const SQLITE_BUSY: u32 = 5;
@@ -24,7 +24,7 @@ const PAUSE: Duration = Duration::from_millis(1);
 /// A write-ahead log that has grown larger than this is cut when it begins anew.
 const LOG_BYTES: u64 = 512 << 10;
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     driver: SqliteConnection,
     file: File,
     patience: Duration,
@@ -56,7 +56,7 @@ impl Wait {
 
 impl Connection {
     /// The connection gives up on a lock after `patience`.
-    pub(super) async fn open(path: &Path, patience: Duration) -> Result<Self, Fault> {
+    pub(crate) async fn open(path: &Path, patience: Duration) -> Result<Self, Fault> {
         let path = path.to_owned();
         let file = tokio::task::spawn_blocking(|| File::find_or_create(path));
         let file = file.await.map_err(io::Error::other)??;
@@ -75,7 +75,7 @@ impl Connection {
         }
     }
 
-    pub(super) async fn fetch<T: Row>(
+    pub(crate) async fn fetch<T: Row>(
         &mut self,
         sql: &'static str,
         params: &[Param<'_>],
@@ -91,7 +91,7 @@ impl Connection {
     }
 
     /// `sql` may have several statements only in a transaction, which has its lock already.
-    pub(super) async fn script(&mut self, sql: &'static str) -> sqlx::Result<()> {
+    pub(crate) async fn script(&mut self, sql: &'static str) -> sqlx::Result<()> {
         let wait = Wait::new(self.patience);
         // Not prepared ahead and kept, since a pragma takes effect as it is prepared.
         while let Err(error) = sqlx::raw_sql(sql).execute(&mut self.driver).await {
@@ -101,7 +101,7 @@ impl Connection {
     }
 
     /// Copies the log into the file, as far as the readers of this moment allow.
-    pub(super) async fn checkpoint(&mut self) -> Result<(), Fault> {
+    pub(crate) async fn checkpoint(&mut self) -> Result<(), Fault> {
         // A checkpoint that another process has under way may have begun before our last commit.
         loop {
             match self.fetch::<(i64,)>("PRAGMA wal_checkpoint(PASSIVE)", &[]).await?[..] {
@@ -112,11 +112,11 @@ impl Connection {
     }
 
     /// False if the file was removed or replaced.
-    pub(super) fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         self.file.is_in_place()
     }
 
-    pub(super) async fn close(self) {
+    pub(crate) async fn close(self) {
         // All that matters was committed before.
         let _ = self.driver.close().await;
     }

@@ -1,20 +1,10 @@
-//! SQLite and PostgreSQL behind one interface: connections, the time limit and the schema.
+//! The connections to one database, and the time limit of work on them.
 //!
 //! The pool closes a connection on which something went wrong as soon as it is given back, which
 //! rolls its transaction back. deadpool does that only through a wrapper like `Lease`, and its
 //! `Manager` would be as long as the code that it replaced.
 
-mod address;
-mod changes;
-mod connection;
-mod file;
-mod postgres;
-mod schema;
-mod sql;
-mod sqlite;
-mod turn;
-
-use std::io;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::time::{Duration, Instant};
 
@@ -22,76 +12,32 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
-pub(super) use self::address::Address;
-use self::changes::Listener;
-pub(super) use self::connection::Connection;
-use self::connection::Durability;
-pub(super) use self::sql::{Param, Sql, sql};
-use self::turn::{Queue, Turn};
-use super::{StoreError, StoreErrorKind};
-use crate::call::error::describe;
+use crate::changes::Listener;
+use crate::connection::Durability;
+use crate::turn::{Queue, Turn};
+use crate::{Address, Connection, Error, ErrorKind, Fault, Param, Schema, Sql};
 
 const POSTGRES_CONNECTIONS: usize = 8;
 
 /// A connection that was idle for longer is tested first. A busy store pays for no tests.
 const TRUSTED_FOR: Duration = Duration::from_millis(50);
 
-/// Why some work on the database failed.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("{}", describe_sqlite(.0))]
-    Sqlite(#[from] sqlx::Error),
-    #[error("{}", describe_postgres(.0))]
-    Postgres(#[from] tokio_postgres::Error),
-    #[error(transparent)]
-    Tls(#[from] postgres::TlsError),
-    #[error("error communicating with database: {0}")]
-    Network(io::Error),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error("a row is corrupt")]
-    Corrupt,
-    #[error("it did not answer within {0:?}, so it may be unreachable, locked or overloaded")]
-    TimedOut(Duration),
-    #[error("its schema has version {0}, and this release knows only up to {known}", known = schema::VERSION)]
-    NewerSchema(i64),
-}
-
-fn describe_sqlite(error: &sqlx::Error) -> String {
-    match error.as_database_error().map(|error| error.message()) {
-        // SQLite says no more than this if it has no room for the index of its log.
-        Some("disk I/O error") => "disk I/O error, so the disk may be full".into(),
-        Some(message) => message.into(),
-        None => error.to_string(),
-    }
-}
-
-fn describe_postgres(error: &tokio_postgres::Error) -> String {
-    match error.as_db_error() {
-        // Without its details, which can quote a row.
-        Some(refusal) => refusal.message().into(),
-        None => format!("error communicating with database: {}", describe(error)),
-    }
-}
-
-/// The parser's message is left out, since it can quote the row.
-impl From<serde_json::Error> for Fault {
-    fn from(_: serde_json::Error) -> Self {
-        Self::Corrupt
-    }
-}
-
-pub(super) struct Database {
-    pub(super) address: Address,
-    pub(super) time_limit: Duration,
+/// A pool of connections. Making one touches nothing.
+pub struct Database {
+    /// Where it is.
+    pub address: Address,
+    /// How long one [`run`](Self::run) may take.
+    pub time_limit: Duration,
+    schema: &'static Schema,
     permits: Semaphore,
     queue: Queue,
     idle: Mutex<Vec<(Connection, Instant)>>,
-    listener: Listener,
+    pub(crate) listener: Listener,
 }
 
 impl Database {
-    pub(super) fn new(address: Address, time_limit: Duration) -> Self {
+    /// Each new connection first brings the database up to `schema`.
+    pub fn new(address: Address, schema: &'static Schema, time_limit: Duration) -> Self {
         // SQLite has one writer at a time, and a queue here is fairer than its polling for a lock.
         let connections = match address {
             Address::Sqlite(_) => 1,
@@ -99,17 +45,14 @@ impl Database {
         };
         let permits = Semaphore::new(connections);
         let (queue, idle, listener) = Default::default();
-        Self { address, time_limit, permits, queue, idle, listener }
+        Self { address, time_limit, schema, permits, queue, idle, listener }
     }
 
     /// Runs `work` within the time limit. Its errors get the database's name.
     ///
     /// SQLite's file then holds all that was written, so a copy of it is whole even if the process
     /// is killed.
-    pub(super) async fn run<T>(
-        &self,
-        work: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, StoreError> {
+    pub async fn run<T>(&self, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Error> {
         let output = self.run_without_checkpoint(work).await?;
         self.checkpoint().await;
         Ok(output)
@@ -117,19 +60,19 @@ impl Database {
 
     /// As [`run`](Self::run), for writes that may stay in SQLite's log until the next operation
     /// or [`close`](Self::close).
-    pub(super) async fn run_without_checkpoint<T>(
+    pub async fn run_without_checkpoint<T>(
         &self,
         work: impl Future<Output = Result<T, Fault>>,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T, Error> {
         let result = timeout(self.time_limit, work).await;
         result.unwrap_or(Err(Fault::TimedOut(self.time_limit))).map_err(|fault| {
             // What broke one connection has probably broken the others.
             self.idle.lock().clear();
             let kind = match fault {
-                Fault::NewerSchema(_) => StoreErrorKind::NewerSchema,
-                _ => StoreErrorKind::Unavailable,
+                Fault::NewerSchema { .. } => ErrorKind::NewerSchema,
+                _ => ErrorKind::Unavailable,
             };
-            StoreError::new(kind, format_args!("the store at {} failed: {fault}", self.address))
+            Error::new(kind, format_args!("the store at {} failed: {fault}", self.address))
         })
     }
 
@@ -147,12 +90,12 @@ impl Database {
     }
 
     /// A connection to a database whose schema is current. Call it inside [`run`](Self::run).
-    pub(super) async fn connection(&self) -> Result<Lease<'_>, Fault> {
+    pub async fn connection(&self) -> Result<Lease<'_>, Fault> {
         self.lease_in_turn(Durability::PowerLoss).await
     }
 
     /// As [`connection`](Self::connection), for writes that a power failure may undo.
-    pub(super) async fn connection_without_sync(&self) -> Result<Lease<'_>, Fault> {
+    pub async fn connection_without_sync(&self) -> Result<Lease<'_>, Fault> {
         self.lease_in_turn(Durability::ProcessCrash).await
     }
 
@@ -202,25 +145,26 @@ impl Database {
         // Less than our own limit, so that the error is the database's and names the cause.
         let patience = self.time_limit - self.time_limit / 5;
         let mut connection = Connection::open(&self.address, patience).await?;
-        schema::prepare(&mut connection).await?;
+        self.schema.prepare(&mut connection).await?;
         Ok(connection)
     }
 
     /// Runs one statement that gives no rows.
-    pub(super) async fn execute(&self, sql: Sql, params: &[Param<'_>]) -> Result<(), StoreError> {
+    pub async fn execute(&self, sql: Sql, params: &[Param<'_>]) -> Result<(), Error> {
         self.run(async { self.connection().await?.execute(sql, params).await }).await
     }
 
     /// Deletes a batch of old rows with `statement`. Whoever adds a row calls this, so the tables
     /// need no background task. A failure is left for the next time.
-    pub(super) async fn clean_up(&self, statement: Sql, params: &[Param<'_>]) {
+    pub async fn clean_up(&self, statement: Sql, params: &[Param<'_>]) {
         let work = async { self.connection_without_sync().await?.execute(statement, params).await };
         if let Err(error) = self.run(work).await {
             tracing::warn!(%error, "old rows were not deleted");
         }
     }
 
-    pub(super) async fn close(&self) {
+    /// Closes the idle connections, and the one that listens. Later work connects again.
+    pub async fn close(&self) {
         self.listener.stop();
         // SQLite does this as its last connection closes, but two that close at once both skip it.
         if !self.idle.lock().is_empty() {
@@ -232,12 +176,24 @@ impl Database {
     }
 }
 
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Database").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
 /// A connection that goes back to the pool when it is dropped, if it is still good.
-pub(super) struct Lease<'a> {
+pub struct Lease<'a> {
     database: &'a Database,
     connection: Option<Connection>,
     _turn: Option<Turn>,
     _permit: SemaphorePermit<'a>,
+}
+
+impl fmt::Debug for Lease<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").finish_non_exhaustive()
+    }
 }
 
 impl Deref for Lease<'_> {

@@ -6,15 +6,15 @@ use std::{fs, io};
 use parking_lot::Mutex;
 
 /// The file that a connection has open.
-pub(super) struct File {
-    pub(super) path: PathBuf,
+pub(crate) struct File {
+    pub(crate) path: PathBuf,
     inode: u64,
 }
 
 impl File {
     /// Makes the file and its folders if they are missing, for their owner alone. SQLite gives its
     /// log the file's mode.
-    pub(super) fn find_or_create(path: PathBuf) -> io::Result<Self> {
+    pub(crate) fn find_or_create(path: PathBuf) -> io::Result<Self> {
         // Closing a file drops every lock that this process has on it, also those of SQLite. So no
         // other connection may open the file while it is being made.
         static CREATING: Mutex<()> = Mutex::new(());
@@ -35,7 +35,7 @@ impl File {
     }
 
     /// False if the file was removed or replaced.
-    pub(super) fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         inode(&self.path).is_ok_and(|inode| inode == self.inode)
     }
 }

@@ -27,7 +27,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Client, Config, NoTls};
 use tokio_util::task::AbortOnDropHandle;
 
-pub(in crate::store) use self::address::Address;
+pub use self::address::Address;
 pub(super) use self::tls::TlsError;
 use super::Fault;
 use super::sql::{Param, Row};

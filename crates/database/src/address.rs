@@ -3,43 +3,44 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use super::postgres;
-use crate::store::{StoreError, StoreErrorKind};
-use crate::util::folders::{self, STATE_VARIABLE};
+use crate::{Error, ErrorKind, postgres};
 
+/// Reads an environment variable.
+pub type Variables = fn(&str) -> Option<String>;
+
+/// Where a database is. It is shown without its user and password.
 #[derive(Clone)]
-pub(in crate::store) enum Address {
+pub enum Address {
+    /// A file.
     Sqlite(PathBuf),
+    /// A server.
     Postgres(Box<postgres::Address>),
 }
 
 /// `why` must not quote the address, since any part of a malformed one may be the password.
-pub(super) fn invalid(why: impl fmt::Display) -> StoreError {
-    StoreError::new(StoreErrorKind::InvalidAddress, format_args!("the store's address {why}"))
+pub(crate) fn invalid(why: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidAddress, format_args!("the store's address {why}"))
 }
 
 impl Address {
-    pub(in crate::store) fn parse(url: &str, base: &Path) -> Result<Self, StoreError> {
+    /// Reads `sqlite:PATH` or `postgres://...`. A relative path counts from `base`, and the `PG*`
+    /// among `variables` fill in what is left out.
+    pub fn parse(url: &str, base: &Path, variables: Variables) -> Result<Self, Error> {
         match url.trim().split_once(':') {
             Some(("sqlite", path)) => Self::parse_sqlite(path, base),
             Some(("postgres" | "postgresql", rest)) if rest.starts_with("//") => {
-                Ok(Self::Postgres(Box::new(postgres::Address::parse(&rest[2..], base)?)))
+                Ok(Self::Postgres(Box::new(postgres::Address::parse(&rest[2..], base, variables)?)))
             }
             _ => Err(invalid("must begin with `sqlite:` or `postgres://`")),
         }
     }
 
     /// The path is made absolute now, so that a later change of directory does not move the store.
-    pub(in crate::store) fn sqlite(path: &Path) -> Self {
+    pub fn sqlite(path: &Path) -> Self {
         Self::Sqlite(std::path::absolute(path).unwrap_or_else(|_| path.to_owned()))
     }
 
-    pub(in crate::store) fn in_state_folder() -> Result<Self, StoreError> {
-        let unknown = || invalid(format_args!("is unknown: set {STATE_VARIABLE}, or give a `url`"));
-        Ok(Self::Sqlite(folders::state().ok_or_else(unknown)?.join("state.db")))
-    }
-
-    fn parse_sqlite(path: &str, base: &Path) -> Result<Self, StoreError> {
+    fn parse_sqlite(path: &str, base: &Path) -> Result<Self, Error> {
         let path = path.strip_prefix("//").unwrap_or(path);
         if path.is_empty() || path == ":memory:" || path.contains('?') {
             return Err(invalid("must name a file and no options, as in `sqlite:state.db`"));
@@ -57,5 +58,11 @@ impl fmt::Display for Address {
             Self::Sqlite(path) => write!(f, "sqlite:{}", path.display()),
             Self::Postgres(address) => address.fmt(f),
         }
+    }
+}
+
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

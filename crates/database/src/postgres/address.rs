@@ -15,8 +15,8 @@ use url::Url;
 use super::password;
 use super::pem::Pem;
 use super::tls::{Mode, Roots, Tls};
-use crate::store::StoreError;
-use crate::store::database::address::invalid;
+use crate::address::invalid;
+use crate::{Error, Variables};
 
 /// Each parameter, and the variable that stands in for it.
 const PARAMETERS: [(&str, &str); 14] = [
@@ -40,7 +40,7 @@ const PARAMETERS: [(&str, &str); 14] = [
 const SOCKET_FOLDERS: [&str; 3] = ["/var/run/postgresql", "/private/tmp", "/tmp"];
 
 #[derive(Clone)]
-pub(in crate::store) struct Address {
+pub struct Address {
     /// The name that the certificate must have, or the folder of a socket.
     pub(super) host: String,
     /// Where to connect, in place of looking `host` up.
@@ -53,8 +53,8 @@ pub(in crate::store) struct Address {
 
 impl Address {
     /// `rest` is what follows `postgres://`. A relative path of a file in it counts from `base`.
-    pub(in crate::store) fn parse(rest: &str, base: &Path) -> Result<Self, StoreError> {
-        let parameters = Parameters::of(rest)?;
+    pub fn parse(rest: &str, base: &Path, variables: Variables) -> Result<Self, Error> {
+        let parameters = Parameters::of(rest, variables)?;
         let port = parameters.parsed("port")?.unwrap_or(5432);
         let hostaddr: Option<IpAddr> = parameters.parsed("hostaddr")?;
         let host = (parameters.get("host"))
@@ -83,6 +83,12 @@ impl fmt::Display for Address {
     }
 }
 
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
 fn socket_in(folder: &str, port: u16) -> PathBuf {
     Path::new(folder).join(format!(".s.PGSQL.{port}"))
 }
@@ -97,11 +103,14 @@ fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-/// The values that the address itself gives. An empty one is as good as none.
-struct Parameters(HashMap<String, String>);
+struct Parameters {
+    /// The values that the address itself gives. An empty one is as good as none.
+    written: HashMap<String, String>,
+    variables: Variables,
+}
 
 impl Parameters {
-    fn of(rest: &str) -> Result<Self, StoreError> {
+    fn of(rest: &str, variables: Variables) -> Result<Self, Error> {
         // With one of these characters in the password, the rest of it would be read as the host
         // or the database, and so be shown.
         if rest.find(['/', '?', '#']).is_some_and(|end| rest[end..].contains('@')) {
@@ -137,36 +146,36 @@ impl Parameters {
             return Err(invalid(format_args!("has a parameter other than {}", names.join(", "))));
         }
         values.retain(|_, value| !value.is_empty());
-        Ok(Self(values))
+        Ok(Self { written: values, variables })
     }
 
     /// The address's value, or else the variable's.
     fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).cloned().or_else(|| from_variable(name))
+        self.written.get(name).cloned().or_else(|| self.variable(name))
     }
 
-    fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, StoreError> {
+    fn parsed<T: FromStr>(&self, name: &str) -> Result<Option<T>, Error> {
         self.get(name).map(|value| value.parse().map_err(|_| self.wrong_value(name))).transpose()
     }
 
-    fn wrong_value(&self, name: &str) -> StoreError {
-        let place = if self.0.contains_key(name) { name } else { variable_of(name) };
+    fn wrong_value(&self, name: &str) -> Error {
+        let place = if self.written.contains_key(name) { name } else { variable_of(name) };
         invalid(format_args!("gets a wrong value from `{place}`"))
     }
 
     /// A path in a variable counts from the working folder, since other programs read it too.
     fn pem(&self, name: &str, base: &Path) -> Option<Pem> {
-        let base = if self.0.contains_key(name) { base } else { Path::new("") };
+        let base = if self.written.contains_key(name) { base } else { Path::new("") };
         Some(Pem::new(self.get(name)?, base))
     }
 
-    fn tls(&self, is_local: bool, base: &Path) -> Result<Tls, StoreError> {
+    fn tls(&self, is_local: bool, base: &Path) -> Result<Tls, Error> {
         let roots = match self.get("sslrootcert").as_deref() {
             Some("system") => Roots::System,
             _ => self.pem("sslrootcert", base).map_or(Roots::Default, Roots::Given),
         };
         // `PGSSLMODE` may have been set for another program, so it cannot weaken a remote connection.
-        let is_chosen = is_local || self.0.contains_key("sslmode");
+        let is_chosen = is_local || self.written.contains_key("sslmode");
         let mode = match (if is_chosen { self.parsed("sslmode")? } else { None }, &roots) {
             (None | Some(Mode::VerifyFull), Roots::System) => Mode::VerifyFull,
             (Some(_), Roots::System) => {
@@ -181,7 +190,7 @@ impl Parameters {
         Ok(Tls { mode, roots, identity })
     }
 
-    fn login(&self, host: &str, port: u16) -> Result<Config, StoreError> {
+    fn login(&self, host: &str, port: u16) -> Result<Config, Error> {
         let mut login = Config::new();
         let user = self.get("user").or_else(|| whoami::username().ok());
         let user = user.ok_or_else(|| invalid("must name a user"))?;
@@ -198,7 +207,7 @@ impl Parameters {
             login.application_name(name);
         }
         // Each may set `search_path`, which decides where the tables are. The later setting wins.
-        let options = [from_variable("options"), self.0.get("options").cloned()];
+        let options = [self.variable("options"), self.written.get("options").cloned()];
         let options: Vec<_> = options.into_iter().flatten().collect();
         if !options.is_empty() {
             login.options(options.join(" "));
@@ -213,10 +222,10 @@ impl Parameters {
         );
         Ok(login)
     }
-}
 
-fn from_variable(parameter: &str) -> Option<String> {
-    crate::util::variables::text(variable_of(parameter)).filter(|value| !value.is_empty())
+    fn variable(&self, parameter: &str) -> Option<String> {
+        (self.variables)(variable_of(parameter)).filter(|value| !value.is_empty())
+    }
 }
 
 fn variable_of(parameter: &str) -> &'static str {

@@ -10,14 +10,14 @@ use tokio::sync::broadcast::{self, Receiver, Sender};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Address, Connection, Database, Fault, Param, Sql, postgres};
+use crate::{Address, Connection, Database, Fault, Param, Sql, postgres};
 
 const SQLITE_POLL: Duration = Duration::from_millis(200);
 const POSTGRES_POLL: Duration = Duration::from_secs(1);
 
 /// The one connection on which a store listens to PostgreSQL, from its first wait until it is closed.
 #[derive(Default)]
-pub(super) struct Listener(Mutex<Option<(Sender<String>, AbortOnDropHandle<()>)>>);
+pub(crate) struct Listener(Mutex<Option<(Sender<String>, AbortOnDropHandle<()>)>>);
 
 impl Listener {
     fn subscribe(&self, address: &postgres::Address, patience: Duration) -> Receiver<String> {
@@ -32,7 +32,7 @@ impl Listener {
         receiver
     }
 
-    pub(super) fn stop(&self) {
+    pub(crate) fn stop(&self) {
         self.0.lock().take();
     }
 }
@@ -47,14 +47,15 @@ async fn listen(address: postgres::Address, patience: Duration, subjects: Sender
 }
 
 /// The notifications since it was made. So make it first, then look, and then wait.
-pub(in crate::store) struct Changes {
+#[derive(Debug)]
+pub struct Changes {
     subjects: Option<Receiver<String>>,
     poll: Duration,
 }
 
 impl Changes {
     /// Ends when `subject` may have changed, or anything if it is `None`.
-    pub(in crate::store) async fn wait(&mut self, subject: Option<&str>) {
+    pub async fn wait(&mut self, subject: Option<&str>) {
         let notified = async {
             while let Some(subjects) = &mut self.subjects {
                 match subjects.recv().await {
@@ -74,7 +75,8 @@ impl Changes {
 }
 
 impl Database {
-    pub(in crate::store) fn changes(&self) -> Changes {
+    /// Begins to listen for what [`Connection::notify`] says in any process.
+    pub fn changes(&self) -> Changes {
         match &self.address {
             Address::Sqlite(_) => Changes { subjects: None, poll: SQLITE_POLL },
             Address::Postgres(address) => Changes {
@@ -87,7 +89,7 @@ impl Database {
 
 impl Connection {
     /// Wakes those who wait for `subject`, once the transaction commits.
-    pub(in crate::store) async fn notify(&mut self, subject: &str) -> Result<(), Fault> {
+    pub async fn notify(&mut self, subject: &str) -> Result<(), Fault> {
         const NOTIFY: Sql =
             Sql { sqlite: "SELECT $1", postgres: "SELECT pg_notify('tower_tool', $1)" };
         self.execute(NOTIFY, &[Param::Text(subject)]).await
