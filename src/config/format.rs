@@ -67,6 +67,12 @@ pub(super) struct File {
     #[cfg(not(feature = "store"))]
     #[cfg_attr(test, schemars(skip))]
     pub(super) store: Option<Spanned<de::IgnoredAny>>,
+    /// The team's server, where questions wait and to which records are sent.
+    #[cfg(feature = "store")]
+    pub(super) team: Option<Spanned<super::team::Section>>,
+    #[cfg(not(feature = "store"))]
+    #[cfg_attr(test, schemars(skip))]
+    pub(super) team: Option<Spanned<de::IgnoredAny>>,
     /// Runs a tool at most once for a key, and gives the result that it kept to a later call.
     #[cfg(feature = "store")]
     #[serde(default)]

@@ -19,6 +19,7 @@
 //! [sandbox]: crate::policy#the-sandbox
 //! [store]: crate::store
 //! [store-tls]: crate::store#tls
+//! [team]: crate::config::Team
 //!
 #![doc = include_str!("../../docs/configuration.md")]
 
@@ -47,6 +48,8 @@ mod stack;
 mod store;
 #[cfg(feature = "store")]
 mod store_variables;
+#[cfg(feature = "store")]
+mod team;
 mod tools;
 
 use std::path::Path;
@@ -60,6 +63,8 @@ use self::reload::{InForce, Origin};
 pub use self::rule_test::{EarlierCall, RuleTest};
 pub use self::source::ConfigError;
 use self::stack::Layers;
+#[cfg(feature = "store")]
+pub use self::team::Team;
 use crate::layer::{BoxLayer, PermissionLayer};
 use crate::policy::Approver;
 use crate::redact::Redactor;
@@ -161,6 +166,9 @@ impl Config {
         if let Some((section, source)) = files.each(|file| &file.idempotency).next() {
             let why = "`[[idempotency]]` needs tower-tool's feature `store`";
             return Err(source.error(section, why));
+        }
+        if let Some((section, source)) = files.first(|file| file.team.as_ref()) {
+            return Err(source.error(section, "`[team]` needs tower-tool's feature `store`"));
         }
         match files.first(|file| file.store.as_ref()) {
             Some((section, source)) => {

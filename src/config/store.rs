@@ -9,6 +9,7 @@ use super::files::Files;
 use super::format::Time;
 use super::limit::Limit;
 use super::source::{ConfigError, Source, Spanned};
+use super::team::{TOKEN_VARIABLE, Team};
 use crate::store::{ParkingApprover, Store};
 
 #[derive(Deserialize)]
@@ -42,6 +43,7 @@ pub(super) struct Settings {
     root: PathBuf,
     store: Option<Store>,
     approver: Option<ParkingApprover>,
+    team: Option<Team>,
     variables: Vec<String>,
     /// No file names a database or a scope, so the root keeps projects apart.
     is_by_root: bool,
@@ -56,7 +58,11 @@ impl Settings {
             root,
             store: None,
             approver: None,
-            variables: Vec::new(),
+            team: None,
+            // Also where no team is in force, since the token works from anywhere.
+            variables: Vec::from_iter(
+                std::env::var_os(TOKEN_VARIABLE).map(|_| TOKEN_VARIABLE.into()),
+            ),
             is_by_root: true,
             for_state: None,
         }
@@ -78,8 +84,14 @@ impl Config {
         self.store.store.as_ref()
     }
 
-    /// The environment variables that hold the store's address or a part of it. Keep them from the
-    /// programs that you start, since whoever reaches the store can approve any call.
+    /// What `[team]` says. Only the `tower-tool` command talks to that server: in your own program,
+    /// what the rules ask about is refused until you set an [`approver`](Self::approver).
+    pub fn team(&self) -> Option<&Team> {
+        self.store.team.as_ref()
+    }
+
+    /// The environment variables that hold the store's address, a part of it, or a team's token. Keep
+    /// them from the programs that you start, since whoever reaches the store can approve any call.
     pub fn store_variables(&self) -> &[String] {
         &self.store.variables
     }
@@ -133,13 +145,14 @@ impl Config {
     }
 
     pub(super) fn with_store_of(mut self, files: &Files) -> Result<Self, ConfigError> {
+        self.store.team = Team::of(files)?;
         let Some((written, source)) = files.first(|file| file.store.as_ref()) else {
             return self.with_idempotency_of(files);
         };
         let section = written.get_ref();
         let [url, url_env] =
             [&section.url, &section.url_env].map(|key| key.as_ref().map(Spanned::get_ref));
-        self.store.variables = super::store_variables::of(url, url_env);
+        self.store.variables.splice(..0, super::store_variables::of(url, url_env));
         self.store.is_by_root = url.or(url_env).or(section.scope.as_ref()).is_none();
         let mut store =
             open(written, source, files, &self.store.root)?.with_redactor(self.redactor());

@@ -15,36 +15,57 @@ use anyhow::{Context, anyhow};
 use tower_tool::Printable;
 
 use self::address::Address;
-pub use self::address::may_be_key;
+pub use self::address::{is_loopback, is_protected, may_be_key};
+pub use self::callback::open_browser;
 use self::file::LoginFile;
+pub use self::file::{EXTENSION, ending_in, folder, read_versioned};
 pub use self::secrets::LoginSecrets;
 pub use self::tokens::{Tokens, finish_refresh};
 pub use self::wanted::wanted_login;
+use crate::flags::ConfigFlags;
 use crate::output::{complain, print};
+use crate::team;
 
-/// Log in to a remote MCP server with OAuth, for the proxy and for `pin`
+/// Log in to a remote MCP server with OAuth, or to the team's server
 ///
-/// This opens a browser. Where there is none, open the printed address on any machine, and paste the
-/// address that you are sent to.
+/// This opens a browser. Where there is none, open the printed address on any machine. For an MCP
+/// server, then paste the address that you are sent to.
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The server's address, as the proxy is given it [default: list the logins, and those that are wanted]
-    #[arg(long, value_name = "URL")]
+    /// An MCP server's address, as the proxy is given it [default: list the logins, and those that are wanted]
+    #[arg(long, value_name = "URL", group = "server", conflicts_with_all = ["config", "root"])]
     url: Option<String>,
     #[command(flatten)]
     options: authorize::Options,
+    /// Log in to the server that `[team]` names
+    #[arg(long, group = "server", conflicts_with_all = ["scope", "client_id", "client_secret_env", "redirect_uri"])]
+    team: bool,
+    /// The name under which the team sees this machine [default: its host name]
+    #[arg(long, value_name = "NAME", requires = "team", conflicts_with = "url")]
+    machine: Option<String>,
+    #[command(flatten)]
+    config: ConfigFlags,
 }
 
 /// Revoke and delete the tokens that `login` got
 #[derive(Debug, clap::Args)]
 pub struct LogoutArgs {
-    /// The server's address, as `login` was given it
-    #[arg(long, value_name = "URL")]
-    url: String,
+    /// An MCP server's address, as `login` was given it
+    #[arg(long, value_name = "URL", required_unless_present = "team")]
+    #[arg(conflicts_with_all = ["team", "config", "root"])]
+    url: Option<String>,
+    /// Log out of the server that `[team]` names
+    #[arg(long)]
+    team: bool,
+    #[command(flatten)]
+    config: ConfigFlags,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.team {
+        return team::login::log_in(&args.config, args.machine, !args.options.no_browser).await;
+    }
     let Some(url) = &args.url else { return list() };
     let address = Address::parse(url)?;
     let file = LoginFile::of(&address)?;
@@ -74,6 +95,10 @@ fn list() -> anyhow::Result<ExitCode> {
     let addresses = logins.iter().filter_map(|login| Address::parse(&login.server).ok());
     let mut lines =
         Vec::from_iter(addresses.map(|address| format!("There is a login to {address}.")));
+    lines.extend(team::login::file::all().iter().map(|login| {
+        let (server, user) = (Printable(&login.server), Printable(&login.user));
+        format!("There is a login to the team's server at {server}, as {user}.")
+    }));
     lines.extend(
         wanted::all().iter().map(|how| format!("A server wants a login: {}.", Printable(how))),
     );
@@ -85,7 +110,8 @@ fn list() -> anyhow::Result<ExitCode> {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn log_out(args: LogoutArgs) -> anyhow::Result<ExitCode> {
-    let address = Address::parse(&args.url)?;
+    let Some(url) = &args.url else { return team::login::log_out(&args.config).await };
+    let address = Address::parse(url)?;
     let file = LoginFile::of(&address)?;
     let lock = file.lock().await?;
     wanted::forget(&file);

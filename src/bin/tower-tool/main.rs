@@ -33,6 +33,7 @@ mod schema;
 mod settings;
 mod signals;
 mod simulate;
+mod team;
 mod test;
 mod trial;
 mod trust;

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "sandbox")]
 mod sandbox;
+#[cfg(feature = "store")]
+mod store;
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -109,6 +111,7 @@ impl Sieve<'_> {
             repeat,
             idempotency,
             store,
+            team,
             hooks,
             tools,
             routes,
@@ -120,9 +123,15 @@ impl Sieve<'_> {
         self.repeat(repeat);
         self.tools(tools);
         #[cfg(feature = "store")]
-        self.store(store);
+        {
+            self.store(store);
+            self.team(team);
+        }
         #[cfg(not(feature = "store"))]
-        self.report.sift("[store]", store, false);
+        {
+            self.report.sift("[store]", store, false);
+            self.report.sift("[team]", team, false);
+        }
 
         if let Some(Events { record_attributes }) = events {
             // Their values are never redacted.
@@ -232,35 +241,5 @@ impl Sieve<'_> {
         let tools::Section { hide_denied: _, pin } = section;
         let is_pinned = self.higher_has(|file| file.tools.pin.is_some());
         self.report.sift("`pin` in [tools]", pin, is_pinned);
-    }
-
-    #[cfg(feature = "store")]
-    fn store(
-        &mut self,
-        section: &mut Option<crate::config::source::Spanned<crate::config::store::Section>>,
-    ) {
-        // Whoever chooses the store can answer its questions under any name.
-        let is_decided =
-            self.higher_has(|file| file.store.is_some() || file.permission.wants_another_person());
-        self.report.sift("[store]", section, is_decided);
-        let Some(section) = section else { return };
-        let crate::config::store::Section {
-            url,
-            url_env,
-            scope,
-            // An operation that overruns it refuses the call.
-            time_limit: _,
-            // These say how a person answers, where no higher level has a store.
-            approvals: _,
-            expire_after: _,
-            wait: _,
-            bind_to_session: _,
-        } = section.get_mut();
-        // Another database or scope would begin the higher level's counts anew.
-        if self.higher_keeps_state() {
-            self.report.sift("`url` in [store]", url, true);
-            self.report.sift("`url_env` in [store]", url_env, true);
-            self.report.sift("`scope` in [store]", scope, true);
-        }
     }
 }

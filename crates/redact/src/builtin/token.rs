@@ -60,6 +60,8 @@ const FORMATS: &[(Body, usize, &[&str])] = &[
     (Body::Dashed, 30, &["HRKU-", "fo1_", "tskey-", "sha256~", "sb_secret_", "vcp_", "vck_"]),
     (Body::Dotted, 30, &["pscale_tkn_", "pscale_pw_", "pscale_oauth_"]),
     (Body::Random, 32, &["dapi", "pul-", "napi_", "nfp_", "sk_"]),
+    // Our own, for a team's server
+    (Body::Plain, 32, &["ttteam_"]),
     // Stores of secrets
     (Body::Dotted, 24, &["hvs.", "hvb.", "hvr.", "dp.pt.", "dp.st.", "dp.sa.", "dp.ct."]),
     (Body::Infix, 60, &[".atlasv1."]),

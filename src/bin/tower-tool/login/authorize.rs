@@ -15,23 +15,22 @@ use super::endpoint::{self, TokenResponse};
 use super::file::{Client, Login, VERSION};
 
 #[derive(Debug, clap::Args)]
-#[group(requires = "url")]
 pub struct Options {
     /// Also ask for this scope; may be repeated [default: those that the server asks for]
-    #[arg(long, value_name = "SCOPE")]
+    #[arg(long, value_name = "SCOPE", requires = "url")]
     scope: Vec<String>,
     /// The id of a client that you have registered, for a server that registers none by itself
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", requires = "url")]
     client_id: Option<String>,
     /// The environment variable that holds that client's secret
     #[arg(long, value_name = "VARIABLE", requires = "client_id")]
     client_secret_env: Option<String>,
     /// Where the browser is sent afterwards [default: http://127.0.0.1:PORT/callback, at a free port]
-    #[arg(long, value_name = "URI")]
+    #[arg(long, value_name = "URI", requires = "url")]
     redirect_uri: Option<String>,
     /// Only print the address
-    #[arg(long)]
-    no_browser: bool,
+    #[arg(long, requires = "server")]
+    pub no_browser: bool,
 }
 
 /// The fields of an authorization server's metadata that we use ourselves.

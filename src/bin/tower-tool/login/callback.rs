@@ -64,12 +64,8 @@ impl Callback {
         let (page, at_terminal) = (page.to_string(), expected.clone());
         // Nothing can interrupt a read from the terminal, so the thread ends with the process.
         thread::spawn(move || {
-            // Over SSH it would open on a screen that the person is not sitting at.
-            let is_near =
-                env::var_os("SSH_CONNECTION").is_none() || env::var_os("BROWSER").is_some();
-            if opens_browser && is_near {
-                // The address has been printed for the case that this fails.
-                let _ = webbrowser::open(&page);
+            if opens_browser {
+                open_browser(&page);
             }
             at_terminal.read_pasted();
         });
@@ -147,4 +143,12 @@ impl Expected {
 
 pub fn parameter(url: &Url, name: &str) -> Option<String> {
     url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into())
+}
+
+/// Print the address too, for the case that this fails. It may wait until the browser is closed.
+pub fn open_browser(page: &str) {
+    // Over SSH it would open on a screen that the person is not sitting at.
+    if env::var_os("SSH_CONNECTION").is_none() || env::var_os("BROWSER").is_some() {
+        let _ = webbrowser::open(page);
+    }
 }

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
@@ -23,7 +24,7 @@ use crate::files::{self, Readers};
 
 pub const VERSION: u32 = 1;
 /// The `secrets` pack denies files with this ending, wherever they are.
-const EXTENSION: &str = "tower-tool-login";
+pub const EXTENSION: &str = "tower-tool-login";
 const ANNOUNCEMENT: &str = "changing";
 pub const NOTICE: Duration = Duration::from_millis(100);
 
@@ -96,25 +97,7 @@ impl Login {
 
     /// `None` if there is no such file.
     pub fn read(path: &Path) -> anyhow::Result<Option<Self>> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let read = || {
-            let text = match fs::read_to_string(path) {
-                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
-                text => text?,
-            };
-            // The parser's own message may quote a token.
-            let broken = |error: serde_json::Error| anyhow!("line {} is broken", error.line());
-            let Versioned { version } = files::parse_json(&text).map_err(broken)?;
-            ensure!(
-                version == VERSION,
-                "it has version {version}, and this program reads {VERSION}"
-            );
-            files::parse_json(&text).map(Some).map_err(broken)
-        };
-        read().with_context(|| format!("cannot read the login in {}", path.display()))
+        read_versioned(path, VERSION)
     }
 }
 
@@ -138,6 +121,26 @@ impl Grant {
         let due = |life: u64| life - Self::MARGIN_SECONDS.min(life / 2);
         self.expires_in.is_some_and(|life| self.age_in_seconds() >= due(life))
     }
+}
+
+/// Reads a file of version `known`. `None` if there is no such file.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> anyhow::Result<Option<T>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let read = || {
+        let text = match fs::read_to_string(path) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
+            text => text?,
+        };
+        // The parser's own message may quote a token.
+        let broken = |error: serde_json::Error| anyhow!("line {} is broken", error.line());
+        let Versioned { version } = files::parse_json(&text).map_err(broken)?;
+        ensure!(version == known, "it has version {version}, and this program reads {known}");
+        files::parse_json(&text).map(Some).map_err(broken)
+    };
+    read().with_context(|| format!("cannot read the login in {}", path.display()))
 }
 
 pub fn folder() -> Option<PathBuf> {

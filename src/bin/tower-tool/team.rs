@@ -1,0 +1,8 @@
+//! A laptop's side of the team's server, and what the two send each other.
+
+mod client;
+pub mod device;
+pub mod login;
+pub mod token;
+
+pub use self::client::{Client, Error};
