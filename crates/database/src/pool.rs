@@ -99,6 +99,12 @@ impl Database {
         self.lease_in_turn(Durability::ProcessCrash).await
     }
 
+    /// As [`connection`](Self::connection), for work that only reads. It takes no turn at an SQLite
+    /// file, and so holds up no writer of another pool.
+    pub async fn connection_to_read(&self) -> Result<Lease<'_>, Fault> {
+        self.lease(self.permit().await, None).await
+    }
+
     async fn permit(&self) -> SemaphorePermit<'_> {
         self.permits.acquire().await.expect("the semaphore is never closed")
     }

@@ -37,6 +37,8 @@ pub enum Param<'a> {
     Int(i64),
     /// A `TEXT`. PostgreSQL takes none with a NUL in it.
     Text(&'a str),
+    /// A `BYTEA` or a `BLOB`.
+    Bytes(&'a [u8]),
 }
 
 impl Param<'_> {
@@ -47,7 +49,7 @@ impl Param<'_> {
     }
 }
 
-/// A row that both drivers can read: a tuple of `i64`, `String` and options of them.
+/// A row that both drivers can read: a tuple of `i64`, `String`, `Vec<u8>` and options of them.
 pub trait Row: for<'r> FromRow<'r, SqliteRow> + Send + Unpin {
     /// Reads the columns in order.
     fn from_postgres(row: &tokio_postgres::Row) -> Result<Self, tokio_postgres::Error>;

@@ -128,6 +128,7 @@ fn arguments(params: &[Param<'_>]) -> sqlx::Result<SqliteArguments> {
         match *param {
             Param::Int(number) => arguments.add(number),
             Param::Text(text) => arguments.add(text),
+            Param::Bytes(bytes) => arguments.add(bytes),
         }
         .map_err(sqlx::Error::Encode)?;
     }

@@ -82,6 +82,8 @@ pub(in crate::journal) struct Notes {
     /// A coding agent was to run it, and may never say how it ended.
     pub is_from_hook: bool,
     pub has_ending: bool,
+    /// The reader stopped waiting for more of its lines.
+    pub is_open: bool,
     /// What its answer gave as a wait, and its ending showed to include the run.
     pub false_wait: Option<Duration>,
     /// The same call in the runtime that ran it after the handoff, until the two are joined.
@@ -262,6 +264,12 @@ impl RecordedCall {
     /// How it ended.
     pub fn outcome(&self) -> Outcome {
         self.outcome
+    }
+
+    /// Whether later lines may add to it. A call that was handed off can have an outcome and still
+    /// lack the lines of the runtime that ran it.
+    pub fn is_open(&self) -> bool {
+        self.notes.is_open || !self.notes.has_ending
     }
 
     /// How long the call took, if it has ended.

@@ -161,7 +161,9 @@ impl OpenCalls {
 
     /// Stops waiting for the oldest call.
     pub(in crate::journal) fn pop_oldest(&mut self) -> Option<Box<RecordedCall>> {
-        self.remove(*self.by_number.keys().next()?)
+        let mut call = self.remove(*self.by_number.keys().next()?)?;
+        call.notes.is_open = true;
+        Some(call)
     }
 
     /// Stops waiting for the oldest call if the open ones take too much memory.

@@ -173,5 +173,6 @@ fn typed<'a>(param: &'a Param<'_>) -> (&'a (dyn ToSql + Sync), Type) {
     match param {
         Param::Int(number) => (number, Type::INT8),
         Param::Text(text) => (text, Type::TEXT),
+        Param::Bytes(bytes) => (bytes, Type::BYTEA),
     }
 }
