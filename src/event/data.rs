@@ -140,9 +140,13 @@ impl Data {
             Self::Json(name, data, UserContent::Fields(content)) => {
                 let mut copy = copier.typed(data, content);
                 // A record must say who answered, even if that person's id is a mail address.
-                if let Some(person) = data["by"].as_str().filter(|_| name.starts_with("approval."))
-                {
-                    copy["by"] = keeping_personal_data(copier.labels).view_text(person).into();
+                if name.starts_with("approval.") {
+                    let names = keeping_personal_data(copier.labels);
+                    for field in ["by", "unverified_login"] {
+                        if let Some(person) = data[field].as_str() {
+                            copy[field] = names.view_text(person).into();
+                        }
+                    }
                 }
                 copy
             }

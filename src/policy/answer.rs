@@ -48,6 +48,8 @@ pub enum Answer {
         answer: Box<Answer>,
         /// The id of the person.
         by: Option<String>,
+        /// The account that gave that id, if nobody has authenticated it.
+        unverified_login: Option<String>,
         /// The person's comment.
         comment: Option<String>,
     },
@@ -58,15 +60,21 @@ impl Answer {
     /// `approval.resolved` records it.
     #[must_use]
     pub fn by(self, person: impl Into<String>) -> Self {
-        let (answer, _, comment) = self.into_parts();
-        Self::signed(answer, Some(person.into()), comment)
+        let flat = FlatAnswer::from(self);
+        FlatAnswer { by: Some(person.into()), unverified_login: None, ..flat }.into()
+    }
+
+    /// As [`by`](Self::by), for a name that nobody has authenticated, such as one that was typed at
+    /// a terminal. `login` is the account that gave it, and every record shows both.
+    #[must_use]
+    pub fn by_unverified(self, person: impl Into<String>, login: impl Into<String>) -> Self {
+        FlatAnswer { unverified_login: Some(login.into()), ..self.by(person).into() }.into()
     }
 
     /// Adds a comment for `approval.resolved` to record. The model does not read it.
     #[must_use]
     pub fn with_comment(self, comment: impl Into<String>) -> Self {
-        let (answer, by, _) = self.into_parts();
-        Self::signed(answer, by, Some(comment.into()))
+        FlatAnswer { comment: Some(comment.into()), ..self.into() }.into()
     }
 
     /// Gives the answer without its person and comment. Match on this, since an answer that has
@@ -86,6 +94,15 @@ impl Answer {
         }
     }
 
+    /// The account that named the [`person`](Self::person), if that name is
+    /// [unverified](Self::by_unverified).
+    pub fn unverified_login(&self) -> Option<&str> {
+        match self {
+            Self::Signed { unverified_login, .. } => unverified_login.as_deref(),
+            _ => None,
+        }
+    }
+
     /// The person's comment.
     pub fn comment(&self) -> Option<&str> {
         match self {
@@ -94,18 +111,10 @@ impl Answer {
         }
     }
 
-    fn signed(answer: Self, by: Option<String>, comment: Option<String>) -> Self {
-        if by.is_none() && comment.is_none() {
-            return answer;
-        }
-        Self::Signed { answer: Box::new(answer), by, comment }
-    }
-
-    fn into_parts(self) -> (Self, Option<String>, Option<String>) {
-        match self {
-            Self::Signed { answer, by, comment } => (answer.into_parts().0, by, comment),
-            answer => (answer, None, None),
-        }
+    /// This answer, with the person and the comment of `other`.
+    #[cfg(feature = "store")]
+    pub(crate) fn signed_as(self, other: &Self) -> Self {
+        FlatAnswer { choice: FlatAnswer::from(self).choice, ..other.clone().into() }.into()
     }
 }
 
@@ -116,6 +125,8 @@ pub(super) struct FlatAnswer {
     pub(super) choice: Choice,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unverified_login: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) comment: Option<String>,
 }
@@ -144,6 +155,7 @@ pub(super) enum Choice {
 impl FlatAnswer {
     pub(super) fn describe(&self, resolved: &mut ApprovalResolved) {
         (resolved.by, resolved.comment) = (self.by.clone(), self.comment.clone());
+        resolved.unverified_login.clone_from(&self.unverified_login);
         resolved.answer = match &self.choice {
             Choice::Once => Resolution::Once,
             Choice::ForSession => Resolution::ForSession,
@@ -161,8 +173,8 @@ impl FlatAnswer {
 impl From<Answer> for FlatAnswer {
     fn from(answer: Answer) -> Self {
         let choice = match answer {
-            Answer::Signed { answer, by, comment } => {
-                return Self { by, comment, ..(*answer).into() };
+            Answer::Signed { answer, by, unverified_login, comment } => {
+                return Self { by, unverified_login, comment, ..(*answer).into() };
             }
             Answer::Once => Choice::Once,
             Answer::ForSession => Choice::ForSession,
@@ -172,12 +184,12 @@ impl From<Answer> for FlatAnswer {
             Answer::Pending(id) => Choice::Pending { id },
             Answer::Deferred => Choice::Deferred,
         };
-        Self { choice, by: None, comment: None }
+        Self { choice, by: None, unverified_login: None, comment: None }
     }
 }
 
 impl From<FlatAnswer> for Answer {
-    fn from(FlatAnswer { choice, by, comment }: FlatAnswer) -> Self {
+    fn from(FlatAnswer { choice, by, unverified_login, comment }: FlatAnswer) -> Self {
         let answer = match choice {
             Choice::Once => Self::Once,
             Choice::ForSession => Self::ForSession,
@@ -187,7 +199,10 @@ impl From<FlatAnswer> for Answer {
             Choice::Pending { id } => Self::Pending(id),
             Choice::Deferred => Self::Deferred,
         };
-        Self::signed(answer, by, comment)
+        if by.is_none() && unverified_login.is_none() && comment.is_none() {
+            return answer;
+        }
+        Self::Signed { answer: Box::new(answer), by, unverified_login, comment }
     }
 }
 

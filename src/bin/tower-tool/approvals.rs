@@ -10,7 +10,7 @@ use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState, Approvals, Store};
 
 use crate::files::parse_json;
-use crate::flags::{ConfigFlags, login_name, parse_attribute};
+use crate::flags::{ConfigFlags, login_name, parse_attribute, real_login};
 use crate::output::Output;
 
 /// List and answer the questions that are parked in the store
@@ -71,7 +71,7 @@ struct List {
 struct Reply {
     /// The approval's id
     id: String,
-    /// Who answers [default: the login name]
+    /// Who answers, recorded as unverified beside the real login [default: the login name]
     #[arg(long, value_name = "ID")]
     user: Option<String>,
     /// A note for the record, which the model does not read
@@ -106,7 +106,7 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
 
 impl Reply {
     async fn give(self, answer: Answer, approvals: &Approvals) -> anyhow::Result<Approval> {
-        let mut answer = answer.by(self.user.unwrap_or_else(login_name));
+        let mut answer = answer.by_unverified(self.user.unwrap_or_else(login_name), real_login());
         if let Some(comment) = self.comment {
             answer = answer.with_comment(comment);
         }
@@ -157,6 +157,9 @@ fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
     let (asked, expires) = (time(approval.asked_at()), time(approval.expires_at()));
     let summary = "the input is NOT WHOLE: it is too large, and this is a summary";
     let redacted = "the call runs with secrets where the input shows [REDACTED]";
+    let login = answer.and_then(Answer::unverified_login);
+    let unverified =
+        login.map(|login| format!("that name is UNVERIFIED: the login {login} gave it"));
     let fields = [
         ("tool", Some(approval.tool())),
         ("server", approval.server()),
@@ -168,6 +171,7 @@ fn show(approval: &Approval, out: &mut impl Write) -> io::Result<()> {
         ("expires", Some(&*expires)),
         ("needs", approval.needs_another_person().then_some("a person other than that user")),
         ("by", answer.and_then(Answer::person)),
+        ("note", unverified.as_deref()),
         ("message", message),
         ("comment", answer.and_then(Answer::comment)),
         ("note", (!approval.input_is_whole()).then_some(summary)),

@@ -133,3 +133,13 @@ pub fn login_name() -> String {
     let variable = std::env::var("USER").ok().filter(|name| !name.is_empty());
     variable.or_else(|| whoami::username().ok()).unwrap_or_default()
 }
+
+/// The account that runs this process. Unlike [`login_name`], no variable changes it.
+pub fn real_login() -> String {
+    // A container's user often has no name.
+    #[cfg(unix)]
+    let unnamed = format!("uid {}", rustix::process::geteuid().as_raw());
+    #[cfg(not(unix))]
+    let unnamed = "unknown".to_owned();
+    whoami::username().unwrap_or(unnamed)
+}

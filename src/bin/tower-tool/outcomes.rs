@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use tower_tool::store::{Store, UnknownOutcome};
 use tower_tool::{Printable, ToolOutput};
 
-use crate::flags::{ConfigFlags, login_name, parse_attribute};
+use crate::flags::{ConfigFlags, login_name, parse_attribute, real_login};
 use crate::output::Output;
 
 /// List the calls whose outcome is unknown, and say what has happened
@@ -41,7 +41,7 @@ enum Action {
 struct Word {
     /// The call's key
     key: String,
-    /// Who says so [default: the login name]
+    /// Who says so, recorded as unverified beside the real login [default: the login name]
     #[arg(long, value_name = "ID")]
     user: Option<String>,
 }
@@ -70,7 +70,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
-    let by = |user: Option<String>| store.unknown_outcomes().by(user.unwrap_or_else(login_name));
+    let by = |user: Option<String>| {
+        store.unknown_outcomes().by_unverified(user.unwrap_or_else(login_name), real_login())
+    };
     let (call, state) = match action {
         Action::List(list) => return list.print(store).await,
         Action::RunAgain(Word { key, user }) => {

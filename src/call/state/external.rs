@@ -174,6 +174,7 @@ impl<'a> CallState<'a> {
                 waited: age.saturating_sub(ticket.ran_for.unwrap_or_default()),
                 includes_run: refusal.is_none() && ticket.ran_for.is_none(),
                 by: by.map(|principal| principal.id().into()),
+                unverified_login: None,
                 comment: None,
                 approval_id: None,
                 expired_approval_id: None,

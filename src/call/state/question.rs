@@ -28,6 +28,7 @@ impl Question {
             waited: self.since.elapsed(),
             includes_run: false,
             by: None,
+            unverified_login: None,
             comment: None,
             approval_id: self.approval_id,
             expired_approval_id: self.expired_approval_id,

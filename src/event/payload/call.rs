@@ -165,6 +165,8 @@ payloads! {
         [default, skip_serializing_if = "std::ops::Not::not"] includes_run: bool => bool,
         /// The person who answered, if the answer named one.
         [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
+        /// The account that gave that name, if nobody has authenticated it.
+        [skip_serializing_if = "Option::is_none"] unverified_login: Option<String> => Option<&str>,
         /// That person's comment.
         [skip_serializing_if = "Option::is_none"] comment: Option<String> => Option<&str>,
         /// The id of the parked question that the call waits for, or whose answer it has got.
@@ -183,6 +185,8 @@ payloads! {
         answer: Resolution => Resolution,
         /// The person who answered, if the answer named one.
         [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
+        /// The account that gave that name, if nobody has authenticated it.
+        [skip_serializing_if = "Option::is_none"] unverified_login: Option<String> => Option<&str>,
         /// That person's comment.
         [skip_serializing_if = "Option::is_none"] comment: Option<String> => Option<&str>,
     }
@@ -214,6 +218,8 @@ payloads! {
         took_effect: bool => bool,
         /// The person, if one was named.
         [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
+        /// The account that gave that name, if nobody has authenticated it.
+        [skip_serializing_if = "Option::is_none"] unverified_login: Option<String> => Option<&str>,
     }
 }
 

@@ -23,6 +23,8 @@ pub struct RecordedApproval {
     tool: String,
     outcome: ApprovalOutcome,
     by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unverified_login: Option<String>,
     comment: Option<String>,
     session_id: Option<String>,
 }
@@ -51,6 +53,7 @@ impl RecordedApproval {
             approval_id: String,
             tool: String,
             by: Option<String>,
+            unverified_login: Option<String>,
             comment: Option<String>,
         }
         #[derive(Deserialize)]
@@ -67,7 +70,7 @@ impl RecordedApproval {
             "approval.expired" => ApprovalOutcome::Expired,
             _ => return Ok(None),
         };
-        let Data { approval_id, tool, by, comment } = line.data()?;
+        let Data { approval_id, tool, by, unverified_login, comment } = line.data()?;
         Ok(Some(Self {
             time: line.time(),
             event: line.event.to_string(),
@@ -77,6 +80,7 @@ impl RecordedApproval {
             tool,
             outcome,
             by,
+            unverified_login,
             comment,
             session_id: line.session_id.as_deref().map(Into::into),
         }))
@@ -110,6 +114,11 @@ impl RecordedApproval {
     /// The person who answered, if the answer named one.
     pub fn by(&self) -> Option<&str> {
         self.by.as_deref()
+    }
+
+    /// The account that gave that name, if nobody has authenticated it.
+    pub fn unverified_login(&self) -> Option<&str> {
+        self.unverified_login.as_deref()
     }
 
     /// That person's comment.

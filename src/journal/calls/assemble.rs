@@ -164,6 +164,7 @@ impl RecordedCall {
                 question.waited =
                     data.waited_us.filter(|_| !data.includes_run).map(Duration::from_micros);
                 (question.by, question.comment) = (data.by, data.comment);
+                question.unverified_login = data.unverified_login;
                 question.approval_id = data.approval_id;
             }
             Step::Started => {

@@ -137,6 +137,8 @@ pub struct RecordedQuestion {
     pub(in crate::journal) rule: Option<String>,
     pub(super) answer: Option<Resolution>,
     pub(super) by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) unverified_login: Option<String>,
     pub(super) comment: Option<String>,
     #[serde(rename = "waited_us", serialize_with = "micros")]
     pub(super) waited: Option<Duration>,
@@ -372,7 +374,16 @@ impl RecordedDecision {
 
 impl RecordedQuestion {
     pub(super) fn new(time: SystemTime, rule: Option<String>) -> Self {
-        Self { time, rule, answer: None, by: None, comment: None, waited: None, approval_id: None }
+        Self {
+            time,
+            rule,
+            answer: None,
+            by: None,
+            unverified_login: None,
+            comment: None,
+            waited: None,
+            approval_id: None,
+        }
     }
 
     /// When it was asked.
@@ -394,6 +405,11 @@ impl RecordedQuestion {
     /// The person who answered, if the answer named one.
     pub fn by(&self) -> Option<&str> {
         self.by.as_deref()
+    }
+
+    /// The account that gave that name, if nobody has authenticated it.
+    pub fn unverified_login(&self) -> Option<&str> {
+        self.unverified_login.as_deref()
     }
 
     /// That person's comment.

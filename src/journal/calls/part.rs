@@ -52,6 +52,7 @@ pub(in crate::journal) struct Data<'a> {
     pub source: Option<DecisionSource>,
     pub answer: Option<String>,
     pub by: Option<String>,
+    pub unverified_login: Option<String>,
     pub comment: Option<String>,
     pub approval_id: Option<String>,
     pub waited_us: Option<u64>,

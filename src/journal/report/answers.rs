@@ -15,20 +15,22 @@ pub(super) struct Answers {
     pub(super) withdrawn: u64,
     pub(super) expired: u64,
     #[serde(serialize_with = "values")]
-    pub(super) people: IndexMap<Option<String>, Person>,
+    pub(super) people: IndexMap<Name, Person>,
 }
+
+/// A person and an unverified login. What was only claimed in a name is not counted with its owner's.
+type Name = (Option<String>, Option<String>);
 
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Person {
     pub(super) by: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) unverified_login: Option<String>,
     pub(super) approved: u64,
     pub(super) declined: u64,
 }
 
-fn values<S: Serializer>(
-    people: &IndexMap<Option<String>, Person>,
-    to: S,
-) -> Result<S::Ok, S::Error> {
+fn values<S: Serializer>(people: &IndexMap<Name, Person>, to: S) -> Result<S::Ok, S::Error> {
     to.collect_seq(people.values())
 }
 
@@ -49,8 +51,11 @@ impl Answers {
     }
 
     fn person(&mut self, approval: &RecordedApproval) -> &mut Person {
-        let first = |by: &Option<String>| Person { by: by.clone(), approved: 0, declined: 0 };
-        self.people.entry(approval.by().map(Into::into)).or_insert_with_key(first)
+        let name = (approval.by().map(Into::into), approval.unverified_login().map(Into::into));
+        self.people.entry(name).or_insert_with_key(|name| {
+            let (by, unverified_login) = name.clone();
+            Person { by, unverified_login, approved: 0, declined: 0 }
+        })
     }
 
     /// Those who answered most come first.

@@ -144,11 +144,13 @@ impl Report {
 
     fn answers(&self, screen: &mut String) -> fmt::Result {
         let people = &self.parked_questions.people;
-        let mut table = Table::new([Text(NAME_WIDTH), Number, Number]);
-        table.row(["Answered by", "Approved", "Declined"]);
+        let mut table = Table::new([Text(NAME_WIDTH), Number, Number, Rest]);
+        table.row(["Answered by", "Approved", "Declined", ""]);
         for person in people.values().take(TOOL_ROWS) {
             let name = person.by.as_deref().unwrap_or("(unnamed)");
-            table.row([name, &count(person.approved), &count(person.declined)]);
+            let login = person.unverified_login.as_deref();
+            let mark = login.map(|login| format!("unverified, login {login}")).unwrap_or_default();
+            table.row([name, &count(person.approved), &count(person.declined), &mark]);
         }
         section(screen, &table, people.len(), TOOL_ROWS)
     }

@@ -40,7 +40,7 @@ pub struct Approval {
     pub(super) terms: Terms,
     pub(super) asked_at: Time,
     expires_at: Time,
-    answered_at: Option<Time>,
+    pub(super) answered_at: Option<Time>,
     answer: Option<Answer>,
     error: Option<ErrorKind>,
     /// Also for a declined or claimed one, whose state does not show it.

@@ -407,7 +407,7 @@ fn with_secrets(yes: &Answer, approval: &Approval, call: &ToolCall) -> Answer {
     match yes.unsigned() {
         Answer::Edit(edited) => {
             let input = edit::restore(edited, approval.input(), call.input());
-            super::signed(Answer::Edit(input), yes.person(), yes.comment())
+            Answer::Edit(input).signed_as(yes)
         }
         _ => yes.clone(),
     }

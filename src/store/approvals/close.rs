@@ -98,7 +98,9 @@ impl Change<'_> {
                 let redactor = store.redactor.for_records().with_detail(Detail::Summary);
                 let comment = given.comment().map(|comment| redactor.view_text(comment));
                 let by = given.person().map(Into::into);
-                let answered = ApprovalAnswered { approval_id, tool, answer, by, comment };
+                let unverified_login = given.unverified_login().map(Into::into);
+                let answered =
+                    ApprovalAnswered { approval_id, tool, answer, by, unverified_login, comment };
                 add_event(db, scope, ids, &answered).await
             }
             Self::Withdraw | Self::WithdrawUnclaimed => {

@@ -46,6 +46,19 @@ const LIST_ALL: Sql = approval_sql!(["SELECT"]
      ORDER BY asked_at, id LIMIT $4"
 );
 
+const LIST_LATEST_PENDING: Sql = approval_sql!(["SELECT"]
+    "FROM tower_tool_approvals
+     WHERE state = 'pending' AND expires_at > " now " AND (asked_at, id) < ($1, $2)
+         AND labels LIKE $3
+     ORDER BY asked_at DESC, id DESC LIMIT $4"
+);
+
+const LIST_LATEST_ANSWERS: Sql = approval_sql!(["SELECT"]
+    "FROM tower_tool_approvals
+     WHERE answered_at IS NOT NULL AND (answered_at, id) < ($1, $2) AND labels LIKE $3
+     ORDER BY answered_at DESC, id DESC LIMIT $4"
+);
+
 /// The questions in a [`Store`], or those of them that a filter admits. Made by
 /// [`Store::approvals`].
 ///
@@ -76,6 +89,7 @@ pub struct Approvals {
 #[derive(Clone, Debug, Default)]
 struct Cursor {
     asked_at: i64,
+    answered_at: Option<i64>,
     id: String,
     session: String,
 }
@@ -113,7 +127,8 @@ impl Approvals {
     /// Begins a list after `last`, which ended the page before.
     pub fn after(mut self, last: &Approval) -> Self {
         let session = waiter::session_column(last.session_id());
-        self.after = Cursor { asked_at: last.asked_at.0, id: last.id().to_owned(), session };
+        let (asked_at, answered_at) = (last.asked_at.0, last.answered_at.map(|time| time.0));
+        self.after = Cursor { asked_at, answered_at, id: last.id().to_owned(), session };
         self
     }
 
@@ -130,7 +145,26 @@ impl Approvals {
     ///
     /// If the database cannot be used.
     pub async fn pending(&self) -> Result<Vec<Approval>, StoreError> {
-        self.list(LIST_PENDING).await
+        self.list(LIST_PENDING, self.after.asked_at).await
+    }
+
+    /// As [`pending`](Self::pending), but newest first.
+    ///
+    /// # Errors
+    ///
+    /// If the database cannot be used.
+    pub async fn latest_pending(&self) -> Result<Vec<Approval>, StoreError> {
+        let before = if self.after.id.is_empty() { i64::MAX } else { self.after.asked_at };
+        self.list(LIST_LATEST_PENDING, before).await
+    }
+
+    /// The questions that have an answer, whatever has become of it since. The last answer comes first.
+    ///
+    /// # Errors
+    ///
+    /// If the database cannot be used.
+    pub async fn latest_answers(&self) -> Result<Vec<Approval>, StoreError> {
+        self.list(LIST_LATEST_ANSWERS, self.after.answered_at.unwrap_or(i64::MAX)).await
     }
 
     /// The questions in any state, oldest first.
@@ -139,7 +173,7 @@ impl Approvals {
     ///
     /// If the database cannot be used.
     pub async fn all(&self) -> Result<Vec<Approval>, StoreError> {
-        self.list(LIST_ALL).await
+        self.list(LIST_ALL, self.after.asked_at).await
     }
 
     /// The question with this id.
@@ -180,7 +214,10 @@ impl Approvals {
         }
         let by = approval.answer().and_then(Answer::person);
         let by = by.map(|by| format!(", and {} answered it", quoted(by))).unwrap_or_default();
-        let message = format!("approval {id} takes no answer: it is {}{by}", approval.state());
+        let login = approval.answer().and_then(Answer::unverified_login);
+        let mark = login.map(|login| format!(" (unverified, login {})", quoted(login)));
+        let (state, mark) = (approval.state(), mark.unwrap_or_default());
+        let message = format!("approval {id} takes no answer: it is {state}{by}{mark}");
         Err(StoreError::new(StoreErrorKind::Closed, message))
     }
 
@@ -228,13 +265,16 @@ impl Approvals {
             let message = format!("approval {id} needs a named person other than the caller");
             return Err(StoreError::new(StoreErrorKind::NeedsAnotherPerson, message));
         }
-        let comment = answer.comment().map(|comment| records.redact(comment));
-        Ok((state, signed(kept, answer.person(), comment.as_deref())))
+        let mut kept = kept.signed_as(answer);
+        if let Some(comment) = answer.comment() {
+            kept = kept.with_comment(records.redact(comment));
+        }
+        Ok((state, kept))
     }
 
-    async fn list(&self, statement: Sql) -> Result<Vec<Approval>, StoreError> {
+    async fn list(&self, statement: Sql, from: i64) -> Result<Vec<Approval>, StoreError> {
         let (after, labels) = (&self.after, label::pattern(&self.labels));
-        let params = [Int(after.asked_at), Text(&after.id), Text(&labels), Int(self.limit)];
+        let params = [Int(from), Text(&after.id), Text(&labels), Int(self.limit)];
         let found = self.fetch(statement, &params).await?;
         self.record_expiries().await;
         Ok(found)
@@ -255,16 +295,6 @@ impl Approvals {
         };
         database.run(work).await
     }
-}
-
-fn signed(mut answer: Answer, person: Option<&str>, comment: Option<&str>) -> Answer {
-    if let Some(person) = person {
-        answer = answer.by(person);
-    }
-    if let Some(comment) = comment {
-        answer = answer.with_comment(comment);
-    }
-    answer
 }
 
 fn not_found(id: &str) -> StoreError {

@@ -54,11 +54,18 @@ pub struct UnknownOutcomes {
     labels: BTreeSet<String>,
     limit: i64,
     person: Option<String>,
+    unverified_login: Option<String>,
 }
 
 impl UnknownOutcomes {
     pub(in crate::store) fn new(store: Store) -> Self {
-        Self { store, labels: BTreeSet::new(), limit: i64::MAX, person: None }
+        Self {
+            store,
+            labels: BTreeSet::new(),
+            limit: i64::MAX,
+            person: None,
+            unverified_login: None,
+        }
     }
 
     /// Only the calls of principals with this id, in any tenant.
@@ -82,8 +89,14 @@ impl UnknownOutcomes {
     /// Names the person whose word [`run_again`](Self::run_again) and [`confirm`](Self::confirm)
     /// give, for the store's journal. It is your job to authenticate that person.
     pub fn by(mut self, person: impl Into<String>) -> Self {
-        self.person = Some(person.into());
+        (self.person, self.unverified_login) = (Some(person.into()), None);
         self
+    }
+
+    /// As [`by`](Self::by), for a name that nobody has authenticated. `login` is the account that
+    /// gave it.
+    pub fn by_unverified(self, person: impl Into<String>, login: impl Into<String>) -> Self {
+        Self { unverified_login: Some(login.into()), ..self.by(person) }
     }
 
     /// The calls, oldest first.
@@ -155,8 +168,13 @@ impl UnknownOutcomes {
                 }
                 wake_for_key(&mut db, key).await?;
                 let Stored { call, ids, scope_hash } = serde_json::from_str(summary)?;
-                let (took_effect, by) = (result.is_some(), self.person.clone());
-                let settled = OutcomeSettled { key: key.into(), tool: call.tool, took_effect, by };
+                let settled = OutcomeSettled {
+                    key: key.into(),
+                    tool: call.tool,
+                    took_effect: result.is_some(),
+                    by: self.person.clone(),
+                    unverified_login: self.unverified_login.clone(),
+                };
                 add_event(&mut db, scope_hash.as_deref(), ids, &settled).await?;
             }
             db.commit().await?;

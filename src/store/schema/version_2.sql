@@ -10,6 +10,8 @@ CREATE INDEX tower_tool_states_expiry ON tower_tool_states (expires_at);
 -- An approval whose expiry has been recorded has the state "expired". This finds those that are next.
 CREATE INDEX tower_tool_approvals_open ON tower_tool_approvals (expires_at)
     WHERE state IN ('pending', 'approved');
+CREATE INDEX tower_tool_approvals_answered ON tower_tool_approvals (answered_at, id)
+    WHERE answered_at IS NOT NULL;
 
 -- The conversation of the call that claimed it, as JSON.
 ALTER TABLE tower_tool_approvals ADD COLUMN claimant TEXT;

@@ -25,7 +25,7 @@ pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
         && let Some(person) = question.by()
     {
         let verb = if question.is_approved() { "approved" } else { "answered" };
-        rest += &format!("  [{verb} by {person}]");
+        rest += &signature(verb, person, question.unverified_login());
     }
     if call.is_replay() {
         rest += "  [replayed, not run]";
@@ -42,7 +42,7 @@ pub fn write_approval(out: &mut impl Write, approval: &RecordedApproval) -> io::
     let outcome = approval.outcome().to_string();
     let mut rest = format!("[approval {}]", approval.id());
     if let Some(person) = approval.by() {
-        rest += &format!("  [{outcome} by {person}]");
+        rest += &signature(&outcome, person, approval.unverified_login());
     }
     if let Some(comment) = approval.comment() {
         rest += &format!("  {}", serde_json::Value::from(comment));
@@ -56,10 +56,17 @@ pub fn write_settlement(out: &mut impl Write, settlement: &RecordedSettlement) -
     let outcome = if settled.took_effect() { "confirmed" } else { "no effect" };
     let mut rest = format!("[key {}]", settled.key());
     if let Some(person) = settled.by() {
-        rest += &format!("  [settled by {person}]");
+        rest += &signature("settled", person, settled.unverified_login());
     }
     let (time, user) = (clock(settlement.time()), settlement.user().unwrap_or("-"));
     write_row(out, [&time, user, settled.tool(), outcome, &rest])
+}
+
+fn signature(verb: &str, person: &str, unverified_login: Option<&str>) -> String {
+    match unverified_login {
+        Some(login) => format!("  [{verb} by {person}]  [unverified, login {login}]"),
+        None => format!("  [{verb} by {person}]"),
+    }
 }
 
 pub fn write_session(out: &mut impl Write, session: &RecordedSession) -> io::Result<()> {

@@ -17,6 +17,7 @@ pub struct Question {
     pub is_of_flow: bool,
     /// `None` if it was left to the agent.
     pub approved_by: Option<String>,
+    unverified_login: Option<String>,
 }
 
 /// The hashes of the reasons that a person reads, which may quote the input. Two questions about one
@@ -52,7 +53,13 @@ impl<A: Approver> Approver for Watching<A> {
         let approved_by = answer.person().map(Into::into);
         if approved_by.is_some() || matches!(answer, Answer::Deferred) {
             // Any answer but a yes ends the call, which then gets no pass.
-            self.questions.lock().push(Question { concerns, is_of_flow, approved_by });
+            let unverified_login = answer.unverified_login().map(Into::into);
+            self.questions.lock().push(Question {
+                concerns,
+                is_of_flow,
+                approved_by,
+                unverified_login,
+            });
         }
         Ok(answer)
     }
@@ -72,8 +79,8 @@ pub struct Answered(pub Vec<Question>);
 /// The proxy's approver, which is asked only what the hook has not asked.
 pub struct UnlessAnswered<A>(pub A);
 
-/// Who has approved all that `request` asks.
-fn approver_of(request: &ApprovalRequest) -> Option<&str> {
+/// The yes of someone who has approved all that `request` asks.
+fn earlier_yes(request: &ApprovalRequest) -> Option<Answer> {
     let call = request.call();
     // A script or a route of the proxy may have changed what was approved.
     if call.name() != call.original_name() || call.input() != call.original_input() {
@@ -84,20 +91,23 @@ fn approver_of(request: &ApprovalRequest) -> Option<&str> {
         let person = question.approved_by.as_deref().unwrap_or(caller);
         let may_answer = person != caller || !request.decision().needs_another_person();
         let is_whole = concerns(request).all(|concern| question.concerns.contains(&concern));
-        (may_answer && is_whole).then_some(person)
+        (may_answer && is_whole).then(|| match &question.unverified_login {
+            Some(login) => Answer::Once.by_unverified(person, login),
+            None => Answer::Once.by(person),
+        })
     })
 }
 
 impl<A: Approver> Approver for UnlessAnswered<A> {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
-        if let Some(person) = approver_of(&request) {
-            return Ok(Answer::Once.by(person).with_comment("approved at the hook"));
+        if let Some(yes) = earlier_yes(&request) {
+            return Ok(yes.with_comment("approved at the hook"));
         }
         self.0.ask(request).await
     }
 
     async fn call_ended(&self, request: &ApprovalRequest, result: &ToolResult) {
-        if approver_of(request).is_none() {
+        if earlier_yes(request).is_none() {
             self.0.call_ended(request, result).await;
         }
     }

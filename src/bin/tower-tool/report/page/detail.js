@@ -4,6 +4,7 @@ import { FIRST_VIEW, hashOf } from "./address.js";
 import { element } from "./dom.js";
 import { keyOf, runOf, sessionOf, waitOf, wouldHave } from "./facets.js";
 import { clock, span } from "./format.js";
+import { signer } from "./text.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Call, Maybe, View } from "./types.js" */
@@ -62,7 +63,7 @@ export function detail(call, zone) {
     ["Decision", joined(effect, decision?.rule && `rule: ${decision.rule}`)],
     ["Reason", decision?.reason ?? null],
     ["Answer", question && joined(
-      ANSWERS.get(question.answer) ?? question.answer?.replaceAll("_", " "), question.by && `by ${question.by}`,
+      ANSWERS.get(question.answer) ?? question.answer?.replaceAll("_", " "), question.by && `by ${signer(question)}`,
       question.comment, question.approval_id && `approval ${question.approval_id}`)],
     ["Rewrites", call.trail.map((change) => `${change.changed}: ${change.reason}`).join("\n")],
     ["Tool that ran", call.final_tool],

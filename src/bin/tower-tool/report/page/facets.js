@@ -1,6 +1,7 @@
 // What calls are counted and filtered by.
 
 import { day } from "./format.js";
+import { signer } from "./text.js";
 
 /** @import { Call, Maybe } from "./types.js" */
 
@@ -49,7 +50,7 @@ export const FACETS = {
   tool: single("Tool", (call) => call.tool),
   outcome: single("Outcome", (call) => call.outcome),
   day: single("Day", (call, zone) => day(call.start, zone)),
-  by: single("Answered by", (call) => call.question?.by),
+  by: single("Answered by", (call) => signer(call.question)),
   repository: single("Repository", (call) => call.repository),
   host: single("Host", (call) => call.host),
   agent: single("Agent", (call) => call.agent),

@@ -4,7 +4,7 @@ import { detail } from "./detail.js";
 import { button, byId, element, fill } from "./dom.js";
 import { keyOf, runOf, sessionOf, toolOf, waitOf, wouldHave } from "./facets.js";
 import { clock, span } from "./format.js";
-import { shortened } from "./text.js";
+import { shortened, signer } from "./text.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Call, Navigate, Row, View } from "./types.js" */
@@ -46,7 +46,7 @@ function ruleCell(call) {
   return [
     element("span", `effect ${decision.effect}${would ? " trial" : ""}`, would ? `would ${would}` : decision.effect),
     " ", element("bdi", "", shortened(decision.rule ?? "", 80)),
-    Boolean(question?.by) && element("small", "", "answered by ", element("bdi", "", shortened(question?.by ?? "", 40))),
+    Boolean(question?.by) && element("small", "", "answered by ", element("bdi", "", shortened(signer(question) ?? "", 60))),
   ];
 }
 

@@ -25,6 +25,7 @@ const COLUMNS = {
   reason: (call) => call.decision?.reason,
   answer: (call) => call.question?.answer,
   answered_by: (call) => call.question?.by,
+  unverified_login: (call) => call.question?.unverified_login,
   comment: (call) => call.question?.comment,
   duration_us: (call) => call.duration,
   ran_us: runOf,

@@ -33,7 +33,7 @@ function haystacksOf(call) {
     result: haystack([call.result]),
     all: haystack([
       call.user, call.tool, call.final_tool, call.server, call.agent, call.subagent, call.host, call.cwd, call.repository,
-      call.session, call.outcome, decision?.rule, decision?.reason, question?.by, question?.comment, question?.approval_id,
+      call.session, call.outcome, decision?.rule, decision?.reason, question?.by, question?.unverified_login, question?.comment, question?.approval_id,
       ...call.trail.map((change) => change.reason),
     ]),
   };

@@ -4,7 +4,7 @@ import { toggled } from "./address.js";
 import { button, byId, element, fill, table } from "./dom.js";
 import { FACETS, KINDS } from "./facets.js";
 import { clock, count, counted, span } from "./format.js";
-import { shortened } from "./text.js";
+import { shortened, signer } from "./text.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { About, Answer, Navigate, Report, Source, Tally, View } from "./types.js" */
@@ -95,7 +95,7 @@ export function showWholeRun(report) {
   fill(byId("whole"),
     table(["Whole run, whatever the filters", ""], figures),
     unlessEmpty(["Parked questions", "Approved", "Declined"], (parked?.people ?? []).map((person) =>
-      [person.by ?? "(unnamed)", count(person.approved), count(person.declined)])),
+      [signer(person) ?? "(unnamed)", count(person.approved), count(person.declined)])),
     unlessEmpty(["Model", "Tokens in", "Tokens out"], report.models.map((used) =>
       [used.model, count(used.input_tokens), count(used.output_tokens)])),
     unlessEmpty(["Always approved", "Times"], (report.always_approved ?? []).slice(0, FIRST_TALLIES).map((habit) =>

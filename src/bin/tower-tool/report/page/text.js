@@ -22,6 +22,10 @@ export const visible = (text) => spelled(text, (hidden) => `\\u{${hidden.codePoi
 export const visibleJson = (json) =>
   spelled(json, (hidden) => hidden.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join(""));
 
+/** @type {(answer: {by: string | null, unverified_login?: string} | null) => string | null} Who answered. The mark comes first, where no name can push it out of sight. */
+export const signer = (answer) =>
+  (answer?.unverified_login === undefined ? answer?.by ?? null : `(unverified, login ${answer.unverified_login}) ${answer.by}`);
+
 /** @type {(text: string, length: number) => string} Keeps both ends, since that of a path is its file's name. */
 export function shortened(text, length) {
   const characters = text.length > length ? [...text] : [];

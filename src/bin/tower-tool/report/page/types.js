@@ -12,7 +12,7 @@
  *   outcome: string, ending: "succeeded" | "refused" | "failed" | "open", replayed: boolean,
  *   input: Maybe, final_tool: Maybe, final_input: Maybe, result: Maybe,
  *   decision: {effect: string, rule: Maybe, reason: Maybe, enforced: boolean} | null,
- *   question: {answer: Maybe, by: Maybe, comment: Maybe, waited_us: number | null, approval_id?: string} | null,
+ *   question: {answer: Maybe, by: Maybe, unverified_login?: string, comment: Maybe, waited_us: number | null, approval_id?: string} | null,
  *   asked: boolean, trail: {changed: string, reason: string}[],
  * }} Call
  */
@@ -61,7 +61,7 @@
  * @typedef {{
  *   lost_events: number, damaged_lines: {count: number}, cost: number | null,
  *   total_time_us: number, waiting_for_people: {total_us: number},
- *   parked_questions?: {withdrawn: number, expired: number, people: {by: Maybe, approved: number, declined: number}[]},
+ *   parked_questions?: {withdrawn: number, expired: number, people: {by: Maybe, unverified_login?: string, approved: number, declined: number}[]},
  *   models: {model: string, input_tokens: number, output_tokens: number}[],
  *   always_approved?: {rule: string, approvals: number}[],
  * }} Report
