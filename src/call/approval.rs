@@ -17,6 +17,8 @@ pub(crate) enum Authority {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Concern {
     pub(crate) ground: Ground,
+    /// The name under which a person is shown it.
+    pub(crate) rule: Option<Arc<str>>,
     pub(crate) reason: Arc<str>,
     pub(crate) needs: Authority,
     /// What the model can do about it, if the call is refused.

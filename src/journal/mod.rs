@@ -39,7 +39,6 @@ mod reader;
 mod recorder;
 mod replay;
 mod report;
-mod repository;
 mod rotation;
 mod sessions;
 mod site;

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::repository;
 use crate::ToolCall;
 use crate::redact::Redactor;
+use crate::util::repository;
 
 /// Past this many folders, all are looked at afresh.
 const MAX_FOLDERS: usize = 1024;

@@ -56,8 +56,8 @@ impl Decision {
 
     fn question(reason: String, needs: Authority) -> Self {
         let text = Arc::<str>::from(&*reason);
-        let concern =
-            Concern { ground: Ground::Reason(text.clone()), reason: text, needs, advice: None };
+        let ground = Ground::Reason(text.clone());
+        let concern = Concern { ground, rule: None, reason: text, needs, advice: None };
         Self { needs, concerns: vec![concern], ..Self::new(Effect::Ask, reason) }
     }
 
@@ -74,6 +74,9 @@ impl Decision {
     /// Names the rule for events and reports, with no effect on what a yes answers.
     pub(crate) fn labelled(mut self, rule: impl Into<Arc<str>>) -> Self {
         self.rule = Some(rule.into());
+        if let [concern] = &mut *self.concerns {
+            concern.rule.clone_from(&self.rule);
+        }
         if self.source == DecisionSource::Policy {
             self.source = DecisionSource::Rule;
         }
@@ -192,11 +195,19 @@ impl Decision {
                 self.reason.push_str(&concern.reason);
             }
             self.needs = self.needs.max(concern.needs);
-            if !self.concerns.contains(&concern) {
+            // A name has no effect on what a yes answers.
+            let is_same =
+                |known: &Concern| *known == Concern { rule: known.rule.clone(), ..concern.clone() };
+            if !self.concerns.iter().any(is_same) {
                 self.concerns.push(concern);
             }
         }
         self
+    }
+
+    #[cfg(feature = "store")]
+    pub(crate) fn concerns(&self) -> &[Concern] {
+        &self.concerns
     }
 
     pub(crate) fn grounds(&self) -> Vec<Ground> {

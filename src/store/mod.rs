@@ -21,7 +21,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::approvals::{Approval, ApprovalState, Approvals, ParkingApprover, Resumption};
+pub use self::approvals::{
+    Approval, ApprovalState, Approvals, ParkingApprover, ParkingReply, ParkingRequest, Resumption,
+};
 use self::database::{Address, Database};
 use self::digest::Digest;
 pub use self::error::{StoreError, StoreErrorKind};

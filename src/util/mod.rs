@@ -12,6 +12,8 @@ pub(crate) mod list;
 pub(crate) mod padded;
 pub(crate) mod pattern;
 pub(crate) mod registration;
+#[cfg(any(feature = "journal", feature = "store"))]
+pub(crate) mod repository;
 pub(crate) mod sync;
 mod unique;
 pub(crate) mod unwind;

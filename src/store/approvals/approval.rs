@@ -3,31 +3,28 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::question::{Question, Shown};
 use super::terms::Terms;
 use crate::ErrorKind;
 use crate::event::id::{Ids, SessionId};
-use crate::policy::{Answer, ApprovalRequest};
-use crate::redact::{Detail, keeping_personal_data};
+use crate::policy::Answer;
 use crate::store::database::Fault;
 use crate::store::digest;
-use crate::util::json;
-
-/// An input up to this size is kept whole. A larger one loses its bulk, if it has any.
-pub(super) const WHOLE_BYTES: usize = 256 << 10;
 
 /// A question that was parked in a [`Store`](crate::store::Store), and what has become of it.
 ///
 /// As JSON it is one object with a field for each method, and times in RFC 3339.
-/// `session_id` and `expired_approval_id` are left out if there is none.
+/// `session_id` and `expired_approval_id` are left out if there is none, and `rules` unless the
+/// question is a remote one.
 #[derive(Clone, Serialize)]
 pub struct Approval {
     id: String,
     state: ApprovalState,
     #[serde(flatten)]
-    question: Question,
+    question: Shown,
     #[serde(skip_serializing_if = "Option::is_none")]
     session_id: Option<SessionId>,
     /// What the events about it carry.
@@ -84,86 +81,6 @@ impl fmt::Display for ApprovalState {
     }
 }
 
-/// What the `question` column holds.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    #[serde(flatten)]
-    question: Question,
-    #[serde(flatten)]
-    terms: Terms,
-    /// The session and the principal of the call that asked. A row of version 1 has none.
-    #[serde(default)]
-    ids: Ids,
-    /// The scope that a person is shown may be redacted. A row of version 1 has only that.
-    scope_hash: Option<String>,
-}
-
-/// The `question` column for `request`, which is asked again if `expired` names the earlier
-/// question. The person reads `note` after the reasons.
-pub(super) fn question_column(
-    request: &ApprovalRequest,
-    scope: Option<&str>,
-    note: Option<&str>,
-    expired: Option<&str>,
-) -> Result<String, Fault> {
-    let mut question = Question::new(request, scope);
-    question.expired_approval_id = expired.map(Into::into);
-    if let Some(note) = note {
-        question.reason = format!(
-            "{}; {}",
-            question.reason,
-            keeping_personal_data(request.call().redactor().for_records()).redact(note)
-        );
-    }
-    let Ids { session_id, principal_id, attributes, .. } = request.call().ids();
-    let ids = Ids { session_id, principal_id, attributes, ..Ids::default() };
-    let (terms, scope_hash) = (Terms::of(request), scope.map(digest::scope));
-    Ok(serde_json::to_string(&Stored { question, terms, ids, scope_hash })?)
-}
-
-/// What a person is shown.
-#[derive(Clone, Serialize, Deserialize)]
-struct Question {
-    tool: String,
-    input: Value,
-    input_is_whole: bool,
-    input_is_redacted: bool,
-    user: Option<String>,
-    server: Option<String>,
-    scope: Option<String>,
-    reason: String,
-    rule: Option<String>,
-    needs_another_person: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expired_approval_id: Option<String>,
-}
-
-impl Question {
-    fn new(request: &ApprovalRequest, scope: Option<&str>) -> Self {
-        let call = request.call();
-        let redactor =
-            keeping_personal_data(call.redactor().for_records()).with_detail(Detail::Summary);
-        let text = |text: &str| redactor.redact(text).into_owned();
-        let redacted = redactor.redact_value(call.input());
-        let summary = (json::size(&redacted) > WHOLE_BYTES)
-            .then(|| redactor.view(&redacted))
-            .filter(|summary| *summary != *redacted);
-        Self {
-            tool: redactor.view_text(call.name()),
-            input_is_whole: summary.is_none(),
-            input_is_redacted: *redacted != *call.input(),
-            input: summary.unwrap_or_else(|| redacted.into_owned()),
-            user: call.principal().map(|principal| principal.id().to_owned()),
-            server: call.server().map(text),
-            scope: scope.map(text),
-            reason: text(request.reason()),
-            rule: request.rule().map(text),
-            needs_another_person: request.decision().needs_another_person(),
-            expired_approval_id: None,
-        }
-    }
-}
-
 /// A statement whose rows are [`Columns`]: the text before the list of columns, and that after it.
 macro_rules! approval_sql {
     ([$($before:tt)+] $($after:tt)*) => {
@@ -196,7 +113,8 @@ impl Approval {
         let error = outcome
             .filter(|outcome| outcome != "ok")
             .map(|kind| serde_json::from_value(kind.into()).unwrap_or(ErrorKind::Failed));
-        let Stored { question, terms, mut ids, scope_hash } = serde_json::from_str(&question)?;
+        let Question { shown: question, terms, mut ids, scope_hash } =
+            serde_json::from_str(&question)?;
         let scope_hash = scope_hash.or_else(|| question.scope.as_deref().map(digest::scope));
         ids.principal_id = question.user.as_deref().map(Into::into);
         Ok(Self {
@@ -293,6 +211,13 @@ impl Approval {
     /// The rule that asks.
     pub fn rule(&self) -> Option<&str> {
         self.question.rule.as_deref()
+    }
+
+    /// Each rule that asks, with its reason, and then what the store has to add. Only a
+    /// [remote](super::ParkingApprover::remote) question keeps them apart: any other has one item.
+    pub fn rules(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
+        let each = self.question.rules.iter().map(|each| (each.rule.as_deref(), &*each.reason));
+        each.chain(self.question.rules.is_empty().then(|| (self.rule(), self.reason())))
     }
 
     /// Whether a yes must name a person other than [`user`](Self::user).

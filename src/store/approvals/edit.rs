@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::Approval;
-use super::approval::WHOLE_BYTES;
+use super::question::WHOLE_BYTES;
 use crate::ToolCall;
 use crate::policy::edit::can_restore;
 pub(super) use crate::policy::edit::restore;

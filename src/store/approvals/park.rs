@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use super::approval::{Columns, approval_sql, question_column};
+use super::approval::{Columns, approval_sql};
 use super::close::{self, Change};
-use super::waiter::Waiter;
-use super::{Approval, ApprovalState, ParkingApprover, label};
-use crate::policy::{Answer, ApprovalRequest};
+use super::desk::{Asking, Desk};
+use super::{Approval, ApprovalState, ParkingReply};
+use crate::policy::Answer;
 use crate::store::StoreError;
 use crate::store::database::Param::{self, Int, Text};
 use crate::store::database::{Sql, sql};
@@ -29,13 +29,13 @@ const PARK: Sql = sql!(
          (id, fingerprint, is_current, state, asked_at, expires_at, labels, question)
      SELECT $1, $2, 1, 'pending', " now ", " now " + $3, $4, $5
      WHERE (SELECT COUNT(*) FROM tower_tool_approvals
-            WHERE state = 'pending' AND labels = $4 AND expires_at + 0 > " now ") < $6
+            WHERE state = 'pending' AND labels LIKE $7 AND expires_at + 0 > " now ") < $6
      ON CONFLICT DO NOTHING RETURNING asked_at"
 );
 
 const COUNT_PENDING: Sql = sql!(
     "SELECT COUNT(*) FROM tower_tool_approvals
-     WHERE state = 'pending' AND labels = $1 AND expires_at + 0 > " now
+     WHERE state = 'pending' AND labels LIKE $1 AND expires_at + 0 > " now
 );
 
 /// It changes nothing, but an answer must wait for its transaction.
@@ -54,15 +54,7 @@ const CLEAN_UP: Sql = sql!(
      )"
 );
 
-/// A call that asks.
-pub(super) struct Asking<'a> {
-    pub(super) request: &'a ApprovalRequest,
-    pub(super) waiter: &'a Waiter,
-    /// For how long it will look for the answer by itself.
-    pub(super) busy: Duration,
-}
-
-impl ParkingApprover {
+impl Desk<'_> {
     /// The question that a call with this fingerprint meets.
     pub(super) async fn find(&self, fingerprint: &str) -> Result<Option<Approval>, StoreError> {
         self.find_with(FIND, fingerprint).await
@@ -84,9 +76,8 @@ impl ParkingApprover {
         &self,
         asking: &Asking<'_>,
         current: Option<&Approval>,
-    ) -> Result<Option<Answer>, StoreError> {
-        let (store, call) = (&self.store, asking.request.call());
-        let (scope, fingerprint) = (store.scope.as_deref(), &*asking.waiter.fingerprint);
+    ) -> Result<Option<ParkingReply>, StoreError> {
+        let (store, fingerprint) = (self.store, &*asking.waiter.fingerprint);
         let earlier = match current {
             Some(current) => Some(current.clone()),
             None => self.find_with(FIND_LATEST, fingerprint).await?,
@@ -94,13 +85,14 @@ impl ParkingApprover {
         let note = earlier.as_ref().and_then(note_about);
         let expired = earlier.as_ref().filter(|earlier| earlier.state() == ApprovalState::Expired);
         let expired = expired.map(Approval::id);
-        let (id, labels) = (format!("{:016x}", random()), label::column(call.principal(), scope));
+        let id = format!("{:016x}", random());
         // One transaction, so that no host takes up the conversation between the two questions.
         let work = async {
-            let question = question_column(asking.request, scope, note.as_deref(), expired)?;
-            let (lifetime, limit) = (Param::millis(self.lifetime), Int(self.max_pending.into()));
+            let question = asking.question.column(note.as_deref(), expired)?;
+            let (lifetime, limit) = (Param::millis(asking.lifetime), Int(self.max_pending.into()));
+            let (labels, counted) = (Text(&self.labels), Text(&self.counted));
             let params =
-                [Text(&id), Text(fingerprint), lifetime, Text(&labels), Text(&question), limit];
+                [Text(&id), Text(fingerprint), lifetime, labels, Text(&question), limit, counted];
             let mut db = store.database.connection().await?;
             db.begin().await?;
             let mut closed = None;
@@ -121,15 +113,14 @@ impl ParkingApprover {
             Ok(is_parked)
         };
         if !store.database.run(work).await? {
-            return self.refusal_if_full(fingerprint, &labels).await;
+            return self.refusal_if_full(fingerprint).await;
         }
-        call.note_parked_question(&id, expired);
         // No row may be deleted before its expiry is recorded.
         match close::expire_batch(store).await {
             Ok(_) => store.database.clean_up(CLEAN_UP, &[Param::millis(KEPT_FOR)]).await,
             Err(error) => tracing::warn!(%error, "old rows were not deleted"),
         }
-        Ok(Some(Answer::Pending(id)))
+        Ok(Some(ParkingReply::about(&id, expired, Answer::Pending(id.clone()))))
     }
 
     /// Lets the call wait for a question that is parked already. `None` if it is no longer pending.
@@ -152,22 +143,19 @@ impl ParkingApprover {
     }
 
     /// Why a question was not parked, unless another process got ahead with the same one.
-    async fn refusal_if_full(
-        &self,
-        fingerprint: &str,
-        labels: &str,
-    ) -> Result<Option<Answer>, StoreError> {
-        let database = &self.store.database;
+    async fn refusal_if_full(&self, fingerprint: &str) -> Result<Option<ParkingReply>, StoreError> {
+        let (database, counted) = (&self.store.database, &self.counted);
         let work =
-            async { database.connection().await?.number(COUNT_PENDING, &[Text(labels)]).await };
+            async { database.connection().await?.number(COUNT_PENDING, &[Text(counted)]).await };
         let pending = database.run(work).await?.unwrap_or(0);
         if pending < self.max_pending.into() || self.find(fingerprint).await?.is_some() {
             return Ok(None);
         }
-        Ok(Some(Answer::Unavailable(format!(
+        let answer = Answer::Unavailable(format!(
             "{pending} questions of this user wait for an answer already. Tell the user, and send \
              no more calls that need approval until some are answered"
-        ))))
+        ));
+        Ok(Some(ParkingReply { answer: Some(answer), ..ParkingReply::default() }))
     }
 }
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Approval;
+use super::question::Question;
 use crate::ToolSpec;
 use crate::call::Ground;
 use crate::policy::ApprovalRequest;
@@ -33,8 +34,7 @@ impl Terms {
     pub(super) fn of(request: &ApprovalRequest) -> Self {
         let call = request.call();
         let may_be_kept = |schema: &&Value| {
-            json::size_within(schema, SCHEMA_LEVELS)
-                .is_some_and(|size| size.content <= SCHEMA_BYTES)
+            may_fit(schema)
                 && *keeping_personal_data(call.redactor().for_records()).redact_value(schema)
                     == **schema
         };
@@ -45,17 +45,22 @@ impl Terms {
         }
     }
 
-    /// Whether a yes to `approval`, whose terms these are, answers all that `request` asks.
-    pub(super) fn cover(&self, approval: &Approval, request: &ApprovalRequest) -> bool {
-        let asked = request.decision().grounds();
+    /// Whether a yes to `approval`, whose terms these are, answers all that `question` asks.
+    pub(super) fn cover(&self, approval: &Approval, question: &Question) -> bool {
+        let asked = question.terms.grounds.as_deref().unwrap_or_default();
         match &self.grounds {
-            Some(answered) => asked.iter().all(|ground| answered.contains(&hash(ground))),
+            Some(answered) => asked.iter().all(|ground| answered.contains(ground)),
             // Such a row has the reason of one rule, and that is all that the person read.
-            None => {
-                asked.len() == 1
-                    && request.call().redactor().redact(request.reason()) == approval.reason()
-            }
+            None => asked.len() == 1 && question.shown.reason == approval.reason(),
         }
+    }
+
+    /// Makes the terms of another process fit to keep. A yes then answers only the same grounds
+    /// together with the same `wording`.
+    pub(super) fn distrust(&mut self, wording: Digest) {
+        let grounds = self.grounds.iter().flatten();
+        self.grounds = Some(vec![grounds.fold(wording, |all, ground| all.text(ground)).finish()]);
+        self.input_schema.take_if(|schema| !may_fit(schema) || is_costly(schema));
     }
 
     /// Says why the tool would not take `edit`, as far as that can be told without the call.
@@ -70,6 +75,22 @@ impl Terms {
             return Err(format!("the tool would refuse the edited input. {error}"));
         }
         Ok(())
+    }
+}
+
+fn may_fit(schema: &Value) -> bool {
+    json::size_within(schema, SCHEMA_LEVELS).is_some_and(|size| size.content <= SCHEMA_BYTES)
+}
+
+/// Whether a small schema could take for ever to check an edit.
+fn is_costly(schema: &Value) -> bool {
+    const KEYWORDS: [&str; 5] = ["$ref", "$dynamicRef", "$recursiveRef", "pattern", "unevaluated"];
+    match schema {
+        Value::Object(fields) => fields.iter().any(|(key, inner)| {
+            KEYWORDS.iter().any(|keyword| key.starts_with(keyword)) || is_costly(inner)
+        }),
+        Value::Array(items) => items.iter().any(is_costly),
+        _ => false,
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::message::Message;
 use crate::ToolCall;
 use crate::event::id::SessionId;
 use crate::store::Store;
@@ -82,11 +83,15 @@ pub(super) struct Waiter {
     conversation: String,
     session: String,
     is_scoped: bool,
+    /// Tells which request of a remote caller has made a claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) attempt: Option<String>,
 }
 
 impl Waiter {
-    pub(super) fn new(store: &Store, call: &ToolCall, fingerprint: String) -> Self {
-        let session = call.session_id().map(SessionId::as_str);
+    pub(super) fn new(store: &Store, message: &Message) -> Self {
+        let session = message.session.as_ref().map(SessionId::as_str);
+        let fingerprint = message.fingerprint.clone();
         let conversation = match session {
             Some(session) => conversation(store, session),
             // Calls with no session have nothing to do with each other.
@@ -97,6 +102,7 @@ impl Waiter {
             conversation: conversation.finish(),
             session: session_column(session),
             is_scoped: store.scope.is_some(),
+            attempt: message.attempt.clone(),
         }
     }
 

@@ -76,7 +76,7 @@ impl WorkingFolders {
         Self { is_remote: true, ..self }
     }
 
-    #[cfg(feature = "journal")]
+    #[cfg(any(feature = "journal", feature = "store"))]
     pub(crate) fn is_remote(&self) -> bool {
         self.is_remote
     }

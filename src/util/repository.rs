@@ -12,7 +12,7 @@ const MAX_NAME_BYTES: usize = 1024;
 
 /// Its remote as `host/path`, or else the folder of its main work tree. So all clones and work trees
 /// of one repository have one name.
-pub(super) fn around(folder: &Path) -> Option<String> {
+pub(crate) fn around(folder: &Path) -> Option<String> {
     let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
     folder.ancestors().find_map(|top| {
         let mut git = top.join(".git");
