@@ -95,6 +95,11 @@ async fn a_request_crosses_as_json_without_the_principals_attributes() {
 fn an_answer_crosses_as_one_flat_object() {
     for (answer, expected) in [
         (Answer::Once, json!({"answer": "once"})),
+        (
+            Answer::Once.by_unverified("cto", "ann").with_comment("ok"),
+            json!({"answer": "once", "by": "cto", "unverified_login": "ann", "comment": "ok"}),
+        ),
+        (Answer::Once.by_unverified("cto", "ann").by("u-2"), json!({"answer": "once", "by": "u-2"})),
         (Answer::ForSession.by("u-2"), json!({"answer": "for_session", "by": "u-2"})),
         (Answer::Edit(json!({"a": 1})), json!({"answer": "edit", "input": {"a": 1}})),
         (

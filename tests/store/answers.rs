@@ -10,6 +10,7 @@ use tower_tool::testing::MockTool;
 use crate::store::support::*;
 
 on_both_databases!(
+    the_latest_questions_and_answers_come_first_page_by_page,
     a_question_shows_its_call_and_who_answered,
     a_filter_holds_for_listing_reading_and_answering,
     pages_give_each_question_once,
@@ -232,4 +233,32 @@ async fn any_text_stays_text(db: Db) {
     assert_eq!((approval.user(), approval.input()), (Some(text), call().input()));
     assert_eq!(approval.answer().unwrap().person(), Some(text));
     host.send(call()).await.unwrap();
+}
+
+async fn the_latest_questions_and_answers_come_first_page_by_page(db: Db) {
+    let (host, mut ids) = (Host::on(&db).await, Vec::new());
+    for amount in 0..6 {
+        ids.push(host.park(refund(amount)).await);
+    }
+    for id in &ids[..3] {
+        db.answer(id, Answer::Once).await;
+    }
+    // The database's clock may give several of them the same millisecond.
+    for (asked, id) in ids.iter().enumerate() {
+        let times = format!("asked_at = {asked}, answered_at = answered_at * 0 + 9 - {asked}");
+        let update = format!("UPDATE tower_tool_approvals SET {times} WHERE id = '{id}'");
+        db.direct().await.execute(&update).await;
+    }
+    let amounts = |page: &[tower_tool::store::Approval]| {
+        json!(Vec::from_iter(page.iter().map(|approval| &approval.input()["amount"])))
+    };
+    let page = || db.store().approvals().limit(2);
+
+    let first = page().latest_pending().await.unwrap();
+    let second = page().after(&first[1]).latest_pending().await.unwrap();
+    assert_eq!([amounts(&first), amounts(&second)], [json!([5, 4]), json!([3])]);
+    let first = page().latest_answers().await.unwrap();
+    let second = page().after(&first[1]).latest_answers().await.unwrap();
+    assert_eq!([amounts(&first), amounts(&second)], [json!([0, 1]), json!([2])]);
+    assert!(page().of_user("u-2").latest_answers().await.unwrap().is_empty());
 }

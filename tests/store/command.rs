@@ -13,6 +13,11 @@ use crate::store::support::*;
 
 on_both_databases!(a_person_lists_approves_declines_and_withdraws);
 
+pub fn real_login() -> String {
+    let login = Command::new("id").arg("-un").output().unwrap().stdout;
+    String::from_utf8(login).unwrap().trim().into()
+}
+
 fn approvals(db: &Db, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     command.current_dir(db.folder.path()).arg("approvals").args(arguments);
@@ -46,7 +51,7 @@ async fn a_person_lists_approves_declines_and_withdraws(db: Db) {
     host.send(refund(500)).await.unwrap();
     let answer = db.store().approvals().get(&id).await.unwrap().answer().cloned();
     let edit = Answer::Edit(json!({ "amount": 50 }));
-    assert_eq!(answer, Some(edit.by("manager").with_comment("a part")));
+    assert_eq!(answer, Some(edit.by_unverified("manager", real_login()).with_comment("a part")));
 
     let id = host.park(refund(500)).await;
     printed(&db, &["decline", &id, "--message", "once is enough", "--user", "u-2"]);
@@ -118,9 +123,5 @@ async fn the_person_is_named_also_where_the_environment_is_empty() {
     command.env_clear().current_dir(db.folder.path());
     command.args(["approvals", "approve", &id, "--config", "tower-tool.toml"]).output().unwrap();
 
-    let login = Command::new("id").arg("-un").output().unwrap().stdout;
-    assert_eq!(
-        listed(&db, &["--all"])[0]["answer"]["by"],
-        String::from_utf8(login).unwrap().trim()
-    );
+    assert_eq!(listed(&db, &["--all"])[0]["answer"]["by"], real_login());
 }

@@ -16,6 +16,7 @@ on_both_databases!(
     log_report_and_simulate_read_the_store,
     log_follows_the_store,
     log_and_report_show_what_became_of_parked_questions,
+    a_name_that_is_typed_at_a_terminal_is_marked_everywhere,
     a_replay_is_not_shown_as_a_run,
     the_proxy_records_in_the_store,
     the_hooks_two_processes_find_their_ticket,
@@ -140,18 +141,56 @@ async fn log_and_report_show_what_became_of_parked_questions(db: Db) {
     assert!(logged(&db, &["--approval", &ids[0], "--attribute", "tenant=globex"]).is_empty());
     assert_eq!(logged(&db, &["--outcome", "declined,succeeded"]).len(), 1);
 
-    let rows = printed(&db, &["log"]);
-    let answer = format!("[approval {}]  [approved by manager]  \"fine", ids[0]);
+    let (rows, login) = (printed(&db, &["log"]), super::command::real_login());
+    let answer = format!(
+        "[approval {}]  [approved by manager]  [unverified, login {login}]  \"fine",
+        ids[0]
+    );
     assert!(rows.contains(&answer) && rows.contains("[declined by u-2]"), "{rows}");
     assert!(!rows.contains('\u{1b}'));
     let screen = printed(&db, &["report"]);
     assert!(screen.contains("1 approved, 1 declined, 1 withdrawn, 1 expired"), "{screen}");
     let report: Value = serde_json::from_str(&printed(&db, &["report", "--json"])).unwrap();
-    let manager = json!({ "by": "manager", "approved": 1, "declined": 0 });
+    let manager =
+        json!({ "by": "manager", "unverified_login": login, "approved": 1, "declined": 0 });
     assert_eq!([&report["calls"], &report["parked_questions"]["people"][0]], [&json!(5), &manager]);
 
     let days = "SELECT DISTINCT CAST(kept_for / 86400000 AS TEXT) FROM tower_tool_journal_minutes";
     assert_eq!(db.direct().await.texts(days).await, ["400"]);
+}
+
+async fn a_name_that_is_typed_at_a_terminal_is_marked_everywhere(db: Db) {
+    let host = host(db.config(&format!("approvals = true\n{IN_STORE}"))).await;
+    let (typed, real) = (host.park(refund(1)).await, host.park(refund(2)).await);
+    printed(&db, &["approvals", "approve", &typed, "--user", "cto", "--edit", r#"{"amount": 0}"#]);
+    db.answer(&real, Answer::Once.by("cto")).await;
+    for amount in [1, 2] {
+        host.send(refund(amount)).await.unwrap();
+    }
+    host.runtime.shutdown().await;
+
+    // `USER` says "manager", and anybody can set that.
+    let login = super::command::real_login();
+    for (id, login) in [(&typed, json!(login)), (&real, Value::Null)] {
+        let [_, answered, call] = &*logged(&db, &["--approval", id]) else { panic!() };
+        for answer in [answered, &call["question"]] {
+            assert_eq!([&answer["by"], &answer["unverified_login"]], [&json!("cto"), &login]);
+        }
+    }
+    let mark = format!("unverified, login {login}");
+    assert_eq!(printed(&db, &["log"]).matches(&format!("by cto]  [{mark}]")).count(), 2);
+    let report = printed(&db, &["report"]);
+    let marked =
+        report.lines().filter(|row| row.starts_with("cto ")).map(|row| row.ends_with(&mark));
+    assert_eq!(Vec::from_iter(marked), [true, false], "{report}");
+    let list = printed(&db, &["approvals", "list", "--all"]);
+    assert_eq!(
+        list.matches(&format!("UNVERIFIED: the login {login} gave it")).count(),
+        1,
+        "{list}"
+    );
+    let late = db.store().approvals().answer(&typed, Answer::Once).await.unwrap_err();
+    assert!(late.to_string().contains("`cto` answered it (unverified, login"), "{late}");
 }
 
 async fn a_replay_is_not_shown_as_a_run(db: Db) {

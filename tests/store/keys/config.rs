@@ -61,7 +61,13 @@ async fn a_person_lists_and_settles_unknown_outcomes_at_the_terminal() {
     let mut log = std::process::Command::new(env!("CARGO_BIN_EXE_tower-tool"));
     let log = String::from_utf8(log.args(["log", &db.url]).output().unwrap().stdout).unwrap();
     assert!(log.contains(&format!("no effect   [key {}]  [settled by ", keys[0])), "{log}");
-    assert!(log.contains(&format!("confirmed   [key {}]  [settled by u-2]", keys[1])), "{log}");
+    assert!(
+        log.contains(&format!(
+            "confirmed   [key {}]  [settled by u-2]  [unverified, login ",
+            keys[1]
+        )),
+        "{log}"
+    );
     let second = keyed(by_order(&db), &MockTool::new()).await;
     for (call, text) in calls.into_iter().zip(["ok", "paid by hand"]) {
         assert_eq!(second.send(call).await.unwrap().to_text(), text);
