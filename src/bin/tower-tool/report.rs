@@ -1,7 +1,8 @@
 //! `tower-tool report`, and the reading and printing that `diff` shares with it.
 
 mod html;
-mod row;
+pub mod page;
+pub mod row;
 mod rules;
 
 use std::fmt::Display;

@@ -15,26 +15,11 @@ use serde::Serialize;
 use tower_tool::id::RuntimeId;
 use tower_tool::journal::{RecordedCall, Report};
 
-use super::row::{Row, paths_of};
+use super::page::{BODY, HEAD, MAIN, MODULES, STYLE};
+use super::row::Row;
 use crate::files::{self, Readers};
 use crate::journals::{Selection, clock, warn};
 
-/// The modules of the page's script, each after those that it imports.
-const MODULES: [&str; 13] = [
-    include_str!("page/text.js"),
-    include_str!("page/dom.js"),
-    include_str!("page/format.js"),
-    include_str!("page/facets.js"),
-    include_str!("page/address.js"),
-    include_str!("page/search.js"),
-    include_str!("page/source.js"),
-    include_str!("page/save.js"),
-    include_str!("page/detail.js"),
-    include_str!("page/rows.js"),
-    include_str!("page/summary.js"),
-    include_str!("page/controls.js"),
-    include_str!("page/main.js"),
-];
 const MAX_CALLS: usize = 20_000;
 const MAX_BYTES: usize = 24 << 20;
 /// How the reports of every release begin, and what they have within their first `HEAD_BYTES`.
@@ -83,10 +68,11 @@ impl Page {
     }
 
     fn add_paths(&mut self) -> serde_json::Result<()> {
-        for row in self.calls.values_mut() {
-            let field = format!("\"paths\":{},", inert(&paths_of(row)?));
-            row.insert_str("{".len(), &field);
-            self.bytes += field.len();
+        for json in self.calls.values_mut() {
+            let mut row: Row = serde_json::from_str(json)?;
+            row.find_paths();
+            self.bytes -= std::mem::replace(json, inert(&row)).len();
+            self.bytes += json.len();
         }
         self.leave_out_excess();
         Ok(())
@@ -127,11 +113,9 @@ impl Page {
             write!(
                 out,
                 "{OPENING}script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; base-uri 'none'\">\n\
-                 <style nonce=\"{nonce}\">\n{}</style>\n{}\
+                 <style nonce=\"{nonce}\">\n{STYLE}</style>\n{HEAD}{BODY}\
                  <script type=\"application/json\" id=\"data\">\
                  {{\"made\":{},\"selection\":{},\"notice\":{},\"report\":{},\"calls\":[",
-                include_str!("page/page.css"),
-                include_str!("page/page.html"),
                 Timestamp::now().as_microsecond(),
                 inert(selection),
                 inert(&notice),
@@ -142,7 +126,7 @@ impl Page {
             }
             writeln!(out, "]}}</script>\n<script type=\"module\" nonce=\"{nonce}\">")?;
             // As one module they share a scope, and have nothing left to import.
-            let lines = MODULES.iter().flat_map(|module| module.lines());
+            let lines = MODULES.iter().map(|(_, module)| *module).chain([MAIN]).flat_map(str::lines);
             for line in lines.filter(|line| !line.starts_with("import ")) {
                 writeln!(out, "{line}")?;
             }

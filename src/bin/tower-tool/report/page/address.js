@@ -9,7 +9,7 @@ import { isZone } from "./format.js";
 export const SCOPES = { all: "Everything", input: "Input", paths: "Paths", result: "Result" };
 
 /** @type {View} */
-export const FIRST_VIEW = { search: "", scope: "all", filters: {}, from: "", to: "", sort: "-time", zone: "UTC", page: 1, call: "" };
+export const FIRST_VIEW = { search: "", scope: "all", filters: {}, from: "", to: "", sort: "-time", zone: "UTC", page: 1, call: "", before: "" };
 
 /** @type {(hash: string) => View} What makes no sense is left out, since people edit addresses. */
 export function viewOf(hash) {
@@ -29,6 +29,7 @@ export function viewOf(hash) {
     zone: valid("zone", isZone) ?? FIRST_VIEW.zone,
     page: Number(valid("page", (page) => /^[1-9]\d*$/.test(page)) ?? 1),
     call: parameters.get("call") ?? "",
+    before: valid("before", (key) => /^\d{1,19}$/.test(key)) ?? "",
   };
 }
 

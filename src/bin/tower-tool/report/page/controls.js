@@ -3,7 +3,7 @@
 import { FIRST_VIEW, SCOPES, toggled } from "./address.js";
 import { button, byId, element, field, fill } from "./dom.js";
 import { FACETS, keyOf } from "./facets.js";
-import { count, counted } from "./format.js";
+import { clock, count, counted } from "./format.js";
 import { PAGE_ROWS } from "./source.js";
 import { labelOf } from "./summary.js";
 
@@ -35,8 +35,9 @@ export function listenToControls(go) {
 }
 
 /** @type {(answer: Answer, view: View) => string} */
-function whyNothing({ all, matching, rows }, view) {
+function whyNothing({ all, matching, rows, reach }, view) {
   if (all === 0) return "There are no calls: the journals have none in the period and under the filters that this page was made with.";
+  if (matching === 0 && (reach?.earlier || reach?.before)) return "";
   if (matching === 0) return view.search.trim() ? "No call has this exact text, under these filters." : "No call fits these filters.";
   const lacksCall = view.call !== "" && !rows.some((row) => keyOf(row.call) === view.call);
   return lacksCall ? "The call that the address names is not among these." : "";
@@ -59,6 +60,26 @@ function showPages({ matching, page }, go) {
     last < matching && button("next", null, () => go({ page: page + 1 }), "Next"));
 }
 
+/** @type {(answer: Answer, view: View, go: Navigate) => void} Says so if there may be more calls than the answer has. */
+function showReach({ reach, matching }, { zone }, go) {
+  const { before = "", earlier = null, backTo = null, areTalliesPartial = false } = reach ?? {};
+  const sentences = [
+    before && "Later calls are left out.",
+    backTo !== null && `${matching > 0 ? "These calls go" : "No call was found"} back to ${clock(backTo, zone)} ${zone}, and earlier ones have not been searched.`,
+    matching > 0 && (before || earlier) ? `The totals, the tables and the order cover only these ${count(matching)}.`
+      : areTalliesPartial && "The figures beside the values that are not chosen cover only the latest calls.",
+  ];
+  fill(byId("reach"), sentences.filter(Boolean).join(" "),
+    earlier && button("earlier", null, () => go({ before: earlier }), "Earlier calls"),
+    before && button("latest", null, () => go({ before: "" }), "Latest calls"));
+}
+
+/** @type {(answer: Answer) => string} */
+function howMany({ all, matching, reach }) {
+  if (all !== null && all !== matching) return `${count(matching)} of ${counted(all, "call")}`;
+  return counted(matching, "call") + (reach?.earlier ? " so far" : "");
+}
+
 /** @type {(answer: Answer, view: View, go: Navigate) => void} */
 export function showControls(answer, view, go) {
   const zones = new Set([FIRST_VIEW.zone, Intl.DateTimeFormat().resolvedOptions().timeZone, view.zone]);
@@ -68,11 +89,12 @@ export function showControls(answer, view, go) {
     if (field(name).value !== view[name]) field(name).value = view[name];
   }
   fill(byId("scopes"), ...(/** @type {Scope[]} */ (Object.keys(SCOPES))).map((scope) =>
-    button(`scope ${scope}`, scope === view.scope, () => go({ scope }), SCOPES[scope], view.search.trim() !== "" && element("b", "", ` ${count(answer.hits[scope])}`))));
+    button(`scope ${scope}`, scope === view.scope, () => go({ scope }), SCOPES[scope], view.search.trim() !== "" && answer.hits && element("b", "", ` ${count(answer.hits[scope])}`))));
   fill(byId("sorts"), ...Object.entries(SORTS).map(([sort, title]) => button(`order ${sort}`, sort === view.sort, () => go({ sort }), title)));
-  fill(byId("count"), answer.matching === answer.all ? counted(answer.all, "call") : `${count(answer.matching)} of ${counted(answer.all, "call")}`);
+  fill(byId("count"), howMany(answer));
   fill(byId("nothing"), whyNothing(answer, view));
   document.body.classList.toggle("empty", answer.all === 0);
   showChosen(view, go);
+  showReach(answer, view, go);
   showPages(answer, go);
 }

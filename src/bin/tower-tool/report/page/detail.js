@@ -42,6 +42,13 @@ function timeTaken(call) {
   return joined(span(ran), Boolean(waited) && `and ${span(waited ?? 0)} of waiting for a person`);
 }
 
+/** @type {(answer: Maybe) => string | undefined} */
+const answerWords = (answer) => ANSWERS.get(answer) ?? answer?.replaceAll("_", " ");
+
+/** @type {(call: Call, zone: string) => string} What a laptop wrote, where its server shows something else. */
+const claims = ({ claimed: { user, start, answer, by } = {} }, zone) => joined(
+  user && `login ${user}`, start !== undefined && `time ${clock(start, zone)}`, answer && answerWords(answer), by && `answered by ${by}`);
+
 /** @type {(text: string, view: View) => HTMLElement} */
 function linkTo(text, view) {
   const link = element("a", "", text);
@@ -59,12 +66,14 @@ export function detail(call, zone) {
     linkTo("Show it in its session", { ...alone, filters: { session: [sessionOf(call)] }, sort: "session" }));
   return element("div", "detail", facts([
     ["Input", argumentsOf(call.input) ?? "(not recorded)"],
-    ["Paths", call.paths.length > 0 && code(call.paths.join("\n"))],
+    ["Paths", code(call.paths?.join("\n") || null)],
     ["Decision", joined(effect, decision?.rule && `rule: ${decision.rule}`)],
     ["Reason", decision?.reason ?? null],
     ["Answer", question && joined(
-      ANSWERS.get(question.answer) ?? question.answer?.replaceAll("_", " "), question.by && `by ${signer(question)}`,
+      answerWords(question.answer), question.by && `by ${signer(question)}`,
       question.comment, question.approval_id && `approval ${question.approval_id}`)],
+    ["Question showed", code(question?.shown ?? null)],
+    ["Laptop's word", claims(call, zone)],
     ["Rewrites", call.trail.map((change) => `${change.changed}: ${change.reason}`).join("\n")],
     ["Tool that ran", call.final_tool],
     ["Input that ran", argumentsOf(call.final_input)],

@@ -6,7 +6,7 @@ import { signer } from "./text.js";
 /** @import { Call, Maybe } from "./types.js" */
 
 /** @type {(call: Call) => string} */
-export const keyOf = (call) => `${call.runtime}-${call.id}`;
+export const keyOf = (call) => call.key ?? `${call.runtime}-${call.id}`;
 
 /** @type {(call: Call) => string} */
 export const toolOf = (call) => (call.server ? `${call.server}/${call.tool}` : call.tool);

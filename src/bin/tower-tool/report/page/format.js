@@ -45,6 +45,16 @@ export function clock(micros, zone) {
 /** @type {(micros: number, zone: string) => string} */
 export const day = (micros, zone) => clock(micros, zone).slice(0, -9);
 
+/** @type {(date: string, zone: string) => {start: number, end: number}} A day may have 23 or 25 hours, and no midnight. */
+export function microsOfDay(date, zone) {
+  const noon = Date.parse(`${date}T12:00Z`);
+  if (!(noon > 0)) return { start: 0, end: 0 };
+  // No zone is more than 15 hours from UTC.
+  const quarters = Array.from({ length: 2 * 27 * 4 }, (_, at) => (noon + (at - 27 * 4) * QUARTER_MS) * 1000);
+  const own = quarters.filter((micros) => micros >= 0 && day(micros, zone) === date);
+  return own.length > 0 ? { start: own[0], end: own[own.length - 1] + QUARTER_MS * 1000 } : { start: 0, end: 0 };
+}
+
 /** @type {(zone: string) => boolean} */
 export function isZone(zone) {
   try {

@@ -1,7 +1,7 @@
 // Calls as a file.
 
 import { runOf, waitOf } from "./facets.js";
-import { visible, visibleJson } from "./text.js";
+import { signer, visible, visibleJson } from "./text.js";
 
 /** @import { Call } from "./types.js" */
 
@@ -24,7 +24,7 @@ const COLUMNS = {
   rule: (call) => call.decision?.rule,
   reason: (call) => call.decision?.reason,
   answer: (call) => call.question?.answer,
-  answered_by: (call) => call.question?.by,
+  answered_by: (call) => (call.question?.is_claim ? signer(call.question) : call.question?.by),
   unverified_login: (call) => call.question?.unverified_login,
   comment: (call) => call.question?.comment,
   duration_us: (call) => call.duration,

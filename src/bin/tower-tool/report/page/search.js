@@ -29,7 +29,7 @@ function haystacksOf(call) {
   const { decision, question } = call;
   const texts = haystacks.get(call) ?? {
     input: haystack([call.summary, ...readingsOf(call.input), ...readingsOf(call.final_input)]),
-    paths: haystack(call.paths),
+    paths: haystack(call.paths ?? []),
     result: haystack([call.result]),
     all: haystack([
       call.user, call.tool, call.final_tool, call.server, call.agent, call.subagent, call.host, call.cwd, call.repository,

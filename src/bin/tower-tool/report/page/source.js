@@ -1,4 +1,4 @@
-// The source of a page that holds all its calls. A server's would ask its database the same.
+// The source of calls that are all in the page.
 
 import { FACETS, ORDERS, keyOf, runOf, sessionOf } from "./facets.js";
 import { folded, hitsIn } from "./search.js";
@@ -11,14 +11,16 @@ const compareTexts = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @type {(calls: Call[]) => Row[]} Each session in order, with a nested call below its parent. */
 function bySession(calls) {
-  const keys = new Set(calls.map(keyOf));
+  /** @type {(call: Call, id?: number | null) => string} */
+  const groupBelow = (call, id = call.id) => `call ${call.runtime}-${id}`;
+  const keys = new Set(calls.map((call) => groupBelow(call)));
   /** @type {Map<string, Row[]>} */
   const siblings = new Map();
   /** @type {Map<string, number>} */
   const busyUntil = new Map();
   for (const call of calls) {
-    const parent = `${call.runtime}-${call.parent}`;
-    const group = call.parent !== null && call.parent < call.id && keys.has(parent) ? parent : ` ${sessionOf(call)}`;
+    const parent = groupBelow(call, call.parent);
+    const group = call.parent !== null && call.parent < call.id && keys.has(parent) ? parent : `session ${sessionOf(call)}`;
     const row = { call, depth: 0, isParallel: call.start < (busyUntil.get(group) ?? 0) };
     busyUntil.set(group, Math.max(busyUntil.get(group) ?? 0, call.start + (call.duration ?? 0)));
     if (!siblings.get(group)?.push(row)) siblings.set(group, [row]);
@@ -27,7 +29,7 @@ function bySession(calls) {
   const rows = [];
   for (let row = stack.pop(); row; row = stack.pop()) {
     rows.push(row);
-    for (const child of siblings.get(keyOf(row.call))?.splice(0).reverse() ?? []) stack.push({ ...child, depth: row.depth + 1 });
+    for (const child of siblings.get(groupBelow(row.call))?.splice(0).reverse() ?? []) stack.push({ ...child, depth: row.depth + 1 });
   }
   return rows;
 }
@@ -84,15 +86,14 @@ export function embeddedSource(calls) {
     return { rows: sorted(matching, sort), hits, tallies: Object.fromEntries(names.map((name, at) => [name, [...tallies[at].values()]])) };
   }
 
+  const longest = calls.reduce((longest, call) => Math.max(longest, call.duration ?? 0), 0);
   return {
-    period: calls.length > 0 ? { first: calls[0].start, last: calls[calls.length - 1].start } : null,
-    longest: calls.reduce((longest, call) => Math.max(longest, call.duration ?? 0), 0),
     matching: async (view) => select(view).rows.map((row) => row.call),
     async query(view) {
       const { rows, tallies, hits } = select(view);
       const withCall = view.call ? Math.ceil((rows.findIndex((row) => keyOf(row.call) === view.call) + 1) / PAGE_ROWS) : 0;
       const page = withCall || Math.max(1, Math.min(view.page, Math.ceil(rows.length / PAGE_ROWS)));
-      return { all: calls.length, matching: rows.length, page, rows: rows.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS), tallies, hits };
+      return { all: calls.length, matching: rows.length, page, rows: rows.slice((page - 1) * PAGE_ROWS, page * PAGE_ROWS), tallies, hits, longest };
     },
   };
 }

@@ -7,7 +7,7 @@ import { clock, count, counted, span } from "./format.js";
 import { shortened, signer } from "./text.js";
 
 /** @import { Child } from "./dom.js" */
-/** @import { About, Answer, Navigate, Report, Source, Tally, View } from "./types.js" */
+/** @import { About, Answer, Navigate, Report, Tally, View } from "./types.js" */
 
 const FIRST_TALLIES = 5;
 const MORE_TALLIES = 50;
@@ -62,7 +62,7 @@ export function showTables({ tallies }, view, go) {
   fill(byId("tables"), ...names.map((name) => facetTable(name, tallies[name], view, go)));
 }
 
-/** @type {(about: About, period: Source["period"], zone: string) => void} */
+/** @type {(about: About, period: {first: number, last: number} | null, zone: string) => void} */
 export function showOrigin({ made, selection, notice, report }, period, zone) {
   /** @type {(name: string, text: string) => HTMLElement} */
   const fact = (name, text) => element("div", "", element("dt", "", name), element("dd", "", text));

@@ -22,9 +22,12 @@ export const visible = (text) => spelled(text, (hidden) => `\\u{${hidden.codePoi
 export const visibleJson = (json) =>
   spelled(json, (hidden) => hidden.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join(""));
 
-/** @type {(answer: {by: string | null, unverified_login?: string} | null) => string | null} Who answered. The mark comes first, where no name can push it out of sight. */
-export const signer = (answer) =>
-  (answer?.unverified_login === undefined ? answer?.by ?? null : `(unverified, login ${answer.unverified_login}) ${answer.by}`);
+/** @type {(answer: {by: string | null, unverified_login?: string, is_claim?: boolean} | null) => string | null} Who answered. The mark comes first, where no name can push it out of sight. */
+export function signer(answer) {
+  if (!answer || answer.by === null) return null;
+  if (answer.is_claim) return `(the laptop's claim) ${answer.by}`;
+  return answer.unverified_login === undefined ? answer.by : `(unverified, login ${answer.unverified_login}) ${answer.by}`;
+}
 
 /** @type {(text: string, length: number) => string} Keeps both ends, since that of a path is its file's name. */
 export function shortened(text, length) {

@@ -8,12 +8,14 @@
  *   start: number, duration: number | null, runtime: string, id: number, parent: number | null,
  *   session: Maybe, user: Maybe, agent: Maybe, subagent: Maybe, host: Maybe, cwd: Maybe,
  *   repository: Maybe, version: Maybe, server: Maybe, policy: Maybe,
- *   tool: string, summary: string, paths: string[],
+ *   tool: string, summary: string, paths: string[] | null,
  *   outcome: string, ending: "succeeded" | "refused" | "failed" | "open", replayed: boolean,
  *   input: Maybe, final_tool: Maybe, final_input: Maybe, result: Maybe,
  *   decision: {effect: string, rule: Maybe, reason: Maybe, enforced: boolean} | null,
- *   question: {answer: Maybe, by: Maybe, unverified_login?: string, comment: Maybe, waited_us: number | null, approval_id?: string} | null,
+ *   question: {answer: Maybe, by: Maybe, unverified_login?: string, comment: Maybe, waited_us: number | null, approval_id?: string,
+ *     is_claim?: boolean, shown?: string} | null,
  *   asked: boolean, trail: {changed: string, reason: string}[],
+ *   key?: string, claimed?: {user?: string, start?: number, answer?: string, by?: string},
  * }} Call
  */
 
@@ -29,6 +31,7 @@
  * @property {string} zone
  * @property {number} page From 1.
  * @property {string} call The key of the call that is open, or empty.
+ * @property {string} before On a server, only the calls with lower keys are searched. Or empty.
  */
 
 /** @typedef {"all" | "input" | "paths" | "result"} Scope */
@@ -37,12 +40,22 @@
 
 /**
  * @typedef {object} Answer
- * @property {number} all How many calls the source has.
+ * @property {number | null} all How many calls the source has, if it knows.
  * @property {number} matching
  * @property {number} page The one that has the view's call, or else the nearest to the view's.
  * @property {Row[]} rows Those of that page.
  * @property {Record<string, Tally[]>} tallies For each facet, under all filters but its own.
- * @property {Record<Scope, number>} hits How many calls the search finds in each scope.
+ * @property {Record<Scope, number> | null} hits How many calls the search finds in each scope.
+ * @property {number} longest The duration at which the bars end.
+ * @property {Reach} [reach] Only from a source that does not look at all calls at once.
+ */
+
+/**
+ * @typedef {object} Reach
+ * @property {string} before Where the search began.
+ * @property {Maybe} earlier The `before` that goes on, if the search stopped early.
+ * @property {number | null} backTo The time at which it stopped.
+ * @property {boolean} areTalliesPartial Whether a search without one of the filters stopped early.
  */
 
 /**
@@ -50,8 +63,6 @@
  * @typedef {object} Source
  * @property {(view: View) => Promise<Answer>} query
  * @property {(view: View) => Promise<Call[]>} matching All pages, in order.
- * @property {{first: number, last: number} | null} period
- * @property {number} longest The duration at which the bars end.
  */
 
 /** @typedef {(change: Partial<View>, how?: {replace: boolean}) => void} Navigate */
