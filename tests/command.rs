@@ -17,3 +17,4 @@ mod mcp;
 #[path = "fuzz/mutator.rs"]
 mod mutator;
 mod sandbox;
+mod team;

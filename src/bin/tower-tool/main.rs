@@ -30,6 +30,7 @@ mod report;
 mod run;
 mod sandbox;
 mod schema;
+mod serve;
 mod settings;
 mod signals;
 mod simulate;
@@ -65,6 +66,7 @@ enum Command {
     Logout(login::LogoutArgs),
     Approvals(approvals::Args),
     Outcomes(outcomes::Args),
+    Serve(serve::Args),
     Log(log::Args),
     Simulate(simulate::Args),
     Report(report::Args),
@@ -104,6 +106,7 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Logout(args) => login::log_out(args),
         Command::Approvals(args) => approvals::run(args),
         Command::Outcomes(args) => outcomes::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Log(args) => log::run(args),
         Command::Simulate(args) => simulate::run(args),
         Command::Report(args) => report::run(args),

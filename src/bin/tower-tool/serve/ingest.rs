@@ -1,0 +1,7 @@
+use axum::Router;
+
+use super::App;
+
+pub fn routes() -> Router<App> {
+    Router::new()
+}

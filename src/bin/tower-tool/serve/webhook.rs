@@ -1,0 +1,1 @@
+//! Tells a chat of new questions.

@@ -1,0 +1,6 @@
+//! `tower-tool serve`, and the laptops that use it. tests/browser has a real provider.
+
+#![cfg(all(unix, feature = "cli"))]
+
+mod provider;
+mod rig;
