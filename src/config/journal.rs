@@ -121,8 +121,8 @@ pub(super) fn hash(files: &Files) -> String {
 
 impl Config {
     /// Opens the store's journal if `[journal]` has `store = true`, and else the one at `path`.
-    /// Without that, [levels](super::Levels) have a default one. It is kept as that section says, and its records name the
-    /// [policy in force](Self::policy_hash).
+    /// Without that, [levels](super::Levels) have a default one, and so has a file with `[team]`. It is
+    /// kept as that section says, and its records name the [policy in force](Self::policy_hash).
     ///
     /// # Errors
     ///
@@ -134,7 +134,8 @@ impl Config {
         if in_store {
             return Ok(self.journal_in_store().map(labelled));
         }
-        let (path, max_bytes) = match (path, &self.journal.default_file) {
+        let default_file = self.journal.default_file.clone().or_else(|| self.team_journal());
+        let (path, max_bytes) = match (path, &default_file) {
             (Some(path), _) => (path, max_bytes.map(NonZeroU64::get)),
             (None, Some(default)) => {
                 let folder = default.parent().expect("it is in the state folder");
@@ -160,6 +161,15 @@ impl Config {
     /// Whether `[journal]` has `store = true`.
     pub fn has_journal_in_store(&self) -> bool {
         self.journal.in_store
+    }
+
+    /// A team gets a record of each call, also where `--config` names no journal.
+    fn team_journal(&self) -> Option<PathBuf> {
+        #[cfg(feature = "store")]
+        if self.team().is_some() {
+            return super::Levels::of("/").journal();
+        }
+        None
     }
 
     #[cfg(feature = "store")]

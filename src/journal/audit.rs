@@ -145,8 +145,7 @@ impl AuditLayer {
         self.with_line(call, refusal, |name, time, line| {
             self.journal.push(&mut lines, name, time, line)
         })?;
-        let appended = file.append(self.journal.rotation, |_| Ok(lines))?;
-        if self.journal.syncs && refusal.is_none() { appended.sync() } else { Ok(()) }
+        self.journal.append(file, self.journal.syncs && refusal.is_none(), |_| Ok(lines))
     }
 
     #[cfg(feature = "store")]
@@ -171,7 +170,10 @@ impl AuditLayer {
                 }
                 #[cfg(feature = "store")]
                 Sink::Store(writer) => {
-                    writer.commit(self.row(&call, None)?, self.journal.syncs).await
+                    let row = self.row(&call, None)?;
+                    let copy = self.journal.copy_of(std::slice::from_ref(&row));
+                    writer.commit(row, self.journal.syncs).await?;
+                    copy.write()
                 }
             }
         };
@@ -227,7 +229,10 @@ impl CallRecorder for AuditLayer {
             Sink::File(file, _) if file.is_stream => Ok(()),
             Sink::File(file, _) => self.append(file, call, refusal),
             #[cfg(feature = "store")]
-            Sink::Store(writer) => self.row(call, refusal).and_then(|row| writer.offer(row)),
+            Sink::Store(writer) => self.row(call, refusal).and_then(|row| {
+                let copy = self.journal.copy_of(std::slice::from_ref(&row));
+                writer.offer(row).and_then(|()| copy.write())
+            }),
         };
     }
 }

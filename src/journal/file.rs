@@ -14,7 +14,7 @@ use super::head::{Ending, Head, last_bytes};
 use super::lock::{Gate, Lock};
 use super::reader;
 use super::rotation::{self, FileId, Rotation};
-use crate::event::link::Hash;
+use crate::event::link::{Hash, Link};
 use crate::util::text::Printable;
 
 pub(super) struct LineFile {
@@ -54,13 +54,24 @@ pub(super) struct Tail<'a> {
     file: Option<&'a File>,
 }
 
-/// The file that some lines went to, which may no longer be the one at the path.
-pub(super) struct Appended(Arc<File>);
+pub(super) struct Appended {
+    /// Where the lines went, which may no longer be the file at the path.
+    file: Arc<File>,
+    /// As they were given.
+    pub(super) lines: Vec<u8>,
+    sealed: Vec<u8>,
+}
 
 impl Appended {
     /// Returns once the lines are on the disk.
     pub(super) fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
+    }
+
+    /// Those of the first line and of the last.
+    pub(super) fn links(&self) -> Option<(Link, Link)> {
+        let first = &self.sealed[..memchr::memchr(b'\n', &self.sealed)?];
+        Link::claimed_by(first).zip(Link::claimed_by(&self.sealed))
     }
 }
 
@@ -82,6 +93,10 @@ impl LineFile {
         Ok(Self { is_stream: !state.regular, state: Mutex::new(state), path })
     }
 
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(super) fn read_tail<T>(
         &self,
         read: impl FnOnce(&Tail<'_>) -> io::Result<T>,
@@ -94,22 +109,23 @@ impl LineFile {
 
     /// Appends all of the lines with their links or, as far as the system allows, none. They may
     /// depend on what the journal holds by then.
-    pub(super) fn append<L: AsRef<[u8]>>(
+    pub(super) fn append(
         &self,
         rotation: Option<Rotation>,
-        lines: impl FnOnce(&Tail<'_>) -> io::Result<L>,
+        lines: impl FnOnce(&Tail<'_>) -> io::Result<Vec<u8>>,
     ) -> io::Result<Appended> {
         let (mut state, path) = (self.state.lock(), &*self.path);
         if !state.regular {
             let head = state.head.unwrap_or_else(|| Head::of_new_chain(Hash::default()));
-            let (sealed, head) = head.seal(lines(&Tail { path, file: None })?.as_ref());
+            let lines = lines(&Tail { path, file: None })?;
+            let (sealed, head) = head.seal(&lines);
             (&*state.file).write_all(&sealed)?;
             state.head = Some(head);
-            return Ok(Appended(state.file.clone()));
+            return Ok(Appended { file: state.file.clone(), lines, sealed });
         }
         let mut claim = state.claim(path)?;
         let lines = lines(&Tail { path, file: Some(&claim.file) })?;
-        let (mut sealed, mut head) = claim.head.seal(lines.as_ref());
+        let (mut sealed, mut head) = claim.head.seal(&lines);
         // Without the lock, two writers could both rotate.
         if let Some(rotation) = rotation
             && claim.lock.is_some()
@@ -119,7 +135,7 @@ impl LineFile {
                 Ok(()) => {
                     drop(claim);
                     claim = state.claim(path)?;
-                    (sealed, head) = claim.head.seal(lines.as_ref());
+                    (sealed, head) = claim.head.seal(&lines);
                 }
                 Err(error) => {
                     let path = path.to_string_lossy();
@@ -135,7 +151,7 @@ impl LineFile {
             let length = claim.file.metadata()?.len();
             if length != claim.end {
                 (claim.end, claim.head) = state.find_head(length, path)?;
-                (sealed, head) = claim.head.seal(lines.as_ref());
+                (sealed, head) = claim.head.seal(&lines);
             }
         }
         (&*claim.file).write_all(&sealed).inspect_err(|_| {
@@ -146,7 +162,7 @@ impl LineFile {
             }
         })?;
         (state.end, state.head) = (Some(claim.end + sealed.len() as u64), Some(head));
-        Ok(Appended(claim.file))
+        Ok(Appended { file: claim.file, lines, sealed })
     }
 }
 

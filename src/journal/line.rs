@@ -227,7 +227,12 @@ impl serde_json::ser::Formatter for OneLine {
 
 /// Adds one whole line to `lines`.
 pub(super) fn push(lines: &mut Vec<u8>, line: &impl Serialize) -> io::Result<()> {
-    line.serialize(&mut serde_json::Serializer::with_formatter(&mut *lines, OneLine))?;
+    push_json(lines, line)?;
     lines.push(b'\n');
     Ok(())
+}
+
+/// Adds `value` as a part of a line.
+pub(super) fn push_json(line: &mut Vec<u8>, value: &impl Serialize) -> io::Result<()> {
+    Ok(value.serialize(&mut serde_json::Serializer::with_formatter(line, OneLine))?)
 }

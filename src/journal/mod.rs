@@ -12,6 +12,7 @@
 //! [report]: crate::journal#reports
 //! [store]: crate::store
 //! [store-parked-approvals]: crate::store#parked-approvals
+//! [team]: crate::journal::Journal::with_outbox
 //! [telemetry]: crate::journal#traces-and-metrics
 //! [telemetry-traces]: crate::journal#traces
 //!
@@ -34,6 +35,7 @@ mod file;
 mod head;
 mod line;
 mod lock;
+mod outbox;
 mod policy_hash;
 mod reader;
 mod recorder;

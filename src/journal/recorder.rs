@@ -95,7 +95,7 @@ impl Recorder {
                 for event in batch {
                     journal.push_event(&mut lines, event)?;
                 }
-                file.append(journal.rotation, |_| Ok(lines))?;
+                journal.append(file, false, |_| Ok(lines))?;
             }
             #[cfg(feature = "store")]
             Sink::Store(writer) => {
@@ -109,8 +109,10 @@ impl Recorder {
                     rows.push(Row::of_event(event, line, came_in));
                 }
                 let age = batch.last().and_then(|newest| newest.time().elapsed().ok());
+                let copy = journal.copy_of(&rows);
                 // An open gap shows that our patience has run out already.
                 writer.commit_events(rows, age.unwrap_or_default(), self.gap.is_none())?;
+                copy.write()?;
             }
         }
         self.gap = None;

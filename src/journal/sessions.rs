@@ -79,26 +79,31 @@ impl Journal {
         let line = place.line(SESSION_STARTED, ids.clone(), data).at(site);
         match self.sink() {
             Sink::File(file, path) => {
-                let appended = file.append(self.rotation, |tail| {
+                let appended = self.append(file, false, |tail| {
                     let (tail, mut lines) = (tail.read(TAIL_BYTES)?, Vec::new());
                     if !String::from_utf8_lossy(&tail).lines().any(|text| is_start(text, &place)) {
                         self.push(&mut lines, SESSION_STARTED, time, &line)?;
                     }
                     Ok(lines)
                 });
-                appended.map(drop).map_err(|error: io::Error| Fault::from(error).at(Some(path)))
+                appended.map_err(|error: io::Error| Fault::from(error).at(Some(path)))
             }
             #[cfg(feature = "store")]
             Sink::Store(writer) => {
                 let terms = Terms { keep_for: writer.keep_for, syncs: false };
+                let mut copy = super::outbox::RowCopy::default();
                 let rows = |newest: &[String]| {
                     if newest.iter().any(|text| is_start(text, &place)) {
                         return Ok(Vec::new());
                     }
-                    Ok(vec![Row::new(self.text_of(SESSION_STARTED, time, &line)?, ids, time)])
+                    let rows =
+                        vec![Row::new(self.text_of(SESSION_STARTED, time, &line)?, ids, time)];
+                    copy = self.copy_of(&rows);
+                    Ok(rows)
                 };
                 let added = writer.table.append_after(Label::Session(session), terms, rows).await;
                 added.map_err(|error| Fault::from(io::Error::other(error)).at(None))?;
+                copy.write().map_err(|error| Fault::from(error).at(None))?;
                 writer.table.clean_up(FEW_ROWS).await;
                 Ok(())
             }

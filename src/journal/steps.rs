@@ -135,14 +135,14 @@ impl Step<'_> {
             })?;
             Ok(lines)
         };
-        let appended = if self.is_ambiguous() {
-            file.append(self.journal.rotation, |tail| text(newest_open_in(tail, self.key)?))?
+        let journal = self.journal;
+        if self.is_ambiguous() {
+            journal.append(file, journal.syncs, |tail| text(newest_open_in(tail, self.key)?))
         } else {
             // Before the lock is taken, since naming the repository reads the disk.
             let lines = text(None)?;
-            file.append(self.journal.rotation, |_| Ok(lines))?
-        };
-        if self.journal.syncs { appended.sync() } else { Ok(()) }
+            journal.append(file, journal.syncs, |_| Ok(lines))
+        }
     }
 
     /// Goes past the writer's thread, which a process for one step has no use for.
@@ -150,13 +150,16 @@ impl Step<'_> {
     async fn commit_to(&self, writer: &Writer) -> io::Result<()> {
         let (table, label) = (&writer.table, Label::Handoff(self.key));
         let terms = Terms { keep_for: writer.keep_for, syncs: self.journal.syncs };
+        let mut copy = super::outbox::RowCopy::default();
+        let mut rows = |open| self.rows(open).inspect(|rows| copy = self.journal.copy_of(rows));
         let committed = if self.is_ambiguous() {
             let open = |lines: &[String]| newest_open(lines.iter().map(String::as_str), self.key);
-            table.append_after(label, terms, |lines| self.rows(open(lines))).await
+            table.append_after(label, terms, |lines| rows(open(lines))).await
         } else {
-            table.append(&self.rows(None)?, terms).await
+            table.append(&rows(None)?, terms).await
         };
         committed.map_err(io::Error::other)?;
+        copy.write()?;
         table.clean_up(FEW_ROWS).await;
         Ok(())
     }

@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::error::JournalError;
 use super::file::LineFile;
 use super::line::{self, AUDIT_RECORD, AUDIT_REFUSAL, Labelled, Sited};
+use super::outbox::Outbox;
 use super::recorder::Recorder;
 use super::rotation::Rotation;
 use super::sessions::SESSION_STARTED;
@@ -54,6 +55,7 @@ pub struct Journal {
     shared: Arc<Shared>,
     topic: Topic,
     pub(super) rotation: Option<Rotation>,
+    pub(super) outbox: Option<Arc<Outbox>>,
     agent: Option<Arc<str>>,
     subagent: Option<Arc<str>>,
     policy: Option<PolicyHash>,
@@ -121,6 +123,7 @@ impl Journal {
             shared,
             topic,
             rotation: None,
+            outbox: None,
             agent: None,
             subagent: None,
             policy: None,

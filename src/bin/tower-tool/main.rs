@@ -72,6 +72,7 @@ enum Command {
     Report(report::Args),
     Diff(diff::Args),
     Verify(verify::Args),
+    Upload(team::upload::Args),
     Schema(schema::Args),
     Completions(completions::Args),
 }
@@ -112,6 +113,7 @@ fn dispatch() -> anyhow::Result<ExitCode> {
         Command::Report(args) => report::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Verify(args) => verify::run(args),
+        Command::Upload(args) => team::upload::run(args),
         Command::Schema(_) => schema::run(),
         Command::Completions(args) => completions::run(args),
     }

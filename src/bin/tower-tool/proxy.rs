@@ -92,7 +92,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let (server, name) =
         (args.server.endpoint(&config, confined.as_ref())?, args.server.name.clone());
     let pins = pins(&config, name.as_deref())?;
-    let journal = config.open_journal(args.journal.as_deref())?;
+    let journal = crate::team::upload::open_journal(&config, args.journal.as_deref())?;
     crate::sandbox::note_journal(args.journal.as_deref());
     let journal = journal.map(|journal| journal.with_agent("mcp"));
     let config = match config.parking_approver() {

@@ -4,5 +4,6 @@ mod client;
 pub mod device;
 pub mod login;
 pub mod token;
+pub mod upload;
 
 pub use self::client::{Client, Error};

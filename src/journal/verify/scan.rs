@@ -147,7 +147,7 @@ impl Scan {
                 Kind::Store(kept) => {
                     !kept.iter().any(|(head, is_whole)| head.chain == link.chain && *is_whole)
                 }
-                _ => opens_file(lines.text()),
+                _ => opens_file(lines.text()) || is_copy(lines.text()),
             };
         self.open.insert(link.chain, self.runs.len());
         self.runs.push(Run::new(link, here.clone(), may_be_oldest));
@@ -174,6 +174,11 @@ impl Scan {
 fn opens_file(line: &[u8]) -> bool {
     let before_link = memchr::memmem::rfind(line, BEFORE_LINK.as_bytes());
     before_link.is_some_and(|end| line[..end].ends_with(OPENS_FILE.as_bytes()))
+}
+
+/// The lines of an outbox expire one by one where they were sent to, so any can be the oldest.
+fn is_copy(line: &[u8]) -> bool {
+    str::from_utf8(line).is_ok_and(|line| crate::util::json_text::field(line, "copy").is_some())
 }
 
 impl<R: Read> Lines<R> {

@@ -32,7 +32,8 @@ impl Recorder {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
         }
-        let journal = config.open_journal(path)?.map(|journal| journal.with_agent(agent.command()));
+        let journal = crate::team::upload::open_journal(config, path)?;
+        let journal = journal.map(|journal| journal.with_agent(agent.command()));
         crate::sandbox::note_journal(path);
         Ok(Self {
             journal,

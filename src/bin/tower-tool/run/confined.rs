@@ -143,7 +143,9 @@ impl Recorder<'_> {
 
     async fn open(&self) -> anyhow::Result<Session> {
         let builder = Runtime::builder().redactor(self.config.redactor());
-        if let Some(journal) = self.config.open_journal(self.journal.as_deref())? {
+        if let Some(journal) =
+            crate::team::upload::open_journal(self.config, self.journal.as_deref())?
+        {
             journal.topic(ConnectionRefused::NAME).attach(builder.events());
             sandbox::note_journal(self.journal.as_deref());
         }

@@ -52,6 +52,7 @@ pub async fn log_in(
         tell_if_still_valid(url, revoke(&client, &earlier).await);
     }
     tell_of_variable(&client);
+    super::upload::wake(&client);
     let (user, until) = (Printable(&holder.user), holder.expires_at.strftime("%F"));
     print(&format!("Logged in to {url} as {user}, until {until}."))
 }

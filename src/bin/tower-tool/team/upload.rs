@@ -1,0 +1,108 @@
+//! Getting this machine's records to the team's server, and `tower-tool upload`.
+//!
+//! Whoever records a call under `[team]` copies its lines into that team's outbox, and makes sure that
+//! a sender runs. The server takes each line once, so sending one again is always safe.
+
+mod background;
+mod check;
+mod outbox;
+mod progress;
+mod sender;
+pub mod wire;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use tower_tool::config::Config;
+use tower_tool::journal::Journal;
+
+use self::background::Waker;
+use self::outbox::Outbox;
+use self::progress::Progress;
+use self::sender::{Sender, may_pass, pause_after};
+use super::Client;
+use crate::flags::ConfigFlags;
+use crate::output::{complain, print};
+
+/// Send this machine's records to the team's server now
+///
+/// They are sent in the background anyway. Run this as the last step on a machine that is about to
+/// vanish, as in CI. The exit status is 0 only if the server has all of them.
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigFlags,
+    /// How long to keep trying while the server is away
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    retry_for: u32,
+    /// Be the background sender for the server at this address
+    #[arg(long, value_name = "URL", hide = true)]
+    background: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(url) = &args.background {
+        return background::run(url);
+    }
+    let client = Client::of(&args.config.load_quietly()?);
+    let client = client.context("no `[team]` is in force here, so there is nowhere to send to")?;
+    let mut sender = Sender::new(client.clone())?;
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let patience = Duration::from_secs(args.retry_for.into());
+    match tokio.block_on(send_now(&mut sender, patience)) {
+        Ok(0) => print(&format!("{} has all of this machine's records.", client.url())),
+        Ok(lost) => {
+            complain(&format!(
+                "{lost} lines never reached the server, since the outbox was full or damaged; it has all others"
+            ));
+            Ok(ExitCode::FAILURE)
+        }
+        Err(error) => {
+            complain(&format!("records are still waiting on this machine: {error:#}"));
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}
+
+/// Gives the number of lines that were lost since the last such run.
+async fn send_now(sender: &mut Sender, patience: Duration) -> anyhow::Result<u64> {
+    let began = Instant::now();
+    loop {
+        let attempt = async {
+            sender.confirm_all().await?;
+            sender.check_journals().await
+        };
+        match attempt.await {
+            Ok(()) => return Ok(sender.take_lost_lines()),
+            Err(error) if may_pass(&error) && began.elapsed() < patience => {
+                let left = patience.saturating_sub(began.elapsed());
+                tokio::time::sleep(pause_after(&error, began.elapsed()).min(left)).await;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// As `Config::open_journal`. Under `[team]`, what is written to it also goes to the server.
+pub fn open_journal(config: &Config, path: Option<&Path>) -> anyhow::Result<Option<Journal>> {
+    let journal = config.open_journal(path)?;
+    let Some(client) = Client::of(config) else { return Ok(journal) };
+    let outbox = Outbox::of(client.url())?;
+    outbox.create_folder()?;
+    let (file, waker) = (outbox.file(0), Waker::new(client, outbox));
+    Ok(journal.map(|journal| journal.with_outbox(file, move || waker.wake())).transpose()?)
+}
+
+/// Has what is waiting for the client's server sent in the background, as after a login.
+pub fn wake(client: &Client) {
+    if let Some(outbox) = Outbox::of(client.url()).ok().filter(Outbox::exists) {
+        Waker::new(client.clone(), outbox).wake();
+    }
+}
+
+/// Why records wait for the server at `url`, if the last try to send them has failed.
+pub fn last_failure(url: &str) -> Option<String> {
+    Progress::read(&Outbox::of(url).ok()?).failure
+}

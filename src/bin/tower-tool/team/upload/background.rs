@@ -1,0 +1,157 @@
+//! The one process that sends an outbox while calls are made, and starting it.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
+
+use parking_lot::Mutex;
+
+use super::outbox::Outbox;
+use super::sender::{Sender, TIME_LIMIT, may_pass, pause_after};
+use crate::team::Client;
+
+/// How long lines gather between two uploads.
+const INTERVAL: Duration = Duration::from_millis(500);
+/// How long an idle sender stays, so that an agent's next call need not start one.
+const LINGER: Duration = Duration::from_secs(20);
+/// After so long an outage, the next call's sender takes over.
+const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
+/// The rest after a check of the journals is this many times as long as the check, up to the limit.
+const REST: (u32, Duration) = (200, Duration::from_secs(600));
+
+pub struct Waker {
+    client: Client,
+    outbox: Outbox,
+    /// Found early, since the system gives no usable path once an upgrade has replaced the file.
+    program: io::Result<PathBuf>,
+    /// When this process last started a sender, which may not have its lock yet.
+    started: Mutex<Option<Instant>>,
+}
+
+impl Waker {
+    pub fn new(client: Client, outbox: Outbox) -> Self {
+        Self { client, outbox, program: env::current_exe(), started: Mutex::new(None) }
+    }
+
+    /// Call it after a write. If it fails, the lines wait for the next one.
+    pub fn wake(&self) {
+        let mut started = self.started.lock();
+        if started.is_some_and(|time| time.elapsed() < INTERVAL) {
+            return;
+        }
+        let (Ok(program), Some(lock)) = (&self.program, Lock::take(&self.outbox)) else { return };
+        drop(lock);
+        *started = Some(Instant::now());
+        let mut command = Command::new(program);
+        command.args(["upload", "--background", self.client.url()]);
+        // An agent waits until its pipes are closed, and a folder that is in use cannot be unmounted.
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).current_dir("/");
+        self.client.pass_token_to(&mut command);
+        // An agent may end its hook's whole group.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
+        #[cfg(windows)]
+        {
+            const DETACHED_PROCESS: u32 = 0x8;
+            std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+        }
+        if let Ok(mut sender) = command.spawn() {
+            // A proxy outlives many senders.
+            let _ = thread::Builder::new().spawn(move || sender.wait());
+        }
+    }
+}
+
+/// Held by the sender, and for a moment by whoever is about to start one.
+struct Lock(File);
+
+impl Lock {
+    fn take(outbox: &Outbox) -> Option<Self> {
+        let file = File::create(outbox.folder.join("sender.lock")).ok()?;
+        file.try_lock().ok().map(|()| Self(file))
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that is just starting has a copy.
+        let _ = self.0.unlock();
+    }
+}
+
+pub fn run(url: &str) -> anyhow::Result<ExitCode> {
+    #[cfg(unix)]
+    close_inherited_files();
+    let (client, outbox) = (Client::new(url, TIME_LIMIT)?, Outbox::of(url)?);
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    while let Some(lock) = Lock::take(&outbox) {
+        let mut sender = Sender::new(client.clone())?;
+        if !tokio.block_on(send_until_idle(&mut sender)) {
+            break;
+        }
+        // A writer that has found the lock taken relies on us, so look once more without it.
+        drop(lock);
+        if !sender.has_unsent_lines() {
+            break;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whoever started the hook may wait for a pipe that it has left open to us. Nothing in this process
+/// has opened a file yet.
+#[cfg(unix)]
+fn close_inherited_files() {
+    let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+    let numbers = open.filter_map(|file| file.file_name().to_str()?.parse::<i32>().ok());
+    for number in Vec::from_iter(numbers.filter(|number| *number > 2)) {
+        let _ = nix::unistd::close(number);
+    }
+}
+
+/// False if it gives up.
+async fn send_until_idle(sender: &mut Sender) -> bool {
+    let (mut worked_at, mut next_check) = (Instant::now(), Instant::now());
+    let (mut needs_check, mut failing_since) = (false, None);
+    loop {
+        let round = async {
+            if sender.send_new().await? {
+                (worked_at, needs_check) = (Instant::now(), true);
+            }
+            let now = Instant::now();
+            if needs_check && now >= next_check {
+                sender.check_journals().await?;
+                next_check = Instant::now() + (now.elapsed() * REST.0).min(REST.1);
+                needs_check = false;
+            }
+            anyhow::Ok(())
+        };
+        let pause = match round.await {
+            // It sits out the rest after a check, since the next sender would begin with another.
+            Ok(()) if !needs_check && Instant::now() > next_check.max(worked_at + LINGER) => {
+                return true;
+            }
+            Ok(()) => {
+                failing_since = None;
+                INTERVAL
+            }
+            Err(error) => {
+                let outage = failing_since.get_or_insert_with(Instant::now).elapsed();
+                // A token in the environment is renewed only for a new process.
+                if outage > if may_pass(&error) { PATIENCE } else { LINGER / 4 } {
+                    return false;
+                }
+                pause_after(&error, outage)
+            }
+        };
+        let until = Instant::now() + pause;
+        while let Some(left) = until.checked_duration_since(Instant::now()) {
+            tokio::time::sleep(left.min(INTERVAL)).await;
+            if !sender.outbox.exists() {
+                return false;
+            }
+        }
+    }
+}
