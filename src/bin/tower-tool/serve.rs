@@ -88,6 +88,7 @@ async fn serve(address: SocketAddr, settings: Settings) -> anyhow::Result<()> {
     app.stopping.cancel();
     app.tasks.close();
     let _ = timeout(GRACE, app.tasks.wait()).await;
+    app.records.close().await;
     app.store.close().await;
     app.database.close().await;
     Ok(())

@@ -126,7 +126,8 @@ impl Page {
             }
             writeln!(out, "]}}</script>\n<script type=\"module\" nonce=\"{nonce}\">")?;
             // As one module they share a scope, and have nothing left to import.
-            let lines = MODULES.iter().map(|(_, module)| *module).chain([MAIN]).flat_map(str::lines);
+            let lines =
+                MODULES.iter().map(|(_, module)| *module).chain([MAIN]).flat_map(str::lines);
             for line in lines.filter(|line| !line.starts_with("import ")) {
                 writeln!(out, "{line}")?;
             }

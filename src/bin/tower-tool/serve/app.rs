@@ -15,6 +15,7 @@ use url::Url;
 use super::Settings;
 use super::limits::Limits;
 use super::login::Login;
+use super::records::Records;
 use super::schema::SCHEMA;
 
 const DATABASE_TIME_LIMIT: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ pub struct Shared {
     pub http: reqwest::Client,
     pub limits: Limits,
     pub login: Login,
+    pub records: Records,
     /// Cancelled when the process is asked to end.
     pub stopping: CancellationToken,
     /// The process waits a while for these before it ends.
@@ -56,6 +58,7 @@ impl App {
         };
         Ok(Self(Arc::new(Shared {
             store,
+            records: Records::new(&database),
             database,
             url,
             http: http_client()?,

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use axum::Json;
 use axum::body::to_bytes;
 use axum::extract::Request;
-use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -97,9 +97,10 @@ impl IntoResponse for Error {
     }
 }
 
-/// Turns each error in plain text, ours or a layer's, into JSON under `/api/` and a page elsewhere.
+/// Turns each error in plain text, ours or a layer's, into JSON for a program and else a page.
 pub async fn present(request: Request, next: Next) -> Response {
-    let is_for_program = request.uri().path().starts_with("/api/");
+    let is_for_program = request.uri().path().starts_with("/api/")
+        || request.headers().get(ACCEPT).is_some_and(|kind| kind == "application/json");
     let response = next.run(request).await;
     let status = response.status();
     let kind = response.headers().get(CONTENT_TYPE);

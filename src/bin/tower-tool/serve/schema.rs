@@ -15,7 +15,7 @@ macro_rules! version_1 {
             // Uploaded journals.
             include_str!("ingest.sql"),
             // The calls in them.
-            include_str!("records.sql"),
+            include_str!(concat!("records/", $dialect, ".sql")),
         )
     };
 }

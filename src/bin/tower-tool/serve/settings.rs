@@ -32,6 +32,8 @@ pub struct Settings {
     pub oidc: Option<Oidc>,
     pub rights: Rights,
     pub session_lifetime: Duration,
+    /// How long records are kept.
+    pub keep_for: Duration,
     pub metrics_token: Option<Variable>,
 }
 
@@ -40,6 +42,7 @@ pub struct Settings {
 struct File {
     url: Option<Spanned<PublicUrl>>,
     session_lifetime: Option<Time>,
+    keep_for: Option<Time>,
     database: Option<Spanned<DatabaseTable>>,
     oidc: Option<Spanned<Oidc>>,
     members: Option<Spanned<People>>,
@@ -167,6 +170,7 @@ impl Settings {
             oidc: file.oidc.map(Spanned::into_inner),
             rights,
             session_lifetime: file.session_lifetime.map_or(usual_lifetime, |time| time.0),
+            keep_for: file.keep_for.map_or(90 * 24 * HOUR, |time| time.0),
             metrics_token: file.metrics.map(|table| table.token_env),
         })
     }
