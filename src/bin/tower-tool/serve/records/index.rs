@@ -24,7 +24,7 @@ const NEWEST: Sql = sql!(
 /// `id + 0` keeps PostgreSQL from walking along the primary key, which for a rare word reads all.
 const WITH_TERMS: Sql = Sql {
     sqlite: "SELECT id, octet_length(call) FROM tower_tool_team_calls WHERE id IN (
-                 SELECT rowid FROM tower_tool_team_terms WHERE terms MATCH $4
+                 SELECT rowid FROM tower_tool_team_terms WHERE tower_tool_team_terms MATCH $4
                  AND rowid >= $1 AND rowid < $2 ORDER BY rowid DESC LIMIT $3)
              ORDER BY id DESC",
     postgres: "SELECT id, octet_length(call)::bigint FROM tower_tool_team_calls
