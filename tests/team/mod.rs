@@ -4,3 +4,4 @@
 
 mod provider;
 mod rig;
+mod tokens;

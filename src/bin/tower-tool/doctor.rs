@@ -6,6 +6,7 @@ mod records;
 mod sandbox;
 mod screen;
 mod servers;
+mod team;
 mod trial;
 
 use std::path::PathBuf;
@@ -22,13 +23,14 @@ use self::policy::PolicyFile;
 use self::records::Place;
 use self::sandbox::SandboxHealth;
 use self::servers::ServerHealth;
+use self::team::TeamHealth;
 use crate::agents::{ALL, Finding};
 use crate::output::print;
 
 /// Say whether each coding agent is guarded in this folder, and how to mend what is not
 ///
-/// It reads the agents' settings and the policy, writes to the journal, connects to the store, and
-/// tries two harmless calls through each registered hook. The exit status is 1 if something is off.
+/// It reads the agents' settings and the policy, writes to the journal, connects to the store and
+/// the team, and tries two harmless calls through each registered hook. The exit status is 1 if something is off.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The folder in which an agent would be started
@@ -48,6 +50,7 @@ struct Health {
     /// Neither this nor the store is known while the policy has a fault.
     journal: Option<Place>,
     store: Option<Place>,
+    team: Option<TeamHealth>,
     sandbox: Option<SandboxHealth>,
     agents: Vec<AgentHealth>,
     servers: Vec<ServerHealth>,
@@ -56,7 +59,7 @@ struct Health {
 
 #[derive(Serialize)]
 struct Located {
-    /// `policy`, `journal`, `store`, `sandbox`, `proxy`, `servers` or an agent's command.
+    /// `policy`, `journal`, `store`, `team`, `sandbox`, `proxy`, `servers` or an agent's command.
     about: &'static str,
     #[serde(flatten)]
     finding: Finding,
@@ -97,10 +100,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 async fn examine(folder: PathBuf) -> Health {
     let (levels, mut findings) = (Levels::of(&folder), Findings::default());
     let (policy, config) = policy::examine(&levels, &folder, &mut findings);
-    let (mut journal, mut store, mut sandbox) = (None, None, None);
+    let (mut journal, mut store, mut team, mut sandbox) = (None, None, None, None);
     if let Some(config) = &config {
         sandbox = Some(sandbox::examine(config, &folder, &mut findings).await);
         store = records::store(config, &mut findings).await;
+        team = team::examine(config, &mut findings).await;
         journal = Some(records::journal(config, &levels, store.as_ref(), &mut findings).await);
     }
     let is_sound = journal.as_ref().is_some_and(|journal| journal.works);
@@ -123,6 +127,7 @@ async fn examine(folder: PathBuf) -> Health {
         policy,
         journal,
         store,
+        team,
         sandbox,
         agents,
         servers,

@@ -10,13 +10,13 @@ use tower_tool::{ErrorKind, Tool, ToolCall, ToolOutput, tool_fn};
 use super::support::{Machine, PROJECT, SHOP, STATE, USER, rule, word};
 use crate::agents::support::{assert_has, stderr};
 
-fn trusted(user: &str, project: &str) -> Machine {
+pub fn trusted(user: &str, project: &str) -> Machine {
     let machine = Machine::with(&[(USER, user), (PROJECT, project)]);
     machine.trust();
     machine
 }
 
-fn load(machine: &Machine) -> Config {
+pub fn load(machine: &Machine) -> Config {
     let [shop, etc, user, state] =
         [SHOP, "etc", "home/.config/tower-tool", STATE].map(|name| machine.0.path(name));
     Levels::with_folders(shop, etc, user, state).load().unwrap()

@@ -5,4 +5,5 @@ mod default_journal;
 mod keys;
 mod never_loosens;
 pub mod support;
+mod team;
 mod trust;

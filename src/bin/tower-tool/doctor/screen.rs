@@ -25,6 +25,9 @@ impl fmt::Display for Health {
                 row(f, label, &format!("{place} {}", if *works { "works" } else { "fails" }))?;
             }
         }
+        if let Some(team) = &self.team {
+            row(f, "Team", &team.to_string())?;
+        }
         if let Some(sandbox) = &self.sandbox {
             row(f, "Sandbox", &sandbox.to_string())?;
         }
