@@ -80,6 +80,9 @@ async fn serve(address: SocketAddr, settings: Settings) -> anyhow::Result<()> {
 
     print(&format!("Listening on http://{address}\nThe database is {}", app.store))?;
     print(&app.login.welcome(&app).await)?;
+    if let Some(url) = &app.settings.webhook {
+        app.tasks.spawn(webhook::run(app.clone(), url.clone()));
+    }
     tokio::select! {
         () = connections::accept(listener, router, &app) => {}
         () = asked_to_end => {}

@@ -10,6 +10,8 @@ macro_rules! version_1 {
             include_str!("tokens.sql"),
             // Questions.
             include_str!("questions.sql"),
+            // Who withdrew them.
+            include_str!("inbox.sql"),
             // What the chat was told.
             include_str!("webhook.sql"),
             // Uploaded journals.

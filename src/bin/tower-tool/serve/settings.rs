@@ -18,7 +18,7 @@ use tower_tool_text::strip_bom;
 use url::Url;
 
 use self::rights::{People, Rights};
-use self::values::{Issuer, PublicUrl, Time, Variable};
+use self::values::{Issuer, PublicUrl, SecretUrl, Time, Variable};
 use crate::login::is_loopback;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -35,6 +35,7 @@ pub struct Settings {
     /// How long records are kept.
     pub keep_for: Duration,
     pub metrics_token: Option<Variable>,
+    pub webhook: Option<Url>,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,6 +51,7 @@ struct File {
     read: Option<Spanned<People>>,
     admin: Option<Spanned<People>>,
     metrics: Option<MetricsTable>,
+    webhook: Option<WebhookTable>,
 }
 
 #[derive(Deserialize)]
@@ -90,6 +92,12 @@ fn usual_groups_claim() -> String {
 #[serde(deny_unknown_fields, expecting = "a table with `token_env`")]
 struct MetricsTable {
     token_env: Variable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `url_env`")]
+struct WebhookTable {
+    url_env: SecretUrl,
 }
 
 /// What is wrong with the file, and at which of its bytes.
@@ -172,6 +180,7 @@ impl Settings {
             session_lifetime: file.session_lifetime.map_or(usual_lifetime, |time| time.0),
             keep_for: file.keep_for.map_or(90 * 24 * HOUR, |time| time.0),
             metrics_token: file.metrics.map(|table| table.token_env),
+            webhook: file.webhook.map(|table| table.url_env.0),
         })
     }
 

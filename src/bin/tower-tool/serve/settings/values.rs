@@ -42,6 +42,19 @@ impl TryFrom<String> for Variable {
     }
 }
 
+/// An address that is itself a secret.
+#[derive(Deserialize)]
+#[serde(try_from = "Variable")]
+pub struct SecretUrl(pub Url);
+
+impl TryFrom<Variable> for SecretUrl {
+    type Error = &'static str;
+
+    fn try_from(variable: Variable) -> Result<Self, Self::Error> {
+        Url::parse(variable.value()).ok().filter(is_protected).map(Self).ok_or(NEEDS_TLS)
+    }
+}
+
 /// A scheme, a host and a port.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]

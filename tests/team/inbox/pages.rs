@@ -1,0 +1,96 @@
+//! What the lists and a question's page show.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Host, MANAGERS, all, approve, assert_says, buttons, call_of, command, words};
+use crate::team::rig::{Client, Db, Team, on_both};
+
+/// The questions of each page, from `first` on.
+async fn pages(person: &Client, first: &str) -> Vec<Vec<String>> {
+    let (mut pages, mut next) = (Vec::new(), Some(first.to_owned()));
+    while let Some(path) = next {
+        let page = person.get(&path).await.text;
+        pages.push(all(r#"href="(/questions/\w+)""#, &page));
+        next = all(r#"rel="next" href="([^"]+)""#, &page).pop();
+    }
+    pages
+}
+
+#[tokio::test]
+async fn the_lists_are_paged_and_leave_nothing_out() {
+    on_both(async |db| {
+        let (team, host) = (Team::start(&db).await, Host::on(&db).await);
+        let (maria, mut parked) = (team.log_in("maria", MANAGERS).await, BTreeSet::new());
+        assert_says(&maria.get("/").await, 200, &["Nothing waits"]);
+        for number in 0..27 {
+            parked.insert(host.park(&command(&format!("make {number}"))).await);
+        }
+        let waiting = pages(&maria, "/").await;
+        for path in &parked {
+            approve(&maria, path).await;
+        }
+        for pages in [waiting, pages(&maria, "/answers").await] {
+            assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [25, 2]);
+            assert_eq!(BTreeSet::from_iter(pages.concat()), parked);
+        }
+        assert_says(
+            &maria.get("/").await,
+            200,
+            &["Nothing waits", "Approved by maria", "All answers"],
+        );
+        for path in ["/questions/0123", "/questions/%00", "/?after=%22%3E"] {
+            assert_eq!(maria.get(path).await.status, 404, "{path}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn no_part_of_a_command_is_out_of_sight_and_all_text_stays_text() {
+    on_both(async |db| {
+        let (team, host) = (Team::start(&db).await, Host::on(&db).await);
+        let (gap, tabs, lines) = (" ".repeat(5000), "\t".repeat(9), "\n \t".repeat(300));
+        let text = format!("ls{gap}one{tabs}two{lines}\nthree\rfour\u{202e}five\u{200b}\0\n\n    six");
+        let markup = "<img src=x>\u{2066}\0";
+        let input = json!({ "command": text, "quoted": markup, markup: [[[[[[markup]]]]]] });
+        let path = host.park(&call_of("<img src=x>", markup, input).with_server(markup)).await;
+
+        let maria = team.log_in("maria", MANAGERS).await;
+        let shown = "ls5000 spacesone9 spaces and tabstwo\n300 blank lines\nthreeU+000DfourU+202EfiveU+200BU+0000\n\n    six\n";
+        assert_says(&maria.get(&path).await, 200, &[shown, "command (304 lines)"]);
+        for path in ["/", "/waiting", &path] {
+            let page = maria.get(path).await;
+            assert!(words(&page).contains("<img src=x>") && !page.text.contains("<img"));
+            assert!(!page.text.contains(['\0', '\r', '\u{202e}', '\u{200b}', '\u{2066}']), "{path}");
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_page_shows_a_file_as_text_and_says_what_it_leaves_out() {
+    let db = Db::sqlite();
+    let (team, host) = (Team::start(&db).await, Host::on(&db).await);
+    let maria = team.log_in("maria", MANAGERS).await;
+    let page_of = async |content: &str| {
+        let input = json!({ "content": content, "file_path": "a.py" });
+        maria.get(&host.park(&call_of("ann", "Write", input)).await).await
+    };
+    let notes = ["Secrets were taken out", "not the whole input"];
+    let has_notes = |page| notes.map(|note| words(page).contains(note));
+
+    let content = "if a:\n\tprint(\"C:\\é\")\n".repeat(500);
+    let whole = page_of(&content).await;
+    assert_says(&whole, 200, &[&format!("file_patha.py\ncontent (1000 lines){content}")]);
+    assert_eq!(has_notes(&whole), [false, false]);
+
+    let token = format!("{}_{}", "ghp", "a1B2".repeat(9));
+    let redacted = page_of(&format!("token = {token}")).await;
+    assert_eq!((has_notes(&redacted), redacted.text.contains(&token)), ([true, false], false));
+
+    let shortened = page_of(&content.repeat(40)).await;
+    assert_eq!(has_notes(&shortened), [false, true]);
+    assert_eq!(buttons(&shortened), ["approve", "decline", "withdraw"]);
+}
