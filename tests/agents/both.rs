@@ -3,7 +3,7 @@
 
 #![cfg(target_os = "linux")]
 
-mod support;
+pub mod support;
 
 use std::fs;
 use std::time::{Duration, SystemTime};

@@ -4,7 +4,7 @@
 
 mod after_faults;
 mod as_written;
-mod both;
+pub mod both;
 mod by_file;
 mod codex;
 mod copilot;

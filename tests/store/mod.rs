@@ -53,6 +53,7 @@ mod migration;
 mod personal;
 mod processes;
 mod questions;
+mod remote;
 mod repeats;
 mod resume;
 mod schema;

@@ -80,6 +80,16 @@ struct Reply {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if let Some(team) = args.config.load_quietly()?.team() {
+        let page = match &args.action {
+            Action::List(_) => String::new(),
+            Action::Approve { reply: Reply { id, .. }, .. }
+            | Action::Decline { reply: Reply { id, .. }, .. }
+            | Action::Withdraw { id } => format!("questions/{}", Printable(id.trim())),
+        };
+        // An agent can run this command too, so it has no way to answer there.
+        anyhow::bail!("questions wait at the team's server: open {}/{page} in a browser", team.url);
+    }
     let store = args.config.store("[store]")?;
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let done = tokio.block_on(act(args.action, &store));

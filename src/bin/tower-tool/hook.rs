@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use tower_tool::config::{Config, Level};
-use tower_tool::store::StoreError;
+use tower_tool::store::{ParkingApprover, StoreError};
 use tower_tool::{Tool, ToolError};
 
 use self::answer::Exchange;
@@ -199,7 +199,7 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
         .map(|recorder| recorder.for_subagent(event.subagent_name()));
     let reply = match event.result() {
         None => before::admit(args, &config, event, call, recorder?).await,
-        Some(result) => after::complete(&config, event, call, result, recorder).await,
+        Some(result) => after::complete(args, &config, event, call, result, recorder).await,
     };
     if let Some(store) = config.store() {
         store.close().await;
@@ -235,6 +235,10 @@ impl Args {
         let safe = self.agent.patience() - MARGIN;
         let given = self.time_limit.map_or(safe, |seconds| Duration::from_secs(seconds.into()));
         if self.is_borrowed { given.min(safe) } else { given }
+    }
+
+    fn parking(&self, config: &Config) -> Option<ParkingApprover> {
+        crate::team::approver::parking(config, self.agent.command(), Some(self.limit()))
     }
 
     fn session(&self, config: &Config, id: &str) -> Option<Session> {

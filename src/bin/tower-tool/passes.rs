@@ -42,6 +42,8 @@ struct Pass {
     policy: String,
     /// The address of the store in which the hook counts and parks.
     store: Option<String>,
+    /// The server at which it parks instead.
+    team: Option<String>,
     ticket: Ticket,
     questions: Vec<Question>,
 }
@@ -68,8 +70,9 @@ impl Issuer {
             is_from_agent: sender.is_certain,
             policy: config.policy_hash(),
             store: config.store().map(ToString::to_string),
+            team: config.team().map(|team| team.url.clone()),
             ticket: admitted.ticket().clone(),
-            questions: self.0.questions(),
+            questions: self.0.questions(config.team().is_some()),
         };
         // A call that comes again under its id takes the place of the earlier one.
         let name = match call.model_call_id() {
@@ -121,13 +124,17 @@ impl Passes {
         let Some(mut pass) = take(folder, &call, id.as_deref()) else { return call };
 
         let has_our_store = self.store.is_some() && pass.store == self.store;
+        let parks_with_us = match self.config.team() {
+            Some(team) => pass.team.as_ref() == Some(&team.url),
+            None => has_our_store && pass.team.is_none(),
+        };
         let is_this_call = id.is_some() && pass.model_call_id == id;
         let asked = pass.questions.len();
         pass.questions.retain(|question| match question.approved_by {
             // The hook never hears the answer. That the agent has sent this very call is the yes.
             None => pass.is_from_agent && is_this_call,
             // Whoever made up an event may have approved it in a store of their own.
-            Some(_) => pass.is_from_agent || has_our_store,
+            Some(_) => pass.is_from_agent || parks_with_us,
         });
         // An event that is made up can name a session that has read nothing. But if a person has
         // approved the flow's question, it no longer matters who sent the event.

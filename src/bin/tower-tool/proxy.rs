@@ -46,6 +46,7 @@ pub use self::server::ServerFlags;
 use crate::flags::{ConfigFlags, PrincipalFlags};
 use crate::passes::{Passes, UnlessAnswered};
 use crate::signals::signals;
+use crate::team::approver::{Inbox, parking};
 
 /// Stand between an MCP client and a server, and put every tool call through the configured stack
 ///
@@ -95,9 +96,15 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let journal = crate::team::upload::open_journal(&config, args.journal.as_deref())?;
     crate::sandbox::note_journal(args.journal.as_deref());
     let journal = journal.map(|journal| journal.with_agent("mcp"));
-    let config = match config.parking_approver() {
+    let config = match parking(&config, "mcp", None) {
         None => config.approver(UnlessAnswered(Elicitation)),
-        Some(parking) => {
+        Some(mut parking) => {
+            // A default store has this as its scope, and a client may name any folder as its own.
+            if config.team().is_some() {
+                let root = &args.config.root;
+                let root = root.canonicalize().unwrap_or_else(|_| root.clone());
+                parking = parking.bound_to(&root.to_string_lossy());
+            }
             let parking =
                 args.server.identity().fold(parking, |parking, word| parking.bound_to(&word));
             config.approver(UnlessAnswered(AskOrPark(parking)))
@@ -118,7 +125,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
         name,
         output_layer: config.output_layer(),
         policy: Arc::new(config.policy()),
-        approval_flags: args.config.to_words(),
+        inbox: Inbox::of(&config, &args.config),
         hide_denied: config.hides_denied_tools(),
         pins,
         is_watching: args.watch,
@@ -139,7 +146,7 @@ fn pins(config: &Config, server: Option<&str>) -> anyhow::Result<Option<Pins>> {
     pins.map(Some)
 }
 
-/// Asks through the client where it can, and otherwise parks the question in the store.
+/// Asks through the client where it can, and otherwise parks the question.
 struct AskOrPark(ParkingApprover);
 
 impl AskOrPark {

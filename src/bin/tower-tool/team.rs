@@ -1,5 +1,6 @@
 //! A laptop's side of the team's server, and what the two send each other.
 
+pub mod approver;
 mod client;
 pub mod device;
 pub mod login;

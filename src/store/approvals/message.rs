@@ -66,6 +66,11 @@ pub(super) enum Step {
 }
 
 impl ParkingRequest {
+    /// False if it tells how a call has ended.
+    pub fn is_question(&self) -> bool {
+        matches!(self.0.step, Step::Ask { .. })
+    }
+
     /// How long the server may hold it while it waits for a person. At most 15 seconds.
     pub fn wait(&self) -> Duration {
         self.0.wait()
@@ -81,7 +86,7 @@ impl ParkingRequest {
             claim: claim.clone(),
             attempt: attempt.clone(),
             session: session.clone(),
-            step: if matches!(step, Step::Ask { .. }) { Step::GiveBack } else { step.clone() },
+            step: if self.is_question() { Step::GiveBack } else { step.clone() },
         })
     }
 }

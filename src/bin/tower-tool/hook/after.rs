@@ -4,12 +4,14 @@ use tower_tool::config::Config;
 use tower_tool::policy::flow::Unwrapped;
 use tower_tool::{ToolCall, ToolResult};
 
+use super::Args;
 use super::record::Recorder;
 use crate::agents::{HookEvent, Reply};
 use crate::output::complain;
 
 /// The call has run, so a journal that fails is no reason to keep its result from the model.
 pub async fn complete(
+    args: &Args,
     config: &Config,
     event: &HookEvent,
     mut call: ToolCall,
@@ -21,7 +23,11 @@ pub async fn complete(
     {
         call = call.with_extension(Unwrapped(output));
     }
-    let runtime = config.builder().tool(super::tool_of(event)).start().await?;
+    let builder = match args.parking(config) {
+        Some(parking) => config.clone().approver(parking).builder(),
+        None => config.builder(),
+    };
+    let runtime = builder.tool(super::tool_of(event)).start().await?;
     let mut ticket = None;
     if let Ok(open) = &mut recorder {
         open.listen(runtime.events());

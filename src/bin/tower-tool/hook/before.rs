@@ -20,6 +20,7 @@ use super::steps;
 use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::output::complain;
 use crate::passes::Issuer;
+use crate::team::approver::Inbox;
 
 /// An agent that asks words the refusal itself, so the model gets this beforehand.
 const HOW_TO_GET_PROOF: &str = "If this call is refused, ask the user to write its destination out in \
@@ -47,7 +48,7 @@ pub async fn admit(
     };
     let prompt = AgentPrompt {
         is_part_of_approved,
-        parking: config.parking_approver().map(|approver| approver.bound_to(&folder)),
+        parking: args.parking(config).map(|approver| approver.bound_to(&folder)),
         agent: args.agent,
         can_ask: event.can_ask() && !args.unattended,
     };
@@ -93,7 +94,7 @@ pub async fn admit(
                 return Ok(event.refuse(&earlier_result(&result)));
             }
             let Err(error) = result else { anyhow::bail!("a layer answered in place of the tool") };
-            Ok(event.refuse(&refusal(args, event, &error)))
+            Ok(event.refuse(&refusal(args, config, event, &error)))
         }
     }
 }
@@ -133,11 +134,11 @@ fn earlier_result(result: &ToolResult) -> String {
     format!("This call has run before and {how}, so it was not run again. Its result was:\n{text}")
 }
 
-fn refusal(args: &Args, event: &HookEvent, error: &ToolError) -> String {
+fn refusal(args: &Args, config: &Config, event: &HookEvent, error: &ToolError) -> String {
     super::log_store_fault(error);
     let Some(id) = error.approval_id() else { return error.to_string() };
-    let flags = args.config_flags(event.session_folder()).to_words();
-    format!("{error}\nTo approve it, the user runs: tower-tool approvals approve {id} {flags}")
+    let inbox = Inbox::of(config, &args.config_flags(event.session_folder()));
+    format!("{error}\n{}", inbox.directions(id))
 }
 
 /// Only a rule that is in force, or a person's answer to one, lifts the agent's own prompts.

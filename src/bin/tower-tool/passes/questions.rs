@@ -18,6 +18,9 @@ pub struct Question {
     /// `None` if it was left to the agent.
     pub approved_by: Option<String>,
     unverified_login: Option<String>,
+    /// Whether `approved_by` may be the caller under another name.
+    #[serde(default)]
+    may_be_own: bool,
 }
 
 /// The hashes of the reasons that a person reads, which may quote the input. Two questions about one
@@ -40,8 +43,11 @@ impl Witness {
         Watching { approver, questions: self.0.clone() }
     }
 
-    pub fn questions(&self) -> Vec<Question> {
-        self.0.lock().clone()
+    /// A team's server knows the caller by another id than this machine does.
+    pub fn questions(&self, is_of_team: bool) -> Vec<Question> {
+        let mut questions = self.0.lock().clone();
+        questions.iter_mut().for_each(|question| question.may_be_own &= is_of_team);
+        questions
     }
 }
 
@@ -49,6 +55,7 @@ impl<A: Approver> Approver for Watching<A> {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         let concerns = concerns(&request).collect();
         let is_of_flow = request.decision().source() == DecisionSource::Flow;
+        let may_be_own = !request.decision().needs_another_person();
         let answer = self.approver.ask(request).await?;
         let approved_by = answer.person().map(Into::into);
         if approved_by.is_some() || matches!(answer, Answer::Deferred) {
@@ -59,6 +66,7 @@ impl<A: Approver> Approver for Watching<A> {
                 is_of_flow,
                 approved_by,
                 unverified_login,
+                may_be_own,
             });
         }
         Ok(answer)
@@ -89,7 +97,8 @@ fn earlier_yes(request: &ApprovalRequest) -> Option<Answer> {
     let (Answered(questions), caller) = (call.extension::<Answered>()?, call.principal()?.id());
     questions.iter().find_map(|question| {
         let person = question.approved_by.as_deref().unwrap_or(caller);
-        let may_answer = person != caller || !request.decision().needs_another_person();
+        let is_another = person != caller && !question.may_be_own;
+        let may_answer = is_another || !request.decision().needs_another_person();
         let is_whole = concerns(request).all(|concern| question.concerns.contains(&concern));
         (may_answer && is_whole).then(|| match &question.unverified_login {
             Some(login) => Answer::Once.by_unverified(person, login),

@@ -179,10 +179,7 @@ impl Exchange {
         if let Err(error) = &mut result
             && let Some(id) = error.approval_id()
         {
-            let how = format!(
-                "To approve it, the user runs: tower-tool approvals approve {id} {}",
-                session.settings.approval_flags
-            );
+            let how = session.settings.inbox.directions(id);
             error.output_mut().context_mut().push(how);
         }
         let reply = self.progress.lock().reply.take();

@@ -36,8 +36,8 @@ pub struct Settings {
     pub policy: Arc<dyn Policy>,
     /// Shown once, for the first list of tools.
     pub warnings: Warnings,
-    /// The flags with which `tower-tool approvals` finds the same store.
-    pub approval_flags: String,
+    /// Where a parked question is answered.
+    pub inbox: crate::team::approver::Inbox,
     /// On whose behalf the client calls.
     pub principal: Principal,
     /// What the client's hook has done about its calls.
