@@ -2,6 +2,7 @@
 
 #![cfg(all(unix, feature = "cli"))]
 
+mod ask;
 mod inbox;
 mod provider;
 mod rig;

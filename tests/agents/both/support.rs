@@ -162,6 +162,9 @@ impl Proxy {
             let mut line = String::new();
             self.output.read_line(&mut line).unwrap();
             let message: Value = line.parse().unwrap();
+            if message.get("id").is_none() {
+                continue;
+            }
             if message["method"] != "elicitation/create" {
                 return message["result"].clone();
             }

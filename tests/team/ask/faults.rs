@@ -26,7 +26,8 @@ async fn without_the_server_only_a_call_that_needs_a_person_is_refused() {
 
     let stranger = Project::new(&laptop.read("tower-tool.toml"));
     assert_refused(&stranger, "run `tower-tool login --team`");
-    let revoke = office.team.bearer(&office.token).request(reqwest::Method::DELETE, "/api/v1/token");
+    let revoke =
+        office.team.bearer(&office.token).request(reqwest::Method::DELETE, "/api/v1/token");
     Reply::of(revoke).await;
     assert_refused(&laptop, "has expired or was revoked");
     office.team.kill();
@@ -56,7 +57,8 @@ async fn promise_15_a_claim_whose_replica_dies_before_its_reply_serves_only_its_
         office.answer(&id, Answer::Once).await;
 
         let (has_died, rival) = (AtomicBool::new(false), Arc::new(std::sync::OnceLock::new()));
-        let (server, same_laptop, verdict) = (Arc::downgrade(&office), laptop.clone(), rival.clone());
+        let (server, same_laptop, verdict) =
+            (Arc::downgrade(&office), laptop.clone(), rival.clone());
         office.relay.filter(move || {
             if has_died.swap(true, Ordering::SeqCst) {
                 return true;
@@ -117,7 +119,8 @@ async fn promise_15_a_replica_that_dies_in_mid_answer_or_mid_claim_loses_and_dou
     let (second, third) = (office.team.replica().await, office.team.replica().await);
     office.relay.add(&second.url);
     office.relay.add(&third.url);
-    let (laptop, max) = (Arc::new(office.laptop(RULE, "")), office.team.log_in("max", &["managers"]).await);
+    let (laptop, max) =
+        (Arc::new(office.laptop(RULE, "")), office.team.log_in("max", &["managers"]).await);
     let id = office.park(&laptop);
 
     let hold = Hold::on(&office.db).await;
@@ -142,7 +145,8 @@ async fn promise_15_a_replica_that_dies_in_mid_answer_or_mid_claim_loses_and_dou
 async fn promise_15_postgres_that_dies_in_mid_answer_or_mid_claim_loses_and_doubles_nothing() {
     let Some(db) = Db::postgres().await else { return };
     let office = Office::open(db).await;
-    let (laptop, max) = (Arc::new(office.laptop(RULE, "")), office.team.log_in("max", &["managers"]).await);
+    let (laptop, max) =
+        (Arc::new(office.laptop(RULE, "")), office.team.log_in("max", &["managers"]).await);
     let id = office.park(&laptop);
 
     let hold = Hold::on(&office.db).await;

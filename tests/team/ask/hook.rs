@@ -16,7 +16,8 @@ async fn promise_15_a_yes_at_the_server_runs_one_call_and_is_in_the_laptops_jour
 
         let question = office.get(&id).await;
         assert_eq!((question.user(), question.session_id()), (Some("ann"), Some("session-1")));
-        let place = ["machine", "repository", "agent", "login"].map(|name| question.attribute(name));
+        let place =
+            ["machine", "repository", "agent", "login"].map(|name| question.attribute(name));
         assert_eq!(place, ["air", "example.org/acme/infra", "claude", "tester"].map(Some));
         assert_eq!(std::path::Path::new(question.attribute("folder").unwrap()), laptop.path(""));
         let (rules, reasons): (Vec<_>, Vec<_>) = question.rules().unzip();
@@ -124,7 +125,8 @@ async fn the_server_hears_the_end_in_each_agent_and_nothing_of_other_calls() {
 #[tokio::test]
 async fn the_agents_own_user_is_asked_where_that_will_do() {
     let office = Office::open(Db::sqlite()).await;
-    let laptop = office.laptop("[[permission.ask]]\ncommand = 'terraform *'", "expire_after = '1h'");
+    let laptop =
+        office.laptop("[[permission.ask]]\ncommand = 'terraform *'", "expire_after = '1h'");
     assert!(matches!(apply(&laptop), Verdict::Ask(_)));
     assert_eq!(office.relay.bodies().len(), 0);
 
@@ -166,7 +168,8 @@ async fn an_approved_call_with_a_key_is_replayed_and_not_asked_about_again() {
 #[tokio::test]
 async fn a_limit_that_holds_an_approved_call_back_leaves_its_yes() {
     let office = Office::open(Db::sqlite()).await;
-    let laptop = office.laptop(&format!("{RULE}[[limits]]\ntool = 'bash'\ncalls = 1\nper = '1h'"), "");
+    let laptop =
+        office.laptop(&format!("{RULE}[[limits]]\ntool = 'bash'\ncalls = 1\nper = '1h'"), "");
     let id = office.park(&laptop);
     office.answer(&id, Answer::Once).await;
     assert_eq!(laptop.judge("claude", &laptop.shell("claude", "ls")), Verdict::Silent);

@@ -47,7 +47,7 @@ async fn a_hostile_body_is_refused_with_its_fault_or_does_no_harm() {
         let nested = |levels| (0..levels).fold(json!([]), |inner, _| json!([inner]));
         let long = |bytes: usize| Value::from("x".repeat(bytes));
         let refused = [
-            ("Q/input", long((2 << 20) + 1), "limit"),
+            ("Q/input", long((2 << 20) + 1), "too large"),
             ("Q/input", json!(vec![0; 100_000]), "larger than 512 KiB"),
             ("Q/input", nested(70), "too deeply"),
             ("Q/input", nested(200), "recursion limit"),
@@ -69,10 +69,15 @@ async fn a_hostile_body_is_refused_with_its_fault_or_does_no_harm() {
 
         let texts = ["/agent", "Q/tool", "Q/input", "Q/reason", "Q/ids/attributes/login"];
         let ids = ["fingerprint", "claim", "attempt", "session", "step/ask/awaited"];
-        let places = texts.map(String::from).into_iter().chain(ids.map(|id| format!("/request/{id}")));
+        let places =
+            texts.map(String::from).into_iter().chain(ids.map(|id| format!("/request/{id}")));
         let odd = places.fold(body, |body, place| with(&body, &place, "a\0%".into()));
         let ages = json!({ "secs": u64::MAX, "nanos": 0 });
-        let odd = with(&with(&odd, "/request/step/ask/lifetime", ages.clone()), "/request/step/ask/patience", ages);
+        let odd = with(
+            &with(&odd, "/request/step/ask/lifetime", ages.clone()),
+            "/request/step/ask/patience",
+            ages,
+        );
         let id = laptop.post_json(PATH, &odd).await.json()["id"].take();
         let question = office.get(id.as_str().unwrap()).await;
         let lifetime = question.expires_at().duration_since(question.asked_at()).unwrap();
@@ -93,7 +98,10 @@ async fn a_person_has_a_hundred_pending_questions_with_all_their_tokens() {
     let other_machine = office.team.bearer(&office.ann.new_token("pro").await);
     for number in 1..100 {
         let body = with(&body, "Q/ids/attributes/folder", number.to_string().into());
-        assert_eq!(other_machine.post_json(PATH, &body).await.json()["answer"]["answer"], "pending");
+        assert_eq!(
+            other_machine.post_json(PATH, &body).await.json()["answer"]["answer"],
+            "pending"
+        );
     }
     let laptop = office.laptop(RULE, "");
     assert_has(apply(&laptop).denial(), "100 questions of this user");

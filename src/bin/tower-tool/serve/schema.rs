@@ -8,8 +8,6 @@ macro_rules! version_1 {
             include_str!("sessions.sql"),
             // Laptops.
             include_str!("tokens.sql"),
-            // Questions.
-            include_str!("questions.sql"),
             // Who withdrew them.
             include_str!("inbox.sql"),
             // What the chat was told.
