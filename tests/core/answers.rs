@@ -99,7 +99,10 @@ fn an_answer_crosses_as_one_flat_object() {
             Answer::Once.by_unverified("cto", "ann").with_comment("ok"),
             json!({"answer": "once", "by": "cto", "unverified_login": "ann", "comment": "ok"}),
         ),
-        (Answer::Once.by_unverified("cto", "ann").by("u-2"), json!({"answer": "once", "by": "u-2"})),
+        (
+            Answer::Once.by_unverified("cto", "ann").by("u-2"),
+            json!({"answer": "once", "by": "u-2"}),
+        ),
         (Answer::ForSession.by("u-2"), json!({"answer": "for_session", "by": "u-2"})),
         (Answer::Edit(json!({"a": 1})), json!({"answer": "edit", "input": {"a": 1}})),
         (

@@ -6,4 +6,5 @@ mod ask;
 mod inbox;
 mod provider;
 mod rig;
+mod ship;
 mod tokens;

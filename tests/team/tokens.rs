@@ -66,7 +66,7 @@ async fn user_of(server: &Server, token: &str) -> Option<String> {
 }
 
 /// Runs a statement that gives one column of text, or no rows.
-async fn query(db: &Db, statement: &'static str) -> Vec<String> {
+pub async fn query(db: &Db, statement: &'static str) -> Vec<String> {
     static NO_TABLES: Schema = schema!("test_schema", &[]);
     let address = Address::parse(&db.url, Path::new("/"), |_| None).unwrap();
     let database = Database::new(address, &NO_TABLES, Duration::from_secs(60));

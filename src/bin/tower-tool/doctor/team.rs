@@ -10,7 +10,7 @@ use tower_tool::config::Config;
 use super::Findings;
 use crate::agents::Finding;
 use crate::team::device::{Holder, OWN_TOKEN};
-use crate::team::{Client, Error};
+use crate::team::{Client, Error, upload};
 
 /// How long ahead the end of a token is a finding.
 const NOTICE: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -38,6 +38,9 @@ pub async fn examine(config: &Config, findings: &mut Findings) -> Option<TeamHea
         Ok(holder) => {
             if holder.expires_at.duration_since(Timestamp::now()) < NOTICE {
                 add(format!("The token expires on {}.", holder.expires_at.strftime("%F")), &renew);
+            }
+            if let Some(cause) = upload::last_failure(url) {
+                add(format!("Records wait on this machine: {cause}"), "run `tower-tool upload`");
             }
         }
         Err(cause) => add(
