@@ -16,7 +16,9 @@ use toml::Table;
 
 use crate::docs::page::{self, Page};
 
-const OTHER_PROGRAMS_FILES: [&str; 3] = ["pyproject.toml", ".codex/config.toml", "taplo.toml"];
+/// The tests of the server start one with `serve.toml`.
+const OTHER_PROGRAMS_FILES: [&str; 4] =
+    ["pyproject.toml", ".codex/config.toml", "taplo.toml", "serve.toml"];
 const DEPENDENCY_TABLES: [&str; 2] = ["dependencies", "dev-dependencies"];
 
 struct Block {

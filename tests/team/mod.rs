@@ -4,7 +4,11 @@
 
 mod ask;
 mod inbox;
+mod login;
+mod operating;
+mod owner;
 mod provider;
 mod rig;
+mod settings;
 mod ship;
 mod tokens;

@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Lines};
 use std::ops::Deref;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE, HeaderMap, HeaderName};
@@ -270,6 +271,15 @@ impl Client {
 
     pub async fn get(&self, path: &str) -> Reply {
         Reply::of(self.request(Method::GET, path).header(ACCEPT, "text/html")).await
+    }
+
+    /// Asks again and again until the page has this status.
+    pub async fn wait_for(&self, path: &str, status: u16) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while self.get(path).await.status != status {
+            assert!(Instant::now() < deadline, "{path} never gave {status}");
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
     }
 
     pub async fn post_form(&self, path: &str, fields: &[(&str, &str)]) -> Reply {

@@ -38,7 +38,7 @@ use self::page::{Lines, Text, bare_page, page};
 use self::person::{Answerer, Person, Reader};
 use self::settings::Settings;
 use crate::output::print;
-use crate::signals::signals;
+use crate::signals::signals_but_hangup;
 
 /// How long requests and tasks may go on after the signal to end.
 const GRACE: Duration = Duration::from_secs(10);
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 async fn serve(address: SocketAddr, settings: Settings) -> anyhow::Result<()> {
-    let asked_to_end = signals()?;
+    let asked_to_end = signals_but_hangup()?;
     let listener = TcpListener::bind(address).await;
     let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
     let address = listener.local_addr()?;

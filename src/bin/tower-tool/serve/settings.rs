@@ -123,7 +123,7 @@ impl Settings {
         // toml's own message quotes the line, which may hold a password.
         let file = toml::from_str(text).map_err(|error: toml::de::Error| Fault {
             offset: error.span().unwrap_or_default().start,
-            cause: error.message().into(),
+            cause: without_value(error.message()),
         });
         file.and_then(|file| Self::of(file, path.parent().unwrap_or(path))).map_err(|fault| {
             let line = 1 + text.bytes().take(fault.offset).filter(|&byte| byte == b'\n').count();
@@ -220,4 +220,14 @@ fn users_own() -> anyhow::Result<(Store, Address)> {
     let levels = Levels::of("/");
     let folder = levels.state_folder().context("the user has no state folder")?;
     Ok((store, Address::sqlite(&folder.join("state.db"))))
+}
+
+/// serde quotes a string that stands where it wants a table, and that may be a database's address.
+fn without_value(message: &str) -> String {
+    match message.rsplit_once(", expected ") {
+        Some((_, wanted)) if message.starts_with("invalid type: string") => {
+            format!("expected {wanted}")
+        }
+        _ => message.into(),
+    }
 }

@@ -163,8 +163,15 @@ impl Provider {
         attempt: &Attempt,
     ) -> Result<SubjectIdentifier, Error> {
         let subject_for = |client: &Client| {
-            let claims = token.claims(&client.id_token_verifier(), &attempt.nonce());
-            claims.map(|claims| claims.subject().clone())
+            // Some providers add audiences of their own, and then name the client that asked.
+            let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
+            let claims = token.claims(&verifier, &attempt.nonce())?;
+            let is_ours = match claims.authorized_party() {
+                Some(party) => party == client.client_id(),
+                None => claims.audiences().len() == 1,
+            };
+            let why = || ClaimsVerificationError::InvalidAudience("it is for another client".into());
+            is_ours.then(|| claims.subject().clone()).ok_or_else(why)
         };
         let subject = match subject_for(client) {
             // The provider may have a new key. It has just taken a code, so no stranger gets here.

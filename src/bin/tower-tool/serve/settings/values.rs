@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use openidconnect::IssuerUrl;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de};
 use url::{Position, Url};
 
 use crate::login::is_protected;
@@ -92,19 +92,18 @@ impl TryFrom<String> for Issuer {
 }
 
 /// A length of time with its unit.
-#[derive(Deserialize)]
-#[serde(try_from = "String")]
 pub struct Time(pub Duration);
 
-impl TryFrom<String> for Time {
-    type Error = &'static str;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        let span = text.trim().parse::<jiff::Span>().ok();
-        let time =
-            span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
-        let time = time.filter(|time| time.as_secs() > 0).map(|time| Self(time.unsigned_abs()));
-        time.ok_or(r#"expected a second or more with its unit, such as "30m", "12h" or "90d""#)
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(reader: D) -> Result<Self, D::Error> {
+        const EXPECTED: &str =
+            r#"expected a second or more with its unit, such as "30m", "12h" or "90d""#;
+        let parse = |text: String| {
+            let span: jiff::Span = text.trim().parse().ok()?;
+            let time = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
+            (time.as_secs() > 0).then(|| Self(time.unsigned_abs()))
+        };
+        String::deserialize(reader).ok().and_then(parse).ok_or_else(|| de::Error::custom(EXPECTED))
     }
 }
 

@@ -1,0 +1,91 @@
+//! A server with no file, whose owner logs in with the printed link.
+
+use std::fs;
+
+use reqwest::Method;
+
+use super::rig::{Db, OWNER, Reply, Server, on_both};
+
+fn server() -> Server {
+    Server::start("127.0.0.1:0", None, |_| {}).unwrap()
+}
+
+#[tokio::test]
+async fn a_preview_does_not_spend_the_link_and_it_logs_in_once() {
+    let server = server();
+    let (token, stranger) = (server.link_token(), server.anonymous());
+    let link = format!("/login/link?token={token}");
+    for _ in 0..2 {
+        let preview = stranger.get(&link).await;
+        assert!(preview.text.contains(OWNER) && preview.cookies().is_empty(), "{preview:?}");
+    }
+    for wrong in ["", &token[1..]] {
+        assert_eq!(stranger.post_form("/login/link", &[("token", wrong)]).await.status, 403);
+    }
+
+    let fields = [("token", &*token)];
+    let tries = (0..8).map(|_| stranger.post_form("/login/link", &fields));
+    let replies = futures::future::join_all(tries).await;
+    let (won, lost): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply.status == 303);
+    assert_eq!(won.len(), 1);
+    assert!(lost.iter().all(|reply| reply.status == 403 && reply.cookies().is_empty()));
+    assert_eq!(stranger.get(&link).await.status, 403);
+    assert_eq!(server.anonymous().with_cookies_of(won[0]).get("/metrics").await.status, 200);
+
+    // An agent may read the state folder.
+    let cookie = won[0].cookies()[0].split(['=', ';']).nth(1).unwrap();
+    let files = fs::read_dir(server.home.path().join(".local/state/tower-tool")).unwrap();
+    let bytes = Vec::from_iter(files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()));
+    let kept = server.log() + &*String::from_utf8_lossy(&bytes);
+    assert!(kept.contains(OWNER) && !kept.contains(cookie) && !kept.contains(&token));
+}
+
+#[tokio::test]
+async fn the_owner_stays_logged_in_across_a_restart() {
+    on_both(async |db: Db| {
+        let (first, owner) = Server::with_owner(&db).await;
+        assert!(first.terminate().success());
+        let (second, _) = Server::with_owner(&db).await;
+        assert_eq!(owner.at(&second).get("/metrics").await.status, 200);
+        assert_eq!(first.log() + &second.log(), "");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn another_site_reaches_nothing_on_loopback() {
+    let server = server();
+    let owner = server.log_in_by_link().await;
+    let port = server.url.rsplit(':').next().unwrap();
+    for (host, status) in [
+        ("localhost", 200),
+        ("[::1]", 200),
+        ("rebound.example", 421),
+        ("127.0.0.1.example", 421),
+        ("localhost.example", 421),
+        ("0.0.0.0", 421),
+    ] {
+        let request =
+            owner.request(Method::GET, "/metrics").header("host", format!("{host}:{port}"));
+        assert_eq!(Reply::of(request).await.status, status, "{host}");
+    }
+    // Another port of loopback is the same site, so its requests do carry the cookie.
+    for (header, value) in [
+        ("sec-fetch-site", "same-site"),
+        ("sec-fetch-site", "cross-site"),
+        ("origin", "http://127.0.0.1:1"),
+        ("origin", "null"),
+    ] {
+        let reply = Reply::of(owner.request(Method::POST, "/logout").header(header, value)).await;
+        assert!(reply.status == 403 && reply.text.contains("Another site"), "{reply:?}");
+    }
+    assert_eq!(owner.get("/metrics").await.status, 200);
+}
+
+#[test]
+fn it_does_not_listen_beyond_loopback_with_no_login() {
+    for address in ["0.0.0.0:0", "[::]:0"] {
+        let said = Server::start(address, None, |_| {}).err().unwrap();
+        assert!(said.contains("no login is set up"), "{said}");
+    }
+}
