@@ -1,8 +1,10 @@
 //! A server with no file, whose owner logs in with the printed link.
 
-use std::fs;
+use std::fs::{self, File};
+use std::process::Command;
 
 use reqwest::Method;
+use serde_json::json;
 
 use super::rig::{Db, OWNER, Reply, Server, on_both};
 
@@ -38,6 +40,36 @@ async fn a_preview_does_not_spend_the_link_and_it_logs_in_once() {
     let bytes = Vec::from_iter(files.flat_map(|file| fs::read(file.unwrap().path()).unwrap()));
     let kept = server.log() + &*String::from_utf8_lossy(&bytes);
     assert!(kept.contains(OWNER) && !kept.contains(cookie) && !kept.contains(&token));
+}
+
+#[tokio::test]
+async fn the_owner_answers_what_their_own_hook_has_parked() {
+    let server = server();
+    let (home, project) = (server.home.path(), tempfile::tempdir().unwrap());
+    let policy = "permission.default = 'ask'\nstore.approvals = true";
+    fs::write(project.path().join("policy.toml"), policy).unwrap();
+    let hook_lets_it_run = |id: &str| {
+        let event = json!({
+            "hook_event_name": "PreToolUse", "session_id": "s", "cwd": project.path(),
+            "tool_name": "Bash", "tool_input": { "command": "make release" }, "tool_use_id": id,
+        });
+        fs::write(home.join("event"), event.to_string()).unwrap();
+        let mut hook = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+        hook.args(["hook", "--agent", "claude", "--unattended", "--config", "policy.toml"]).current_dir(&project);
+        hook.env_clear().env("HOME", home).env("USER", OWNER);
+        hook.stdin(File::open(home.join("event")).unwrap()).output().unwrap().status.success()
+    };
+    assert!(!hook_lets_it_run("1"));
+
+    let owner = server.log_in_by_link().await;
+    let inbox = owner.get("/").await.text;
+    assert!(inbox.contains("make release"), "{inbox}");
+    let question = regex::Regex::new(r"/questions/[\w-]+").unwrap().find(&inbox).unwrap().as_str();
+    let yes = [("answer", "approve")];
+    assert_eq!(server.anonymous().post_form(question, &yes).await.status, 401);
+    assert!(!hook_lets_it_run("2"));
+    assert!(owner.post_form(question, &yes).await.status < 400);
+    assert!(hook_lets_it_run("3") && !hook_lets_it_run("4"));
 }
 
 #[tokio::test]
