@@ -365,6 +365,10 @@ fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn 
 
 fn recognize(error: &(dyn Error + 'static)) -> Option<ToolError> {
     chain(error).find_map(|error| {
+        #[cfg(feature = "mcp")]
+        if let Some(consequence) = error.downcast_ref() {
+            return Some(from_mcp_server(consequence));
+        }
         if error.is::<tower::timeout::error::Elapsed>() || error.is::<tokio::time::error::Elapsed>()
         {
             Some(ToolError::new(ErrorKind::TimedOut, "The call timed out."))
@@ -377,6 +381,21 @@ fn recognize(error: &(dyn Error + 'static)) -> Option<ToolError> {
             error.downcast_ref::<ToolError>().cloned()
         }
     })
+}
+
+/// A retry does not repeat a call that lacks a login, and waits as long as a busy server asks.
+#[cfg(feature = "mcp")]
+fn from_mcp_server(consequence: &tower_tool_mcp_transport::peer::Consequence) -> ToolError {
+    use tower_tool_mcp_transport::peer::Cause;
+    let text = consequence.text.clone();
+    match consequence.cause {
+        Some(Cause::Unauthorized) => ToolError::failed(text).permanent(),
+        Some(Cause::Busy(wait)) => {
+            let error = ToolError::new(ErrorKind::Overloaded, text);
+            wait.into_iter().fold(error, ToolError::with_retry_after)
+        }
+        _ => ToolError::failed(text),
+    }
 }
 
 /// What the model reads of a result, whether it succeeded or not.

@@ -6,7 +6,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 use tower::BoxError;
 use tower_tool_mcp_transport::jsonrpc::raw::Object;
-use tower_tool_mcp_transport::peer::{Cause, Decline, Failure};
+use tower_tool_mcp_transport::peer::Failure;
 use tower_tool_mcp_transport::result::{ValueBudget, blocks, unambiguous};
 
 use crate::event::content::Body;
@@ -85,17 +85,9 @@ fn content(block: &str, values: &mut ValueBudget) -> Result<Content, String> {
 
 /// As the ending of a call that was sent to a server.
 pub(super) fn from_failure(failure: Failure, may_have_run: bool) -> ToolError {
-    let text = failure.consequence(may_have_run);
     match failure {
         Failure::Refused(response) => from_error(&response.fields()),
-        Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => {
-            ToolError::failed(text).permanent()
-        }
-        Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
-            let error = ToolError::new(ErrorKind::Overloaded, text);
-            wait.into_iter().fold(error, ToolError::with_retry_after)
-        }
-        _ => ToolError::failed(text),
+        _ => BoxError::from(failure.consequence(may_have_run)).into(),
     }
 }
 

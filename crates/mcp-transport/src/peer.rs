@@ -43,6 +43,16 @@ pub enum Failure {
     NotSent,
 }
 
+/// What a [`Failure`] means for a call.
+#[derive(Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Consequence {
+    /// For the model.
+    pub text: String,
+    /// Set if the server declined the request.
+    pub cause: Option<Cause>,
+}
+
 /// Why a remote server has not acted on a request.
 #[derive(Debug)]
 pub struct Decline {
@@ -89,9 +99,14 @@ impl Failure {
         matches!(self, Self::Declined(Decline { cause: Cause::Outdated, .. }))
     }
 
-    /// What it means for a call that was sent to a server, in words for the model. `may_have_run`
-    /// says that an earlier request for the same call may have reached the server.
-    pub fn consequence(&self, may_have_run: bool) -> String {
+    /// What it means for a call that was sent to a server. `may_have_run` says that an earlier
+    /// request for the same call may have reached the server.
+    pub fn consequence(&self, may_have_run: bool) -> Consequence {
+        let cause = if let Self::Declined(why) = self { Some(why.cause) } else { None };
+        Consequence { text: self.in_words(may_have_run), cause }
+    }
+
+    fn in_words(&self, may_have_run: bool) -> String {
         let doubt = "so the call's effect may have happened";
         match self {
             Self::Refused(_) => self.to_string(),

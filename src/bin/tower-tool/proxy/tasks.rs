@@ -94,7 +94,7 @@ impl Session {
                 ));
             }
         });
-        ending.await.map_err(|_| ToolError::failed(Failure::Closed.consequence(true)))?
+        ending.await.map_err(|_| ToolError::failed(Failure::Closed.consequence(true).text))?
     }
 
     /// Takes note of the task's state in a message, and puts any result in it through the layers.

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use tower::BoxError;
 use tower_tool::{ErrorKind, ToolCall, ToolError, ToolResult, ToolService, tool_fn};
 use tower_tool_mcp_transport::jsonrpc::Message;
-use tower_tool_mcp_transport::peer::{Cause, Decline, Failure, MAX_RESENDS};
+use tower_tool_mcp_transport::peer::{Failure, MAX_RESENDS};
 
 use super::exchange::Exchange;
 use super::reply::{Interim, Reply};
@@ -66,19 +67,8 @@ async fn attempt(exchange: &Exchange, call: &ToolCall) -> Result<Reply, ToolErro
     session.read_reply(response).map_err(|why| error_of(exchange, Failure::withheld(why)))
 }
 
-/// `[retry]` does not repeat a call that lacks a login, and waits as long as a busy server asks.
 fn error_of(exchange: &Exchange, failure: Failure) -> ToolError {
-    let text = failure.consequence(exchange.may_have_run.load(Relaxed));
-    match failure {
-        Failure::Declined(Decline { cause: Cause::Unauthorized, .. }) => {
-            ToolError::failed(text).permanent()
-        }
-        Failure::Declined(Decline { cause: Cause::Busy(wait), .. }) => {
-            let error = ToolError::new(ErrorKind::Overloaded, text);
-            wait.into_iter().fold(error, ToolError::with_retry_after)
-        }
-        _ => ToolError::failed(text),
-    }
+    BoxError::from(failure.consequence(exchange.may_have_run.load(Relaxed))).into()
 }
 
 /// For an attempt that we do not send.
