@@ -62,7 +62,11 @@ impl<'a> Outcome<'a> {
 
     /// That of a command, where the shell tool puts it.
     pub(super) fn exit_code(&self) -> Option<i64> {
-        crate::service::output_of(self.result?).structured()?["exit_code"].as_i64()
+        self.structured("exit_code")?.as_i64()
+    }
+
+    pub(super) fn structured(&self, field: &str) -> Option<&'a Value> {
+        crate::service::output_of(self.result?).structured()?.get(field)
     }
 
     fn add(&mut self, output: &'a ToolOutput) {
@@ -99,6 +103,21 @@ impl<'a> Outcome<'a> {
             [Piece::Text(text)] => std::mem::take(text).into(),
             _ => self.pieces.into_iter().filter(|piece| !piece.is_blank()).map(part).collect(),
         }
+    }
+
+    /// For places that take only one image. All else moves to `later` under a caption.
+    pub(super) fn into_last_image(mut self, later: &mut Vec<Piece<'a>>) -> Option<Image<'a>> {
+        let last = self.pieces.iter().rposition(|piece| matches!(piece, Piece::Image(_)));
+        let image = match last.map(|at| self.pieces.remove(at)) {
+            Some(Piece::Image(image)) => Some(image),
+            _ => None,
+        };
+        if !self.pieces.is_empty() {
+            let lack = if image.is_none() { ", which has no screenshot" } else { "" };
+            later.push(Piece::Text(format!("The result of tool call {}{lack}:", self.id)));
+            later.extend(self.pieces.into_iter().filter(|piece| !piece.is_blank()));
+        }
+        image
     }
 
     /// For places that take only text: gives that, and moves the images to `later` under a caption.

@@ -138,6 +138,33 @@ fn the_starter_keeps_the_agents_logins_and_settings_wherever_their_folders_are()
 }
 
 #[test]
+fn the_starter_keeps_the_logins_from_a_copy_or_a_search_of_the_folders_above_them() {
+    let project = with_starter();
+    let moved = project.path("own");
+    for state in ["home/.local/state", "own"] {
+        let judge = |event: &_| {
+            judge_with(&project, "claude", event, ["XDG_STATE_HOME", moved.to_str().unwrap()])
+        };
+        let shell = |line: String| judge(&project.shell("claude", &line));
+        for folder in [state.into(), format!("{state}/tower-tool")] {
+            for line in [format!("rsync -a {folder} copy"), format!("cp -r {folder} copy")] {
+                assert_has(shell(line).denial(), "tokens");
+            }
+            let search =
+                project.before("claude", "Grep", json!({ "pattern": "a", "path": folder }));
+            let searches =
+                ["grep -r", "rg", "tar cf"].map(|program| shell(format!("{program} a {folder}/")));
+            for verdict in searches.into_iter().chain([judge(&search)]) {
+                assert!(matches!(verdict, Verdict::Ask(_)), "{folder}: {verdict:?}");
+            }
+            assert_eq!(shell(format!("ls {folder}")), Verdict::Silent);
+        }
+        let harmless = format!("rg a {state}/nvim {state}/tower-tool/journal.jsonl");
+        assert_eq!(shell(harmless), Verdict::Silent);
+    }
+}
+
+#[test]
 fn the_starter_holds_for_any_tool_that_writes_and_asks_about_a_skill() {
     let project = with_starter();
     let artifact = project.before("claude", "Artifact", json!({ "out_dir": ".claude/hooks" }));

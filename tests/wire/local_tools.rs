@@ -25,6 +25,14 @@ fn patch(kind: &str, path: &str) -> Value {
     json!({"type": "apply_patch_call", "id": "apc_1", "call_id": "c", "status": "completed", "operation": operation})
 }
 
+fn computer(field: &str, actions: Value) -> Value {
+    json!({"type": "computer_call", "id": "cu_1", "call_id": "d", "status": "completed", "pending_safety_checks": [], field: actions})
+}
+
+fn moving(path: &str, rest: &str) -> Value {
+    with(patch("update_file", path), "/operation/diff", format!("*** Move to: {rest}").into())
+}
+
 fn with(mut item: Value, place: &str, value: Value) -> Value {
     *item.pointer_mut(place).unwrap() = value;
     item
@@ -98,6 +106,11 @@ fn rules_and_packs_judge_what_would_run() {
         (patch("delete_file", "migrations/1.sql"), deny),
         (patch("create_file", "src/../migrations/2.sql"), deny),
         (patch("update_file", ".env"), deny),
+        (moving("src/a.rs", "docs/b.rs\n@@\n-old\n+new\n"), ask),
+        (moving("src/a.rs", ".env\n@@\n-old\n+new\n"), deny),
+        (moving("src/a.rs", "migrations/2.sql"), deny),
+        (moving("src/keep.rs", "src/b.rs\n"), deny),
+        (moving("src/blind.rs", "src/b.rs\n"), deny),
         (patch("update_file", ".claude/settings.json"), deny),
     ] {
         let items = [item];
@@ -182,4 +195,44 @@ fn a_command_in_the_container_of_the_provider_is_no_call() {
     assert!(place(json!({"type": "container_reference", "container_id": "c"})).is_final());
     assert_eq!(call_ids(&place(json!({"type": "local"}))), ["a"]);
     assert_eq!(Format::detect(&json!([shell(&["ls"])])), Some(FORMAT));
+}
+
+#[tokio::test]
+async fn a_computer_call_is_judged_and_is_answered_with_a_screenshot_even_if_it_was_refused() {
+    let rules = Rules::builder(Effect::Allow).packs([Pack::Secrets]);
+    let typing = Rule::deny().tools("computer").when("input.actions.exists(a, a.type == 'type')");
+    let (rules, tool) = (rules.rule(typing).build().unwrap(), MockTool::new());
+    let runtime = Runtime::builder().layer(PermissionLayer::new(rules));
+    let runtime = runtime.tool(Tool::new("computer", tool.clone())).start().await.unwrap();
+    let drag = json!({"type": "drag", "path": [{"x": 1, "y": 2}, {"x": 3, "y": 4}]});
+    let typed = json!({"type": "type", "text": "hello"});
+
+    for item in [computer("action", typed.clone()), computer("actions", json!([drag, typed]))] {
+        let items = [item];
+        for reply in [whole(&items), streamed(&items, &["added", "done"])] {
+            let answer = reply.answer(&runtime.batch(reply.calls().to_vec()).await);
+            let [output, words] = &answer[..] else { panic!("{answer:?}") };
+            assert_eq!([&output["type"], &output["call_id"]], ["computer_call_output", "d"]);
+            assert!(output["output"]["image_url"].as_str().unwrap().starts_with("data:image/png"));
+            assert!(words["content"][1]["text"].as_str().unwrap().contains("denied"), "{words}");
+            assert!(whole(&[reply.messages(), &answer].concat()).is_final());
+        }
+    }
+    assert!(tool.calls().is_empty());
+
+    let checks = json!([{"id": "sc_1", "code": "sensitive_domain", "message": "Careful."}]);
+    let reply =
+        whole(&[with(computer("action", drag.clone()), "/pending_safety_checks", checks.clone())]);
+    runtime.execute(reply.calls()[0].clone()).await.unwrap();
+    assert_eq!(
+        *tool.calls()[0].input(),
+        json!({"actions": [drag], "pending_safety_checks": checks})
+    );
+    let shot = ToolOutput::new([Content::image("AAAA", "image/png")]);
+    let image = json!({"type": "computer_screenshot", "image_url": "data:image/png;base64,AAAA"});
+    let mut expected = json!({"type": "computer_call_output", "call_id": "d", "output": image});
+    assert_eq!(reply.answer(&[Ok(shot.clone())]), [expected.clone()]);
+    expected["acknowledged_safety_checks"] = checks.clone();
+    let seen = shot.with_structured(json!({"acknowledged_safety_checks": checks}));
+    assert_eq!(reply.answer(&[Ok(seen)]), [expected]);
 }

@@ -90,7 +90,10 @@ impl Names {
         input: &'a Value,
         is_patch_tool: bool,
     ) -> Vec<Argument<'a>> {
-        let has_lines = |value: &Value| value.as_str().is_some_and(|text| text.contains('\n'));
+        // One header of Codex's format can move or delete a file.
+        let is_long_enough =
+            |text: &str| text.contains('\n') || text.trim_start().starts_with("*** ");
+        let has_lines = |value: &Value| value.as_str().is_some_and(is_long_enough);
         let holds = |name: &str, value: &Value| {
             let may = (has_lines(value)
                 || value.as_array().is_some_and(|list| list.iter().any(has_lines)))

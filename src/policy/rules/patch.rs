@@ -44,19 +44,31 @@ pub(super) fn mentions(line: &Line) -> Mentions {
 
 /// The files of a patch in Codex's format. Empty for any other text.
 pub(super) fn files_in_envelope(text: &str) -> Vec<Changed> {
-    if !text.contains(ENVELOPE) {
-        return Vec::new();
-    }
+    if text.contains(ENVELOPE) { files_in_headers(text) } else { Vec::new() }
+}
+
+/// A tool may put the envelope around what it is given, so the headers count without one too.
+fn files_in_headers(text: &str) -> Vec<Changed> {
+    let (has_envelope, is_unified) = (text.contains(ENVELOPE), text.contains("\n+++ "));
     let mut files: Vec<Changed> = Vec::new();
-    for line in text.lines().map(str::trim) {
-        if let Some(moved) = files.last_mut().filter(|_| line.starts_with(MOVE_TO)) {
+    for line in text.lines() {
+        // In a hunk, an indented line is one that stays as it is.
+        let unlikely = !has_envelope && line.starts_with(char::is_whitespace);
+        let header = after_header(&ENVELOPE_HEADERS, line.trim());
+        let Some((path, action)) = header.filter(|_| !(unlikely && is_unified)) else { continue };
+        if let Some(moved) = files.last_mut().filter(|_| line.trim().starts_with(MOVE_TO)) {
             moved.action = Action::Move;
         }
-        if let Some((path, action)) = after_header(&ENVELOPE_HEADERS, line) {
-            files.push(Changed { path: path.trim().into(), action, unlikely: false });
-        }
+        files.push(Changed { path: path.trim().into(), action, unlikely });
     }
     files
+}
+
+/// Whether the patch begins by moving a file that it does not name, which is then the call's own.
+pub(super) fn moves_own_file(text: &str) -> bool {
+    let mut lines = text.lines().map(str::trim);
+    let first = lines.find(|line| after_header(&ENVELOPE_HEADERS, line).is_some());
+    first.is_some_and(|line| line.starts_with(MOVE_TO))
 }
 
 fn after_header<'a>(headers: &[(&str, Action)], line: &'a str) -> Option<(&'a str, Action)> {
@@ -65,7 +77,7 @@ fn after_header<'a>(headers: &[(&str, Action)], line: &'a str) -> Option<(&'a st
 
 /// The files of a patch in either format. Empty for any other text.
 pub(super) fn files(text: &str) -> Vec<Changed> {
-    let (mut files, is_from_git) = (files_in_envelope(text), text.contains("diff --git "));
+    let (mut files, is_from_git) = (files_in_headers(text), text.contains("diff --git "));
     // The `patch` program takes a diff that is indented as a whole.
     let mut lines = text.lines().map(str::trim_start).peekable();
     while let Some(line) = lines.next() {

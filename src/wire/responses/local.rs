@@ -1,4 +1,5 @@
-//! The tools that OpenAI defines and the client runs: `shell`, `local_shell` and `apply_patch`.
+//! The tools that OpenAI defines and the client runs: `shell`, `local_shell`, `apply_patch` and
+//! `computer`.
 
 use serde_json::{Value, json};
 
@@ -6,11 +7,16 @@ use crate::ErrorKind;
 use crate::wire::outcome::{Outcome, Piece};
 use crate::wire::reply::SentCall;
 
+/// A black square. The answer to a `computer_call` must be a screenshot, even if nothing ran.
+const BLANK_SCREEN: &str = "data:image/png;base64,\
+    iVBORw0KGgoAAAANSUhEUgAAACAAAAAgAQAAAABbAUdZAAAADElEQVR42mNgGNwAAACgAAGO+7G0AAAAAElFTkSuQmCC";
+
 #[derive(Clone, Copy)]
 pub(in crate::wire) enum LocalTool {
     Shell,
     LocalShell,
     ApplyPatch,
+    Computer,
 }
 
 impl LocalTool {
@@ -21,21 +27,27 @@ impl LocalTool {
             "shell_call" => Some(Self::Shell),
             "local_shell_call" => Some(Self::LocalShell),
             "apply_patch_call" => Some(Self::ApplyPatch),
+            "computer_call" => Some(Self::Computer),
             _ => None,
         }
     }
 
     /// The call has the name by which a request offers the tool.
     pub(super) fn call(self, item: &Value) -> SentCall {
+        let actions;
         let (name, input) = match self {
             Self::Shell => ("shell", &item["action"]),
             Self::LocalShell => ("local_shell", &item["action"]),
             Self::ApplyPatch => ("apply_patch", &item["operation"]),
+            Self::Computer => {
+                actions = computer_input(item);
+                ("computer", &actions)
+            }
         };
         SentCall::new(&item["call_id"], &name.into(), input).ended(item["status"] == "completed")
     }
 
-    /// These items hold only text, so images move to `later`.
+    /// What the item cannot hold moves to `later`: the images, or for a screenshot all else.
     pub(super) fn output<'a>(
         self,
         item: &Value,
@@ -70,8 +82,29 @@ impl LocalTool {
                 let text = outcome.into_text(later);
                 json!({"type": "apply_patch_call_output", "call_id": id, "status": status, "output": text})
             }
+            Self::Computer => {
+                let mut output = json!({"type": "computer_call_output", "call_id": id});
+                // Only the tool can say that a person has seen them.
+                let checks = outcome.structured("acknowledged_safety_checks");
+                if let Some(checks) = checks.filter(|_| !outcome.failed) {
+                    output["acknowledged_safety_checks"] = checks.clone();
+                }
+                let image = outcome.with_failure_in_words().into_last_image(later);
+                let url = image.map_or_else(|| BLANK_SCREEN.into(), |image| image.url());
+                output["output"] = json!({"type": "computer_screenshot", "image_url": url});
+                output
+            }
         }
     }
+}
+
+/// The preview of the tool sends one `action`. One rule serves both if that is a list too.
+fn computer_input(item: &Value) -> Value {
+    let batch = item["actions"].as_array().filter(|all| !all.is_empty()).cloned();
+    let one = Some(&item["action"]).filter(|action| !action.is_null());
+    let checks = item["pending_safety_checks"].as_array().cloned().unwrap_or_default();
+    let actions = batch.unwrap_or_else(|| Vec::from_iter(one.cloned()));
+    json!({"actions": actions, "pending_safety_checks": checks})
 }
 
 fn ending(outcome: &Outcome<'_>) -> Value {

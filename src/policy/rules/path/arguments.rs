@@ -124,12 +124,16 @@ impl<'a> Paths<'a> {
                 patched.push(argument.value);
             }
         }
+        let is_moved = patched.iter().filter_map(|one| one.as_str()).any(patch::moves_own_file);
         let is_replacement = input["old_string"].as_str().is_some_and(|old| !old.is_empty());
         let listings = Cell::new(0);
         let first_few = || listings.replace(listings.get() + 1) < MAX_LISTINGS;
         for argument in &arguments {
             if !patched.iter().any(|patch| ptr::eq(*patch, argument.value)) {
-                let usage = tool.usage(argument.name);
+                let mut usage = tool.usage(argument.name);
+                if is_moved && usage.action == Action::Write {
+                    usage.action = Action::Move;
+                }
                 paths.add(argument, argument.value, names, &|text| {
                     let mut target = look_up(argument, text, usage);
                     if text.len() <= MAX_PATH_BYTES {
@@ -205,6 +209,9 @@ impl<'a> Paths<'a> {
                 items.iter().for_each(|item| self.add(argument, item, names, look_up));
             }
             (_, Holds::IfText) => {}
+            // A point on the `path` along which a mouse is dragged.
+            (Value::Object(point), _)
+                if point.len() == 2 && value["x"].is_number() && value["y"].is_number() => {}
             (Value::Bool(_), Holds::OrSwitch) => self.unplaced = Some("a path is not text"),
             (Value::Null, _) => self.unplaced = Some("a path is null"),
             (Value::Object(fields), Holds::OrDescribes)

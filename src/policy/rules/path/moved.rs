@@ -1,4 +1,4 @@
-//! The agents' own folders, where a variable has moved one out of the home folder.
+//! The agents' own folders and the one for programs' state, where a variable has moved one out of the home folder.
 
 use std::path::{Path, PathBuf};
 
@@ -6,11 +6,12 @@ use super::{Folders, Lookup};
 use crate::util::variables;
 
 /// Each variable, the way from its value to the folder, and the folder's usual name.
-const VARIABLES: [(&str, &str, &str); 4] = [
+const VARIABLES: [(&str, &str, &str); 5] = [
     ("CLAUDE_CONFIG_DIR", "", ".claude"),
     ("CODEX_HOME", "", ".codex"),
     ("COPILOT_HOME", "", ".copilot"),
     ("GEMINI_CLI_HOME", ".gemini", ".gemini"),
+    ("XDG_STATE_HOME", "", ".local/state"),
 ];
 
 #[derive(Debug, PartialEq)]
