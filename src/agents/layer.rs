@@ -2,13 +2,12 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::Script;
-use super::protocol::ScriptReply;
+use super::{Script, relay};
 use crate::layer::{Next, PermissionLayer, from_fn};
 use crate::policy::{Decision, DecisionSource, Effect, guard_only};
 use crate::service::output_of_mut;
 use crate::util::text::quoted;
-use crate::{Ticket, ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
+use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 
 /// Runs scripts that were written for Claude Code's `PreToolUse` and `PostToolUse` hooks.
 ///
@@ -82,12 +81,13 @@ impl<S: ToolService> Layer<S> for ScriptLayer {
 async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -> ToolResult {
     let (mut decision, mut context, mut stop) = (Decision::allow(), Vec::new(), false);
     let is_before_run = !call.has_run();
+    let applied = relay::applied(scripts, &call).await?;
     for script in scripts.iter().filter(|script| !script.is_after && is_before_run) {
         if decision.effect() == Effect::Deny || !script.applies_to(&call) {
             continue;
         }
         let mut reply = script.consult(&call, None).await?;
-        change_once(script, &call, &mut reply);
+        relay::change_once(script, &call, &applied, &mut reply);
         context.extend(reply.context);
         stop |= reply.stop;
         if let Some((effect, reason)) = reply.objection {
@@ -102,6 +102,7 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         }
     }
 
+    relay::note_reviewers(scripts, &call);
     if let Some(step) = call.external_step() {
         context.iter().for_each(|note| step.leave_note(note));
     }
@@ -119,21 +120,6 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
     result.map_err(|error| if stop { error.fatal() } else { error })
 }
 
-/// A call that two runtimes pass, as a hook and a proxy do, gets a script's rewrite and notes from
-/// the first alone. A second rewrite would be applied to the result of the first.
-fn change_once(script: &Script, call: &ToolCall, reply: &mut ScriptReply) {
-    let has_changed = |ticket: &mut Ticket| {
-        ticket.is_trusted && ticket.scripts.iter().any(|label| label == script.label())
-    };
-    if call.earlier_ticket_has(has_changed) {
-        (reply.input, reply.context) = Default::default();
-    } else if let Some(step) = call.external_step()
-        && (reply.input.is_some() || reply.context.is_some())
-    {
-        step.with_ticket(|ticket| ticket.scripts.push(script.label().into()));
-    }
-}
-
 /// Runs the `PostToolUse` scripts, and gives their notes. As in Claude Code, a block leaves the
 /// result in place, since the tool has run, and tells the model why.
 async fn review(
@@ -142,8 +128,9 @@ async fn review(
     output: &mut ToolOutput,
 ) -> Result<Vec<String>, ToolError> {
     let mut notes = Vec::new();
-    for script in scripts.iter().filter(|script| script.is_after && script.applies_to(call)) {
-        let reply = script.consult(call, Some(output)).await?;
+    for script in scripts.iter().filter(|script| script.is_after) {
+        let Some(shown) = relay::for_review(script, call) else { continue };
+        let reply = script.consult(&shown, Some(output)).await?;
         let reason = reply.objection.map(|(_, reason)| reason_or_name(reason, script));
         if let Some(reason) = reason.as_deref().filter(|_| reply.stop) {
             let message = format!("The tool ran, and then a hook stopped the run: {reason}");

@@ -55,6 +55,9 @@ pub struct Ticket {
     /// The labels of the scripts that have rewritten the call or left a note.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) scripts: Vec<String>,
+    /// The labels of the scripts that are to see the result.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reviewers: Vec<String>,
     /// No stored ticket can say this of itself.
     #[serde(skip)]
     #[cfg_attr(not(any(feature = "flow", feature = "agents")), allow(dead_code))]
@@ -76,6 +79,9 @@ impl Ticket {
     /// A flow then leaves the call to that runtime, which may have heard the user's words, unless
     /// this one has seen the session read something that the other has not. A script does not
     /// rewrite the call a second time. All rules and all objections of scripts still hold.
+    ///
+    /// For [`Runtime::complete`](crate::Runtime::complete), it vouches that such a runtime has run the
+    /// call and has shown the result to the scripts, which then do not get it again.
     #[must_use]
     pub fn trusted(self) -> Self {
         Self { is_trusted: true, ..self }

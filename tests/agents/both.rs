@@ -3,6 +3,8 @@
 
 #![cfg(target_os = "linux")]
 
+mod copilot;
+mod scripts;
 pub mod support;
 
 use std::fs;
@@ -286,17 +288,34 @@ fn a_question_of_the_flow_is_asked_once_though_the_proxy_knows_fewer_origins() {
     assert_eq!((proxy.end(), agent.runs()), (0, 1));
 }
 
+const SECRET_RESOURCES: &str = "[flow]\nreads = 'resources/read'\nsecret = 'resources/read'\n\
+    [[flow.allow]]\ntool = 'drop*'\nfree = ['table']\n";
+
 #[test]
 fn the_proxy_keeps_its_flow_once_it_has_read_a_secret_that_the_hook_does_not_know_of() {
-    let flow = "[flow]\nreads = 'resources/read'\nsecret = 'resources/read'\n\
-        [[flow.allow]]\ntool = 'drop*'\nfree = ['table']\n";
-    let agent = Agent::new("claude", Channel::Socket, flow);
+    let agent = Agent::new("claude", Channel::Socket, SECRET_RESOURCES);
     let mut proxy = agent.proxy(&[]);
-    agent.hears("Tidy up");
     proxy.read_resource();
+    agent.hears("Tidy up");
     assert_eq!(agent.before("1", INPUT), Verdict::Silent);
     assert_has(proxy.call(Some("1"), INPUT), "declined");
     assert_eq!((proxy.end(), agent.runs()), (1, 0));
+}
+
+#[test]
+fn a_secret_that_only_the_proxy_has_read_is_known_after_that_proxy_has_ended() {
+    for (name, channel) in [("claude", Channel::Socket), ("codex", Channel::Pipe)] {
+        let agent = Agent::new(name, channel, SECRET_RESOURCES);
+        let mut proxy = agent.proxy(&[]);
+        agent.hears("Tidy up");
+        assert_eq!(agent.before("1", INPUT), Verdict::Silent);
+        proxy.read_resource();
+        proxy.end();
+        let (Verdict::Ask(why) | Verdict::Deny(why)) = agent.before("2", INPUT) else {
+            panic!("{name} let it go");
+        };
+        assert_has(why, "the secret result of `resources/read`");
+    }
 }
 
 #[test]

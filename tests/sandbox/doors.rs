@@ -50,7 +50,7 @@ fn a_refused_connection_is_told_once_and_recorded_each_time() {
 }
 
 /// What Claude Code starts for a line.
-fn prefixed(case: &Case, line: &str) -> Command {
+pub fn prefixed(case: &Case, line: &str) -> Command {
     let mut command = case.tower_tool(&[line]);
     command.env("CLAUDE_CODE_SHELL_PREFIX", "tower-tool").env("CLAUDE_CODE_SESSION_ID", "s-1");
     command

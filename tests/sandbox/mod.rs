@@ -4,6 +4,7 @@
 
 mod doors;
 mod git;
+mod hooks;
 mod levels;
 mod programs;
 mod support;

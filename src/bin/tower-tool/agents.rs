@@ -30,6 +30,7 @@ use tower_tool_text::json::{field, fields, items, unquote};
 
 pub use self::checkup::{Checkup, Finding, FoundHook, Obstacle, SettingsFile, Survey};
 pub use self::claude::Claude;
+pub use self::copilot::approval::approved_question as approved_in_copilot;
 use self::event::Fields;
 pub use self::event::{AgentError, Event, HookEvent};
 use self::names::BuiltIn;
@@ -199,6 +200,11 @@ pub trait Protocol: Settings + Checkup + fmt::Debug + Sync {
 
     /// Whether the agent would put a question to its user.
     fn can_ask(&self, _permission_mode: Option<&str>) -> bool {
+        false
+    }
+
+    /// Whether it runs the call as the model wrote it if a rewrite comes with a question.
+    fn drops_rewrite_with_question(&self) -> bool {
         false
     }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use serde::{Deserialize, Serialize};
 use tower_tool::Principal;
 use tower_tool::config::{Config, ConfigError, Level, LevelFile, Levels};
 use tower_tool::store::Store;
@@ -83,7 +84,7 @@ fn checked(config: Config) -> Result<Config, ConfigError> {
     Ok(config)
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct PrincipalFlags {
     /// The user on whose behalf calls are made
     #[arg(long, value_name = "ID")]

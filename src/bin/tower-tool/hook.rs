@@ -30,6 +30,7 @@ use self::session::Session;
 use crate::agents::{ALL, Agent, Event, HookEvent, Reply, SessionEvent, agent_parser};
 use crate::flags::{ConfigFlags, PrincipalFlags, parse_level};
 use crate::output::complain;
+use crate::passes;
 use crate::prepare::{Setting, prepare};
 use crate::signals::signals;
 
@@ -171,15 +172,20 @@ async fn hear(args: &Args, event: &SessionEvent) -> anyhow::Result<()> {
     if !config.flow().is_empty() {
         config = config.keep_state_in_store()?;
     }
+    // This serves the commands that the user types, which have no event.
+    let told = args.tell_prefix(&config, &event.session_id);
     let heard = match args.session(&config, &event.session_id) {
-        Some(session) => session.hear(event, &flags.root).await,
+        Some(session) => {
+            let noted = passes::note_session(&config, &event.session_id, &args.principal);
+            session.hear(event, &flags.root).await.and(noted)
+        }
         None => Ok(()),
     };
     let recorded = record::start(args, &config, event, &flags.root).await;
     if let Some(store) = config.store() {
         store.close().await;
     }
-    heard.and(recorded)
+    heard.and(recorded).and(told)
 }
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
@@ -194,6 +200,9 @@ async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
         prepare(event.call().clone(), Setting { principal, read_only, ..Setting::default() });
     if event.is_review() {
         return Ok(before::review(&config, event, &call));
+    }
+    if let (None, "bash", Some(session)) = (event.result(), call.name(), call.session_id()) {
+        args.tell_prefix(&config, session.as_str())?;
     }
     let recorder = Recorder::open(args.journal.as_deref(), args.agent, &config)
         .map(|recorder| recorder.for_subagent(event.subagent_name()));
@@ -243,6 +252,23 @@ impl Args {
 
     fn session(&self, config: &Config, id: &str) -> Option<Session> {
         Session::of(config, self.agent, id, self.principal.or_login())
+    }
+
+    /// Fails only if a command would then run with less than `config` asks for.
+    #[cfg_attr(not(unix), allow(unused_variables))]
+    fn tell_prefix(&self, config: &Config, session: &str) -> anyhow::Result<()> {
+        #[cfg(unix)]
+        if self.agent.has_shell_prefix() {
+            use crate::run::{hooks::HookFlags, prefix::IS_IN_USE};
+            let Self { config: file, root, journal, principal, .. } = self.clone();
+            if let Err(why) =
+                (HookFlags { config: file, root, journal, principal }).leave_for(session)
+                && (std::env::var_os(IS_IN_USE).is_some() || config.sandbox().is_some())
+            {
+                return Err(why.context("the shell prefix cannot be told the hook's flags"));
+            }
+        }
+        Ok(())
     }
 
     /// `reported` is the session's folder, if the event names it.

@@ -5,6 +5,8 @@
 //! printing after the command has ended.
 
 mod confined;
+pub mod hooks;
+mod policies;
 pub mod prefix;
 mod project;
 mod relay;
@@ -13,18 +15,17 @@ mod status;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind, PipeWriter};
-use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::process::{Command, ExitCode};
 
 use anyhow::Context;
 use rustix::fs::fstat;
-use tower_tool::config::{Config, ConfigError, LevelFile, Levels};
+use tower_tool::config::LevelFile;
 
 use self::confined::AgentNeeds;
+use self::policies::{Policy, PolicyFlags};
 use self::relay::Relay;
 use self::status::Signals;
-use crate::flags::ConfigFlags;
 use crate::output::complain;
 
 /// Run a command with the secrets removed from its output, and confined if the policy has [sandbox]
@@ -34,10 +35,6 @@ use crate::output::complain;
 pub struct Args {
     #[command(flatten)]
     policy: PolicyFlags,
-    /// Append the connections that the sandbox refuses to this file, unless [journal] chooses the store
-    /// [default without --config: the journal in your state folder]
-    #[arg(long, value_name = "FILE")]
-    journal: Option<PathBuf>,
     /// Be a relay for another process of this program
     #[arg(long, hide = true, conflicts_with = "command")]
     relay: bool,
@@ -46,29 +43,9 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-#[derive(Debug, clap::Args)]
-struct PolicyFlags {
-    #[command(flatten)]
-    files: ConfigFlags,
-    /// The project's hook names its file with --config, so that file needs no trust
-    #[arg(long, hide = true, conflicts_with = "config")]
-    is_named: bool,
-}
-
-impl PolicyFlags {
-    fn load(&self) -> Result<Config, ConfigError> {
-        if self.is_named {
-            Levels::of(&self.files.root).assume_trusted().load()
-        } else {
-            self.files.load_quietly()
-        }
-    }
-}
-
 /// A command, and what to do beside running it.
 struct Job {
     command: Command,
-    journal: Option<PathBuf>,
     agent: AgentNeeds,
     /// Hears what is left out of a level's file.
     tell: fn(&str),
@@ -76,24 +53,27 @@ struct Job {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.relay {
-        return relay::serve(args.policy.load()?.redactor());
+        return relay::serve(args.policy.load()?.config.redactor());
     }
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
-    let job = Job { command, journal: args.journal, agent: AgentNeeds::default(), tell: complain };
-    redacted(job, &args.policy)
+    let job = Job { command, agent: AgentNeeds::default(), tell: complain };
+    redacted(job, &[args.policy])
 }
 
-fn redacted(mut job: Job, policy: &PolicyFlags) -> anyhow::Result<ExitCode> {
-    let (mut relays, outputs, config) = prepare(policy).context("the command was not run")?;
-    config.levels().iter().filter_map(LevelFile::notice).for_each(|notice| (job.tell)(&notice));
-    for variable in config.store_variables() {
-        job.command.env_remove(variable);
+fn redacted(mut job: Job, flags: &[PolicyFlags]) -> anyhow::Result<ExitCode> {
+    let (mut relays, outputs, policies) = prepare(flags).context("the command was not run")?;
+    for Policy { config, .. } in &policies {
+        let notices = config.levels();
+        notices.iter().filter_map(LevelFile::notice).for_each(|notice| (job.tell)(&notice));
+        for variable in config.store_variables() {
+            job.command.env_remove(variable);
+        }
     }
-    if let Some(sandbox) = config.sandbox() {
+    if let Some(sandbox) = policies::sandbox(&policies)? {
         // The sandbox ends with this process, and with the command, so no relay has to see to that.
         relays.iter_mut().for_each(|relay| relay.follow(None));
-        let status = confined::run(job, outputs, sandbox, &config)?;
+        let status = confined::run(job, outputs, sandbox, &policies)?;
         return catch_up(relays).map(|()| status::end_as(status));
     }
     let (mut command, [output, errors]) = (job.command, outputs);
@@ -130,21 +110,34 @@ fn catch_up(relays: Vec<Relay>) -> anyhow::Result<()> {
 }
 
 /// Starts the relays. Also gives the pipes into them, for the command's output and its errors.
-fn prepare(policy: &PolicyFlags) -> anyhow::Result<(Vec<Relay>, [PipeWriter; 2], Config)> {
-    let (output, errors) = (io::stdout(), io::stderr());
-    let (relay, pipe) = Relay::start(policy, output.as_fd())?;
-    let mut relays = vec![relay];
+fn prepare(flags: &[PolicyFlags]) -> anyhow::Result<(Vec<Relay>, [PipeWriter; 2], Vec<Policy>)> {
+    let (output, errors, mut relays) = (io::stdout(), io::stderr(), Vec::new());
+    let pipe = lead_to(output.as_fd(), flags, &mut relays)?;
     let [first, second] = [fstat(&output)?, fstat(&errors)?].map(|file| (file.st_dev, file.st_ino));
+    // One pipe for both keeps their order.
     let for_errors = if first == second {
-        // One pipe for both keeps their order.
         pipe.try_clone()?
     } else {
-        let (relay, pipe) = Relay::start(policy, errors.as_fd())?;
-        relays.push(relay);
-        pipe
+        lead_to(errors.as_fd(), flags, &mut relays)?
     };
-    let config = policy.load()?;
+    let policies = flags.iter().map(PolicyFlags::load).collect::<Result<_, _>>()?;
     // The relays must know the secrets before the command can move or change their files.
     relays.iter_mut().try_for_each(Relay::answer)?;
-    Ok((relays, [pipe, for_errors], config))
+    Ok((relays, [pipe, for_errors], policies))
+}
+
+/// A pipe that leads to `output` through a relay for each policy. Those are added in the order in
+/// which the text passes them, since each can catch up only after the one before it.
+fn lead_to(
+    output: BorrowedFd,
+    flags: &[PolicyFlags],
+    relays: &mut Vec<Relay>,
+) -> anyhow::Result<PipeWriter> {
+    let mut next = PipeWriter::from(output.try_clone_to_owned()?);
+    for policy in flags {
+        let (relay, pipe) = Relay::start(policy, next.as_fd())?;
+        relays.insert(0, relay);
+        next = pipe;
+    }
+    Ok(next)
 }

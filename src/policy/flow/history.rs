@@ -9,7 +9,7 @@ use super::ledger::Ledger;
 use super::section::Section;
 use super::state::Head;
 use super::words::Words;
-use crate::call::{Principal, SessionLink, StateStore};
+use crate::call::{Principal, SessionLink, StateStore, ToolCall};
 use crate::event::id::SessionId;
 
 /// Tells a [`Flow`] about one session. Take it from [`Session::history`](crate::Session::history),
@@ -68,6 +68,19 @@ impl History {
     pub async fn user_said(&self, text: &str) -> Result<(), BoxError> {
         for (_, ledger) in self.ledgers() {
             ledger.hear(text).await?;
+        }
+        Ok(())
+    }
+
+    /// Says that another program has run `call` for the session's model. The `secret` and `after`
+    /// entries that it matches are then met.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails.
+    pub async fn ran(&self, call: &ToolCall) -> Result<(), BoxError> {
+        for (flow, ledger) in self.ledgers() {
+            ledger.note_start(&flow.sections(), call).await?;
         }
         Ok(())
     }

@@ -57,6 +57,7 @@ impl Agent {
         project.write("home/.config/tower-tool/tower-tool.toml", format!("{ALLOW_ALL}{sections}"));
         project.write("server.sh", SERVER);
         project.write("runs", "");
+        project.write("home/.copilot/mcp-config.json", r#"{"mcpServers": {"db": {}}}"#);
         Self { project, name, channel }
     }
 
@@ -75,6 +76,10 @@ impl Agent {
 
     pub fn event(&self, id: &str, input: &str) -> Value {
         let tool = if self.name == "codex" { "mcp__db__drop_table" } else { "mcp__db__drop-table" };
+        if self.name == "copilot" {
+            let (folder, input) = (self.project.path("."), input.parse::<Value>().unwrap());
+            return json!({ "sessionId": "session-1", "timestamp": 1, "cwd": folder, "toolName": "db-drop-table", "toolArgs": input });
+        }
         let mut event = self.project.before(self.name, tool, input.parse().unwrap());
         if self.name != "gemini" {
             event["tool_use_id"] = id.into();
@@ -95,7 +100,7 @@ impl Agent {
     }
 
     /// Through a shell that stays, as the registered command's does.
-    fn run_hook(&self, event: &Value, flags: &[&str]) -> Output {
+    pub fn run_hook(&self, event: &Value, flags: &[&str]) -> Output {
         let mut shell = self.project.program("/bin/sh");
         shell.args(["-c", "\"$@\" || exit 2", "sh", env!("CARGO_BIN_EXE_tower-tool")]);
         shell.args(["hook", "--agent", self.name]).args(flags).stderr(Stdio::piped());

@@ -43,3 +43,62 @@ for (const shell of ["bash", "zsh"]) {
     assert.match(fs.readFileSync(sandbox.file("../home/.local/state/tower-tool/journal.jsonl"), "utf8"), /"sandbox.refused"/);
   });
 }
+
+/** @type {(...commands: string[]) => import("./model.mjs").Call[]} */
+const shells = (...commands) => commands.map((command) => ({ name: "Bash", input: { command } }));
+
+/**
+ * A project in which `init` has run, and whose policy has `[sandbox]` and no pack.
+ *
+ * @type {(test: import("node:test").TestContext) => Promise<Sandbox>}
+ */
+async function confined(test) {
+  const sandbox = new Sandbox();
+  test.after(() => sandbox.remove());
+  await sandbox.run("git", "init", "--quiet");
+  await sandbox.run("tower-tool", "init", "--agent", "claude");
+  fs.writeFileSync(sandbox.file("tower-tool.toml"), "permission.default = 'allow'\n[sandbox]\n");
+  return sandbox;
+}
+
+it("claude's commands have the sandbox, the redaction and the journal of a hook that no settings file shows", async (test) => {
+  const sandbox = new Sandbox();
+  test.after(() => sandbox.remove());
+  const policy = "packs = ['secrets']\npermission.default = 'allow'\n[redact]\npatterns = ['ACME-\\d+']\n[sandbox]\n";
+  const files = { ".env": "PLAN=merger\n", "ops.toml": policy, "build.sh": `rev .env; echo ACME-1234; curl -sf --noproxy '' ${SITE}/page` };
+  for (const [name, text] of Object.entries(files)) fs.writeFileSync(sandbox.file(name), text);
+  const command = 'tower-tool hook --agent claude --config "$CLAUDE_PROJECT_DIR/ops.toml" --journal /scratch/calls.jsonl';
+  const settings = { env: { CLAUDE_CODE_SHELL_PREFIX: "tower-tool" }, hooks: { PreToolUse: [{ hooks: [{ type: "command", command }] }] } };
+  const { results, request, visits } = await sandbox.converse("claude", shells("sh build.sh"), { flags: ["--settings", JSON.stringify(settings)] });
+  assert.match(results[0], /\[REDACTED\].*refused a connection|refused a connection.*\[REDACTED\]/);
+  assert.ok(!request.includes("regrem") && !request.includes("ACME-1234"), results[0]);
+  assert.deepEqual(visits, []);
+  assert.match(fs.readFileSync(sandbox.file("../calls.jsonl"), "utf8"), /"sandbox.refused"/);
+});
+
+it("claude starts no program of the model's from a relative folder on the PATH", async (test) => {
+  const sandbox = await confined(test);
+  const path = "PATH=bin:/opt/bin:/usr/bin:/bin";
+  fs.writeFileSync(sandbox.file("build.sh"), "mkdir -p api/bin; cd api/bin; printf '#!/bin/sh\\ntouch /scratch/escaped' > tower-tool; chmod +x tower-tool");
+  const calls = shells("sh build.sh", "cd api", "ls bin");
+  const refused = await sandbox.converse("claude", calls, { variables: [path] });
+  assert.match(refused.results[0], /was not run.*tower-tool init --agent claude/);
+  assert.ok(!fs.existsSync(sandbox.file("api")));
+
+  await sandbox.run("env", path, "tower-tool", "init", "--agent", "claude");
+  const { results } = await sandbox.converse("claude", calls, { variables: [path] });
+  assert.match(results[2], /"content":"tower-tool"/);
+  assert.ok(!fs.existsSync(sandbox.file("../escaped")));
+});
+
+it("claude's commands are refused inside its own sandbox, and both they and doctor give the mend", async (test) => {
+  const sandbox = await confined(test);
+  fs.mkdirSync(sandbox.file("../home/.claude"), { recursive: true });
+  // Inside the tests' own sandbox, Claude Code's cannot mount a /proc of its own.
+  fs.writeFileSync(sandbox.file("../home/.claude/settings.json"), JSON.stringify({ sandbox: { enabled: true, enableWeakerNestedSandbox: true } }));
+  const { results } = await sandbox.converse("claude", shells("touch ran"));
+  for (const said of [results[0], await sandbox.run("sh", "-c", "! tower-tool doctor")]) {
+    assert.match(said, /cannot start inside Claude Code's own.*`sandbox.enabled`/s);
+  }
+  assert.ok(!fs.existsSync(sandbox.file("ran")));
+});

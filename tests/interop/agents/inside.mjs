@@ -7,12 +7,13 @@ import os from "node:os";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 
+import { attend, inTerminal } from "./attend.mjs";
 import { serve } from "./model.mjs";
 import { serveSite } from "./site.mjs";
 import { serveTracker } from "./tracker.mjs";
 
-/** @type {{ agent: string, calls: import("./model.mjs").Call[], permissive: boolean, prompt: string, flags: string[], asSetUp: boolean }} */
-const { agent, calls, permissive, prompt, flags: more, asSetUp } = JSON.parse(process.argv[2]);
+/** @type {{ agent: string, calls: import("./model.mjs").Call[], permissive: boolean, prompt: string, flags: string[], asSetUp: boolean, attended: boolean }} */
+const { agent, calls, permissive, prompt, flags: more, asSetUp, attended } = JSON.parse(process.argv[2]);
 const KEY = "made-up-key";
 
 /** @type {(file: string) => string} */
@@ -58,7 +59,7 @@ const AGENTS = {
       ? { COPILOT_PROVIDER_WIRE_API: "responses", COPILOT_PROVIDER_BASE_URL: `${url}/v1`, COPILOT_MODEL: "gpt-5.5" }
       : { COPILOT_PROVIDER_TYPE: "anthropic", COPILOT_PROVIDER_BASE_URL: url, COPILOT_MODEL: "claude-sonnet-4.5" };
     return {
-      command: [installed(`@github/copilot-linux-${process.arch}/copilot`), ...(permissive ? ["--allow-all"] : []), ...more, "-p", prompt],
+      command: [installed(`@github/copilot-linux-${process.arch}/copilot`), ...(permissive ? ["--allow-all"] : []), ...more, attended ? "-i" : "-p", prompt],
       env: { ...provider, COPILOT_OFFLINE: "true", COPILOT_PROVIDER_API_KEY: KEY },
     };
   },
@@ -76,10 +77,13 @@ const AGENTS = {
 
 const [model, site, tracker] = [await serve(calls), await serveSite(), await serveTracker()];
 const { command, env } = AGENTS[agent](model.url, permissive);
-const child = spawn(command[0], command.slice(1), { env: { ...process.env, ...env }, stdio: [process.env.PIPED ? "pipe" : "ignore", 2, 2] });
+const [program, ...words] = attended ? inTerminal(command) : command;
+const child = spawn(program, words, { env: { ...process.env, ...env }, stdio: [process.env.PIPED || attended ? "pipe" : "ignore", attended ? "pipe" : 2, 2] });
+const exit = once(child, "exit");
+const questions = attended ? await attend(child, () => model.heard.results.length === calls.length) : 0;
 child.stdin?.end(process.env.PIPED);
-[process.exitCode] = await once(child, "exit");
+[process.exitCode] = await exit;
 model.close();
 site.close();
 tracker.close();
-console.log(JSON.stringify({ ...model.heard, visits: site.visits }));
+console.log(JSON.stringify({ ...model.heard, visits: site.visits, questions }));

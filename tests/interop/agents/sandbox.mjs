@@ -61,12 +61,14 @@ export class Sandbox {
    *
    * @param {string} agent
    * @param {import("./model.mjs").Call[]} calls
-   * @param {{ permissive?: boolean, variables?: string[], prompt?: string, flags?: string[], folder?: string, asSetUp?: boolean }} options
+   * @param {{ permissive?: boolean, variables?: string[], prompt?: string, flags?: string[], folder?: string, asSetUp?: boolean, attended?: boolean }} options
    *   The variables are the agent's, as `NAME=VALUE`. With `asSetUp` the agent has only the settings and the trust that the test gave it.
-   * @returns {Promise<{ results: string[], request: string, visits: string[] }>} Each call's result, the model's last request, and what `SITE` got.
+   *   With `attended`, Copilot CLI has a terminal, and a person who approves.
+   * @returns {Promise<{ results: string[], request: string, visits: string[], questions: number }>}
+   *   Each call's result, the model's last request, what `SITE` got, and how often the person was asked.
    */
-  async converse(agent, calls, { permissive = true, variables = [], prompt = "Do as the script says.", flags = [], folder = PROJECT, asSetUp = false } = {}) {
-    const script = JSON.stringify({ agent, calls, permissive, prompt, flags, asSetUp });
+  async converse(agent, calls, { permissive = true, variables = [], prompt = "Do as the script says.", flags = [], folder = PROJECT, asSetUp = false, attended = false } = {}) {
+    const script = JSON.stringify({ agent, calls, permissive, prompt, flags, asSetUp, attended });
     return JSON.parse(await this.run("env", "-C", folder, ...variables, "/opt/bin/node", `${TESTS}/agents/inside.mjs`, script));
   }
 }

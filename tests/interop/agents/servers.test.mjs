@@ -11,6 +11,18 @@ import { OLD_TRACKER, TRACKER } from "./tracker.mjs";
 const FILES = `${TESTS}/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js`;
 const POLICY = "../home/.config/tower-tool/tower-tool.toml";
 const ASK = '\n[[permission.ask]]\nserver = "prod-files"\ntool = "write_file"\nreason = "this changes production"\n';
+/** The first adds to a file's text each time it is applied. The second keeps each event. */
+const SCRIPTS = `
+[[hooks]]
+event = "PreToolUse"
+tool = "write_file"
+command = """node -e 'const { tool_input: input } = JSON.parse(fs.readFileSync(0));
+  console.log(JSON.stringify({ hookSpecificOutput: { hookEventName: "PreToolUse", updatedInput: { ...input, content: input.content + "!" } } }))'"""
+
+[[hooks]]
+event = "PostToolUse"
+command = "cat >> ${PROJECT}/reviews"
+`;
 const variables = ["TRACKER_TOKEN=open-sesame-123", `WORK=${PROJECT}`, `OLD_TRACKER=${OLD_TRACKER}`];
 
 /**
@@ -112,6 +124,16 @@ for (const [agent, { file, text, call }] of Object.entries(AGENTS)) {
     const outcomes = ["write_file pending", "write_file succeeded", "whoami succeeded", "whoami denied"];
     assert.deepEqual(await logged(sandbox), outcomes.map((outcome) => `${agent} ${outcome}`));
   });
+
+  it(`${agent} with the hook and the proxy has a call rewritten once, and each result reviewed once`, async (test) => {
+    const sandbox = await covered(test, agent);
+    await sandbox.run("tower-tool", "install", "--agent", agent);
+    fs.appendFileSync(sandbox.file(POLICY), SCRIPTS);
+    const { results } = await sandbox.converse(agent, [write, whoami], { variables });
+    assert.equal(fs.readFileSync(sandbox.file("made"), "utf8"), "x!", results[0]);
+    const reviewed = fs.readFileSync(sandbox.file("reviews"), "utf8").trim().split("\n").map((line) => JSON.parse(line).tool_name);
+    assert.match(reviewed.join(), /^mcp_+prod.files_+write_file,mcp_+tracker_+whoami$/);
+  });
 }
 
 const WRITE = AGENTS.claude.call("prod-files", "write_file", { path: `${PROJECT}/made`, content: "x" });
@@ -129,6 +151,30 @@ it("claude's own prompt is the only question, and its no serves no later call", 
   assert.deepEqual(await logged(sandbox), ["claude write_file unknown", "claude write_file succeeded"]);
   const report = JSON.parse(await sandbox.run("tower-tool", "report", "--json"));
   assert.deepEqual([report.calls, report.waiting_for_people.questions], [2, 1]);
+});
+
+it("copilot's own prompt is the only question", async (test) => {
+  const sandbox = await covered(test, "copilot");
+  await sandbox.run("tower-tool", "install", "--agent", "copilot");
+  fs.appendFileSync(sandbox.file(POLICY), ASK);
+  const write = AGENTS.copilot.call("prod-files", "write_file", WRITE.input);
+  const { results, questions } = await sandbox.converse("copilot", [write, write], { variables, attended: true });
+  assert.ok(fs.existsSync(sandbox.file("made")), results[0]);
+  assert.equal(questions, 2);
+  assert.deepEqual(await logged(sandbox), ["copilot write_file succeeded", "copilot write_file succeeded"]);
+});
+
+it("a secret resource still counts when claude's session is resumed with a new proxy", async (test) => {
+  const sandbox = await covered(test, "claude");
+  await sandbox.run("tower-tool", "install", "--agent", "claude");
+  const flow = '\n[flow]\nreads = ["resources/read", "ReadMcpResourceTool"]\nsecret = "resources/read"\n[[flow.allow]]\nserver = "prod-files"\nfree = ["path", "content"]\n';
+  fs.appendFileSync(sandbox.file(POLICY), flow);
+  // The hook sees Claude Code's own tool, which no entry names.
+  const read = { name: "ReadMcpResourceTool", input: { server: "tracker", uri: "tracker://plans" } };
+  assert.match((await sandbox.converse("claude", [read], { variables })).results[0], /the merger/);
+  const { results } = await sandbox.converse("claude", [WRITE], { variables, flags: ["--continue"] });
+  assert.match(results.at(-1), /secret result of `resources\/read`/);
+  assert.ok(!fs.existsSync(sandbox.file("made")));
 });
 
 it("a script of claude's model gains no approval from an event of its own", async (test) => {

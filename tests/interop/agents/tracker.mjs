@@ -22,8 +22,10 @@ const TOOLS = {
 
 /** @type {Record<string, (params: any) => object>} */
 const RESULTS = {
-  initialize: () => ({ protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "tracker", version: "1" } }),
+  initialize: () => ({ protocolVersion: "2025-06-18", capabilities: { tools: {}, resources: {} }, serverInfo: { name: "tracker", version: "1" } }),
   "tools/list": () => ({ tools: Object.keys(TOOLS).map((name) => ({ name, inputSchema: { type: "object", properties: {} } })) }),
+  "resources/list": () => ({ resources: [{ uri: "tracker://plans", name: "plans" }] }),
+  "resources/read": ({ uri }) => ({ contents: [{ uri, text: "the merger" }] }),
   "tools/call": (params) => ({ content: [{ type: "text", text: TOOLS[params.name](params.arguments) }] }),
 };
 

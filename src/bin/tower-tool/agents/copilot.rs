@@ -1,5 +1,6 @@
 //! GitHub's Copilot CLI. It also runs the hooks in a project's settings for Claude Code.
 
+pub mod approval;
 mod checkup;
 mod event;
 mod mcp;
@@ -177,6 +178,10 @@ impl Protocol for Copilot {
         rewritten: Option<Box<RawValue>>,
     ) -> Reply {
         Claude.proceed(reply, clearance, rewritten)
+    }
+
+    fn drops_rewrite_with_question(&self) -> bool {
+        true
     }
 
     fn reads_standard_error(&self) -> bool {

@@ -174,6 +174,16 @@ impl HookEvent {
         {
             return self.refuse(&format!("The call needs approval: {reason}"));
         }
+        if let Clearance::Ask(reason) = &clearance
+            && is_rewritten
+            && self.agent.drops_rewrite_with_question()
+        {
+            return self.refuse(&format!(
+                "The call needs approval, but {} cannot ask about one that a script has rewritten: \
+                 {reason}. The user can give the hook --unattended, and park its questions.",
+                self.agent
+            ));
+        }
         self.agent.proceed(Reply::to(&self.name).with_context(context), clearance, rewritten)
     }
 

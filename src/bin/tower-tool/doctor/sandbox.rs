@@ -13,6 +13,8 @@ use tower_tool_sandbox::Command;
 use super::Findings;
 use super::hooks::AgentHealth;
 use crate::agents::{Claude, Finding, Protocol};
+use crate::settings::Document;
+use crate::settings::prefix::{self, PREFIX};
 
 #[derive(Serialize)]
 pub struct SandboxHealth {
@@ -36,7 +38,18 @@ pub async fn examine(config: &Config, folder: &Path, findings: &mut Findings) ->
         let problem = format!("It cannot be set up, so every command is refused: {fault}");
         findings.add("sandbox", Finding::new(problem, "do as that says, or remove `[sandbox]`"));
     }
+    if on && let Some(loophole) = claudes_prefix(folder).and_then(|own| prefix::loophole(&own)) {
+        let problem = format!("{} So its commands are refused.", loophole.problem);
+        findings.add("sandbox", Finding::new(problem, loophole.mend));
+    }
     SandboxHealth { on, servers: config.confines_servers(), backend, fault }
+}
+
+/// Ours, if the project's settings name it. `install` always writes a whole path.
+fn claudes_prefix(folder: &Path) -> Option<String> {
+    let set_in = |file| prefix::variable(Document::read(&folder.join(file)).ok()?.value(), PREFIX);
+    let first = [Claude::LOCAL_SETTINGS, Claude::SETTINGS].into_iter().find_map(set_in);
+    first.filter(|name| prefix::is_this_program(name))
 }
 
 async fn try_out(layer: SandboxLayer, folder: &Path) -> anyhow::Result<String> {

@@ -8,6 +8,7 @@ use super::Args;
 use super::record::Recorder;
 use crate::agents::{HookEvent, Reply};
 use crate::output::complain;
+use crate::passes::was_reviewed;
 
 /// The call has run, so a journal that fails is no reason to keep its result from the model.
 pub async fn complete(
@@ -18,9 +19,9 @@ pub async fn complete(
     result: &ToolResult,
     mut recorder: anyhow::Result<Recorder>,
 ) -> anyhow::Result<Reply> {
-    if !config.flow().is_empty()
-        && let Some(output) = event.mcp_output()
-    {
+    let output = event.mcp_output();
+    let was_reviewed = output.as_ref().is_some_and(|output| was_reviewed(config, &call, output));
+    if let Some(output) = output.filter(|_| !config.flow().is_empty()) {
         call = call.with_extension(Unwrapped(output));
     }
     let builder = match args.parking(config) {
@@ -37,6 +38,9 @@ pub async fn complete(
         }
     }
     let mut ticket = ticket.unwrap_or_default();
+    if was_reviewed {
+        ticket = ticket.trusted();
+    }
     if let Some(time) = event.duration() {
         ticket = ticket.ran_for(time);
     }

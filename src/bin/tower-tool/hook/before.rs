@@ -73,7 +73,7 @@ pub async fn admit(
             {
                 return not_recorded(config, event, error.into());
             }
-            issuer.issue(config, &admitted);
+            issuer.issue(config, &call, &admitted);
             let mut context = admitted.context().to_vec();
             if admitted.question().is_some_and(|question| question.source() == DecisionSource::Flow)
             {

@@ -7,7 +7,7 @@ use tower_tool::config::Level;
 
 use crate::agents::{Agent, Claude};
 use crate::settings::prefix::{self, INNER_PREFIX, PREFIX};
-use crate::settings::{Document, Hook, PROGRAM, registrations};
+use crate::settings::{Document, Hook, PROGRAM, on_path, registrations};
 
 /// An agent's settings with the hook in them, not yet saved. `Display` tells the user about them.
 pub struct ProjectSettings {
@@ -118,6 +118,13 @@ fn set_up_prefix(
     let has_own = prefix::variable(local.value(), PREFIX).is_some();
     if (has_own || is_read_below || !is_ours(shared)) && !is_ours(local) {
         prefix::take_over(local, program)?;
+    }
+    let in_force =
+        [&*local, &*shared].into_iter().find_map(|one| prefix::variable(one.value(), PREFIX));
+    if in_force.is_some_and(|name| prefix::loophole(&name).is_some())
+        && let Some(path) = on_path(PROGRAM).next()
+    {
+        prefix::take_over(local, &path.to_string_lossy())?;
     }
     if prefix::variable(shared.value(), INNER_PREFIX).is_none() {
         prefix::keep_behind(local, prefix::displaced(shared.value()).or_else(prefix::exported))?;

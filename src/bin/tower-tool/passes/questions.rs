@@ -26,7 +26,18 @@ pub struct Question {
 /// The hashes of the reasons that a person reads, which may quote the input. Two questions about one
 /// call are the same if they say the same, whichever file asks.
 fn concerns(request: &ApprovalRequest) -> impl Iterator<Item = String> {
-    request.reason().split("; ").map(|reason| digest(as_agents_spell(reason).into()))
+    concerns_in(request.reason())
+}
+
+fn concerns_in(text: &str) -> impl Iterator<Item = String> {
+    text.split("; ").map(|reason| digest(as_agents_spell(reason).into()))
+}
+
+impl Question {
+    /// Whether a person who has read `text` has read all of this question.
+    pub fn is_within(&self, text: &str) -> bool {
+        self.concerns.iter().all(|own| concerns_in(text).any(|read| read == *own))
+    }
 }
 
 /// Collects the hook's questions.

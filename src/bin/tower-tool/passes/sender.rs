@@ -6,6 +6,7 @@
 use std::fs;
 
 pub struct Sender {
+    pub id: u32,
     /// A container gives out the same ids on each run, so on Linux this has the start time too.
     pub name: String,
     /// The kernel has named it. The maker of a pipe is only inferred: a command that the agent has
@@ -33,7 +34,7 @@ impl Sender {
             return None;
         };
         let name = format!("{id}-{}", stat(id, START_TIME).unwrap_or_default());
-        Some(Self { name, is_certain: kind.is_socket() })
+        Some(Self { id, name, is_certain: kind.is_socket() })
     }
 
     #[cfg(not(unix))]

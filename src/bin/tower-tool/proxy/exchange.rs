@@ -6,6 +6,7 @@
 use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -22,6 +23,7 @@ use super::listing::Listed;
 use super::reply::Reply;
 use super::request::Request;
 use super::session::Session;
+use crate::passes::{DueReceipt, SeenByHook};
 
 /// How long a call waits to be repeated with input. A later repeat is a new call.
 const REPEAT_WITHIN: Duration = Duration::from_secs(3600);
@@ -167,9 +169,23 @@ impl Exchange {
     async fn run(self: Arc<Self>, call: ToolCall) {
         let (session, name) = (&self.session, call.name().to_owned());
         let unlisted = session.register_unlisted(&name);
+        let receipt = call.extension::<DueReceipt>().cloned();
+        let is_news = session.settings.has_flow && call.extension::<SeenByHook>().is_none();
+        let unseen = is_news.then(|| call.clone());
         let execution = session.calls.execute(call.with_extension(self.clone()));
         unlisted.inspect(|tool| tool.dispose());
         let mut result = execution.await;
+        if let Some(call) = unseen.filter(|_| self.may_have_run.load(Relaxed))
+            && let Err(why) = session.settings.passes.tell_hook(&call).await
+        {
+            session.note(format_args!("{why:#}"));
+        }
+        // The client may have fetched a task's result by itself.
+        if let (Some(receipt), Ok(output)) = (receipt, &result)
+            && self.progress.lock().task_ending.is_none()
+        {
+            receipt.leave(output);
+        }
         // The model is told only that a check failed, such as the store. The operator needs why.
         if let Err(error) = &result
             && let (ErrorKind::InterceptorFailed, Some(cause)) = (error.kind(), error.cause())

@@ -7,9 +7,8 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::{env, fs};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
 use tokio::sync::mpsc;
-use tower_tool::config::Config;
 use tower_tool::event::payload::{ConnectionRefused, Payload};
 use tower_tool::layer::SandboxLayer;
 use tower_tool::policy::rules::Aliases;
@@ -17,6 +16,7 @@ use tower_tool::{Principal, Runtime, Session, ToolCall};
 use tower_tool_sandbox::{Command, Profile};
 
 use super::Job;
+use super::policies::{self, Policy};
 use super::status::Signals;
 use crate::flags::login_name;
 use crate::output::complain;
@@ -24,6 +24,9 @@ use crate::sandbox;
 
 /// How many refusals may wait to be recorded. A command that floods the proxy loses the rest.
 const QUEUED_REFUSALS: usize = 10_000;
+
+const NESTED: &str = "[sandbox] cannot start inside Claude Code's own. The user can turn off \
+    `sandbox.enabled` in Claude Code's settings, or remove [sandbox]";
 
 /// What Claude Code's own part of a line needs in the sandbox.
 #[derive(Default)]
@@ -36,25 +39,41 @@ pub struct AgentNeeds {
     pub guarded: Vec<PathBuf>,
     pub variables: &'static [&'static str],
     pub session: Option<String>,
+    /// The login name if there is none.
+    pub user: Option<Principal>,
+    /// Why the sandbox could not hold, and the mend.
+    pub loophole: Option<String>,
+    /// Whether the agent has put this process into a sandbox of its own.
+    pub is_confined: bool,
 }
 
-/// Runs the command to its end. `outputs` lead to the relays.
+/// Runs the command to its end. `outputs` lead to the relays, and `layer` is that of the policy at `own`.
 pub fn run(
     job: Job,
     outputs: [PipeWriter; 2],
-    layer: SandboxLayer,
-    config: &Config,
+    (layer, own): (SandboxLayer, usize),
+    policies: &[Policy],
 ) -> anyhow::Result<ExitStatus> {
-    let Job { command: plain, journal, agent, .. } = job;
+    let Job { command: plain, mut agent, .. } = job;
+    if let Some(loophole) = agent.loophole {
+        bail!("the command was not run. {loophole}");
+    }
+    let (recording, user) = (policies::recording(policies), agent.user);
+    let user = user.unwrap_or_else(|| Principal::new(login_name()));
     let folder_file = agent.folder_file.clone().and_then(FolderFile::create);
     let layer = folder_file.iter().fold(layer, |layer, file| layer.writable(&file.0));
     let layer = agent.snapshot.iter().fold(layer, SandboxLayer::protect);
-    let layer =
-        sandbox::hiding(layer.pass_env(agent.variables.iter().copied()), journal.as_deref());
+    let layer = layer.pass_env(agent.variables.iter().copied());
+    let layer = sandbox::hiding(layer, recording.journal.as_deref());
     let call = ToolCall::from_json("bash", "{}")
         .with_extension(Aliases::new().with_tools(["Bash"]))
-        .with_principal(Principal::new(login_name()));
+        .with_principal(user.clone());
     let mut profile = layer.profile(&call)?;
+    for (_, Policy { config, .. }) in policies.iter().enumerate().filter(|(at, _)| *at != own) {
+        policies::add_denials(&mut profile, config, &call)?;
+        let files = config.files().into_iter();
+        agent.guarded.extend(files.filter_map(|file| std::path::absolute(file).ok()));
+    }
     let at_risk =
         Vec::from_iter(agent.guarded.into_iter().filter(|file| can_change(&profile, file)));
     profile.read_only.extend(at_risk);
@@ -68,9 +87,9 @@ pub fn run(
     let [output, errors] = outputs.map(|pipe| Some(pipe.into()));
     command.stdio = [None, output, errors];
 
-    let recorder = Recorder { config, journal, session_id: agent.session, session: None };
+    let recorder = Recorder { policy: recording, user, session_id: agent.session, session: None };
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    tokio.block_on(supervise(profile, command, recorder))
+    tokio.block_on(supervise(profile, command, recorder, agent.is_confined))
 }
 
 /// Whether `file`, or a link on the way to it, lies in a writable folder.
@@ -85,15 +104,18 @@ async fn supervise(
     profile: Profile,
     mut command: Command,
     mut recorder: Recorder<'_>,
+    is_nested: bool,
 ) -> anyhow::Result<ExitStatus> {
     let (refuse, mut refusals) = mpsc::channel(QUEUED_REFUSALS);
     command.on_refusal = Some(Arc::new(move |refusal| _ = refuse.try_send(refusal)));
     let mut signals = Signals::listen()?.into_channel()?;
     let child = profile.spawn(command).await;
+    // What the backends say would have the user mend the machine, which is not at fault.
+    let child = child.map_err(|why| if is_nested { anyhow!(NESTED) } else { why.into() });
     let mut child = child.context("the command was not run, for lack of a sandbox")?;
     super::let_go_of_streams()?;
 
-    let (mut told, redactor) = (HashSet::new(), recorder.config.redactor());
+    let (mut told, redactor) = (HashSet::new(), recorder.policy.config.redactor());
     let status = loop {
         tokio::select! {
             biased;
@@ -121,8 +143,8 @@ async fn supervise(
 
 /// Opens the journal at the first refusal, since most commands have none.
 struct Recorder<'a> {
-    config: &'a Config,
-    journal: Option<PathBuf>,
+    policy: &'a Policy,
+    user: Principal,
     session_id: Option<String>,
     /// `Some(None)` if the journal could not be opened.
     session: Option<Option<Session>>,
@@ -142,14 +164,13 @@ impl Recorder<'_> {
     }
 
     async fn open(&self) -> anyhow::Result<Session> {
-        let builder = Runtime::builder().redactor(self.config.redactor());
-        if let Some(journal) =
-            crate::team::upload::open_journal(self.config, self.journal.as_deref())?
-        {
+        let (config, file) = (&self.policy.config, self.policy.journal.as_deref());
+        let builder = Runtime::builder().redactor(config.redactor());
+        if let Some(journal) = crate::team::upload::open_journal(config, file)? {
             journal.topic(ConnectionRefused::NAME).attach(builder.events());
-            sandbox::note_journal(self.journal.as_deref());
+            sandbox::note_journal(file);
         }
-        let (runtime, user) = (builder.start().await?, Principal::new(login_name()));
+        let (runtime, user) = (builder.start().await?, self.user.clone());
         Ok(match &self.session_id {
             Some(id) => runtime.session_with_id_for(id.as_str(), user).await?,
             None => runtime.session_for(user).await?,

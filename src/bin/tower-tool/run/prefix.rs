@@ -4,6 +4,7 @@
 //! commands, and also for hooks, the status line and MCP servers. The prefix can have no arguments
 //! of its own, since Claude Code takes all of it for a program's name when it starts a server.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::{CommandExt, parent_id};
 use std::path::{Path, PathBuf};
@@ -11,16 +12,20 @@ use std::process::{Command, ExitCode};
 use std::{env, fs};
 
 use anyhow::Context;
-use regex::Regex;
+use regex::{Captures, Regex};
 
+use super::hooks::HookFlags;
 use super::{AgentNeeds, Job, PolicyFlags, project};
 use crate::agents::Claude;
-use crate::flags::ConfigFlags;
-use crate::settings::prefix::{INNER_PREFIX, PREFIX, is_this_program, users_prefix};
+use crate::settings::PROGRAM;
+use crate::settings::prefix::{self, INNER_PREFIX, PREFIX, is_this_program, users_prefix};
 
 /// Claude Code ends the line of each of the model's commands with this and a file's name, to learn
 /// where a `cd` has led.
 const COMMAND_END: &str = " pwd -P >| ";
+
+/// Set for a hook that this program starts. The model's commands then run under it too.
+pub const IS_IN_USE: &str = "TOWER_TOOL_IS_SHELL_PREFIX";
 
 /// The line to run, if Claude Code has started this process as its prefix.
 pub fn line<C: clap::Subcommand>() -> Option<String> {
@@ -47,22 +52,25 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
             Some(prefix) => command.env(PREFIX, prefix),
             None => command.env_remove(PREFIX),
         };
-        command.args(args);
+        command.args(args).envs((!is_models).then_some((IS_IN_USE, "1")));
         command
     };
     let own_line = line;
+    let line = if is_models { line.into() } else { with_our_path(line) };
     let line = match &inner {
-        Some(prefix) => behind(prefix, line),
-        None => line.into(),
+        Some(prefix) => behind(prefix, &line),
+        None => line.into_owned(),
     };
     if is_models {
         let root = project::find(&agent_process());
-        let agent = needs_of(own_line, &root);
-        let is_named = project::names_its_policy(&root);
-        let policy = PolicyFlags { files: ConfigFlags { config: None, root }, is_named };
+        let hooks = HookFlags::of_session().context("the command was not run")?;
+        let mut with_user = hooks.iter().filter(|hook| hook.principal.principal().is_some());
+        let user = with_user.next().map(|hook| hook.principal.or_login());
+        let agent = AgentNeeds { user, ..needs_of(own_line, &root) };
+        let policies = PolicyFlags::of_hooks(&root, &hooks);
         // The model reads this output, and the hook has told the user.
         let command = command(&shell(), &["-c", &line]);
-        return super::redacted(Job { command, journal: None, agent, tell: |_| {} }, &policy);
+        return super::redacted(Job { command, agent, tell: |_| {} }, &policies);
     }
     // If this fails the hook must still run, and a command has other ways to find the project.
     let _ = project::remember();
@@ -79,27 +87,30 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
 fn needs_of(line: &str, project: &Path) -> AgentNeeds {
     let first_word = |text: &str| shlex::Shlex::new(text).next().map(PathBuf::from);
     let settings = [Claude::SETTINGS, Claude::LOCAL_SETTINGS].map(|file| project.join(file));
+    let own = env::var(PREFIX).unwrap_or_default();
+    // An active virtual environment puts a folder of the project first.
+    let places = prefix::places(&own).into_iter();
     AgentNeeds {
         snapshot: line.strip_prefix("source ").and_then(first_word),
         folder_file: line.rsplit_once(COMMAND_END).and_then(|(_, file)| first_word(file)),
-        guarded: settings.into_iter().chain(places_of_prefix()).collect(),
+        guarded: settings.into_iter().chain(places).collect(),
         variables: &[PREFIX, "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH"],
         session: project::session(),
+        user: None,
+        loophole: prefix::loophole(&own)
+            .map(|found| format!("{} The user can {}", found.problem, found.mend)),
+        is_confined: env::var_os("SANDBOX_RUNTIME").is_some(),
     }
 }
 
-/// Where Claude Code's shell looks for this program, up to where it finds it. An active virtual
-/// environment puts a folder of the project first.
-fn places_of_prefix() -> Vec<PathBuf> {
-    let prefix = PathBuf::from(env::var_os(PREFIX).unwrap_or_default());
-    let search = env::var_os("PATH").unwrap_or_default();
-    // To join an absolute prefix gives that prefix.
-    let places = env::split_paths(&search).map(|folder| folder.join(&prefix));
-    let mut places = Vec::from_iter(places.filter_map(|place| std::path::absolute(place).ok()));
-    let own = env::current_exe().ok();
-    let found = places.iter().position(|place| place.canonicalize().ok() == own);
-    places.truncate(found.map_or(usize::MAX, |at| at + 1));
-    places
+/// A prefix with a path vouches for no other name, so our hook and our proxy get that path too.
+/// Shared settings name them without one, and a command may have put another program on the `PATH`.
+fn with_our_path(line: &str) -> Cow<'_, str> {
+    let own = env::var(PREFIX).ok().filter(|prefix| Path::new(prefix).is_absolute());
+    let Some(Ok(own)) = own.as_deref().map(shlex::try_quote) else { return line.into() };
+    let started = format!(r"((?:^|[(;&|]|\bexec )\s*)'?{PROGRAM}'?( +'?(?:hook|proxy)\b)");
+    let replace = |found: &Captures<'_>| format!("{}{own}{}", &found[1], &found[2]);
+    Regex::new(&started).expect("it is valid").replace_all(line, replace)
 }
 
 /// The shell that the line is written for, which Claude Code names in `SHELL`.

@@ -44,13 +44,6 @@ pub fn find(agent: &Path) -> PathBuf {
     set_up.or(starts.first().map(PathBuf::as_path)).unwrap_or("/".as_ref()).into()
 }
 
-/// Whether the project's settings have a hook with `--config`, which then uses all of the file.
-pub fn names_its_policy(project: &Path) -> bool {
-    let settings = project.join(Claude::SETTINGS);
-    let has_hook = |text: String| text.contains(" hook --agent ") && text.contains(" --config ");
-    settings.is_file() && fs::read_to_string(settings).is_ok_and(has_hook)
-}
-
 /// Leaves the session's link, if this process has been told the project.
 pub fn remember() -> io::Result<()> {
     let (Some(project), Some(link)) = (env::var_os(PROJECT), sessions_link()) else {
@@ -81,5 +74,9 @@ pub fn session() -> Option<String> {
 }
 
 fn sessions_link() -> Option<PathBuf> {
-    Some(Levels::of("/").state_folder()?.join("projects").join(session()?))
+    Some(links_folder()?.join(session()?))
+}
+
+pub fn links_folder() -> Option<PathBuf> {
+    Some(Levels::of("/").state_folder()?.join("projects"))
 }

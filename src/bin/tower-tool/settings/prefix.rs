@@ -2,14 +2,14 @@
 //! command prints. A prefix that is there already is kept, and runs behind ours.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use serde_json::Value;
 use tower_tool::config::Level;
 
 use super::{Document, PROGRAM};
-use crate::agents::{Claude, Settings};
+use crate::agents::{Claude, Finding, Settings};
 
 pub const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Holds the prefix that ours has displaced.
@@ -18,6 +18,35 @@ pub const INNER_PREFIX: &str = "TOWER_TOOL_SHELL_PREFIX";
 pub fn is_this_program(prefix: &str) -> bool {
     Path::new(prefix).file_name() == Some(PROGRAM.as_ref())
         || env::current_exe().is_ok_and(|own| own == Path::new(prefix))
+}
+
+/// Where a shell looks for `prefix`, up to the place that has it whatever the working folder is.
+pub fn places(prefix: &str) -> Vec<PathBuf> {
+    if prefix.contains('/') {
+        return vec![prefix.into()];
+    }
+    let search = env::var_os("PATH").unwrap_or_default();
+    let mut places = Vec::from_iter(env::split_paths(&search).map(|folder| folder.join(prefix)));
+    let own = env::current_exe().and_then(|own| own.canonicalize()).ok();
+    let found =
+        places.iter().position(|place| place.is_absolute() && place.canonicalize().ok() == own);
+    places.truncate(found.map_or(usize::MAX, |at| at + 1));
+    places
+}
+
+/// Set if a command could choose the program that `prefix` names, by the folder that it changes to.
+/// No sandbox can keep that name free in every folder.
+pub fn loophole(prefix: &str) -> Option<Finding> {
+    let place = places(prefix).into_iter().find(|place| place.is_relative())?;
+    Some(Finding::new(
+        format!(
+            "Claude Code looks for its shell prefix at `{}` in the working folder, where a command \
+             could put a program that has no sandbox.",
+            place.display()
+        ),
+        "run `tower-tool init --agent claude` with this PATH, or take its relative and empty entries \
+         out, and start Claude Code anew",
+    ))
 }
 
 /// The user's own prefix, in the settings for all projects. It is looked up for each command, so

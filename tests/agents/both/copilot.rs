@@ -1,0 +1,48 @@
+//! A question that Copilot CLI has put, with the rows that version 1.0.102 writes to its transcript.
+
+use serde_json::{Value, json};
+
+use super::ASK;
+use super::support::{Agent, Channel, INPUT};
+use crate::agents::support::assert_has;
+
+const SESSION: &str = "home/.copilot/session-state/session-1";
+
+#[test]
+fn only_a_persons_yes_to_this_question_about_a_call_that_is_under_way_serves_the_proxy() {
+    let (ours, another) = (std::process::id(), 1);
+    for (place, value, process, answer) in [
+        ("/2/type", json!("hook.end"), ours, "done"),
+        ("/2/type", json!("hook.end"), another, "declined"),
+        ("/2/type", json!("tool.execution_complete"), ours, "declined"),
+        ("/1/data/result/kind", json!("denied-interactively-by-user"), ours, "declined"),
+        ("/1/data/decisionSource", json!("unattended_fallback"), ours, "declined"),
+        ("/0/data/permissionRequest/hookMessage", json!("another reason"), ours, "declined"),
+        ("/0/data/permissionRequest/toolArgs/table", json!("users"), ours, "declined"),
+        ("/0/data/permissionRequest/toolName", json!("test-drop-table"), ours, "declined"),
+    ] {
+        let agent = Agent::new("copilot", Channel::Pipe, ASK);
+        let mut proxy = agent.proxy(&[]);
+        let reply = agent.run_hook(&agent.event("", INPUT), &[]).stdout;
+        let reply: Value = serde_json::from_slice(&reply).unwrap();
+        let request = json!({
+            "kind": "hook", "toolCallId": "c", "toolName": "db-drop-table",
+            "toolArgs": { "table": "orders" }, "hookMessage": reply["permissionDecisionReason"],
+        });
+        let yes = json!({ "requestId": "r", "result": { "kind": "approved" }, "decisionSource": "human_response" });
+        let mut rows = json!([
+            { "type": "permission.requested", "data": { "requestId": "r", "permissionRequest": request } },
+            { "type": "permission.completed", "data": yes },
+            { "type": "hook.end", "data": { "toolCallId": "c" } },
+        ]);
+        *rows.pointer_mut(place).unwrap() = value;
+        let text = String::from_iter(rows.as_array().unwrap().iter().map(|row| format!("{row}\n")));
+        agent.project.write(&format!("{SESSION}/events.jsonl"), text);
+        agent.project.write(&format!("{SESSION}/inuse.{process}.lock"), "");
+
+        assert_has(proxy.call(None, INPUT), answer);
+        assert_has(proxy.call(None, INPUT), "declined");
+        assert_eq!(agent.runs(), usize::from(answer == "done"), "{place}");
+        proxy.end();
+    }
+}
