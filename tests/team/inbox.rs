@@ -2,7 +2,9 @@
 
 mod answers;
 mod edits;
+mod laptop;
 mod pages;
+mod webhook;
 
 use regex::Regex;
 use serde_json::{Value, json};

@@ -1,0 +1,142 @@
+//! The webhook, against a chat that the test answers for.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use axum::{Json, Router, routing};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use super::laptop::Laptop;
+use super::{Host, MANAGERS, all, approve, call_of, command};
+use crate::team::rig::{Db, Team, on_both};
+
+struct Chat {
+    url: String,
+    requests: mpsc::UnboundedReceiver<(Value, oneshot::Sender<StatusCode>)>,
+}
+
+impl Chat {
+    async fn start() -> Self {
+        let (sender, requests) = mpsc::unbounded_channel();
+        let take = async move |Json(body): Json<Value>| {
+            let (answer, status) = oneshot::channel();
+            sender.send((body, answer)).unwrap();
+            status.await.unwrap_or(StatusCode::GONE)
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/hooks/unguessable", listener.local_addr().unwrap());
+        let routes = Router::new().route("/hooks/unguessable", routing::post(take));
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        Self { url, requests }
+    }
+
+    async fn team(&self, db: &Db) -> Team {
+        Team::with(db, "[webhook]\nurl_env = 'CHAT'", &[("CHAT", &self.url)]).await
+    }
+
+    /// The next message's text. Its request waits until the test gives a status.
+    async fn hold(&mut self) -> (String, oneshot::Sender<StatusCode>) {
+        let next = tokio::time::timeout(Duration::from_secs(120), self.requests.recv());
+        let (body, answer) = next.await.unwrap().unwrap();
+        assert_eq!(body, json!({ "text": body["text"] }));
+        (body["text"].as_str().unwrap().into(), answer)
+    }
+
+    async fn answer(&mut self, status: StatusCode) -> String {
+        let (text, answer) = self.hold().await;
+        answer.send(status).unwrap();
+        text
+    }
+}
+
+fn links(text: &str) -> Vec<String> {
+    all(r"http://[\d.:]+(/\S*)", text)
+}
+
+#[tokio::test]
+async fn each_question_is_told_of_once_with_a_link_and_no_input() {
+    on_both(async |db| {
+        let mut chat = Chat::start().await;
+        let team = chat.team(&db).await;
+        let second = team.replica().await;
+        let token = team.log_in("ann", &[]).await.new_token("ann-laptop").await;
+        let laptop = Laptop::new(&team, &token).await;
+
+        let first = laptop.park("terraform apply -var launch=codename").await;
+        let text = chat.answer(StatusCode::OK).await;
+        let line = "`ann` needs approval for `Bash` in `example\u{2024}org/acme/shop` on `ann-laptop`";
+        assert!(text.starts_with(line) && !text.contains("terraform") && !text.contains("codename"), "{text}");
+        assert_eq!(links(&text), [&*first]);
+
+        assert_eq!(laptop.park("terraform apply -var launch=codename").await, first);
+        let next = Laptop::new(&second, &token).await.park("terraform apply").await;
+        assert_eq!(links(&chat.answer(StatusCode::OK).await), [next]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_chat_that_hangs_or_fails_delays_no_call_and_another_replica_tries_again() {
+    on_both(async |db| {
+        let mut chat = Chat::start().await;
+        let team = chat.team(&db).await;
+        let maria = team.log_in("maria", MANAGERS).await;
+        let laptop = Laptop::new(&team, &maria.new_token("laptop").await).await;
+        let waiting = laptop.park("terraform apply a").await;
+
+        let (_, hanging) = chat.hold().await;
+        let answered = laptop.park("terraform apply b").await;
+        approve(&maria, &answered).await;
+        assert_eq!(laptop.send("terraform apply b").await, None);
+        // The server still waits for this answer, so the calls did not.
+        hanging.send(StatusCode::INTERNAL_SERVER_ERROR).unwrap();
+        assert_eq!(links(&chat.answer(StatusCode::TOO_MANY_REQUESTS).await), [&*waiting]);
+
+        while !team.log().contains("tried again in 2s: it answered 429") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        team.kill();
+        assert!(!team.log().contains("unguessable"));
+        let _second = team.replica().await;
+        assert_eq!(links(&chat.answer(StatusCode::OK).await), [waiting]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_flood_is_one_short_message() {
+    let (db, mut chat) = (Db::sqlite(), Chat::start().await);
+    let host = Host::on(&db).await;
+    for number in 0..120 {
+        host.park(&call_of(&"u".repeat(200), &"t".repeat(200), json!({ "number": number }))).await;
+    }
+    let team = chat.team(&db).await;
+    let text = chat.answer(StatusCode::OK).await;
+    assert!(text.len() < 2000 && text.ends_with(&format!("And at least 95 more: {}/", team.url)), "{text}");
+
+    let laptop = Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("laptop").await).await;
+    let next = laptop.park("terraform apply").await;
+    assert_eq!(links(&chat.answer(StatusCode::OK).await), [next]);
+}
+
+#[tokio::test]
+async fn a_name_is_no_mention_link_or_markup_and_a_reason_is_left_out() {
+    let (db, mut chat) = (Db::sqlite(), Chat::start().await);
+    let host = Host::on(&db).await;
+    let input = command("make").input().clone();
+    host.park(&call_of("<!channel> @all <@U1> #general &amp;", "", input)).await;
+    host.park(&call_of("`\n*a* [b](https://c.example)\u{202e}", "www.example.org", json!({ "quoted": "codename" }))).await;
+    let _team = chat.team(&db).await;
+
+    let text = chat.answer(StatusCode::OK).await;
+    assert!(text.lines().count() == 2 && !text.contains("codename"), "{text}");
+    for line in text.lines() {
+        let [_, user, " needs approval for ", tool, link] = Vec::from_iter(line.split('`'))[..] else {
+            panic!("{line}");
+        };
+        let is_active = |c: char| c == '\u{202e}' || (c.is_ascii_punctuation() && c != '/');
+        assert!(!user.contains(is_active) && !tool.contains(is_active) && !tool.is_empty(), "{line}");
+        assert!(link.starts_with(": http://127.0.0.1:"), "{line}");
+    }
+}
