@@ -48,6 +48,19 @@ async fn the_lists_are_paged_and_leave_nothing_out() {
 }
 
 #[tokio::test]
+async fn a_row_says_in_words_what_its_call_is_about() {
+    let db = Db::sqlite();
+    let (team, host) = (Team::start(&db).await, Host::on(&db).await);
+    let patch = "*** Begin Patch\n*** Add File: a.py\n+x\n*** Delete File: b.py\n*** End Patch\n";
+    let long = format!("ls{}; rm{}", " ".repeat(500), " a".repeat(100));
+    for input in [json!({ "patch": patch }), json!({ "amount": 5, "to": "Zoë" }), json!({ "command": long })] {
+        host.park(&call_of("ann", "t", input)).await;
+    }
+    let rows = ["Add File: a.py, Delete File: b.py", "amount: 5, to: Zoë", "ls ; rm a a", "…"];
+    assert_says(&team.log_in("maria", MANAGERS).await.get("/").await, 200, &rows);
+}
+
+#[tokio::test]
 async fn no_part_of_a_command_is_out_of_sight_and_all_text_stays_text() {
     on_both(async |db| {
         let (team, host) = (Team::start(&db).await, Host::on(&db).await);

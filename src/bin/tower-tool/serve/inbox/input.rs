@@ -22,13 +22,24 @@ pub fn show(input: &Value) -> Markup {
     html! { div.input { (value(input, 0, false)) } }
 }
 
-/// The start of the input's main field.
+/// The start of the input's main field, or else of all its fields.
 pub fn summary(input: &Value) -> String {
     const LENGTH: usize = 120;
-    match LEADING.iter().find_map(|name| input[name].as_str()) {
-        Some(text) => start_of(text, LENGTH),
-        None => start_of(&input.to_string(), LENGTH),
+    if let Some(patch) = input["patch"].as_str() {
+        let headers = patch.lines().filter_map(|line| line.strip_prefix("*** "));
+        let files = Vec::from_iter(headers.filter(|header| header.contains(": ")));
+        return start_of(&if files.is_empty() { patch.into() } else { files.join(", ") }, LENGTH);
     }
+    if let Some(text) = LEADING.iter().find_map(|name| input[name].as_str()) {
+        return start_of(text, LENGTH);
+    }
+    let entry = |(name, value): (&String, &Value)| match value {
+        Value::String(text) => format!("{name}: {}", start_of(text, LENGTH)),
+        Value::Object(_) | Value::Array(_) => format!("{name}: …"),
+        other => format!("{name}: {other}"),
+    };
+    let fields = input.as_object().into_iter().flatten().take(LENGTH);
+    start_of(&Vec::from_iter(fields.map(entry)).join(", "), LENGTH)
 }
 
 /// At most `length` characters on one line, and an ellipsis if there are more.

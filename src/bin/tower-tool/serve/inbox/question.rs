@@ -115,9 +115,10 @@ fn reasons(question: &Approval) -> Markup {
 fn call(question: &Approval) -> Markup {
     html! {
         section #call {
-            h2 {
-                "The call to " (Text(question.tool()))
-                @if let Some(server) = question.server() { " of the server " (Text(server)) }
+            h2 { "The call" }
+            dl.facts {
+                dt { "Tool" } dd { strong { (Text(question.tool())) } }
+                @if let Some(server) = question.server() { dt { "MCP server" } dd { (Text(server)) } }
             }
             @if !question.input_is_whole() {
                 p.notice.bad {
