@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::question::{Question, Shown};
+use super::question::{Place, Question, Shown};
 use super::terms::Terms;
 use crate::ErrorKind;
 use crate::event::id::{Ids, SessionId};
@@ -18,7 +18,7 @@ use crate::store::digest;
 ///
 /// As JSON it is one object with a field for each method, and times in RFC 3339.
 /// `session_id` and `expired_approval_id` are left out if there is none, and `rules` unless the
-/// question is a remote one.
+/// question is a remote one or several rules ask.
 #[derive(Clone, Serialize)]
 pub struct Approval {
     id: String,
@@ -33,6 +33,8 @@ pub struct Approval {
     /// Whose journal has those events.
     #[serde(skip)]
     pub(super) scope_hash: Option<String>,
+    #[serde(skip)]
+    place: Option<Place>,
     #[serde(skip)]
     pub(super) terms: Terms,
     pub(super) asked_at: Time,
@@ -113,7 +115,7 @@ impl Approval {
         let error = outcome
             .filter(|outcome| outcome != "ok")
             .map(|kind| serde_json::from_value(kind.into()).unwrap_or(ErrorKind::Failed));
-        let Question { shown: question, terms, mut ids, scope_hash } =
+        let Question { shown: question, terms, mut ids, scope_hash, place } =
             serde_json::from_str(&question)?;
         let scope_hash = scope_hash.or_else(|| question.scope.as_deref().map(digest::scope));
         ids.principal_id = question.user.as_deref().map(Into::into);
@@ -124,6 +126,7 @@ impl Approval {
             session_id: ids.session_id.clone(),
             ids,
             scope_hash,
+            place,
             terms,
             asked_at: Time(asked_at),
             expires_at: Time(expires_at),
@@ -177,8 +180,10 @@ impl Approval {
 
     /// An attribute of the call's principal, if the runtime
     /// [records](crate::RuntimeBuilder::record_attributes) it. Of the others only hashes are kept.
+    /// A call that names its working folder, as a coding agent's does, also has `folder` and any
+    /// `repository`.
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.ids.attribute(name)
+        self.ids.attribute(name).or_else(|| self.place.as_ref()?.get(name))
     }
 
     /// The conversation to go on with. Several may wait for one question: this is the one that asked
@@ -213,8 +218,8 @@ impl Approval {
         self.question.rule.as_deref()
     }
 
-    /// Each rule that asks, with its reason, and then what the store has to add. Only a
-    /// [remote](super::ParkingApprover::remote) question keeps them apart: any other has one item.
+    /// Each rule that asks, with its reason, and then what the store has to add. A note may
+    /// share an item with a single rule, and a question of schema version 1 has one item.
     pub fn rules(&self) -> impl Iterator<Item = (Option<&str>, &str)> {
         let each = self.question.rules.iter().map(|each| (each.rule.as_deref(), &*each.reason));
         each.chain(self.question.rules.is_empty().then(|| (self.rule(), self.reason())))

@@ -122,7 +122,7 @@ impl ParkingApprover {
     fn question(&self, request: &ApprovalRequest) -> Box<Question> {
         let question = Question::new(request, self.scope());
         Box::new(match self.keeper {
-            Keeper::Store(_) => question,
+            Keeper::Store(_) => question.for_here(request),
             Keeper::Remote(_) => question.for_afar(request),
         })
     }

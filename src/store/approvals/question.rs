@@ -32,6 +32,16 @@ pub(super) struct Question {
     pub(super) ids: Ids,
     /// The scope that a person is shown may be redacted. A row of version 1 has only that.
     pub(super) scope_hash: Option<String>,
+    /// A remote question has none, and states the same among its attributes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) place: Option<Place>,
+}
+
+/// Where a call is made.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Place {
+    folder: String,
+    repository: Option<String>,
 }
 
 /// What a person is shown.
@@ -46,7 +56,7 @@ pub(super) struct Shown {
     pub(super) scope: Option<String>,
     pub(super) reason: String,
     pub(super) rule: Option<String>,
-    /// The parts of `reason`, in a remote question.
+    /// The parts of `reason`, in a remote question or if there are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) rules: Vec<Reason>,
     pub(super) needs_another_person: bool,
@@ -89,24 +99,35 @@ impl Question {
         };
         let Ids { session_id, principal_id, attributes, .. } = call.ids();
         let ids = Ids { session_id, principal_id, attributes, ..Ids::default() };
-        Self { shown, terms: Terms::of(request), ids, scope_hash: scope.map(digest::scope) }
+        Self {
+            shown,
+            terms: Terms::of(request),
+            ids,
+            scope_hash: scope.map(digest::scope),
+            place: None,
+        }
+    }
+
+    /// Adds each rule if several ask, and where a call is made that names its folder, as a coding
+    /// agent's does.
+    pub(super) fn for_here(mut self, request: &ApprovalRequest) -> Self {
+        if request.decision().concerns().len() > 1 {
+            self.shown.rules = rules_of(request);
+        }
+        self.place = folder_of(request.call()).map(|folder| Place::of(request.call(), folder));
+        self
     }
 
     /// Adds what a person cannot look up from another machine: each rule, and where the call is made.
     pub(super) fn for_afar(mut self, request: &ApprovalRequest) -> Self {
-        let redactor = redactor_for(request.call());
-        let text = |text: &str| redactor.redact(text).into_owned();
-        let concerns = request.decision().concerns().iter();
-        self.shown.rules = concerns
-            .map(|each| Reason { rule: each.rule.as_deref().map(text), reason: text(&each.reason) })
-            .collect();
-
-        let (folder, is_here) = folder_of(request.call());
-        let repository = folder.as_deref().filter(|_| is_here).and_then(repository::around);
-        let folder = folder.map(|folder| folder.to_string_lossy().into_owned());
-        let claims = CLAIMS.into_iter().zip([self.shown.user.take(), folder, repository]);
-        self.ids.attributes =
-            claims.filter_map(|(name, value)| Some((name, text(&value?)))).collect();
+        let call = request.call();
+        self.shown.rules = rules_of(request);
+        let folder = folder_of(call).or_else(|| Some((std::env::current_dir().ok()?, true)));
+        let place = folder.map(|folder| Place::of(call, folder));
+        let (folder, repository) = place.map(|place| (place.folder, place.repository)).unzip();
+        let login = self.shown.user.take().map(|login| redactor_for(call).redact(&login).into());
+        let claims = CLAIMS.into_iter().zip([login, folder, repository.flatten()]);
+        self.ids.attributes = claims.filter_map(|(name, value)| Some((name, value?))).collect();
         self
     }
 
@@ -130,17 +151,46 @@ impl Question {
     }
 }
 
+impl Place {
+    fn of(call: &ToolCall, (folder, is_here): (PathBuf, bool)) -> Self {
+        let redactor = redactor_for(call);
+        let repository = is_here.then(|| repository::around(&folder)).flatten();
+        Self {
+            folder: redactor.redact(&folder.to_string_lossy()).into(),
+            repository: repository.map(|name| redactor.redact(&name).into()),
+        }
+    }
+
+    /// A part, by the name of the attribute that a remote question has for it.
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        match name {
+            "folder" => Some(&self.folder),
+            "repository" => self.repository.as_deref(),
+            _ => None,
+        }
+    }
+}
+
+fn rules_of(request: &ApprovalRequest) -> Vec<Reason> {
+    let redactor = redactor_for(request.call());
+    let text = |text: &str| redactor.redact(text).into_owned();
+    let concerns = request.decision().concerns().iter();
+    concerns
+        .map(|each| Reason { rule: each.rule.as_deref().map(text), reason: text(&each.reason) })
+        .collect()
+}
+
 /// Where the relative paths of `call` count from, and whether that is on this machine.
 #[cfg_attr(not(feature = "rules"), allow(unused_variables))]
-fn folder_of(call: &ToolCall) -> (Option<PathBuf>, bool) {
+fn folder_of(call: &ToolCall) -> Option<(PathBuf, bool)> {
     #[cfg(feature = "rules")]
     if let Some(folders) = call.extension::<crate::policy::rules::WorkingFolders>()
         && let Some(first) = folders.iter().next()
     {
         return match folders.is_remote() {
-            true => (Some(first.into()), false),
-            false => (std::path::absolute(first).ok(), true),
+            true => Some((first.into(), false)),
+            false => Some((std::path::absolute(first).ok()?, true)),
         };
     }
-    (std::env::current_dir().ok(), true)
+    None
 }

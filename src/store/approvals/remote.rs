@@ -118,6 +118,7 @@ fn assign(question: &mut Question, store: &Store, caller: &Principal, mut ids: I
     ids.attributes = claims.chain(caller.attributes()).collect();
     ids.principal_id = Some(caller.id().into());
     question.ids = ids;
+    question.place = None;
     question.shown.user = Some(caller.id().into());
     let scope = store.scope.as_deref();
     question.shown.scope = scope.map(|scope| store.redactor.redact(scope).into());

@@ -33,8 +33,12 @@ pub struct Laptop {
 
 impl Laptop {
     pub async fn new(server: &Server, token: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let policy = format!("{RULES}[team]\nurl = '{}'\ntime_limit = '60s'", server.url);
+        Self::with(&format!("[team]\nurl = '{}'", server.url), token).await
+    }
+
+    async fn with(table: &str, token: &str) -> Self {
+        let (folder, policy) =
+            (tempfile::tempdir().unwrap(), format!("{RULES}{table}\ntime_limit = '60s'"));
         std::fs::write(folder.path().join("tower-tool.toml"), policy).unwrap();
         for git in ["init --quiet", "remote add origin https://example.org/acme/shop.git"] {
             let status = Command::new("git").args(git.split(' ')).current_dir(&folder).status();
@@ -51,10 +55,16 @@ impl Laptop {
             "tool_use_id": format!("call-{}", fastrand::u64(..)),
         });
         let mut hook = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
-        hook.args(["hook", "--agent", "claude", "--config", "tower-tool.toml"]).current_dir(&self.folder);
+        hook.args(["hook", "--agent", "claude", "--config", "tower-tool.toml"])
+            .current_dir(&self.folder);
         hook.env_clear().env("HOME", self.folder.path()).env("USER", "local-ann");
         hook.env("TOWER_TOOL_TEAM_TOKEN", &self.token);
-        let mut hook = hook.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut hook = hook
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         hook.stdin.take().unwrap().write_all(event.to_string().as_bytes()).await.unwrap();
         let output = hook.wait_with_output().await.unwrap();
         (!output.status.success()).then(|| String::from_utf8(output.stderr).unwrap())
@@ -71,7 +81,8 @@ impl Laptop {
 async fn a_question_shows_where_it_is_from_every_rule_and_the_sessions_last_calls() {
     on_both(async |db| {
         let team = Team::start(&db).await;
-        let laptop = Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("ann-laptop").await).await;
+        let laptop =
+            Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("ann-laptop").await).await;
         assert_eq!(laptop.send("git status --short").await, None);
         let path = laptop.park("terraform apply -auto-approve").await;
 
@@ -100,6 +111,20 @@ async fn a_question_shows_where_it_is_from_every_rule_and_the_sessions_last_call
 }
 
 #[tokio::test]
+async fn an_owner_sees_the_repository_and_every_rule_of_what_a_hook_has_parked_in_the_store() {
+    let db = Db::sqlite();
+    let (_server, owner) = Server::with_owner(&db).await;
+    let laptop = Laptop::with(&format!("[store]\napprovals = true\nurl = '{}'", db.url), "").await;
+    laptop.send("terraform apply").await.unwrap();
+
+    let path = all(r#"href="(/questions/\w+)""#, &owner.get("/").await.text).remove(0);
+    let folder = laptop.folder.path().to_str().unwrap();
+    let facts =
+        ["Repositoryexample.org/acme/shop", folder, "Rule: infrastructure", "Rule: four-eyes"];
+    assert_says(&owner.get(&path).await, 200, &facts);
+}
+
+#[tokio::test]
 async fn the_maker_of_a_ci_token_does_not_answer_its_question() {
     let db = Db::sqlite();
     let team = Team::start(&db).await;
@@ -109,7 +134,10 @@ async fn the_maker_of_a_ci_token_does_not_answer_its_question() {
 
     let page = maria.get(&path).await;
     assert_says(&page, 200, &["from a CI token that you made"]);
-    assert_eq!((buttons(&page), approve(&maria, &path).await.status), (vec!["withdraw".into()], 403));
+    assert_eq!(
+        (buttons(&page), approve(&maria, &path).await.status),
+        (vec!["withdraw".into()], 403)
+    );
     assert_eq!(approve(&team.bearer(&runner.token), &path).await.status, 401);
     assert_eq!(runner.park("terraform apply").await, path);
 

@@ -53,7 +53,9 @@ async fn a_row_says_in_words_what_its_call_is_about() {
     let (team, host) = (Team::start(&db).await, Host::on(&db).await);
     let patch = "*** Begin Patch\n*** Add File: a.py\n+x\n*** Delete File: b.py\n*** End Patch\n";
     let long = format!("ls{}; rm{}", " ".repeat(500), " a".repeat(100));
-    for input in [json!({ "patch": patch }), json!({ "amount": 5, "to": "Zoë" }), json!({ "command": long })] {
+    for input in
+        [json!({ "patch": patch }), json!({ "amount": 5, "to": "Zoë" }), json!({ "command": long })]
+    {
         host.park(&call_of("ann", "t", input)).await;
     }
     let rows = ["Add File: a.py, Delete File: b.py", "amount: 5, to: Zoë", "ls ; rm a a", "…"];

@@ -65,8 +65,12 @@ async fn each_question_is_told_of_once_with_a_link_and_no_input() {
 
         let first = laptop.park("terraform apply -var launch=codename").await;
         let text = chat.answer(StatusCode::OK).await;
-        let line = "`ann` needs approval for `Bash` in `example\u{2024}org/acme/shop` on `ann-laptop`";
-        assert!(text.starts_with(line) && !text.contains("terraform") && !text.contains("codename"), "{text}");
+        let line =
+            "`ann` needs approval for `Bash` in `example\u{2024}org/acme/shop` on `ann-laptop`";
+        assert!(
+            text.starts_with(line) && !text.contains("terraform") && !text.contains("codename"),
+            "{text}"
+        );
         assert_eq!(links(&text), [&*first]);
 
         assert_eq!(laptop.park("terraform apply -var launch=codename").await, first);
@@ -113,7 +117,10 @@ async fn a_flood_is_one_short_message() {
     }
     let team = chat.team(&db).await;
     let text = chat.answer(StatusCode::OK).await;
-    assert!(text.len() < 2000 && text.ends_with(&format!("And at least 95 more: {}/", team.url)), "{text}");
+    assert!(
+        text.len() < 2000 && text.ends_with(&format!("And at least 95 more: {}/", team.url)),
+        "{text}"
+    );
 
     let laptop = Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("laptop").await).await;
     let next = laptop.park("terraform apply").await;
@@ -126,17 +133,26 @@ async fn a_name_is_no_mention_link_or_markup_and_a_reason_is_left_out() {
     let host = Host::on(&db).await;
     let input = command("make").input().clone();
     host.park(&call_of("<!channel> @all <@U1> #general &amp;", "", input)).await;
-    host.park(&call_of("`\n*a* [b](https://c.example)\u{202e}", "www.example.org", json!({ "quoted": "codename" }))).await;
+    host.park(&call_of(
+        "`\n*a* [b](https://c.example)\u{202e}",
+        "www.example.org",
+        json!({ "quoted": "codename" }),
+    ))
+    .await;
     let _team = chat.team(&db).await;
 
     let text = chat.answer(StatusCode::OK).await;
     assert!(text.lines().count() == 2 && !text.contains("codename"), "{text}");
     for line in text.lines() {
-        let [_, user, " needs approval for ", tool, link] = Vec::from_iter(line.split('`'))[..] else {
+        let [_, user, " needs approval for ", tool, link] = Vec::from_iter(line.split('`'))[..]
+        else {
             panic!("{line}");
         };
         let is_active = |c: char| c == '\u{202e}' || (c.is_ascii_punctuation() && c != '/');
-        assert!(!user.contains(is_active) && !tool.contains(is_active) && !tool.is_empty(), "{line}");
+        assert!(
+            !user.contains(is_active) && !tool.contains(is_active) && !tool.is_empty(),
+            "{line}"
+        );
         assert!(link.starts_with(": http://127.0.0.1:"), "{line}");
     }
 }
