@@ -105,7 +105,13 @@ async fn without_the_right_one_sees_and_withdraws_only_ones_own_and_answers_none
             assert_eq!(page.text.contains(&own), list != "/answers");
         }
         let after = format!("/?after={}", stored(&db, &other).await.id());
-        for path in [&*other, &format!("{other}/status"), &after, "/questions/0123"] {
+        for path in [
+            &*other,
+            &format!("{other}/status"),
+            &format!("{other}/calls"),
+            &after,
+            "/questions/0123",
+        ] {
             assert_says(&ann.get(path).await, 403, &["you see only your own"]);
         }
         assert_says(&ann.get(&own).await, 200, &["make", "You have no right to answer"]);

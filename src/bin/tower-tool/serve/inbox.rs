@@ -5,6 +5,7 @@ mod edit;
 mod input;
 mod list;
 mod question;
+mod recent;
 mod status;
 mod withdrawals;
 
@@ -30,6 +31,7 @@ pub fn routes() -> Router<App> {
         .route("/answers", get(list::answers))
         .route("/questions/{id}", question.layer(DefaultBodyLimit::max(MAX_FORM_BYTES)))
         .route("/questions/{id}/status", get(status::now))
+        .route("/questions/{id}/calls", get(recent::now))
         .route("/assets/inbox.js", asset::script(include_str!("inbox/inbox.js")))
         .route("/assets/inbox.css", asset::style(include_str!("inbox/inbox.css")))
         .layer(Extension(Arc::<list::FirstPage>::default()))

@@ -1,4 +1,4 @@
-// Keeps the part of the page that has `data-live` up to date. No form is inside that part, so what
+// Keeps the parts of the page that have `data-live` up to date. No form is inside them, so what
 // the person is typing stays as it is.
 
 const EVERY_MS = 2000;
@@ -56,6 +56,7 @@ async function follow(live) {
         warn("You have been logged out, so this page is out of date. Reload it to log in.");
         continue;
       }
+      if (response.status === 204) return;
       if (!response.ok) throw new Error(response.statusText);
       replace(live, await response.text());
       failures = 0;

@@ -6,10 +6,10 @@ use tower_tool::policy::Answer;
 use tower_tool::store::{Approval, ApprovalState};
 
 use super::answer::{MAX_MESSAGE, Refusal, Reply};
-use super::{assets, edit, find, input, is_open, objection, path_of, status, when, withdrawals};
-use crate::serve::{App, Error, Person, Text, page, records};
-
-const RECENT_CALLS: usize = 6;
+use super::{
+    assets, edit, find, input, is_open, objection, path_of, recent, status, when, withdrawals,
+};
+use crate::serve::{App, Error, Person, Text, page};
 
 pub async fn show(
     State(app): State<App>,
@@ -27,7 +27,7 @@ pub async fn render(
     refused: Option<(&Reply, &Refusal)>,
 ) -> Result<Markup, Error> {
     let withdrawal = withdrawals::of(app, question).await?;
-    let recent = recent_calls(app, person, question).await;
+    let recent = recent::show(app, person, question).await;
     let is_pending = question.state() == ApprovalState::Pending;
     let objection = objection(person, question);
     let may_withdraw = withdrawal.is_none()
@@ -209,34 +209,6 @@ fn withdraw_form(question: &Approval) -> Markup {
                 input type="hidden" name="seen" value=(question.state());
                 button name="answer" value="withdraw" { (action) }
             }
-        }
-    }
-}
-
-/// A question can be answered without them, so a failure only leaves a note.
-async fn recent_calls(app: &App, person: &Person, question: &Approval) -> Markup {
-    let user = question.attribute("ci").or(question.user());
-    let (Some(user), Some(session)) = (user, question.session_id()) else { return html! {} };
-    let calls = records::recent(app, user, session, question.asked_at(), RECENT_CALLS).await;
-    let filter = url::form_urlencoded::Serializer::new(String::new())
-        .extend_pairs([("user", user), ("session", session), ("sort", "session")])
-        .finish();
-    html! {
-        section #recent {
-            h2 { "The session's last calls, up to this one" }
-            @match calls {
-                Err(_) => p.faint { "They could not be read just now." },
-                Ok(calls) if calls.is_empty() => p.faint { "None has reached the server yet." },
-                Ok(calls) => ol {
-                    @for call in &calls {
-                        li {
-                            code { (Text(&input::start_of(&call.summary, 200))) }
-                            small.faint { (Text(&call.tool)) " · " (Text(&call.outcome)) " · " (when(call.time)) }
-                        }
-                    }
-                },
-            }
-            @if person.may_read { p { a href={ "/records#" (filter) } { "The whole session" } } }
         }
     }
 }
