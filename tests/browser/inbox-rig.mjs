@@ -56,7 +56,7 @@ export function laptopOf(t, url, token) {
 
 /**
  * The agent's sandbox has no network. So a socket in its folder leads to the server, and inside,
- * socat listens on the server's own port.
+ * socat listens on the server's own port. The background sender ends with the sandbox, as on a CI machine.
  *
  * @type {(t: TestContext, agent: "claude" | "codex", url: string, token: string) => Promise<{
  *   run: (...commands: string[]) => Promise<string[]>, file: (name: string) => string, log: () => Promise<string>}>}
@@ -77,7 +77,9 @@ export async function agentOf(t, agent, url, token) {
   await sandbox.run("tower-tool", "install", "--agent", agent);
 
   const connected = `socat TCP-LISTEN:${port},bind=127.0.0.1,fork UNIX-CONNECT:/scratch/team.sock >&2 &
-    until socat -u /dev/null TCP:127.0.0.1:${port} 2>/dev/null; do sleep 0.05; done; exec "$@"`;
+    until socat -u /dev/null TCP:127.0.0.1:${port} 2>/dev/null; do sleep 0.05; done
+    export TOWER_TOOL_TEAM_TOKEN=${token}
+    "$@" && tower-tool upload >&2`;
   /** @type {(command: string) => object} */
   const shell = (command) => (agent === "claude" ? { name: "Bash", input: { command } } : { name: "exec_command", input: { cmd: command } });
   return {
@@ -85,7 +87,7 @@ export async function agentOf(t, agent, url, token) {
     log: () => sandbox.run("tower-tool", "log"),
     async run(...commands) {
       const script = JSON.stringify({ agent, calls: commands.map(shell), permissive: true, prompt: "Do as the script says.", flags: [] });
-      const conversation = ["env", `TOWER_TOOL_TEAM_TOKEN=${token}`, "node", `${TESTS}/agents/inside.mjs`, script];
+      const conversation = ["node", `${TESTS}/agents/inside.mjs`, script];
       return JSON.parse(await sandbox.run("sh", "-c", connected, "sh", ...conversation)).results;
     },
   };

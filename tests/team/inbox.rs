@@ -6,6 +6,8 @@ mod laptop;
 mod pages;
 mod webhook;
 
+use std::time::Duration;
+
 use regex::Regex;
 use serde_json::{Value, json};
 use tower_tool::layer::PermissionLayer;
@@ -70,6 +72,16 @@ async fn stored(db: &Db, path: &str) -> Approval {
 
 async fn approve(person: &Client, path: &str) -> Reply {
     person.post_form(path, &[("answer", "approve")]).await
+}
+
+/// Waits for what another process does in the background.
+async fn eventually(holds: impl AsyncFn() -> bool) {
+    let waiting = async {
+        while !holds().await {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), waiting).await.unwrap();
 }
 
 /// The first group of each match of `pattern`, as a browser reads it.

@@ -1,14 +1,13 @@
 //! Questions that a laptop's hook has asked.
 
 use std::process::Stdio;
-use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
-use super::{MANAGERS, all, approve, assert_says, buttons, words};
+use super::{MANAGERS, all, approve, assert_says, buttons, eventually, words};
 use crate::team::rig::{Db, Server, Team, on_both};
 
 const RULES: &str = "
@@ -100,12 +99,7 @@ async fn a_question_shows_where_it_is_from_every_rule_and_the_sessions_last_call
         assert_says(&maria.get("/").await, 200, &["Bash in example.org/acme/shop on ann-laptop"]);
 
         // Records go to the server in the background.
-        let arrival = async {
-            while !words(&maria.get(&path).await).contains("git status --short") {
-                tokio::time::sleep(Duration::from_millis(100)).await;
-            }
-        };
-        tokio::time::timeout(Duration::from_secs(120), arrival).await.unwrap();
+        eventually(async || words(&maria.get(&path).await).contains("git status --short")).await;
     })
     .await;
 }

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::laptop::Laptop;
-use super::{Host, MANAGERS, all, approve, call_of, command};
+use super::{Host, MANAGERS, all, approve, call_of, command, eventually};
 use crate::team::rig::{Db, Team, on_both};
+use crate::team::tokens::query;
 
 struct Chat {
     url: String,
@@ -97,9 +98,7 @@ async fn a_chat_that_hangs_or_fails_delays_no_call_and_another_replica_tries_aga
         hanging.send(StatusCode::INTERNAL_SERVER_ERROR).unwrap();
         assert_eq!(links(&chat.answer(StatusCode::TOO_MANY_REQUESTS).await), [&*waiting]);
 
-        while !team.log().contains("tried again in 2s: it answered 429") {
-            tokio::time::sleep(Duration::from_millis(10)).await;
-        }
+        eventually(async || team.log().contains("tried again in 2s: it answered 429")).await;
         team.kill();
         assert!(!team.log().contains("unguessable"));
         let _second = team.replica().await;
@@ -125,6 +124,24 @@ async fn a_flood_is_one_short_message() {
     let laptop = Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("laptop").await).await;
     let next = laptop.park("terraform apply").await;
     assert_eq!(links(&chat.answer(StatusCode::OK).await), [next]);
+}
+
+#[tokio::test]
+async fn a_message_after_many_is_followed_by_a_long_pause() {
+    // As after 130 messages at once, unless the replica has the turn just now.
+    const SPEND: &str =
+        "UPDATE tower_tool_team_webhook SET spent_until = (unixepoch() + 3900) * 1000
+                         WHERE due_at < (unixepoch() + 3) * 1000 RETURNING 'spent'";
+    const PAUSED: &str =
+        "SELECT 'paused' FROM tower_tool_team_webhook WHERE due_at > (unixepoch() + 3000) * 1000";
+    let (db, mut chat) = (Db::sqlite(), Chat::start().await);
+    let team = chat.team(&db).await;
+    let laptop = Laptop::new(&team, &team.log_in("ann", &[]).await.new_token("laptop").await).await;
+    eventually(async || !query(&db, SPEND).await.is_empty()).await;
+
+    laptop.park("terraform apply").await;
+    chat.answer(StatusCode::OK).await;
+    eventually(async || !query(&db, PAUSED).await.is_empty()).await;
 }
 
 #[tokio::test]

@@ -81,9 +81,10 @@ impl<'a> Turn<'a> {
         self.database.run_without_checkpoint(work).await
     }
 
-    /// Ends a turn in which there was nothing to send.
+    /// Ends a turn in which there was nothing to send. It pauses too, since a call that is sent
+    /// again and again wakes the sender each time.
     pub async fn pass(self) -> Result<(), Error> {
-        self.end(0, self.spent_until, 0).await
+        self.end(SHORTEST_PAUSE_MS, self.spent_until, 0).await
     }
 
     pub async fn sent(self, questions: &[Approval]) -> Result<(), Error> {
