@@ -96,7 +96,7 @@ async fn a_question_shows_where_it_is_from_every_rule_and_the_sessions_last_call
             "terraform apply -auto-approve",
         ];
         assert_says(&maria.get(&path).await, 200, &facts);
-        assert_says(&maria.get("/").await, 200, &["Bash in example.org/acme/shop on ann-laptop"]);
+        assert_says(&maria.get("/").await, 200, &["bash in example.org/acme/shop on ann-laptop"]);
 
         // Records go to the server in the background.
         eventually(async || words(&maria.get(&path).await).contains("git status --short")).await;

@@ -67,7 +67,7 @@ async fn each_question_is_told_of_once_with_a_link_and_no_input() {
         let first = laptop.park("terraform apply -var launch=codename").await;
         let text = chat.answer(StatusCode::OK).await;
         let line =
-            "`ann` needs approval for `Bash` in `example\u{2024}org/acme/shop` on `ann-laptop`";
+            "`ann` needs approval for `bash` in `example\u{2024}org/acme/shop` on `ann-laptop`";
         assert!(
             text.starts_with(line) && !text.contains("terraform") && !text.contains("codename"),
             "{text}"
@@ -87,16 +87,18 @@ async fn a_chat_that_hangs_or_fails_delays_no_call_and_another_replica_tries_aga
         let mut chat = Chat::start().await;
         let team = chat.team(&db).await;
         let maria = team.log_in("maria", MANAGERS).await;
-        let laptop = Laptop::new(&team, &maria.new_token("laptop").await).await;
+        let token = team.log_in("ann", &[]).await.new_token("laptop").await;
+        let laptop = Laptop::new(&team, &token).await;
         let waiting = laptop.park("terraform apply a").await;
 
         let (_, hanging) = chat.hold().await;
         let answered = laptop.park("terraform apply b").await;
-        approve(&maria, &answered).await;
-        assert_eq!(laptop.send("terraform apply b").await, None);
-        // The server still waits for this answer, so the calls did not.
+        // The server still waits for this reply, so neither call did.
         hanging.send(StatusCode::INTERNAL_SERVER_ERROR).unwrap();
-        assert_eq!(links(&chat.answer(StatusCode::TOO_MANY_REQUESTS).await), [&*waiting]);
+        let (text, second_try) = chat.hold().await;
+        assert_eq!(links(&text), [&*answered, &*waiting]);
+        assert_eq!(approve(&maria, &answered).await.status, 303);
+        second_try.send(StatusCode::TOO_MANY_REQUESTS).unwrap();
 
         eventually(async || team.log().contains("tried again in 2s: it answered 429")).await;
         team.kill();
