@@ -3,6 +3,7 @@
 #![cfg(all(unix, feature = "cli"))]
 
 mod ask;
+mod client;
 mod inbox;
 mod login;
 mod operating;

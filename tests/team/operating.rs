@@ -5,6 +5,7 @@ use std::process::Command;
 use futures::StreamExt;
 use reqwest::Method;
 use reqwest::header::COOKIE;
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -165,6 +166,30 @@ async fn made_up_sessions_use_up_nobodys_rate() {
         flood.await;
     })
     .await;
+}
+
+#[tokio::test]
+async fn two_hundred_laptops_pass_while_strangers_have_used_up_their_rate() {
+    let db = Db::sqlite();
+    let team = Team::start(&db).await;
+    let mut laptops = Vec::new();
+    for user in 0..40 {
+        let person = team.log_in(&format!("user{user}"), &[]).await;
+        for _ in 0..5 {
+            laptops.push(team.bearer(&person.new_token("laptop").await));
+        }
+    }
+    let (stranger, nameless) = (team.anonymous(), json!({ "machine": "" }));
+    let flood =
+        futures::stream::iter(0..20_000).map(|_| stranger.post_json("/api/v1/device", &nameless));
+    assert!(flood.buffer_unordered(32).any(async |reply| reply.status == 429).await);
+
+    let replies = futures::stream::iter(&laptops).map(|laptop| laptop.get("/api/v1/token"));
+    assert!(replies.buffer_unordered(32).all(async |reply| reply.status == 200).await);
+    assert_eq!(status_of(&team.log_in("ann", &["auditors"]).await).await, 200);
+    // A laptop's token makes no person.
+    assert_eq!(status_of(&laptops[0]).await, 401);
+    assert_eq!(laptops[0].post_form("/logout", &[]).await.status, 401);
 }
 
 #[tokio::test]

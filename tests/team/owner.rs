@@ -55,7 +55,8 @@ async fn the_owner_answers_what_their_own_hook_has_parked() {
         });
         fs::write(home.join("event"), event.to_string()).unwrap();
         let mut hook = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
-        hook.args(["hook", "--agent", "claude", "--unattended", "--config", "policy.toml"]).current_dir(&project);
+        hook.args(["hook", "--agent", "claude", "--unattended", "--config", "policy.toml"])
+            .current_dir(&project);
         hook.env_clear().env("HOME", home).env("USER", OWNER);
         hook.stdin(File::open(home.join("event")).unwrap()).output().unwrap().status.success()
     };

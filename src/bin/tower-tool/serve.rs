@@ -34,8 +34,8 @@ use tokio::time::timeout;
 
 use self::app::App;
 use self::error::Error;
-use self::page::{Lines, Text, bare_page, page};
-use self::person::{Answerer, Person, Reader};
+use self::page::{Text, bare_page, page};
+use self::person::{Person, Reader};
 use self::settings::Settings;
 use crate::output::print;
 use crate::signals::signals_but_hangup;

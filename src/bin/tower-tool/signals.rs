@@ -6,13 +6,11 @@ use std::io;
 #[cfg(unix)]
 pub fn signals() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let mut term = signal(SignalKind::terminate())?;
-    let mut int = signal(SignalKind::interrupt())?;
+    let others = signals_but_hangup()?;
     let mut hup = signal(SignalKind::hangup())?;
     Ok(async move {
         tokio::select! {
-            _ = term.recv() => {}
-            _ = int.recv() => {}
+            () = others => {}
             _ = hup.recv() => {}
         }
     })

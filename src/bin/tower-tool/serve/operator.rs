@@ -47,7 +47,11 @@ async fn health(app: &App, last: &LastHealth) -> Result<&'static str, Error> {
     let mut last = last.lock().await;
     if last.as_ref().is_none_or(|(checked, _)| checked.elapsed() > HEALTH_HOLDS_FOR) {
         let ping = async {
-            app.database.connection_to_read().await?.execute(sql!("SELECT 1 WHERE 1 = 0"), &[]).await
+            app.database
+                .connection_to_read()
+                .await?
+                .execute(sql!("SELECT 1 WHERE 1 = 0"), &[])
+                .await
         };
         let found = app.database.run_without_checkpoint(ping).await.map_err(Error::from);
         *last = Some((Instant::now(), found));

@@ -8,23 +8,9 @@ use super::{App, Person};
 /// Text on one line, which can neither hide a part of itself nor reorder what is around it.
 pub struct Text<'a>(pub &'a str);
 
-/// As [`Text`], as a block that keeps its line breaks and tabs.
-pub struct Lines<'a>(pub &'a str);
-
 impl Render for Text<'_> {
     fn render(&self) -> Markup {
         html! { bdi { (Printable(self.0)) } }
-    }
-}
-
-impl Render for Lines<'_> {
-    fn render(&self) -> Markup {
-        let shown = Printable(self.0).spell_with(|hidden| match hidden {
-            '\n' | '\t' => hidden.into(),
-            _ => Printable(hidden.encode_utf8(&mut [0; 4])).to_string(),
-        });
-        // A browser drops a line break that comes right after the tag.
-        html! { pre dir="ltr" { @if shown.starts_with('\n') { "\n" } (shown) } }
     }
 }
 

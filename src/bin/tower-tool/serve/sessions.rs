@@ -61,8 +61,12 @@ pub async fn find(app: &App, digest: &str) -> Result<Option<Identity>, Error> {
     );
     let work = async {
         let params = [Param::Text(digest), Param::Text(app.login.realm())];
-        let mut rows =
-            app.database.connection_to_read().await?.fetch::<(String, String)>(SELECT, &params).await?;
+        let mut rows = app
+            .database
+            .connection_to_read()
+            .await?
+            .fetch::<(String, String)>(SELECT, &params)
+            .await?;
         let Some((id, groups)) = rows.pop() else { return Ok(None) };
         let groups = serde_json::from_str(&groups).map_err(|_| Fault::Corrupt)?;
         Ok(Some(Identity { id, groups }))

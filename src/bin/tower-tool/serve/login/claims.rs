@@ -11,6 +11,7 @@ use tower_tool::Printable;
 use crate::serve::Error;
 use crate::serve::sessions::Identity;
 use crate::serve::settings::Oidc;
+use crate::serve::tokens::CI_PREFIX;
 
 const MAX_ID_BYTES: usize = 255;
 
@@ -40,15 +41,17 @@ impl Claims {
     /// The first source that has a claim gives it.
     pub fn identity(sources: &[Self], settings: &Oidc) -> Result<Identity, Error> {
         let name = &settings.user_claim;
-        let id = sources.iter().find_map(|claims| claims.user(name)).ok_or_else(|| {
-            Error::forbidden(if sources.iter().any(|claims| claims.get(name).is_some()) && name == "email" {
-                "The provider does not say that your email address is verified, so it cannot name you.".into()
+        let Some(id) = sources.iter().find_map(|claims| claims.user(name)) else {
+            let has_email = sources.iter().any(|claims| claims.get("email").is_some());
+            return Err(Error::forbidden(if name == "email" && has_email {
+                "The provider does not say that your email address is verified.".into()
             } else {
                 format!("The provider did not give the claim `{name}`, which names a user here.")
-            })
-        })?;
-        // The users of CI tokens begin with `ci:`, and a hidden character could make one id look like another.
-        if id.starts_with("ci:") || id.len() > MAX_ID_BYTES || Printable(&id).to_string() != id {
+            }));
+        };
+        // Nobody may pass for a CI token's user, or for another person by a hidden character.
+        if id.starts_with(CI_PREFIX) || id.len() > MAX_ID_BYTES || Printable(&id).to_string() != id
+        {
             return Err(Error::forbidden(format_args!(
                 "This server cannot take `{id}` as a user's name."
             )));

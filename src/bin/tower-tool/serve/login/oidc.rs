@@ -170,7 +170,8 @@ impl Provider {
                 Some(party) => party == client.client_id(),
                 None => claims.audiences().len() == 1,
             };
-            let why = || ClaimsVerificationError::InvalidAudience("it is for another client".into());
+            let why =
+                || ClaimsVerificationError::InvalidAudience("it is for another client".into());
             is_ours.then(|| claims.subject().clone()).ok_or_else(why)
         };
         let subject = match subject_for(client) {
