@@ -11,5 +11,6 @@ mod owner;
 mod provider;
 mod rig;
 mod settings;
+mod routes;
 mod ship;
 mod tokens;

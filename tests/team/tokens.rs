@@ -11,6 +11,7 @@ use std::time::Duration;
 use serde_json::json;
 use tower_tool_database::{Address, Database, Schema, Sql, schema};
 
+pub use self::command::{Laptop, RULE};
 use super::rig::{Client, Db, Reply, Server};
 
 /// A login that a machine has begun.

@@ -49,13 +49,13 @@ pub struct Args {
 
 /// Revoke and delete the tokens that `login` got
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("server").required(true))]
 pub struct LogoutArgs {
     /// An MCP server's address, as `login` was given it
-    #[arg(long, value_name = "URL", required_unless_present = "team")]
-    #[arg(conflicts_with_all = ["team", "config", "root"])]
+    #[arg(long, value_name = "URL", group = "server", conflicts_with_all = ["config", "root"])]
     url: Option<String>,
     /// Log out of the server that `[team]` names
-    #[arg(long)]
+    #[arg(long, group = "server")]
     team: bool,
     #[command(flatten)]
     config: ConfigFlags,

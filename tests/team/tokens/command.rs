@@ -14,6 +14,7 @@ use crate::agents::support::{Project, Verdict, assert_has, feed, reply};
 use crate::team::rig::{Client, Db, Team, on_both};
 
 pub const VARIABLE: &str = "TOWER_TOOL_TEAM_TOKEN";
+pub const RULE: &str = "[[permission.ask]]\ncommand = 'make'\nanother_person = true";
 pub const LOGINS: &str = "home/.local/state/tower-tool/logins/team";
 
 /// A machine whose user's file names a team.
@@ -174,7 +175,7 @@ async fn doctor_names_each_way_of_being_cut_off_and_other_calls_go_on() {
     let db = Db::sqlite();
     let team = Team::start(&db).await;
     let ann = team.log_in("ann", &[]).await;
-    let laptop = Laptop::of(&team.url, "[[permission.ask]]\ncommand = 'make push'");
+    let laptop = Laptop::of(&team.url, RULE);
     let is_cut_off = async |reachable: bool, cause: &str| {
         let (health, findings) = laptop.doctor().await;
         assert_eq!((&health["reachable"], &health["user"]), (&json!(reachable), &Value::Null));
@@ -187,6 +188,8 @@ async fn doctor_names_each_way_of_being_cut_off_and_other_calls_go_on() {
     assert!(laptop.doctor().await.0["waiting_bytes"].as_u64().unwrap() > 0);
 
     laptop.log_in(&ann).await;
+    laptop.run(&["upload"]).await.unwrap();
+    assert_eq!(laptop.doctor().await.0["waiting_bytes"], 0);
     query(&db, "UPDATE tower_tool_team_tokens SET expires_at = expires_at - 7689600000").await;
     assert_has(laptop.doctor().await.1, "The token expires on");
     query(&db, "DELETE FROM tower_tool_team_tokens").await;

@@ -7,7 +7,7 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use serde_json::json;
 
-use super::command::{LOGINS, Laptop, VARIABLE};
+use super::command::{LOGINS, Laptop, RULE, VARIABLE};
 use crate::agents::support::assert_has;
 use crate::team::rig::{Db, Team};
 
@@ -56,7 +56,7 @@ async fn a_token_goes_only_to_the_server_that_issued_it() {
 impl Laptop {
     /// Why a call that needs a person is refused.
     fn judge_question(&self) -> String {
-        self.folder.write("tower-tool.toml", "permission.default = 'ask'");
+        self.folder.write("tower-tool.toml", RULE);
         self.judge("Bash", json!({ "command": "make push" })).denial()
     }
 }
@@ -120,4 +120,16 @@ async fn a_login_of_version_1_is_read_and_a_later_one_is_named() {
 
     laptop.folder.write(&file, login.replace("\"version\": 1", "\"version\": 2"));
     assert_has(laptop.judge_question(), "it has version 2, and this program reads 1");
+}
+
+#[tokio::test]
+async fn codex_is_told_to_give_the_proxy_what_it_needs_to_reach_the_team() {
+    let mut laptop = Laptop::of("https://tools.invalid", "");
+    laptop.variables.extend([(VARIABLE, "the-token".into()), ("SSL_CERT_FILE", "ca.pem".into())]);
+    let file = "home/.codex/config.toml";
+    laptop.folder.write(file, "[mcp_servers.files]\ncommand = 'files'\n");
+    laptop.run(&["install", "--mcp", file]).await.unwrap();
+    let settings = laptop.folder.read(file);
+    assert_has(&settings, &format!("\"{VARIABLE}\", \"SSL_CERT_FILE\"]"));
+    assert!(!settings.contains("the-token"));
 }

@@ -2,6 +2,7 @@
 
 use super::{query, user_of};
 use crate::agents::support::assert_has;
+use crate::team::provider::Provider;
 use crate::team::rig::{Client, Team, on_both};
 
 async fn revoke(by: &Client, id: &str, person: &str) -> u16 {
@@ -116,6 +117,21 @@ async fn a_person_has_at_most_five_hundred() {
         let device = team.anonymous().begin_device("a").await;
         ann.answer_device(&device.code, "confirm").await;
         assert_has(team.anonymous().poll_device(&device).await.text, "You have 500 tokens");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_token_ends_when_the_file_no_longer_lets_its_person_in() {
+    on_both(async |db| {
+        let team = Team::start(&db).await;
+        let stricter = Team::custom(&db, Provider::start(), "members.groups = 'staff'", "", &[]);
+        for (name, group, stays) in [("ann", "staff", true), ("bob", "guests", false)] {
+            let person = team.log_in(name, &[group]).await;
+            for token in [person.new_token("desk").await, person.new_ci_token("deploy").await] {
+                assert_eq!(user_of(&stricter, &token).await.is_some(), stays, "{name}");
+            }
+        }
     })
     .await;
 }

@@ -22,6 +22,8 @@ pub struct TeamHealth {
     /// As the server says, so this and `expires_at` are not known while it is away.
     user: Option<String>,
     expires_at: Option<Timestamp>,
+    /// Of the records that are yet to be sent.
+    waiting_bytes: u64,
 }
 
 /// `None` if no `[team]` is in force.
@@ -53,7 +55,12 @@ pub async fn examine(config: &Config, findings: &mut Findings) -> Option<TeamHea
     }
     let reachable = matches!(asked, Ok(_) | Err(Error::Login(_)));
     let (user, expires_at) = asked.ok().map(|holder| (holder.user, holder.expires_at)).unzip();
-    Some(TeamHealth { url: url.into(), reachable, user, expires_at })
+    let waiting_bytes = upload::waiting_bytes(url).unwrap_or_else(|cause| {
+        let mend = "make the state folder yours and readable";
+        add(format!("The records that wait cannot be read: {cause:#}"), mend);
+        0
+    });
+    Some(TeamHealth { url: url.into(), reachable, user, expires_at, waiting_bytes })
 }
 
 /// The error is [`Error::Login`] only if the server has answered.
@@ -73,6 +80,9 @@ impl fmt::Display for TeamHealth {
             (None, true) => write!(f, "{}, NOT LOGGED IN", self.url)?,
             (None, false) => write!(f, "{}, CANNOT BE REACHED", self.url)?,
         }
-        Ok(())
+        match self.waiting_bytes.div_ceil(1000) {
+            0 => write!(f, "; no records wait"),
+            kilobytes => write!(f, "; {kilobytes} kB of records wait"),
+        }
     }
 }

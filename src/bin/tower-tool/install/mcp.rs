@@ -115,8 +115,8 @@ impl Plan {
             // An entry's own `PATH` is the one on which a client looks for the command.
             let is_shared = project.is_some() && server.entry["env"].get("PATH").is_none();
             let program = if is_shared { &self.shared_program } else { &self.program }.path();
-            let store_variables = config.store_variables();
-            let launch = Launch { client, program, folder: start_in, store_variables };
+            let (store_variables, has_team) = (config.store_variables(), config.team().is_some());
+            let launch = Launch { client, program, folder: start_in, store_variables, has_team };
             let outcome = cover(&mut file.document, &server, &launch, &mut entries)?;
             let place = server.project().map(|folder| format!(" (for {})", folder.display()));
             lines.push(format!("{}{} {outcome}", server.name(), place.unwrap_or_default()));
@@ -138,9 +138,7 @@ impl Plan {
                 );
             }
             if let (Client::ClaudeDesktop, [variable, ..]) = (client, config.store_variables()) {
-                lines.push(format!(
-                    "The policy's store needs {variable}, so add that to each `env`."
-                ));
+                lines.push(format!("The policy needs {variable}, so add that to each `env`."));
             }
             lines.push(format!("Start {client} anew."));
         }

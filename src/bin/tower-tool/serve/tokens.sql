@@ -1,9 +1,11 @@
--- A revoked token's row is deleted. `maker` is set for a CI token alone.
+-- A revoked token's row is deleted. `maker` is set for a CI token alone. `user_groups` is a JSON
+-- list of the groups that its person had when it was made.
 CREATE TABLE tower_tool_team_tokens (
     id TEXT PRIMARY KEY,
     hash TEXT NOT NULL UNIQUE,
     user_id TEXT NOT NULL,
     maker TEXT,
+    user_groups TEXT NOT NULL DEFAULT '[]',
     machine TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     expires_at BIGINT NOT NULL,
@@ -17,6 +19,7 @@ CREATE TABLE tower_tool_team_devices (
     code_hash TEXT NOT NULL UNIQUE,
     machine TEXT NOT NULL,
     user_id TEXT,
+    user_groups TEXT,
     answer TEXT,
     expires_at BIGINT NOT NULL
 );

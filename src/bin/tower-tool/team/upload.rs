@@ -106,3 +106,9 @@ pub fn wake(client: &Client) {
 pub fn last_failure(url: &str) -> Option<String> {
     Progress::read(&Outbox::of(url).ok()?).failure
 }
+
+/// How much is yet to be sent to the server at `url`.
+pub fn waiting_bytes(url: &str) -> anyhow::Result<u64> {
+    let outbox = Outbox::of(url)?;
+    Ok(outbox.bytes_after(Progress::read(&outbox).sent)?)
+}

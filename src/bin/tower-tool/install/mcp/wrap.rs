@@ -48,6 +48,8 @@ pub struct Launch<'a> {
     pub folder: Option<&'a str>,
     /// Those that hold the address of the policy's store.
     pub store_variables: &'a [String],
+    /// The proxy then uses the network, whatever its server is.
+    pub has_team: bool,
 }
 
 pub struct Wrapped {
@@ -123,7 +125,8 @@ fn pass_variables(entry: &mut Entry, launch: &Launch<'_>, is_remote: bool) -> Re
     let of_store = launch.store_variables.iter().map(String::as_str).filter(is_set);
     let values: Vec<_> = match launch.client {
         Client::Codex => {
-            let of_network = NETWORK_VARIABLES.into_iter().filter(|name| is_remote && is_set(name));
+            let connects = is_remote || launch.has_team;
+            let of_network = NETWORK_VARIABLES.into_iter().filter(|name| connects && is_set(name));
             return forward(entry, FOLDER_VARIABLES.into_iter().chain(of_store).chain(of_network));
         }
         Client::Gemini => of_store.map(|name| (name, format!("${{{name}}}"))).collect(),

@@ -77,15 +77,17 @@ pub async fn poll(State(app): State<App>, Json(poll): Json<Poll>) -> Result<Json
 /// Only the request that deletes the row gets a token.
 async fn grant(app: &App, hash: &str) -> Result<Json<Grant>, Error> {
     let access_token = token::generate().map_err(Error::internal)?;
-    let take =
-        sql!("DELETE FROM tower_tool_team_devices WHERE hash = $1 RETURNING user_id, machine");
+    let take = sql!(
+        "DELETE FROM tower_tool_team_devices WHERE hash = $1 RETURNING user_id, user_groups, machine"
+    );
     let work = async {
         let mut db = app.database.connection().await?;
         db.begin().await?;
-        let holder = match db.fetch::<(String, String)>(take, &[Param::Text(hash)]).await?.pop() {
-            Some((user, machine)) => {
+        let mut rows: Vec<(String, String, String)> = db.fetch(take, &[Param::Text(hash)]).await?;
+        let holder = match rows.pop() {
+            Some((user, groups, machine)) => {
                 let (token, days) = (&access_token, TOKEN_DAYS);
-                let new = NewToken { token, user: &user, machine: &machine, days };
+                let new = NewToken { token, user: &user, groups: &groups, machine: &machine, days };
                 let expires_at = new.insert(&mut db).await?.ok_or_else(table::too_many);
                 expires_at.map(|expires_at| Holder { user, machine, expires_at })
             }
@@ -181,10 +183,11 @@ pub async fn answer(
     Form(Answered { code, answer }): Form<Answered>,
 ) -> Result<Response, Error> {
     let update = sql!(
-        "UPDATE tower_tool_team_devices SET user_id = $2, answer = $3
+        "UPDATE tower_tool_team_devices SET user_id = $2, user_groups = $3, answer = $4
          WHERE code_hash = $1 AND answer IS NULL AND expires_at > " now " RETURNING machine"
     );
-    let more = [Param::Text(&person.id), Param::Text(answer.as_str())];
+    let groups = table::groups_of(&person);
+    let more = [&person.id, &groups, answer.as_str()].map(Param::Text);
     let Some((_, machine)) = try_code(&app, &person, &code, update, &more).await? else {
         return Ok(wrong_code(&app, &person));
     };

@@ -98,8 +98,8 @@ pub async fn make_for_ci(
     }
     let server = app.link("");
     let token = token::marked_for(&server, &token::generate().map_err(Error::internal)?);
-    let user = format!("{CI_PREFIX}{name}:{}", person.id);
-    let new = NewToken { token: &token, user: &user, machine: name, days };
+    let (user, groups) = (format!("{CI_PREFIX}{name}:{}", person.id), table::groups_of(&person));
+    let new = NewToken { token: &token, user: &user, groups: &groups, machine: name, days };
     let work = async { new.insert(&mut *app.database.connection().await?).await };
     let expires_at = app.database.run(work).await?.ok_or_else(table::too_many)?;
     let content = html! {

@@ -8,7 +8,8 @@ use tower_tool_database::Param::{Int, Text};
 use tower_tool_database::{Connection, Fault, Param, sql};
 
 use super::laptop::{Laptop, maker_of, person_behind};
-use crate::serve::{App, Error, secret};
+use crate::serve::sessions::Identity;
+use crate::serve::{App, Error, Person, secret};
 
 const MAX_PER_PERSON: i64 = 500;
 /// A busy token is not written for each request.
@@ -27,6 +28,8 @@ pub struct Listed {
 pub struct NewToken<'a> {
     pub token: &'a str,
     pub user: &'a str,
+    /// From [`groups_of`].
+    pub groups: &'a str,
     pub machine: &'a str,
     pub days: u32,
 }
@@ -38,8 +41,8 @@ impl NewToken<'_> {
             .await?;
         let insert = sql!(
             "INSERT INTO tower_tool_team_tokens
-                 (id, hash, user_id, maker, machine, created_at, expires_at)
-             SELECT $1, $2, $3, NULLIF($4, ''), $5, " now ", " now " + $6
+                 (id, hash, user_id, maker, machine, created_at, expires_at, user_groups)
+             SELECT $1, $2, $3, NULLIF($4, ''), $5, " now ", " now " + $6, $9
              WHERE (SELECT count(*) FROM tower_tool_team_tokens
                     WHERE COALESCE(maker, user_id) = $7) < $8
              RETURNING expires_at"
@@ -54,9 +57,14 @@ impl NewToken<'_> {
             Param::millis(Duration::from_hours(24) * self.days),
             Text(person_behind(self.user)),
             Int(MAX_PER_PERSON),
+            Text(self.groups),
         ];
         Ok(db.number(insert, &params).await?.map(time))
     }
+}
+
+pub fn groups_of(person: &Person) -> String {
+    serde_json::to_string(&person.groups).expect("a list of texts is JSON")
 }
 
 pub fn too_many() -> Error {
@@ -64,18 +72,23 @@ pub fn too_many() -> Error {
     Error::new(StatusCode::CONFLICT, message)
 }
 
+/// `None` also if the server's file no longer lets the token's person in.
 pub async fn find(app: &App, hash: &str) -> Result<Option<Laptop>, Error> {
     let select = sql!(
-        "SELECT id, user_id, machine, expires_at, " now " - COALESCE(used_at, 0)
+        "SELECT id, user_id, user_groups, machine, expires_at, " now " - COALESCE(used_at, 0)
          FROM tower_tool_team_tokens WHERE hash = $1 AND expires_at > " now
     );
     let work =
         async { app.database.connection_to_read().await?.fetch(select, &[Text(hash)]).await };
-    let mut rows: Vec<(String, String, String, i64, i64)> =
+    let mut rows: Vec<(String, String, String, String, i64, i64)> =
         app.database.run_without_checkpoint(work).await?;
-    let Some((token_id, user, machine, expires_at, unused_for)) = rows.pop() else {
+    let Some((token_id, user, groups, machine, expires_at, unused_for)) = rows.pop() else {
         return Ok(None);
     };
+    let groups = serde_json::from_str(&groups).map_err(Error::internal)?;
+    if !app.settings.rights.admit(&Identity { id: person_behind(&user).into(), groups }) {
+        return Ok(None);
+    }
     if unused_for > NOTE_USE_EVERY.as_millis() as i64 {
         let note = sql!("UPDATE tower_tool_team_tokens SET used_at = " now " WHERE id = $1");
         let params = [Text(&token_id)];

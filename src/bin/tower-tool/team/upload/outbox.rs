@@ -106,6 +106,15 @@ impl Outbox {
         Ok(None)
     }
 
+    /// The size of all that follows the line at `sent`.
+    pub fn bytes_after(&self, sent: Option<Position>) -> io::Result<u64> {
+        let mut lines = self.lines_from(sent)?;
+        let sizes = lines.files.iter().map(|file| Ok(file.get_ref().metadata()?.len()));
+        let all = sizes.sum::<io::Result<u64>>()?;
+        let is_found = lines.next_line()?.is_some_and(|(position, _)| Some(position) == sent);
+        Ok(all.saturating_sub(if is_found { lines.offset } else { 0 }))
+    }
+
     /// Deletes the files that lie well before the line at `sent`. A rotation meanwhile moves a
     /// newer file under a name, but not one that is newer by more than [`SENT_FILES`].
     pub fn delete_before(&self, sent: Position) -> io::Result<()> {
