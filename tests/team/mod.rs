@@ -10,7 +10,7 @@ mod operating;
 mod owner;
 mod provider;
 mod rig;
-mod settings;
 mod routes;
+mod settings;
 mod ship;
 mod tokens;

@@ -73,10 +73,6 @@ impl Client {
         &self.0.url
     }
 
-    pub fn has_token(&self) -> bool {
-        self.token().is_ok()
-    }
-
     pub fn has_token_from_variable(&self) -> bool {
         self.0.given_token.is_some()
     }
@@ -84,10 +80,6 @@ impl Client {
     /// Lets a process of ours use the same token, also if the agent has kept the variable from this one.
     pub fn pass_token_to(&self, command: &mut Command) {
         command.envs(self.0.given_token.iter().map(|token| (VARIABLE, token)));
-    }
-
-    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        self.send(self.request(Method::GET, path)?).await
     }
 
     pub async fn post<T: DeserializeOwned>(

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde::{Deserialize, Deserializer};
 use url::form_urlencoded;
 
-use super::CI_PREFIX;
+use super::laptop::CI_PREFIX;
 use super::table::{self, Listed, NewToken};
 use crate::serve::{App, Error, Person, Text, page, sessions};
 use crate::team::token;
