@@ -55,6 +55,7 @@ const ROUTES: &[(&str, &str, Statuses)] = &[
     ("GET", "/answers", a_person(200)),
     ("GET", "/questions/{id}", a_right(200)),
     ("GET", "/questions/{id}/status", a_right(200)),
+    ("GET", "/questions/{id}/calls", a_right(200)),
     ("POST", "/questions/{id}", a_right(303)),
     ("POST", "/api/v1/questions", a_token(200)),
     ("GET", "/records", a_right(200)),
