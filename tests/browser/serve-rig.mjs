@@ -58,11 +58,11 @@ function newProvider(issuer, server) {
 }
 
 /**
- * `toml` holds more tables for the server's file. A user's id is `NAME@example.org`.
+ * `keys` holds more keys and `toml` more tables for the server's file. A user's id is `NAME@example.org`.
  * @param {TestContext} t
- * @param {{toml?: string, env?: Record<string, string>}} [options]
+ * @param {{keys?: string, toml?: string, env?: Record<string, string>}} [options]
  */
-export async function startTeam(t, { toml = "", env } = {}) {
+export async function startTeam(t, { keys = "", toml = "", env } = {}) {
   /** @type {Provider} */
   let provider;
   const { promise: ready, resolve: setReady } = withResolvers();
@@ -82,6 +82,7 @@ export async function startTeam(t, { toml = "", env } = {}) {
   const issuer = `http://localhost:${/** @type {AddressInfo} */ (listener.address()).port}`;
 
   const file = `
+    ${keys}
     database.url = "sqlite:team.db"
     members.users = "*@example.org"
     answer.groups = "managers"

@@ -9,6 +9,7 @@ mod login;
 mod operating;
 mod owner;
 mod provider;
+mod records;
 mod rig;
 mod routes;
 mod settings;

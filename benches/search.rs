@@ -1,0 +1,243 @@
+//! Searches through the real server among a million calls, beside the same among 100,000.
+//!
+//! The server makes 10,000 rows from uploads, and SQL copies them, so both tables span the same 50 days.
+//! `TOWER_TOOL` names another binary, and `CALLS` another size for the smaller table.
+
+#[allow(dead_code, reason = "only the tests crash the server, or use its port")]
+#[path = "../tests/store/cluster.rs"]
+mod cluster;
+#[allow(dead_code, reason = "the tests use more of it")]
+#[path = "../tests/team/records/lines.rs"]
+mod lines;
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{Connection, SqliteConnection};
+use tempfile::TempDir;
+
+use self::cluster::Cluster;
+use self::lines::{Call, Chain, DAY, micros};
+
+const UPLOADED: u32 = 10_000;
+const USERS: u32 = 20;
+const DAYS: u32 = 50;
+const TURNS: usize = if cfg!(debug_assertions) { 5 } else { 31 };
+
+struct Server {
+    process: Child,
+    url: String,
+    http: reqwest::Client,
+    cookie: String,
+    database: String,
+    _folder: TempDir,
+}
+
+impl Server {
+    async fn start(cluster: Option<&Cluster>) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let database = match cluster {
+            Some(cluster) => cluster.new_database().await,
+            None => format!("sqlite:{}", folder.path().join("team.db").display()),
+        };
+        let config = folder.path().join("server.toml");
+        fs::write(&config, "[database]\nurl_env = 'DATABASE_URL'\n")?;
+        let program = env::var_os("TOWER_TOOL").unwrap_or(env!("CARGO_BIN_EXE_tower-tool").into());
+        let mut command = Command::new(program);
+        command.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
+        let mut process = command.env("DATABASE_URL", &database).stdout(Stdio::piped()).spawn()?;
+        let mut said = BufReader::new(process.stdout.as_mut().context("no output")?).lines();
+        let link = said.find_map(|line| line.ok().filter(|line| line.contains("token=")));
+        let link = link.context("the server printed no link")?;
+        let link = reqwest::Url::parse(link.split_whitespace().last().context("no link")?)?;
+
+        let url = link.origin().ascii_serialization();
+        let http =
+            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        let (http, cookie) = (http.build()?, String::new());
+        let mut server = Self { process, url, http, cookie, database, _folder: folder };
+        let logged_in = server.post_form("/login/link", link.query().unwrap_or_default()).await?;
+        let cookie = logged_in.headers().get("set-cookie").context("no cookie")?.to_str()?;
+        server.cookie = cookie.split(';').next().unwrap_or_default().into();
+        Ok(server)
+    }
+
+    async fn post_form(&self, path: &str, form: &str) -> Result<reqwest::Response> {
+        let request = self.http.post(format!("{}{path}", self.url)).header("cookie", &self.cookie);
+        let request = request.header("content-type", "application/x-www-form-urlencoded");
+        Ok(request.body(form.to_owned()).send().await?.error_for_status()?)
+    }
+
+    /// As a CI machine of this name.
+    async fn upload(&self, name: &str, calls: &[Call]) -> Result<()> {
+        let page = self.post_form("/tokens", &format!("name={name}&days=30")).await?.text().await?;
+        let token = page.split_once("id=\"token\">").and_then(|(_, rest)| rest.split_once('<'));
+        let (token, mut chain) = (token.context("no token")?.0, Chain::new());
+        for calls in calls.chunks(100) {
+            let lines: Vec<_> = calls.iter().flat_map(Call::lines).collect();
+            let request = self.http.post(format!("{}/api/v1/records", self.url)).bearer_auth(token);
+            request.body(chain.upload(&lines)).send().await?.error_for_status()?;
+        }
+        Ok(())
+    }
+
+    /// Makes `times` as many rows. Each copy is a little older, and has three words of its own.
+    async fn multiply(&self, times: u32) -> Result<()> {
+        let stretches = (0..6).map(|level| {
+            format!("{} + (id >> {}) % {}", (1 << 30) + (level << 27), 32 + 4 * level, 1 << 27)
+        });
+        let own_words = [1_000_000_007, 1_000_000_009, 998_244_353].map(|by| format!("id % {by}"));
+        let added = own_words.into_iter().chain(stretches);
+        let added: String = added.map(|term| format!(" || ',' || ({term})")).collect();
+        // A row's last six terms, of ten digits each, are those of its time.
+        let terms = format!("substr(terms, 1, length(terms) - 67){added} || '}}'");
+        let copy = |terms: &str| {
+            format!(
+                "INSERT INTO tower_tool_team_calls
+                 WITH RECURSIVE copies (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM copies WHERE n + 1 < {times})
+                 SELECT id, {terms}, call FROM (
+                     SELECT id - n * 400000000003 AS id, CAST(terms AS TEXT) AS terms, call
+                     FROM tower_tool_team_calls, copies WHERE n < {times}) AS shifted
+                 ORDER BY id"
+            )
+        };
+        if let Some(file) = self.database.strip_prefix("sqlite:") {
+            let options = SqliteConnectOptions::new().filename(file);
+            let mut db = SqliteConnection::connect_with(&options).await?;
+            let script = format!("{}; PRAGMA wal_checkpoint(TRUNCATE)", copy(&terms));
+            sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&mut db).await?;
+        } else {
+            let db = cluster::connect(&self.database).await;
+            db.batch_execute(&copy(&format!("({terms})::int[]"))).await?;
+            // What autovacuum would otherwise do in the midst of the timing.
+            db.batch_execute("VACUUM ANALYZE").await?;
+        }
+        Ok(())
+    }
+
+    /// How long the search took, and how many calls it gave.
+    async fn search(&self, parameters: &str) -> Result<(Duration, usize)> {
+        let request = self.http.get(format!("{}/records/calls?{parameters}", self.url));
+        let began = Instant::now();
+        let response = request.header("cookie", &self.cookie).send().await?.error_for_status()?;
+        let body = response.bytes().await?;
+        let took = began.elapsed();
+        let found: Value = serde_json::from_slice(&body)?;
+        Ok((took, found["calls"].as_array().context("no calls")?.len()))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+/// A made-up word. Few are common, and most are rare.
+fn word(random: &mut fastrand::Rng) -> String {
+    let mut letters = fastrand::Rng::with_seed(50_000_f64.powf(random.f64()) as u64);
+    (0..letters.usize(4..11)).map(|_| letters.lowercase()).collect()
+}
+
+fn made_up(number: u32, now: SystemTime) -> Call {
+    let random = &mut fastrand::Rng::with_seed(number.into());
+    let (one, other) = (word(random), word(random));
+    let command = match random.u8(..10) {
+        _ if number % 1000 == 7 => format!("kubectl rollout restart {one}"),
+        0 => format!("terraform apply -target module.{one}"),
+        1 => format!("terraform plan -var {one}={other}"),
+        2 => format!("git commit -m 'Mend the {one} of {other}'"),
+        3 => format!("git show {:010x}", random.u64(..1 << 40)),
+        4 | 5 => format!("cargo test {one}::{other}"),
+        _ => format!("grep -rn {one} src/{other}"),
+    };
+    let mut call = Call::bash(number.into(), now - DAY * DAYS / UPLOADED * number, &command);
+    if random.u8(..3) == 0 {
+        (call.tool, call.input) =
+            ("read".into(), json!({ "path": format!("src/{one}/{other}.rs") }));
+    }
+    call.result = (0..20).map(|_| word(random) + " ").collect();
+    call.denied_by = (random.u8(..20) == 0).then(|| "cloud/delete".into());
+    let user = number % USERS;
+    call.fields = json!({
+        "host": format!("laptop-{user}"), "repository": format!("github.com/acme/shop{}", user % 4),
+        "cwd": "/home/dev/shop", "version": "0.1.0", "session_id": format!("{user}-{}", number / 500),
+    });
+    call
+}
+
+async fn filled(cluster: Option<&Cluster>, calls: u32, now: SystemTime) -> Result<Server> {
+    let server = Server::start(cluster).await?;
+    for user in 0..USERS {
+        let numbers = (0..UPLOADED).rev().filter(|number| number % USERS == user);
+        let calls: Vec<_> = numbers.map(|number| made_up(number, now)).collect();
+        server.upload(&format!("user{user}"), &calls).await?;
+    }
+    server.multiply(calls / UPLOADED).await?;
+    // These are as many in either table.
+    let rare = (1..=5).map(|id| Call::bash(id, now - DAY * 45, "cat docs/QuarterlyInvoices.md"));
+    server.upload("rare", &rare.collect::<Vec<_>>()).await?;
+    Ok(server)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let few = if cfg!(debug_assertions) { UPLOADED } else { 100_000 };
+    let few = env::var("CALLS").map_or(Ok(few), |calls| calls.parse())?;
+    let now = SystemTime::now();
+    let old_day = format!("period={}..{}", micros(now - DAY * 41), micros(now - DAY * 40));
+    let searches = [
+        ("the latest calls", String::new()),
+        ("a common word", "search=cargo".into()),
+        ("two common words", "search=terraform+apply".into()),
+        ("a word in 1 call of 1,500", "search=kubectl".into()),
+        ("a rare path", "search=docs/QuarterlyInvoices.md&scope=paths".into()),
+        ("part of a rare name", "search=invoi".into()),
+        ("no match", "search=zanzibar".into()),
+        ("no match, common words", "search=apply+terraform".into()),
+        ("a filter", "host=laptop-3".into()),
+        ("a rare filter", "session=chat".into()),
+        ("a filter and a word", "repository=github.com/acme/shop1&search=grep".into()),
+        ("a filter and a rare word", "tool=bash&search=invoices".into()),
+        ("filters that never meet", "only=refused&outcome=succeeded".into()),
+        ("an old day", old_day.clone()),
+        ("an old day and a word", format!("{old_day}&search=src")),
+    ];
+    let cluster = Cluster::start().context("this benchmark needs PostgreSQL")?;
+    for (name, cluster) in [("SQLite", None), ("PostgreSQL", Some(&cluster))] {
+        let began = Instant::now();
+        let (small, large) =
+            tokio::try_join!(filled(cluster, few, now), filled(cluster, 10 * few, now))?;
+        println!(
+            "\n{name}, filled in {:.0?}: the median time, and the calls found",
+            began.elapsed()
+        );
+        println!("{:26} {few:>16} {:>16}  ratio", "among", 10 * few);
+        for (what, parameters) in &searches {
+            let mut turns = [Vec::new(), Vec::new()];
+            for _ in 0..TURNS {
+                turns[0].push(small.search(parameters).await?);
+                turns[1].push(large.search(parameters).await?);
+                // Within the server's limit for one person.
+                tokio::time::sleep(Duration::from_millis(15)).await;
+            }
+            let [(small, in_small), (large, in_large)] = turns.map(|mut turns| {
+                turns.sort();
+                turns[TURNS / 2]
+            });
+            let is_for_nothing = what.starts_with("no match") || what.contains("never");
+            ensure!((in_small == 0, in_large == 0) == (is_for_nothing, is_for_nothing), "{what}");
+            let ratio = large.div_duration_f64(small);
+            println!(
+                "{what:26} {small:>10.1?} {in_small:>5} {large:>10.1?} {in_large:>5} {ratio:>6.2}"
+            );
+        }
+    }
+    Ok(())
+}
