@@ -27,7 +27,9 @@ use self::lines::{Call, Chain, DAY, micros};
 const UPLOADED: u32 = 10_000;
 const USERS: u32 = 20;
 const DAYS: u32 = 50;
-const TURNS: usize = if cfg!(debug_assertions) { 5 } else { 31 };
+/// The page shows the first calls at once, and then fetches more for its totals.
+const LIMITS: [usize; 2] = [100, 1000];
+const TURNS: usize = if cfg!(debug_assertions) { 5 } else { 21 };
 
 struct Server {
     process: Child,
@@ -186,6 +188,21 @@ async fn filled(cluster: Option<&Cluster>, calls: u32, now: SystemTime) -> Resul
     Ok(server)
 }
 
+async fn medians(servers: [&Server; 2], parameters: &str) -> Result<[(Duration, usize); 2]> {
+    let mut turns = [Vec::new(), Vec::new()];
+    for _ in 0..TURNS {
+        for (server, turns) in servers.iter().zip(&mut turns) {
+            turns.push(server.search(parameters).await?);
+        }
+        // Within the server's limit for one person.
+        tokio::time::sleep(Duration::from_millis(15)).await;
+    }
+    Ok(turns.map(|mut turns| {
+        turns.sort();
+        turns[TURNS / 2]
+    }))
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let few = if cfg!(debug_assertions) { UPLOADED } else { 100_000 };
@@ -218,25 +235,21 @@ async fn main() -> Result<()> {
             "\n{name}, filled in {:.0?}: the median time, and the calls found",
             began.elapsed()
         );
-        println!("{:26} {few:>16} {:>16}  ratio", "among", 10 * few);
+        let among = format!("{few:>13} {:>13} ratio", 10 * few);
+        println!("{:26} | {:33} | the calls that it counts", "", "the page's first rows");
+        println!("{:26} | {among} | {among}", "among");
         for (what, parameters) in &searches {
-            let mut turns = [Vec::new(), Vec::new()];
-            for _ in 0..TURNS {
-                turns[0].push(small.search(parameters).await?);
-                turns[1].push(large.search(parameters).await?);
-                // Within the server's limit for one person.
-                tokio::time::sleep(Duration::from_millis(15)).await;
+            print!("{what:26}");
+            for limit in LIMITS {
+                let parameters = format!("limit={limit}&{parameters}");
+                let [(small, in_small), (large, in_large)] =
+                    medians([&small, &large], &parameters).await?;
+                let is_for_nothing = what.starts_with("no match") || what.contains("never");
+                ensure!([in_small == 0, in_large == 0] == [is_for_nothing; 2], "{what}");
+                let ratio = large.div_duration_f64(small);
+                print!(" | {small:>8.1?} {in_small:>4} {large:>8.1?} {in_large:>4} {ratio:>5.2}");
             }
-            let [(small, in_small), (large, in_large)] = turns.map(|mut turns| {
-                turns.sort();
-                turns[TURNS / 2]
-            });
-            let is_for_nothing = what.starts_with("no match") || what.contains("never");
-            ensure!((in_small == 0, in_large == 0) == (is_for_nothing, is_for_nothing), "{what}");
-            let ratio = large.div_duration_f64(small);
-            println!(
-                "{what:26} {small:>10.1?} {in_small:>5} {large:>10.1?} {in_large:>5} {ratio:>6.2}"
-            );
+            println!();
         }
     }
     Ok(())

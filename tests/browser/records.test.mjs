@@ -101,6 +101,10 @@ for (const name of /** @type {const} */ (["chromium", "firefox"])) {
       assert.deepEqual(await auditor.search("quota exceeded"), ["docs/PaymentService.md"]);
       await auditor.press("#scopes", "Paths");
       assert.match((await auditor.texts("#nothing"))[0], /No call has/);
+      await auditor.search("ervice");
+      assert.match((await auditor.texts("#nothing"))[0], /press “Inside words”/);
+      await auditor.press("#scopes", "Inside words");
+      assert.deepEqual(await auditor.rows(), ["docs/PaymentService.md"]);
       await auditor.press("#chosen", "Clear all");
 
       // The server and the page each work out a call's facets, and must agree.

@@ -5,15 +5,16 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
+use sqlx::{Connection, SqliteConnection};
 use tower_tool::layer::PermissionLayer;
 use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, Runtime, ToolCall};
 
-use super::lines::{Call, DAY, HOUR, micros};
+use super::lines::{Call, Chain, DAY, HOUR, micros};
 use super::{Laptop, ids, reader, search};
 use crate::team::provider::Provider;
-use crate::team::rig::{Db, Team, on_both};
+use crate::team::rig::{Db, Server, Team, on_both};
 
 fn keeping_for(db: &Db, time: &str) -> Team {
     let keys = format!("keep_for = '{time}'\nmembers.users = '*'\nread.groups = 'auditors'");
@@ -255,6 +256,30 @@ async fn old_calls_are_deleted() {
         // The lines of the open call are gone too, so its ending has no input.
         ann.send(&long, &open.lines()[1..]).await;
         assert_eq!(search(&of_long, &[]).await[1]["input"], Value::Null);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_rows_of_version_1_are_found_and_completed() {
+    const ROWS: &str = include_str!("version_1.sql");
+    on_both(async |db| {
+        let file = format!("keep_for = '36500d'\ndatabase.url = '{}'", db.url);
+        let server = Server::start("127.0.0.1:0", Some(&file), |_| {}).unwrap();
+        if db.url.starts_with("sqlite:") {
+            let mut sqlite = SqliteConnection::connect(&db.url).await.unwrap();
+            sqlx::raw_sql(ROWS).execute(&mut sqlite).await.unwrap();
+        } else {
+            crate::cluster::connect(&db.url).await.batch_execute(ROWS).await.unwrap();
+        }
+        let owner = server.log_in_by_link().await;
+        assert_eq!(ids(&owner, &[("search", "servic"), ("host", "maple")]).await, [1]);
+        assert_eq!(ids(&owner, &[("search", "quota")]).await, [1]);
+
+        let mut laptop = Laptop { token: owner.new_ci_token("old").await, chain: Chain::new() };
+        laptop.send(&server, &Call::bash(2, SystemTime::now(), "").lines()[1..]).await;
+        assert_eq!(ids(&owner, &[("search", "make open"), ("outcome", "succeeded")]).await, [2]);
+        assert_eq!(ids(&owner, &[]).await, [2, 1]);
     })
     .await;
 }

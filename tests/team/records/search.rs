@@ -95,9 +95,11 @@ async fn no_call_is_missed_or_repeated_however_far_back() {
         (&[("search", "make dep")], &|id| id % 650 == 649),
         (&[("search", "test make")], &|_| false),
         (&[("search", "nowhere")], &|_| false),
+        (&[("search", "ke dep"), ("inside", "true")], &|id| id % 650 == 649),
         (&[("only", "refused"), ("host", "h0"), ("host", "h2")], &|id| id % 7 == 0 && id % 3 != 1),
         (&[("rule", ""), ("host", "h1"), ("search", "deploy")], &|id| id == 649 || id == 2599),
         (&[("user", "bob")], &|_| false),
+        (&[("only", "refused"), ("limit", "37")], &|id| id % 7 == 0),
         (&[("period", &old), ("period", &older)], &|id| matches!(id / 100, 23 | 25)),
         (&[("period", &old), ("period", &to_yesterday), ("outcome", "denied")], &|id| {
             id >= 1000 && id % 7 == 0
@@ -146,6 +148,7 @@ async fn only_a_reader_searches_and_a_bad_search_is_told_why() {
             ("colour=red", "unknown parameter"),
             ("period=monday", "period"),
             ("before=1e9", "before"),
+            ("limit=1001", "limit"),
             ("scope=none", "scope"),
             (&long, "at most 2000 bytes"),
             (&"user=a&".repeat(201), "at most 200 filters"),

@@ -95,7 +95,7 @@ async fn calls(
         let message = "Too many searches are running. Try again in a moment.";
         return Err(Error::new(StatusCode::TOO_MANY_REQUESTS, message));
     };
-    let found = searches.run_without_checkpoint(search::run(searches, query, search::MAX_CALLS));
+    let found = searches.run_without_checkpoint(search::run(searches, query));
     Ok(axum::Json(found.await?))
 }
 
@@ -143,11 +143,10 @@ pub async fn recent(
     before: SystemTime,
     limit: usize,
 ) -> Result<Vec<Recent>, tower_tool_database::Error> {
-    let query = Query::during(oldest_kept(app)..id::first_at(micros_since_1970(before)))
-        .with(Facet::User, user)
-        .with(Facet::Session, session);
+    let ids = oldest_kept(app)..id::first_at(micros_since_1970(before));
+    let query = Query::latest(limit, ids).with(Facet::User, user).with(Facet::Session, session);
     // Not in the pool of searches, since a person waits for this to answer a question.
-    let search = search::run(&app.database, query, limit);
+    let search = search::run(&app.database, query);
     let found = app.database.run_without_checkpoint(search).await?;
     let recent = found.calls.into_iter().rev().map(|call| Recent {
         time: SystemTime::UNIX_EPOCH + Duration::from_micros(call.start),
@@ -156,11 +155,4 @@ pub async fn recent(
         outcome: call.outcome,
     });
     Ok(recent.collect())
-}
-
-/// The address at which a reader finds all calls of a user's session.
-pub fn link_to_session(user: &str, session: &str) -> String {
-    let mut view = url::form_urlencoded::Serializer::new(String::new());
-    view.extend_pairs([("user", user), ("session", session), ("sort", "session")]);
-    format!("/records#{}", view.finish())
 }

@@ -9,7 +9,7 @@ import { isZone } from "./format.js";
 export const SCOPES = { all: "Everything", input: "Input", paths: "Paths", result: "Result" };
 
 /** @type {View} */
-export const FIRST_VIEW = { search: "", scope: "all", filters: {}, from: "", to: "", sort: "-time", zone: "UTC", page: 1, call: "", before: "" };
+export const FIRST_VIEW = { search: "", scope: "all", inside: false, filters: {}, from: "", to: "", sort: "-time", zone: "UTC", page: 1, call: "", before: "" };
 
 /** @type {(hash: string) => View} What makes no sense is left out, since people edit addresses. */
 export function viewOf(hash) {
@@ -22,6 +22,7 @@ export function viewOf(hash) {
   return {
     search: parameters.get("search") ?? "",
     scope: /** @type {Scope} */ (valid("scope", (scope) => Object.hasOwn(SCOPES, scope)) ?? FIRST_VIEW.scope),
+    inside: parameters.get("inside") === "true",
     filters: Object.fromEntries(facets.map((name) => [name, parameters.getAll(name)])),
     from: valid("from", isDay) ?? "",
     to: valid("to", isDay) ?? "",

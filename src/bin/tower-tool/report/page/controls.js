@@ -38,6 +38,7 @@ export function listenToControls(go) {
 function whyNothing({ all, matching, rows, reach }, view) {
   if (all === 0) return "There are no calls: the journals have none in the period and under the filters that this page was made with.";
   if (matching === 0 && (reach?.earlier || reach?.before)) return "";
+  if (matching === 0 && reach && view.search.trim() && !view.inside) return "No call has these words, under these filters. For a part of a word, press “Inside words”.";
   if (matching === 0) return view.search.trim() ? "No call has this exact text, under these filters." : "No call fits these filters.";
   const lacksCall = view.call !== "" && !rows.some((row) => keyOf(row.call) === view.call);
   return lacksCall ? "The call that the address names is not among these." : "";
@@ -89,7 +90,8 @@ export function showControls(answer, view, go) {
     if (field(name).value !== view[name]) field(name).value = view[name];
   }
   fill(byId("scopes"), ...(/** @type {Scope[]} */ (Object.keys(SCOPES))).map((scope) =>
-    button(`scope ${scope}`, scope === view.scope, () => go({ scope }), SCOPES[scope], view.search.trim() !== "" && answer.hits && element("b", "", ` ${count(answer.hits[scope])}`))));
+    button(`scope ${scope}`, scope === view.scope, () => go({ scope }), SCOPES[scope], view.search.trim() !== "" && answer.hits && element("b", "", ` ${count(answer.hits[scope])}`))),
+  Boolean(answer.reach) && button("inside", view.inside, () => go({ inside: !view.inside }), "Inside words"));
   fill(byId("sorts"), ...Object.entries(SORTS).map(([sort, title]) => button(`order ${sort}`, sort === view.sort, () => go({ sort }), title)));
   fill(byId("count"), howMany(answer));
   fill(byId("nothing"), whyNothing(answer, view));

@@ -7,10 +7,10 @@ import { showRows } from "./rows.js";
 import { save } from "./save.js";
 import { showTables, showTotals } from "./summary.js";
 
-/** @import { Navigate, Source, View } from "./types.js" */
+/** @import { Answer, Navigate, Source, View } from "./types.js" */
 
 /** A change of one of these makes other calls match, so the source begins with its latest again. */
-const CHOOSING = ["search", "scope", "filters", "from", "to"];
+const CHOOSING = ["search", "scope", "inside", "filters", "from", "to"];
 
 /** @type {(error: unknown) => void} */
 const showFailure = (error) => void fill(byId("nothing"), error instanceof Error ? error.message : String(error));
@@ -23,12 +23,17 @@ export function start(source, showAbout) {
   async function draw() {
     const view = current;
     document.body.ariaBusy = "true";
-    const answer = await source.query(view).catch((error) => void (view === current && showFailure(error)));
+    const answer = await source.query(view, (first) => view === current && show(first, view)).catch((error) => void (view === current && showFailure(error)));
     if (view !== current) return;
     document.body.ariaBusy = "false";
+    if (answer) show(answer, view);
     // What is on the page belongs to another view.
-    document.body.classList.toggle("failed", !answer);
-    if (!answer) return;
+    else document.body.classList.add("failed");
+  }
+
+  /** @type {(answer: Answer, view: View) => void} */
+  function show(answer, view) {
+    document.body.classList.remove("failed");
     [view.page, view.before] = [answer.page, answer.reach?.before ?? ""];
     const focused = /** @type {HTMLElement | null} */ (document.activeElement)?.dataset.key;
     showAbout(view);

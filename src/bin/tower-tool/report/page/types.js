@@ -24,6 +24,7 @@
  * @typedef {object} View
  * @property {string} search
  * @property {Scope} scope
+ * @property {boolean} inside Whether a server also looks inside words, which is slow.
  * @property {Record<string, string[]>} filters A call needs one of the values of each facet.
  * @property {string} from The first day, as 2026-03-31, or empty.
  * @property {string} to The last day.
@@ -61,7 +62,7 @@
 /**
  * Where the calls come from. The rest of the page knows no more of them than this.
  * @typedef {object} Source
- * @property {(view: View) => Promise<Answer>} query
+ * @property {(view: View, preview?: (first: Answer) => void) => Promise<Answer>} query A slow source may show its first page ahead.
  * @property {(view: View) => Promise<Call[]>} matching All pages, in order.
  */
 

@@ -12,6 +12,8 @@ use super::texts::{self, Scope};
 use super::{assemble, id};
 use crate::report::row::Row;
 
+/// How many calls one search gives at most.
+pub const MAX_CALLS: usize = 1000;
 const MAX_PARAMETERS: usize = 200;
 const MAX_SEARCH_BYTES: usize = 2000;
 
@@ -21,10 +23,13 @@ pub struct Query {
     /// `search`, folded.
     needle: String,
     scope: Scope,
+    /// The text may begin or end inside a word, so the index of words is of no use.
+    pub is_inside_words: bool,
     /// A call needs one of the values of each facet.
     filters: BTreeMap<Facet, BTreeSet<String>>,
     /// Ranges of ids that do not overlap, the newest first.
     pub periods: Vec<Range<i64>>,
+    pub limit: usize,
 }
 
 fn named<T: DeserializeOwned>(name: &str) -> Option<T> {
@@ -38,8 +43,8 @@ fn period(text: &str) -> Option<Range<i64>> {
 }
 
 impl Query {
-    pub fn during(ids: Range<i64>) -> Self {
-        Self { periods: vec![ids], ..Self::default() }
+    pub fn latest(limit: usize, ids: Range<i64>) -> Self {
+        Self { limit, periods: vec![ids], ..Self::default() }
     }
 
     /// With a filter for a name as a laptop wrote it.
@@ -53,7 +58,7 @@ impl Query {
         if parameters.len() > MAX_PARAMETERS {
             return Err(format!("A search can have at most {MAX_PARAMETERS} filters."));
         }
-        let (mut query, mut before) = (Self::default(), i64::MAX);
+        let (mut query, mut before) = (Self { limit: MAX_CALLS, ..Self::default() }, i64::MAX);
         for (name, value) in parameters {
             let invalid = || format!("The search's `{name}` is not valid.");
             match name.as_str() {
@@ -62,6 +67,11 @@ impl Query {
                 }
                 "search" => query.search = value,
                 "scope" => query.scope = named(&value).ok_or_else(invalid)?,
+                "inside" => query.is_inside_words = value.parse().ok().ok_or_else(invalid)?,
+                "limit" => {
+                    let limit = value.parse().ok().filter(|limit| (1..=MAX_CALLS).contains(limit));
+                    query.limit = limit.ok_or_else(invalid)?;
+                }
                 "before" => before = value.parse().ok().ok_or_else(invalid)?,
                 "period" => query.periods.push(period(&value).ok_or_else(invalid)?),
                 facet => {
@@ -87,7 +97,8 @@ impl Query {
         let filters = self.filters.iter().map(|(facet, values)| {
             values.iter().map(|value| terms::of_value(*facet, value)).collect()
         });
-        filters.chain(terms::of_search(&self.search, self.scope)).collect()
+        let words = (!self.is_inside_words).then(|| terms::of_search(&self.search, self.scope));
+        filters.chain(words.into_iter().flatten()).collect()
     }
 
     pub fn matches(&self, call: &Row) -> bool {

@@ -7,14 +7,14 @@ use serde::Serialize;
 use tower_tool_database::{Database, Fault};
 
 use super::index::{Candidate, Candidates};
-use super::query::Query;
+use super::query::{MAX_CALLS, Query};
 use super::{blocking, id, table};
 use crate::report::row::Row;
 
-/// How many calls an answer has at most, and how many bytes of them.
-pub const MAX_CALLS: usize = 1000;
+/// How many bytes of calls an answer has at most.
 const MAX_BYTES: usize = 4 << 20;
 /// How many candidates one search turns down, as for two common words that are never side by side.
+/// One inside words turns down nearly all, and has only the limit of time.
 const MAX_TURNED_DOWN: usize = 5000;
 const MAX_TIME: Duration = Duration::from_secs(3);
 
@@ -41,9 +41,9 @@ impl Found {
     }
 
     /// Adds the rows that match, until it is full.
-    fn add(&mut self, rows: Vec<(i64, String)>, query: &Query, limit: usize) -> Result<(), Fault> {
+    fn add(&mut self, rows: Vec<(i64, String)>, query: &Query) -> Result<(), Fault> {
         for (id, json) in rows {
-            if self.is_full(limit) {
+            if self.is_full(query.limit) {
                 self.stop_before(id + 1);
                 break;
             }
@@ -51,7 +51,7 @@ impl Found {
             if query.matches(&call) {
                 self.bytes += json.len();
                 self.calls.push(Row { key: Some(id.to_string()), ..call });
-            } else {
+            } else if !query.is_inside_words {
                 self.turned_down += 1;
             }
         }
@@ -70,9 +70,9 @@ fn first_of(candidates: &[Candidate]) -> &[Candidate] {
 }
 
 /// Call it inside `database`'s time limit. It gives its connection back between statements.
-pub async fn run(database: &Database, query: Query, limit: usize) -> Result<Found, Fault> {
+pub async fn run(database: &Database, query: Query) -> Result<Found, Fault> {
     let (needs, query, began) = (query.needs(), Arc::new(query), Instant::now());
-    let mut found = Found::default();
+    let (mut found, limit) = (Found::default(), query.limit);
     // Each search takes one step at least, so that going on always gets further.
     let mut may_stop = false;
     for period in &query.periods {
@@ -83,8 +83,9 @@ pub async fn run(database: &Database, query: Query, limit: usize) -> Result<Foun
                 return Ok(found);
             }
             may_stop = true;
+            let likely_misses = if query.is_inside_words { MAX_CALLS } else { found.turned_down };
             // One more than is needed shows whether there are earlier ones.
-            let wanted = (limit - found.calls.len() + found.turned_down).min(MAX_CALLS) + 1;
+            let wanted = (limit - found.calls.len() + likely_misses).min(MAX_CALLS) + 1;
             let batch = candidates.next(&mut *database.connection_to_read().await?, wanted).await?;
             let taken = first_of(&batch);
             if let Some(left) = batch.get(taken.len()) {
@@ -95,7 +96,7 @@ pub async fn run(database: &Database, query: Query, limit: usize) -> Result<Foun
             let ids: Vec<_> = taken.iter().map(|candidate| candidate.id).collect();
             let rows = table::read(&mut *database.connection_to_read().await?, &ids).await?;
             let query = query.clone();
-            found = blocking(move || found.add(rows, &query, limit).map(|()| found)).await??;
+            found = blocking(move || found.add(rows, &query).map(|()| found)).await??;
             if found.earlier.is_some() {
                 return Ok(found);
             }
