@@ -175,6 +175,17 @@ async fn only_a_verified_email_names_a_user() {
 }
 
 #[tokio::test]
+async fn claims_may_have_the_forms_that_some_providers_use() {
+    let db = Db::sqlite();
+    let team = team(&db, "read.groups = 'auditors'", "groups_claim = 'https://example.org/groups'");
+    let claims = json!({
+        "email": "ann@example.org", "email_verified": "true", "updated_at": "2026-03-03T10:00:00Z",
+        "https://example.org/groups": "auditors",
+    });
+    assert_eq!(guarded_page(&team, claims).await.status, 200);
+}
+
+#[tokio::test]
 async fn nobody_has_a_right_that_the_file_does_not_give() {
     let db = Db::sqlite();
     let claims = |user: &str, group: &str| json!({ "sub": user, "access": { "roles": [group] } });
