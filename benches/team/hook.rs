@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use serde_json::json;
 use tempfile::TempDir;
 
-/// Each of these calls leaves a sender behind until the end.
+/// Each of these calls finds no sender's lock, and starts one.
 const COLD_ROUNDS: usize = 20;
 
 /// Its senders end when it is deleted.

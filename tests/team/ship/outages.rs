@@ -193,3 +193,17 @@ async fn another_users_login_does_not_send_the_earlier_calls_again() {
     let [bobs, anns] = &reader.shipped_lines().await[..] else { panic!() };
     assert_eq!(format!("{anns}{bobs}"), laptop.outbox_text());
 }
+
+/// Its first call was sent as Bob, which only `progress.json` tells.
+#[tokio::test]
+async fn an_outbox_of_version_1_is_taken_up_where_it_was_left() {
+    let db = Db::sqlite();
+    let (_team, reader, laptop) = start(&db).await;
+    let _held = laptop.hold_senders();
+    for name in ["outbox.jsonl", "progress.json"] {
+        fs::copy(format!("tests/team/ship/outbox_1/{name}"), laptop.outbox(name)).unwrap();
+    }
+    laptop.upload();
+    assert!(reader.shipped_lines().await[0].contains("case-1"));
+    assert!(!reader.shipped_lines().await[0].contains("case-0"));
+}

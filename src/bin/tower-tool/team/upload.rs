@@ -49,6 +49,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::of(&args.config.load_quietly()?);
     let client = client.context("no `[team]` is in force here, so there is nowhere to send to")?;
     let mut sender = Sender::new(client.clone())?;
+    if !sender.outbox.exists() {
+        return print(&format!(
+            "No call has been recorded for {} under this account.",
+            client.url()
+        ));
+    }
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let patience = Duration::from_secs(args.retry_for.into());
     match tokio.block_on(send_now(&mut sender, patience)) {
@@ -75,7 +81,7 @@ async fn send_now(sender: &mut Sender, patience: Duration) -> anyhow::Result<u64
             sender.check_journals().await
         };
         match attempt.await {
-            Ok(()) => return Ok(sender.take_lost_lines()),
+            Ok(_) => return Ok(sender.take_lost_lines()),
             Err(error) if may_pass(&error) && began.elapsed() < patience => {
                 let left = patience.saturating_sub(began.elapsed());
                 tokio::time::sleep(pause_after(&error, began.elapsed()).min(left)).await;

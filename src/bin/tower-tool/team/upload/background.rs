@@ -18,8 +18,10 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const LINGER: Duration = Duration::from_secs(20);
 /// After so long an outage, the next call's sender takes over.
 const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
-/// The rest after a check of the journals is this many times as long as the check, up to the limit.
-const REST: (u32, Duration) = (200, Duration::from_secs(600));
+/// A check of the journals reads them whole, so a rest follows it: a second for so many bytes.
+const CHECKED_BYTES_PER_SECOND: u64 = 1_000_000;
+const LONGEST_REST: Duration = Duration::from_secs(600);
+const LOCK_FILE: &str = "sender.lock";
 
 pub struct Waker {
     client: Client,
@@ -69,7 +71,8 @@ struct Lock(File);
 
 impl Lock {
     fn take(outbox: &Outbox) -> Option<Self> {
-        let file = File::create(outbox.folder.join("sender.lock")).ok()?;
+        let path = outbox.folder.join(LOCK_FILE);
+        let file = File::options().write(true).create(true).truncate(false).open(path).ok()?;
         file.try_lock().ok().map(|()| Self(file))
     }
 }
@@ -120,10 +123,9 @@ async fn send_until_idle(sender: &mut Sender) -> bool {
             if sender.send_new().await? {
                 (worked_at, needs_check) = (Instant::now(), true);
             }
-            let now = Instant::now();
-            if needs_check && now >= next_check {
-                sender.check_journals().await?;
-                next_check = Instant::now() + (now.elapsed() * REST.0).min(REST.1);
+            if needs_check && Instant::now() >= next_check {
+                let seconds = sender.check_journals().await? / CHECKED_BYTES_PER_SECOND;
+                next_check = Instant::now() + Duration::from_secs(seconds).min(LONGEST_REST);
                 needs_check = false;
             }
             anyhow::Ok(())
@@ -149,7 +151,7 @@ async fn send_until_idle(sender: &mut Sender) -> bool {
         let until = Instant::now() + pause;
         while let Some(left) = until.checked_duration_since(Instant::now()) {
             tokio::time::sleep(left.min(INTERVAL)).await;
-            if !sender.outbox.exists() {
+            if !sender.outbox.folder.join(LOCK_FILE).exists() {
                 return false;
             }
         }

@@ -25,6 +25,11 @@ pub fn edit_in(kept: &JournalHeads) -> Option<(String, String)> {
     verify(kept)
 }
 
+pub fn size_of(kept: &JournalHeads) -> u64 {
+    let files = with_rotated(Path::new(&kept.journal));
+    files.iter().filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+}
+
 fn verify(kept: &JournalHeads) -> Option<(String, String)> {
     let journal = Path::new(&kept.journal);
     // A name such as `/dev/stdout` means something else in this process.

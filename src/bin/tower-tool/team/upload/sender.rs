@@ -145,9 +145,12 @@ impl Sender {
     }
 
     /// Verifies each journal against the heads that the server keeps, and tells it of any edit.
-    pub async fn check_journals(&mut self) -> anyhow::Result<()> {
-        let Some((machine_id, journals)) = &self.kept else { return Ok(()) };
+    /// Gives the size of their files.
+    pub async fn check_journals(&mut self) -> anyhow::Result<u64> {
+        let Some((machine_id, journals)) = &self.kept else { return Ok(0) };
+        let mut bytes = 0;
         for kept in journals.iter().filter(|kept| self.progress.journals.contains(&kept.journal)) {
+            bytes += check::size_of(kept);
             let Some((cause, message)) = check::edit_in(kept) else { continue };
             let (machine_id, journal) = (machine_id.clone(), kept.journal.clone());
             let key = (journal.clone(), cause.clone());
@@ -158,7 +161,7 @@ impl Sender {
                 self.reported.push(key);
             }
         }
-        Ok(())
+        Ok(bytes)
     }
 }
 
