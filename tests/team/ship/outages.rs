@@ -78,10 +78,9 @@ async fn a_replica_the_database_and_the_sender_are_killed_in_mid_upload() {
             }
             _ => upload.kill().unwrap(),
         }
-        drop(blocker);
-        // The connection ends only while this runtime is free to run.
-        let status = tokio::task::spawn_blocking(move || upload.wait()).await.unwrap().unwrap();
-        assert_eq!(status.success(), victim != "sender", "{victim}");
+        // A crash has ended the transaction already.
+        let _ = blocker.batch_execute("ROLLBACK").await;
+        assert_eq!(upload.wait().unwrap().success(), victim != "sender", "{victim}");
         laptop.upload();
         reader.assert_has_all(&laptop, first + 2).await;
     }
