@@ -25,8 +25,9 @@ use super::tokens::Laptop;
 use super::{App, Error};
 use crate::team::upload::wire::{self, Edit, Options, Receipt};
 
-/// Bounds the memory of unpacked uploads, and how many can be ahead of a person at the database.
-static UNPACKED: Semaphore = Semaphore::const_new(12);
+/// Bounds the memory of unpacked uploads. It is below the pool's size on PostgreSQL, so that uploads
+/// leave connections to people, and do not spend the database's time limit in its queue.
+static UNPACKED: Semaphore = Semaphore::const_new(6);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 static CLEANED_AT: Mutex<Option<Instant>> = Mutex::new(None);
