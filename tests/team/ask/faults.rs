@@ -104,6 +104,10 @@ impl Hold {
         Self(client)
     }
 
+    async fn release(self) {
+        self.0.batch_execute("ROLLBACK").await.unwrap();
+    }
+
     async fn caught_one(&self) {
         let waiting = "SELECT 1 FROM pg_locks WHERE NOT granted";
         while self.0.query(waiting, &[]).await.unwrap().is_empty() {
@@ -127,7 +131,7 @@ async fn promise_15_a_replica_that_dies_in_mid_answer_or_mid_claim_loses_and_dou
     let answer = tokio::spawn(approval_by(&max, &id).send());
     hold.caught_one().await;
     office.team.kill();
-    drop(hold);
+    hold.release().await;
     answer.await.unwrap().unwrap_err();
     assert_eq!(office.park(&laptop), id);
     Reply::of(approval_by(&max.at(&second), &id)).await;
@@ -136,7 +140,7 @@ async fn promise_15_a_replica_that_dies_in_mid_answer_or_mid_claim_loses_and_dou
     let hook = spawn_blocking(move || apply(&same_laptop));
     hold.caught_one().await;
     second.kill();
-    drop(hold);
+    hold.release().await;
     assert_eq!(hook.await.unwrap(), Verdict::Allow);
     assert_ne!(office.park(&laptop), id);
 }

@@ -47,8 +47,9 @@ impl Courier {
         let reply = delivery.await;
         reply.map_err(|error| {
             let message = format!(
-                "The call has not run: it needs a person's approval, but {error}. Tell the user. \
-                 Do not try another way to do the same thing."
+                "The call has not run: it needs a person's approval, but {}. Tell the user. \
+                 Do not try another way to do the same thing.",
+                error.to_string().trim_end_matches('.')
             );
             ToolError::new(ErrorKind::InterceptorFailed, message).with_cause(error)
         })
