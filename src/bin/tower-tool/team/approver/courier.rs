@@ -68,7 +68,7 @@ impl Courier {
             Ok(())
         };
         let names = stream::iter(shelf.names().into_iter().map(Ok));
-        names.try_for_each_concurrent(AT_ONCE, |name| send(name)).await
+        names.try_for_each_concurrent(AT_ONCE, send).await
     }
 
     async fn post(&self, envelope: &Envelope, began: Instant) -> Result<ParkingReply, Error> {
