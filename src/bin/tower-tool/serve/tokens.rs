@@ -9,7 +9,7 @@ mod table;
 use axum::Router;
 use axum::routing::{get, post};
 
-pub use self::laptop::Laptop;
+pub use self::laptop::{CI_PREFIX, Laptop};
 use super::App;
 use crate::team::device::{OWN_TOKEN, POLL, START};
 
