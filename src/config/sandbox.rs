@@ -153,6 +153,7 @@ impl Config {
         let (settings, config) = (self.sandbox.as_ref()?, self.clone());
         let mut sandbox = SandboxLayer::new()
             .enforcing(move || config.rules())
+            .guarding_policies(super::levels::FILE_NAME)
             .allow_hosts(&settings.hosts)
             .pass_env(USUAL_ENV.split(' '))
             .pass_env(&settings.env);

@@ -2,7 +2,7 @@
 
 use tower_tool::config::Config;
 
-use super::support::{Case, Site, USERS_POLICY, once, printed, succeeded};
+use super::support::{Case, Site, USERS_POLICY, each, once, printed, succeeded};
 use crate::agents::support::assert_has;
 
 fn with_folders(case: &Case) {
@@ -75,6 +75,37 @@ fn a_link_that_a_command_makes_does_not_move_a_writable_folder() {
         case.set_up("writable = ['out', '~/cache', '~/cache/new']");
         assert!(case.can("ln -s ../other out && ln -s ../other ../cache/new"));
         assert!(!case.can("touch ../other/y"));
+    });
+}
+
+#[test]
+fn with_no_pack_a_command_makes_or_changes_no_policy_in_a_subfolder() {
+    each(|case| {
+        case.write("tower-tool.toml", "[sandbox]");
+        case.write("api/tower-tool.toml", "[sandbox]");
+        for line in [
+            "mkdir -p web && touch web/tower-tool.toml",
+            "touch draft && mv draft web/tower-tool.toml",
+            "mkdir -p target/a && touch target/a/tower-tool.toml && mv target/a web",
+            "echo > api/tower-tool.toml",
+            "rm api/tower-tool.toml",
+        ] {
+            assert!(!case.can(line), "{line}");
+        }
+        assert!(
+            case.can("grep sandbox api/tower-tool.toml && touch web/a $TMPDIR/tower-tool.toml")
+        );
+        assert!(!case.path("web/tower-tool.toml").exists() && !case.path("web/a").is_dir());
+    });
+}
+
+#[test]
+fn with_no_pack_a_hard_link_to_a_key_is_hidden() {
+    each(|case| {
+        case.write("tower-tool.toml", "[sandbox]");
+        case.write("../.ssh/id_ed25519", "text");
+        std::fs::hard_link(case.path("../.ssh/id_ed25519"), case.path("notes")).unwrap();
+        assert!(!case.can("grep text notes"));
     });
 }
 

@@ -1,6 +1,6 @@
 //! What a command may do, in terms that no backend owns.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,7 +12,8 @@ use crate::Hosts;
 /// By default it reads the file system, writes only in its own `$TMPDIR`, and has no network. It
 /// cannot see what is in `/tmp` and `/run`, apart from its working folder and the paths named here.
 /// It can never connect to a Unix socket of the host, or make a user namespace. It has no
-/// capabilities, so root too is bound by the modes of files.
+/// capabilities, so root too is bound by the modes of files, except that it may change what is in
+/// the writable folders.
 ///
 /// Paths are absolute. The nearest one at or above a file decides, and of two for the same file the
 /// stricter. A read-only or hidden path cannot be moved or removed, and nor can the folders above
@@ -54,8 +55,14 @@ pub trait Patterns: fmt::Debug + Send + Sync {
     fn roots(&self) -> Vec<PathBuf>;
 
     /// How a path is restricted. The answer for a folder covers all that is in it, and that for a
-    /// link covers its target. This is asked of every file, so it must be quick.
+    /// link covers its target. This is asked of every file that passes the
+    /// [`filter`](Self::filter).
     fn restriction(&self, path: &Path, is_folder: bool) -> Option<Restriction>;
+
+    /// A quick test for the names of the plain files in a folder. It must pass each that is restricted.
+    fn filter(&self, _folder: &Path) -> Box<dyn Fn(&OsStr) -> bool + '_> {
+        Box::new(|_| true)
+    }
 
     /// Whether anything in a folder could match.
     fn enters(&self, _folder: &Path) -> bool {

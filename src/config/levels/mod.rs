@@ -19,7 +19,7 @@ use super::{Config, ConfigError, journal};
 use crate::policy::rules::Rules;
 use crate::util::folders;
 
-const FILE_NAME: &str = "tower-tool.toml";
+pub(super) const FILE_NAME: &str = "tower-tool.toml";
 /// No variable moves it, since a user or a repository could set that.
 const MACHINE_FOLDER: &str =
     if cfg!(windows) { r"C:\ProgramData\tower-tool" } else { "/etc/tower-tool" };

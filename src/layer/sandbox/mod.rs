@@ -67,6 +67,9 @@ pub struct SandboxLayer {
     passed_env: Vec<String>,
     #[cfg(feature = "rules")]
     rules: Option<CurrentRules>,
+    /// The name of a project's policy file.
+    #[cfg(feature = "rules")]
+    policy_name: Option<&'static str>,
 }
 
 /// Asked at each call, since a configuration can be reloaded.
@@ -89,6 +92,8 @@ impl SandboxLayer {
             passed_env: Vec::new(),
             #[cfg(feature = "rules")]
             rules: None,
+            #[cfg(feature = "rules")]
+            policy_name: None,
         }
     }
 
@@ -104,6 +109,13 @@ impl SandboxLayer {
     #[cfg(feature = "rules")]
     pub(crate) fn enforcing(self, rules: impl Fn() -> Rules + Send + Sync + 'static) -> Self {
         Self { rules: Some(CurrentRules(Arc::new(rules))), ..self }
+    }
+
+    /// Keeps the command from making or changing a file of this name, in any folder. The nearest one
+    /// is the policy of whoever starts there, and so could turn the sandbox off.
+    #[cfg(feature = "config")]
+    pub(crate) fn guarding_policies(self, name: &'static str) -> Self {
+        Self { policy_name: Some(name), ..self }
     }
 
     /// Lets the command write in a folder.
@@ -217,7 +229,7 @@ impl SandboxLayer {
         own.isolate(&mut profile);
         #[cfg(feature = "rules")]
         if let Some(CurrentRules(rules)) = &self.rules {
-            enforce(&rules(), call, own.working(), &named, &mut profile);
+            enforce(&rules(), call, own.working(), &named, self.policy_name, &mut profile);
         }
         Ok(profile)
     }
@@ -230,6 +242,7 @@ fn enforce(
     call: &ToolCall,
     subfolder: Option<&Path>,
     named: &[PathBuf],
+    policy_name: Option<&'static str>,
     profile: &mut Profile,
 ) {
     // A client may start the proxy in `/`, which is no project.
@@ -241,7 +254,7 @@ fn enforce(
 
     let is_whole = |hidden: &&PathBuf| !named.iter().any(|path| path.starts_with(hidden));
     let hidden = profile.hidden.iter().filter(is_whole).filter(|_| !profile.system_only);
-    let denied = rules.denied_files(call, trees, hidden.cloned().collect());
+    let denied = rules.denied_files(call, trees, hidden.cloned().collect(), policy_name);
     profile.system_only |= denied.hides_everything();
     if let Some(repository) = repository {
         repository.add_to(profile, rules.root(), &denied);

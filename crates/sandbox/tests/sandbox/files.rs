@@ -131,6 +131,48 @@ fn a_hard_link_that_cannot_be_found_refuses_the_command() {
 }
 
 #[test]
+fn the_hard_links_of_what_is_in_a_named_folder_are_restricted_too() {
+    each(|case| {
+        let project = case.project();
+        let key = project.write("../outside/.ssh/keys/id_ed25519", "SECRET");
+        fs::hard_link(&key, project.root.join("notes")).unwrap();
+        fs::hard_link(project.write("ci/deploy.sh", "check"), project.root.join("twin")).unwrap();
+        let (hidden, read_only) =
+            (vec![project.outside.join(".ssh")], vec![project.root.join("ci")]);
+        let profile = Profile { hidden, read_only, patterns: None, ..project.profile() };
+        assert_eq!(case.run(&profile, "echo > twin; cat notes twin").stdout, "check");
+
+        fs::hard_link(&key, project.outside.join("backup")).unwrap();
+        let error = case.try_run(&profile, shell(&profile, "touch ran")).unwrap_err();
+        assert!(error.to_string().contains("id_ed25519 cannot be hidden"), "{error}");
+        assert!(!project.has("ran"));
+    });
+}
+
+#[test]
+fn a_match_is_found_at_any_depth_or_refuses_the_command() {
+    each(|case| {
+        let project = case.project();
+        let deep = "folder/".repeat(100) + ".env";
+        project.write(&deep, "SECRET");
+        case.run(&project.profile(), &format!("cat {deep}")).failed();
+
+        // The folder's path is within the system's limit, and the file's is not.
+        let mut folder = project.root.clone();
+        while folder.as_os_str().len() < 4000 {
+            folder.push("a".repeat(90));
+        }
+        fs::create_dir_all(&folder).unwrap();
+        let name = "a".repeat(100) + ".key";
+        let mut touch = std::process::Command::new("touch");
+        assert!(touch.arg(name).current_dir(&folder).status().unwrap().success());
+        let error =
+            case.try_run(&project.profile(), shell(&project.profile(), "true")).unwrap_err();
+        assert!(error.to_string().contains("cannot be searched"), "{error}");
+    });
+}
+
+#[test]
 fn a_read_only_path_cannot_be_changed_moved_or_removed() {
     each(|case| {
         let project = case.project();
@@ -217,7 +259,9 @@ fn thousands_of_matches_are_all_hidden_and_a_pruned_folder_is_not_searched() {
     each(|case| {
         let project = case.project();
         for number in 0..5000 {
-            project.write(&format!("certs/{}/{number}.key", number % 50), "SECRET");
+            // One folder takes several calls to list.
+            let folder = if number < 2500 { 0 } else { number % 50 };
+            project.write(&format!("certs/{folder}/{number}.key"), "SECRET");
         }
         project.write("pruned/a.key", "shown");
         let output = case.run(&project.profile(), "cat certs/*/*.key pruned/a.key");

@@ -1,5 +1,6 @@
 //! Running the command in the sandbox of `[sandbox]`.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::io::PipeWriter;
 use std::path::{Path, PathBuf};
@@ -115,7 +116,9 @@ async fn supervise(
     let mut child = child.context("the command was not run, for lack of a sandbox")?;
     super::let_go_of_streams()?;
 
-    let (mut told, redactor) = (HashSet::new(), recorder.policy.config.redactor());
+    // Making the redactor searches the project for dotenv files, and most commands need none.
+    let config = &recorder.policy.config;
+    let (mut told, redactor) = (HashSet::new(), LazyCell::new(|| config.redactor()));
     let status = loop {
         tokio::select! {
             biased;

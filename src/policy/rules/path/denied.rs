@@ -5,6 +5,7 @@
 
 mod search;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -32,6 +33,8 @@ pub(crate) struct DeniedFiles {
     trees: Vec<PathBuf>,
     /// They are hidden whatever the rules say, and so need no search.
     hidden: Vec<PathBuf>,
+    /// The name of a project's policy file, which counts in any folder and whatever the rules say.
+    policy_name: Option<&'static str>,
     last_names: LastNames,
     /// Passes the names of the folders that a pattern leads through.
     folder_names: Sieve,
@@ -61,13 +64,15 @@ impl Rules {
         call: &ToolCall,
         trees: Vec<PathBuf>,
         hidden: Vec<PathBuf>,
+        policy_name: Option<&'static str>,
     ) -> DeniedFiles {
         let sets: Vec<_> = self.sets.iter().map(|set| Denials::new(set, call)).collect();
         let shapes = || sets.iter().flat_map(Denials::patterns).flat_map(PathPattern::shapes);
         let last_names = LastNames::new(shapes(), sets.iter().map(|one| &one.set.folders));
         let folder_names = Sieve::new(shapes().flat_map(Shape::named_folders));
+        let mixed = RwLock::default();
         let files =
-            DeniedFiles { sets, trees, hidden, last_names, folder_names, mixed: RwLock::default() };
+            DeniedFiles { sets, trees, hidden, policy_name, last_names, folder_names, mixed };
         let reached = files.trees.iter().filter(|tree| files.reaches_into(tree)).cloned().collect();
         *files.mixed.write() = reached;
         files
@@ -155,8 +160,41 @@ impl DeniedFiles {
 
     fn may_be_denied(&self, path: &Path) -> bool {
         let path = path.as_os_str().as_encoded_bytes();
+        self.last_names.passes(path) || self.is_in_mixed(path)
+    }
+
+    fn is_in_mixed(&self, path: &[u8]) -> bool {
         let is_above = |folder: &PathBuf| path.starts_with(folder.as_os_str().as_encoded_bytes());
-        self.last_names.passes(path) || self.mixed.read().iter().any(is_above)
+        self.mixed.read().iter().any(is_above)
+    }
+
+    fn is_policy(&self, name: &OsStr) -> bool {
+        self.policy_name.is_some_and(|policy| name.eq_ignore_ascii_case(policy))
+    }
+
+    fn restriction_by_rules(&self, path: &Path, is_folder: bool) -> Option<Restriction> {
+        // In a worktree or a submodule `.git` is a file, which could lead git to other hooks.
+        let is_git_file = !is_folder && path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
+        if is_git_file && self.creation(path) == Creation::FolderOnly {
+            return Some(Restriction::ReadOnly);
+        } else if !self.may_be_denied(path) {
+            return None;
+        } else if self.hidden.iter().any(|hidden| hidden == path) {
+            return Some(Restriction::Hidden);
+        }
+        let rules: Vec<_> = self.against(path).map(|(rule, _)| rule).collect();
+        let hides = rules.iter().any(|rule| denies_reading(rule));
+        let mut strictest = rules.iter().filter(|rule| denies_reading(rule) == hides);
+        if strictest.any(|rule| !is_folder || denies_all_in(rule, path)) {
+            return Some(if hides { Restriction::Hidden } else { Restriction::ReadOnly });
+        }
+        if is_folder && self.reaches_into(path) {
+            let mut mixed = self.mixed.write();
+            if !mixed.iter().any(|known| path.starts_with(known)) {
+                mixed.push(path.into());
+            }
+        }
+        None
     }
 }
 
@@ -203,28 +241,19 @@ impl Patterns for DeniedFiles {
     }
 
     fn restriction(&self, path: &Path, is_folder: bool) -> Option<Restriction> {
-        // In a worktree or a submodule `.git` is a file, which could lead git to other hooks.
-        let is_git_file = !is_folder && path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
-        if is_git_file && self.creation(path) == Creation::FolderOnly {
-            return Some(Restriction::ReadOnly);
-        } else if !self.may_be_denied(path) {
-            return None;
-        } else if self.hidden.iter().any(|hidden| hidden == path) {
-            return Some(Restriction::Hidden);
+        let is_policy = path.file_name().is_some_and(|name| self.is_policy(name));
+        self.restriction_by_rules(path, is_folder).or(is_policy.then_some(Restriction::ReadOnly))
+    }
+
+    fn filter(&self, folder: &Path) -> Box<dyn Fn(&OsStr) -> bool + '_> {
+        let folder = folder.as_os_str().as_encoded_bytes();
+        if self.is_in_mixed(folder) {
+            return Box::new(|_| true);
         }
-        let rules: Vec<_> = self.against(path).map(|(rule, _)| rule).collect();
-        let hides = rules.iter().any(|rule| denies_reading(rule));
-        let mut strictest = rules.iter().filter(|rule| denies_reading(rule) == hides);
-        if strictest.any(|rule| !is_folder || denies_all_in(rule, path)) {
-            return Some(if hides { Restriction::Hidden } else { Restriction::ReadOnly });
-        }
-        if is_folder && self.reaches_into(path) {
-            let mut mixed = self.mixed.write();
-            if !mixed.iter().any(|known| path.starts_with(known)) {
-                mixed.push(path.into());
-            }
-        }
-        None
+        let passes = self.last_names.in_folder(folder.strip_suffix(b"/").unwrap_or(folder));
+        Box::new(move |name| {
+            passes(name.as_encoded_bytes()) || name == ".git" || self.is_policy(name)
+        })
     }
 
     fn enters(&self, folder: &Path) -> bool {
@@ -237,16 +266,19 @@ impl Patterns for DeniedFiles {
         let Some(rest) = in_trees.max_by_key(|rest| rest.as_os_str().len()) else {
             return Creation::Allowed;
         };
+        // Packages bring files of any name, and tests make repositories there.
+        let is_bulk = rest.iter().any(is_generated);
+        let name = path.file_name().unwrap_or_default();
+        if self.is_policy(name) && !is_bulk {
+            return Creation::Refused;
+        }
         let is_named = |path: &Path| self.last_names.passes(path.as_os_str().as_encoded_bytes());
-        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         if !(self.may_be_denied(path)
             || path.ancestors().take(rest.iter().count()).any(is_named)
-            || self.folder_names.passes(name))
+            || self.folder_names.passes(name.as_encoded_bytes()))
         {
             return Creation::Allowed;
         }
-        // Packages bring files of any name, and tests make repositories there.
-        let is_bulk = rest.iter().any(is_generated);
         let denials: Vec<_> = self.against(path).collect();
         // A new `.env` or `key.pem` holds nothing that the command does not know.
         let is_secret = denials.iter().any(|(rule, by)| denies_reading(rule) && by.is_one_name());

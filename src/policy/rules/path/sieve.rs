@@ -46,10 +46,18 @@ impl LastNames {
 
     pub(super) fn passes(&self, path: &[u8]) -> bool {
         let (folder, name) = split_last(path);
-        let mut above = folder.rsplit(|byte| *byte == b'/');
-        self.in_any_folder.passes(name)
-            || (self.folders.passes(split_last(folder).1) && self.in_folders.passes(name))
-            || (self.far_beneath.passes(name) && above.any(|name| self.far_folders.passes(name)))
+        self.in_folder(folder)(name)
+    }
+
+    /// The test for the names in one folder, whose path has no final slash.
+    pub(super) fn in_folder(&self, folder: &[u8]) -> impl Fn(&[u8]) -> bool + use<'_> {
+        let is_near = self.folders.passes(split_last(folder).1);
+        let is_far = folder.rsplit(|byte| *byte == b'/').any(|name| self.far_folders.passes(name));
+        move |name| {
+            self.in_any_folder.passes(name)
+                || (is_near && self.in_folders.passes(name))
+                || (is_far && self.far_beneath.passes(name))
+        }
     }
 }
 
@@ -100,23 +108,24 @@ impl Sieve {
     }
 
     pub(super) fn passes(&self, name: &[u8]) -> bool {
-        if name.is_ascii() && !name.iter().any(u8::is_ascii_uppercase) {
-            self.passes_folded(name)
-        } else {
-            self.passes_folded(fold(&String::from_utf8_lossy(name)).as_bytes())
+        if name.is_ascii() && self.others.is_empty() {
+            return self.fits_ends(name);
         }
+        let name = fold(&String::from_utf8_lossy(name));
+        self.fits_ends(name.as_bytes()) || self.others.iter().any(|part| part.matches(&name))
     }
 
-    fn passes_folded(&self, name: &[u8]) -> bool {
-        let (Some(first), Some(last)) = (name.first(), name.last()) else { return false };
-        let fits = |ends: &Ends| {
-            ends.start.as_bytes().first().is_none_or(|own| own == first)
-                && name.ends_with(ends.end.as_bytes())
-                && name.starts_with(ends.start.as_bytes())
+    /// Takes a name that is folded, but for its ASCII letters.
+    fn fits_ends(&self, name: &[u8]) -> bool {
+        let Some(last) = name.last().map(u8::to_ascii_lowercase) else { return false };
+        // Nearly each differs in its first or second byte, which is found sooner than by `memcmp`.
+        let is_same = |(own, byte): (u8, &u8)| own == byte.to_ascii_lowercase();
+        let fits = |Ends { start, end }: &Ends| {
+            start.bytes().zip(name).all(is_same)
+                && end.bytes().rev().zip(name.iter().rev()).all(is_same)
+                && name.len() >= start.len().max(end.len())
         };
-        self.by_last_byte[usize::from(*last)].iter().any(fits)
-            || self.by_start.iter().any(fits)
-            || self.others.iter().any(|part| part.matches(&String::from_utf8_lossy(name)))
+        self.by_last_byte[usize::from(last)].iter().any(fits) || self.by_start.iter().any(fits)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Finding the other names of restricted files.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,6 @@ const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
 /// A restricted file with several names.
 struct Linked {
     access: Access,
-    count: u64,
     names: BTreeSet<PathBuf>,
 }
 
@@ -32,15 +32,15 @@ impl Layout {
             *access == Access::Hidden || self.access_around(path) == Access::Write
         });
         let (within, _) = walk(folders.map(|(path, _)| path).collect(), |entry, found| {
-            found.extend(entry.kind.is_file().then(|| entry.path.to_owned()));
-            true
+            found.extend(entry.kind.is_file().then(|| with_other_names(entry.path)).flatten());
+            !system::is_backends_own(entry.path)
         });
         let mut linked = BTreeMap::new();
-        for path in files.into_iter().map(|(path, _)| path).chain(within) {
-            let Ok(status) = path.symlink_metadata() else { continue };
-            let (access, count) = (self.access(&path), status.nlink());
-            if count > 1 && access != Access::Write {
-                let file = Linked { access, count, names: BTreeSet::new() };
+        let files = files.iter().filter_map(|(path, _)| with_other_names(path));
+        for (path, status) in files.chain(within) {
+            let access = self.access(&path);
+            if access != Access::Write {
+                let file = Linked { access, names: BTreeSet::new() };
                 let file = linked.entry((status.ino(), status.dev())).or_insert(file);
                 file.access = access.max(file.access);
                 file.names.insert(path);
@@ -78,9 +78,16 @@ impl Layout {
     }
 }
 
+fn with_other_names(path: &Path) -> Option<(PathBuf, Metadata)> {
+    let status = path.symlink_metadata().ok().filter(|it| it.is_file() && it.nlink() > 1)?;
+    Some((path.to_owned(), status))
+}
+
 impl Linked {
+    /// This counts anew, since GnuPG and others make and remove links to take a lock.
     fn is_complete(&self) -> bool {
-        self.names.len() as u64 >= self.count
+        let counts: Vec<_> = self.names.iter().filter_map(|name| with_other_names(name)).collect();
+        counts.iter().all(|(_, status)| status.nlink() <= counts.len() as u64)
     }
 
     fn check(&self) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::io::Errno;
 
 use super::{Access, Layout, system};
-use crate::linux::walk::walk;
+use crate::linux::walk::walk_filtered;
 use crate::{Creation, Patterns};
 
 enum Found {
@@ -46,10 +46,10 @@ impl Layout {
         roots.retain(|root| {
             root.metadata().is_ok_and(|status| judge(root, status.is_dir(), false, &mut found))
         });
-        let mut restricted = Vec::new();
+        let (mut restricted, filter) = (Vec::new(), |folder: &Path| patterns.filter(folder));
         while !(roots.is_empty() && found.is_empty()) {
             // Each root is searched once, also where it lies in another.
-            let (more, unlisted) = walk(roots.clone(), |entry, found| {
+            let (more, unlisted) = walk_filtered(roots.clone(), filter, |entry, found| {
                 judge(entry.path, entry.kind.is_dir(), entry.kind.is_symlink(), found)
                     && !roots.iter().any(|root| root.as_os_str() == entry.path.as_os_str())
             });

@@ -60,6 +60,10 @@ impl Layout {
                 Err(error) => return Err(format!("{} must exist: {error}", path.display())),
             };
         }
+        // Such a folder is a home or holds other tenants, and is too large to search for hard links.
+        let tenants = profile.read_only.iter().filter(|_| profile.system_only);
+        let inner = || profile.writable.iter().chain(tenants.clone()).map(|it| &**it).chain(folder);
+        let surrounds_work = |real: &Path| inner().any(|it| it != real && it.starts_with(real));
         let mut restricted = Vec::new();
         for (paths, access) in
             [(&profile.read_only, Access::Read), (&profile.hidden, Access::Hidden)]
@@ -67,7 +71,7 @@ impl Layout {
             for path in paths {
                 if let Some(real) = layout.resolve(path) {
                     layout.tighten(real.clone(), access);
-                    restricted.extend(real.is_file().then_some((real, access)));
+                    restricted.extend((!surrounds_work(&real)).then_some((real, access)));
                 }
             }
         }
