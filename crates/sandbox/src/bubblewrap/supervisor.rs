@@ -1,7 +1,7 @@
 //! Keeps the command from the host's sockets, from reserved names, and from changing what no mount covers.
 //!
-//! The supervisor reaches files through the command's own mounts and has no capabilities, so the
-//! kernel keeps it from all that is hidden.
+//! The supervisor reaches files through the command's own mounts, so the kernel keeps it from all that
+//! is hidden.
 
 use std::collections::HashSet;
 use std::io;
@@ -26,8 +26,9 @@ use crate::supervise::node::{Entry, Identity, Node, identity};
 use crate::supervise::open::changes;
 use crate::supervise::resolve::owner_in_procfs;
 use crate::supervise::streams::Streams;
+use crate::supervise::turns::Turns;
 use crate::supervise::unix::{UnixSockets, address_of};
-use crate::supervise::{Joined, Supervise, sys};
+use crate::supervise::{Joined, Supervise, privilege, sys};
 
 pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
 
@@ -44,6 +45,7 @@ pub(super) struct Supervisor {
     streams: Streams,
     namespaces: Namespaces,
     unix: UnixSockets,
+    turns: Turns,
     umask: Mode,
 }
 
@@ -83,7 +85,7 @@ impl Supervisor {
         layout: Layout,
         streams: Streams,
     ) -> io::Result<(Self, OwnedFd)> {
-        sys::drop_capabilities()?;
+        privilege::keep_only_reserve()?;
         let root = format!("/proc/{}/root", shell.as_raw_pid());
         let pinned = layout.pinned.iter().filter_map(|path| fs::lstat(path).ok());
         let supervisor = Self {
@@ -94,6 +96,7 @@ impl Supervisor {
             terminals: fs::stat(format!("{root}/dev/pts"))?.st_dev,
             namespaces: Namespaces::of(shell, false)?,
             unix: UnixSockets::default(),
+            turns: Turns::new(&layout)?,
             umask: umask_of(shell.as_raw_pid())?,
             layout,
             streams,
@@ -143,6 +146,10 @@ impl Supervise for Supervisor {
 
     fn unix(&self) -> &UnixSockets {
         &self.unix
+    }
+
+    fn turns(&self) -> &Turns {
+        &self.turns
     }
 
     fn umask(&self) -> Mode {

@@ -7,7 +7,7 @@
 //!
 //! ```text
 //! host
-//! └─ supervisor    a thread; no capabilities; Landlock lets it write only in the writable folders
+//! └─ supervisor    a thread; Landlock lets it write only in the writable folders
 //!    └─ reaper     a process; kills what is left when the command or the host ends
 //!       └─ command also under its own Landlock rules and the filter
 //! ```
@@ -49,7 +49,8 @@ use self::view::View;
 use crate::linux::{Launch, Plan, Started};
 use crate::supervise::listener::Listener;
 use crate::supervise::streams::Streams;
-use crate::supervise::{Joined, Supervise, sys};
+use crate::supervise::turns::Turns;
+use crate::supervise::{Joined, Supervise, privilege, sys};
 use crate::{Network, proxy};
 
 pub(crate) fn start(plan: &Plan, launch: &Launch) -> Result<Started, String> {
@@ -135,7 +136,7 @@ impl Setup {
     fn begin(self) -> io::Result<(Spawned, Supervisor, OwnedFd)> {
         let Self { ruleset, spawner, view, sockets, streams, terminal, process_limit } = self;
         rustix::thread::set_no_new_privs(true)?;
-        sys::drop_capabilities()?;
+        privilege::keep_only_reserve()?;
         sys::restrict_self(ruleset.as_fd())?;
         drop(ruleset);
 
@@ -144,20 +145,22 @@ impl Setup {
         // SAFETY: the only older descriptor that this thread still owns is in `spawned`. It is sent
         // to the host, or forgotten.
         let listener = unsafe { sys::leave_descriptor_table(spawned.listener.as_fd()) };
-        match listener.and_then(|listener| Ok((listener, pidfd_open(reaper, PidfdFlags::empty())?)))
-        {
-            Ok((listener, pidfd)) => {
+        let opened = listener.map_err(io::Error::from).and_then(|listener| {
+            Ok((listener, pidfd_open(reaper, PidfdFlags::empty())?, Turns::new(&view.layout)?))
+        });
+        match opened {
+            Ok((listener, pidfd, turns)) => {
                 let listener = Arc::new(Listener::new(listener));
                 let processes = Processes::new(reaper, process_limit.map(|limit| limit as usize));
                 Ok((
                     spawned,
-                    Supervisor { listener, view, sockets, processes, streams, terminal },
+                    Supervisor { listener, view, sockets, processes, turns, streams, terminal },
                     pidfd,
                 ))
             }
-            Err(errno) => {
+            Err(error) => {
                 std::mem::forget(spawned);
-                Err(errno.into())
+                Err(error)
             }
         }
     }

@@ -20,7 +20,7 @@ use rustix::process::{Pid, getpid};
 use super::temporary::Folders;
 use super::{filter, reaper, rulesets};
 use crate::linux::{Launch, Plan};
-use crate::supervise::sys;
+use crate::supervise::{privilege, sys};
 
 pub(super) struct Spawner {
     argv: Vec<OsString>,
@@ -144,6 +144,7 @@ impl Confinement {
     ///
     /// This must be a fresh fork of the supervisor's thread, with nothing left to do but `exec`.
     unsafe fn enter(&self) -> Result<()> {
+        privilege::drop_all()?;
         // SAFETY: the caller's promise is the one that `fork` needs, and no descriptor is closed
         // before the `exec`.
         unsafe {

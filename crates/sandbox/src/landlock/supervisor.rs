@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustix::fs::{self, Mode, OFlags, RenameFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Result;
 
 use super::processes::Processes;
@@ -15,7 +15,8 @@ use crate::supervise::calls::Handler;
 use crate::supervise::listener::Listener;
 use crate::supervise::node::{Entry, Node};
 use crate::supervise::streams::Streams;
-use crate::supervise::unix::{UnixSockets, address_of};
+use crate::supervise::turns::Turns;
+use crate::supervise::unix::{UnixSockets, address_of, bind_in_folder};
 use crate::supervise::{Supervise, sys};
 
 pub(super) type Caller<'a> = crate::supervise::caller::Caller<'a, Supervisor>;
@@ -25,6 +26,7 @@ pub(super) struct Supervisor {
     pub view: View,
     pub sockets: Sockets,
     pub processes: Processes,
+    pub turns: Turns,
     pub streams: Streams,
     /// The terminal among them.
     pub terminal: Option<PathBuf>,
@@ -44,6 +46,10 @@ impl Supervise for Supervisor {
 
     fn unix(&self) -> &UnixSockets {
         &self.sockets.unix
+    }
+
+    fn turns(&self) -> &Turns {
+        &self.turns
     }
 
     fn umask(&self) -> Mode {
@@ -83,15 +89,9 @@ impl Supervise for Supervisor {
     }
 
     fn bind_file(&self, socket: BorrowedFd<'_>, entry: &Entry, path: Option<&[u8]>) -> Result<()> {
-        if let Some(path) = path {
-            return sys::bind(socket, &address_of(path));
+        match path {
+            Some(path) => sys::bind(socket, &address_of(path)),
+            None => bind_in_folder(socket, entry),
         }
-        // The name alone may be too long to follow the folder's handle.
-        let Entry { folder, name } = entry;
-        let short = format!(".socket-{}", fs::fstat(socket)?.st_ino);
-        let path = format!("{}/{short}", folder.handle());
-        sys::bind(socket, &address_of(path.as_bytes()))?;
-        fs::renameat_with(folder, &short, folder, &name[..], RenameFlags::NOREPLACE)
-            .inspect_err(|_| _ = fs::unlink(path))
     }
 }

@@ -31,7 +31,7 @@ pub(super) const DEVICES: [&str; 7] = [
 ];
 
 pub(super) struct View {
-    layout: Layout,
+    pub layout: Layout,
     temporary: Folders,
     /// The layout's paths, to know them under other spellings.
     known: HashMap<Identity, PathBuf>,

@@ -10,6 +10,7 @@ use super::Supervise;
 use super::caller::Caller;
 use super::listener::Answer;
 use super::node::Node;
+use super::privilege::overriding;
 
 /// The kernel's limit on the value of an extended attribute.
 pub(crate) const XATTR_SIZE_MAX: u64 = 65536;
@@ -17,10 +18,10 @@ pub(crate) const XATTR_SIZE_MAX: u64 = 65536;
 fn change(
     caller: &Caller<'_, impl Supervise>,
     node: &Node,
-    act: impl FnOnce(String) -> Result<()>,
+    act: impl Fn(String) -> Result<()>,
 ) -> Result<Answer> {
     Supervise::check_change(caller, node)?;
-    act(node.handle()).map(|()| Answer::Done)
+    overriding(|| act(node.handle())).map(|()| Answer::Done)
 }
 
 pub(super) fn chmod(caller: &Caller<'_, impl Supervise>, node: Node, mode: u64) -> Result<Answer> {
@@ -64,7 +65,7 @@ pub(super) fn set_extended(
     }
     let (name, value) = (caller.string(name)?, caller.bytes(value, length as usize)?);
     change(caller, &node, |file| {
-        fs::setxattr(file, name, &value, XattrFlags::from_bits_retain(flags as u32))
+        fs::setxattr(file, &name[..], &value, XattrFlags::from_bits_retain(flags as u32))
     })
 }
 
@@ -73,7 +74,8 @@ pub(super) fn remove_extended(
     node: Node,
     name: u64,
 ) -> Result<Answer> {
-    change(caller, &node, |file| fs::removexattr(file, caller.string(name)?))
+    let name = caller.string(name)?;
+    change(caller, &node, |file| fs::removexattr(file, &name[..]))
 }
 
 pub(super) fn utimens(

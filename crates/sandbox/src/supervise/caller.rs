@@ -11,6 +11,7 @@ use super::listener::{Answer, Listener};
 use super::node::Node;
 use super::resolve::Location;
 use super::sys;
+use super::turns::Turn;
 
 const PTS_MAJOR: u32 = 136;
 
@@ -48,6 +49,11 @@ impl<S: Supervise> Caller<'_, S> {
         }
         // SAFETY: the caller still waits, so the number is that of a thread of the command.
         unsafe { sys::write_memory(self.thread, address, bytes) }
+    }
+
+    /// Keeps other commands from giving or moving a name, from before one is judged until it is made.
+    pub fn turn(&self) -> Result<Turn<'_>> {
+        self.supervisor.turns().take(|| self.supervisor.listener().is_waiting(self.id))
     }
 
     pub fn process(&self) -> Result<i32> {

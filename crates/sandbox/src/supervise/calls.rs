@@ -7,7 +7,7 @@ use rustix::io::Result;
 
 use super::caller::Caller;
 use super::listener::Answer;
-use super::{Supervise, attributes, names, open, signals};
+use super::{Supervise, attributes, names, open, privilege, signals};
 
 pub(crate) type Handler<S> = fn(&Caller<'_, S>, [u64; 6]) -> Result<Answer>;
 
@@ -79,6 +79,12 @@ impl<S: Supervise + 'static> Calls<S> {
         (libc::SYS_utimes, |c, a| attributes::utimes(c, c.file(CWD, a[0], 0)?, a[1])),
         #[cfg(target_arch = "x86_64")]
         (libc::SYS_futimesat, |c, a| attributes::utimes(c, c.file_or_descriptor(a[0], a[1], 0)?, a[2])),
+
+        // The filter asks only about writing, and only for root.
+        (libc::SYS_faccessat, |c, a| privilege::access(c, c.file(a[0], a[1], 0), a[2])),
+        (libc::SYS_faccessat2, |c, a| privilege::access(c, c.file(a[0], a[1], a[3]), a[2])),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_access, |c, a| privilege::access(c, c.file(CWD, a[0], 0), a[1])),
 
         // The filter asks only about `SIGCHLD`.
         (libc::SYS_rt_sigaction, |c, a| signals::set_action(c, a[1])),

@@ -4,6 +4,7 @@ use libc::{ENOSYS, EPERM, c_long};
 
 use super::bpf::Action::{Allow, Ask, Fail};
 use super::bpf::{Case, Program};
+use super::privilege;
 
 /// `mseal`. Later calls include new ways to change a file's attributes.
 const NEWEST_CALL: u32 = 462;
@@ -34,6 +35,14 @@ pub(crate) fn shared() -> Program {
 
     let of_children = [Case::equal(1, 0, Allow), Case::equal(0, libc::SIGCHLD as u32, Ask)];
     program.rule(libc::SYS_rt_sigaction, &of_children, Allow);
+
+    // The supervisor may be able to write where the command's own rights say no.
+    let action = if privilege::is_held() { Ask } else { Allow };
+    let for_writing = |mode| [Case::with_flag(mode, libc::W_OK as u32, action)];
+    program.rule(libc::SYS_faccessat, &for_writing(2), Allow);
+    program.rule(libc::SYS_faccessat2, &for_writing(2), Allow);
+    #[cfg(target_arch = "x86_64")]
+    program.rule(libc::SYS_access, &for_writing(1), Allow);
 
     ABSENT.iter().for_each(|&call| program.rule(call, &[], Fail(ENOSYS)));
     program

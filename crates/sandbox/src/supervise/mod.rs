@@ -14,11 +14,13 @@ pub(crate) mod listener;
 pub(crate) mod names;
 pub(crate) mod node;
 pub(crate) mod open;
+pub(crate) mod privilege;
 pub(crate) mod resolve;
 mod signals;
 pub(crate) mod sockets;
 pub(crate) mod streams;
 pub(crate) mod sys;
+pub(crate) mod turns;
 pub(crate) mod unix;
 
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -33,6 +35,7 @@ use self::caller::Caller;
 use self::calls::Handler;
 use self::listener::Listener;
 use self::node::{Entry, Node};
+use self::turns::Turns;
 use self::unix::UnixSockets;
 
 /// A supervisor's thread. Dropping this waits for its end, so the thread is never the last owner of
@@ -61,6 +64,8 @@ pub(crate) trait Supervise: Sized {
     fn listener(&self) -> &Arc<Listener>;
 
     fn unix(&self) -> &UnixSockets;
+
+    fn turns(&self) -> &Turns;
 
     /// The one that applies to the files that this thread makes.
     fn umask(&self) -> Mode;

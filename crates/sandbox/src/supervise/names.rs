@@ -8,6 +8,7 @@ use super::Supervise;
 use super::caller::Caller;
 use super::listener::Answer;
 use super::node::{Entry, Node};
+use super::privilege::overriding;
 use super::resolve::Location;
 
 /// The mode of a new file, under the caller's umask and not the host's.
@@ -38,7 +39,8 @@ impl NewMode {
     }
 }
 
-/// That a name exists is said before that it is protected, as `mkdir -p` expects.
+/// That a name exists is said before that it is protected, as `mkdir -p` expects. The answer holds
+/// for as long as the caller has its [turn](Caller::turn).
 pub(crate) fn vacant<S: Supervise>(
     caller: &Caller<'_, S>,
     location: &Location,
@@ -59,9 +61,10 @@ pub(crate) fn make_folder(
     location: Location,
     mode: u64,
 ) -> Result<Answer> {
+    let _turn = caller.turn()?;
     let (entry, _) = vacant(caller, &location, true)?;
     let mode = NewMode::new(caller, mode)?;
-    fs::mkdirat(&entry.folder, &entry.name[..], mode.initial)?;
+    overriding(|| fs::mkdirat(&entry.folder, &entry.name[..], mode.initial))?;
     mode.correct(&entry)
 }
 
@@ -75,9 +78,10 @@ pub(crate) fn make_node(
         libc::S_IFIFO => FileType::Fifo,
         _ => return Err(Errno::PERM),
     };
+    let _turn = caller.turn()?;
     let (entry, _) = vacant(caller, &location, false)?;
     let mode = NewMode::new(caller, mode)?;
-    fs::mknodat(&entry.folder, &entry.name[..], kind, mode.initial, 0)?;
+    overriding(|| fs::mknodat(&entry.folder, &entry.name[..], kind, mode.initial, 0))?;
     mode.correct(&entry)
 }
 
@@ -86,8 +90,10 @@ pub(crate) fn symlink(
     target: u64,
     location: Location,
 ) -> Result<Answer> {
+    let target = caller.string(target)?;
+    let _turn = caller.turn()?;
     let (entry, _) = vacant(caller, &location, false)?;
-    fs::symlinkat(caller.string(target)?, &entry.folder, &entry.name[..]).map(|()| Answer::Done)
+    overriding(|| fs::symlinkat(&target[..], &entry.folder, &entry.name[..])).map(|()| Answer::Done)
 }
 
 pub(crate) fn link(
@@ -100,13 +106,15 @@ pub(crate) fn link(
     let no_follow =
         if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
     let node = from.target(caller, flags | no_follow)?;
+    let _turn = caller.turn()?;
     let (entry, area) = vacant(caller, &to, false)?;
     if Supervise::check_link(caller, &node)? != area {
         return Err(Errno::XDEV);
     }
     check_socket(caller, &node)?;
-    fs::linkat(CWD, node.handle(), &entry.folder, &entry.name[..], AtFlags::SYMLINK_FOLLOW)?;
-    Ok(Answer::Done)
+    let flags = AtFlags::SYMLINK_FOLLOW;
+    overriding(|| fs::linkat(CWD, node.handle(), &entry.folder, &entry.name[..], flags))
+        .map(|()| Answer::Done)
 }
 
 pub(crate) fn remove(
@@ -117,8 +125,8 @@ pub(crate) fn remove(
     let entry = location.entry(caller)?;
     entry.node()?;
     caller.supervisor.check_removal(&entry)?;
-    fs::unlinkat(&entry.folder, &entry.name[..], AtFlags::from_bits_retain(flags as u32))
-        .map(|()| Answer::Done)
+    let flags = AtFlags::from_bits_retain(flags as u32);
+    overriding(|| fs::unlinkat(&entry.folder, &entry.name[..], flags)).map(|()| Answer::Done)
 }
 
 pub(crate) fn rename(
@@ -131,6 +139,7 @@ pub(crate) fn rename(
     if !(RenameFlags::EXCHANGE | RenameFlags::NOREPLACE).contains(flags) {
         return Err(Errno::INVAL);
     }
+    let _turn = caller.turn()?;
     let (from, to) = (from.entry(caller)?, to.entry(caller)?);
     if flags.contains(RenameFlags::NOREPLACE) && to.node().is_ok() {
         return Err(Errno::EXIST);
@@ -139,7 +148,7 @@ pub(crate) fn rename(
     if flags.contains(RenameFlags::EXCHANGE) {
         check_move(caller, &to, &from)?;
     }
-    fs::renameat_with(&from.folder, &from.name[..], &to.folder, &to.name[..], flags)
+    overriding(|| fs::renameat_with(&from.folder, &from.name[..], &to.folder, &to.name[..], flags))
         .map(|()| Answer::Done)
 }
 

@@ -9,6 +9,7 @@ use super::caller::Caller;
 use super::listener::{Answer, Listener};
 use super::names::NewMode;
 use super::node::{Entry, Node};
+use super::privilege::overriding;
 use super::resolve::{Location, MAX_LINKS};
 use super::{Supervise, fifo};
 
@@ -49,6 +50,7 @@ fn create(
     flags: OFlags,
     mode: u64,
 ) -> Result<OwnedFd> {
+    let _turn = caller.turn()?;
     caller.supervisor.check_creation(entry, false)?;
     // With `O_EXCL` the kernel neither follows a link nor opens a file that was not judged.
     create_at(caller, &entry.folder, &entry.name, flags | OFlags::EXCL, mode)
@@ -62,7 +64,7 @@ fn create_at(
     mode: u64,
 ) -> Result<OwnedFd> {
     let mode = NewMode::new(caller, mode)?;
-    let file = fs::openat(folder, name, flags | OFlags::CLOEXEC, mode.initial)?;
+    let file = overriding(|| fs::openat(folder, name, flags | OFlags::CLOEXEC, mode.initial))?;
     if let Some(mode) = mode.correction {
         fs::fchmod(&file, mode)?;
     }
@@ -90,7 +92,17 @@ fn open_existing(
     let file = if flags.contains(OFlags::TMPFILE) {
         create_at(caller, &node, b".", flags, mode)?
     } else {
-        reopen(&node, flags)?
+        match reopen(&node, flags) {
+            // A stream or a device may be opened for writing too, but only as its mode allows.
+            Err(Errno::ACCESS)
+                if changes(flags)
+                    && node.kind() == FileType::RegularFile
+                    && Supervise::check_change(caller, &node).is_ok() =>
+            {
+                overriding(|| reopen(&node, flags))?
+            }
+            file => file?,
+        }
     };
     hand_over(caller.supervisor.listener(), caller.id, file, flags)
 }

@@ -6,7 +6,6 @@ use std::ptr::null_mut;
 
 use libc::{c_long, c_uint, sock_filter};
 use rustix::io::{Errno, Result};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities};
 
 pub(crate) fn checked(result: impl Into<c_long>) -> Result<c_long> {
     match result.into() {
@@ -17,12 +16,6 @@ pub(crate) fn checked(result: impl Into<c_long>) -> Result<c_long> {
 
 pub(crate) fn errno(error: std::io::Error) -> Errno {
     Errno::from_io_error(&error).unwrap_or(Errno::IO)
-}
-
-/// Of this thread, for good.
-pub(crate) fn drop_capabilities() -> Result<()> {
-    let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
 }
 
 pub(crate) fn restrict_self(ruleset: BorrowedFd<'_>) -> Result<()> {

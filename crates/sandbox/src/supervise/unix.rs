@@ -5,11 +5,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
 
-use rustix::fs::{self, FileType, Mode};
+use rustix::fs::{self, FileType, Mode, RenameFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
-use super::node::{Node, identity};
+use super::node::{Entry, Node, identity};
+use super::privilege::overriding;
 use super::{Supervise, names, sys};
 
 const FAMILY: [u8; 2] = (libc::AF_UNIX as u16).to_ne_bytes();
@@ -47,15 +48,18 @@ impl UnixSockets {
         };
         let location = caller.locate(libc::AT_FDCWD as u64, path)?;
         let in_use = |errno| if errno == Errno::EXIST { Errno::ADDRINUSE } else { errno };
+        let _turn = caller.turn()?;
         let (entry, _) = names::vacant(caller, &location, false).map_err(in_use)?;
         // The file gets the socket's mode.
         fs::fchmod(socket, Mode::from_raw_mode(0o777) - caller.umask()?)?;
         // Programs ask a socket for its path and pass that on, so it is the real one if that fits.
-        // There is no `bindat`. If another command swaps a folder on the way for a link just now,
-        // the socket's file lands elsewhere in a writable folder, and the call fails below.
+        // During our turn no command can put a link in its way.
         let path = entry.path()?;
         let path = Some(path.as_os_str().as_bytes()).filter(|path| path.len() <= MAX_PATH);
-        caller.supervisor.bind_file(socket, &entry, path)?;
+        match caller.supervisor.bind_file(socket, &entry, path) {
+            Err(Errno::ACCESS) => overriding(|| bind_in_folder(socket, &entry))?,
+            bound => bound?,
+        }
         let file = entry.node()?;
         let mut files = self.files.borrow_mut();
         files.retain(|file| fs::fstat(file).is_ok_and(|stat| stat.st_nlink > 0));
@@ -88,6 +92,17 @@ impl UnixSockets {
         }
         [&FAMILY[..], format!("{prefix}{:016x}", self.key.hash_one(name)).as_bytes()].concat()
     }
+}
+
+/// Binds a socket by way of its folder's handle, so it does not learn its real path.
+pub(crate) fn bind_in_folder(socket: BorrowedFd<'_>, entry: &Entry) -> Result<()> {
+    // The name alone may be too long to follow the handle.
+    let Entry { folder, name } = entry;
+    let short = format!(".socket-{}", fs::fstat(socket)?.st_ino);
+    let path = format!("{}/{short}", folder.handle());
+    sys::bind(socket, &address_of(path.as_bytes()))?;
+    fs::renameat_with(folder, &short, folder, &name[..], RenameFlags::NOREPLACE)
+        .inspect_err(|_| _ = fs::unlink(path))
 }
 
 /// The address of the socket at `path`.

@@ -9,4 +9,6 @@ mod network;
 mod new_files;
 mod process;
 mod programs;
+mod root;
 mod supervisor;
+mod together;
