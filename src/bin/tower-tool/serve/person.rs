@@ -12,6 +12,7 @@ use super::{App, Error, login, page, sessions};
 #[derive(Clone, Debug)]
 pub struct Person {
     pub id: String,
+    pub groups: Vec<String>,
     pub may_answer: bool,
     pub may_read: bool,
     pub may_administer: bool,
@@ -33,7 +34,14 @@ impl Person {
             let may_answer = rights.answer.include(&identity);
             let may_read = rights.read.include(&identity);
             let may_administer = rights.admin.include(&identity);
-            Self { id: identity.id, may_answer, may_read, may_administer, session }
+            Self {
+                id: identity.id,
+                groups: identity.groups,
+                may_answer,
+                may_read,
+                may_administer,
+                session,
+            }
         }))
     }
 }
