@@ -17,7 +17,7 @@ use super::temporary::Folders;
 use super::view::DEVICES;
 use crate::linux::{Access, Layout};
 use crate::supervise::node::Node;
-use crate::supervise::{sys, turns};
+use crate::supervise::sys;
 
 const VERSION: ABI = ABI::V2;
 
@@ -70,9 +70,7 @@ pub(super) fn for_supervisor(
     for device in DEVICES.iter().chain(&["/dev/pts"]) {
         rules.grant(Path::new(device), AccessFs::WriteFile.into())?;
     }
-    // A rule needs the file to exist.
-    drop(turns::open_lock()?);
-    rules.grant(&turns::lock_path(), AccessFs::WriteFile.into())?;
+    rules.grant(&layout.lock_file, AccessFs::WriteFile.into())?;
     for stream in streams {
         // Landlock takes no rule for a pipe or a socket, and needs none.
         if rustix::fs::fcntl_getfl(stream)?.intersects(OFlags::WRONLY | OFlags::RDWR) {

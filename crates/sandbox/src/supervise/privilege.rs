@@ -2,7 +2,7 @@
 //! checkout.
 //!
 //! The command has no capabilities. The supervisor keeps two in reserve, and uses them only for a
-//! change that it has allowed. It never looks up a path with them, so a closed folder stays closed.
+//! change that it has allowed. It never looks up a path with them, so they open no folder elsewhere.
 
 use rustix::fs::{self, Access, AtFlags, CWD};
 use rustix::io::{Errno, Result};
@@ -23,7 +23,7 @@ fn set(permitted: CapabilitySet, effective: CapabilitySet) -> Result<()> {
     set_capabilities(None, CapabilitySets { effective, permitted, inheritable })
 }
 
-pub(super) fn is_held() -> bool {
+pub(crate) fn is_held() -> bool {
     reserve().is_ok_and(|reserve| !reserve.is_empty())
 }
 

@@ -15,32 +15,45 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use rustix::fs::access;
 use rustix::io::{Errno, Result};
 use rustix::process::geteuid;
 
 use super::sys::checked;
 use crate::linux::{Access, Layout};
 
+/// Commands see neither unless their profile names it. Some containers have no `/dev/shm`, and some
+/// services have a `/tmp` of their own.
+const FOLDERS: [&str; 2] = ["/dev/shm", "/tmp"];
 /// A folder's range is divided among this many of the names in it, which each level repeats.
 const BRANCHES: i64 = 64;
 const WHOLE: Range<i64> = 0..BRANCHES.pow(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
 
-/// Each command has a `/dev/shm` of its own, so none can hold or remove this file.
-pub(crate) fn lock_path() -> PathBuf {
-    format!("/dev/shm/tower-tool-sandbox-{}.lock", geteuid().as_raw()).into()
+/// The real path of this user's lock file, which is created if it is missing.
+pub(crate) fn lock_file() -> io::Result<PathBuf> {
+    let is_writable = |folder: &&str| access(*folder, rustix::fs::Access::WRITE_OK).is_ok();
+    let folder = FOLDERS.into_iter().find(is_writable);
+    let folder = folder.ok_or_else(|| io::Error::other("/dev/shm or /tmp must be writable"))?;
+    let (folder, user) = (Path::new(folder).canonicalize()?, geteuid().as_raw());
+    let mut path = folder.join(format!("tower-tool-sandbox-{user}.lock"));
+    // Any user can take a name there, and we could not remove their file.
+    let mut number = 0;
+    while path.symlink_metadata().is_ok_and(|status| status.uid() != user) {
+        number += 1;
+        path.set_file_name(format!("tower-tool-sandbox-{user}-{number}.lock"));
+    }
+    open(&path).map(|_| path)
 }
 
-/// Creates the file if it is missing.
-pub(crate) fn open_lock() -> io::Result<File> {
-    let (path, mut options) = (lock_path(), File::options());
+fn open(path: &Path) -> io::Result<File> {
+    let mut options = File::options();
     options.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    let file = options.open(&path).and_then(|file| {
+    let file = options.open(path).and_then(|file| {
         let is_own = file.metadata()?.uid() == geteuid().as_raw();
         if is_own { Ok(file) } else { Err(io::Error::other("it is another user's")) }
     });
-    let mend = "Remove that file, and see that /dev/shm is writable";
-    file.map_err(|error| io::Error::other(format!("{}: {error}. {mend}", path.display())))
+    file.map_err(|error| io::Error::other(format!("{} cannot be locked: {error}", path.display())))
 }
 
 pub(crate) struct Turns {
@@ -57,7 +70,8 @@ impl Turns {
     pub fn new(layout: &Layout) -> io::Result<Self> {
         let writable = layout.paths.iter().filter(|(_, access)| **access == Access::Write);
         let folders = writable.map(|(path, _)| path).filter(|path| path.is_dir());
-        Ok(Self { file: open_lock()?, ranges: folders.map(|folder| range_of(folder)).collect() })
+        let ranges = folders.map(|folder| range_of(folder)).collect();
+        Ok(Self { file: open(&layout.lock_file)?, ranges })
     }
 
     /// Waits for as long as `is_wanted`. Nothing could stop a thread that blocks on a lock whose

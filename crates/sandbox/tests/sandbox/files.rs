@@ -150,6 +150,23 @@ fn the_hard_links_of_what_is_in_a_named_folder_are_restricted_too() {
 }
 
 #[test]
+fn a_hidden_folder_may_share_packages_and_git_objects() {
+    each(|case| {
+        for store in [".cache/uv/archive-v0/a", "pnpm/store/v10/files/00", "pass/.git/objects/00"] {
+            let project = case.project();
+            let file = project.write(&format!("../outside/home/{store}/index.js"), "code");
+            fs::create_dir(project.root.join("node_modules")).unwrap();
+            fs::hard_link(&file, project.root.join("node_modules/index.js")).unwrap();
+            fs::hard_link(&file, project.outside.join("of-another-project")).unwrap();
+            let hidden = vec![project.outside.join("home")];
+            let profile = Profile { hidden, ..project.profile() };
+            let line = format!("cat node_modules/index.js {}", file.display());
+            assert_eq!(case.run(&profile, &line).stdout, "code", "{store}");
+        }
+    });
+}
+
+#[test]
 fn a_match_is_found_at_any_depth_or_refuses_the_command() {
     each(|case| {
         let project = case.project();

@@ -3,6 +3,9 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::thread;
+
+use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 
 use crate::harness::{Project, each, is_root, python};
 
@@ -75,5 +78,26 @@ fn root_gains_nothing_else() {
             assert!(!output.status.success() && output.stdout.is_empty(), "{line}: {output:?}");
         }
         assert_eq!(project.read("policy.toml") + &project.read("../outside/note"), "denynote");
+    });
+}
+
+#[test]
+fn a_folder_that_root_cannot_search_but_could_open_is_hidden() {
+    each(|case| {
+        let project = case.project();
+        project.write("closed/.env", "SECRET");
+        fs::set_permissions(project.root.join("closed"), Permissions::from_mode(0o700)).unwrap();
+        if !give_away(&project) {
+            return;
+        }
+        // As in a container with only some capabilities. Each thread has its own.
+        let run = || {
+            let mut sets = capabilities(None).unwrap();
+            sets.permitted -= CapabilitySet::DAC_OVERRIDE | CapabilitySet::DAC_READ_SEARCH;
+            sets.effective = sets.permitted;
+            set_capabilities(None, sets).unwrap();
+            case.run(&project.profile(), "chmod 755 closed; cat closed/.env")
+        };
+        thread::scope(|scope| scope.spawn(run).join()).unwrap().failed();
     });
 }

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Barrier, Once};
-use std::thread;
 use std::time::Duration;
+use std::{env, fs, process, thread};
 
 use tower_tool_sandbox::{Creation, Patterns, Profile, Restriction};
 
-use crate::harness::{Usual, block_on, each, python, shell};
+use crate::harness::{PATH, Usual, block_on, each, is_root, python, shell};
 
 /// Holds the supervisor up, once it has judged a `policy.toml` and before it makes that.
 #[derive(Debug)]
@@ -108,4 +108,55 @@ open("done", "w").close()
         });
         assert!(!project.has(".agent/settings.json"));
     });
+}
+
+/// Runs the current test again with a `/dev/shm` and a `/tmp` of its own, after the shell's `setup`.
+/// Returns whether this is that run. Only root can mount them.
+fn in_own_folders(setup: &str) -> bool {
+    const MARK: &str = "TOWER_TOOL_OWN_FOLDERS";
+    if env::var_os(MARK).is_some() {
+        return true;
+    } else if is_root() {
+        let mounts = "mount -t tmpfs none /dev/shm; mount -t tmpfs none /tmp";
+        let line = format!(r#"{mounts}; {setup}; exec /proc/self/fd/0 "$0" --exact --nocapture"#);
+        let mut again = process::Command::new("unshare");
+        again.args(["--mount", "sh", "-ec", &line, thread::current().name().unwrap()]);
+        // The test program may lie in `/tmp`.
+        again.stdin(fs::File::open("/proc/self/exe").unwrap()).current_dir("/");
+        let output = again.env(MARK, "").env("PATH", PATH).env_remove("TMPDIR").output().unwrap();
+        let has_run = String::from_utf8_lossy(&output.stdout).contains("1 passed");
+        assert!(output.status.success() && has_run, "{output:?}");
+    }
+    false
+}
+
+/// Checks that a command which may write in `folder` cannot reach the lock file there.
+fn lock_is_out_of_reach(folder: &str, suffix: &str) {
+    each(|case| {
+        let project = case.project();
+        case.run(&project.profile(), "mkdir made").ok();
+        let user = rustix::process::geteuid().as_raw();
+        let lock = format!("{folder}/tower-tool-sandbox-{user}{suffix}.lock");
+        fs::read(&lock).unwrap();
+        let profile = Profile { writable: vec![folder.into()], ..case.profile() };
+        case.run(&profile, &format!("touch {folder}/plain; rm {folder}/plain")).ok();
+        for action in ["cat", "echo >", "rm -f", "mv -t ."] {
+            case.run(&profile, &format!("mkdir -p {user}; cd {user}; {action} {lock}")).failed();
+        }
+    });
+}
+
+#[test]
+fn another_users_file_does_not_stand_in_for_the_lock() {
+    let plant = "install -o 1234 -m 666 /dev/null /dev/shm/tower-tool-sandbox-$user.lock";
+    if in_own_folders(&format!("for user in 0 65534; do {plant}; done")) {
+        lock_is_out_of_reach("/dev/shm", "-1");
+    }
+}
+
+#[test]
+fn the_lock_needs_no_shared_memory() {
+    if in_own_folders("mount -o remount,ro /dev/shm") {
+        lock_is_out_of_reach("/tmp", "");
+    }
 }

@@ -8,9 +8,18 @@ use std::path::{Path, PathBuf};
 use super::{Access, Layout, system};
 use crate::linux::walk::walk;
 
-/// Installers such as pnpm and uv link what is in these folders from a cache of their own. It was
-/// published, so it is no secret that is lost through the name in the cache.
-const PACKAGES: [&str; 2] = ["node_modules", "site-packages"];
+/// Installers link what is in these folders between their caches and each project, as git does
+/// between local clones. Each link stands for a copy, which would not be hidden either.
+const SHARED: [&str; 8] = [
+    "node_modules",
+    "site-packages",
+    "pnpm/store",
+    ".pnpm-store",
+    ".bun/install",
+    ".cache/uv",
+    "nix/store",
+    ".git/objects",
+];
 
 /// A restricted file with several names.
 struct Linked {
@@ -33,7 +42,9 @@ impl Layout {
         });
         let (within, _) = walk(folders.map(|(path, _)| path).collect(), |entry, found| {
             found.extend(entry.kind.is_file().then(|| with_other_names(entry.path)).flatten());
-            !system::is_backends_own(entry.path)
+            entry.kind.is_dir()
+                && !system::is_backends_own(entry.path)
+                && !(is_shared(entry.path) && self.access(entry.path) == Access::Hidden)
         });
         let mut linked = BTreeMap::new();
         let files = files.iter().filter_map(|(path, _)| with_other_names(path));
@@ -78,6 +89,10 @@ impl Layout {
     }
 }
 
+fn is_shared(path: &Path) -> bool {
+    path.ancestors().any(|above| SHARED.iter().any(|it| above.ends_with(it)))
+}
+
 fn with_other_names(path: &Path) -> Option<(PathBuf, Metadata)> {
     let status = path.symlink_metadata().ok().filter(|it| it.is_file() && it.nlink() > 1)?;
     Some((path.to_owned(), status))
@@ -91,9 +106,7 @@ impl Linked {
     }
 
     fn check(&self) -> Result<(), String> {
-        let is_published =
-            |path: &Path| path.iter().any(|name| PACKAGES.iter().any(|it| name == *it));
-        match self.names.iter().find(|name| !is_published(name)) {
+        match self.names.iter().find(|name| !is_shared(name)) {
             Some(name) if self.access == Access::Hidden && !self.is_complete() => Err(format!(
                 "{} cannot be hidden, because it has a hard link in a folder that is not searched. \
                  Remove that link, or replace the file with a copy of it",

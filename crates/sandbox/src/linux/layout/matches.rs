@@ -7,6 +7,7 @@ use rustix::io::Errno;
 
 use super::{Access, Layout, system};
 use crate::linux::walk::walk_filtered;
+use crate::supervise::privilege;
 use crate::{Creation, Patterns};
 
 enum Found {
@@ -86,7 +87,7 @@ impl Layout {
 }
 
 /// A folder that cannot be listed may hold a match. The command could open one by its name, or
-/// first change the mode of a folder of its own, so all of the folder is hidden.
+/// first change the folder's mode as its owner or as root, so all of the folder is hidden.
 fn unsearchable(folder: PathBuf, error: Errno) -> Result<Option<Found>, String> {
     if error != Errno::ACCESS {
         return Err(format!("{} cannot be searched: {error}", folder.display()));
@@ -94,8 +95,8 @@ fn unsearchable(folder: PathBuf, error: Errno) -> Result<Option<Found>, String> 
     // If not even its status can be read, the folder above it is the one that is closed.
     let closed = folder.ancestors().find_map(|path| Some((path, path.metadata().ok()?)));
     Ok(closed.and_then(|(path, status)| {
-        let is_own = status.uid() == rustix::process::geteuid().as_raw();
+        let can_open = status.uid() == rustix::process::geteuid().as_raw() || privilege::is_held();
         let can_enter = rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
-        (is_own || can_enter).then(|| Found::Restricted(path.to_owned(), Access::Hidden))
+        (can_open || can_enter).then(|| Found::Restricted(path.to_owned(), Access::Hidden))
     }))
 }

@@ -10,6 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::walk::walk;
+use crate::supervise::turns;
 use crate::{Creation, Network, Patterns, Profile, Restriction};
 
 /// Ordered from the most access to the least.
@@ -37,6 +38,8 @@ pub(crate) struct Layout {
     pub(crate) pinned: BTreeSet<PathBuf>,
     /// The links that lead to a path of the profile, for a backend that builds folders anew.
     pub(crate) links: BTreeSet<PathBuf>,
+    /// By this file the supervisors take [`turns`].
+    pub(crate) lock_file: PathBuf,
     /// Restricted paths that do not exist, and the missing folders above them.
     missing: BTreeMap<PathBuf, Creation>,
     /// Real folders, each with a name by which the patterns know it.
@@ -76,6 +79,7 @@ impl Layout {
             }
         }
         layout.add_system(profile, folder);
+        layout.add_lock_file()?;
         if let Some(patterns) = &profile.patterns {
             restricted.extend(layout.add_matches(&**patterns)?);
         }
@@ -210,6 +214,17 @@ impl Layout {
                 self.paths.insert(real, Access::Read);
             }
         }
+    }
+
+    /// A command that could open it could hold up all others, and one that could replace it would
+    /// let them act at once.
+    fn add_lock_file(&mut self) -> Result<(), String> {
+        self.lock_file = turns::lock_file().map_err(|error| error.to_string())?;
+        // Otherwise the command has a `/dev/shm` of its own.
+        if self.lock_file.ancestors().any(|above| above != "/" && self.paths.contains_key(above)) {
+            self.tighten(self.lock_file.clone(), Access::Hidden);
+        }
+        Ok(())
     }
 
     /// Drops what changes nothing, and fixes the way to the rest.
