@@ -73,7 +73,7 @@ async fn no_part_of_a_command_is_out_of_sight_and_all_text_stays_text() {
         let path = host.park(&call_of("<img src=x>", markup, input).with_server(markup)).await;
 
         let maria = team.log_in("maria", MANAGERS).await;
-        let shown = "ls5000 spacesone9 spaces and tabstwo\n300 blank lines\nthreeU+000DfourU+202EfiveU+200BU+0000\n\n    six\n";
+        let shown = "ls5000 spacesone9 tabstwo\n300 blank lines\nthreeU+000DfourU+202EfiveU+200BU+0000\n\n    six\n";
         assert_says(&maria.get(&path).await, 200, &[shown, "command (304 lines)"]);
         for path in ["/", "/waiting", &path] {
             let page = maria.get(path).await;
@@ -82,6 +82,44 @@ async fn no_part_of_a_command_is_out_of_sight_and_all_text_stays_text() {
         }
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_space_at_the_end_of_a_line_is_marked() {
+    let db = Db::sqlite();
+    let (team, host) = (Team::start(&db).await, Host::on(&db).await);
+    let input = json!({ "command": "echo \\ \nreboot \t\necho \\\nhalt", "separator": " " });
+    let path = host.park(&call_of("ann", "bash", input)).await;
+    let shown = ["echo \\1 space\nreboot2 spaces and tabs\necho \\\nhalt\n", "separator1 space"];
+    assert_says(&team.log_in("maria", MANAGERS).await.get(&path).await, 200, &shown);
+}
+
+#[tokio::test]
+async fn a_command_whose_code_would_be_hidden_as_a_secret_is_not_parked() {
+    let db = Db::sqlite();
+    let host = Host::on(&db).await;
+    for text in [
+        "deploy --password \"abc1$(touch made)\"",
+        "API_TOKEN=abc123xyz;touch${IFS}made make",
+        "export SECRET_KEY=\"aB3dE5fG7h$(touch made)\"",
+        "make API_TOKEN=abc123xyz${IFS}clean",
+    ] {
+        let refusal = host.refusal(&command(text)).await;
+        assert!(refusal.to_string().contains("read that part as code"), "{text}: {refusal}");
+    }
+    assert!(db.store().approvals().all().await.unwrap().is_empty());
+
+    let token = format!("{}_{}", "ghp", "a1B2".repeat(9));
+    for text in [
+        "deploy --password \"abc1;x&y\" > \"$LOG\"".into(),
+        format!("sudo env GH_TOKEN={token} make && docker run image {token}"),
+        format!("T={token}; curl -H \"Authorization: Bearer $T\" example.org | tee out"),
+        format!("cat > .env <<E\nGH_TOKEN={token}\nE"),
+    ] {
+        let path = host.park(&command(&text)).await;
+        assert!(super::stored(&db, &path).await.input_is_redacted(), "{text}");
+    }
+    assert_eq!(host.tool.call_count(), 0);
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 use tower_tool::Printable;
 
+use super::counted;
 use crate::serve::Text;
 
 const COMMANDS: [&str; 2] = ["command", "cmd"];
@@ -91,7 +92,7 @@ fn lines(text: &str, is_command: bool) -> Markup {
     let mut lines = text.split_terminator('\n').peekable();
     while let Some(line) = lines.next() {
         let is_blank = |line: &&str| line.bytes().all(|byte| matches!(byte, b' ' | b'\t'));
-        if !is_blank(&line) {
+        if !is_blank(&line) || line.len() == text.len() {
             let (is_added, is_removed) =
                 (is_patch && line.starts_with('+'), is_patch && line.starts_with('-'));
             blocks.push(
@@ -111,10 +112,11 @@ fn lines(text: &str, is_command: bool) -> Markup {
     html! { pre.command[is_command && !is_patch] { @for block in blocks { (block) } } }
 }
 
-/// One line, with a mark in place of each invisible character and each wide gap.
+/// One line, with a mark in place of each invisible character, each wide gap and any gap at its end.
+/// To a shell, a backslash joins two lines only if no space follows it.
 fn marked(line: &str) -> Markup {
     static GAP: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"[ \t]{9,}").expect("the pattern is valid"));
+        LazyLock::new(|| Regex::new(r"(?<end>[ \t]+$)|[ \t]{9,}").expect("the pattern is valid"));
     /// In columns. Indentation is seldom wider, and a phone's line is not much wider.
     const WIDEST_GAP: usize = 32;
 
@@ -124,10 +126,11 @@ fn marked(line: &str) -> Markup {
         _ => format!("\0U+{:04X}\0", u32::from(hidden)),
     });
     let spelled = GAP.replace_all(&spelled, |gap: &regex::Captures<'_>| {
-        let (gap, tabs) = (&gap[0], gap[0].matches('\t').count());
-        match tabs {
-            _ if gap.len() + 3 * tabs <= WIDEST_GAP => gap.to_owned(),
-            0 => format!("\0{} spaces\0", gap.len()),
+        let (is_at_end, gap) = (gap.name("end").is_some(), &gap[0]);
+        match gap.matches('\t').count() {
+            tabs if !is_at_end && gap.len() + 3 * tabs <= WIDEST_GAP => gap.to_owned(),
+            0 => format!("\0{}\0", counted(gap.len() as u64, "space")),
+            tabs if tabs == gap.len() => format!("\0{}\0", counted(tabs as u64, "tab")),
             _ => format!("\0{} spaces and tabs\0", gap.len()),
         }
     });

@@ -25,14 +25,16 @@ pub fn show(question: &Approval, withdrawal: Option<&Withdrawal>) -> Markup {
             p {
                 strong { (verdict(question)) }
                 @if let Some(time) = question.answered_at() { ", " (when(time)) }
-                ". "
-                @match withdrawal {
-                    Some(Withdrawal { person, time }) => {
-                        (Text(person))
-                        @if question.state() == ApprovalState::Withdrawn { " withdrew it " } @else { " lifted that " }
-                        (when(*time)) ", so the same call will be asked about anew."
-                    },
-                    None => (consequence(question)),
+                // Also after a withdrawal, which may have come too late to stop the call.
+                ". " (consequence(question))
+                @if let Some(Withdrawal { person, time }) = withdrawal {
+                    " " (Text(person))
+                    @match question.state() {
+                        ApprovalState::Withdrawn => " withdrew it ",
+                        ApprovalState::Declined => " lifted the refusal ",
+                        _ => " released it ",
+                    }
+                    (when(*time)) ", so the same call will be asked about anew."
                 }
             }
             @if let Some(Answer::Decline(message)) = question.answer().map(Answer::unsigned) {
