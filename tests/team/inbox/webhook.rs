@@ -6,6 +6,10 @@ use axum::http::StatusCode;
 use axum::{Json, Router, routing};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
+use tower_tool::layer::PermissionLayer;
+use tower_tool::policy::Decision;
+use tower_tool::testing::MockTool;
+use tower_tool::{ErrorKind, Runtime, ToolCall, ToolError, tool_fn};
 
 use super::laptop::Laptop;
 use super::{Host, MANAGERS, all, approve, call_of, command, eventually};
@@ -107,6 +111,37 @@ async fn a_chat_that_hangs_or_fails_delays_no_call_and_another_replica_tries_aga
         assert_eq!(links(&chat.answer(StatusCode::OK).await), [waiting]);
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_question_that_waits_again_after_a_bad_edit_is_told_of_again() {
+    let (db, mut chat) = (Db::sqlite(), Chat::start().await);
+    let refuse = tower::layer::layer_fn(|_| {
+        tool_fn(|_| std::future::ready(Err(ToolError::new(ErrorKind::InvalidInput, "no"))))
+    });
+    let asking = PermissionLayer::new(|_: &ToolCall| Decision::ask("it builds"));
+    let runtime = Runtime::builder().layer(asking.approver(db.store().approver())).layer(refuse);
+    let tool = MockTool::new();
+    let host = Host { runtime: runtime.fallback(tool.clone()).start().await.unwrap(), tool };
+    let path = host.park(&command("make")).await;
+    let team = chat.team(&db).await;
+    assert_eq!(links(&chat.answer(StatusCode::OK).await), [&*path]);
+
+    let maria = team.log_in("maria", MANAGERS).await;
+    maria.post_form(&path, &[("answer", "edit"), ("field-0", "")]).await;
+    assert_eq!(host.refusal(&command("make")).await.kind(), ErrorKind::InvalidInput);
+    assert_eq!(links(&chat.answer(StatusCode::OK).await), [path]);
+}
+
+#[tokio::test]
+async fn a_chat_that_drops_the_connection_leaves_its_address_out_of_the_log() {
+    let (db, chat) = (Db::sqlite(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("http://{}/hooks/unguessable", chat.local_addr().unwrap());
+    Host::on(&db).await.park(&command("make")).await;
+    let team = Team::with(&db, "[webhook]\nurl_env = 'CHAT'", &[("CHAT", &url)]).await;
+    drop(chat.accept().await.unwrap());
+    eventually(async || team.log().contains("no answer")).await;
+    assert!(!team.log().contains("unguessable"), "{}", team.log());
 }
 
 #[tokio::test]

@@ -6,6 +6,8 @@ use tower_tool::store::Approval;
 use tower_tool_database::Param::{self, Int, Text};
 use tower_tool_database::{Database, Error, Fault, Sql, sql};
 
+use crate::serve::secret::digest;
+
 /// How long the chat may take to answer.
 pub const SEND_WITHIN: Duration = Duration::from_secs(10);
 
@@ -72,7 +74,7 @@ impl<'a> Turn<'a> {
         let work = async {
             let (mut db, mut new) = (self.database.connection_without_sync().await?, Vec::new());
             for question in questions {
-                if db.number(IS_ANNOUNCED, &[Text(question.id())]).await?.is_none() {
+                if db.number(IS_ANNOUNCED, &[Text(&key(&question))]).await?.is_none() {
                     new.push(question);
                 }
             }
@@ -95,7 +97,7 @@ impl<'a> Turn<'a> {
                 let expiry = question.expires_at().duration_since(SystemTime::UNIX_EPOCH);
                 db.execute(
                     ANNOUNCED,
-                    &[Text(question.id()), Param::millis(expiry.unwrap_or_default())],
+                    &[Text(&key(question)), Param::millis(expiry.unwrap_or_default())],
                 )
                 .await?;
             }
@@ -121,4 +123,9 @@ impl<'a> Turn<'a> {
             async { self.database.connection_without_sync().await?.execute(END, &params).await };
         self.database.run_without_checkpoint(work).await
     }
+}
+
+/// After an edit that could not run, a question waits again under its id, with a note in its reason.
+fn key(question: &Approval) -> String {
+    format!("{} {}", question.id(), digest(question.reason()))
 }
