@@ -65,7 +65,8 @@ impl Answer {
     }
 
     /// As [`by`](Self::by), for a name that nobody has authenticated, such as one that was typed at
-    /// a terminal. `login` is the account that gave it, and every record shows both.
+    /// a terminal. `login` is the account that gave it, and every record shows both. If either is the
+    /// caller's id, the answer is not [another person's](super::Decision::ask_another_person).
     #[must_use]
     pub fn by_unverified(self, person: impl Into<String>, login: impl Into<String>) -> Self {
         FlatAnswer { unverified_login: Some(login.into()), ..self.by(person).into() }.into()
@@ -111,6 +112,12 @@ impl Answer {
         }
     }
 
+    /// Whether it counts as another person's.
+    #[cfg(feature = "store")]
+    pub(crate) fn is_from_other_than(&self, caller: Option<&str>) -> bool {
+        FlatAnswer::from(self.clone()).is_from_other_than(caller)
+    }
+
     /// This answer, with the person and the comment of `other`.
     #[cfg(feature = "store")]
     pub(crate) fn signed_as(self, other: &Self) -> Self {
@@ -153,6 +160,13 @@ pub(super) enum Choice {
 }
 
 impl FlatAnswer {
+    /// Whether it names someone, and neither that name nor the login which gave it is the caller's.
+    pub(super) fn is_from_other_than(&self, caller: Option<&str>) -> bool {
+        let mut names = self.by.iter().chain(&self.unverified_login);
+        self.by.as_ref().is_some_and(|by| !by.is_empty())
+            && names.all(|name| Some(&**name) != caller)
+    }
+
     pub(super) fn describe(&self, resolved: &mut ApprovalResolved) {
         (resolved.by, resolved.comment) = (self.by.clone(), self.comment.clone());
         resolved.unverified_login.clone_from(&self.unverified_login);

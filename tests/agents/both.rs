@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use self::support::{Agent, Channel, INPUT};
-use crate::agents::support::{ALLOW_ALL, Verdict, assert_has, feed, secret};
+use crate::agents::support::{ALLOW_ALL, Verdict, assert_has, feed, real_login, secret};
 
 const ASK: &str = "[[permission.ask]]\nserver = 'db'\ntool = 'drop-*'\nreason = 'it loses data'\n";
 const PARK: &str = "[store]\napprovals = true\n";
@@ -116,7 +116,33 @@ fn one_parked_approval_serves_both() {
         assert_eq!((proxy.end(), agent.runs()), (0, 1), "{name}");
         let outcomes: Vec<_> = agent.log().iter().map(|call| call["outcome"].clone()).collect();
         assert_eq!(outcomes, ["pending", "succeeded"], "{name}");
+
+        let journal = agent.project.read("home/.local/state/tower-tool/journal.jsonl");
+        let signed = Vec::from_iter(journal.lines().filter(|line| line.contains("\"by\":")));
+        let mark = format!("\"unverified_login\":{}", json!(real_login()));
+        assert!(signed.iter().any(|line| line.contains("approved at the hook")), "{journal}");
+        assert!(signed.iter().all(|line| line.contains(&mark)), "{journal}");
     }
+}
+
+#[test]
+fn a_yes_from_the_callers_login_is_not_another_persons_at_the_proxy() {
+    let agent = Agent::new("codex", Channel::Pipe, &format!("{ASK}{PARK}"));
+    agent.project.write("other.toml", format!("{ALLOW_ALL}{ASK}another_person = true\n{PARK}"));
+    let login = real_login();
+    let mut proxy = agent.proxy(&["--config", "other.toml", "--user", &login]);
+    let send = || agent.send(&agent.event("1", INPUT), &["--user", &login]);
+    let refusal = send().denial();
+    agent.project.run(&[
+        "approvals",
+        "approve",
+        refusal.split('`').nth(1).unwrap(),
+        "--user",
+        "cto",
+    ]);
+    assert!(!matches!(send(), Verdict::Deny(_)));
+    assert_has(proxy.call(Some("1"), INPUT), "waits for a person");
+    assert_eq!((proxy.end(), agent.runs()), (0, 0));
 }
 
 #[test]

@@ -195,3 +195,10 @@ impl Verdict {
         reason
     }
 }
+
+/// The account that runs the tests, whatever `$USER` says.
+#[cfg(unix)]
+pub fn real_login() -> String {
+    let login = std::process::Command::new("id").arg("-un").output().unwrap().stdout;
+    String::from_utf8(login).unwrap().trim().into()
+}

@@ -8,12 +8,13 @@ import { pathToFileURL } from "node:url";
 
 /**
  * Times are milliseconds from 10:00 UTC on 3 March 2026. `wait` is the part of `took` that a person
- * needed, and with `"unknown"` an agent asked and did not say.
+ * needed, and with `"unknown"` an agent asked and did not say. With `login`, that account has only named the person.
  * @typedef {{
  *   tool: string, input: object, at: number, took: number, user?: string, session?: string, server?: string,
  *   agent?: string, place?: {host?: string, cwd?: string, repository?: string, subagent?: string},
  *   parent?: number, wait?: number | "unknown", rule?: string, trial?: "ask" | "deny", error?: string,
  *   result?: string, rewritten?: object, replayed?: boolean, parked?: {event: string, answer?: string, by?: string}[],
+ *   login?: string,
  * }} Call
  */
 
@@ -39,7 +40,7 @@ function linesOf(call, id) {
   if (wait) {
     const answer = error === "declined" ? "declined" : "once";
     lines.push(line(0, "approval.requested", { reason: "it needs a look", rule }));
-    const how = wait === "unknown" ? { waited_us: took * 1000, includes_run: true } : { waited_us: wait * 1000, by: "maria" };
+    const how = wait === "unknown" ? { waited_us: took * 1000, includes_run: true } : { waited_us: wait * 1000, by: "maria", unverified_login: call.login };
     lines.push(line(waited, "approval.resolved", { answer, ...how }));
   }
   if (error === "denied" || error === "declined") {

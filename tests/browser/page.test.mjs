@@ -201,6 +201,16 @@ inEachBrowser((open) => {
     assert.deepEqual((await reader.texts("#whole tbody tr")).slice(2), ["Questions withdrawn1", "Questions expired2", "maria10", "(unnamed)01"]);
   });
 
+  it("marks an unverified answer wherever it names the person", async (t) => {
+    const parked = [{ event: "approval.answered", answer: "once", by: "maria", unverified_login: "ann" }];
+    const call = { tool: "refund", input: {}, at: 0, took: 2, wait: 1, login: "ann", parked };
+    const reader = await open(t, `${pageOf("unverified", journalOf([call]))}#call=run-0`);
+    const [text] = await reader.texts("main");
+    assert.doesNotMatch(text.replaceAll("(unverified, login ann) maria", ""), /maria/);
+    for (const part of [".detail", "#whole"]) assert.match((await reader.texts(part))[0], /unverified/);
+    assert.match(text, /answered by \(unverified/);
+  });
+
   it("keeps recorded text as text", async (t) => {
     const reader = await open(t, `${ODD}#call=run-0`);
     const spelled = String.raw`a\u{202e}b\u{1b}[2J\u{200b}c\u{d}`;

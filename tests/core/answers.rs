@@ -34,12 +34,16 @@ async fn the_record_names_who_answered_and_the_model_does_not_read_the_comment()
 
 #[tokio::test]
 async fn a_question_for_another_person_needs_an_answer_that_names_one() {
-    let answers = [Answer::ForSession, Answer::ForSession.by("u-1"), Answer::Once.by("u-2")];
+    let answers = [
+        Answer::ForSession,
+        Answer::ForSession.by("u-1"),
+        Answer::ForSession.by_unverified("u-2", "u-1"),
+        Answer::Once.by("u-2"),
+    ];
     let layer = PermissionLayer::new(|_: &ToolCall| Decision::ask_another_person("it pays"));
     let tool = MockTool::new();
     let (runtime, _) = start(layer.approver(ScriptedApprover::new(answers)), tool.clone()).await;
-    for (expected, runs) in [(Some(ErrorKind::Denied), 0), (Some(ErrorKind::Denied), 0), (None, 1)]
-    {
+    for (expected, runs) in [(Some(ErrorKind::Denied), 0); 3].into_iter().chain([(None, 1)]) {
         let result = runtime.execute(call().with_principal(Principal::new("u-1"))).await;
         assert_eq!((kind(&result), tool.call_count()), (expected, runs));
     }

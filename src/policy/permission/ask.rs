@@ -304,8 +304,7 @@ impl Settings {
         reply: FlatAnswer,
         expired: Option<String>,
     ) -> Result<Approval, ToolError> {
-        let caller = call.principal().map(Principal::id);
-        let is_another = reply.by.as_deref().is_some_and(|by| !by.is_empty() && Some(by) != caller);
+        let is_another = reply.is_from_other_than(call.principal().map(Principal::id));
         let authority = if is_another { Authority::AnotherPerson } else { Authority::Person };
         let mut approval = self.approval(call, decision, authority);
         match reply.choice {

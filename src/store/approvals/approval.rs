@@ -255,11 +255,6 @@ impl Approval {
     pub fn error(&self) -> Option<ErrorKind> {
         self.error
     }
-
-    /// Whether `answer` names someone, and not the caller.
-    pub(super) fn is_from_another_person(&self, answer: &Answer) -> bool {
-        answer.person().is_some_and(|person| !person.is_empty() && Some(person) != self.user())
-    }
 }
 
 /// Leaves the input out, as a call's `Debug` does.

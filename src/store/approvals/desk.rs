@@ -237,6 +237,6 @@ impl Desk<'_> {
 fn is_outdated(approval: &Approval, question: &Question) -> bool {
     let lacks_another_person = question.shown.needs_another_person
         && !approval.needs_another_person()
-        && !approval.answer().is_some_and(|answer| approval.is_from_another_person(answer));
+        && !approval.answer().is_some_and(|answer| answer.is_from_other_than(approval.user()));
     lacks_another_person || !approval.terms.cover(approval, question)
 }

@@ -265,10 +265,15 @@ impl Approvals {
         };
         if state == "approved"
             && approval.needs_another_person()
-            && !approval.is_from_another_person(answer)
+            && !answer.is_from_other_than(approval.user())
         {
             let id = approval.id();
-            let message = format!("approval {id} needs a named person other than the caller");
+            let mut message = format!("approval {id} needs a named person other than the caller");
+            if let Some(login) = answer.unverified_login().filter(|&at| Some(at) == approval.user())
+            {
+                message +=
+                    &format!(", and this answer is from the caller's login, {}", quoted(login));
+            }
             return Err(StoreError::new(StoreErrorKind::NeedsAnotherPerson, message));
         }
         let mut kept = kept.signed_as(answer);

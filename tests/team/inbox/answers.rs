@@ -9,6 +9,7 @@ use tower_tool::store::ApprovalState;
 use tower_tool::testing::MockTool;
 
 use super::{Host, MANAGERS, all, approve, assert_says, buttons, call_of, command, stored};
+use crate::agents::support::real_login;
 use crate::team::rig::{Client, Db, OWNER, Reply, Server, Team, on_both};
 
 /// Sends the page's own form.
@@ -164,7 +165,7 @@ async fn a_no_gives_the_model_its_message_until_it_is_lifted() {
 
         assert_eq!(withdraw(&team.log_in("max", MANAGERS).await, &path).await.status, 303);
         let page = maria.get(&path).await;
-        assert_says(&page, 200, &["Declined by maria", "max lifted that"]);
+        assert_says(&page, 200, &["Declined by maria", "max lifted the refusal"]);
         assert!(buttons(&page).is_empty());
         assert_ne!(host.park(&call).await, path);
         assert_eq!(host.tool.call_count(), 0);
@@ -188,6 +189,7 @@ async fn a_claim_whose_outcome_is_unknown_can_be_lifted() {
         assert_says(&maria.get(&path).await, 200, &["outcome is not known"]);
 
         assert_eq!(withdraw(&maria, &path).await.status, 303);
+        assert_says(&maria.get(&path).await, 200, &["outcome is not known", "maria released it"]);
         assert_says(&maria.get(&host.park(&call).await).await, 200, &["may have run"]);
         assert_eq!(host.tool.call_count(), 1);
     })
@@ -215,7 +217,28 @@ async fn an_owner_whose_name_is_not_the_real_login_is_unverified_too() {
     let ((_server, owner), host) = (Server::with_owner(&db).await, Host::on(&db).await);
     let path = host.park(&command("make")).await;
     approve(&owner, &path).await;
-    let login = std::process::Command::new("id").arg("-un").output().unwrap().stdout;
-    let yes = Answer::Once.by_unverified(OWNER, String::from_utf8(login).unwrap().trim());
+    let yes = Answer::Once.by_unverified(OWNER, real_login());
     assert_eq!(stored(&db, &path).await.answer(), Some(&yes));
+}
+
+#[tokio::test]
+async fn another_name_does_not_make_the_callers_login_another_person() {
+    let db = Db::sqlite();
+    let ((_server, owner), host) = (Server::with_owner(&db).await, Host::on(&db).await);
+    let deploy = call_of(&real_login(), "deploy", json!({}));
+    let path = host.park(&deploy).await;
+    assert_says(&approve(&owner, &path).await, 403, &["from the caller's login"]);
+
+    let (folder, id) = (tempfile::tempdir().unwrap(), path.rsplit('/').next().unwrap());
+    let file = format!("[permission]\ndefault = 'ask'\n[store]\nurl = '{}'", db.url);
+    std::fs::write(folder.path().join("own.toml"), file).unwrap();
+    for flags in [&[][..], &["--user", "cto"], &["--user", "cto", "--edit", "{}"]] {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_tower-tool"));
+        command.env_clear().env("HOME", folder.path()).env("USER", "ceo").current_dir(&folder);
+        command.args(["approvals", "approve", id, "--config", "own.toml"]).args(flags);
+        let output = command.output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && said.contains("caller's login"), "{said}");
+    }
+    assert_eq!((host.park(&deploy).await, host.tool.call_count()), (path, 0));
 }

@@ -28,6 +28,7 @@ another_person = true
 pub struct Laptop {
     folder: TempDir,
     token: String,
+    agent: &'static str,
 }
 
 impl Laptop {
@@ -43,7 +44,7 @@ impl Laptop {
             let status = Command::new("git").args(git.split(' ')).current_dir(&folder).status();
             assert!(status.await.unwrap().success());
         }
-        Self { folder, token: token.into() }
+        Self { folder, token: token.into(), agent: "claude" }
     }
 
     /// What the model is told, unless the command may run.
@@ -54,7 +55,7 @@ impl Laptop {
             "tool_use_id": format!("call-{}", fastrand::u64(..)),
         });
         let mut hook = Command::new(env!("CARGO_BIN_EXE_tower-tool"));
-        hook.args(["hook", "--agent", "claude", "--config", "tower-tool.toml"])
+        hook.args(["hook", "--agent", self.agent, "--config", "tower-tool.toml"])
             .current_dir(&self.folder);
         hook.env_clear().env("HOME", self.folder.path()).env("USER", "local-ann");
         hook.env("TOWER_TOOL_TEAM_TOKEN", &self.token);
@@ -137,4 +138,20 @@ async fn the_maker_of_a_ci_token_does_not_answer_its_question() {
 
     approve(&team.log_in("max", MANAGERS).await, &path).await;
     assert_eq!(runner.send("terraform apply").await, None);
+}
+
+#[tokio::test]
+async fn an_edit_of_ones_own_question_does_not_get_past_a_rule_that_needs_another_person() {
+    let db = Db::sqlite();
+    let team = Team::start(&db).await;
+    let maria = team.log_in("maria", MANAGERS).await;
+    let mut laptop = Laptop::new(&team, &maria.new_token("laptop").await).await;
+    // This agent has no prompt of its own, so every question goes to the server.
+    laptop.agent = "codex";
+    let path = laptop.park("terraform plan").await;
+
+    let edit = [("answer", "edit"), ("field-0", "terraform apply")];
+    assert_eq!(maria.post_form(&path, &edit).await.status, 303);
+    let told = laptop.send("terraform plan").await.unwrap();
+    assert!(told.contains("did not run") && told.contains("a second person"), "{told}");
 }

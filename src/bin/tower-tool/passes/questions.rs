@@ -108,7 +108,8 @@ fn earlier_yes(request: &ApprovalRequest) -> Option<Answer> {
     let (Answered(questions), caller) = (call.extension::<Answered>()?, call.principal()?.id());
     questions.iter().find_map(|question| {
         let person = question.approved_by.as_deref().unwrap_or(caller);
-        let is_another = person != caller && !question.may_be_own;
+        let is_own_login = question.unverified_login.as_deref() == Some(caller);
+        let is_another = person != caller && !is_own_login && !question.may_be_own;
         let may_answer = is_another || !request.decision().needs_another_person();
         let is_whole = concerns(request).all(|concern| question.concerns.contains(&concern));
         (may_answer && is_whole).then(|| match &question.unverified_login {
