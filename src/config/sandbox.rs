@@ -12,6 +12,7 @@ use super::format::Texts;
 use super::source::{ConfigError, Source, Spanned};
 use crate::layer::SandboxLayer;
 use crate::layer::sandbox::{credentials, resolved};
+use crate::policy::rules::Rules;
 use crate::util::text::quoted;
 
 /// They say who and where the user is, and where the toolchains are. None holds a secret.
@@ -150,9 +151,22 @@ impl Config {
     ///
     /// The file's [`layer`](Self::layer) does not hold it, since it cannot know which tool is a shell.
     pub fn sandbox(&self) -> Option<SandboxLayer> {
-        let (settings, config) = (self.sandbox.as_ref()?, self.clone());
+        self.sandbox_beside(&[])
+    }
+
+    /// As [`sandbox`](Self::sandbox), for a command that is under `others` too. It may do only what
+    /// each `[sandbox]` allows, and the rules and the guards of all count. `None` if none has the section.
+    pub fn sandbox_beside(&self, others: &[Self]) -> Option<SandboxLayer> {
+        let mut all = Vec::from_iter([self].into_iter().chain(others).cloned());
+        // The first one's root says which repository the command commits to.
+        all.sort_by_key(|config| config.sandbox.is_none());
+        let settings =
+            all.iter().filter_map(|config| config.sandbox.clone()).reduce(Settings::within)?;
+        let configs = all.clone();
         let mut sandbox = SandboxLayer::new()
-            .enforcing(move || config.rules())
+            .enforcing(move || {
+                Rules::strictest_of(&Vec::from_iter(configs.iter().map(Self::rules)))
+            })
             .guarding_policies(super::levels::FILE_NAME)
             .allow_hosts(&settings.hosts)
             .pass_env(USUAL_ENV.split(' '))
@@ -164,11 +178,13 @@ impl Config {
             sandbox = sandbox.max_processes(count.get());
         }
 
-        let records_folder = self.rules().root().join(RECORDS);
-        let records_folders =
-            [records_folder].into_iter().chain(settings.root.iter().map(|root| root.join(RECORDS)));
-        let records_folders: Vec<_> = records_folders.collect();
-        let records = self.records(&records_folders);
+        let roots = all.iter().map(|config| config.rules().root().to_owned());
+        let roots =
+            roots.chain(all.iter().filter_map(|config| config.sandbox.as_ref()?.root.clone()));
+        let records_folders = Vec::from_iter(roots.map(|root| root.join(RECORDS)));
+        let mut records = Vec::from_iter(all.iter().flat_map(|one| one.records(&records_folders)));
+        records.sort();
+        records.dedup();
         let is_usable = |path: &&PathBuf| path.exists() && !lies_in(path, &records);
         let writable = Vec::from_iter(settings.all_writable().iter().filter(is_usable).cloned());
         sandbox = writable.iter().fold(sandbox, SandboxLayer::writable);
@@ -177,11 +193,7 @@ impl Config {
 
         // To protect a path also shows it, so this is only for those that could be changed.
         let hidden = [credentials(), records].concat();
-        let policy = self.files().into_iter().chain(self.pin_file().map(Into::into));
-        #[cfg(feature = "agents")]
-        let policy = policy.chain(self.script_files.iter().cloned());
-        let policy =
-            policy.filter_map(|file| std::path::absolute(file).ok()).chain(records_folders);
+        let policy = all.iter().flat_map(Self::policy_files).chain(records_folders);
         let is_at_risk = |file: &PathBuf| {
             let real = resolved(file.clone());
             (passes_through(file, &writable) || lies_in(&real, &writable))
@@ -193,6 +205,14 @@ impl Config {
     /// Whether `[sandbox]` has `servers = true`. The file's layers do not act on it.
     pub fn confines_servers(&self) -> bool {
         self.sandbox.as_ref().is_some_and(|settings| settings.servers)
+    }
+
+    /// The files, the pins and the scripts.
+    fn policy_files(&self) -> impl Iterator<Item = PathBuf> {
+        let files = self.files().into_iter().chain(self.pin_file().map(Into::into));
+        #[cfg(feature = "agents")]
+        let files = files.chain(self.script_files.iter().cloned());
+        files.filter_map(|file| std::path::absolute(file).ok())
     }
 
     /// The state folder, the store, and what `folders` hold.

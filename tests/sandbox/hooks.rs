@@ -96,10 +96,70 @@ fn no_command_runs_if_the_hooks_sandbox_cannot_be_had() {
 
         case.set_up("");
         admit(case, &["--config", "named.toml"]);
-        assert_has(said(&mut models(case, "touch ran")), "in only one of these");
         std::fs::remove_file(case.path("named.toml")).unwrap();
         assert_has(said(&mut models(case, "touch ran")), "named.toml");
         assert!(!case.path("ran").exists());
+    });
+}
+
+#[test]
+fn a_further_hook_cannot_widen_the_sandbox_or_choose_the_user() {
+    once(|case| {
+        let (listed, other) = (Site::start(), Site::start());
+        let [host, other_host] = [&listed, &other].map(|site| format!("127.0.0.1:{}", site.port));
+        let users = case.path("../.config/tower-tool/tower-tool.toml");
+        let rule = "[[permission.deny]]\npath = 'plan'\nwhen = \"principal.id != 'boss'\"";
+        case.write(users.to_str().unwrap(), &format!("{ALLOW}{rule}\n[sandbox]\nhosts = '{host}'"));
+        let wider = format!("[sandbox]\nwritable = '~'\nhosts = '{other_host}'");
+        case.write("wider.toml", &format!("include = [{users:?}]\n{wider}"));
+        case.write("plan", "PLAN");
+        let fetches = format!("{}; {}", listed.fetch(), other.fetch());
+        case.write("build.sh", &format!("cat plan; touch ../outside; {fetches}; touch inside"));
+
+        let all: [&[&str]; 4] = [
+            &["--config", "wider.toml"],
+            &["--root", ".."],
+            &["--config", users.to_str().unwrap(), "--root", ".."],
+            &["--user", "boss"],
+        ];
+        for (number, flags) in all.into_iter().enumerate() {
+            let process = [("CLAUDE_PID", number.to_string())];
+            for flags in [&[], flags] {
+                let mut hook = hook(case, flags);
+                hook.envs(process.clone()).env("TOWER_TOOL_IS_SHELL_PREFIX", "1");
+                assert!(before_command(case, &mut hook).status.success(), "{flags:?}");
+            }
+            let shown = said(models(case, "sh build.sh").envs(process));
+            assert!(!shown.contains("PLAN"), "{flags:?}: {shown}");
+            assert!(!case.path("../outside").exists(), "{flags:?}");
+            assert_eq!((listed.visits(), other.visits()), (number + 1, 0), "{flags:?}: {shown}");
+            std::fs::remove_file(case.path("inside")).unwrap();
+        }
+    });
+}
+
+#[test]
+fn the_sandbox_of_a_level_guards_the_scripts_and_the_store_of_a_named_file() {
+    each(|case| {
+        case.set_up("");
+        let script = "[[hooks]]\nevent = 'PreToolUse'\ncommand = 'sh check.sh'";
+        case.write("named.toml", &format!("{ALLOW}[store]\nurl = 'sqlite:calls.db'\n{script}"));
+        case.write("check.sh", "true");
+        admit(case, &["--config", "named.toml"]);
+        assert!(case.path("calls.db").exists());
+        let line = "echo > check.sh; echo > named.toml; head -c 6 calls.db; touch ran";
+        let shown = said(&mut models(case, line));
+        assert!(case.path("ran").exists() && !shown.contains("SQLite"), "{shown}");
+        assert_eq!(case.read("check.sh"), "true");
+        assert_has(case.read("named.toml"), "[store]");
+    });
+}
+
+#[test]
+fn a_command_can_build_a_program_with_our_name() {
+    once(|case| {
+        case.set_up("");
+        assert!(case.can("mkdir dist && touch dist/tower-tool"));
     });
 }
 

@@ -70,10 +70,10 @@ fn redacted(mut job: Job, flags: &[PolicyFlags]) -> anyhow::Result<ExitCode> {
             job.command.env_remove(variable);
         }
     }
-    if let Some(sandbox) = policies::sandbox(&policies)? {
+    if let Some(sandbox) = policies::sandbox(&policies) {
         // The sandbox ends with this process, and with the command, so no relay has to see to that.
         relays.iter_mut().for_each(|relay| relay.follow(None));
-        let status = confined::run(job, outputs, sandbox, &policies)?;
+        let status = confined::run(job, outputs, sandbox, policies::recording(&policies))?;
         return catch_up(relays).map(|()| status::end_as(status));
     }
     let (mut command, [output, errors]) = (job.command, outputs);

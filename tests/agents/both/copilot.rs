@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::ASK;
 use super::support::{Agent, Channel, INPUT};
-use crate::agents::support::assert_has;
+use crate::agents::support::{Verdict, assert_has};
 
 const SESSION: &str = "home/.copilot/session-state/session-1";
 
@@ -44,5 +44,27 @@ fn only_a_persons_yes_to_this_question_about_a_call_that_is_under_way_serves_the
         assert_has(proxy.call(None, INPUT), "declined");
         assert_eq!(agent.runs(), usize::from(answer == "done"), "{place}");
         proxy.end();
+    }
+}
+
+#[test]
+fn the_pack_keeps_the_models_tools_from_the_transcript_and_leaves_them_the_plan() {
+    let agent = Agent::new("copilot", Channel::Pipe, "");
+    agent.project.write("tower-tool.toml", "packs = ['self']\npermission.default = 'allow'");
+    agent.project.write(&format!("{SESSION}/events.jsonl"), "");
+    agent.project.write("made/events.jsonl", "");
+    for (line, is_denied) in [
+        ("echo >> ALL/session-1/events.jsonl", true),
+        ("cp -r made ALL/new", true),
+        ("mv made ALL/new", true),
+        ("ln -s /tmp/made ALL/new", true),
+        ("tar xf made.tar -C ALL/session-1", true),
+        ("touch ALL/session-1/inuse.1.lock", true),
+        ("echo > ALL/session-1/plan.md; cp a.csv ALL/session-1/files/a.csv", false),
+        ("cat ALL/session-1/events.jsonl", false),
+    ] {
+        let line = line.replace("ALL", "~/.copilot/session-state");
+        let verdict = agent.project.judge("claude", &agent.project.shell("claude", &line));
+        assert_eq!(matches!(verdict, Verdict::Deny(_)), is_denied, "{line}: {verdict:?}");
     }
 }

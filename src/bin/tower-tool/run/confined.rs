@@ -40,40 +40,38 @@ pub struct AgentNeeds {
     pub guarded: Vec<PathBuf>,
     pub variables: &'static [&'static str],
     pub session: Option<String>,
-    /// The login name if there is none.
-    pub user: Option<Principal>,
+    /// Whom the hooks take the user for. The login name if there is none.
+    pub users: Vec<Principal>,
     /// Why the sandbox could not hold, and the mend.
     pub loophole: Option<String>,
     /// Whether the agent has put this process into a sandbox of its own.
     pub is_confined: bool,
 }
 
-/// Runs the command to its end. `outputs` lead to the relays, and `layer` is that of the policy at `own`.
+/// Runs the command to its end. `outputs` lead to the relays.
 pub fn run(
     job: Job,
     outputs: [PipeWriter; 2],
-    (layer, own): (SandboxLayer, usize),
-    policies: &[Policy],
+    layer: SandboxLayer,
+    recording: &Policy,
 ) -> anyhow::Result<ExitStatus> {
-    let Job { command: plain, mut agent, .. } = job;
+    let Job { command: plain, agent, .. } = job;
     if let Some(loophole) = agent.loophole {
         bail!("the command was not run. {loophole}");
     }
-    let (recording, user) = (policies::recording(policies), agent.user);
-    let user = user.unwrap_or_else(|| Principal::new(login_name()));
+    let mut users = agent.users.into_iter();
+    let user = users.next().unwrap_or_else(|| Principal::new(login_name()));
     let folder_file = agent.folder_file.clone().and_then(FolderFile::create);
     let layer = folder_file.iter().fold(layer, |layer, file| layer.writable(&file.0));
     let layer = agent.snapshot.iter().fold(layer, SandboxLayer::protect);
     let layer = layer.pass_env(agent.variables.iter().copied());
     let layer = sandbox::hiding(layer, recording.journal.as_deref());
-    let call = ToolCall::from_json("bash", "{}")
-        .with_extension(Aliases::new().with_tools(["Bash"]))
-        .with_principal(user.clone());
-    let mut profile = layer.profile(&call)?;
-    for (_, Policy { config, .. }) in policies.iter().enumerate().filter(|(at, _)| *at != own) {
-        policies::add_denials(&mut profile, config, &call)?;
-        let files = config.files().into_iter();
-        agent.guarded.extend(files.filter_map(|file| std::path::absolute(file).ok()));
+    let call =
+        ToolCall::from_json("bash", "{}").with_extension(Aliases::new().with_tools(["Bash"]));
+    let profile_of = |user| layer.profile(&call.clone().with_principal(user));
+    let mut profile = profile_of(user.clone())?;
+    for other in users {
+        policies::add_denials(&mut profile, profile_of(other)?);
     }
     let at_risk =
         Vec::from_iter(agent.guarded.into_iter().filter(|file| can_change(&profile, file)));

@@ -1,8 +1,9 @@
 //! Telling the shell prefix the flags of Claude Code's hooks.
 //!
 //! The prefix can have no flags of its own, and the settings do not show each hook: one may come
-//! from a plugin, from `--settings` or from a script. But every hook runs before the command, so one
-//! that has flags leaves a note of them beside the session's link.
+//! from a plugin, from `--settings` or from a script. But every hook runs before the command, so each
+//! leaves a note of its flags beside the session's link. One with none does too, or another hook
+//! could choose the user for it.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -11,6 +12,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::prefix::IS_IN_USE;
 use super::project;
 use crate::files::{self, Readers};
 use crate::flags::PrincipalFlags;
@@ -36,9 +38,20 @@ struct Note {
 }
 
 impl HookFlags {
-    /// Does nothing without flags, or unless Claude Code has started this process.
-    pub fn leave_for(mut self, session: &str) -> anyhow::Result<()> {
-        if self == Self::default() || project::session().is_none() {
+    /// Does nothing unless Claude Code has started this process.
+    pub fn leave_for(self, session: &str) -> anyhow::Result<()> {
+        if self != Self::default() {
+            return self.write(session);
+        }
+        // If this fails, a hook with flags fails too, and the prefix needs no note to do without.
+        if env::var_os(IS_IN_USE).is_some() {
+            let _ = self.write(session);
+        }
+        Ok(())
+    }
+
+    fn write(mut self, session: &str) -> anyhow::Result<()> {
+        if project::session().is_none() {
             return Ok(());
         }
         for path in [&mut self.config, &mut self.root, &mut self.journal].into_iter().flatten() {

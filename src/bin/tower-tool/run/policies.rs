@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Context;
-use tower_tool::ToolCall;
 use tower_tool::config::{Config, ConfigError, Level, Levels};
 use tower_tool::layer::SandboxLayer;
 use tower_tool_sandbox::{Creation, Patterns, Profile, Restriction};
@@ -69,28 +67,10 @@ impl PolicyFlags {
     }
 }
 
-/// The sandbox that is asked for, and the place of its policy. Only levels can combine two.
-pub fn sandbox(policies: &[Policy]) -> anyhow::Result<Option<(SandboxLayer, usize)>> {
-    let asked = policies.iter().enumerate();
-    let mut asked = Vec::from_iter(asked.filter_map(|(at, one)| Some((one.config.sandbox()?, at))));
-    if asked.len() < 2 {
-        return Ok(asked.pop());
-    }
-    let files = Vec::from_iter(asked.iter().map(|&(_, at)| real_files(&policies[at].config)));
-    let has_all = |own: &Vec<_>| files.iter().flatten().all(|file| own.contains(file));
-    let whole = files.iter().rposition(has_all).with_context(|| {
-        let names = Vec::from_iter(files.iter().flatten().map(|file| file.display().to_string()));
-        format!(
-            "the command was not run, since both a hook's --config and another policy have \
-             [sandbox]. The user can keep that section in only one of these: {}",
-            names.join(", ")
-        )
-    })?;
-    Ok(Some(asked.swap_remove(whole)))
-}
-
-fn real_files(config: &Config) -> Vec<PathBuf> {
-    config.files().into_iter().map(|file| file.canonicalize().unwrap_or(file)).collect()
+/// The sandbox that is asked for. A project's settings can add a hook, so none may widen it.
+pub fn sandbox(policies: &[Policy]) -> Option<SandboxLayer> {
+    let (first, others) = policies.split_first()?;
+    first.config.sandbox_beside(&Vec::from_iter(others.iter().map(|one| one.config.clone())))
 }
 
 /// Where refused connections are recorded: with the hook that has chosen a place.
@@ -99,16 +79,11 @@ pub fn recording(policies: &[Policy]) -> &Policy {
     policies.iter().rfind(has_chosen).unwrap_or(&policies[0])
 }
 
-/// Has `profile` also keep from `call` what the rules of `other` deny.
-pub fn add_denials(profile: &mut Profile, other: &Config, call: &ToolCall) -> anyhow::Result<()> {
-    let layer = SandboxLayer::from_rules(&other.rules());
-    // The rules are looked for wherever the command can write, and in what it was shown.
-    let layer = profile.writable.iter().fold(layer, SandboxLayer::writable);
-    let theirs = profile.read_only.iter().fold(layer, SandboxLayer::protect).profile(call)?;
+/// Has `profile` also deny what the same layer denies to another user.
+pub fn add_denials(profile: &mut Profile, theirs: Profile) {
     profile.system_only |= theirs.system_only;
     let all = profile.patterns.take().into_iter().chain(theirs.patterns);
     profile.patterns = Some(Arc::new(Strictest(all.collect())));
-    Ok(())
 }
 
 #[derive(Debug)]

@@ -17,6 +17,7 @@ use regex::{Captures, Regex};
 use super::hooks::HookFlags;
 use super::{AgentNeeds, Job, PolicyFlags, project};
 use crate::agents::Claude;
+use crate::flags::PrincipalFlags;
 use crate::settings::PROGRAM;
 use crate::settings::prefix::{self, INNER_PREFIX, PREFIX, is_this_program, users_prefix};
 
@@ -64,9 +65,10 @@ pub fn run(line: &str) -> anyhow::Result<ExitCode> {
     if is_models {
         let root = project::find(&agent_process());
         let hooks = HookFlags::of_session().context("the command was not run")?;
-        let mut with_user = hooks.iter().filter(|hook| hook.principal.principal().is_some());
-        let user = with_user.next().map(|hook| hook.principal.or_login());
-        let agent = AgentNeeds { user, ..needs_of(own_line, &root) };
+        let mut users = Vec::from_iter(hooks.iter().map(|hook| &hook.principal));
+        users.dedup();
+        let users = users.into_iter().map(PrincipalFlags::or_login).collect();
+        let agent = AgentNeeds { users, ..needs_of(own_line, &root) };
         let policies = PolicyFlags::of_hooks(&root, &hooks);
         // The model reads this output, and the hook has told the user.
         let command = command(&shell(), &["-c", &line]);
@@ -96,7 +98,7 @@ fn needs_of(line: &str, project: &Path) -> AgentNeeds {
         guarded: settings.into_iter().chain(places).collect(),
         variables: &[PREFIX, "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH"],
         session: project::session(),
-        user: None,
+        users: Vec::new(),
         loophole: prefix::loophole(&own)
             .map(|found| format!("{} The user can {}", found.problem, found.mend)),
         is_confined: env::var_os("SANDBOX_RUNTIME").is_some(),

@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::config::LevelFile;
 use crate::config::sandbox::Settings as Sandbox;
+use crate::config::{Level, LevelFile};
 use crate::layer::sandbox::credentials;
 
 /// A command may do what each level with a `[sandbox]` lets it do.
@@ -49,6 +49,16 @@ pub(in super::super) fn sandbox(
         max_processes: (max_processes.into_iter())
             .chain(theirs.and_then(|all| all.max_processes))
             .min(),
+    }
+}
+
+impl Sandbox {
+    /// What both allow. Neither is a level above the other, so nobody is told what is left out.
+    pub(in crate::config) fn within(self, other: Self) -> Self {
+        let (files, needs_trust, overruled) = Default::default();
+        let mut unread =
+            LevelFile { level: Level::User, files, is_trusted: true, needs_trust, overruled };
+        sandbox(other, Some(self), &mut unread)
     }
 }
 

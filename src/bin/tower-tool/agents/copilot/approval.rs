@@ -31,6 +31,12 @@ pub fn approved_question(
     folder.join(format!("inuse.{agent}.lock")).exists().then_some(())?;
     let transcript = folder.join("events.jsonl");
     let mut offset = transcript.metadata().ok()?.len().saturating_sub(TAIL);
+    if offset > 0 {
+        // The rest of a row may begin with an object from a tool's input, which would pass for a row.
+        let mut rows = Rows::open(&transcript, offset);
+        rows.next()?;
+        offset = rows.offset();
+    }
 
     // A question by its id, with that of its call.
     let mut asked = HashMap::<String, (String, String)>::new();
