@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { after, before, describe, it } from "node:test";
 import { gzipSync } from "node:zlib";
+import { laptopOf, tokenOf } from "./inbox-rig.mjs";
 import { DAY, journalOf } from "./journals.mjs";
 import { Reader, launch } from "./rig.mjs";
 import { PHONE, press, startTeam } from "./serve-rig.mjs";
@@ -145,6 +146,19 @@ for (const name of /** @type {const} */ (["chromium", "firefox"])) {
       await auditor.search("read");
       assert.match((await auditor.texts("#nothing"))[0], /login has ended/);
       assert.equal(await auditor.page.$eval("#list", (list) => list.checkVisibility()), false);
+    });
+
+    it("takes a real hook's approved call for the one that was asked about", async (t) => {
+      const team = await startTeam(t);
+      const laptop = laptopOf(t, team.url, await tokenOf(await team.logIn(browser, "ann"), team.url));
+      const command = `API_TOKEN=ghp_${"a1B2".repeat(9)} make | tee café.log`;
+      const page = await team.logIn(browser, "maria", { path: laptop.park(command) });
+      await press(page, "button[value=approve]");
+      laptop.send(command);
+      await page.waitForFunction(async () => (await (await fetch("/records/calls?search=maria")).json()).calls.length > 0, { polling: 200 });
+      const auditor = new Auditor(page);
+      await auditor.visit("#search=maria");
+      assert.match((await auditor.texts("#rows .rule"))[0], /answered by maria@example\.org$/);
     });
 
     it("says how far back it has looked, and reaches the oldest call", async (t) => {

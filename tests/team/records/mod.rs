@@ -1,14 +1,16 @@
 //! The server's table of calls, and its search.
 
+mod answers;
 mod lines;
 mod rows;
 mod search;
 
 use reqwest::Method;
 use serde_json::Value;
+use sqlx::{Connection, SqliteConnection};
 
 use self::lines::{Call, Chain};
-use super::rig::{Client, Reply, Server, Team};
+use super::rig::{Client, Db, Reply, Server, Team};
 
 /// A user's laptop with one journal.
 struct Laptop {
@@ -39,6 +41,15 @@ impl Laptop {
 
     async fn send_calls(&mut self, server: &Server, calls: &[Call]) {
         self.send(server, &calls.iter().flat_map(Call::lines).collect::<Vec<_>>()).await;
+    }
+}
+
+async fn execute(db: &Db, script: &'static str) {
+    if db.url.starts_with("sqlite:") {
+        let mut sqlite = SqliteConnection::connect(&db.url).await.unwrap();
+        sqlx::raw_sql(script).execute(&mut sqlite).await.unwrap();
+    } else {
+        crate::cluster::connect(&db.url).await.batch_execute(script).await.unwrap();
     }
 }
 

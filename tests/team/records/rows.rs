@@ -5,14 +5,9 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
-use sqlx::{Connection, SqliteConnection};
-use tower_tool::layer::PermissionLayer;
-use tower_tool::policy::{Answer, Decision};
-use tower_tool::testing::MockTool;
-use tower_tool::{Principal, Runtime, ToolCall};
 
 use super::lines::{Call, Chain, DAY, HOUR, micros};
-use super::{Laptop, ids, reader, search};
+use super::{Laptop, execute, ids, reader, search};
 use crate::team::provider::Provider;
 use crate::team::rig::{Db, Server, Team, on_both};
 
@@ -119,69 +114,6 @@ async fn a_laptop_writes_only_its_own_users_calls() {
 }
 
 #[tokio::test]
-async fn the_servers_answer_overrules_what_a_laptop_claims() {
-    on_both(async |db| {
-        let team = Team::start(&db).await;
-        let (mut ann, mut eve) = (Laptop::of(&team, "ann").await, Laptop::of(&team, "eve").await);
-        let (yes, no) = (park(&db, "ann", "make one").await, park(&db, "ann", "make two").await);
-        let approvals = db.store().approvals();
-        approvals.answer(&yes, Answer::Once.by("maria")).await.unwrap();
-        approvals.answer(&no, Answer::Decline(String::new()).by("max")).await.unwrap();
-
-        let claim = |id: u64, command: &str, approval: &str, by: &str| {
-            let call = Call::bash(id, SystemTime::now() - HOUR * id as u32, command);
-            let answer = json!({ "answer": "once", "by": by, "approval_id": approval });
-            let mut lines = call.lines();
-            lines.insert(1, call.line("approval.resolved", answer));
-            lines
-        };
-        // The ending comes in a later upload than the answer.
-        for line in claim(1, "make one", &yes, "maria") {
-            ann.send(&team, &[line]).await;
-        }
-        ann.send(&team, &claim(2, "make two", &no, "cto")).await;
-        ann.send(&team, &claim(3, "make other", &yes, "maria")).await;
-        ann.send(&team, &claim(4, "make one", "made-up\0", "maria")).await;
-        eve.send(&team, &claim(5, "make one", &yes, "maria")).await;
-
-        let reader = reader(&team).await;
-        let rows = search(&reader, &[]).await;
-        let said = |at: usize| {
-            let asked = &rows[at]["question"];
-            json!([
-                asked["answer"],
-                asked["by"],
-                asked["is_claim"],
-                asked["shown"],
-                rows[at]["claimed"]
-            ])
-        };
-        assert_eq!(said(0), json!(["once", "maria", null, null, {}]));
-        assert_eq!(
-            said(1),
-            json!(["declined", "max", null, null, { "answer": "once", "by": "cto" }])
-        );
-        assert_eq!(said(2), json!(["once", "maria", null, r#"bash {"command":"make one"}"#, {}]));
-        assert_eq!(ids(&reader, &[("by", "maria")]).await, [1, 3]);
-        assert_eq!(ids(&reader, &[("by", "(the laptop's claim) maria")]).await, [4, 5]);
-        assert_eq!(ids(&reader, &[("by", "cto")]).await, [0; 0]);
-    })
-    .await;
-}
-
-/// Parks a user's question in the server's store, and gives its id.
-async fn park(db: &Db, user: &str, command: &str) -> String {
-    let store = db.store();
-    let asks = PermissionLayer::new(|_: &ToolCall| Decision::ask("it deploys"));
-    let builder = Runtime::builder().layer(asks.approver(store.approver()));
-    let runtime = builder.fallback(MockTool::new()).start().await.unwrap();
-    let call = ToolCall::new("bash", json!({ "command": command }));
-    runtime.execute(call.with_principal(Principal::new(user))).await.unwrap_err();
-    let pending = store.approvals().pending().await.unwrap();
-    pending.iter().find(|asked| asked.input()["command"] == command).unwrap().id().into()
-}
-
-#[tokio::test]
 async fn hostile_lines_stop_no_upload_and_hide_no_call() {
     let now = SystemTime::now();
     let bash = |id, command: &str| Call::bash(id, now - HOUR * id as u32, command);
@@ -251,7 +183,12 @@ async fn old_calls_are_deleted() {
         let short = keeping_for(&db, "7d");
         assert_eq!(ids(&reader(&short).await, &[]).await, [1], "unseen before they are deleted");
         ann.send_calls(&short, &[Call::bash(4, now - DAY * 8, "make late")]).await;
-        assert_eq!(ids(&of_long, &[("search", "make")]).await, [1]);
+        let deleted = async {
+            while ids(&of_long, &[("search", "make")]).await != [1] {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(90), deleted).await.unwrap();
 
         // The lines of the open call are gone too, so its ending has no input.
         ann.send(&long, &open.lines()[1..]).await;
@@ -262,19 +199,14 @@ async fn old_calls_are_deleted() {
 
 #[tokio::test]
 async fn the_rows_of_version_1_are_found_and_completed() {
-    const ROWS: &str = include_str!("version_1.sql");
     on_both(async |db| {
         let file = format!("keep_for = '36500d'\ndatabase.url = '{}'", db.url);
         let server = Server::start("127.0.0.1:0", Some(&file), |_| {}).unwrap();
-        if db.url.starts_with("sqlite:") {
-            let mut sqlite = SqliteConnection::connect(&db.url).await.unwrap();
-            sqlx::raw_sql(ROWS).execute(&mut sqlite).await.unwrap();
-        } else {
-            crate::cluster::connect(&db.url).await.batch_execute(ROWS).await.unwrap();
-        }
+        execute(&db, include_str!("version_1.sql")).await;
         let owner = server.log_in_by_link().await;
-        assert_eq!(ids(&owner, &[("search", "servic"), ("host", "maple")]).await, [1]);
+        assert_eq!(ids(&owner, &[("search", "cat paym"), ("host", "maple")]).await, [1]);
         assert_eq!(ids(&owner, &[("search", "quota")]).await, [1]);
+        assert_eq!(ids(&owner, &[("search", "servic")]).await, [1]);
 
         let mut laptop = Laptop { token: owner.new_ci_token("old").await, chain: Chain::new() };
         laptop.send(&server, &Call::bash(2, SystemTime::now(), "").lines()[1..]).await;

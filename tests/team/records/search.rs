@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::json;
 
 use super::lines::{Call, DAY, HOUR, micros};
-use super::{Laptop, ids, reader, search_once};
+use super::{Laptop, execute, ids, reader, search_once};
 use crate::team::rig::{Team, on_both};
 
 #[tokio::test]
@@ -20,6 +20,7 @@ async fn text_is_found_as_people_type_it_and_stays_text() {
         "echo \"it's\" 100%_a\\b NEAR(x) OR y* terms:z & !w {1,2}",
         "rm -rf a\u{202e}gpj\0.exe",
         "echo src/billing is fine",
+        "cd Straße\nmake a release",
     ];
     let mut calls: Vec<_> = (1..)
         .zip(commands)
@@ -57,6 +58,10 @@ async fn text_is_found_as_people_type_it_and_stays_text() {
         ("input", "exceeded", &[]),
         ("all", "maple", &[8]),
         ("result", "maple", &[]),
+        ("all", "quota exceeded", &[2]),
+        ("all", "STRASSE make", &[9]),
+        ("input", "make a rel", &[9]),
+        ("all", r"Straße\nmake a", &[9]),
     ];
     on_both(async |db| {
         let team = Team::start(&db).await;
@@ -118,6 +123,26 @@ async fn no_call_is_missed_or_repeated_however_far_back() {
         let first = search_once(&reader, &[]).await;
         assert_eq!(first["calls"].as_array().unwrap().len(), 1000);
         assert!(first["searched_back_to"].as_u64().unwrap() <= micros(time(999)));
+    })
+    .await;
+}
+
+/// The test spoils the rows that are not to be read, so reading one fails the search.
+#[tokio::test]
+async fn a_call_that_has_the_words_far_apart_is_not_read() {
+    let now = SystemTime::now();
+    let calls =
+        [Call::bash(1, now, "git push --force"), Call::bash(2, now, "git pull # force push")];
+    on_both(async |db| {
+        let team = Team::start(&db).await;
+        Laptop::of(&team, "ann").await.send_calls(&team, &calls).await;
+        execute(&db, "UPDATE tower_tool_team_calls SET call = '' WHERE call LIKE '%git pull%'")
+            .await;
+        let reader = reader(&team).await;
+        for scope in ["all", "input"] {
+            assert_eq!(ids(&reader, &[("scope", scope), ("search", "push --force")]).await, [1]);
+        }
+        assert_eq!(reader.get("/records/calls?search=force").await.status, 503);
     })
     .await;
 }

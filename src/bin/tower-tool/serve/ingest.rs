@@ -152,6 +152,7 @@ fn clean_up(app: &App) {
         for statement in [batches, findings] {
             owned.database.clean_up(statement, &[Param::millis(owned.settings.keep_for)]).await;
         }
+        records::delete_some_old(&owned).await;
         machine::delete_some_old(&owned).await;
     });
 }

@@ -16,13 +16,12 @@ mod table;
 mod terms;
 mod texts;
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use axum::Router;
 use axum::extract::{Query as Parameters, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tower_tool_database::{Connection, Database, Fault};
@@ -40,14 +39,12 @@ const SEARCHES: usize = 2;
 const WAIT_FOR_TURN: Duration = Duration::from_secs(10);
 /// A search gives what it has long before this, unless one statement is slow.
 const TIME_LIMIT: Duration = Duration::from_secs(15);
-const CLEAN_UP_EVERY: Duration = Duration::from_secs(1);
 
 /// What a replica keeps for the table of calls.
 pub struct Records {
     /// A pool for searches alone, so that no upload and no answer waits for one.
     searches: Database,
     turns: Semaphore,
-    cleaned_up: Mutex<Option<Instant>>,
 }
 
 impl Records {
@@ -55,21 +52,11 @@ impl Records {
         Self {
             searches: Database::new(database.address.clone(), &super::schema::SCHEMA, TIME_LIMIT),
             turns: Semaphore::new(SEARCHES),
-            cleaned_up: Mutex::new(None),
         }
     }
 
     pub async fn close(&self) {
         self.searches.close().await;
-    }
-
-    fn is_clean_up_due(&self) -> bool {
-        let mut last = self.cleaned_up.lock();
-        let is_due = last.is_none_or(|last| last.elapsed() >= CLEAN_UP_EVERY);
-        if is_due {
-            *last = Some(Instant::now());
-        }
-        is_due
     }
 }
 
@@ -115,10 +102,11 @@ pub async fn add(
         let assembled = blocking(move || upload.assemble(earlier, oldest_kept)).await?;
         table::write(db, user, assembled).await?;
     }
-    if app.records.is_clean_up_due() {
-        table::delete_before(db, oldest_kept).await?;
-    }
     Ok(())
+}
+
+pub async fn delete_some_old(app: &App) {
+    table::delete_before(&app.database, oldest_kept(app)).await;
 }
 
 async fn blocking<T: Send + 'static>(

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use tower_tool::event::payload::Resolution;
 use tower_tool::policy::Answer;
+use tower_tool::redact::Redactor;
 use tower_tool::store::{Approval, StoreError, StoreErrorKind};
 
 use crate::report::row::{MAX_TEXT_BYTES, Row, clipped, without_bulk};
-use crate::serve::App;
+use crate::serve::{App, secret};
 
 /// How many questions one upload looks up. The answers to any others stay claims.
 const MAX_QUESTIONS: usize = 200;
@@ -25,6 +26,8 @@ struct Word {
     comment: Option<String>,
     tool: String,
     input: String,
+    /// Those of the input as a row has it, from a journal of whole calls and from one of summaries.
+    digests: [String; 2],
 }
 
 fn approval_id(line: &str) -> Option<String> {
@@ -43,6 +46,8 @@ fn approval_id(line: &str) -> Option<String> {
 impl Word {
     fn of(approval: &Approval) -> Self {
         let answer = approval.answer();
+        let [input, summary] =
+            [approval.input(), &Redactor::new().view(approval.input())].map(without_bulk);
         Self {
             answer: match answer.map(Answer::unsigned) {
                 None => Resolution::Pending,
@@ -54,7 +59,8 @@ impl Word {
             unverified_login: answer.and_then(Answer::unverified_login).map(Into::into),
             comment: answer.and_then(Answer::comment).map(Into::into),
             tool: approval.tool().into(),
-            input: clipped(without_bulk(approval.input()), MAX_TEXT_BYTES),
+            digests: [secret::digest(&input), secret::digest(&summary)],
+            input: clipped(input, MAX_TEXT_BYTES),
         }
     }
 }
@@ -100,17 +106,19 @@ impl Answers {
         if went_without && question.by.is_none() {
             return;
         }
+        // A laptop can name a real approval for another call.
+        let digest = call.input.as_deref().map(secret::digest);
+        if word.tool != call.tool || !digest.is_some_and(|own| word.digests.contains(&own)) {
+            question.is_claim = true;
+            question.shown = Some(format!("{} {}", word.tool, word.input));
+            return;
+        }
         let answer = question.answer.replace(word.answer);
         let by = std::mem::replace(&mut question.by, word.by);
         (question.unverified_login, question.comment) = (word.unverified_login, word.comment);
         if (answer, &by) != (question.answer, &question.by) {
             let claimed = call.claimed.get_or_insert_default();
             (claimed.answer, claimed.by) = (answer, by);
-        }
-        // A laptop can name a real approval for another call.
-        let own_input = call.input.clone().map(|input| clipped(input, MAX_TEXT_BYTES));
-        if word.tool != call.tool || own_input.as_ref() != Some(&word.input) {
-            question.shown = Some(format!("{} {}", word.tool, word.input));
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 use tower_tool_database::Param::{Int, Text};
-use tower_tool_database::{Connection, Fault, Sql};
+use tower_tool_database::{Connection, Database, Fault, Sql};
 
 use super::assemble::{Assembled, NewRow, Open};
 use super::{id, terms};
@@ -12,7 +12,7 @@ use super::{id, terms};
 /// How many bytes of earlier lines one upload reads. A call past that gets a row of its own for its
 /// new lines, as in `log` when too many are open.
 const MAX_EARLIER_BYTES: i64 = 16 << 20;
-/// How many old rows one upload deletes.
+/// How many old rows are deleted at a time.
 const OLD_ROWS: i64 = 4000;
 
 /// A list is one parameter in JSON, so that each statement is fixed text.
@@ -133,7 +133,7 @@ pub async fn read(db: &mut Connection, ids: &[i64]) -> Result<Vec<(i64, String)>
 }
 
 /// Deletes a batch of the calls before an id. It waits for no other replica that does the same.
-pub async fn delete_before(db: &mut Connection, id: i64) -> Result<(), Fault> {
+pub async fn delete_before(database: &Database, id: i64) {
     const CALLS: Sql = Sql {
         sqlite: "DELETE FROM tower_tool_team_calls WHERE id IN (
                      SELECT id FROM tower_tool_team_calls WHERE id < $1 ORDER BY id LIMIT $2)",
@@ -147,6 +147,7 @@ pub async fn delete_before(db: &mut Connection, id: i64) -> Result<(), Fault> {
                        SELECT ctid FROM tower_tool_team_open_calls WHERE first_id < $1
                        ORDER BY first_id LIMIT $2 FOR UPDATE SKIP LOCKED))",
     };
-    db.execute(CALLS, &[Int(id), Int(OLD_ROWS)]).await?;
-    db.execute(OPEN_CALLS, &[Int(id), Int(OLD_ROWS)]).await
+    for statement in [OPEN_CALLS, CALLS] {
+        database.clean_up(statement, &[Int(id), Int(OLD_ROWS)]).await;
+    }
 }

@@ -6,9 +6,12 @@
 //!
 //! The beginnings of a word are terms of their own, since both databases answer a search for a prefix
 //! by reading every call that has it. Results are the bulk of the text, so they get whole words only.
+//! An input also has a term for each two neighbours, which rules out a call that has them far apart.
 
 use std::fmt::Write;
 use std::ops::Range;
+
+use indexmap::IndexSet;
 
 use super::facets::Facet;
 use super::texts::{self, Scope};
@@ -25,7 +28,7 @@ const MAX_NUMBERED_PARTS: usize = 4;
 /// Stands for all words, in a call that has too many to index. Each search then reads that call.
 const ANY_WORD: Term = Term(0);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Term(u32);
 
 /// A call is a candidate if it has any of these.
@@ -38,6 +41,7 @@ struct Hash(u64);
 impl Hash {
     const PREFIX: Self = Self::EMPTY.with(b"p");
     const WORD: Self = Self::EMPTY.with(b"w");
+    const PAIR: Self = Self::EMPTY.with(b"n");
     const FACET: Self = Self::EMPTY.with(b"f");
     const EMPTY: Self = Self(0xcbf2_9ce4_8422_2325);
 
@@ -107,6 +111,16 @@ fn whole(word: &str) -> Term {
     word.chars().flat_map(texts::lower).fold(Hash::WORD, Hash::with_letter).term()
 }
 
+/// The two letters on either side of the gap, since a search may have only a part of each word.
+fn pair(first: &str, second: &str) -> Option<Term> {
+    let end = &first[first.char_indices().nth_back(1).map_or(0, |(at, _)| at)..];
+    let end =
+        end.chars().flat_map(texts::lower).fold([None; 2], |[_, last], next| [last, Some(next)]);
+    let mut start = second.chars().flat_map(texts::lower);
+    let letters = [end[0]?, end[1]?, start.next()?, start.next()?];
+    Some(letters.into_iter().fold(Hash::PAIR, Hash::with_letter).term())
+}
+
 pub fn of_value(facet: Facet, value: &str) -> Term {
     Hash::FACET.with(&[facet as u8]).with(value.as_bytes()).term()
 }
@@ -121,8 +135,10 @@ pub fn of_call(call: &Row, most: usize) -> Vec<Term> {
     let mut terms = Vec::new();
     let input = texts::of_input(call);
     for text in input.iter().map(String::as_str).chain(texts::of_paths(call)) {
-        for word in words(&texts::plain(text)) {
+        let (plain, mut last) = (texts::plain(text), None);
+        for word in words(&plain) {
             terms.extend(starts(word).flat_map(|start| prefixes(&word[start..])));
+            terms.extend(last.replace(word).and_then(|last| pair(last, word)));
         }
     }
     for text in texts::of_rest(call).chain(call.result.as_deref()) {
@@ -151,20 +167,22 @@ pub fn covering(ids: &Range<i64>) -> AnyOf {
     terms.into_iter().flatten().collect()
 }
 
-/// What a call needs for each word of a search. Long words come first, since they tend to be rare.
+/// What a call needs for each word of a search, and then for each two neighbours. Long words come
+/// first, since they tend to be rare.
 pub fn of_search(text: &str, scope: Scope) -> Vec<AnyOf> {
     let plain = texts::plain(text);
-    let mut words: Vec<_> = words(&plain).collect();
-    words.sort_by_key(|word| (std::cmp::Reverse(word.len()), *word));
-    words.dedup();
-    let needs = words.into_iter().filter_map(|word| {
-        Some(match scope {
-            Scope::All => vec![prefixes(word).last()?, whole(word), ANY_WORD],
-            Scope::Input | Scope::Paths => vec![prefixes(word).last()?, ANY_WORD],
-            Scope::Result => vec![whole(word), ANY_WORD],
-        })
+    let words: Vec<_> = words(&plain).collect();
+    let mut by_length = words.clone();
+    by_length.sort_by_key(|word| std::cmp::Reverse(word.len()));
+    let singles = by_length.into_iter().filter_map(|word| Some((prefixes(word).last()?, word)));
+    let pairs = words.windows(2).filter_map(|two| Some((pair(two[0], two[1])?, two)));
+    let pairs = pairs.flat_map(|(pair, two)| [(pair, two[0]), (pair, two[1])]);
+    let needs = singles.chain(pairs).map(|(in_input, word)| match scope {
+        Scope::All => vec![in_input, whole(word), ANY_WORD],
+        Scope::Input | Scope::Paths => vec![in_input, ANY_WORD],
+        Scope::Result => vec![whole(word), ANY_WORD],
     });
-    needs.collect()
+    needs.collect::<IndexSet<_>>().into_iter().collect()
 }
 
 /// The terms as numbers, with `separator` between them.

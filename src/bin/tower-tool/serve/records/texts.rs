@@ -53,7 +53,8 @@ pub fn folded(text: &str) -> String {
     plain
 }
 
-/// The summary, and the names and values of the input without JSON's escapes.
+/// The summary, the input's JSON as one may copy it from `log --json`, and its names and values
+/// without JSON's escapes.
 pub fn of_input(call: &Row) -> Vec<String> {
     fn add(value: Value, texts: &mut Vec<String>) {
         match value {
@@ -67,6 +68,7 @@ pub fn of_input(call: &Row) -> Vec<String> {
         }
     }
     let mut texts = vec![call.summary.clone()];
+    texts.extend(call.inputs().map(String::from));
     for input in call.inputs().filter_map(|input| serde_json::from_str(input).ok()) {
         add(input, &mut texts);
     }
@@ -96,12 +98,7 @@ impl Scope {
     pub fn finds(self, needle: &str, call: &Row) -> bool {
         let has = |text: &str| folded(text).contains(needle);
         match self {
-            // The JSON counts too, for a text that was copied from `log --json`.
-            Self::Input => {
-                has(&call.summary)
-                    || call.inputs().any(has)
-                    || of_input(call).iter().any(|text| has(text))
-            }
+            Self::Input => has(&call.summary) || of_input(call).iter().any(|text| has(text)),
             // Its paths are in its input, so a call is not missed for lack of time to find them.
             Self::Paths if call.paths.is_none() => Self::Input.finds(needle, call),
             Self::Paths => of_paths(call).any(has),
