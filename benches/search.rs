@@ -17,8 +17,6 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{Connection, SqliteConnection};
 use tempfile::TempDir;
 
 use self::cluster::Cluster;
@@ -29,7 +27,10 @@ const USERS: u32 = 20;
 const DAYS: u32 = 50;
 /// The page shows the first calls at once, and then fetches more for its totals.
 const LIMITS: [usize; 2] = [100, 1000];
-const TURNS: usize = if cfg!(debug_assertions) { 5 } else { 21 };
+const TURNS: usize = 21;
+
+/// How long a search took, how many calls it gave, and whether it gave up short of its limit.
+type Timing = (Duration, usize, bool);
 
 struct Server {
     process: Child,
@@ -109,28 +110,38 @@ impl Server {
             )
         };
         if let Some(file) = self.database.strip_prefix("sqlite:") {
-            let options = SqliteConnectOptions::new().filename(file);
-            let mut db = SqliteConnection::connect_with(&options).await?;
+            // This program's own SQLite is not optimised under `cargo test`.
             let script = format!("{}; PRAGMA wal_checkpoint(TRUNCATE)", copy(&terms));
-            sqlx::raw_sql(sqlx::AssertSqlSafe(script)).execute(&mut db).await?;
+            let copied = Command::new("sqlite3").args([file, &script]).output();
+            let copied = copied.context("this benchmark needs sqlite3")?;
+            ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr));
         } else {
             let db = cluster::connect(&self.database).await;
-            db.batch_execute(&copy(&format!("({terms})::int[]"))).await?;
+            // The index takes the copies far faster in large batches.
+            let batches = |kilobytes| {
+                format!(
+                    "ALTER INDEX tower_tool_team_terms SET (gin_pending_list_limit = {kilobytes})"
+                )
+            };
+            let copy = copy(&format!("({terms})::int[]"));
+            let script = ["SET LOCAL work_mem = '256MB'", &batches(1 << 16), &copy, &batches(1024)];
+            db.batch_execute(&script.join(";")).await?;
             // What autovacuum would otherwise do in the midst of the timing.
             db.batch_execute("VACUUM ANALYZE").await?;
         }
         Ok(())
     }
 
-    /// How long the search took, and how many calls it gave.
-    async fn search(&self, parameters: &str) -> Result<(Duration, usize)> {
-        let request = self.http.get(format!("{}/records/calls?{parameters}", self.url));
+    async fn search(&self, parameters: &str, limit: usize) -> Result<Timing> {
+        let request =
+            self.http.get(format!("{}/records/calls?limit={limit}&{parameters}", self.url));
         let began = Instant::now();
         let response = request.header("cookie", &self.cookie).send().await?.error_for_status()?;
         let body = response.bytes().await?;
         let took = began.elapsed();
         let found: Value = serde_json::from_slice(&body)?;
-        Ok((took, found["calls"].as_array().context("no calls")?.len()))
+        let calls = found["calls"].as_array().context("no calls")?.len();
+        Ok((took, calls, calls < limit && !found["earlier"].is_null()))
     }
 }
 
@@ -165,6 +176,9 @@ fn made_up(number: u32, now: SystemTime) -> Call {
             ("read".into(), json!({ "path": format!("src/{one}/{other}.rs") }));
     }
     call.result = (0..20).map(|_| word(random) + " ").collect();
+    if command.starts_with("terraform plan") {
+        call.result += "No changes.";
+    }
     call.denied_by = (random.u8(..20) == 0).then(|| "cloud/delete".into());
     let user = number % USERS;
     call.fields = json!({
@@ -188,11 +202,11 @@ async fn filled(cluster: Option<&Cluster>, calls: u32, now: SystemTime) -> Resul
     Ok(server)
 }
 
-async fn medians(servers: [&Server; 2], parameters: &str) -> Result<[(Duration, usize); 2]> {
+async fn medians(servers: [&Server; 2], parameters: &str, limit: usize) -> Result<[Timing; 2]> {
     let mut turns = [Vec::new(), Vec::new()];
     for _ in 0..TURNS {
         for (server, turns) in servers.iter().zip(&mut turns) {
-            turns.push(server.search(parameters).await?);
+            turns.push(server.search(parameters, limit).await?);
         }
         // Within the server's limit for one person.
         tokio::time::sleep(Duration::from_millis(15)).await;
@@ -205,7 +219,8 @@ async fn medians(servers: [&Server; 2], parameters: &str) -> Result<[(Duration, 
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let few = if cfg!(debug_assertions) { UPLOADED } else { 100_000 };
+    let is_optimised = !cfg!(debug_assertions) || env::var_os("TOWER_TOOL").is_some();
+    let few = if is_optimised { 100_000 } else { UPLOADED };
     let few = env::var("CALLS").map_or(Ok(few), |calls| calls.parse())?;
     let now = SystemTime::now();
     let old_day = format!("period={}..{}", micros(now - DAY * 41), micros(now - DAY * 40));
@@ -218,6 +233,7 @@ async fn main() -> Result<()> {
         ("part of a rare name", "search=invoi".into()),
         ("no match", "search=zanzibar".into()),
         ("no match, common words", "search=apply+terraform".into()),
+        ("no match, words of results", "search=changes+no".into()),
         ("a filter", "host=laptop-3".into()),
         ("a rare filter", "session=chat".into()),
         ("a filter and a word", "repository=github.com/acme/shop1&search=grep".into()),
@@ -232,7 +248,7 @@ async fn main() -> Result<()> {
         let (small, large) =
             tokio::try_join!(filled(cluster, few, now), filled(cluster, 10 * few, now))?;
         println!(
-            "\n{name}, filled in {:.0?}: the median time, and the calls found",
+            "\n{name}, filled in {:.0?}: the median time, and the calls found (+: it stopped early)",
             began.elapsed()
         );
         let among = format!("{few:>13} {:>13} ratio", 10 * few);
@@ -241,13 +257,15 @@ async fn main() -> Result<()> {
         for (what, parameters) in &searches {
             print!("{what:26}");
             for limit in LIMITS {
-                let parameters = format!("limit={limit}&{parameters}");
-                let [(small, in_small), (large, in_large)] =
-                    medians([&small, &large], &parameters).await?;
+                let timings = medians([&small, &large], parameters, limit).await?;
+                let [(small, in_small, _), (large, in_large, _)] = timings;
                 let is_for_nothing = what.starts_with("no match") || what.contains("never");
                 ensure!([in_small == 0, in_large == 0] == [is_for_nothing; 2], "{what}");
                 let ratio = large.div_duration_f64(small);
-                print!(" | {small:>8.1?} {in_small:>4} {large:>8.1?} {in_large:>4} {ratio:>5.2}");
+                let [small, large] = timings.map(|(took, calls, has_stopped)| {
+                    format!("{took:>8.1?} {calls:>4}{}", if has_stopped { '+' } else { ' ' })
+                });
+                print!(" | {small}{large}{ratio:>5.2}");
             }
             println!();
         }
