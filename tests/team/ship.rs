@@ -3,6 +3,7 @@
 mod edits;
 mod laptop;
 mod outages;
+mod overload;
 mod sending;
 mod uploads;
 

@@ -45,9 +45,14 @@ impl Laptop {
         self.journal().with_file_name("outboxes")
     }
 
-    /// It is there after the first call.
+    /// In that of the present token. It is there after the first call.
     pub fn outbox(&self, name: &str) -> PathBuf {
-        self.outboxes().read_dir().unwrap().next().unwrap().unwrap().path().join(name)
+        let digest = |text: &str| {
+            let digest = <sha2::Sha256 as sha2::Digest>::digest(text);
+            String::from_iter(digest[..16].iter().map(|byte| format!("{byte:02x}")))
+        };
+        let token = if self.token.is_empty() { String::new() } else { digest(&self.token) };
+        self.outboxes().join(digest(&self.url)).with_extension(token).join(name)
     }
 
     pub fn outbox_text(&self) -> String {
@@ -128,9 +133,7 @@ impl Laptop {
 
     /// No sender starts while the file is open. Call it before the first call.
     pub fn hold_senders(&self) -> File {
-        let digest = <sha2::Sha256 as sha2::Digest>::digest(&self.url);
-        let name = String::from_iter(digest[..16].iter().map(|byte| format!("{byte:02x}")));
-        fs::create_dir_all(self.outboxes().join(name)).unwrap();
+        fs::create_dir_all(self.outbox("")).unwrap();
         let lock = File::create(self.outbox("sender.lock")).unwrap();
         lock.lock().unwrap();
         lock
@@ -150,14 +153,10 @@ impl Laptop {
 /// A sender ends when its folder is gone.
 impl Drop for Laptop {
     fn drop(&mut self) {
-        let Some(Ok(outbox)) = self.outboxes().read_dir().ok().and_then(|mut all| all.next())
-        else {
-            return;
-        };
-        let lock = File::open(outbox.path().join("sender.lock"));
+        let Ok(outboxes) = self.outboxes().read_dir() else { return };
+        let lock = |outbox: fs::DirEntry| File::open(outbox.path().join("sender.lock"));
+        let locks = Vec::from_iter(outboxes.flatten().flat_map(lock));
         fs::rename(self.outboxes(), self.path("ended")).unwrap();
-        if let Ok(lock) = lock {
-            lock.lock().unwrap();
-        }
+        locks.iter().for_each(|lock| lock.lock().unwrap());
     }
 }

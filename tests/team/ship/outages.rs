@@ -155,38 +155,68 @@ async fn a_server_that_is_restored_from_a_backup_gets_the_rest_again() {
 }
 
 #[tokio::test]
-async fn records_wait_for_a_login_and_for_a_renewed_token() {
+async fn records_wait_for_a_token_and_for_its_renewal() {
     let db = Db::sqlite();
     let (team, reader, mut laptop) = start(&db).await;
-    let token = std::mem::take(&mut laptop.token);
-    laptop.call(0..2);
+    let ann = team.log_in("ann", &[]).await;
+    // No token, one that was never good, and one that is revoked after it has served.
+    laptop.token.clear();
+    laptop.call(0..1);
     assert!(complaint(&laptop.try_upload(60)).contains("login --team"));
-    laptop.token = token;
+    laptop.token = "mistyped".into();
+    laptop.call(1..2);
+    assert!(complaint(&laptop.try_upload(60)).contains("whole token"));
+    eventually("its sender has tried", async || laptop.outbox("progress.json").exists()).await;
+    laptop.token = ann.new_ci_token("build").await;
+    laptop.call(2..3);
     laptop.upload();
+    assert_eq!(reader.shipped_numbers().await, [0, 1, 2]);
 
     let revoked = team.bearer(&laptop.token).request(Method::DELETE, "/api/v1/token").send().await;
     assert!(revoked.unwrap().status().is_success());
-    laptop.call(2..4);
+    laptop.call(3..4);
     assert!(complaint(&laptop.try_upload(60)).contains("revoked"));
-    eventually("the sender with the old token gave up", async || !laptop.has_sender()).await;
-    laptop.token = team.log_in("ann", &[]).await.new_token("desk").await;
-    laptop.call(4..5);
-    let has_all = async || reader.shipped_lines().await == [laptop.outbox_text()];
-    eventually("the next sender sent all", has_all).await;
-    reader.assert_has_all(&laptop, 5).await;
+    laptop.token = ann.new_ci_token("build").await;
+    laptop.upload();
+    assert_eq!(reader.shipped_numbers().await, [0, 1, 2, 3]);
+    assert_eq!(reader.findings().await, [""; 0]);
 }
 
 #[tokio::test]
-async fn another_users_login_does_not_send_the_earlier_calls_again() {
+async fn jobs_that_share_an_account_each_keep_their_own_calls() {
     let db = Db::sqlite();
     let (team, reader, mut laptop) = start(&db).await;
+    let tokens = [laptop.token.clone(), team.log_in("bob", &[]).await.new_token("desk").await];
+    let mut held = Vec::new();
+    for (number, token) in (0..4).zip(tokens.iter().cycle()) {
+        laptop.token = token.clone();
+        held.extend((number < 2).then(|| laptop.hold_senders()));
+        laptop.call(number..number + 1);
+    }
+    laptop.upload();
+    assert_eq!(reader.shipped_numbers().await, [1, 3]);
+    assert!(reader.shipped_calls().await.iter().all(|call| call["user"] == "bob"));
+    laptop.token.clear();
+    assert!(complaint(&laptop.try_upload(60)).contains("login --team"));
+    laptop.token = tokens[0].clone();
+    laptop.upload();
+    assert_eq!(reader.shipped_numbers().await, [0, 1, 2, 3]);
+    assert_eq!(reader.findings().await, [""; 0]);
+}
+
+#[tokio::test]
+async fn another_users_token_does_not_send_the_earlier_calls_again() {
+    let db = Db::sqlite();
+    let (team, reader, mut laptop) = start(&db).await;
+    let ann = std::mem::take(&mut laptop.token);
+    let bob = team.log_in("bob", &[]).await.new_token("desk").await;
     let _held = laptop.hold_senders();
-    laptop.call(0..2);
-    laptop.upload();
-    laptop.token = team.log_in("bob", &[]).await.new_token("desk").await;
-    laptop.upload();
-    laptop.call(2..3);
-    laptop.upload();
+    for (calls, token) in [(0..2, ann), (2..3, bob)] {
+        laptop.call(calls);
+        laptop.token = token;
+        laptop.upload();
+        laptop.token.clear();
+    }
     assert_eq!(reader.shipped_numbers().await, [0, 1, 2]);
     assert_eq!(reader.shipped_calls().await.iter().filter(|call| call["user"] == "bob").count(), 1);
     let [bobs, anns] = &reader.shipped_lines().await[..] else { panic!() };

@@ -28,7 +28,7 @@ pub fn rechained(text: &str) -> String {
 }
 
 /// One line for each call.
-fn calls(chain: u64, count: u32, host: &str) -> Vec<String> {
+pub fn calls(chain: u64, count: u32, host: &str) -> Vec<String> {
     let line = |number| {
         let data = json!({ "tool": "bash", "input": { "command": format!("case-{number}") }, "detail": "whole" });
         format!(
@@ -45,13 +45,13 @@ fn calls(chain: u64, count: u32, host: &str) -> Vec<String> {
         .collect()
 }
 
-fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
     gzip.write_all(bytes.as_ref()).unwrap();
     gzip.finish().unwrap()
 }
 
-async fn post(client: &Client, body: Vec<u8>) -> Reply {
+pub async fn post(client: &Client, body: Vec<u8>) -> Reply {
     Reply::of(client.request(Method::POST, RECORDS).body(body)).await
 }
 

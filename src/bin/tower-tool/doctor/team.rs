@@ -41,7 +41,7 @@ pub async fn examine(config: &Config, findings: &mut Findings) -> Option<TeamHea
             if holder.expires_at.duration_since(Timestamp::now()) < NOTICE {
                 add(format!("The token expires on {}.", holder.expires_at.strftime("%F")), &renew);
             }
-            if let Some(cause) = upload::last_failure(url) {
+            if let Some(cause) = upload::last_failure(&client) {
                 add(format!("Records wait on this machine: {cause}"), "run `tower-tool upload`");
             }
         }
@@ -55,7 +55,7 @@ pub async fn examine(config: &Config, findings: &mut Findings) -> Option<TeamHea
     }
     let reachable = matches!(asked, Ok(_) | Err(Error::Login(_)));
     let (user, expires_at) = asked.ok().map(|holder| (holder.user, holder.expires_at)).unzip();
-    let waiting_bytes = upload::waiting_bytes(url).unwrap_or_else(|cause| {
+    let waiting_bytes = upload::waiting_bytes(&client).unwrap_or_else(|cause| {
         let mend = "make the state folder yours and readable";
         add(format!("The records that wait cannot be read: {cause:#}"), mend);
         0

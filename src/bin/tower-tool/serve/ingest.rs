@@ -4,6 +4,7 @@ mod findings;
 mod heads;
 mod machine;
 mod placement;
+mod turns;
 mod upload;
 
 use std::time::{Duration, Instant};
@@ -14,21 +15,16 @@ use axum::http::StatusCode;
 use axum::routing::post;
 use axum::{Json, Router};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 use tower_tool_database::{Connection, Fault, Param, Sql, sql};
 
 use self::findings::{Finding, Kind};
 use self::placement::Placement;
+use self::turns::Turn;
 use self::upload::Upload;
 use super::records::{self, Answers};
 use super::tokens::Laptop;
 use super::{App, Error};
 use crate::team::upload::wire::{self, Edit, Options, Receipt};
-
-/// Bounds the memory of unpacked uploads. It is below the pool's size on PostgreSQL, so that uploads
-/// leave connections to people, and do not spend the database's time limit in its queue.
-static UNPACKED: Semaphore = Semaphore::const_new(6);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 static CLEANED_AT: Mutex<Option<Instant>> = Mutex::new(None);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(1);
@@ -51,12 +47,10 @@ async fn receive(
     Query(options): Query<Options>,
     body: Bytes,
 ) -> Result<Json<Receipt>, Error> {
-    let busy = |_| Error::new(StatusCode::SERVICE_UNAVAILABLE, "Too many uploads are waiting.");
-    let permit = tokio::time::timeout(LONGEST_WAIT, UNPACKED.acquire()).await.map_err(busy)?;
-    // The permit goes along, since that work goes on if the request is dropped.
-    let unpack = move || Upload::unpack(body).map(|upload| (upload, permit));
-    let (upload, _permit) =
-        tokio::task::spawn_blocking(unpack).await.map_err(Error::internal)??;
+    let turn = Turn::wait(&laptop.user, body.len()).await?;
+    // The turn goes along, since that work goes on if the request is dropped.
+    let unpack = move || Upload::unpack(body).map(|upload| (upload, turn));
+    let (upload, _turn) = tokio::task::spawn_blocking(unpack).await.map_err(Error::internal)??;
     let lines = upload.lines();
     let answers = Answers::of(&app, &laptop.user, &lines).await?;
 

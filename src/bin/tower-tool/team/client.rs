@@ -77,6 +77,11 @@ impl Client {
         self.0.given_token.is_some()
     }
 
+    /// Tells the token in the variable from others, and is no secret.
+    pub fn digest_of_variable(&self) -> Option<String> {
+        self.0.given_token.as_deref().map(token::short_hash)
+    }
+
     /// Lets a process of ours use the same token, also if the agent has kept the variable from this one.
     pub fn pass_token_to(&self, command: &mut Command) {
         command.envs(self.0.given_token.iter().map(|token| (VARIABLE, token)));

@@ -15,6 +15,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use reqwest::Method;
 use tower_tool::config::Config;
 use tower_tool::journal::Journal;
 
@@ -23,6 +24,8 @@ use self::outbox::Outbox;
 use self::progress::Progress;
 use self::sender::{Sender, may_pass, pause_after};
 use super::Client;
+use super::device::{Holder, OWN_TOKEN};
+use super::login::file::LoginFile;
 use crate::flags::ConfigFlags;
 use crate::output::{complain, print};
 
@@ -48,8 +51,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let client = Client::of(&args.config.load_quietly()?);
     let client = client.context("no `[team]` is in force here, so there is nowhere to send to")?;
-    let mut sender = Sender::new(client.clone())?;
-    if !sender.outbox.exists() {
+    let own = Outbox::of(&client)?;
+    if !own.exists() && own.others().is_empty() {
         return print(&format!(
             "No call has been recorded for {} under this account.",
             client.url()
@@ -57,7 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let patience = Duration::from_secs(args.retry_for.into());
-    match tokio.block_on(send_now(&mut sender, patience)) {
+    match tokio.block_on(send_now(&client, &own, patience)) {
         Ok(0) => print(&format!("{} has all of this machine's records.", client.url())),
         Ok(lost) => {
             complain(&format!(
@@ -73,20 +76,53 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Gives the number of lines that were lost since the last such run.
-async fn send_now(sender: &mut Sender, patience: Duration) -> anyhow::Result<u64> {
+async fn send_now(client: &Client, own: &Outbox, patience: Duration) -> anyhow::Result<u64> {
     let began = Instant::now();
-    loop {
-        let attempt = async {
+    let mut outboxes = retry(began, patience, async || left_behind(client, own).await).await?;
+    outboxes.extend(own.exists().then(|| own.clone()));
+    let mut lost = 0;
+    for outbox in outboxes {
+        let mut sender = Sender::new(client.clone(), outbox);
+        let attempt = async || {
             sender.confirm_all().await?;
             sender.check_journals().await
         };
-        match attempt.await {
-            Ok(_) => return Ok(sender.take_lost_lines()),
+        retry(began, patience, attempt).await?;
+        lost += sender.take_lost_lines();
+    }
+    Ok(lost)
+}
+
+/// The other outboxes whose waiting lines go with this token, as after it was renewed, or in a job
+/// that keeps it from its agent.
+async fn left_behind(client: &Client, own: &Outbox) -> anyhow::Result<Vec<Outbox>> {
+    let mut others = own.others();
+    others.retain(|other| other.has_lines_after(Progress::read(other).sent));
+    if others.is_empty() {
+        return Ok(others);
+    }
+    let Holder { user, .. } = client.send(client.request(Method::GET, OWN_TOKEN)?).await?;
+    let has_login = matches!(LoginFile::of(client.url())?.read(), Ok(Some(_)));
+    others.retain(|other| match Progress::read(other) {
+        _ if !other.is_of_variable() => !has_login,
+        Progress { user: Some(theirs), .. } => theirs == user,
+        Progress { is_token_bad, .. } => is_token_bad && own.is_of_variable(),
+    });
+    Ok(others)
+}
+
+async fn retry<T>(
+    began: Instant,
+    patience: Duration,
+    mut attempt: impl AsyncFnMut() -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    loop {
+        match attempt().await {
             Err(error) if may_pass(&error) && began.elapsed() < patience => {
                 let left = patience.saturating_sub(began.elapsed());
                 tokio::time::sleep(pause_after(&error, began.elapsed()).min(left)).await;
             }
-            Err(error) => return Err(error),
+            result => return result,
         }
     }
 }
@@ -95,7 +131,7 @@ async fn send_now(sender: &mut Sender, patience: Duration) -> anyhow::Result<u64
 pub fn open_journal(config: &Config, path: Option<&Path>) -> anyhow::Result<Option<Journal>> {
     let journal = config.open_journal(path)?;
     let Some(client) = Client::of(config) else { return Ok(journal) };
-    let outbox = Outbox::of(client.url())?;
+    let outbox = Outbox::of(&client)?;
     outbox.create_folder()?;
     let (file, waker) = (outbox.file(0), Waker::new(client, outbox));
     Ok(journal.map(|journal| journal.with_outbox(file, move || waker.wake())).transpose()?)
@@ -103,18 +139,18 @@ pub fn open_journal(config: &Config, path: Option<&Path>) -> anyhow::Result<Opti
 
 /// Has what is waiting for the client's server sent in the background, as after a login.
 pub fn wake(client: &Client) {
-    if let Some(outbox) = Outbox::of(client.url()).ok().filter(Outbox::exists) {
+    if let Some(outbox) = Outbox::of(client).ok().filter(Outbox::exists) {
         Waker::new(client.clone(), outbox).wake();
     }
 }
 
-/// Why records wait for the server at `url`, if the last try to send them has failed.
-pub fn last_failure(url: &str) -> Option<String> {
-    Progress::read(&Outbox::of(url).ok()?).failure
+/// Why records wait for the client's server, if the last try to send them has failed.
+pub fn last_failure(client: &Client) -> Option<String> {
+    Progress::read(&Outbox::of(client).ok()?).failure
 }
 
-/// How much is yet to be sent to the server at `url`.
-pub fn waiting_bytes(url: &str) -> anyhow::Result<u64> {
-    let outbox = Outbox::of(url)?;
+/// How much is yet to be sent to the client's server.
+pub fn waiting_bytes(client: &Client) -> anyhow::Result<u64> {
+    let outbox = Outbox::of(client)?;
     Ok(outbox.bytes_after(Progress::read(&outbox).sent)?)
 }

@@ -87,16 +87,17 @@ impl Drop for Lock {
 pub fn run(url: &str) -> anyhow::Result<ExitCode> {
     #[cfg(unix)]
     close_inherited_files();
-    let (client, outbox) = (Client::new(url, TIME_LIMIT)?, Outbox::of(url)?);
+    let client = Client::new(url, TIME_LIMIT)?;
+    let outbox = Outbox::of(&client)?;
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     while let Some(lock) = Lock::take(&outbox) {
-        let mut sender = Sender::new(client.clone())?;
+        let mut sender = Sender::new(client.clone(), outbox.clone());
         if !tokio.block_on(send_until_idle(&mut sender)) {
             break;
         }
         // A writer that has found the lock taken relies on us, so look once more without it.
         drop(lock);
-        if !sender.has_unsent_lines() {
+        if !outbox.has_lines_after(sender.sent()) {
             break;
         }
     }
@@ -119,6 +120,7 @@ async fn send_until_idle(sender: &mut Sender) -> bool {
     let (mut worked_at, mut next_check) = (Instant::now(), Instant::now());
     let (mut needs_check, mut failing_since) = (false, None);
     loop {
+        let sent = sender.sent();
         let round = async {
             if sender.send_new().await? {
                 (worked_at, needs_check) = (Instant::now(), true);
@@ -140,6 +142,7 @@ async fn send_until_idle(sender: &mut Sender) -> bool {
                 INTERVAL
             }
             Err(error) => {
+                failing_since.take_if(|_| sender.sent() != sent);
                 let outage = failing_since.get_or_insert_with(Instant::now).elapsed();
                 // A token in the environment is renewed only for a new process.
                 if outage > if may_pass(&error) { PATIENCE } else { LINGER / 4 } {

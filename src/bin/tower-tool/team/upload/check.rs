@@ -1,5 +1,6 @@
 //! Verifying a journal on this machine against the heads that the server keeps.
 
+use std::io::ErrorKind::{NotFound, PermissionDenied};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -45,7 +46,8 @@ fn verify(kept: &JournalHeads) -> Option<(String, String)> {
     let heads = Vec::from_iter(kept.heads.iter().rev().copied());
     let found = match JournalReader::open(files).and_then(|reader| reader.verify(&heads)) {
         Ok(found) => found,
-        Err(error) if error.kind() == JournalErrorKind::Io(std::io::ErrorKind::NotFound) => {
+        // logrotate may have just removed a file, or have given it to root.
+        Err(error) if matches!(error.kind(), JournalErrorKind::Io(NotFound | PermissionDenied)) => {
             return None;
         }
         Err(error) => return Some(("unreadable".into(), error.to_string())),

@@ -1,5 +1,6 @@
 //! The folder in which lines wait for one server, and reading them while writers rotate the files.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -9,8 +10,9 @@ use serde::{Deserialize, Serialize};
 use tower_tool::config::Levels;
 use tower_tool::journal::Link;
 
-use super::wire::{self, MAX_BYTES, MAX_LINES};
+use super::wire::{self, MAX_BYTES, MAX_LINES, Original};
 use crate::files;
+use crate::team::Client;
 use crate::team::token::short_hash;
 
 /// So many full files stay after they are sent, for a server that is restored from a backup.
@@ -34,6 +36,8 @@ pub struct Batch {
     pub text: String,
     pub first: Link,
     pub last: Position,
+    /// Those that the lines were copied from.
+    pub journals: BTreeSet<String>,
 }
 
 /// The whole lines that have a good link. The server shows any other as a gap.
@@ -46,11 +50,26 @@ pub struct Lines {
 }
 
 impl Outbox {
-    /// It is in the state folder, which the sandbox hides and the built-in rules guard.
-    pub fn of(url: &str) -> anyhow::Result<Self> {
+    /// It is in the state folder, which the sandbox hides and the built-in rules guard. A token in the
+    /// variable has its own, since the jobs of several users may share a runner's account.
+    pub fn of(client: &Client) -> anyhow::Result<Self> {
         let levels = Levels::of("/");
         let state = levels.state_folder().context("`[team]` needs a home folder for its outbox")?;
-        Ok(Self { folder: state.join("outboxes").join(short_hash(url)) })
+        let folder = state.join("outboxes").join(short_hash(client.url()));
+        Ok(Self { folder: folder.with_extension(client.digest_of_variable().unwrap_or_default()) })
+    }
+
+    pub fn is_of_variable(&self) -> bool {
+        self.folder.extension().is_some()
+    }
+
+    /// Those for the same server.
+    pub fn others(&self) -> Vec<Self> {
+        let all = self.folder.with_file_name(".").read_dir().into_iter().flatten().flatten();
+        let all = all.map(|entry| self.folder.with_file_name(entry.file_name()));
+        let others =
+            all.filter(|it| it.file_stem() == self.folder.file_stem() && *it != self.folder);
+        others.map(|folder| Self { folder }).collect()
     }
 
     pub fn create_folder(&self) -> anyhow::Result<()> {
@@ -104,6 +123,10 @@ impl Outbox {
             }
         }
         Ok(None)
+    }
+
+    pub fn has_lines_after(&self, sent: Option<Position>) -> bool {
+        matches!(self.lines_from(sent).and_then(|lines| lines.batch(sent, 0)), Ok(Some(_)))
     }
 
     /// The size of all that follows the line at `sent`.
@@ -162,7 +185,8 @@ impl Lines {
             first = self.next_line()?;
         }
         let Some((position, text)) = first else { return Ok(None) };
-        let mut batch = Batch { text, first: position.link, last: position };
+        let mut batch =
+            Batch { text, first: position.link, last: position, journals: BTreeSet::new() };
         for _ in 1..MAX_LINES {
             let Some((position, line)) = self.next_line()? else { break };
             if !position.link.follows(&batch.last.link) || batch.text.len() + line.len() > max_bytes
@@ -172,6 +196,8 @@ impl Lines {
             batch.text.push_str(&line);
             batch.last = position;
         }
+        let originals = batch.text.lines().filter_map(Original::named_by);
+        batch.journals.extend(originals.map(|original| original.journal));
         Ok(Some(batch))
     }
 }

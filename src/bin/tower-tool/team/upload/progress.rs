@@ -26,6 +26,9 @@ pub struct Progress {
     pub lost_lines: u64,
     /// Why the last try has failed.
     pub failure: Option<String>,
+    /// The cause is a token that is missing or refused.
+    #[serde(default)]
+    pub is_token_bad: bool,
     /// The file is older than this.
     #[serde(skip)]
     is_unsaved: bool,

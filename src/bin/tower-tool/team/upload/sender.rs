@@ -1,7 +1,10 @@
 //! Sending an outbox, and going back for what the server lacks.
 
+use std::fs::File;
 use std::io::Write;
 use std::mem;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -14,10 +17,10 @@ use tower_tool::journal::Link;
 use super::check;
 use super::outbox::{Batch, Outbox, Position};
 use super::progress::Progress;
-use super::wire::{EDITS, Edit, JournalHeads, Original, RECORDS, Receipt};
+use super::wire::{EDITS, Edit, JournalHeads, RECORDS, Receipt};
 use crate::team::{Client, Error};
 
-const BATCH_BYTES: usize = 512 << 10;
+const BATCH_BYTES: RangeInclusive<usize> = (32 << 10)..=(512 << 10);
 /// No call waits for an upload, so it can have longer than a question.
 pub const TIME_LIMIT: Duration = Duration::from_secs(30);
 const MAX_JOURNALS: usize = 64;
@@ -27,6 +30,9 @@ pub struct Sender {
     client: Client,
     pub outbox: Outbox,
     progress: Progress,
+    /// It halves after a failure, since a batch may be too much for a proxy, the network or a busy
+    /// server, and would then hold up all later ones.
+    batch_bytes: usize,
     /// From the last receipt.
     kept: Option<(String, Vec<JournalHeads>)>,
     /// The journals and causes that the server has been told of.
@@ -34,10 +40,13 @@ pub struct Sender {
 }
 
 impl Sender {
-    pub fn new(client: Client) -> anyhow::Result<Self> {
-        let outbox = Outbox::of(client.url())?;
-        let progress = Progress::read(&outbox);
-        Ok(Self { client, outbox, progress, kept: None, reported: Vec::new() })
+    pub fn new(client: Client, outbox: Outbox) -> Self {
+        let (progress, batch_bytes) = (Progress::read(&outbox), *BATCH_BYTES.end());
+        Self { client, outbox, progress, batch_bytes, kept: None, reported: Vec::new() }
+    }
+
+    pub fn sent(&self) -> Option<Position> {
+        self.progress.sent
     }
 
     /// Sends what is new, and says whether there was anything.
@@ -48,12 +57,6 @@ impl Sender {
     /// Also sends the last line again, since the server may have lost what it once confirmed.
     pub async fn confirm_all(&mut self) -> anyhow::Result<()> {
         self.send_noting_failure(true).await.map(drop)
-    }
-
-    pub fn has_unsent_lines(&self) -> bool {
-        let sent = self.progress.sent;
-        let batch = self.outbox.lines_from(sent).and_then(|lines| lines.batch(sent, 0));
-        matches!(batch, Ok(Some(_)))
     }
 
     pub fn take_lost_lines(&mut self) -> u64 {
@@ -67,6 +70,8 @@ impl Sender {
         let result = self.send(repeats_last).await;
         let failure = result.as_ref().err().map(|error| format!("{error:#}"));
         if self.progress.failure != failure {
+            let error = result.as_ref().err().and_then(|error| error.downcast_ref::<Error>());
+            self.progress.is_token_bad = matches!(error, Some(Error::Login(_)));
             self.progress.failure = failure;
             self.progress.save(&self.outbox);
         }
@@ -79,11 +84,16 @@ impl Sender {
         let (mut turned_at, mut has_turned) = (None, false);
         loop {
             let left_out = if mem::take(&mut repeats_last) { None } else { from };
-            let read = || self.outbox.lines_from(from)?.batch(left_out, BATCH_BYTES);
+            let read = || self.outbox.lines_from(from)?.batch(left_out, self.batch_bytes);
             let place = || format!("cannot read {}", self.outbox.folder.display());
             let Some(batch) = read().with_context(place)? else { return Ok(has_sent) };
             let force = mem::take(&mut has_turned) || turned_at == Some(batch.first);
-            match self.post(&batch, force).await? {
+            self.sync(&batch);
+            let receipt = self.post(&batch, force).await;
+            let bytes =
+                if receipt.is_ok() { self.batch_bytes / 8 * 9 } else { self.batch_bytes / 2 };
+            self.batch_bytes = bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
+            match receipt? {
                 Receipt::Stored { user, machine_id, gap, journals } => {
                     self.note_stored(&batch, user, gap);
                     self.kept = Some((machine_id, journals));
@@ -95,6 +105,14 @@ impl Sender {
                     (turned_at, has_turned) = (Some(batch.first), true);
                 }
             }
+        }
+    }
+
+    /// A line that the server has and a power cut takes from the disk would look like an edit.
+    fn sync(&self, batch: &Batch) {
+        let journals = batch.journals.iter().map(PathBuf::from);
+        for path in journals.chain([self.outbox.file(0)]).filter(|path| path.is_file()) {
+            let _ = File::options().append(true).open(path).and_then(|file| file.sync_data());
         }
     }
 
@@ -133,11 +151,9 @@ impl Sender {
             self.progress.lost_lines = self.progress.lost_lines.saturating_add(gap);
         }
         let journals = &mut self.progress.journals;
-        for Original { journal, .. } in batch.text.lines().filter_map(Original::named_by) {
-            journals.retain(|known| *known != journal);
-            journals.insert(0, journal);
-            journals.truncate(MAX_JOURNALS);
-        }
+        journals.retain(|known| !batch.journals.contains(known));
+        journals.splice(..0, batch.journals.iter().cloned());
+        journals.truncate(MAX_JOURNALS);
         (self.progress.sent, self.progress.user) = (Some(batch.last), Some(user));
         self.progress.save(&self.outbox);
         // What stays now is deleted after a later upload.
@@ -172,7 +188,10 @@ pub fn may_pass(error: &anyhow::Error) -> bool {
         // A proxy with no replica behind it may answer with 404.
         Some(Error::Refused { status, .. }) => matches!(
             *status,
-            StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT | StatusCode::NOT_FOUND
+            StatusCode::TOO_MANY_REQUESTS
+                | StatusCode::PAYLOAD_TOO_LARGE
+                | StatusCode::REQUEST_TIMEOUT
+                | StatusCode::NOT_FOUND
         ),
         _ => false,
     }
