@@ -19,9 +19,9 @@ const DOWNLOADS = mkdtempSync(join(FOLDER, "downloads-"));
 /** @type {(program: string) => string} */
 const onPath = (program) => execFileSync("sh", ["-c", `command -v ${program}`], { encoding: "utf8" }).trim();
 
-/** @type {(name: Name, options?: {isDark?: boolean}) => Promise<Browser>} */
-export function launch(name, { isDark = false } = {}) {
-  const shared = { env: { ...process.env, TZ: "Asia/Tokyo" }, timeout: 120_000 };
+/** @type {(name: Name, options?: {isDark?: boolean, acceptInsecureCerts?: boolean}) => Promise<Browser>} */
+export function launch(name, { isDark = false, acceptInsecureCerts = false } = {}) {
+  const shared = { env: { ...process.env, TZ: "Asia/Tokyo" }, timeout: 120_000, acceptInsecureCerts };
   if (name === "firefox") {
     const extraPrefsFirefox = {
       "layout.css.prefers-color-scheme.content-override": isDark ? 0 : 1,

@@ -39,6 +39,24 @@ export async function startServer(t, { toml, env } = {}) {
   return { url: (await nextLine()).replace("Listening on ", ""), folder, nextLine };
 }
 
+/** @type {(t: TestContext, server: import("node:http").Server) => Promise<number>} Gives its port on 127.0.0.1. */
+export async function listen(t, server) {
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close().closeAllConnections());
+  return /** @type {AddressInfo} */ (server.address()).port;
+}
+
+/** @type {(t: TestContext, action: string) => Promise<{url: string, heard: string[]}>} A form on another port, and the requests that it gets. */
+export async function startNeighbour(t, action) {
+  /** @type {string[]} */
+  const heard = [];
+  const server = createServer((request, response) => {
+    heard.push(JSON.stringify([request.url, request.headers]));
+    response.setHeader("content-type", "text/html").end(`<form method="post" action="${action}"><button>Go</button></form>`);
+  });
+  return { url: `http://127.0.0.1:${await listen(t, server)}`, heard };
+}
+
 /** @type {(issuer: string, server: string) => Provider} Each has a new key. */
 function newProvider(issuer, server) {
   const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
@@ -58,11 +76,12 @@ function newProvider(issuer, server) {
 }
 
 /**
- * `keys` holds more keys and `toml` more tables for the server's file. A user's id is `NAME@example.org`.
+ * `keys` holds more keys and `toml` more tables for the server's file, and `url` is that of a proxy.
+ * A user's id is `NAME@example.org`.
  * @param {TestContext} t
- * @param {{keys?: string, toml?: string, env?: Record<string, string>}} [options]
+ * @param {{url?: string, keys?: string, toml?: string, env?: Record<string, string>}} [options]
  */
-export async function startTeam(t, { keys = "", toml = "", env } = {}) {
+export async function startTeam(t, { url: proxy, keys = "", toml = "", env } = {}) {
   /** @type {Provider} */
   let provider;
   const { promise: ready, resolve: setReady } = withResolvers();
@@ -76,13 +95,12 @@ export async function startTeam(t, { keys = "", toml = "", env } = {}) {
     grant.addOIDCScope("openid email profile groups");
     await provider.interactionFinished(request, response, { login: { accountId }, consent: { grantId: await grant.save() } });
   });
-  await once(listener.listen(0, "127.0.0.1"), "listening");
-  t.after(() => listener.close().closeAllConnections());
   // Another name than the server's makes it another site, as a real provider is.
-  const issuer = `http://localhost:${/** @type {AddressInfo} */ (listener.address()).port}`;
+  const issuer = `http://localhost:${await listen(t, listener)}`;
 
   const file = `
     ${keys}
+    ${proxy ? `url = "${proxy}"` : ""}
     database.url = "sqlite:team.db"
     members.users = "*@example.org"
     answer.groups = "managers"
@@ -94,7 +112,8 @@ export async function startTeam(t, { keys = "", toml = "", env } = {}) {
     client_secret_env = "OIDC_SECRET"
     scopes = ["email", "groups"]
     ${toml}`;
-  const { url, folder } = await startServer(t, { toml: file, env: { OIDC_SECRET: SECRET, ...env } });
+  const { url: listensOn, folder } = await startServer(t, { toml: file, env: { OIDC_SECRET: SECRET, ...env } });
+  const url = proxy ?? listensOn;
   const rotateKey = () => void (provider = newProvider(issuer, url));
   rotateKey();
   setReady();
@@ -107,7 +126,7 @@ export async function startTeam(t, { keys = "", toml = "", env } = {}) {
     await press(page, "button");
     return page;
   }
-  return { url, folder, database: join(folder, "team.db"), logIn, rotateKey };
+  return { url, listensOn, folder, database: join(folder, "team.db"), logIn, rotateKey };
 }
 
 /** @type {(t: TestContext, browser: Browser, viewport: {width: number, height: number}) => Promise<Page>} It shares no cookies. */

@@ -4,9 +4,10 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use reqwest::Method;
+use reqwest::header::{COOKIE, REFERER};
 use serde_json::json;
 
-use super::rig::{Db, OWNER, Reply, Server, on_both};
+use super::rig::{Db, OWNER, Reply, Server, Team, on_both};
 
 fn server() -> Server {
     Server::start("127.0.0.1:0", None, |_| {}).unwrap()
@@ -74,12 +75,44 @@ async fn the_owner_answers_what_their_own_hook_has_parked() {
 }
 
 #[tokio::test]
-async fn the_owner_stays_logged_in_across_a_restart() {
+async fn the_cookie_has_a_secret_path_and_a_pages_requests_return_under_it() {
+    let server = server();
+    let end = server.anonymous().post_form("/login/link", &[("token", &server.link_token())]).await;
+    let (inbox, cookie) = (end.location(), end.cookies()[0]);
+    assert!(inbox.len() > 40 && cookie.contains(&format!("Path={inbox};")), "{end:?}");
+
+    // Other ports may have set any cookie, also one of the same name.
+    let cookies = format!("{}; name=Zoë; tower_tool_session=0", cookie.split(';').next().unwrap());
+    let owner = server.anonymous().with(COOKIE, cookies);
+    assert_eq!(owner.get(&format!("{inbox}metrics?a=/b")).await.status, 200);
+    assert_eq!(
+        server.anonymous().get(&format!("{inbox}tokens")).await.location(),
+        "/login?next=%2Ftokens"
+    );
+
+    let from_inbox = |path: &str| {
+        let request = owner.request(Method::POST, path).body("a".repeat(1 << 20));
+        Reply::of(request.header(REFERER, format!("{}{inbox}", server.url)))
+    };
+    let back = from_inbox("/logout?a=1").await;
+    assert_eq!((back.status, back.location()), (307, &*format!("{inbox}logout?a=1")));
+    assert_eq!(owner.get("/metrics").await.status, 200);
+
+    // A proxy's rules for a team's paths cannot be passed by.
+    let db = Db::sqlite();
+    let team = Team::start(&db).await;
+    assert_eq!(team.anonymous().get(&format!("{inbox}healthz")).await.status, 404);
+}
+
+/// Whoever listens on the port in between gets the cookie from an open tab.
+#[tokio::test]
+async fn the_owners_login_ends_with_the_process() {
     on_both(async |db: Db| {
         let (first, owner) = Server::with_owner(&db).await;
         assert!(first.terminate().success());
-        let (second, _) = Server::with_owner(&db).await;
-        assert_eq!(owner.at(&second).get("/metrics").await.status, 200);
+        let (second, anew) = Server::with_owner(&db).await;
+        assert_eq!(owner.at(&second).post_form("/logout", &[]).await.status, 401);
+        assert_eq!(anew.get("/metrics").await.status, 200);
         assert_eq!(first.log() + &second.log(), "");
     })
     .await;

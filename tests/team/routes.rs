@@ -39,6 +39,7 @@ const ROUTES: &[(&str, &str, Statuses)] = &[
     ("GET", "/healthz", anybody(200)),
     ("GET", "/metrics", a_right(200)),
     ("GET", "/assets/page.css", anybody(200)),
+    ("GET", "/assets/owner.js", anybody(200)),
     ("GET", "/assets/inbox.css", anybody(200)),
     ("GET", "/assets/inbox.js", anybody(200)),
     ("GET", "/assets/machines.css", anybody(200)),

@@ -21,6 +21,7 @@ use tower::ServiceExt;
 
 use super::App;
 use super::error::log;
+use super::login::secret_path;
 
 const MAX_CONNECTIONS: usize = 10_000;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -69,7 +70,7 @@ pub async fn accept(listener: TcpListener, router: Router, app: &App) {
         let (peer, evicted) =
             (Peer { number, strangers: strangers.clone() }, CancellationToken::new());
         strangers.lock().insert(number, evicted.clone());
-        let conversation = converse(stream, peer.clone(), router.clone(), app.stopping.clone());
+        let conversation = converse(stream, peer.clone(), router.clone(), app.clone());
         app.tasks.spawn(async move {
             evicted.run_until_cancelled(conversation).await;
             peer.strangers.lock().remove(&number);
@@ -78,12 +79,15 @@ pub async fn accept(listener: TcpListener, router: Router, app: &App) {
     }
 }
 
-async fn converse(stream: TcpStream, peer: Peer, router: Router, stopping: CancellationToken) {
+async fn converse(stream: TcpStream, peer: Peer, router: Router, app: App) {
     let _ = stream.set_nodelay(true);
     let has_asked = AtomicBool::new(false);
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         has_asked.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(peer.clone());
+        if app.login.is_owner() {
+            secret_path::strip(&mut request);
+        }
         router.clone().oneshot(request)
     });
     let connection = http1::Builder::new()
@@ -103,7 +107,7 @@ async fn converse(stream: TcpStream, peer: Peer, router: Router, stopping: Cance
         // A connection's error is its peer's, so it is not logged.
         _ = connection.as_mut() => {}
         () = stays_silent => {}
-        () = stopping.cancelled() => {
+        () = app.stopping.cancelled() => {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }

@@ -13,6 +13,7 @@ use tower_http::limit::RequestBodyLimitLayer;
 use tower_http::timeout::{RequestBodyTimeoutLayer, TimeoutLayer};
 use url::Url;
 
+use super::login::secret_path;
 use super::{App, Error, error, operator};
 use crate::login::is_loopback;
 
@@ -30,7 +31,7 @@ const HEADERS: [(HeaderName, &str); 7] = [
     ),
     (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     (header::X_FRAME_OPTIONS, "DENY"),
-    // With `no-referrer`, a form would be sent with no origin to check.
+    // An owner's secret path must reach this server and no other.
     (header::REFERRER_POLICY, "same-origin"),
     (header::CACHE_CONTROL, "no-store"),
     (HeaderName::from_static("cross-origin-opener-policy"), "same-origin"),
@@ -46,6 +47,7 @@ pub fn around(routes: Router<App>, app: &App) -> anyhow::Result<Router> {
         },
     );
     Ok(routes
+        .layer(from_fn_with_state(app.clone(), secret_path::keep_under))
         .layer(DefaultBodyLimit::max(USUAL_BODY_BYTES))
         .layer(RequestBodyLimitLayer::new(MAX_BODY_BYTES))
         .layer(RequestBodyTimeoutLayer::new(MAX_PAUSE_IN_BODY))

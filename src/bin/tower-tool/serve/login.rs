@@ -3,6 +3,7 @@
 mod claims;
 mod oidc;
 mod owner;
+pub mod secret_path;
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ use url::{Position, form_urlencoded};
 use self::oidc::{Attempt, Provider};
 use self::owner::Owner;
 use super::settings::Oidc;
-use super::{App, Error, Person, bare_page, sessions};
+use super::{App, Error, Person, asset, bare_page, sessions};
 
 /// How long a person may take at the provider.
 const ATTEMPT_LIFETIME: Duration = Duration::from_secs(15 * 60);
@@ -36,14 +37,18 @@ impl Login {
     pub fn new(oidc: Option<Oidc>) -> Self {
         match oidc {
             Some(oidc) => Self::Provider(Box::new(Provider::new(oidc))),
-            None => Self::Owner(Owner::default()),
+            None => Self::Owner(Owner::new()),
         }
+    }
+
+    pub fn is_owner(&self) -> bool {
+        matches!(self, Self::Owner(_))
     }
 
     /// Says whose word a session rests on.
     pub fn realm(&self) -> &str {
         match self {
-            Self::Owner(_) => "owner",
+            Self::Owner(owner) => &owner.realm,
             Self::Provider(provider) => &provider.realm,
         }
     }
@@ -67,6 +72,12 @@ pub fn routes() -> Router<App> {
         .route(oidc::CALLBACK, get(finish))
         .route(owner::LINK, get(offer_link).post(spend_link))
         .route("/logout", post(log_out))
+        .route("/assets/owner.js", asset::script(include_str!("login/owner.js")))
+}
+
+/// What a page needs for the owner's login.
+pub fn owner_script() -> Markup {
+    html! { script type="module" src="/assets/owner.js" {} }
 }
 
 /// Where a person logs in who then wants to see `page`.
@@ -169,8 +180,10 @@ async fn offer_link(State(app): State<App>, Query(link): Query<Link>) -> Result<
 }
 
 async fn spend_link(State(app): State<App>, Form(link): Form<Link>) -> Result<Response, Error> {
-    let cookie = owner(&app)?.spend(&app, &link.token).await?;
-    Ok((CookieJar::new().add(cookie), Redirect::to("/")).into_response())
+    let mut cookie = owner(&app)?.spend(&app, &link.token).await?;
+    let inbox = format!("{}/", secret_path::generate());
+    cookie.set_path(inbox.clone());
+    Ok((CookieJar::new().add(cookie), Redirect::to(&inbox)).into_response())
 }
 
 /// Leads to no page that needs a login, since the provider would give a new one unasked.

@@ -3,7 +3,7 @@
 use maud::{DOCTYPE, Markup, Render, html};
 use tower_tool::Printable;
 
-use super::{App, Person};
+use super::{App, Person, login};
 
 /// Text on one line, which can neither hide a part of itself nor reorder what is around it.
 pub struct Text<'a>(pub &'a str);
@@ -14,7 +14,8 @@ impl Render for Text<'_> {
     }
 }
 
-pub fn page(_app: &App, person: &Person, title: &str, body: Markup) -> Markup {
+pub fn page(app: &App, person: &Person, title: &str, body: Markup) -> Markup {
+    let body = html! { (body) @if app.login.is_owner() { (login::owner_script()) } };
     frame(title, navigation(person), body)
 }
 

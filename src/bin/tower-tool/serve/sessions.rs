@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use axum::http::HeaderMap;
-use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
+use axum::http::{HeaderMap, header};
+use axum_extra::extract::cookie::{Cookie, SameSite};
 use tower_tool_database::{Fault, Param, Sql, sql};
 
 use super::{App, Error, secret};
@@ -33,10 +33,14 @@ pub fn cookie(app: &App, name: &str, value: String, lifetime: Duration) -> Cooki
         .build()
 }
 
-/// The digest of the request's session cookie.
+/// The digest of the request's session cookie. Of several, the first has the longest path, and the
+/// others are from other ports.
 pub fn digest_in(headers: &HeaderMap, app: &App) -> Option<String> {
-    let cookies = CookieJar::from_headers(headers);
-    Some(secret::digest(cookies.get(&cookie_name(app, COOKIE))?.value()))
+    let name = cookie_name(app, COOKIE);
+    let lines = headers.get_all(header::COOKIE).iter();
+    let lines = lines.map(|line| String::from_utf8_lossy(line.as_bytes()));
+    let ours = lines.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
+    Some(secret::digest(ours?.value()))
 }
 
 /// Gives the cookie of a new session.

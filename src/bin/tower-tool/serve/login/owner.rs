@@ -16,8 +16,10 @@ use crate::serve::{App, Error, Text, bare_page, secret};
 pub const LINK: &str = "/login/link";
 const MINUTES: u64 = 15;
 
-#[derive(Default)]
 pub struct Owner {
+    /// New at each start, so that no login outlasts the process. An agent may listen on the port
+    /// after it, and an open tab would then send the agent its cookie.
+    pub realm: String,
     unspent: Mutex<Option<Unspent>>,
 }
 
@@ -27,6 +29,10 @@ struct Unspent {
 }
 
 impl Owner {
+    pub fn new() -> Self {
+        Self { realm: format!("owner {}", secret::random()), unspent: Mutex::default() }
+    }
+
     /// Gives the words to print.
     pub async fn new_link(&self, app: &App) -> String {
         let token = secret::random();
@@ -74,6 +80,7 @@ pub fn how_to_log_in() -> Markup {
     let body = html! {
         p { "Open the link that " code { "tower-tool serve" } " printed when it started." }
         p { "If that was used or has expired, start the server again for a new one." }
+        (super::owner_script())
     };
     bare_page("Log in", body)
 }
