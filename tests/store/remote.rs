@@ -1,11 +1,13 @@
 //! An approver whose store is in another process. tests/team has the real server.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tower_tool::layer::{Next, PermissionLayer, RetryLayer, from_fn};
 use tower_tool::policy::{Answer, Decision};
 use tower_tool::store::{ApprovalState, ParkingApprover, ParkingRequest};
 use tower_tool::testing::MockTool;
@@ -24,6 +26,10 @@ on_both_databases!(
     a_remote_call_waits_for_its_answer,
     a_remote_call_gives_back_an_unused_yes_and_reopens_a_bad_edit,
     a_costly_schema_is_not_kept,
+    promise_15_only_the_claiming_request_can_give_a_yes_back,
+    promise_15_a_yes_that_is_given_back_serves_no_retry_besides,
+    the_callers_own_edit_is_no_other_persons_yes,
+    a_caller_that_ends_its_own_questions_cannot_fill_the_store,
 );
 
 /// A server, and the JSON of each request that it has had.
@@ -102,7 +108,7 @@ async fn a_remote_question_has_each_rule_and_the_servers_principal(db: Db) {
 
     let local = Host::with(policy, db.store().approver(), MockTool::new()).await;
     let local = db.store().approvals().get(&local.park(refund(500)).await).await.unwrap();
-    assert_eq!(Vec::from_iter(local.rules()), [(Some("size"), "it is large; it is late")]);
+    assert_eq!(Vec::from_iter(local.rules()), rules);
 }
 
 async fn no_secret_is_sent_and_an_edit_gets_its_secrets_back(db: Db) {
@@ -240,7 +246,7 @@ async fn a_remote_call_gives_back_an_unused_yes_and_reopens_a_bad_edit(db: Db) {
         tower_tool::tool_fn(move |_| std::future::ready(Err(ToolError::new(*next.lock(), "no"))))
     });
     let approver = Wire::to(db.store().approver()).approver(ann());
-    let permission = tower_tool::layer::PermissionLayer::new(asking).approver(approver);
+    let permission = PermissionLayer::new(asking).approver(approver);
     let tool = MockTool::new();
     let runtime = tower_tool::Runtime::builder().layer(permission).layer(refuse);
     let host = Host { runtime: runtime.fallback(tool.clone()).start().await.unwrap(), tool };
@@ -255,6 +261,92 @@ async fn a_remote_call_gives_back_an_unused_yes_and_reopens_a_bad_edit(db: Db) {
     assert_eq!((host.park(refund(500)).await, host.tool.call_count()), (id.clone(), 0));
     let question = db.store().approvals().get(&id).await.unwrap();
     assert!(question.rules().last().unwrap().1.contains("an edit that could not run"));
+}
+
+async fn promise_15_only_the_claiming_request_can_give_a_yes_back(db: Db) {
+    let wire = Wire::to(db.store().approver());
+    let id = wire.host(ann()).await.park(refund(500)).await;
+    let request = wire.last();
+    db.answer(&id, Answer::Once).await;
+    assert_eq!(wire.serve(&ann(), request.clone()).await["answer"]["answer"], "once");
+
+    // All else in a request follows from the call and its id.
+    for attempt in [Value::Null, "".into()] {
+        let mut give_back = follow_up(&request);
+        give_back["attempt"] = attempt;
+        wire.serve(&ann(), give_back).await;
+        assert_eq!(db.state(&id).await, ApprovalState::Claimed);
+    }
+}
+
+async fn promise_15_a_yes_that_is_given_back_serves_no_retry_besides(db: Db) {
+    for approver in [db.store().approver(), Wire::to(db.store().approver()).approver(ann())] {
+        let is_busy = Arc::new(AtomicBool::new(true));
+        let busy_once = from_fn(move |call: ToolCall, next: Next| {
+            let is_busy = is_busy.swap(false, Ordering::SeqCst);
+            async move {
+                match is_busy {
+                    true => Err(ToolError::new(ErrorKind::Overloaded, "wait")),
+                    false => next.run(call).await,
+                }
+            }
+        });
+        let tool = MockTool::new();
+        let runtime = tower_tool::Runtime::builder()
+            .layer(RetryLayer::new(3).backoff(Duration::ZERO, Duration::ZERO))
+            .layer(PermissionLayer::new(asking).approver(approver))
+            .layer(busy_once);
+        let host = Host { runtime: runtime.fallback(tool.clone()).start().await.unwrap(), tool };
+
+        let id = host.park(refund(500)).await;
+        db.answer(&id, Answer::Once).await;
+        let endings = [host.send(refund(500)).await, host.send(refund(500)).await];
+        assert_eq!(endings.each_ref().map(kind), [Some(ErrorKind::Overloaded), None]);
+        assert_eq!((db.state(&id).await, host.tool.call_count()), (ApprovalState::Ended, 1));
+    }
+}
+
+/// The call's principal is "u-17", and the server knows that person as "ann".
+async fn the_callers_own_edit_is_no_other_persons_yes(db: Db) {
+    let policy = |call: &ToolCall| match call.input()["amount"].as_u64() {
+        Some(..=500) => Decision::ask("it is a refund").with_rule("refunds"),
+        _ => Decision::ask_another_person("it is large").with_rule("refunds"),
+    };
+    let approver = Wire::to(db.store().approver()).approver(ann());
+    let host = Host::with(policy, approver, MockTool::new()).await;
+    for (person, runs) in [("ann", 0), ("max", 1)] {
+        let id = host.park(refund(5)).await;
+        db.answer(&id, Answer::Edit(json!({ "amount": 9000 })).by(person)).await;
+        let ending = host.send(refund(5)).await;
+        assert_eq!(host.tool.call_count(), runs, "{person}: {ending:?}");
+    }
+}
+
+async fn a_caller_that_ends_its_own_questions_cannot_fill_the_store(db: Db) {
+    let wire = Wire::to(db.store().approver().max_pending(2));
+    let host = wire.host(ann()).await;
+    host.park(refund(500)).await;
+    let request = wire.last();
+    let send_with = async |place: &str, value: Value| {
+        let mut request = request.clone();
+        *request.pointer_mut(place).unwrap() = value;
+        wire.serve(&ann(), request).await;
+    };
+    for number in 0..10 {
+        send_with("/session", number.to_string().into()).await;
+    }
+    assert_eq!((db.rows("approvals").await, db.rows("waiters").await), (1, 1));
+    for number in 0..10 {
+        send_with("/step/ask/question/reason", number.to_string().into()).await;
+    }
+    let refusal = host.send(refund(7)).await.unwrap_err().to_string();
+    assert!(refusal.contains("6 questions of this user have had no answer"), "{refusal}");
+    assert_eq!((db.rows("approvals").await, host.tool.call_count()), (6, 0));
+
+    wire.host(Principal::new("bob")).await.park(refund(7)).await;
+    let a_day_later = "UPDATE tower_tool_approvals SET asked_at = asked_at - 86400000";
+    db.direct().await.execute(a_day_later).await;
+    host.park(refund(7)).await;
 }
 
 async fn a_costly_schema_is_not_kept(db: Db) {

@@ -96,6 +96,9 @@ struct History {
     has_waited: bool,
     approvals: Vec<Approval>,
     open_questions: Vec<Question>,
+    /// The secret with which the call has claimed a yes in another process's store.
+    #[cfg(feature = "store")]
+    remote_attempt: Option<String>,
     /// The longest grace period of any scope.
     grace: Duration,
     pause_clocks: Vec<(ScopeId, PauseClock)>,

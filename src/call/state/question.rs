@@ -17,6 +17,7 @@ pub(super) struct Question {
     since: Instant,
     approval_id: Option<String>,
     expired_approval_id: Option<String>,
+    has_own_answer: bool,
 }
 
 impl Question {
@@ -60,6 +61,7 @@ impl<'a> OpenQuestion<'a> {
                     since: Instant::now(),
                     approval_id: None,
                     expired_approval_id: None,
+                    has_own_answer: false,
                 };
                 inner.history_mut().open_questions.push(question);
                 state.announce_locked(&mut wakers, || ApprovalRequested {
@@ -79,6 +81,14 @@ impl<'a> OpenQuestion<'a> {
         if let Some(step) = self.state.take().and_then(CallState::external_step) {
             step.with_ticket(|ticket| ticket.questions.push(question));
         }
+    }
+
+    /// Whether the answer is known to be the caller's own, whatever name it bears.
+    pub(crate) fn has_own_answer(&self) -> bool {
+        let Some(state) = self.state else { return false };
+        let mut inner = state.lock();
+        let questions = &inner.history_mut().open_questions;
+        questions.iter().any(|open| open.id == self.id && open.has_own_answer)
     }
 
     /// Publishes `approval.resolved`, as `describe` completes it. It does nothing a second time, or
@@ -113,6 +123,27 @@ impl ToolCall {
             question.approval_id = Some(id.into());
             question.expired_approval_id = expired.map(Into::into);
         }
+    }
+
+    /// Says that `attempt` has claimed a yes at a server. Only that can tell whether the yes is the
+    /// caller's own, since it may know the caller by another id.
+    pub(crate) fn note_remote_yes(&self, attempt: String, is_own: bool) {
+        let Some(state) = self.state() else { return };
+        let mut inner = state.lock();
+        let history = inner.history_mut();
+        history.remote_attempt = Some(attempt);
+        if let Some(question) = history.open_questions.last_mut() {
+            question.has_own_answer = is_own;
+        }
+    }
+
+    /// Forgets a yes that goes back to the store, or a retry would run under it and the next call
+    /// too. Gives the attempt that has claimed it, if that was at a server.
+    pub(crate) fn give_up_parked_yes(&self) -> Option<String> {
+        let mut inner = self.state()?.lock();
+        let history = inner.history_mut();
+        history.approvals.retain(|approval| !approval.was_parked);
+        history.remote_attempt.take()
     }
 }
 

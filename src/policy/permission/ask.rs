@@ -278,12 +278,16 @@ impl Settings {
                     let approval = self.approval(call, decision, Authority::Person);
                     return Ok(Approval { is_deferred: true, was_parked: false, ..approval });
                 }
+                let caller = call.principal().map(Principal::id);
+                let is_another = reply.is_from_other_than(caller) && !question.has_own_answer();
+                let authority =
+                    if is_another { Authority::AnotherPerson } else { Authority::Person };
                 let mut expired = None;
                 question.resolve(|resolved| {
                     reply.describe(resolved);
                     expired.clone_from(&resolved.expired_approval_id);
                 });
-                self.read_reply(call, decision, reply, expired)
+                self.read_reply(call, decision, reply, authority, expired)
             }
             Ok(Err(error)) => {
                 question.resolve(|resolved| resolved.answer = Resolution::Failed);
@@ -302,10 +306,9 @@ impl Settings {
         call: &ToolCall,
         decision: &Decision,
         reply: FlatAnswer,
+        authority: Authority,
         expired: Option<String>,
     ) -> Result<Approval, ToolError> {
-        let is_another = reply.is_from_other_than(call.principal().map(Principal::id));
-        let authority = if is_another { Authority::AnotherPerson } else { Authority::Person };
         let mut approval = self.approval(call, decision, authority);
         match reply.choice {
             Choice::Once => {}

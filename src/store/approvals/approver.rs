@@ -192,8 +192,13 @@ impl Approver for ParkingApprover {
             if let Some((edited, shown)) = edit_in(&mut answer).zip(reply.shown) {
                 *edited = edit::restore(edited, &shown, call.input());
             }
-            let is_yes = matches!(answer.unsigned(), Answer::Once | Answer::Edit(_));
-            if let Some(step) = call.external_step().filter(|_| is_yes) {
+            if !matches!(answer.unsigned(), Answer::Once | Answer::Edit(_)) {
+                return Ok(answer);
+            }
+            if let Some(attempt) = message.attempt {
+                call.note_remote_yes(attempt, reply.is_own);
+            }
+            if let Some(step) = call.external_step() {
                 let fingerprint = Some(message.fingerprint);
                 step.with_ticket(|ticket| {
                     ticket.parked.get_or_insert_default().fingerprint = fingerprint
@@ -209,7 +214,11 @@ impl Approver for ParkingApprover {
         let admitted =
             step.and_then(|step| step.with_ticket(|ticket| ticket.parked.clone()?.fingerprint));
         let fingerprint = admitted.unwrap_or_else(|| self.fingerprint(call));
-        if let Err(error) = self.send(call, &message(call, fingerprint, ending)).await {
+        let mut message = message(call, fingerprint, ending);
+        if matches!(message.step, Step::GiveBack) {
+            message.attempt = call.give_up_parked_yes();
+        }
+        if let Err(error) = self.send(call, &message).await {
             tracing::warn!(%error, "the outcome of an approved call was not recorded");
         }
     }

@@ -120,7 +120,7 @@ impl Desk<'_> {
 
     /// The approval that a remote caller has claimed with an earlier copy of this very request.
     async fn claimed_by(&self, asking: &Asking<'_>) -> Result<Option<Approval>, StoreError> {
-        if asking.waiter.attempt.is_none() {
+        if !asking.waiter.is_remote() {
             return Ok(None);
         }
         let database = &self.store.database;

@@ -44,10 +44,8 @@ impl Desk<'_> {
     pub(super) async fn unclaim(&self, waiter: &Waiter, claim: &str) -> Result<(), StoreError> {
         let database = &self.store.database;
         let work = async {
-            let claimant = match waiter.attempt {
-                Some(_) => serde_json::to_string(waiter)?,
-                None => String::new(),
-            };
+            let claimant =
+                if waiter.is_remote() { serde_json::to_string(waiter)? } else { String::new() };
             let mut db = database.connection().await?;
             db.begin().await?;
             let params = [Text(&waiter.fingerprint), Text(claim), Text(&claimant)];

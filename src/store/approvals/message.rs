@@ -35,7 +35,8 @@ opaque_debug!(ParkingRequest);
 pub(super) struct Message {
     pub(super) fingerprint: String,
     pub(super) claim: String,
-    /// A random text in all copies of one remote question, which no other call can know.
+    /// A random text in all copies of one remote question, which no other call can know. Only it
+    /// can give back the yes that it has claimed.
     pub(super) attempt: Option<String>,
     pub(super) session: Option<SessionId>,
     pub(super) step: Step,
@@ -158,6 +159,8 @@ pub struct ParkingReply {
     pub(super) expired: Option<String>,
     /// The input from which the person made an edit.
     pub(super) shown: Option<Value>,
+    /// Whether a yes names nobody but the caller.
+    pub(super) is_own: bool,
     /// Whether the caller has time left to wait.
     pub(super) may_wait: bool,
 }
@@ -170,6 +173,11 @@ impl ParkingReply {
         Self { answer: Some(answer), id, expired, ..Self::default() }
     }
 
+    /// No question was parked.
+    pub(super) fn refusal(why: String) -> Self {
+        Self { answer: Some(Answer::Unavailable(why)), ..Self::default() }
+    }
+
     /// The caller has claimed `approval`.
     pub(super) fn yes_to(approval: &Approval) -> Self {
         let is_edit = matches!(approval.answer().map(Answer::unsigned), Some(Answer::Edit(_)));
@@ -178,6 +186,7 @@ impl ParkingReply {
             id: Some(approval.id().into()),
             expired: approval.expired_approval_id().map(Into::into),
             shown: is_edit.then(|| approval.input().clone()),
+            is_own: !approval.answer().is_some_and(|yes| yes.is_from_other_than(approval.user())),
             may_wait: false,
         }
     }

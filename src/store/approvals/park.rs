@@ -38,6 +38,14 @@ const COUNT_PENDING: Sql = sql!(
      WHERE state = 'pending' AND labels LIKE $1 AND expires_at + 0 > " now
 );
 
+/// A remote caller can end its own questions, by a short lifetime or by asking with another reason.
+/// So these count too, up to this many times `max_pending`.
+const UNANSWERED_FACTOR: i64 = 3;
+const COUNT_UNANSWERED_IN_A_DAY: Sql = sql!(
+    "SELECT COUNT(*) FROM tower_tool_approvals
+     WHERE asked_at > " now " - 24 * 60 * 60 * 1000 AND answered_at IS NULL AND labels LIKE $1"
+);
+
 /// It changes nothing, but an answer must wait for its transaction.
 const LOCK_PENDING: Sql = sql!(
     "UPDATE tower_tool_approvals SET state = 'pending' WHERE id = $1 AND state = 'pending'
@@ -78,6 +86,9 @@ impl Desk<'_> {
         current: Option<&Approval>,
     ) -> Result<Option<ParkingReply>, StoreError> {
         let (store, fingerprint) = (self.store, &*asking.waiter.fingerprint);
+        if let Some(refusal) = self.refusal_if_flooded(asking).await? {
+            return Ok(Some(refusal));
+        }
         let earlier = match current {
             Some(current) => Some(current.clone()),
             None => self.find_with(FIND_LATEST, fingerprint).await?,
@@ -144,18 +155,36 @@ impl Desk<'_> {
 
     /// Why a question was not parked, unless another process got ahead with the same one.
     async fn refusal_if_full(&self, fingerprint: &str) -> Result<Option<ParkingReply>, StoreError> {
-        let (database, counted) = (&self.store.database, &self.counted);
-        let work =
-            async { database.connection().await?.number(COUNT_PENDING, &[Text(counted)]).await };
-        let pending = database.run(work).await?.unwrap_or(0);
+        let pending = self.count(COUNT_PENDING).await?;
         if pending < self.max_pending.into() || self.find(fingerprint).await?.is_some() {
             return Ok(None);
         }
-        let answer = Answer::Unavailable(format!(
+        Ok(Some(ParkingReply::refusal(format!(
             "{pending} questions of this user wait for an answer already. Tell the user, and send \
              no more calls that need approval until some are answered"
-        ));
-        Ok(Some(ParkingReply { answer: Some(answer), ..ParkingReply::default() }))
+        ))))
+    }
+
+    async fn refusal_if_flooded(
+        &self,
+        asking: &Asking<'_>,
+    ) -> Result<Option<ParkingReply>, StoreError> {
+        if !asking.waiter.is_remote() {
+            return Ok(None);
+        }
+        let unanswered = self.count(COUNT_UNANSWERED_IN_A_DAY).await?;
+        Ok((unanswered >= UNANSWERED_FACTOR * i64::from(self.max_pending)).then(|| {
+            ParkingReply::refusal(format!(
+                "{unanswered} questions of this user have had no answer in the last 24 hours. Tell \
+                 the user, and send no more calls that need approval"
+            ))
+        }))
+    }
+
+    async fn count(&self, sql: Sql) -> Result<i64, StoreError> {
+        let (database, counted) = (&self.store.database, &self.counted);
+        let work = async { database.connection().await?.number(sql, &[Text(counted)]).await };
+        Ok(database.run(work).await?.unwrap_or(0))
     }
 }
 

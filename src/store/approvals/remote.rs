@@ -53,6 +53,9 @@ impl ParkingApprover {
     /// Does what a [`remote`](Self::remote) approver asks, on behalf of the `caller` that you have
     /// authenticated. The question is that principal's, and shows all of its attributes.
     ///
+    /// [`max_pending`](Self::max_pending) counts by the caller's id alone. Three times as many of its
+    /// questions may go unanswered in a day, however they end.
+    ///
     /// # Errors
     ///
     /// If the database cannot be used, or this approver is itself a remote one.
@@ -93,9 +96,13 @@ impl ParkingApprover {
             (of_call("remote claim"), of_call("remote approval"), of_call("remote grounds"));
         let kind = if message.claim.starts_with("external ") { "external" } else { "remote" };
         message.claim = format!("{kind} {}", of_claim.text(&message.claim).finish());
+        // With none, any claim of the call could be given back.
+        message.attempt.get_or_insert_default();
+        // The session is only shown. It is none of this store's conversations, and each that a caller
+        // made up would take a row.
+        let session_id = message.session.take();
 
         if let Step::Ask { question, .. } | Step::Reject { question, .. } = &mut message.step {
-            let session_id = message.session.clone();
             assign(question, store, caller, Ids { session_id, ..Ids::default() });
             // Whoever has the caller's credentials could give a real call's hashes with a harmless
             // text. So a yes is bound to all that the person reads, which that call then states anew.

@@ -85,7 +85,7 @@ pub(super) struct Waiter {
     is_scoped: bool,
     /// Tells which request of a remote caller has made a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) attempt: Option<String>,
+    attempt: Option<String>,
 }
 
 impl Waiter {
@@ -104,6 +104,10 @@ impl Waiter {
             is_scoped: store.scope.is_some(),
             attempt: message.attempt.clone(),
         }
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.attempt.is_some()
     }
 
     fn row<'a>(&'a self, id: &'a str) -> Vec<Param<'a>> {
