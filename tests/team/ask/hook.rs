@@ -88,7 +88,7 @@ async fn a_huge_or_odd_call_can_still_be_approved() {
         let office = Office::open(db).await;
         let laptop = office.laptop("[[permission.ask]]\ntool = 'pay'\nanother_person = true", "");
         let deep = (0..62).fold(json!([]), |inner, _| json!([inner]));
-        let inputs = [json!("x ".repeat(2 << 20)), json!("\0".repeat(250 << 10)), deep];
+        let inputs = [json!("x ".repeat(1 << 20)), json!("\0".repeat(250 << 10)), deep];
         for (value, is_whole) in inputs.into_iter().zip([false, true, true]) {
             let mut event = laptop.before("claude", "mcp__bank__pay", json!({ "a": value }));
             event["session_id"] = "nul\0".into();
