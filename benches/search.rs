@@ -112,12 +112,13 @@ impl Server {
         if let Some(file) = self.database.strip_prefix("sqlite:") {
             // This program's own SQLite is not optimised under `cargo test`.
             let script = format!("{}; PRAGMA wal_checkpoint(TRUNCATE)", copy(&terms));
-            let copied = Command::new("sqlite3").args([file, &script]).output();
+            let copied =
+                tokio::process::Command::new("sqlite3").args([file, &script]).output().await;
             let copied = copied.context("this benchmark needs sqlite3")?;
             ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr));
         } else {
             let db = cluster::connect(&self.database).await;
-            // The index takes the copies far faster in large batches.
+            // The index then takes the copies in fewer, larger batches.
             let batches = |kilobytes| {
                 format!(
                     "ALTER INDEX tower_tool_team_terms SET (gin_pending_list_limit = {kilobytes})"
