@@ -83,13 +83,14 @@ async fn the_cookie_has_a_secret_path_and_a_pages_requests_return_under_it() {
 
     // Other ports may have set any cookie, also one of the same name.
     let cookies = format!("{}; name=Zoë; tower_tool_session=0", cookie.split(';').next().unwrap());
-    let owner = server.anonymous().with(COOKIE, cookies);
-    assert_eq!(owner.get(&format!("{inbox}metrics?a=/b")).await.status, 200);
+    let request = server.anonymous().request(Method::GET, &format!("{inbox}metrics?a=/b"));
+    assert_eq!(Reply::of(request.header(COOKIE, cookies.as_bytes())).await.status, 200);
     assert_eq!(
         server.anonymous().get(&format!("{inbox}tokens")).await.location(),
         "/login?next=%2Ftokens"
     );
 
+    let owner = server.anonymous().with_cookies_of(&end);
     let from_inbox = |path: &str| {
         let request = owner.request(Method::POST, path).body("a".repeat(1 << 20));
         Reply::of(request.header(REFERER, format!("{}{inbox}", server.url)))

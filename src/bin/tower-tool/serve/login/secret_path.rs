@@ -16,7 +16,7 @@ use futures_util::TryStreamExt;
 use crate::serve::{App, secret};
 
 /// owner.js knows it too.
-const START: &str = "/own/";
+const PREFIX: &str = "/own/";
 
 /// Marks a request that came under a secret path.
 #[derive(Clone)]
@@ -24,7 +24,7 @@ struct Stripped;
 
 /// It has no slash at its end.
 pub fn generate() -> String {
-    format!("{START}{}", secret::random())
+    format!("{PREFIX}{}", secret::random())
 }
 
 /// Takes the secret path off a request, before a route is chosen.
@@ -54,6 +54,6 @@ pub async fn keep_under(State(app): State<App>, request: Request, next: Next) ->
 
 /// The secret path, and what follows it.
 fn split(uri: &Uri) -> Option<(&str, &str)> {
-    let length = START.len() + uri.path().strip_prefix(START)?.find('/')?;
+    let length = PREFIX.len() + uri.path().strip_prefix(PREFIX)?.find('/')?;
     Some(uri.path_and_query()?.as_str().split_at(length))
 }
