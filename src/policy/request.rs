@@ -1,9 +1,10 @@
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Decision;
+use super::{Answer, Decision};
 use crate::call::{Principal, ToolCall};
 use crate::event::id::Ids;
 
@@ -25,6 +26,29 @@ impl ApprovalRequest {
     /// The call, with the input that will run. Nothing in it is redacted.
     pub fn call(&self) -> &ToolCall {
         &self.call
+    }
+
+    /// The input without its secrets, to show to a person.
+    ///
+    /// # Errors
+    ///
+    /// The answer to give in place of asking, if a shell would read a hidden part as code, as in
+    /// `TOKEN=a1b2c3;reboot`. Only the feature `rules` can tell that.
+    pub fn input_to_show(&self) -> Result<Cow<'_, Value>, Answer> {
+        let shown = self.call.redactor().redact_value(self.call.input());
+        self.refusal_if_shown_as(&shown).map_or(Ok(shown), Err)
+    }
+
+    #[cfg_attr(not(feature = "rules"), allow(unused_variables))]
+    pub(crate) fn refusal_if_shown_as(&self, redacted: &Value) -> Option<Answer> {
+        #[cfg(feature = "rules")]
+        if redacted != self.call.input() && super::rules::hides_code(&self.call, redacted) {
+            let why = "a part of its command looks like a secret, which the person is not shown, and \
+                       the shell would read that part as code. Put each secret in single quotes, with \
+                       nothing else in them";
+            return Some(Answer::Unavailable(why.into()));
+        }
+        None
     }
 
     /// The decision that asks, which also says who may answer.

@@ -66,9 +66,12 @@ impl Terminal {
         if self.reads_stdin && !io::stdin().is_terminal() {
             return Err(io::Error::other("standard input is not a terminal"));
         }
+        let shown = match request.input_to_show() {
+            Ok(shown) => shown,
+            Err(refusal) => return Ok(refusal),
+        };
         self.discard_late_answer().await?;
         let (redactor, input) = (request.call().redactor(), request.call().input());
-        let shown = redactor.redact_value(input);
         self.show(request, &redactor.redact(request.reason()), &shown)?;
         loop {
             let line =

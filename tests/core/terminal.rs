@@ -118,3 +118,18 @@ async fn the_person_reads_and_edits_an_address_but_no_secret() {
     running.await.unwrap().unwrap();
     assert_eq!(tool.inputs(), [json!({ "to": "bo@example.com", "body": format!("use {token}") })]);
 }
+
+#[cfg(feature = "rules")]
+#[tokio::test(flavor = "multi_thread")]
+async fn code_that_would_be_hidden_as_a_secret_is_refused() {
+    let tool = MockTool::new();
+    let ((input, _keyboard), (_screen, output)) = (pipe().unwrap(), pipe().unwrap());
+    let approver = TerminalApprover::with_io(BufReader::new(input), output);
+    let runtime = Runtime::builder().layer(PermissionLayer::new(always_ask).approver(approver));
+    let runtime = runtime.fallback(tool.clone()).start().await.unwrap();
+
+    let input = json!({ "command": "deploy --password \"abc1$(touch made)\"" });
+    let error = runtime.execute(tower_tool::ToolCall::new("bash", input)).await.unwrap_err();
+    assert!(error.to_string().contains("read that part as code"), "{error}");
+    assert_eq!(tool.call_count(), 0);
+}

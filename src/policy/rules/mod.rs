@@ -38,7 +38,6 @@ mod compiled;
 mod content;
 mod dotenv;
 mod explain;
-#[cfg(feature = "store")]
 mod hidden;
 #[cfg(feature = "hosts")]
 mod host;
@@ -70,8 +69,7 @@ pub(crate) use self::altered::{AlteredValues, InputGaps};
 pub use self::builder::{RulesBuilder, RulesError};
 pub(crate) use self::dotenv::searchable_text;
 pub use self::explain::{Explanation, Finding, FindingKind};
-#[cfg(feature = "store")]
-pub(crate) use self::hidden::hides_code;
+pub(super) use self::hidden::hides_code;
 #[cfg(feature = "config")]
 pub(crate) use self::levels::Role;
 #[cfg(any(feature = "config", feature = "flow"))]

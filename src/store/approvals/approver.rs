@@ -163,15 +163,10 @@ impl Approver for ParkingApprover {
     async fn ask(&self, request: ApprovalRequest) -> Result<Answer, BoxError> {
         let (call, began) = (request.call(), Instant::now());
         let (question, key) = (self.question(&request), call.idempotency_key().unwrap_or_default());
-        #[cfg(feature = "rules")]
-        if question.shown.input_is_redacted
-            && question.shown.input_is_whole
-            && crate::policy::rules::hides_code(call, &question.shown.input)
+        if question.shown.input_is_whole
+            && let Some(refusal) = request.refusal_if_shown_as(&question.shown.input)
         {
-            let why = "a part of its command looks like a secret, which the person is not shown, and \
-                       the shell would read that part as code. Put each secret in single quotes, with \
-                       nothing else in them";
-            return Ok(Answer::Unavailable(why.into()));
+            return Ok(refusal);
         }
         let (patience, lifetime) = (self.wait, self.lifetime);
         let step = Step::Ask { question, key: key.into(), awaited: None, patience, lifetime };

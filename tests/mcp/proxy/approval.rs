@@ -57,6 +57,15 @@ fn the_form_has_the_reason_of_every_rule_that_asks() {
 }
 
 #[test]
+fn code_that_the_form_would_hide_as_a_secret_is_refused() {
+    let mut rig = initialized("2025-06-18", json!({ "elicitation": {} }));
+    let input = json!({ "command": "deploy --password \"abc1$(touch made)\"" });
+    rig.client.send(call(1, "deploy", input));
+    assert_tool_error(&rig.client.json(), "read that part as code");
+    rig.assert_quiet();
+}
+
+#[test]
 fn every_other_answer_refuses() {
     for (key, answer, words) in [
         ("result", json!({ "action": "decline" }), "declined"),

@@ -81,9 +81,13 @@ impl Approver for Elicitation {
                  or set `approvals = true` under [store] to answer with `tower-tool approvals`"
             )));
         }
+        let form = match request.input_to_show() {
+            Ok(shown) => form(&request, &shown),
+            Err(refusal) => return Ok(refusal),
+        };
         let answer = match exchange.first.era {
-            Era::Handshake => by_request(&exchange.session, form(&request)).await,
-            Era::Stateless { .. } => by_result(exchange, call, form(&request)).await,
+            Era::Handshake => by_request(&exchange.session, form).await,
+            Era::Stateless { .. } => by_result(exchange, call, form).await,
         };
         let is_yes = answer.as_ref().is_some_and(|answer| answer["content"][APPROVE] == true);
         Ok(match answer.as_ref().map(|answer| answer["action"].as_str()) {
@@ -101,9 +105,8 @@ impl Approver for Elicitation {
 
 /// Some clients accept a form by themselves, empty or with its defaults, so approval is a field that
 /// the person must set. With no `mode`, every version takes it.
-fn form(request: &ApprovalRequest) -> Value {
+fn form(request: &ApprovalRequest, shown: &Value) -> Value {
     let (call, redactor) = (request.call(), request.call().redactor());
-    let shown = redactor.redact_value(call.input());
     let mut text = format!(
         "Allow {}? It needs approval: {}\n",
         Printable(call.name()),
@@ -112,12 +115,12 @@ fn form(request: &ApprovalRequest) -> Value {
     // The person must read the numbers that the server will get.
     let input = match call.extension::<Spelling>() {
         Some(spelling) if spelling.is_revised() || !rounded_numbers(call).is_empty() => {
-            spelling.write(&shown)
+            spelling.write(shown)
         }
         _ => format!("{shown:#}"),
     };
     text.extend(input.lines().map(|line| format!("\n{}", Printable(line))));
-    if *shown != *call.input() {
+    if shown != call.input() {
         text += "\nSecrets are hidden here. The call runs with them.";
     }
     let field = json!({ "type": "boolean", "title": "Allow this call", "default": false });
