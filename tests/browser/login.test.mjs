@@ -90,7 +90,7 @@ for (const name of /** @type {const} */ (["chromium", "firefox"])) {
       await page.waitForSelector(`#waiting a[href='${path}']`);
       await page.goto(server.url + path);
       await page.waitForSelector("button[value=withdraw]");
-      assert.equal(page.url(), inbox + path.slice(1));
+      assert.equal(await page.evaluate(() => location.href), inbox + path.slice(1));
       await page.click("details:has([value=withdraw]) summary");
       await press(page, "button[value=withdraw]");
       assert.match(await textOf(page, "#status"), /olga/);
