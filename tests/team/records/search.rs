@@ -94,7 +94,8 @@ async fn no_call_is_missed_or_repeated_however_far_back() {
         |id| format!("{}..{}", micros(time(id)), micros(time(id) + Duration::from_secs(1)));
     let (old, older) = (period(2300), period(2500));
     let to_yesterday = format!("0..{}", micros(now - DAY));
-    let cases: &[(&[(&str, &str)], &dyn Fn(u64) -> bool)] = &[
+    type Case<'a> = (&'a [(&'a str, &'a str)], &'a dyn Fn(u64) -> bool);
+    let cases: &[Case<'_>] = &[
         (&[], &|_| true),
         (&[("search", "make")], &|_| true),
         (&[("search", "make dep")], &|id| id % 650 == 649),

@@ -107,8 +107,8 @@ pub async fn of_person(app: &App, person: &str) -> Result<Vec<Listed>, Error> {
     );
     let work =
         async { app.database.connection_to_read().await?.fetch(select, &[Text(person)]).await };
-    let rows: Vec<(String, String, Option<String>, i64, i64, Option<i64>)> =
-        app.database.run_without_checkpoint(work).await?;
+    type Columns = (String, String, Option<String>, i64, i64, Option<i64>);
+    let rows: Vec<Columns> = app.database.run_without_checkpoint(work).await?;
     let rows =
         rows.into_iter().map(|(id, machine, maker, created_at, expires_at, used_at)| Listed {
             id,
