@@ -57,14 +57,15 @@ async fn promise_15_a_claim_whose_replica_dies_before_its_reply_serves_only_its_
         office.answer(&id, Answer::Once).await;
 
         let (has_died, rival) = (AtomicBool::new(false), Arc::new(std::sync::OnceLock::new()));
+        // The relay's thread outlives the test, and a laptop's sender ends only with its folder.
         let (server, same_laptop, verdict) =
-            (Arc::downgrade(&office), laptop.clone(), rival.clone());
+            (Arc::downgrade(&office), Arc::downgrade(&laptop), rival.clone());
         office.relay.filter(move || {
             if has_died.swap(true, Ordering::SeqCst) {
                 return true;
             }
             server.upgrade().unwrap().team.kill();
-            verdict.set(apply(&same_laptop)).unwrap();
+            verdict.set(apply(&same_laptop.upgrade().unwrap())).unwrap();
             false
         });
         assert_eq!(apply(&laptop), Verdict::Allow);
