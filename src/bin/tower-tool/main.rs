@@ -11,6 +11,7 @@ mod diff;
 mod doctor;
 mod files;
 mod flags;
+mod hex;
 mod hook;
 mod init;
 mod install;

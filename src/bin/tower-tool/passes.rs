@@ -30,6 +30,7 @@ use self::sender::Sender;
 pub use self::sessions::note_session;
 use crate::agents::approved_in_copilot;
 use crate::files::create_private_folder;
+use crate::hex::hex;
 
 const VERSION: u32 = 1;
 const PASSES: &str = "passes";
@@ -250,5 +251,5 @@ fn as_agents_spell(name: &str) -> String {
 /// All of the hash, since a model could find two inputs that share a short one.
 fn digest(mut value: Value) -> String {
     value.sort_all_objects();
-    Sha256::digest(value.to_string()).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(value.to_string()))
 }

@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 use tower_tool::config::Levels;
 use tower_tool::layer::SandboxLayer;
 
+use crate::hex::hex;
+
 /// How many refused hosts the model is told of at once.
 pub const MAX_NOTES: usize = 10;
 
@@ -27,7 +29,7 @@ pub fn note_journal(journal: Option<&Path>) {
     let file = journal.and_then(|file| file.canonicalize().ok()).filter(|file| file.is_file());
     let Some((file, folder)) = file.zip(links_folder()) else { return };
     let digest = Sha256::digest(file.as_os_str().as_encoded_bytes());
-    let link = folder.join(String::from_iter(digest[..8].iter().map(|byte| format!("{byte:02x}"))));
+    let link = folder.join(hex(&digest[..8]));
     if link.is_symlink() {
         return;
     }

@@ -16,6 +16,7 @@ use tower_tool::{HandOff, Ticket, ToolCall};
 use super::Args;
 use super::tickets::StoredTickets;
 use crate::agents::{Agent, SessionEvent, SessionEventKind, Start};
+use crate::hex::hex;
 
 pub struct Recorder {
     journal: Option<Journal>,
@@ -129,5 +130,5 @@ pub async fn start(
 pub fn digest(mut key: Value) -> String {
     // An agent's two events may give the fields of one input in different orders.
     key.sort_all_objects();
-    Sha256::digest(key.to_string())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(key.to_string())[..8])
 }

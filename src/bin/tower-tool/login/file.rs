@@ -21,6 +21,7 @@ use tower_tool::config::Levels;
 
 use super::address::Address;
 use crate::files::{self, Readers};
+use crate::hex::hex;
 
 pub const VERSION: u32 = 1;
 /// The `secrets` pack denies files with this ending, wherever they are.
@@ -184,7 +185,7 @@ impl LoginFile {
         let folder = folder().context("there is no state folder for the tokens: set HOME")?;
         let server = address.key();
         let hash = Sha256::digest(&server);
-        let name: String = hash[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let name = hex(&hash[..16]);
         Ok(Self { path: folder.join(name).with_extension(EXTENSION), server })
     }
 

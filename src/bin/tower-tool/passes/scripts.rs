@@ -15,6 +15,7 @@ use tower_tool::{ToolCall, ToolOutput};
 
 use super::sender::Sender;
 use super::{digest, folder_of, is_expired, key_of, leave};
+use crate::hex::hex;
 
 const RECEIPTS: &str = "receipts";
 
@@ -112,5 +113,5 @@ pub fn was_reviewed(config: &Config, call: &ToolCall, output: &ToolOutput) -> bo
 fn hash(texts: &[&str]) -> String {
     let mut hasher = Sha256::new();
     texts.iter().flat_map(|text| text.split_whitespace()).for_each(|word| hasher.update(word));
-    hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&hasher.finalize())
 }

@@ -18,6 +18,7 @@ use tower_tool_text::quoted;
 use super::pins::{Change, difference};
 use super::reply::make_private;
 use super::session::Session;
+use crate::hex::hex;
 
 /// The method that gives the entry of one skill.
 pub(super) const GET: &str = "skills/get";
@@ -48,7 +49,7 @@ impl SkillPins {
 }
 
 fn sha256_digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}"))
+    format!("sha256:{}", hex(&Sha256::digest(bytes)))
 }
 
 fn address(entry: &Value) -> &str {

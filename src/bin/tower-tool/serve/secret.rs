@@ -4,6 +4,8 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use sha2::{Digest, Sha256};
 
+use crate::hex::hex;
+
 /// 256 bits that need no escaping in an address or a cookie.
 pub fn random() -> String {
     let mut bytes = [0; 32];
@@ -13,5 +15,5 @@ pub fn random() -> String {
 
 /// SHA-256 in lowercase hex. The time that it takes to compare two tells nothing of a secret.
 pub fn digest(secret: &str) -> String {
-    Sha256::digest(secret).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(secret))
 }

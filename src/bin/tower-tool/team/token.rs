@@ -2,6 +2,8 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::hex::hex;
+
 /// Takes the place of a login.
 pub const VARIABLE: &str = "TOWER_TOOL_TEAM_TOKEN";
 
@@ -36,8 +38,4 @@ pub fn is_foreign_to(server: &str, token: &str) -> bool {
 
 pub fn short_hash(text: &str) -> String {
     hex(&Sha256::digest(text)[..16])
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -14,6 +14,7 @@ use crate::agents::checkup::{
     Checkup, FoundHook, Obstacle, Survey, at, checkout, first_off, main_checkout, shell,
 };
 use crate::agents::settings::Switch;
+use crate::hex::hex;
 
 /// The former name of its switch, which it still obeys.
 const OLD_SWITCH: Switch = Switch { keys: &["features", "codex_hooks"], on: true };
@@ -153,7 +154,7 @@ fn hash(label: &str, matcher: Option<&Value>, entry: &Value) -> String {
     }
     identity.sort_all_objects();
     let digest = Sha256::digest(identity.to_string());
-    format!("sha256:{}", digest.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    format!("sha256:{}", hex(&digest))
 }
 
 fn snake_case(event: &str) -> String {
