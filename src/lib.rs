@@ -1,19 +1,5 @@
-// The pages under `docs/` link to each other's files. The first definition of a link counts, so
-// those before each page send the same links to modules in rustdoc.
-//! [approvals]: crate::policy#principals-and-approvals
-//! [events]: crate::event
-//! [external-tools]: crate::external_tools
-//! [flow]: crate::policy::flow
-//! [guarantees]: crate::guarantees
-//! [hooks]: crate::hook
-//! [layers]: crate::layer
-//! [layers-and-policies]: crate::guides::layers_and_policies
-//! [plugins]: crate::plugins
-//! [rust-agent]: crate::guides::rust_agent
-//! [store]: crate::store
-//! [wire]: crate::wire
-//!
-#![doc = include_str!("../docs/architecture.md")]
+//! Middleware for the tool calls of LLM agents.
+
 #![forbid(unsafe_code)]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
@@ -26,50 +12,12 @@ mod call;
 #[cfg(feature = "config")]
 pub mod config;
 pub mod event;
-#[cfg(doc)]
-#[doc = include_str!("../docs/external-tools.md")]
-pub mod external_tools {}
-#[cfg(doc)]
-#[doc = include_str!("../docs/guarantees.md")]
-pub mod guarantees {}
-/// Step-by-step guides, each of which starts from an empty folder.
-#[cfg(all(doc, feature = "rules", feature = "schema", feature = "wire"))]
-pub mod guides {
-    /// [configuration]: crate::config
-    /// [layers]: crate::layer
-    /// [layers-and-policies]: crate::guides::layers_and_policies
-    /// [permissions]: crate::policy
-    /// [shell]: crate::Shell
-    /// [wire]: crate::wire
-    ///
-    #[doc = include_str!("../docs/guides/rust-agent.md")]
-    pub mod rust_agent {}
-
-    /// [approvals]: crate::policy#principals-and-approvals
-    /// [layers]: crate::layer
-    /// [layers-functions]: crate::layer#a-function-as-a-layer
-    /// [permissions]: crate::policy
-    /// [rust-agent]: crate::guides::rust_agent
-    ///
-    #[doc = include_str!("../docs/guides/layers-and-policies.md")]
-    pub mod layers_and_policies {}
-
-    /// [approvals]: crate::policy#principals-and-approvals
-    /// [idempotency]: crate::layer::IdempotencyLayer
-    /// [journal]: crate::journal
-    /// [store]: crate::store
-    /// [store-at-most-once]: crate::store#at-most-once
-    /// [store-going-on]: crate::store#going-on-after-the-answer
-    /// [store-tls]: crate::store#tls
-    ///
-    #[cfg(feature = "store")]
-    #[doc = include_str!("../docs/guides/backend.md")]
-    pub mod backend {}
-}
 pub mod hook;
 #[cfg(feature = "journal")]
 pub mod journal;
 pub mod layer;
+#[cfg(all(doctest, target_os = "linux", feature = "cli", feature = "shell", feature = "wire"))]
+mod manual;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 #[cfg(feature = "plugins")]
@@ -109,7 +57,3 @@ pub use crate::tool::{SetupError, Tool, ToolFn, Toolbox, tool_fn};
 pub use crate::util::pattern::Patterns;
 pub use crate::util::registration::Registration;
 pub use crate::util::text::Printable;
-
-#[cfg(doctest)]
-#[doc = include_str!("../README.md")]
-struct Readme;

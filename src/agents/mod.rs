@@ -1,6 +1,4 @@
 //! Scripts that were written for Claude Code's hooks, as a layer.
-//!
-#![doc = include_str!("../../docs/hook-scripts.md")]
 
 mod by_file;
 mod layer;

@@ -1,27 +1,4 @@
 //! Rules and layers from a TOML file.
-//!
-//! [approvals]: crate::policy#principals-and-approvals
-//! [flow]: crate::policy::flow
-//! [hook-scripts]: crate::agents
-//! [idempotency]: crate::layer::IdempotencyLayer
-//! [journal]: crate::journal
-//! [layers]: crate::layer
-//! [levels]: crate::config::Levels
-//! [log-summing-up-a-run]: crate::journal#summing-up-a-run
-//! [packs]: crate::policy::rules#packs
-//! [permissions]: crate::policy
-//! [permissions-commands]: crate::policy#commands
-//! [permissions-conditions]: crate::policy#conditions
-//! [permissions-hosts]: crate::policy#hosts
-//! [permissions-paths]: crate::policy#paths
-//! [redaction]: crate::redact
-//! [redaction-markers-are-not-written-back]: crate::redact#markers-are-not-written-back
-//! [sandbox]: crate::policy#the-sandbox
-//! [store]: crate::store
-//! [store-tls]: crate::store#tls
-//! [team]: crate::config::Team
-//!
-#![doc = include_str!("../../docs/configuration.md")]
 
 mod files;
 #[cfg(feature = "flow")]

@@ -1,8 +1,4 @@
 //! The observer channel.
-//!
-//! [journal]: crate::journal
-//!
-#![doc = include_str!("../../docs/events.md")]
 
 mod attributes;
 mod bus;

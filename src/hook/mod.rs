@@ -1,10 +1,4 @@
 //! Typed hook points.
-//!
-//! [approvals]: crate::policy#principals-and-approvals
-//! [events]: crate::event
-//! [plugins]: crate::plugins
-//!
-#![doc = include_str!("../../docs/hooks.md")]
 
 mod dispatch;
 mod error;

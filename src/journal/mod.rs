@@ -1,30 +1,4 @@
 //! Records of what an agent did.
-//!
-//! [configuration-journal]: crate::config#journal
-//! [events]: crate::event
-//! [events-summaries]: crate::event#summaries
-//! [journal]: crate::journal
-//! [journal-format]: crate::journal#the-journals-format
-//! [levels]: crate::config::Levels
-//! [log]: crate::journal#reading-journals
-//! [log-choosing]: crate::journal#choosing-journals-and-calls
-//! [log-listing-calls]: crate::journal#listing-calls
-//! [report]: crate::journal#reports
-//! [store]: crate::store
-//! [store-parked-approvals]: crate::store#parked-approvals
-//! [team]: crate::journal::Journal::with_outbox
-//! [telemetry]: crate::journal#traces-and-metrics
-//! [telemetry-traces]: crate::journal#traces
-//!
-#![doc = include_str!("../../docs/journal.md")]
-//!
-#![doc = include_str!("../../docs/log.md")]
-//!
-#![doc = include_str!("../../docs/report.md")]
-//!
-#![doc = include_str!("../../docs/journal-format.md")]
-//!
-#![doc = include_str!("../../docs/telemetry.md")]
 
 #[cfg(unix)]
 mod access;

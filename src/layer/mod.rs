@@ -1,16 +1,4 @@
 //! Middleware for tool calls: permissions, timeouts, redaction, retries and limits.
-//!
-//! [approvals]: crate::policy#principals-and-approvals
-//! [approvals-asking]: crate::policy#asking-a-person
-//! [approvals-batches]: crate::policy#the-calls-of-one-step
-//! [hooks]: crate::hook
-//! [journal]: crate::journal
-//! [layers-and-policies]: crate::guides::layers_and_policies
-//! [redaction]: crate::redact
-//! [sandbox]: crate::layer::SandboxLayer
-//! [store]: crate::store
-//!
-#![doc = include_str!("../../docs/layers.md")]
 
 mod after;
 mod before;

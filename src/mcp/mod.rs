@@ -1,10 +1,4 @@
 //! The Model Context Protocol, as a client and as a server.
-//!
-//! [hooks]: crate::hook
-//! [plugins]: crate::plugins
-//! [store-budgets]: crate::store#budgets
-//!
-#![doc = include_str!("../../docs/mcp.md")]
 
 mod client;
 mod result;

@@ -1,12 +1,4 @@
 //! Ready-made [`Plugin`](crate::Plugin)s. They use nothing that yours cannot.
-//!
-//! [events]: crate::event
-//! [hooks]: crate::hook
-//! [journal]: crate::journal
-//! [sandbox]: crate::layer::SandboxLayer
-//! [telemetry]: crate::journal
-//!
-#![cfg_attr(feature = "rules", doc = include_str!("../../docs/plugins.md"))]
 
 mod auto_commit;
 mod logger;

@@ -2,28 +2,6 @@
 //!
 //! A [`Policy`] goes into a [`PermissionLayer`](crate::layer::PermissionLayer), or into the
 //! toolbox as a [guard](crate::RuntimeBuilder::guard).
-//!
-//! [approvals]: crate::policy#principals-and-approvals
-//! [batches]: crate::layer#batches
-//! [configuration]: crate::config
-//! [configuration-permission]: crate::config#permission
-//! [events]: crate::event#tenants
-//! [guarantees]: crate::guarantees
-//! [layers-and-policies]: crate::guides::layers_and_policies
-//! [permissions]: crate::policy
-//! [redaction-dotenv-files]: crate::redact#dotenv-files
-//! [sandbox]: crate::policy#the-sandbox
-//! [shell]: crate::Shell
-//! [store]: crate::store
-//!
-#![cfg_attr(feature = "rules", doc = include_str!("../../docs/permissions.md"))]
-//!
-#![doc = include_str!("../../docs/approvals.md")]
-//!
-#![cfg_attr(
-    all(unix, feature = "sandbox", feature = "config", feature = "shell"),
-    doc = include_str!("../../docs/sandbox.md")
-)]
 
 mod answer;
 mod approver;

@@ -1,9 +1,4 @@
 //! Finding secrets and removing them from text and JSON.
-//!
-//! [configuration-redact]: crate::config#redact
-//! [permissions-which-arguments-count]: crate::policy#which-arguments-count
-//!
-#![doc = include_str!("../../docs/redaction.md")]
 
 #[cfg(feature = "store")]
 pub(crate) use tower_tool_redact::hides_personal_data;

@@ -1,11 +1,4 @@
 //! Approvals, budgets and the state of sessions that survive a restart and are shared between processes.
-//!
-//! [backend]: crate::guides::backend
-//! [configuration-store]: crate::config#store
-//! [journal-in-the-store]: crate::journal#in-the-store
-//! [sandbox]: crate::policy#the-sandbox
-//!
-#![doc = include_str!("../../docs/store.md")]
 
 mod approvals;
 mod budget;

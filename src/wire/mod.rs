@@ -1,9 +1,4 @@
 //! The JSON that model providers speak.
-//!
-//! [architecture-tools]: crate#tools
-//! [rust-agent]: crate::guides::rust_agent
-//!
-#![doc = include_str!("../../docs/wire.md")]
 
 mod anthropic;
 mod bedrock;

@@ -78,7 +78,7 @@ fn a_line_of_json_says_who_did_what_and_when() {
 #[test]
 fn the_manual_shows_the_real_table() {
     let (_, table, _) = run(&["log", VERSION_1, "--tool", "bash", "--tool", "write"]);
-    assert!(include_str!("../../docs/log.md").contains(&table), "{table}");
+    assert!(std::fs::read_to_string("docs/log.md").unwrap().contains(&table), "{table}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::journal::support::{PATIENCE, Scratch, VERSION_1, call, echoing};
 
 /// Runs the Python of the format's page, and gives the head that it prints.
 fn head_by_the_manual(files: &[&Path]) -> Option<String> {
-    let page = include_str!("../../docs/journal-format.md");
+    let page = std::fs::read_to_string("docs/journal.md").unwrap();
     let script = page.split_once("```python\n").unwrap().1.split_once("```").unwrap().0;
     let output = Command::new("python3").args(["-c", script]).args(files).output().unwrap();
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap().trim().into())

@@ -38,7 +38,7 @@ fn it_gives_its_report() {
 #[test]
 fn the_manual_shows_its_real_screen() {
     let screen = Report::read(VERSION_1).unwrap().with_price("small-model", 0.5, 4.0).to_string();
-    assert!(include_str!("../../docs/report.md").contains(&screen), "{screen}");
+    assert!(std::fs::read_to_string("docs/log.md").unwrap().contains(&screen), "{screen}");
 }
 
 /// The first release wrote both files, so never edit them.

@@ -68,5 +68,5 @@ fn the_docs_cite_the_right_line() {
     let config = Config::load("examples/tower-tool.toml", ".").unwrap();
     let decision = config.rules().decide(&ToolCall::new("write_file", json!({"path": ".env"})));
     let cited = format!("rule: {}", decision.rule().unwrap());
-    assert!(include_str!("../../docs/configuration.md").contains(&cited), "{cited}");
+    assert!(std::fs::read_to_string("docs/configuration.md").unwrap().contains(&cited), "{cited}");
 }

@@ -22,8 +22,6 @@ type KeyFn = Arc<dyn Fn(&ToolCall) -> Option<String> + Send + Sync>;
 
 /// Keeps each finished call's result in a store under a key, and gives it again in place of
 /// running the tool.
-///
-#[doc = include_str!("../../../docs/idempotency.md")]
 #[derive(Clone)]
 pub struct IdempotencyLayer {
     store: Arc<dyn KeyStore>,

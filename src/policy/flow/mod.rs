@@ -1,11 +1,4 @@
 //! Keeping an injected instruction from choosing where things go.
-//!
-//! [approvals]: crate::policy#principals-and-approvals
-//! [packs]: crate::policy::rules#untrusted-input
-//! [permissions]: crate::policy
-//! [store]: crate::store
-//!
-#![doc = include_str!("../../../docs/flow.md")]
 
 mod arguments;
 mod builder;

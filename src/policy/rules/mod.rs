@@ -18,14 +18,6 @@
 //! assert_eq!(effect("bash", json!({"command": "git status && rm x"})), Effect::Ask);
 //! # Ok::<(), tower_tool::policy::rules::RulesError>(())
 //! ```
-//!
-//! [permissions]: crate::policy
-//! [sandbox]: crate::policy#the-sandbox
-//! [permissions-limits]: crate::policy#where-protection-stops
-//! [store]: crate::store
-//!
-#![cfg_attr(feature = "flow", doc = "[flow]: crate::policy::flow\n")]
-#![cfg_attr(feature = "packs", doc = include_str!("../../../docs/packs.md"))]
 
 mod access;
 mod aliases;

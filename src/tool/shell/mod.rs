@@ -21,12 +21,6 @@ const CUT_NOTE: &str = "Only the start and the end of the output are shown. To r
     filter it or send it to a file.";
 
 /// A tool that runs command lines.
-///
-/// [events]: crate::event
-/// [layers]: crate::layer
-/// [sandbox]: crate::layer::SandboxLayer
-///
-#[doc = include_str!("../../../docs/shell.md")]
 #[derive(Clone)]
 #[must_use]
 pub struct Shell {
