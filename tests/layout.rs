@@ -22,6 +22,7 @@ const ROWS: [&[&str]; 11] = [
     &["runtime"],
     &["plugins", "journal", "store", "wire", "agents", "mcp", "testing"],
     &["config"],
+    &["manual"],
 ];
 
 /// The text of each file, by its path from `src`.
