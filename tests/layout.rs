@@ -10,7 +10,7 @@ use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-const ROWS: [&[&str]; 11] = [
+const ROWS: [&[&str]; 12] = [
     &["util"],
     &["redact"],
     &["event"],
