@@ -1,4 +1,21 @@
-//! Rules and layers from a TOML file.
+//! Rules and layers from a TOML file, the same that the `tower-tool` command reads.
+//!
+//! [`Config::load`] takes the file, and the folder from which its paths count. [`Config::builder`]
+//! gives a runtime with the file's layers, to which you add your tools.
+//!
+//! ```
+//! use tower_tool::{ErrorKind, Tool, ToolCall, config::Config, testing::MockTool};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let config = Config::load("examples/tower-tool.toml", ".")?;
+//! let runtime = config.builder().tool(Tool::new("read_file", MockTool::new())).start().await?;
+//!
+//! let result = runtime.execute(ToolCall::from_json("read_file", r#"{"path": ".env"}"#)).await;
+//! assert_eq!(result.unwrap_err().kind(), ErrorKind::Denied);
+//! # Ok(()) }
+//! ```
+//!
+//! `docs/configuration.md` lists the keys.
 
 mod files;
 #[cfg(feature = "flow")]

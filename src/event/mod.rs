@@ -1,4 +1,28 @@
-//! The observer channel.
+//! Events, for observers that only watch.
+//!
+//! A runtime publishes each step of a call as an [`Event`], such as `tool.started` or
+//! `permission.denied`. Events are immutable and redacted. Each listener has a bounded queue of its
+//! own, so a slow one loses events, and is told so, but never delays a call.
+//!
+//! Get [`Events`] from a runtime or a session, and choose events by a pattern over their names.
+//! [`payload`] has the type of each.
+//!
+//! ```
+//! use tower_tool::event::payload::ToolFinished;
+//! use tower_tool::{Runtime, Tool, ToolCall, testing::MockTool};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let runtime = Runtime::builder().tool(Tool::new("ls", MockTool::new())).start().await?;
+//! runtime.events().on("*.failed", |event| eprintln!("{event}"));
+//! let mut finished = runtime.events().subscribe("tool.finished");
+//!
+//! runtime.execute(ToolCall::from_json("ls", "{}")).await?;
+//! let event = finished.recv().await.unwrap();
+//! assert_eq!(event.payload::<ToolFinished>().unwrap().tool(), "ls");
+//! # Ok(()) }
+//! ```
+//!
+//! `docs/events.md` lists the events, and says what each holds.
 
 mod attributes;
 mod bus;

@@ -1,4 +1,18 @@
-//! Records of what an agent did.
+//! The journal, which records every call.
+//!
+//! A [`Journal`] writes each [event](crate::event) as a line of JSON. Give it to
+//! [`RuntimeBuilder::journal`](crate::RuntimeBuilder::journal), and each call is on record before
+//! its tool starts, or is refused. Lines are redacted, and chained by a hash.
+//!
+//! | To | Use |
+//! |---|---|
+//! | read calls back, and search them | [`JournalReader`], [`CallFilter`] |
+//! | sum a run up | [`Report`] |
+//! | check that no line was changed | [`Verification`] |
+//! | have each call synced to disk first | [`AuditLayer`] |
+//! | answer a test's calls from a recording | [`ReplayLayer`] |
+//!
+//! `docs/journal.md` has the format of the lines.
 
 #[cfg(unix)]
 mod access;

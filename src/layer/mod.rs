@@ -1,4 +1,29 @@
-//! Middleware for tool calls: permissions, timeouts, redaction, retries and limits.
+//! Layers, which change a call or its result.
+//!
+//! Each is an ordinary [`tower::Layer`]. Put it around all tools with
+//! [`RuntimeBuilder::layer`](crate::RuntimeBuilder::layer), around one with
+//! [`Tool::layer`](crate::Tool::layer), or around any service with [`tower::ServiceBuilder`].
+//!
+//! The first layer that you add is outermost: it sees the call first and the result last. It is
+//! *above* the later layers, which are *beneath* it. Add those that you need in this order:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`TruncateLayer`] | shortens results and errors |
+//! | [`RedactLayer`] | removes secrets from them |
+//! | [`RepeatLayer`] | stops a model that keeps making the same call |
+//! | [`RouteLayer`] | sends a call to another tool |
+//! | [`PermissionLayer`] | enforces a [policy](crate::policy) |
+//! | [`RetryLayer`] | repeats a failed call, if that is safe |
+//! | [`TimeoutLayer`] | ends a slow call |
+//! | [`BudgetLayer`] | limits the number, the rate or the cost of calls |
+//! | [`ConcurrencyLayer`] | limits how many calls run at once |
+//!
+//! Another order changes what is counted and who is asked, but gets no call past a policy.
+//! `docs/layers.md` has the reason for each place.
+//!
+//! For a layer of your own, give a function to [`before`], [`after`] or [`from_fn`], or write a
+//! [service](crate::service) by hand. [`only`] applies a layer to some tools.
 
 mod after;
 mod before;

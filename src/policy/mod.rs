@@ -1,7 +1,27 @@
-//! Deciding whether a call may run, and asking a person where the policy says so.
+//! Policies, which decide whether a call may run.
 //!
-//! A [`Policy`] goes into a [`PermissionLayer`](crate::layer::PermissionLayer), or into the
-//! toolbox as a [guard](crate::RuntimeBuilder::guard).
+//! A [`Policy`] gives a [`Decision`] for each call: allow, deny or ask. A function of a
+//! [`ToolCall`] is one, and a [`PermissionLayer`](crate::layer::PermissionLayer) enforces it. To
+//! ask, the layer needs an [`Approver`], which puts the question to a person and returns their
+//! [`Answer`]. Without one, such a call is refused.
+//!
+//! ```
+//! use tower::{Layer, ServiceExt};
+//! use tower_tool::policy::{Answer, Decision};
+//! use tower_tool::testing::{MockTool, ScriptedApprover};
+//! use tower_tool::{ToolCall, layer::PermissionLayer};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let policy = |_: &ToolCall| Decision::ask("this sends mail");
+//! let person = ScriptedApprover::new([Answer::Once]);
+//! let service = PermissionLayer::new(policy).approver(person).layer(MockTool::new());
+//! assert!(service.oneshot(ToolCall::from_json("send", "{}")).await.is_ok());
+//! # Ok(()) }
+//! ```
+//!
+//! [`TerminalApprover`] asks at the terminal, and [`ChannelApprover`] in an interface of your own.
+//! The module `rules` has a ready policy over paths, commands and hosts. `docs/approvals.md`
+//! covers users, policies that await, and questions.
 
 mod answer;
 mod approver;

@@ -1,4 +1,13 @@
-//! Approvals, budgets and the state of sessions that survive a restart and are shared between processes.
+//! State that survives a restart and is shared between processes, in SQLite or PostgreSQL.
+//!
+//! A manager may answer a question tomorrow, and the answer may reach another replica. So the
+//! approver from [`Store::approver`] *parks* a question: it saves it, and ends the call as
+//! [`Pending`](crate::ErrorKind::Pending). Once somebody has answered through [`Approvals`], the
+//! same call, sent to any process, runs once.
+//!
+//! A [`Store`] also keeps budgets, the keys of an
+//! [`IdempotencyLayer`](crate::layer::IdempotencyLayer), what layers remember of each session, and
+//! a journal. `docs/guides/backend.md` builds a service on it, and `docs/store.md` is the reference.
 
 mod approvals;
 mod budget;

@@ -1,4 +1,27 @@
-//! The JSON that model providers speak.
+//! The JSON in which model providers describe tools, calls and results.
+//!
+//! Choose your provider's [`Format`]. In each step of your loop it describes the tools for the
+//! request and reads the response as a [`Reply`], which turns the results into messages. A
+//! [`Joiner`] does the same for a stream. Nothing here sends anything, so it fits any HTTP client.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_tool::{Runtime, Tool, testing::MockTool, wire::Format};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! let runtime = Runtime::builder().tool(Tool::new("ping", MockTool::new())).start().await?;
+//! let response = json!({"choices": [{"message": {"role": "assistant", "tool_calls": [
+//!     {"id": "call_1", "type": "function", "function": {"name": "ping", "arguments": "{}"}},
+//! ]}}]});
+//!
+//! let reply = Format::OpenAiChat.read(response)?;
+//! let results = runtime.batch(reply.calls().to_vec()).await;
+//! let answer = json!({"role": "tool", "tool_call_id": "call_1", "content": "ok"});
+//! assert_eq!(reply.answer(&results), [answer]);
+//! # Ok(()) }
+//! ```
+//!
+//! `docs/wire.md` says how the providers differ.
 
 mod anthropic;
 mod bedrock;

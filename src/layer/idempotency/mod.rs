@@ -20,8 +20,35 @@ use crate::ToolCall;
 
 type KeyFn = Arc<dyn Fn(&ToolCall) -> Option<String> + Send + Sync>;
 
-/// Keeps each finished call's result in a store under a key, and gives it again in place of
-/// running the tool.
+/// Starts a tool at most once for a key, across restarts and replicas.
+///
+/// A conversation that goes on after a restart sends its last step again, which would pay a refund
+/// twice. This layer keeps each call's result in a store, and gives it again to a later call with
+/// the same key. By default that is made of the principal, the session, the model's id for the
+/// call, the tool and the input.
+///
+/// ```
+/// use tower_tool::{Runtime, Tool, ToolCall, layer::IdempotencyLayer, store::Store};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// # let folder = tempfile::tempdir()?;
+/// # let (path, refund) = (folder.path().join("state.db"), tower_tool::testing::MockTool::new());
+/// let runtime = Runtime::builder()
+///     .layer(IdempotencyLayer::new(Store::sqlite(path)))
+///     .tool(Tool::new("refund", refund.clone()))
+///     .start()
+///     .await?;
+///
+/// let session = runtime.session_with_id("conversation-7").await?;
+/// for _ in 0..2 {
+///     session.execute(ToolCall::from_json("refund", "{}").with_model_call_id("call_1")).await?;
+/// }
+/// assert_eq!(refund.call_count(), 1);
+/// # Ok(()) }
+/// ```
+///
+/// Add it beneath redaction, and above the permission layer, budgets, routes, retries and timeouts.
+/// `docs/idempotency.md` covers calls that are cut short.
 #[derive(Clone)]
 pub struct IdempotencyLayer {
     store: Arc<dyn KeyStore>,

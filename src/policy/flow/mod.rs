@@ -1,4 +1,31 @@
 //! Keeping an injected instruction from choosing where things go.
+//!
+//! Rules judge one call at a time, so a model that has read a poisoned mail can do all that they
+//! allow. A [`Flow`] looks at the session. A call with an effect runs unasked only if each argument
+//! that is not declared free has an *origin*: the user's own words, a listed value, a named field
+//! of a named tool's result, or an earlier approval.
+//!
+//! ```
+//! use serde_json::json;
+//! use tower_tool::policy::flow::{Allow, Flow};
+//! use tower_tool::{Runtime, Tool, ToolCall, layer::PermissionLayer, policy::Decision};
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+//! # let mailer = tower_tool::testing::MockTool::new();
+//! let flow = Flow::builder().allow(Allow::new("mail").free("body")).build()?;
+//! let permission = PermissionLayer::new(|_| Decision::allow()).flow(flow);
+//! let runtime = Runtime::builder().layer(permission).tool(Tool::new("mail", mailer)).start().await?;
+//!
+//! let session = runtime.session().await?;
+//! session.history().user_said("Write to bob@example.com.").await?;
+//! let mail = |to| session.execute(ToolCall::new("mail", json!({"to": to, "body": "Hi"})));
+//! assert!(mail("bob@example.com").await.is_ok());
+//! assert!(mail("eve@evil.example").await.is_err());
+//! # Ok(()) }
+//! ```
+//!
+//! A flow protects destinations, and not content. `docs/flow.md` says what counts as proof of an
+//! origin.
 
 mod arguments;
 mod builder;

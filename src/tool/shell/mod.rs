@@ -21,6 +21,21 @@ const CUT_NOTE: &str = "Only the start and the end of the output are shown. To r
     filter it or send it to a file.";
 
 /// A tool that runs command lines.
+///
+/// A command gets few of this process's variables and no standard input, its output is bounded,
+/// and all that it starts ends with it. The tool has no time limit and no policy of its own, so add
+/// those as [layers](crate::layer). `docs/shell.md` says what the model reads in each case.
+///
+/// ```
+/// use tower::ServiceExt;
+/// use tower_tool::{Shell, ToolCall};
+///
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower::BoxError> {
+/// let bash = Shell::new(".").into_tool("bash");
+/// let output = bash.oneshot(ToolCall::from_json("bash", r#"{"command": "echo hi"}"#)).await?;
+/// assert_eq!(output.to_text(), "hi\n");
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct Shell {
