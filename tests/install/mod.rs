@@ -1,8 +1,9 @@
-//! What is installed beside the command: its completions, and the schema of its configuration file.
+//! How the command describes itself: its help, its completions, and the schema of its configuration file.
 
 #![cfg(all(unix, feature = "cli"))]
 
 mod completions;
+mod help;
 mod schema;
 
 use std::process::Command;

@@ -11,6 +11,7 @@ mod diff;
 mod doctor;
 mod files;
 mod flags;
+mod help;
 mod hex;
 mod hook;
 mod init;
@@ -43,7 +44,7 @@ mod verify;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tower_tool::Printable;
 
 /// Policy, redaction and a journal around the tool calls of LLM agents.
@@ -124,6 +125,8 @@ fn parse_arguments() -> Command {
     Command::try_parse().unwrap_or_else(|error| {
         // The error quotes an argument, which may be a file's name that a wildcard gave.
         let shown = std::env::args_os().map(|word| Printable(&word.to_string_lossy()).to_string());
-        Command::try_parse_from(shown).err().unwrap_or(error).exit()
+        // Help is an error to clap. Its groups are made only here, so that no call pays for them.
+        let command = help::with_groups(Command::command());
+        command.try_get_matches_from(shown).err().unwrap_or(error).exit()
     })
 }
