@@ -10,12 +10,14 @@ use super::StoreError;
 
 const VERSION_1: &str = include_str!("schema/version_1.sql");
 const VERSION_2: &str = include_str!("schema/version_2.sql");
+const VERSION_2_POSTGRES: &str =
+    concat!(include_str!("schema/version_2.sql"), include_str!("schema/version_2_postgres.sql"));
 
 static SCHEMA: Schema = schema!(
     "tower_tool_schema",
     &[
         Sql { sqlite: VERSION_1, postgres: VERSION_1 },
-        Sql { sqlite: VERSION_2, postgres: VERSION_2 }
+        Sql { sqlite: VERSION_2, postgres: VERSION_2_POSTGRES }
     ]
 );
 

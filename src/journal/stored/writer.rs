@@ -26,8 +26,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const LAG: Duration = Duration::from_millis(250);
 
 /// The callers that one commit has let go are often back at once, and would then just miss the next.
-/// So that waits for them, for a quarter of the last one's time and at most this long.
-const LONGEST_GATHERING: Duration = Duration::from_millis(2);
+/// So that waits for them, for a quarter of the last one's time and at most this long. The commits
+/// of all processes reach the disk one after another, so fewer and fuller ones are what counts.
+const LONGEST_GATHERING: Duration = Duration::from_millis(10);
 
 /// Old rows are deleted after so many new ones, or at the first write after this long.
 const CLEAN_UP_AFTER: (usize, Duration) = (2048, Duration::from_secs(1));
@@ -46,7 +47,15 @@ struct Write {
     syncs: bool,
     /// The id of an earlier try, whose commit may have succeeded without our hearing of it.
     unless_written: Option<i64>,
+    /// Since when a call has waited for it, if one does.
+    awaited_since: Option<Instant>,
     reply: Reply,
+}
+
+impl Write {
+    fn new(rows: Vec<Row>, reply: Reply) -> Self {
+        Self { rows, syncs: false, unless_written: None, awaited_since: None, reply }
+    }
 }
 
 type Reply = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
@@ -68,7 +77,8 @@ impl Writer {
         }
         let (sender, outcome) = oneshot::channel();
         let reply = Box::new(move |result| drop(sender.send(result)));
-        self.send(Write { rows: vec![row], syncs, unless_written: None, reply })?;
+        let awaited_since = Some(Instant::now());
+        self.send(Write { syncs, awaited_since, ..Write::new(vec![row], reply) })?;
         outcome.await.map_err(io::Error::other)?.map_err(io::Error::other)
     }
 
@@ -78,7 +88,7 @@ impl Writer {
             return Ok(());
         }
         let reply = Box::new(drop::<Result<(), StoreError>>);
-        self.send(Write { rows: vec![row], syncs: false, unless_written: None, reply })
+        self.send(Write::new(vec![row], reply))
     }
 
     /// Blocks until the rows of events that have waited for `age` are committed. If `is_patient`, it
@@ -114,7 +124,7 @@ impl Writer {
         loop {
             let (sender, outcome) = mpsc::channel();
             let reply = Box::new(move |result| drop(sender.send(result)));
-            self.send(Write { rows: rows.clone(), syncs: false, unless_written, reply })?;
+            self.send(Write { unless_written, ..Write::new(rows.clone(), reply) })?;
             let Err(error) = outcome.recv().map_err(io::Error::other)? else { return Ok(()) };
             let may_pass = error.kind() == StoreErrorKind::Unavailable;
             if !is_patient || !may_pass || began.elapsed() >= patience {
@@ -147,6 +157,7 @@ impl Writer {
             queued: self.queued.clone(),
             added: 0,
             cleaned_at: None,
+            committed_at: Instant::now(),
         };
         let (started, start) = mpsc::channel();
         thread::Builder::new().name("tower-tool journal".into()).spawn(move || {
@@ -172,12 +183,14 @@ struct Committer {
     /// At least as many rows as any one table has gained since `cleaned_at`.
     added: usize,
     cleaned_at: Option<Instant>,
+    /// When the last commit let its callers go.
+    committed_at: Instant,
 }
 
 impl Committer {
     /// The executor has nothing else to do while this blocks for the next write.
     async fn run(&mut self) {
-        let (mut expected, mut gathering) = (0, Duration::ZERO);
+        let (mut expected, mut gathering) = (0_usize, Duration::ZERO);
         while let Ok(first) = self.writes.recv() {
             let deadline = Instant::now() + gathering;
             let (mut next, mut group, mut bytes) = (Some(first), Vec::new(), 0);
@@ -190,10 +203,14 @@ impl Committer {
                     break;
                 }
                 bytes += write.rows.iter().map(|row| row.line.len()).sum::<usize>();
+                // One that was queued during the last commit is not among those that it let go.
+                if write.awaited_since.is_some_and(|since| since >= self.committed_at) {
+                    expected = expected.saturating_sub(1);
+                }
                 group.push(write);
                 next = if bytes >= COMMIT_BYTES {
                     None
-                } else if group.len() < expected {
+                } else if expected > 0 {
                     let rest = deadline.saturating_duration_since(Instant::now());
                     self.writes.recv_timeout(rest).ok()
                 } else {
@@ -201,7 +218,7 @@ impl Committer {
                 };
             }
             let began = Instant::now();
-            expected = group.len();
+            expected = group.iter().filter(|write| write.awaited_since.is_some()).count();
             self.commit(group).await;
             gathering = LONGEST_GATHERING.min(began.elapsed() / 4);
         }
@@ -230,6 +247,7 @@ impl Committer {
         if let Err(error) = self.table.append(&rows, terms).await {
             return self.fail(replies, &error);
         }
+        self.committed_at = Instant::now();
         replies.into_iter().for_each(|reply| reply(Ok(())));
 
         self.added += rows.iter().map(|row| row.labels().count()).sum::<usize>();
