@@ -105,6 +105,11 @@ async fn no_call_is_missed_or_repeated_however_far_back() {
         (&[("only", "refused"), ("host", "h0"), ("host", "h2")], &|id| id % 7 == 0 && id % 3 != 1),
         (&[("rule", ""), ("host", "h1"), ("search", "deploy")], &|id| id == 649 || id == 2599),
         (&[("user", "bob")], &|_| false),
+        (&[("only", "refused"), ("outcome", "succeeded")], &|_| false),
+        (&[("only", ""), ("only", "refused"), ("host", "h1")], &|id| id % 3 == 1),
+        (&[("host", "h1"), ("user", "ann"), ("tool", "bash"), ("outcome", "denied")], &|id| {
+            id % 3 == 1 && id % 7 == 0
+        }),
         (&[("only", "refused"), ("limit", "37")], &|id| id % 7 == 0),
         (&[("period", &old), ("period", &older)], &|id| matches!(id / 100, 23 | 25)),
         (&[("period", &old), ("period", &to_yesterday), ("outcome", "denied")], &|id| {
@@ -144,6 +149,22 @@ async fn a_call_that_has_the_words_far_apart_is_not_read() {
             assert_eq!(ids(&reader, &[("scope", scope), ("search", "push --force")]).await, [1]);
         }
         assert_eq!(reader.get("/records/calls?search=force").await.status, 503);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn any_two_filters_of_a_call_find_it() {
+    let mut refused = Call::bash(1, SystemTime::now(), "make");
+    (refused.denied_by, refused.fields) = (Some("no-make".into()), json!({ "host": "maple" }));
+    let filters = [("only", "refused"), ("host", "maple"), ("user", "ann"), ("tool", "bash")];
+    on_both(async |db| {
+        let team = Team::start(&db).await;
+        Laptop::of(&team, "ann").await.send_calls(&team, std::slice::from_ref(&refused)).await;
+        let reader = reader(&team).await;
+        for (first, second) in filters.iter().flat_map(|one| filters.map(|other| (*one, other))) {
+            assert_eq!(ids(&reader, &[first, second]).await, [1], "{first:?} {second:?}");
+        }
     })
     .await;
 }

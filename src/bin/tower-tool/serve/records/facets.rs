@@ -35,6 +35,19 @@ impl Facet {
         ]
     };
 
+    /// Whether the calls with this value are indexed together with their value of `other`, so that a
+    /// search for both need not go through all that have one. Doing so for every two would nearly
+    /// double the index. The stored terms depend on it.
+    pub fn is_paired(self, value: &str, other: Self) -> bool {
+        use Facet::*;
+        let is_main = |facet| matches!(facet, User | Outcome | Tool | Repository | Host);
+        match self {
+            // Most calls are of no such kind, and a session alone has few calls.
+            Only => !value.is_empty() && !matches!(other, Only | Session),
+            _ => self < other && is_main(self) && is_main(other),
+        }
+    }
+
     /// The values that a call has. An empty one stands for none.
     pub fn of(self, call: &Row) -> Vec<Cow<'_, str>> {
         let value = match self {

@@ -15,6 +15,9 @@ use crate::report::row::Row;
 /// How many calls one search gives at most.
 pub const MAX_CALLS: usize = 1000;
 const MAX_PARAMETERS: usize = 200;
+/// For how many pairs of filters a search asks the index, and how many pairs of values each may have.
+const MAX_PAIRS: usize = 3;
+const MAX_PAIRS_OF_VALUES: usize = 32;
 const MAX_SEARCH_BYTES: usize = 2000;
 
 #[derive(Default)]
@@ -94,11 +97,26 @@ impl Query {
 
     /// What each candidate must have. Any part of it will do too, and only gives more candidates.
     pub fn needs(&self) -> Vec<AnyOf> {
-        let filters = self.filters.iter().map(|(facet, values)| {
-            values.iter().map(|value| terms::of_value(*facet, value)).collect()
-        });
+        let facets = || self.filters.keys().copied();
+        let pairs = facets().flat_map(|first| facets().map(move |second| [first, second]));
+        let pairs = pairs.filter_map(|pair| Some((pair, self.terms_of_pair(pair)?)));
+        let (paired, pairs): (Vec<_>, Vec<_>) = pairs.take(MAX_PAIRS).unzip();
+        let singles =
+            facets().filter(|facet| !paired.as_flattened().contains(facet)).map(|facet| {
+                self.filters[&facet].iter().map(|value| terms::of_value(facet, value)).collect()
+            });
         let words = (!self.is_inside_words).then(|| terms::of_search(&self.search, self.scope));
-        filters.chain(words.into_iter().flatten()).collect()
+        pairs.into_iter().chain(singles).chain(words.into_iter().flatten()).collect()
+    }
+
+    /// `None` unless the index has all these values side by side, and they are few.
+    fn terms_of_pair(&self, [first, second]: [Facet; 2]) -> Option<AnyOf> {
+        let (ones, others) = (&self.filters[&first], &self.filters[&second]);
+        let is_indexed = ones.iter().all(|one| first.is_paired(one, second));
+        (is_indexed && ones.len() * others.len() <= MAX_PAIRS_OF_VALUES).then(|| {
+            let both = ones.iter().flat_map(|one| others.iter().map(move |other| (one, other)));
+            both.map(|(one, other)| terms::of_values((first, one), (second, other))).collect()
+        })
     }
 
     pub fn matches(&self, call: &Row) -> bool {

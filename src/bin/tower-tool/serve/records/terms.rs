@@ -7,6 +7,7 @@
 //! The beginnings of a word are terms of their own, since both databases answer a search for a prefix
 //! by reading every call that has it. Results are the bulk of the text, so they get whole words only.
 //! An input also has a term for each two neighbours, which rules out a call that has them far apart.
+//! Likewise some filters have a term for each two values, since both may be common and never meet.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -43,6 +44,7 @@ impl Hash {
     const WORD: Self = Self::EMPTY.with(b"w");
     const PAIR: Self = Self::EMPTY.with(b"n");
     const FACET: Self = Self::EMPTY.with(b"f");
+    const FACETS: Self = Self::EMPTY.with(b"g");
     const EMPTY: Self = Self(0xcbf2_9ce4_8422_2325);
 
     const fn with(mut self, mut bytes: &[u8]) -> Self {
@@ -125,6 +127,11 @@ pub fn of_value(facet: Facet, value: &str) -> Term {
     Hash::FACET.with(&[facet as u8]).with(value.as_bytes()).term()
 }
 
+pub fn of_values(first: (Facet, &str), second: (Facet, &str)) -> Term {
+    let [Term(first), Term(second)] = [first, second].map(|(facet, value)| of_value(facet, value));
+    Hash::FACETS.with(&first.to_le_bytes()).with(&second.to_le_bytes()).term()
+}
+
 /// Not a hash, so that new stretches lie side by side in the index. benches/search.rs computes it too.
 fn of_stretch(bits: u32, number: i64) -> Term {
     Term((1 << 30) + ((bits / 4 - 8) << 27) + (number % (1 << 27)) as u32)
@@ -149,8 +156,12 @@ pub fn of_call(call: &Row, most: usize) -> Vec<Term> {
     if terms.len() > most {
         terms = vec![ANY_WORD];
     }
-    for facet in Facet::ALL {
-        terms.extend(facet.of(call).iter().map(|value| of_value(facet, value)));
+    let values = |facet: Facet| facet.of(call).into_iter().map(move |value| (facet, value));
+    let values: Vec<_> = Facet::ALL.into_iter().flat_map(values).collect();
+    for (facet, value) in &values {
+        terms.push(of_value(*facet, value));
+        let partners = values.iter().filter(|(other, _)| facet.is_paired(value, *other));
+        terms.extend(partners.map(|(other, its)| of_values((*facet, value), (*other, its))));
     }
     terms
 }
