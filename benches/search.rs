@@ -9,11 +9,11 @@ mod cluster;
 #[allow(dead_code, reason = "the tests use more of it")]
 #[path = "../tests/team/records/lines.rs"]
 mod lines;
+#[path = "team/replica.rs"]
+mod replica;
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
+use std::env;
 use std::time::{Duration, Instant, SystemTime};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -21,6 +21,7 @@ use tempfile::TempDir;
 
 use self::cluster::Cluster;
 use self::lines::{Call, Chain, DAY, micros};
+use self::replica::Replica;
 
 const UPLOADED: u32 = 10_000;
 const USERS: u32 = 20;
@@ -33,11 +34,11 @@ const TURNS: usize = 21;
 type Timing = (Duration, usize, bool);
 
 struct Server {
-    process: Child,
     url: String,
     http: reqwest::Client,
     cookie: String,
     database: String,
+    _replica: Replica,
     _folder: TempDir,
 }
 
@@ -48,22 +49,12 @@ impl Server {
             Some(cluster) => cluster.new_database().await,
             None => format!("sqlite:{}", folder.path().join("team.db").display()),
         };
-        let config = folder.path().join("server.toml");
-        fs::write(&config, "[database]\nurl_env = 'DATABASE_URL'\n")?;
-        let program = env::var_os("TOWER_TOOL").unwrap_or(env!("CARGO_BIN_EXE_tower-tool").into());
-        let mut command = Command::new(program);
-        command.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(config);
-        let mut process = command.env("DATABASE_URL", &database).stdout(Stdio::piped()).spawn()?;
-        let mut said = BufReader::new(process.stdout.as_mut().context("no output")?).lines();
-        let link = said.find_map(|line| line.ok().filter(|line| line.contains("token=")));
-        let link = link.context("the server printed no link")?;
-        let link = reqwest::Url::parse(link.split_whitespace().last().context("no link")?)?;
-
-        let url = link.origin().ascii_serialization();
+        let replica = Replica::start(&database)?;
+        let (url, link) = (replica.url(), replica.link.clone());
         let http =
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
         let (http, cookie) = (http.build()?, String::new());
-        let mut server = Self { process, url, http, cookie, database, _folder: folder };
+        let mut server = Self { url, http, cookie, database, _replica: replica, _folder: folder };
         let logged_in = server.post_form("/login/link", link.query().unwrap_or_default()).await?;
         let cookie = logged_in.headers().get("set-cookie").context("no cookie")?.to_str()?;
         server.cookie = cookie.split(';').next().unwrap_or_default().into();
@@ -143,13 +134,6 @@ impl Server {
         let found: Value = serde_json::from_slice(&body)?;
         let calls = found["calls"].as_array().context("no calls")?.len();
         Ok((took, calls, calls < limit && !found["earlier"].is_null()))
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 
@@ -240,6 +224,8 @@ async fn main() -> Result<()> {
         ("a filter and a word", "repository=github.com/acme/shop1&search=grep".into()),
         ("a filter and a rare word", "tool=bash&search=invoices".into()),
         ("filters that never meet", "only=refused&outcome=succeeded".into()),
+        ("never this host there", "host=laptop-3&repository=github.com/acme/shop1".into()),
+        ("never, and not a pair", "rule=cloud/delete&outcome=succeeded".into()),
         ("an old day", old_day.clone()),
         ("an old day and a word", format!("{old_day}&search=src")),
     ];

@@ -9,14 +9,13 @@
 mod cluster;
 #[path = "team/hook.rs"]
 mod hook;
+#[path = "team/replica.rs"]
+mod replica;
 #[path = "team/uploads.rs"]
 mod uploads;
 
-use std::io::{BufRead, BufReader};
-use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::env;
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use futures::future::try_join_all;
@@ -25,41 +24,15 @@ use tokio_postgres::Client;
 
 use self::cluster::{Cluster, connect};
 use self::hook::Home;
+use self::replica::{Replica, program};
 
 const LAPTOPS: usize = 200;
 /// A sender uploads twice a second, so 2,000 calls a second come five at a time. If the server takes
 /// longer, more have gathered by the next upload.
 const CALLS_IN_UPLOAD: [usize; 3] = [5, 10, 50];
 
-fn program() -> Command {
-    Command::new(env::var_os("TOWER_TOOL").unwrap_or(env!("CARGO_BIN_EXE_tower-tool").into()))
-}
-
 fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-struct Replica {
-    process: Child,
-    url: String,
-}
-
-impl Replica {
-    fn start(file: &Path) -> anyhow::Result<Self> {
-        let mut command = program();
-        command.args(["serve", "--listen", "127.0.0.1:0", "--config"]).arg(file);
-        let mut process = command.stdout(Stdio::piped()).spawn()?;
-        let mut first = String::new();
-        BufReader::new(process.stdout.as_mut().context("no pipe")?).read_line(&mut first)?;
-        let url = first.trim().strip_prefix("Listening on ").context("it did not start")?.into();
-        Ok(Self { process, url })
-    }
-}
-
-impl Drop for Replica {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
 }
 
 /// Past the login, which is not what is measured.
@@ -110,13 +83,11 @@ async fn main() -> anyhow::Result<()> {
     let calls: usize = calls.map_or(Ok(100), |calls| calls.parse()).context("CALLS")?;
     ensure!(calls > 0, "CALLS must be above zero");
     let cluster = Cluster::start().context("this needs PostgreSQL")?;
-    let (url, folder) = (cluster.new_database().await, tempfile::tempdir()?);
-    let file = folder.path().join("serve.toml");
-    fs::write(&file, format!("database.url = '{url}'"))?;
-    let replicas = [Replica::start(&file)?, Replica::start(&file)?];
+    let url = cluster.new_database().await;
+    let replicas = [Replica::start(&url)?, Replica::start(&url)?];
     let database = connect(&url).await;
 
-    let home = Home::new(&replicas[0].url, new_token(&database, "real").await?)?;
+    let home = Home::new(&replicas[0].url(), new_token(&database, "real").await?)?;
     let sample = home.lines_of_one_call()?;
     home.compare(2 * calls)?;
     drop(home);
@@ -136,7 +107,7 @@ async fn main() -> anyhow::Result<()> {
         let before = stored(&database).await?;
         let began = Instant::now();
         let send = async |(index, (token, uploads)): (usize, (String, _))| {
-            laptop(&replicas[index % 2].url, &token, uploads).await
+            laptop(&replicas[index % 2].url(), &token, uploads).await
         };
         let repeats = try_join_all(laptops.into_iter().enumerate().map(send)).await?;
         let seconds = began.elapsed().as_secs_f64();
