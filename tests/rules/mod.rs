@@ -42,6 +42,8 @@ mod readings;
 mod sandbox;
 #[cfg(all(target_os = "linux", feature = "sandbox"))]
 mod sandbox_of_rules;
+#[cfg(feature = "packs")]
+mod scans;
 mod scripts;
 mod servers;
 #[cfg(feature = "config")]

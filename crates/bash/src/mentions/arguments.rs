@@ -85,6 +85,7 @@ impl Mentions {
             self.add_hidden_uses(line, command);
             self.add_scripts(line, command);
             self.add_selection(line, command, None);
+            self.add_scanned_folders(line, command);
         }
         self.current_folder = None;
     }

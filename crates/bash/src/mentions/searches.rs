@@ -12,6 +12,10 @@ use crate::programs::is_listed;
 /// With only these options, a search still selects all files of some kind or depth.
 const WIDE_TESTS: &str = "-type -xtype -maxdepth -mindepth -printf --type --max-depth --min-depth";
 
+/// Archivers and backup tools that the table does not describe. They read the folders that they get.
+const ARCHIVERS: &str =
+    "7z 7za 7zr 7zz rar jar ditto pax zstd mksquashfs rclone restic borg gsutil";
+
 /// A glob for the names that a simple regular expression matches. A plain dot is taken for a dot.
 fn glob_for(regex: &str) -> String {
     let glob = regex.trim_matches(['^', '$']).replace(".*", "*").replace(".+", "*");
@@ -22,6 +26,25 @@ impl Command {
     /// Whether it prints the names below its operands, and opens none of them.
     pub(super) fn lists_a_tree(&self) -> bool {
         matches!(&*self.name, "find" | "gfind" | "fd" | "fdfind")
+    }
+
+    /// Whether it searches the working folder, since it is given neither a file nor any input.
+    fn searches_here(&self) -> bool {
+        let invocation = self.invocation();
+        let is_recursive = match &*self.name {
+            "rg" => !invocation.has_option("--files"),
+            "ag" | "ack" => true,
+            name => {
+                name.ends_with("grep") && ["-r", "-R"].iter().any(|one| invocation.has_option(one))
+            }
+        };
+        let has_pattern = invocation.arguments.iter().any(|one| one.role == Role::Pattern);
+        // grep reads its input only without `-r`.
+        let has_input = self.context.is_piped && !self.name.ends_with("grep");
+        is_recursive
+            && has_pattern
+            && !has_input
+            && invocation.operands().all(|one| one.role == Role::Pattern)
     }
 
     /// The globs that select among the files below its operands. One that excludes selects none.
@@ -66,6 +89,19 @@ impl Command {
 }
 
 impl Mentions {
+    /// The folders that a command reads whole, though no role in the table says so.
+    pub(super) fn add_scanned_folders(&mut self, line: &Line, command: &Command) {
+        if command.searches_here() {
+            self.add_path(".", Use::sure(Role::Read));
+        } else if is_listed(ARCHIVERS, &command.name) {
+            for text in
+                command.texts(line, |one| one.kind == Kind::Operand && one.role == Role::Any)
+            {
+                self.add_path(&text, Use::sure(Role::Read));
+            }
+        }
+    }
+
     /// `passed_on` is what another command does with the names that the search prints.
     pub(super) fn add_selection(&mut self, line: &Line, command: &Command, passed_on: Option<Use>) {
         let invocation = command.invocation();

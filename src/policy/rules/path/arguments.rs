@@ -149,6 +149,9 @@ impl<'a> Paths<'a> {
                 });
             }
         }
+        if tool.scans && arguments.is_empty() && names.has_usual() {
+            paths.suspect(|| lookup.target(".", tool.usage("path")));
+        }
         if let Some(address) = input["uri"].as_str().filter(|_| names.has_usual())
             && names::words(call.name()).iter().any(|word| word == "resource")
             && local_file(address.trim()).is_none()

@@ -62,17 +62,29 @@ impl Paths<'_> {
                 usage.reach = Reach::Tree;
             }
             // `cd build && rm -rf *` leaves the project alone, so a change counts only where it is made.
-            let own = mention.folder.as_ref().filter(|_| {
-                matches!(usage.action, Action::Write | Action::Delete)
-                    && folders.len() > starts.len()
-            });
+            let is_change = matches!(usage.action, Action::Write | Action::Delete);
+            // A program that is given a folder to read is there to read all of it.
+            let may_scan = (usage.action, usage.reach) == (Action::Read, Reach::Path)
+                && mention.is_sure
+                && matches!(mention.form, Form::Path | Form::Glob);
+            let own = mention
+                .folder
+                .as_ref()
+                .filter(|_| (is_change || may_scan) && folders.len() > starts.len());
             let own = own.and_then(|folder| {
                 resolved
                     .entry(folder)
                     .or_insert_with(|| places_of(folder, &removed, at_start))
                     .as_deref()
             });
-            let lookup = own.map_or(anywhere, |working| Lookup { working, ..anywhere });
+            let own = own.map(|working| Lookup { working, ..anywhere });
+            let lookup = own.filter(|_| is_change).unwrap_or(anywhere);
+            // So does a scan, or any `cd ..` would make `grep -r a .` a search of the home folder.
+            match own.filter(|_| may_scan) {
+                Some(own) => self.add_scan(mention, &mut search, own),
+                None if may_scan => usage.reach = Reach::Scan,
+                None => {}
+            }
             usage.is_setup = match mention.setup {
                 Some(Setup::FromSample { replaces: true }) => {
                     let is_new = |place: &Place| place.path.symlink_metadata().is_err();
@@ -112,6 +124,20 @@ impl Paths<'_> {
                 Form::Unknown => {
                     self.add_unnamed(usage, UNKNOWN_NAME);
                 }
+            }
+        }
+    }
+
+    fn add_scan(&mut self, mention: &Mention, search: &mut Search, lookup: Lookup<'_>) {
+        let usage = Usage { reach: Reach::Scan, ..Usage::of(Action::Read) };
+        let paths = match mention.form {
+            Form::Glob => search.matches(&mention.text, lookup).unwrap_or_default(),
+            _ => vec![mention.text.clone().into()],
+        };
+        for path in paths {
+            let target = lookup.target(&path.to_string_lossy(), usage);
+            if target.places().any(|place| place.path.is_dir()) {
+                self.suspect(|| target);
             }
         }
     }

@@ -159,6 +159,8 @@ enum Reach {
     Path,
     /// All that is in a folder goes with it.
     Tree,
+    /// A folder is searched or packed, so whatever is in it now may be read.
+    Scan,
     /// The folder is emptied, as by `rm *`. Each of its entries is a target too.
     Entries,
 }

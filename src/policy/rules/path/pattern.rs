@@ -28,6 +28,8 @@ pub(in super::super) struct PathPattern {
     file_name: Option<String>,
     /// It is `/**`, so only where a path leads can matter.
     is_everything: bool,
+    /// It begins with `~`, and so names no file of the project even if the root holds that file.
+    is_from_home: bool,
     pub(super) access: Option<Access>,
     /// The rule's `except_setup`.
     spares_setup: bool,
@@ -190,6 +192,7 @@ impl PathPattern {
                 anywhere: None,
                 file_name: None,
                 is_everything: false,
+                is_from_home: false,
                 spares_setup: false,
                 access,
             });
@@ -209,7 +212,15 @@ impl PathPattern {
         };
         let is_everything = matches!(text, "/" | "/**");
         let anywhere = is_bare.then(|| Shape::new(floating()));
-        Ok(Self { anchored, anywhere, file_name, is_everything, access, spares_setup: false })
+        Ok(Self {
+            anchored,
+            anywhere,
+            file_name,
+            is_everything,
+            is_from_home: home.is_some(),
+            access,
+            spares_setup: false,
+        })
     }
 
     pub(in super::super) fn sparing_setup(self, spares_setup: bool) -> Self {
@@ -246,6 +257,9 @@ impl PathPattern {
                 Fit::Unknown("a search's filter can select a protected file")
             }
             _ if usage.reach == Reach::Tree => self.lies_in(target, except),
+            _ if usage.reach == Reach::Scan && self.is_found_in(target, except) => {
+                Fit::Unknown("a folder that is read whole holds a protected path")
+            }
             _ => Fit::No,
         };
         match usage.only_possible {
@@ -276,6 +290,21 @@ impl PathPattern {
         };
         self.file_name.as_ref().is_some_and(|name| filter.aims_at(name))
             || filter.selected.iter().any(is_denied)
+    }
+
+    /// Whether a scan of the target meets a path that the pattern fixes. To search or pack the
+    /// project is everyday work, so its own files do not count, and nor does a bare name.
+    fn is_found_in(&self, target: &Target, except: &[PathException]) -> bool {
+        let is_excepted = |path: &Path| except.iter().any(|exception| exception.holds(path));
+        let is_own = |place: &Place| {
+            let path = &place.twin.as_deref().unwrap_or(place).path;
+            target.names.iter().any(|name| name.in_root > 0 && name.path == *path)
+        };
+        let is_spared = |place| except.iter().any(|exception| exception.holds_beneath(place));
+        target.places().filter(|place| self.is_from_home || !is_own(place)).any(|place| {
+            let is_met = |shape: &Shape| shape.exists_in(&place.path, target, &is_excepted);
+            !is_spared(place) && self.anchored.iter().any(is_met)
+        })
     }
 
     /// Whether the target is a folder that takes a matching path along.

@@ -150,6 +150,17 @@ impl Shape {
         target.places().map(|place| search(&place.path)).max().unwrap_or(Fit::No)
     }
 
+    /// Whether a path of this shape may exist beneath `folder`, under any of the target's names.
+    pub(super) fn exists_in(
+        &self,
+        folder: &Path,
+        target: &Target,
+        is_excepted: IsExcepted<'_>,
+    ) -> bool {
+        let fit = |name: &Name| self.search(folder, self.follow(&name.parts), target, is_excepted);
+        target.names.iter().any(|name| fit(name) != Fit::No)
+    }
+
     /// As [`lies_in`](Self::lies_in) for a shape such as `**/a/b`, if the target ends in `a`.
     pub(super) fn begins_in(&self, target: &Target, is_excepted: IsExcepted<'_>) -> Fit {
         let start = self.parts.iter().take_while(|part| matches!(part, Part::Folders)).count();

@@ -40,6 +40,8 @@ pub(super) struct Behaviour {
     pub(super) is_read_only: bool,
     /// Whether it may take along what is in a folder.
     moves: bool,
+    /// Whether it searches the text of all files in a folder.
+    pub(super) scans: bool,
     /// Whether it has a path other than a folder to count from.
     has_operand: bool,
     runs_command: bool,
@@ -54,8 +56,11 @@ impl Behaviour {
                 || verb_of_call(call.original_name(), input) == Some(*verb)
         });
         let mut keys = input.as_object().into_iter().flat_map(|fields| fields.keys());
+        let verb = if is_read_only { Some(Verb::Read) } else { verb };
         Self {
-            verb: if is_read_only { Some(Verb::Read) } else { verb },
+            verb,
+            scans: verb == Some(Verb::Read)
+                && [call.name(), call.original_name()].into_iter().any(is_grep),
             is_read_only,
             moves: names::is_moving_tool(call.name())
                 || names::is_moving_tool(call.original_name())
@@ -92,7 +97,11 @@ impl Behaviour {
             // The `path` of a copy may be either end.
             Some(Verb::Copy) => Action::Any,
         };
-        let reach = if self.moves || action.removes() { Reach::Tree } else { Reach::Path };
+        let reach = match action {
+            _ if self.moves || action.removes() => Reach::Tree,
+            Action::Read if self.scans => Reach::Scan,
+            _ => Reach::Path,
+        };
         Usage { reach, ..Usage::of(action) }
     }
 }
@@ -145,6 +154,13 @@ fn verb(word: &str) -> Option<Verb> {
         "copy" | "cp" => Verb::Copy,
         _ => return None,
     })
+}
+
+/// A plain `search_files` looks only at names.
+fn is_grep(tool: &str) -> bool {
+    let words = words(tool);
+    let has = |wanted: &str| words.iter().any(|word| word == wanted);
+    has("grep") || has("rg") || has("ripgrep") || (has("search") && has("content"))
 }
 
 fn is_origin(argument: &str) -> bool {
