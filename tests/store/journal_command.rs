@@ -147,6 +147,8 @@ async fn log_and_report_show_what_became_of_parked_questions(db: Db) {
         ids[0]
     );
     assert!(rows.contains(&answer) && rows.contains("[declined by u-2]"), "{rows}");
+    let withdrawal = format!("[withdrawn by manager]  [unverified, login {login}]");
+    assert!(rows.contains(&withdrawal), "{rows}");
     assert!(!rows.contains('\u{1b}'));
     let screen = printed(&db, &["report"]);
     assert!(screen.contains("1 approved, 1 declined, 1 withdrawn, 1 expired"), "{screen}");

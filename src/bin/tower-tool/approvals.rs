@@ -48,6 +48,9 @@ enum Action {
     Withdraw {
         /// The approval's id
         id: String,
+        /// Who does it, recorded as unverified beside the real login [default: the login name]
+        #[arg(long, value_name = "ID")]
+        user: Option<String>,
     },
 }
 
@@ -85,7 +88,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             Action::List(_) => String::new(),
             Action::Approve { reply: Reply { id, .. }, .. }
             | Action::Decline { reply: Reply { id, .. }, .. }
-            | Action::Withdraw { id } => format!("questions/{}", Printable(id.trim())),
+            | Action::Withdraw { id, .. } => format!("questions/{}", Printable(id.trim())),
         };
         // An agent can run this command too, so it has no way to answer there.
         anyhow::bail!("questions wait at the team's server: open {}/{page} in a browser", team.url);
@@ -109,7 +112,10 @@ async fn act(action: Action, store: &Store) -> anyhow::Result<()> {
         Action::Decline { reply, message } => {
             reply.give(Answer::Decline(message.unwrap_or_default()), &approvals).await?
         }
-        Action::Withdraw { id } => approvals.withdraw(id.trim()).await?,
+        Action::Withdraw { id, user } => {
+            let person = user.unwrap_or_else(login_name);
+            approvals.withdraw_by(id.trim(), &person, Some(&real_login())).await?
+        }
     };
     Ok(show(&approval, &mut Output::lock())?)
 }

@@ -197,6 +197,10 @@ payloads! {
         approval_id: String => &str,
         /// The tool.
         tool: String => &str,
+        /// The person who took it back, if one was named.
+        [skip_serializing_if = "Option::is_none"] by: Option<String> => Option<&str>,
+        /// The account that gave that name, if nobody has authenticated it.
+        [skip_serializing_if = "Option::is_none"] unverified_login: Option<String> => Option<&str>,
     }
 
     /// a parked question or its yes ran out of time. Only the store's journal has this event.

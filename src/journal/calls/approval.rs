@@ -111,7 +111,7 @@ impl RecordedApproval {
         self.outcome
     }
 
-    /// The person who answered, if the answer named one.
+    /// The person who answered or withdrew, if one was named.
     pub fn by(&self) -> Option<&str> {
         self.by.as_deref()
     }

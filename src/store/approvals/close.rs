@@ -45,7 +45,10 @@ pub(super) enum Change<'a> {
         answer: &'a str,
     },
     /// By a person, who may also lift a no or a claim.
-    Withdraw,
+    Withdraw {
+        by: Option<&'a str>,
+        unverified_login: Option<&'a str>,
+    },
     /// Because the policy has come to ask something else.
     WithdrawUnclaimed,
     Expire,
@@ -61,7 +64,7 @@ impl Change<'_> {
     ) -> Result<Option<Approval>, Fault> {
         let (statement, params): (_, &[Param<'_>]) = match self {
             Self::Answer { state, answer } => (ANSWER, &[Text(id), Text(state), Text(answer)]),
-            Self::Withdraw => (WITHDRAW, &[Text(id)]),
+            Self::Withdraw { .. } => (WITHDRAW, &[Text(id)]),
             Self::WithdrawUnclaimed => (WITHDRAW_UNCLAIMED, &[Text(id)]),
             Self::Expire => (EXPIRE, &[Text(id)]),
         };
@@ -103,8 +106,15 @@ impl Change<'_> {
                     ApprovalAnswered { approval_id, tool, answer, by, unverified_login, comment };
                 add_event(db, scope, ids, &answered).await
             }
-            Self::Withdraw | Self::WithdrawUnclaimed => {
-                add_event(db, scope, ids, &ApprovalWithdrawn { approval_id, tool }).await
+            Self::Withdraw { by, unverified_login } => {
+                let (by, unverified_login) = (by.map(Into::into), unverified_login.map(Into::into));
+                let withdrawn = ApprovalWithdrawn { approval_id, tool, by, unverified_login };
+                add_event(db, scope, ids, &withdrawn).await
+            }
+            Self::WithdrawUnclaimed => {
+                let withdrawn =
+                    ApprovalWithdrawn { approval_id, tool, by: None, unverified_login: None };
+                add_event(db, scope, ids, &withdrawn).await
             }
             Self::Expire => add_event(db, scope, ids, &ApprovalExpired { approval_id, tool }).await,
         }
@@ -119,7 +129,7 @@ impl Change<'_> {
         let work = async {
             let mut db = store.database.connection().await?;
             db.begin().await?;
-            if matches!(self, Self::Withdraw) {
+            if matches!(self, Self::Withdraw { .. }) {
                 // First, since all who change both lock the key before the approval.
                 crate::store::keys::free_unknown(&mut db, id).await?;
             }

@@ -235,8 +235,27 @@ impl Approvals {
     ///
     /// [`NotFound`](StoreErrorKind::NotFound), or if the database cannot be used.
     pub async fn withdraw(&self, id: &str) -> Result<Approval, StoreError> {
+        self.take_back(id, Change::Withdraw { by: None, unverified_login: None }).await
+    }
+
+    /// As [`withdraw`](Self::withdraw), and `approval.withdrawn` names the `person`. If nobody has
+    /// authenticated that name, `unverified_login` is the account that gave it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`withdraw`](Self::withdraw).
+    pub async fn withdraw_by(
+        &self,
+        id: &str,
+        person: &str,
+        unverified_login: Option<&str>,
+    ) -> Result<Approval, StoreError> {
+        self.take_back(id, Change::Withdraw { by: Some(person), unverified_login }).await
+    }
+
+    async fn take_back(&self, id: &str, change: Change<'_>) -> Result<Approval, StoreError> {
         self.get(id).await?;
-        match Change::Withdraw.commit(&self.store, id).await? {
+        match change.commit(&self.store, id).await? {
             Some(withdrawn) => Ok(withdrawn),
             None => self.get(id).await,
         }

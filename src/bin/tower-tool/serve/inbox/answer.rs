@@ -103,10 +103,14 @@ async fn apply(
 }
 
 /// A server with no provider takes its owner's name from a variable, which may name anybody.
+pub fn unverified_login(app: &App, person: &Person) -> Option<String> {
+    app.settings.oidc.is_none().then(real_login).filter(|login| *login != person.id)
+}
+
 fn sign(answer: Answer, app: &App, person: &Person) -> Answer {
-    match app.settings.oidc.is_none().then(real_login) {
-        Some(login) if login != person.id => answer.by_unverified(&person.id, login),
-        _ => answer.by(&person.id),
+    match unverified_login(app, person) {
+        Some(login) => answer.by_unverified(&person.id, login),
+        None => answer.by(&person.id),
     }
 }
 

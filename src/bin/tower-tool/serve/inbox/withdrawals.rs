@@ -1,5 +1,5 @@
-//! Who withdrew a question or lifted its answer. The store names nobody for that, and a lifted
-//! answer keeps its state there.
+//! Who withdrew a question or lifted its answer. The store has that only in its journal, and a
+//! lifted answer keeps its state there.
 
 use std::time::{Duration, SystemTime};
 
@@ -7,6 +7,7 @@ use tower_tool::store::{Approval, ApprovalState};
 use tower_tool_database::Param::{self, Text};
 use tower_tool_database::{Sql, sql};
 
+use super::answer::unverified_login;
 use crate::serve::{App, Error, Person};
 
 /// Longer than the store keeps a question.
@@ -53,7 +54,8 @@ pub fn is_possible(question: &Approval) -> bool {
 }
 
 pub async fn withdraw(app: &App, person: &Person, question: &Approval) -> Result<(), Error> {
-    app.store.approvals().withdraw(question.id()).await?;
+    let login = unverified_login(app, person);
+    app.store.approvals().withdraw_by(question.id(), &person.id, login.as_deref()).await?;
     app.database.execute(ADD, &[Text(question.id()), Text(&person.id)]).await?;
     app.database.clean_up(CLEAN_UP, &[Param::millis(KEPT_FOR)]).await;
     Ok(())
