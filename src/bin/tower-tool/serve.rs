@@ -99,7 +99,7 @@ async fn serve(address: SocketAddr, settings: Settings) -> anyhow::Result<()> {
 
 fn routes() -> anyhow::Result<Router<App>> {
     Ok(Router::new()
-        .route("/assets/page.css", asset::style(include_str!("serve/page.css")))
+        .route("/assets/page.css", asset::style(page::STYLE))
         .merge(operator::routes()?)
         .merge(login::routes())
         .merge(tokens::routes())

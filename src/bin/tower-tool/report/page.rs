@@ -2,7 +2,7 @@
 
 pub const HEAD: &str = include_str!("page/head.html");
 pub const BODY: &str = include_str!("page/page.html");
-pub const STYLE: &str = include_str!("page/page.css");
+pub const STYLE: &str = concat!(include_str!("page/colours.css"), include_str!("page/page.css"));
 
 /// The modules of the script by their names, each after those that it imports.
 pub const MODULES: [(&str, &str); 13] = [

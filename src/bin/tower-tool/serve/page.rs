@@ -5,6 +5,9 @@ use tower_tool::Printable;
 
 use super::{App, Person, login};
 
+pub const STYLE: &str =
+    concat!(include_str!("../report/page/colours.css"), include_str!("page.css"));
+
 /// Text on one line, which can neither hide a part of itself nor reorder what is around it.
 pub struct Text<'a>(pub &'a str);
 
