@@ -171,9 +171,9 @@ impl AuditLayer {
                 #[cfg(feature = "store")]
                 Sink::Store(writer) => {
                     let row = self.row(&call, None)?;
-                    let copy = self.journal.copy_of(std::slice::from_ref(&row));
+                    let copy = self.journal.copy_rows(std::slice::from_ref(&row));
                     writer.commit(row, self.journal.syncs).await?;
-                    copy.write()
+                    copy.finish(None, false)
                 }
             }
         };
@@ -230,8 +230,8 @@ impl CallRecorder for AuditLayer {
             Sink::File(file, _) => self.append(file, call, refusal),
             #[cfg(feature = "store")]
             Sink::Store(writer) => self.row(call, refusal).and_then(|row| {
-                let copy = self.journal.copy_of(std::slice::from_ref(&row));
-                writer.offer(row).and_then(|()| copy.write())
+                let copy = self.journal.copy_rows(std::slice::from_ref(&row));
+                writer.offer(row).and_then(|()| copy.finish(None, false))
             }),
         };
     }

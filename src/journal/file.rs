@@ -57,8 +57,6 @@ pub(super) struct Tail<'a> {
 pub(super) struct Appended {
     /// Where the lines went, which may no longer be the file at the path.
     file: Arc<File>,
-    /// As they were given.
-    pub(super) lines: Vec<u8>,
     sealed: Vec<u8>,
 }
 
@@ -121,7 +119,7 @@ impl LineFile {
             let (sealed, head) = head.seal(&lines);
             (&*state.file).write_all(&sealed)?;
             state.head = Some(head);
-            return Ok(Appended { file: state.file.clone(), lines, sealed });
+            return Ok(Appended { file: state.file.clone(), sealed });
         }
         let mut claim = state.claim(path)?;
         let lines = lines(&Tail { path, file: Some(&claim.file) })?;
@@ -162,7 +160,7 @@ impl LineFile {
             }
         })?;
         (state.end, state.head) = (Some(claim.end + sealed.len() as u64), Some(head));
-        Ok(Appended { file: claim.file, lines, sealed })
+        Ok(Appended { file: claim.file, sealed })
     }
 }
 

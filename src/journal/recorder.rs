@@ -109,10 +109,10 @@ impl Recorder {
                     rows.push(Row::of_event(event, line, came_in));
                 }
                 let age = batch.last().and_then(|newest| newest.time().elapsed().ok());
-                let copy = journal.copy_of(&rows);
+                let copy = journal.copy_rows(&rows);
                 // An open gap shows that our patience has run out already.
                 writer.commit_events(rows, age.unwrap_or_default(), self.gap.is_none())?;
-                copy.write()?;
+                copy.finish(None, false)?;
             }
         }
         self.gap = None;

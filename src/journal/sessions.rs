@@ -91,19 +91,19 @@ impl Journal {
             #[cfg(feature = "store")]
             Sink::Store(writer) => {
                 let terms = Terms { keep_for: writer.keep_for, syncs: false };
-                let mut copy = super::outbox::RowCopy::default();
+                let mut copy = super::outbox::Copied::default();
                 let rows = |newest: &[String]| {
                     if newest.iter().any(|text| is_start(text, &place)) {
                         return Ok(Vec::new());
                     }
                     let rows =
                         vec![Row::new(self.text_of(SESSION_STARTED, time, &line)?, ids, time)];
-                    copy = self.copy_of(&rows);
+                    copy = self.copy_rows(&rows);
                     Ok(rows)
                 };
                 let added = writer.table.append_after(Label::Session(session), terms, rows).await;
                 added.map_err(|error| Fault::from(io::Error::other(error)).at(None))?;
-                copy.write().map_err(|error| Fault::from(error).at(None))?;
+                copy.finish(None, false).map_err(|error| Fault::from(error).at(None))?;
                 writer.table.clean_up(FEW_ROWS).await;
                 Ok(())
             }

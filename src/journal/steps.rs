@@ -150,8 +150,8 @@ impl Step<'_> {
     async fn commit_to(&self, writer: &Writer) -> io::Result<()> {
         let (table, label) = (&writer.table, Label::Handoff(self.key));
         let terms = Terms { keep_for: writer.keep_for, syncs: self.journal.syncs };
-        let mut copy = super::outbox::RowCopy::default();
-        let mut rows = |open| self.rows(open).inspect(|rows| copy = self.journal.copy_of(rows));
+        let mut copy = super::outbox::Copied::default();
+        let mut rows = |open| self.rows(open).inspect(|rows| copy = self.journal.copy_rows(rows));
         let committed = if self.is_ambiguous() {
             let open = |lines: &[String]| newest_open(lines.iter().map(String::as_str), self.key);
             table.append_after(label, terms, |lines| rows(open(lines))).await
@@ -159,7 +159,7 @@ impl Step<'_> {
             table.append(&rows(None)?, terms).await
         };
         committed.map_err(io::Error::other)?;
-        copy.write()?;
+        copy.finish(None, false)?;
         table.clean_up(FEW_ROWS).await;
         Ok(())
     }

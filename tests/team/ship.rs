@@ -1,6 +1,7 @@
 //! A laptop's records on their way to the server.
 
 mod edits;
+mod keeping;
 mod laptop;
 mod outages;
 mod overload;

@@ -1,6 +1,6 @@
 //! How a machine gets a token, and how people list and revoke them.
 
-mod command;
+pub mod command;
 mod device;
 mod keeping;
 mod pages;

@@ -5,17 +5,23 @@ mod shorten;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::Serialize;
 
 use super::error::JournalError;
-use super::file::{LineFile, Tail};
+use super::file::{Appended, LineFile, Tail};
+use super::line::Place;
 use super::rotation::Rotation;
+use super::steps::first_seq;
 use super::writer::{Journal, Sink};
 use super::{Link, line};
+use crate::id::{Ids, RuntimeId};
 use crate::util::text::Printable;
 
 const ROTATION: Rotation = Rotation { max_bytes: 10_000_000, keep: 49 };
+/// The name of the line that follows the copies of one write.
+const COPIED: &str = "audit.copied";
 
 pub(super) struct Outbox {
     file: LineFile,
@@ -35,7 +41,7 @@ struct Original<'a> {
 
 impl Journal {
     /// Also appends each line to the journal file at `path`, and then calls `on_write`. A line
-    /// counts as written once it is in both.
+    /// counts as written once it is in both, and reaches the outbox first.
     ///
     /// Other writers may share this journal, while the outbox has only the lines of those that name
     /// it, in a chain of its own. So a program can send it on, whatever happens to the journal. It
@@ -60,77 +66,83 @@ impl Journal {
         Ok(self)
     }
 
-    /// Appends to the journal's `file` and to the outbox. If it `syncs`, both are then on the disk.
+    /// Appends to the outbox and to the journal's `file`. If it `syncs`, both are then on the disk.
     pub(super) fn append(
         &self,
         file: &LineFile,
         syncs: bool,
         lines: impl FnOnce(&Tail<'_>) -> io::Result<Vec<u8>>,
     ) -> io::Result<()> {
-        let appended = file.append(self.rotation, lines)?;
-        if let Some(outbox) = &self.outbox {
-            outbox.copy(&appended.lines, appended.links(), syncs)?;
-        }
+        let mut copied = Copied::default();
+        let appended = file
+            .append(self.rotation, |tail| lines(tail).inspect(|lines| copied = self.copy(lines)))?;
+        copied.finish(Some(&appended), syncs)?;
         if syncs { appended.sync() } else { Ok(()) }
     }
 
-    /// Takes the copy of `rows` that the outbox will get once the store has them.
+    /// Call it before the store gets the `rows`.
     #[cfg(feature = "store")]
-    pub(super) fn copy_of(&self, rows: &[crate::store::journal::Row]) -> RowCopy<'_> {
-        let outbox = self.outbox.as_deref();
-        let lines = || String::from_iter(rows.iter().flat_map(|row| [&*row.line, "\n"]));
-        RowCopy(outbox.map(|outbox| (outbox, lines())))
+    pub(super) fn copy_rows(&self, rows: &[crate::store::journal::Row]) -> Copied<'_> {
+        if self.outbox.is_none() {
+            return Copied::default();
+        }
+        self.copy(String::from_iter(rows.iter().flat_map(|row| [&*row.line, "\n"])).as_bytes())
+    }
+
+    /// The outbox gets lines first, so that no kill leaves one in the journal alone.
+    fn copy(&self, lines: &[u8]) -> Copied<'_> {
+        let outbox = self.outbox.as_deref().filter(|_| !lines.is_empty());
+        Copied(outbox.map(|outbox| (outbox, outbox.append(lines, b"{}"))))
     }
 }
 
-#[cfg(feature = "store")]
+/// A write to the outbox. A failure is kept for later, so that the journal still gets its lines.
 #[derive(Default)]
 #[must_use]
-pub(super) struct RowCopy<'a>(Option<(&'a Outbox, String)>);
+pub(super) struct Copied<'a>(Option<(&'a Outbox, io::Result<Appended>)>);
 
-#[cfg(feature = "store")]
-impl RowCopy<'_> {
-    pub(super) fn write(self) -> io::Result<()> {
-        self.0.map_or(Ok(()), |(outbox, lines)| outbox.copy(lines.as_bytes(), None, false))
-    }
-}
-
-impl Outbox {
-    /// `lines` have no links yet. `links` are those that the first and the last got in the journal.
-    fn copy(&self, lines: &[u8], links: Option<(Link, Link)>, syncs: bool) -> io::Result<()> {
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let original = self.journal.as_deref().zip(links);
-        let original = original.map(|(journal, (first, last))| Original { journal, first, last });
+impl Copied<'_> {
+    /// Call it once the journal has the lines. `original` is that write, if it went to a file.
+    pub(super) fn finish(self, original: Option<&Appended>, syncs: bool) -> io::Result<()> {
+        let Some((outbox, copies)) = self.0 else { return Ok(()) };
         let write = || {
-            let copies = marked(str::from_utf8(lines).map_err(io::Error::other)?, original)?;
-            let appended = self.file.append(Some(ROTATION), |_| Ok(copies))?;
-            if syncs { appended.sync() } else { Ok(()) }
+            let written = [Some(copies?), outbox.name(original)?];
+            written.iter().flatten().filter(|_| syncs).try_for_each(Appended::sync)
         };
         write().map_err(|error: io::Error| {
-            let path = self.path.to_string_lossy();
+            let path = outbox.path.to_string_lossy();
             io::Error::new(error.kind(), format!("its outbox {}: {error}", Printable(&path)))
         })?;
-        (self.on_write)();
+        (outbox.on_write)();
         Ok(())
     }
 }
 
-/// Gives each line the field `copy`. That of the last one names the `original`.
-fn marked(lines: &str, original: Option<Original<'_>>) -> io::Result<Vec<u8>> {
-    let mut copies = Vec::with_capacity(lines.len() + 512);
-    let mut lines = lines.lines().peekable();
-    while let Some(line) = lines.next() {
-        let line = shorten::within_limit(line);
-        // Without the brace that closes it.
-        copies.extend(&line.as_bytes()[..line.len() - 1]);
-        copies.extend(br#","copy":"#);
-        match original.as_ref().filter(|_| lines.peek().is_none()) {
-            Some(original) => line::push_json(&mut copies, original)?,
-            None => copies.extend(b"{}"),
-        }
-        copies.extend(b"}\n");
+impl Outbox {
+    /// Adds a line that says where the `original` stands. The copies cannot, since a place that the
+    /// journal never came to have would look like a cut.
+    fn name(&self, original: Option<&Appended>) -> io::Result<Option<Appended>> {
+        let place = self.journal.as_deref().zip(original.and_then(Appended::links));
+        let Some((journal, (first, last))) = place else { return Ok(None) };
+        let (mut line, mut field) = (Vec::new(), Vec::new());
+        let runtime = RuntimeId::from("outbox".to_owned());
+        let place = Place { runtime, seq: first_seq(), time: SystemTime::now() };
+        line::push(&mut line, &place.line(COPIED, Ids::default(), serde_json::Map::new()))?;
+        line::push_json(&mut field, &Original { journal, first, last })?;
+        self.append(&line, &field).map(Some)
     }
-    Ok(copies)
+
+    /// `lines` have no links yet. Each gets the field `copy`, with the JSON of `field`.
+    fn append(&self, lines: &[u8], field: &[u8]) -> io::Result<Appended> {
+        let mut copies = Vec::with_capacity(lines.len() + 512);
+        for line in str::from_utf8(lines).map_err(io::Error::other)?.lines() {
+            let line = shorten::within_limit(line);
+            // Without the brace that closes it.
+            copies.extend(&line.as_bytes()[..line.len() - 1]);
+            copies.extend(br#","copy":"#);
+            copies.extend(field);
+            copies.extend(b"}\n");
+        }
+        self.file.append(Some(ROTATION), |_| Ok(copies))
+    }
 }

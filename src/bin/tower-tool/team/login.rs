@@ -13,7 +13,7 @@ use tower_tool::Printable;
 
 use self::file::{Login, LoginFile};
 use super::device::{self, Codes, Grant, Poll, Start};
-use super::{Client, Error, token};
+use super::{Client, Error, token, upload};
 use crate::flags::ConfigFlags;
 use crate::login::open_browser;
 use crate::output::{complain, print};
@@ -47,12 +47,19 @@ pub async fn log_in(
 
     // Logging in is also how a broken file is mended.
     let earlier = file.read().ok().flatten();
+    if let Some(earlier) = &earlier {
+        if earlier.user != holder.user {
+            upload::send_last(&client).await;
+        }
+        file.delete()?;
+    }
+    upload::hand_to(&client, &holder.user)?;
     file.write(&holder.user, &access_token)?;
     if let Some(earlier) = earlier {
         tell_if_still_valid(url, revoke(&client, &earlier).await);
     }
     tell_of_variable(&client);
-    super::upload::wake(&client);
+    upload::wake(&client);
     let (user, until) = (Printable(&holder.user), holder.expires_at.strftime("%F"));
     print(&format!("Logged in to {url} as {user}, until {until}."))
 }
@@ -64,6 +71,7 @@ pub async fn log_out(flags: &ConfigFlags) -> anyhow::Result<ExitCode> {
     let Some(login) = file.read().transpose() else {
         return print(&format!("You are not logged in to {url}."));
     };
+    upload::send_last(&client).await;
     file.delete()?;
     let revoked = match login {
         Ok(login) => revoke(&client, &login).await,

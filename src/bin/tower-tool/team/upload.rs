@@ -5,6 +5,7 @@
 
 mod background;
 mod check;
+mod keeping;
 mod outbox;
 mod progress;
 mod sender;
@@ -52,7 +53,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let client = Client::of(&args.config.load_quietly()?);
     let client = client.context("no `[team]` is in force here, so there is nowhere to send to")?;
     let own = Outbox::of(&client)?;
-    if !own.exists() && own.others().is_empty() {
+    if !own.file(0).exists() && !own.file(1).exists() && own.others().is_empty() {
         return print(&format!(
             "No call has been recorded for {} under this account.",
             client.url()
@@ -90,6 +91,7 @@ async fn send_now(client: &Client, own: &Outbox, patience: Duration) -> anyhow::
         retry(began, patience, attempt).await?;
         lost += sender.take_lost_lines();
     }
+    own.delete_old_others();
     Ok(lost)
 }
 
@@ -103,10 +105,11 @@ async fn left_behind(client: &Client, own: &Outbox) -> anyhow::Result<Vec<Outbox
     }
     let Holder { user, .. } = client.send(client.request(Method::GET, OWN_TOKEN)?).await?;
     let has_login = matches!(LoginFile::of(client.url())?.read(), Ok(Some(_)));
-    others.retain(|other| match Progress::read(other) {
-        _ if !other.is_of_variable() => !has_login,
-        Progress { user: Some(theirs), .. } => theirs == user,
-        Progress { is_token_bad, .. } => is_token_bad && own.is_of_variable(),
+    others.retain(|other| match (other.owner(), Progress::read(other)) {
+        (Some(owner), _) => owner == user,
+        _ if other.is_of_login() => !has_login,
+        (_, Progress { user: Some(theirs), .. }) => theirs == user,
+        (_, Progress { is_token_bad, .. }) => is_token_bad && !own.is_of_login(),
     });
     Ok(others)
 }
@@ -137,9 +140,22 @@ pub fn open_journal(config: &Config, path: Option<&Path>) -> anyhow::Result<Opti
     Ok(journal.map(|journal| journal.with_outbox(file, move || waker.wake())).transpose()?)
 }
 
+/// Tries once to send what is waiting, before the login that it waits for ends.
+pub async fn send_last(client: &Client) {
+    if let Ok(outbox) = Outbox::of(client) {
+        let _ = Sender::new(client.clone(), outbox).send_new().await;
+    }
+}
+
+/// Keeps what waits for another user from going with the login of `user`. Call it while there is no
+/// login, so that no sender finds one user's lines with the other's token.
+pub fn hand_to(client: &Client, user: &str) -> anyhow::Result<()> {
+    Outbox::of_login(client)?.hand_to(user)
+}
+
 /// Has what is waiting for the client's server sent in the background, as after a login.
 pub fn wake(client: &Client) {
-    if let Some(outbox) = Outbox::of(client).ok().filter(Outbox::exists) {
+    if let Some(outbox) = Outbox::of(client).ok().filter(|outbox| outbox.file(0).exists()) {
         Waker::new(client.clone(), outbox).wake();
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::outbox::Outbox;
 use super::sender::{Sender, TIME_LIMIT, may_pass, pause_after};
 use crate::team::Client;
+use crate::team::token::short_hash;
 
 /// How long lines gather between two uploads.
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -21,7 +22,9 @@ const PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
 /// A check of the journals reads them whole, so a rest follows it: a second for so many bytes.
 const CHECKED_BYTES_PER_SECOND: u64 = 1_000_000;
 const LONGEST_REST: Duration = Duration::from_secs(600);
-const LOCK_FILE: &str = "sender.lock";
+/// They say how the server is reached, and each is also read in lower case.
+const ROUTE: [&str; 6] =
+    ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 pub struct Waker {
     client: Client,
@@ -30,11 +33,13 @@ pub struct Waker {
     program: io::Result<PathBuf>,
     /// When this process last started a sender, which may not have its lock yet.
     started: Mutex<Option<Instant>>,
+    _kept: Option<File>,
 }
 
 impl Waker {
     pub fn new(client: Client, outbox: Outbox) -> Self {
-        Self { client, outbox, program: env::current_exe(), started: Mutex::new(None) }
+        let _kept = outbox.keep();
+        Self { client, outbox, program: env::current_exe(), started: Mutex::new(None), _kept }
     }
 
     /// Call it after a write. If it fails, the lines wait for the next one.
@@ -70,8 +75,19 @@ impl Waker {
 struct Lock(File);
 
 impl Lock {
+    /// Each route has its own, so that a sender with the proxy of another network keeps none from starting.
+    fn path(outbox: &Outbox) -> PathBuf {
+        let names = ROUTE.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
+        let set =
+            names.filter_map(|name| env::var(&name).ok().map(|value| format!("{name}={value}\n")));
+        match String::from_iter(set) {
+            route if route.is_empty() => outbox.folder.join("sender.lock"),
+            route => outbox.folder.join(format!("sender-{}.lock", &short_hash(&route)[..8])),
+        }
+    }
+
     fn take(outbox: &Outbox) -> Option<Self> {
-        let path = outbox.folder.join(LOCK_FILE);
+        let path = Self::path(outbox);
         let file = File::options().write(true).create(true).truncate(false).open(path).ok()?;
         file.try_lock().ok().map(|()| Self(file))
     }
@@ -89,6 +105,7 @@ pub fn run(url: &str) -> anyhow::Result<ExitCode> {
     close_inherited_files();
     let client = Client::new(url, TIME_LIMIT)?;
     let outbox = Outbox::of(&client)?;
+    outbox.delete_old_others();
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     while let Some(lock) = Lock::take(&outbox) {
         let mut sender = Sender::new(client.clone(), outbox.clone());
@@ -154,7 +171,7 @@ async fn send_until_idle(sender: &mut Sender) -> bool {
         let until = Instant::now() + pause;
         while let Some(left) = until.checked_duration_since(Instant::now()) {
             tokio::time::sleep(left.min(INTERVAL)).await;
-            if !sender.outbox.folder.join(LOCK_FILE).exists() {
+            if !Lock::path(&sender.outbox).exists() {
                 return false;
             }
         }

@@ -53,14 +53,19 @@ impl Outbox {
     /// It is in the state folder, which the sandbox hides and the built-in rules guard. A token in the
     /// variable has its own, since the jobs of several users may share a runner's account.
     pub fn of(client: &Client) -> anyhow::Result<Self> {
-        let levels = Levels::of("/");
-        let state = levels.state_folder().context("`[team]` needs a home folder for its outbox")?;
-        let folder = state.join("outboxes").join(short_hash(client.url()));
+        let folder = Self::of_login(client)?.folder;
         Ok(Self { folder: folder.with_extension(client.digest_of_variable().unwrap_or_default()) })
     }
 
-    pub fn is_of_variable(&self) -> bool {
-        self.folder.extension().is_some()
+    /// The one for calls with no token in the variable.
+    pub fn of_login(client: &Client) -> anyhow::Result<Self> {
+        let levels = Levels::of("/");
+        let state = levels.state_folder().context("`[team]` needs a home folder for its outbox")?;
+        Ok(Self { folder: state.join("outboxes").join(short_hash(client.url())) })
+    }
+
+    pub fn is_of_login(&self) -> bool {
+        self.folder.extension().is_none()
     }
 
     /// Those for the same server.

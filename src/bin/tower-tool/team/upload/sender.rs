@@ -82,6 +82,7 @@ impl Sender {
         let (mut from, mut has_sent) = (self.progress.sent, false);
         // Where we have gone back from, and whether we have only just done so.
         let (mut turned_at, mut has_turned) = (None, false);
+        let owner = self.outbox.owner();
         loop {
             let left_out = if mem::take(&mut repeats_last) { None } else { from };
             let read = || self.outbox.lines_from(from)?.batch(left_out, self.batch_bytes);
@@ -89,7 +90,7 @@ impl Sender {
             let Some(batch) = read().with_context(place)? else { return Ok(has_sent) };
             let force = mem::take(&mut has_turned) || turned_at == Some(batch.first);
             self.sync(&batch);
-            let receipt = self.post(&batch, force).await;
+            let receipt = self.post(&batch, force, owner.as_deref()).await;
             let bytes =
                 if receipt.is_ok() { self.batch_bytes / 8 * 9 } else { self.batch_bytes / 2 };
             self.batch_bytes = bytes.clamp(*BATCH_BYTES.start(), *BATCH_BYTES.end());
@@ -116,10 +117,17 @@ impl Sender {
         }
     }
 
-    async fn post(&self, batch: &Batch, force: bool) -> anyhow::Result<Receipt> {
+    /// `owner` is the outbox's from before the batch was read.
+    async fn post(
+        &self,
+        batch: &Batch,
+        force: bool,
+        owner: Option<&str>,
+    ) -> anyhow::Result<Receipt> {
         let mut body = GzEncoder::new(Vec::new(), Compression::default());
         body.write_all(batch.text.as_bytes())?;
         let request = self.client.request(Method::POST, &format!("{RECORDS}?force={force}"))?;
+        ensure!(self.outbox.owner().as_deref() == owner, "another user has logged in meanwhile");
         let request = request.header(CONTENT_TYPE, "application/gzip").timeout(TIME_LIMIT);
         Ok(self.client.send(request.body(body.finish()?)).await?)
     }

@@ -54,7 +54,7 @@ pub struct Edit {
     pub message: String,
 }
 
-/// Where the lines of one write stand in the journal. The last of their copies names it.
+/// Where the lines of one write stand in the journal. The line after their copies names it.
 #[derive(Debug, Deserialize)]
 pub struct Original {
     pub journal: String,
