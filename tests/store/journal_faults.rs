@@ -133,14 +133,14 @@ async fn a_crash_of_the_server_loses_nothing() {
     }
 }
 
-/// Passes all on, until `swallows` is set. The answer to the next insert is then lost with its connection.
+/// Passes all on, until `swallows` is set. The answer to the next write is then lost with its connection.
 async fn relay(mut client: UnixStream, mut server: UnixStream, swallows: Arc<AtomicBool>) {
     let (mut request, mut answer, mut is_deaf) = (vec![0; 1 << 16], vec![0; 1 << 16], false);
     let has = |bytes: &[u8], text: &str| String::from_utf8_lossy(bytes).contains(text);
     loop {
         tokio::select! {
             Ok(count @ 1..) = client.read(&mut request) => {
-                is_deaf |= has(&request[..count], "INSERT") && swallows.swap(false, Ordering::SeqCst);
+                is_deaf |= has(&request[..count], "journal_append") && swallows.swap(false, Ordering::SeqCst);
                 server.write_all(&request[..count]).await.unwrap();
             }
             Ok(count @ 1..) = server.read(&mut answer) => {
