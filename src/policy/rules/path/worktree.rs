@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use super::{Lookup, MAX_PATH_BYTES, resolve};
+use super::resolve::resolve;
+use super::{Lookup, MAX_PATH_BYTES};
 
 /// Where Claude Code makes its worktrees.
 const USUAL_FOLDER: &str = ".claude/worktrees";
