@@ -62,4 +62,6 @@ mod support;
 #[cfg(feature = "cli")]
 mod tls;
 mod version_1;
+#[cfg(all(feature = "journal", feature = "flow", feature = "cel"))]
+mod version_2;
 mod worker;
