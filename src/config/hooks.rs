@@ -43,7 +43,6 @@ enum Event {
 }
 
 /// The files that the commands name in their first two words, as a program or as its script.
-#[cfg(feature = "sandbox")]
 pub(super) fn script_files(files: &Files, root: &Path) -> Vec<std::path::PathBuf> {
     let named = in_order(files).into_iter().flat_map(|(section, source)| {
         let words = shlex::Shlex::new(&section.get_ref().command).take(2);

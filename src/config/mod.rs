@@ -28,6 +28,7 @@ mod idempotency;
 mod journal;
 mod levels;
 mod limit;
+mod own_files;
 mod packs;
 mod permission;
 mod reload;
@@ -115,6 +116,7 @@ impl Config {
             Some(levels) => (levels.rules.clone(), levels.journal.clone()),
             None => (permission::rules(files, root)?, journal::Settings::new(files)?),
         };
+        let rules = own_files::guard(rules, files, root)?;
         let in_force = Arc::new(InForce::new(origin, root, files, &rules)?);
         let mut permission = PermissionLayer::new(in_force.policy.clone());
         #[cfg(feature = "flow")]

@@ -197,6 +197,13 @@ impl Config {
     }
 }
 
+/// The file of the SQLite database that `[store]` names.
+pub(super) fn sqlite_file(files: &Files, root: &Path) -> Option<PathBuf> {
+    let (written, source) = files.first(|file| file.store.as_ref())?;
+    written.get_ref().url.as_ref().or(written.get_ref().url_env.as_ref())?;
+    open(written, source, files, root).ok()?.file().map(Into::into)
+}
+
 fn open(
     written: &Spanned<Section>,
     source: &Source,

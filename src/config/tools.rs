@@ -21,7 +21,7 @@ pub(super) struct Section {
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
     hide_denied: bool,
-    pin: Option<PathBuf>,
+    pub(super) pin: Option<PathBuf>,
 }
 
 impl Settings {

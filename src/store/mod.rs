@@ -96,7 +96,7 @@ impl Store {
     }
 
     /// `None` for PostgreSQL.
-    #[cfg(all(feature = "config", feature = "sandbox"))]
+    #[cfg(feature = "config")]
     pub(crate) fn file(&self) -> Option<&Path> {
         match &self.database.address {
             Address::Sqlite(file) => Some(file),

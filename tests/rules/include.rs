@@ -2,7 +2,7 @@
 
 use futures::StreamExt;
 use serde_json::json;
-use tower_tool::config::Config;
+use tower_tool::config::{Config, Levels};
 use tower_tool::event::payload::PermissionGranted;
 use tower_tool::journal::{Journal, Report};
 use tower_tool::policy::{Effect, Policy};
@@ -166,4 +166,48 @@ async fn a_report_counts_what_rules_that_are_not_enforced_would_have_done() {
     assert_eq!((&first["would_have"], &first["count"]), (&json!("deny"), &json!(2)));
     assert_eq!(figures["unenforced"][1]["rule"], "ask tool send (tower-tool.toml:5)");
     assert!(report.to_string().contains("Not enforced, by rule"), "{report}");
+}
+
+#[test]
+fn the_pack_self_guards_the_files_that_a_configuration_names() {
+    let project = Project::new();
+    let named = "include = 'policy/more.toml'\n[permission]\ndefault = 'allow'\n\
+        [tools]\npin = 'pins.json'\n[store]\nurl = 'sqlite:state.db'\n\
+        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'sh check.sh'";
+    project.file("shared.toml", "[permission]");
+    project.file("policy/notes.md", "");
+    project.link("policy/more.toml", "../shared.toml");
+    project.file("check.sh", "");
+    let rules_under = |start: &str| {
+        let file = project.file("agent.toml", &format!("{start}\n{named}"));
+        Config::load(file, &project.root).unwrap().rules()
+    };
+    let guarded = rules_under("packs = ['self']");
+    let unguarded = ["", "packs = ['self']\nwithout = ['self/policy']"].map(rules_under);
+    for path in
+        ["agent.toml", "policy/more.toml", "shared.toml", "pins.json", "state.db", "check.sh"]
+    {
+        let edit = ToolCall::new("edit", json!({ "path": path }));
+        let decision = guarded.decide(&edit);
+        assert_eq!((decision.effect(), decision.rule()), (Effect::Deny, Some("self/policy")));
+        assert_eq!(answer(&guarded, "read", json!({ "path": path })), "allow");
+        assert!(unguarded.iter().all(|rules| rules.decide(&edit).effect() == Effect::Allow));
+    }
+    assert_eq!(answer(&guarded, "bash", json!({ "command": "rm -r policy" })), "deny");
+    for command in ["rm policy/notes.md", "sh check.sh", "git add agent.toml"] {
+        assert_eq!(answer(&guarded, "bash", json!({ "command": command })), "allow", "{command}");
+    }
+}
+
+#[test]
+fn the_users_pack_self_guards_what_a_project_includes() {
+    let project = Project::new();
+    project.file("../user/tower-tool.toml", "packs = ['self']");
+    project.file("tower-tool.toml", "include = 'more.toml'");
+    project.file("more.toml", "[permission]");
+    let [machine, user, state] = ["machine", "user", "state"].map(|name| project.home.join(name));
+    let levels = Levels::with_folders(project.root.join("app"), machine, user, state);
+    let rules = levels.load().unwrap().rules();
+    let edit = |path: &str| answer(&rules, "edit", json!({ "path": path }));
+    assert_eq!([edit("../more.toml"), edit("more.toml")], ["deny", "allow"]);
 }

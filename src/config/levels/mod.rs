@@ -12,6 +12,7 @@ use std::{fmt, fs};
 
 use self::roots::Roots;
 use self::rules::Sets;
+pub(super) use self::rules::guard_of;
 use super::files::Files;
 use super::reload::Origin;
 use super::source::Source;
@@ -101,7 +102,6 @@ pub(super) struct Combined {
     pub(super) journal: journal::Settings,
     #[cfg(feature = "sandbox")]
     pub(super) sandbox: Option<super::sandbox::Settings>,
-    #[cfg(feature = "flow")]
     pub(super) working_folder: PathBuf,
     #[cfg(feature = "store")]
     pub(super) state_folder: Option<PathBuf>,
@@ -263,7 +263,6 @@ impl Levels {
             journal,
             #[cfg(feature = "sandbox")]
             sandbox,
-            #[cfg(feature = "flow")]
             working_folder: self.folder.clone(),
             #[cfg(feature = "store")]
             state_folder: self.state.clone(),

@@ -58,10 +58,7 @@ impl<'a> Sets<'a> {
         mut self,
         paths: impl Iterator<Item = &'p PathBuf>,
     ) -> Result<Rules, ConfigError> {
-        let patterns: Vec<_> = paths.map(|path| pattern_of(path)).collect();
-        let files = Rule::deny().name("levels/files").paths(patterns).access(Access::Write).reason(
-            "only a person may change the policy and its records; say which change you need",
-        );
+        let files = guard_of(paths).name("levels/files");
         let commands = Rule::deny().name("levels/commands").commands(COMMANDS).reason(
             "only a person may trust a project's policy, remove the hook or answer a question",
         );
@@ -70,6 +67,13 @@ impl<'a> Sets<'a> {
         self.built.push(builder.build().map_err(ConfigError::new)?);
         Ok(Rules::strictest_of(&self.built))
     }
+}
+
+/// A rule against changing `paths`, which are absolute.
+pub(in crate::config) fn guard_of<'p>(paths: impl Iterator<Item = &'p PathBuf>) -> Rule {
+    let patterns: Vec<_> = paths.map(|path| pattern_of(path)).collect();
+    let reason = "only a person may change the policy and its records; say which change you need";
+    Rule::deny().paths(patterns).access(Access::Write).reason(reason)
 }
 
 fn standing(level: &'static str, role: Role, working_folder: &Path) -> Standing {
