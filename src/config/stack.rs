@@ -12,7 +12,7 @@ use crate::layer::{
     TruncateLayer,
 };
 use crate::policy::rules::{Aliases, Rules, check_tool_pattern};
-use crate::redact::Redactor;
+use crate::redact::{MARKER, Redactor};
 use crate::util::variables;
 use crate::{Patterns, ToolCall, ToolSpec};
 
@@ -167,7 +167,20 @@ pub(super) fn redactor(files: &Files) -> Result<Redactor, ConfigError> {
     }
     let names = files.each(|file| &file.redact.env).flat_map(|(list, _)| &list.items);
     names.filter_map(|name| variables::text(name)).for_each(|value| redactor.add_secret(value));
+    secrets_in_environment().for_each(|value| redactor.add_secret(value));
     Ok(redactor)
+}
+
+/// The values that only their variable's name gives away, which `echo $NAME` does not print.
+fn secrets_in_environment() -> impl Iterator<Item = String> {
+    let plain = Redactor::new();
+    variables::all().filter_map(move |(name, value)| {
+        let line = format!("{name}={value}");
+        let is_secret = plain.redact(&line) == format!("{name}={MARKER}")
+            && plain.redact(&value) == value
+            && !Path::new(&value).exists();
+        is_secret.then_some(value)
+    })
 }
 
 struct Reader<'a> {

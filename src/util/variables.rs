@@ -30,6 +30,14 @@ pub(crate) fn text(name: &str) -> Option<String> {
     get(name)?.into_string().ok()
 }
 
+/// Each name with its value, where both are Unicode.
+#[cfg(feature = "config")]
+pub(crate) fn all() -> impl Iterator<Item = (String, String)> {
+    let own = env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    own.chain(OF_AGENT.clone())
+}
+
 fn of_agent() -> Option<Variables> {
     let session = env::var(HOOK_MARK).ok().filter(|_| cfg!(unix))?;
     let line = iter::successors(Process::of(process::id()), |child| Process::of(child.parent));

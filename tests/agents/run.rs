@@ -206,3 +206,15 @@ fn a_background_job_that_never_stops_printing_is_not_waited_for() {
     kill("TERM", fs::read_to_string(project.path("job")).unwrap().trim());
     reading.join().unwrap();
 }
+
+#[test]
+fn a_secret_variable_is_redacted_without_its_name() {
+    let project = Project::empty();
+    let mut command = run(&project, "echo $ACME_API_KEY $DB_PASSWORD $COMMIT $PGPASSWORD $PWD");
+    let commit = "3f9c2a7be01d4c58a6b7c8d9e0f1a2b3c4d5e6f7";
+    command.env("ACME_API_KEY", "9f8e7d6c5b4a39281706f5e4d3c2b1a0").env("COMMIT", commit);
+    command.env("DB_PASSWORD", "xK9#mQ2vL7pw").env("PGPASSWORD", "postgres");
+    let printed = String::from_utf8(command.output().unwrap().stdout).unwrap();
+    assert_has(&printed, &format!("[REDACTED] [REDACTED] {commit} postgres /"));
+    assert_eq!(printed.matches("[REDACTED]").count(), 2, "{printed}");
+}
