@@ -94,6 +94,18 @@ async fn a_file_that_gains_a_secret_is_left_out() {
 }
 
 #[tokio::test]
+async fn a_very_large_file_is_searched_too() {
+    let repo = Repo::new();
+    // The key lies across the end of the first 32 MiB.
+    let padding = " ".repeat((32 << 20) - 20);
+    for (name, end) in [("dump", format!("ghp_{}", "k7Qz".repeat(9))), ("data", "a ".repeat(20))] {
+        std::fs::write(repo.path().join(name), format!("{padding}{end}\n")).unwrap();
+    }
+    commit(&repo).await.unwrap();
+    assert_eq!(repo.status(), "?? dump\n");
+}
+
+#[tokio::test]
 async fn a_committed_secret_that_only_moves_leaves_nothing_out() {
     let key = |part: &str| format!("ghp_{}", part.repeat(9));
     let (renamed, moved, indented, new) = (key("k7Qz"), key("m3Xy"), key("p9Rs"), key("a1B2"));

@@ -2,16 +2,19 @@
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
-use std::fs;
-use std::path::PathBuf;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
 
 use tower::BoxError;
 
 use super::git::Git;
 use crate::redact::Redactor;
 
-/// A larger file is not searched for secrets, since it would have to be read whole.
-const SEARCHED_BYTES: u64 = 32 << 20;
+/// A larger file is searched in pieces, so that it need not fit in memory.
+const PIECE_BYTES: u64 = 32 << 20;
+/// So that a secret at the end of one piece is whole in the next.
+const OVERLAP_BYTES: usize = 64 << 10;
 
 /// What git keeps in its folder while a person is in the middle of something.
 const UNDER_WAY: [(&str, &str); 7] = [
@@ -52,14 +55,16 @@ impl<'a> Repository<'a> {
     }
 
     /// Whether the file has a line with a secret that is new: neither in its last commit, nor moved
-    /// here from another file. Indentation does not count.
+    /// here from another file. Indentation does not count. In a very large file, any secret counts.
     pub(super) fn adds_secret(&self, change: &Change, redactor: &Redactor) -> bool {
         let path = self.path_of(change);
-        let is_searched = |file: fs::Metadata| file.is_file() && file.len() <= SEARCHED_BYTES;
-        if change.removed || !fs::symlink_metadata(&path).is_ok_and(is_searched) {
-            return false;
-        }
+        let file =
+            fs::symlink_metadata(&path).ok().filter(|file| file.is_file() && !change.removed);
+        let Some(file) = file else { return false };
         // Git cannot commit a file that cannot be read, and will say so.
+        if file.len() > PIECE_BYTES {
+            return has_secret(&path, redactor).unwrap_or_default();
+        }
         let bytes = fs::read(path).unwrap_or_default();
         let text = String::from_utf8_lossy(&bytes);
         let redacted = redactor.redact(&text);
@@ -150,6 +155,18 @@ impl<'a> Repository<'a> {
         })?;
         Ok(Some(commit))
     }
+}
+
+fn has_secret(path: &Path, redactor: &Redactor) -> io::Result<bool> {
+    let (mut file, mut piece) = (File::open(path)?, Vec::new());
+    while file.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? > 0 {
+        let text = String::from_utf8_lossy(&piece);
+        if redactor.redact(&text) != text {
+            return Ok(true);
+        }
+        piece.drain(..piece.len().saturating_sub(OVERLAP_BYTES));
+    }
+    Ok(false)
 }
 
 /// Not `git add`, which would match each file against each name.
