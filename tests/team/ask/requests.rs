@@ -130,3 +130,31 @@ async fn the_requests_of_version_1_are_understood() {
         assert_eq!(office.state(&id).await, state);
     }
 }
+
+#[tokio::test]
+async fn one_token_has_room_for_64_mib_of_open_requests() {
+    let office = Office::open(Db::sqlite()).await;
+    let (body, id) = sample(&office);
+    let waiting = with(&body, "/request/step/ask/awaited", id.clone().into());
+    let waiting = with(&waiting, "/request/step/ask/patience", json!({ "secs": 60, "nanos": 0 }));
+    let mut padded = waiting.to_string();
+    padded += &" ".repeat((2 << 20) - padded.len());
+    let (laptop, padded) = (office.team.bearer(&office.token), axum::body::Bytes::from(padded));
+    let mut open = tokio::task::JoinSet::new();
+    for _ in 0..33 {
+        let request = laptop.request(reqwest::Method::POST, PATH).body(padded.clone());
+        open.spawn(request.header("content-type", "application/json").send());
+    }
+    // The refusal may close the connection while the body is still being sent.
+    if let Ok(first) = open.join_next().await.unwrap().unwrap() {
+        assert_eq!(first.status(), 429);
+    }
+    let other = office.team.bearer(&office.ann.new_token("pro").await);
+    assert_eq!(other.post_json(PATH, &body).await.status, 200);
+
+    office.answer(&id, Answer::Decline("no".into())).await;
+    for reply in open.join_all().await {
+        assert_eq!(reply.unwrap().status(), 200);
+    }
+    assert_eq!(laptop.post_json(PATH, &body).await.status, 200);
+}

@@ -1,4 +1,4 @@
-//! Limits of rate.
+//! Limits of rate, and of the memory that one token's requests hold.
 //!
 //! Behind a proxy all peers have one address, so a rate belongs to a session or a token. What
 //! strangers send is never counted against anybody who has one.
@@ -9,14 +9,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use super::Error;
 use super::connections::Peer;
+use crate::team::upload::wire;
+
+/// For the bodies of all requests that one token has open.
+const ROOM_BYTES: usize = 64 << 20;
 
 /// How many of the database's connections may be busy with credentials that could be made up.
 const FIRST_LOOKUPS: usize = 3;
@@ -34,8 +39,13 @@ pub struct Limits {
 /// The credentials that were valid at their last use, by their digest. This only chooses a
 /// request's limit: each is still looked up every time.
 struct Known {
-    rates: HashMap<String, (Arc<DefaultDirectRateLimiter>, Instant)>,
+    shares: HashMap<String, (Arc<Share>, Instant)>,
     swept: Instant,
+}
+
+struct Share {
+    rate: DefaultDirectRateLimiter,
+    room: Arc<Semaphore>,
 }
 
 pub fn quota(each_second: u32, burst: u32) -> Quota {
@@ -50,7 +60,7 @@ pub fn too_many() -> Error {
 impl Limits {
     pub fn new() -> Self {
         Self {
-            known: Mutex::new(Known { rates: HashMap::new(), swept: Instant::now() }),
+            known: Mutex::new(Known { shares: HashMap::new(), swept: Instant::now() }),
             first_lookups: Semaphore::new(FIRST_LOOKUPS),
             strangers: RateLimiter::direct(quota(20, 400)),
         }
@@ -63,10 +73,10 @@ impl Limits {
         digest: &str,
         lookup: impl Future<Output = Result<Option<T>, Error>>,
     ) -> Result<Option<T>, Error> {
-        let rate = self.known.lock().rate(digest);
-        let found = match rate {
-            Some(rate) => {
-                rate.check().map_err(|_| too_many())?;
+        let share = self.known.lock().share(digest);
+        let found = match share {
+            Some(share) => {
+                share.rate.check().map_err(|_| too_many())?;
                 lookup.await?
             }
             // A queue and not a rate, so that a real token gets its turn during a flood.
@@ -80,9 +90,21 @@ impl Limits {
             self.known.lock().remember(digest);
             request.extensions.get().inspect(|peer: &&Peer| peer.trust());
         } else {
-            self.known.lock().rates.remove(digest);
+            self.known.lock().shares.remove(digest);
         }
         Ok(found)
+    }
+
+    /// Room for the body of a request that has been authenticated. It is taken before the body is read.
+    pub fn room(&self, request: &Parts, digest: &str) -> Result<OwnedSemaphorePermit, Error> {
+        let length = request.headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+        let bytes = match length.and_then(|length| length.parse::<usize>().ok()) {
+            _ if request.headers.contains_key(TRANSFER_ENCODING) => wire::MAX_BYTES,
+            // No route reads more.
+            length => length.unwrap_or_default().min(wire::MAX_BYTES),
+        };
+        let share = self.known.lock().share(digest).ok_or_else(too_many)?;
+        share.room.clone().try_acquire_many_owned(bytes as u32).map_err(|_| too_many())
     }
 
     /// The one rate of all requests that write rows with no login.
@@ -92,21 +114,22 @@ impl Limits {
 }
 
 impl Known {
-    fn rate(&mut self, digest: &str) -> Option<Arc<DefaultDirectRateLimiter>> {
-        let (rate, used) = self.rates.get_mut(digest)?;
+    fn share(&mut self, digest: &str) -> Option<Arc<Share>> {
+        let (share, used) = self.shares.get_mut(digest)?;
         *used = Instant::now();
-        Some(rate.clone())
+        Some(share.clone())
     }
 
     fn remember(&mut self, digest: &str) {
-        if self.rates.contains_key(digest) {
+        if self.shares.contains_key(digest) {
             return;
         }
         if self.swept.elapsed() > REMEMBERED_FOR {
-            self.rates.retain(|_, (_, used)| used.elapsed() < REMEMBERED_FOR);
+            self.shares.retain(|_, (_, used)| used.elapsed() < REMEMBERED_FOR);
             self.swept = Instant::now();
         }
-        let rate = Arc::new(RateLimiter::direct(quota(100, 500)));
-        self.rates.insert(digest.into(), (rate, Instant::now()));
+        let rate = RateLimiter::direct(quota(100, 500));
+        let share = Share { rate, room: Arc::new(Semaphore::new(ROOM_BYTES)) };
+        self.shares.insert(digest.into(), (Arc::new(share), Instant::now()));
     }
 }

@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use jiff::Timestamp;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::table;
 use crate::serve::{App, Error, secret};
@@ -16,13 +17,15 @@ use crate::team::token;
 pub const CI_PREFIX: &str = "ci:";
 
 /// A laptop or a CI machine. It is looked up for each request, so a revocation holds at once.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Laptop {
     pub token_id: String,
     pub user: String,
     /// The name that a person has confirmed or given. Several machines may have the same.
     pub machine: String,
     pub expires_at: Timestamp,
+    /// The request's body counts against the token for as long as its handler has this.
+    pub(super) _room: Option<OwnedSemaphorePermit>,
 }
 
 impl Laptop {
@@ -49,7 +52,9 @@ impl FromRequestParts<App> for Laptop {
             return Err(Error::unauthorized("This needs a token from `tower-tool login --team`."));
         };
         let laptop = app.limits.authenticate(parts, &hash, table::find(app, &hash)).await?;
-        laptop.ok_or_else(|| Error::unauthorized("The token has expired or was revoked."))
+        let laptop =
+            laptop.ok_or_else(|| Error::unauthorized("The token has expired or was revoked."))?;
+        Ok(Self { _room: Some(app.limits.room(parts, &hash)?), ..laptop })
     }
 }
 

@@ -96,7 +96,7 @@ pub async fn find(app: &App, hash: &str) -> Result<Option<Laptop>, Error> {
             async { app.database.connection_without_sync().await?.execute(note, &params).await };
         app.database.run_without_checkpoint(work).await?;
     }
-    Ok(Some(Laptop { token_id, user, machine, expires_at: time(expires_at) }))
+    Ok(Some(Laptop { token_id, user, machine, expires_at: time(expires_at), _room: None }))
 }
 
 /// The newest come first.
