@@ -125,6 +125,21 @@ fn removing_a_folder_writes_to_what_is_in_it() {
 }
 
 #[test]
+fn a_large_folder_is_searched_whole_before_it_is_removed() {
+    let project = Project::new();
+    for number in 0..2000 {
+        project.file(&format!("data/{number}"), "");
+    }
+    let rules = denying(&project, Access::Write, &["*.lock"]);
+    lines(&rules, "allow", &["rm -r data"]);
+    // Each spelling is listed, so together they pass the limit of one call.
+    let spellings = String::from_iter((0..51).map(|dots| format!(" {}data", "./".repeat(dots))));
+    lines(&rules, "person", &[&format!("rm -r{spellings}")]);
+    project.file("data/deep/down/a.lock", "");
+    lines(&rules, "deny", &["rm -r data", "mv data other/"]);
+}
+
+#[test]
 fn deleting_outside_the_project_or_all_of_it_can_be_denied() {
     let project = Project::new();
     project.file("tmp/cache", "");

@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::path::Path;
 use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use serde_json::Value;
 
@@ -39,6 +41,8 @@ pub(in super::super) struct Paths<'a> {
     pub(super) unnamed: Vec<(Action, &'static str)>,
     /// Why no allow rule covers them, though nothing is hidden from a deny rule.
     pub(in super::super) unplaced: Option<&'static str>,
+    /// What its targets share as their `listed`.
+    listed: Arc<AtomicUsize>,
 }
 
 pub(in super::super) struct Found<'a> {
@@ -265,7 +269,8 @@ impl<'a> Paths<'a> {
         if self.found.len() == MAX_PATHS {
             self.doubt = Some(TOO_MANY);
         } else {
-            self.found.push(Found { argument, in_patch, target: target() });
+            let target = Target { listed: self.listed.clone(), ..target() };
+            self.found.push(Found { argument, in_patch, target });
         }
     }
 
@@ -274,7 +279,7 @@ impl<'a> Paths<'a> {
         if self.suspected.len() == 4 * MAX_PATHS {
             self.doubt = Some(TOO_MANY);
         } else {
-            self.suspected.push(target());
+            self.suspected.push(Target { listed: self.listed.clone(), ..target() });
         }
     }
 

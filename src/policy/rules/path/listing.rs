@@ -5,7 +5,10 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 /// The hook does this on its way to an answer, so a large tree is listed in part.
-const MAX_ENTRIES: usize = 1000;
+pub(super) const MAX_ENTRIES: usize = 1000;
+
+/// A removal is rare and cannot be undone, so its folder is listed whole, or it needs a person.
+pub(super) const MAX_REMOVED: usize = 100_000;
 
 /// As many as Gemini CLI searches in all.
 const MAX_BULK_FOLDERS: usize = 50;
@@ -15,13 +18,13 @@ pub(super) fn is_generated(name: &OsStr) -> bool {
     ["node_modules", "target", "venv", ".venv", "__pycache__"].iter().any(|known| name == *known)
 }
 
-/// The entries beneath `folder`, nearest first. Links to folders are not followed.
-pub(super) fn nearest_entries(folder: &Path) -> Vec<PathBuf> {
+/// Up to `most` entries beneath `folder`, nearest first. Links to folders are not followed.
+pub(super) fn nearest_entries(folder: &Path, most: usize) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut folders = VecDeque::from([folder.to_owned()]);
-    while let Some(folder) = folders.pop_front().filter(|_| found.len() < MAX_ENTRIES) {
+    while let Some(folder) = folders.pop_front().filter(|_| found.len() < most) {
         let entries = folder.read_dir().into_iter().flatten().flatten();
-        for entry in entries.take(MAX_ENTRIES - found.len()) {
+        for entry in entries.take(most - found.len()) {
             let name = entry.file_name();
             let is_bulk = is_generated(&name) || (name == "objects" && folder.ends_with(".git"));
             if !is_bulk && entry.file_type().is_ok_and(|kind| kind.is_dir()) {

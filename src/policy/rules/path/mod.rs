@@ -23,6 +23,8 @@ mod worktree;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -87,7 +89,9 @@ pub(super) struct Target {
     /// Set if the text selects the files of a search.
     filter: Option<Filter>,
     /// What goes with a folder that is removed, each with its depth. Listed on demand.
-    removed_entries: OnceCell<Vec<(usize, Name)>>,
+    removed_entries: OnceCell<Option<Vec<(usize, Name)>>>,
+    /// How many of those have been listed, for all the paths of the call.
+    listed: Arc<AtomicUsize>,
 }
 
 /// What a call does with a path.
@@ -161,8 +165,9 @@ impl Target {
         self.places.iter()
     }
 
-    /// The nearest entries of a folder in the root that is deleted or moved, unless it is generated.
-    fn removed_entries(&self) -> &[(usize, Name)] {
+    /// The entries of a folder in the root that is deleted or moved, unless it is generated. `None`
+    /// if the call removes too many.
+    fn removed_entries(&self) -> Option<&[(usize, Name)]> {
         let is_own = |folder: &&Name| {
             self.usage.action.removes()
                 && folder.in_root > 0
@@ -170,16 +175,22 @@ impl Target {
                 && !folder.path.iter().skip(folder.in_root).any(listing::is_generated)
                 && !folder.path.is_symlink()
         };
-        self.removed_entries.get_or_init(|| {
-            let entries = self.names.iter().filter(is_own).flat_map(|folder| {
+        let list = || {
+            let mut entries = Vec::new();
+            for folder in self.names.iter().filter(is_own) {
                 let top = subfolder::part_of(self.subfolder.as_deref(), &folder.path);
-                top.into_iter().flat_map(listing::nearest_entries).map(|path| {
-                    let name = Name::new(path, folder.in_root);
-                    (name.parts.len() - folder.parts.len(), name)
-                })
-            });
-            entries.collect()
-        })
+                let room = listing::MAX_REMOVED.checked_sub(self.listed.load(Relaxed))?;
+                let paths = top.map_or(Vec::new(), |top| listing::nearest_entries(top, room + 1));
+                self.listed.fetch_add(paths.len(), Relaxed);
+                if paths.len() > room {
+                    return None;
+                }
+                let names = paths.into_iter().map(|path| Name::new(path, folder.in_root));
+                entries.extend(names.map(|name| (name.parts.len() - folder.parts.len(), name)));
+            }
+            Some(entries)
+        };
+        self.removed_entries.get_or_init(list).as_deref()
     }
 }
 

@@ -326,8 +326,10 @@ impl PathPattern {
         if matches!(fit, Fit::Beneath(_)) {
             return fit;
         }
-        let mut inside = target.removed_entries().iter();
-        let found = inside.find(|(_, name)| self.matches(name) && !is_excepted(&name.path));
+        let Some(inside) = target.removed_entries() else {
+            return Fit::Unknown("the call removes more than 100000 entries");
+        };
+        let found = inside.iter().find(|(_, name)| self.matches(name) && !is_excepted(&name.path));
         found.map_or(fit, |(depth, _)| beneath(*depth))
     }
 }
