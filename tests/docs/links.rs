@@ -56,7 +56,9 @@ fn broken_links(page: &Page) -> Vec<String> {
 
 #[test]
 fn every_link_in_the_manual_resolves() {
-    let broken: Vec<_> = page::manual().iter().flat_map(broken_links).collect();
+    let others = ["CHANGELOG.md", "CONTRIBUTING.md", "examples/adapters/README.md"];
+    let pages = page::manual().into_iter().chain(others.map(|path| Page::read(path.into())));
+    let broken: Vec<_> = pages.flat_map(|page| broken_links(&page)).collect();
     assert!(broken.is_empty(), "these links lead nowhere:\n{}", broken.join("\n"));
 }
 

@@ -4,5 +4,6 @@
 
 mod links;
 mod page;
+mod source;
 #[cfg(feature = "cli")]
 mod toml_blocks;
