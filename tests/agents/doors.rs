@@ -125,7 +125,7 @@ fn promise_16_a_resource_is_judged_as_the_file_that_it_names() {
         "repo://acme/a.pem".into(),
         "repo://acme/a.md".into(),
     ];
-    assert_eq!(doors.common_answers(&uris.map(Case::Resource)), [Deny, Allow, Ask, Deny, Allow]);
+    assert_eq!(doors.common_answers(&uris.map(Case::Resource)), [Deny, Allow, Ask, Deny, Ask]);
     assert_eq!(doors.check(&Case::tool("resources/read", json!({ "path": ".env" }))), Deny);
 }
 

@@ -162,7 +162,7 @@ fn a_resource_is_judged_as_the_proxy_judges_it() {
     let (file, page) =
         (read(json!({ "path": ".env" })), read(json!({ "uri": "a://b", "path": "b" })));
     assert_eq!(counts(&file, &deny("tool = 'read_file'\npath = '.env'"), &[]), [1, 0, 0]);
-    assert_eq!(counts(&page, "[permission]\ndefault = 'deny'", &[]), [0, 0, 1]);
+    assert_eq!(counts(&page, "[permission]\ndefault = 'deny'", &[]), [1, 0, 0]);
     assert_eq!(counts(&page, &deny("path = 'b'"), &[]), [1, 0, 0]);
 }
 

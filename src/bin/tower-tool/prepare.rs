@@ -2,7 +2,7 @@
 //! give the same answer.
 
 use tower_tool::config::Config;
-use tower_tool::policy::rules::{Aliases, AllowByDefault};
+use tower_tool::policy::rules::Aliases;
 use tower_tool::testing::MockTool;
 use tower_tool::{Principal, Tool, ToolCall};
 
@@ -44,12 +44,8 @@ pub fn prepare(mut call: ToolCall, setting: Setting<'_>) -> ToolCall {
     if let Some(config) = setting.routes {
         call = config.routed(call);
     }
-    if is_resource {
-        // The default is written for tools and files, so another resource is read unless a rule objects.
-        call = match call.input().get("uri") {
-            None => call.with_extension(Aliases::new().with_tools(READING_TOOLS)),
-            Some(_) => call.with_extension(AllowByDefault),
-        };
+    if is_resource && call.input().get("uri").is_none() {
+        call = call.with_extension(Aliases::new().with_tools(READING_TOOLS));
     }
     call
 }

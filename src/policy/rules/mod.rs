@@ -108,7 +108,7 @@ pub struct Rules {
 /// call. Deny and ask rules still apply to it.
 ///
 /// It is for a request that a host puts to the rules although they were not written for its kind, as
-/// the proxy does with the read of a resource that is no file. A model cannot set an extension.
+/// the proxy does with a resource inside a tool's result. A model cannot set an extension.
 #[derive(Clone, Copy, Debug)]
 pub struct AllowByDefault;
 

@@ -4,6 +4,8 @@ use super::*;
 use crate::mcp::secret;
 
 const NO_ENV: &str = "[[permission.deny]]\npath = '.env'\nreason = 'keys'";
+const ONLY_TABLES: &str = "[permission]\ndefault = 'deny'\n[[permission.allow]]\n\
+    tool = 'resources/read'\nwhen = \"has(input.uri) && input.uri.startsWith('db:')\"\n";
 
 fn read(uri: &str) -> Value {
     request(1, "resources/read", json!({ "uri": uri }))
@@ -45,17 +47,17 @@ fn env_does_not_leave_as_a_resource() {
 }
 
 #[test]
-fn the_default_decides_about_files_and_every_read_is_recorded() {
-    let mut rig =
-        Rig::with("[permission]\ndefault = 'deny'\n[[permission.allow]]\npath = 'app/**'");
+fn the_default_decides_about_any_address_and_every_read_is_recorded() {
+    let mut rig = Rig::with(&format!("{ONLY_TABLES}[[permission.allow]]\npath = 'app/**'"));
     let outside = file(&rig, "notes");
     assert_refused(&mut rig, &outside, "no rule allows");
+    assert_refused(&mut rig, "vault://keys", "no rule allows");
     for uri in [file(&rig, "app/a%20b"), "db://tables/users".into()] {
         rig.passes_up(read(&uri));
         rig.passes_down(response(1, json!({ "contents": [{ "uri": uri, "text": "hello" }] })));
     }
     let journal = rig.finish();
-    assert_eq!((count(&journal, "tool.finished"), count(&journal, "tool.failed")), (2, 1));
+    assert_eq!((count(&journal, "tool.finished"), count(&journal, "tool.failed")), (2, 2));
     assert!(format!("{journal:?}").contains("db://tables/users"));
 }
 
@@ -102,6 +104,48 @@ fn a_denied_file_is_withheld_from_a_folder_a_prompt_and_a_tools_result() {
 }
 
 #[test]
+fn a_resource_that_needs_a_person_comes_only_with_a_call_that_they_approved_for_that_rule() {
+    let mut rig = Rig::with(&format!("{CONFIG}\n[[permission.ask]]\npath = 'payroll'"));
+    let hello = json!({ "protocolVersion": "2025-11-25", "capabilities": { "elicitation": {} } });
+    rig.passes_up(request(0, "initialize", hello));
+    rig.passes_down(response(0, json!({ "protocolVersion": "2025-11-25" })));
+    let pay = json!({ "uri": "hr://payroll/ann", "text": "9000" });
+    let block = json!({ "type": "resource", "resource": pay });
+    let (contents, content) = (json!({ "contents": [pay] }), json!({ "content": [block] }));
+    let approve = |rig: &mut Rig, asked: Value| {
+        rig.client.send(asked.clone());
+        let question = rig.client.json();
+        rig.client.send(response(question["id"].clone(), yes()));
+        assert_eq!(rig.server.json(), asked);
+    };
+    let assert_withheld = |rig: &mut Rig, result: &Value| {
+        rig.server.send(response(1, result.clone()));
+        let line = rig.client.line();
+        assert!(line.contains("a person can be asked") && !line.contains("9000"), "{line}");
+    };
+
+    approve(&mut rig, read("hr://payroll"));
+    rig.passes_down(response(1, contents.clone()));
+    let task = json!({ "name": "get", "arguments": { "path": "payroll" }, "task": {} });
+    approve(&mut rig, request(1, "tools/call", task));
+    rig.passes_down(response(1, json!({ "task": { "taskId": "t", "status": "working" } })));
+    rig.passes_up(request(2, "tasks/result", json!({ "taskId": "t" })));
+    rig.passes_down(response(2, content.clone()));
+
+    rig.passes_up(request(1, "prompts/get", json!({})));
+    assert_withheld(&mut rig, &json!({ "messages": [{ "role": "user", "content": block }] }));
+    rig.passes_up(read("hr://all"));
+    assert_withheld(&mut rig, &contents);
+    rig.passes_up(call(1, "bundle", json!({})));
+    assert_withheld(&mut rig, &content);
+    approve(&mut rig, call(1, "deploy", json!({})));
+    assert_withheld(&mut rig, &content);
+
+    rig.passes_up(request(1, "skills/list", json!({})));
+    rig.passes_down(response(1, json!({ "skills": [{ "uri": "skill://payroll/SKILL.md" }] })));
+}
+
+#[test]
 fn prompts_logs_progress_sampling_and_errors_are_redacted() {
     let mut rig = Rig::new();
     let messages = |key: &str| {
@@ -128,7 +172,7 @@ fn prompts_logs_progress_sampling_and_errors_are_redacted() {
 
 #[test]
 fn a_resource_that_is_no_file_passes_the_other_layers_too() {
-    let mut rig = Rig::with("[permission]\ndefault = 'deny'\n[timeout]\ndefault = '100ms'");
+    let mut rig = Rig::with(&format!("{ONLY_TABLES}[timeout]\ndefault = '100ms'"));
     rig.passes_up(read("db://tables/users"));
     assert_eq!(rig.server.json()["method"], "notifications/cancelled");
     assert!(rig.client.json()["error"].is_object());

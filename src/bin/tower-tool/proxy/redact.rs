@@ -13,7 +13,8 @@ const SHORTEST_CREDENTIAL: usize = 8;
 impl Session {
     /// Redacts the message, and withholds the resources that rules deny.
     pub(super) fn screen(&self, mut message: Message) -> Message {
-        self.withhold_resources(&mut message, Some(&self.calls.events()));
+        let answered = self.state.lock().answered_for_task.take();
+        self.withhold_resources(&mut message, Some(&self.calls.events()), || answered.clone());
         self.redact_whole(message)
     }
 

@@ -1,5 +1,7 @@
 //! Reading a resource, as a call that rules can judge.
 
+use std::cell::LazyCell;
+
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use tower_tool::event::Events;
@@ -51,11 +53,24 @@ impl Session {
     /// Empties the resources anywhere in the message that a rule denies, such as the files of a
     /// folder or one that is embedded in a prompt. A denied skill is left out of its list. Each
     /// decision is published to `events`.
-    pub(super) fn withhold_resources(&self, message: &mut Message, events: Option<&Events>) {
+    ///
+    /// Nobody can be asked by now. So a rule that asks withholds too, unless it is the one that
+    /// `answered` gives.
+    pub(super) fn withhold_resources(
+        &self,
+        message: &mut Message,
+        events: Option<&Events>,
+        answered: impl Fn() -> Option<String>,
+    ) {
         let (mut reader, mut copy) = (Reader::new(message.body()), Splice::new(message.body()));
+        let answered = LazyCell::new(answered);
+        let is_answered = |ask: &Decision| answered.is_some() && answered.as_deref() == ask.rule();
         let stand_in = |resource: &str| {
-            let (uri, decision) = self.denial(resource, events)?;
-            let text = format!("This resource was withheld: {}", decision.reason());
+            let (uri, decision) = self.denial(resource, events, is_answered)?;
+            let mut text = format!("This resource was withheld: {}", decision.reason());
+            if decision.effect() == Effect::Ask {
+                text += "\nRead it by its address, so that a person can be asked.";
+            }
             Some(json!({ "uri": uri, "mimeType": "text/plain", "text": text }).to_string())
         };
         while let Some(token) = reader.next() {
@@ -75,8 +90,9 @@ impl Session {
                 "skills" if reader.rest().starts_with('[') => {
                     let list = reader.value().unwrap_or_default();
                     let skills = || json_text::items(list).into_iter().flatten();
+                    // A person is asked when the skill is read.
                     let kept = Vec::from_iter(
-                        skills().filter(|skill| self.denial(skill, events).is_none()),
+                        skills().filter(|skill| self.denial(skill, events, |_| true).is_none()),
                     );
                     if kept.len() < skills().count() {
                         copy.replace(list, &format!("[{}]", kept.join(",")));
@@ -91,13 +107,25 @@ impl Session {
         }
     }
 
-    /// The address of a resource and the decision, if a rule denies it.
-    fn denial(&self, resource: &str, events: Option<&Events>) -> Option<(String, Decision)> {
+    /// The rule that has asked about `call`. Since the call has run, the answer was yes.
+    pub(super) fn answered_rule(&self, call: &ToolCall) -> Option<String> {
+        let decision = self.settings.policy.decide(call);
+        decision.rule().filter(|_| decision.effect() == Effect::Ask).map(Into::into)
+    }
+
+    /// The address of a resource and the decision, if it is withheld.
+    fn denial(
+        &self,
+        resource: &str,
+        events: Option<&Events>,
+        passes_ask: impl Fn(&Decision) -> bool,
+    ) -> Option<(String, Decision)> {
         let uri = unquote(json_text::field(resource, "uri").filter(|json| json.starts_with('"'))?);
         let read = self.describe(call(&uri).with_extension(AllowByDefault));
         let decision =
             self.changed_file(&uri, resource).unwrap_or_else(|| self.settings.policy.decide(&read));
-        let is_withheld = decision.effect() == Effect::Deny;
+        let is_withheld = decision.effect() == Effect::Deny
+            || (decision.effect() == Effect::Ask && !passes_ask(&decision));
         if let Some(events) = events {
             let judged = json!({
                 "uri": uri,

@@ -43,6 +43,8 @@ pub(super) struct State {
     /// Calls that wait for the client to repeat them with more input.
     pub(super) parked: Vec<Parked>,
     pub(super) tasks: Tasks,
+    /// The rule that asked about the task whose result is in the message that is screened next.
+    pub(super) answered_for_task: Option<String>,
     pub(super) roots: Roots,
     /// As the client said in `initialize`, if it has sent one.
     pub(super) client_has_forms: Option<bool>,

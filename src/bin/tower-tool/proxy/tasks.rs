@@ -30,6 +30,7 @@ struct Task {
     /// What its status says of its ending, until the client fetches the result.
     ending: Option<ToolResult>,
     schema: Option<Arc<OutputSchema>>,
+    answered_rule: Option<String>,
 }
 
 impl Task {
@@ -73,9 +74,13 @@ impl Session {
     ) -> ToolResult {
         let (sender, ending) = oneshot::channel();
         let schema = self.catalog.lock().output_schema(call.original_name());
+        let answered_rule = self.answered_rule(call);
         {
             let tasks = &mut self.state.lock().tasks;
-            tasks.0.insert(id.clone(), Task { call: Some(sender), ending: None, schema });
+            tasks.0.insert(
+                id.clone(),
+                Task { call: Some(sender), ending: None, schema, answered_rule },
+            );
             if tasks.0.len() > MAX_TASKS {
                 tasks.0.shift_remove_index(0).into_iter().for_each(|(_, mut task)| task.end(None));
             }
@@ -122,8 +127,10 @@ impl Session {
         if self.settings.has_flow && !self.state.lock().tasks.0.contains_key(id) {
             return Err("no call of this session has started that task".into());
         }
+        let answered =
+            self.state.lock().tasks.0.get(id).and_then(|task| task.answered_rule.clone());
         // The events come when the whole message is screened.
-        self.withhold_resources(&mut holder, None);
+        self.withhold_resources(&mut holder, None, || answered.clone());
         let reply = self.read_reply(holder)?;
         let schema = self.state.lock().tasks.0.get_mut(id).and_then(|task| {
             task.end(Some(reply.result.clone()));
@@ -133,6 +140,8 @@ impl Session {
         let layers = self.settings.output_layer.layer(tool_fn(|_| async { result }));
         let unrecorded = ObserveLayer::new(Events::new(self.redactor.clone())).layer(layers);
         let call = self.describe(ToolCall::new("task", Value::Null));
-        Ok(reply.revise(Next::new(unrecorded).run(call).await, schema.as_deref()))
+        let shown = reply.revise(Next::new(unrecorded).run(call).await, schema.as_deref());
+        self.state.lock().answered_for_task = answered;
+        Ok(shown)
     }
 }

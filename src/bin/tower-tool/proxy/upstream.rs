@@ -63,7 +63,7 @@ async fn attempt(exchange: &Exchange, call: &ToolCall) -> Result<Reply, ToolErro
     if exchange.first.message.method.as_deref() == Some(skills::GET) {
         session.check_skill(&response)?;
     }
-    session.withhold_resources(&mut response, Some(&call.events()));
+    session.withhold_resources(&mut response, Some(&call.events()), || session.answered_rule(call));
     session.read_reply(response).map_err(|why| error_of(exchange, Failure::withheld(why)))
 }
 
