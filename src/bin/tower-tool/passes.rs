@@ -26,7 +26,7 @@ pub use self::questions::UnlessAnswered;
 use self::questions::{Answered, Question, Watching, Witness};
 use self::scripts::Shown;
 pub use self::scripts::{DueReceipt, was_reviewed};
-use self::sender::Sender;
+pub use self::sender::Sender;
 pub use self::sessions::note_session;
 use crate::agents::approved_in_copilot;
 use crate::files::create_private_folder;

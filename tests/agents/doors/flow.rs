@@ -164,6 +164,26 @@ fn a_proxy_that_is_started_again_after_a_crash_opens_nothing() {
     assert_eq!(by_proxy(&doors, "tower-tool.toml", &cases[..1]), [Ask]);
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_launcher_does_not_hide_that_the_proxy_was_started_again() {
+    let (doors, cases) = (doors(AFTER), [send("eve@evil.example"), read("get_page")]);
+    let launch = || {
+        let mut launcher = doors.project.program("/bin/sh");
+        launcher.args(["-c", r#"sh -c 'echo $$ > pid; exec "$@"' sh "$@"; true"#, "sh"]);
+        launcher.args([env!("CARGO_BIN_EXE_tower-tool"), "proxy", "--config", "tower-tool.toml"]);
+        McpClient::start(&doors.project, launcher, &cases)
+    };
+    let mut client = launch();
+    assert_eq!(cases.each_ref().map(|case| client.send(case)), [Allow, Allow]);
+    let mut kill = doors.project.program("/bin/sh");
+    assert!(kill.args(["-c", "kill -KILL $(cat pid)"]).status().unwrap().success());
+    client.close();
+    let mut client = launch();
+    assert_eq!(client.send(&cases[0]), Ask);
+    client.close();
+}
+
 #[test]
 fn a_resource_is_no_way_round_the_proxys_flow() {
     let resource = Case::Resource("passport://me".into());

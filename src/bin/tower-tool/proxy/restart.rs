@@ -4,12 +4,13 @@
 //! still knows what it read. So each proxy leaves a flag in the store until its client closes the
 //! connection.
 
-use std::{fs, mem};
+use std::mem;
 
 use tower_tool::config::Config;
 use tower_tool::{SessionState, ToolCall};
 
 use crate::output::complain;
+use crate::passes::Sender;
 
 /// The flag for one client's process and one server.
 pub struct OpenFlag {
@@ -45,14 +46,11 @@ impl OpenFlag {
     }
 }
 
-/// Names the process that started this one. A container gives out the same ids on each run, so on
-/// Linux its start time is a part of the name.
+/// Names the client's process. A launcher such as `uvx` is new at each start, but passes its input on.
 fn client() -> String {
     #[cfg(unix)]
-    let id = std::os::unix::process::parent_id();
+    let parent = std::os::unix::process::parent_id();
     #[cfg(not(unix))]
-    let id = 0;
-    let stat = fs::read_to_string(format!("/proc/{id}/stat")).unwrap_or_default();
-    let start = stat.rsplit_once(") ").and_then(|(_, fields)| fields.split(' ').nth(19));
-    format!("{id} {}", start.unwrap_or_default())
+    let parent = 0;
+    Sender::of_stdin().map_or_else(|| parent.to_string(), |client| client.name)
 }
