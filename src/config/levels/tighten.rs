@@ -8,12 +8,13 @@ mod sandbox;
 mod store;
 
 use std::num::NonZeroU32;
+use std::path::Path;
 use std::time::Duration;
 
 #[cfg(feature = "sandbox")]
 pub(super) use self::sandbox::sandbox;
 use super::{Level, LevelFile};
-use crate::config::files::Files;
+use crate::config::files::{Files, from_folder};
 use crate::config::format::{Events, File, Redact, Repeat, Retry, Truncate};
 use crate::config::journal::Settings as Journal;
 use crate::config::permission::Permission;
@@ -29,7 +30,7 @@ const REFUSE_AT: u32 = 5;
 /// one section can count, that of `higher` gets the stricter values.
 pub(super) fn level(files: &mut Files, higher: &mut Files, report: &mut LevelFile) {
     let mut sieve = Sieve { report, higher };
-    files.iter_mut().for_each(|(file, _)| sieve.file(file));
+    files.iter_mut().for_each(|(file, source)| sieve.file(file, source.file()));
 }
 
 /// The highest level says where the journal is. A lower one can require it, and have more of it kept.
@@ -88,7 +89,7 @@ struct Sieve<'a> {
 }
 
 impl Sieve<'_> {
-    fn file(&mut self, file: &mut File) {
+    fn file(&mut self, file: &mut File, path: &Path) {
         let File {
             version: _,
             include: _,
@@ -121,7 +122,7 @@ impl Sieve<'_> {
         self.truncate(truncate);
         self.retry(retry);
         self.repeat(repeat);
-        self.tools(tools);
+        self.tools(tools, path);
         #[cfg(feature = "store")]
         {
             self.store(store);
@@ -236,10 +237,20 @@ impl Sieve<'_> {
         }
     }
 
-    fn tools(&mut self, section: &mut tools::Section) {
+    fn tools(&mut self, section: &mut tools::Section, named_in: &Path) {
         // Tools are hidden if any level says so.
         let tools::Section { hide_denied: _, pin } = section;
         let is_pinned = self.higher_has(|file| file.tools.pin.is_some());
-        self.report.sift("`pin` in [tools]", pin, is_pinned);
+        // Pins only refuse. But a stranger must not choose another file to be read, or written by `pin`.
+        if is_pinned || !pin.as_ref().is_some_and(|pin| lies_with(named_in, pin)) {
+            self.report.sift("`pin` in [tools]", pin, is_pinned);
+        }
     }
+}
+
+/// Whether `path`, as `file` names it, leads to a plain file in that one's folder or below.
+fn lies_with(file: &Path, path: &Path) -> bool {
+    let Some(Ok(folder)) = file.parent().map(Path::canonicalize) else { return false };
+    let real = from_folder(&folder, path).canonicalize();
+    real.is_ok_and(|real| real.starts_with(&folder) && real.is_file())
 }

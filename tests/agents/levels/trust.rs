@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
+use super::keys::load;
 use super::support::{Machine, PROJECT, SHOP, USER, rule};
 use crate::agents::support::{assert_has, stderr};
 
@@ -53,6 +54,18 @@ fn until_it_is_trusted_a_file_only_denies_and_asks() {
     assert_has(machine.trust(), "[[hooks]]");
     assert_eq!(machine.answer(SHOP, "make test"), "allow");
     assert!(machine.runs_the_script(SHOP) && machine.0.path("home/shop/own.db").exists());
+}
+
+#[test]
+fn untrusted_pins_hold_if_they_are_a_plain_file_of_the_projects() {
+    let machine = Machine::with(&[("home/shop/tools.lock", "{}"), ("home/other.lock", "{}")]);
+    symlink("../other.lock", machine.0.path("home/shop/link")).unwrap();
+    for pin in ["tools.lock", "../other.lock", "link", "missing", "api", "/dev/zero"] {
+        machine.0.write(PROJECT, format!("tools.pin = '{pin}'"));
+        let (config, holds) = (load(&machine), pin == "tools.lock");
+        assert_eq!(config.pin_file().is_some(), holds, "{pin}");
+        assert_eq!(config.levels().pop().unwrap().needs_trust.is_empty(), holds, "{pin}");
+    }
 }
 
 #[test]
