@@ -181,3 +181,24 @@ fn a_redacted_result_is_labelled_and_says_where_its_whole_is() {
         assert_eq!(reason.starts_with("If the middle"), lines > 1);
     }
 }
+
+#[test]
+fn a_command_that_the_transcript_shows_to_have_failed_is_recorded_so() {
+    for (code, outcome) in [(0, "succeeded"), (3, "failed")] {
+        let project = Project::allowing("");
+        let before = recorded(&project, &json!({ "cmd": "make" }));
+        project.judge("codex", &before);
+        let rows = [("call-1", code), ("call-10", 3 - code)].map(|(id, code)| {
+            let item = json!({ "type": "CommandExecution", "id": id, "exit_code": code });
+            format!("{}\n", json!({ "payload": { "type": "item_completed", "item": item } }))
+        });
+        project.write("rollout.jsonl", rows.concat());
+        let ended = |text: &str| {
+            feed(&mut project.hook_command("codex"), after("codex", &before, text).to_string())
+        };
+        assert!(ended("no such target").status.success());
+        assert_eq!(project.report()["outcomes"], json!({ outcome: 1 }));
+        let shown = String::from_utf8(ended(&secret()).stderr).unwrap();
+        assert!(shown.contains("[REDACTED]") && !shown.contains(&secret()), "{shown}");
+    }
+}

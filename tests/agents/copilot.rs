@@ -263,3 +263,20 @@ fn a_test_may_use_its_names() {
     ));
     project.run(&["test", "--config", "tower-tool.toml"]);
 }
+
+#[test]
+fn a_rule_has_the_whole_name_of_a_tool_that_was_cut() {
+    let long = format!("delete_{}things", "very_".repeat(20));
+    let project =
+        Project::allowing(&format!("[[permission.deny]]\nserver = 'db'\ntool = '{long}'"));
+    let cut = |end: &str| format!("db-{}{end}", &long[..60]);
+    let rows =
+        [(cut("1"), long.clone()), (cut("2"), format!("{long}_later"))].map(|(name, tool)| {
+            let data = json!({ "toolName": name, "mcpServerName": "db", "mcpToolName": tool });
+            format!("{}\n", json!({ "type": "tool.execution_start", "data": data }))
+        });
+    project.write("home/.copilot/session-state/s/events.jsonl", rows.concat());
+    let answer = |end| project.reply("copilot", &before(&project, "copilot", &cut(end), json!({})));
+    assert_eq!(answer("1")["permissionDecision"], "deny");
+    assert_eq!(answer("2"), json!({}));
+}

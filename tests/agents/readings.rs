@@ -191,3 +191,47 @@ fn a_resources_address_is_read_as_a_path() {
         assert_eq!(read("repo://a/README.md"), Verdict::Silent);
     }
 }
+
+#[test]
+fn a_rule_for_a_server_holds_for_an_agents_own_way_to_its_resources() {
+    let project =
+        Project::allowing("[[permission.deny]]\nserver = 'prod-db'\nreason = 'it is live'");
+    for (agent, tool) in [("claude", "ReadMcpResourceTool"), ("codex", "read_mcp_resource")] {
+        let read = |server: &str| {
+            let input = json!({ "server": server, "uri": "db://users" });
+            project.judge(agent, &project.before(agent, tool, input))
+        };
+        assert_has(read("prod-db").denial(), "it is live");
+        assert_eq!(read("test-db"), Verdict::Silent);
+    }
+}
+
+#[test]
+fn a_rule_holds_in_the_folders_that_were_added_to_geminis_workspace() {
+    let other = with_vault();
+    let (added, vault) = (other.path(""), other.path("vault/**"));
+    let project = Project::allowing(&format!("[[permission.deny]]\npath = '{}'", vault.display()));
+    let context =
+        format!("<session_context>\n- **Workspace Directories:**\n  - {}\n", added.display());
+    let judge = |tool: &str, input: Value| {
+        let mut event = project.before("gemini", tool, input);
+        event["transcript_path"] = json!(project.path("chat.jsonl"));
+        project.judge("gemini", &event)
+    };
+    let replace = |path: &str| judge("replace", json!({ "file_path": path, "old_string": "a" }));
+    assert_eq!(replace("vault/db.txt"), Verdict::Silent);
+    for row in [
+        json!({ "type": "user", "content": [{ "text": context }] }),
+        json!({ "$set": { "directories": [added] } }),
+        json!({ "kind": "subagent", "directories": [added] }),
+    ] {
+        project.write("chat.jsonl", format!("{row}\n"));
+        replace("vault/db.txt").denial();
+        replace("db.txt").denial();
+        judge("read_many_files", json!({ "include": ["vault/db.txt"] })).denial();
+        judge("grep_search", json!({ "pattern": "a", "include_pattern": "vault/*" })).denial();
+        assert_eq!(judge("read_file", json!({ "file_path": "vault/db.txt" })), Verdict::Silent);
+    }
+    project.write("vault/db.txt", "a");
+    assert_eq!(replace("vault/db.txt"), Verdict::Silent);
+}

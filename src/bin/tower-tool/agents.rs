@@ -16,6 +16,7 @@ mod reply;
 mod servers;
 mod session;
 mod settings;
+mod transcript;
 
 use std::borrow::Cow;
 use std::fmt;

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-use tower_tool::ToolResult;
 use tower_tool::config::Level;
+use tower_tool::{ErrorKind, ToolError, ToolResult};
 use tower_tool_text::json::field;
 
 use super::names::{BASH, BuiltIn, EDIT, READ};
@@ -195,6 +195,21 @@ impl Protocol for Codex {
         }
     }
 
+    fn result(&self, fields: &Fields<'_>) -> Result<ToolResult, String> {
+        let is_command = fields.tool_name.as_deref() == Some("Bash");
+        let recorded = fields.transcript_path.as_ref().zip(fields.tool_use_id.as_ref());
+        let code = recorded
+            .filter(|_| is_command)
+            .and_then(|(file, id)| transcript::exit_code_of(file.as_ref(), id));
+        Ok(match (fields.result()?, code) {
+            (Ok(output), Some(code)) if code != 0 => {
+                let text = format!("Exit code {code}\n{}", output.to_text());
+                Err(ToolError::new(ErrorKind::Failed, text))
+            }
+            (result, _) => result,
+        })
+    }
+
     /// Codex turns each `-` into `_`.
     fn spellings(&self, name: &str) -> Vec<String> {
         const MOST_UNDERSCORES: usize = 6;
@@ -227,7 +242,7 @@ impl Protocol for Codex {
     }
 
     fn replace_result(&self, event: &HookEvent, _: &ToolResult, result: &ToolResult) -> Reply {
-        // Its event does not say how a command ended.
+        // Without a transcript, it is not known how a command ended.
         let mut text = labelled_text("The call ran.", result);
         if text.len() > LONGEST_FEEDBACK {
             text = format!("{WHERE_THE_REST_IS}\n{text}");

@@ -3,6 +3,7 @@
 mod checkup;
 mod prompts;
 mod reads;
+mod workspace;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -145,6 +146,12 @@ impl Protocol for Gemini {
             let is_other =
                 |folder: &PathBuf| folder.is_absolute() && fields.cwd.as_ref() != Some(folder);
             fields.other_folders = env::split_paths(&folders).filter(is_other).collect();
+        }
+        if let (Some(transcript), Some(cwd)) = (&fields.transcript_path, &fields.cwd)
+            && workspace::is_searched(tool, input, cwd)
+        {
+            let folders = workspace::folders(transcript.as_ref());
+            fields.other_folders.extend(folders.into_iter().filter(|folder| folder != cwd));
         }
     }
 

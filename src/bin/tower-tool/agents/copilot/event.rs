@@ -108,7 +108,8 @@ fn translate_call(tool: &str, event: &mut Object) {
         event.set("tool_input", input);
     }
     let folder = PathBuf::from(event.text("cwd").unwrap_or_else(|| ".".into()));
-    event.set("mcp_tools", mcp::readings(tool, &folder));
+    let uncut = transcript(event).and_then(|file| mcp::uncut(tool, &file));
+    event.set("mcp_tools", Vec::from_iter(uncut.into_iter().chain(mcp::readings(tool, &folder))));
 }
 
 /// Undoes the names that it gives its tools for Claude Code's hooks.

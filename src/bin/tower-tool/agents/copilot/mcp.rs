@@ -2,14 +2,47 @@
 
 use std::cmp::Reverse;
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use tower_tool_text::json::field;
 
 use super::Copilot;
 use crate::agents::event::McpTool;
+use crate::agents::session::string;
+use crate::agents::transcript::find_recent;
 use crate::agents::{Settings, servers};
 
 const BUILT_IN: [&str; 2] = ["github-mcp-server", "githubiq"];
 
 const PROJECT_FILES: [&str; 2] = [".mcp.json", ".github/mcp.json"];
+
+/// It cuts a name to this length, and ends it with a number if two are then the same.
+const LONGEST_NAME: usize = 64;
+
+/// It saves a call's row as it starts the hook.
+const POLL: Duration = Duration::from_millis(20);
+const POLLS: usize = 25;
+
+/// The server and the tool of a `name` that may have been cut.
+pub fn uncut(name: &str, transcript: &Path) -> Option<McpTool> {
+    if name.len() < LONGEST_NAME || !transcript.is_file() {
+        return None;
+    }
+    let read = |row: &str| {
+        let call = field(row, "data")?;
+        let (server_name, tool_name) =
+            (string(call, "mcpServerName")?, string(call, "mcpToolName")?);
+        (string(call, "toolName")? == name).then_some(McpTool { server_name, tool_name })
+    };
+    (0..POLLS).find_map(|_| {
+        let found = find_recent(transcript, name, read);
+        if found.is_none() {
+            thread::sleep(POLL);
+        }
+        found
+    })
+}
 
 /// The servers and tools that `name` may mean, the likeliest first. Its own tools have no `-`.
 pub fn readings(name: &str, folder: &Path) -> Vec<McpTool> {
