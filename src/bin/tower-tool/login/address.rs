@@ -1,8 +1,10 @@
 //! The address of a server that a person can log in to.
 
 use std::fmt;
+use std::net::IpAddr;
 
 use anyhow::{Context, ensure};
+use rmcp::transport::OAuthAddressPolicy;
 use url::{Host, Position, Url};
 
 /// Tokens may travel to it: it has TLS, or is on this machine.
@@ -72,4 +74,20 @@ pub fn is_loopback(url: &Url) -> bool {
 /// Whether nobody on the network can read what is sent to `url`.
 pub fn is_protected(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
+pub fn is_public(ip: IpAddr) -> bool {
+    // The policy for a server with a name allows only such addresses.
+    let any_name = Url::parse("https://example.com").expect("it is an address");
+    OAuthAddressPolicy::new(&any_name).allows_resolved_ip(ip)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_companys_addresses_are_not_public() {
+        let addresses = ["127.0.0.1", "10.0.0.9", "100.64.0.1", "fd00::1", "203.0.114.1"];
+        let are_public = addresses.map(|address| super::is_public(address.parse().unwrap()));
+        assert_eq!(are_public, [false, false, false, false, true]);
+    }
 }

@@ -9,7 +9,7 @@ use tower_tool::redact::Redactor;
 use tower_tool_text::quoted;
 use url::Url;
 
-use super::address::{Address, is_loopback, is_protected};
+use super::address::{Address, is_loopback, is_protected, is_public};
 use super::callback::{Callback, parameter};
 use super::endpoint::{self, TokenResponse};
 use super::file::{Client, Login, VERSION};
@@ -28,6 +28,9 @@ pub struct Options {
     /// Where the browser is sent afterwards [default: http://127.0.0.1:PORT/callback, at a free port]
     #[arg(long, value_name = "URI", requires = "url")]
     redirect_uri: Option<String>,
+    /// Let a server on the internet name an authorization server at a private address
+    #[arg(long, requires = "url")]
+    private_issuer: bool,
     /// Only print the address
     #[arg(long, requires = "server")]
     pub no_browser: bool,
@@ -65,7 +68,7 @@ async fn steps(
     redactor: &Redactor,
 ) -> anyhow::Result<Login> {
     let given = options.client()?;
-    let (mut manager, server) = discover(address).await?;
+    let (mut manager, server) = discover(address, options.private_issuer).await?;
     // A client and its scopes belong to one authorization server, and no other may see its secret.
     let earlier = earlier.filter(|earlier| earlier.issuer == server.issuer);
     let known = earlier.map(|earlier| &earlier.client).filter(|client| client.is_registered_ahead);
@@ -132,15 +135,30 @@ impl Options {
     }
 }
 
-async fn discover(address: &Address) -> anyhow::Result<(AuthorizationManager, Server)> {
-    let challenge = challenge(address).await.with_context(|| format!("cannot reach {address}"))?;
-    // A company's servers have private addresses. Loopback and link-local ones stay refused.
-    let manager = AuthorizationManager::new_allowing_private_addresses(address.url().clone());
-    let mut manager = manager.await?;
-    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?;
+async fn discover(
+    address: &Address,
+    private_issuer: bool,
+) -> anyhow::Result<(AuthorizationManager, Server)> {
+    let response = ping(address).await.with_context(|| format!("cannot reach {address}"))?;
+    // A company's servers have private addresses, which a stranger's must not send us to. The
+    // connection tells the two apart, since a second look-up of the name could give another answer.
+    let is_inside = response.remote_addr().is_some_and(|peer| !is_public(peer.ip()));
+    let url = address.url().clone();
+    let (mut manager, hint) = if is_inside || private_issuer {
+        (AuthorizationManager::new_allowing_private_addresses(url).await?, "")
+    } else {
+        let hint = "; if its authorization server has a private address, give --private-issuer";
+        (AuthorizationManager::new(url).await?, hint)
+    };
+    let values = response.headers().get_all(WWW_AUTHENTICATE).iter();
+    let values = Vec::from_iter(values.filter_map(|value| value.to_str().ok()));
+    let challenge = (!values.is_empty()).then(|| values.join(", "));
+    drop(response);
+    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+    let found = found.map_err(|error| anyhow!("{:#}{hint}", anyhow!(error)))?;
     ensure!(
         found.source.is_discovered(),
-        "{address} publishes no OAuth metadata; if it takes a key, give the proxy --header-env"
+        "{address} publishes no OAuth metadata; if it takes a key, give the proxy --header-env{hint}"
     );
     let server = Server::checked(&found.metadata, address)?;
     manager.set_metadata(found.metadata);
@@ -149,15 +167,12 @@ async fn discover(address: &Address) -> anyhow::Result<(AuthorizationManager, Se
 
 /// What the server says to a request with no token. rmcp asks with a GET, which many servers refuse
 /// before they look for a token.
-async fn challenge(address: &Address) -> anyhow::Result<Option<String>> {
+async fn ping(address: &Address) -> anyhow::Result<reqwest::Response> {
     let request = endpoint::post(address.url())?
         .header(ACCEPT, "application/json, text/event-stream")
         .header(CONTENT_TYPE, "application/json")
         .body(r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#);
-    let response = request.send().await.map_err(reqwest::Error::without_url)?;
-    let values = response.headers().get_all(WWW_AUTHENTICATE).iter();
-    let values = Vec::from_iter(values.filter_map(|value| value.to_str().ok()));
-    Ok((!values.is_empty()).then(|| values.join(", ")))
+    Ok(request.send().await.map_err(reqwest::Error::without_url)?)
 }
 
 /// Tells `manager` which client this is, and registers one if none is known.
