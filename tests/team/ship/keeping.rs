@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::TcpListener;
-use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 use std::time::SystemTime;
 
 use serde_json::json;
@@ -10,29 +10,38 @@ use serde_json::json;
 use super::*;
 use crate::team::tokens::command::Laptop as Account;
 
-/// Past its limit for a file's size, a process is killed in that very write.
 #[tokio::test]
-async fn a_kill_in_either_write_leaves_no_line_that_the_server_lacks() {
+async fn the_server_gets_a_line_whose_writer_is_killed_or_fails_at_the_journal() {
     let db = Db::sqlite();
     let (_team, reader, laptop) = start(&db).await;
-    let _held = laptop.hold_senders();
-    let hook = "hook --agent claude --config team.toml";
-    let killed = |number, journal: &str| {
-        let mut shell = laptop.in_home("sh");
-        let script = format!(r#"ulimit -c 0; ulimit -f 32; exec "$0" {hook} --journal {journal}"#);
-        shell.args(["-c", &script, env!("CARGO_BIN_EXE_tower-tool")]);
-        let output = laptop.feed(shell, &laptop.event("PreToolUse", number));
-        assert!(output.status.signal().is_some(), "{output:?}");
-        let journal = fs::read_to_string(laptop.path(journal)).unwrap();
-        assert!(!journal.contains(&format!("case-{number}")));
-    };
-    fs::write(laptop.path("alone.toml"), "permission.default = 'allow'").unwrap();
-    laptop.call_with("hook --agent claude --config alone.toml --journal large.jsonl", 100..120);
-    killed(0, "large.jsonl");
-    laptop.call_with(&format!("{hook} --journal large.jsonl"), 1..20);
-    killed(20, "small.jsonl");
+    let (_held, hook) = (laptop.hold_senders(), "hook --agent claude --config team.toml");
+
+    // Nobody reads this journal, and the line is more than a pipe holds.
+    laptop.configure("redact.detail = 'whole'");
+    let mut event = laptop.event("PreToolUse", 0);
+    event["tool_input"]["description"] = "some words. ".repeat(10_000).into();
+    fs::write(laptop.path("event"), event.to_string()).unwrap();
+    let mut stuck = laptop.command(&format!("{hook} --journal /dev/stderr"));
+    stuck.stdin(File::open(laptop.path("event")).unwrap()).stderr(Stdio::piped());
+    let mut stuck = stuck.spawn().unwrap();
+    let is_copied = async || laptop.outbox_text().ends_with('\n');
+    eventually("the outbox has the line", is_copied).await;
+    stuck.kill().unwrap();
+    stuck.wait().unwrap();
+
+    // This journal may not grow, and what it never got must not look like a cut.
+    event["tool_input"]["description"] = "some words. ".repeat(100_000).into();
+    fs::write(laptop.path("alone.toml"), "permission.default = 'allow'\nredact.detail = 'whole'")
+        .unwrap();
+    laptop.hook("hook --agent claude --config alone.toml --journal large.jsonl", &event);
+    let mut shell = laptop.in_home("sh");
+    let script = format!(r#"ulimit -f 1024; exec "$0" {hook} --journal large.jsonl"#);
+    shell.args(["-c", &script, env!("CARGO_BIN_EXE_tower-tool")]);
+    assert!(!laptop.feed(shell, &laptop.event("PreToolUse", 1)).status.success());
+    laptop.call_with(&format!("{hook} --journal large.jsonl"), 2..3);
+    assert!(!fs::read_to_string(laptop.path("large.jsonl")).unwrap().contains("case-1"));
     laptop.upload();
-    reader.assert_has_all(&laptop, 20).await;
+    reader.assert_has_all(&laptop, 3).await;
 }
 
 #[tokio::test]
