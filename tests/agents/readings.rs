@@ -142,6 +142,7 @@ fn the_starter_keeps_the_logins_from_a_copy_or_a_search_of_the_folders_above_the
     let project = with_starter();
     let moved = project.path("own");
     for state in ["home/.local/state", "own"] {
+        project.write(&format!("{state}/tower-tool/logins/a"), "");
         let judge = |event: &_| {
             judge_with(&project, "claude", event, ["XDG_STATE_HOME", moved.to_str().unwrap()])
         };

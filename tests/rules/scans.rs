@@ -65,7 +65,7 @@ fn the_project_and_folders_with_nothing_denied_are_read_unasked() {
         rg KEY
         tar czf a.tgz .
         tar czf a.tgz -C .. project
-        cd app && make; cd .. && grep -r KEY . *
+        cd other && make; cd .. && grep -r KEY . *
         cd .. && ls; cd project && rg KEY
         cd ~ && ps | rg cargo
         rg KEY ~/.cargo ~/keys

@@ -258,7 +258,7 @@ impl PathPattern {
             }
             _ if usage.reach == Reach::Tree => self.lies_in(target, except),
             _ if usage.reach == Reach::Scan && self.is_found_in(target, except) => {
-                Fit::Unknown("a folder that is read whole holds a protected path")
+                Fit::Unknown("any file may be read from a folder that holds protected ones")
             }
             _ => Fit::No,
         };
