@@ -10,10 +10,13 @@ use crate::config::ConfigError;
 use crate::config::files::Files;
 use crate::util::folders;
 
+/// A record with another version is not kept, so its file needs trust again.
+const VERSION: u32 = 1;
+
 pub(super) struct Record {
     /// It is named after the policy's path, so the same text in another folder is not trusted.
     pub(super) file: PathBuf,
-    /// A hash of the texts that are in use, and the policy's path for a person who looks.
+    /// The version, a hash of the texts that are in use, and the policy's path for a person who looks.
     text: String,
 }
 
@@ -25,7 +28,7 @@ impl Record {
             content.update(&source.text);
         }
         let name = hex(&Sha256::digest(policy.as_os_str().as_encoded_bytes()));
-        let text = format!("{} {}\n", hex(&content.finalize()), policy.display());
+        let text = format!("{VERSION} {} {}\n", hex(&content.finalize()), policy.display());
         Self { file: state.join("trust").join(name), text }
     }
 

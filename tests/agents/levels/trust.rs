@@ -5,6 +5,8 @@ use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use super::keys::load;
+use sha2::{Digest, Sha256};
+
 use super::support::{Machine, PROJECT, SHOP, USER, rule};
 use crate::agents::support::{assert_has, stderr};
 
@@ -75,6 +77,20 @@ fn an_untrusted_allow_rule_is_still_an_exception_to_its_own_default() {
         &format!("permission.default = 'deny'\n{}", rule("allow", "command", "make *")),
     )]);
     assert_eq!(["make test", "ls"].map(|line| machine.answer(SHOP, line)), ["silent", "deny"]);
+}
+
+/// Never edit the fixture.
+#[test]
+fn a_record_of_version_1_still_gives_trust() {
+    let policy = format!("include = 'more.toml'\n{SCRIPT}");
+    let machine = Machine::with(&[(PROJECT, &policy), ("home/shop/more.toml", "# one\n")]);
+    assert!(!machine.runs_the_script(SHOP));
+
+    let file = machine.0.path(PROJECT).canonicalize().unwrap().display().to_string();
+    let name = String::from_iter(Sha256::digest(&file).iter().map(|byte| format!("{byte:02x}")));
+    let record = include_str!("trust_1.txt").replace("/home/ann/shop/tower-tool.toml", &file);
+    machine.0.write(&format!("home/.local/state/tower-tool/trust/{name}"), record);
+    assert!(machine.runs_the_script(SHOP));
 }
 
 #[test]
