@@ -4,11 +4,10 @@ use serde_json::json;
 use tower::{Layer, ServiceExt};
 use tower_tool::journal::{CallFilter, Journal, JournalReader};
 use tower_tool::layer::{BudgetLayer, IdempotencyLayer, PermissionLayer, RedactLayer};
-use tower_tool::policy::Answer;
 use tower_tool::service::output_of;
 use tower_tool::store::{ApprovalState, Store};
 use tower_tool::testing::MockTool;
-use tower_tool::{ErrorKind, Runtime, SessionState, ToolCall, ToolError, ToolOutput};
+use tower_tool::{ErrorKind, Runtime, SessionState, ToolCall};
 
 use crate::flow::support::{self as flow, BOB, EVE};
 use crate::store::journal::{amounts, payment, replica};
@@ -124,47 +123,4 @@ async fn its_journal_is_read_and_its_chain_goes_on(db: Db) {
     let verified = json!(JournalReader::from_store(&store).verify(&[]).unwrap());
     assert!(verified["break"].is_null(), "{verified}");
     assert_eq!(verified["chains"].as_array().unwrap().len(), 1);
-}
-
-#[tokio::test]
-#[ignore = "writes the fixture"]
-async fn write() {
-    let store = Store::new(&std::env::var("FIXTURE").unwrap()).unwrap().with_time_limit(PATIENCE);
-    let (host, approvals) = (parking(&store).await, store.approvals());
-    let mut ids = Vec::new();
-    for amount in 0..5 {
-        ids.push(host.park(refund_in_chat(amount)).await);
-    }
-    approvals.answer(&ids[4], Answer::Once.by("u-2")).await.unwrap();
-    host.send(refund_in_chat(4)).await.unwrap();
-    approvals.answer(&ids[1], Answer::Once.by("u-2")).await.unwrap();
-    std::mem::forget(approvals.next_answered().await.unwrap());
-    approvals.answer(&ids[2], Answer::Edit(json!({ "amount": 50 })).by("u-2")).await.unwrap();
-    approvals.withdraw(&ids[3]).await.unwrap();
-    host.runtime.shutdown().await;
-    let other = replica(&store.clone().with_scope("other")).await;
-    other.execute(payment(9, "globex")).await.unwrap();
-    other.shutdown().await;
-
-    let layer = IdempotencyLayer::new(store.clone());
-    let paid = MockTool::answering(|_| Ok(ToolOutput::text("Paid é.")));
-    layer.layer(paid).oneshot(keyed(5)).await.unwrap();
-    let slow = MockTool::answering(|_| Err(ToolError::new(ErrorKind::TimedOut, "slow")));
-    layer.layer(slow).oneshot(keyed(6)).await.unwrap_err();
-    for budget in budgets(&store) {
-        budget.layer(MockTool::new()).oneshot(refund_in_chat(7)).await.unwrap();
-    }
-
-    let runtime = mailing(&store).await;
-    let session = runtime.session_with_id("mail").await.unwrap();
-    session.history().begin().await.unwrap();
-    session.history().user_said(&format!("Write to {BOB}.")).await.unwrap();
-    session.execute(flow::call("search_contacts")).await.unwrap();
-    session.execute(flow::call("search_emails")).await.unwrap();
-    let call = in_notes(&store, "");
-    SessionState::<u32>::new("count").update(&call, |count| *count = 7).await.unwrap();
-    let leaky =
-        MockTool::answering(|_| Ok(ToolOutput::text(format!("API_KEY={}", made_up_token()))));
-    println!("{:?}", RedactLayer::new().layer(leaky).oneshot(call).await.unwrap());
-    std::process::exit(0);
 }

@@ -221,3 +221,23 @@ async fn the_maker_of_a_ci_token_cannot_answer_its_questions() {
     Reply::of(approval_by(&office.team.log_in("max", &["managers"]).await, &id)).await;
     assert_eq!(apply(&laptop), Verdict::Allow);
 }
+
+/// Never edit the fixture.
+#[tokio::test]
+async fn the_notes_of_version_1_are_read() {
+    const FOLLOW_UP: &str = include_str!("approved-1/follow-ups/cc4d47a24db77994");
+    const PATCH: &str = include_str!("approved-1/patches/b66d9a17f2f26776");
+    let office = Office::open(Db::sqlite()).await;
+    let laptop = office.laptop(&format!("{RULE}[[permission.ask]]\npath = 'docs/**'"), "");
+    let server = Sha256::digest(json!(office.relay.url).to_string());
+    let server = u64::from_be_bytes(server[..8].try_into().unwrap());
+    let folder = format!("home/.local/state/tower-tool/approved-1/{server:016x}");
+    laptop.write(&format!("{folder}/follow-ups/cc4d47a24db77994"), FOLLOW_UP);
+    laptop.write(&format!("{folder}/patches/b66d9a17f2f26776"), PATCH);
+
+    let mut patch = laptop.edit("codex", "docs/new");
+    (patch["tool_use_id"], patch["parent_tool_use_id"]) = ("inner".into(), "call-1".into());
+    assert_eq!(laptop.judge("codex", &patch), Verdict::Silent);
+    office.park(&laptop);
+    assert!(office.relay.bodies().contains(&serde_json::from_str(FOLLOW_UP).unwrap()));
+}

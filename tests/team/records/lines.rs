@@ -68,7 +68,12 @@ pub struct Chain {
 
 impl Chain {
     pub fn new() -> Self {
-        Self { name: fastrand::u64(..), number: 0, hash: "0".repeat(32) }
+        Self::after(fastrand::u64(..), 0, &"0".repeat(32))
+    }
+
+    /// Goes on from the line with this number and hash.
+    pub fn after(name: u64, number: u64, hash: &str) -> Self {
+        Self { name, number, hash: hash.into() }
     }
 
     /// The body of the next upload. Each line ends with `}`.

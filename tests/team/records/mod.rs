@@ -4,10 +4,11 @@ mod answers;
 mod lines;
 mod rows;
 mod search;
+mod version_1;
 
 use reqwest::Method;
 use serde_json::Value;
-use sqlx::{Connection, SqliteConnection};
+use sqlx::{AssertSqlSafe, Connection, SqliteConnection};
 
 use self::lines::{Call, Chain};
 use super::rig::{Client, Db, Reply, Server, Team};
@@ -44,10 +45,10 @@ impl Laptop {
     }
 }
 
-async fn execute(db: &Db, script: &'static str) {
+async fn execute(db: &Db, script: &str) {
     if db.url.starts_with("sqlite:") {
-        let mut sqlite = SqliteConnection::connect(&db.url).await.unwrap();
-        sqlx::raw_sql(script).execute(&mut sqlite).await.unwrap();
+        let mut sqlite = SqliteConnection::connect(&format!("{}?mode=rwc", db.url)).await.unwrap();
+        sqlx::raw_sql(AssertSqlSafe(script)).execute(&mut sqlite).await.unwrap();
     } else {
         crate::cluster::connect(&db.url).await.batch_execute(script).await.unwrap();
     }

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use super::lines::{Call, Chain, DAY, HOUR, micros};
-use super::{Laptop, execute, ids, reader, search};
+use super::lines::{Call, DAY, HOUR, micros};
+use super::{Laptop, ids, reader, search};
 use crate::team::provider::Provider;
-use crate::team::rig::{Db, Server, Team, on_both};
+use crate::team::rig::{Db, Team, on_both};
 
 fn keeping_for(db: &Db, time: &str) -> Team {
     let keys = format!("keep_for = '{time}'\nmembers.users = '*'\nread.groups = 'auditors'");
@@ -193,25 +193,6 @@ async fn old_calls_are_deleted() {
         // The lines of the open call are gone too, so its ending has no input.
         ann.send(&long, &open.lines()[1..]).await;
         assert_eq!(search(&of_long, &[]).await[1]["input"], Value::Null);
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn the_rows_of_version_1_are_found_and_completed() {
-    on_both(async |db| {
-        let file = format!("keep_for = '36500d'\ndatabase.url = '{}'", db.url);
-        let server = Server::start("127.0.0.1:0", Some(&file), |_| {}).unwrap();
-        execute(&db, include_str!("version_1.sql")).await;
-        let owner = server.log_in_by_link().await;
-        assert_eq!(ids(&owner, &[("search", "cat paym"), ("host", "maple")]).await, [1]);
-        assert_eq!(ids(&owner, &[("search", "quota")]).await, [1]);
-        assert_eq!(ids(&owner, &[("search", "servic")]).await, [1]);
-
-        let mut laptop = Laptop { token: owner.new_ci_token("old").await, chain: Chain::new() };
-        laptop.send(&server, &Call::bash(2, SystemTime::now(), "").lines()[1..]).await;
-        assert_eq!(ids(&owner, &[("search", "make open"), ("outcome", "succeeded")]).await, [2]);
-        assert_eq!(ids(&owner, &[]).await, [2, 1]);
     })
     .await;
 }
