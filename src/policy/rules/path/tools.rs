@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::super::Aliases;
 use super::super::access::Action;
 use super::super::arguments::Argument;
 use super::super::names::{self, words};
@@ -56,11 +57,12 @@ impl Behaviour {
                 || verb_of_call(call.original_name(), input) == Some(*verb)
         });
         let mut keys = input.as_object().into_iter().flat_map(|fields| fields.keys());
+        let aliases = call.extension::<Aliases>().into_iter().flat_map(Aliases::tools);
         let verb = if is_read_only { Some(Verb::Read) } else { verb };
         Self {
             verb,
             scans: verb == Some(Verb::Read)
-                && [call.name(), call.original_name()].into_iter().any(is_grep),
+                && [call.name(), call.original_name()].into_iter().chain(aliases).any(is_grep),
             is_read_only,
             moves: names::is_moving_tool(call.name())
                 || names::is_moving_tool(call.original_name())
