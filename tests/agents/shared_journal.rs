@@ -189,9 +189,10 @@ fn a_file_that_an_acl_opens_to_one_user_is_not_opened_to_its_group_by_rotation()
     let Some(machine) = Machine::with_folder(ANN, 0o755) else { return };
     machine.make_journal(ANN, 0o600);
     let mut setfacl = machine.0.program("setfacl");
-    assert!(
-        setfacl.args(["-m", &format!("u:{}:r", SHIPPER.0), JOURNAL]).status().unwrap().success()
-    );
+    let Ok(status) = setfacl.args(["-m", &format!("u:{}:r", SHIPPER.0), JOURNAL]).status() else {
+        return assert!(std::env::var_os("TOWER_TOOL_NO_SKIP").is_none(), "setfacl is missing");
+    };
+    assert!(status.success());
     machine.make_calls(&[ANN; 4]);
     assert!(machine.files().len() > 1);
     machine.assert_verified_by(SHIPPER, 4);
