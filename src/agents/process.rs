@@ -15,9 +15,13 @@ const MAX_OUTPUT_BYTES: usize = 1 << 20;
 /// Runs `command` in the shell with `event` on its standard input. Its process group is killed
 /// when it exits, and when the future is dropped.
 pub(super) async fn run(command: &str, folder: &Path, event: &[u8]) -> io::Result<Output> {
-    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("/bin/sh", "-c") };
-    let mut shell = Command::new(shell);
-    shell.args([flag, command]).current_dir(folder).env("CLAUDE_PROJECT_DIR", folder);
+    let mut shell = Command::new(if cfg!(windows) { "cmd" } else { "/bin/sh" });
+    // `cmd` does not know the backslashes with which an argument's quotes are escaped.
+    #[cfg(windows)]
+    shell.raw_arg(format!("/S /C \"{command}\""));
+    #[cfg(not(windows))]
+    shell.args(["-c", command]);
+    shell.current_dir(folder).env("CLAUDE_PROJECT_DIR", folder);
     shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut group = Group::spawn(shell)?;
     let child = group.leader();

@@ -81,7 +81,8 @@ impl Store {
     }
 
     /// The SQLite file `tower-tool/state.db` in the user's state folder. That is `$XDG_STATE_HOME`
-    /// or `~/.local/state`, and `%LOCALAPPDATA%` on Windows.
+    /// or else `~/.local/state`, or `~/Library/Application Support` on macOS. On Windows it is
+    /// `%LOCALAPPDATA%`.
     ///
     /// # Errors
     ///

@@ -9,13 +9,23 @@ pub(crate) const STATE_VARIABLE: &str =
 
 /// `tower-tool` in the user's state folder.
 pub(crate) fn state() -> Option<PathBuf> {
-    ours_in(STATE_VARIABLE, ".local/state")
+    ours_in(STATE_VARIABLE, usual(".local/state", r"AppData\Local"))
 }
 
 /// `tower-tool` in the user's configuration folder.
 #[cfg(feature = "config")]
 pub(crate) fn configuration() -> Option<PathBuf> {
-    ours_in(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" }, ".config")
+    let variable = if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" };
+    ours_in(variable, usual(".config", r"AppData\Roaming"))
+}
+
+/// This system's folder, from the home folder. The packs `self` and `secrets` name them all.
+fn usual(linux: &'static str, windows: &'static str) -> &'static str {
+    match env::consts::OS {
+        "macos" => "Library/Application Support",
+        "windows" => windows,
+        _ => linux,
+    }
 }
 
 /// A relative path counts for nothing, since it would lead into whatever project is at hand.

@@ -10,6 +10,8 @@ pub(crate) mod in_flight;
 pub(crate) mod json;
 pub(crate) mod list;
 pub(crate) mod padded;
+#[cfg(feature = "rules")]
+pub(crate) mod path;
 pub(crate) mod pattern;
 pub(crate) mod registration;
 #[cfg(any(feature = "journal", feature = "store"))]

@@ -203,3 +203,30 @@ fn a_file_address_can_be_denied_but_a_folders_allow_rule_does_not_cover_it() {
         assert_eq!(judge("app/a.txt"), "ask");
     }
 }
+
+#[test]
+fn deny_knows_the_data_volume_of_macos() {
+    let project = Project::new();
+    let (rules, home) = (project.rules(Effect::Allow, sample_rules()), project.home.display());
+    for volume in ["/System/Volumes/Data", "/system/VOLUMES/data"] {
+        expect(&rules, "deny", &[&format!("{volume}{home}/keys/a")]);
+        expect(&rules, "allow", &[&format!("{volume}{home}/letters/a")]);
+    }
+    expect(&rules, "allow", &[&format!("/System/Volumes/Other{home}/keys/a")]);
+}
+
+/// As `/tmp` is on macOS.
+#[test]
+fn an_exception_holds_for_a_folder_that_is_a_link() {
+    let (project, outside) = (Project::new(), tempfile::tempdir().unwrap());
+    let [link, real] = ["tmp", "private"].map(|name| outside.path().join(name));
+    std::fs::create_dir(&real).unwrap();
+    std::os::unix::fs::symlink(&real, &link).unwrap();
+    std::os::unix::fs::symlink(project.file("b.pem", ""), real.join("out")).unwrap();
+    let (link, real) = (link.display(), real.display());
+    for exception in [format!("{link}/**"), link.to_string()] {
+        let rules = project.rules(Effect::Allow, [Rule::deny().paths("*.pem").except(exception)]);
+        expect(&rules, "allow", &[&format!("{link}/a.pem"), &format!("{real}/a.pem")]);
+        expect(&rules, "deny", &["a.pem", &format!("{link}/out"), &format!("{link}/../a.pem")]);
+    }
+}

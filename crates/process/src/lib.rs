@@ -1,6 +1,6 @@
 //! A child process together with all that it starts.
 
-#![forbid(unsafe_code)]
+#![cfg_attr(not(windows), forbid(unsafe_code))]
 
 use std::io;
 use std::process::ExitStatus;
@@ -33,6 +33,22 @@ impl Launcher {
     /// Starts the command.
     pub fn spawn(&mut self) -> io::Result<Group> {
         self.0.spawn().map(Group)
+    }
+}
+
+/// Keeps this process's standard streams from every child that is not given them. Windows otherwise
+/// hands them to all, and whoever reads our output would wait for the last of those to end.
+#[cfg(windows)]
+pub fn withhold_streams() {
+    use std::os::windows::io::AsRawHandle;
+
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+
+    let streams =
+        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()];
+    for stream in streams {
+        // SAFETY: It takes no pointer, and only fails if the stream is missing.
+        unsafe { SetHandleInformation(stream, HANDLE_FLAG_INHERIT, 0) };
     }
 }
 

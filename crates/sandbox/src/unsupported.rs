@@ -3,7 +3,7 @@
 use crate::command::Starting;
 use crate::{Command, Error, Profile};
 
-const REASON: &str = "only Linux on x86-64 or AArch64 has a sandbox";
+const REASON: &str = "only Linux on x86-64 or AArch64 has a sandbox. The user can run this there, or turn the sandbox off";
 
 #[derive(Debug)]
 pub(crate) enum Group {}

@@ -254,10 +254,19 @@ impl Args {
         Session::of(config, self.agent, id, self.principal.or_login())
     }
 
+    /// There is no shell prefix here that could refuse to run a command unconfined.
+    #[cfg(not(unix))]
+    fn tell_prefix(&self, config: &Config, _session: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            config.sandbox().is_none(),
+            "the policy has [sandbox], and only Linux has a sandbox. The user can remove that section"
+        );
+        Ok(())
+    }
+
     /// Fails only if a command would then run with less than `config` asks for.
-    #[cfg_attr(not(unix), allow(unused_variables))]
+    #[cfg(unix)]
     fn tell_prefix(&self, config: &Config, session: &str) -> anyhow::Result<()> {
-        #[cfg(unix)]
         if self.agent.has_shell_prefix() {
             use crate::run::{hooks::HookFlags, prefix::IS_IN_USE};
             let Self { config: file, root, journal, principal, .. } = self.clone();

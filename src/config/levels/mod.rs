@@ -22,14 +22,20 @@ use crate::util::folders;
 
 pub(super) const FILE_NAME: &str = "tower-tool.toml";
 /// No variable moves it, since a user or a repository could set that.
-const MACHINE_FOLDER: &str =
-    if cfg!(windows) { r"C:\ProgramData\tower-tool" } else { "/etc/tower-tool" };
+const MACHINE_FOLDER: &str = if cfg!(windows) {
+    // Every user may create folders in `ProgramData`.
+    r"C:\Program Files\tower-tool"
+} else if cfg!(target_os = "macos") {
+    "/Library/Application Support/tower-tool"
+} else {
+    "/etc/tower-tool"
+};
 
 /// Whose policy a file is. A later level is a lower one, and can only tighten the earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Level {
-    /// `/etc/tower-tool/tower-tool.toml`.
+    /// `tower-tool/tower-tool.toml` in `/etc`, `/Library/Application Support` or `C:\Program Files`.
     Machine,
     /// `tower-tool/tower-tool.toml` in the user's configuration folder.
     User,

@@ -87,6 +87,8 @@ fn pattern_of(path: &Path) -> String {
         .ok()
         .filter(|_| path.iter().any(|name| name == ".."))
         .unwrap_or(path.into());
-    let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let text = crate::util::path::simplified(&path)
+        .to_string_lossy()
+        .replace(std::path::MAIN_SEPARATOR, "/");
     text.trim_end().replace(['*', '[', ']', '{', '}', '\\', '|', ','], "?")
 }

@@ -16,9 +16,15 @@ use tower_tool_text::json::unquote;
 
 use super::names::{BASH, BuiltIn, EDIT, READ, SEARCH, WEB_FETCH, WEB_SEARCH};
 use super::reply::{raw, tool_response};
-use super::settings::{Switch, has_comments, home_folder, machine_folder};
+use super::settings::{MachineFolder, Switch, has_comments, home_folder};
 use super::{
     Circumstances, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, Settings, Words,
+};
+
+const MANAGED: MachineFolder = MachineFolder {
+    linux: "/etc/claude-code",
+    macos: "/Library/Application Support/ClaudeCode",
+    windows: r"C:\Program Files\ClaudeCode",
 };
 
 /// The event for a call that failed. No answer to it can replace the error.
@@ -65,7 +71,7 @@ impl Settings for Claude {
 
     fn hook_file(&self, level: Level, project: &Path) -> Option<PathBuf> {
         Some(match level {
-            Level::Machine => managed_folder()?.join("managed-settings.json"),
+            Level::Machine => MANAGED.here().join("managed-settings.json"),
             Level::User => self.home()?.join("settings.json"),
             _ => project.join(Self::SETTINGS),
         })
@@ -74,8 +80,8 @@ impl Settings for Claude {
     fn other_files(&self, level: Level, project: &Path) -> Vec<PathBuf> {
         match level {
             Level::Machine => {
-                let parts = managed_folder().map(|folder| folder.join("managed-settings.d"));
-                let parts = parts.into_iter().flat_map(std::fs::read_dir).flatten().flatten();
+                let parts = MANAGED.here().join("managed-settings.d").read_dir();
+                let parts = parts.into_iter().flatten().flatten();
                 let mut files: Vec<_> = parts.map(|part| part.path()).collect();
                 files.retain(|file| file.extension().is_some_and(|extension| extension == "json"));
                 files.sort();
@@ -117,10 +123,6 @@ impl Settings for Claude {
         let is_home = project.join(".").canonicalize().ok() == env::home_dir();
         project.join(".git").is_dir() && !is_home
     }
-}
-
-fn managed_folder() -> Option<PathBuf> {
-    machine_folder("claude-code", "ClaudeCode")
 }
 
 impl Protocol for Claude {

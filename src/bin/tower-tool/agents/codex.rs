@@ -16,10 +16,16 @@ use tower_tool_text::json::field;
 use super::names::{BASH, BuiltIn, EDIT, READ};
 use super::reply::labelled_text;
 use super::session::string;
-use super::settings::{Switch, has_comments, home_folder};
+use super::settings::{MachineFolder, Switch, has_comments, home_folder};
 use super::{
     Circumstances, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, Settings, Words,
     patch,
+};
+
+const MANAGED: MachineFolder = MachineFolder {
+    linux: "/etc/codex",
+    macos: "/etc/codex",
+    windows: r"C:\ProgramData\OpenAI\Codex",
 };
 
 /// Comes between a prompt and what was piped to `codex exec`.
@@ -109,7 +115,7 @@ impl Settings for Codex {
 impl Codex {
     fn folder(&self, level: Level, project: &Path) -> Option<PathBuf> {
         match level {
-            Level::Machine => cfg!(unix).then(|| "/etc/codex".into()),
+            Level::Machine => Some(MANAGED.here()),
             Level::User => self.home(),
             _ => Some(project.join(".codex")),
         }

@@ -22,10 +22,16 @@ use super::names::{BASH, BuiltIn, EDIT, Family, READ, SEARCH, WEB_FETCH, WEB_SEA
 use super::object::Object;
 use super::reply::raw;
 use super::session::string;
-use super::settings::{Keys, Switch, home_folder};
+use super::settings::{Keys, MachineFolder, Switch, home_folder};
 use super::{
     Circumstances, Claude, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, Settings,
     Words, patch,
+};
+
+const MANAGED: MachineFolder = MachineFolder {
+    linux: "/etc/github-copilot",
+    macos: "/etc/github-copilot",
+    windows: r"C:\ProgramData\GitHub\Copilot",
 };
 
 const TOOLS: &[BuiltIn] = &[
@@ -236,7 +242,7 @@ impl Settings for Copilot {
 
     fn hook_file(&self, level: Level, project: &Path) -> Option<PathBuf> {
         let folder = match level {
-            Level::Machine => cfg!(unix).then(|| PathBuf::from("/etc/github-copilot/policy.d"))?,
+            Level::Machine => MANAGED.here().join("policy.d"),
             Level::User => self.home()?.join("hooks"),
             _ => project.join(".github/hooks"),
         };

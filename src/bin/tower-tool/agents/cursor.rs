@@ -20,9 +20,15 @@ use tower_tool_text::quoted;
 use self::event::{AFTER, BEFORE, BEFORE_MCP, FAILURE, FILE_READ, MCP};
 use super::names::{BASH, BuiltIn, EDIT, Family, READ, SEARCH, WEB_FETCH, WEB_SEARCH};
 use super::reply::{labelled_text, raw, tool_response};
-use super::settings::{Keys, home_folder, machine_folder};
+use super::settings::{Keys, MachineFolder, home_folder};
 use super::{
     Circumstances, Claude, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Settings, Words,
+};
+
+const MANAGED: MachineFolder = MachineFolder {
+    linux: "/etc/cursor",
+    macos: "/Library/Application Support/Cursor",
+    windows: r"C:\ProgramData\Cursor",
 };
 
 const TOOLS: &[BuiltIn] = &[
@@ -196,7 +202,7 @@ impl Settings for Cursor {
 
     fn hook_file(&self, level: Level, project: &Path) -> Option<PathBuf> {
         let folder = match level {
-            Level::Machine => machine_folder("cursor", "Cursor")?,
+            Level::Machine => MANAGED.here(),
             Level::User => self.home()?,
             _ => project.join(".cursor"),
         };

@@ -17,10 +17,16 @@ use tower_tool_text::json::{Compact, check_depth, field, items, unquote};
 use super::event::McpTool;
 use super::names::{BASH, BuiltIn, EDIT, READ, SEARCH, WEB_FETCH, WEB_SEARCH};
 use super::reply::labelled_text;
-use super::settings::{Switch, home_folder, machine_folder};
+use super::settings::{MachineFolder, Switch, home_folder};
 use super::{
     Circumstances, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, START_EVENT,
     Settings, Words,
+};
+
+const MANAGED: MachineFolder = MachineFolder {
+    linux: "/etc/gemini-cli",
+    macos: "/Library/Application Support/GeminiCli",
+    windows: r"C:\ProgramData\gemini-cli",
 };
 
 /// Gemini CLI reads standard error only if the shell has printed nothing, so the text goes to the other.
@@ -52,7 +58,7 @@ impl Settings for Gemini {
 
     fn hook_file(&self, level: Level, project: &Path) -> Option<PathBuf> {
         let folder = match level {
-            Level::Machine => machine_folder("gemini-cli", "GeminiCli")?,
+            Level::Machine => MANAGED.here(),
             Level::User => self.home()?,
             _ => project.join(".gemini"),
         };

@@ -112,12 +112,20 @@ pub fn home_folder(variable: Option<&str>, name: &str) -> Option<PathBuf> {
     named.or_else(|| Some(env::home_dir()?.join(name)))
 }
 
-/// An administrator's folder: `/etc/{linux}`, or the system's folder for applications on macOS.
-pub fn machine_folder(linux: &str, macos: &str) -> Option<PathBuf> {
-    if cfg!(target_os = "macos") {
-        Some(Path::new("/Library/Application Support").join(macos))
-    } else {
-        cfg!(unix).then(|| Path::new("/etc").join(linux))
+/// An administrator's folder on each system.
+pub struct MachineFolder {
+    pub linux: &'static str,
+    pub macos: &'static str,
+    pub windows: &'static str,
+}
+
+impl MachineFolder {
+    pub fn here(&self) -> PathBuf {
+        match env::consts::OS {
+            "macos" => self.macos.into(),
+            "windows" => self.windows.into(),
+            _ => self.linux.into(),
+        }
     }
 }
 

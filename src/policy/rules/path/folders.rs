@@ -78,6 +78,11 @@ impl Folders {
         &self.root
     }
 
+    /// `/`, which on Windows is the top of the home folder's drive.
+    pub(super) fn top(&self) -> PathBuf {
+        self.home.as_ref().unwrap_or(&self.root).join(std::path::MAIN_SEPARATOR_STR)
+    }
+
     pub(in super::super) fn working(&self, call: &ToolCall) -> Working<'_> {
         // A folder that cannot be resolved is kept as it is, and leaves the paths beneath it in doubt.
         let real = |folder: &PathBuf| {

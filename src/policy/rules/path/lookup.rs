@@ -7,6 +7,7 @@ use super::{
     Folders, Lookup, MAX_PATH_BYTES, Name, Place, Target, Usage, Working, goes_up, is_url,
     local_file, subfolder,
 };
+use crate::util::path::simplified;
 
 impl<'a> Lookup<'a> {
     pub(in super::super) fn new(folders: &'a Folders, working: &'a Working<'_>) -> Self {
@@ -65,7 +66,7 @@ impl<'a> Lookup<'a> {
         let expanded = local.or(from_home.map(|rest| format!("~{rest}")));
         let tidied = expanded.as_deref().unwrap_or(tidied);
         for reading in [text].into_iter().chain((tidied != text).then_some(tidied)) {
-            let path = Path::new(reading);
+            let path = simplified(Path::new(reading));
             match (path.strip_prefix("~"), self.home) {
                 (Ok(rest), Some(home)) => self.follow(home, rest, target),
                 (Ok(_), None) => target.doubt = Some("the home folder is not known"),
@@ -139,7 +140,9 @@ impl<'a> Lookup<'a> {
                 Ok(place) if target.places.iter().any(|known| known.path == place) => {}
                 Ok(place) => {
                     self.add_name(&place, target);
-                    self.usual_names(&place).iter().for_each(|name| self.add_name(name, target));
+                    let usual = super::systems::usual_name(&place);
+                    let moved = self.usual_names(usual.as_ref().unwrap_or(&place));
+                    moved.iter().chain(&usual).for_each(|name| self.add_name(name, target));
                     let twin = self.above_subfolder(&place).or_else(|| self.twin(&place));
                     if let Some(twin) = twin.clone().or_else(|| self.expected_twin(&place)) {
                         self.add_name(&twin, target);

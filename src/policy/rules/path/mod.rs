@@ -17,6 +17,7 @@ mod shape;
 #[cfg(feature = "sandbox")]
 mod sieve;
 mod subfolder;
+mod systems;
 mod tools;
 mod worktree;
 

@@ -56,8 +56,10 @@ impl PathException {
         let mut pattern = PathPattern::new(text, folders, wide, None)?;
         let file_name = (!text.contains('/')).then(|| Part::new(text, wide)).transpose()?;
         let mut spared = Vec::new();
+        if !wide {
+            pattern.anchored.extend(absolute_shapes(text, folders, access.is_some())?);
+        }
         if !wide && access.is_some() {
-            pattern.anchored.extend(absolute_shape(text, folders)?);
             let folder = text.trim_end_matches(['/', '*']);
             if TEMPORARY_FOLDERS.contains(&folder)
                 && let Some(folder) = folders.real(folder.as_ref())
@@ -105,19 +107,32 @@ impl PathException {
     }
 }
 
-/// `/tmp/**` as the machine's folder, which it also means in a project that has a `tmp`.
-fn absolute_shape(text: &str, folders: &Folders) -> Result<Option<Shape>, String> {
+/// `/tmp/**` as the machine's folder, which it also means in a project that has a `tmp` if
+/// `despite_root` is set. Where that is a link, as on macOS, a path has two names, and both must be
+/// taken out.
+fn absolute_shapes(
+    text: &str,
+    folders: &Folders,
+    despite_root: bool,
+) -> Result<Vec<Shape>, String> {
     let pieces: Vec<_> = text.split('/').filter(|piece| !piece.is_empty()).collect();
-    if !text.starts_with('/')
-        || !pieces.first().is_some_and(|first| folders.root.join(first).exists())
-    {
-        return Ok(None);
-    }
+    let Some(first) = pieces.first().filter(|_| text.starts_with('/')) else {
+        return Ok(Vec::new());
+    };
+    let is_in_root = folders.root.join(first).exists();
     let (fixed, open) = pieces.split_at(pieces.iter().take_while(|piece| !is_glob(piece)).count());
-    let Some(start) = folders.real(&Path::new("/").join(fixed.join("/"))) else { return Ok(None) };
-    let start = parts(&start).map(|part| Ok(Part::Name(part.into())));
-    let open = open.iter().map(|piece| Part::new(piece, false));
-    Ok(Some(Shape::new(start.chain(open).collect::<Result<_, String>>()?)))
+    let written = tidy(&folders.top().join(fixed.join("/")));
+    let Some(real) = folders.real(&written).filter(|_| despite_root || !is_in_root) else {
+        return Ok(Vec::new());
+    };
+    let starts = [(written != real).then_some(&written), is_in_root.then_some(&real)];
+    let shapes = starts.into_iter().flatten().map(|start| {
+        let start = parts(start).map(|part| Ok(Part::Name(part.into())));
+        let open = open.iter().map(|piece| Part::new(piece, false));
+        let beneath = (!is_in_root && fixed.len() == pieces.len()).then_some(Ok(Part::Folders));
+        start.chain(open).chain(beneath).collect::<Result<_, String>>().map(Shape::new)
+    });
+    shapes.collect()
 }
 
 impl Place {
@@ -172,9 +187,11 @@ impl PathPattern {
                 .collect()
         };
 
-        let fixed_path = PathBuf::from_iter(fixed);
+        // Pushed one by one, `C:` and `Users` would make a relative path on Windows.
+        let fixed_path =
+            PathBuf::from(String::from_iter(fixed.iter().flat_map(|&part| [part, "/"])));
         let from_base = tidy(&home.unwrap_or(&folders.root).join(&fixed_path));
-        let absolute = text.starts_with('/').then(|| tidy(&Path::new("/").join(&fixed_path)));
+        let absolute = text.starts_with('/').then(|| tidy(&folders.top().join(&fixed_path)));
         let real = |path: &Path| folders.real(path);
         if !wide {
             // Links under the root are not followed here, or whoever makes one would widen the rule.

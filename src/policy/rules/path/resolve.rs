@@ -4,13 +4,15 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
+use crate::util::path::simplified;
+
 /// Linux follows no more.
 const MAX_LINKS: usize = 40;
 
 /// Drops `.` and `..` without looking at the disk.
 pub(super) fn tidy(path: &Path) -> PathBuf {
     let mut tidy = PathBuf::new();
-    for part in path.components() {
+    for part in simplified(path).components() {
         match part {
             Component::ParentDir => _ = tidy.pop(),
             Component::CurDir => {}
@@ -37,7 +39,8 @@ pub(super) fn resolve_without(
     path: &Path,
     mut on_link: impl FnMut(&Path),
 ) -> Result<PathBuf, &'static str> {
-    let backwards = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+    let backwards =
+        |path: &Path| simplified(path).iter().rev().map(OsString::from).collect::<Vec<_>>();
     let mut ahead = backwards(path);
     let mut links = 0;
     // How many of the last parts of `at` do not exist. Nothing beneath them does.

@@ -63,6 +63,7 @@ impl Waker {
         {
             const DETACHED_PROCESS: u32 = 0x8;
             std::os::windows::process::CommandExt::creation_flags(&mut command, DETACHED_PROCESS);
+            tower_tool_process::withhold_streams();
         }
         if let Ok(mut sender) = command.spawn() {
             // A proxy outlives many senders.
