@@ -40,7 +40,7 @@ impl ToolCall {
     }
 
     /// Whether [`cancellation`](Self::cancellation) has fired.
-    pub fn is_cancelled(&self) -> bool {
+    pub(crate) fn is_cancelled(&self) -> bool {
         self.state().map_or_else(|| self.request.has_fired_token(), CallState::is_cancelled)
             || self.request.parent_token().is_some_and(CancellationToken::is_cancelled)
     }

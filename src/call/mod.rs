@@ -29,7 +29,8 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::approval::{Approval, Authority, Concern, Ground};
 pub(crate) use self::cancel::{CancelScope, CancelWatch, ScopeOutcome};
-pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
+pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
+pub(crate) use self::error::{output_of, output_of_mut};
 use self::invocation::Invocation;
 pub(crate) use self::key::StartGate;
 pub(crate) use self::link::{EntryPoint, InFlightKeys, RuntimeLink, ToolRunner};
@@ -92,7 +93,8 @@ impl ToolCall {
 
     /// A call that must not run, such as one that the model did not finish. It has its events, and
     /// ends as [`InvalidInput`](crate::ErrorKind::InvalidInput) with `why` as the text for the model.
-    pub fn invalid(name: impl Into<String>, input: Value, why: impl Into<String>) -> Self {
+    #[cfg(feature = "wire")]
+    pub(crate) fn invalid(name: impl Into<String>, input: Value, why: impl Into<String>) -> Self {
         Self::of(Invocation::from_model(name.into(), input).with_fault(why.into()))
     }
 

@@ -113,13 +113,22 @@ impl Scripts {
 }
 
 impl Config {
-    /// The configuration for one call of an agent. A section of `[[limits]]`, `[[routes]]` or
-    /// `[repeat]` that names the tool by one of its [`Aliases`] then applies to it, as a rule does.
+    /// The configuration for one call of a coding agent, in a host that is that agent's hook.
     ///
-    /// The layers do not read aliases themselves, because the proxy gives a resource the aliases of
-    /// the tools that read files, and a route for such a tool must not catch a resource.
+    /// - `[truncate]` is left out, since a hook cannot put a shorter result in place of the tool's.
+    /// - A section of `[[limits]]`, `[[routes]]` or `[repeat]` that names the tool by one of the
+    ///   call's [`Aliases`] applies to it, as a rule does.
+    /// - If the call is a step of another, `parent_tool` has the names of that one's tool. The
+    ///   `[[limits]]` that have counted it are left out.
     #[must_use]
-    pub fn with_aliases_of(mut self, call: &ToolCall) -> Self {
+    pub fn for_hook(mut self, call: &ToolCall, parent_tool: Option<&[&str]>) -> Self {
+        self.layers.truncate = None;
+        if let Some(names) = parent_tool {
+            let misses = |tools: &Patterns| !names.iter().any(|name| tools.matches(name));
+            self.layers.limits.retain(|limit| limit.tools.as_ref().is_some_and(misses));
+        }
+        // The layers do not read aliases themselves, because the proxy gives a resource the aliases
+        // of the tools that read files, and a route for such a tool must not catch a resource.
         let Some(aliases) = call.extension::<Aliases>() else { return self };
         let names_it = |tools: &Patterns| aliases.tools().any(|alias| tools.matches(alias));
         let layers = &mut self.layers;
@@ -133,22 +142,6 @@ impl Config {
         if self.repeat_except.as_ref().is_some_and(names_it) {
             layers.repeat = layers.repeat.take().map(|layer| layer.except(call.name()));
         }
-        self
-    }
-
-    /// Leaves out the `[[limits]]` for a tool with any of these names. Use it for a call that is a
-    /// step of another, which those limits have counted.
-    #[must_use]
-    pub fn without_limits_on(mut self, names: &[&str]) -> Self {
-        let misses = |tools: &Patterns| !names.iter().any(|name| tools.matches(name));
-        self.layers.limits.retain(|limit| limit.tools.as_ref().is_some_and(misses));
-        self
-    }
-
-    /// Leaves `[truncate]` out, for a host that cannot put a shorter result in place of the tool's.
-    #[must_use]
-    pub fn without_truncation(mut self) -> Self {
-        self.layers.truncate = None;
         self
     }
 }

@@ -158,15 +158,10 @@ impl Config {
         Ok(Some(journal))
     }
 
-    /// Whether `[journal]` has `store = true`.
-    pub fn has_journal_in_store(&self) -> bool {
-        self.journal.in_store
-    }
-
     /// A team gets a record of each call, also where `--config` names no journal.
     fn team_journal(&self) -> Option<PathBuf> {
         #[cfg(feature = "store")]
-        if self.team().is_some() {
+        if self.store.team.is_some() {
             return super::Levels::of("/").journal();
         }
         None

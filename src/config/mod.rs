@@ -23,6 +23,7 @@ mod flow;
 mod format;
 #[cfg(feature = "agents")]
 mod hooks;
+mod host;
 #[cfg(feature = "store")]
 mod idempotency;
 mod journal;
@@ -53,6 +54,7 @@ use std::sync::Arc;
 use tower::layer::util::{Identity, Stack};
 
 use self::files::Files;
+pub use self::host::HostSettings;
 pub use self::levels::{Level, LevelFile, Levels};
 use self::reload::{InForce, Origin};
 pub use self::rule_test::{EarlierCall, RuleTest};
@@ -229,7 +231,7 @@ impl Config {
 
     /// Sends `call` to its stand-in, if `[[routes]]` has one, so that you can judge it as the rules
     /// in a runtime would. A route also catches a tool by its [`Aliases`](crate::policy::rules::Aliases),
-    /// as it does in a runtime from `with_aliases_of`.
+    /// as it does in a runtime from `for_hook`.
     pub fn routed(&self, mut call: ToolCall) -> ToolCall {
         if let Some(stand_in) = self.layers.stand_in(&call) {
             call.redirect("routed", stand_in);

@@ -202,14 +202,9 @@ impl Config {
         Some(policy.filter(is_at_risk).fold(sandbox, SandboxLayer::protect))
     }
 
-    /// Whether `[sandbox]` has `servers = true`. The file's layers do not act on it.
-    pub fn confines_servers(&self) -> bool {
-        self.sandbox.as_ref().is_some_and(|settings| settings.servers)
-    }
-
     /// The files, the pins and the scripts.
     fn policy_files(&self) -> impl Iterator<Item = PathBuf> {
-        let files = self.files().into_iter().chain(self.pin_file().map(Into::into));
+        let files = self.files().into_iter().chain(self.tools.pin.clone());
         #[cfg(feature = "agents")]
         let files = files.chain(self.script_files.iter().cloned());
         files.filter_map(|file| std::path::absolute(file).ok())

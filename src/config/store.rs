@@ -43,8 +43,8 @@ pub(super) struct Settings {
     root: PathBuf,
     store: Option<Store>,
     approver: Option<ParkingApprover>,
-    team: Option<Team>,
-    variables: Vec<String>,
+    pub(super) team: Option<Team>,
+    pub(super) variables: Vec<String>,
     /// No file names a database or a scope, so the root keeps projects apart.
     is_by_root: bool,
     /// The store, after `keep_state_in_store`.
@@ -82,18 +82,6 @@ impl Config {
     /// The store of `[store]`. Loading a file does not connect to it.
     pub fn store(&self) -> Option<&Store> {
         self.store.store.as_ref()
-    }
-
-    /// What `[team]` says. Only the `tower-tool` command talks to that server: in your own program,
-    /// what the rules ask about is refused until you set an [`approver`](Self::approver).
-    pub fn team(&self) -> Option<&Team> {
-        self.store.team.as_ref()
-    }
-
-    /// The environment variables that hold the store's address, a part of it, or a team's token. Keep
-    /// them from the programs that you start, since whoever reaches the store can approve any call.
-    pub fn store_variables(&self) -> &[String] {
-        &self.store.variables
     }
 
     /// The approver that parks questions in the store, if `[store]` has `approvals = true`.

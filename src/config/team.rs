@@ -29,7 +29,7 @@ pub(super) struct Section {
     pub(super) bind_to_session: bool,
 }
 
-/// What `[team]` says, from [`Config::team`](super::Config::team).
+/// What `[team]` says, from [`HostSettings::team`](super::HostSettings::team).
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Team {

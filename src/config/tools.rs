@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Config;
 use super::files::{Files, from_folder};
 
 #[derive(Default, Deserialize)]
@@ -20,7 +19,7 @@ pub(super) struct Section {
 
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
-    hide_denied: bool,
+    pub(super) hide_denied: bool,
     pub(super) pin: Option<PathBuf>,
 }
 
@@ -33,22 +32,5 @@ impl Settings {
             .first(|file| file.tools.pin.as_ref())
             .map(|(pin, source)| from_folder(source.file().parent().unwrap_or(Path::new("")), pin));
         Self { hide_denied, pin }
-    }
-}
-
-impl Config {
-    /// Whether `[tools]` wants the tools that are always denied left out of a server's list.
-    ///
-    /// The file's layers do not act on it. A host that lists tools asks the
-    /// [`policy`](Self::policy) which it [always denies](crate::policy::Policy::always_denies).
-    pub fn hides_denied_tools(&self) -> bool {
-        self.tools.hide_denied
-    }
-
-    /// The file of reviewed tools that `[tools]` names.
-    ///
-    /// Only `tower-tool proxy` enforces it, so a host that shares the file can tell its user that.
-    pub fn pin_file(&self) -> Option<&Path> {
-        self.tools.pin.as_deref()
     }
 }

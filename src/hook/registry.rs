@@ -28,8 +28,8 @@ impl Hooks {
     /// How many dispatches may lie inside each other on one task.
     pub(crate) const MAX_DEPTH: u8 = 32;
 
-    /// Hooks without a runtime, which publish `hook.failed` on `events`.
-    pub fn new(events: Events) -> Self {
+    /// Hooks that publish `hook.failed` on `events`.
+    pub(crate) fn new(events: Events) -> Self {
         Self { points: Arc::default(), events, tokens: Vec::new(), default_timeout: None }
     }
 

@@ -36,7 +36,8 @@ impl PolicyHash {
     }
 
     /// The hash that is in force now.
-    pub fn current(&self) -> Arc<str> {
+    #[cfg(feature = "config")]
+    pub(crate) fn current(&self) -> Arc<str> {
         self.0.lock()[0].hash.clone()
     }
 

@@ -22,6 +22,6 @@ mod server;
 
 pub use tower_tool_mcp_transport::transport::TokenSource;
 
-pub use self::client::McpClient;
+pub use self::client::{Definitions, McpClient};
 pub use self::result::{OutputSchema, add_text_fallback, read_error, read_result, write_result};
 pub use self::server::{McpBody, McpServer, McpService};

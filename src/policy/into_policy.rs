@@ -12,7 +12,7 @@ use crate::call::ToolCall;
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a policy",
     note = "a policy is a `Fn(&ToolCall) -> Decision` that is `Send + Sync + 'static`; for one that awaits, use `PermissionLayer::from_async`",
-    note = "write a closure as `|call: &ToolCall| ...`, or wrap it in `tower_tool::policy::from_fn`"
+    note = "write a closure as `|call: &ToolCall| ...`"
 )]
 pub trait IntoPolicy<Kind> {
     /// The policy itself, or a wrapper of the closure.

@@ -74,7 +74,7 @@ pub use crate::event::outcome::{DecisionSource, Effect};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a policy",
     note = "a policy is a `Fn(&ToolCall) -> Decision` that is `Send + Sync + 'static`; for one that awaits, use `PermissionLayer::from_async`",
-    note = "write a closure as `|call: &ToolCall| ...`, or wrap it in `tower_tool::policy::from_fn`"
+    note = "write a closure as `|call: &ToolCall| ...`"
 )]
 pub trait Policy: Send + Sync + 'static {
     /// Allows the call, denies it, or wants someone asked.
@@ -111,11 +111,6 @@ impl<P: Policy + ?Sized> Policy for Arc<P> {
     fn always_denies(&self, tool: &ToolSpec, principal: Option<&Principal>) -> bool {
         P::always_denies(self, tool, principal)
     }
-}
-
-/// A policy from a closure, whose argument then needs no annotation.
-pub fn from_fn<F: Fn(&ToolCall) -> Decision + Send + Sync + 'static>(decide: F) -> F {
-    decide
 }
 
 /// The stricter of two policies, from [`Policy::and`].

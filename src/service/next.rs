@@ -24,7 +24,9 @@ pub struct Next<Req = ToolCall, Res = ToolResult>(
 
 impl<Req, Res> Next<Req, Res> {
     /// A `Next` that runs a function, such as one that chooses between two others.
-    pub fn from_fn(run: impl Fn(Req) -> BoxFuture<'static, Res> + Send + Sync + 'static) -> Self {
+    pub(crate) fn from_fn(
+        run: impl Fn(Req) -> BoxFuture<'static, Res> + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(run))
     }
 

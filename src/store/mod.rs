@@ -60,8 +60,9 @@ pub struct Store {
 impl Store {
     /// The store at `sqlite:PATH` or `postgres://user:password@host:port/database`.
     ///
-    /// A PostgreSQL server on another machine must have a valid certificate, unless the address has
-    /// [another `sslmode`](crate::store#tls).
+    /// A PostgreSQL server on another machine must have a valid certificate, as with
+    /// `sslmode=verify-full`, unless the address has another `sslmode`. `sslrootcert` names the root
+    /// certificates, which are the system's if there is no `~/.postgresql/root.crt`.
     ///
     /// # Errors
     ///

@@ -106,7 +106,7 @@ async fn promise_09_a_timeout_cancels_only_its_own_attempt() {
     let log = Log::default();
     let seen = log.clone();
     let tool = tool_fn(|call: ToolCall| async move {
-        seen.push(call.is_cancelled());
+        seen.push(call.cancellation().is_cancelled());
         sleep(if seen.entries().len() == 1 { HOUR } else { SECOND / 2 }).await;
         Ok(ToolOutput::text("ok"))
     });

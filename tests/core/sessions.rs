@@ -125,7 +125,10 @@ async fn cancelling_a_session_reaches_its_nested_calls_and_no_other_session() {
     sessions[0].cancel();
 
     assert_eq!(kind(&first.await.unwrap()), Some(ErrorKind::Cancelled));
-    assert_eq!(leaf.calls().iter().map(ToolCall::is_cancelled).collect::<Vec<_>>(), [true, false]);
+    assert_eq!(
+        leaf.calls().iter().map(|call| call.cancellation().is_cancelled()).collect::<Vec<_>>(),
+        [true, false]
+    );
     second.await.unwrap().unwrap();
 }
 

@@ -25,7 +25,7 @@ async fn promise_01_a_call_that_nobody_polls_ends_at_shutdown() {
     runtime.shutdown().await;
 
     assert_eq!(names(events).await, ["tool.failed", "tool.failed", "runtime.stopped"]);
-    assert!(tool.calls()[0].is_cancelled());
+    assert!(tool.calls()[0].cancellation().is_cancelled());
     let errors = [started.await.unwrap_err(), unpolled.await.unwrap_err()];
     let seen = errors.map(|error| (error.kind(), error.started(), error.trail().is_some()));
     assert_eq!(seen, [(ErrorKind::Cancelled, true, true), (ErrorKind::Cancelled, false, true)]);

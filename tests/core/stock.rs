@@ -28,7 +28,7 @@ async fn timeout_gives_timed_out_and_a_denial_survives_it() {
     assert_eq!((late.kind(), late.started()), (ErrorKind::TimedOut, true));
     assert!(late.to_string().contains("may have happened"));
     assert_eq!((denied.kind(), denied.started()), (ErrorKind::Denied, false));
-    assert!(tool.calls()[0].is_cancelled());
+    assert!(tool.calls()[0].cancellation().is_cancelled());
 }
 
 #[tokio::test(start_paused = true)]

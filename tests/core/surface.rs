@@ -58,9 +58,7 @@ async fn a_runtime_is_a_service_whose_setup_and_calls_can_be_spawned() -> anyhow
         .layer(from_fn(|call: ToolCall, next: Next| async move {
             Ok(next.run(call).await?.with_context(suffix.as_str()))
         }))
-        .layer(PermissionLayer::new(tower_tool::policy::from_fn(|call| {
-            no_env(call).with_rule(call.name())
-        })))
+        .layer(PermissionLayer::new(|call: &ToolCall| no_env(call).with_rule(call.name())))
         .layer(OptionLayer::new(Some(tower::timeout::TimeoutLayer::new(Duration::from_secs(5)))))
         .layer(OptionLayer::new(None::<TimeoutLayer>))
         .tool(Tool::new("shout", tool_fn(shout)));

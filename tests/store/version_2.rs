@@ -4,7 +4,6 @@ use serde_json::json;
 use tower::{Layer, ServiceExt};
 use tower_tool::journal::{CallFilter, Journal, JournalReader};
 use tower_tool::layer::{BudgetLayer, IdempotencyLayer, PermissionLayer, RedactLayer};
-use tower_tool::service::output_of;
 use tower_tool::store::{ApprovalState, Store};
 use tower_tool::testing::MockTool;
 use tower_tool::{ErrorKind, Runtime, SessionState, ToolCall};
@@ -82,7 +81,7 @@ async fn its_keys_and_counts_still_hold(db: Db) {
     let (store, tool) = (restore(&db).await, MockTool::new());
     let service = IdempotencyLayer::new(store.clone()).layer(tool.clone());
     let replayed = service.clone().oneshot(keyed(5)).await;
-    assert_eq!(output_of(&replayed).to_text(), "Paid é.");
+    assert_eq!(replayed.as_ref().unwrap().to_text(), "Paid é.");
     service.oneshot(keyed(6)).await.unwrap_err();
     let unknown = store.unknown_outcomes().with_attribute("tenant", "acme").list().await.unwrap();
     assert_eq!(Vec::from_iter(unknown.iter().map(|call| call.input())), [keyed(6).input()]);

@@ -83,7 +83,7 @@ struct Reply {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if let Some(team) = args.config.load_quietly()?.team() {
+    if let Some(team) = args.config.load_quietly()?.host_settings().team {
         let page = match &args.action {
             Action::List(_) => String::new(),
             Action::Approve { reply: Reply { id, .. }, .. }

@@ -190,11 +190,8 @@ async fn hear(args: &Args, event: &SessionEvent) -> anyhow::Result<()> {
 
 async fn judge(args: &Args, event: &HookEvent) -> anyhow::Result<Reply> {
     let config = args.config_flags(event.session_folder());
-    let mut config = config.load()?.without_truncation();
-    if event.parent_command().is_some() {
-        config = config.without_limits_on(&["bash", "Bash"]);
-    }
-    let config = config.with_aliases_of(event.call()).keep_state_in_store()?;
+    let parent_tool = event.parent_command().map(|_| ["bash", "Bash"].as_slice());
+    let config = config.load()?.for_hook(event.call(), parent_tool).keep_state_in_store()?;
     let (principal, read_only) = (Some(args.principal.or_login()), event.is_read_only());
     let call =
         prepare(event.call().clone(), Setting { principal, read_only, ..Setting::default() });

@@ -89,13 +89,13 @@ impl QueryFlags {
             Place::Files(paths) => {
                 let has_input = paths.iter().any(|path| path == "-");
                 ensure!(!has_input, "standard input is read until it closes, with no --follow");
-                JournalReader::follow_all(paths)?
+                JournalReader::follow(paths)?
             }
             Place::Default(path) => {
                 while !path.exists() {
                     std::thread::sleep(Duration::from_millis(100));
                 }
-                JournalReader::follow(path)?
+                JournalReader::follow([path])?
             }
         };
         Ok(reader.on_warning(warn).filter(self.filter()?))
@@ -185,7 +185,9 @@ impl JournalFlags {
         let place = if !self.journals.is_empty() {
             store_at(&self.journals)?
                 .map_or_else(|| Place::Files(self.journals.clone()), Place::Store)
-        } else if flags.config.is_some() || config.is_some_and(Config::has_journal_in_store) {
+        } else if flags.config.is_some()
+            || config.is_some_and(|config| config.host_settings().journal_in_store)
+        {
             let why = "name a journal, since the configuration file has no [store] section";
             Place::Store(config.and_then(Config::store).context(why)?.clone())
         } else {

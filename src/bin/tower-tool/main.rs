@@ -28,6 +28,7 @@ mod prepare;
 mod progress;
 mod proxy;
 mod report;
+mod results;
 #[cfg(unix)]
 mod run;
 mod sandbox;

@@ -82,9 +82,9 @@ impl Issuer {
             is_from_agent: sender.is_certain,
             policy: config.policy_hash(),
             store: config.store().map(ToString::to_string),
-            team: config.team().map(|team| team.url.clone()),
+            team: config.host_settings().team.map(|team| team.url.clone()),
             ticket: admitted.ticket().clone(),
-            questions: self.0.questions(config.team().is_some()),
+            questions: self.0.questions(config.host_settings().team.is_some()),
             shown: Shown::of(original, call, &sender),
         };
         // A call that comes again under its id takes the place of the earlier one.
@@ -147,7 +147,7 @@ impl Passes {
         call = call.with_extension(SeenByHook);
         let has_our_store =
             self.store.as_ref().is_some_and(|own| pass.store == Some(own.to_string()));
-        let parks_with_us = match self.config.team() {
+        let parks_with_us = match self.config.host_settings().team {
             Some(team) => pass.team.as_ref() == Some(&team.url),
             None => has_our_store && pass.team.is_none(),
         };

@@ -26,20 +26,20 @@ pub struct Args {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (config, name) = (args.config.load()?, args.server.name.as_deref());
-    let path = config.pin_file().context(
+    let path = config.host_settings().pin_file.context(
         "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
     )?;
     let confined = args.server.confine(&config, Principal::new(login_name()), None)?;
     let (server, redactor) = (args.server.client(&config, confined.as_ref())?, config.redactor());
     let listed = tokio::select! {
-        listed = server.definitions_with_skills(&redactor) => listed.map_err(anyhow::Error::from_boxed),
+        listed = server.definitions(&redactor) => listed.map_err(anyhow::Error::from_boxed),
         // The server has a process group of its own, which only dropping the connection ends.
         () = signals()? => Err(anyhow!("interrupted")),
     };
     crate::login::finish_refresh().await;
-    let (tools, skills) = listed
+    let listed = listed
         .map_err(|error| anyhow!("{}", Printable(&redactor.redact(&format!("{error:#}")))))?;
-    let (pins, mut file) = (Pins::of(&tools, &skills), PinFile::read(path)?);
+    let (pins, mut file) = (Pins::of(&listed.tools, &listed.skills), PinFile::read(path)?);
     let mut lines = pins.changes_since(&file.take(name).unwrap_or_default());
     lines.push(format!("Pinned {} in {}.", pins.count(), Printable(&path.to_string_lossy())));
     files::replace(path, &file.text_with(name, pins))?;

@@ -100,7 +100,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
         None => config.approver(UnlessAnswered(Elicitation)),
         Some(mut parking) => {
             // A default store has this as its scope, and a client may name any folder as its own.
-            if config.team().is_some() {
+            if config.host_settings().team.is_some() {
                 let root = &args.config.root;
                 let root = root.canonicalize().unwrap_or_else(|_| root.clone());
                 parking = parking.bound_to(&root.to_string_lossy());
@@ -126,7 +126,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
         output_layer: config.output_layer(),
         policy: Arc::new(config.policy()),
         inbox: Inbox::of(&config, &args.config),
-        hide_denied: config.hides_denied_tools(),
+        hide_denied: config.host_settings().hide_denied_tools,
         pins,
         is_watching: args.watch,
         has_flow,
@@ -138,7 +138,7 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
 
 /// The pins of `server`, if the configuration wants tools pinned.
 fn pins(config: &Config, server: Option<&str>) -> anyhow::Result<Option<Pins>> {
-    let Some(file) = config.pin_file() else { return Ok(None) };
+    let Some(file) = config.host_settings().pin_file else { return Ok(None) };
     let pins = PinFile::read(file)?.take(server).with_context(|| {
         let file = file.display();
         format!("{file} has no pins for this server; run `tower-tool pin` with the same --name")

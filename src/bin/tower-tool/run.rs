@@ -66,7 +66,7 @@ fn redacted(mut job: Job, flags: &[PolicyFlags]) -> anyhow::Result<ExitCode> {
     for Policy { config, .. } in &policies {
         let notices = config.levels();
         notices.iter().filter_map(LevelFile::notice).for_each(|notice| (job.tell)(&notice));
-        for variable in config.store_variables() {
+        for variable in config.host_settings().store_variables {
             job.command.env_remove(variable);
         }
     }

@@ -175,7 +175,7 @@ impl<'a> OriginJson<'a> {
             Source::Unknown { seen_in } => ("unknown", seen_in.as_deref(), None),
             _ => ("unknown", None, None),
         };
-        let proven = found.source.is_proof();
+        let proven = !matches!(origin, "secret" | "unknown");
         Self { argument: &found.argument, value: &found.value, proven, origin, tool, pattern }
     }
 }

@@ -28,7 +28,16 @@ use crate::call::{CallState, ErrorKind, ToolCall, ToolError};
 /// A value begins as `T::default()`. A [fork](crate::Session::fork) gets a copy of it, and a session
 /// that is opened again under its id finds it. The values are in memory, unless the call's
 /// [runtime](crate::RuntimeBuilder::state_store) or [the call](ToolCall::with_state_store) has a
-/// store. [The page on layers](crate::layer#state-for-a-session) has an example and the limits.
+/// store. A principal is identified by its id and its attributes, and calls with no session count as one.
+///
+/// A value that is forgotten begins again as the default, so let the default be the safe one.
+///
+/// | Kept | Forgotten |
+/// |---|---|
+/// | in memory | when its session has closed, and 4,096 later ones that used this state have too |
+/// | in a store | after 30 days without use |
+///
+/// A store keeps a value as plain JSON, so put hashes in it and no secrets.
 pub struct SessionState<T> {
     name: Arc<str>,
     is_expendable: bool,

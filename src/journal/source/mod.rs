@@ -110,24 +110,16 @@ impl JournalReader {
         Self::of([]).chain(journal)
     }
 
-    /// Reads one file and then waits for more, also after it is rotated. The calls never run out,
-    /// and each comes as soon as it has ended. If files are deleted faster than they are read, it
-    /// [warns](Self::on_warning) and goes on.
+    /// Reads the files, and the journals that are now in the folders, and then waits for more, also
+    /// after a rotation. Their lines are merged by time.
+    ///
+    /// The calls never run out, and each comes as soon as it has ended. If files are deleted faster
+    /// than they are read, it [warns](Self::on_warning) and goes on.
     ///
     /// # Errors
     ///
-    /// If it cannot be opened, or is not a plain file that holds a journal.
-    pub fn follow(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        Self::follow_all([path])
-    }
-
-    /// As [`follow`](Self::follow) for several files, and for the journals that are now in the
-    /// folders. Their lines are merged by time.
-    ///
-    /// # Errors
-    ///
-    /// As for `follow`, and if a folder holds no journal.
-    pub fn follow_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
+    /// If a file cannot be opened or is not a plain file that holds a journal, or a folder holds none.
+    pub fn follow(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
         let files = files::growing(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
         Ok(Self { is_following: true, ..Self::of([Source::Followed(Followed::open(&files)?)]) })
     }

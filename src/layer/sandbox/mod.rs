@@ -47,7 +47,6 @@ use crate::{ErrorKind, ToolCall, ToolError};
 /// With no settings, the command can read the file system apart from the well-known credentials, such
 /// as `~/.ssh`. It writes only in its own `$TMPDIR`, reaches no host and no socket, and gets the
 /// variables `PATH`, `HOME` and `LANG`. If the machine cannot enforce that, the call is refused.
-/// [The sandbox](crate::policy#the-sandbox) says more.
 ///
 /// Add this layer to the [`Tool`](crate::Tool) and not to the runtime, so that rules and people
 /// judge the command as the model wrote it. A command that is a string becomes a line for a POSIX

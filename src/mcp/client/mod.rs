@@ -23,12 +23,24 @@ use crate::{Plugin, Scope};
 /// as it changes.
 ///
 /// Disposing the plugin, as a shutdown does, closes the connection and ends a child process with
-/// all that it started. See [the guide](crate::mcp#as-a-client).
+/// all that it started. The server's tools pass through the runtime's layers as your own do, and
+/// none counts as read-only unless you [trust its hints](Self::trust_hints).
 #[must_use]
 pub struct McpClient {
     name: String,
     endpoint: Endpoint,
     options: Options,
+}
+
+/// What a server offers, each entry whole and as the server describes it. From
+/// [`McpClient::definitions`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Definitions {
+    /// The entries of `tools/list`.
+    pub tools: Vec<Value>,
+    /// The entries of its skills, if it has any.
+    pub skills: Vec<Value>,
 }
 
 impl McpClient {
@@ -105,27 +117,13 @@ impl McpClient {
         self
     }
 
-    /// Connects only to list the tools, each whole and as the server describes it, so that they can
-    /// be reviewed before a model reads them. `redactor` learns the headers, and serves the log.
+    /// Connects only to list the tools and the skills, so that they can be reviewed before a model
+    /// reads them. `redactor` learns the headers, and serves the log.
     ///
     /// # Errors
     ///
-    /// If the server cannot be reached, or does not list its tools in time.
-    pub async fn definitions(mut self, redactor: &Redactor) -> Result<Vec<Value>, BoxError> {
-        let (connection, tools) = self.connect_to_review(redactor).await?;
-        connection.close().await;
-        Ok(tools)
-    }
-
-    /// As [`definitions`](Self::definitions), with the entries of the server's skills after its tools.
-    ///
-    /// # Errors
-    ///
-    /// Also if the server has skills, and does not list them in time.
-    pub async fn definitions_with_skills(
-        mut self,
-        redactor: &Redactor,
-    ) -> Result<(Vec<Value>, Vec<Value>), BoxError> {
+    /// If the server cannot be reached, or does not list them in time.
+    pub async fn definitions(mut self, redactor: &Redactor) -> Result<Definitions, BoxError> {
         let (began, patience) = (Instant::now(), self.options.patience);
         let skills_of = async |connection: &Connection| {
             let skills = timeout(patience, connection.skills()).await;
@@ -143,7 +141,7 @@ impl McpClient {
                 skills = skills_of(&connection).await?;
             }
         }
-        Ok((tools, skills.unwrap_or_default()))
+        Ok(Definitions { tools, skills: skills.unwrap_or_default() })
     }
 
     async fn connect_to_review(

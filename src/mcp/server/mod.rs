@@ -19,7 +19,15 @@ use crate::{Principal, Runtime};
 
 /// Serves a [`Runtime`]'s tools to MCP clients, through all its layers.
 ///
-/// Each connection is one [`Session`](crate::Session). See [the guide](crate::mcp#as-a-server).
+/// Each connection is one [`Session`](crate::Session). A client gets the tools that its session is
+/// [offered](crate::Session::offered_tools).
+///
+/// ```no_run
+/// # async fn serve(runtime: tower_tool::Runtime) -> std::io::Result<()> {
+/// tower_tool::mcp::McpServer::new(&runtime, "shop", "1.0.0").serve_stdio().await?;
+/// runtime.shutdown().await;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct McpServer {

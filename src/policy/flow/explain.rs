@@ -85,7 +85,7 @@ pub enum Source {
 
 impl Source {
     /// Whether the value may pass unasked.
-    pub fn is_proof(&self) -> bool {
+    pub(super) fn is_proof(&self) -> bool {
         !matches!(self, Self::Secret { .. } | Self::Unknown { .. })
     }
 }

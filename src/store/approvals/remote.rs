@@ -37,8 +37,9 @@ impl Remote {
 }
 
 impl ParkingApprover {
-    /// An approver for a process that [may not have the store](crate::store#parking-from-another-machine).
-    /// `send` takes each request to one that has, and brings back what [`serve`](Self::serve) says.
+    /// An approver for a machine that must not reach the store, since whoever can write to it can
+    /// approve any call. `send` takes each request to a server of yours, and brings back what
+    /// [`serve`](Self::serve) says there. The request and the reply are serde values.
     ///
     /// `send` may deliver a request any number of times. Its error refuses the call. The server's
     /// [`max_pending`](Self::max_pending) applies, and its [`expire_after`](Self::expire_after) if

@@ -65,7 +65,16 @@ impl Shell {
     }
 
     /// Gives each call the subfolder of this name, such as its tenant's, and keeps it out of all
-    /// others. [A folder for each tenant](#a-folder-for-each-tenant) has an example.
+    /// others. The subfolder is created if it is missing.
+    ///
+    /// ```
+    /// # #[cfg(feature = "sandbox")] {
+    /// use tower_tool::{Shell, layer::SandboxLayer};
+    ///
+    /// let shell = Shell::new("tenants").subfolder(|call| call.principal()?.attribute("tenant"));
+    /// let tool = shell.into_tool("bash").layer(SandboxLayer::new().writable("tenants"));
+    /// # }
+    /// ```
     ///
     /// Only a [`SandboxLayer`](crate::layer::SandboxLayer) can stop `cd ..`, so without one every
     /// call is refused. So is a call whose name is missing or empty, begins with a dot or has a slash.

@@ -185,8 +185,8 @@ fn tools_are_hidden_if_any_level_says_so() {
     let project = "include = 'more.toml'\ntools.hide_denied = false";
     let more = ("home/shop/more.toml", "tools.hide_denied = true");
     let machine = Machine::with(&[(USER, "tools.hide_denied = true"), (PROJECT, project), more]);
-    assert!(load(&machine).hides_denied_tools());
-    assert!(load(&trusted("tools.hide_denied = false", more.1)).hides_denied_tools());
+    assert!(load(&machine).host_settings().hide_denied_tools);
+    assert!(load(&trusted("tools.hide_denied = false", more.1)).host_settings().hide_denied_tools);
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn alone(text: &str) -> Result<Config, String> {
 }
 
 fn url(config: &Config) -> Option<&str> {
-    config.team().map(|team| &*team.url)
+    config.host_settings().team.map(|team| &*team.url)
 }
 
 #[test]
@@ -35,7 +35,7 @@ fn one_server_has_one_address_however_it_is_typed() {
         assert_eq!(url(&alone(&format!("team.url = '{typed}'")).unwrap()), Some(kept));
     }
     let config = alone(&format!("{OURS}team.wait = '30s'\nteam.bind_to_session = true")).unwrap();
-    let team = config.team().unwrap();
+    let team = config.host_settings().team.unwrap();
     assert_eq!((team.wait, team.bind_to_session), (Some(Duration::from_secs(30)), true));
     assert_eq!((team.time_limit, team.expire_after), (Duration::from_secs(5), None));
 }
@@ -83,7 +83,7 @@ fn no_lower_level_chooses_who_answers_a_higher_one() {
             let left_out = config.levels().pop().unwrap().overruled;
             assert_eq!((url(&config), left_out), (team, Vec::from_iter(overruled)), "{lower}");
             assert_eq!(config.parking_approver().is_some(), higher == PARKS, "{higher} | {lower}");
-            assert!(config.team().is_none_or(|team| team.expire_after.is_none()));
+            assert!(config.host_settings().team.is_none_or(|team| team.expire_after.is_none()));
         }
     }
 }

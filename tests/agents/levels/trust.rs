@@ -65,7 +65,7 @@ fn untrusted_pins_hold_if_they_are_a_plain_file_of_the_projects() {
     for pin in ["tools.lock", "../other.lock", "link", "missing", "api", "/dev/zero"] {
         machine.0.write(PROJECT, format!("tools.pin = '{pin}'"));
         let (config, holds) = (load(&machine), pin == "tools.lock");
-        assert_eq!(config.pin_file().is_some(), holds, "{pin}");
+        assert_eq!(config.host_settings().pin_file.is_some(), holds, "{pin}");
         assert_eq!(config.levels().pop().unwrap().needs_trust.is_empty(), holds, "{pin}");
     }
 }

@@ -47,7 +47,7 @@ pub async fn journal(
     store: Option<&Place>,
     findings: &mut Findings,
 ) -> Place {
-    let (place, mend) = match store.filter(|_| config.has_journal_in_store()) {
+    let (place, mend) = match store.filter(|_| config.host_settings().journal_in_store) {
         Some(Place { place, works: false }) => return Place { place: place.clone(), works: false },
         Some(store) => (store.place.clone(), "let the store's user write to its tables"),
         None => (
@@ -83,7 +83,7 @@ pub fn last_heard(
     is_sound: bool,
 ) -> HashMap<String, SystemTime> {
     let open = || {
-        let reader = match config.filter(|config| config.has_journal_in_store()) {
+        let reader = match config.filter(|config| config.host_settings().journal_in_store) {
             Some(config) => {
                 let own = CallFilter::new().user(login_name()).since(SystemTime::now() - LATELY);
                 JournalReader::from_store(config.store().filter(|_| is_sound)?).filter(own)

@@ -42,7 +42,7 @@ pub async fn examine(config: &Config, folder: &Path, findings: &mut Findings) ->
         let problem = format!("{} So its commands are refused.", loophole.problem);
         findings.add("sandbox", Finding::new(problem, loophole.mend));
     }
-    SandboxHealth { on, servers: config.confines_servers(), backend, fault }
+    SandboxHealth { on, servers: config.host_settings().confine_servers, backend, fault }
 }
 
 /// Ours, if the project's settings name it. `install` always writes a whole path.

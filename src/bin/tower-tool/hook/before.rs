@@ -8,7 +8,6 @@ use tower_tool::config::Config;
 use tower_tool::policy::{
     Answer, ApprovalRequest, Approver, Decision, DecisionSource, Effect, Policy,
 };
-use tower_tool::service::output_of;
 use tower_tool::store::ParkingApprover;
 use tower_tool::trail::Trail;
 use tower_tool::{Admission, ErrorKind, HandOff, ToolCall, ToolError, ToolResult, tool_fn};
@@ -20,6 +19,7 @@ use super::steps;
 use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::output::complain;
 use crate::passes::Issuer;
+use crate::results::output_of;
 use crate::team::approver::Inbox;
 
 /// An agent that asks words the refusal itself, so the model gets this beforehand.
@@ -104,7 +104,7 @@ pub async fn admit(
 fn not_recorded(config: &Config, event: &HookEvent, why: anyhow::Error) -> anyhow::Result<Reply> {
     if let Some(error) = why.downcast_ref::<ToolError>() {
         super::log_store_fault(error);
-    } else if config.has_journal_in_store() {
+    } else if config.host_settings().journal_in_store {
         complain(&format!("{why:#}"));
     } else {
         return Err(why);

@@ -19,7 +19,7 @@ fn approved_commands() -> SessionState<Vec<String>> {
 
 /// Where the command `id` is noted under `[team]`, and by which name.
 fn on_shelf(config: &Config, call: &ToolCall, id: &str) -> Option<(Shelf, String)> {
-    let shelf = Shelf::of(&config.team()?.url, "patches");
+    let shelf = Shelf::of(&config.host_settings().team?.url, "patches");
     let user = call.principal().map(|user| user.id());
     Some((shelf, super::digest(json!([user, call.session_id(), id]))))
 }

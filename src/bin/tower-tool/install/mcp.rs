@@ -115,7 +115,8 @@ impl Plan {
             // An entry's own `PATH` is the one on which a client looks for the command.
             let is_shared = project.is_some() && server.entry["env"].get("PATH").is_none();
             let program = if is_shared { &self.shared_program } else { &self.program }.path();
-            let (store_variables, has_team) = (config.store_variables(), config.team().is_some());
+            let (store_variables, has_team) =
+                (config.host_settings().store_variables, config.host_settings().team.is_some());
             let launch = Launch { client, program, folder: start_in, store_variables, has_team };
             let outcome = cover(&mut file.document, &server, &launch, &mut entries)?;
             let place = server.project().map(|folder| format!(" (for {})", folder.display()));
@@ -131,13 +132,15 @@ impl Plan {
             if start_in.is_none() && project.is_none() && !client.is_for_terminal() {
                 lines.push(format!("They get the policy of the folder in which {client} starts them. --cwd names one."));
             }
-            if config.pin_file().is_some() {
+            if config.host_settings().pin_file.is_some() {
                 lines.push(
                     "The policy pins tools, so none starts before `tower-tool pin` has seen it."
                         .into(),
                 );
             }
-            if let (Client::ClaudeDesktop, [variable, ..]) = (client, config.store_variables()) {
+            if let (Client::ClaudeDesktop, [variable, ..]) =
+                (client, config.host_settings().store_variables)
+            {
                 lines.push(format!("The policy needs {variable}, so add that to each `env`."));
             }
             lines.push(format!("Start {client} anew."));

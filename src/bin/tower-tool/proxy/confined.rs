@@ -48,7 +48,8 @@ impl Confined {
         config: &Config,
         journal: Option<&Path>,
     ) -> anyhow::Result<Option<Self>> {
-        let Some(layer) = config.sandbox().filter(|_| config.confines_servers()) else {
+        let Some(layer) = config.sandbox().filter(|_| config.host_settings().confine_servers)
+        else {
             return Ok(None);
         };
         // It has no tool's name, since one process serves all of the server's tools.

@@ -79,7 +79,9 @@ impl ServerFlags {
         if self.url().is_some() {
             return Ok(None);
         }
-        let is_kept = |name: &OsString| config.store_variables().iter().all(|own| name != &**own);
+        let is_kept = |name: &OsString| {
+            config.host_settings().store_variables.iter().all(|own| name != &**own)
+        };
         let variables = std::env::vars_os().filter(|(name, _)| is_kept(name)).collect();
         let name = self.name.as_deref().unwrap_or_default();
         Confined::new(Server { name, argv: &self.command, variables, user }, config, journal)
@@ -93,7 +95,7 @@ impl ServerFlags {
         command.args(&self.command[1..]);
         // What the client's configuration gives the server cannot be told from the rest.
         command.envs(std::env::vars_os());
-        for variable in config.store_variables() {
+        for variable in config.host_settings().store_variables {
             command.env_remove(variable);
         }
         command

@@ -44,7 +44,7 @@ pub fn reloads(config: Config, server: Option<String>) -> Reloads {
 }
 
 fn contents(config: &Config) -> Contents {
-    let files = config.files().into_iter().chain(config.pin_file().map(Into::into));
+    let files = config.files().into_iter().chain(config.host_settings().pin_file.map(Into::into));
     // A project's file may be a link to a device.
     let read = |file: &PathBuf| file.is_file().then(|| std::fs::read(file).ok()).flatten();
     files.map(|file| (file.clone(), read(&file))).collect()

@@ -75,7 +75,8 @@ pub fn sandbox(policies: &[Policy]) -> Option<SandboxLayer> {
 
 /// Where refused connections are recorded: with the hook that has chosen a place.
 pub fn recording(policies: &[Policy]) -> &Policy {
-    let has_chosen = |one: &&Policy| one.journal.is_some() || one.config.has_journal_in_store();
+    let has_chosen =
+        |one: &&Policy| one.journal.is_some() || one.config.host_settings().journal_in_store;
     policies.iter().rfind(has_chosen).unwrap_or(&policies[0])
 }
 

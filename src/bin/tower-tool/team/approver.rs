@@ -34,7 +34,7 @@ pub fn parking(
     agent: &str,
     time_limit: Option<Duration>,
 ) -> Option<ParkingApprover> {
-    let Some((team, client)) = config.team().zip(Client::of(config)) else {
+    let Some((team, client)) = config.host_settings().team.zip(Client::of(config)) else {
         return config.parking_approver();
     };
     let time_limit = time_limit.unwrap_or(Duration::MAX);
@@ -65,7 +65,7 @@ pub enum Inbox {
 
 impl Inbox {
     pub fn of(config: &Config, flags: &ConfigFlags) -> Self {
-        match config.team() {
+        match config.host_settings().team {
             Some(team) => Self::Server(team.url.clone()),
             None => Self::Terminal(flags.to_words()),
         }

@@ -51,7 +51,7 @@ pub enum Error {
 impl Client {
     /// `None` if no `[team]` is in force.
     pub fn of(config: &Config) -> Option<Self> {
-        let team = config.team()?;
+        let team = config.host_settings().team?;
         Some(Self::with(&team.url, team.time_limit, team.token.as_deref()))
     }
 
