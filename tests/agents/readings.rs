@@ -231,6 +231,7 @@ fn a_rule_holds_in_the_folders_that_were_added_to_geminis_workspace() {
         replace("db.txt").denial();
         judge("read_many_files", json!({ "include": ["vault/db.txt"] })).denial();
         judge("grep_search", json!({ "pattern": "a", "include_pattern": "vault/*" })).denial();
+        judge("grep_search", json!({ "pattern": "a" })).denial();
         assert_eq!(judge("read_file", json!({ "file_path": "vault/db.txt" })), Verdict::Silent);
     }
     project.write("vault/db.txt", "a");
