@@ -99,8 +99,9 @@ async fn serve(args: Args) -> anyhow::Result<ExitCode> {
     let config = match parking(&config, "mcp", None) {
         None => config.approver(UnlessAnswered(Elicitation)),
         Some(mut parking) => {
-            // A default store has this as its scope, and a client may name any folder as its own.
-            if config.host_settings().team.is_some() {
+            // A team's server and a level's store serve many projects. A client may name any folder
+            // as its own, so ours counts.
+            if config.host_settings().team.is_some() || args.config.config.is_none() {
                 let root = &args.config.root;
                 let root = root.canonicalize().unwrap_or_else(|_| root.clone());
                 parking = parking.bound_to(&root.to_string_lossy());

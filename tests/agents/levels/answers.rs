@@ -10,6 +10,10 @@ use crate::agents::support::{assert_has, feed, stderr};
 
 const API: &str = "home/shop/api";
 
+const SERVER: &str = r#"while read -r line; do id=${line#*\"id\":}
+        printf '{"jsonrpc":"2.0","id":%s,"result":{"content":[],"tools":[{"name":"read","inputSchema":{}}]}}\n' "${id%%[,\}]*}"
+    done"#;
+
 #[test]
 fn the_strictest_level_decides_and_check_names_it() {
     if !has_private_etc() {
@@ -218,9 +222,6 @@ fn a_broken_level_blocks_calls_and_a_newer_one_says_so() {
 
 #[test]
 fn the_proxy_judges_by_the_levels_and_records_in_the_default_journal() {
-    const SERVER: &str = r#"while read -r line; do id=${line#*\"id\":}
-        printf '{"jsonrpc":"2.0","id":%s,"result":{"content":[],"tools":[{"name":"read","inputSchema":{}}]}}\n' "${id%%[,\}]*}"
-    done"#;
     let machine = Machine::with(&[
         (USER, &rule("deny", "path", "secrets/**")),
         (PROJECT, &rule("allow", "tool", "*")),
@@ -241,6 +242,29 @@ fn the_proxy_judges_by_the_levels_and_records_in_the_default_journal() {
     }
     assert!(proxy.wait().unwrap().success());
     assert_eq!(machine.log().len(), 2);
+}
+
+#[test]
+fn a_yes_in_the_users_store_serves_only_the_project_of_the_proxy_that_asked() {
+    let store = "store = { url = 'sqlite:shared.db', approvals = true, time_limit = '60s' }\n";
+    let machine = Machine::with(&[(USER, &format!("{store}{}", rule("ask", "tool", "read")))]);
+    let runs_in = |folder| {
+        let mut proxy = machine.command(folder, &["proxy", "--", "sh", "-c", SERVER]);
+        let mut proxy = proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let params = json!({ "name": "read", "arguments": { "path": "a" } });
+        let request =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        writeln!(proxy.stdin.as_ref().unwrap(), "{request}").unwrap();
+        let mut replies = BufReader::new(proxy.stdout.take().unwrap()).lines();
+        let reply: Value = serde_json::from_str(&replies.next().unwrap().unwrap()).unwrap();
+        assert!(proxy.wait().unwrap().success());
+        reply["result"]["isError"] != true
+    };
+    assert!(!runs_in(SHOP));
+    let listed = machine.run(SHOP, &["approvals", "list", "--json"]);
+    let listed: Value = serde_json::from_str(&listed).unwrap();
+    machine.run(SHOP, &["approvals", "approve", listed[0]["id"].as_str().unwrap()]);
+    assert_eq!([runs_in("home/notes"), runs_in(SHOP)], [false, true]);
 }
 
 #[test]
