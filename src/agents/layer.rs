@@ -28,12 +28,21 @@ use crate::{ToolCall, ToolError, ToolOutput, ToolResult, ToolService};
 /// # Ok(()) }
 /// ```
 ///
+/// A script reads the event as JSON from its standard input. It refuses with the exit status 2, or
+/// exits with 0 and may print one of Claude Code's JSON answers. `[[hooks]]` in a configuration file
+/// builds this layer. If your tools are not Claude Code's, attach a [`ScriptView`](super::ScriptView)
+/// to each call, so that scripts get the name and the arguments that they expect.
+///
 /// Scripts run one after another, and each sees the input as the earlier ones left it. They get the
 /// input and the result unredacted. A script that fails refuses the call or withholds its result,
 /// unless it is [advisory](Script::advisory).
 ///
 /// When a script allows a call, that only means that it has no objection. Put this layer above the
 /// [`PermissionLayer`], so that the policy judges what a script rewrote.
+///
+/// A script has failed if it exits with another status, prints broken JSON, times out, prints over
+/// 1 MiB more than its event, or gives an `updatedInput` of over 250,000 values. When it ends, its
+/// process group is killed.
 ///
 /// The service is always ready.
 #[derive(Clone, Debug)]

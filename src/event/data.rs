@@ -12,7 +12,7 @@ use super::outcome::{DecisionSource, Effect, ErrorKind, Revision, ToolStatus};
 use super::payload::{
     OutputCopy, Payload, PermissionGranted, ToolFailed, ToolFinished, ToolRequested, ToolStarted,
 };
-use crate::redact::{Detail, Redactor, keeping_personal_data};
+use crate::redact::{Detail, Redactor, keeping_personal_data, view_with_alterations};
 use crate::util::json;
 
 /// An event's payload. It shares a call's data, so that the call neither copies nor redacts it.
@@ -151,7 +151,7 @@ impl Data {
                 copy
             }
             Self::Requested(request, server) => {
-                let (input, altered) = redactor.view_with_alterations(request.input());
+                let (input, altered) = view_with_alterations(redactor, request.input());
                 to_json(&ToolRequested {
                     server: server.as_deref().map(|server| copier.label(server)),
                     tool: copier.label(request.tool()),
@@ -169,7 +169,7 @@ impl Data {
                 source: Some(*source),
             }),
             Self::Started(request, attempt) => {
-                let (input, altered) = redactor.view_with_alterations(request.input());
+                let (input, altered) = view_with_alterations(redactor, request.input());
                 to_json(&ToolStarted {
                     tool: copier.label(request.tool()),
                     input,

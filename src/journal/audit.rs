@@ -14,7 +14,7 @@ use super::line::{AUDIT_RECORD, AUDIT_REFUSAL, CallContext, OwnLine, Place};
 use super::writer::Sink;
 use crate::event::payload::HookFailed;
 use crate::id::CallId;
-use crate::redact::{Alterations, Detail};
+use crate::redact::{Alterations, Detail, view_with_alterations};
 use crate::service::{ResponseFuture, poll_ready};
 #[cfg(feature = "store")]
 use crate::store::journal::Row;
@@ -113,7 +113,7 @@ impl AuditLayer {
             None => (AUDIT_RECORD, self.journal.syncs),
             Some(_) => (AUDIT_REFUSAL, false),
         };
-        let (input, altered) = redactor.with_detail(detail).view_with_alterations(call.input());
+        let (input, altered) = view_with_alterations(&redactor.with_detail(detail), call.input());
         let record = Record {
             tool: names.view_text(call.name()),
             original_tool: (call.original_name() != call.name())

@@ -48,7 +48,7 @@ use crate::{ErrorKind, ToolCall, ToolError, ToolOutput, ToolResult};
 /// A call matches a recorded one that has the same tool and input, either as the model sent them or
 /// as the tool got them. Equal calls get their answers in the recorded order. Each answer is given
 /// once, and clones of the layer share that progress. The answers are the final results, after all
-/// transforms and redaction.
+/// transforms and redaction. An error keeps its kind and its message.
 ///
 /// Any other call fails with a message that says why. So does a call that was refused in the
 /// recording, because repeating the refusal would make a new policy look stricter than it is.

@@ -138,6 +138,9 @@ impl Journal {
 
     /// Sets which events are recorded, and how many may wait to be written. Without this it is all
     /// of them, with room for 131,072 events and 64 MiB.
+    ///
+    /// If it leaves out `tool.requested`, the journal only observes and refuses no call, unless a
+    /// configuration file requires the journal.
     #[must_use]
     pub fn topic(mut self, topic: impl Into<Topic>) -> Self {
         self.topic = topic.into();
@@ -185,7 +188,8 @@ impl Journal {
         events.on_batch(self.topic.clone(), LINGER, move |batch| recorder.observe(batch))
     }
 
-    /// How many events are missing from the journal so far, for a full queue or a failed write.
+    /// How many events are missing from the journal so far, for a full queue or a failed write. A loss
+    /// is also published as `observer.failed`, and logged through `tracing`.
     pub fn lost(&self) -> u64 {
         self.shared.lost.load(Ordering::Relaxed)
     }

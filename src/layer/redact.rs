@@ -46,6 +46,10 @@ use crate::{
 /// feature `rules`, so is any call that would write a marker to a file with a secret in it.
 /// Read-only tools and searches are exempt.
 ///
+/// For that check a relative path counts from the call's `WorkingFolders`, or else from the
+/// configuration's root, or else from the working folder. The remembered words are a
+/// [`SessionState`](crate::SessionState), so they pass to a fork and into a store.
+///
 /// The service passes backpressure on. An error from the inner service's `poll_ready` becomes the
 /// result of the next call, so that it is redacted too.
 #[derive(Clone, Debug)]

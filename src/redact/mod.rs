@@ -20,7 +20,8 @@ pub use tower_tool_redact::{
     Alteration, Alterations, Detail, InvalidPattern, MARKER, RedactWriter, Redactor,
 };
 pub(crate) use tower_tool_redact::{
-    Excerpt, Pieces, STRING_BYTES, Twin, add_secrets_of, keeping_personal_data, widen_gap,
+    Excerpt, Pieces, STRING_BYTES, Twin, add_secrets_of, keeping_personal_data,
+    view_with_alterations, widen_gap,
 };
 #[cfg(feature = "rules")]
 pub(crate) use tower_tool_redact::{Secret, add_secrets, dotenv_secrets};

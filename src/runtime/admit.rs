@@ -90,6 +90,9 @@ impl Runtime {
     ///
     /// No tool runs. The call passes the layers a second time, and ours then decide nothing. A layer
     /// of your own tells the two passes apart by [`ToolCall::has_run`].
+    ///
+    /// Its events have the call's id from `admit`, and the id of the runtime that completes it. A
+    /// call whose session has closed can still be completed here.
     pub fn complete(&self, call: ToolCall, ticket: Ticket, result: ToolResult) -> Execution {
         self.execute(ExternalStep::complete(call, ticket, result))
     }

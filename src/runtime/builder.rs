@@ -92,8 +92,8 @@ impl<L> RuntimeBuilder<L> {
         self
     }
 
-    /// Sends calls of unknown tools to `service`, after the guards and the grants, instead of
-    /// failing them.
+    /// Sends calls of unknown tools to `service`, after the guards and the permission layers,
+    /// instead of failing them.
     pub fn fallback(mut self, service: impl ToolService) -> Self {
         self.options.fallback = Some(Tool::new("fallback", service));
         self

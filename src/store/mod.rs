@@ -77,6 +77,9 @@ impl Store {
     }
 
     /// The store in an SQLite file. The file and its folders are made for their owner alone.
+    ///
+    /// While another program keeps a transaction open, later writes stay in the `-wal` file, until
+    /// the store's first operation after it.
     pub fn sqlite(path: impl AsRef<Path>) -> Self {
         Self::at(Address::sqlite(path.as_ref()))
     }

@@ -8,8 +8,10 @@ use super::{PreparedTool, Registry, SetupError, Tool};
 use crate::call::{ToolCall, ToolError, ToolOutput, ToolResult, order};
 use crate::policy::{Guard, IntoPolicy};
 
-/// The innermost service: it finds the tool, checks the schema, the guards and the grants of all
-/// permission layers, and runs the tool. Always ready, and it makes no tool wait for another.
+/// The innermost service: it finds the tool, checks the schema and the guards, has a changed call
+/// judged again by the permission layers that it has passed, and runs the tool.
+///
+/// Always ready, and it makes no tool wait for another.
 ///
 /// A [`Runtime`](crate::Runtime) has its own. Make one to end a plain tower stack. Inside a
 /// runtime's tool, a second toolbox counts as a further attempt.

@@ -142,6 +142,10 @@ impl Format {
     }
 
     /// The tools of a request, whatever their names, and the way to read replies to it.
+    ///
+    /// An alias is the readable part of the name and a hash of the whole. It depends on no other
+    /// tool, unless one has that very name. The set also reads its calls inside an OpenAI
+    /// namespace.
     pub fn tool_set(self, tools: &[ToolSpec]) -> ToolSet {
         ToolSet::new(self, tools)
     }

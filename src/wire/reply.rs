@@ -75,6 +75,8 @@ impl Reply {
     }
 
     /// Whether a limit on length, a filter or a fault stopped the model before it was done.
+    ///
+    /// That includes a Responses body that is `queued`, `in_progress` or `failed`.
     pub fn is_cut_off(&self) -> bool {
         self.metadata.is_cut_off
     }

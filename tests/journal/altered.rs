@@ -51,7 +51,7 @@ fn a_whole_copy_is_only_redacted() {
     let redactor = Redactor::new().with_detail(Detail::Whole);
     redactor.add_secret("4711");
     let input = json!({ "content": "a ".repeat(1 << 20), "pin": 4711, "4711": 1, "[REDACTED]": 2 });
-    let (copy, altered) = redactor.view_with_alterations(&input);
+    let (copy, altered) = tower_tool_redact::view_with_alterations(&redactor, &input);
     assert!(copy == *redactor.redact_value(&input));
     assert_eq!(
         altered,

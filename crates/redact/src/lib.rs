@@ -217,20 +217,7 @@ impl Redactor {
     /// A summary shortens only bulk, such as a file's content, and each value by itself. It holds
     /// about 1 MiB at most.
     pub fn view(&self, value: &Value) -> Value {
-        self.view_with_alterations(value).0
-    }
-
-    /// Like [`view`](Self::view), and says where the copy differs from `value`. The copy alone cannot
-    /// tell, since an input may hold the words that mark a gap.
-    ///
-    /// ```
-    /// # use tower_tool_redact::{Alteration, Redactor};
-    /// let input = serde_json::json!({ "note": "[REDACTED]", "content": "a".repeat(9000) });
-    /// let (_, altered) = Redactor::new().view_with_alterations(&input);
-    /// assert_eq!(altered, [("/content".into(), Alteration::Shortened)].into());
-    /// ```
-    pub fn view_with_alterations(&self, value: &Value) -> (Value, Alterations) {
-        self.view_within(value, Limits::INPUT)
+        view_with_alterations(self, value).0
     }
 
     /// The copy of a structured result that an event carries. A summary holds about 4 KiB at most,
@@ -273,6 +260,19 @@ impl Redactor {
                 .then(|| secrets.finder.get_or_init(build).clone()),
         }
     }
+}
+
+/// Like [`Redactor::view`], and says where the copy differs from `value`. The copy alone cannot tell,
+/// since an input may hold the words that mark a gap.
+///
+/// ```
+/// # use tower_tool_redact::{Alteration, Redactor, view_with_alterations};
+/// let input = serde_json::json!({ "note": "[REDACTED]", "content": "a".repeat(9000) });
+/// let (_, altered) = view_with_alterations(&Redactor::new(), &input);
+/// assert_eq!(altered, [("/content".into(), Alteration::Shortened)].into());
+/// ```
+pub fn view_with_alterations(redactor: &Redactor, value: &Value) -> (Value, Alterations) {
+    redactor.view_within(value, Limits::INPUT)
 }
 
 /// As [`Redactor::add_secret`], for the secrets of a file.

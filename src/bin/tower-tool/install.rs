@@ -155,7 +155,7 @@ fn own_folder(level: Level) -> anyhow::Result<PathBuf> {
     let levels = Levels::of("/");
     let folder = match level {
         Level::Machine => levels.file(level).and_then(|file| Some(file.parent()?.to_owned())),
-        _ => levels.state_folder().map(Into::into),
+        _ => crate::state::folder(),
     };
     folder.context("there is no home folder")
 }

@@ -37,6 +37,7 @@ mod serve;
 mod settings;
 mod signals;
 mod simulate;
+mod state;
 mod team;
 mod test;
 mod trial;

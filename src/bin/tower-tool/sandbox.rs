@@ -4,7 +4,6 @@ use std::fs::{self, DirBuilder};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use tower_tool::config::Levels;
 use tower_tool::layer::SandboxLayer;
 
 use crate::hex::hex;
@@ -40,7 +39,7 @@ pub fn note_journal(journal: Option<&Path>) {
 }
 
 fn links_folder() -> Option<PathBuf> {
-    Some(Levels::of("/").state_folder()?.join(JOURNAL_LINKS))
+    Some(crate::state::folder()?.join(JOURNAL_LINKS))
 }
 
 fn journal_links() -> impl Iterator<Item = PathBuf> {
@@ -72,5 +71,5 @@ pub fn create_state_folder() {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     // If this process cannot make it, nor can one that would store something.
-    let _ = Levels::of("/").state_folder().map(|folder| builder.recursive(true).create(folder));
+    let _ = crate::state::folder().map(|folder| builder.recursive(true).create(folder));
 }

@@ -155,12 +155,8 @@ impl Levels {
         Some(folder.join(FILE_NAME))
     }
 
-    /// The folder of the default journal, the default store and the record of trust.
-    pub fn state_folder(&self) -> Option<&Path> {
-        self.state.as_deref()
-    }
-
-    /// The default journal.
+    /// The default journal. It lies in the user's state folder, beside the default store and the
+    /// record of trust.
     pub fn journal(&self) -> Option<PathBuf> {
         Some(self.state.as_ref()?.join("journal.jsonl"))
     }

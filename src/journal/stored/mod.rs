@@ -34,6 +34,10 @@ impl Journal {
     /// # runtime.shutdown().await;
     /// # Ok(()) }
     /// ```
+    ///
+    /// If the reply to a commit is lost, no line is written twice, but a call that was refused for
+    /// it may have its `audit.call`. Readers and subscribers see only their store's scope, and no
+    /// expired line.
     pub fn in_store(store: &Store) -> Self {
         Self::of(Sink::Store(Writer::new(Table::of(store), DEFAULT_RETENTION)))
     }

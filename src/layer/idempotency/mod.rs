@@ -49,6 +49,10 @@ type KeyFn = Arc<dyn Fn(&ToolCall) -> Option<String> + Send + Sync>;
 ///
 /// Add it beneath redaction, and above the permission layer, budgets, routes, retries and timeouts.
 /// `docs/idempotency.md` covers calls that are cut short.
+///
+/// A runtime does not start if an approver that parks stands above this layer. Any other layer
+/// above it takes a replay for a new call. The cause of each refusal is a [`KeyRefusal`]. A result
+/// that a stalled process brings after its [lease](Self::lease) has run out is still kept.
 #[derive(Clone)]
 pub struct IdempotencyLayer {
     store: Arc<dyn KeyStore>,

@@ -50,6 +50,8 @@ impl McpClient {
     /// The server gets the variables that `command` sets, and of this process's only `HOME`,
     /// `LOGNAME`, `PATH`, `SHELL`, `TERM` and `USER`. Its standard error goes to ours, redacted,
     /// unless, on Unix, `command` sends it elsewhere.
+    ///
+    /// To pass on every variable, use `command.envs(std::env::vars_os())`.
     pub fn stdio(name: impl Into<String>, command: impl Into<tokio::process::Command>) -> Self {
         Self::new(name.into(), Endpoint::stdio(command.into()))
     }

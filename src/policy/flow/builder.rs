@@ -197,7 +197,7 @@ impl Calls {
     }
 
     /// Only those with a shell command that gets a stranger's text, such as `curl` or `gh issue view`.
-    pub fn fetching(self) -> Self {
+    pub fn fetches(self) -> Self {
         Self { fetches: true, ..self }
     }
 

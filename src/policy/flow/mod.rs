@@ -69,7 +69,11 @@ use crate::call::{Memory, Owner, StateStore};
 /// Lets a call with an effect run unasked only if each of its arguments is free or has an origin.
 /// Give it to [`PermissionLayer::flow`](crate::layer::PermissionLayer::flow).
 ///
-/// Clones share what is known of each session.
+/// Clones share what is known of each session. That is a [`SessionState`](crate::SessionState), and is
+/// forgotten as any is. A subagent shares it if its calls have the session's id and principal, as they
+/// do behind a [delegated](crate::layer::PermissionLayer::delegate) layer around the parent's session.
+///
+/// Its questions have the source [`DecisionSource::Flow`](crate::policy::DecisionSource::Flow).
 #[derive(Clone)]
 pub struct Flow(Arc<Shared>);
 

@@ -105,6 +105,9 @@ impl RulesBuilder {
     }
 
     /// Adds the rules of built-in packs. A pack that is added twice counts once.
+    ///
+    /// [`Pack::UntrustedInput`] is a flow, so give it to `Flow::builder`. Rules know nothing of a
+    /// session, and [`build`](Self::build) refuses that pack if it is named alone.
     #[cfg(feature = "packs")]
     pub fn packs(mut self, packs: impl IntoIterator<Item: Into<Pack>>) -> Self {
         self.own.choice.packs.extend(packs.into_iter().map(Into::into));

@@ -133,6 +133,10 @@ impl Rules {
     /// person where a deny rule cannot be evaluated, but leaves other questions to the
     /// [`PermissionLayer`](crate::layer::PermissionLayer). Give that layer the rules themselves,
     /// since a guard lets pass what they ask about.
+    ///
+    /// [`Runtime::offered_tools`](crate::Runtime::offered_tools) then leaves out the tools that are
+    /// always denied. A session also leaves out those that a condition denies to its principal,
+    /// whatever the input.
     #[must_use]
     pub fn to_guard(&self) -> impl Policy + Clone + use<> {
         Self { sets: self.sets.clone(), only_refuses: true }

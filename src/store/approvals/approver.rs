@@ -79,6 +79,9 @@ impl ParkingApprover {
 
     /// How many unanswered questions one principal may have in the store's scope. A call that needs
     /// one more is denied. 1,024 by default.
+    ///
+    /// Calls without a principal share one count. With PostgreSQL, calls that race can pass the
+    /// limit by one for each connection.
     #[must_use]
     pub fn max_pending(mut self, questions: u32) -> Self {
         self.max_pending = questions;

@@ -57,6 +57,10 @@ impl ParkingApprover {
     /// [`max_pending`](Self::max_pending) counts by the caller's id alone. Three times as many of its
     /// questions may go unanswered in a day, however they end.
     ///
+    /// Its attributes `login`, `folder` and `repository` are the caller's own claims.
+    /// [`next_answered`](super::Approvals::next_answered) gives it no session, since its
+    /// conversation is elsewhere.
+    ///
     /// # Errors
     ///
     /// If the database cannot be used, or this approver is itself a remote one.

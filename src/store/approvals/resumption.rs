@@ -108,6 +108,8 @@ impl Approvals {
     /// It goes on waiting while the database is unreachable, and logs a warning. Dropping the future
     /// loses nothing.
     ///
+    /// No host is given a session that sends the call again by itself, or whose call still waits.
+    ///
     /// # Errors
     ///
     /// [`NewerSchema`](StoreErrorKind::NewerSchema), if a later release has migrated the database.

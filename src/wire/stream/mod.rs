@@ -76,6 +76,10 @@ impl Joiner {
 
     /// Takes the JSON of the next event, as an SDK gives it, and returns the text that it adds.
     ///
+    /// It also takes a whole Gemini response. The pieces of parallel calls may be interleaved, and
+    /// may lack or repeat their index, id or name. A call that comes again with the same id and
+    /// arguments counts once.
+    ///
     /// # Errors
     ///
     /// If the event is an error from the server, or cannot be joined. Then all later steps fail too.
@@ -102,6 +106,14 @@ impl Joiner {
     }
 
     /// The whole reply.
+    ///
+    /// | Format | The reply ends with |
+    /// |---|---|
+    /// | Chat Completions | a `finish_reason`, or `[DONE]` once all arguments are complete |
+    /// | Responses | `response.completed` or `response.incomplete` |
+    /// | Anthropic | `message_stop` |
+    /// | Gemini | a `finishReason` |
+    /// | Bedrock | `messageStop` |
     ///
     /// # Errors
     ///

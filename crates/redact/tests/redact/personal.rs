@@ -3,7 +3,9 @@
 use std::io::Write;
 
 use serde_json::json;
-use tower_tool_redact::{Alteration, Excerpt, MARKER, RedactWriter, Redactor, redact_json};
+use tower_tool_redact::{
+    Alteration, Excerpt, MARKER, RedactWriter, Redactor, redact_json, view_with_alterations,
+};
 
 /// In each line, what stands between `«` and `»` must go, and all else must stay.
 const FORMS: &str = r#"
@@ -90,7 +92,7 @@ fn numbers_keys_and_named_fields_of_json_are_found() {
         "id": 4_155_550_132_u64, "mobilePhone": MARKER, "password": 1_234_567_890,
         "phone": { "number": MARKER }, "z": [{ "name": "fax", "value": MARKER }],
     });
-    let (shown, altered) = records().view_with_alterations(&input);
+    let (shown, altered) = view_with_alterations(&records(), &input);
     assert_eq!(shown, expected);
     assert_eq!((altered[""], altered["/card"]), (Alteration::Keys, Alteration::Redacted));
     assert_eq!(*records().redact_value(&input), expected);

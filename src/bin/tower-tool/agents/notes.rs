@@ -8,7 +8,6 @@ use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tower_tool::config::Levels;
 
 use crate::hook::digest;
 
@@ -16,7 +15,7 @@ use crate::hook::digest;
 const LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 fn folder() -> Option<PathBuf> {
-    Some(Levels::of(".").state_folder()?.join("notes"))
+    Some(crate::state::folder()?.join("notes"))
 }
 
 pub fn read<T: DeserializeOwned>(key: Value) -> Option<T> {

@@ -58,7 +58,7 @@ pub async fn is_left_to_another(args: &Args, event: &Event) -> bool {
     let Some(event) = &Occasion::of(event, args.agent) else { return false };
     let Some(own) = Rank::of(args) else { return false };
     let levels = Levels::of(&event.folder);
-    let Some(notes) = Notes::about(event, args, &levels) else { return false };
+    let Some(notes) = Notes::about(event, args) else { return false };
     if own.is_borrowed && has_id && has_twin(own, &event.folder) && notes.is_second(own) {
         return true;
     }
@@ -236,13 +236,13 @@ enum Found {
 }
 
 impl Notes {
-    fn about(event: &Occasion<'_>, args: &Args, levels: &Levels) -> Option<Self> {
+    fn about(event: &Occasion<'_>, args: &Args) -> Option<Self> {
         let session = digest(json!([event.agent.command(), event.session]));
         let has_flags = args.unattended || args.principal.principal().is_some();
         let flags =
             has_flags.then(|| digest(json!([args.unattended, format!("{:?}", args.principal)])));
         Some(Self {
-            folder: levels.state_folder()?.join("events"),
+            folder: crate::state::folder()?.join("events"),
             event: digest(json!([session, event.identity])),
             session,
             flags: flags.unwrap_or_default(),

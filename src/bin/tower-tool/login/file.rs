@@ -17,7 +17,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
-use tower_tool::config::Levels;
 
 use super::address::Address;
 use crate::files::{self, Readers};
@@ -145,7 +144,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> anyhow::R
 }
 
 pub fn folder() -> Option<PathBuf> {
-    Some(Levels::of("/").state_folder()?.join("logins"))
+    Some(crate::state::folder()?.join("logins"))
 }
 
 /// The files of one kind in `folder`, in a fixed order.

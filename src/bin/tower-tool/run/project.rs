@@ -10,8 +10,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use tower_tool::config::Levels;
-
 use crate::agents::Claude;
 use crate::init::POLICY;
 
@@ -78,5 +76,5 @@ fn sessions_link() -> Option<PathBuf> {
 }
 
 pub fn links_folder() -> Option<PathBuf> {
-    Some(Levels::of("/").state_folder()?.join("projects"))
+    Some(crate::state::folder()?.join("projects"))
 }

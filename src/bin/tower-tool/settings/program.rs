@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Context;
-use tower_tool::config::Levels;
 
 use crate::files::{self, Readers};
 
@@ -88,9 +87,8 @@ impl Program {
 /// Whether a project that names `program` has named one of ours, and not one that it brought along.
 /// The name is not resolved, since its links, or `/proc/self`, may lead elsewhere for another process.
 pub fn is_our_program(program: &str) -> bool {
-    let levels = Levels::of("/");
-    let folders = levels.state_folder().into_iter();
-    let folders = folders.flat_map(|state| [state.to_owned(), state.join(FOR_PROJECTS)]);
+    let folders = crate::state::folder().into_iter();
+    let folders = folders.flat_map(|state| [state.clone(), state.join(FOR_PROJECTS)]);
     let copies = folders.map(|folder| Program::copy_path(&folder));
     let ours = on_path(PROGRAM).chain(own_path().ok()).chain(copies);
     let mut names = ours.flat_map(|path| [path.canonicalize().ok(), Some(path)]).flatten();
