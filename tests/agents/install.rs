@@ -130,6 +130,24 @@ fn uninstall_keeps_later_changes_and_restores_the_switches() {
     }
 }
 
+/// Never edit the fixture.
+#[test]
+fn the_receipts_of_version_1_give_every_byte_back() {
+    let computer = Computer::new();
+    let home = computer.0.path("home").canonicalize().unwrap();
+    let text = include_str!("install/receipts-1.json").replace("/home/ann", home.to_str().unwrap());
+    let receipts: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let receipt = receipts["files"].as_object().unwrap().values().next().unwrap();
+    computer.0.write(USER_FILES[0], receipt["after"].as_str().unwrap());
+
+    let file = format!("{STATE}/installed.json");
+    computer.0.write(&file, text.replace(r#""version": 1"#, r#""version": 2"#));
+    assert_has(computer.refusal(&["uninstall"]), "a newer release");
+    computer.0.write(&file, &text);
+    computer.run(&["uninstall"]);
+    assert_eq!(computer.0.read(USER_FILES[0]), receipt["before"].as_str().unwrap());
+}
+
 #[test]
 fn a_hook_that_a_person_registered_stays() {
     let computer = Computer::new();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use tower_tool::config::Level;
 
@@ -12,6 +12,14 @@ use super::revert::revert;
 use crate::agents::Agent;
 use crate::files::{self, Readers};
 use crate::settings::Document;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    files: T,
+}
 
 /// Only their owner can read them, since settings may hold secrets.
 pub struct Receipts {
@@ -34,13 +42,15 @@ pub struct Receipt {
 impl Receipts {
     pub fn read(level: Level) -> anyhow::Result<Self> {
         let file = super::own_folder(level)?.join("installed.json");
-        let unreadable = || format!("cannot read {}", file.display());
-        let by_path = match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
+        let read = || match fs::read_to_string(&file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
             text => {
-                serde_json::from_str(&text.with_context(unreadable)?).with_context(unreadable)?
+                let stored: Stored<BTreeMap<PathBuf, Receipt>> = serde_json::from_str(&text?)?;
+                ensure!(stored.version == VERSION, "a newer release has written it");
+                Ok(stored.files)
             }
         };
+        let by_path = read().with_context(|| format!("cannot read {}", file.display()))?;
         Ok(Self { level, file, by_path, is_changed: false })
     }
 
@@ -84,6 +94,7 @@ impl Receipts {
             files::create_private_folder(state)
                 .with_context(|| format!("cannot create {}", state.display()))?;
         }
-        files::put(&self.file, Readers::OwnerOnly, &serde_json::to_vec_pretty(&self.by_path)?)
+        let stored = Stored { version: VERSION, files: &self.by_path };
+        files::put(&self.file, Readers::OwnerOnly, &serde_json::to_vec_pretty(&stored)?)
     }
 }
