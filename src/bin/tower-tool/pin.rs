@@ -27,7 +27,8 @@ pub struct Args {
 pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (config, name) = (args.config.load()?, args.server.name.as_deref());
     let path = config.host_settings().pin_file.context(
-        "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools]",
+        "the configuration names no file for the pins; add `pin = \"tools.lock\"` under [tools], \
+         and in a project's file also run `tower-tool trust`",
     )?;
     let confined = args.server.confine(&config, Principal::new(login_name()), None)?;
     let (server, redactor) = (args.server.client(&config, confined.as_ref())?, config.redactor());
