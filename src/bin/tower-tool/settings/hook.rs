@@ -7,7 +7,7 @@ use tower_tool::config::Level;
 use tower_tool_text::Printable;
 
 use super::{Document, Registration, registrations};
-use crate::agents::Agent;
+use crate::agents::{Agent, Claude, Protocol};
 
 /// Ends the hook's command. Without it, a call would go on if the program is missing or is killed.
 /// Codex and Gemini CLI block only if there is a text, and zsh prints none for a killed program.
@@ -67,6 +67,12 @@ impl Hook {
 
     pub fn register(&self, document: &mut Document) -> anyhow::Result<()> {
         let agent = self.agent;
+        // A line that PowerShell cannot read would let every call through. Claude Code has Git Bash.
+        anyhow::ensure!(
+            cfg!(unix) || agent.command() == Claude.command(),
+            "on Windows only Claude Code's hook can be registered, so add --agent claude. \
+             Run {agent} in WSL"
+        );
         for (keys, value) in agent.required(self.level, self.program.as_ref()) {
             if document.get(keys).is_none() {
                 document.set(keys, value)?;
