@@ -1,7 +1,7 @@
 //! Policies, which decide whether a call may run.
 //!
 //! A [`Policy`] gives a [`Decision`] for each call: allow, deny or ask. A function of a
-//! [`ToolCall`] is one, and a [`PermissionLayer`](crate::layer::PermissionLayer) enforces it. To
+//! [`ToolCall`] is one, and a [`PermissionLayer`] enforces it. To
 //! ask, the layer needs an [`Approver`], which puts the question to a person and returns their
 //! [`Answer`]. Without one, such a call is refused.
 //!

@@ -29,8 +29,8 @@
 //! }
 //! ```
 //!
-//! [`SessionState`](crate::SessionState) keeps something for each session, and [`output_of_mut`]
-//! changes a result, whether it is an error or not.
+//! [`SessionState`](crate::SessionState) keeps something for each session. The model reads errors
+//! too, so a layer that changes results should also change [`ToolError::output_mut`](crate::ToolError::output_mut).
 
 pub(crate) mod boxed;
 mod future;
