@@ -136,7 +136,7 @@ impl Paths<'_> {
         };
         for path in paths {
             let target = lookup.target(&path.to_string_lossy(), usage);
-            if target.places().any(|place| place.path.is_dir()) {
+            if target.usage.reach == Reach::Scan {
                 self.suspect(|| target);
             }
         }

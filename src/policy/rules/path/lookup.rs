@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::resolve::{resolve_without, tidy};
 use super::{
-    Folders, Lookup, MAX_PATH_BYTES, Name, Place, Target, Usage, Working, goes_up, is_url,
+    Folders, Lookup, MAX_PATH_BYTES, Name, Place, Reach, Target, Usage, Working, goes_up, is_url,
     local_file, subfolder,
 };
 use crate::util::path::simplified;
@@ -45,6 +45,10 @@ impl<'a> Lookup<'a> {
         let subfolder = self.subfolder.map(Path::to_owned);
         let mut target = Target { text: text.into(), usage, subfolder, ..Target::default() };
         self.read(text, &mut target);
+        // Most that is read is a file, and then no pattern need be looked for beneath it.
+        if usage.reach == Reach::Scan && !target.places().any(|place| place.path.is_dir()) {
+            target.usage.reach = Reach::Path;
+        }
         target
     }
 
