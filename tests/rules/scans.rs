@@ -1,4 +1,4 @@
-//! Searching or packing a folder that holds a denied path.
+//! Searching, packing or removing a folder that holds a denied path.
 
 use serde_json::json;
 use tower_tool::policy::Effect;
@@ -86,4 +86,20 @@ fn a_home_folder_is_no_project() {
     lines(&rules, "person", "grep -r KEY .\nrg KEY");
     lines(&rules, "allow", "grep -r KEY project");
     assert_eq!(answer(&rules, "Grep", json!({"pattern": "KEY"})), "person");
+}
+
+#[test]
+fn fetched_packages_are_removed_whatever_settings_they_bring() {
+    let project = project();
+    for file in [
+        "build/_deps/fmt-src/.git/config",
+        "vendor/a/b/.pre-commit-config.yaml",
+        ".tox/py/lib/a/.claude/settings.json",
+        "app/.claude/settings.json",
+    ] {
+        project.file(file, "");
+    }
+    let rules = protective(&project);
+    lines(&rules, "allow", "rm -rf build\nrm -rf vendor\nrm -rf vendor/a\nrm -rf .tox");
+    lines(&rules, "deny", "rm -rf app");
 }

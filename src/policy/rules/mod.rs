@@ -71,6 +71,8 @@ pub use self::pack::Pack;
 #[cfg(feature = "journal")]
 pub use self::partial::{IncompleteRecord, MissingFact, RecordGaps};
 pub use self::path::WorkingFolders;
+#[cfg(all(feature = "config", feature = "agents"))]
+pub(crate) use self::path::is_replaceable;
 pub use self::rule::Rule;
 #[cfg(feature = "config")]
 pub(crate) use self::rule::check_tool_pattern;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::glob::NameGlob;
-use super::listing::{MAX_ENTRIES, nearest_entries};
+use super::listing::{MAX_ENTRIES, is_generated, nearest_entries};
 use super::{Lookup, Name, Usage, fold, subfolder};
 
 pub(super) struct Filter {
@@ -32,7 +32,7 @@ impl Filter {
         let entries = start
             .places()
             .filter_map(|place| subfolder::part_of(lookup.subfolder, &place.path))
-            .flat_map(|folder| nearest_entries(folder, MAX_ENTRIES));
+            .flat_map(|folder| nearest_entries(folder, MAX_ENTRIES, is_generated));
         let selected =
             entries.filter(|path| is_selected(path)).map(|path| lookup.name(&path)).collect();
         Some(Self { glob, is_for_any_name: last.starts_with("*."), selected })

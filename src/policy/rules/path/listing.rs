@@ -18,15 +18,27 @@ pub(super) fn is_generated(name: &OsStr) -> bool {
     ["node_modules", "target", "venv", ".venv", "__pycache__"].iter().any(|known| name == *known)
 }
 
-/// Up to `most` entries beneath `folder`, nearest first. Links to folders are not followed.
-pub(super) fn nearest_entries(folder: &Path, most: usize) -> Vec<PathBuf> {
+/// Whether a folder of this name can be fetched or built again. Other people's packages lie in it,
+/// with a `.git`, a `.claude` or an `.envrc` of their own.
+pub(crate) fn is_replaceable(name: &OsStr) -> bool {
+    const NAMES: &str =
+        "vendor deps _deps Pods site-packages .build .gradle .next .nox .terraform .tox";
+    is_generated(name) || NAMES.split(' ').any(|known| name == known)
+}
+
+/// Up to `most` entries beneath `folder`, nearest first. It enters no link, and no folder that `skips`.
+pub(super) fn nearest_entries(
+    folder: &Path,
+    most: usize,
+    skips: fn(&OsStr) -> bool,
+) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut folders = VecDeque::from([folder.to_owned()]);
     while let Some(folder) = folders.pop_front().filter(|_| found.len() < most) {
         let entries = folder.read_dir().into_iter().flatten().flatten();
         for entry in entries.take(most - found.len()) {
             let name = entry.file_name();
-            let is_bulk = is_generated(&name) || (name == "objects" && folder.ends_with(".git"));
+            let is_bulk = skips(&name) || (name == "objects" && folder.ends_with(".git"));
             if !is_bulk && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push_back(entry.path());
             }

@@ -32,6 +32,8 @@ use unicode_normalization::UnicodeNormalization;
 pub(super) use self::arguments::{Found, Paths, path_arguments};
 use self::filter::Filter;
 pub use self::folders::WorkingFolders;
+#[cfg(all(feature = "config", feature = "agents"))]
+pub(crate) use self::listing::is_replaceable;
 use self::moved::Moved;
 pub(super) use self::pattern::{PathException, PathPattern};
 use self::resolve::tidy;
@@ -166,14 +168,14 @@ impl Target {
         self.places.iter()
     }
 
-    /// The entries of a folder in the root that is deleted or moved, unless it is generated. `None`
+    /// The entries of a folder in the root that is deleted or moved, unless it is replaceable. `None`
     /// if the call removes too many.
     fn removed_entries(&self) -> Option<&[(usize, Name)]> {
         let is_own = |folder: &&Name| {
             self.usage.action.removes()
                 && folder.in_root > 0
                 && self.places.iter().any(|place| place.path == folder.path)
-                && !folder.path.iter().skip(folder.in_root).any(listing::is_generated)
+                && !folder.path.iter().skip(folder.in_root).any(listing::is_replaceable)
                 && !folder.path.is_symlink()
         };
         let list = || {
@@ -181,7 +183,9 @@ impl Target {
             for folder in self.names.iter().filter(is_own) {
                 let top = subfolder::part_of(self.subfolder.as_deref(), &folder.path);
                 let room = listing::MAX_REMOVED.checked_sub(self.listed.load(Relaxed))?;
-                let paths = top.map_or(Vec::new(), |top| listing::nearest_entries(top, room + 1));
+                let paths = top.map_or(Vec::new(), |top| {
+                    listing::nearest_entries(top, room + 1, listing::is_replaceable)
+                });
                 self.listed.fetch_add(paths.len(), Relaxed);
                 if paths.len() > room {
                     return None;
