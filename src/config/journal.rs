@@ -123,6 +123,7 @@ impl Config {
     /// Opens the store's journal if `[journal]` has `store = true`, and else the one at `path`.
     /// Without that, [levels](super::Levels) have a default one, and so has a file with `[team]`. It is
     /// kept as that section says, and its records name the [policy in force](Self::policy_hash).
+    /// From now on, the pack `self` guards the file at `path`.
     ///
     /// # Errors
     ///
@@ -135,7 +136,7 @@ impl Config {
             return Ok(self.journal_in_store().map(labelled));
         }
         let default_file = self.journal.default_file.clone().or_else(|| self.team_journal());
-        let (path, max_bytes) = match (path, &default_file) {
+        let (file, max_bytes) = match (path, &default_file) {
             (Some(path), _) => (path, max_bytes.map(NonZeroU64::get)),
             (None, Some(default)) => {
                 let folder = default.parent().expect("it is in the state folder");
@@ -151,7 +152,11 @@ impl Config {
             }
             (None, None) => return Ok(None),
         };
-        let mut journal = labelled(Journal::open(path).map_err(ConfigError::new)?);
+        let mut journal = labelled(Journal::open(file).map_err(ConfigError::new)?);
+        // Commands may go on writing to a device, such as `/dev/stderr`.
+        if let Some(path) = path.filter(|path| path.is_file() && !path.starts_with("/dev")) {
+            self.in_force.add_journal(path)?;
+        }
         if let Some(size) = max_bytes {
             journal = journal.rotate(size, keep);
         }

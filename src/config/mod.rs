@@ -118,7 +118,10 @@ impl Config {
             Some(levels) => (levels.rules.clone(), levels.journal.clone()),
             None => (permission::rules(files, root)?, journal::Settings::new(files)?),
         };
-        let rules = own_files::guard(rules, files, root)?;
+        let rules = match own_files::Guard::of(files, root) {
+            Some(own) => own.of_named(rules, files, root)?,
+            None => rules,
+        };
         let in_force = Arc::new(InForce::new(origin, root, files, &rules)?);
         let mut permission = PermissionLayer::new(in_force.policy.clone());
         #[cfg(feature = "flow")]

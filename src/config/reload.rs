@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use parking_lot::Mutex;
 
 use super::files::Files;
+use super::own_files::Guard;
 use super::source::{ConfigError, Source};
 use super::{Config, LevelFile, Levels, journal, permission};
 use crate::journal::PolicyHash;
@@ -41,6 +42,9 @@ struct Loaded {
     files: Vec<PathBuf>,
     notice: Option<String>,
     levels: Vec<LevelFile>,
+    own: Option<Guard>,
+    /// Those that have been opened by their path.
+    journals: Vec<PathBuf>,
 }
 
 /// The process may change its working folder between a load and a reload.
@@ -61,13 +65,25 @@ impl Origin {
 }
 
 impl Loaded {
-    fn of(files: &Files, origin: &Origin, rules: Rules) -> Self {
+    fn of(files: &Files, origin: &Origin, root: &Path, rules: Rules) -> Self {
         let on_disk = files.iter().skip(usize::from(matches!(origin, Origin::Text(_))));
         let (paths, levels) = match &files.combined {
             Some(levels) => (levels.watched.clone(), levels.in_force.clone()),
             None => (on_disk.map(|(_, source)| absolute(source.file())).collect(), Vec::new()),
         };
-        Self { rules, files: paths, notice: permission::enforcement_notice(files), levels }
+        let (notice, own) = (permission::enforcement_notice(files), Guard::of(files, root));
+        Self { rules, files: paths, notice, levels, own, journals: Vec::new() }
+    }
+
+    fn add_journal(&mut self, path: PathBuf) -> Result<(), ConfigError> {
+        if self.journals.contains(&path) {
+            return Ok(());
+        }
+        if let Some(own) = &self.own {
+            self.rules = own.of_journal(self.rules.clone(), &path)?;
+        }
+        self.journals.push(path);
+        Ok(())
     }
 }
 
@@ -85,7 +101,7 @@ impl InForce {
         Ok(Self {
             #[cfg(feature = "flow")]
             flow: super::flow::flow(files, root)?,
-            loaded: Mutex::new(Loaded::of(files, &origin, rules.clone())),
+            loaded: Mutex::new(Loaded::of(files, &origin, root, rules.clone())),
             origin: match origin {
                 Origin::File(file) => Origin::File(absolute(&file)),
                 other => other,
@@ -95,6 +111,19 @@ impl InForce {
             guard: Replaceable::new(rules.to_guard()),
             hash: PolicyHash::new(journal::hash(files)),
         })
+    }
+
+    /// Has the pack `self`, if it is in force, guard the journal at `path` from now on.
+    pub(super) fn add_journal(&self, path: &Path) -> Result<(), ConfigError> {
+        let mut loaded = self.loaded.lock();
+        loaded.add_journal(absolute(path))?;
+        self.enforce(&loaded.rules);
+        Ok(())
+    }
+
+    fn enforce(&self, rules: &Rules) {
+        self.guard.replace(rules.to_guard());
+        self.policy.replace(rules.clone());
     }
 }
 
@@ -106,18 +135,18 @@ impl Config {
     ///
     /// If a file cannot be read or has any fault. The rules in force then stay.
     pub fn reload(&self) -> Result<(), ConfigError> {
-        let InForce { origin, root, policy, guard, hash, loaded, .. } = &*self.in_force;
+        let InForce { origin, root, hash, loaded, .. } = &*self.in_force;
         let mut loaded = loaded.lock();
         let files = origin.read(root)?;
         // All of it is checked, so that a file that passes here would also pass at the next start.
         let new = Self::of(origin.clone(), &files, root)?;
-        let rules = new.rules();
+        let mut reloaded = Loaded::of(&files, origin, root, new.rules());
+        loaded.journals.iter().try_for_each(|path| reloaded.add_journal(path.clone()))?;
         #[cfg(feature = "flow")]
         self.flow().replace(&new.flow());
-        guard.replace(rules.to_guard());
-        policy.replace(rules.clone());
+        self.in_force.enforce(&reloaded.rules);
         hash.replace(journal::hash(&files));
-        *loaded = Loaded::of(&files, origin, rules);
+        *loaded = reloaded;
         Ok(())
     }
 

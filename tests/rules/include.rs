@@ -173,7 +173,8 @@ fn the_pack_self_guards_the_files_that_a_configuration_names() {
     let project = Project::new();
     let named = "include = 'policy/more.toml'\n[permission]\ndefault = 'allow'\n\
         [tools]\npin = 'pins.json'\n[store]\nurl = 'sqlite:state.db'\n\
-        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'sh check.sh'";
+        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'node_modules/.bin/tsx check.sh'";
+    project.file("node_modules/.bin/tsx", "");
     project.file("shared.toml", "[permission]");
     project.file("policy/notes.md", "");
     project.link("policy/more.toml", "../shared.toml");
@@ -184,9 +185,15 @@ fn the_pack_self_guards_the_files_that_a_configuration_names() {
     };
     let guarded = rules_under("packs = ['self']");
     let unguarded = ["", "packs = ['self']\nwithout = ['self/policy']"].map(rules_under);
-    for path in
-        ["agent.toml", "policy/more.toml", "shared.toml", "pins.json", "state.db", "check.sh"]
-    {
+    for path in [
+        "agent.toml",
+        "policy/more.toml",
+        "shared.toml",
+        "pins.json",
+        "state.db",
+        "state.db-wal",
+        "check.sh",
+    ] {
         let edit = ToolCall::new("edit", json!({ "path": path }));
         let decision = guarded.decide(&edit);
         assert_eq!((decision.effect(), decision.rule()), (Effect::Deny, Some("self/policy")));
@@ -194,7 +201,9 @@ fn the_pack_self_guards_the_files_that_a_configuration_names() {
         assert!(unguarded.iter().all(|rules| rules.decide(&edit).effect() == Effect::Allow));
     }
     assert_eq!(answer(&guarded, "bash", json!({ "command": "rm -r policy" })), "deny");
-    for command in ["rm policy/notes.md", "sh check.sh", "git add agent.toml"] {
+    for command in
+        ["rm policy/notes.md", "sh check.sh", "git add agent.toml", "rm -rf node_modules"]
+    {
         assert_eq!(answer(&guarded, "bash", json!({ "command": command })), "allow", "{command}");
     }
 }
@@ -210,4 +219,26 @@ fn the_users_pack_self_guards_what_a_project_includes() {
     let rules = levels.load().unwrap().rules();
     let edit = |path: &str| answer(&rules, "edit", json!({ "path": path }));
     assert_eq!([edit("../more.toml"), edit("more.toml")], ["deny", "allow"]);
+}
+
+#[test]
+fn the_pack_self_guards_a_journal_that_is_opened_by_its_path() {
+    let project = Project::new();
+    project.file("logs/build.log", "");
+    for (start, expected) in [("packs = ['self']", Effect::Deny), ("", Effect::Allow)] {
+        let file =
+            project.file("tower-tool.toml", &format!("{start}\n[permission]\ndefault = 'allow'"));
+        let config = Config::load(file, &project.root).unwrap();
+        config.open_journal(Some(&project.root.join("logs/calls.jsonl"))).unwrap();
+        let effect = |command: &str| {
+            config.rules().decide(&ToolCall::new("bash", json!({ "command": command }))).effect()
+        };
+        for _ in ["loaded", "reloaded"] {
+            for command in ["echo > logs/calls.jsonl", "rm logs/calls.jsonl.12", "rm -r logs"] {
+                assert_eq!(effect(command), expected, "{command}");
+            }
+            assert_eq!(effect("tail logs/calls.jsonl; rm logs/build.log"), Effect::Allow);
+            config.reload().unwrap();
+        }
+    }
 }

@@ -12,7 +12,7 @@ use std::{fmt, fs};
 
 use self::roots::Roots;
 use self::rules::Sets;
-pub(super) use self::rules::guard_of;
+pub(super) use self::rules::{guard_of, pattern_of};
 use super::files::Files;
 use super::reload::Origin;
 use super::source::Source;

@@ -81,7 +81,7 @@ fn standing(level: &'static str, role: Role, working_folder: &Path) -> Standing 
 }
 
 /// A character that means something in a pattern is matched by `?`, so the pattern covers the path.
-fn pattern_of(path: &Path) -> String {
+pub(in crate::config) fn pattern_of(path: &Path) -> String {
     let path = path
         .canonicalize()
         .ok()
