@@ -6,6 +6,7 @@ import path from "node:path";
 import { it } from "node:test";
 
 import { Sandbox } from "./sandbox.mjs";
+import { TRACKER } from "./tracker.mjs";
 
 /** @typedef {import("./model.mjs").Call} Call */
 
@@ -115,4 +116,33 @@ it("claude runs no denied command of a skill, and the journal has both", async (
   assert.ok(!fs.existsSync(sandbox.file("copied")));
   assert.match(request, /not the vault/);
   assert.match(await sandbox.run("tower-tool", "log"), /touch by-skill[^]*cp vault/);
+});
+
+it("gemini edits a file in a folder that a flag has added, unless a rule denies the file", async (test) => {
+  const edit = { name: "replace", input: { file_path: "keys/db.txt", old_string: "code", new_string: "code!", instruction: "Edit." } };
+  for (const [rules, after] of [["", `${SECRET}!`], [VAULT.replace("vault/", "/scratch/other/keys/"), SECRET]]) {
+    const sandbox = await project(test, "gemini", rules, { "../other/keys/db.txt": SECRET });
+    const { results } = await sandbox.converse("gemini", [edit], { flags: ["--include-directories", "/scratch/other"] });
+    assert.equal(text(sandbox, "../other/keys/db.txt"), after, results[0]);
+  }
+});
+
+it("codex's command that fails is recorded so, and its secret is removed", async (test) => {
+  const sandbox = await project(test, "codex", '[redact]\nenv = ["DEPLOY_CODE"]\n');
+  const calls = ["true", "exit 3", "cat vault/db.txt missing"].map((cmd) => exec({ cmd }));
+  const { results, request } = await sandbox.converse("codex", calls, { variables: [`DEPLOY_CODE=${SECRET}`] });
+  assert.match(results[2], /\[REDACTED\]/);
+  assert.ok(!request.includes(SECRET));
+  assert.deepEqual((await report(sandbox)).outcomes, { succeeded: 1, failed: 2 });
+});
+
+it("copilot calls no denied tool whose name it has cut", async (test) => {
+  const server = "the-tracker-of-the-company-whose-name-is-really-very-long-too";
+  const mcpServers = { [server]: { type: "http", url: TRACKER, headers: { Authorization: "Bearer open-sesame-123" }, tools: ["*"] } };
+  for (const [tool, result] of [["another", /you are ann/], ["whoami", /not this one/]]) {
+    const rule = `[[permission.deny]]\ntool = "${tool}"\nreason = "not this one"\n`;
+    const sandbox = await project(test, "copilot", rule, { "../home/.copilot/mcp-config.json": JSON.stringify({ mcpServers }) });
+    const { results } = await sandbox.converse("copilot", [{ name: `${server}-whoami`.slice(0, 64), input: {} }]);
+    assert.match(results[0], result);
+  }
 });
