@@ -208,6 +208,19 @@ fn a_rule_for_a_server_holds_for_an_agents_own_way_to_its_resources() {
 }
 
 #[test]
+fn a_server_that_the_agent_would_ignore_gets_no_resource_allowed() {
+    let project =
+        Project::new("[permission]\ndefault = 'deny'\n[[permission.allow]]\nserver = 'docs'");
+    let read = |agent| {
+        let input = json!({ "server": "docs", "uri": "db://users" });
+        project.judge(agent, &project.before(agent, "read_mcp_resource", input))
+    };
+    assert_eq!(read("codex"), Verdict::Silent);
+    // Its tool of that name takes only the address, and reads from whichever server has it.
+    read("gemini").denial();
+}
+
+#[test]
 fn a_rule_holds_in_the_folders_that_were_added_to_geminis_workspace() {
     let other = with_vault();
     let (added, vault) = (other.path(""), other.path("vault/**"));

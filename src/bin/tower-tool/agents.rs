@@ -130,6 +130,11 @@ pub trait Protocol: Settings + Checkup + fmt::Debug + Sync {
     /// Its own tools, with the names that rules have for them.
     fn tools(&self) -> &'static [BuiltIn];
 
+    /// Its own tools that read a resource of the MCP server which their argument `server` names.
+    fn resource_readers(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// The project's folder, if the agent tells its hook in a variable.
     fn project_folder(&self) -> Option<PathBuf> {
         None

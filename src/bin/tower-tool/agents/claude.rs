@@ -175,6 +175,10 @@ impl Protocol for Claude {
         TOOLS
     }
 
+    fn resource_readers(&self) -> &'static [&'static str] {
+        &["ReadMcpResourceTool", "ReadMcpResourceDirTool"]
+    }
+
     fn project_folder(&self) -> Option<PathBuf> {
         env::var_os("CLAUDE_PROJECT_DIR").map(Into::into)
     }

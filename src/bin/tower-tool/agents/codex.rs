@@ -163,6 +163,10 @@ impl Protocol for Codex {
         TOOLS
     }
 
+    fn resource_readers(&self) -> &'static [&'static str] {
+        &["read_mcp_resource"]
+    }
+
     /// An event's `cwd` is the folder that the model chose for the call. Hooks start in the session's.
     fn project_folder(&self) -> Option<PathBuf> {
         env::current_dir().ok()

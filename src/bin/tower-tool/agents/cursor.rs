@@ -90,6 +90,10 @@ impl Protocol for Cursor {
         TOOLS
     }
 
+    fn resource_readers(&self) -> &'static [&'static str] {
+        &["FetchMcpResource"]
+    }
+
     /// A user's hooks start in `~/.cursor`.
     fn project_folder(&self) -> Option<PathBuf> {
         env::var_os("CURSOR_PROJECT_DIR").map(Into::into)

@@ -21,10 +21,6 @@ use super::{ALL, Agent, SessionEvent, sender};
 /// Room for the largest input that a call may have, and as much again for its result.
 const MAX_BYTES: u64 = 64 << 20;
 
-/// The agents' own tools that read a resource of the MCP server which their argument `server` names.
-const RESOURCE_READERS: [&str; 4] =
-    ["ReadMcpResourceTool", "ReadMcpResourceDirTool", "read_mcp_resource", "FetchMcpResource"];
-
 /// An agent's event cannot be read, or its protocol cannot say what was decided.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -222,8 +218,9 @@ impl HookEvent {
             aliases =
                 aliases.with_tools(agent.spellings(tool)).with_servers(agent.spellings(server));
         }
-        if let Some(server) =
-            input["server"].as_str().filter(|_| RESOURCE_READERS.contains(&&*tool))
+        if readings.is_empty()
+            && agent.resource_readers().contains(&&*tool)
+            && let Some(server) = input["server"].as_str()
         {
             aliases = aliases.with_servers(agent.spellings(server));
         }
