@@ -3,6 +3,7 @@
 //! No flag, variable or event could say so, since the model's commands can set those. A command that
 //! makes up an event is itself the sender, so its pass lies where no proxy looks.
 
+#[cfg(unix)]
 use std::fs;
 
 pub struct Sender {
@@ -15,7 +16,9 @@ pub struct Sender {
 }
 
 /// Places in `/proc/ID/stat`, after the program's name.
+#[cfg(unix)]
 const PARENT: usize = 1;
+#[cfg(unix)]
 const START_TIME: usize = 19;
 
 impl Sender {
@@ -65,6 +68,7 @@ fn maker_of_pipe() -> Option<u32> {
     ancestors.find(|&id| input_of(id).as_ref() != Some(&own)).filter(|&id| id != 0)
 }
 
+#[cfg(unix)]
 fn stat(id: u32, place: usize) -> Option<String> {
     let text = fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
     Some(text.rsplit_once(") ")?.1.split(' ').nth(place)?.into())
