@@ -98,3 +98,47 @@ async fn it_can_be_continued_and_new_lines_keep_its_fields() {
         assert!(fields(&old, event).is_subset(&fields(&new, event)), "{event}");
     }
 }
+
+/// The first release's hook and proxy wrote this journal, and its `log` and `report` the two files
+/// beside it. Never edit them.
+#[cfg(all(unix, feature = "cli"))]
+mod commands {
+    use super::*;
+    use crate::journal::chain::write_calls;
+    use crate::journal::command::{json_of, path, run};
+
+    const JOURNAL: &str = include_str!("version_1/commands.jsonl");
+
+    /// Fields may have been added since, but none has gone or changed.
+    fn assert_keeps(now: &Value, released: &Value) {
+        match released {
+            Value::Object(fields) => fields.iter().for_each(|(name, value)| {
+                assert_keeps(now.get(name).unwrap_or_else(|| panic!("no {name} in {now}")), value)
+            }),
+            _ => assert_eq!(now, released),
+        }
+    }
+
+    #[test]
+    fn its_calls_and_figures_are_those_that_the_first_release_gave() {
+        let file = Scratch::holding(JOURNAL);
+        let (code, log, warnings) = run(&["log", path(&file), "--json"]);
+        let (calls, released) = (parse(&log), parse(include_str!("version_1/commands.log.jsonl")));
+        assert_eq!((code, &*warnings, calls.len()), (0, "", released.len()));
+        calls.iter().zip(&released).for_each(|(now, released)| assert_keeps(now, released));
+
+        let report = serde_json::from_str(include_str!("version_1/commands.report.json")).unwrap();
+        assert_keeps(&json_of(&["report", path(&file), "--json"]), &report);
+    }
+
+    #[tokio::test]
+    async fn a_chain_begins_after_its_lines() {
+        let file = Scratch::holding(JOURNAL);
+        write_calls(file.journal(), 1).await;
+        assert!(file.text().starts_with(JOURNAL));
+        assert_eq!(file.report().calls(), 11);
+        let (code, said, _) = run(&["verify", path(&file)]);
+        let unchained = format!("{} lines from before the chain", JOURNAL.lines().count());
+        assert!(code == 0 && said.contains(&unchained) && said.contains("intact"), "{said}");
+    }
+}
