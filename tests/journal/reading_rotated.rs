@@ -119,7 +119,7 @@ fn a_journal_that_is_rotated_all_the_time_is_read_without_a_gap() {
     const CALLS: u64 = 1500;
     let file = Scratch::new();
     let journal = file.journal().rotate(8000, 1000);
-    let mut followed = JournalReader::follow([&file.path]).unwrap().calls();
+    let mut followed = JournalReader::follow(&file.path).unwrap().calls();
     let follower =
         thread::spawn(move || Vec::from_iter(followed.by_ref().take(CALLS as usize).map(number)));
     let (written, progress) = mpsc::channel();
@@ -152,7 +152,7 @@ struct Following {
 impl Following {
     fn new(file: &Scratch) -> Self {
         let (warn, warnings) = mpsc::channel();
-        let reader = JournalReader::follow([&file.path]).unwrap();
+        let reader = JournalReader::follow(&file.path).unwrap();
         let calls = reader.on_warning(move |warning| warn.send(warning.into()).unwrap()).calls();
         Self { calls: Some(calls), warnings }
     }

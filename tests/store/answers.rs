@@ -70,7 +70,7 @@ async fn a_filter_holds_for_listing_reading_and_answering(db: Db) {
         (acme.clone(), vec![&ours, &colleague]),
         (all().of_user("u-1"), vec![&ours, &theirs]),
         (acme.clone().of_user("u-1"), vec![&ours]),
-        (all().of_user("u-1").with_attribute("tenant", "globex"), vec![&theirs]),
+        (all().of_principal(&member("u-1", "globex")), vec![&theirs]),
         (all().with_attribute("tenant", "%"), vec![]),
         (acme.clone().with_attribute("tenant", "globex"), vec![]),
     ];

@@ -89,13 +89,13 @@ impl QueryFlags {
             Place::Files(paths) => {
                 let has_input = paths.iter().any(|path| path == "-");
                 ensure!(!has_input, "standard input is read until it closes, with no --follow");
-                JournalReader::follow(paths)?
+                JournalReader::follow_all(paths)?
             }
             Place::Default(path) => {
                 while !path.exists() {
                     std::thread::sleep(Duration::from_millis(100));
                 }
-                JournalReader::follow([path])?
+                JournalReader::follow(path)?
             }
         };
         Ok(reader.on_warning(warn).filter(self.filter()?))

@@ -89,6 +89,8 @@ impl JournalReader {
     /// Reads the files, and the journals in the folders and their subfolders, the oldest first. A
     /// file and its copies count once. A name that ends in `.gz` needs the feature `gzip`.
     ///
+    /// For one path, write `open([path])`. A bare `&Path` compiles too, but is the list of its parts.
+    ///
     /// It reads the files that are there now, however they are rotated meanwhile. If one of them is
     /// gone all the same when its turn comes, the reading ends with an error.
     ///
@@ -110,16 +112,25 @@ impl JournalReader {
         Self::of([]).chain(journal)
     }
 
-    /// Reads the files, and the journals that are now in the folders, and then waits for more, also
-    /// after a rotation. Their lines are merged by time.
-    ///
-    /// The calls never run out, and each comes as soon as it has ended. If files are deleted faster
-    /// than they are read, it [warns](Self::on_warning) and goes on.
+    /// Reads one file and then waits for more, also after it is rotated. The calls never run out,
+    /// and each comes as soon as it has ended. If files are deleted faster than they are read, it
+    /// [warns](Self::on_warning) and goes on.
     ///
     /// # Errors
     ///
-    /// If a file cannot be opened or is not a plain file that holds a journal, or a folder holds none.
-    pub fn follow(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
+    /// If it cannot be opened, or is not a plain file that holds a journal.
+    pub fn follow(path: impl AsRef<Path>) -> Result<Self, JournalError> {
+        // One function for both would take a `&Path` for the list of its parts, with `/` first.
+        Self::follow_all([path])
+    }
+
+    /// As [`follow`](Self::follow) for several files, and for the journals that are now in the
+    /// folders. Their lines are merged by time.
+    ///
+    /// # Errors
+    ///
+    /// As for `follow`, and if a folder holds no journal.
+    pub fn follow_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
         let files = files::growing(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
         Ok(Self { is_following: true, ..Self::of([Source::Followed(Followed::open(&files)?)]) })
     }

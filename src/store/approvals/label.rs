@@ -9,7 +9,7 @@ pub(in crate::store) fn user(id: &str) -> String {
     Digest::new("user").text(id).finish()
 }
 
-fn principal(principal: &Principal) -> String {
+pub(in crate::store) fn principal(principal: &Principal) -> String {
     Digest::new("principal").principal(Some(principal)).finish()
 }
 

@@ -32,6 +32,7 @@ pub(super) use self::waiter::{await_key, wake_for_key};
 use super::database::Param::{self, Int, Text};
 use super::database::{Sql, sql};
 use super::{Store, StoreError, StoreErrorKind};
+use crate::Principal;
 use crate::policy::Answer;
 use crate::redact::keeping_personal_data;
 use crate::util::text::quoted;
@@ -108,6 +109,12 @@ impl Approvals {
     /// Only the questions of principals with this id, in any tenant.
     pub fn of_user(mut self, id: &str) -> Self {
         self.labels.insert(label::user(id));
+        self
+    }
+
+    /// Only the questions of this very principal, with its groups and attributes.
+    pub fn of_principal(mut self, principal: &Principal) -> Self {
+        self.labels.insert(label::principal(principal));
         self
     }
 
