@@ -102,7 +102,8 @@
 //! | make a tool from an async function over a typed argument | [`Tool`] | `schema`, default |
 //! | test a policy or a layer | [`testing`] | |
 //! | say who is calling, and keep state for a conversation | [`Principal`], [`Session`] | |
-//! | write rules over paths, shell commands and hosts | `policy::rules` | `rules`, default |
+//! | write rules over paths and shell commands | `policy::rules` | `rules`, default |
+//! | run shell commands, and confine them | `Shell`, `layer::SandboxLayer` | `shell`; `sandbox`, default |
 //! | keep an injected instruction from choosing a destination | `policy::flow` | `flow` |
 //! | read the rules and layers from a file | `config` | `config` |
 //! | read and write a model provider's JSON | `wire` | `wire`, default |
@@ -110,6 +111,7 @@
 //! | keep questions and budgets over a restart | `store` | `store` |
 //! | use or serve tools over MCP | `mcp` | `mcp` |
 //! | guard a tool that another program runs | [`Runtime::admit`] | |
+//! | let other code take part in a step that is no tool call | [`hook`] | |
 //! | add and remove several parts together | [`Plugin`] | |
 //!
 //! The manual, with its guides, is the folder `docs` of the repository and of this crate's source.

@@ -61,6 +61,9 @@ use crate::util::unique;
 
 /// A model's request to run a tool.
 ///
+/// A host makes one with [`new`](Self::new) or [`from_json`](Self::from_json). A policy, a layer or a
+/// tool reads its [`name`](Self::name), its [`input`](Self::input) and its [`principal`](Self::principal).
+///
 /// Cheap to clone. Its tool and input change only through [`rewrite`](Self::rewrite) and
 /// [`redirect`](Self::redirect), which leave a trail. `Debug` shows ids and sizes only.
 ///

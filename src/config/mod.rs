@@ -68,6 +68,8 @@ use crate::redact::Redactor;
 use crate::{Runtime, RuntimeBuilder, ToolCall, ToolSpec};
 
 /// A configuration file, read and checked.
+///
+/// Begin with [`load`](Self::load) and [`builder`](Self::builder), as [the module](crate::config) shows.
 #[derive(Clone, Debug)]
 pub struct Config {
     in_force: Arc<InForce>,

@@ -19,8 +19,9 @@
 //! | [`BudgetLayer`] | limits the number, the rate or the cost of calls |
 //! | [`ConcurrencyLayer`] | limits how many calls run at once |
 //!
-//! Another order changes what is counted and who is asked, but gets no call past a policy.
-//! `docs/layers.md` has the reason for each place.
+//! Another order changes what is counted and who is asked. It gets no call past a policy, as long as
+//! the stack is a runtime's or ends in a [`Tool`](crate::Tool) or a [`Toolbox`](crate::Toolbox).
+//! `docs/layers.md` has the reason for each place, and the places of the other layers.
 //!
 //! For a layer of your own, give a function to [`before`], [`after`] or [`from_fn`], or write a
 //! [service](crate::service) by hand. [`only`] applies a layer to some tools.

@@ -1,5 +1,7 @@
 //! Rules over tools, paths, shell commands, hosts and the values of an input.
 //!
+//! A rule over hosts needs the feature `hosts`, and one with a condition needs `cel`.
+//!
 //! ```
 //! use serde_json::json;
 //! use tower_tool::ToolCall;
