@@ -9,7 +9,11 @@ pub(crate) const STATE_VARIABLE: &str =
 
 /// `tower-tool` in the user's state folder.
 pub(crate) fn state() -> Option<PathBuf> {
-    ours_in(STATE_VARIABLE, usual(".local/state", r"AppData\Local"))
+    const LINUX: &str = ".local/state";
+    // A store of schema version 1 lies there on macOS too, and its counts and questions still hold.
+    let has_store = |home: PathBuf| home.join(LINUX).join("tower-tool/state.db").exists();
+    let stays = cfg!(target_os = "macos") && env::home_dir().is_some_and(has_store);
+    ours_in(STATE_VARIABLE, if stays { LINUX } else { usual(LINUX, r"AppData\Local") })
 }
 
 /// `tower-tool` in the user's configuration folder.
