@@ -58,3 +58,26 @@ fn a_refusal_says_that_a_tool_was_read_as_a_server() {
     assert!(has_hint("ping"));
     assert!(!has_hint("send"));
 }
+
+#[test]
+fn a_path_or_a_host_among_excepted_names_is_an_error() {
+    let build = |rule: Rule| Rules::builder(Ask).rule(rule).build();
+    for (tools, except) in [
+        ("write_file", "secret/**"),
+        ("write_file", "secret/key"),
+        ("write_file", "*.pem"),
+        ("fetch", "evil.example"),
+        ("write_*", ".env"),
+        ("*", "~/.ssh"),
+        ("*", "out/**"),
+    ] {
+        let error = build(Rule::allow().tools(tools).except(except)).unwrap_err().to_string();
+        assert!(error.contains(&format!("bad exception `{except}`")), "{error}");
+    }
+    for (tools, except) in
+        [("files.*", "files.write"), ("*", "resources/read"), ("read_file", "resources/read")]
+    {
+        let rule = Rule::allow().tools(tools).except(except);
+        assert_eq!(effect(Ask, &rule, call("ours", except)), Ask);
+    }
+}

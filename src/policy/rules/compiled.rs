@@ -75,7 +75,7 @@ impl Compiled {
         }
         let kind = rule.kinds().next().map(|(kind, _)| kind);
         let mut except = rule.except.clone().filter(|_| kind.is_none()).unwrap_or_default();
-        except.iter().try_for_each(|name| check_tool_pattern(name))?;
+        except.iter().try_for_each(|name| rule.check_excepted_name(name))?;
         let servers = rule.servers.clone();
         let servers =
             servers.map(|names| Servers::new(names, rule.effect, rule.tools.as_ref(), &mut except));

@@ -285,6 +285,27 @@ impl Rule {
         self.effect != Effect::Allow && self.has_paths_or_hosts() && self.in_commands != Some(false)
     }
 
+    /// For a rule whose `except` lists tools or servers. A path or a host there would take nothing out.
+    pub(super) fn check_excepted_name(&self, name: &str) -> Result<(), RulesError> {
+        check_tool_pattern(name)?;
+        // A tool's name may have a dot or a slash too, and a read of a resource counts as a file tool.
+        let is_plain =
+            |tools: &Patterns| tools.texts().all(|tool| !tool.contains(['*', '?', '.', '/']));
+        let has_only_plain_names = self.servers.is_none()
+            && self.tools.as_ref().is_some_and(is_plain)
+            && !name.starts_with("resources/");
+        if name.starts_with(['.', '~', '/'])
+            || name.contains("**")
+            || (has_only_plain_names && name.contains(['.', '/']))
+        {
+            let why = "in a rule with no path or host, `except` lists tools or servers. \
+                       To leave out a path, also give the rule one, such as `**`";
+            let message = format!("bad exception {}: {why}", quoted(name));
+            return Err(RulesError::in_pattern(message, name));
+        }
+        Ok(())
+    }
+
     pub(super) fn flaw(&self) -> Option<&'static str> {
         let kinds = self.kinds().count();
         let mut lists = self.kinds().map(|(_, list)| list).chain(&self.except).chain(&self.args);
