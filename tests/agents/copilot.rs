@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::agents::support::{Project, assert_has, feed, reply, secret};
+use crate::agents::support::{Project, assert_has, feed, reply, secret, stderr};
 
 const RULES: &str = r#"
 [[permission.deny]]
@@ -279,4 +279,14 @@ fn a_rule_has_the_whole_name_of_a_tool_that_was_cut() {
     let answer = |end| project.reply("copilot", &before(&project, "copilot", &cut(end), json!({})));
     assert_eq!(answer("1")["permissionDecision"], "deny");
     assert_eq!(answer("2"), json!({}));
+}
+
+#[test]
+fn a_cut_name_is_refused_if_the_sessions_transcript_does_not_come() {
+    let project = Project::allowing("");
+    project.write("home/.copilot/session-state/s/workspace.yaml", "");
+    let event = before(&project, "copilot", &format!("db-{}", "x".repeat(61)), json!({}));
+    let output = feed(&mut project.hook_command("copilot"), event.to_string());
+    assert_eq!(output.status.code(), Some(2));
+    assert_has(stderr(&output), "the tool's name may be cut");
 }

@@ -151,7 +151,7 @@ pub trait Protocol: Settings + Checkup + fmt::Debug + Sync {
     }
 
     /// An event with Claude Code's names for its fields and for its tool's arguments.
-    fn translate<'a>(&self, json: &'a str) -> serde_json::Result<Cow<'a, str>> {
+    fn translate<'a>(&self, json: &'a str) -> anyhow::Result<Cow<'a, str>> {
         Ok(json.into())
     }
 

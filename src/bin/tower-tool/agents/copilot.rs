@@ -89,7 +89,7 @@ impl Protocol for Copilot {
         event::name(json)
     }
 
-    fn translate<'a>(&self, json: &'a str) -> serde_json::Result<Cow<'a, str>> {
+    fn translate<'a>(&self, json: &'a str) -> anyhow::Result<Cow<'a, str>> {
         event::translate(json).map(Into::into)
     }
 

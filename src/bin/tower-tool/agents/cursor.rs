@@ -77,8 +77,8 @@ impl Protocol for Cursor {
         Some(event::name(&unquote(field(json, "hook_event_name")?)).into())
     }
 
-    fn translate<'a>(&self, json: &'a str) -> serde_json::Result<Cow<'a, str>> {
-        event::translate(json).map(Into::into)
+    fn translate<'a>(&self, json: &'a str) -> anyhow::Result<Cow<'a, str>> {
+        Ok(event::translate(json)?.into())
     }
 
     /// Cursor puts its own messages between tags.

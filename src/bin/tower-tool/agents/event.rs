@@ -136,7 +136,9 @@ impl Event {
         let not_json = |why: serde_json::Error| {
             unreadable(&format_args!("it is not the JSON of {agent}: {why}"))
         };
-        let json = agent.translate(strip_bom(&text)).map_err(not_json)?;
+        let json = agent
+            .translate(strip_bom(&text))
+            .map_err(|why| why.downcast().map_or_else(|other| unreadable(&other), not_json))?;
         let fields = agent.fields(&json).map_err(not_json)?;
 
         let name = &*fields.hook_event_name;

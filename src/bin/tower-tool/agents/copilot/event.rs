@@ -65,7 +65,7 @@ pub fn arguments(tool: &str) -> &'static [(&'static str, &'static str)] {
     }
 }
 
-pub fn translate(json: &str) -> serde_json::Result<String> {
+pub fn translate(json: &str) -> anyhow::Result<String> {
     let mut event = Object::parse(json)?;
     let is_claudes_form = event.get("hook_event_name").is_some();
     for (theirs, ours) in FIELDS {
@@ -92,12 +92,12 @@ pub fn translate(json: &str) -> serde_json::Result<String> {
     }
     if let Some(tool) = event.text("tool_name") {
         let tool = if is_claudes_form { own_name(&tool, &event) } else { &tool };
-        translate_call(tool, &mut event);
+        translate_call(tool, &mut event)?;
     }
     Ok(event.to_string())
 }
 
-fn translate_call(tool: &str, event: &mut Object) {
+fn translate_call(tool: &str, event: &mut Object) -> anyhow::Result<()> {
     event.set("tool_name", tool);
     if let ("apply_patch", Some(patch)) = (tool, event.text("tool_input")) {
         event.set("tool_input", json!({ "command": patch }));
@@ -108,8 +108,14 @@ fn translate_call(tool: &str, event: &mut Object) {
         event.set("tool_input", input);
     }
     let folder = PathBuf::from(event.text("cwd").unwrap_or_else(|| ".".into()));
-    let uncut = transcript(event).and_then(|file| mcp::uncut(tool, &file));
+    let uncut = match transcript(event).map(|file| mcp::uncut(tool, &file)).transpose() {
+        Ok(uncut) => uncut.flatten(),
+        // A call that has run was judged under its whole name.
+        Err(_) if event.text("hook_event_name").as_deref() != Some(BEFORE) => None,
+        Err(why) => return Err(why),
+    };
     event.set("mcp_tools", Vec::from_iter(uncut.into_iter().chain(mcp::readings(tool, &folder))));
+    Ok(())
 }
 
 /// Undoes the names that it gives its tools for Claude Code's hooks.

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
+use anyhow::Context;
 use tower_tool_text::json::field;
 
 use super::Copilot;
@@ -20,14 +21,15 @@ const PROJECT_FILES: [&str; 2] = [".mcp.json", ".github/mcp.json"];
 /// It cuts a name to this length, and ends it with a number if two are then the same.
 const LONGEST_NAME: usize = 64;
 
-/// It saves a call's row as it starts the hook.
+/// It saves a call's row while the hook starts, and may only then create the transcript.
 const POLL: Duration = Duration::from_millis(20);
-const POLLS: usize = 25;
+const POLLS: usize = 250;
 
-/// The server and the tool of a `name` that may have been cut.
-pub fn uncut(name: &str, transcript: &Path) -> Option<McpTool> {
-    if name.len() < LONGEST_NAME || !transcript.is_file() {
-        return None;
+/// The server and the tool of a `name` that may have been cut. It is an error if a session's
+/// transcript does not tell, since a deny rule could miss the name.
+pub fn uncut(name: &str, transcript: &Path) -> anyhow::Result<Option<McpTool>> {
+    if name.len() < LONGEST_NAME || !transcript.parent().is_some_and(Path::is_dir) {
+        return Ok(None);
     }
     let read = |row: &str| {
         let call = field(row, "data")?;
@@ -35,13 +37,14 @@ pub fn uncut(name: &str, transcript: &Path) -> Option<McpTool> {
             (string(call, "mcpServerName")?, string(call, "mcpToolName")?);
         (string(call, "toolName")? == name).then_some(McpTool { server_name, tool_name })
     };
-    (0..POLLS).find_map(|_| {
+    let found = (0..POLLS).find_map(|_| {
         let found = find_recent(transcript, name, read);
         if found.is_none() {
             thread::sleep(POLL);
         }
         found
-    })
+    });
+    found.map(Some).context("the tool's name may be cut, and the transcript lacks the whole")
 }
 
 /// The servers and tools that `name` may mean, the likeliest first. Its own tools have no `-`.
