@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::error::{Fault, JournalError};
 use super::file::{LineFile, Tail};
 use super::line::{CallContext, Line, OwnLine, Place};
+use super::site::Site;
 #[cfg(feature = "store")]
 use super::stored::{Arrivals, Writer};
 use super::writer::{Journal, Sink};
@@ -102,10 +103,17 @@ impl Step<'_> {
         self.is_second() && self.call.model_call_id().is_none()
     }
 
+    /// Only the step that begins a call names it.
+    fn site(&self) -> Option<Site<'_>> {
+        let requested = self.events.iter().find(|event| event.name() == ToolRequested::NAME)?;
+        Some(self.journal.sites().of_call(self.call, &requested.redactor()))
+    }
+
     /// Gives `write` each event with its line. They belong to the call of `open`, if there is one.
     fn lines(
         &self,
         open: Option<Ticket>,
+        mut site: Option<Site<'_>>,
         mut write: impl FnMut(&Event, &OwnLine<'_, &Value>) -> io::Result<()>,
     ) -> io::Result<()> {
         let runtime = self.journal.runtime_of(self.call.session_id().map_or("", |id| id.as_str()));
@@ -115,9 +123,8 @@ impl Step<'_> {
             ids.call_id = open.as_ref().map_or(ids.call_id, |ticket| ticket.call_id);
             let mut line = place.line(event.name(), ids, event.data());
             if event.name() == ToolRequested::NAME {
-                let redactor = event.redactor();
-                line.context = context_of(self.call, &redactor);
-                line.site = Some(self.journal.sites().of_call(self.call, &redactor));
+                line.context = context_of(self.call, &event.redactor());
+                line.site = site.take();
             }
             if index + 1 == self.events.len() && (self.is_second() || self.ticket.is_some()) {
                 (line.handoff, line.ticket) = (Some(self.key), self.ticket);
@@ -128,21 +135,20 @@ impl Step<'_> {
     }
 
     fn append_to(&self, file: &LineFile) -> io::Result<()> {
-        let text = |open| -> io::Result<Vec<u8>> {
+        // The lines get their numbers under the lock. What is slow comes before it: naming the
+        // repository reads the disk, and an event redacts its data when that is first read.
+        let site = self.site();
+        for event in self.events {
+            event.data();
+        }
+        self.journal.append(file, self.journal.syncs, |tail| {
+            let open = if self.is_ambiguous() { newest_open_in(tail, self.key)? } else { None };
             let mut lines = Vec::new();
-            self.lines(open, |event, line| {
+            self.lines(open, site, |event, line| {
                 self.journal.push(&mut lines, event.name(), event.time(), line)
             })?;
             Ok(lines)
-        };
-        let journal = self.journal;
-        if self.is_ambiguous() {
-            journal.append(file, journal.syncs, |tail| text(newest_open_in(tail, self.key)?))
-        } else {
-            // Before the lock is taken, since naming the repository reads the disk.
-            let lines = text(None)?;
-            journal.append(file, journal.syncs, |_| Ok(lines))
-        }
+        })
     }
 
     /// Goes past the writer's thread, which a process for one step has no use for.
@@ -168,7 +174,7 @@ impl Step<'_> {
     fn rows(&self, open: Option<Ticket>) -> io::Result<Vec<Row>> {
         let admitted_at = open.as_ref().and_then(|ticket| ticket.admitted_at);
         let (mut rows, arrivals) = (Vec::new(), Arrivals::default().of(self.events));
-        self.lines(open, |event, line| {
+        self.lines(open, self.site(), |event, line| {
             let text = self.journal.text_of(event.name(), event.time(), line)?;
             let mut row = Row::of_event(event, text, admitted_at.unwrap_or(arrivals[rows.len()]));
             row.handoff = line.handoff.map(Into::into);
