@@ -399,12 +399,12 @@ fn from_mcp_server(consequence: &tower_tool_mcp_transport::peer::Consequence) ->
 }
 
 /// What the model reads of a result, whether it succeeded or not.
-pub(crate) fn output_of(result: &ToolResult) -> &ToolOutput {
+pub fn output_of(result: &ToolResult) -> &ToolOutput {
     result.as_ref().unwrap_or_else(ToolError::output)
 }
 
 /// What the model reads of a result, for a layer to change.
 #[inline]
-pub(crate) fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
+pub fn output_of_mut(result: &mut ToolResult) -> &mut ToolOutput {
     result.as_mut().unwrap_or_else(ToolError::output_mut)
 }

@@ -29,8 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::approval::{Approval, Authority, Concern, Ground};
 pub(crate) use self::cancel::{CancelScope, CancelWatch, ScopeOutcome};
-pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult};
-pub(crate) use self::error::{output_of, output_of_mut};
+pub use self::error::{ErrorKind, IntoToolError, ToolError, ToolResult, output_of, output_of_mut};
 use self::invocation::Invocation;
 pub(crate) use self::key::StartGate;
 pub(crate) use self::link::{EntryPoint, InFlightKeys, RuntimeLink, ToolRunner};

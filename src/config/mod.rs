@@ -55,7 +55,7 @@ use tower::layer::util::{Identity, Stack};
 
 use self::files::Files;
 pub use self::host::HostSettings;
-pub use self::levels::{Level, LevelFile, Levels};
+pub use self::levels::{Level, LevelFile, Levels, state_folder};
 use self::reload::{InForce, Origin};
 pub use self::rule_test::{EarlierCall, RuleTest};
 pub use self::source::ConfigError;

@@ -30,7 +30,7 @@
 //! ```
 //!
 //! [`SessionState`](crate::SessionState) keeps something for each session. The model reads errors
-//! too, so a layer that changes results should also change [`ToolError::output_mut`](crate::ToolError::output_mut).
+//! too, so change a result through [`output_of_mut`].
 
 pub(crate) mod boxed;
 mod future;
@@ -47,8 +47,7 @@ pub use self::ready::poll_ready;
 pub(crate) use self::ready::ready_then_call;
 pub(crate) use crate::call::{Attempt, CancelScope};
 use crate::call::{IntoToolError, ToolCall, ToolOutput};
-pub use crate::call::{StateKey, StateStore};
-pub(crate) use crate::call::{output_of, output_of_mut};
+pub use crate::call::{StateKey, StateStore, output_of, output_of_mut};
 
 /// Any [`Service`] that runs tool calls and can be shared between them. Never implemented by hand.
 #[diagnostic::on_unimplemented(

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use tower_tool::Printable;
-use tower_tool::config::{Config, Level, LevelFile, Levels};
+use tower_tool::config::{Config, Level, LevelFile, Levels, state_folder};
 
 use self::import::Import;
 use self::register::ProjectSettings;
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let own = levels.load()?.levels().pop().filter(|_| exists);
     let keeps_config =
         own.as_ref().is_some_and(|file| !file.is_trusted && !file.needs_trust.is_empty());
-    let program = Program::for_project(crate::state::folder().as_deref())?;
+    let program = Program::for_project(state_folder().as_deref())?;
     let prepare = |agent: &Agent| ProjectSettings::prepare(*agent, program.path(), keeps_config);
     let settings = args.agent.iter().map(prepare).collect::<Result<Vec<_>, _>>();
     let settings = settings.context("nothing was changed")?;

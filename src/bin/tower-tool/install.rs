@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use tower_tool::Printable;
-use tower_tool::config::{Level, Levels};
+use tower_tool::config::{Level, Levels, state_folder};
 
 pub use self::plan::Plan;
 use crate::agents::{ALL, Agent, agent_parser};
@@ -155,7 +155,7 @@ fn own_folder(level: Level) -> anyhow::Result<PathBuf> {
     let levels = Levels::of("/");
     let folder = match level {
         Level::Machine => levels.file(level).and_then(|file| Some(file.parent()?.to_owned())),
-        _ => crate::state::folder(),
+        _ => state_folder(),
     };
     folder.context("there is no home folder")
 }

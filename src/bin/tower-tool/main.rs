@@ -28,7 +28,6 @@ mod prepare;
 mod progress;
 mod proxy;
 mod report;
-mod results;
 #[cfg(unix)]
 mod run;
 mod sandbox;
@@ -37,7 +36,6 @@ mod serve;
 mod settings;
 mod signals;
 mod simulate;
-mod state;
 mod team;
 mod test;
 mod trial;

@@ -16,7 +16,7 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tower_tool::config::Config;
+use tower_tool::config::{Config, state_folder};
 use tower_tool::policy::Approver;
 use tower_tool::store::Store;
 use tower_tool::{HandOff, Ticket, ToolCall};
@@ -220,7 +220,7 @@ fn take(folder: &Path, call: &ToolCall, id: Option<&str>) -> Option<Pass> {
 
 /// Each process of an agent has a folder of its own, so that no pass serves another's call.
 fn folder_of(agent: &Sender, kind: &str) -> Option<PathBuf> {
-    Some(crate::state::folder()?.join(kind).join(&agent.name))
+    Some(state_folder()?.join(kind).join(&agent.name))
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

@@ -4,6 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
+use tower_tool::config::state_folder;
 use tower_tool::layer::SandboxLayer;
 
 use crate::hex::hex;
@@ -39,7 +40,7 @@ pub fn note_journal(journal: Option<&Path>) {
 }
 
 fn links_folder() -> Option<PathBuf> {
-    Some(crate::state::folder()?.join(JOURNAL_LINKS))
+    Some(state_folder()?.join(JOURNAL_LINKS))
 }
 
 fn journal_links() -> impl Iterator<Item = PathBuf> {
@@ -71,5 +72,5 @@ pub fn create_state_folder() {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     // If this process cannot make it, nor can one that would store something.
-    let _ = crate::state::folder().map(|folder| builder.recursive(true).create(folder));
+    let _ = state_folder().map(|folder| builder.recursive(true).create(folder));
 }

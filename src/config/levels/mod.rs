@@ -31,6 +31,15 @@ const MACHINE_FOLDER: &str = if cfg!(windows) {
     "/etc/tower-tool"
 };
 
+/// The user's folder for the default journal, the default store and the record of trust.
+///
+/// It is `tower-tool` in `$XDG_STATE_HOME`, or else in `~/.local/state`, or in
+/// `~/Library/Application Support` on macOS. On Windows it is in `%LOCALAPPDATA%`. `None` if the user
+/// has no home folder.
+pub fn state_folder() -> Option<PathBuf> {
+    folders::state()
+}
+
 /// Whose policy a file is. A later level is a lower one, and can only tighten the earlier ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -155,8 +164,7 @@ impl Levels {
         Some(folder.join(FILE_NAME))
     }
 
-    /// The default journal. It lies in the user's state folder, beside the default store and the
-    /// record of trust.
+    /// The default journal, in the [state folder](state_folder).
     pub fn journal(&self) -> Option<PathBuf> {
         Some(self.state.as_ref()?.join("journal.jsonl"))
     }

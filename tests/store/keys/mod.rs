@@ -12,9 +12,10 @@ use std::time::Duration;
 
 use serde_json::json;
 use tower_tool::layer::{BoxLayer, IdempotencyLayer, KeyRefusal, PermissionLayer};
+use tower_tool::service::output_of;
 use tower_tool::store::UnknownOutcome;
 use tower_tool::testing::MockTool;
-use tower_tool::{Runtime, Tool, ToolCall, ToolError, ToolOutput, ToolResult};
+use tower_tool::{Runtime, Tool, ToolCall, ToolResult};
 
 use crate::store::support::*;
 
@@ -54,10 +55,6 @@ async fn host(layers: impl IntoIterator<Item = BoxLayer>, tool: &MockTool) -> Ho
 
 async fn keyed(layer: IdempotencyLayer, tool: &MockTool) -> Host {
     host([BoxLayer::new(layer)], tool).await
-}
-
-fn output_of(result: &ToolResult) -> &ToolOutput {
-    result.as_ref().unwrap_or_else(ToolError::output)
 }
 
 fn is_replay(result: &ToolResult) -> bool {

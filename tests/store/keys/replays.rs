@@ -5,7 +5,7 @@ use tower_tool::layer::{BudgetLayer, RedactLayer, RouteLayer};
 use tower_tool::policy::{Answer, Decision};
 use tower_tool::testing::EventRecorder;
 use tower_tool::trail::Changed;
-use tower_tool::{Content, ErrorKind, SetupError, ToolError};
+use tower_tool::{Content, ErrorKind, SetupError, ToolError, ToolOutput};
 
 use super::*;
 

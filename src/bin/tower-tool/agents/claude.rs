@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tower_tool::config::Level;
+use tower_tool::service::output_of;
 use tower_tool::{ErrorKind, ToolError, ToolResult};
 use tower_tool_text::json::unquote;
 
@@ -19,7 +20,6 @@ use super::settings::{MachineFolder, Switch, has_comments, home_folder};
 use super::{
     Circumstances, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, Settings, Words,
 };
-use crate::results::output_of;
 
 const MANAGED: MachineFolder = MachineFolder {
     linux: "/etc/claude-code",

@@ -13,6 +13,7 @@ use std::time::Duration;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tower_tool::config::Level;
+use tower_tool::service::output_of;
 use tower_tool::{ErrorKind, ToolError, ToolOutput, ToolResult};
 use tower_tool_text::json::{field, unquote};
 
@@ -26,7 +27,6 @@ use super::{
     Circumstances, Claude, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Rows, Settings,
     Words, patch,
 };
-use crate::results::output_of;
 
 const MANAGED: MachineFolder = MachineFolder {
     linux: "/etc/github-copilot",

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tower_tool::config::Level;
+use tower_tool::service::output_of;
 use tower_tool::{ErrorKind, ToolError, ToolResult};
 use tower_tool_text::json::{field, unquote};
 use tower_tool_text::quoted;
@@ -23,7 +24,6 @@ use super::settings::{Keys, MachineFolder, home_folder};
 use super::{
     Circumstances, Claude, Clearance, Fields, HookEvent, Prompt, Protocol, Reply, Settings, Words,
 };
-use crate::results::output_of;
 
 const MANAGED: MachineFolder = MachineFolder {
     linux: "/etc/cursor",

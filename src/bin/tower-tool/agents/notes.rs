@@ -8,6 +8,7 @@ use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tower_tool::config::state_folder;
 
 use crate::hook::digest;
 
@@ -15,7 +16,7 @@ use crate::hook::digest;
 const LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 fn folder() -> Option<PathBuf> {
-    Some(crate::state::folder()?.join("notes"))
+    Some(state_folder()?.join("notes"))
 }
 
 pub fn read<T: DeserializeOwned>(key: Value) -> Option<T> {

@@ -8,13 +8,13 @@ use std::{env, fmt};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use tower_tool::service::output_of;
 use tower_tool::{ToolCall, ToolError, ToolOutput, ToolResult};
 use tower_tool_text::Printable;
 use tower_tool_text::json::{Spelling, quote};
 
 use super::object::Object;
 use super::{HookEvent, outline};
-use crate::results::output_of;
 
 const REWRITE_IS_LOST: &str = "The call was refused: a script rewrote it, and the rewrite would be \
     lost, because a start-up file of the shell prints text. The user can silence that file, such \

@@ -8,6 +8,7 @@ use tower_tool::config::Config;
 use tower_tool::policy::{
     Answer, ApprovalRequest, Approver, Decision, DecisionSource, Effect, Policy,
 };
+use tower_tool::service::output_of;
 use tower_tool::store::ParkingApprover;
 use tower_tool::trail::Trail;
 use tower_tool::{Admission, ErrorKind, HandOff, ToolCall, ToolError, ToolResult, tool_fn};
@@ -19,7 +20,6 @@ use super::steps;
 use crate::agents::{Agent, Clearance, HookEvent, Reply};
 use crate::output::complain;
 use crate::passes::Issuer;
-use crate::results::output_of;
 use crate::team::approver::Inbox;
 
 /// An agent that asks words the refusal itself, so the model gets this beforehand.

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use tower_tool::ToolCall;
-use tower_tool::config::{Config, LevelFile};
+use tower_tool::config::{Config, LevelFile, state_folder};
 
 /// A session that lasts longer may be told again.
 const MARK_LIFE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -22,7 +22,7 @@ pub fn unheard(config: &Config, call: &ToolCall) -> Option<String> {
     }
     let session = call.session_id().map(|id| id.as_str());
     let name = super::record::digest(json!([session, notices, config.policy_hash()]));
-    let marked = crate::state::folder().map(|state| mark(&state.join("told"), &name));
+    let marked = state_folder().map(|state| mark(&state.join("told"), &name));
     let was_told = matches!(marked, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists);
     (!was_told).then(|| notices.join(" "))
 }

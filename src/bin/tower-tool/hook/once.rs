@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::{Value, json};
-use tower_tool::config::{Level, Levels};
+use tower_tool::config::{Level, Levels, state_folder};
 
 use super::Args;
 use super::record::digest;
@@ -242,7 +242,7 @@ impl Notes {
         let flags =
             has_flags.then(|| digest(json!([args.unattended, format!("{:?}", args.principal)])));
         Some(Self {
-            folder: crate::state::folder()?.join("events"),
+            folder: state_folder()?.join("events"),
             event: digest(json!([session, event.identity])),
             session,
             flags: flags.unwrap_or_default(),

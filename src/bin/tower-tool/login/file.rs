@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, sleep};
+use tower_tool::config::state_folder;
 
 use super::address::Address;
 use crate::files::{self, Readers};
@@ -144,7 +145,7 @@ pub fn read_versioned<T: DeserializeOwned>(path: &Path, known: u32) -> anyhow::R
 }
 
 pub fn folder() -> Option<PathBuf> {
-    Some(crate::state::folder()?.join("logins"))
+    Some(state_folder()?.join("logins"))
 }
 
 /// The files of one kind in `folder`, in a fixed order.

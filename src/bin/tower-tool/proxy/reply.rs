@@ -3,6 +3,7 @@
 use serde_json::json;
 use tower_tool::mcp::{OutputSchema, add_text_fallback, read_error, read_result};
 use tower_tool::redact::MARKER;
+use tower_tool::service::output_of;
 use tower_tool::{Content, ErrorKind, ToolError, ToolOutput, ToolResult};
 use tower_tool_mcp_transport::jsonrpc::raw::Object;
 use tower_tool_mcp_transport::jsonrpc::{Body, Id, Message};
@@ -10,7 +11,6 @@ use tower_tool_mcp_transport::result::{ValueBudget, blocks, unambiguous};
 use tower_tool_text::json::{self as json_text, Spelling, Splice, requote, unquote};
 
 use super::session::Session;
-use crate::results::output_of;
 
 /// An object with a `result` or an `error`: a response, or the state of a task.
 pub(super) struct Reply {

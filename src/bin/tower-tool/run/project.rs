@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
+use tower_tool::config::state_folder;
+
 use crate::agents::Claude;
 use crate::init::POLICY;
 
@@ -76,5 +78,5 @@ fn sessions_link() -> Option<PathBuf> {
 }
 
 pub fn links_folder() -> Option<PathBuf> {
-    Some(crate::state::folder()?.join("projects"))
+    Some(state_folder()?.join("projects"))
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use serde::Deserialize;
 use toml::Spanned;
+use tower_tool::config::state_folder;
 use tower_tool::store::Store;
 use tower_tool_database::Address;
 use tower_tool_text::strip_bom;
@@ -216,7 +217,7 @@ impl DatabaseTable {
 /// The store in which the user's hooks and proxies park their questions by default.
 fn users_own() -> anyhow::Result<(Store, Address)> {
     let store = Store::in_state_folder()?;
-    let folder = crate::state::folder().context("the user has no state folder")?;
+    let folder = state_folder().context("the user has no state folder")?;
     Ok((store, Address::sqlite(&folder.join("state.db"))))
 }
 

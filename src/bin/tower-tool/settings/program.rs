@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::Context;
+use tower_tool::config::state_folder;
 
 use crate::files::{self, Readers};
 
@@ -87,7 +88,7 @@ impl Program {
 /// Whether a project that names `program` has named one of ours, and not one that it brought along.
 /// The name is not resolved, since its links, or `/proc/self`, may lead elsewhere for another process.
 pub fn is_our_program(program: &str) -> bool {
-    let folders = crate::state::folder().into_iter();
+    let folders = state_folder().into_iter();
     let folders = folders.flat_map(|state| [state.clone(), state.join(FOR_PROJECTS)]);
     let copies = folders.map(|folder| Program::copy_path(&folder));
     let ours = on_path(PROGRAM).chain(own_path().ok()).chain(copies);

@@ -10,6 +10,7 @@ use anyhow::Context;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use tower_tool::config::state_folder;
 
 use crate::files::{self, Readers};
 use crate::hook::digest;
@@ -25,7 +26,7 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn of(url: &str, kind: &str) -> Self {
-        let all = crate::state::folder().map(|state| state.join("approved-1"));
+        let all = state_folder().map(|state| state.join("approved-1"));
         Self { folder: all.map(|all| all.join(digest(json!(url))).join(kind)) }
     }
 

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use tower_tool::config::state_folder;
 use tower_tool::journal::Link;
 
 use super::wire::{self, MAX_BYTES, MAX_LINES, Original};
@@ -58,8 +59,7 @@ impl Outbox {
 
     /// The one for calls with no token in the variable.
     pub fn of_login(client: &Client) -> anyhow::Result<Self> {
-        let state =
-            crate::state::folder().context("`[team]` needs a home folder for its outbox")?;
+        let state = state_folder().context("`[team]` needs a home folder for its outbox")?;
         Ok(Self { folder: state.join("outboxes").join(short_hash(client.url())) })
     }
 
