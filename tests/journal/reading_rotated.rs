@@ -58,7 +58,8 @@ fn files_are_read_by_their_numbers_whatever_their_times() {
     let file = series(12);
     let after_the_clock_was_set_back = call_lines(11, "2020-01-01T00:00:00Z", "ann", "read", None);
     fs::write(&file.path, after_the_clock_was_set_back).unwrap();
-    let named = (1..12).map(|age| numbered(&file, age)).chain([file.path.clone()]);
+    let named: Vec<_> =
+        (1..12).map(|age| numbered(&file, age)).chain([file.path.clone()]).collect();
     for reader in [JournalReader::open([folder(&file)]), JournalReader::open(named)] {
         assert_eq!(numbers(reader.unwrap()), Vec::from_iter(0..12));
     }

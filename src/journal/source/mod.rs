@@ -89,16 +89,22 @@ impl JournalReader {
     /// Reads the files, and the journals in the folders and their subfolders, the oldest first. A
     /// file and its copies count once. A name that ends in `.gz` needs the feature `gzip`.
     ///
-    /// For one path, write `open([path])`. A bare `&Path` compiles too, but is the list of its parts.
-    ///
     /// It reads the files that are there now, however they are rotated meanwhile. If one of them is
     /// gone all the same when its turn comes, the reading ends with an error.
+    ///
+    /// It takes an array, a slice or a `Vec`, so for one path write `open([path])`.
+    ///
+    /// ```compile_fail,E0277
+    /// tower_tool::journal::JournalReader::open(std::path::Path::new("logs/run.jsonl"));
+    /// ```
     ///
     /// # Errors
     ///
     /// If a path cannot be read, a named file is no journal, or a folder holds none.
-    pub fn open(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
-        let mut found = Found::of(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
+    // No iterator will do, since a `&Path` is one over its parts.
+    pub fn open<P: AsRef<Path>>(paths: impl AsRef<[P]>) -> Result<Self, JournalError> {
+        let mut found =
+            Found::of(paths.as_ref().iter().map(|path| path.as_ref().into()).collect())?;
         let mut reader = Self::of(found.oldest_first());
         (reader.skipped, reader.progress.total_bytes) = (found.skipped, found.bytes);
         let first_lines = reader.waiting.iter().filter_map(Source::first_line);
@@ -120,7 +126,6 @@ impl JournalReader {
     ///
     /// If it cannot be opened, or is not a plain file that holds a journal.
     pub fn follow(path: impl AsRef<Path>) -> Result<Self, JournalError> {
-        // One function for both would take a `&Path` for the list of its parts, with `/` first.
         Self::follow_all([path])
     }
 
@@ -130,8 +135,9 @@ impl JournalReader {
     /// # Errors
     ///
     /// As for `follow`, and if a folder holds no journal.
-    pub fn follow_all(paths: impl IntoIterator<Item: AsRef<Path>>) -> Result<Self, JournalError> {
-        let files = files::growing(paths.into_iter().map(|path| path.as_ref().into()).collect())?;
+    pub fn follow_all<P: AsRef<Path>>(paths: impl AsRef<[P]>) -> Result<Self, JournalError> {
+        let files =
+            files::growing(paths.as_ref().iter().map(|path| path.as_ref().into()).collect())?;
         Ok(Self { is_following: true, ..Self::of([Source::Followed(Followed::open(&files)?)]) })
     }
 

@@ -242,10 +242,11 @@ impl HookEvent {
         view.permission_mode = fields.permission_mode;
         call =
             call.with_extension(aliases).with_extension(view).with_extension(Spelling::new(sent));
-        let folders = cwd.iter().cloned().chain(fields.other_folders);
+        let mut folders = Vec::from_iter(cwd.iter().cloned().chain(fields.other_folders));
         if fields.tool_target_is_remote == Some(true) {
             // The project lies elsewhere on that machine, so paths also count from the root.
-            call = call.with_extension(WorkingFolders::new(folders.chain([".".into()])).remote());
+            folders.push(".".into());
+            call = call.with_extension(WorkingFolders::new(folders).remote());
         } else if cwd.is_some() {
             call = call.with_extension(WorkingFolders::new(folders));
         }

@@ -1,7 +1,6 @@
 //! Whether the store and the journal work, and what the journal knows of each agent.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail, ensure};
@@ -91,7 +90,8 @@ pub fn last_heard(
             None => {
                 let file = levels.journal()?;
                 let files = [file.with_added_extension("1"), file];
-                JournalReader::open(files.iter().filter(|file: &&PathBuf| file.is_file())).ok()?
+                let files = Vec::from_iter(files.into_iter().filter(|file| file.is_file()));
+                JournalReader::open(files).ok()?
             }
         };
         Some(reader.on_warning(|_| {}))

@@ -22,7 +22,7 @@ impl Roots {
 
     /// With the rules' own root, as the server may ignore the client's.
     pub(super) fn working_folders(&self) -> Option<WorkingFolders> {
-        let folders = || self.0.iter().cloned().chain([".".into()]);
+        let folders = || Vec::from_iter(self.0.iter().cloned().chain([".".into()]));
         (!self.0.is_empty()).then(|| WorkingFolders::new(folders()))
     }
 

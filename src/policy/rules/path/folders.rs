@@ -33,9 +33,15 @@ pub struct WorkingFolders {
 
 impl WorkingFolders {
     /// Takes folders that are absolute or that count from the root. If there are none, paths count
-    /// from the root.
-    pub fn new(folders: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
-        Self { folders: folders.into_iter().map(Into::into).collect(), is_remote: false }
+    /// from the root. For one folder, write `new([folder])`.
+    ///
+    /// ```compile_fail,E0277
+    /// tower_tool::policy::rules::WorkingFolders::new(std::path::Path::new("app/config"));
+    /// ```
+    // No iterator will do, since a `&Path` is one over its parts.
+    pub fn new<P: AsRef<Path>>(folders: impl AsRef<[P]>) -> Self {
+        let folders = folders.as_ref().iter().map(|folder| folder.as_ref().into()).collect();
+        Self { folders, is_remote: false }
     }
 
     /// Says that the files are on another machine. Paths then count as they are written, and this
