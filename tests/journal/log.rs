@@ -82,6 +82,27 @@ fn the_manual_shows_the_real_table() {
 }
 
 #[test]
+fn a_denial_shows_its_rule_or_else_its_reason() {
+    for (rule, reason, note) in [
+        (Some("no-env"), "it holds secrets", "[deny: no-env]"),
+        (Some("deny path .env"), "it holds secrets", "[deny path .env]"),
+        (Some("ask tool read"), "it failed", "[deny: ask tool read]"),
+        (None, "it holds secrets", "[deny: it holds secrets]"),
+        (None, "no]  [approved by ann", r"[deny: no] \u{20}[approved by ann]"),
+    ] {
+        let data = json!({
+            "tool": "read", "input": { "path": ".env" }, "rule": rule, "reason": reason,
+            "kind": "denied", "duration_us": 5
+        });
+        let events = ["tool.requested", "permission.denied", "tool.failed"];
+        let file =
+            Scratch::holding(events.map(|event| line("a", 0, event, 1, data.clone())).concat());
+        let (_, table, _) = run(&["log", path(&file)]);
+        assert!(table.ends_with(&format!(".env  {note}\n")), "{table}");
+    }
+}
+
+#[test]
 fn recorded_text_cannot_steer_the_terminal_or_forge_a_row() {
     let text = "\u{1b}[2J\n\u{9b}\u{202e}\u{2028}";
     let file = Scratch::holding(call_lines(1, "2026-01-01T00:00:00Z", text, text, None));

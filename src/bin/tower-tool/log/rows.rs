@@ -3,7 +3,9 @@
 use std::io::{self, Write};
 
 use tower_tool::Printable;
-use tower_tool::journal::{RecordedApproval, RecordedCall, RecordedSession, RecordedSettlement};
+use tower_tool::journal::{
+    RecordedApproval, RecordedCall, RecordedDecision, RecordedSession, RecordedSettlement,
+};
 use tower_tool::policy::Effect;
 use unicode_width::UnicodeWidthStr;
 
@@ -14,12 +16,9 @@ pub const SESSION_HEADING: [&str; 5] = ["Time (UTC)", "User", "Agent", "Version"
 
 /// One row: who did what, how it ended, and who stopped or approved it.
 pub fn write_call(out: &mut impl Write, call: &RecordedCall) -> io::Result<()> {
-    // Recorded text must not pass for one of the notes that follow it.
-    let mut rest = call.summary().replace("  [", r" \u{20}[");
+    let mut rest = without_notes(&call.summary());
     if let Some(decision) = call.decision().filter(|decision| decision.effect() != Effect::Allow) {
-        let would = if decision.is_enforced() { "" } else { "would " };
-        rest +=
-            &format!("  [{would}{}: {}]", decision.effect(), decision.rule().unwrap_or("no rule"));
+        rest += &objection(decision);
     }
     if let Some(question) = call.question()
         && let Some(person) = question.by()
@@ -60,6 +59,22 @@ pub fn write_settlement(out: &mut impl Write, settlement: &RecordedSettlement) -
     }
     let (time, user) = (clock(settlement.time()), settlement.user().unwrap_or("-"));
     write_row(out, [&time, user, settled.tool(), outcome, &rest])
+}
+
+/// Recorded text must not pass for one of the notes that follow it.
+fn without_notes(text: &str) -> String {
+    text.replace("  [", r" \u{20}[")
+}
+
+fn objection(decision: &RecordedDecision) -> String {
+    let (would, effect) = (if decision.is_enforced() { "" } else { "would " }, decision.effect());
+    let ground = without_notes(decision.rule().or(decision.reason()).unwrap_or("no rule"));
+    // A rule with no name of its own is called by its effect and what it covers.
+    if decision.rule().is_some() && ground.starts_with(&format!("{effect} ")) {
+        format!("  [{would}{ground}]")
+    } else {
+        format!("  [{would}{effect}: {ground}]")
+    }
 }
 
 fn signature(verb: &str, person: &str, unverified_login: Option<&str>) -> String {
