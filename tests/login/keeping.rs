@@ -68,6 +68,8 @@ fn a_broken_or_newer_file_is_named_and_left_until_the_next_login() {
         let rig = Rig::logged_in();
         let (mut proxy, file) = (rig.proxy(), &rig.files()[0]);
         fs::write(file, text).unwrap();
+        let listed = rig.run(&["login"]).unwrap();
+        assert_has(&listed, &format!("{}: {cause}", file.display()));
         let refusal = proxy.call("look");
         [cause, file.to_str().unwrap(), "tower-tool login"]
             .iter()

@@ -92,13 +92,20 @@ pub async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn list() -> anyhow::Result<ExitCode> {
     let logins = file::folder().map(|folder| file::logins_in(&folder)).unwrap_or_default();
-    let addresses = logins.iter().filter_map(|login| Address::parse(&login.server).ok());
+    let of_teams = team::login::file::all();
+    let addresses = logins.iter().flatten().filter_map(|login| Address::parse(&login.server).ok());
     let mut lines =
         Vec::from_iter(addresses.map(|address| format!("There is a login to {address}.")));
-    lines.extend(team::login::file::all().iter().map(|login| {
+    lines.extend(of_teams.iter().flatten().map(|login| {
         let (server, user) = (Printable(&login.server), Printable(&login.user));
         format!("There is a login to the team's server at {server}, as {user}.")
     }));
+    let faults = logins.into_iter().map(Result::err).chain(of_teams.into_iter().map(Result::err));
+    lines.extend(
+        faults.flatten().map(|fault| {
+            format!("A login must be made again: {}.", Printable(&format!("{fault:#}")))
+        }),
+    );
     lines.extend(
         wanted::all().iter().map(|how| format!("A server wants a login: {}.", Printable(how))),
     );

@@ -119,6 +119,7 @@ async fn a_login_of_version_1_is_read_and_a_later_one_is_named() {
     assert_has(&heard.lock().unwrap()[0], "Bearer ttteam_0000");
 
     laptop.folder.write(&file, login.replace("\"version\": 1", "\"version\": 2"));
+    assert_has(laptop.run(&["login"]).await.unwrap(), &format!("{file}: it has version 2"));
     assert_has(laptop.judge_question(), "it has version 2, and this program reads 1");
 }
 

@@ -157,9 +157,9 @@ pub fn ending_in(extension: &str, folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Those that can be read.
-pub fn logins_in(folder: &Path) -> Vec<Login> {
-    ending_in(EXTENSION, folder).iter().filter_map(|path| Login::read(path).ok()?).collect()
+/// Each login, or why its file cannot be read.
+pub fn logins_in(folder: &Path) -> Vec<anyhow::Result<Login>> {
+    ending_in(EXTENSION, folder).iter().filter_map(|path| Login::read(path).transpose()).collect()
 }
 
 pub fn is_change_announced(folder: &Path) -> bool {

@@ -36,7 +36,7 @@ impl LoginSecrets {
     pub fn add_to(&mut self, redactor: &Redactor) {
         let now = Instant::now();
         if self.quiet_until.is_none_or(|end| now >= end) {
-            self.changed().iter().for_each(|login| add(login, redactor));
+            self.changed().iter().flatten().for_each(|login| add(login, redactor));
             self.quiet_until = (!self.expects_change).then(|| now + file::NOTICE);
         }
     }
@@ -46,11 +46,11 @@ impl LoginSecrets {
         let logins = file::folder().map(|folder| file::logins_in(&folder)).unwrap_or_default();
         if !logins.is_empty() {
             let redactor = redactor();
-            logins.iter().for_each(|login| add(login, &redactor));
+            logins.iter().flatten().for_each(|login| add(login, &redactor));
         }
     }
 
-    fn changed(&mut self) -> Vec<Login> {
+    fn changed(&mut self) -> Vec<anyhow::Result<Login>> {
         let Some(folder) = &self.folder else { return Vec::new() };
         let changed_at = fs::metadata(folder).and_then(|found| found.modified()).ok();
         let Some(changed_at) = changed_at.filter(|&time| Some(time) != self.read_at) else {

@@ -61,10 +61,10 @@ impl LoginFile {
     }
 }
 
-/// Those that can be read.
-pub fn all() -> Vec<Login> {
+/// Each login, or why its file cannot be read.
+pub fn all() -> Vec<anyhow::Result<Login>> {
     let paths = folder().map(|folder| login::ending_in(EXTENSION, &folder)).unwrap_or_default();
-    paths.iter().filter_map(|path| read(path).ok()?).collect()
+    paths.iter().filter_map(|path| read(path).transpose()).collect()
 }
 
 fn folder() -> Option<PathBuf> {
