@@ -147,6 +147,10 @@ async fn a_login_that_fails_says_why_and_keeps_the_earlier_one() {
     let age =
         async |_: &str| _ = query(&db, "UPDATE tower_tool_team_devices SET expires_at = 0").await;
     assert_has(laptop.log_in_while(age).await.unwrap_err(), "the code has expired");
+    let outboxes = laptop.folder.path(LOGINS).join("../../outboxes");
+    fs::remove_dir_all(&outboxes).and_then(|()| fs::write(&outboxes, "no folder")).unwrap();
+    let confirmed = laptop.log_in_while(async |code| _ = ann.answer_device(code, "confirm").await);
+    assert_has(confirmed.await.unwrap_err(), "outboxes");
     assert!(laptop.token() == token && user_of(&team, &token).await.is_some());
 
     let alone = Laptop { folder: Project::empty(), variables: Vec::new() };

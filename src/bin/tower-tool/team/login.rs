@@ -47,10 +47,8 @@ pub async fn log_in(
 
     // Logging in is also how a broken file is mended.
     let earlier = file.read().ok().flatten();
-    if let Some(earlier) = &earlier {
-        if earlier.user != holder.user {
-            upload::send_last(&client).await;
-        }
+    if earlier.as_ref().is_some_and(|earlier| earlier.user != holder.user) {
+        upload::send_last(&client).await;
         file.delete()?;
     }
     upload::hand_to(&client, &holder.user)?;

@@ -147,8 +147,8 @@ pub async fn send_last(client: &Client) {
     }
 }
 
-/// Keeps what waits for another user from going with the login of `user`. Call it while there is no
-/// login, so that no sender finds one user's lines with the other's token.
+/// Keeps what waits for another user from going with the login of `user`. Call it while no other
+/// user is logged in, so that no sender finds one user's lines with the other's token.
 pub fn hand_to(client: &Client, user: &str) -> anyhow::Result<()> {
     Outbox::of_login(client)?.hand_to(user)
 }
