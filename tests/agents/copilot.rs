@@ -282,11 +282,41 @@ fn a_rule_has_the_whole_name_of_a_tool_that_was_cut() {
 }
 
 #[test]
-fn a_cut_name_is_refused_if_the_sessions_transcript_does_not_come() {
+fn a_name_that_may_be_cut_is_refused_without_the_sessions_transcript() {
     let project = Project::allowing("");
+    let event = |length: usize| {
+        before(&project, "copilot", &format!("db-{}", "x".repeat(length - 3)), json!({}))
+    };
+    let assert_refused = |event: Value| {
+        let output = feed(&mut project.hook_command("copilot"), event.to_string());
+        assert_eq!(output.status.code(), Some(2));
+        assert_has(stderr(&output), "the tool's name may be cut");
+    };
+    for length in [63, 65] {
+        assert_eq!(project.reply("copilot", &event(length)), json!({}));
+    }
+    let mut of_no_session = event(64);
+    of_no_session.as_object_mut().unwrap().remove("sessionId");
+    assert_refused(of_no_session);
+    assert_refused(event(64));
     project.write("home/.copilot/session-state/s/workspace.yaml", "");
-    let event = before(&project, "copilot", &format!("db-{}", "x".repeat(61)), json!({}));
-    let output = feed(&mut project.hook_command("copilot"), event.to_string());
-    assert_eq!(output.status.code(), Some(2));
-    assert_has(stderr(&output), "the tool's name may be cut");
+    assert_refused(event(64));
+}
+
+#[test]
+fn a_long_names_ending_joins_its_call_however_far_the_transcript_has_grown() {
+    // The first is whole, and just as long as a cut one.
+    for tool in ["x".repeat(61), "x".repeat(80)] {
+        let (project, name) = (Project::allowing(""), format!("db-{}", &tool[..61]));
+        let data = json!({ "toolName": name, "mcpServerName": "db", "mcpToolName": tool });
+        let (file, row) = ("home/.copilot/session-state/s/events.jsonl", json!({ "data": data }));
+        project.write(file, format!("{row}\n"));
+        let mut event = before(&project, "copilot", &name, json!({}));
+        assert_eq!(project.reply("copilot", &event), json!({}));
+
+        project.write(file, format!("{row}\n{}\n", json!({ "data": "a".repeat(3 << 20) })));
+        event["toolResult"] = json!({ "resultType": "success", "textResultForLlm": "done" });
+        assert_eq!(project.reply("copilot", &event), json!({}));
+        assert_eq!(project.report()["outcomes"], json!({ "succeeded": 1 }));
+    }
 }

@@ -108,11 +108,11 @@ fn translate_call(tool: &str, event: &mut Object) -> anyhow::Result<()> {
         event.set("tool_input", input);
     }
     let folder = PathBuf::from(event.text("cwd").unwrap_or_else(|| ".".into()));
-    let uncut = match transcript(event).map(|file| mcp::uncut(tool, &file)).transpose() {
-        Ok(uncut) => uncut.flatten(),
-        // A call that has run was judged under its whole name.
-        Err(_) if event.text("hook_event_name").as_deref() != Some(BEFORE) => None,
-        Err(why) => return Err(why),
+    let is_before = event.text("hook_event_name").as_deref() == Some(BEFORE);
+    let uncut = match event.get("timestamp") {
+        Some(_) => mcp::uncut(tool, transcript(event).as_deref(), is_before)?,
+        // A person has typed this name, to try a policy on it.
+        None => None,
     };
     event.set("mcp_tools", Vec::from_iter(uncut.into_iter().chain(mcp::readings(tool, &folder))));
     Ok(())

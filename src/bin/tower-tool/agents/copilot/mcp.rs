@@ -2,17 +2,17 @@
 
 use std::cmp::Reverse;
 use std::path::Path;
-use std::thread;
 use std::time::Duration;
+use std::{iter, thread};
 
-use anyhow::Context;
+use anyhow::ensure;
 use tower_tool_text::json::field;
 
 use super::Copilot;
 use crate::agents::event::McpTool;
 use crate::agents::session::string;
 use crate::agents::transcript::find_recent;
-use crate::agents::{Settings, servers};
+use crate::agents::{Rows, Settings, servers};
 
 const BUILT_IN: [&str; 2] = ["github-mcp-server", "githubiq"];
 
@@ -25,10 +25,14 @@ const LONGEST_NAME: usize = 64;
 const POLL: Duration = Duration::from_millis(20);
 const POLLS: usize = 250;
 
-/// The server and the tool of a `name` that may have been cut. It is an error if a session's
-/// transcript does not tell, since a deny rule could miss the name.
-pub fn uncut(name: &str, transcript: &Path) -> anyhow::Result<Option<McpTool>> {
-    if name.len() < LONGEST_NAME || !transcript.parent().is_some_and(Path::is_dir) {
+/// The server and the tool of a `name` that may have been cut. Before a call it is an error if the
+/// session's transcript does not tell, since a deny rule could miss the name.
+pub fn uncut(
+    name: &str,
+    transcript: Option<&Path>,
+    is_before: bool,
+) -> anyhow::Result<Option<McpTool>> {
+    if name.len() != LONGEST_NAME {
         return Ok(None);
     }
     let read = |row: &str| {
@@ -37,14 +41,20 @@ pub fn uncut(name: &str, transcript: &Path) -> anyhow::Result<Option<McpTool>> {
             (string(call, "mcpServerName")?, string(call, "mcpToolName")?);
         (string(call, "toolName")? == name).then_some(McpTool { server_name, tool_name })
     };
-    let found = (0..POLLS).find_map(|_| {
-        let found = find_recent(transcript, name, read);
-        if found.is_none() {
-            thread::sleep(POLL);
-        }
-        found
+    let found = transcript.and_then(|file| {
+        let polls = if is_before && file.parent()?.is_dir() { POLLS } else { 0 };
+        let pauses = iter::once(Duration::ZERO).chain(iter::repeat_n(POLL, polls));
+        let recent = pauses.map(thread::sleep).find_map(|()| find_recent(file, name, read));
+        // Large inputs and results may have come since.
+        let rows = || Rows::open(file, 0).filter(|row| row.contains(name));
+        recent.or_else(|| rows().filter_map(|row| read(&row)).last())
     });
-    found.map(Some).context("the tool's name may be cut, and the transcript lacks the whole")
+    ensure!(
+        found.is_some() || !is_before,
+        "the tool's name may be cut, and no transcript in Copilot's folder has the whole. The user \
+         can give its server a shorter name"
+    );
+    Ok(found)
 }
 
 /// The servers and tools that `name` may mean, the likeliest first. Its own tools have no `-`.
