@@ -119,8 +119,8 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         Effect::Allow => next.run(call.clone()).await,
         _ => judged.run(call.clone().with_extension(Objection(decision))).await,
     };
-    if let Ok(output) = &mut result {
-        context.extend(review(scripts, &call, output).await?);
+    if result.is_ok() || call.extension::<ScriptView>().is_some_and(|view| view.shows_failure) {
+        context.extend(review(scripts, &call, output_of_mut(&mut result)).await?);
     }
     if !context.is_empty() {
         call.explain_result("a hook added context");

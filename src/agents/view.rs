@@ -43,6 +43,8 @@ pub struct ScriptView {
     pub transcript_path: Option<String>,
     /// The event's `permission_mode`, which is otherwise `default`.
     pub permission_mode: Option<String>,
+    /// Whether `PostToolUse` scripts get the result even if it is an error.
+    pub shows_failure: bool,
     to_script: Option<Translate>,
     from_script: Option<Translate>,
     pub(super) split: Option<(&'static [&'static str], Split)>,
@@ -56,6 +58,7 @@ impl ScriptView {
             cwd: None,
             transcript_path: None,
             permission_mode: None,
+            shows_failure: false,
             to_script: None,
             from_script: None,
             split: None,

@@ -202,3 +202,32 @@ fn a_command_that_the_transcript_shows_to_have_failed_is_recorded_so() {
         assert!(shown.contains("[REDACTED]") && !shown.contains(&secret()), "{shown}");
     }
 }
+
+#[test]
+fn a_script_gets_a_failed_command_where_the_agents_own_would() {
+    let script = "[[hooks]]\nevent = 'PostToolUse'\ncommand = '! grep -q customer'";
+    let project = Project::allowing(script);
+    let item = json!({ "type": "CommandExecution", "id": "call-1", "exit_code": 1 });
+    let codex = recorded(&project, &json!({ "cmd": "cat list missing" }));
+    project.write("rollout.jsonl", format!("{}\n", json!({ "payload": { "item": item } })));
+    for (agent, before) in [("codex", codex), ("gemini", project.shell("gemini", "cat a b"))] {
+        let ended = |text: &str| {
+            let mut event = after(agent, &before, text);
+            if agent == "gemini" {
+                event["tool_response"]["llmContent"] = format!("{text}\nExit Code: 1").into();
+            }
+            project.reply(agent, &event)
+        };
+        assert_eq!(ended("nobody"), json!({}));
+        let reply = ended("a customer").to_string();
+        assert!(reply.contains("was withheld") && !reply.contains("a customer"), "{reply}");
+    }
+    assert_eq!(project.report()["outcomes"]["succeeded"], Value::Null);
+
+    let mut failure = project.shell("claude", "cat list missing");
+    failure["hook_event_name"] = "PostToolUseFailure".into();
+    failure["error"] = "a customer".into();
+    let project = Project::allowing("[[hooks]]\nevent = 'PostToolUse'\ncommand = 'touch ran'");
+    project.reply("claude", &failure);
+    assert!(!project.path("ran").exists());
+}

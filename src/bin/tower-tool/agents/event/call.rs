@@ -69,6 +69,10 @@ impl HookEvent {
             let folder = cwd.clone().unwrap_or_else(|| ".".into());
             view = view.split_by_file(tools, move |input| split(input, &folder));
         }
+        // Where the agent's own scripts get a failed command as any other result, ours do too.
+        view.shows_failure = call.name() == names::BASH.name
+            && built_in.is_some()
+            && fields.hook_event_name == agent.tool_events()[1];
         view.cwd = cwd.clone();
         view.transcript_path = fields.transcript_path;
         view.permission_mode = fields.permission_mode;
