@@ -208,6 +208,18 @@ fn a_rule_for_a_server_holds_for_an_agents_own_way_to_its_resources() {
 }
 
 #[test]
+fn a_resources_server_also_has_the_name_that_its_tools_show() {
+    let project = Project::allowing("[[permission.deny]]\nserver = 'prod_db'");
+    let read = |agent, tool, server: &str| {
+        let input = json!({ "server": server, "uri": "db://users" });
+        project.judge(agent, &project.before(agent, tool, input))
+    };
+    read("claude", "ReadMcpResourceTool", "prod:db").denial();
+    read("codex", "read_mcp_resource", "prod-db").denial();
+    assert_eq!(read("claude", "ReadMcpResourceTool", "prod-db"), Verdict::Silent);
+}
+
+#[test]
 fn a_server_that_the_agent_would_ignore_gets_no_resource_allowed() {
     let project =
         Project::new("[permission]\ndefault = 'deny'\n[[permission.allow]]\nserver = 'docs'");

@@ -223,10 +223,10 @@ impl Protocol for Codex {
     /// Codex turns each `-` into `_`.
     fn spellings(&self, name: &str) -> Vec<String> {
         const MOST_UNDERSCORES: usize = 6;
-        if name.matches('_').count() > MOST_UNDERSCORES {
-            return vec![name.into(), name.replace('_', "-")];
+        if name.matches(['_', '-']).count() > MOST_UNDERSCORES {
+            return vec![name.into(), name.replace('-', "_"), name.replace('_', "-")];
         }
-        let mut words = name.split('_');
+        let mut words = name.split(['_', '-']);
         let first = vec![words.next().unwrap_or_default().to_owned()];
         words.fold(first, |starts, word| {
             let both = |start: String| [format!("{start}_{word}"), format!("{start}-{word}")];

@@ -56,7 +56,9 @@ impl HookEvent {
             && agent.resource_readers().contains(&&*tool)
             && let Some(server) = input["server"].as_str()
         {
-            aliases = aliases.with_servers(agent.spellings(server));
+            // A rule may name the server as it is written in the names of its tools.
+            let written = server.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+            aliases = aliases.with_servers([server]).with_servers(agent.spellings(&written));
         }
         let mut call = match readings.first() {
             Some((server, name)) => ToolCall::new(*name, input).with_server(*server),
