@@ -149,6 +149,30 @@ fn the_receipts_of_version_1_give_every_byte_back() {
 }
 
 #[test]
+fn receipts_that_were_saved_again_serve_and_damaged_ones_change_nothing() {
+    let computer = Computer::new();
+    computer.0.write(USER_FILES[0], "{ }");
+    computer.run(&["install", "--agent", "claude"]);
+    let own = format!("{STATE}/installed.json");
+    let text = computer.0.read(&own);
+    for file in [&own, &format!("{STATE}/installed-mcp.json")] {
+        for (bad, why) in [(&text[..40], "it is damaged"), (r#"{"version":2}"#, "a newer release")]
+        {
+            computer.0.write(file, bad);
+            let files = computer.files();
+            assert_has(computer.refusal(&["uninstall"]), why);
+            assert_eq!(computer.files(), files);
+        }
+        computer.0.write(&own, format!("\u{feff}{}", text.replace('\n', "\r\n")));
+    }
+    let said = computer.command(&["doctor"]).output().unwrap().stdout;
+    assert_has(String::from_utf8_lossy(&said), "installed-mcp.json");
+    fs::remove_file(computer.0.path(&format!("{STATE}/installed-mcp.json"))).unwrap();
+    computer.run(&["uninstall"]);
+    assert_eq!(computer.0.read(USER_FILES[0]), "{ }");
+}
+
+#[test]
 fn a_hook_that_a_person_registered_stays() {
     let computer = Computer::new();
     let own = json!({ "hooks": [{ "command": "tower-tool hook --agent codex --config /a.toml" }] });

@@ -4,6 +4,7 @@ pub mod mcp;
 mod plan;
 mod receipts;
 mod revert;
+mod stored;
 pub mod uninstall;
 
 use std::fs;

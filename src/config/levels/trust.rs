@@ -9,6 +9,7 @@ use sha2::{Digest, Sha256};
 use crate::config::ConfigError;
 use crate::config::files::Files;
 use crate::util::folders;
+use crate::util::text::strip_bom;
 
 /// A record with another version is not kept, so its file needs trust again.
 const VERSION: u32 = 1;
@@ -33,7 +34,10 @@ impl Record {
     }
 
     pub(super) fn is_kept(&self) -> bool {
-        fs::read_to_string(&self.file).is_ok_and(|kept| kept == self.text)
+        // The file's name has the path, so the rest may be as an editor has left it.
+        let own = self.text.split_whitespace().take(2);
+        let kept = fs::read_to_string(&self.file).unwrap_or_default();
+        strip_bom(&kept).split_whitespace().take(2).eq(own)
     }
 
     pub(super) fn write(&self) -> Result<(), ConfigError> {

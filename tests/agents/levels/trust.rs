@@ -89,8 +89,12 @@ fn a_record_of_version_1_still_gives_trust() {
     let file = machine.0.path(PROJECT).canonicalize().unwrap().display().to_string();
     let name = String::from_iter(Sha256::digest(&file).iter().map(|byte| format!("{byte:02x}")));
     let record = include_str!("trust_1.txt").replace("/home/ann/shop/tower-tool.toml", &file);
-    machine.0.write(&format!("home/.local/state/tower-tool/trust/{name}"), record);
-    assert!(machine.runs_the_script(SHOP));
+    let saved_again = format!("\u{feff}{}", record.replace('\n', "\r\n"));
+    let cases = [("", false), (&record[..40], false), (&*record, true), (&*saved_again, true)];
+    for (text, gives_trust) in cases {
+        machine.0.write(&format!("home/.local/state/tower-tool/trust/{name}"), text);
+        assert_eq!(machine.runs_the_script(SHOP), gives_trust, "{text:?}");
+    }
 }
 
 #[test]

@@ -32,8 +32,11 @@ pub fn examine(
 ) -> Vec<ServerHealth> {
     let mut paths = clients::files_for(folder);
     let known: Vec<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-    let installed = installed_files(Level::User).unwrap_or_default().into_iter();
-    paths.extend(installed.filter(|path| path.exists() && !known.contains(path)));
+    let installed = installed_files(Level::User).unwrap_or_else(|fault| {
+        findings.add(ABOUT, Finding::new(format!("{fault:#}"), "correct that file"));
+        Vec::new()
+    });
+    paths.extend(installed.into_iter().filter(|path| path.exists() && !known.contains(path)));
 
     let mut all = Vec::new();
     for path in paths {

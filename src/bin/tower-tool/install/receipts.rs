@@ -2,29 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use tower_tool::config::Level;
 
 use super::revert::revert;
+use super::stored;
 use crate::agents::Agent;
-use crate::files::{self, Readers};
 use crate::settings::Document;
 
-const VERSION: u32 = 1;
+const FILE: &str = "installed.json";
 
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
-    version: u32,
-    files: T,
-}
-
-/// Only their owner can read them, since settings may hold secrets.
 pub struct Receipts {
     level: Level,
-    file: PathBuf,
     by_path: BTreeMap<PathBuf, Receipt>,
     is_changed: bool,
 }
@@ -41,17 +31,7 @@ pub struct Receipt {
 
 impl Receipts {
     pub fn read(level: Level) -> anyhow::Result<Self> {
-        let file = super::own_folder(level)?.join("installed.json");
-        let read = || match fs::read_to_string(&file) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeMap::new()),
-            text => {
-                let stored: Stored<BTreeMap<PathBuf, Receipt>> = serde_json::from_str(&text?)?;
-                ensure!(stored.version == VERSION, "a newer release has written it");
-                Ok(stored.files)
-            }
-        };
-        let by_path = read().with_context(|| format!("cannot read {}", file.display()))?;
-        Ok(Self { level, file, by_path, is_changed: false })
+        Ok(Self { level, by_path: stored::read(level, FILE)?, is_changed: false })
     }
 
     /// The files of `agent`, even if a variable has moved its folder since.
@@ -84,17 +64,6 @@ impl Receipts {
     }
 
     pub fn save(&self) -> anyhow::Result<()> {
-        if !self.is_changed {
-            return Ok(());
-        } else if self.by_path.is_empty() {
-            let removed = fs::remove_file(&self.file);
-            return removed.with_context(|| format!("cannot remove {}", self.file.display()));
-        }
-        if let Some(state) = self.file.parent().filter(|_| self.level == Level::User) {
-            files::create_private_folder(state)
-                .with_context(|| format!("cannot create {}", state.display()))?;
-        }
-        let stored = Stored { version: VERSION, files: &self.by_path };
-        files::put(&self.file, Readers::OwnerOnly, &serde_json::to_vec_pretty(&stored)?)
+        if self.is_changed { stored::save(self.level, FILE, &self.by_path) } else { Ok(()) }
     }
 }

@@ -48,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 fn uninstall(level: Level, agents: &[Agent]) -> anyhow::Result<()> {
     // Everything is read and checked before anything is written.
     let mut receipts = Receipts::read(level)?;
+    let with_proxy = super::mcp::installed_files(level)?;
     let (mut changed, mut folders) = (Vec::new(), BTreeSet::new());
     for &agent in agents {
         for file in files(agent, level, &receipts) {
@@ -74,7 +75,6 @@ fn uninstall(level: Level, agents: &[Agent]) -> anyhow::Result<()> {
     receipts.save()?;
 
     let copy = Program::copy_path(&super::own_folder(level)?);
-    let with_proxy = super::mcp::installed_files(level)?;
     let with_hook = ALL.iter().flat_map(|&agent| files(agent, level, &receipts));
     let mut remaining = with_hook.chain(with_proxy);
     if copy.exists() && !remaining.any(|file| mentions_us(&file)) {
