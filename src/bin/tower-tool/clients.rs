@@ -1,6 +1,6 @@
 //! The files in which MCP clients list their servers.
 
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::{env, fmt};
 
 use serde_json::Value;
@@ -119,11 +119,37 @@ impl Server {
         })
     }
 
-    /// The value of `--url` among its arguments.
-    pub fn url_flag(&self) -> Option<&str> {
-        let args = self.entry["args"].as_array()?.iter().filter_map(Value::as_str);
-        let mut rest = args.skip_while(|word| *word != "--url" && !word.starts_with("--url="));
-        rest.next()?.strip_prefix("--url=").or_else(|| rest.next())
+    /// The arguments that follow `proxy`.
+    fn proxy_args(&self) -> impl Iterator<Item = &str> {
+        let args = self.entry["args"].as_array().into_iter().flatten();
+        args.filter_map(Value::as_str).skip_while(|word| *word != "proxy")
+    }
+
+    /// The value of one of the proxy's own flags, such as `--url`.
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        let own = self.proxy_args().take_while(|word| *word != "--");
+        let mut rest = own.skip_while(|word| word.split('=').next() != Some(name));
+        rest.next()?.split_once('=').map(|(_, value)| value).or_else(|| rest.next())
+    }
+
+    /// The program that the proxy would start for a client in `folder`, if it is not there. What the
+    /// client's variables stand for is not known, so a place with one counts as there.
+    pub fn missing_program(&self, folder: &Path) -> Option<&str> {
+        let program = self.proxy_args().skip_while(|word| *word != "--").nth(1)?;
+        let places: Vec<_> = if program.contains(path::is_separator) {
+            let moves = [self.entry["cwd"].as_str(), self.flag("--cwd")];
+            let moves = PathBuf::from_iter(moves.into_iter().flatten());
+            folder.ancestors().map(|start| start.join(&moves)).collect()
+        } else {
+            let own = self.entry["env"]["PATH"].as_str().map(Into::into);
+            env::split_paths(&own.or_else(|| env::var_os("PATH"))?).collect()
+        };
+        let may_be_there = |file: PathBuf| {
+            file.is_file()
+                || (cfg!(windows) && file.with_extension("exe").is_file())
+                || file.to_string_lossy().contains(['$', '%', '~'])
+        };
+        (!places.iter().any(|place| may_be_there(place.join(program)))).then_some(program)
     }
 
     /// Whether its command is a full path with no variable in it, at which there is nothing.

@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc;
 use std::{fs, thread};
 
@@ -381,10 +382,36 @@ fn doctor_lists_the_servers_that_nothing_covers() {
     computer.run(&["install"]);
     assert_eq!(uncovered(), ["notes."]);
     computer.mcp("install", DESKTOP);
+    computer.0.write("bin/notes", "");
     assert_has(computer.run(&["doctor"]), "1 behind the proxy, 3 under a hook alone");
 
     computer.edit(DESKTOP, "/bin/tower-tool", "/gone/tower-tool");
     assert_eq!(uncovered(), ["notes."]);
     computer.mcp("install", DESKTOP);
     assert_eq!(computer.doctor()["ok"], true);
+}
+
+#[test]
+fn doctor_names_a_proxied_program_that_is_not_there_and_starts_none() {
+    let computer = Computer::new();
+    let script = computer.0.path("home/tools/serve");
+    computer.0.write("home/tools/serve", "#!/bin/sh\n: > \"$HOME/started\"\n");
+    fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
+    let own_path = json!({ "PATH": computer.0.path("home/tools") });
+    for (entry, is_missing) in [
+        (json!({ "command": script }), false),
+        (json!({ "command": "tools/serve" }), false),
+        (json!({ "command": "serve", "env": own_path }), false),
+        (json!({ "command": "${TOOLS}/serve" }), false),
+        (json!({ "command": "/gone/serve" }), true),
+        (json!({ "command": "./serve" }), true),
+        (json!({ "command": "serve" }), true),
+    ] {
+        computer.0.write(DESKTOP, json!({ "mcpServers": { "notes": entry } }).to_string());
+        computer.mcp("install", DESKTOP);
+        let findings = computer.doctor()["findings"].to_string();
+        let problem = format!("cannot start: {} is not there", entry["command"].as_str().unwrap());
+        assert_eq!(findings.contains(&problem), is_missing, "{entry}: {findings}");
+    }
+    assert!(!computer.0.path("home/started").exists());
 }

@@ -76,9 +76,14 @@ pub fn examine(
             "The proxy's program is gone, so these cannot start",
         );
         for server in servers.iter().filter(|server| server.is_behind_proxy()) {
-            if let Some(how) = server.url_flag().and_then(wanted_login) {
+            if let Some(how) = server.flag("--url").and_then(wanted_login) {
                 let problem = format!("{} in {shown} has asked for a login.", server.name());
                 findings.add(ABOUT, Finding::new(problem, how));
+            }
+            if let Some(program) = server.missing_program(folder) {
+                let name = server.name();
+                let problem = format!("{name} in {shown} cannot start: {program} is not there.");
+                findings.add(ABOUT, Finding::new(problem, "install it, or correct that entry"));
             }
         }
         all.extend(servers.iter().map(|server| ServerHealth {
