@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::{Script, relay};
+use super::{Script, ScriptView, relay};
 use crate::layer::{Next, PermissionLayer, from_fn};
 use crate::policy::{Decision, DecisionSource, Effect, guard_only};
 use crate::service::output_of_mut;
