@@ -42,11 +42,20 @@ enum Event {
     PostToolUse,
 }
 
-/// The files that the commands name in their first two words, as a program or as its script.
+/// The words that may stand before a script, as in `uv run` and `npx tsx`.
+const RUNNERS: &str =
+    "bash bun deno env exec node npx pnpm poetry python python3 ruby run sh tsx uv";
+
+/// The files that the commands name as a program or as its script.
 pub(super) fn script_files(files: &Files, root: &Path) -> Vec<std::path::PathBuf> {
     let named = in_order(files).into_iter().flat_map(|(section, source)| {
-        let words = shlex::Shlex::new(&section.get_ref().command).take(2);
-        words.map(move |word| {
+        let words = Vec::from_iter(shlex::Shlex::new(&section.get_ref().command));
+        let leads = |word: &&String| {
+            let name = word.rsplit('/').next().unwrap_or_default();
+            word.starts_with('-') || word.contains('=') || RUNNERS.split(' ').any(|one| one == name)
+        };
+        let script_at = words.iter().take_while(leads).count().max(1);
+        words.into_iter().take(script_at + 1).map(move |word| {
             let mut from_root = ["$CLAUDE_PROJECT_DIR/", "${CLAUDE_PROJECT_DIR}/"].into_iter();
             let word = from_root.find_map(|start| word.strip_prefix(start)).unwrap_or(&word);
             super::files::from_folder(source.root_or(root), word.as_ref())

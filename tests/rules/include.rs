@@ -173,7 +173,9 @@ fn the_pack_self_guards_the_files_that_a_configuration_names() {
     let project = Project::new();
     let named = "include = 'policy/more.toml'\n[permission]\ndefault = 'allow'\n\
         [tools]\npin = 'pins.json'\n[store]\nurl = 'sqlite:state.db'\n\
-        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'node_modules/.bin/tsx check.sh'";
+        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'node_modules/.bin/tsx check.sh'\n\
+        [[hooks]]\nevent = 'PreToolUse'\ncommand = 'uv run --quiet check.py policy/notes.md'";
+    project.file("check.py", "");
     project.file("node_modules/.bin/tsx", "");
     project.file("shared.toml", "[permission]");
     project.file("policy/notes.md", "");
@@ -193,6 +195,7 @@ fn the_pack_self_guards_the_files_that_a_configuration_names() {
         "state.db",
         "state.db-wal",
         "check.sh",
+        "check.py",
     ] {
         let edit = ToolCall::new("edit", json!({ "path": path }));
         let decision = guarded.decide(&edit);
