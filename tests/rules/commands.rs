@@ -136,7 +136,7 @@ fn what_cannot_be_evaluated_needs_a_person_whatever_the_default() {
         "$CMD push",
         "git $VERB",
         "git \"$VERB\"",
-        "$(echo git) push",
+        "$(cat program) push",
         "git pu*",
         "git -C $dir status",
         "git -C * status",
