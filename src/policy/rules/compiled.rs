@@ -83,12 +83,15 @@ impl Compiled {
         rule.tools.iter().flat_map(Patterns::texts).try_for_each(check_tool_pattern)?;
         rule.allow_env.iter().try_for_each(|name| check_variable_name(name))?;
         let wide = rule.effect != Effect::Allow;
+        // A pack asks before a file is written for what it may run later, and a deleted one runs nothing.
+        let is_about_running =
+            rule.is_built_in && (rule.effect, rule.access) == (Effect::Ask, Some(Access::Write));
         let paths = List::new(
             &rule,
             Kind::Path,
             |text| {
                 PathPattern::new(text, folders, wide, rule.access)
-                    .map(|pattern| [pattern.sparing_setup(rule.except_setup)])
+                    .map(|pattern| [pattern.sparing(rule.except_setup, is_about_running)])
             },
             |text| PathException::new(text, folders, !wide, rule.access).map(|pattern| [pattern]),
         )?;

@@ -15,7 +15,7 @@ use super::dotenv::DotenvFiles;
 use super::explain::{Finding, explain};
 use super::index::ToolIndex;
 use super::levels::Role;
-use super::path::Folders;
+use super::path::{Folders, PACKED};
 use super::subject::Subject;
 use super::{Access, Aliases, AllowByDefault, DEFAULT, Fit, allow, names};
 use crate::policy::{Decision, DecisionSource, Effect};
@@ -134,7 +134,9 @@ impl RuleSet {
             match rule.objection(subject) {
                 Some((Fit::Yes, denial)) if denial.effect() == Effect::Deny => return Some(denial),
                 // Dozens of the packs' rules have the same doubt, and equal reasons are given once.
-                Some((fit @ Fit::Unknown(why), doubt)) if self.is_of_pack(&rule.name) => {
+                Some((fit @ Fit::Unknown(why), doubt))
+                    if why != PACKED && self.is_of_pack(&rule.name) =>
+                {
                     let reason = format!("{why}, so the packs cannot check the call");
                     found.push((rank(rule, fit), doubt.reworded(reason)));
                 }

@@ -38,7 +38,9 @@ fn describe(mention: &Mention) -> String {
     match &mention.form {
         Form::Filter { folder } => format!("{maybe}{access} {text} in {folder}"),
         Form::Unknown => format!("{access} ?"),
-        Form::Path | Form::InFolder | Form::Glob => format!("{maybe}{access} {text}"),
+        Form::Path | Form::InFolder | Form::Glob | Form::Packed { .. } => {
+            format!("{maybe}{access} {text}")
+        }
     }
 }
 

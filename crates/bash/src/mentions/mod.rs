@@ -2,6 +2,7 @@
 
 mod arguments;
 mod lists;
+mod packing;
 mod searches;
 mod setup;
 
@@ -68,6 +69,14 @@ pub enum Form {
     Filter {
         /// The folder that is searched.
         folder: String,
+    },
+    /// A glob for folders whose files are packed, copied or sent, as by `tar c` and `rsync -a`.
+    Packed {
+        /// Globs for what is left out. Each begins with as many names as the text does, not
+        /// counting `.`, and `**` spans folders.
+        except: Vec<String>,
+        /// Whether a link in the folder gives its target's content.
+        follows_links: bool,
     },
     /// A file that is surely opened, and whose name is only known when the line runs. The text is
     /// as for a path.

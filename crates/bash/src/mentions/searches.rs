@@ -28,6 +28,12 @@ impl Command {
         matches!(&*self.name, "find" | "gfind" | "fd" | "fdfind")
     }
 
+    /// Whether it is a `find` that prints every file below its operands.
+    pub(super) fn lists_all(&self) -> bool {
+        let has_filter = self.invocation().arguments.iter().any(|one| one.role == Role::Filter);
+        self.name.ends_with("find") && !has_filter && !self.has_narrow_test()
+    }
+
     /// Whether it searches the working folder, since it is given neither a file nor any input.
     fn searches_here(&self) -> bool {
         let invocation = self.invocation();

@@ -42,7 +42,7 @@ pub(in super::super) struct Paths<'a> {
     /// Why no allow rule covers them, though nothing is hidden from a deny rule.
     pub(in super::super) unplaced: Option<&'static str>,
     /// What its targets share as their `listed`.
-    listed: Arc<AtomicUsize>,
+    pub(super) listed: Arc<AtomicUsize>,
 }
 
 pub(in super::super) struct Found<'a> {

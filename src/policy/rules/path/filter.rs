@@ -29,10 +29,11 @@ impl Filter {
             path.file_name().is_some_and(|name| glob.matches(&fold(&name.to_string_lossy())))
         };
         let start = lookup.target(start, Usage::default());
+        let skips = |folder: &Path| folder.file_name().is_some_and(is_generated);
         let entries = start
             .places()
             .filter_map(|place| subfolder::part_of(lookup.subfolder, &place.path))
-            .flat_map(|folder| nearest_entries(folder, MAX_ENTRIES, is_generated));
+            .flat_map(|folder| nearest_entries(folder, MAX_ENTRIES, skips));
         let selected =
             entries.filter(|path| is_selected(path)).map(|path| lookup.name(&path)).collect();
         Some(Self { glob, is_for_any_name: last.starts_with("*."), selected })

@@ -11,9 +11,12 @@ use super::super::arguments::{Kind, Names};
 use super::super::names;
 use super::arguments::{MAX_LISTINGS, add_filter};
 use super::glob::NameGlob;
+use super::packed::Packing;
 use super::{Lookup, Paths, Place, Reach, Usage, subfolder};
 
 const UNKNOWN_NAME: &str = "a file's name is only known when the command runs";
+
+const UNCLEAR_WILDCARD: &str = "it is unclear which files a wildcard stands for";
 
 /// Past so many entries, to delete them all is judged as deleting their folder.
 const MAX_DELETED: usize = 1000;
@@ -67,10 +70,11 @@ impl Paths<'_> {
             let may_scan = (usage.action, usage.reach) == (Action::Read, Reach::Path)
                 && mention.is_sure
                 && matches!(mention.form, Form::Path | Form::Glob);
+            let is_packed = matches!(mention.form, Form::Packed { .. });
             let own = mention
                 .folder
                 .as_ref()
-                .filter(|_| (is_change || may_scan) && folders.len() > starts.len());
+                .filter(|_| (is_change || may_scan || is_packed) && folders.len() > starts.len());
             let own = own.and_then(|folder| {
                 resolved
                     .entry(folder)
@@ -78,7 +82,7 @@ impl Paths<'_> {
                     .as_deref()
             });
             let own = own.map(|working| Lookup { working, ..anywhere });
-            let lookup = own.filter(|_| is_change).unwrap_or(anywhere);
+            let lookup = own.filter(|_| is_change || is_packed).unwrap_or(anywhere);
             // So does a scan, or any `cd ..` would make `grep -r a .` a search of the home folder.
             match own.filter(|_| may_scan) {
                 Some(own) => self.add_scan(mention, &mut search, own),
@@ -121,6 +125,17 @@ impl Paths<'_> {
                     add_filter(&mut target, lookup, filters <= MAX_LISTINGS);
                     target
                 }),
+                Form::Packed { .. } if lookup.is_remote => {}
+                Form::Packed { except, follows_links } => {
+                    let packing = Packing::new(text, except, *follows_links);
+                    match search.matches(text, lookup) {
+                        Some(sources) => sources
+                            .iter()
+                            .filter(|source| source.is_dir())
+                            .for_each(|source| self.add_packed(source, &packing, usage, lookup)),
+                        None => self.add_unnamed(usage, UNCLEAR_WILDCARD),
+                    }
+                }
                 Form::Unknown => {
                     self.add_unnamed(usage, UNKNOWN_NAME);
                 }
@@ -165,11 +180,11 @@ impl Paths<'_> {
                 }
             }
             (_, Some(folder)) => self.suspect(|| lookup.target(folder, usage)),
-            (_, None) => self.add_unnamed(usage, "it is unclear which files a wildcard stands for"),
+            (_, None) => self.add_unnamed(usage, UNCLEAR_WILDCARD),
         }
     }
 
-    fn add_unnamed(&mut self, usage: Usage, why: &'static str) {
+    pub(super) fn add_unnamed(&mut self, usage: Usage, why: &'static str) {
         if self.unnamed.iter().all(|(known, _)| *known != usage.action) {
             self.unnamed.push((usage.action, why));
         }
@@ -260,6 +275,7 @@ impl Search {
     fn matches(&mut self, glob: &str, lookup: Lookup<'_>) -> Option<Vec<PathBuf>> {
         let (mut paths, rest) = match (glob.strip_prefix("~/"), glob.strip_prefix('/')) {
             (Some(rest), _) => (vec![lookup.home?.to_owned()], rest),
+            _ if glob == "~" => (vec![lookup.home?.to_owned()], ""),
             (_, Some(rest)) => (vec![PathBuf::from("/")], rest),
             _ => (lookup.working.to_vec(), glob),
         };

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 /// The hook does this on its way to an answer, so a large tree is listed in part.
 pub(super) const MAX_ENTRIES: usize = 1000;
 
-/// A removal is rare and cannot be undone, so its folder is listed whole, or it needs a person.
-pub(super) const MAX_REMOVED: usize = 100_000;
+/// To remove or pack a folder is rare and cannot be undone, so it is listed whole, or needs a person.
+pub(super) const MAX_WHOLE: usize = 100_000;
 
 /// As many as Gemini CLI searches in all.
 const MAX_BULK_FOLDERS: usize = 50;
@@ -30,19 +30,19 @@ pub(crate) fn is_replaceable(name: &OsStr) -> bool {
 pub(super) fn nearest_entries(
     folder: &Path,
     most: usize,
-    skips: fn(&OsStr) -> bool,
+    skips: impl Fn(&Path) -> bool,
 ) -> Vec<PathBuf> {
     let mut found = Vec::new();
     let mut folders = VecDeque::from([folder.to_owned()]);
     while let Some(folder) = folders.pop_front().filter(|_| found.len() < most) {
         let entries = folder.read_dir().into_iter().flatten().flatten();
         for entry in entries.take(most - found.len()) {
-            let name = entry.file_name();
-            let is_bulk = skips(&name) || (name == "objects" && folder.ends_with(".git"));
-            if !is_bulk && entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                folders.push_back(entry.path());
+            let path = entry.path();
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if is_folder && !skips(&path) && !path.ends_with(".git/objects") {
+                folders.push_back(path.clone());
             }
-            found.push(entry.path());
+            found.push(path);
         }
     }
     found

@@ -10,6 +10,7 @@ mod in_commands;
 mod listing;
 mod lookup;
 mod moved;
+mod packed;
 mod pattern;
 mod readings;
 mod resolve;
@@ -35,6 +36,7 @@ pub use self::folders::WorkingFolders;
 #[cfg(all(feature = "config", feature = "agents"))]
 pub(crate) use self::listing::is_replaceable;
 use self::moved::Moved;
+pub(super) use self::packed::PACKED;
 pub(super) use self::pattern::{PathException, PathPattern};
 use self::resolve::tidy;
 #[cfg(feature = "journal")]
@@ -91,6 +93,8 @@ pub(super) struct Target {
     subfolder: Option<PathBuf>,
     /// Set if the text selects the files of a search.
     filter: Option<Filter>,
+    /// The files that are packed or copied with the folder.
+    packed: Vec<Name>,
     /// What goes with a folder that is removed, each with its depth. Listed on demand.
     removed_entries: OnceCell<Option<Vec<(usize, Name)>>>,
     /// How many of those have been listed, for all the paths of the call.
@@ -182,10 +186,10 @@ impl Target {
             let mut entries = Vec::new();
             for folder in self.names.iter().filter(is_own) {
                 let top = subfolder::part_of(self.subfolder.as_deref(), &folder.path);
-                let room = listing::MAX_REMOVED.checked_sub(self.listed.load(Relaxed))?;
-                let paths = top.map_or(Vec::new(), |top| {
-                    listing::nearest_entries(top, room + 1, listing::is_replaceable)
-                });
+                let room = listing::MAX_WHOLE.checked_sub(self.listed.load(Relaxed))?;
+                let skips = |path: &Path| path.file_name().is_some_and(listing::is_replaceable);
+                let paths =
+                    top.map_or(Vec::new(), |top| listing::nearest_entries(top, room + 1, skips));
                 self.listed.fetch_add(paths.len(), Relaxed);
                 if paths.len() > room {
                     return None;

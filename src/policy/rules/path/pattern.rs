@@ -6,7 +6,7 @@ use super::super::Fit;
 use super::super::access::{Access, Action};
 use super::filter::Filter;
 use super::shape::{Part, Shape, beneath, is_glob};
-use super::{Folders, Name, Place, Reach, Target, fold, parts, tidy};
+use super::{Folders, Name, PACKED, Place, Reach, Target, fold, parts, tidy};
 
 /// A project or a home folder may lie in one of these, and is no scratch file for that.
 const TEMPORARY_FOLDERS: [&str; 6] = [
@@ -33,6 +33,8 @@ pub(in super::super) struct PathPattern {
     pub(super) access: Option<Access>,
     /// The rule's `except_setup`.
     spares_setup: bool,
+    /// A folder that is deleted is not searched for a name that holds in any folder.
+    spares_deleted: bool,
 }
 
 /// What `except` takes out of a rule. It is read the other way: narrowly in a deny rule.
@@ -211,6 +213,7 @@ impl PathPattern {
                 is_everything: false,
                 is_from_home: false,
                 spares_setup: false,
+                spares_deleted: false,
                 access,
             });
         }
@@ -237,11 +240,12 @@ impl PathPattern {
             is_from_home: home.is_some(),
             access,
             spares_setup: false,
+            spares_deleted: false,
         })
     }
 
-    pub(in super::super) fn sparing_setup(self, spares_setup: bool) -> Self {
-        Self { spares_setup, ..self }
+    pub(in super::super) fn sparing(self, setup: bool, deleted: bool) -> Self {
+        Self { spares_setup: setup, spares_deleted: deleted, ..self }
     }
 
     /// Whether an allow rule's pattern matches a resolved path.
@@ -259,13 +263,14 @@ impl PathPattern {
             return Fit::No;
         }
         let is_excepted = |path: &Path| except.iter().any(|exception| exception.holds(path));
+        let is_caught = |name: &Name| self.matches(name) && !is_excepted(&name.path);
         let is_named = if self.is_everything {
             let is_spared = |place: &Place| {
                 is_excepted(&place.path) || place.twin.iter().any(|twin| is_excepted(&twin.path))
             };
             !target.places().all(is_spared)
         } else {
-            target.names.iter().any(|name| self.matches(name) && !is_excepted(&name.path))
+            target.names.iter().any(is_caught)
         };
         let fit = match &target.filter {
             _ if is_named && usage.is_one_of_all => beneath(1),
@@ -273,6 +278,7 @@ impl PathPattern {
             Some(filter) if self.is_selected_by(filter, usage.action, &is_excepted) => {
                 Fit::Unknown("a search's filter can select a protected file")
             }
+            _ if target.packed.iter().any(is_caught) => Fit::Unknown(PACKED),
             _ if usage.reach == Reach::Tree => self.lies_in(target, except),
             _ if usage.reach == Reach::Scan && self.is_found_in(target, except) => {
                 Fit::Unknown("any file may be read from a folder that holds protected ones")
@@ -340,7 +346,9 @@ impl PathPattern {
             Some(_) => fit,
             None => fit.max(shape.begins_in(target, &is_excepted)),
         };
-        if matches!(fit, Fit::Beneath(_)) {
+        if matches!(fit, Fit::Beneath(_))
+            || (self.spares_deleted && target.usage.action == Action::Delete)
+        {
             return fit;
         }
         let Some(inside) = target.removed_entries() else {

@@ -1,0 +1,177 @@
+//! The folders whose files a command packs, copies or sends, and what it leaves out of them.
+
+use super::{Form, Mentions, Use};
+use crate::command::Command;
+use crate::effects::{Argument, Role};
+use crate::line::Line;
+use crate::programs::is_listed;
+use crate::word::{Expansion, UNKNOWN, Word};
+
+const TAR: &str = "tar gtar bsdtar";
+
+/// Programs whose sources the table does not mark, each with the words after which those come, and
+/// whether the last operand is a destination.
+const OTHERS: [(&str, &str, bool); 5] = [
+    ("7z 7za 7zr 7zz rar", "a u", false),
+    ("restic borg", "backup create", false),
+    ("jar", "cf cvf cfm cvfm cfe -cf -cvf --create", false),
+    ("rclone gsutil gcloud kubectl oc", "copy cp move rsync scp sync", true),
+    ("ditto mksquashfs", "ditto mksquashfs", true),
+];
+
+/// Each of a command's sources gets a copy of them. Any further ones leave nothing out.
+const MAX_EXCLUSIONS: usize = 64;
+
+fn names(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
+fn globs(line: &Line, word: &Word) -> Vec<String> {
+    let known = line.values(word).into_iter().filter(|value| !value.has_unknown);
+    known.map(|value| value.glob).filter(|glob| !glob.contains(UNKNOWN)).collect()
+}
+
+impl Command {
+    fn has_any_option(&self, spellings: &str) -> bool {
+        spellings.split(' ').any(|spelling| self.invocation().has_option(spelling))
+    }
+
+    /// The operands that go along with all that is in them.
+    fn packed_operands(&self) -> Vec<&Argument> {
+        let (invocation, name) = (self.invocation(), &*self.name);
+        if let Some((_, verbs, has_destination)) =
+            OTHERS.iter().find(|(programs, ..)| is_listed(programs, name))
+        {
+            let verb = self.words.iter().position(|word| is_listed(verbs, &word.text));
+            let after = invocation.operands().filter(|one| verb.is_some_and(|at| one.at > at));
+            let mut operands = Vec::from_iter(after);
+            operands.truncate(operands.len().saturating_sub(usize::from(*has_destination)));
+            return operands;
+        }
+        let packs = match name {
+            _ if is_listed(TAR, name) => self.has_any_option("-c -r -u"),
+            "zip" | "cp" | "gcp" | "scp" | "rsync" => {
+                self.has_any_option("-r -a") && !self.has_any_option("--files-from")
+            }
+            _ => is_listed("aws docker podman", name) && self.has_destination(|_| true),
+        };
+        let is_source = |one: &&Argument| matches!(one.role, Role::Read | Role::Copy | Role::Move);
+        invocation.operands().filter(|one| packs && is_source(one)).collect()
+    }
+
+    fn has_destination(&self, fits: impl Fn(&str) -> bool) -> bool {
+        let all = self.invocation().arguments.iter().filter(|one| one.role == Role::Into);
+        all.filter_map(|one| one.text(&self.words)).any(fits)
+    }
+
+    /// What it is told to leave out, each pattern with the index of its word.
+    fn exclusions(&self, line: &Line) -> Vec<(usize, String)> {
+        let (mut found, mut option) = (Vec::new(), "");
+        for (at, word) in self.words.iter().enumerate().skip(1) {
+            let is_option = word.text.starts_with('-');
+            let is_value = !is_option
+                && match &*self.name {
+                    "zip" => is_listed("-x --exclude", option),
+                    _ => self.words[at - 1].text == "--exclude",
+                };
+            option = if is_option { &word.text } else { option };
+            for glob in globs(line, word) {
+                let attached = ["--exclude=", "-xr!"].iter().find_map(|one| glob.strip_prefix(one));
+                let pattern = attached.or(is_value.then_some(&*glob));
+                // The program expands the wildcards that the shell was kept from.
+                found.extend(pattern.map(|pattern| (at, pattern.replace('\\', ""))));
+            }
+        }
+        found.truncate(MAX_EXCLUSIONS);
+        found
+    }
+
+    /// A glob that begins where `source` does, and matches no more than this program's `pattern`.
+    fn left_out(&self, pattern: &str, source: &str) -> Option<String> {
+        let (glob, depth) = (Vec::from_iter(names(pattern)).join("/"), names(source).count());
+        let in_folder = |depth: usize| "*/".repeat(depth);
+        Some(match &*self.name {
+            _ if glob.is_empty() => return None,
+            // Its patterns match a whole path, so the name of a folder leaves out nothing in it.
+            "zip" | "aws" => {
+                let top = in_folder(if self.name == "aws" { depth } else { 0 });
+                let start = if glob.starts_with('*') { "**/" } else { "" };
+                format!("{top}{start}{glob}{}", if glob.ends_with('*') { "/**" } else { "" })
+            }
+            "rsync" | "rclone" => {
+                let gives_contents = self.name == "rclone" || source.ends_with(['/', '.']);
+                let top = in_folder(depth.saturating_sub(usize::from(!gives_contents)));
+                let start = if pattern.starts_with('/') { "" } else { "**/" };
+                format!("{top}{start}{glob}{}/**", if pattern.ends_with('/') { "/*" } else { "" })
+            }
+            // GNU tar compares the names as they are spelled.
+            _ if pattern.ends_with('/') => return None,
+            _ if pattern.starts_with("./") && !source.starts_with('.') => return None,
+            _ if pattern.starts_with('/') || pattern.starts_with("./") => format!("{glob}/**"),
+            _ => format!("**/{glob}/**"),
+        })
+    }
+
+    /// The folder that tar's `-C` has led to at the word `at`, with a final slash. `None` if unknown.
+    fn folder_at(&self, line: &Line, at: usize) -> Option<String> {
+        let is_change = |one: &&Argument| match &*self.name {
+            "jar" => self.words[one.at - 1].text == "-C",
+            _ => one.role == Role::Folder,
+        };
+        let changes = self.invocation().arguments.iter().take_while(|one| one.at < at);
+        changes.filter(is_change).try_fold(String::new(), |folder, change| {
+            let next = globs(line, &*self.value(change)?).pop()?;
+            Some(if next.starts_with(['/', '~']) { next + "/" } else { folder + &next + "/" })
+        })
+    }
+}
+
+impl Mentions {
+    /// `before` is the command in front of `command`.
+    pub(super) fn add_packed(&mut self, line: &Line, command: &Command, before: Option<&Command>) {
+        let mut sources = Vec::from_iter(command.packed_operands().into_iter().map(|one| one.at));
+        sources.retain(|at| command.name != "jar" || command.words[at - 1].text != "-C");
+        let mut words = Vec::from_iter(sources.iter().map(|at| (*at, &command.words[*at])));
+        let takes_list = command.context.is_piped
+            && command.invocation().listed_role.is_some()
+            && (is_listed(TAR, &command.name) || is_listed("cpio pax rsync zip", &command.name));
+        if let Some(find) = before.filter(|find| takes_list && find.lists_all()) {
+            let folders = find.invocation().operands().map(|one| &find.words[one.at]);
+            words.extend(folders.map(|word| (command.words.len(), word)));
+        }
+        // A copy within the working folder keeps its files' names, and so the rules for them.
+        let is_near = |text: &str| {
+            !text.starts_with(['/', '~']) && !text.contains([':', UNKNOWN]) && !text.contains("..")
+        };
+        if words.is_empty()
+            || (self.folders.is_empty()
+                && command.has_destination(is_near)
+                && words.iter().all(|(_, word)| is_near(&word.text.replace(UNKNOWN, "*"))))
+        {
+            return;
+        }
+        let exclusions = command.exclusions(line);
+        let follows_links = match &*command.name {
+            "zip" => !command.has_any_option("-y"),
+            "scp" | "aws" => true,
+            name => command.has_any_option(if is_listed(TAR, name) { "-h" } else { "-L" }),
+        };
+        for (at, word) in words {
+            let Some(folder) = command.folder_at(line, at) else { continue };
+            // A variable in another word, such as the archive's name, has no say in this one's folder.
+            let is_variable = |part: &Expansion| matches!(part, Expansion::Variable(_));
+            self.current_folder = command.folder_of_cd(line).cloned();
+            self.current_folder.take_if(|_| word.expansions.iter().any(is_variable));
+            for source in globs(line, word) {
+                let folder = if source.starts_with(['/', '~']) { "" } else { &folder };
+                // GNU tar applies an option only to the operands after it.
+                let applies = |from: usize| from < at || !is_listed(TAR, &command.name);
+                let except = exclusions.iter().filter(|(from, _)| applies(*from));
+                let except = except.filter_map(|(_, pattern)| command.left_out(pattern, &source));
+                let except = except.map(|glob| "*/".repeat(names(folder).count()) + &glob);
+                let form = Form::Packed { except: except.collect(), follows_links };
+                self.insert(&format!("{folder}{source}"), &form, Use::sure(Role::Read));
+            }
+        }
+    }
+}
