@@ -253,8 +253,13 @@ impl Scanner<'_> {
         let (known, first) = (self.line.scope.known.clone(), self.line.commands.len());
         self.line.read_script_with(known, &script, self.context.deeper()?);
         word.is_download |= self.has_download_since(first);
-        word.push_expansion(Expansion::Other);
-        word.may_split |= !quoted;
+        // Plain words need no parser to tell what they print, as in `mktemp -d`.
+        let is_plain = script.chars().all(|c| c.is_ascii_alphanumeric() || " -".contains(c));
+        let words = || Vec::from_iter(script.split_whitespace().map(Word::literal));
+        let output = is_plain.then(|| self.line.output(&words())).flatten();
+        let output = output.unwrap_or_else(|| Word::unknown(output_of(&script)));
+        word.may_split |= !quoted && !output.is_literal();
+        word.append(output);
         Ok(())
     }
 
