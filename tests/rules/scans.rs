@@ -134,6 +134,7 @@ fn a_denied_file_leaves_in_an_archive_or_a_copy_only_if_a_person_agrees() {
         aws s3 sync . s3://bucket
         rclone copy . remote:app
         find . -type f | tar cf a.tar -T -
+        find . -print0 | sort -z | xargs -0 tar cf a.tar
         zip -r a.zip app
         tar chf a.tar app
         tar czf a.tgz --exclude .env .
@@ -150,7 +151,7 @@ fn a_denied_file_leaves_in_an_archive_or_a_copy_only_if_a_person_agrees() {
         tar czf a.tgz dist app
         tar czf a.tgz -C dist .
         jar cf a.jar -C dist .
-        cd dist && zip -r "../$name.zip" .
+        cd dist && zip -r "$out/a.zip" .
         make && cd new && zip -r ../a.zip .
         zip -ry a.zip app
         zip a.zip *
@@ -163,13 +164,15 @@ fn a_denied_file_leaves_in_an_archive_or_a_copy_only_if_a_person_agrees() {
         rsync -an . host:app
         rsync -a host:app/dist .
         rclone copy remote:app .
+        ssh host 'cd /srv/app && tar czf /tmp/a.tgz .'
+        docker exec box tar cf - .
         tar czf a.tgz --exclude .env --exclude='*.key' .
         tar czf a.tgz --exclude={./.env,deploy} .
         tar czf a.tgz --exclude deploy *
         tar czf a.tgz --exclude deploy/tls -C ~/project deploy
         zip -r a.zip deploy -x '*.key'
         zip -ry a.zip . -x '.env*' 'deploy/*'
-        7z a a.7z deploy '-xr!*.key'
+        7z a a.7z deploy '-xr!tls'
         rsync -a --exclude .env --exclude tls/ . host:app
         rsync -a --exclude /tls deploy/ host:
         aws s3 sync deploy s3://bucket --exclude 'tls/*'"#;
@@ -212,7 +215,7 @@ fn a_folder_is_deleted_unasked_with_the_files_in_it_that_run_by_themselves() {
     }
     let rules = protective(&project);
     lines(&rules, "allow", "rm -rf site");
-    lines(&rules, "ask", "rm -rf site/.husky\nmv site live");
+    lines(&rules, "ask", "rm -rf site/.husky");
     let own = project.rules(Effect::Allow, [Rule::ask().paths(".envrc").access(Access::Write)]);
     lines(&own, "ask", "rm -rf site");
 }

@@ -90,7 +90,7 @@ impl Mentions {
             self.add_scripts(line, command);
             self.add_selection(line, command, None);
             self.add_scanned_folders(line, command);
-            self.add_packed(line, command, line.commands[..at].last());
+            self.add_packed(line, command, &line.commands[..at]);
         }
         self.current_folder = None;
     }

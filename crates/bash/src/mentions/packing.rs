@@ -1,5 +1,7 @@
 //! The folders whose files a command packs, copies or sends, and what it leaves out of them.
 
+use std::iter::successors;
+
 use super::{Form, Mentions, Use};
 use crate::command::Command;
 use crate::effects::{Argument, Role};
@@ -19,8 +21,13 @@ const OTHERS: [(&str, &str, bool); 5] = [
     ("ditto mksquashfs", "ditto mksquashfs", true),
 ];
 
-/// Each of a command's sources gets a copy of them. Any further ones leave nothing out.
+/// A command that one of these starts packs another machine's files, or a container's.
+const REMOTE: &str = "ssh autossh mosh docker podman nerdctl docker-compose kubectl oc vagrant";
+
+// Each of a command's sources gets a copy of its exclusions. Further or longer ones leave nothing out.
+const MAX_WORDS: usize = 1000;
 const MAX_EXCLUSIONS: usize = 64;
+const MAX_EXCLUSION_BYTES: usize = 255;
 
 fn names(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|name| !matches!(*name, "" | "."))
@@ -59,6 +66,26 @@ impl Command {
         invocation.operands().filter(|one| packs && is_source(one)).collect()
     }
 
+    /// The words for the folders that it takes, also from `find`, each with the index at which it counts.
+    fn sources<'c>(&'c self, before: &'c [Command]) -> Vec<(usize, &'c Word)> {
+        let operands = self.packed_operands().into_iter().map(|one| (one.at, &self.words[one.at]));
+        let mut words = Vec::from_iter(operands);
+        words.retain(|(at, _)| self.name != "jar" || self.words[at - 1].text != "-C");
+        let takes_list =
+            words.iter().any(|(_, word)| word.expansions.contains(&Expansion::ListItem))
+                || (self.invocation().listed_role.is_some()
+                    && (is_listed(TAR, &self.name) || is_listed("cpio pax rsync zip", &self.name)));
+        if takes_list && self.context.is_piped {
+            let feeder =
+                before.iter().rev().take(4).find(|one| !is_listed("sort xargs", &one.name));
+            if let Some(find) = feeder.filter(|find| find.lists_all()) {
+                let folders = find.invocation().operands().map(|one| &find.words[one.at]);
+                words.extend(folders.map(|word| (self.words.len(), word)));
+            }
+        }
+        words
+    }
+
     fn has_destination(&self, fits: impl Fn(&str) -> bool) -> bool {
         let all = self.invocation().arguments.iter().filter(|one| one.role == Role::Into);
         all.filter_map(|one| one.text(&self.words)).any(fits)
@@ -82,6 +109,7 @@ impl Command {
                 found.extend(pattern.map(|pattern| (at, pattern.replace('\\', ""))));
             }
         }
+        found.retain(|(_, pattern)| pattern.len() <= MAX_EXCLUSION_BYTES);
         found.truncate(MAX_EXCLUSIONS);
         found
     }
@@ -127,27 +155,25 @@ impl Command {
 }
 
 impl Mentions {
-    /// `before` is the command in front of `command`.
-    pub(super) fn add_packed(&mut self, line: &Line, command: &Command, before: Option<&Command>) {
-        let mut sources = Vec::from_iter(command.packed_operands().into_iter().map(|one| one.at));
-        sources.retain(|at| command.name != "jar" || command.words[at - 1].text != "-C");
-        let mut words = Vec::from_iter(sources.iter().map(|at| (*at, &command.words[*at])));
-        let takes_list = command.context.is_piped
-            && command.invocation().listed_role.is_some()
-            && (is_listed(TAR, &command.name) || is_listed("cpio pax rsync zip", &command.name));
-        if let Some(find) = before.filter(|find| takes_list && find.lists_all()) {
-            let folders = find.invocation().operands().map(|one| &find.words[one.at]);
-            words.extend(folders.map(|word| (command.words.len(), word)));
-        }
+    /// `before` are the commands in front of `command`.
+    pub(super) fn add_packed(&mut self, line: &Line, command: &Command, before: &[Command]) {
+        let words = command.sources(before);
         // A copy within the working folder keeps its files' names, and so the rules for them.
         let is_near = |text: &str| {
             !text.starts_with(['/', '~']) && !text.contains([':', UNKNOWN]) && !text.contains("..")
         };
+        let wrapper = |one: &Command| Some(&line.commands[one.context.wrapper?]);
+        let mut wrappers = successors(wrapper(command), |one| wrapper(one));
         if words.is_empty()
+            || wrappers.any(|one| is_listed(REMOTE, &one.name))
             || (self.folders.is_empty()
                 && command.has_destination(is_near)
                 && words.iter().all(|(_, word)| is_near(&word.text.replace(UNKNOWN, "*"))))
         {
+            return;
+        }
+        if command.words.len().max(words.len()) > MAX_WORDS {
+            self.doubt.get_or_insert("a command that packs or copies has more than 1000 words");
             return;
         }
         let exclusions = command.exclusions(line);
