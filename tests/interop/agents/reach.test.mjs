@@ -146,3 +146,15 @@ it("copilot calls no denied tool whose name it has cut", async (test) => {
     assert.match(results[0], result);
   }
 });
+
+it("copilot's subagent may call a tool whose whole name is as long as a cut one", async (test) => {
+  const server = "t".repeat(64 - "-whoami".length);
+  const mcpServers = { [server]: { type: "http", url: TRACKER, headers: { Authorization: "Bearer open-sesame-123" }, tools: ["*"] } };
+  const sandbox = await project(test, "copilot", "", { "../home/.copilot/mcp-config.json": JSON.stringify({ mcpServers }) });
+  // Each subagent follows the same script.
+  const task = { name: "task", input: { name: "n", description: "d", agent_type: "general-purpose", prompt: "Go on." } };
+  await sandbox.converse("copilot", [task, { name: `${server}-whoami`, input: {} }]);
+  const calls = (await sandbox.run("tower-tool", "log", "--json")).trimEnd().split("\n").map((line) => JSON.parse(line));
+  const outcomes = calls.filter((call) => call.tool === "whoami").map((call) => call.outcome);
+  assert.ok(outcomes.length > 2 && outcomes.every((outcome) => outcome === "succeeded"), JSON.stringify(calls));
+});
