@@ -173,6 +173,26 @@ fn receipts_that_were_saved_again_serve_and_damaged_ones_change_nothing() {
 }
 
 #[test]
+fn a_receipt_with_a_wrong_earlier_text_costs_no_setting() {
+    for before in [Value::Null, json!(""), json!("{}")] {
+        let (computer, file) = (Computer::new(), format!("{STATE}/installed.json"));
+        computer.0.write(USER_FILES[0], r#"{"model":"opus"}"#);
+        computer.run(&["install", "--agent", "claude"]);
+        let damage = |before: Value| {
+            let mut receipts = computer.settings(&file);
+            let files = receipts["files"].as_object_mut().unwrap();
+            files.values_mut().next().unwrap()["before"] = before;
+            computer.0.write(&file, receipts.to_string());
+        };
+        damage(json!("no JSON"));
+        assert_has(computer.refusal(&["uninstall"]), "settings.json is damaged");
+        damage(before);
+        computer.run(&["uninstall"]);
+        assert_eq!(computer.settings(USER_FILES[0]), json!({ "model": "opus" }));
+    }
+}
+
+#[test]
 fn a_hook_that_a_person_registered_stays() {
     let computer = Computer::new();
     let own = json!({ "hooks": [{ "command": "tower-tool hook --agent codex --config /a.toml" }] });

@@ -1,5 +1,6 @@
 //! Taking out of a settings file what `install` put in.
 
+use anyhow::Context;
 use serde_json::{Value, json};
 use tower_tool::config::Level;
 
@@ -15,12 +16,9 @@ pub fn revert(
     settings: &mut Document,
     receipt: Option<&Receipt>,
 ) -> anyhow::Result<()> {
-    let mut before = settings.clone();
-    before.replace(receipt.and_then(|receipt| receipt.before.clone()))?;
-    if receipt.is_some_and(|receipt| receipt.after.as_deref() == settings.text()) {
-        *settings = before;
-        return Ok(());
-    }
+    let before = as_in_receipt(settings, receipt.and_then(|receipt| receipt.before.clone()))?;
+    let after = as_in_receipt(settings, receipt.and_then(|receipt| receipt.after.clone()))?;
+    let is_untouched = after.text() == settings.text();
 
     let is_ours = |settings: &Document| {
         registrations(settings).into_iter().rfind(|own| own.level() == Some(level))
@@ -34,8 +32,6 @@ pub fn revert(
         }
         remove(settings, &keys, &before)?;
     }
-    let mut after = before.clone();
-    after.replace(receipt.and_then(|receipt| receipt.after.clone()))?;
     let set_by_us = prefix::variable(settings.value(), PREFIX)
         .is_some_and(|prefix| prefix::is_this_program(&prefix) && (had_hook || receipt.is_some()));
     if set_by_us {
@@ -64,10 +60,21 @@ pub fn revert(
         }
     }
     let is_blank = |text: &str| text.chars().all(|c| c.is_whitespace() || "{}".contains(c));
-    if before.text().is_none() && settings.text().is_some_and(is_blank) {
+    // The earlier text is only believed for its layout, so a damaged receipt costs no setting.
+    if (is_untouched && settings.value() == before.value())
+        || (before.text().is_none() && settings.text().is_some_and(is_blank))
+    {
         *settings = before;
     }
     Ok(())
+}
+
+/// The file of `settings` with the text that a receipt has for it.
+pub fn as_in_receipt(settings: &Document, text: Option<String>) -> anyhow::Result<Document> {
+    let (mut copy, path) = (settings.clone(), settings.path().display());
+    copy.replace(text)
+        .with_context(|| format!("the receipt of `install` for {path} is damaged"))?;
+    Ok(copy)
 }
 
 fn restore(settings: &mut Document, keys: &[&str], before: &Document) -> anyhow::Result<()> {

@@ -10,6 +10,7 @@ use tower_tool::config::Level;
 use super::receipts::{EntryReceipt, Receipt, Receipts};
 use super::unwrap::{ProxyLine, unwrap};
 use crate::clients::ServerFile;
+use crate::install::revert::as_in_receipt;
 
 /// Gives the lines that tell the user what was done.
 pub fn uninstall(level: Level, paths: &[PathBuf]) -> anyhow::Result<String> {
@@ -43,8 +44,9 @@ pub fn uninstall(level: Level, paths: &[PathBuf]) -> anyhow::Result<String> {
 /// A file that came with a checkout has no receipt. There an entry is undone if it is as `install`
 /// writes one.
 pub fn undo(file: &mut ServerFile, receipt: Option<&Receipt>) -> anyhow::Result<Vec<String>> {
-    if let Some(receipt) = receipt.filter(|receipt| file.document.text() == Some(&receipt.after)) {
-        file.document.replace(Some(receipt.before.clone()))?;
+    let is_untouched = |receipt: &&Receipt| file.document.text() == Some(&receipt.after);
+    if let Some(receipt) = receipt.filter(is_untouched).filter(|own| !own.before.is_empty()) {
+        file.document = as_in_receipt(&file.document, Some(receipt.before.clone()))?;
     } else {
         for server in file.servers() {
             let Some(line) = ProxyLine::of(&server) else { continue };
