@@ -89,12 +89,8 @@ fn logging_out_deletes_the_tokens_and_says_if_they_still_work() {
     assert!(rig.files().is_empty());
 }
 
-#[test]
-fn the_hook_redacts_the_tokens_and_those_that_they_replaced() {
-    let rig = Rig::logged_in();
-    rig.mock.server().expire_tokens();
-    rig.proxy();
-    let stdout = [token("access", 1), token("access", 2), token("refresh", 2)].join(" and ");
+/// The hook's answer to a command that has printed `stdout`.
+fn after_printing(rig: &Rig, stdout: &str) -> String {
     let event = json!({
         "hook_event_name": "PostToolUse", "session_id": "s", "cwd": rig.home.path(), "tool_use_id": "t",
         "tool_name": "Bash", "tool_input": { "command": "./script" },
@@ -102,10 +98,43 @@ fn the_hook_redacts_the_tokens_and_those_that_they_replaced() {
     });
     let hook = rig.command(&["hook", "--agent", "claude"]).spawn().unwrap();
     writeln!(hook.stdin.as_ref().unwrap(), "{event}").unwrap();
-    let answer = String::from_utf8(hook.wait_with_output().unwrap().stdout).unwrap();
-    assert_has(&answer, "[REDACTED] and [REDACTED] and [REDACTED]");
+    String::from_utf8(hook.wait_with_output().unwrap().stdout).unwrap()
+}
+
+#[test]
+fn the_hook_redacts_the_tokens_and_those_that_they_replaced() {
+    let rig = Rig::logged_in();
+    rig.mock.server().expire_tokens();
+    rig.proxy();
+    let stdout = [token("access", 1), token("access", 2), token("refresh", 2)].join(" and ");
+    assert_has(&after_printing(&rig, &stdout), "[REDACTED] and [REDACTED] and [REDACTED]");
     let journal = fs::read_to_string(rig.folder().with_file_name("journal.jsonl")).unwrap();
     assert!(journal.contains("[REDACTED]") && !journal.contains("of-the-mock"), "{journal}");
+}
+
+#[test]
+fn the_tokens_in_a_damaged_or_newer_file_are_redacted_too() {
+    let whole = include_str!("version_1.json");
+    let compact = serde_json::from_str::<Value>(whole).unwrap().to_string();
+    let files: [Vec<u8>; 7] = [
+        whole[..whole.rfind('"').unwrap()].into(),
+        whole.replace("\"access-of", "access-of").into(),
+        whole.replace("\"version\": 1", "\"version\": 2").into(),
+        whole.replace("\"issuer\"", "\"isuer\"").into(),
+        compact[1..].into(),
+        [whole.as_bytes(), b"\xff"].concat(),
+        format!("\u{feff}{whole}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+    ];
+    let secrets =
+        "access-of-the-mock-0 refresh-of-the-mock-0 secret-of-the-mock earlier-of-the-mock";
+    let others = "replaced and token_endpoint at http://127.0.0.1:PORT/mcp";
+    for file in files {
+        let rig = Rig::new();
+        fs::create_dir_all(rig.folder()).unwrap();
+        fs::write(rig.folder().join("a.tower-tool-login"), file).unwrap();
+        let answer = after_printing(&rig, &format!("{secrets} {others}"));
+        assert_has(&answer, &format!("{}{others}", "[REDACTED] ".repeat(4)));
+    }
 }
 
 #[test]

@@ -125,7 +125,7 @@ impl Answer {
 
     fn into_failure(self, login: &Login) -> anyhow::Error {
         let redactor = Redactor::new();
-        secrets::add(login, &redactor);
+        secrets::add(login.secrets(), &redactor);
         let code = self.error().map(|code| format!(" and {}", quoted(&redactor.redact(&code))));
         let (status, code) = (self.status, code.unwrap_or_default());
         anyhow!("the authorization server answered with HTTP {status}{code}")
