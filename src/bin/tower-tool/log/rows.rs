@@ -68,13 +68,11 @@ fn without_notes(text: &str) -> String {
 
 fn objection(decision: &RecordedDecision) -> String {
     let (would, effect) = (if decision.is_enforced() { "" } else { "would " }, decision.effect());
-    let ground = without_notes(decision.rule().or(decision.reason()).unwrap_or("no rule"));
+    let ground = decision.rule().or(decision.reason()).unwrap_or("no rule");
     // A rule with no name of its own is called by its effect and what it covers.
-    if decision.rule().is_some() && ground.starts_with(&format!("{effect} ")) {
-        format!("  [{would}{ground}]")
-    } else {
-        format!("  [{would}{effect}: {ground}]")
-    }
+    let has_effect = decision.rule().is_some() && ground.starts_with(&format!("{effect} "));
+    let note = if has_effect { ground.into() } else { format!("{effect}: {ground}") };
+    format!("  [{would}{}]", without_notes(&note))
 }
 
 fn signature(verb: &str, person: &str, unverified_login: Option<&str>) -> String {
