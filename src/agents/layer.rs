@@ -119,7 +119,8 @@ async fn run(scripts: &[Script], mut call: ToolCall, next: Next, judged: Next) -
         Effect::Allow => next.run(call.clone()).await,
         _ => judged.run(call.clone().with_extension(Objection(decision))).await,
     };
-    if result.is_ok() || call.extension::<ScriptView>().is_some_and(|view| view.shows_failure) {
+    let shows_failure = call.extension::<ScriptView>().is_some_and(|view| view.shows_failure);
+    if result.as_ref().err().is_none_or(|error| shows_failure && error.started()) {
         context.extend(review(scripts, &call, output_of_mut(&mut result)).await?);
     }
     if !context.is_empty() {

@@ -43,7 +43,7 @@ pub struct ScriptView {
     pub transcript_path: Option<String>,
     /// The event's `permission_mode`, which is otherwise `default`.
     pub permission_mode: Option<String>,
-    /// Whether `PostToolUse` scripts get the result even if it is an error.
+    /// Whether `PostToolUse` scripts also get the error of a tool that started.
     pub shows_failure: bool,
     to_script: Option<Translate>,
     from_script: Option<Translate>,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tower_tool::agents::{Script, ScriptLayer};
+use tower_tool::agents::{Script, ScriptLayer, ScriptView};
 use tower_tool::layer::PermissionLayer;
 use tower_tool::policy::{Answer, ApprovalRequest, Decision};
 use tower_tool::testing::MockTool;
@@ -184,6 +184,16 @@ async fn promise_06_a_script_that_fails_after_the_call_withholds_the_result() {
     let error = Stack::new([Script::post_tool_use("exit 1")]).await.run("ls").await.unwrap_err();
     assert_eq!((error.kind(), error.started()), (ErrorKind::InterceptorFailed, true));
     assert_has(error, "withheld");
+}
+
+#[tokio::test]
+async fn a_refusal_is_no_failure_to_show_after_the_call() {
+    let scripts = [Script::pre_tool_use("exit 2"), Script::post_tool_use("exit 1")];
+    let (stack, mut view) = (Stack::new(scripts).await, ScriptView::new("Bash"));
+    view.shows_failure = true;
+    let call = ToolCall::new("Bash", json!({ "command": "ls" })).with_extension(view);
+    assert_eq!(stack.runtime.execute(call).await.unwrap_err().kind(), ErrorKind::Denied);
+    assert!(stack.tool.calls().is_empty());
 }
 
 #[tokio::test]
