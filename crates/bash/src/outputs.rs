@@ -68,9 +68,6 @@ impl Line {
             ["nproc"] | ["id", "-u" | "-g"] | ["date", "+%s" | "+%s%N"] => {
                 Some(Word::unknown(Expansion::Number))
             }
-            ["echo", word] if !word.is_empty() && word.chars().all(char::is_alphanumeric) => {
-                Some(Word::literal(word))
-            }
             ["mktemp", ..] => self.temporary_name(arguments),
             ["dirname", _] => derived(&arguments[0], Operation::Dirname),
             ["basename", _] => derived(&arguments[0], Operation::Basename(String::new())),

@@ -39,7 +39,7 @@ fn a_value_that_is_sure_is_filled_in() {
             "d=x; for f in $d/*.c; do cat \"$f\" \"${f%.c}.o\" $(basename $f); done",
             "x/….c x/….o ….c",
         ),
-        ("f=`mktemp -d`; cat $f `echo a` $(echo b)", "/tmp/tmp.XXXXXXXXXX a b"),
+        ("f=`mktemp -d`; cat $f", "/tmp/tmp.XXXXXXXXXX"),
         ("f=$(mktemp); cat $f", "/tmp/tmp.XXXXXXXXXX"),
         ("d=\"$(mktemp -d -t a.XXX)\"; trap 'cat $d/b' EXIT", "/tmp/a.XXX/b"),
         ("cat $(mktemp -p /srv) $(mktemp a.XXX)", "/srv/tmp.XXXXXXXXXX a.XXX"),
@@ -57,9 +57,8 @@ fn a_value_that_is_sure_is_filled_in() {
 fn a_value_that_is_not_sure_stays_unknown() {
     for script in [
         "(f=a); cat $f",
-        "cat `echo a >&2`",
-        "cat $(echo a >&2)",
-        "echo() { b; }; cat `echo a`",
+        "cat `mktemp >&2`",
+        "mktemp() { b; }; cat `mktemp`",
         "cat $f; f=a",
         "false && f=a; cat $f",
         "x || f=a && cat $f",
