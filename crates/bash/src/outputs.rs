@@ -68,7 +68,8 @@ impl Line {
             ["nproc"] | ["id", "-u" | "-g"] | ["date", "+%s" | "+%s%N"] => {
                 Some(Word::unknown(Expansion::Number))
             }
-            ["mktemp", ..] => self.temporary_name(arguments),
+            // The shell would split the name at any letter in `IFS`.
+            ["mktemp", ..] if self.scope.inherits("IFS") => self.temporary_name(arguments),
             ["dirname", _] => derived(&arguments[0], Operation::Dirname),
             ["basename", _] => derived(&arguments[0], Operation::Basename(String::new())),
             ["basename", _, suffix] if !suffix.contains(UNKNOWN) => {

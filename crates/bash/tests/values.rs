@@ -58,6 +58,8 @@ fn a_value_that_is_not_sure_stays_unknown() {
     for script in [
         "(f=a); cat $f",
         "cat `mktemp >&2`",
+        "IFS=t; cat `mktemp`",
+        "IFS=t; cat $(mktemp)",
         "mktemp() { b; }; cat `mktemp`",
         "cat $f; f=a",
         "false && f=a; cat $f",
