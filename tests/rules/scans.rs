@@ -145,7 +145,14 @@ fn a_denied_file_leaves_in_an_archive_or_a_copy_only_if_a_person_agrees() {
         zip -r a.zip deploy -x deploy/tls
         rsync -a --exclude /tls deploy host:
         rsync -a --exclude deploy deploy/ host:
-        rsync -a --exclude a.key/ deploy host:"#;
+        rsync -a --exclude a.key/ deploy host:
+        rsync -a --include='deploy/***' --exclude='*' . host:
+        aws s3 sync . s3://bucket --exclude '*' --include 'deploy/*'
+        cp -r deploy staging && tar czf a.tgz staging
+        tar -C "$folder" -c .
+        rsync -a "$folder"/ host:
+        cp -r "$folder"/. /srv/copy
+        cd dist && sudo -D .. tar czf a.tgz ."#;
     lines(&rules, "person", carrying);
     let sparing = r#"
         tar czf a.tgz dist app
@@ -153,6 +160,14 @@ fn a_denied_file_leaves_in_an_archive_or_a_copy_only_if_a_person_agrees() {
         jar cf a.jar -C dist .
         cd dist && zip -r "$out/a.zip" .
         make && cd new && zip -r ../a.zip .
+        cd dist && sudo cp -r . /srv/copy
+        cd dist && timeout 60 rsync -a . host:app
+        cp -r dist staging && tar czf a.tgz staging
+        tar -C "$folder" -c dist
+        d=$(mktemp -d); tar -C "$d" -c .
+        for d in dist app; do tar -C "$d" -c .; done
+        rsync -a "host:$folder/" .
+        rsync -a --include='*/' --include='*.js' --exclude='*' . host:
         zip -ry a.zip app
         zip a.zip *
         git archive -o a.tgz HEAD

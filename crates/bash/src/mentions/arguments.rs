@@ -25,20 +25,16 @@ impl Command {
         })
     }
 
-    /// Where `cd` has led to, unless a wrapper or `CDPATH` may lead elsewhere.
-    pub(super) fn folder_of_cd(&self, line: &Line) -> Option<&WorkingFolder> {
-        let is_plain = self.context.wrapper.is_none() && !line.variables.contains_key("CDPATH");
-        self.folder.as_ref().filter(|_| is_plain)
-    }
-
     /// Where its relative paths count from, unless something other than `cd` has a say in that.
     fn own_folder(&self, line: &Line) -> Option<&WorkingFolder> {
         let arguments = &self.invocation().arguments;
         // `$PWD` is read as `.`, but a variable may have got its value in another folder.
         let mut expansions = self.words.iter().flat_map(|word| &word.expansions);
-        let is_plain = !expansions.any(|part| matches!(part, Expansion::Variable(_)))
+        let is_plain = self.context.wrapper.is_none()
+            && !line.variables.contains_key("CDPATH")
+            && !expansions.any(|part| matches!(part, Expansion::Variable(_)))
             && !arguments.iter().any(|one| one.role == Role::Folder);
-        self.folder_of_cd(line).filter(|_| is_plain)
+        self.folder.as_ref().filter(|_| is_plain)
     }
 
     /// What the arguments with one of these roles may be, with `*` for each unknown part.
@@ -59,6 +55,7 @@ impl Mentions {
                 passed_on[wrapper].extend(command.words.iter().map(|word| &*word.text));
             }
         }
+        let packs_away = line.commands.iter().any(Command::packs_away);
         for (at, (command, passed_on)) in line.commands.iter().zip(passed_on).enumerate() {
             self.current_folder = command.own_folder(line).cloned();
             if command.context.is_unlikely && !command.invocation().is_known {
@@ -90,7 +87,7 @@ impl Mentions {
             self.add_scripts(line, command);
             self.add_selection(line, command, None);
             self.add_scanned_folders(line, command);
-            self.add_packed(line, command, &line.commands[..at]);
+            self.add_packed(line, command, &line.commands[..at], packs_away);
         }
         self.current_folder = None;
     }

@@ -1,5 +1,6 @@
 //! The folders whose files a command packs, copies or sends, and what it leaves out of them.
 
+use std::borrow::Cow;
 use std::iter::successors;
 
 use super::{Form, Mentions, Use};
@@ -7,6 +8,7 @@ use crate::command::Command;
 use crate::effects::{Argument, Role};
 use crate::line::Line;
 use crate::programs::is_listed;
+use crate::values::Value;
 use crate::word::{Expansion, UNKNOWN, Word};
 
 const TAR: &str = "tar gtar bsdtar";
@@ -31,6 +33,10 @@ const MAX_EXCLUSION_BYTES: usize = 255;
 
 fn names(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|name| !matches!(*name, "" | "."))
+}
+
+fn is_near(path: &str) -> bool {
+    !path.starts_with(['/', '~']) && !path.contains([':', UNKNOWN]) && !path.contains("..")
 }
 
 fn globs(line: &Line, word: &Word) -> Vec<String> {
@@ -64,6 +70,18 @@ impl Command {
         };
         let is_source = |one: &&Argument| matches!(one.role, Role::Read | Role::Copy | Role::Move);
         invocation.operands().filter(|one| packs && is_source(one)).collect()
+    }
+
+    /// Whether it packs folders, or copies them to anywhere but the working folder.
+    pub(super) fn packs_away(&self) -> bool {
+        !self.packed_operands().is_empty() && !self.has_destination(is_near)
+    }
+
+    /// Whether it is a wrapper whose command surely runs in the same folder.
+    fn keeps_folder(&self) -> bool {
+        let has_no_option = self.words.get(1).is_some_and(|word| !word.text.contains(['-', '=']));
+        is_listed("timeout nice ionice nohup sshpass", &self.name)
+            || (is_listed("sudo doas", &self.name) && has_no_option)
     }
 
     /// The words for the folders that it takes, also from `find`, each with the index at which it counts.
@@ -102,6 +120,14 @@ impl Command {
                     _ => self.words[at - 1].text == "--exclude",
                 };
             option = if is_option { &word.text } else { option };
+            // As in `--include 'a/*'`, which brings back files of any name.
+            let includes = option == "--include" && self.words[at - 1].text == option;
+            if includes || word.text.starts_with("--include=") {
+                let mut patterns = globs(line, word).into_iter();
+                if patterns.any(|pattern| pattern.ends_with('*')) {
+                    return Vec::new();
+                }
+            }
             for glob in globs(line, word) {
                 let attached = ["--exclude=", "-xr!"].iter().find_map(|one| glob.strip_prefix(one));
                 let pattern = attached.or(is_value.then_some(&*glob));
@@ -140,33 +166,57 @@ impl Command {
         })
     }
 
-    /// The folder that tar's `-C` has led to at the word `at`, with a final slash. `None` if unknown.
-    fn folder_at(&self, line: &Line, at: usize) -> Option<String> {
+    /// The values of tar's `-C` before the word `at`.
+    fn changes_before(&self, at: usize) -> Vec<Cow<'_, Word>> {
         let is_change = |one: &&Argument| match &*self.name {
             "jar" => self.words[one.at - 1].text == "-C",
             _ => one.role == Role::Folder,
         };
         let changes = self.invocation().arguments.iter().take_while(|one| one.at < at);
-        changes.filter(is_change).try_fold(String::new(), |folder, change| {
-            let next = globs(line, &*self.value(change)?).pop()?;
+        changes.filter(is_change).filter_map(|change| self.value(change)).collect()
+    }
+
+    /// Whether the name of the local folder `source` is only known when the line runs, as in `"$a"/`
+    /// and `-C "$a" .`.
+    fn is_unnamed(&self, line: &Line, at: usize, source: &Word) -> bool {
+        let change = self.changes_before(at).pop().filter(|_| names(&source.text).next().is_none());
+        let is_unknown = |value: Value| {
+            value.has_unknown
+                && !value.glob.contains(':')
+                && names(&value.glob).last().is_some_and(|name| name.contains(UNKNOWN))
+        };
+        // What these take for a source may be an option's value.
+        !OTHERS.iter().any(|(programs, ..)| is_listed(programs, &self.name))
+            && line.values(change.as_deref().unwrap_or(source)).into_iter().any(is_unknown)
+    }
+
+    /// The folder that tar's `-C` has led to at the word `at`, with a final slash. `None` if unknown.
+    fn folder_at(&self, line: &Line, at: usize) -> Option<String> {
+        self.changes_before(at).iter().try_fold(String::new(), |folder, change| {
+            let next = globs(line, change).pop()?;
             Some(if next.starts_with(['/', '~']) { next + "/" } else { folder + &next + "/" })
         })
     }
 }
 
 impl Mentions {
-    /// `before` are the commands in front of `command`.
-    pub(super) fn add_packed(&mut self, line: &Line, command: &Command, before: &[Command]) {
+    /// `before` are the commands in front of `command`. `packs_away` is set if any of the line's does.
+    pub(super) fn add_packed(
+        &mut self,
+        line: &Line,
+        command: &Command,
+        before: &[Command],
+        packs_away: bool,
+    ) {
         let words = command.sources(before);
-        // A copy within the working folder keeps its files' names, and so the rules for them.
-        let is_near = |text: &str| {
-            !text.starts_with(['/', '~']) && !text.contains([':', UNKNOWN]) && !text.contains("..")
-        };
         let wrapper = |one: &Command| Some(&line.commands[one.context.wrapper?]);
-        let mut wrappers = successors(wrapper(command), |one| wrapper(one));
+        let wrappers = || successors(wrapper(command), |one| wrapper(one));
+        // A copy within the working folder keeps its files' names, and so the rules for them. But
+        // it is not there yet to be seen, if the same line goes on to pack it.
         if words.is_empty()
-            || wrappers.any(|one| is_listed(REMOTE, &one.name))
+            || wrappers().any(|one| is_listed(REMOTE, &one.name))
             || (self.folders.is_empty()
+                && !packs_away
                 && command.has_destination(is_near)
                 && words.iter().all(|(_, word)| is_near(&word.text.replace(UNKNOWN, "*"))))
         {
@@ -182,12 +232,17 @@ impl Mentions {
             "scp" | "aws" => true,
             name => command.has_any_option(if is_listed(TAR, name) { "-h" } else { "-L" }),
         };
+        let follows_cd =
+            wrappers().all(Command::keeps_folder) && !line.variables.contains_key("CDPATH");
         for (at, word) in words {
+            if command.is_unnamed(line, at, word) {
+                self.insert("*", &Form::Unknown, Use::sure(Role::Read));
+            }
             let Some(folder) = command.folder_at(line, at) else { continue };
             // A variable in another word, such as the archive's name, has no say in this one's folder.
             let is_variable = |part: &Expansion| matches!(part, Expansion::Variable(_));
-            self.current_folder = command.folder_of_cd(line).cloned();
-            self.current_folder.take_if(|_| word.expansions.iter().any(is_variable));
+            self.current_folder = command.folder.clone();
+            self.current_folder.take_if(|_| !follows_cd || word.expansions.iter().any(is_variable));
             for source in globs(line, word) {
                 let folder = if source.starts_with(['/', '~']) { "" } else { &folder };
                 // GNU tar applies an option only to the operands after it.
