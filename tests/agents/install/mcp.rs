@@ -189,6 +189,22 @@ fn the_receipts_of_version_1_are_read() {
 }
 
 #[test]
+fn a_receipt_with_a_wrong_earlier_text_costs_no_server() {
+    let settings = json!({ "mcpServers": { "notes": { "command": "notes" } }, "theme": "dark" });
+    for before in ["", "{}"] {
+        let computer = Computer::with(SHARED, &settings.to_string());
+        computer.mcp("install", SHARED);
+        let file = format!("{STATE}/installed-mcp.json");
+        let mut receipts = computer.settings(&file);
+        let files = receipts["files"].as_object_mut().unwrap();
+        files.values_mut().next().unwrap()["before"] = before.into();
+        computer.0.write(&file, receipts.to_string());
+        computer.mcp("uninstall", SHARED);
+        assert_eq!(computer.settings(SHARED), settings);
+    }
+}
+
+#[test]
 fn what_cannot_be_wrapped_is_left_alone_and_named() {
     let url = "https://a.example/mcp";
     for (entry, cause) in [

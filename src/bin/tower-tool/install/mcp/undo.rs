@@ -44,9 +44,12 @@ pub fn uninstall(level: Level, paths: &[PathBuf]) -> anyhow::Result<String> {
 /// A file that came with a checkout has no receipt. There an entry is undone if it is as `install`
 /// writes one.
 pub fn undo(file: &mut ServerFile, receipt: Option<&Receipt>) -> anyhow::Result<Vec<String>> {
-    let is_untouched = |receipt: &&Receipt| file.document.text() == Some(&receipt.after);
-    if let Some(receipt) = receipt.filter(is_untouched).filter(|own| !own.before.is_empty()) {
-        file.document = as_in_receipt(&file.document, Some(receipt.before.clone()))?;
+    let untouched = receipt.filter(|receipt| file.document.text() == Some(&receipt.after));
+    let before = untouched.map(|own| as_in_receipt(&file.document, Some(own.before.clone())));
+    let before = before.transpose()?.map(|document| ServerFile { client: file.client, document });
+    // `install` adds no server, so a text with fewer is from a damaged receipt.
+    if let Some(before) = before.filter(|before| before.servers().len() == file.servers().len()) {
+        *file = before;
     } else {
         for server in file.servers() {
             let Some(line) = ProxyLine::of(&server) else { continue };
