@@ -191,7 +191,8 @@ fn the_receipts_of_version_1_are_read() {
 #[test]
 fn a_receipt_with_a_wrong_earlier_text_costs_no_server() {
     let settings = json!({ "mcpServers": { "notes": { "command": "notes" } }, "theme": "dark" });
-    for before in ["", "{}"] {
+    let other = r#"{"mcpServers": {"notes": {"command": "other"}}}"#;
+    for before in ["", "{}", other] {
         let computer = Computer::with(SHARED, &settings.to_string());
         computer.mcp("install", SHARED);
         let file = format!("{STATE}/installed-mcp.json");
@@ -202,6 +203,25 @@ fn a_receipt_with_a_wrong_earlier_text_costs_no_server() {
         computer.mcp("uninstall", SHARED);
         assert_eq!(computer.settings(SHARED), settings);
     }
+}
+
+#[test]
+fn a_remote_server_gets_its_empty_keys_back() {
+    let server =
+        json!({ "type": "http", "url": "https://a.example/mcp", "headers": {}, "args": [] });
+    let settings = json!({ "mcpServers": { "notes": server } });
+    let computer = Computer::with(SHARED, &settings.to_string());
+    computer.mcp("install", SHARED);
+    assert_ne!(computer.settings(SHARED), settings);
+    computer.mcp("uninstall", SHARED);
+    assert_eq!(computer.settings(SHARED), settings);
+
+    let text = "[mcp_servers.notes]\nurl = \"https://a.example/mcp\"\nhttp_headers = {}\n";
+    let computer = Computer::with(CODEX, text);
+    computer.mcp("install", CODEX);
+    assert_ne!(computer.0.read(CODEX), text);
+    computer.mcp("uninstall", CODEX);
+    assert_eq!(computer.0.read(CODEX), text);
 }
 
 #[test]

@@ -46,27 +46,26 @@ pub fn uninstall(level: Level, paths: &[PathBuf]) -> anyhow::Result<String> {
 pub fn undo(file: &mut ServerFile, receipt: Option<&Receipt>) -> anyhow::Result<Vec<String>> {
     let untouched = receipt.filter(|receipt| file.document.text() == Some(&receipt.after));
     let before = untouched.map(|own| as_in_receipt(&file.document, Some(own.before.clone())));
-    let before = before.transpose()?.map(|document| ServerFile { client: file.client, document });
-    // `install` adds no server, so a text with fewer is from a damaged receipt.
-    if let Some(before) = before.filter(|before| before.servers().len() == file.servers().len()) {
-        *file = before;
-    } else {
-        for server in file.servers() {
-            let Some(line) = ProxyLine::of(&server) else { continue };
-            // The user may have renamed the entry, and not the server.
-            let table = &server.keys[..server.keys.len() - 1];
-            let is_its = |entry: &&EntryReceipt| {
-                entry.keys == server.keys
-                    || entry.keys.split_last() == line.name.as_ref().map(|name| (name, table))
-            };
-            let own = receipt.and_then(|receipt| receipt.entries.iter().find(is_its));
-            let is_as_written = !line.is_by_hand && line.name.as_deref() == Some(server.name());
-            if (own.is_some() || (receipt.is_none() && is_as_written))
-                && let Some(rewrite) = unwrap(&server, line, file.client, own)
-            {
-                rewrite.apply(&mut file.document, &server.keys())?;
-            }
+    let before = before.transpose()?;
+    for server in file.servers() {
+        let Some(line) = ProxyLine::of(&server) else { continue };
+        // The user may have renamed the entry, and not the server.
+        let table = &server.keys[..server.keys.len() - 1];
+        let is_its = |entry: &&EntryReceipt| {
+            entry.keys == server.keys
+                || entry.keys.split_last() == line.name.as_ref().map(|name| (name, table))
+        };
+        let own = receipt.and_then(|receipt| receipt.entries.iter().find(is_its));
+        let is_as_written = !line.is_by_hand && line.name.as_deref() == Some(server.name());
+        if (own.is_some() || (receipt.is_none() && is_as_written))
+            && let Some(rewrite) = unwrap(&server, line, file.client, own)
+        {
+            rewrite.apply(&mut file.document, &server.keys())?;
         }
+    }
+    // The earlier text is only believed for its layout, so a damaged receipt costs no setting.
+    if let Some(before) = before.filter(|before| before.value() == file.document.value()) {
+        file.document = before;
     }
     let left = file.servers().into_iter().filter(|server| server.is_behind_proxy());
     Ok(left.map(|server| server.name().into()).collect())

@@ -68,13 +68,16 @@ pub fn unwrap(
         }
         None => remote(&mut rewrite, line, client, before)?,
     }
-    let is_empty = |value: &Value| *value == json!([]) || *value == json!({});
     rewrite.entry.retain(|key, value| {
         !["args", "env", "env_vars"].contains(&key.as_str())
             || !is_empty(value)
             || before.get(key).is_some()
     });
     Some(rewrite)
+}
+
+fn is_empty(value: &Value) -> bool {
+    *value == json!([]) || *value == json!({})
 }
 
 /// Those that were added for the proxy's own use.
@@ -138,8 +141,11 @@ fn remote(rewrite: &mut Rewrite, line: ProxyLine, client: Client, before: &Value
         entry.insert("type".into(), "http".into());
     }
     let was_dropped = |key: &str| is_login_key(key) || URL_KEYS.contains(&key) || key == "type";
-    let old = before.as_object().cloned().unwrap_or_default();
-    entry.extend(old.into_iter().filter(|(key, _)| was_dropped(key)));
+    for (key, value) in before.as_object().cloned().unwrap_or_default() {
+        if was_dropped(&key) || (is_empty(&value) && !entry.contains_key(&key)) {
+            entry.insert(key, value);
+        }
+    }
     entry.insert(url_key.into(), line.url?.into());
     Some(())
 }

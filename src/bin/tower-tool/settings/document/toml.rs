@@ -99,7 +99,8 @@ fn item(value: &Value) -> Option<Item> {
         }
         Value::Object(members) => {
             let mut table = Table::new();
-            table.set_implicit(true);
+            // An implicit table with nothing in it is not written.
+            table.set_implicit(!members.is_empty());
             for (key, value) in members {
                 table.insert(key, item(value)?);
             }
